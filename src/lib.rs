@@ -1,0 +1,9 @@
+//! Silt is an embedded SQL database whose tables are LSM trees.
+
+mod error;
+mod value;
+
+pub use arrow;
+pub use error::{Error, ErrorKind, Result};
+pub use object_store;
+pub use value::{Decimal, Interval, Value};

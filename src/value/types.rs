@@ -1,0 +1,252 @@
+//! SQL types, and the one Arrow type that stands for each.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field as ArrowField, Fields, IntervalUnit, TimeUnit};
+
+use super::Value;
+use crate::{Error, Result};
+
+const EXTENSION_KEY: &str = "ARROW:extension:name";
+const JSON_EXTENSION: &str = "arrow.json";
+
+/// Names keep their letter case and match without it.
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
+    a.to_lowercase() == b.to_lowercase()
+}
+
+/// What identifies a column or a nested field through renames. A table never uses one twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct FieldId(pub u32);
+
+/// A column, or a part of a nested type.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Field {
+    /// Zero until the field joins a table.
+    pub id: FieldId,
+    pub name: String,
+    pub ty: Type,
+    pub nullable: bool,
+    /// What rows that are older than the field hold in it.
+    pub initial: Value,
+}
+
+impl Field {
+    /// A nullable field that belongs to no table yet.
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        Self { id: FieldId(0), name: name.into(), ty, nullable: true, initial: Value::Null }
+    }
+
+    /// The field as queries see it. JSON is text that carries Arrow's JSON extension name.
+    pub fn to_arrow(&self) -> ArrowField {
+        let field = ArrowField::new(&self.name, self.ty.to_arrow(), self.nullable);
+        match self.ty {
+            Type::Json => {
+                field.with_metadata(HashMap::from([(EXTENSION_KEY.into(), JSON_EXTENSION.into())]))
+            }
+            _ => field,
+        }
+    }
+
+    /// A nullable field of the SQL type that holds every value of an Arrow field.
+    pub fn from_arrow(field: &ArrowField) -> Result<Self> {
+        let is_json = field.metadata().get(EXTENSION_KEY).is_some_and(|e| e == JSON_EXTENSION);
+        let ty = match Type::from_arrow(field.data_type())? {
+            Type::Text if is_json => Type::Json,
+            ty => ty,
+        };
+        Ok(Self::new(field.name(), ty))
+    }
+
+    /// Nested fields are nullable to Arrow, so that `NOT NULL` does not make types differ.
+    fn nested_arrow(&self, name: &str) -> ArrowField {
+        self.to_arrow().with_name(name).with_nullable(true)
+    }
+}
+
+/// A SQL type.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Type {
+    Boolean,
+    TinyInt,
+    SmallInt,
+    Integer,
+    BigInt,
+    Real,
+    Double,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Text,
+    /// Text of at most this many characters.
+    Varchar(u32),
+    Bytes,
+    Date,
+    Time,
+    Timestamp,
+    TimestampTz,
+    Interval,
+    Uuid,
+    Json,
+    /// Exactly this many 32-bit floats.
+    Vector(u32),
+    List(Box<Field>),
+    /// The key, then the value.
+    Map(Box<[Field; 2]>),
+    Struct(Vec<Field>),
+}
+
+impl Type {
+    pub fn list(element: Self) -> Self {
+        Self::List(Box::new(Field::new("element", element)))
+    }
+
+    pub fn map(key: Self, value: Self) -> Self {
+        Self::Map(Box::new([Field::new("key", key), Field::new("value", value)]))
+    }
+
+    pub fn is_integer(&self) -> bool {
+        matches!(self, Self::TinyInt | Self::SmallInt | Self::Integer | Self::BigInt)
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        !matches!(self, Self::Vector(_) | Self::List(_) | Self::Map(_) | Self::Struct(_))
+    }
+
+    /// The fields directly inside this type.
+    pub fn children(&self) -> &[Field] {
+        match self {
+            Self::List(element) => std::slice::from_ref(element),
+            Self::Map(entry) => &entry[..],
+            Self::Struct(fields) => fields,
+            _ => &[],
+        }
+    }
+
+    pub fn children_mut(&mut self) -> &mut [Field] {
+        match self {
+            Self::List(element) => std::slice::from_mut(element),
+            Self::Map(entry) => &mut entry[..],
+            Self::Struct(fields) => fields,
+            _ => &mut [],
+        }
+    }
+
+    pub fn to_arrow(&self) -> DataType {
+        match self {
+            Self::Boolean => DataType::Boolean,
+            Self::TinyInt => DataType::Int8,
+            Self::SmallInt => DataType::Int16,
+            Self::Integer => DataType::Int32,
+            Self::BigInt => DataType::Int64,
+            Self::Real => DataType::Float32,
+            Self::Double => DataType::Float64,
+            Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
+            Self::Text | Self::Varchar(_) | Self::Json => DataType::Utf8View,
+            Self::Bytes => DataType::Binary,
+            Self::Date => DataType::Date32,
+            Self::Time => DataType::Time64(TimeUnit::Microsecond),
+            Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::TimestampTz => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::Uuid => DataType::FixedSizeBinary(16),
+            Self::Vector(n) => DataType::new_fixed_size_list(DataType::Float32, *n as i32, true),
+            Self::List(element) => DataType::List(Arc::new(element.nested_arrow("item"))),
+            Self::Map(entry) => {
+                let key = entry[0].nested_arrow("key").with_nullable(false);
+                let fields = Fields::from(vec![key, entry[1].nested_arrow("value")]);
+                DataType::Map(Arc::new(ArrowField::new_struct("entries", fields, false)), false)
+            }
+            Self::Struct(fields) => {
+                DataType::Struct(fields.iter().map(|f| f.nested_arrow(&f.name)).collect())
+            }
+        }
+    }
+
+    /// The SQL type for the values of an Arrow type. A column of untyped nulls is text.
+    pub fn from_arrow(data_type: &DataType) -> Result<Self> {
+        use DataType as A;
+        Ok(match data_type {
+            A::Boolean => Self::Boolean,
+            A::Int8 => Self::TinyInt,
+            A::Int16 | A::UInt8 => Self::SmallInt,
+            A::Int32 | A::UInt16 => Self::Integer,
+            A::Int64 | A::UInt32 => Self::BigInt,
+            A::UInt64 => Self::Decimal { precision: 20, scale: 0 },
+            A::Float16 | A::Float32 => Self::Real,
+            A::Float64 => Self::Double,
+            A::Decimal32(p, s) | A::Decimal64(p, s) | A::Decimal128(p, s) | A::Decimal256(p, s) => {
+                let precision = p.saturating_add((*s).min(0).unsigned_abs()).min(38);
+                Self::Decimal { precision, scale: (*s).clamp(0, 38) as u8 }
+            }
+            A::Null | A::Utf8 | A::LargeUtf8 | A::Utf8View => Self::Text,
+            A::FixedSizeBinary(16) => Self::Uuid,
+            A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_) => Self::Bytes,
+            A::Date32 | A::Date64 => Self::Date,
+            A::Time32(_) | A::Time64(_) => Self::Time,
+            A::Timestamp(_, None) => Self::Timestamp,
+            A::Timestamp(_, Some(_)) => Self::TimestampTz,
+            A::Interval(_) | A::Duration(_) => Self::Interval,
+            A::FixedSizeList(item, n) if item.data_type() == &A::Float32 && *n > 0 => {
+                Self::Vector(*n as u32)
+            }
+            A::List(item)
+            | A::LargeList(item)
+            | A::ListView(item)
+            | A::LargeListView(item)
+            | A::FixedSizeList(item, _) => Self::list(Field::from_arrow(item)?.ty),
+            A::Map(entries, _) => match Field::from_arrow(entries)?.ty.children() {
+                [key, value] => Self::map(key.ty.clone(), value.ty.clone()),
+                _ => return Err(Error::invalid("a map's entries must have two fields")),
+            },
+            A::Struct(fields) if !fields.is_empty() => {
+                Self::Struct(fields.iter().map(|f| Field::from_arrow(f)).collect::<Result<_>>()?)
+            }
+            A::Dictionary(_, values) => Self::from_arrow(values)?,
+            A::RunEndEncoded(_, values) => Field::from_arrow(values)?.ty,
+            A::Struct(_) | A::Union(..) => {
+                return Err(Error::unsupported(format!("Arrow's {data_type} has no SQL type")));
+            }
+        })
+    }
+}
+
+/// The type as it is written in SQL.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Boolean => "BOOLEAN",
+            Self::TinyInt => "TINYINT",
+            Self::SmallInt => "SMALLINT",
+            Self::Integer => "INTEGER",
+            Self::BigInt => "BIGINT",
+            Self::Real => "REAL",
+            Self::Double => "DOUBLE",
+            Self::Text => "TEXT",
+            Self::Bytes => "BYTEA",
+            Self::Date => "DATE",
+            Self::Time => "TIME",
+            Self::Timestamp => "TIMESTAMP",
+            Self::TimestampTz => "TIMESTAMPTZ",
+            Self::Interval => "INTERVAL",
+            Self::Uuid => "UUID",
+            Self::Json => "JSON",
+            Self::Decimal { precision, scale } => return write!(f, "DECIMAL({precision},{scale})"),
+            Self::Varchar(n) => return write!(f, "VARCHAR({n})"),
+            Self::Vector(n) => return write!(f, "FLOAT[{n}]"),
+            Self::List(element) => return write!(f, "{}[]", element.ty),
+            Self::Map(entry) => return write!(f, "MAP({}, {})", entry[0].ty, entry[1].ty),
+            Self::Struct(fields) => {
+                let field = |x: &Field| format!("\"{}\" {}", x.name.replace('"', "\"\""), x.ty);
+                let fields: Vec<_> = fields.iter().map(field).collect();
+                return write!(f, "STRUCT({})", fields.join(", "));
+            }
+        })
+    }
+}
