@@ -1,6 +1,10 @@
 //! SQL values and their types, one at a time and as Arrow columns.
 
 pub(crate) mod array;
+pub(crate) mod calendar;
+pub(crate) mod cast;
+pub(crate) mod decimal;
+pub(crate) mod text;
 mod types;
 
 pub(crate) use types::{Field, FieldId, Type, same_name};

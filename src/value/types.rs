@@ -115,6 +115,14 @@ impl Type {
         matches!(self, Self::TinyInt | Self::SmallInt | Self::Integer | Self::BigInt)
     }
 
+    pub fn is_float(&self) -> bool {
+        matches!(self, Self::Real | Self::Double)
+    }
+
+    pub fn is_number(&self) -> bool {
+        self.is_integer() || self.is_float() || matches!(self, Self::Decimal { .. })
+    }
+
     pub fn is_scalar(&self) -> bool {
         !matches!(self, Self::Vector(_) | Self::List(_) | Self::Map(_) | Self::Struct(_))
     }

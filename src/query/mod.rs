@@ -1,0 +1,3 @@
+//! Queries, planned and run by DataFusion.
+
+pub(crate) mod functions;

@@ -1,0 +1,132 @@
+//! Values as JSON. JSON stays the text that it was given as, so numbers keep all their digits.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{excerpt, parse};
+use crate::value::cast::{Cast, cast_value};
+use crate::value::{Type, Value, same_name};
+use crate::{Error, Result};
+
+/// One level of a JSON text. What lies deeper is still text.
+pub(crate) enum Json<'a> {
+    Null,
+    Boolean(bool),
+    Number(&'a str),
+    String(String),
+    Array(Vec<&'a str>),
+    /// The members as written, repeated names too.
+    Object(Vec<(String, &'a str)>),
+}
+
+impl<'a> Json<'a> {
+    pub fn parse(text: &'a str) -> Result<Self> {
+        let text = text.trim_ascii();
+        Ok(match text.bytes().next() {
+            Some(b'{') => Self::Object(read::<Members<'_>>(text)?.0),
+            Some(b'[') => {
+                Self::Array(read::<Vec<&RawValue>>(text)?.into_iter().map(RawValue::get).collect())
+            }
+            Some(b'"') => Self::String(read(text)?),
+            Some(b'n' | b't' | b'f') => read::<Option<_>>(text)?.map_or(Self::Null, Self::Boolean),
+            _ => Self::Number(read::<&RawValue>(text)?.get()),
+        })
+    }
+}
+
+struct Members<'a>(Vec<(String, &'a str)>);
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
+            self.0.push((name, value.get()));
+        }
+        Ok(self)
+    }
+}
+
+fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| {
+        Error::invalid(format!("invalid input for type JSON: \"{}\": {error}", excerpt(text)))
+    })
+}
+
+pub(crate) fn validate(text: &str) -> Result<()> {
+    read::<IgnoredAny>(text).map(drop)
+}
+
+/// `text` as a JSON string.
+pub(crate) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// `value` as PostgreSQL's `to_json` writes it.
+pub(crate) fn encode(value: &Value) -> String {
+    let member = |name: &str, value| format!("{}:{}", quote(name), encode(value));
+    let object = |members: Vec<String>| format!("{{{}}}", members.join(","));
+    match value {
+        Value::Null => "null".into(),
+        Value::Real(v) if v.is_finite() => value.to_string(),
+        Value::Double(v) if v.is_finite() => value.to_string(),
+        Value::Boolean(_) | Value::Integer(_) | Value::Decimal(_) | Value::Json(_) => {
+            value.to_string()
+        }
+        Value::Timestamp(_) | Value::TimestampTz(_) => {
+            quote(&value.to_string().replacen(' ', "T", 1).replace("+00", "+00:00"))
+        }
+        Value::List(items) => {
+            format!("[{}]", items.iter().map(encode).collect::<Vec<_>>().join(","))
+        }
+        Value::Struct(fields) => object(fields.iter().map(|(n, v)| member(n, v)).collect()),
+        Value::Map(entries) => {
+            object(entries.iter().map(|(k, v)| member(&k.to_string(), v)).collect())
+        }
+        _ => quote(&value.to_string()),
+    }
+}
+
+/// The value of type `ty` that a JSON text holds. A struct's fields are found by name.
+pub(crate) fn decode(text: &str, ty: &Type) -> Result<Value> {
+    let value = match (Json::parse(text)?, ty) {
+        (Json::Null, _) => Value::Null,
+        (Json::String(string), _) if *ty != Type::Json => Value::Text(string),
+        (_, Type::Json | Type::Text | Type::Varchar(_)) => Value::Json(text.into()),
+        (Json::Boolean(boolean), _) => Value::Boolean(boolean),
+        (Json::Number(number), Type::Real | Type::Double) => parse(number, ty)?,
+        (Json::Number(number), _) => super::number(number)?,
+        (Json::Array(items), Type::List(_) | Type::Vector(_)) => {
+            let item = ty.children().first().map_or(&Type::Real, |field| &field.ty);
+            Value::List(items.iter().map(|text| decode(text, item)).collect::<Result<_>>()?)
+        }
+        (Json::Object(members), Type::Map(entry)) => {
+            let entries =
+                members.into_iter().map(|(k, v)| Ok((Value::Text(k), decode(v, &entry[1].ty)?)));
+            Value::Map(entries.collect::<Result<_>>()?)
+        }
+        (Json::Object(members), Type::Struct(fields)) => {
+            let mut values: Vec<_> = fields.iter().map(|f| (f.name.clone(), Value::Null)).collect();
+            for (name, text) in members {
+                let i = fields.iter().position(|field| same_name(&field.name, &name));
+                let i = i.ok_or_else(|| Error::invalid(format!("{ty} has no field \"{name}\"")))?;
+                values[i].1 = decode(text, &fields[i].ty)?;
+            }
+            Value::Struct(values)
+        }
+        _ => return Err(Error::invalid(format!("cannot cast JSON {} to {ty}", excerpt(text)))),
+    };
+    cast_value(value, ty, Cast::Assignment)
+}

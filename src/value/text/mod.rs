@@ -1,0 +1,125 @@
+//! Values as text, in PostgreSQL's forms. [`parse`] reads back whatever `Display` writes.
+
+mod bytes;
+mod datetime;
+mod interval;
+pub(crate) mod json;
+mod nested;
+mod numbers;
+
+use std::fmt;
+
+pub(crate) use numbers::{decimal_digits, number};
+
+use super::cast::{Cast, cast_value};
+use super::{Type, Value};
+use crate::{Error, Result};
+
+/// The value as PostgreSQL prints it, but with booleans as `true` and `false`.
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("NULL"),
+            Self::Boolean(v) => write!(f, "{v}"),
+            Self::Integer(v) => write!(f, "{v}"),
+            Self::Real(v) => numbers::write_float(f, *v, f32::DIGITS),
+            Self::Double(v) => numbers::write_float(f, *v, f64::DIGITS),
+            Self::Decimal(v) => write!(f, "{v}"),
+            Self::Text(v) | Self::Json(v) => f.write_str(v),
+            Self::Bytes(v) => write!(f, "\\x{}", hex::encode(v)),
+            Self::Date(v) => datetime::write_date(f, *v),
+            Self::Time(v) => datetime::write_clock(f, v.unsigned_abs()),
+            Self::Timestamp(v) => datetime::write_timestamp(f, *v, ""),
+            Self::TimestampTz(v) => datetime::write_timestamp(f, *v, "+00"),
+            Self::Interval(v) => write!(f, "{v}"),
+            Self::Uuid(v) => write!(f, "{v}"),
+            Self::List(items) => nested::write_list(f, items),
+            Self::Struct(fields) => nested::write_struct(f, fields),
+            Self::Map(entries) => nested::write_map(f, entries),
+        }
+    }
+}
+
+/// The value of type `ty` that `text` spells. Too long a text for a `VARCHAR` is an error.
+pub(crate) fn parse(text: &str, ty: &Type) -> Result<Value> {
+    let word = text.trim_ascii();
+    let value = match ty {
+        Type::Boolean => boolean(word).map(Value::Boolean),
+        Type::TinyInt | Type::SmallInt | Type::Integer | Type::BigInt => {
+            return numbers::integer(word, ty);
+        }
+        Type::Real => return numbers::float(word, ty).map(Value::Real),
+        Type::Double => return numbers::float(word, ty).map(Value::Double),
+        Type::Decimal { precision, scale } => return numbers::decimal(word, *precision, *scale),
+        Type::Text => Some(Value::Text(text.into())),
+        Type::Varchar(_) => return cast_value(Value::Text(text.into()), ty, Cast::Assignment),
+        Type::Bytes => bytes::parse(text).map(Value::Bytes),
+        Type::Date => datetime::date(word).map(Value::Date),
+        Type::Time => datetime::time(word).map(Value::Time),
+        Type::Timestamp => datetime::timestamp(word).map(Value::Timestamp),
+        Type::TimestampTz => datetime::instant(word).map(Value::TimestampTz),
+        Type::Interval => interval::parse(word).map(Value::Interval),
+        Type::Uuid => uuid::Uuid::try_parse(word).ok().map(Value::Uuid),
+        Type::Json => return json::validate(text).map(|()| Value::Json(text.into())),
+        Type::Vector(_) | Type::List(_) | Type::Map(_) | Type::Struct(_) => {
+            return nested::parse(word, ty);
+        }
+    };
+    value.ok_or_else(|| invalid_input(text, ty))
+}
+
+/// SQL that reads back as `value`.
+pub(crate) fn literal(value: &Value) -> String {
+    fn list<'a>(values: impl Iterator<Item = &'a Value>) -> String {
+        values.map(literal).collect::<Vec<_>>().join(", ")
+    }
+    let quoted = || format!("'{}'", value.to_string().replace('\'', "''"));
+    let cast = |ty: Type| format!("CAST({} AS {ty})", quoted());
+    match value {
+        Value::Null | Value::Boolean(_) | Value::Integer(_) | Value::Decimal(_) => {
+            value.to_string()
+        }
+        Value::Text(_) => quoted(),
+        Value::Real(_) => cast(Type::Real),
+        Value::Double(_) => cast(Type::Double),
+        Value::Bytes(_) => cast(Type::Bytes),
+        Value::Date(_) => cast(Type::Date),
+        Value::Time(_) => cast(Type::Time),
+        Value::Timestamp(_) => cast(Type::Timestamp),
+        Value::TimestampTz(_) => cast(Type::TimestampTz),
+        Value::Interval(_) => cast(Type::Interval),
+        Value::Uuid(_) => cast(Type::Uuid),
+        Value::Json(_) => cast(Type::Json),
+        Value::List(items) => format!("ARRAY[{}]", list(items.iter())),
+        Value::Struct(fields) => format!("ROW({})", list(fields.iter().map(|field| &field.1))),
+        Value::Map(entries) => format!(
+            "MAP(ARRAY[{}], ARRAY[{}])",
+            list(entries.iter().map(|entry| &entry.0)),
+            list(entries.iter().map(|entry| &entry.1))
+        ),
+    }
+}
+
+/// The start of `text`, short enough for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
+#[cold]
+fn invalid_input(text: &str, ty: &Type) -> Error {
+    Error::invalid(format!("invalid input for type {ty}: \"{}\"", excerpt(text)))
+}
+
+/// Any unambiguous prefix of the usual words counts.
+fn boolean(word: &str) -> Option<bool> {
+    let begins = |full: &str, least: usize| {
+        word.len() >= least && full.get(..word.len()).is_some_and(|s| s.eq_ignore_ascii_case(word))
+    };
+    if begins("true", 1) || begins("yes", 1) || begins("on", 2) || word == "1" {
+        return Some(true);
+    }
+    (begins("false", 1) || begins("no", 1) || begins("off", 2) || word == "0").then_some(false)
+}
