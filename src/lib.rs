@@ -1,6 +1,7 @@
 //! Silt is an embedded SQL database whose tables are LSM trees.
 
 mod error;
+mod files;
 mod query;
 mod value;
 

@@ -1,0 +1,282 @@
+//! From a column of cells to an Arrow array of a given type.
+//!
+//! Each common type has a quick way for its usual spelling. Anything else is respelled as SQL
+//! would have it and goes through the ordinary text cast, so both ways agree.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, NullBufferBuilder, PrimitiveArray, StringViewBuilder};
+use arrow::datatypes::{
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type,
+};
+
+use super::cells::{Chunk, Kind, shown};
+use super::dates::{self, Order, Spelling};
+use super::json;
+use super::numbers::{self, Mark, Number};
+use super::sheet::Sheet;
+use super::survey::{Proof, Survey};
+use crate::value::cast::{Cast, cast_value};
+use crate::value::{Field, Type, Value, array};
+use crate::{Error, Result};
+
+pub(super) fn is_number(ty: &Type) -> bool {
+    ty.is_integer() || matches!(ty, Type::Real | Type::Double | Type::Decimal { .. })
+}
+
+pub(super) fn has_date(ty: &Type) -> bool {
+    matches!(ty, Type::Date | Type::Timestamp | Type::TimestampTz)
+}
+
+pub(super) fn is_text(ty: &Type) -> bool {
+    matches!(ty, Type::Text | Type::Varchar(_))
+}
+
+/// The column at `place` in `chunk`, as values of `field`.
+pub(super) fn column(
+    sheet: &Sheet,
+    survey: &Survey,
+    chunk: &Chunk,
+    place: usize,
+    field: &Field,
+) -> Result<ArrayRef> {
+    Column { sheet, survey, chunk, place, field, proof: OnceCell::new() }.to_array()
+}
+
+struct Column<'a> {
+    sheet: &'a Sheet,
+    survey: &'a Survey,
+    chunk: &'a Chunk,
+    place: usize,
+    field: &'a Field,
+    proof: OnceCell<Result<Proof>>,
+}
+
+impl Column<'_> {
+    fn to_array(&self) -> Result<ArrayRef> {
+        let integer = |cell: &str| numbers::simple(cell).filter(|n| n.1.is_none()).map(|n| n.0);
+        match self.field.ty {
+            Type::Text => self.text(usize::MAX),
+            Type::Varchar(limit) => self.text(limit as usize),
+            Type::BigInt => self.primitive::<Int64Type>(integer, |value| match value {
+                Value::Integer(number) => Some(number),
+                _ => None,
+            }),
+            Type::Integer => self.primitive::<Int32Type>(
+                |cell| integer(cell)?.try_into().ok(),
+                |value| match value {
+                    Value::Integer(number) => number.try_into().ok(),
+                    _ => None,
+                },
+            ),
+            Type::Double => self.primitive::<Float64Type>(
+                |cell| {
+                    let number = cell.parse().ok().filter(|number: &f64| number.is_normal())?;
+                    (!cell.contains('.') || self.has_points()).then_some(number)
+                },
+                |value| match value {
+                    Value::Double(number) => Some(number),
+                    _ => None,
+                },
+            ),
+            Type::Decimal { precision, scale } => {
+                let limit = 10u128.pow(precision.into());
+                let quick = |cell: &str| {
+                    let (digits, places) = numbers::simple(cell)?;
+                    let missing = u32::from(scale).checked_sub(places.unwrap_or(0))?;
+                    let digits = i128::from(digits) * i128::from(10i64.checked_pow(missing)?);
+                    let fits = digits.unsigned_abs() < limit;
+                    (fits && (places.is_none() || self.has_points())).then_some(digits)
+                };
+                self.primitive::<Decimal128Type>(quick, |value| match value {
+                    Value::Decimal(number) => Some(number.digits),
+                    _ => None,
+                })
+            }
+            Type::Date if self.sheet.options().date_format.is_none() => self
+                .primitive::<Date32Type>(dates::simple, |value| match value {
+                    Value::Date(days) => Some(days),
+                    _ => None,
+                }),
+            _ => {
+                let cells = self.chunk.cells(self.place).enumerate();
+                let values = cells.map(|(row, (cell, kind))| self.value(row, cell, kind));
+                array::build(&self.field.ty, &values.collect::<Result<Vec<_>>>()?)
+            }
+        }
+    }
+
+    fn text(&self, limit: usize) -> Result<ArrayRef> {
+        let cells = self.chunk.cells(self.place);
+        let mut builder = StringViewBuilder::with_capacity(cells.len());
+        for (row, (cell, kind)) in cells.enumerate() {
+            if kind != Kind::Null && cell.len() <= limit {
+                builder.append_value(cell);
+            } else if let Value::Text(text) = self.value(row, cell, kind)? {
+                builder.append_value(text);
+            } else {
+                builder.append_null();
+            }
+        }
+        Ok(Arc::new(builder.finish()))
+    }
+
+    /// `payload` takes the native value out of a `Value` of the column's type.
+    fn primitive<T: ArrowPrimitiveType>(
+        &self,
+        quick: impl Fn(&str) -> Option<T::Native>,
+        payload: impl Fn(Value) -> Option<T::Native>,
+    ) -> Result<ArrayRef> {
+        let cells = self.chunk.cells(self.place);
+        let mut values = Vec::with_capacity(cells.len());
+        let mut nulls = NullBufferBuilder::new(cells.len());
+        for (row, (cell, kind)) in cells.enumerate() {
+            let value = match quick(cell) {
+                None => payload(self.value(row, cell, kind)?),
+                value => value,
+            };
+            nulls.append(value.is_some());
+            values.push(value.unwrap_or_default());
+        }
+        let array = PrimitiveArray::<T>::new(values.into(), nulls.finish());
+        Ok(Arc::new(array.with_data_type(self.field.ty.to_arrow())))
+    }
+
+    /// Whether a point in this column is sure to be a decimal mark.
+    fn has_points(&self) -> bool {
+        if let Some(mark) = self.sheet.options().decimal_mark {
+            return mark == Mark::Point;
+        }
+        match self.proof.get() {
+            Some(Ok(Proof { mark: Some((mark, _)), .. })) => *mark == Mark::Point,
+            Some(Ok(_)) => !self.sheet.has_semicolons(),
+            _ => false,
+        }
+    }
+
+    fn proof(&self) -> Result<Proof> {
+        self.proof.get_or_init(|| self.survey.proof(self.place)).clone()
+    }
+
+    fn value(&self, row: usize, cell: &str, kind: Kind) -> Result<Value> {
+        let value = self.read(cell, kind).and_then(|value| match value {
+            Value::Null if !self.field.nullable => {
+                Err(Error::constraint("the cell is empty, but the column is NOT NULL"))
+            }
+            value => Ok(value),
+        });
+        value.map_err(|error| match self.proof.get() {
+            // The survey's error has its own place, further down the file.
+            Some(Err(further_down)) => further_down.clone(),
+            _ => error.context(self.sheet.cell_name(self.chunk.lines[row], &self.field.name)),
+        })
+    }
+
+    fn read(&self, cell: &str, kind: Kind) -> Result<Value> {
+        let ty = &self.field.ty;
+        let spelled = match kind {
+            Kind::Null => return Ok(Value::Null),
+            Kind::Nested => return json::to_value(cell, ty),
+            Kind::String if *ty == Type::Json => Cow::Owned(json::quoted(cell)),
+            Kind::Exact if ty.is_integer() => whole_number(cell.into()),
+            Kind::Exact => cell.into(),
+            _ if is_text(ty) || (kind == Kind::String && *ty == Type::Bytes) => cell.into(),
+            _ if cell.trim().is_empty() => return Ok(Value::Null),
+            _ if ty.is_integer() => whole_number(self.number(cell.trim())?),
+            _ if is_number(ty) => self.number(cell.trim())?,
+            _ if has_date(ty) => self.date(cell.trim())?,
+            _ => cell.into(),
+        };
+        let respelled = spelled != cell.trim() && spelled != cell;
+        cast_value(Value::Text(spelled.into_owned()), ty, Cast::Assignment).map_err(|error| {
+            let names_value = !respelled && error.to_string().contains(cell.trim());
+            if names_value { error } else { error.context(shown(cell)) }
+        })
+    }
+
+    /// `cell` as SQL spells numbers. What is no number is left for the cast to refuse.
+    fn number<'c>(&self, cell: &'c str) -> Result<Cow<'c, str>> {
+        let read = |mark| Number::read(cell, mark).map(|number| Cow::Owned(number.plain()));
+        if !numbers::has_mark(cell) || read(Mark::Point).or_else(|| read(Mark::Comma)).is_none() {
+            return Ok(read(Mark::Point).unwrap_or(cell.into()));
+        }
+        let (mark, line) = match self.sheet.options().decimal_mark {
+            Some(mark) => (Some(mark), None),
+            None => self.proof()?.mark.unzip(),
+        };
+        let Some(mark) = mark.or(numbers::presumed_mark(cell, self.sheet.has_semicolons())) else {
+            return Err(Error::invalid(format!(
+                "{} could have thousands or a fraction, and no other value in the column says \
+                 which; give DECIMAL_SEPARATOR '.' or ','",
+                shown(cell)
+            )));
+        };
+        read(mark).ok_or_else(|| {
+            let source = line.map_or("DECIMAL_SEPARATOR".into(), |line| format!("line {line}"));
+            let (cell, mark) = (shown(cell), mark.symbol());
+            Error::invalid(format!("{cell} does not fit the decimal mark '{mark}' of {source}"))
+        })
+    }
+
+    /// `cell` with its date in ISO's order.
+    fn date<'c>(&self, cell: &'c str) -> Result<Cow<'c, str>> {
+        let options = self.sheet.options();
+        let for_timestamps =
+            options.timestamp_format.iter().filter(|_| self.field.ty != Type::Date);
+        let patterns = || for_timestamps.clone().chain(&options.date_format);
+        if let Some(respelled) = patterns().find_map(|pattern| dates::by_pattern(cell, pattern)) {
+            return Ok(respelled.into());
+        }
+        if cell.get(..10).and_then(dates::simple).is_some() {
+            return Ok(cell.into());
+        }
+        let refuse = |problem: &str| Error::invalid(format!("{} {problem}", shown(cell)));
+        if let Some(pattern) = patterns().next() {
+            return Err(refuse(&format!("does not follow the format '{pattern}'")));
+        }
+        let (date, rest) = match Spelling::read(cell) {
+            None => return Ok(cell.into()),
+            Some((Spelling::Clear(date), rest)) => (date, rest),
+            Some((Spelling::ShortYear, _)) => {
+                return Err(refuse("has no whole year; give a DATEFORMAT such as '%d/%m/%y'"));
+            }
+            Some((Spelling::Ordered { day_first, month_first }, rest)) => {
+                let contrary = |first: &str, line: u64| {
+                    refuse(&format!("is not a date with the {first} first, as on line {line}"))
+                };
+                let date = if day_first == month_first {
+                    day_first.ok_or_else(|| refuse("is not a date"))
+                } else {
+                    match self.proof()?.order {
+                        Some((Order::DayFirst, at)) => day_first.ok_or_else(|| contrary("day", at)),
+                        Some((_, at)) => month_first.ok_or_else(|| contrary("month", at)),
+                        None => Err(refuse(
+                            "could have the day or the month first, and no other value in the \
+                             column says which; give DATEFORMAT '%d/%m/%Y' or '%m/%d/%Y'",
+                        )),
+                    }
+                };
+                (date?, rest)
+            }
+        };
+        Ok(format!("{date}{rest}").into())
+    }
+}
+
+/// Spreadsheets and data frames write whole numbers as `12.0` or `1.2E+01`.
+fn whole_number(plain: Cow<'_, str>) -> Cow<'_, str> {
+    let Some(number) = Number::read(&plain, Mark::Point).filter(|n| n.grouping.is_none()) else {
+        return plain;
+    };
+    let power = number.exponent.get(1..).map_or(Some(0), |power| power.parse::<u8>().ok());
+    let fraction = number.fraction.trim_end_matches('0');
+    match power.map(usize::from).filter(|power| *power >= fraction.len()) {
+        Some(power) => {
+            let whole = Number { fraction: "", exponent: "", ..number }.plain();
+            format!("{whole}{fraction:0<power$}").into()
+        }
+        None => plain,
+    }
+}

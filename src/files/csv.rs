@@ -1,0 +1,231 @@
+//! Cutting CSV into cells.
+//!
+//! This is not the `csv` crate because an import needs two things that it leaves out by design:
+//! whether a cell was quoted, which tells null from empty text, and an error for broken quoting.
+
+use std::borrow::Cow;
+
+use super::Options;
+use super::cells::{Cell, Chunk, Chunks, Kind};
+use super::text::{Text, after_line_end, line_breaks};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    quote: Option<u8>,
+    /// What protects a quote inside quotes. Usually it is the quote itself.
+    escape: u8,
+}
+
+impl Dialect {
+    pub fn new(delimiter: u8, options: &Options) -> Self {
+        let quote = options.quote();
+        Self { delimiter, quote, escape: options.escape.or(quote).unwrap_or(b'"') }
+    }
+}
+
+/// Where a cell lies in the text, without its quotes.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    start: usize,
+    end: usize,
+    quoted: bool,
+    has_escapes: bool,
+}
+
+/// Reads rows from text that ends with a whole line, though perhaps inside quotes.
+pub(super) struct Scanner<'a> {
+    text: &'a str,
+    dialect: Dialect,
+    at: usize,
+    /// The line on which the next row starts.
+    pub line: u64,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a str, dialect: Dialect, line: u64) -> Self {
+        Self { text, dialect, at: 0, line }
+    }
+
+    /// Fills `row`. False, and no step forward, if the text holds no further whole row.
+    pub fn next_row(&mut self, row: &mut Vec<Span>) -> Result<bool> {
+        let bytes = self.text.as_bytes();
+        let delimiter = self.dialect.delimiter;
+        let (mut at, mut lines) = (self.at, 1);
+        row.clear();
+        if at == bytes.len() {
+            return Ok(false);
+        }
+        loop {
+            if bytes.get(at).is_some_and(|byte| Some(*byte) == self.dialect.quote) {
+                let Some(span) = self.quoted(at) else { return Ok(false) };
+                lines += line_breaks(&self.text[span.start..span.end]);
+                at = cell_end(bytes, span.end + 1, delimiter);
+                if !bytes[span.end + 1..at].iter().all(u8::is_ascii_whitespace) {
+                    return Err(Error::invalid(format!(
+                        "cell {} goes on after its closing quote; double the quotes inside it, \
+                         or give ESCAPE '\\' or QUOTE ''",
+                        row.len() + 1
+                    )));
+                }
+                row.push(span);
+            } else {
+                let end = cell_end(bytes, at, delimiter);
+                row.push(Span { start: at, end, quoted: false, has_escapes: false });
+                at = end;
+            }
+            if bytes.get(at) != Some(&delimiter) {
+                self.at = after_line_end(bytes, at);
+                self.line += lines;
+                return Ok(true);
+            }
+            at += 1;
+        }
+    }
+
+    /// The cell whose opening quote is at `open`, if it closes.
+    fn quoted(&self, open: usize) -> Option<Span> {
+        let bytes = self.text.as_bytes();
+        let (quote, escape) = (bytes[open], self.dialect.escape);
+        let mut span = Span { start: open + 1, end: open + 1, quoted: true, has_escapes: false };
+        loop {
+            span.end += memchr::memchr2(quote, escape, &bytes[span.end..])?;
+            let next = bytes.get(span.end + 1).copied();
+            if bytes[span.end] == escape && (next == Some(quote) || next == Some(escape)) {
+                span.has_escapes = true;
+                span.end += 2;
+            } else if bytes[span.end] == quote {
+                return Some(span);
+            } else {
+                span.end += 1;
+            }
+        }
+    }
+
+    pub fn content(&self, span: Span) -> Cow<'a, str> {
+        let raw = &self.text[span.start..span.end];
+        if !span.has_escapes {
+            return Cow::Borrowed(raw);
+        }
+        let (escape, quote) = (char::from(self.dialect.escape), self.dialect.quote.map(char::from));
+        let mut content = String::with_capacity(raw.len());
+        let mut chars = raw.chars().peekable();
+        while let Some(c) = chars.next() {
+            let escaped = chars.next_if(|n| c == escape && (*n == escape || Some(*n) == quote));
+            content.push(escaped.unwrap_or(c));
+        }
+        Cow::Owned(content)
+    }
+
+    pub fn is_filled(&self, span: Span) -> bool {
+        let raw = &self.text[span.start..span.end];
+        !if span.quoted { raw } else { raw.trim_start() }.is_empty()
+    }
+}
+
+/// The first delimiter or line end from `at` on, or the end. Looks at eight bytes at a time, which
+/// for cells of usual length beats both a byte loop and setting up a vector search.
+fn cell_end(bytes: &[u8], mut at: usize, delimiter: u8) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    while let Some(word) = bytes[at..].first_chunk() {
+        let word = u64::from_le_bytes(*word);
+        let matches = |byte: u8| {
+            let difference = word ^ (ONES * u64::from(byte));
+            difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+        };
+        let found = matches(delimiter) | matches(b'\n') | matches(b'\r');
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    let ends = |byte: &u8| [delimiter, b'\n', b'\r'].contains(byte);
+    bytes[at..].iter().position(ends).map_or(bytes.len(), |found| at + found)
+}
+
+/// The data rows of a CSV file.
+pub(super) struct CsvChunks {
+    pub text: Text,
+    pub dialect: Dialect,
+    pub null: Option<String>,
+    /// For each cell of a row, whether it is read as text.
+    pub is_text: Vec<bool>,
+}
+
+impl CsvChunks {
+    /// Whether a row says nothing. `""` is a value in a text column, but a row that has it in
+    /// other columns too comes from a program that quotes everything.
+    fn is_blank(&self, scanner: &Scanner, row: &[Span]) -> bool {
+        if row.iter().any(|span| scanner.is_filled(*span)) {
+            return false;
+        }
+        let mut quoted = row.iter().zip(&self.is_text).filter(|(span, _)| span.quoted).peekable();
+        quoted.peek().is_none() || quoted.any(|(_, is_text)| !is_text)
+    }
+
+    fn scan_window(&mut self) -> Result<Chunk> {
+        let width = self.is_text.len();
+        let window = &self.text.window[..self.text.whole_lines()];
+        let mut scanner = Scanner::new(window, self.dialect, self.text.line);
+        let mut chunk = Chunk::new(width);
+        let mut unescaped = Vec::new();
+        let mut row = Vec::with_capacity(width);
+        loop {
+            let line = scanner.line;
+            if !scanner.next_row(&mut row).map_err(|error| self.text.place(line, error))? {
+                break;
+            }
+            if self.is_blank(&scanner, &row) {
+                continue;
+            }
+            if row.len() != width {
+                return Err(self.text.place(line, wrong_width(row.len(), width)));
+            }
+            for (place, (span, column)) in row.iter().zip(&mut chunk.columns).enumerate() {
+                let is_null = !span.quoted
+                    && (span.start == span.end
+                        || self.null.as_ref().is_some_and(|n| *n == window[span.start..span.end]));
+                if span.has_escapes {
+                    unescaped.push((place, column.len(), scanner.content(*span).into_owned()));
+                }
+                column.push(match is_null {
+                    true => Cell::NULL,
+                    false => Cell::new(span.start, span.end, Kind::Free),
+                });
+            }
+            chunk.lines.push(line);
+        }
+        if self.text.at_end && scanner.at < window.len() {
+            let problem = Error::invalid("a quote is never closed; is the file cut short?");
+            return Err(self.text.place(scanner.line, problem));
+        }
+        chunk.text = self.text.take(scanner.at, scanner.line);
+        for (place, row, content) in unescaped {
+            chunk.columns[place][row] = Cell::append(&mut chunk.text, &content, Kind::Free);
+        }
+        Ok(chunk)
+    }
+}
+
+impl Chunks for CsvChunks {
+    fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        while !(self.text.at_end && self.text.window.is_empty()) {
+            self.text.read_more()?;
+            let chunk = self.scan_window()?;
+            if !chunk.lines.is_empty() {
+                return Ok(Some(chunk));
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(super) fn wrong_width(found: usize, expected: usize) -> Error {
+    let hint = match found < expected {
+        true => "is the row cut short?",
+        false => "quote cells that hold the delimiter, or give DELIMITER or SKIP",
+    };
+    let plural = if expected == 1 { "" } else { "s" };
+    Error::invalid(format!("expected {expected} cell{plural}, found {found}; {hint}"))
+}

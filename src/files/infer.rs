@@ -1,0 +1,300 @@
+//! Choosing a column's type from all of its values, so that reading it loses nothing.
+//!
+//! A [`Tally`] notes which readings each value rules out. Tallies of chunks add up in any order.
+
+use chrono::NaiveTime;
+
+use super::Options;
+use super::cells::Kind;
+use super::dates::{self, Spelling};
+use super::numbers::{self, Mark, Number};
+use crate::value::{Type, text};
+use crate::{Error, Result};
+
+/// What the values of a column have in common.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    /// Facts that hold for at least one value.
+    seen: u32,
+    with_point: Digits,
+    with_comma: Digits,
+}
+
+const BOOLEAN: u32 = 1;
+const NUMBER: u32 = 1 << 1;
+const DATE: u32 = 1 << 2;
+const TIME: u32 = 1 << 3;
+const TEXT: u32 = 1 << 4;
+const NESTED: u32 = 1 << 5;
+const SORTS: u32 = (1 << 6) - 1;
+/// An exponent, NaN or an infinity.
+const FLOAT: u32 = 1 << 6;
+const FINITE: u32 = 1 << 7;
+const NOT_POINT: u32 = 1 << 8;
+const NOT_COMMA: u32 = 1 << 9;
+/// A number that reads both ways and has no presumed mark.
+const OPEN_MARK: u32 = 1 << 10;
+const TIME_OF_DAY: u32 = 1 << 11;
+const ZONE: u32 = 1 << 12;
+const NO_ZONE: u32 = 1 << 13;
+const NOT_DAY_FIRST: u32 = 1 << 14;
+const NOT_MONTH_FIRST: u32 = 1 << 15;
+const OPEN_ORDER: u32 = 1 << 16;
+/// Digits in groups that might as well be a telephone number or an address.
+const ODD_GROUPS: u32 = 1 << 17;
+const FRACTION: u32 = 1 << 18;
+
+/// The most digits seen on each side of the mark, and in one value.
+#[derive(Clone, Copy, Default)]
+struct Digits {
+    whole: usize,
+    fraction: usize,
+    significant: usize,
+}
+
+impl Digits {
+    fn widen(&mut self, other: Self) {
+        self.whole = self.whole.max(other.whole);
+        self.fraction = self.fraction.max(other.fraction);
+        self.significant = self.significant.max(other.significant);
+    }
+
+    fn of(number: &Number) -> Self {
+        let digits = number.whole_digits().chain(number.fraction.chars());
+        Self {
+            whole: number.whole_digits().count(),
+            fraction: number.fraction.len(),
+            significant: digits.skip_while(|digit| *digit == '0').count(),
+        }
+    }
+}
+
+impl Tally {
+    pub fn of<'a>(
+        cells: impl Iterator<Item = (&'a str, Kind)>,
+        options: &Options,
+        semicolons: bool,
+    ) -> Self {
+        let mut tally = Self::default();
+        for (cell, kind) in cells {
+            let trimmed = cell.trim();
+            tally.seen |= match kind {
+                Kind::Null => 0,
+                Kind::Nested => NESTED,
+                _ if options.all_text || tally.seen & TEXT != 0 => TEXT,
+                Kind::String => date_or_time(cell, options).unwrap_or(TEXT),
+                _ if trimmed.is_empty() => 0,
+                _ if is_any(trimmed, &["true", "false"]) => BOOLEAN,
+                Kind::Exact => tally.number(cell, Some(Mark::Point), false).unwrap_or(TEXT),
+                Kind::Free => {
+                    let has_pattern = options.date_format.is_some();
+                    let date = || date_or_time(trimmed, options);
+                    (has_pattern.then(date).flatten())
+                        .or_else(|| tally.number(trimmed, options.decimal_mark, semicolons))
+                        .or_else(date)
+                        .unwrap_or(TEXT)
+                }
+            };
+        }
+        tally
+    }
+
+    fn number(&mut self, cell: &str, given: Option<Mark>, semicolons: bool) -> Option<u32> {
+        if is_any(cell, &["nan", "infinity", "-infinity", "inf", "-inf"]) {
+            return Some(NUMBER | FLOAT);
+        }
+        let read = |mark| Number::read(cell, mark).filter(|_| given.is_none_or(|g| g == mark));
+        let (point, comma) = (read(Mark::Point), read(Mark::Comma));
+        let number = point.or(comma)?;
+        let is_code =
+            cell.starts_with('+') || (number.whole.len() > 1 && number.whole.starts_with('0'));
+        if is_code || cell.ends_with(['.', ',']) {
+            return None;
+        }
+        let mut facts = NUMBER | FINITE;
+        if !number.exponent.is_empty() {
+            // Out of a double's range it is more likely a hash, such as `12e4567`.
+            text::parse(&number.plain(), &Type::Double).ok()?;
+            facts |= FLOAT;
+        }
+        let open = numbers::has_mark(cell) && numbers::presumed_mark(cell, semicolons).is_none();
+        let usual = |c: char| c == ',' || (c == '.' && semicolons) || given.is_some();
+        facts |= flag(point.is_none(), NOT_POINT)
+            | flag(comma.is_none(), NOT_COMMA)
+            | flag(point.is_some() && comma.is_some() && open, OPEN_MARK)
+            | flag(!number.grouping.is_none_or(usual), ODD_GROUPS)
+            | flag(point.is_some() != comma.is_some() && !number.fraction.is_empty(), FRACTION);
+        self.with_point.widen(point.as_ref().map(Digits::of).unwrap_or_default());
+        self.with_comma.widen(comma.as_ref().map(Digits::of).unwrap_or_default());
+        Some(facts)
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.seen |= other.seen;
+        self.with_point.widen(other.with_point);
+        self.with_comma.widen(other.with_comma);
+    }
+
+    pub fn guess(&self) -> Guess {
+        let has = |facts: u32| self.seen & facts == facts;
+        let unsettled = |one: u32, other: u32, open: u32| {
+            has(one | other) || (has(open) && !has(one) && !has(other))
+        };
+        Guess(match self.seen & SORTS {
+            0 => Sort::Empty,
+            sorts if sorts & NESTED != 0 => Sort::Cells(Type::Json),
+            BOOLEAN => Sort::Cells(Type::Boolean),
+            TIME => Sort::Cells(Type::Time),
+            NUMBER
+                if has(FINITE)
+                    && !unsettled(NOT_POINT, NOT_COMMA, OPEN_MARK)
+                    && (has(FRACTION) || !has(ODD_GROUPS)) =>
+            {
+                let digits = if has(NOT_POINT) { self.with_comma } else { self.with_point };
+                Sort::Number { digits, float: has(FLOAT) }
+            }
+            DATE if !unsettled(NOT_DAY_FIRST, NOT_MONTH_FIRST, OPEN_ORDER) => {
+                Sort::Cells(match (has(TIME_OF_DAY), has(ZONE), has(NO_ZONE)) {
+                    (false, ..) => Type::Date,
+                    (true, false, _) => Type::Timestamp,
+                    (true, true, false) => Type::TimestampTz,
+                    (true, true, true) => Type::Text,
+                })
+            }
+            _ => Sort::Cells(Type::Text),
+        })
+    }
+}
+
+fn flag(holds: bool, fact: u32) -> u32 {
+    if holds { fact } else { 0 }
+}
+
+fn is_any(cell: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+fn date_or_time(cell: &str, options: &Options) -> Option<u32> {
+    let mut patterns = options.timestamp_format.iter().chain(&options.date_format).peekable();
+    let has_pattern = patterns.peek().is_some();
+    let respelled = patterns.find_map(|pattern| dates::by_pattern(cell, pattern));
+    let cell = respelled.as_deref().unwrap_or(cell);
+    if dates::simple(cell).is_some() {
+        return Some(DATE | NO_ZONE);
+    }
+    let Some((spelling, rest)) = Spelling::read(cell) else {
+        let is_time = NaiveTime::parse_from_str(cell, "%H:%M:%S%.f").is_ok()
+            && fits_microseconds(cell)
+            && text::parse(cell, &Type::Time).is_ok();
+        return is_time.then_some(TIME);
+    };
+    if has_pattern && cell.get(..10).and_then(dates::simple).is_none() {
+        return None;
+    }
+    let (date, facts) = match spelling {
+        Spelling::ShortYear => return None,
+        // `2024.1.5` is a version more often than a date.
+        Spelling::Clear(_) if cell.find('.') == Some(4) => return None,
+        Spelling::Clear(date) => (date, DATE),
+        Spelling::Ordered { day_first, month_first } => {
+            let facts = flag(day_first.is_none(), NOT_DAY_FIRST)
+                | flag(month_first.is_none(), NOT_MONTH_FIRST)
+                | flag(day_first != month_first, OPEN_ORDER);
+            (day_first.or(month_first)?, DATE | facts)
+        }
+    };
+    if rest.is_empty() {
+        return Some(facts | NO_ZONE);
+    }
+    let time = rest.strip_prefix([' ', 'T']).filter(|t| t.contains(':') && fits_microseconds(t))?;
+    text::parse(&format!("{date}{rest}"), &Type::TimestampTz).ok()?;
+    let after_clock = time.trim_start_matches(|c: char| c.is_ascii_digit() || ":. ".contains(c));
+    Some(facts | TIME_OF_DAY | if is_any(after_clock, &["", "am", "pm"]) { NO_ZONE } else { ZONE })
+}
+
+fn fits_microseconds(time: &str) -> bool {
+    let fraction = time.split_once('.').map_or("", |(_, fraction)| fraction);
+    fraction.bytes().take_while(u8::is_ascii_digit).skip(6).all(|digit| digit == b'0')
+}
+
+/// Whether a cell is more likely a value than a column's name.
+pub(super) fn looks_typed(cell: &str) -> bool {
+    let is_number = |mark| Number::read(cell, mark).is_some();
+    is_number(Mark::Point)
+        || is_number(Mark::Comma)
+        || is_any(cell, &["true", "false"])
+        || Spelling::read(cell).is_some()
+}
+
+/// A column's type, in a form that can still be united with that of another file.
+#[derive(Clone)]
+pub(super) struct Guess(Sort);
+
+#[derive(Clone)]
+enum Sort {
+    Empty,
+    Number {
+        digits: Digits,
+        float: bool,
+    },
+    /// Inferred from text, so text can always hold it.
+    Cells(Type),
+    /// Stated by the file.
+    Declared(Type),
+}
+
+impl Guess {
+    pub fn declared(ty: Type) -> Self {
+        Self(Sort::Declared(ty))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self.0, Sort::Empty)
+    }
+
+    pub fn unite(&mut self, other: Self) -> Result<()> {
+        let (own, theirs) = (self.ty(), other.ty());
+        match (&mut self.0, other.0) {
+            (_, Sort::Empty) => {}
+            (Sort::Empty, other) => self.0 = other,
+            (Sort::Number { digits, float }, Sort::Number { digits: more, float: also }) => {
+                digits.widen(more);
+                *float |= also;
+            }
+            _ if own == theirs => {}
+            _ if own.is_integer() && theirs.is_integer() => self.0 = Sort::Declared(Type::BigInt),
+            (Sort::Declared(_), _) | (_, Sort::Declared(_)) => {
+                return Err(Error::invalid(format!(
+                    "it is {theirs}, but {own} in an earlier file"
+                )));
+            }
+            _ => {
+                self.0 = Sort::Cells(match (own, theirs) {
+                    (Type::Date, Type::Timestamp) | (Type::Timestamp, Type::Date) => {
+                        Type::Timestamp
+                    }
+                    _ => Type::Text,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn ty(&self) -> Type {
+        let (Digits { whole, fraction, significant }, float) = match &self.0 {
+            Sort::Empty => return Type::Text,
+            Sort::Cells(ty) | Sort::Declared(ty) => return ty.clone(),
+            Sort::Number { digits, float } => (*digits, *float),
+        };
+        let scale = fraction as u8;
+        match whole + fraction {
+            // Programs print doubles with up to 17 digits, but integers past 15 would be rounded.
+            _ if float && significant <= 17 && whole <= 15 => Type::Double,
+            _ if float => Type::Text,
+            ..=18 if scale == 0 => Type::BigInt,
+            ..=18 => Type::Decimal { precision: 18, scale },
+            19..=38 => Type::Decimal { precision: 38, scale },
+            _ => Type::Text,
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! What the top of a CSV file says: its delimiter, its header, and where the data starts.
+//!
+//! A sniffer knows neither the table's column names nor our rule for titles, so delimiters are
+//! first held against those, and the sniffer chooses among the ones that fit equally well.
+
+use super::csv::{Dialect, Scanner};
+use super::infer::looks_typed;
+use super::text::Text;
+use super::{Format, MAX_COLUMNS, Options, column_named};
+use crate::value::Field;
+use crate::{Error, Result};
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+const SAMPLE_ROWS: usize = 200;
+
+pub(super) struct Layout {
+    pub dialect: Dialect,
+    /// The header's cells, trimmed.
+    pub header: Option<Vec<String>>,
+    /// Cells in every row. Zero if the file has no rows.
+    pub width: usize,
+    /// The line of the header, or else of the first row.
+    pub first_line: u64,
+    pub data_line: u64,
+}
+
+struct Row {
+    line: u64,
+    next_line: u64,
+    cells: Vec<String>,
+}
+
+impl Row {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+}
+
+/// The top of the file as one delimiter cuts it.
+struct Reading {
+    dialect: Dialect,
+    /// From the header or first data row on, without blank rows.
+    rows: Vec<Row>,
+    titles: usize,
+    has_header: bool,
+}
+
+pub(super) fn detect(
+    mut text: Text,
+    format: Format,
+    options: &Options,
+    table: Option<&[Field]>,
+) -> Result<Layout> {
+    text.skip_to(options.skip.saturating_add(1))?;
+    let usual = options.delimiter.unwrap_or(if format == Format::Tsv { b'\t' } else { b',' });
+    let reading = loop {
+        text.read_more()?;
+        let read =
+            |delimiter| Reading::new(&text, Dialect::new(delimiter, options), options, table);
+        let reading = match options.delimiter {
+            Some(delimiter) => read(delimiter),
+            None => {
+                let readings = DELIMITERS.into_iter().map(read).collect();
+                choose(readings, &text, table).unwrap_or_else(|| read(usual))
+            }
+        };
+        if text.at_end || reading.rows.len() > 1 || text.window.len() > 16 << 20 {
+            break reading;
+        }
+    };
+
+    let Reading { dialect, rows, has_header, .. } = reading;
+    let Some(first) = rows.into_iter().next() else {
+        // Either the file is blank or its first row is broken. Reading it tells which.
+        let line = text.line;
+        return Ok(Layout { dialect, header: None, width: 0, first_line: line, data_line: line });
+    };
+    let width = first.cells.len();
+    if width > MAX_COLUMNS {
+        let problem = format!("{width} columns are more than the limit of {MAX_COLUMNS}");
+        return Err(text.place(first.line, Error::limit(problem)));
+    }
+    if options.encoding.is_none() && first.cells.iter().any(|cell| cell.contains('\0')) {
+        let problem = "the row holds zero bytes; give the file's FORMAT, or ENCODING 'utf-16le'";
+        return Err(text.place(first.line, Error::invalid(problem)));
+    }
+    Ok(Layout {
+        dialect,
+        width,
+        first_line: first.line,
+        data_line: if has_header { first.next_line } else { first.line },
+        header: has_header.then_some(first.cells),
+    })
+}
+
+impl Reading {
+    fn new(text: &Text, dialect: Dialect, options: &Options, table: Option<&[Field]>) -> Self {
+        let mut rows = sample(text, dialect);
+        let is_header = |rows: &[Row]| {
+            options.header.unwrap_or_else(|| match table {
+                Some(table) => rows.first().is_some_and(|row| named(row, table) > 0),
+                None => looks_like_header(rows),
+            })
+        };
+        // Rows of one filled cell are titles only above a header. Elsewhere they are data.
+        let wide = rows.iter().position(|row| row.filled() > 1).unwrap_or(0);
+        let names_more = |table| rows.get(wide).is_some_and(|row| named(row, table) > 0);
+        let top_is_header = table.is_some_and(|table| {
+            rows.first().is_some_and(|row| named(row, table) > 0) && !names_more(table)
+        });
+        let are_titles = !top_is_header
+            && is_header(&rows[wide..])
+            && (table.is_some_and(names_more) || mostly_even(&rows[wide..]));
+        let titles = if are_titles { wide } else { 0 };
+        rows.drain(..titles);
+        Self { dialect, has_header: is_header(&rows), rows, titles }
+    }
+
+    /// How well the delimiter fits, or `None` if it does not cut the first row at all.
+    fn fit(&self, table: Option<&[Field]>) -> Option<impl Ord + Copy + use<>> {
+        let first = self.rows.first().filter(|row| row.cells.len() > 1)?;
+        let names = table.filter(|_| self.has_header).map_or(0, |table| named(first, table));
+        let suits_table = table.is_some_and(|table| table.len() == first.cells.len());
+        Some((names, even_rows(&self.rows), std::cmp::Reverse(self.titles), suits_table))
+    }
+}
+
+fn choose(mut readings: Vec<Reading>, text: &Text, table: Option<&[Field]>) -> Option<Reading> {
+    let best = readings.iter().filter_map(|reading| reading.fit(table)).max()?;
+    readings.retain(|reading| reading.fit(table) == Some(best));
+    if let [first, _, ..] = &readings[..] {
+        let sniffed = csv_nose::Sniffer::new()
+            .sniff_bytes(&text.window.as_bytes()[..text.whole_lines()])
+            .map_or(first.dialect.delimiter, |found| found.dialect.delimiter);
+        readings.sort_by_key(|reading| reading.dialect.delimiter != sniffed);
+    }
+    readings.into_iter().next()
+}
+
+/// The first rows that are not blank. Broken quoting ends them; reading the data reports it.
+fn sample(text: &Text, dialect: Dialect) -> Vec<Row> {
+    let mut scanner = Scanner::new(&text.window[..text.whole_lines()], dialect, text.line);
+    let (mut rows, mut spans) = (Vec::new(), Vec::new());
+    while rows.len() < SAMPLE_ROWS {
+        let line = scanner.line;
+        if !matches!(scanner.next_row(&mut spans), Ok(true)) {
+            break;
+        }
+        if spans.iter().any(|span| scanner.is_filled(*span)) {
+            let cells = spans.iter().map(|span| scanner.content(*span).trim().to_owned());
+            rows.push(Row { line, next_line: scanner.line, cells: cells.collect() });
+        }
+    }
+    rows
+}
+
+fn named(row: &Row, table: &[Field]) -> usize {
+    let names = row.cells.iter().take(MAX_COLUMNS).filter(|cell| !cell.is_empty());
+    names.filter(|name| column_named(name, table).is_some()).count()
+}
+
+/// How many rows are as wide as the first.
+fn even_rows(rows: &[Row]) -> usize {
+    let width = rows.first().map(|row| row.cells.len());
+    rows.iter().filter(|row| Some(row.cells.len()) == width).count()
+}
+
+/// Keeps a stray delimiter in a one-column file from turning the rows above it into titles.
+fn mostly_even(rows: &[Row]) -> bool {
+    even_rows(rows) > 1 && even_rows(rows) * 2 > rows.len()
+}
+
+/// With no table to go by, the first row is a header unless it has numbers or dates wherever the
+/// rows below have them.
+fn looks_like_header(rows: &[Row]) -> bool {
+    let Some((first, below)) = rows.split_first() else { return false };
+    let mut looks_like_data = false;
+    for (place, cell) in first.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
+        let values = below.iter().filter_map(|row| row.cells.get(place));
+        let values: Vec<_> = values.filter(|value| !value.is_empty()).collect();
+        let typed = values.iter().filter(|value| looks_typed(value)).count();
+        if looks_typed(cell) {
+            looks_like_data |= typed * 2 >= values.len();
+        } else if typed * 2 > values.len() {
+            return true;
+        }
+    }
+    !looks_like_data
+}

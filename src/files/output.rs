@@ -1,0 +1,66 @@
+//! Where an export goes, and how it appears there all at once.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, Result};
+
+pub(super) struct Output {
+    name: String,
+    target: Target,
+}
+
+enum Target {
+    /// A file beside `path` that will be renamed to it.
+    File { draft: NamedTempFile, path: PathBuf },
+    /// A pipe or a device, which is written as it is and must not be replaced.
+    Stream,
+}
+
+impl Output {
+    /// Also returns the file to write to.
+    pub fn create(name: &str) -> Result<(Self, File)> {
+        if name.contains("://") {
+            return Err(Error::unsupported(format!("cannot write {name}: only s3:// URLs work")));
+        }
+        let (target, file) = local(Path::new(name)).map_err(|e| Error::io("write", name, e))?;
+        Ok((Self { name: name.to_owned(), target }, file))
+    }
+
+    pub fn publish(self) -> Result<()> {
+        let failed = |error| Error::io("write", &self.name, error);
+        match self.target {
+            Target::Stream => Ok(()),
+            Target::File { draft, path } => {
+                draft.as_file().sync_all().map_err(failed)?;
+                draft.persist(path).map(drop).map_err(|error| failed(error.error))
+            }
+        }
+    }
+
+    pub fn failed(&self, error: io::Error) -> Error {
+        Error::io("write", &self.name, error)
+    }
+}
+
+fn local(path: &Path) -> io::Result<(Target, File)> {
+    let old = fs::metadata(path).ok();
+    // Standard output may lead to a plain file, which the caller's shell has open.
+    if old.as_ref().is_some_and(|old| !old.is_file()) || path == Path::new("/dev/stdout") {
+        return Ok((Target::Stream, File::options().append(true).open(path)?));
+    }
+    // Follow a link, so that its file is replaced and not the link itself.
+    let path = if old.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
+    let folder = path.parent().unwrap_or(&path);
+    // `make_in` leaves the permissions to the umask, where a temporary file's would be private.
+    let draft =
+        tempfile::Builder::new().prefix(".silt-").make_in(folder, |p| File::create_new(p))?;
+    if let Some(old) = old {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    let file = draft.as_file().try_clone()?;
+    Ok((Target::File { draft, path }, file))
+}

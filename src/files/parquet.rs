@@ -1,0 +1,178 @@
+//! Users' Parquet files.
+//!
+//! Parquet has no type that holds a SQL interval, so intervals are written as text, and a note on
+//! the column says which of its parts to read back as intervals.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+
+use super::infer::Guess;
+use super::input::Input;
+use super::pipeline::{Job, Jobs};
+use super::{Batch, Options, Wanted, column_named, distinct_names, match_names};
+use crate::value::cast::{Cast, cast_array};
+use crate::value::{Field, Type};
+use crate::{Error, Result};
+
+const BATCH_ROWS: usize = 8192;
+const ROW_GROUP_ROWS: usize = 128 << 10;
+const ROW_GROUP_BYTES: usize = 64 << 20;
+/// Field metadata: for each scalar part of the column in order, `1` if it is an interval.
+const INTERVALS_KEY: &str = "silt.intervals";
+
+pub(super) struct ParquetFile {
+    input: Input,
+    schema: SchemaRef,
+}
+
+impl ParquetFile {
+    pub fn open(input: Input) -> Result<Self> {
+        let schema = builder(&input)?.schema().clone();
+        Ok(Self { input, schema })
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.schema.fields().iter().map(|field| field.name().clone()).collect()
+    }
+
+    pub fn places(&self, table: &[Field]) -> Result<Vec<Option<usize>>> {
+        let names = self.names();
+        if names.len() == table.len() && names.iter().all(|n| column_named(n, table).is_none()) {
+            return Ok((0..table.len()).map(Some).collect());
+        }
+        match_names(&distinct_names(&names), table).map_err(|e| e.context(self.input.name()))
+    }
+
+    pub fn guess_columns(&self) -> Result<Vec<(usize, String, Guess)>> {
+        let columns = distinct_names(&self.names()).into_iter().zip(self.schema.fields());
+        let columns = columns.enumerate().map(|(place, (name, stored))| {
+            let context = |error: Error| error.context(self.column_name(&name));
+            let mut ty = Field::from_arrow(stored).map_err(context)?.ty;
+            let mut notes = stored.metadata().get(INTERVALS_KEY).map_or("", String::as_str).chars();
+            for_each_scalar(&mut ty, &mut |part| {
+                if notes.next() == Some('1') {
+                    *part = Type::Interval;
+                }
+            });
+            Ok((place, name, Guess::declared(ty)))
+        });
+        columns.collect()
+    }
+
+    fn column_name(&self, name: &str) -> String {
+        format!("{}, column \"{name}\"", self.input.name())
+    }
+
+    pub fn batches(self: Arc<Self>, wanted: Wanted) -> Result<Jobs<Batch>> {
+        let mut places: Vec<usize> = wanted.iter().filter_map(|(place, _)| *place).collect();
+        places.sort_unstable();
+        places.dedup();
+        let builder = builder(&self.input)?;
+        if *builder.schema() != self.schema {
+            return Err(Error::io("read", self.input.name(), "it changed while it was being read"));
+        }
+        let mask = ProjectionMask::roots(builder.parquet_schema(), places.iter().copied());
+        let reader = builder.with_projection(mask).with_batch_size(BATCH_ROWS).build();
+        let reader = reader.map_err(|error| unreadable(&self.input, error))?;
+        let places: Arc<[usize]> = places.into();
+        Ok(Box::new(reader.map(move |batch| {
+            let batch = batch.map_err(|error| unreadable(&self.input, error))?;
+            let (file, wanted, places) = (self.clone(), wanted.clone(), places.clone());
+            Ok(Box::new(move || {
+                Batch::build(batch.num_rows(), &wanted, |place, field| {
+                    let stored = batch.column(places.partition_point(|other| *other < place));
+                    cast_array(stored, &field.ty, Cast::Assignment)
+                        .map_err(|error| error.context(file.column_name(&field.name)))
+                })
+            }) as Job<Batch>)
+        })))
+    }
+}
+
+fn builder(input: &Input) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+    ParquetRecordBatchReaderBuilder::try_new(input.file()?).map_err(|e| unreadable(input, e))
+}
+
+fn unreadable(input: &Input, cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("cannot read {} as Parquet: {cause}", input.name()))
+}
+
+fn for_each_scalar(ty: &mut Type, visit: &mut impl FnMut(&mut Type)) {
+    if ty.is_scalar() {
+        visit(ty);
+    }
+    for child in ty.children_mut() {
+        for_each_scalar(&mut child.ty, visit);
+    }
+}
+
+pub(super) struct ParquetWriter {
+    name: String,
+    writer: ArrowWriter<File>,
+    schema: SchemaRef,
+    stored_types: Vec<Type>,
+}
+
+impl ParquetWriter {
+    pub fn new(name: &str, file: File, options: &Options, columns: &[Field]) -> Result<Self> {
+        let compression = match options.compression.as_deref() {
+            None | Some("snappy") => Compression::SNAPPY,
+            Some("zstd") => Compression::ZSTD(Default::default()),
+            Some("gzip") => Compression::GZIP(Default::default()),
+            Some("none" | "uncompressed") => Compression::UNCOMPRESSED,
+            Some(other) => {
+                return Err(Error::invalid(format!(
+                    "COMPRESSION for Parquet is snappy, zstd, gzip or none, not \"{other}\""
+                )));
+            }
+        };
+        let (stored_types, fields): (Vec<_>, Vec<_>) = columns.iter().map(as_stored).unzip();
+        let schema = Arc::new(Schema::new(fields));
+        let properties = WriterProperties::builder()
+            .set_compression(compression)
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+        let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties.build()));
+        let writer = writer.map_err(|error| Error::io("write", name, error))?;
+        Ok(Self { name: name.to_owned(), writer, schema, stored_types })
+    }
+
+    pub fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        let stored = columns.iter().zip(&self.stored_types);
+        let stored = stored.map(|(column, ty)| cast_array(column, ty, Cast::Explicit));
+        let batch = RecordBatch::try_new(self.schema.clone(), stored.collect::<Result<_>>()?)?;
+        self.writer.write(&batch).map_err(|error| self.failed(error))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.writer.finish().map(drop).map_err(|error| self.failed(error))
+    }
+
+    fn failed(&self, error: ParquetError) -> Error {
+        Error::io("write", &self.name, error)
+    }
+}
+
+fn as_stored(column: &Field) -> (Type, ArrowField) {
+    let mut stored = Field::new(&column.name, column.ty.clone());
+    let mut notes = String::new();
+    for_each_scalar(&mut stored.ty, &mut |part| {
+        notes.push(if *part == Type::Interval { '1' } else { '0' });
+        if *part == Type::Interval {
+            *part = Type::Text;
+        }
+    });
+    let mut field = stored.to_arrow();
+    if notes.contains('1') {
+        field.metadata_mut().insert(INTERVALS_KEY.to_owned(), notes);
+    }
+    (stored.ty, field)
+}

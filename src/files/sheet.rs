@@ -1,0 +1,187 @@
+//! A text file as rows and columns, whichever format it has.
+
+use std::sync::Arc;
+
+use super::cells::{Chunk, Chunks, shown};
+use super::csv::{CsvChunks, Dialect};
+use super::infer::{Guess, Tally};
+use super::input::Input;
+use super::json::{self, JsonChunks};
+use super::layout::{self, Layout};
+use super::pg_text::PgTextChunks;
+use super::pipeline::{self, Job, Jobs};
+use super::survey::Survey;
+use super::text::Text;
+use super::{Batch, Format, Options, Wanted, column_named, convert, distinct_names, match_names};
+use crate::value::Field;
+use crate::{Error, Result};
+
+pub(super) struct Sheet {
+    input: Input,
+    options: Options,
+    shape: Shape,
+    /// Cells that go into no column of the table, and so must be empty.
+    unclaimed: Vec<usize>,
+}
+
+enum Shape {
+    Csv(Layout),
+    Json { keys: Vec<String> },
+    PgText { width: usize },
+}
+
+impl Sheet {
+    pub fn open(
+        input: Input,
+        format: Format,
+        options: &Options,
+        table: Option<&[Field]>,
+    ) -> Result<Self> {
+        let text = Text::open(&input, options)?;
+        let shape = match (format, table) {
+            (Format::Json | Format::JsonLines, _) => Shape::Json { keys: json::keys(text, table)? },
+            (Format::Text, Some(table)) => Shape::PgText { width: table.len() },
+            (Format::Text, None) => {
+                return Err(Error::invalid("FORMAT text names no columns; COPY it into a table"));
+            }
+            _ => Shape::Csv(layout::detect(text, format, options, table)?),
+        };
+        let mut sheet = Self { input, options: options.clone(), shape, unclaimed: Vec::new() };
+        if sheet.width() == 0 {
+            // A first row that is broken also gives no columns, and must not pass for an empty file.
+            sheet.chunks(&[])?.next_chunk()?;
+        }
+        if let Some(places) = table.map(|table| sheet.places(table)).transpose()?.flatten() {
+            sheet.unclaimed = (0..sheet.width()).filter(|i| !places.contains(&Some(*i))).collect();
+        }
+        Ok(sheet)
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub fn width(&self) -> usize {
+        match &self.shape {
+            Shape::Csv(layout) => layout.width,
+            Shape::Json { keys } => keys.len(),
+            Shape::PgText { width } => *width,
+        }
+    }
+
+    pub fn has_semicolons(&self) -> bool {
+        matches!(self.shape, Shape::Csv(Layout { dialect: Dialect { delimiter: b';', .. }, .. }))
+    }
+
+    pub fn cell_name(&self, line: u64, column: &str) -> String {
+        format!("{}, line {line}, column \"{column}\"", self.input.name())
+    }
+
+    /// The place of each of the table's columns, or `None` if the file is empty.
+    pub fn places(&self, table: &[Field]) -> Result<Option<Vec<Option<usize>>>> {
+        let by_position = || (0..table.len()).map(Some).collect();
+        let layout = match &self.shape {
+            _ if self.width() == 0 => return Ok(None),
+            Shape::Json { keys } => return match_names(keys, table).map(Some),
+            Shape::PgText { .. } => return Ok(Some(by_position())),
+            Shape::Csv(layout) => layout,
+        };
+        let names_any =
+            |names: &&Vec<String>| names.iter().any(|n| column_named(n, table).is_some());
+        let places = match layout.header.as_ref().filter(names_any) {
+            Some(names) => match_names(names, table),
+            None if layout.width >= table.len() => Ok(by_position()),
+            None => Err(Error::invalid(format!(
+                "the row names none of the table's {} columns, and has cells for only {}; \
+                 add a header, list the columns in COPY, or give DELIMITER",
+                table.len(),
+                layout.width
+            ))),
+        };
+        let line = layout.first_line;
+        places.map(Some).map_err(|e| e.context(format_args!("{}, line {line}", self.input.name())))
+    }
+
+    /// Starts a pass over the data rows.
+    pub fn chunks(&self, wanted: &[(Option<usize>, Field)]) -> Result<Box<dyn Chunks>> {
+        let mut text = Text::open(&self.input, &self.options)?;
+        Ok(match &self.shape {
+            Shape::Json { keys } => Box::new(JsonChunks::new(text, keys.clone())),
+            Shape::PgText { width } => Box::new(PgTextChunks::new(text, &self.options, *width)),
+            Shape::Csv(layout) => {
+                text.skip_to(layout.data_line)?;
+                let mut is_text = vec![false; layout.width];
+                for (place, field) in wanted {
+                    if let Some(place) = place {
+                        is_text[*place] = convert::is_text(&field.ty);
+                    }
+                }
+                let null = self.options.null.clone();
+                Box::new(CsvChunks { text, dialect: layout.dialect, null, is_text })
+            }
+        })
+    }
+
+    /// A job for each chunk.
+    fn jobs<T>(
+        &self,
+        wanted: &[(Option<usize>, Field)],
+        work: impl Fn(Chunk) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Jobs<T>> {
+        let (mut chunks, work) = (self.chunks(wanted)?, Arc::new(work));
+        let chunks = std::iter::from_fn(move || chunks.next_chunk().transpose());
+        Ok(Box::new(chunks.map(move |chunk| {
+            let (chunk, work) = (chunk?, work.clone());
+            Ok(Box::new(move || work(chunk)) as Job<T>)
+        })))
+    }
+
+    pub fn batches(self: &Arc<Self>, wanted: Wanted) -> Result<Jobs<Batch>> {
+        let (sheet, survey) = (self.clone(), Survey::new(self.clone(), wanted.clone()));
+        self.jobs(&wanted.clone(), move |chunk| {
+            sheet.check_unclaimed(&chunk)?;
+            Batch::build(chunk.lines.len(), &wanted, |place, field| {
+                convert::column(&sheet, &survey, &chunk, place, field)
+            })
+        })
+    }
+
+    fn check_unclaimed(&self, chunk: &Chunk) -> Result<()> {
+        for place in &self.unclaimed {
+            let mut cells = chunk.cells(*place).zip(&chunk.lines);
+            if let Some(((cell, _), line)) = cells.find(|((cell, _), _)| !cell.trim().is_empty()) {
+                return Err(Error::invalid(format!(
+                    "{}, line {line}: the table has no column for cell {}, which holds {}",
+                    self.input.name(),
+                    place + 1,
+                    shown(cell)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each column's place, name and type. A column with neither a name nor a value is left out.
+    pub fn guess_columns(
+        self: &Arc<Self>,
+        proceed: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<(usize, String, Guess)>> {
+        let sheet = self.clone();
+        let jobs = self.jobs(&[], move |chunk| {
+            let tally = |i| Tally::of(chunk.cells(i), &sheet.options, sheet.has_semicolons());
+            Ok((0..sheet.width()).map(tally).collect::<Vec<_>>())
+        })?;
+        let mut totals = vec![Tally::default(); self.width()];
+        for tallies in pipeline::run(jobs) {
+            proceed()?;
+            totals.iter_mut().zip(tallies?).for_each(|(total, tally)| total.add(tally));
+        }
+        let names = match &self.shape {
+            Shape::Csv(Layout { header: Some(names), .. }) | Shape::Json { keys: names } => names,
+            _ => &vec![String::new(); self.width()],
+        };
+        let columns = distinct_names(names).into_iter().zip(&totals).enumerate();
+        let columns = columns.map(|(place, (name, tally))| (place, name, tally.guess()));
+        Ok(columns.filter(|(i, _, guess)| !(names[*i].is_empty() && guess.is_empty())).collect())
+    }
+}

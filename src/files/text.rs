@@ -1,0 +1,132 @@
+//! A file as a window of decoded text that knows its line number.
+
+use std::io::Read;
+
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
+
+use super::Options;
+use super::input::Input;
+use crate::{Error, Result};
+
+/// The first window is small, because often only a file's start is wanted.
+const FIRST_READ: usize = 64 << 10;
+const USUAL_READ: usize = 1 << 20;
+/// The longest row. It also keeps offsets into a window within 32 bits.
+const MAX_WINDOW: usize = 256 << 20;
+
+pub(super) struct Text {
+    name: String,
+    bytes: Box<dyn Read + Send>,
+    decoder: Decoder,
+    raw: Vec<u8>,
+    /// Text that has been decoded and not yet taken.
+    pub window: String,
+    /// The line on which the window starts.
+    pub line: u64,
+    /// Whether the window reaches the end of the file.
+    pub at_end: bool,
+}
+
+impl Text {
+    pub fn open(input: &Input, options: &Options) -> Result<Self> {
+        Ok(Self {
+            name: input.name().to_owned(),
+            bytes: input.reader()?,
+            decoder: options.encoding.unwrap_or(UTF_8).new_decoder(),
+            raw: Vec::new(),
+            window: String::new(),
+            line: 1,
+            at_end: false,
+        })
+    }
+
+    /// Extends the window, at least doubling it, so that a long row is not scanned many times.
+    pub fn read_more(&mut self) -> Result<()> {
+        if self.at_end {
+            return Ok(());
+        }
+        if self.window.len() > MAX_WINDOW {
+            let problem = "the row is longer than the limit of 256 MB; is a quote left open?";
+            return Err(self.place(self.line, Error::limit(problem)));
+        }
+        let usual = if self.raw.is_empty() { FIRST_READ } else { USUAL_READ };
+        let wanted = usual.max(self.window.len());
+        self.raw.clear();
+        self.raw.reserve(wanted);
+        let read = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut self.raw);
+        self.at_end = read.map_err(|error| Error::io("read", &self.name, error))? < wanted;
+
+        let mut raw = &self.raw[..];
+        loop {
+            self.window.reserve(raw.len() + 16);
+            let (result, used) = self.decoder.decode_to_string_without_replacement(
+                raw,
+                &mut self.window,
+                self.at_end,
+            );
+            raw = &raw[used..];
+            match result {
+                DecoderResult::InputEmpty => return Ok(()),
+                DecoderResult::OutputFull => {}
+                DecoderResult::Malformed(..) => {
+                    let problem = format!(
+                        "the text is not valid {}; name its encoding, as in ENCODING 'windows-1252'",
+                        self.decoder.encoding().name()
+                    );
+                    let line = self.line + line_breaks(&self.window);
+                    return Err(self.place(line, Error::invalid(problem)));
+                }
+            }
+        }
+    }
+
+    /// The length of the window's whole lines. A last CR may be half of a CRLF, so it waits.
+    pub fn whole_lines(&self) -> usize {
+        let bytes = self.window.as_bytes();
+        if self.at_end {
+            return bytes.len();
+        }
+        let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
+        memchr::memrchr2(b'\n', b'\r', bytes).map_or(0, |last| last + 1)
+    }
+
+    /// Hands over the window's first `len` bytes, after which comes `line`.
+    pub fn take(&mut self, len: usize, line: u64) -> String {
+        let rest = self.window.split_off(len);
+        self.line = line;
+        std::mem::replace(&mut self.window, rest)
+    }
+
+    /// Drops everything before `line`.
+    pub fn skip_to(&mut self, line: u64) -> Result<()> {
+        while self.line < line && !(self.at_end && self.window.is_empty()) {
+            self.read_more()?;
+            let bytes = &self.window.as_bytes()[..self.whole_lines()];
+            let (mut at, mut reached) = (0, self.line);
+            while reached < line && at < bytes.len() {
+                let end = memchr::memchr2(b'\n', b'\r', &bytes[at..]);
+                at = end.map_or(bytes.len(), |end| after_line_end(bytes, at + end));
+                reached += 1;
+            }
+            self.take(at, reached);
+        }
+        Ok(())
+    }
+
+    /// Puts the file and `line` before the error's message.
+    pub fn place(&self, line: u64, error: Error) -> Error {
+        error.context(format_args!("{}, line {line}", self.name))
+    }
+}
+
+/// The position after the LF, CR or CRLF at `at`.
+pub(super) fn after_line_end(bytes: &[u8], at: usize) -> usize {
+    if bytes[at..].starts_with(b"\r\n") { at + 2 } else { (at + 1).min(bytes.len()) }
+}
+
+/// How many lines end in `text`, as an editor counts.
+pub(super) fn line_breaks(text: &str) -> u64 {
+    let bytes = text.as_bytes();
+    let ends = memchr::memchr2_iter(b'\n', b'\r', bytes);
+    ends.filter(|at| !bytes[*at..].starts_with(b"\r\n")).count() as u64
+}
