@@ -3,6 +3,7 @@
 mod error;
 mod files;
 mod query;
+mod sql;
 mod value;
 
 pub use arrow;

@@ -1,3 +1,32 @@
-//! Queries, planned and run by DataFusion.
+//! Queries, from syntax to a stream of batches, on DataFusion.
+//!
+//! ```text
+//! syntax -> bind -> (unnest) -> optimize -> DataFusion's physical plan -> batches
+//! ```
+//!
+//! `bind` gives names and types PostgreSQL's meaning, and has `unnest` turn each subquery into
+//! joins as it goes, so the optimizer sees plain relational algebra and nothing else.
 
+mod bind;
+mod engine;
+mod error;
+mod explain;
 pub(crate) mod functions;
+mod generated;
+mod node;
+mod optimize;
+mod plan;
+mod planner;
+mod row_expr;
+mod session;
+mod shared;
+mod stack;
+mod types;
+mod unnest;
+mod view;
+
+pub(crate) use engine::Engine;
+pub(crate) use plan::Plan;
+pub(crate) use planner::{HIDDEN_KEY, Planner, Relations};
+pub(crate) use row_expr::RowExpr;
+pub(crate) use types::sql_type;

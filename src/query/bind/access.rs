@@ -1,0 +1,102 @@
+//! Making structs, lists and maps, and reaching into them.
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Expr, lit};
+use sqlparser::ast::{self, AccessExpr, Ident, Subscript};
+
+use super::typing::{self, describe};
+use super::{Binder, place_name, unsupported};
+use crate::query::node;
+use crate::value::same_name;
+use crate::{Error, Result};
+
+impl Binder<'_> {
+    /// `root.a[1].b` and the like.
+    pub(super) fn access(&mut self, root: &ast::Expr, mut chain: &[AccessExpr]) -> Result<Expr> {
+        let mut name = match root {
+            ast::Expr::Identifier(first) => vec![first.clone()],
+            ast::Expr::CompoundIdentifier(parts) => parts.clone(),
+            _ => Vec::new(),
+        };
+        while let [AccessExpr::Dot(ast::Expr::Identifier(part)), rest @ ..] = chain
+            && !name.is_empty()
+        {
+            name.push(part.clone());
+            chain = rest;
+        }
+        let root = if name.is_empty() { self.expr(root)? } else { self.name(&name)? };
+        chain.iter().try_fold(root, |value, step| match step {
+            AccessExpr::Dot(ast::Expr::Identifier(name)) => field(value, name),
+            AccessExpr::Dot(ast::Expr::CompoundIdentifier(names)) => {
+                names.iter().try_fold(value, field)
+            }
+            AccessExpr::Dot(other) => Err(unsupported(format_args!("the field .{other}"))),
+            AccessExpr::Subscript(Subscript::Index { index }) => element(value, self.expr(index)?),
+            AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
+                let mut args = vec![value];
+                for (bound, default) in [(lower_bound, 1), (upper_bound, i64::MAX), (stride, 1)] {
+                    let bound =
+                        bound.as_ref().map_or(Ok(lit(default)), |bound| self.expr(bound))?;
+                    args.push(typing::convert(bound, &DataType::Int64)?);
+                }
+                typing::coerce(node::call("array_slice", args)?)
+            }
+        })
+    }
+}
+
+pub(super) fn field(value: Expr, name: &Ident) -> Result<Expr> {
+    let fields = match node::type_of(&value)? {
+        DataType::Struct(fields) => fields,
+        other => {
+            let (name, ty) = (&name.value, describe(&other));
+            return Err(Error::invalid(format!("cannot take field \"{name}\" of a {ty} value")));
+        }
+    };
+    let names = || fields.iter().map(|field| field.name().as_str());
+    let Some(stored) = names().find(|stored| same_name(stored, &name.value)) else {
+        let what = format!("field \"{}\" not found in the struct", name.value);
+        return Err(place_name(Error::unknown_name(what, &name.value, names()), name));
+    };
+    node::call("get_field", vec![value, lit(stored)])
+}
+
+fn element(value: Expr, index: Expr) -> Result<Expr> {
+    match node::type_of(&value)? {
+        DataType::Map(entries, _) => {
+            let DataType::Struct(entry) = entries.data_type() else {
+                return Err(Error::internal("a map's entries are not structs"));
+            };
+            let key = typing::convert(index, entry[0].data_type())?;
+            let found = typing::coerce(node::call("map_extract", vec![value, key])?)?;
+            node::call("array_element", vec![found, lit(1_i64)])
+        }
+        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
+            // DataFusion counts a negative index from the end.
+            let index = typing::convert(index, &DataType::Int64)?;
+            let index = node::case(vec![(index.clone().gt(lit(0_i64)), index)], None);
+            typing::coerce(node::call("array_element", vec![value, index])?)
+        }
+        other => match typing::quoted(&index) {
+            Some(name) if matches!(other, DataType::Struct(_)) => field(value, &Ident::new(name)),
+            _ => Err(Error::invalid(format!("cannot subscript a {} value", describe(&other)))),
+        },
+    }
+}
+
+pub(super) fn list(items: Vec<Expr>) -> Result<Expr> {
+    node::call("make_array", typing::unify(items, "ARRAY")?)
+}
+
+/// `ROW(..)`: a struct whose fields are `f1`, `f2` and so on.
+pub(super) fn row(fields: Vec<Expr>) -> Result<Expr> {
+    structure((1..).map(|n| format!("f{n}")).zip(fields).collect())
+}
+
+pub(super) fn structure(fields: Vec<(String, Expr)>) -> Result<Expr> {
+    if fields.is_empty() {
+        return Err(Error::syntax("a row needs at least one field"));
+    }
+    let args = fields.into_iter().flat_map(|(name, value)| [lit(name), typing::settle(value)]);
+    node::call("named_struct", args.collect())
+}

@@ -1,0 +1,176 @@
+//! `WITH` queries, recursive ones too.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::Column;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::logical_expr::{Expr, LogicalPlan, RecursiveQuery};
+use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator};
+
+use super::set_operation::is_all;
+use super::{Binder, Output, from, place_name, refuse, typing};
+use crate::query::{node, shared};
+use crate::value::{Type, same_name};
+use crate::{Error, Result};
+
+pub(super) struct Cte {
+    name: String,
+    output: Output,
+    uses: usize,
+}
+
+impl Binder<'_> {
+    /// Binds the queries of `with` and brings them into reach.
+    pub(super) fn with(&mut self, with: &ast::With) -> Result<()> {
+        let outer = self.ctes.len();
+        for cte in &with.cte_tables {
+            let name = &cte.alias.name;
+            if self.ctes[outer..].iter().any(|other| same_name(&other.name, &name.value)) {
+                let problem = format!("WITH query \"{}\" is named twice", name.value);
+                return Err(place_name(Error::syntax(problem), name));
+            }
+            let output = if with.recursive { self.recursive(cte) } else { self.query(&cte.query) };
+            let mut output = output.map_err(|error| place_name(error, name))?;
+            from::rename_columns(output.columns.iter_mut().map(|c| &mut c.name), &cte.alias)?;
+            // Every use must see the same rows.
+            output.plan = match cte.materialized {
+                Some(CteAsMaterialized::Materialized) => {
+                    shared::share(output.plan, &mut self.names)?
+                }
+                _ => shared::repeatable(output.plan, &mut self.names)?,
+            };
+            self.ctes.push(Cte { name: name.value.clone(), output, uses: 0 });
+        }
+        Ok(())
+    }
+
+    /// The rows of the `WITH` query called `name`, in columns of their own.
+    pub(super) fn cte(&mut self, name: &str) -> Result<Option<Output>> {
+        let Some(cte) = self.ctes.iter_mut().rfind(|cte| same_name(&cte.name, name)) else {
+            return Ok(None);
+        };
+        cte.uses += 1;
+        let Output { plan, columns } = cte.output.clone();
+        let names: Vec<Column> = columns.iter().map(|c| self.names.column(&c.name)).collect();
+        Ok(Some(Output { plan: node::rename(plan, &names)?, columns }))
+    }
+
+    fn recursive(&mut self, cte: &ast::Cte) -> Result<Output> {
+        let query = &cte.query;
+        let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } =
+            &*query.body
+        else {
+            return self.query(query);
+        };
+        let outer = self.ctes.len();
+        if let Some(with) = &query.with {
+            self.with(with)?;
+        }
+        let all = is_all(set_quantifier)?;
+        let start = self.set_expr(left)?;
+        let mut types: Vec<DataType> =
+            start.plan.schema().fields().iter().map(|f| f.data_type().clone()).collect();
+        // The step may widen a column, and must then be bound again for the wider input.
+        let output = loop {
+            let (step, work_table) = self.step(cte, &start, &types, right)?;
+            let Some(work_table) = work_table else {
+                let union = self.set_operation(SetOperator::Union, all, vec![start, step])?;
+                break self.order_output(union, query)?;
+            };
+            let ordered =
+                query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some();
+            refuse(&[(ordered, "ORDER BY or LIMIT in a recursive query")])?;
+            let step = step.into_branch();
+            let wider = widened(&types, &step.1)?;
+            if wider == types {
+                break self.iterate(work_table, start, step, &types, all)?;
+            }
+            types = wider;
+        };
+        self.ctes.truncate(outer);
+        Ok(output)
+    }
+
+    /// Binds the part after `UNION`. Also gives the name of its work table, if it reads that.
+    fn step(
+        &mut self,
+        cte: &ast::Cte,
+        start: &Output,
+        types: &[DataType],
+        step: &SetExpr,
+    ) -> Result<(Output, Option<String>)> {
+        let name = self.names.table(&cte.alias.name.value);
+        let field = |(i, ty): (usize, &DataType)| {
+            arrow::datatypes::Field::new(i.to_string(), ty.clone(), true)
+        };
+        let schema = Schema::new(types.iter().enumerate().map(field).collect::<Vec<_>>());
+        let table = CteWorkTable::new(name.table(), Arc::new(schema));
+        let mut columns = start.columns.clone();
+        from::rename_columns(columns.iter_mut().map(|column| &mut column.name), &cte.alias)?;
+        let output = Output { plan: node::scan(name.clone(), Arc::new(table))?, columns };
+        self.ctes.push(Cte { name: cte.alias.name.value.clone(), output, uses: 0 });
+        let step = self.set_expr(step)?;
+        match self.ctes.pop().map_or(0, |cte| cte.uses) {
+            0 => Ok((step, None)),
+            1 => Ok((step, Some(name.table().to_owned()))),
+            _ => Err(Error::syntax("a recursive query may refer to itself only once")),
+        }
+    }
+
+    fn iterate(
+        &mut self,
+        work_table: String,
+        start: Output,
+        step: (LogicalPlan, Vec<Expr>),
+        types: &[DataType],
+        all: bool,
+    ) -> Result<Output> {
+        let mut reads = 0;
+        step.0.exists(|part| {
+            reads += usize::from(
+                matches!(part, LogicalPlan::TableScan(s) if s.table_name.table() == work_table),
+            );
+            Ok(false)
+        })?;
+        refuse(&[(reads > 1, "this kind of correlated subquery in a recursive query")])?;
+        let mut columns = start.columns.clone();
+        columns.iter_mut().for_each(|column| column.untyped = None);
+        let term = |(plan, values): (LogicalPlan, Vec<Expr>)| {
+            let value = |(i, (value, ty)): (usize, (Expr, _))| {
+                Ok(typing::convert(value, ty)?.alias(i.to_string()))
+            };
+            let values = values.into_iter().zip(types).enumerate().map(value);
+            node::project(plan, values.collect::<Result<_>>()?).map(Arc::new)
+        };
+        let query =
+            RecursiveQuery::try_new(work_table, term(start.into_branch())?, term(step)?, !all)?;
+        Ok(Output { plan: LogicalPlan::RecursiveQuery(query), columns })
+    }
+}
+
+/// The types that hold both the rows so far and those of a step.
+fn widened(types: &[DataType], step: &[Expr]) -> Result<Vec<DataType>> {
+    if types.len() != step.len() {
+        let (a, b) = (types.len(), step.len());
+        return Err(Error::syntax(format!("UNION cannot mix rows of {a} and {b} columns")));
+    }
+    let widen = |(before, value): (&DataType, &Expr)| {
+        let after = typing::known_type(value)?;
+        match (before, typing::common_type(before, &after)) {
+            // A product's scale would grow with each step.
+            (DataType::Decimal128(38, _), Some(DataType::Decimal128(..))) => Ok(before.clone()),
+            (_, Some(DataType::Decimal128(_, scale))) if *before != after => {
+                Ok(DataType::Decimal128(38, scale))
+            }
+            (_, Some(DataType::Null)) => Ok(DataType::Null),
+            (_, Some(common)) => Ok(Type::from_arrow(&common)?.to_arrow()),
+            (_, None) => {
+                let (a, b) = (typing::describe(before), typing::describe(&after));
+                Err(Error::invalid(format!("UNION cannot mix {a} and {b}; cast one of them")))
+            }
+        }
+    };
+    types.iter().zip(step).map(widen).collect()
+}

@@ -1,0 +1,192 @@
+//! How the types of values that meet are made to agree.
+//!
+//! DataFusion settles a mismatch by turning both sides into text, so that `10 < '9'`. Here a quoted
+//! literal or `NULL` has no type until it meets a value that has one, numbers widen, dates become
+//! timestamps, and any other mismatch is an error.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field as ArrowField, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNodeRewriter;
+use datafusion::logical_expr::{Expr, cast, lit};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+
+use super::literal;
+use crate::query::functions;
+use crate::query::node::{self, NO_COLUMNS};
+use crate::value::cast::{Cast, cast_array};
+use crate::value::{Field, Type, text};
+use crate::{Error, Result};
+
+/// The text of a quoted literal that has no type yet. Literals of type text are `Utf8View`.
+pub(super) fn quoted(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Literal(ScalarValue::Utf8(Some(text)), None) => Some(text),
+        _ => None,
+    }
+}
+
+/// The Arrow type of `expr`, or `Null` if it has no type yet.
+pub(super) fn known_type(expr: &Expr) -> Result<DataType> {
+    if quoted(expr).is_some() { Ok(DataType::Null) } else { node::type_of(expr) }
+}
+
+pub(super) fn sql_type(expr: &Expr) -> Result<Type> {
+    Ok(Field::from_arrow(&*node::field_of(expr)?)?.ty)
+}
+
+/// A type's name, for a message.
+pub(super) fn describe(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Null => "unknown".into(),
+        other => Type::from_arrow(other).map_or_else(|_| other.to_string(), |ty| ty.to_string()),
+    }
+}
+
+/// `expr` as a value of type `to`. Literals are converted at once.
+pub(super) fn convert(expr: Expr, to: &DataType) -> Result<Expr> {
+    let from = node::type_of(&expr)?;
+    if from == *to || to.is_null() {
+        return Ok(expr);
+    }
+    if matches!(to, DataType::Decimal256(..)) || (from.is_string() && to.is_string()) {
+        return Ok(match expr {
+            Expr::Literal(value, _) => lit(value.cast_to(to)?),
+            other => cast(other, to.clone()),
+        });
+    }
+    cast_as(expr, &Type::from_arrow(to)?)
+}
+
+/// `CAST(expr AS to)`.
+pub(super) fn cast_as(expr: Expr, to: &Type) -> Result<Expr> {
+    match &expr {
+        Expr::Literal(value, None) => {
+            let array = cast_array(&value.to_array()?, to, Cast::Explicit)?;
+            Ok(literal::of_scalar(ScalarValue::try_from_array(&array, 0)?, to))
+        }
+        _ => Ok(functions::cast_to(expr, to)),
+    }
+}
+
+/// Makes a quoted literal text, for a place that suggests no other type.
+pub(super) fn settle(expr: Expr) -> Expr {
+    match expr {
+        Expr::Literal(ScalarValue::Utf8(text), None) => lit(ScalarValue::Utf8View(text)),
+        other => other,
+    }
+}
+
+/// Gives an untyped `expr` the type of the value beside it. A decimal keeps its own scale.
+pub(super) fn adopt(expr: Expr, beside: &DataType) -> Result<Expr> {
+    match quoted(&expr) {
+        Some(digits) if beside.is_decimal() => {
+            let number = text::number(digits.trim()).and_then(|value| literal::of_value(&value));
+            number.map(settle).or_else(|_| convert(expr, beside))
+        }
+        _ if known_type(&expr)?.is_null() => convert(expr, beside),
+        _ => Ok(expr),
+    }
+}
+
+/// `expr` as the condition of `clause`.
+pub(super) fn condition(expr: Expr, clause: &str) -> Result<Expr> {
+    match known_type(&expr)? {
+        DataType::Boolean | DataType::Null => convert(expr, &DataType::Boolean),
+        other => Err(Error::invalid(format!("{clause} needs a BOOLEAN, not {}", describe(&other)))),
+    }
+}
+
+/// Converts `exprs`, which `construct` needs to be alike, to their common type.
+pub(super) fn unify(exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
+    let mut common = common_of(&exprs, construct)?;
+    let mut exprs = exprs;
+    if common.is_decimal() {
+        exprs = exprs.into_iter().map(|expr| adopt(expr, &common)).collect::<Result<_>>()?;
+        common = common_of(&exprs, construct)?;
+    }
+    if common.is_null() && exprs.iter().any(|expr| quoted(expr).is_some()) {
+        common = DataType::Utf8View;
+    }
+    exprs.into_iter().map(|expr| convert(expr, &common)).collect()
+}
+
+fn common_of(exprs: &[Expr], construct: &str) -> Result<DataType> {
+    exprs.iter().try_fold(DataType::Null, |common, expr| {
+        let own = known_type(expr)?;
+        common_type(&common, &own).ok_or_else(|| {
+            let (a, b) = (describe(&common), describe(&own));
+            Error::invalid(format!("{construct} cannot mix {a} and {b}; cast one of them"))
+        })
+    })
+}
+
+/// The type that values of types `a` and `b` are both converted to, if there is one.
+pub(super) fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType as A;
+    if a == b || b.is_null() {
+        return Some(a.clone());
+    }
+    let nested = |name: &str, a: &FieldRef, b: &FieldRef| {
+        Some(Arc::new(ArrowField::new(name, common_type(a.data_type(), b.data_type())?, true)))
+    };
+    Some(match (a, b) {
+        (A::Null, _) => b.clone(),
+        (A::List(x) | A::FixedSizeList(x, _), A::List(y) | A::FixedSizeList(y, _))
+        | (A::LargeList(x), A::List(y) | A::LargeList(y))
+        | (A::List(x), A::LargeList(y)) => A::List(nested("item", x, y)?),
+        (A::Struct(xs), A::Struct(ys)) if xs.len() == ys.len() => {
+            let fields = xs.iter().zip(ys).map(|(x, y)| nested(x.name(), x, y));
+            A::Struct(fields.collect::<Option<_>>()?)
+        }
+        (A::Map(x, _), A::Map(y, _)) => A::Map(nested("entries", x, y)?, false),
+        _ => common_scalar(Type::from_arrow(a).ok()?, Type::from_arrow(b).ok()?)?.to_arrow(),
+    })
+}
+
+fn common_scalar(a: Type, b: Type) -> Option<Type> {
+    use Type::{Date, Double, Real, Timestamp, TimestampTz};
+    let is_number = |ty: &Type| matches!(ty, Real | Double) || digits(ty).is_some();
+    Some(match (&a, &b) {
+        _ if a == b => a,
+        (Double, other) | (other, Double) if is_number(other) => Double,
+        (Real, other) | (other, Real) if is_number(other) => Real,
+        (TimestampTz, Date | Timestamp) | (Date | Timestamp, TimestampTz) => TimestampTz,
+        (Timestamp, Date) | (Date, Timestamp) => Timestamp,
+        _ => {
+            let ((a_whole, a_scale), (b_whole, b_scale)) = (digits(&a)?, digits(&b)?);
+            if a.is_integer() && b.is_integer() {
+                return Some(if a_whole > b_whole { a } else { b });
+            }
+            let scale = a_scale.max(b_scale);
+            Type::Decimal { precision: (a_whole.max(b_whole) + scale).min(38), scale }
+        }
+    })
+}
+
+/// The digits before and after the point that an exact number can have.
+pub(super) fn digits(ty: &Type) -> Option<(u8, u8)> {
+    Some(match *ty {
+        Type::TinyInt => (3, 0),
+        Type::SmallInt => (5, 0),
+        Type::Integer => (10, 0),
+        Type::BigInt => (19, 0),
+        Type::Decimal { precision, scale } => (precision.saturating_sub(scale), scale),
+        _ => return None,
+    })
+}
+
+/// Casts the operands of `expr` itself as DataFusion would later, so that its type is final.
+pub(super) fn coerce(expr: Expr) -> Result<Expr> {
+    Ok(TypeCoercionRewriter::new(&NO_COLUMNS).f_up(expr)?.data)
+}
+
+/// SQL has no unsigned integers, but some of DataFusion's functions return them.
+pub(super) fn signed(expr: Expr) -> Result<Expr> {
+    Ok(match node::type_of(&expr)? {
+        DataType::UInt64 | DataType::UInt32 => cast(expr, DataType::Int64),
+        DataType::UInt16 | DataType::UInt8 => cast(expr, DataType::Int32),
+        _ => expr,
+    })
+}

@@ -1,0 +1,225 @@
+//! Window functions, and the set-returning functions of a select list, which run after them.
+
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+};
+use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
+
+use super::call::{self, Arguments};
+use super::{Binder, literal, place_name, refuse, typing};
+use crate::query::engine::REGISTRY;
+use crate::query::{node, unnest};
+use crate::value::same_name;
+use crate::{Error, Result};
+
+/// Whether `expr` holds something that is computed only after grouping.
+pub(super) fn is_late(expr: &Expr) -> bool {
+    node::contains(expr, |part| matches!(part, Expr::WindowFunction(_) | Expr::Unnest(_)))
+}
+
+impl Binder<'_> {
+    pub(super) fn window_call(
+        &mut self,
+        name: &str,
+        mut args: Arguments,
+        over: &WindowType,
+    ) -> Result<Expr> {
+        if let Some(clause) = self.level()?.scalar_clause {
+            return Err(Error::syntax(format!("window functions are not allowed in {clause}")));
+        }
+        refuse(&[(!args.order.is_empty(), "ORDER BY inside a window function's brackets")])?;
+        let function = match (REGISTRY.window.get(name), REGISTRY.aggregate.get(name)) {
+            (Some(function), _) => {
+                refuse(&[(
+                    args.distinct || args.filter.is_some(),
+                    "DISTINCT or FILTER on this function",
+                )])?;
+                WindowFunctionDefinition::WindowUDF(Arc::clone(function))
+            }
+            (_, Some(function)) => WindowFunctionDefinition::AggregateUDF(Arc::clone(function)),
+            _ if REGISTRY.scalar.contains_key(name) => {
+                return Err(Error::syntax(format!(
+                    "{name} is a scalar function, so it takes no OVER"
+                )));
+            }
+            _ => return Err(call::unknown_function(name)),
+        };
+        let defined = &self.level()?.windows;
+        let spec = match over {
+            WindowType::NamedWindow(name) => named_window(name, defined)?,
+            WindowType::WindowSpec(spec) => inherit(spec, defined)?,
+        };
+        let partition_by: Vec<_> =
+            self.exprs(&spec.partition_by)?.into_iter().map(typing::settle).collect();
+        let mut order_by = self.sort_keys(&spec.order_by)?;
+        let window_frame = match &spec.window_frame {
+            Some(frame) => self.frame(frame)?,
+            None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
+        };
+        window_frame.regularize_order_bys(&mut order_by)?;
+        let mut values = args.positional(&function.signature())?;
+        if let ("lag" | "lead", [value, _, default]) = (name, values.as_mut_slice()) {
+            let unified = typing::unify(vec![value.clone(), default.clone()], name)?;
+            (*value, *default) = (unified[0].clone(), unified[1].clone());
+        }
+        let keys = order_by.iter().map(|key| &key.expr);
+        if values.iter().chain(&partition_by).chain(keys).any(is_late) {
+            return Err(Error::syntax("a window function cannot hold another, or a set of rows"));
+        }
+        typing::signed(call::resolve(name, values, |values| {
+            let params = WindowFunctionParams {
+                args: values,
+                partition_by: partition_by.clone(),
+                order_by: order_by.clone(),
+                window_frame: window_frame.clone(),
+                filter: args.filter.clone(),
+                null_treatment: args.nulls,
+                distinct: args.distinct,
+            };
+            Expr::from(WindowFunction { fun: function.clone(), params })
+        })?)
+    }
+
+    fn frame(&mut self, frame: &ast::WindowFrame) -> Result<WindowFrame> {
+        use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
+        let (start, end) = (&frame.start_bound, frame.end_bound.as_ref().unwrap_or(&CurrentRow));
+        if let (Following(None), _) | (_, Preceding(None)) | (Following(_), CurrentRow) =
+            (start, end)
+        {
+            return Err(Error::syntax(format!("a frame cannot run from {start} to {end}")));
+        }
+        if let (CurrentRow | Following(_), Preceding(_)) = (start, end) {
+            return Err(Error::syntax(format!("a frame cannot run from {start} to {end}")));
+        }
+        let units = WindowFrameUnits::from(frame.units);
+        let mut bound = |bound: &ast::WindowFrameBound| {
+            Result::<_>::Ok(match bound {
+                CurrentRow => WindowFrameBound::CurrentRow,
+                Preceding(offset) => {
+                    WindowFrameBound::Preceding(self.offset(offset.as_deref(), units)?)
+                }
+                Following(offset) => {
+                    WindowFrameBound::Following(self.offset(offset.as_deref(), units)?)
+                }
+            })
+        };
+        Ok(WindowFrame::new_bounds(units, bound(start)?, bound(end)?))
+    }
+
+    /// How far a frame reaches. Null is without bound.
+    fn offset(
+        &mut self,
+        offset: Option<&ast::Expr>,
+        units: WindowFrameUnits,
+    ) -> Result<ScalarValue> {
+        const CLAUSE: &str = "a frame's offset";
+        let Some(offset) = offset else { return Ok(ScalarValue::UInt64(None)) };
+        let offset = self.expr(offset)?;
+        let value = match units {
+            WindowFrameUnits::Range => literal::constant(offset, CLAUSE)?,
+            _ => ScalarValue::UInt64(literal::row_count(offset, CLAUSE)?.map(i64::unsigned_abs)),
+        };
+        let zero = ScalarValue::new_zero(&value.data_type());
+        if value.is_null() || zero.is_ok_and(|zero| value < zero) {
+            return Err(Error::invalid(format!("{CLAUSE} must not be null or negative")));
+        }
+        Ok(value)
+    }
+
+    /// Computes the window functions in `exprs`, and puts their columns in their place.
+    pub(super) fn compute_windows(
+        &mut self,
+        plan: LogicalPlan,
+        exprs: &mut [Expr],
+    ) -> Result<LogicalPlan> {
+        let mut calls = self.extract(exprs, |part| matches!(part, Expr::WindowFunction(_)))?;
+        let mut plan = unnest::values(plan, &mut calls, &mut self.names)?;
+        let keys = |call: &Expr| match call.clone().unalias() {
+            Expr::WindowFunction(call) => Some((call.params.partition_by, call.params.order_by)),
+            _ => None,
+        };
+        while let Some(shared) = calls.first().map(keys) {
+            plan = node::window(plan, calls.extract_if(.., |call| keys(call) == shared).collect())?;
+        }
+        Ok(plan)
+    }
+
+    /// Gives each row as many times as the longest set-returning function in `exprs` has values.
+    pub(super) fn expand_sets(
+        &mut self,
+        plan: LogicalPlan,
+        exprs: &mut [Expr],
+    ) -> Result<LogicalPlan> {
+        let calls = self.extract(exprs, |part| matches!(part, Expr::Unnest(_)))?;
+        let (mut lists, mut columns) = (Vec::new(), Vec::new());
+        for call in calls {
+            if let Expr::Alias(alias) = call
+                && let Expr::Unnest(call) = *alias.expr
+            {
+                let column = datafusion::common::Column::new_unqualified(alias.name);
+                lists.push(node::named(*call.expr, &column));
+                columns.push(column);
+            }
+        }
+        if lists.is_empty() {
+            return Ok(plan);
+        }
+        let plan = self.expand_sets(plan, &mut lists)?;
+        let plan = unnest::values(plan, &mut lists, &mut self.names)?;
+        let all = [node::references(&plan), lists].concat();
+        node::flatten(node::project(plan, all)?, columns)
+    }
+
+    /// Replaces the parts of `exprs` that pass `test` with new columns, and gives them so named.
+    fn extract(&mut self, exprs: &mut [Expr], test: fn(&Expr) -> bool) -> Result<Vec<Expr>> {
+        let mut found: Vec<(Expr, datafusion::common::Column)> = Vec::new();
+        for expr in exprs {
+            *expr = node::replace(std::mem::take(expr), |part| {
+                if !test(part) {
+                    return Ok(None);
+                }
+                let position =
+                    found.iter().position(|(other, _)| other == part).unwrap_or_else(|| {
+                        found.push((part.clone(), self.names.column("value")));
+                        found.len() - 1
+                    });
+                Ok(Some(node::reference(found[position].1.clone(), &node::field_of(part)?)))
+            })?;
+        }
+        Ok(found.into_iter().map(|(call, column)| node::named(call, &column)).collect())
+    }
+}
+
+/// The window that `name` is among those `defined`, each of which may build on an earlier one.
+fn named_window(name: &ast::Ident, defined: &[ast::NamedWindowDefinition]) -> Result<WindowSpec> {
+    let Some(position) = defined.iter().position(|w| same_name(&w.0.value, &name.value)) else {
+        let what = format!("window \"{}\" not found", name.value);
+        let known = defined.iter().map(|window| window.0.value.as_str());
+        return Err(place_name(Error::unknown_name(what, &name.value, known), name));
+    };
+    match &defined[position].1 {
+        NamedWindowExpr::NamedWindow(other) => named_window(other, &defined[..position]),
+        NamedWindowExpr::WindowSpec(spec) => inherit(spec, &defined[..position]),
+    }
+}
+
+/// `spec`, with the partitions and the order of the window that it builds on.
+fn inherit(spec: &WindowSpec, defined: &[ast::NamedWindowDefinition]) -> Result<WindowSpec> {
+    let Some(name) = &spec.window_name else { return Ok(spec.clone()) };
+    let mut base = named_window(name, defined)?;
+    let both_ordered = !spec.order_by.is_empty() && !base.order_by.is_empty();
+    if !spec.partition_by.is_empty() || both_ordered || base.window_frame.is_some() {
+        let problem = format!(
+            "a window built on \"{}\" can only add an order that it lacks, and a frame if it has none",
+            name.value
+        );
+        return Err(place_name(Error::syntax(problem), name));
+    }
+    base.order_by.extend_from_slice(&spec.order_by);
+    base.window_frame.clone_from(&spec.window_frame);
+    Ok(base)
+}

@@ -1,0 +1,80 @@
+//! What all of a database's queries share: functions, rules, settings and memory.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionStateDefaults, TaskContext};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::prelude::SessionConfig;
+
+use super::functions;
+use crate::{Error, Result};
+
+/// Runs a database's queries within its share of memory and cores.
+#[derive(Clone)]
+pub(crate) struct Engine {
+    /// For queries that read too little to be worth spreading over cores.
+    pub(super) serial: Arc<TaskContext>,
+    pub(super) parallel: Arc<TaskContext>,
+}
+
+impl Engine {
+    pub fn new(memory_bytes: usize, threads: usize) -> Result<Self> {
+        let pool: Arc<dyn MemoryPool> = Arc::new(FairSpillPool::new(memory_bytes));
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
+        let context = |partitions| task_context(&runtime, memory_bytes, partitions);
+        Ok(Self { serial: context(1), parallel: context(threads.max(1)) })
+    }
+}
+
+fn task_context(runtime: &Arc<RuntimeEnv>, memory: usize, partitions: usize) -> Arc<TaskContext> {
+    let mut config = SessionConfig::new().with_target_partitions(partitions);
+    let options = config.options_mut();
+    // Field metadata, such as JSON's, does not survive every operator, and need not.
+    options.execution.skip_physical_aggregate_schema_check = true;
+    let reserve = &mut options.execution.sort_spill_reservation_bytes;
+    *reserve = (*reserve).min(memory / (8 * partitions));
+    options.optimizer.max_passes = 1;
+    // Scans split themselves over the cores, and other rows must keep their order.
+    options.optimizer.enable_round_robin_repartition = false;
+    // `optimize` has chosen each join's sides, from better estimates.
+    options.optimizer.join_reordering = false;
+    let context = TaskContext::default().with_session_config(config);
+    Arc::new(context.with_runtime(Arc::clone(runtime)))
+}
+
+/// Every function, under each of its names.
+pub(super) struct Registry {
+    pub scalar: HashMap<String, Arc<ScalarUDF>>,
+    pub aggregate: HashMap<String, Arc<AggregateUDF>>,
+    pub window: HashMap<String, Arc<WindowUDF>>,
+    pub planners: Vec<Arc<dyn ExprPlanner>>,
+}
+
+pub(super) static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
+    scalar: by_name(functions::scalar(), |f| (f.name(), f.aliases())),
+    aggregate: by_name(functions::aggregate(), |f| (f.name(), f.aliases())),
+    window: by_name(functions::window(), |f| (f.name(), f.aliases())),
+    planners: [functions::expr_planners(), SessionStateDefaults::default_expr_planners()].concat(),
+});
+
+impl Registry {
+    /// A function that planning itself relies on.
+    pub fn required<F>(functions: &HashMap<String, Arc<F>>, name: &str) -> Result<Arc<F>> {
+        let found = functions.get(name).cloned();
+        found.ok_or_else(|| Error::internal(format!("function {name} is not registered")))
+    }
+}
+
+/// A function's own name wins over another's alias, and a later function over an earlier one.
+fn by_name<F>(
+    functions: Vec<Arc<F>>,
+    names: impl Fn(&F) -> (&str, &[String]),
+) -> HashMap<String, Arc<F>> {
+    let aliases = functions.iter().flat_map(|f| names(f).1.iter().map(move |a| (a.as_str(), f)));
+    let own = functions.iter().map(|f| (names(f).0, f));
+    aliases.chain(own).map(|(name, f)| (name.to_owned(), Arc::clone(f))).collect()
+}

@@ -1,0 +1,42 @@
+//! `EXPLAIN`: the plan that runs, as lines of text.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringViewArray};
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::TryStreamExt;
+
+use crate::Result;
+
+#[derive(Clone, Copy)]
+pub(super) struct Explain {
+    /// Run the query, and show what each operator did.
+    pub analyze: bool,
+    /// Show the logical plan too.
+    pub verbose: bool,
+}
+
+impl Explain {
+    pub async fn describe(
+        self,
+        logical: &LogicalPlan,
+        physical: Arc<dyn ExecutionPlan>,
+        context: Arc<TaskContext>,
+    ) -> Result<ArrayRef> {
+        let operators = if self.analyze {
+            let mut batches = execute_stream(Arc::clone(&physical), context)?;
+            while batches.try_next().await?.is_some() {}
+            DisplayableExecutionPlan::with_metrics(physical.as_ref())
+        } else {
+            DisplayableExecutionPlan::new(physical.as_ref())
+        };
+        let mut text = operators.indent(self.verbose).to_string();
+        if self.verbose {
+            text = format!("{}\n\n{text}", logical.display_indent());
+        }
+        Ok(Arc::new(StringViewArray::from_iter_values(text.lines())))
+    }
+}

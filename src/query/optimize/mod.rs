@@ -1,0 +1,130 @@
+//! From a bound plan to the one that runs.
+//!
+//! The rules run once, in a fixed order. Of DataFusion's own, only those are used that matter for
+//! speed; the binder leaves no subquery, `DISTINCT` or grouping set for the others to work on.
+
+mod cardinality;
+mod constant;
+mod join_graph;
+mod join_keys;
+mod join_order;
+mod simplify;
+
+use std::sync::{Arc, LazyLock};
+
+use chrono::{DateTime, Utc};
+use datafusion::common::alias::AliasGenerator;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, internal_err};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
+use datafusion::optimizer::eliminate_filter::EliminateFilter;
+use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::push_down_limit::PushDownLimit;
+use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerConfig};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+
+pub(super) use self::cardinality::estimated_rows;
+pub(super) use self::constant::{evaluate, fold};
+use self::join_order::OrderJoins;
+use self::simplify::{Simplifier, Simplify};
+use super::generated::Generated;
+use super::{functions, node};
+
+/// Fewer rows than this take longer to spread over cores than to process.
+const FEW_ROWS: usize = 20_000;
+
+static ANALYZER: LazyLock<Vec<Arc<dyn AnalyzerRule + Send + Sync>>> = LazyLock::new(|| {
+    [vec![Arc::new(TypeCoercion::new()) as _], functions::analyzer_rules()].concat()
+});
+
+static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
+    Optimizer::with_rules(vec![
+        Arc::new(Simplify),
+        // Filters are inferred across the keys that this finds.
+        Arc::new(ExtractEquijoinPredicate::new()),
+        Arc::new(EliminateOuterJoin::new()),
+        Arc::new(PushDownFilter::new()),
+        Arc::new(OrderJoins),
+        Arc::new(EliminateFilter::new()),
+        Arc::new(PushDownLimit::new()),
+        Arc::new(CommonSubexprEliminate::new()),
+        Arc::new(OptimizeProjections::new()),
+    ])
+});
+
+pub(super) static PHYSICAL_RULES: LazyLock<Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>> =
+    LazyLock::new(|| PhysicalOptimizer::new().rules);
+
+pub(super) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<LogicalPlan> {
+    let context = Context::new(props);
+    OPTIMIZER.optimize(analyze(plan, &context.options)?, &context, |_, _| {})
+}
+
+/// `expr`, over the rows of `input`, as a query would evaluate it.
+pub(super) fn expression(expr: Expr, input: LogicalPlan, props: &ExecutionProps) -> Result<Expr> {
+    let (context, schema) = (Context::new(props), Arc::clone(input.schema()));
+    let plan = node::project(input, vec![expr.alias("value")])?;
+    match analyze(plan, &context.options)? {
+        LogicalPlan::Projection(mut projection) => {
+            let expr = projection.expr.swap_remove(0).unalias();
+            Ok(Simplifier::new(schema, &context).expr(expr)?.data)
+        }
+        _ => internal_err!("an expression was rewritten to a query"),
+    }
+}
+
+fn analyze(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    ANALYZER.iter().try_fold(plan, |plan, rule| rule.analyze(plan, options))
+}
+
+/// Whether `plan` is best run on one core.
+pub(super) fn reads_little(plan: &LogicalPlan) -> bool {
+    let mut rows = 0_usize;
+    let counted = plan.apply(|part| {
+        if let Some(table) = node::provider(part).filter(|table| !table.is::<Generated>()) {
+            let known = table.statistics().and_then(|s| s.num_rows.get_value().copied());
+            rows = rows.saturating_add(known.unwrap_or(FEW_ROWS));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    counted.is_ok() && rows < FEW_ROWS
+}
+
+struct Context {
+    options: Arc<ConfigOptions>,
+    started: Option<DateTime<Utc>>,
+    aliases: Arc<AliasGenerator>,
+}
+
+impl Context {
+    fn new(props: &ExecutionProps) -> Self {
+        static DEFAULT: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
+        Self {
+            options: Arc::clone(props.config_options().unwrap_or(&DEFAULT)),
+            started: props.query_execution_start_time,
+            aliases: Arc::default(),
+        }
+    }
+}
+
+impl OptimizerConfig for Context {
+    fn query_execution_start_time(&self) -> Option<DateTime<Utc>> {
+        self.started
+    }
+
+    fn alias_generator(&self) -> &Arc<AliasGenerator> {
+        &self.aliases
+    }
+
+    fn options(&self) -> Arc<ConfigOptions> {
+        Arc::clone(&self.options)
+    }
+}

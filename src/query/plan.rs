@@ -1,0 +1,108 @@
+//! A query whose names and types are settled, ready to run.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use futures::stream::{self, BoxStream, StreamExt};
+
+use super::explain::Explain;
+use super::session::Statement;
+use super::stack::{Height, Tall};
+use super::view::View;
+use super::{Engine, optimize};
+use crate::value::cast::{Cast, cast_array};
+use crate::value::{Field, Type};
+use crate::{Error, Result};
+
+/// Each provider that a query reads, with the columns of it that the query names.
+pub(crate) type Mentions = Vec<(Arc<dyn TableProvider>, Vec<usize>)>;
+
+pub(crate) struct Plan {
+    engine: Engine,
+    logical: Tall<LogicalPlan>,
+    columns: Vec<Field>,
+    mentions: Mentions,
+    explain: Option<Explain>,
+}
+
+impl Plan {
+    pub(super) fn new(
+        engine: Engine,
+        tree: LogicalPlan,
+        height: Height,
+        columns: Vec<Field>,
+        mentions: Mentions,
+    ) -> Self {
+        Self { engine, logical: Tall { tree, height }, columns, mentions, explain: None }
+    }
+
+    /// The plan that describes this one, a line a row.
+    pub(super) fn explained(self, explain: Explain) -> Self {
+        Self { columns: vec![Field::new("plan", Type::Text)], explain: Some(explain), ..self }
+    }
+
+    /// The result's columns, under the names that users see. Names may repeat.
+    pub fn columns(&self) -> &[Field] {
+        &self.columns
+    }
+
+    /// The query as a table, inlined where it is used. `names` replace its first columns' names.
+    pub fn into_view(mut self, names: &[String]) -> Result<Arc<dyn TableProvider>> {
+        if names.len() > self.columns.len() {
+            let (given, found) = (names.len(), self.columns.len());
+            return Err(Error::syntax(format!("{given} column names given for {found} columns")));
+        }
+        for (column, name) in self.columns.iter_mut().zip(names) {
+            column.name.clone_from(name);
+        }
+        Ok(Arc::new(View { schema: schema_of(&self.columns), plan: self.logical }))
+    }
+
+    pub fn scanned_columns(&self) -> Result<Mentions> {
+        Ok(self.mentions.clone())
+    }
+
+    /// Starts the query. Each column has exactly the Arrow type of its entry in `columns()`.
+    pub async fn execute(self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let threads = self.engine.parallel.session_config().target_partitions();
+        self.logical.height.stream(threads, self.open()).await
+    }
+
+    async fn open(mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let logical = std::mem::take(&mut self.logical.tree);
+        let (statement, optimized) = self.logical.height.run(|| {
+            let small = optimize::reads_little(&logical);
+            let context = if small { &self.engine.serial } else { &self.engine.parallel };
+            let statement = Statement::start(context);
+            let optimized = optimize::optimize(logical, statement.execution_props());
+            (statement, optimized)
+        });
+        let optimized = optimized?;
+        let physical = statement.lower(&optimized).await?;
+        let (columns, schema) = (self.columns.clone(), schema_of(&self.columns));
+        if let Some(explain) = self.explain {
+            let lines = explain.describe(&optimized, physical, statement.task_ctx()).await?;
+            return Ok(stream::iter([Ok(RecordBatch::try_new(schema, vec![lines])?)]).boxed());
+        }
+        let batches = execute_stream(physical, statement.task_ctx())?;
+        Ok(batches.map(move |batch| conform(&batch?, &columns, &schema)).boxed())
+    }
+}
+
+fn schema_of(columns: &[Field]) -> SchemaRef {
+    Arc::new(Schema::new(columns.iter().map(Field::to_arrow).collect::<Vec<_>>()))
+}
+
+/// DataFusion has several Arrow types for some SQL types, where callers expect one.
+fn conform(batch: &RecordBatch, columns: &[Field], schema: &SchemaRef) -> Result<RecordBatch> {
+    let parts = batch.columns().iter().zip(columns).zip(schema.fields());
+    let arrays = parts.map(|((array, column), field)| match array.data_type() {
+        found if found == field.data_type() => Ok(Arc::clone(array)),
+        _ => cast_array(array, &column.ty, Cast::Explicit),
+    });
+    Ok(RecordBatch::try_new(Arc::clone(schema), arrays.collect::<Result<_>>()?)?)
+}

@@ -1,0 +1,245 @@
+//! Silt's SQL dialect: PostgreSQL's, with a few spellings from SQLite and DuckDB.
+//!
+//! Text must go through [`tokenize`], which settles what sqlparser has no hook for.
+
+use std::any::TypeId;
+
+use sqlparser::ast::{ColumnOption, Expr, Statement, UnaryOperator};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
+
+const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SiltDialect;
+
+macro_rules! enable {
+    ($($feature:ident),* $(,)?) => {$(
+        fn $feature(&self) -> bool {
+            true
+        }
+    )*};
+}
+
+impl Dialect for SiltDialect {
+    /// sqlparser keeps some of PostgreSQL's syntax for the dialect of that type.
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<PostgreSqlDialect>()
+    }
+
+    enable! {
+        allow_extract_custom, allow_extract_single_quotes, support_map_literal_syntax,
+        supports_alter_column_type_using, supports_array_typedef_with_brackets,
+        supports_bitwise_shift_operators, supports_comma_separated_trim, supports_comment_on,
+        supports_create_index_with_clause, supports_create_table_like_parenthesized,
+        supports_dictionary_syntax, supports_explain_with_utility_options,
+        supports_filter_during_aggregation, supports_group_by_expr, supports_in_empty_list,
+        supports_insert_table_alias, supports_interval_options, supports_limit_comma,
+        supports_map_literal_with_angle_brackets, supports_named_fn_args_with_assignment_operator,
+        supports_nested_comments, supports_notnull_operator, supports_numeric_literal_underscores,
+        supports_parens_around_table_factor, supports_select_wildcard_except,
+        supports_select_wildcard_exclude, supports_select_wildcard_replace,
+        supports_start_transaction_modifier, supports_string_escape_constant,
+        supports_struct_literal, supports_table_versioning, supports_unicode_string_literal,
+        supports_window_clause_named_window_reference,
+        supports_window_function_null_treatment_arg,
+    }
+
+    /// `a JOIN b JOIN c ON p ON q` nests to the right.
+    fn supports_left_associative_joins_without_parens(&self) -> bool {
+        false
+    }
+
+    fn identifier_quote_style(&self, _: &str) -> Option<char> {
+        Some('"')
+    }
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        matches!(c, '"' | '`')
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        POSTGRES.is_identifier_start(c)
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        POSTGRES.is_identifier_part(c)
+    }
+
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        keyword != Keyword::STRUCT && POSTGRES.is_reserved_for_identifier(keyword)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        POSTGRES.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match &parser.peek_token_ref().token {
+            Token::Tilde
+            | Token::TildeAsterisk
+            | Token::ExclamationMarkTilde
+            | Token::ExclamationMarkTildeAsterisk
+            | Token::DoubleTilde
+            | Token::DoubleTildeAsterisk
+            | Token::ExclamationMarkDoubleTilde
+            | Token::ExclamationMarkDoubleTildeAsterisk => {
+                Some(Ok(self.prec_value(Precedence::PgOther)))
+            }
+            _ if is_isnull(parser) => Some(Ok(self.prec_value(Precedence::Is))),
+            _ => POSTGRES.get_next_precedence(parser),
+        }
+    }
+
+    /// A sign binds tighter than `^` and `AT TIME ZONE`.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        let op = match parser.peek_token_ref().token {
+            Token::Minus => UnaryOperator::Minus,
+            Token::Plus => UnaryOperator::Plus,
+            _ => return None,
+        };
+        parser.advance_token();
+        let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
+        Some(operand.map(|expr| Expr::UnaryOp { op, expr: Box::new(expr) }))
+    }
+
+    /// sqlparser lets the right side of `IS DISTINCT FROM` swallow `AND` and `OR`.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        if is_isnull(parser) {
+            parser.advance_token();
+            return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
+        }
+        let build = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        let right = parser.parse_subexpr(precedence);
+        Some(right.map(|right| build(Box::new(left.clone()), Box::new(right))))
+    }
+
+    /// `REPLACE INTO` is parsed as `INSERT OR REPLACE INTO`.
+    fn parse_statement(&self, parser: &mut Parser) -> Option<Result<Statement, ParserError>> {
+        parser.peek_keyword(Keyword::REPLACE).then(|| parser.parse_insert(parser.peek_token()))
+    }
+
+    fn parse_column_option(
+        &self,
+        parser: &mut Parser,
+    ) -> Result<Option<Result<Option<ColumnOption>, ParserError>>, ParserError> {
+        let found =
+            parser.parse_one_of_keywords(&[Keyword::AUTOINCREMENT, Keyword::AUTO_INCREMENT]);
+        let option = || ColumnOption::DialectSpecific(vec![Token::make_keyword("AUTOINCREMENT")]);
+        Ok(found.map(|_| Ok(Some(option()))))
+    }
+}
+
+fn is_isnull(parser: &Parser) -> bool {
+    matches!(&parser.peek_token_ref().token,
+        Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("isnull"))
+}
+
+/// The tokens of `sql`, for a parser of [`SiltDialect`].
+///
+/// The types `STRUCT(a T)` and `MAP(K, V)` get angle brackets, the one spelling that the parser
+/// knows, and a `?` that follows an operand becomes JSON's operator instead of a parameter.
+pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> {
+    let mut tokens = Tokenizer::new(&SiltDialect, sql).tokenize_with_location()?;
+    // For each open bracket, whether it belongs to a type.
+    let mut brackets = Vec::new();
+    let (mut second_last, mut last): (Option<usize>, Option<usize>) = (None, None);
+    for i in 0..tokens.len() {
+        let token_at = |index: Option<usize>| index.map_or(&Token::EOF, |i| &tokens[i].token);
+        match &tokens[i].token {
+            Token::Whitespace(_) => continue,
+            Token::LParen => {
+                let is_type = matches!(keyword(token_at(last)), Keyword::STRUCT | Keyword::MAP)
+                    && (brackets.last() == Some(&true) || precedes_type(token_at(second_last)));
+                brackets.push(is_type);
+                if is_type {
+                    tokens[i].token = Token::Lt;
+                }
+            }
+            Token::Lt if matches!(keyword(token_at(last)), Keyword::STRUCT | Keyword::MAP) => {
+                brackets.push(true);
+            }
+            closing @ (Token::Gt | Token::ShiftRight) => {
+                for _ in 0..if *closing == Token::Gt { 1 } else { 2 } {
+                    brackets.pop_if(|is_type| *is_type);
+                }
+            }
+            Token::RParen => {
+                if brackets.pop() == Some(true) {
+                    tokens[i].token = Token::Gt;
+                }
+            }
+            Token::Placeholder(text) if text == "?" && ends_operand(token_at(last)) => {
+                let operator = match tokens.get(i + 1).map(|next| &next.token) {
+                    Some(Token::Pipe) => Token::QuestionPipe,
+                    Some(Token::Ampersand) => Token::QuestionAnd,
+                    _ => Token::Question,
+                };
+                if operator != Token::Question {
+                    tokens[i + 1].token =
+                        Token::Whitespace(sqlparser::tokenizer::Whitespace::Space);
+                }
+                tokens[i].token = operator;
+            }
+            _ => {}
+        }
+        (second_last, last) = (last, Some(i));
+    }
+    Ok(tokens)
+}
+
+fn keyword(token: &Token) -> Keyword {
+    match token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}
+
+/// Whether an expression follows this keyword.
+fn precedes_expression(keyword: Keyword) -> bool {
+    use Keyword::*;
+    const WORDS: &[Keyword] = &[
+        ALL, AND, BETWEEN, BOTH, BY, CASE, DEFAULT, DISTINCT, ELSE, ESCAPE, FIRST, FOR, FROM,
+        GROUPS, HAVING, ILIKE, IN, INTERVAL, LEADING, LIKE, LIMIT, NEXT, NOT, OFFSET, ON, OR,
+        PLACING, QUALIFY, RANGE, RETURNING, ROWS, SELECT, THEN, TO, TRAILING, USING, WHEN, WHERE,
+        ZONE,
+    ];
+    WORDS.contains(&keyword)
+}
+
+/// Whether `STRUCT(` or `MAP(` after this token is a type, and neither a call nor a table.
+fn precedes_type(token: &Token) -> bool {
+    use Keyword::*;
+    const BEFORE_TABLE: &[Keyword] =
+        &[COPY, EXISTS, INTO, JOIN, ONLY, RECURSIVE, REFERENCES, TABLE, VIEW, WITH];
+    match token {
+        Token::DoubleColon | Token::EOF => true,
+        Token::Word(word) => {
+            matches!(word.keyword, FIRST | GROUPS | NEXT | RANGE | ROWS | ZONE)
+                || !(precedes_expression(word.keyword) || BEFORE_TABLE.contains(&word.keyword))
+        }
+        _ => false,
+    }
+}
+
+fn ends_operand(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => !precedes_expression(word.keyword),
+        Token::SingleQuotedString(_) | Token::RBracket => true,
+        _ => false,
+    }
+}

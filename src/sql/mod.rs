@@ -1,0 +1,3 @@
+//! Statements: parsing them, and running each kind.
+
+pub(crate) mod dialect;
