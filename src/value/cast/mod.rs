@@ -84,6 +84,25 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
     })
 }
 
+/// Whether `CAST` converts any value of one type to the other.
+pub(crate) fn can_cast(from: &Type, to: &Type) -> bool {
+    use Type::*;
+    let children = || from.children().iter().zip(to.children()).all(|(a, b)| can_cast(&a.ty, &b.ty));
+    match (from, to) {
+        (Text | Varchar(_) | Json, _)
+        | (_, Text | Varchar(_) | Json)
+        | (Date | Timestamp | TimestampTz, Date | Timestamp | TimestampTz)
+        | (Timestamp | TimestampTz | Interval, Time)
+        | (Time, Interval)
+        | (Uuid, Bytes)
+        | (Bytes, Uuid) => true,
+        (Boolean, other) | (other, Boolean) => other.is_integer() || *other == Boolean,
+        (List(_) | Vector(_), List(_) | Vector(_)) | (Map(_), Map(_)) => children(),
+        (Struct(a), Struct(b)) => a.len() == b.len() && children(),
+        _ => from == to || from.is_number() && to.is_number(),
+    }
+}
+
 #[cold]
 pub(crate) fn out_of_range(value: impl fmt::Display, ty: &Type) -> Error {
     Error::invalid(format!("{} is out of range for type {ty}", excerpt(&value.to_string())))

@@ -1,0 +1,81 @@
+//! Comparison keys: values rewritten so that Arrow's order and equality are SQL's.
+//!
+//! Arrow compares floats by their bits, so -0.0 is below 0.0 and a NaN with its sign set is below
+//! everything. It compares intervals part by part, so 40 days is less than a month. It compares
+//! JSON as text. A key has the type of its value, and equal values have identical keys.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{Float32Type, Float64Type};
+
+use super::library::json::normalize;
+use super::overload::{Overload, Param, Returns};
+use super::scalar::Function;
+use crate::value::array::{build, values};
+use crate::value::calendar::DAY;
+use crate::value::{Interval, Type, Value};
+use crate::{Error, Result};
+
+pub(super) const NAME: &str = "comparison_key";
+
+/// Whether values of `ty` can differ from their keys.
+pub(super) fn needs_key(ty: &Type) -> bool {
+    matches!(ty, Type::Real | Type::Double | Type::Interval | Type::Json | Type::Vector(_))
+        || ty.children().iter().any(|field| needs_key(&field.ty))
+}
+
+pub(super) fn function() -> Function {
+    let same = Returns::Derived(|args| Ok(args[0].ty.clone().unwrap_or(Type::Text)));
+    let form = Overload::batch(&[Param::Any], same, |batch| keys(&batch.array(0)?, &batch.result));
+    Function::new(NAME, [form])
+}
+
+pub(super) fn keys(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
+    Ok(match ty {
+        Type::Real => Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float32Type>(real)),
+        Type::Double => Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(double)),
+        _ if needs_key(ty) => {
+            build(ty, &values(array, ty).iter().map(key).collect::<Result<Vec<_>>>()?)?
+        }
+        _ => array.clone(),
+    })
+}
+
+pub(super) fn key(value: &Value) -> Result<Value> {
+    Ok(match value {
+        Value::Real(v) => Value::Real(real(*v)),
+        Value::Double(v) => Value::Double(double(*v)),
+        Value::Interval(v) => Value::Interval(interval(*v)?),
+        Value::Json(text) => Value::Json(normalize(text, true)?),
+        Value::List(items) => Value::List(items.iter().map(key).collect::<Result<_>>()?),
+        Value::Struct(fields) => {
+            let fields = fields.iter().map(|(name, value)| Ok((name.clone(), key(value)?)));
+            Value::Struct(fields.collect::<Result<_>>()?)
+        }
+        Value::Map(entries) => {
+            Value::Map(entries.iter().map(|(k, v)| Ok((key(k)?, key(v)?))).collect::<Result<_>>()?)
+        }
+        other => other.clone(),
+    })
+}
+
+/// Adding zero turns -0.0 into 0.0 and changes nothing else.
+pub(super) fn double(float: f64) -> f64 {
+    if float.is_nan() { f64::NAN } else { float + 0.0 }
+}
+
+fn real(float: f32) -> f32 {
+    if float.is_nan() { f32::NAN } else { float + 0.0 }
+}
+
+/// The same length, with under 30 days and under 24 hours, neither of them negative.
+fn interval(interval: Interval) -> Result<Interval> {
+    let length = interval.length_in_micros();
+    let days = length.div_euclid(DAY.into());
+    Ok(Interval {
+        months: days.div_euclid(30).try_into().map_err(|_| Error::invalid("interval out of range"))?,
+        days: days.rem_euclid(30) as i32,
+        micros: length.rem_euclid(DAY.into()) as i64,
+    })
+}

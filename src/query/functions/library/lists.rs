@@ -1,0 +1,148 @@
+//! The list functions where DataFusion's differ from PostgreSQL's: in the text of elements, in the
+//! length of an empty list, and in what a null list joins to.
+
+use arrow::array::ArrayRef;
+
+use super::{count, text};
+use crate::query::functions::arithmetic::Operator;
+use crate::query::functions::key::key;
+use crate::query::functions::overload::{Argument, Overload, Param, Returns, row};
+use crate::query::functions::scalar::{Batch, Function};
+use crate::value::cast::{Cast, cast_value};
+use crate::value::{Type, Value};
+use crate::{Error, Result};
+
+pub(super) fn functions() -> Vec<Function> {
+    let length = || {
+        [
+            row!([List(items)], Type::Integer, length(items, 1)),
+            row!([List(items), Integer(depth)], Type::Integer, length(items, *depth)),
+        ]
+    };
+    let lower = row!([List(items), Integer(depth)], Type::Integer, {
+        Ok(if length(items, *depth)?.is_null() { Value::Null } else { Value::Integer(1) })
+    });
+    let cardinality = Overload::row(&[Param::Any], Type::Integer, |args| match &args[0] {
+        Value::List(items) => count(leaves(items).len()),
+        Value::Map(entries) => count(entries.len()),
+        _ => Err(Error::invalid("cardinality takes a list or a map")),
+    });
+    let to_string = [
+        row!([List(items), Text(separator)], Type::Text, join(items, separator, None)),
+        row!([List(items), Text(separator), Text(null)], Type::Text, join(items, separator, Some(null))),
+    ];
+    let split = [&[Param::Text; 2][..], &[Param::Text; 3]]
+        .map(|params| Overload::row(params, Type::list(Type::Text), split).taking_nulls());
+    let joined = Overload::batch(&[Param::Any; 2], Returns::Derived(joined_type), concatenate);
+    let contains = Overload::batch(&[Param::Any; 2], Type::Boolean, |batch| compare(batch, true));
+    let overlaps = Overload::batch(&[Param::Any; 2], Type::Boolean, |batch| compare(batch, false));
+    vec![
+        Function::new("array_length", length()).alias("array_upper"),
+        Function::new("array_lower", [lower]),
+        Function::new("cardinality", [cardinality]),
+        Function::new("array_to_string", to_string),
+        Function::new("string_to_array", split).alias("string_to_table"),
+        Function::new("array_cat", [joined.taking_nulls()]).alias("array_concat"),
+        Function::new("@>", [contains]),
+        Function::new("&&", [overlaps]),
+    ]
+}
+
+/// The length of the first list at a depth, which is null if it is empty.
+pub(super) fn length(items: &[Value], depth: i64) -> Result<Value> {
+    match (items.first(), depth) {
+        (Some(_), 1) => count(items.len()),
+        (Some(Value::List(inner)), 2..) => length(inner, depth - 1),
+        _ => Ok(Value::Null),
+    }
+}
+
+fn leaves(items: &[Value]) -> Vec<&Value> {
+    let nested = items.iter().map(|item| match item {
+        Value::List(inner) => leaves(inner),
+        leaf => vec![leaf],
+    });
+    nested.flatten().collect()
+}
+
+fn join(items: &[Value], separator: &str, null: Option<&String>) -> Result<Value> {
+    let spell = |item: &Value| if item.is_null() { null.cloned() } else { Some(item.to_string()) };
+    text(leaves(items).into_iter().filter_map(spell).collect::<Vec<_>>().join(separator))
+}
+
+fn split(args: &[Value]) -> Result<Value> {
+    let pieces: Vec<&str> = match args {
+        [Value::Text(s), ..] if s.is_empty() => Vec::new(),
+        [Value::Text(s), Value::Text(separator), ..] if separator.is_empty() => vec![s],
+        [Value::Text(s), Value::Text(separator), ..] => s.split(separator.as_str()).collect(),
+        [Value::Text(s), ..] => s.split_inclusive(|_| true).collect(),
+        _ => return Ok(Value::Null),
+    };
+    let pieces = pieces.into_iter().map(|piece| Value::Text(piece.into()));
+    let is_null = |piece: &Value| args.get(2) == Some(piece);
+    Ok(Value::List(pieces.map(|piece| if is_null(&piece) { Value::Null } else { piece }).collect()))
+}
+
+fn depth(ty: &Type) -> usize {
+    match ty {
+        Type::List(element) => 1 + depth(&element.ty),
+        Type::Vector(_) => 1,
+        _ => 0,
+    }
+}
+
+/// The type of list that holds the elements of both sides.
+fn common_list(a: &Type, b: &Type) -> Type {
+    let deepest = depth(a).max(depth(b));
+    let [a, b] = [a, b].map(|ty| match ty {
+        Type::List(element) if depth(ty) == deepest => element.ty.clone(),
+        Type::Vector(_) if deepest == 1 => Type::Real,
+        element => element.clone(),
+    });
+    Type::list(match (&a, &b) {
+        _ if a != b && a.is_number() && b.is_number() => Operator::Add.result(&a, &b),
+        // An empty `ARRAY[]` counts as a list of text.
+        (Type::Text, _) => b,
+        _ => a,
+    })
+}
+
+fn joined_type(args: &[Argument]) -> Result<Type> {
+    let mut types = args.iter().filter_map(|arg| arg.ty.as_ref());
+    match (types.next(), types.next()) {
+        (Some(a), b) if depth(a) + b.map_or(0, depth) > 0 => Ok(common_list(a, b.unwrap_or(a))),
+        _ => Err(Error::invalid("array_cat takes lists")),
+    }
+}
+
+/// Joins two lists, or a list and an element. Text in braces is read as a list.
+fn concatenate(batch: &Batch) -> Result<ArrayRef> {
+    batch.map_rows(|args| {
+        let mut joined: Option<Vec<Value>> = None;
+        for (value, operand) in args.iter().zip(&batch.operands) {
+            let is_list = depth(&operand.ty) == depth(&batch.result)
+                || operand.constant && operand.ty == Type::Text && (value.is_null() || value.to_string().starts_with('{'));
+            if !is_list {
+                joined.get_or_insert_default().push(value.clone());
+            } else if let Value::List(items) = cast_value(value.clone(), &batch.result, Cast::Explicit)? {
+                joined.get_or_insert_default().extend(items);
+            }
+        }
+        Ok(joined.map_or(Value::Null, Value::List))
+    })
+}
+
+/// Whether the first list holds `all`, or else any, of the second's elements.
+fn compare(batch: &Batch, all: bool) -> Result<ArrayRef> {
+    let ty = match (&batch.operands[0].ty, &batch.operands[1].ty) {
+        (a, b) if depth(a) + depth(b) > 0 => common_list(a, b),
+        (a, b) => return Err(Error::invalid(format!("cannot compare {a} with {b} as lists"))),
+    };
+    batch.map_rows(|args| {
+        let keyed = |value: &Value| key(&cast_value(value.clone(), &ty, Cast::Explicit)?);
+        let lists = [keyed(&args[0])?, keyed(&args[1])?];
+        let [held, wanted] = [&lists[..1], &lists[1..]].map(leaves);
+        let mut found = wanted.iter().map(|item| !item.is_null() && held.contains(item));
+        Ok(Value::Boolean(if all { found.all(|found| found) } else { found.any(|found| found) }))
+    })
+}

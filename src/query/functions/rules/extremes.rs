@@ -1,0 +1,22 @@
+//! `min` and `max` of floats and intervals follow SQL's order.
+//!
+//! Without this, the `max` of a group depends on whether its NaN came first or last, and the `max`
+//! of a month and 40 days is the month.
+
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::Expr;
+
+use super::aggregate_call;
+use super::comparisons::keyed_type;
+use crate::query::functions::aggregates::extreme;
+use crate::value::Type;
+
+pub(super) fn use_sql_order(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
+    let Some((function, args)) = aggregate_call(expr) else { return Ok(false) };
+    let ("min" | "max", [arg]) = (function.name(), args.as_slice()) else { return Ok(false) };
+    if !matches!(keyed_type(arg, schema), Some(Type::Real | Type::Double | Type::Interval)) {
+        return Ok(false);
+    }
+    *function = extreme::function(function.name() == "max");
+    Ok(true)
+}

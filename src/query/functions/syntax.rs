@@ -1,0 +1,160 @@
+//! Syntax that DataFusion lacks or misreads, turned into calls, casts and operators.
+
+use sqlparser::ast::helpers::attached_token::AttachedToken;
+use sqlparser::ast::{
+    self, BinaryOperator, CaseWhen, CastKind, DataType, DateTimeField, Expr, FunctionArg,
+    FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectName, UnaryOperator,
+    ValueWithSpan,
+};
+
+use crate::value::calendar::{HOUR, MINUTE};
+use crate::value::{Type, Value, text};
+use crate::{Error, Result};
+
+/// Rewrites one node, whose operands have been rewritten already.
+pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
+    *expr = match expr {
+        Expr::Interval(interval) => interval_literal(interval)?,
+        Expr::AtTimeZone { timestamp, time_zone } => {
+            call("timezone", vec![take(time_zone), take(timestamp)])
+        }
+        // DataFusion knows no escape character but the backslash.
+        Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {
+            if let Some(escape) = escape_char.take() {
+                **pattern = call("like_escape", vec![take(pattern), Expr::Value(escape)]);
+            }
+            return Ok(());
+        }
+        Expr::SimilarTo { negated, expr, pattern, escape_char } => {
+            similar_to(take(expr), *negated, take(pattern), escape_char.take())
+        }
+        Expr::UnaryOp { op, expr } => match op {
+            UnaryOperator::BitwiseNot => call("bit_not", vec![take(expr)]),
+            UnaryOperator::PGAbs => call("abs", vec![take(expr)]),
+            UnaryOperator::PGSquareRoot => call("sqrt", vec![take(expr)]),
+            UnaryOperator::PGCubeRoot => call("cbrt", vec![take(expr)]),
+            _ => return Ok(()),
+        },
+        Expr::Function(function) => match shorthand(function) {
+            Some(meaning) => meaning,
+            None => return Ok(()),
+        },
+        _ => return Ok(()),
+    };
+    Ok(())
+}
+
+/// What a call stands for, if it is only another way to write `CASE`, `COALESCE` or `%`.
+fn shorthand(function: &mut ast::Function) -> Option<Expr> {
+    let ([name], FunctionArguments::List(list)) = (function.name.0.as_slice(), &mut function.args)
+    else {
+        return None;
+    };
+    let is_plain = list.duplicate_treatment.is_none()
+        && list.clauses.is_empty()
+        && function.filter.is_none()
+        && function.over.is_none()
+        && function.null_treatment.is_none()
+        && function.within_group.is_empty();
+    let args = list.args.iter_mut().map(|arg| match arg {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) if is_plain => Some(expr),
+        _ => None,
+    });
+    let mut args = args.collect::<Option<Vec<_>>>()?;
+    Some(match (name.as_ident()?.value.to_ascii_lowercase().as_str(), args.as_mut_slice()) {
+        ("ifnull" | "nvl", [value, fallback]) => call("coalesce", vec![take(value), take(fallback)]),
+        ("iif", [condition, yes, no]) => Expr::Case {
+            case_token: AttachedToken::empty(),
+            end_token: AttachedToken::empty(),
+            operand: None,
+            conditions: vec![CaseWhen { condition: take(condition), result: take(yes) }],
+            else_result: Some(Box::new(take(no))),
+        },
+        ("mod", [a, b]) => binary(take(a), BinaryOperator::Modulo, take(b)),
+        ("date", [value]) => cast(take(value), DataType::Date),
+        _ => return None,
+    })
+}
+
+/// DataFusion would take the pattern for a regular expression.
+fn similar_to(text: Expr, negated: bool, pattern: Expr, escape: Option<ValueWithSpan>) -> Expr {
+    let escape = escape.map_or_else(|| quoted("\\".into()), Expr::Value);
+    let op = if negated { BinaryOperator::PGRegexNotMatch } else { BinaryOperator::PGRegexMatch };
+    binary(text, op, call("similar_to_escape", vec![pattern, escape]))
+}
+
+/// `INTERVAL '90' DAY` as a cast of text. The last field named is the unit of a bare number, and
+/// anything finer is cut off.
+fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
+    let ty = DataType::Interval { fields: None, precision: None };
+    if interval.fractional_seconds_precision.is_some() || interval.leading_precision.is_some() {
+        return Err(Error::unsupported("a precision in an INTERVAL literal is not supported"));
+    }
+    let Some(field) = interval.last_field.as_ref().or(interval.leading_field.as_ref()) else {
+        return Ok(cast(take(&mut interval.value), ty));
+    };
+    let written = match interval.value.as_ref() {
+        Expr::Value(ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => Some(digits.clone()),
+        Expr::Value(value) => value.value.clone().into_string(),
+        _ => None,
+    };
+    let Some(mut written) = written else {
+        let unit = cast(quoted(format!("1 {field}")), ty);
+        return Ok(binary(take(&mut interval.value), BinaryOperator::Multiply, unit));
+    };
+    let words: Vec<_> = written.split_whitespace().collect();
+    let is_number = |word: &&str| word.parse::<f64>().is_ok();
+    written = match (words.as_slice(), &interval.leading_field, field) {
+        ([clock], Some(DateTimeField::Minute), DateTimeField::Second) if clock.matches(':').count() == 1 => {
+            format!("{clock}{}", if clock.contains('.') { "" } else { ".0" })
+        }
+        ([days, hours], _, DateTimeField::Hour) if words.iter().all(is_number) => {
+            format!("{days} days {hours} hours")
+        }
+        _ if words.last().is_some_and(is_number) => format!("{written} {field}"),
+        _ => written,
+    };
+    let mut value = text::parse(&written, &Type::Interval)?;
+    if let Value::Interval(v) = &mut value {
+        match field {
+            DateTimeField::Year => (v.months, v.days, v.micros) = (v.months / 12 * 12, 0, 0),
+            DateTimeField::Month => (v.days, v.micros) = (0, 0),
+            DateTimeField::Day => v.micros = 0,
+            DateTimeField::Hour => v.micros -= v.micros % HOUR,
+            DateTimeField::Minute => v.micros -= v.micros % MINUTE,
+            _ => {}
+        }
+    }
+    Ok(cast(quoted(value.to_string()), ty))
+}
+
+fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(ast::Value::Null))
+}
+
+fn quoted(text: String) -> Expr {
+    Expr::value(ast::Value::SingleQuotedString(text))
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
+}
+
+fn cast(expr: Expr, data_type: DataType) -> Expr {
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, array: false, format: None }
+}
+
+fn call(name: &str, args: Vec<Expr>) -> Expr {
+    let args = args.into_iter().map(|arg| FunctionArg::Unnamed(arg.into())).collect();
+    let list = FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() };
+    Expr::Function(ast::Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(list),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
