@@ -22,7 +22,8 @@ use crate::value::cast::{Cast, can_cast, cast_array, cast_value};
 /// `CAST(expr AS to)`. A constant is converted at once.
 pub(crate) fn cast_to(expr: Expr, to: &Type) -> Expr {
     let signature = Signature::any(1, Volatility::Immutable);
-    let function = CastTo { name: format!("cast_as_{to}").to_lowercase(), to: to.clone(), signature };
+    let function =
+        CastTo { name: format!("cast_as_{to}").to_lowercase(), to: to.clone(), signature };
     if expr.as_literal().is_none() && is_trivial(&expr, to, &DFSchema::empty()) {
         return trivial(expr, to, &DFSchema::empty());
     }
@@ -92,7 +93,11 @@ impl ScalarUDFImpl for CastTo {
         }
     }
 
-    fn simplify(&self, mut args: Vec<Expr>, info: &SimplifyContext) -> DfResult<ExprSimplifyResult> {
+    fn simplify(
+        &self,
+        mut args: Vec<Expr>,
+        info: &SimplifyContext,
+    ) -> DfResult<ExprSimplifyResult> {
         Ok(match args.pop_if(|arg| is_trivial(arg, &self.to, info.schema())) {
             Some(arg) => ExprSimplifyResult::Simplified(trivial(arg, &self.to, info.schema())),
             None => ExprSimplifyResult::Original(args),

@@ -34,7 +34,9 @@ pub(super) fn function() -> Function {
 pub(super) fn keys(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
     Ok(match ty {
         Type::Real => Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float32Type>(real)),
-        Type::Double => Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(double)),
+        Type::Double => {
+            Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(double))
+        }
         _ if needs_key(ty) => {
             build(ty, &values(array, ty).iter().map(key).collect::<Result<Vec<_>>>()?)?
         }
@@ -74,7 +76,10 @@ fn interval(interval: Interval) -> Result<Interval> {
     let length = interval.length_in_micros();
     let days = length.div_euclid(DAY.into());
     Ok(Interval {
-        months: days.div_euclid(30).try_into().map_err(|_| Error::invalid("interval out of range"))?,
+        months: days
+            .div_euclid(30)
+            .try_into()
+            .map_err(|_| Error::invalid("interval out of range"))?,
         days: days.rem_euclid(30) as i32,
         micros: length.rem_euclid(DAY.into()) as i64,
     })

@@ -35,8 +35,18 @@ use crate::{Error, Result};
 
 /// DataFusion's functions that show Arrow's types or files, or that read dates by other rules.
 const LEFT_OUT: [&str; 13] = [
-    "arrow_", "cast_to_type", "file_row_index", "from_unixtime", "input_file_name", "nvl",
-    "to_local_time", "to_time", "to_unixtime", "try_cast_to_type", "union_", "version",
+    "arrow_",
+    "cast_to_type",
+    "file_row_index",
+    "from_unixtime",
+    "input_file_name",
+    "nvl",
+    "to_local_time",
+    "to_time",
+    "to_unixtime",
+    "try_cast_to_type",
+    "union_",
+    "version",
     "with_metadata",
 ];
 
@@ -87,7 +97,8 @@ pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
 fn call_named(name: &str, args: Vec<Expr>) -> Result<Expr> {
     static BY_NAME: LazyLock<HashMap<&str, &ScalarUDF>> =
         LazyLock::new(|| SCALAR.iter().map(|function| (function.name(), &**function)).collect());
-    let function = BY_NAME.get(name).ok_or_else(|| Error::internal(format!("{name} is missing")))?;
+    let function =
+        BY_NAME.get(name).ok_or_else(|| Error::internal(format!("{name} is missing")))?;
     Ok(operand::call(function, args))
 }
 

@@ -62,7 +62,8 @@ fn evaluate(function: &ScalarUDF, args: &[Expr]) -> Option<Expr> {
     if function.signature().volatility != Volatility::Immutable {
         return None;
     }
-    let constants: Vec<_> = args.iter().map(|arg| arg.as_literal().map(Some)).collect::<Option<_>>()?;
+    let constants: Vec<_> =
+        args.iter().map(|arg| arg.as_literal().map(Some)).collect::<Option<_>>()?;
     let field = |arg: &Expr| arg.to_field(&DFSchema::empty()).ok().map(|(_, field)| field);
     let arg_fields: Vec<_> = args.iter().map(field).collect::<Option<_>>()?;
     let known = ReturnFieldArgs { arg_fields: &arg_fields, scalar_arguments: &constants };

@@ -85,7 +85,12 @@ fn plan_arithmetic(expr: RawBinaryExpr, operator: Operator, schema: &DFSchema) -
             }
         };
     if left_type.is_number() && right_type.is_number() {
-        return Ok(arithmetic::plan(left, operator, right, &operator.result(&left_type, &right_type)));
+        return Ok(arithmetic::plan(
+            left,
+            operator,
+            right,
+            &operator.result(&left_type, &right_type),
+        ));
     }
     match (&left_type, operator) {
         (Type::Json, Operator::Subtract) => call_named("jsonb_delete", vec![left, right]),

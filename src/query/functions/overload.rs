@@ -53,9 +53,8 @@ impl Param {
     /// The type that an argument is converted to.
     pub fn target(self, argument: Option<&Type>) -> Type {
         match (self, argument) {
-            (Self::Any | Self::List, Some(ty)) | (Self::Decimal, Some(ty @ Type::Decimal { .. })) => {
-                ty.clone()
-            }
+            (Self::Any | Self::List, Some(ty))
+            | (Self::Decimal, Some(ty @ Type::Decimal { .. })) => ty.clone(),
             (Self::Decimal, Some(_)) => Type::Decimal { precision: 19, scale: 0 },
             (Self::Decimal, None) => Type::Decimal { precision: 38, scale: 16 },
             (Self::List, None) => Type::list(Type::Text),
@@ -135,7 +134,13 @@ impl Overload {
         returns: impl Into<Returns>,
         body: fn(&[Value]) -> Result<Value>,
     ) -> Self {
-        Self { params, variadic: false, strict: true, returns: returns.into(), body: Body::Row(body) }
+        Self {
+            params,
+            variadic: false,
+            strict: true,
+            returns: returns.into(),
+            body: Body::Row(body),
+        }
     }
 
     pub fn batch(

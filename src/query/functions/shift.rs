@@ -12,7 +12,9 @@ use datafusion::common::Result;
 use datafusion::functions_window::lead_lag::{lag_udwf, lead_udwf};
 use datafusion::logical_expr::binary::type_union_resolution;
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
-use datafusion::logical_expr::{PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl};
+use datafusion::logical_expr::{
+    PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl,
+};
 use datafusion::physical_expr::expressions::Literal;
 
 use crate::Error;
@@ -62,7 +64,10 @@ impl WindowUDFImpl for Shift {
         self.constant.field(args)
     }
 
-    fn partition_evaluator(&self, args: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
+    fn partition_evaluator(
+        &self,
+        args: PartitionEvaluatorArgs,
+    ) -> Result<Box<dyn PartitionEvaluator>> {
         let is_constant = args.input_exprs().iter().enumerate().skip(1).all(|(i, expr)| {
             expr.downcast_ref::<Literal>().is_some_and(|v| i > 1 || !v.value().is_null())
         });
@@ -70,7 +75,8 @@ impl WindowUDFImpl for Shift {
             return self.constant.partition_evaluator_factory(args);
         }
         if args.ignore_nulls() {
-            let problem = format!("{} with IGNORE NULLS needs a constant offset and default", self.name());
+            let problem =
+                format!("{} with IGNORE NULLS needs a constant offset and default", self.name());
             return Err(Error::unsupported(problem).into());
         }
         Ok(Box::new(ByRow { direction: self.direction }))
@@ -91,7 +97,8 @@ impl PartitionEvaluator for ByRow {
             let target = row.checked_add_signed(offset.saturating_mul(self.direction) as isize);
             target.filter(|target| *target < rows).map_or((1, row), |target| (0, target))
         };
-        let picks: Vec<_> = args[1].as_primitive::<Int64Type>().iter().enumerate().map(pick).collect();
+        let picks: Vec<_> =
+            args[1].as_primitive::<Int64Type>().iter().enumerate().map(pick).collect();
         Ok(interleave(&sources, &picks)?)
     }
 }

@@ -62,7 +62,9 @@ fn shorthand(function: &mut ast::Function) -> Option<Expr> {
     });
     let mut args = args.collect::<Option<Vec<_>>>()?;
     Some(match (name.as_ident()?.value.to_ascii_lowercase().as_str(), args.as_mut_slice()) {
-        ("ifnull" | "nvl", [value, fallback]) => call("coalesce", vec![take(value), take(fallback)]),
+        ("ifnull" | "nvl", [value, fallback]) => {
+            call("coalesce", vec![take(value), take(fallback)])
+        }
         ("iif", [condition, yes, no]) => Expr::Case {
             case_token: AttachedToken::empty(),
             end_token: AttachedToken::empty(),
@@ -94,7 +96,9 @@ fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
         return Ok(cast(take(&mut interval.value), ty));
     };
     let written = match interval.value.as_ref() {
-        Expr::Value(ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => Some(digits.clone()),
+        Expr::Value(ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => {
+            Some(digits.clone())
+        }
         Expr::Value(value) => value.value.clone().into_string(),
         _ => None,
     };
@@ -105,7 +109,9 @@ fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
     let words: Vec<_> = written.split_whitespace().collect();
     let is_number = |word: &&str| word.parse::<f64>().is_ok();
     written = match (words.as_slice(), &interval.leading_field, field) {
-        ([clock], Some(DateTimeField::Minute), DateTimeField::Second) if clock.matches(':').count() == 1 => {
+        ([clock], Some(DateTimeField::Minute), DateTimeField::Second)
+            if clock.matches(':').count() == 1 =>
+        {
             format!("{clock}{}", if clock.contains('.') { "" } else { ".0" })
         }
         ([days, hours], _, DateTimeField::Hour) if words.iter().all(is_number) => {

@@ -87,7 +87,8 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
 /// Whether `CAST` converts any value of one type to the other.
 pub(crate) fn can_cast(from: &Type, to: &Type) -> bool {
     use Type::*;
-    let children = || from.children().iter().zip(to.children()).all(|(a, b)| can_cast(&a.ty, &b.ty));
+    let children =
+        || from.children().iter().zip(to.children()).all(|(a, b)| can_cast(&a.ty, &b.ty));
     match (from, to) {
         (Text | Varchar(_) | Json, _)
         | (_, Text | Varchar(_) | Json)

@@ -58,7 +58,8 @@ impl Ranked for IntervalMonthDayNanoType {
 
     fn below(a: IntervalMonthDayNano, b: IntervalMonthDayNano) -> bool {
         let length = |v: IntervalMonthDayNano| {
-            Interval { months: v.months, days: v.days, micros: v.nanoseconds / 1000 }.length_in_micros()
+            Interval { months: v.months, days: v.days, micros: v.nanoseconds / 1000 }
+                .length_in_micros()
         };
         length(a) < length(b)
     }
@@ -108,7 +109,10 @@ impl AggregateUDFImpl for Extreme {
         true
     }
 
-    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(match args.return_type() {
             DataType::Float32 => self.grouped::<Float32Type>(),
             DataType::Float64 => self.grouped::<Float64Type>(),

@@ -8,7 +8,9 @@ use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result as DfResult, internal_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility,
+};
 
 use super::collect::Collector;
 use crate::query::functions::key::key;
@@ -35,7 +37,9 @@ pub(super) fn functions() -> Vec<AggregateUDF> {
         of("json_agg", 1..=1, json(), |rows, _| Ok(Value::Json(array(rows)))),
         of("jsonb_agg", 1..=1, json(), |rows, _| normalize(&array(rows), false).map(Value::Json)),
         of("json_object_agg", 2..=2, json(), |rows, _| object(rows).map(Value::Json)),
-        of("jsonb_object_agg", 2..=2, json(), |rows, _| normalize(&object(rows)?, false).map(Value::Json)),
+        of("jsonb_object_agg", 2..=2, json(), |rows, _| {
+            normalize(&object(rows)?, false).map(Value::Json)
+        }),
         of("mode", 1..=1, None, |rows, _| mode(rows)),
         of("percentile_disc", 2..=2, None, |rows, _| percentile(rows)),
     ];
@@ -67,14 +71,16 @@ fn object(rows: Rows) -> Result<String> {
 /// The first of the commonest values.
 fn mode(rows: Rows) -> Result<Value> {
     let values = rows.iter().map(|row| &row[0]).filter(|value| !value.is_null());
-    let keyed = values.map(|value| Ok((key(value)?.to_string(), value))).collect::<Result<Vec<_>>>()?;
+    let keyed =
+        values.map(|value| Ok((key(value)?.to_string(), value))).collect::<Result<Vec<_>>>()?;
     let longest = keyed.chunk_by(|a, b| a.0 == b.0).rev().max_by_key(|run| run.len());
     Ok(longest.map_or(Value::Null, |run| run[0].1.clone()))
 }
 
 /// The first value at or beyond a fraction of the rows.
 fn percentile(rows: Rows) -> Result<Value> {
-    let Value::Double(fraction) = cast_value(rows[0][1].clone(), &Type::Double, Cast::Explicit)? else {
+    let Value::Double(fraction) = cast_value(rows[0][1].clone(), &Type::Double, Cast::Explicit)?
+    else {
         return Ok(Value::Null);
     };
     if !(0.0..=1.0).contains(&fraction) {
@@ -137,7 +143,10 @@ impl AggregateUDFImpl for Gathered {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> DfResult<Vec<FieldRef>> {
-        Ok(Collector::state_fields(args.name, args.input_fields.iter().chain(args.ordering_fields))?)
+        Ok(Collector::state_fields(
+            args.name,
+            args.input_fields.iter().chain(args.ordering_fields),
+        )?)
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> DfResult<Box<dyn Accumulator>> {
@@ -158,7 +167,10 @@ impl AggregateUDFImpl for Gathered {
         AggregateOrderSensitivity::Beneficial
     }
 
-    fn with_beneficial_ordering(self: Arc<Self>, _: bool) -> DfResult<Option<Arc<dyn AggregateUDFImpl>>> {
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        _: bool,
+    ) -> DfResult<Option<Arc<dyn AggregateUDFImpl>>> {
         Ok(Some(self))
     }
 }

@@ -16,8 +16,8 @@ use datafusion::common::{Result as DfResult, ScalarValue};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
-    Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF,
+    Signature, Volatility,
 };
 use datafusion::physical_expr::NullState;
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::accumulate::accumulate_indices;
@@ -80,7 +80,9 @@ impl Sum {
             Type::Interval => (Type::Interval, Type::Interval, Type::Interval),
             other => {
                 let name = if self.average { AVG } else { "sum" };
-                return Err(Error::invalid(format!("{name} takes numbers or intervals, not {other}")));
+                return Err(Error::invalid(format!(
+                    "{name} takes numbers or intervals, not {other}"
+                )));
             }
         };
         Ok(Types { average: self.average, total, result: if self.average { mean } else { sum } })
@@ -96,18 +98,26 @@ impl Types {
     }
 
     fn totals<T: Total>(&self, totals: Vec<T::Native>, nulls: Option<NullBuffer>) -> ArrayRef {
-        Arc::new(PrimitiveArray::<T>::new(totals.into(), nulls).with_data_type(self.total.to_arrow()))
+        Arc::new(
+            PrimitiveArray::<T>::new(totals.into(), nulls).with_data_type(self.total.to_arrow()),
+        )
     }
 
     /// The results for a state: totals, and for an average their counts.
     fn finish(&self, state: &[ArrayRef]) -> Result<ArrayRef> {
-        let operand = |i: usize, ty: &Type| Operand { array: state[i].clone(), ty: ty.clone(), constant: false };
+        let operand = |i: usize, ty: &Type| Operand {
+            array: state[i].clone(),
+            ty: ty.clone(),
+            constant: false,
+        };
         if !self.average {
             return cast_array(&state[0], &self.result, Cast::Explicit);
         }
         if self.total != Type::Interval {
             let (totals, counts) = (operand(0, &self.total), operand(1, &Type::BigInt));
-            return Ok(arithmetic::apply(totals, Operator::Divide, counts, self.result.clone())?.array);
+            return Ok(
+                arithmetic::apply(totals, Operator::Divide, counts, self.result.clone())?.array
+            );
         }
         let counts = state[1].as_primitive::<Int64Type>().values();
         let means = values(&state[0], &self.total).into_iter().zip(counts).map(|pair| match pair {
@@ -119,7 +129,9 @@ impl Types {
 
     fn check(&self, overflowed: bool) -> DfResult<()> {
         if overflowed {
-            return Err(Error::invalid(format!("a sum is out of range for type {}", self.total)).into());
+            return Err(
+                Error::invalid(format!("a sum is out of range for type {}", self.total)).into()
+            );
         }
         Ok(())
     }
@@ -158,7 +170,8 @@ impl AggregateUDFImpl for Sum {
         if args.is_distinct {
             return Ok(Collector::state_fields(args.name, args.input_fields.iter())?);
         }
-        let total = field_of(&format!("{}[total]", args.name), &self.types(&args.input_fields[0])?.total);
+        let total =
+            field_of(&format!("{}[total]", args.name), &self.types(&args.input_fields[0])?.total);
         let count = self.average.then(|| field_of(&format!("{}[count]", args.name), &Type::BigInt));
         Ok([total].into_iter().chain(count).collect())
     }
@@ -182,7 +195,10 @@ impl AggregateUDFImpl for Sum {
         !args.is_distinct
     }
 
-    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> DfResult<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> DfResult<Box<dyn GroupsAccumulator>> {
         let types = self.types(&args.expr_fields[0])?;
         Ok(for_total!(types, Grouped))
     }
@@ -351,7 +367,12 @@ impl<T: Total> GroupsAccumulator for Grouped<T> {
         Ok(())
     }
 
-    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], group_count: usize) -> DfResult<()> {
+    fn merge_batch(
+        &mut self,
+        states: &[ArrayRef],
+        groups: &[usize],
+        group_count: usize,
+    ) -> DfResult<()> {
         self.add(&states[0], groups, None, group_count)?;
         if let Some(counts) = states.get(1) {
             for (group, count) in groups.iter().zip(counts.as_primitive::<Int64Type>()) {
@@ -361,18 +382,24 @@ impl<T: Total> GroupsAccumulator for Grouped<T> {
         Ok(())
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], filter: Option<&BooleanArray>) -> DfResult<Vec<ArrayRef>> {
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> DfResult<Vec<ArrayRef>> {
         let (_, totals, nulls) = self.types.widen::<T>(&values[0])?.into_parts();
         let passed = filter.map(|f| NullBuffer::new(f.iter().map(|v| v == Some(true)).collect()));
         let nulls = NullBuffer::union(nulls.as_ref(), passed.as_ref());
         let ones = || Arc::new(Int64Array::new(vec![1; totals.len()].into(), nulls.clone())) as _;
         let counts = self.types.average.then(ones);
-        let totals = PrimitiveArray::<T>::new(totals, nulls).with_data_type(self.types.total.to_arrow());
+        let totals =
+            PrimitiveArray::<T>::new(totals, nulls).with_data_type(self.types.total.to_arrow());
         Ok([Arc::new(totals) as ArrayRef].into_iter().chain(counts).collect())
     }
 
     fn state(&mut self, emit: EmitTo) -> DfResult<Vec<ArrayRef>> {
-        let totals = self.types.totals::<T>(emit.take_needed(&mut self.totals), self.seen.build(emit));
+        let totals =
+            self.types.totals::<T>(emit.take_needed(&mut self.totals), self.seen.build(emit));
         let counts = || Arc::new(Int64Array::from(emit.take_needed(&mut self.counts))) as _;
         Ok([totals].into_iter().chain(self.types.average.then(counts)).collect())
     }

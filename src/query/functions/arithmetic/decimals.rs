@@ -60,7 +60,8 @@ pub(super) fn run(pair: &Pair) -> Result<ArrayRef> {
             if is_wide(factor_a) || is_wide(factor_b) {
                 return pair.run_carefully::<Decimal128Type>(careful);
             }
-            let quick = |a, b| (product(a, factor_a) + product(b, factor_b), is_wide(a) | is_wide(b));
+            let quick =
+                |a, b| (product(a, factor_a) + product(b, factor_b), is_wide(a) | is_wide(b));
             pair.run::<Decimal128Type>(quick, careful)
         }
         Operator::Multiply => {

@@ -16,7 +16,12 @@ use crate::value::cast::{Cast, cast_array};
 use crate::{Error, Result};
 
 /// `left operator right` as a value of type `ty`.
-pub(crate) fn apply(left: Operand, operator: Operator, right: Operand, ty: Type) -> Result<Operand> {
+pub(crate) fn apply(
+    left: Operand,
+    operator: Operator,
+    right: Operand,
+    ty: Type,
+) -> Result<Operand> {
     let convert = |operand: Operand| match (&operand.ty, &ty) {
         (Type::Decimal { .. }, Type::Decimal { .. }) => Ok(operand),
         (_, Type::Decimal { .. }) => operand.cast(&Type::Decimal { precision: 19, scale: 0 }),
@@ -27,22 +32,36 @@ pub(crate) fn apply(left: Operand, operator: Operator, right: Operand, ty: Type)
     macro_rules! integers {
         ($arrow:ty) => {
             match operator {
-                Operator::Add => pair.run::<$arrow>(|a, b| a.overflowing_add(b), |a, b| a.checked_add(b)),
-                Operator::Subtract => pair.run::<$arrow>(|a, b| a.overflowing_sub(b), |a, b| a.checked_sub(b)),
-                Operator::Multiply => pair.run::<$arrow>(|a, b| a.overflowing_mul(b), |a, b| a.checked_mul(b)),
+                Operator::Add => {
+                    pair.run::<$arrow>(|a, b| a.overflowing_add(b), |a, b| a.checked_add(b))
+                }
+                Operator::Subtract => {
+                    pair.run::<$arrow>(|a, b| a.overflowing_sub(b), |a, b| a.checked_sub(b))
+                }
+                Operator::Multiply => {
+                    pair.run::<$arrow>(|a, b| a.overflowing_mul(b), |a, b| a.checked_mul(b))
+                }
                 Operator::Divide => pair.run_carefully::<$arrow>(|a, b| a.checked_div(b)),
-                Operator::Remainder => pair.run_carefully::<$arrow>(|a, b| (b != 0).then(|| a.wrapping_rem(b))),
+                Operator::Remainder => {
+                    pair.run_carefully::<$arrow>(|a, b| (b != 0).then(|| a.wrapping_rem(b)))
+                }
             }
         };
     }
     macro_rules! floats {
         ($arrow:ty, $float:ty) => {{
-            let noted = |r: $float, zero_is_right: bool| (r, !r.is_finite() | ((r == 0.0) & !zero_is_right));
-            let careful = |a: $float, b: $float| float(a.into(), operator, b.into(), |r| (r as $float).into()).map(|r| r as $float);
+            let noted = |r: $float, zero_is_right: bool| {
+                (r, !r.is_finite() | ((r == 0.0) & !zero_is_right))
+            };
+            let careful = |a: $float, b: $float| {
+                float(a.into(), operator, b.into(), |r| (r as $float).into()).map(|r| r as $float)
+            };
             match operator {
                 Operator::Add => pair.run::<$arrow>(|a, b| noted(a + b, true), careful),
                 Operator::Subtract => pair.run::<$arrow>(|a, b| noted(a - b, true), careful),
-                Operator::Multiply => pair.run::<$arrow>(|a, b| noted(a * b, (a == 0.0) | (b == 0.0)), careful),
+                Operator::Multiply => {
+                    pair.run::<$arrow>(|a, b| noted(a * b, (a == 0.0) | (b == 0.0)), careful)
+                }
                 Operator::Divide => pair.run::<$arrow>(|a, b| noted(a / b, a == 0.0), careful),
                 Operator::Remainder => pair.run_carefully::<$arrow>(careful),
             }
@@ -83,7 +102,11 @@ pub(crate) fn negate(operand: &Operand) -> Result<ArrayRef> {
     let negated = arrow::compute::kernels::numeric::neg(&operand.array)
         .map_err(|_| Error::invalid(format!("negation is out of range for type {}", operand.ty)))?;
     // The cast takes the sign off a NaN again.
-    if operand.ty.is_float() { cast_array(&negated, &operand.ty, Cast::Explicit) } else { Ok(negated) }
+    if operand.ty.is_float() {
+        cast_array(&negated, &operand.ty, Cast::Explicit)
+    } else {
+        Ok(negated)
+    }
 }
 
 /// Two operands that are held in the same Arrow primitive as their result.
@@ -128,14 +151,18 @@ impl Pair {
         for (row, value) in values.iter_mut().enumerate() {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                 let (a, b) = (left[row.min(left.len() - 1)], right[row.min(right.len() - 1)]);
-                *value = careful(a, b).ok_or_else(|| self.error(row, b.is_zero() || b.neg_wrapping().is_zero()))?;
+                *value = careful(a, b)
+                    .ok_or_else(|| self.error(row, b.is_zero() || b.neg_wrapping().is_zero()))?;
             }
         }
         Ok(self.finish::<T>(values))
     }
 
     fn values<T: ArrowPrimitiveType>(&self) -> (&[T::Native], &[T::Native]) {
-        (self.left.array.as_primitive::<T>().values(), self.right.array.as_primitive::<T>().values())
+        (
+            self.left.array.as_primitive::<T>().values(),
+            self.right.array.as_primitive::<T>().values(),
+        )
     }
 
     fn has_null_constant(&self) -> bool {

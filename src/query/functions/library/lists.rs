@@ -13,12 +13,10 @@ use crate::value::{Type, Value};
 use crate::{Error, Result};
 
 pub(super) fn functions() -> Vec<Function> {
-    let length = || {
-        [
-            row!([List(items)], Type::Integer, length(items, 1)),
-            row!([List(items), Integer(depth)], Type::Integer, length(items, *depth)),
-        ]
-    };
+    let lengths = [
+        row!([List(items)], Type::Integer, length(items, 1)),
+        row!([List(items), Integer(depth)], Type::Integer, length(items, *depth)),
+    ];
     let lower = row!([List(items), Integer(depth)], Type::Integer, {
         Ok(if length(items, *depth)?.is_null() { Value::Null } else { Value::Integer(1) })
     });
@@ -29,7 +27,11 @@ pub(super) fn functions() -> Vec<Function> {
     });
     let to_string = [
         row!([List(items), Text(separator)], Type::Text, join(items, separator, None)),
-        row!([List(items), Text(separator), Text(null)], Type::Text, join(items, separator, Some(null))),
+        row!(
+            [List(items), Text(separator), Text(null)],
+            Type::Text,
+            join(items, separator, Some(null))
+        ),
     ];
     let split = [&[Param::Text; 2][..], &[Param::Text; 3]]
         .map(|params| Overload::row(params, Type::list(Type::Text), split).taking_nulls());
@@ -37,7 +39,7 @@ pub(super) fn functions() -> Vec<Function> {
     let contains = Overload::batch(&[Param::Any; 2], Type::Boolean, |batch| compare(batch, true));
     let overlaps = Overload::batch(&[Param::Any; 2], Type::Boolean, |batch| compare(batch, false));
     vec![
-        Function::new("array_length", length()).alias("array_upper"),
+        Function::new("array_length", lengths).alias("array_upper"),
         Function::new("array_lower", [lower]),
         Function::new("cardinality", [cardinality]),
         Function::new("array_to_string", to_string),
@@ -121,10 +123,14 @@ fn concatenate(batch: &Batch) -> Result<ArrayRef> {
         let mut joined: Option<Vec<Value>> = None;
         for (value, operand) in args.iter().zip(&batch.operands) {
             let is_list = depth(&operand.ty) == depth(&batch.result)
-                || operand.constant && operand.ty == Type::Text && (value.is_null() || value.to_string().starts_with('{'));
+                || operand.constant
+                    && operand.ty == Type::Text
+                    && (value.is_null() || value.to_string().starts_with('{'));
             if !is_list {
                 joined.get_or_insert_default().push(value.clone());
-            } else if let Value::List(items) = cast_value(value.clone(), &batch.result, Cast::Explicit)? {
+            } else if let Value::List(items) =
+                cast_value(value.clone(), &batch.result, Cast::Explicit)?
+            {
                 joined.get_or_insert_default().extend(items);
             }
         }

@@ -17,7 +17,9 @@ use crate::{Error, Result};
 /// A function from a double to a double.
 macro_rules! double {
     ($name:literal, $function:expr) => {
-        Overload::batch(&[Param::Double], Type::Double, |batch| map_doubles(batch, $name, $function))
+        Overload::batch(&[Param::Double], Type::Double, |batch| {
+            map_doubles(batch, $name, $function)
+        })
     };
 }
 
@@ -60,30 +62,43 @@ fn rounding() -> [Function; 5] {
         double!("round", f64::round_ties_even),
         row!([Decimal(x)], WHOLE, to_places(*x, 0, divide_rounding)),
         row!([Decimal(x), Integer(places)], PLACES, to_places(*x, *places, divide_rounding)),
-        row!([Double(x), Integer(places)], Type::Double, double_to_places(*x, *places, divide_rounding)),
+        row!(
+            [Double(x), Integer(places)],
+            Type::Double,
+            double_to_places(*x, *places, divide_rounding)
+        ),
     ];
     let trunc = [
         double!("trunc", f64::trunc),
         row!([Decimal(x)], WHOLE, to_places(*x, 0, i128::wrapping_div)),
         row!([Decimal(x), Integer(places)], PLACES, to_places(*x, *places, i128::wrapping_div)),
-        row!([Double(x), Integer(places)], Type::Double, double_to_places(*x, *places, i128::wrapping_div)),
+        row!(
+            [Double(x), Integer(places)],
+            Type::Double,
+            double_to_places(*x, *places, i128::wrapping_div)
+        ),
     ];
     let floor = row!([Decimal(x)], WHOLE, to_places(*x, 0, i128::div_euclid));
-    let ceil = row!([Decimal(x)], WHOLE, to_places(*x, 0, |digits, unit| -(-digits).div_euclid(unit)));
+    let ceil =
+        row!([Decimal(x)], WHOLE, to_places(*x, 0, |digits, unit| -(-digits).div_euclid(unit)));
     let sign = row!([Decimal(x)], WHOLE, Ok(Value::Integer(x.digits.signum() as i64)));
     [
         Function::new("round", round),
         Function::new("trunc", trunc),
         Function::new("floor", [double!("floor", f64::floor), floor]),
         Function::new("ceil", [double!("ceil", f64::ceil), ceil]).alias("ceiling"),
-        Function::new("sign", [double!("sign", |x| f64::from(i8::from(x > 0.0) - i8::from(x < 0.0))), sign]),
+        Function::new(
+            "sign",
+            [double!("sign", |x| f64::from(i8::from(x > 0.0) - i8::from(x < 0.0))), sign],
+        ),
     ]
 }
 
 /// Functions that keep the type of an integer or a decimal.
 fn exact() -> [Function; 5] {
     let negate = |params| Overload::batch(params, SAME, negate);
-    let negations = [&[Param::Integer][..], &[Param::Decimal], &[Param::Double], &[Param::Interval]];
+    let negations =
+        [&[Param::Integer][..], &[Param::Decimal], &[Param::Double], &[Param::Interval]];
     let whole = Type::Decimal { precision: MAX_PRECISION, scale: 0 };
     let shift_left = Overload::batch(&[Param::Integer, Param::Integer], SAME, |batch| {
         shift(batch, |bits, by, spare| bits << by << spare >> spare)
@@ -116,13 +131,14 @@ fn shift(batch: &Batch, apply: fn(i64, i64, i64) -> i64) -> Result<ArrayRef> {
 }
 
 fn map_doubles(batch: &Batch, name: &str, function: impl Fn(f64) -> f64) -> Result<ArrayRef> {
-    let results = batch.array(0)?.as_primitive::<Float64Type>().try_unary::<_, Float64Type, _>(|x| {
-        match function(x) {
-            y if y.is_finite() || y.is_infinite() && x.is_infinite() => Ok(y),
-            _ if x.is_nan() => Ok(f64::NAN),
-            _ => Err(Error::invalid(format!("{name}({}) is out of range", Value::Double(x)))),
-        }
-    });
+    let results =
+        batch.array(0)?.as_primitive::<Float64Type>().try_unary::<_, Float64Type, _>(|x| {
+            match function(x) {
+                y if y.is_finite() || y.is_infinite() && x.is_infinite() => Ok(y),
+                _ if x.is_nan() => Ok(f64::NAN),
+                _ => Err(Error::invalid(format!("{name}({}) is out of range", Value::Double(x)))),
+            }
+        });
     Ok(Arc::new(results?))
 }
 
@@ -147,7 +163,9 @@ fn power(base: f64, exponent: f64) -> Result<Value> {
 
 fn width_bucket(x: f64, low: f64, high: f64, buckets: i64) -> Result<Value> {
     if buckets <= 0 || low == high || x.is_nan() || !(high - low).is_finite() {
-        return Err(Error::invalid("width_bucket needs a number, two different bounds and a count above 0"));
+        return Err(Error::invalid(
+            "width_bucket needs a number, two different bounds and a count above 0",
+        ));
     }
     let position = (buckets as f64 * (x - low) / (high - low)).floor();
     Ok(Value::Integer((position.clamp(-1.0, buckets as f64) as i64).saturating_add(1)))

@@ -70,7 +70,10 @@ fn others() -> Vec<Function> {
         Function::new("uuidv7", [row!([], Type::Uuid, Ok(Value::Uuid(Uuid::now_v7())))])
             .volatility(Volatility::Volatile),
         Function::new("pg_typeof", [type_name.taking_nulls()]).alias("typeof"),
-        Function::new("version", [row!([], Type::Text, text(concat!("Silt ", env!("CARGO_PKG_VERSION"))))]),
+        Function::new(
+            "version",
+            [row!([], Type::Text, text(concat!("Silt ", env!("CARGO_PKG_VERSION"))))],
+        ),
     ]
 }
 

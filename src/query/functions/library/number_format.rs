@@ -7,14 +7,18 @@ use crate::{Error, Result, Value};
 #[derive(Clone, Copy, PartialEq)]
 enum Mark {
     /// `9`, or `0` if it is shown even when it leads.
-    Digit { zero: bool },
+    Digit {
+        zero: bool,
+    },
     Point,
     Group,
     /// What stands here for a positive and for a negative number.
     Sign([&'static str; 2]),
     /// `S`, a sign that stays next to the digits.
     AnchoredSign,
-    Ordinal { upper: bool },
+    Ordinal {
+        upper: bool,
+    },
     Literal(char),
 }
 
@@ -76,21 +80,32 @@ impl Template {
             _ => value.to_string(),
         };
         let digits = decimal_digits(&rounded, MAX_PRECISION, scale as u8);
-        let text = digits.map(|digits| digits.unsigned_abs().to_string() + &"0".repeat(fraction.len() - scale));
-        let (is_negative, width) = (digits.is_some_and(|digits| digits < 0), whole.len() + fraction.len());
+        let text = digits
+            .map(|digits| digits.unsigned_abs().to_string() + &"0".repeat(fraction.len() - scale));
+        let (is_negative, width) =
+            (digits.is_some_and(|digits| digits < 0), whole.len() + fraction.len());
         let Some(text) = text.filter(|text| text.len() <= width) else {
             return (vec![Some('#'); width], is_negative);
         };
         let text: Vec<char> = format!("{text:0>width$}").chars().collect();
-        let matters = |i: &usize| text[*i] != '0' || whole.iter().chain(&fraction).nth(*i) == Some(&true);
-        let first = (0..whole.len()).find(matters).unwrap_or(whole.len() - usize::from(fraction.is_empty()));
+        let matters =
+            |i: &usize| text[*i] != '0' || whole.iter().chain(&fraction).nth(*i) == Some(&true);
+        let first = (0..whole.len())
+            .find(matters)
+            .unwrap_or(whole.len() - usize::from(fraction.is_empty()));
         let mut end = width;
         if self.trim {
             end = (whole.len()..width).rfind(matters).map_or(whole.len(), |last| last + 1);
         }
         // Zero keeps one digit even when everything else is trimmed.
         let first = if first == end { first.saturating_sub(1) } else { first };
-        (text.into_iter().enumerate().map(|(i, c)| (first..end).contains(&i).then_some(c)).collect(), is_negative)
+        (
+            text.into_iter()
+                .enumerate()
+                .map(|(i, c)| (first..end).contains(&i).then_some(c))
+                .collect(),
+            is_negative,
+        )
     }
 
     fn write(&self, value: &Value) -> String {
@@ -104,7 +119,13 @@ impl Template {
             Some(_) if anchored < last_digit => sign,
             Some(_) => "",
             None if has_own_sign => "",
-            None if is_negative => if self.brackets { "<" } else { "-" },
+            None if is_negative => {
+                if self.brackets {
+                    "<"
+                } else {
+                    "-"
+                }
+            }
             None => blank,
         });
         let (mut out, mut digits) = (String::new(), digits.into_iter());
@@ -117,10 +138,16 @@ impl Template {
             match (mark, shown) {
                 (_, Some(c)) => out.extend(leading.take().unwrap_or("").chars().chain([c])),
                 (Mark::Group, _) if leading.is_none() => out.push(','),
-                (Mark::Sign(signs), _) => out.push_str(&signs[usize::from(is_negative)].replace(' ', blank)),
-                (Mark::AnchoredSign, _) => out.push_str(if Some(i) > last_digit { sign } else { "" }),
+                (Mark::Sign(signs), _) => {
+                    out.push_str(&signs[usize::from(is_negative)].replace(' ', blank))
+                }
+                (Mark::AnchoredSign, _) => {
+                    out.push_str(if Some(i) > last_digit { sign } else { "" })
+                }
                 (Mark::Ordinal { .. }, _) if is_negative || self.marks.contains(&Mark::Point) => {}
-                (Mark::Ordinal { upper: true }, _) => out.push_str(&ordinal_suffix(&out).to_uppercase()),
+                (Mark::Ordinal { upper: true }, _) => {
+                    out.push_str(&ordinal_suffix(&out).to_uppercase())
+                }
                 (Mark::Ordinal { .. }, _) => out.push_str(ordinal_suffix(&out)),
                 (Mark::Literal(c), _) => out.push(*c),
                 _ => out.push_str(blank),
@@ -141,7 +168,8 @@ pub(super) fn to_char(args: &[Value]) -> Result<Value> {
 pub(super) fn to_number(text: &str) -> Result<Value> {
     let sign = if text.contains(['-', '<']) { "-" } else { "" };
     let digits: String = text.chars().filter(|c| c.is_ascii_digit() || *c == '.').collect();
-    number(&format!("{sign}{digits}")).map_err(|_| Error::invalid(format!("\"{}\" is not a number", excerpt(text))))
+    number(&format!("{sign}{digits}"))
+        .map_err(|_| Error::invalid(format!("\"{}\" is not a number", excerpt(text))))
 }
 
 /// `st`, `nd`, `rd` or `th`, for text that ends in a number.

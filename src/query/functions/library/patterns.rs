@@ -16,7 +16,9 @@ pub(super) fn functions() -> Vec<Function> {
     };
     let texts = || Type::list(Type::Text);
     let first_match = |batch: &Batch| {
-        with_regex(batch, |s, regex, _| regex.captures(s).map_or(Value::Null, |found| groups(&found)))
+        with_regex(batch, |s, regex, _| {
+            regex.captures(s).map_or(Value::Null, |found| groups(&found))
+        })
     };
     let all_matches = |batch: &Batch| {
         with_regex(batch, |s, regex, global| {
@@ -28,12 +30,21 @@ pub(super) fn functions() -> Vec<Function> {
         with_regex(batch, |s, regex, _| optional(regex.find(s)))
     });
     vec![
-        Function::new("like_escape", [row!([Text(p), Text(escape)], Type::Text, like_escape(p, escape))]),
-        Function::new("similar_to_escape", [row!([Text(p), Text(escape)], Type::Text, similar(p, escape))]),
+        Function::new(
+            "like_escape",
+            [row!([Text(p), Text(escape)], Type::Text, like_escape(p, escape))],
+        ),
+        Function::new(
+            "similar_to_escape",
+            [row!([Text(p), Text(escape)], Type::Text, similar(p, escape))],
+        ),
         Function::new("regexp_match", with_flags(texts(), first_match as fn(&Batch) -> _)),
         Function::new("regexp_matches", with_flags(Type::list(texts()), all_matches)),
-        Function::new("regexp_split_to_array", with_flags(texts(), |batch| with_regex(batch, split)))
-            .alias("regexp_split_to_table"),
+        Function::new(
+            "regexp_split_to_array",
+            with_flags(texts(), |batch| with_regex(batch, split)),
+        )
+        .alias("regexp_split_to_table"),
         Function::new("regexp_substr", [matched]),
     ]
 }
@@ -49,7 +60,9 @@ pub(super) fn substring(batch: &Batch) -> Result<ArrayRef> {
 fn with_regex(batch: &Batch, body: fn(&str, &Regex, bool) -> Value) -> Result<ArrayRef> {
     let mut last: Option<(Regex, String)> = None;
     batch.map_rows(|args| {
-        let [Value::Text(s), Value::Text(pattern), rest @ ..] = args else { return Ok(Value::Null) };
+        let [Value::Text(s), Value::Text(pattern), rest @ ..] = args else {
+            return Ok(Value::Null);
+        };
         let flags = rest.first().map(Value::to_string).unwrap_or_default();
         let regex = match last.take() {
             Some((regex, same)) if regex.as_str() == pattern && same == flags => regex,

@@ -30,14 +30,25 @@ pub(super) fn functions() -> Vec<Function> {
         Overload::batch(&[Param::Integer; 2], NUMBERS, integers),
         Overload::batch(&[Param::Integer; 3], NUMBERS, integers),
         row!([Decimal(first), Decimal(last)], NUMBERS, decimals(*first, *last, 1.into())),
-        row!([Decimal(first), Decimal(last), Decimal(step)], NUMBERS, decimals(*first, *last, *step)),
-        row!([Timestamp(first), Timestamp(last), Interval(step)], MOMENTS, moments(*first, *last, *step)),
+        row!(
+            [Decimal(first), Decimal(last), Decimal(step)],
+            NUMBERS,
+            decimals(*first, *last, *step)
+        ),
+        row!(
+            [Timestamp(first), Timestamp(last), Interval(step)],
+            MOMENTS,
+            moments(*first, *last, *step)
+        ),
     ];
     let subscripts = row!([List(items), Integer(depth)], Type::list(Type::Integer), {
         let last = if let Value::Integer(last) = length(items, *depth)? { last } else { 0 };
         Ok(Value::List((1..=last).map(Value::Integer).collect()))
     });
-    vec![Function::new("generate_series", series), Function::new("generate_subscripts", [subscripts])]
+    vec![
+        Function::new("generate_series", series),
+        Function::new("generate_subscripts", [subscripts]),
+    ]
 }
 
 fn number_type(args: &[Argument]) -> Type {
@@ -66,7 +77,9 @@ fn steps(first: i128, last: i128, step: i128, most: usize) -> Result<usize> {
 }
 
 fn too_long() -> Error {
-    Error::limit(format!("a series is limited to {MOST_INTEGERS} integers or {MOST_OTHERS} other values"))
+    Error::limit(format!(
+        "a series is limited to {MOST_INTEGERS} integers or {MOST_OTHERS} other values"
+    ))
 }
 
 fn integers(batch: &Batch) -> Result<ArrayRef> {
@@ -75,14 +88,15 @@ fn integers(batch: &Batch) -> Result<ArrayRef> {
     let (mut items, mut lengths) = (Vec::new(), vec![0; batch.rows]);
     for (row, length) in lengths.iter_mut().enumerate() {
         if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-            let [first, last, step] =
-                [0, 1, 2].map(|i| args.get(i).map_or(1, |arg| arg.as_primitive::<Int64Type>().value(row)));
+            let [first, last, step] = [0, 1, 2]
+                .map(|i| args.get(i).map_or(1, |arg| arg.as_primitive::<Int64Type>().value(row)));
             *length = steps(first.into(), last.into(), step.into(), MOST_INTEGERS - items.len())?;
             items.extend((0..*length as i64).map(|i| first.wrapping_add(i.wrapping_mul(step))));
         }
     }
     let element = &batch.result.children()[0].ty;
-    let items = cast_array(&(Arc::new(Int64Array::from(items)) as ArrayRef), element, Cast::Explicit)?;
+    let items =
+        cast_array(&(Arc::new(Int64Array::from(items)) as ArrayRef), element, Cast::Explicit)?;
     let field = Arc::new(ArrowField::new_list_field(element.to_arrow(), true));
     Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths(lengths), items, nulls)?))
 }
@@ -90,11 +104,14 @@ fn integers(batch: &Batch) -> Result<ArrayRef> {
 fn decimals(first: Decimal, last: Decimal, step: Decimal) -> Result<Value> {
     let scale = first.scale.max(last.scale).max(step.scale);
     let digits = |x: Decimal| {
-        x.digits_as(MAX_PRECISION - 1, scale).ok_or_else(|| Error::invalid(format!("{x} is out of range")))
+        x.digits_as(MAX_PRECISION - 1, scale)
+            .ok_or_else(|| Error::invalid(format!("{x} is out of range")))
     };
     let (first, step) = (digits(first)?, digits(step)?);
     let positions = 0..steps(first, digits(last)?, step, MOST_OTHERS)? as i128;
-    Ok(Value::List(positions.map(|i| Value::Decimal(Decimal { digits: first + i * step, scale })).collect()))
+    Ok(Value::List(
+        positions.map(|i| Value::Decimal(Decimal { digits: first + i * step, scale })).collect(),
+    ))
 }
 
 /// Each value is the one before it plus the step, so a series of months from the 31st drifts.

@@ -26,7 +26,8 @@ pub(super) fn functions() -> Vec<Function> {
         [Value::Text(template), values @ ..] => format(template, values).map(Value::Text),
         _ => Ok(Value::Null),
     });
-    let quote_value = || Overload::row(&[Param::Any], Type::Text, |args| text(quote_literal(&args[0])));
+    let quote_value =
+        || Overload::row(&[Param::Any], Type::Text, |args| text(quote_literal(&args[0])));
     let characters = Overload::row(&[Param::Integer], Type::Text, |codes| {
         codes.iter().map(character).collect::<Result<_>>().map(Value::Text)
     });
@@ -48,10 +49,16 @@ pub(super) fn functions() -> Vec<Function> {
         row!([Text(s), Integer(width), Text(fill)], Type::Text, pad(s, *width, fill, false)),
     ];
     vec![
-        Function::new("length", [Overload::batch(&[Param::Text], Type::Integer, length), byte_count()])
-            .alias("char_length")
-            .alias("character_length"),
-        Function::new("octet_length", [row!([Text(s)], Type::Integer, count(s.len())), byte_count()]),
+        Function::new(
+            "length",
+            [Overload::batch(&[Param::Text], Type::Integer, length), byte_count()],
+        )
+        .alias("char_length")
+        .alias("character_length"),
+        Function::new(
+            "octet_length",
+            [row!([Text(s)], Type::Integer, count(s.len())), byte_count()],
+        ),
         Function::new("substring", substring_forms()).alias("substr"),
         Function::new("concat", [concat.variadic().taking_nulls()]),
         Function::new("concat_ws", [concat_ws.variadic().taking_nulls()]),
@@ -64,7 +71,10 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("rpad", rpad),
         Function::new("char", [characters.variadic()]),
         Function::new("hex", [hex.taking_nulls()]),
-        Function::new("encode", [row!([Bytes(bytes), Text(format)], Type::Text, encode(bytes, format))]),
+        Function::new(
+            "encode",
+            [row!([Bytes(bytes), Text(format)], Type::Text, encode(bytes, format))],
+        ),
         Function::new("decode", [row!([Text(s), Text(format)], Type::Bytes, decode(s, format))]),
         Function::new(
             "byteacat",
@@ -85,7 +95,11 @@ fn substring_forms() -> [Overload; 5] {
         Overload::batch(&[Param::Text, Param::Integer, Param::Integer], Type::Text, substring),
         Overload::batch(&[Param::Text, Param::Text], Type::Text, patterns::substring),
         row!([Bytes(bytes), Integer(start)], Type::Bytes, sub_bytes(bytes, *start, None)),
-        row!([Bytes(bytes), Integer(start), Integer(n)], Type::Bytes, sub_bytes(bytes, *start, Some(*n))),
+        row!(
+            [Bytes(bytes), Integer(start), Integer(n)],
+            Type::Bytes,
+            sub_bytes(bytes, *start, Some(*n))
+        ),
     ]
 }
 
@@ -113,7 +127,11 @@ fn substring(batch: &Batch) -> Result<ArrayRef> {
         (Some(s), Some(start)) if counts.is_none_or(|counts| counts.is_valid(row)) => {
             let span = span(start, counts.map(|counts| counts.value(row)))?;
             let rest = &s[offset(s, span.start)..];
-            Ok(Some(if span.len() >= rest.len() { rest } else { &rest[..offset(rest, span.len())] }))
+            Ok(Some(if span.len() >= rest.len() {
+                rest
+            } else {
+                &rest[..offset(rest, span.len())]
+            }))
         }
         _ => Ok(None),
     });
@@ -150,12 +168,17 @@ fn quote_literal(value: &Value) -> String {
 
 fn quote_ident(name: &str) -> String {
     use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_TABLE_ALIAS};
-    let keyword = ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).map(|i| ALL_KEYWORDS_INDEX[i]);
+    let keyword =
+        ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).map(|i| ALL_KEYWORDS_INDEX[i]);
     let is_reserved = keyword.is_ok_and(|keyword| RESERVED_FOR_TABLE_ALIAS.contains(&keyword))
         || ["and", "case", "false", "not", "null", "or", "table", "true", "user"].contains(&name);
     let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_');
-    if is_plain && !is_reserved { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    if is_plain && !is_reserved {
+        name.into()
+    } else {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
 }
 
 /// PostgreSQL's `format`: `%[position$][-][width]` and one of `s`, `I` and `L`.
@@ -165,7 +188,8 @@ fn format(template: &str, values: &[Value]) -> Result<String> {
     while let Some((before, after)) = rest.split_once('%') {
         out.push_str(before);
         let end = after.find(|c: char| !c.is_ascii_digit() && c != '$' && c != '-');
-        let (options, after) = after.split_at(end.ok_or_else(|| invalid("it ends inside a specifier"))?);
+        let (options, after) =
+            after.split_at(end.ok_or_else(|| invalid("it ends inside a specifier"))?);
         let (kind, after) = after.split_at_checked(1).unwrap_or(("", after));
         rest = after;
         if kind == "%" && options.is_empty() {
@@ -200,7 +224,9 @@ fn encode(bytes: &[u8], format: &str) -> Result<Value> {
     match format.to_ascii_lowercase().as_str() {
         "hex" => text(hex::encode(bytes)),
         // Lines of 76 characters, as in MIME.
-        "base64" => text(bytes.chunks(57).map(|line| BASE64.encode(line)).collect::<Vec<_>>().join("\n")),
+        "base64" => {
+            text(bytes.chunks(57).map(|line| BASE64.encode(line)).collect::<Vec<_>>().join("\n"))
+        }
         "escape" => text(bytes.iter().map(escape).collect::<String>()),
         _ => Err(unknown_encoding(format)),
     }
@@ -211,7 +237,9 @@ fn decode(encoded: &str, format: &str) -> Result<Value> {
         "hex" => parse(&format!("\\x{encoded}"), &Type::Bytes),
         "base64" => {
             let bytes = BASE64.decode(encoded.split_ascii_whitespace().collect::<String>());
-            bytes.map(Value::Bytes).map_err(|error| Error::invalid(format!("invalid base64: {error}")))
+            bytes
+                .map(Value::Bytes)
+                .map_err(|error| Error::invalid(format!("invalid base64: {error}")))
         }
         "escape" => parse(encoded, &Type::Bytes),
         _ => Err(unknown_encoding(format)),

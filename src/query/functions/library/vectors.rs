@@ -15,9 +15,12 @@ use crate::{Error, Result};
 const LANES: usize = 8;
 
 pub(super) fn functions() -> Vec<Function> {
-    let distance = |name, body| Function::new(name, [Overload::batch(&[Param::Any; 2], Type::Double, body)]);
+    let distance =
+        |name, body| Function::new(name, [Overload::batch(&[Param::Any; 2], Type::Double, body)]);
     vec![
-        distance("l2_distance", |batch| each_pair(batch, |a, b| sum(a, b, |x, y| (x - y) * (x - y)).sqrt())),
+        distance("l2_distance", |batch| {
+            each_pair(batch, |a, b| sum(a, b, |x, y| (x - y) * (x - y)).sqrt())
+        }),
         distance("cosine_distance", |batch| each_pair(batch, cosine)),
         distance("dot_distance", |batch| each_pair(batch, |a, b| 0.0 - dot(a, b))),
     ]
@@ -76,7 +79,9 @@ fn vector(operand: &Operand, row: usize) -> Result<Option<&[f32]>> {
     }
     if let Some(vectors) = operand.array.as_fixed_size_list_opt() {
         let length = vectors.value_length() as usize;
-        return Ok(Some(&vectors.values().as_primitive::<Float32Type>().values()[row * length..][..length]));
+        return Ok(Some(
+            &vectors.values().as_primitive::<Float32Type>().values()[row * length..][..length],
+        ));
     }
     let lists = operand.array.as_list::<i32>();
     let items = lists.values().as_primitive::<Float32Type>();

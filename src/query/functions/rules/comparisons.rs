@@ -15,7 +15,10 @@ pub(super) fn compare_keys(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
     use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     match expr {
         Expr::BinaryExpr(e)
-            if matches!(e.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom) =>
+            if matches!(
+                e.op,
+                Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+            ) =>
         {
             together(&mut e.left, [e.right.as_mut()], schema)
         }
@@ -42,9 +45,10 @@ pub(super) fn compare_keys(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
             // Other aggregates would return the keys in place of the values.
             let counted = params.distinct && call.func.name() == "count";
             let args = params.args.iter_mut().filter(|_| counted);
-            let order = params.order_by.iter_mut().filter(|_| {
-                !params.distinct && !call.func.supports_within_group_clause()
-            });
+            let order = params
+                .order_by
+                .iter_mut()
+                .filter(|_| !params.distinct && !call.func.supports_within_group_clause());
             each(args.chain(order.map(|sort| &mut sort.expr)), schema)
         }
         Expr::WindowFunction(call) => {

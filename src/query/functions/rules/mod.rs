@@ -52,9 +52,10 @@ impl AnalyzerRule for PostgresMeaning {
 
 fn rewrite_expressions(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let schema = match (&plan, plan.inputs().as_slice()) {
-        (LogicalPlan::TableScan(scan), _) => {
-            Arc::new(DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?)
-        }
+        (LogicalPlan::TableScan(scan), _) => Arc::new(DFSchema::try_from_qualified_schema(
+            scan.table_name.clone(),
+            &scan.source.schema(),
+        )?),
         (_, [input]) => input.schema().clone(),
         (_, inputs) => Arc::new(merge_schema(inputs)),
     };
@@ -80,7 +81,9 @@ fn aggregate_call(expr: &mut Expr) -> Option<(&mut Arc<AggregateUDF>, &mut Vec<E
     match expr {
         Expr::AggregateFunction(call) => Some((&mut call.func, &mut call.params.args)),
         Expr::WindowFunction(call) => match &mut call.fun {
-            WindowFunctionDefinition::AggregateUDF(function) => Some((function, &mut call.params.args)),
+            WindowFunctionDefinition::AggregateUDF(function) => {
+                Some((function, &mut call.params.args))
+            }
             WindowFunctionDefinition::WindowUDF(_) => None,
         },
         _ => None,

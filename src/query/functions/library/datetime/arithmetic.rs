@@ -16,8 +16,16 @@ pub(super) fn functions() -> Vec<Function> {
         row!([Integer(days), Date(day)], Type::Date, add_days(*day, (*days).into())),
         row!([Timestamp(at), Interval(by)], MOMENT, add_interval(*at, *by).map(Value::Timestamp)),
         row!([Interval(by), Timestamp(at)], MOMENT, add_interval(*at, *by).map(Value::Timestamp)),
-        row!([Time(at), Interval(by)], Type::Time, Ok(Value::Time((at + by.micros).rem_euclid(DAY)))),
-        row!([Interval(by), Time(at)], Type::Time, Ok(Value::Time((at + by.micros).rem_euclid(DAY)))),
+        row!(
+            [Time(at), Interval(by)],
+            Type::Time,
+            Ok(Value::Time((at + by.micros).rem_euclid(DAY)))
+        ),
+        row!(
+            [Interval(by), Time(at)],
+            Type::Time,
+            Ok(Value::Time((at + by.micros).rem_euclid(DAY)))
+        ),
         row!([Interval(a), Interval(b)], Type::Interval, combine(*a, *b, 1)),
     ];
     let subtract = [
@@ -25,23 +33,51 @@ pub(super) fn functions() -> Vec<Function> {
         row!([Date(a), Date(b)], Type::Integer, {
             Ok(Value::Integer((calendar::date(*a)? - calendar::date(*b)?).num_days()))
         }),
-        row!([Timestamp(at), Interval(by)], MOMENT, add_interval(*at, negated(*by)?).map(Value::Timestamp)),
+        row!(
+            [Timestamp(at), Interval(by)],
+            MOMENT,
+            add_interval(*at, negated(*by)?).map(Value::Timestamp)
+        ),
         row!([Timestamp(a), Timestamp(b)], Type::Interval, difference(*a, *b)),
-        row!([Time(a), Time(b)], Type::Interval, interval(0, 0, (a - b).into()).map(Value::Interval)),
-        row!([Time(at), Interval(by)], Type::Time, Ok(Value::Time((at - by.micros).rem_euclid(DAY)))),
+        row!(
+            [Time(a), Time(b)],
+            Type::Interval,
+            interval(0, 0, (a - b).into()).map(Value::Interval)
+        ),
+        row!(
+            [Time(at), Interval(by)],
+            Type::Time,
+            Ok(Value::Time((at - by.micros).rem_euclid(DAY)))
+        ),
         row!([Interval(a), Interval(b)], Type::Interval, combine(*a, *b, -1)),
     ];
     let multiply = [
-        row!([Interval(v), Double(factor)], Type::Interval, scale_interval(*v, |part| part * factor)),
-        row!([Double(factor), Interval(v)], Type::Interval, scale_interval(*v, |part| part * factor)),
+        row!(
+            [Interval(v), Double(factor)],
+            Type::Interval,
+            scale_interval(*v, |part| part * factor)
+        ),
+        row!(
+            [Double(factor), Interval(v)],
+            Type::Interval,
+            scale_interval(*v, |part| part * factor)
+        ),
     ];
-    let divide = row!([Interval(v), Double(divisor)], Type::Interval, match divisor {
-        0.0 => Err(Error::invalid("division by zero")),
-        _ => scale_interval(*v, |part| part / divisor),
-    });
+    let divide = row!(
+        [Interval(v), Double(divisor)],
+        Type::Interval,
+        match divisor {
+            0.0 => Err(Error::invalid("division by zero")),
+            _ => scale_interval(*v, |part| part / divisor),
+        }
+    );
     let age = [
         row!([Timestamp(a), Timestamp(b)], Type::Interval, age(*a, *b).map(Value::Interval)),
-        row!([Timestamp(at)], Type::Interval, age(clock::now() / DAY * DAY, *at).map(Value::Interval)),
+        row!(
+            [Timestamp(at)],
+            Type::Interval,
+            age(clock::now() / DAY * DAY, *at).map(Value::Interval)
+        ),
     ];
     vec![
         Function::new("+", add),
@@ -50,9 +86,18 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("/", [divide]),
         Function::new("%", []),
         Function::new("age", age).volatility(Volatility::Stable),
-        Function::new("justify_hours", [row!([Interval(v)], Type::Interval, justify(*v, true, false))]),
-        Function::new("justify_days", [row!([Interval(v)], Type::Interval, justify(*v, false, true))]),
-        Function::new("justify_interval", [row!([Interval(v)], Type::Interval, justify(*v, true, true))]),
+        Function::new(
+            "justify_hours",
+            [row!([Interval(v)], Type::Interval, justify(*v, true, false))],
+        ),
+        Function::new(
+            "justify_days",
+            [row!([Interval(v)], Type::Interval, justify(*v, false, true))],
+        ),
+        Function::new(
+            "justify_interval",
+            [row!([Interval(v)], Type::Interval, justify(*v, true, true))],
+        ),
     ]
 }
 
@@ -92,7 +137,11 @@ pub(crate) fn add_interval(mut at: i64, by: Interval) -> Result<i64> {
     }
     if by.months != 0 {
         let (start, months) = (calendar::datetime(at)?, Months::new(by.months.unsigned_abs()));
-        let moved = if by.months > 0 { start.checked_add_months(months) } else { start.checked_sub_months(months) };
+        let moved = if by.months > 0 {
+            start.checked_add_months(months)
+        } else {
+            start.checked_sub_months(months)
+        };
         at = calendar::micros(moved.ok_or_else(calendar::out_of_range)?);
     }
     let sum = i128::from(at) + Interval { months: 0, ..by }.length_in_micros();
@@ -125,7 +174,8 @@ fn age(a: i64, b: i64) -> Result<Interval> {
     }
     let (later, earlier) = (calendar::datetime(a)?, calendar::datetime(b)?);
     let micros = a.rem_euclid(DAY) - b.rem_euclid(DAY);
-    let mut months = (later.year() - earlier.year()) * 12 + later.month() as i32 - earlier.month() as i32;
+    let mut months =
+        (later.year() - earlier.year()) * 12 + later.month() as i32 - earlier.month() as i32;
     let mut days = later.day() as i32 - earlier.day() as i32 - i32::from(micros < 0);
     if days < 0 {
         days += i32::from(earlier.num_days_in_month());

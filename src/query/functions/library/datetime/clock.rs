@@ -69,7 +69,9 @@ impl ScalarUDFImpl for Clock {
     fn simplify(&self, args: Vec<Expr>, info: &SimplifyContext) -> Result<ExprSimplifyResult> {
         let start = info.query_execution_start_time();
         Ok(match start.filter(|_| self.signature.volatility == Volatility::Stable) {
-            Some(start) => ExprSimplifyResult::Simplified(lit(self.show(start.timestamp_micros())?)),
+            Some(start) => {
+                ExprSimplifyResult::Simplified(lit(self.show(start.timestamp_micros())?))
+            }
             None => ExprSimplifyResult::Original(args),
         })
     }

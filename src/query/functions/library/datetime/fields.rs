@@ -66,7 +66,9 @@ impl Unit {
             "julian" => Self::Julian,
             "timezone" | "timezone_hour" | "timezone_minute" => Self::Timezone,
             "epoch" => Self::Epoch,
-            _ => return Err(Error::invalid(format!("\"{name}\" is not a field of a date or time"))),
+            _ => {
+                return Err(Error::invalid(format!("\"{name}\" is not a field of a date or time")));
+            }
         })
     }
 
@@ -97,7 +99,8 @@ pub(super) fn functions() -> Vec<Function> {
         &[Param::Text, Param::Time],
         &[Param::Text, Param::Interval],
     ];
-    let extract_as = |returns: Returns| SOURCES.map(|params| Overload::batch(params, returns.clone(), extract));
+    let extract_as =
+        |returns: Returns| SOURCES.map(|params| Overload::batch(params, returns.clone(), extract));
     // A date is first converted to the type that comes first.
     let trunc = [
         Overload::batch(&[Param::Text, Param::TimestampTz], Type::TimestampTz, date_trunc),
@@ -109,7 +112,11 @@ pub(super) fn functions() -> Vec<Function> {
         }),
     ];
     let bin = [
-        row!([Interval(stride), Timestamp(at), Timestamp(origin)], MOMENT, bin(*stride, *at, *origin)),
+        row!(
+            [Interval(stride), Timestamp(at), Timestamp(origin)],
+            MOMENT,
+            bin(*stride, *at, *origin)
+        ),
         row!([Interval(stride), Timestamp(at)], MOMENT, bin(*stride, *at, 0)),
     ];
     vec![
@@ -131,11 +138,15 @@ fn extracted_type(args: &[Argument]) -> Result<Type> {
 
 fn extract(batch: &Batch) -> Result<ArrayRef> {
     let source = &batch.operands[1].ty;
-    if let (Some(Value::Text(name)), Type::Date | Type::Timestamp | Type::TimestampTz) = (batch.constant(0), source) {
+    if let (Some(Value::Text(name)), Type::Date | Type::Timestamp | Type::TimestampTz) =
+        (batch.constant(0), source)
+    {
         let (unit, array) = (Unit::named(&name)?, batch.array(1)?);
         let digits = match array.as_primitive_opt::<Date32Type>() {
             Some(days) => days.try_unary::<_, Decimal128Type, _>(|day| of_date(unit, day))?,
-            None => array.as_primitive::<TimestampMicrosecondType>().try_unary(|at| of_timestamp(unit, at))?,
+            None => array
+                .as_primitive::<TimestampMicrosecondType>()
+                .try_unary(|at| of_timestamp(unit, at))?,
         };
         let digits = digits.with_precision_and_scale(38, unit.scale(source) as i8)?;
         return cast_array(&(Arc::new(digits) as ArrayRef), &batch.result, Cast::Explicit);
@@ -242,7 +253,9 @@ fn truncate(unit: Unit, at: i64) -> Result<i64> {
     let first_year = |span: i32| (date.year() - 1).div_euclid(span) * span + 1;
     let (year, month) = match (unit, unit.micros()) {
         (_, Some(length)) => return Ok(at - at.rem_euclid(length)),
-        (Unit::Week, _) => return Ok(i64::from(day - date.weekday().num_days_from_monday() as i32) * DAY),
+        (Unit::Week, _) => {
+            return Ok(i64::from(day - date.weekday().num_days_from_monday() as i32) * DAY);
+        }
         (Unit::Month, _) => (date.year(), date.month()),
         (Unit::Quarter, _) => (date.year(), date.quarter() * 3 - 2),
         (Unit::Year, _) => (date.year(), 1),
@@ -258,7 +271,9 @@ fn truncate(unit: Unit, at: i64) -> Result<i64> {
 fn truncate_interval(unit: Unit, v: Interval) -> Result<Value> {
     let months = match (unit, unit.micros()) {
         (Unit::Day, _) => return Ok(Value::Interval(Interval { micros: 0, ..v })),
-        (_, Some(length)) => return Ok(Value::Interval(Interval { micros: v.micros / length * length, ..v })),
+        (_, Some(length)) => {
+            return Ok(Value::Interval(Interval { micros: v.micros / length * length, ..v }));
+        }
         (Unit::Month, _) => 1,
         (Unit::Quarter, _) => 3,
         (Unit::Year, _) => 12,

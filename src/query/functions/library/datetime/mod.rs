@@ -37,8 +37,16 @@ pub(super) fn functions() -> Vec<Function> {
 }
 
 fn making() -> Vec<Function> {
-    let date = row!([Integer(y), Integer(m), Integer(d)], Type::Date, make_date(*y, *m, *d).map(Value::Date));
-    let time = row!([Integer(h), Integer(m), Double(s)], Type::Time, make_time(*h, *m, *s).map(Value::Time));
+    let date = row!(
+        [Integer(y), Integer(m), Integer(d)],
+        Type::Date,
+        make_date(*y, *m, *d).map(Value::Date)
+    );
+    let time = row!(
+        [Integer(h), Integer(m), Double(s)],
+        Type::Time,
+        make_time(*h, *m, *s).map(Value::Time)
+    );
     let timestamp = |ty: Type| {
         row!([Integer(y), Integer(mo), Integer(d), Integer(h), Integer(m), Double(s)], ty, {
             Ok(Value::Timestamp(i64::from(make_date(*y, *mo, *d)?) * DAY + make_time(*h, *m, *s)?))
@@ -55,7 +63,8 @@ fn making() -> Vec<Function> {
         });
         text::parse(&format!("0 days{}", parts.collect::<String>()), &Type::Interval)
     });
-    let is_finite = row!([Timestamp(at)], Type::Boolean, Ok(Value::Boolean(calendar::datetime(*at).is_ok())));
+    let is_finite =
+        row!([Timestamp(at)], Type::Boolean, Ok(Value::Boolean(calendar::datetime(*at).is_ok())));
     vec![
         Function::new("make_date", [date]),
         Function::new("make_time", [time]),
@@ -95,10 +104,26 @@ fn formatting() -> Vec<Function> {
 /// `AT TIME ZONE`, which turns an instant into a local time and a local time into an instant.
 fn zones() -> Vec<Function> {
     let forms = [
-        row!([Text(z), TimestampTz(at)], Type::Timestamp, zone(z)?.local(*at).map(Value::Timestamp)),
-        row!([Text(z), Timestamp(at)], Type::TimestampTz, zone(z)?.instant(*at).map(Value::TimestampTz)),
-        row!([Interval(z), TimestampTz(at)], Type::Timestamp, Zone::Fixed(z.micros).local(*at).map(Value::Timestamp)),
-        row!([Interval(z), Timestamp(at)], Type::TimestampTz, Zone::Fixed(z.micros).instant(*at).map(Value::TimestampTz)),
+        row!(
+            [Text(z), TimestampTz(at)],
+            Type::Timestamp,
+            zone(z)?.local(*at).map(Value::Timestamp)
+        ),
+        row!(
+            [Text(z), Timestamp(at)],
+            Type::TimestampTz,
+            zone(z)?.instant(*at).map(Value::TimestampTz)
+        ),
+        row!(
+            [Interval(z), TimestampTz(at)],
+            Type::Timestamp,
+            Zone::Fixed(z.micros).local(*at).map(Value::Timestamp)
+        ),
+        row!(
+            [Interval(z), Timestamp(at)],
+            Type::TimestampTz,
+            Zone::Fixed(z.micros).instant(*at).map(Value::TimestampTz)
+        ),
     ];
     vec![Function::new("timezone", forms)]
 }
@@ -109,7 +134,10 @@ fn zone(name: &str) -> Result<Zone> {
     if !offset.starts_with(['+', '-']) {
         return Zone::named(name);
     }
-    match text::parse(&format!("{offset}{}", if offset.contains(':') { "" } else { ":00" }), &Type::Interval) {
+    match text::parse(
+        &format!("{offset}{}", if offset.contains(':') { "" } else { ":00" }),
+        &Type::Interval,
+    ) {
         Ok(Value::Interval(Interval { months: 0, days: 0, micros })) => Ok(Zone::Fixed(-micros)),
         _ => Zone::named(name),
     }
@@ -119,15 +147,21 @@ fn zone(name: &str) -> Result<Zone> {
 fn make_date(year: i64, month: i64, day: i64) -> Result<i32> {
     let date = || {
         let year = i32::try_from(year).ok().filter(|year| *year != 0)?;
-        NaiveDate::from_ymd_opt(year + i32::from(year < 0), month.try_into().ok()?, day.try_into().ok()?)
+        NaiveDate::from_ymd_opt(
+            year + i32::from(year < 0),
+            month.try_into().ok()?,
+            day.try_into().ok()?,
+        )
     };
     let invalid = || Error::invalid(format!("there is no date {year:04}-{month:02}-{day:02}"));
     Ok(date().ok_or_else(invalid)?.to_epoch_days())
 }
 
 fn make_time(hour: i64, minute: i64, second: f64) -> Result<i64> {
-    let in_range = (0..=24).contains(&hour) && (0..60).contains(&minute) && (0.0..=60.0).contains(&second);
-    let micros = in_range.then(|| hour * HOUR + minute * MINUTE + (second * SECOND as f64).round() as i64);
+    let in_range =
+        (0..=24).contains(&hour) && (0..60).contains(&minute) && (0.0..=60.0).contains(&second);
+    let micros =
+        in_range.then(|| hour * HOUR + minute * MINUTE + (second * SECOND as f64).round() as i64);
     let invalid = || Error::invalid(format!("there is no time {hour:02}:{minute:02}:{second:02}"));
     micros.filter(|micros| *micros <= DAY).ok_or_else(invalid)
 }

@@ -20,7 +20,8 @@ const WORDS: [&str; 12] =
 pub(super) fn to_timestamp(batch: &Batch) -> Result<ArrayRef> {
     with_template(batch, |text, pieces| {
         let text = text.to_string();
-        let found = Found::read(&text, pieces).map_err(|e| e.context(format!("\"{}\"", excerpt(&text))))?;
+        let found =
+            Found::read(&text, pieces).map_err(|e| e.context(format!("\"{}\"", excerpt(&text))))?;
         let local = found.local().ok_or_else(|| {
             Error::invalid(format!("\"{}\" has a date or time field out of range", excerpt(&text)))
         })?;
@@ -60,16 +61,24 @@ impl Found {
             match piece {
                 Piece::Literal(c) => {
                     let is_sign = |t: char| matches!(next, Some("TZH" | "OF")) && "+-".contains(t);
-                    let skips = |t: char| c.is_alphanumeric() || !t.is_alphanumeric() && !is_sign(t);
+                    let skips =
+                        |t: char| c.is_alphanumeric() || !t.is_alphanumeric() && !is_sign(t);
                     text = text.strip_prefix(skips).unwrap_or(text);
                 }
                 Piece::Field(_) if text.trim_ascii().is_empty() => break,
                 Piece::Field(field) => {
                     text = text.trim_ascii_start();
-                    let touches_number = next.is_some_and(|next| !WORDS.contains(&next) && next != "TZH");
-                    found.read_field(&mut text, field, touches_number && field.padded).ok_or_else(|| {
-                        Error::invalid(format!("cannot read {} at \"{}\"", field.pattern, excerpt(text)))
-                    })?;
+                    let touches_number =
+                        next.is_some_and(|next| !WORDS.contains(&next) && next != "TZH");
+                    found.read_field(&mut text, field, touches_number && field.padded).ok_or_else(
+                        || {
+                            Error::invalid(format!(
+                                "cannot read {} at \"{}\"",
+                                field.pattern,
+                                excerpt(text)
+                            ))
+                        },
+                    )?;
                 }
             }
         }
@@ -80,7 +89,11 @@ impl Found {
     fn read_field(&mut self, text: &mut &str, field: &Field, fixed: bool) -> Option<()> {
         let pattern = field.pattern;
         let number = |text: &mut &str, width: usize| {
-            let digits = text.bytes().take_while(u8::is_ascii_digit).take(if fixed { width } else { 9 }).count();
+            let digits = text
+                .bytes()
+                .take_while(u8::is_ascii_digit)
+                .take(if fixed { width } else { 9 })
+                .count();
             let value: i64 = text[..digits].parse().ok()?;
             *text = &text[digits..];
             Some((value, digits as u32))
@@ -119,7 +132,9 @@ impl Found {
                 self.offset_is_negative = text.starts_with('-');
                 *text = text.trim_start_matches(['+', '-']);
                 self.add_offset(number(text, 2)?.0, 15, HOUR)?;
-                if pattern == "OF" && let Some(minutes) = text.strip_prefix(':') {
+                if pattern == "OF"
+                    && let Some(minutes) = text.strip_prefix(':')
+                {
                     *text = minutes;
                     self.add_offset(number(text, 2)?.0, 59, MINUTE)?;
                 }
@@ -127,8 +142,12 @@ impl Found {
             "TZM" => self.add_offset(number(text, 2)?.0, 59, MINUTE)?,
             "MONTH" => self.month = Some(word(text, MONTHS)? + 1),
             "MON" => self.month = Some(word(text, MONTHS.map(|name| &name[..3]))? + 1),
-            "AM" | "PM" | "A.M." | "P.M." => self.afternoon = Some(word(text, ["AM", "A.M.", "PM", "P.M."])? > 1),
-            "AD" | "BC" | "A.D." | "B.C." => self.before_christ = word(text, ["AD", "A.D.", "BC", "B.C."])? > 1,
+            "AM" | "PM" | "A.M." | "P.M." => {
+                self.afternoon = Some(word(text, ["AM", "A.M.", "PM", "P.M."])? > 1)
+            }
+            "AD" | "BC" | "A.D." | "B.C." => {
+                self.before_christ = word(text, ["AD", "A.D.", "BC", "B.C."])? > 1
+            }
             // These say nothing that the other fields do not.
             "DAY" => _ = word(text, WEEKDAYS)?,
             "DY" => _ = word(text, WEEKDAYS.map(|name| &name[..3]))?,
@@ -143,24 +162,31 @@ impl Found {
     }
 
     fn add_offset(&mut self, count: i64, most: i64, unit: i64) -> Option<()> {
-        (count <= most).then(|| self.offset += count * if self.offset_is_negative { -unit } else { unit })
+        (count <= most)
+            .then(|| self.offset += count * if self.offset_is_negative { -unit } else { unit })
     }
 
     fn local(&self) -> Option<i64> {
         let year = i32::try_from(self.year.unwrap_or(0)).ok()?;
         let year = if self.before_christ { 1 - year } else { year };
-        let [month, day, iso_day] = [self.month, self.day, self.iso_day].map(|n| n.unwrap_or(1) as u32);
+        let [month, day, iso_day] =
+            [self.month, self.day, self.iso_day].map(|n| n.unwrap_or(1) as u32);
         let date = match (self.julian, self.iso_week, self.day_of_year) {
-            (Some(julian), ..) => NaiveDate::from_epoch_days((julian - JULIAN_EPOCH).try_into().ok()?),
+            (Some(julian), ..) => {
+                NaiveDate::from_epoch_days((julian - JULIAN_EPOCH).try_into().ok()?)
+            }
             (_, Some(week), _) => {
-                let weekday = Weekday::try_from(u8::try_from(iso_day.checked_sub(1)?).ok()?).ok()?;
+                let weekday =
+                    Weekday::try_from(u8::try_from(iso_day.checked_sub(1)?).ok()?).ok()?;
                 NaiveDate::from_isoywd_opt(year, week as u32, weekday)
             }
             (.., Some(day)) => NaiveDate::from_yo_opt(year, day.try_into().ok()?),
             _ => NaiveDate::from_ymd_opt(year, month, day),
         }?;
         let hour = match self.afternoon {
-            Some(afternoon) => (self.hour <= 12).then_some(self.hour % 12 + 12 * i64::from(afternoon))?,
+            Some(afternoon) => {
+                (self.hour <= 12).then_some(self.hour % 12 + 12 * i64::from(afternoon))?
+            }
             None => self.hour,
         };
         (hour < 24 && self.minute < 60 && self.second < 60 && self.micros < DAY).then_some(())?;

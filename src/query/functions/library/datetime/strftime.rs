@@ -20,7 +20,8 @@ pub(super) fn forms() -> [Overload; 1] {
 }
 
 fn strftime(args: &[Value]) -> Result<Value> {
-    let modifiers: Vec<_> = args.iter().skip(2).map(|m| m.to_string().to_ascii_lowercase()).collect();
+    let modifiers: Vec<_> =
+        args.iter().skip(2).map(|m| m.to_string().to_ascii_lowercase()).collect();
     let is_epoch = modifiers.first().is_some_and(|first| first == "unixepoch");
     let Some(mut at) = args.get(1).map_or(Some(clock::now()), |time| moment(time, is_epoch)) else {
         return Ok(Value::Null);
@@ -35,11 +36,17 @@ fn strftime(args: &[Value]) -> Result<Value> {
 fn moment(time: &Value, is_epoch: bool) -> Option<i64> {
     let cast = |ty| cast_value(time.clone(), &ty, Cast::Explicit).ok();
     match cast(Type::Double).or_else(|| cast(Type::TimestampTz)) {
-        Some(Value::Double(seconds)) if is_epoch => Some((seconds * 1e3).round() as i64).and_then(|ms| ms.checked_mul(1000)),
-        Some(Value::Double(days)) => (((days - JULIAN_EPOCH) * 864e5).round() as i64).checked_mul(1000),
+        Some(Value::Double(seconds)) if is_epoch => {
+            Some((seconds * 1e3).round() as i64).and_then(|ms| ms.checked_mul(1000))
+        }
+        Some(Value::Double(days)) => {
+            (((days - JULIAN_EPOCH) * 864e5).round() as i64).checked_mul(1000)
+        }
         Some(Value::TimestampTz(at)) => Some(at),
         _ if time.to_string().eq_ignore_ascii_case("now") => Some(clock::now()),
-        _ => parse(&format!("2000-01-01 {time}"), &Type::TimestampTz).ok().and_then(|time| moment(&time, false)),
+        _ => parse(&format!("2000-01-01 {time}"), &Type::TimestampTz)
+            .ok()
+            .and_then(|time| moment(&time, false)),
     }
 }
 
@@ -69,13 +76,17 @@ fn write(format: &str, at: NaiveDateTime) -> Result<String> {
         let written = match (c == '%').then(|| chars.next()) {
             None => out.write_char(c),
             Some(Some('f')) => write!(out, "{}", at.format("%S%.3f")),
-            Some(Some('J')) => write!(out, "{}", calendar::micros(at) as f64 / DAY as f64 + JULIAN_EPOCH),
+            Some(Some('J')) => {
+                write!(out, "{}", calendar::micros(at) as f64 / DAY as f64 + JULIAN_EPOCH)
+            }
             Some(Some(code)) if "deFGgHIjklmMpPRsSTUuVwWY%".contains(code) => {
                 write!(out, "{}", at.format(&format!("%{code}")))
             }
             Some(_) => Err(std::fmt::Error),
         };
-        written.map_err(|_| Error::invalid(format!("'{format}' has a % that strftime does not know")))?;
+        written.map_err(|_| {
+            Error::invalid(format!("'{format}' has a % that strftime does not know"))
+        })?;
     }
     Ok(out)
 }

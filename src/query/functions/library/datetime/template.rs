@@ -8,9 +8,9 @@ use crate::{Result, Value};
 /// Each pattern comes before those that it starts with.
 const PATTERNS: [&str; 53] = [
     "A.D.", "A.M.", "AD", "AM", "B.C.", "BC", "CC", "DAY", "DDD", "DD", "DY", "D", "FF1", "FF2",
-    "FF3", "FF4", "FF5", "FF6", "FX", "HH24", "HH12", "HH", "IDDD", "ID", "IW", "IYYY", "IYY", "IY",
-    "I", "J", "MI", "MM", "MONTH", "MON", "MS", "OF", "P.M.", "PM", "Q", "RM", "SSSSS", "SSSS",
-    "SS", "TZH", "TZM", "TZ", "US", "WW", "W", "YYYY", "YYY", "YY", "Y",
+    "FF3", "FF4", "FF5", "FF6", "FX", "HH24", "HH12", "HH", "IDDD", "ID", "IW", "IYYY", "IYY",
+    "IY", "I", "J", "MI", "MM", "MONTH", "MON", "MS", "OF", "P.M.", "PM", "Q", "RM", "SSSSS",
+    "SSSS", "SS", "TZH", "TZM", "TZ", "US", "WW", "W", "YYYY", "YYY", "YY", "Y",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +68,9 @@ fn parse(mut template: &str) -> Vec<Piece> {
         match chars.next() {
             None => return pieces,
             Some('"') => quoted = !quoted,
-            Some('\\') if quoted || chars.as_str().starts_with('"') => pieces.extend(chars.next().map(Piece::Literal)),
+            Some('\\') if quoted || chars.as_str().starts_with('"') => {
+                pieces.extend(chars.next().map(Piece::Literal))
+            }
             Some(c) => pieces.push(Piece::Literal(c)),
         }
         template = chars.as_str();
@@ -78,7 +80,8 @@ fn parse(mut template: &str) -> Vec<Piece> {
 fn take_field(template: &mut &str) -> Option<Field> {
     let mut rest = *template;
     let padded = take_word(&mut rest, "FM").or_else(|| take_word(&mut rest, "TM")).is_none();
-    let (pattern, case) = PATTERNS.iter().find_map(|word| Some((*word, take_word(&mut rest, word)?)))?;
+    let (pattern, case) =
+        PATTERNS.iter().find_map(|word| Some((*word, take_word(&mut rest, word)?)))?;
     let ordinal = take_word(&mut rest, "TH");
     *template = rest;
     Some(Field { pattern, case, padded, ordinal })
@@ -86,7 +89,8 @@ fn take_field(template: &mut &str) -> Option<Field> {
 
 /// Takes `word` in capitals or small letters. The name of a month or day may also be capitalized.
 fn take_word(text: &mut &str, word: &str) -> Option<Case> {
-    let (written, rest) = text.split_at_checked(word.len()).filter(|(w, _)| w.eq_ignore_ascii_case(word))?;
+    let (written, rest) =
+        text.split_at_checked(word.len()).filter(|(w, _)| w.eq_ignore_ascii_case(word))?;
     let case = match written {
         "Month" | "Mon" | "Day" | "Dy" => Case::Capitalized,
         _ if written == word => Case::Upper,

@@ -10,7 +10,8 @@ use crate::query::functions::scalar::Batch;
 use crate::value::calendar::{self, DAY, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS};
 use crate::{Error, Result, Value};
 
-const ROMAN_MONTHS: [&str; 12] = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"];
+const ROMAN_MONTHS: [&str; 12] =
+    ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"];
 
 /// What a template can show.
 struct Parts {
@@ -25,7 +26,9 @@ struct Parts {
 
 pub(super) fn to_char(batch: &Batch) -> Result<ArrayRef> {
     with_template(batch, |value, pieces| {
-        let Some(parts) = Parts::of(value).filter(|_| !pieces.is_empty()) else { return Ok(Value::Null) };
+        let Some(parts) = Parts::of(value).filter(|_| !pieces.is_empty()) else {
+            return Ok(Value::Null);
+        };
         let mut out = String::new();
         for piece in pieces {
             match piece {
@@ -67,8 +70,10 @@ impl Parts {
 
     fn show(&self, field: &Field) -> Option<String> {
         if let Some((number, width)) = self.number(field.pattern) {
-            let is_fraction = matches!(field.pattern, "MS" | "US") || field.pattern.starts_with("FF");
-            let width = if field.padded || is_fraction { width + usize::from(number < 0) } else { 0 };
+            let is_fraction =
+                matches!(field.pattern, "MS" | "US") || field.pattern.starts_with("FF");
+            let width =
+                if field.padded || is_fraction { width + usize::from(number < 0) } else { 0 };
             let suffix = field.ordinal.map(|case| case.apply(ordinal_suffix(&number.to_string())));
             return Some(format!("{number:0width$}{}", suffix.unwrap_or_default()));
         }
@@ -82,7 +87,8 @@ impl Parts {
             4 => (year, 4),
             digits => (year % 10_i64.pow(digits as u32), digits),
         };
-        let fraction = |digits: usize| (self.micros % SECOND / 10_i64.pow(6 - digits as u32), digits);
+        let fraction =
+            |digits: usize| (self.micros % SECOND / 10_i64.pow(6 - digits as u32), digits);
         let hour = self.micros / HOUR;
         Some(match pattern {
             "YYYY" | "YYY" | "YY" | "Y" => last_digits(self.year),
@@ -105,7 +111,11 @@ impl Parts {
             "IW" => (self.date?.iso_week().week().into(), 2),
             "D" => (self.date?.weekday().number_from_sunday().into(), 1),
             "ID" => (self.date?.weekday().number_from_monday().into(), 1),
-            "IDDD" => ((self.date?.iso_week().week0() * 7 + self.date?.weekday().number_from_monday()).into(), 3),
+            "IDDD" => (
+                (self.date?.iso_week().week0() * 7 + self.date?.weekday().number_from_monday())
+                    .into(),
+                3,
+            ),
             "J" => (i64::from(self.date?.to_epoch_days()) + JULIAN_EPOCH, 1),
             _ => return None,
         })

@@ -33,8 +33,13 @@ fn reading() -> Vec<Function> {
         row!([Json(doc), Text(name)], Type::Text, as_text(member(doc, name)?)),
         row!([Json(doc), Integer(index)], Type::Text, as_text(element(doc, *index)?)),
     ];
-    let extract = |returns, body| [Overload::row(&[Param::Json, Param::Any], returns, body).variadic()];
-    let exists = row!([Json(doc), Text(name)], Type::Boolean, Ok(Value::Boolean(names(doc)?.contains(name))));
+    let extract =
+        |returns, body| [Overload::row(&[Param::Json, Param::Any], returns, body).variadic()];
+    let exists = row!(
+        [Json(doc), Text(name)],
+        Type::Boolean,
+        Ok(Value::Boolean(names(doc)?.contains(name)))
+    );
     let exists_any = row!([Json(doc), List(wanted)], Type::Boolean, has_names(doc, wanted, false));
     let exists_all = row!([Json(doc), List(wanted)], Type::Boolean, has_names(doc, wanted, true));
     let contains = row!([Json(doc), Json(part)], Type::Boolean, {
@@ -44,11 +49,23 @@ fn reading() -> Vec<Function> {
     vec![
         Function::new("->", get),
         Function::new("->>", get_text),
-        Function::new("#>", [row!([Json(doc), List(path)], Type::Json, as_json(follow(doc, path)?))]),
-        Function::new("#>>", [row!([Json(doc), List(path)], Type::Text, as_text(follow(doc, path)?))]),
-        both("json_extract_path", extract(Type::Json, |args| as_json(follow(&args[0].to_string(), &args[1..])?)))
-            .alias("json_get"),
-        both("json_extract_path_text", extract(Type::Text, |args| as_text(follow(&args[0].to_string(), &args[1..])?))),
+        Function::new(
+            "#>",
+            [row!([Json(doc), List(path)], Type::Json, as_json(follow(doc, path)?))],
+        ),
+        Function::new(
+            "#>>",
+            [row!([Json(doc), List(path)], Type::Text, as_text(follow(doc, path)?))],
+        ),
+        both(
+            "json_extract_path",
+            extract(Type::Json, |args| as_json(follow(&args[0].to_string(), &args[1..])?)),
+        )
+        .alias("json_get"),
+        both(
+            "json_extract_path_text",
+            extract(Type::Text, |args| as_text(follow(&args[0].to_string(), &args[1..])?)),
+        ),
         both("json_exists", [exists]),
         both("json_exists_any", [exists_any]),
         both("json_exists_all", [exists_all]),
@@ -63,21 +80,35 @@ fn reading() -> Vec<Function> {
 fn expanding() -> Vec<Function> {
     type Convert = fn(Option<&str>) -> Result<Value>;
     fn each_element(doc: &str, convert: Convert) -> Result<Value> {
-        elements(doc)?.into_iter().map(|item| convert(Some(item))).collect::<Result<_>>().map(Value::List)
+        elements(doc)?
+            .into_iter()
+            .map(|item| convert(Some(item)))
+            .collect::<Result<_>>()
+            .map(Value::List)
     }
     fn each_member(doc: &str, convert: Convert) -> Result<Value> {
         let pair = |(name, value)| {
-            Ok(Value::Struct(vec![("key".into(), Value::Text(name)), ("value".into(), convert(Some(value))?)]))
+            Ok(Value::Struct(vec![
+                ("key".into(), Value::Text(name)),
+                ("value".into(), convert(Some(value))?),
+            ]))
         };
         members(doc)?.into_iter().map(pair).collect::<Result<_>>().map(Value::List)
     }
-    let pairs = |ty| Type::list(Type::Struct(vec![Field::new("key", Type::Text), Field::new("value", ty)]));
+    let pairs =
+        |ty| Type::list(Type::Struct(vec![Field::new("key", Type::Text), Field::new("value", ty)]));
     let keys = row!([Json(doc)], Type::list(Type::Text), {
         Ok(Value::List(members(doc)?.into_iter().map(|(name, _)| Value::Text(name)).collect()))
     });
     vec![
-        both("json_array_elements", [row!([Json(doc)], Type::list(Type::Json), each_element(doc, as_json))]),
-        both("json_array_elements_text", [row!([Json(doc)], Type::list(Type::Text), each_element(doc, as_text))]),
+        both(
+            "json_array_elements",
+            [row!([Json(doc)], Type::list(Type::Json), each_element(doc, as_json))],
+        ),
+        both(
+            "json_array_elements_text",
+            [row!([Json(doc)], Type::list(Type::Text), each_element(doc, as_text))],
+        ),
         both("json_each", [row!([Json(doc)], pairs(Type::Json), each_member(doc, as_json))]),
         both("json_each_text", [row!([Json(doc)], pairs(Type::Text), each_member(doc, as_text))]),
         both("json_object_keys", [keys]),
@@ -110,23 +141,41 @@ fn editing() -> Vec<Function> {
     }
     let set = [
         row!([Json(doc), List(path), Json(value)], Type::Json, set(doc, path, value, true)),
-        row!([Json(doc), List(path), Json(value), Boolean(create)], Type::Json, set(doc, path, value, *create)),
+        row!(
+            [Json(doc), List(path), Json(value), Boolean(create)],
+            Type::Json,
+            set(doc, path, value, *create)
+        ),
     ];
     let delete = [
-        row!([Json(doc), Text(name)], Type::Json, Ok(Tree::parse(doc)?.without(&[Value::Text(name.clone())])?.into())),
+        row!(
+            [Json(doc), Text(name)],
+            Type::Json,
+            Ok(Tree::parse(doc)?.without(&[Value::Text(name.clone())])?.into())
+        ),
         row!([Json(doc), List(names)], Type::Json, Ok(Tree::parse(doc)?.without(names)?.into())),
         row!([Json(doc), Integer(index)], Type::Json, {
             elements(doc).and_then(|_| edited(doc, &[Value::Integer(*index)], Edit::Delete))
         }),
     ];
-    let concat = row!([Json(a), Json(b)], Type::Json, Ok(Tree::parse(a)?.concat(Tree::parse(b)?).into()));
+    let concat =
+        row!([Json(a), Json(b)], Type::Json, Ok(Tree::parse(a)?.concat(Tree::parse(b)?).into()));
     vec![
         Function::new("jsonb_set", set),
         Function::new("jsonb_delete", delete),
-        Function::new("#-", [row!([Json(doc), List(path)], Type::Json, edited(doc, path, Edit::Delete))]),
+        Function::new(
+            "#-",
+            [row!([Json(doc), List(path)], Type::Json, edited(doc, path, Edit::Delete))],
+        ),
         Function::new("jsonb_concat", [concat]),
-        both("json_strip_nulls", [row!([Json(doc)], Type::Json, Ok(Tree::parse(doc)?.strip_nulls().into()))]),
-        Function::new("jsonb_pretty", [row!([Json(doc)], Type::Text, text(Tree::parse(doc)?.pretty()))]),
+        both(
+            "json_strip_nulls",
+            [row!([Json(doc)], Type::Json, Ok(Tree::parse(doc)?.strip_nulls().into()))],
+        ),
+        Function::new(
+            "jsonb_pretty",
+            [row!([Json(doc)], Type::Text, text(Tree::parse(doc)?.pretty()))],
+        ),
     ]
 }
 
@@ -158,7 +207,9 @@ fn element(doc: &str, index: i64) -> Result<Option<&str>> {
 
 /// Indexes count from 0, or back from -1.
 fn position(index: i64, length: usize) -> Option<usize> {
-    usize::try_from(if index < 0 { index + length as i64 } else { index }).ok().filter(|i| *i < length)
+    usize::try_from(if index < 0 { index + length as i64 } else { index })
+        .ok()
+        .filter(|i| *i < length)
 }
 
 fn follow<'a>(mut doc: &'a str, path: &[Value]) -> Result<Option<&'a str>> {
@@ -202,7 +253,8 @@ fn members(doc: &str) -> Result<Vec<(String, &str)>> {
 
 /// What `?` looks among: an object's names, or the strings of an array.
 fn names(doc: &str) -> Result<Vec<String>> {
-    let string = |item| if let Ok(Json::String(string)) = Json::parse(item) { Some(string) } else { None };
+    let string =
+        |item| if let Ok(Json::String(string)) = Json::parse(item) { Some(string) } else { None };
     Ok(match Json::parse(doc)? {
         Json::Object(members) => members.into_iter().map(|member| member.0).collect(),
         Json::Array(items) => items.into_iter().filter_map(string).collect(),
@@ -212,7 +264,8 @@ fn names(doc: &str) -> Result<Vec<String>> {
 
 fn has_names(doc: &str, wanted: &[Value], all: bool) -> Result<Value> {
     let names = names(doc)?;
-    let mut found = wanted.iter().filter(|name| !name.is_null()).map(|name| names.contains(&name.to_string()));
+    let mut found =
+        wanted.iter().filter(|name| !name.is_null()).map(|name| names.contains(&name.to_string()));
     Ok(Value::Boolean(if all { found.all(|found| found) } else { found.any(|found| found) }))
 }
 
@@ -221,7 +274,9 @@ pub(crate) fn json_array<'a>(items: impl Iterator<Item = &'a Value>) -> String {
 }
 
 /// The inside of an object.
-pub(crate) fn json_members<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<String> {
+pub(crate) fn json_members<'a>(
+    pairs: impl Iterator<Item = (&'a Value, &'a Value)>,
+) -> Result<String> {
     let members = pairs.map(|pair| match pair {
         (Value::Null, _) => Err(Error::invalid("a name in a JSON object cannot be NULL")),
         (name, value) => Ok(format!("{} : {}", quote(&name.to_string()), encode(value))),

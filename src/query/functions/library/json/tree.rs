@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::position;
+use crate::value::Value;
 use crate::value::text::json::{Json, quote};
 use crate::value::text::number;
-use crate::value::Value;
 use crate::{Error, Result};
 
 /// Bounds the recursion of everything here.
@@ -47,7 +47,8 @@ impl Tree {
             Json::String(string) => Self::String(string),
             Json::Array(items) => Self::Array(items.into_iter().map(inner).collect::<Result<_>>()?),
             Json::Object(members) => {
-                let members = members.into_iter().map(|(name, v)| Ok(((name.len(), name), inner(v)?)));
+                let members =
+                    members.into_iter().map(|(name, v)| Ok(((name.len(), name), inner(v)?)));
                 Self::Object(members.collect::<Result<_>>()?)
             }
         })
@@ -56,7 +57,9 @@ impl Tree {
     /// `@>`. At the top, and only there, an array also contains a bare element.
     pub fn contains_document(&self, part: &Self) -> bool {
         match (self, part) {
-            (Self::Array(items), Self::Atom(_) | Self::String(_)) => items.iter().any(|v| v.contains(part)),
+            (Self::Array(items), Self::Atom(_) | Self::String(_)) => {
+                items.iter().any(|v| v.contains(part))
+            }
             _ => self.contains(part),
         }
     }
@@ -68,9 +71,9 @@ impl Tree {
             (Self::Array(items), Self::Array(wanted)) => {
                 wanted.iter().all(|part| items.iter().any(|item| item.contains(part)))
             }
-            (Self::Object(members), Self::Object(wanted)) => {
-                wanted.iter().all(|(name, part)| members.get(name).is_some_and(|v| v.contains(part)))
-            }
+            (Self::Object(members), Self::Object(wanted)) => wanted
+                .iter()
+                .all(|(name, part)| members.get(name).is_some_and(|v| v.contains(part))),
             _ => false,
         }
     }
@@ -89,7 +92,9 @@ impl Tree {
         let is_named = |name: &str| names.iter().any(|v| matches!(v, Value::Text(v) if v == name));
         match &mut self {
             Self::Object(members) => members.retain(|(_, name), _| !is_named(name)),
-            Self::Array(items) => items.retain(|item| !matches!(item, Self::String(s) if is_named(s))),
+            Self::Array(items) => {
+                items.retain(|item| !matches!(item, Self::String(s) if is_named(s)))
+            }
             _ => return Err(Error::invalid("cannot delete from a JSON scalar")),
         }
         Ok(self)
@@ -123,7 +128,8 @@ impl Tree {
                 }
             }
             Self::Array(items) => {
-                let invalid = |_| Error::invalid(format!("\"{step}\" is not an index of a JSON array"));
+                let invalid =
+                    |_| Error::invalid(format!("\"{step}\" is not an index of a JSON array"));
                 let index: i64 = step.parse().map_err(invalid)?;
                 match (position(index, items.len()), edit) {
                     (Some(i), edit) if !rest.is_empty() => items[i].edit(rest, edit)?,
@@ -153,13 +159,21 @@ impl Tree {
             Self::Atom(atom) => return out.push_str(atom),
             Self::String(string) => return out.push_str(&quote(string)),
             Self::Array(items) => (['[', ']'], items.iter().map(|item| (None, item)).collect()),
-            Self::Object(members) => (['{', '}'], members.iter().map(|(n, v)| (Some(&n.1), v)).collect()),
+            Self::Object(members) => {
+                (['{', '}'], members.iter().map(|(n, v)| (Some(&n.1), v)).collect())
+            }
         };
         let line = |level: Option<usize>| level.map(|level| format!("\n{}", "    ".repeat(level)));
         let inner = level.map(|level| level + 1);
         out.push(brackets[0]);
         for (i, (name, child)) in children.into_iter().enumerate() {
-            out.push_str(if i == 0 { "" } else if level.is_some() { "," } else { ", " });
+            out.push_str(if i == 0 {
+                ""
+            } else if level.is_some() {
+                ","
+            } else {
+                ", "
+            });
             out.extend(line(inner));
             out.extend(name.map(|name| quote(name) + ": "));
             child.write(out, by_value, inner);
