@@ -18,7 +18,8 @@ pub(super) fn use_postgres_casts(expr: &mut Expr, schema: &DFSchema) -> Result<b
         return Ok(false);
     };
     let arrow_is_right = from == to || source.is_null() || source.is_integer() && to.is_integer();
-    if arrow_is_right || !to.is_scalar() || !can_cast(&from, &to) || *target == DataType::Null {
+    let is_sql_type = !matches!(target, DataType::Null | DataType::Decimal256(..));
+    if arrow_is_right || !is_sql_type || !to.is_scalar() || !can_cast(&from, &to) {
         return Ok(false);
     }
     let is_exact = to.to_arrow() == *target;

@@ -1,4 +1,4 @@
-//! `min` and `max` of floats and intervals follow SQL's order.
+//! `min`, `max`, `least` and `greatest` of floats and intervals follow SQL's order.
 //!
 //! Without this, the `max` of a group depends on whether its NaN came first or last, and the `max`
 //! of a month and 40 days is the month.
@@ -9,9 +9,18 @@ use datafusion::logical_expr::Expr;
 use super::aggregate_call;
 use super::comparisons::keyed_type;
 use crate::query::functions::aggregates::extreme;
+use crate::query::functions::call_named;
 use crate::value::Type;
 
 pub(super) fn use_sql_order(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
+    if let Expr::ScalarFunction(call) = expr
+        && matches!(call.name(), "greatest" | "least")
+        && call.args.first().and_then(|arg| keyed_type(arg, schema)) == Some(Type::Interval)
+    {
+        let name = if call.name() == "least" { "shortest_interval" } else { "longest_interval" };
+        *expr = call_named(name, std::mem::take(&mut call.args))?;
+        return Ok(true);
+    }
     let Some((function, args)) = aggregate_call(expr) else { return Ok(false) };
     let ("min" | "max", [arg]) = (function.name(), args.as_slice()) else { return Ok(false) };
     if !matches!(keyed_type(arg, schema), Some(Type::Real | Type::Double | Type::Interval)) {

@@ -4,7 +4,7 @@ use chrono::{Datelike, Months};
 use datafusion::logical_expr::Volatility;
 
 use super::{MOMENT, clock};
-use crate::query::functions::overload::row;
+use crate::query::functions::overload::{Overload, Param, row};
 use crate::query::functions::scalar::Function;
 use crate::value::calendar::{self, DAY};
 use crate::value::{Interval, Type, Value};
@@ -79,7 +79,11 @@ pub(super) fn functions() -> Vec<Function> {
             age(clock::now() / DAY * DAY, *at).map(Value::Interval)
         ),
     ];
+    let of_all =
+        |body| [Overload::row(&[Param::Interval], Type::Interval, body).variadic().taking_nulls()];
     vec![
+        Function::new("shortest_interval", of_all(|args| Ok(first_by_length(args, 1)))),
+        Function::new("longest_interval", of_all(|args| Ok(first_by_length(args, -1)))),
         Function::new("+", add),
         Function::new("-", subtract),
         Function::new("*", multiply),
@@ -106,6 +110,12 @@ fn interval(months: i128, days: i128, micros: i128) -> Result<Interval> {
         (Ok(months), Ok(days), Ok(micros)) => Ok(Interval { months, days, micros }),
         _ => Err(Error::invalid("interval out of range")),
     }
+}
+
+fn first_by_length(values: &[Value], direction: i128) -> Value {
+    let intervals =
+        values.iter().filter_map(|v| if let Value::Interval(v) = v { Some(*v) } else { None });
+    intervals.min_by_key(|v| direction * v.length_in_micros()).map_or(Value::Null, Value::Interval)
 }
 
 fn parts(v: Interval) -> [i128; 3] {
