@@ -2,8 +2,8 @@
 //!
 //! The largest and smallest count of each type stand for `infinity` and `-infinity`.
 
-use arrow::array::timezone::Tz;
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
+use chrono_tz::{TZ_VARIANTS, Tz};
 
 use crate::{Error, Result};
 
@@ -93,8 +93,9 @@ impl Zone {
             "MST" | "PDT" => -7,
             "PST" => -8,
             _ => {
-                let place = name.starts_with(char::is_alphabetic).then(|| name.parse().ok());
-                return place.flatten().map(Self::Place).ok_or_else(|| {
+                let any_case =
+                    || TZ_VARIANTS.into_iter().find(|tz| tz.name().eq_ignore_ascii_case(name));
+                return name.parse().ok().or_else(any_case).map(Self::Place).ok_or_else(|| {
                     Error::invalid(format!(
                         "time zone \"{name}\" not recognized; use a name such as 'Europe/Paris'"
                     ))

@@ -4,6 +4,8 @@ pub(crate) mod array;
 pub(crate) mod calendar;
 pub(crate) mod cast;
 pub(crate) mod decimal;
+#[cfg(test)]
+pub(crate) mod samples;
 pub(crate) mod text;
 mod types;
 

@@ -15,19 +15,21 @@ use datafusion::logical_expr::{
 
 use super::operand::{Operand, call, field_of, result, type_in, type_of};
 use crate::Error;
-use crate::value::Type;
 use crate::value::array::build;
 use crate::value::cast::{Cast, can_cast, cast_array, cast_value};
+use crate::value::{Type, Value};
 
 /// `CAST(expr AS to)`. A constant is converted at once.
 pub(crate) fn cast_to(expr: Expr, to: &Type) -> Expr {
-    let signature = Signature::any(1, Volatility::Immutable);
-    let function =
-        CastTo { name: format!("cast_as_{to}").to_lowercase(), to: to.clone(), signature };
     if expr.as_literal().is_none() && is_trivial(&expr, to, &DFSchema::empty()) {
         return trivial(expr, to, &DFSchema::empty());
     }
-    call(&ScalarUDF::new_from_impl(function), vec![expr])
+    call(&CastTo::function(to, false), vec![expr])
+}
+
+/// `TRY_CAST(expr AS to)`, which is null for a value that does not convert.
+pub(crate) fn try_cast_to(expr: Expr, to: &Type) -> Expr {
+    call(&CastTo::function(to, true), vec![expr])
 }
 
 /// Whether the cast changes nothing, or only widens an integer. DataFusion's own cast does those
@@ -56,7 +58,17 @@ pub(super) fn cast_operand(expr: &Expr) -> Option<&Expr> {
 struct CastTo {
     name: String,
     to: Type,
+    /// Whether a value that does not convert becomes null.
+    lenient: bool,
     signature: Signature,
+}
+
+impl CastTo {
+    fn function(to: &Type, lenient: bool) -> ScalarUDF {
+        let name = format!("{}cast_as_{to}", if lenient { "try_" } else { "" }).to_lowercase();
+        let signature = Signature::any(1, Volatility::Immutable);
+        ScalarUDF::new_from_impl(Self { name, to: to.clone(), lenient, signature })
+    }
 }
 
 impl Eq for CastTo {}
@@ -106,14 +118,17 @@ impl ScalarUDFImpl for CastTo {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DfResult<ColumnarValue> {
         let operand = &Operand::all(&call)?[0];
-        let array = match operand.ty {
-            // An array does not say that it holds JSON, and would be read as plain text.
-            Type::Json => {
-                let cast = |row| cast_value(operand.value(row), &self.to, Cast::Explicit);
-                let values: crate::Result<Vec<_>> = (0..operand.array.len()).map(cast).collect();
-                build(&self.to, &values?)?
-            }
-            _ => cast_array(&operand.array, &self.to, Cast::Explicit)?,
+        let one_by_one = || {
+            let cast = |row| match cast_value(operand.value(row), &self.to, Cast::Explicit) {
+                Err(_) if self.lenient => Ok(Value::Null),
+                outcome => outcome,
+            };
+            build(&self.to, &(0..operand.array.len()).map(cast).collect::<crate::Result<Vec<_>>>()?)
+        };
+        // An array does not say that it holds JSON, and would be read as plain text.
+        let array = match self.lenient || operand.ty == Type::Json {
+            true => one_by_one()?,
+            false => cast_array(&operand.array, &self.to, Cast::Explicit)?,
         };
         Ok(result(array, operand.constant)?)
     }

@@ -17,6 +17,8 @@ mod rules;
 mod scalar;
 mod shift;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
@@ -27,7 +29,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, WindowUDF};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion_functions_json::udfs as json;
 
-pub(crate) use cast::cast_to;
+pub(crate) use cast::{cast_to, try_cast_to};
 pub(crate) use library::returns_set;
 pub(crate) use syntax::rewrite_syntax;
 

@@ -48,6 +48,10 @@ impl ExprPlanner for Operators {
                 let args = if op == Op::AtArrow { vec![left, right] } else { vec![right, left] };
                 return planned(call_named(function, args));
             }
+            Op::PGRegexMatch | Op::PGRegexIMatch | Op::PGRegexNotMatch | Op::PGRegexNotIMatch => {
+                let right = call_named("regexp_syntax", vec![expr.right])?;
+                return Ok(PlannerResult::Original(RawBinaryExpr { right, ..expr }));
+            }
             _ => return Ok(PlannerResult::Original(expr)),
         };
         planned(call_named(function, vec![expr.left, expr.right]))
@@ -55,6 +59,10 @@ impl ExprPlanner for Operators {
 
     fn plan_extract(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {
         planned(call_named("extract", args))
+    }
+
+    fn plan_position(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {
+        planned(call_named("strpos", args))
     }
 
     fn plan_substring(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {

@@ -138,6 +138,7 @@ impl ScalarUDFImpl for Function {
             && operands.iter().all(|operand| operand.constant);
         let batch = Batch {
             operands,
+            given: types,
             rows: if constant { 1 } else { call.number_rows },
             result: type_of(&call.return_field)?.unwrap_or(Type::Text),
             strict: form.strict,
@@ -153,6 +154,8 @@ impl ScalarUDFImpl for Function {
 /// The converted arguments of one call, one operand for each.
 pub(super) struct Batch {
     pub operands: Vec<Operand>,
+    /// The types that the arguments had before they were converted.
+    pub given: Vec<Option<Type>>,
     pub rows: usize,
     pub result: Type,
     strict: bool,

@@ -18,6 +18,14 @@ pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
         Expr::AtTimeZone { timestamp, time_zone } => {
             call("timezone", vec![take(time_zone), take(timestamp)])
         }
+        Expr::Cast {
+            data_type: DataType::Timestamp(places, _) | DataType::Time(places, _),
+            ..
+        } => match places.take() {
+            Some(places) => call("round_seconds", vec![take(expr), number(places)]),
+            None => return Ok(()),
+        },
+        Expr::BinaryOp { left, op: BinaryOperator::Overlaps, right } => overlaps(left, right)?,
         // DataFusion knows no escape character but the backslash.
         Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {
             if let Some(escape) = escape_char.take() {
@@ -35,6 +43,11 @@ pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
             UnaryOperator::PGCubeRoot => call("cbrt", vec![take(expr)]),
             _ => return Ok(()),
         },
+        Expr::Function(function)
+            if function.name.to_string().eq_ignore_ascii_case("make_interval") =>
+        {
+            return place_interval_parts(function);
+        }
         Expr::Function(function) => match shorthand(function) {
             Some(meaning) => meaning,
             None => return Ok(()),
@@ -44,7 +57,7 @@ pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
     Ok(())
 }
 
-/// What a call stands for, if it is only another way to write `CASE`, `COALESCE` or `%`.
+/// What a call stands for, if it is only another way to write something else.
 fn shorthand(function: &mut ast::Function) -> Option<Expr> {
     let ([name], FunctionArguments::List(list)) = (function.name.0.as_slice(), &mut function.args)
     else {
@@ -61,7 +74,11 @@ fn shorthand(function: &mut ast::Function) -> Option<Expr> {
         _ => None,
     });
     let mut args = args.collect::<Option<Vec<_>>>()?;
-    Some(match (name.as_ident()?.value.to_ascii_lowercase().as_str(), args.as_mut_slice()) {
+    let name = name.as_ident()?.value.to_ascii_lowercase();
+    Some(match (name.as_str(), args.as_mut_slice()) {
+        ("current_timestamp" | "current_time" | "localtimestamp" | "localtime", [places]) => {
+            call("round_seconds", vec![call(&name, Vec::new()), take(places)])
+        }
         ("ifnull" | "nvl", [value, fallback]) => {
             call("coalesce", vec![take(value), take(fallback)])
         }
@@ -76,6 +93,38 @@ fn shorthand(function: &mut ast::Function) -> Option<Expr> {
         ("date", [value]) => cast(take(value), DataType::Date),
         _ => return None,
     })
+}
+
+/// Gives `make_interval(days => 3)` its arguments by position, with zero for those left out.
+fn place_interval_parts(function: &mut ast::Function) -> Result<()> {
+    const PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
+    let FunctionArguments::List(list) = &mut function.args else { return Ok(()) };
+    let mut placed = PARTS.map(|_| None);
+    for (position, arg) in list.args.drain(..).enumerate() {
+        let (position, value) = match arg {
+            FunctionArg::Unnamed(value) => (Some(position), value),
+            FunctionArg::Named { name, arg, .. } => {
+                (PARTS.iter().position(|part| name.value.eq_ignore_ascii_case(part)), arg)
+            }
+            FunctionArg::ExprNamed { arg, .. } => (None, arg),
+        };
+        let free = position.and_then(|i| placed.get_mut(i)).filter(|slot| slot.is_none());
+        let usage =
+            || Error::syntax(format!("make_interval takes {}, each once", PARTS.join(", ")));
+        *free.ok_or_else(usage)? = Some(value);
+    }
+    list.args = placed.map(|part| FunctionArg::Unnamed(part.unwrap_or(number(0).into()))).into();
+    Ok(())
+}
+
+/// `(start, end) OVERLAPS (start, end)`.
+fn overlaps(left: &mut Expr, right: &mut Expr) -> Result<Expr> {
+    match (take(left), take(right)) {
+        (Expr::Tuple(a), Expr::Tuple(b)) if a.len() == 2 && b.len() == 2 => {
+            Ok(call("overlaps", [a, b].concat()))
+        }
+        _ => Err(Error::syntax("OVERLAPS compares two pairs: (start, end) OVERLAPS (start, end)")),
+    }
 }
 
 /// DataFusion would take the pattern for a regular expression.
@@ -136,6 +185,10 @@ fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
 
 fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(ast::Value::Null))
+}
+
+fn number(number: u64) -> Expr {
+    Expr::value(ast::Value::Number(number.to_string(), false))
 }
 
 fn quoted(text: String) -> Expr {

@@ -126,3 +126,37 @@ fn holds_any_value(ty: &Type) -> bool {
     !matches!(ty, Real | Double | Decimal { .. } | Varchar(_) | Json | Vector(_) | Map(_))
         && ty.children().iter().all(|field| holds_any_value(&field.ty))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::cast::can_cast;
+    use crate::value::{Value, samples};
+
+    #[test]
+    fn columns_convert_as_their_values_do() {
+        let samples = samples::extremes();
+        // As an array, JSON is plain text.
+        for (from, values) in samples.iter().filter(|(ty, _)| *ty != Type::Json) {
+            for value in values {
+                let array = build(from, [&Value::Null, value]).unwrap();
+                for (to, _) in &samples {
+                    for how in [Cast::Explicit, Cast::Assignment] {
+                        let alone = cast_value(value.clone(), to, how);
+                        let in_column = cast_array(&array, to, how).map(|cast| {
+                            assert_eq!(cast.data_type(), &to.to_arrow());
+                            assert!(cast.is_null(0));
+                            value_at(&cast, 1, to)
+                        });
+                        assert_eq!(
+                            format!("{in_column:?}"),
+                            format!("{alone:?}"),
+                            "{value} as {to}"
+                        );
+                        assert!(alone.is_err() || can_cast(from, to), "{from} to {to}");
+                    }
+                }
+            }
+        }
+    }
+}

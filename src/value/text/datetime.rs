@@ -139,7 +139,7 @@ impl<'a> Parts<'a> {
         let end = text.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(text.len());
         let (word, mut rest) = text.split_at(end);
         let is = |other: &str| word.eq_ignore_ascii_case(other);
-        let names = |name: &&str| is(name) || is(&name[..3]);
+        let names = |name: &&str| is(name) || is(&name[..3]) || is("sept") && *name == "September";
         if (is("t") && self.has_date() && !rest.is_empty()) || is("ad") {
             // Neither says anything new.
         } else if is("bc") {

@@ -123,3 +123,67 @@ fn boolean(word: &str) -> Option<bool> {
     }
     (begins("false", 1) || begins("no", 1) || begins("off", 2) || word == "0").then_some(false)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::value::{Decimal, Interval, samples};
+
+    /// `Debug` tells -0.0 from 0.0 and finds NaN equal to itself, which `==` does not.
+    fn assert_round_trip(value: &Value, ty: &Type) {
+        let read = parse(&value.to_string(), ty).unwrap_or_else(|error| panic!("{value}: {error}"));
+        assert_eq!(format!("{read:?}"), format!("{value:?}"));
+    }
+
+    #[test]
+    fn extremes_read_back_alone_and_nested() {
+        for (ty, values) in samples::extremes() {
+            values.iter().for_each(|value| assert_round_trip(value, &ty));
+            let list = Value::List(values.iter().cloned().chain([Value::Null]).collect());
+            let list_type = Type::list(ty);
+            let row = Value::Struct(vec![("a".into(), list.clone()), ("b".into(), Value::Null)]);
+            let fields = ["a", "b"].map(|name| crate::value::Field::new(name, list_type.clone()));
+            let map = Value::Map(vec![(Value::Text("k=,{".into()), row)]);
+            assert_round_trip(&list, &list_type);
+            assert_round_trip(&map, &Type::map(Type::Text, Type::Struct(fields.into())));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn random_values_read_back(
+            double: f64,
+            digits in -(10_i128.pow(38) - 1)..10_i128.pow(38),
+            scale in 0..=38_u8,
+            (months, days) in any::<(i32, i32)>(),
+            micros in i64::MIN / 1000..i64::MAX / 1000,
+            text in r#"[ a"\\{},=()]{0,6}"#,
+        ) {
+            assert_round_trip(&Value::Double(double), &Type::Double);
+            let ty = Type::Decimal { precision: 38, scale };
+            assert_round_trip(&Value::Decimal(Decimal { digits, scale }), &ty);
+            assert_round_trip(&Value::Interval(Interval { months, days, micros }), &Type::Interval);
+            assert_round_trip(&Value::TimestampTz(micros * 100 + 7), &Type::TimestampTz);
+            assert_round_trip(&Value::List(vec![Value::Text(text)]), &Type::list(Type::Text));
+        }
+
+        /// Whatever is accepted must be a value that can be printed and read again.
+        #[test]
+        fn odd_text_is_refused_or_stable(text in r#"([0-9]{1,5}|[-+:./, TPe{}()="é\\]|jan|pm|bc|day|9{19}){0,9}"#) {
+            for (ty, _) in samples::extremes() {
+                if let Ok(value) = parse(&text, &ty) {
+                    assert_round_trip(&value, &ty);
+                }
+            }
+        }
+    }
+}

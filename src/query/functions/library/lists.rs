@@ -1,5 +1,5 @@
 //! The list functions where DataFusion's differ from PostgreSQL's: in the text of elements, in the
-//! length of an empty list, and in what a null list joins to.
+//! length of an empty list, in what a null list joins to, and in how many elements are removed.
 
 use arrow::array::ArrayRef;
 
@@ -13,6 +13,8 @@ use crate::value::{Type, Value};
 use crate::{Error, Result};
 
 pub(super) fn functions() -> Vec<Function> {
+    const LIST_OF_FIRST: Returns = Returns::Derived(|args| Ok(list_type(&args[..1])));
+    const LIST: Returns = Returns::Derived(|args| Ok(list_type(args)));
     let lengths = [
         row!([List(items)], Type::Integer, length(items, 1)),
         row!([List(items), Integer(depth)], Type::Integer, length(items, *depth)),
@@ -38,7 +40,30 @@ pub(super) fn functions() -> Vec<Function> {
     let joined = Overload::batch(&[Param::Any; 2], Returns::Derived(joined_type), concatenate);
     let contains = Overload::batch(&[Param::Any; 2], Type::Boolean, |batch| compare(batch, true));
     let overlaps = Overload::batch(&[Param::Any; 2], Type::Boolean, |batch| compare(batch, false));
+    let remove = Overload::batch(&[Param::List, Param::Any], LIST, replace);
+    let replace = Overload::batch(&[Param::List, Param::Any, Param::Any], LIST, replace);
+    let slice = [
+        row!(
+            [List(items), Integer(first), Integer(last)],
+            LIST_OF_FIRST,
+            slice(items, *first, *last, 1)
+        ),
+        row!(
+            [List(items), Integer(first), Integer(last), Integer(step)],
+            LIST_OF_FIRST,
+            slice(items, *first, *last, *step)
+        ),
+    ];
+    let dimensions = row!([List(items)], Type::Text, {
+        let lengths = (1..).map_while(|depth| length(items, depth).ok().filter(|n| !n.is_null()));
+        let bounds: String = lengths.map(|length| format!("[1:{length}]")).collect();
+        Ok(if bounds.is_empty() { Value::Null } else { Value::Text(bounds) })
+    });
     vec![
+        Function::new("array_slice", slice),
+        Function::new("array_dims", [dimensions]),
+        Function::new("array_remove", [remove.taking_nulls()]),
+        Function::new("array_replace", [replace.taking_nulls()]),
         Function::new("array_length", lengths).alias("array_upper"),
         Function::new("array_lower", [lower]),
         Function::new("cardinality", [cardinality]),
@@ -57,6 +82,15 @@ pub(super) fn length(items: &[Value], depth: i64) -> Result<Value> {
         (Some(Value::List(inner)), 2..) => length(inner, depth - 1),
         _ => Ok(Value::Null),
     }
+}
+
+/// Bounds beyond either end stop at the end. They do not count backwards.
+fn slice(items: &[Value], first: i64, last: i64, step: i64) -> Result<Value> {
+    if step < 1 {
+        return Err(Error::invalid("the step of a slice must be positive"));
+    }
+    let kept = items.iter().take(last.max(0) as usize).skip(first.max(1) as usize - 1);
+    Ok(Value::List(kept.step_by(step as usize).cloned().collect()))
 }
 
 fn leaves(items: &[Value]) -> Vec<&Value> {
@@ -109,6 +143,13 @@ fn common_list(a: &Type, b: &Type) -> Type {
     })
 }
 
+/// The type of list that holds the first argument's elements and the other arguments.
+fn list_type(args: &[Argument]) -> Type {
+    let list = Param::List.target(args[0].ty.as_ref());
+    let others = args[1..].iter().flat_map(|arg| &arg.ty);
+    others.fold(common_list(&list, &list), |list, other| common_list(&list, other))
+}
+
 fn joined_type(args: &[Argument]) -> Result<Type> {
     let mut types = args.iter().filter_map(|arg| arg.ty.as_ref());
     match (types.next(), types.next()) {
@@ -138,6 +179,33 @@ fn concatenate(batch: &Batch) -> Result<ArrayRef> {
     })
 }
 
+/// Replaces every element that is not distinct from a value, or removes it if there is no third
+/// argument.
+fn replace(batch: &Batch) -> Result<ArrayRef> {
+    let element =
+        |value: &Value| cast_value(value.clone(), &batch.result.children()[0].ty, Cast::Explicit);
+    batch.map_rows(|args| {
+        let Value::List(items) = &args[0] else { return Ok(Value::Null) };
+        let (unwanted, mut kept) = (key(&element(&args[1])?)?, Vec::new());
+        for item in items {
+            kept.extend(
+                if same(&key(&element(item)?)?, &unwanted) { args.get(2) } else { Some(item) }
+                    .cloned(),
+            );
+        }
+        Ok(Value::List(kept))
+    })
+}
+
+/// Whether two keys of one type are equal. `==` alone would tell NaN from itself.
+fn same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Real(a), Value::Real(b)) => a.to_bits() == b.to_bits(),
+        (Value::Double(a), Value::Double(b)) => a.to_bits() == b.to_bits(),
+        _ => a == b,
+    }
+}
+
 /// Whether the first list holds `all`, or else any, of the second's elements.
 fn compare(batch: &Batch, all: bool) -> Result<ArrayRef> {
     let ty = match (&batch.operands[0].ty, &batch.operands[1].ty) {
@@ -148,7 +216,8 @@ fn compare(batch: &Batch, all: bool) -> Result<ArrayRef> {
         let keyed = |value: &Value| key(&cast_value(value.clone(), &ty, Cast::Explicit)?);
         let lists = [keyed(&args[0])?, keyed(&args[1])?];
         let [held, wanted] = [&lists[..1], &lists[1..]].map(leaves);
-        let mut found = wanted.iter().map(|item| !item.is_null() && held.contains(item));
+        let mut found =
+            wanted.iter().map(|item| !item.is_null() && held.iter().any(|other| same(other, item)));
         Ok(Value::Boolean(if all { found.all(|found| found) } else { found.any(|found| found) }))
     })
 }

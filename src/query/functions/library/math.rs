@@ -35,7 +35,8 @@ pub(super) fn functions() -> Vec<Function> {
         "sqrt" => f64::sqrt, "cbrt" => f64::cbrt, "exp" => f64::exp, "ln" => f64::ln,
         "log10" => f64::log10, "log2" => f64::log2,
         "sin" => f64::sin, "cos" => f64::cos, "tan" => f64::tan,
-        "asin" => f64::asin, "acos" => f64::acos, "acosh" => f64::acosh,
+        "asin" => f64::asin, "acos" => f64::acos, "atan" => f64::atan,
+        "acosh" => f64::acosh, "atanh" => f64::atanh,
     };
     let log_base = row!([Double(base), Double(x)], Type::Double, log(*base, *x));
     let power = row!([Double(base), Double(exponent)], Type::Double, power(*base, *exponent));
@@ -67,6 +68,11 @@ fn rounding() -> [Function; 5] {
             Type::Double,
             double_to_places(*x, *places, divide_rounding)
         ),
+        row!(
+            [Integer(x), Integer(places)],
+            PLACES,
+            to_places((*x).into(), *places, divide_rounding)
+        ),
     ];
     let trunc = [
         double!("trunc", f64::trunc),
@@ -76,6 +82,11 @@ fn rounding() -> [Function; 5] {
             [Double(x), Integer(places)],
             Type::Double,
             double_to_places(*x, *places, i128::wrapping_div)
+        ),
+        row!(
+            [Integer(x), Integer(places)],
+            PLACES,
+            to_places((*x).into(), *places, i128::wrapping_div)
         ),
     ];
     let floor = row!([Decimal(x)], WHOLE, to_places(*x, 0, i128::div_euclid));

@@ -1,5 +1,6 @@
 //! Scalar functions of our own: those that DataFusion lacks, and those where it differs.
 
+mod bytes;
 pub(super) mod datetime;
 pub(super) mod json;
 mod lists;
@@ -25,6 +26,7 @@ const MAX_TEXT: usize = 256 << 20;
 
 pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
     let groups = [
+        bytes::functions(),
         datetime::functions(),
         json::functions(),
         lists::functions(),
@@ -60,8 +62,18 @@ fn others() -> Vec<Function> {
     let type_name = Overload::batch(&[Param::Any], Type::Text, |batch| {
         batch.map_rows(|_| Ok(Value::Text(batch.operands[0].ty.to_string().to_lowercase())))
     });
+    let of_any =
+        |body| [Overload::row(&[Param::Any], Type::Integer, body).variadic().taking_nulls()];
     vec![
         super::key::function(),
+        Function::new(
+            "num_nulls",
+            of_any(|args| count(args.iter().filter(|v| v.is_null()).count())),
+        ),
+        Function::new(
+            "num_nonnulls",
+            of_any(|args| count(args.iter().filter(|v| !v.is_null()).count())),
+        ),
         Function::new("gen_random_uuid", [row!([], Type::Uuid, Ok(Value::Uuid(Uuid::new_v4())))])
             .alias("uuidv4")
             .alias("uuid")
@@ -69,7 +81,7 @@ fn others() -> Vec<Function> {
             .volatility(Volatility::Volatile),
         Function::new("uuidv7", [row!([], Type::Uuid, Ok(Value::Uuid(Uuid::now_v7())))])
             .volatility(Volatility::Volatile),
-        Function::new("pg_typeof", [type_name.taking_nulls()]).alias("typeof"),
+        Function::new("pg_typeof", [type_name.taking_nulls()]),
         Function::new(
             "version",
             [row!([], Type::Text, text(concat!("Silt ", env!("CARGO_PKG_VERSION"))))],

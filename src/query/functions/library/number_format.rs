@@ -1,5 +1,7 @@
 //! `to_char` and `to_number` for numbers, with templates such as `FM9,999.00`.
 
+use crate::query::functions::overload::Argument;
+use crate::value::Type;
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::text::{decimal_digits, excerpt, number};
 use crate::{Error, Result, Value};
@@ -132,11 +134,12 @@ impl Template {
         for (i, mark) in self.marks.iter().enumerate() {
             let shown = match mark {
                 Mark::Digit { .. } => digits.next().flatten(),
-                Mark::Point => Some('.'),
+                Mark::Point if Some(i) < last_digit => Some('.'),
                 _ => None,
             };
             match (mark, shown) {
                 (_, Some(c)) => out.extend(leading.take().unwrap_or("").chars().chain([c])),
+                (Mark::Point, _) => {}
                 (Mark::Group, _) if leading.is_none() => out.push(','),
                 (Mark::Sign(signs), _) => {
                     out.push_str(&signs[usize::from(is_negative)].replace(' ', blank))
@@ -164,12 +167,26 @@ pub(super) fn to_char(args: &[Value]) -> Result<Value> {
     Ok(Value::Text(Template::parse(&args[1].to_string())?.write(&args[0])))
 }
 
+/// The type of `to_number`, which has as many places as its template.
+pub(super) fn number_type(args: &[Argument]) -> Result<Type> {
+    let scale = match &args[1].constant {
+        Some(Value::Text(template)) => Template::parse(template)?.digits()[1].len().min(18) as u8,
+        _ => 18,
+    };
+    Ok(Type::Decimal { precision: MAX_PRECISION, scale })
+}
+
 /// The number that the digits, point and sign of `text` spell, whatever stands between them.
-pub(super) fn to_number(text: &str) -> Result<Value> {
+/// Places that the template lacks are cut off.
+pub(super) fn to_number(text: &str, template: &str) -> Result<Value> {
+    let [whole_digits, places] = Template::parse(template)?.digits().map(|digits| digits.len());
     let sign = if text.contains(['-', '<']) { "-" } else { "" };
     let digits: String = text.chars().filter(|c| c.is_ascii_digit() || *c == '.').collect();
-    number(&format!("{sign}{digits}"))
-        .map_err(|_| Error::invalid(format!("\"{}\" is not a number", excerpt(text))))
+    let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
+    let read = number(&format!("{sign}{whole}.{fraction:.places$}")).ok();
+    read.filter(|_| whole.len() <= whole_digits).ok_or_else(|| {
+        Error::invalid(format!("\"{}\" is not a number of the form {template}", excerpt(text)))
+    })
 }
 
 /// `st`, `nd`, `rd` or `th`, for text that ends in a number.

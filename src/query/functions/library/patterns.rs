@@ -1,4 +1,4 @@
-//! `LIKE` escapes, `SIMILAR TO`, and the regular expression functions that DataFusion lacks.
+//! `LIKE` escapes, `SIMILAR TO`, and regular expressions in PostgreSQL's spelling.
 
 use arrow::array::ArrayRef;
 use regex::{Captures, Regex, RegexBuilder};
@@ -29,7 +29,14 @@ pub(super) fn functions() -> Vec<Function> {
     let matched = Overload::batch(&[Param::Text; 2], Type::Text, |batch| {
         with_regex(batch, |s, regex, _| optional(regex.find(s)))
     });
+    let replace = [&[Param::Text; 3][..], &[Param::Text; 4]]
+        .map(|params| Overload::batch(params, Type::Text, replace));
     vec![
+        Function::new(
+            "regexp_syntax",
+            [row!([Text(pattern)], Type::Text, text(format!("(?s){}", translate(pattern))))],
+        ),
+        Function::new("regexp_replace", replace),
         Function::new(
             "like_escape",
             [row!([Text(p), Text(escape)], Type::Text, like_escape(p, escape))],
@@ -56,26 +63,84 @@ pub(super) fn substring(batch: &Batch) -> Result<ArrayRef> {
     })
 }
 
-/// Runs `body` with each row's text, its compiled pattern, and whether its flags hold `g`.
+/// The last pattern compiled, with its flags. Most calls have the same one in every row.
+#[derive(Default)]
+struct Compiled(Option<(String, String, Regex)>);
+
+impl Compiled {
+    /// The regular expression, and whether the flags hold `g`.
+    fn get(&mut self, pattern: &str, flags: Option<&Value>) -> Result<(&Regex, bool)> {
+        let flags = flags.map(Value::to_string).unwrap_or_default();
+        let entry = match self.0.take() {
+            Some(entry) if entry.0 == pattern && entry.1 == flags => entry,
+            _ => (pattern.into(), flags.clone(), compile(pattern, &flags)?),
+        };
+        Ok((&self.0.insert(entry).2, flags.contains('g')))
+    }
+}
+
+/// Runs `body` with each row's text, its pattern, and whether to look beyond the first match.
 fn with_regex(batch: &Batch, body: fn(&str, &Regex, bool) -> Value) -> Result<ArrayRef> {
-    let mut last: Option<(Regex, String)> = None;
+    let mut compiled = Compiled::default();
     batch.map_rows(|args| {
-        let [Value::Text(s), Value::Text(pattern), rest @ ..] = args else {
+        let [Value::Text(s), Value::Text(pattern), flags @ ..] = args else {
             return Ok(Value::Null);
         };
-        let flags = rest.first().map(Value::to_string).unwrap_or_default();
-        let regex = match last.take() {
-            Some((regex, same)) if regex.as_str() == pattern && same == flags => regex,
-            _ => compile(pattern, &flags)?,
-        };
-        let value = body(s, &regex, flags.contains('g'));
-        last = Some((regex, flags));
-        Ok(value)
+        compiled.get(pattern, flags.first()).map(|(regex, global)| body(s, regex, global))
     })
 }
 
+/// In the replacement, `\1` to `\9` stand for groups and `\&` for the whole match.
+fn replace(batch: &Batch) -> Result<ArrayRef> {
+    let mut compiled = Compiled::default();
+    batch.map_rows(|args| {
+        let [Value::Text(s), Value::Text(pattern), Value::Text(with), flags @ ..] = args else {
+            return Ok(Value::Null);
+        };
+        let template = rewrite_escapes(&with.replace('$', "$$"), |c| match c {
+            '1'..='9' => Some(format!("${{{c}}}")),
+            '&' => Some("${0}".into()),
+            '\\' => Some(c.into()),
+            _ => None,
+        });
+        let (regex, global) = compiled.get(pattern, flags.first())?;
+        text(regex.replacen(s, usize::from(!global), template))
+    })
+}
+
+/// The pattern as the `regex` crate spells it.
+fn translate(pattern: &str) -> String {
+    rewrite_escapes(pattern, |c| {
+        let spelling = match c {
+            'm' => r"\b{start}",
+            'M' => r"\b{end}",
+            'y' => r"\b",
+            'Y' => r"\B",
+            'Z' => r"\z",
+            '<' => "<",
+            '>' => ">",
+            _ => return None,
+        };
+        Some(spelling.into())
+    })
+}
+
+/// Replaces each backslash and the character after it by what `meaning` gives, if anything.
+fn rewrite_escapes(text: &str, meaning: impl Fn(char) -> Option<String>) -> String {
+    let (mut out, mut chars) = (String::with_capacity(text.len()), text.chars());
+    while let Some(c) = chars.next() {
+        match if c == '\\' { chars.next() } else { None } {
+            Some(escaped) => {
+                out.push_str(&meaning(escaped).unwrap_or_else(|| format!("\\{escaped}")))
+            }
+            None => out.push(c),
+        }
+    }
+    out
+}
+
 fn compile(pattern: &str, flags: &str) -> Result<Regex> {
-    let mut builder = RegexBuilder::new(pattern);
+    let mut builder = RegexBuilder::new(&translate(pattern));
     builder.dot_matches_new_line(true);
     for flag in flags.chars() {
         match flag {
@@ -159,5 +224,5 @@ fn similar(pattern: &str, escape: &str) -> Result<Value> {
             _ => out.push(c),
         }
     }
-    text(format!("(?s)^(?:{out})$"))
+    text(format!("^(?:{out})$"))
 }

@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, StringViewArray};
 use arrow::datatypes::Int64Type;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::{check_length, count, patterns, text};
 use crate::query::functions::overload::{Overload, Param, row};
 use crate::query::functions::scalar::{Batch, Function};
-use crate::value::text::parse;
 use crate::value::{Type, Value};
 use crate::{Error, Result};
 
@@ -31,11 +28,6 @@ pub(super) fn functions() -> Vec<Function> {
     let characters = Overload::row(&[Param::Integer], Type::Text, |codes| {
         codes.iter().map(character).collect::<Result<_>>().map(Value::Text)
     });
-    let hex = Overload::row(&[Param::Any], Type::Text, |args| match &args[0] {
-        Value::Null => text(""),
-        Value::Bytes(bytes) => text(hex::encode_upper(bytes)),
-        other => text(hex::encode_upper(other.to_string())),
-    });
     let repeat = row!([Text(s), Integer(times)], Type::Text, {
         let times = usize::try_from(*times).unwrap_or(0);
         check_length(s.len().saturating_mul(times)).and_then(|()| text(s.repeat(times)))
@@ -48,7 +40,23 @@ pub(super) fn functions() -> Vec<Function> {
         row!([Text(s), Integer(width)], Type::Text, pad(s, *width, " ", false)),
         row!([Text(s), Integer(width), Text(fill)], Type::Text, pad(s, *width, fill, false)),
     ];
+    let position = [
+        Overload::batch(&[Param::Text; 2], Type::Integer, position),
+        row!([Bytes(bytes), Bytes(part)], Type::Integer, {
+            count((0..=bytes.len()).find(|i| bytes[*i..].starts_with(part)).map_or(0, |i| i + 1))
+        }),
+    ];
+    let chr = row!(
+        [Integer(code)],
+        Type::Text,
+        match code {
+            0 => Err(Error::invalid("0 is not the code of a character")),
+            _ => text(character(&Value::Integer(*code))?),
+        }
+    );
     vec![
+        Function::new("strpos", position).alias("instr").alias("position"),
+        Function::new("chr", [chr]),
         Function::new(
             "length",
             [Overload::batch(&[Param::Text], Type::Integer, length), byte_count()],
@@ -70,16 +78,6 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("lpad", lpad),
         Function::new("rpad", rpad),
         Function::new("char", [characters.variadic()]),
-        Function::new("hex", [hex.taking_nulls()]),
-        Function::new(
-            "encode",
-            [row!([Bytes(bytes), Text(format)], Type::Text, encode(bytes, format))],
-        ),
-        Function::new("decode", [row!([Text(s), Text(format)], Type::Bytes, decode(s, format))]),
-        Function::new(
-            "byteacat",
-            [row!([Bytes(a), Bytes(b)], Type::Bytes, Ok(Value::Bytes([&a[..], b].concat())))],
-        ),
     ]
 }
 
@@ -87,6 +85,14 @@ fn length(batch: &Batch) -> Result<ArrayRef> {
     let texts = batch.array(0)?;
     let lengths = texts.as_string_view().iter().map(|s| s.map(|s| s.chars().count() as i32));
     Ok(Arc::new(lengths.collect::<Int32Array>()))
+}
+
+fn position(batch: &Batch) -> Result<ArrayRef> {
+    let (texts, parts) = (batch.array(0)?, batch.array(1)?);
+    let find =
+        |(s, part): (&str, &str)| s.find(part).map_or(0, |at| s[..at].chars().count() as i32 + 1);
+    let pairs = texts.as_string_view().iter().zip(parts.as_string_view());
+    Ok(Arc::new(pairs.map(|(s, part)| s.zip(part).map(find)).collect::<Int32Array>()))
 }
 
 fn substring_forms() -> [Overload; 5] {
@@ -213,39 +219,4 @@ fn format(template: &str, values: &[Value]) -> Result<String> {
         out.extend(if width.starts_with('-') { [piece, padding] } else { [padding, piece] });
     }
     Ok(out + rest)
-}
-
-fn encode(bytes: &[u8], format: &str) -> Result<Value> {
-    let escape = |byte: &u8| match byte {
-        b'\\' => "\\\\".into(),
-        1..=127 => char::from(*byte).to_string(),
-        _ => format!("\\{byte:03o}"),
-    };
-    match format.to_ascii_lowercase().as_str() {
-        "hex" => text(hex::encode(bytes)),
-        // Lines of 76 characters, as in MIME.
-        "base64" => {
-            text(bytes.chunks(57).map(|line| BASE64.encode(line)).collect::<Vec<_>>().join("\n"))
-        }
-        "escape" => text(bytes.iter().map(escape).collect::<String>()),
-        _ => Err(unknown_encoding(format)),
-    }
-}
-
-fn decode(encoded: &str, format: &str) -> Result<Value> {
-    match format.to_ascii_lowercase().as_str() {
-        "hex" => parse(&format!("\\x{encoded}"), &Type::Bytes),
-        "base64" => {
-            let bytes = BASE64.decode(encoded.split_ascii_whitespace().collect::<String>());
-            bytes
-                .map(Value::Bytes)
-                .map_err(|error| Error::invalid(format!("invalid base64: {error}")))
-        }
-        "escape" => parse(encoded, &Type::Bytes),
-        _ => Err(unknown_encoding(format)),
-    }
-}
-
-fn unknown_encoding(format: &str) -> Error {
-    Error::invalid(format!("unknown encoding \"{format}\"; use hex, base64 or escape"))
 }

@@ -81,7 +81,19 @@ pub(super) fn functions() -> Vec<Function> {
     ];
     let of_all =
         |body| [Overload::row(&[Param::Interval], Type::Interval, body).variadic().taking_nulls()];
+    let overlaps = [
+        row!(
+            [Timestamp(a), Timestamp(b), Timestamp(c), Timestamp(d)],
+            Type::Boolean,
+            overlaps([*a, *b], [*c, *d])
+        ),
+        row!([Time(a), Time(b), Time(c), Time(d)], Type::Boolean, overlaps([*a, *b], [*c, *d])),
+        row!([Timestamp(a), Interval(b), Timestamp(c), Interval(d)], Type::Boolean, {
+            overlaps([*a, add_interval(*a, *b)?], [*c, add_interval(*c, *d)?])
+        }),
+    ];
     vec![
+        Function::new("overlaps", overlaps),
         Function::new("shortest_interval", of_all(|args| Ok(first_by_length(args, 1)))),
         Function::new("longest_interval", of_all(|args| Ok(first_by_length(args, -1)))),
         Function::new("+", add),
@@ -110,6 +122,12 @@ fn interval(months: i128, days: i128, micros: i128) -> Result<Interval> {
         (Ok(months), Ok(days), Ok(micros)) => Ok(Interval { months, days, micros }),
         _ => Err(Error::invalid("interval out of range")),
     }
+}
+
+/// A period holds its start but not its end, unless they are the same.
+fn overlaps(a: [i64; 2], b: [i64; 2]) -> Result<Value> {
+    let [a, b] = [a, b].map(|[start, end]| start.min(end)..start.max(end));
+    Ok(Value::Boolean(a.start == b.start || a.contains(&b.start) || b.contains(&a.start)))
 }
 
 fn first_by_length(values: &[Value], direction: i128) -> Value {

@@ -63,6 +63,14 @@ fn making() -> Vec<Function> {
         });
         text::parse(&format!("0 days{}", parts.collect::<String>()), &Type::Interval)
     });
+    let round = [
+        row!(
+            [Timestamp(at), Integer(places)],
+            MOMENT,
+            Ok(Value::Timestamp(round_seconds(*at, *places)))
+        ),
+        row!([Time(at), Integer(places)], Type::Time, Ok(Value::Time(round_seconds(*at, *places)))),
+    ];
     let is_finite =
         row!([Timestamp(at)], Type::Boolean, Ok(Value::Boolean(calendar::datetime(*at).is_ok())));
     vec![
@@ -72,6 +80,7 @@ fn making() -> Vec<Function> {
         Function::new("make_timestamptz", [timestamp(Type::TimestampTz)]),
         Function::new("make_interval", [interval.variadic()]),
         Function::new("isfinite", [is_finite]),
+        Function::new("round_seconds", round),
     ]
 }
 
@@ -80,6 +89,7 @@ fn formatting() -> Vec<Function> {
         Overload::batch(&[Param::Timestamp, Param::Text], Type::Text, write::to_char),
         Overload::batch(&[Param::TimestampTz, Param::Text], Type::Text, write::to_char),
         Overload::batch(&[Param::Interval, Param::Text], Type::Text, write::to_char),
+        Overload::row(&[Param::Integer, Param::Text], Type::Text, number_format::to_char),
         Overload::row(&[Param::Decimal, Param::Text], Type::Text, number_format::to_char),
         Overload::row(&[Param::Double, Param::Text], Type::Text, number_format::to_char),
     ];
@@ -91,12 +101,15 @@ fn formatting() -> Vec<Function> {
         Ok(Value::TimestampTz(micros))
     });
     let from_text = |ty: Type| Overload::batch(&[Param::Text; 2], ty, read::to_timestamp);
-    let number = Type::Decimal { precision: 38, scale: 10 };
+    let number = Returns::Derived(number_format::number_type);
     vec![
         Function::new("to_char", to_char),
         Function::new("to_date", [from_text(Type::Date)]),
         Function::new("to_timestamp", [from_epoch, from_text(Type::TimestampTz)]),
-        Function::new("to_number", [row!([Text(s), Text(_)], number, number_format::to_number(s))]),
+        Function::new(
+            "to_number",
+            [row!([Text(s), Text(form)], number, number_format::to_number(s, form))],
+        ),
         Function::new("strftime", strftime::forms()).volatility(Volatility::Stable),
     ]
 }
@@ -140,6 +153,15 @@ fn zone(name: &str) -> Result<Zone> {
     ) {
         Ok(Value::Interval(Interval { months: 0, days: 0, micros })) => Ok(Zone::Fixed(-micros)),
         _ => Zone::named(name),
+    }
+}
+
+fn round_seconds(micros: i64, places: i64) -> i64 {
+    let unit = 10_i64.pow(6 - places.clamp(0, 6) as u32);
+    if calendar::datetime(micros).is_ok() {
+        (micros + unit / 2).div_euclid(unit) * unit
+    } else {
+        micros
     }
 }
 
