@@ -4,7 +4,7 @@
 //! every date would be converted, and the scan could not skip blocks by their statistics.
 
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{Expr, Operator};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator};
 
 use crate::query::functions::cast::cast_operand;
 use crate::query::functions::cast_to;
@@ -28,7 +28,7 @@ pub(super) fn narrow_constant(expr: &mut Expr, schema: &DFSchema) -> Result<bool
     let (Some(narrow), Some(wide)) = (type_in(column, schema)?, type_in(widened, schema)?) else {
         return Ok(false);
     };
-    if !is_widening(&narrow, &wide) {
+    if !is_widening(&narrow, &wide) || column.get_type(schema)? != narrow.to_arrow() {
         return Ok(false);
     }
     let exactly = |constant: &Expr| {
