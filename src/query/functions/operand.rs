@@ -57,6 +57,10 @@ pub(super) fn call(function: &ScalarUDF, args: Vec<Expr>) -> Expr {
     evaluate(function, &args).unwrap_or_else(|| function.call(args))
 }
 
+fn literal(value: ScalarValue, field: &ArrowField) -> Expr {
+    Expr::Literal(value, Some(FieldMetadata::from(field.metadata())).filter(|m| !m.is_empty()))
+}
+
 fn evaluate(function: &ScalarUDF, args: &[Expr]) -> Option<Expr> {
     static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
     if function.signature().volatility != Volatility::Immutable {
@@ -68,16 +72,15 @@ fn evaluate(function: &ScalarUDF, args: &[Expr]) -> Option<Expr> {
     let arg_fields: Vec<_> = args.iter().map(field).collect::<Option<_>>()?;
     let known = ReturnFieldArgs { arg_fields: &arg_fields, scalar_arguments: &constants };
     let return_field = function.return_field_from_args(known).ok()?;
-    let metadata = Some(FieldMetadata::from(return_field.metadata())).filter(|m| !m.is_empty());
     let result = function.invoke_with_args(ScalarFunctionArgs {
         args: constants.into_iter().flatten().cloned().map(ColumnarValue::Scalar).collect(),
         arg_fields,
         number_rows: 1,
-        return_field,
+        return_field: return_field.clone(),
         config_options: OPTIONS.clone(),
     });
     match result.ok()? {
-        ColumnarValue::Scalar(value) => Some(Expr::Literal(value, metadata)),
+        ColumnarValue::Scalar(value) => Some(literal(value, &return_field)),
         ColumnarValue::Array(_) => None,
     }
 }

@@ -10,10 +10,11 @@ use std::fmt;
 
 use arrow::array::new_empty_array;
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::{DFSchema, Result as DfResult};
+use datafusion::common::{DFSchema, Result as DfResult, ScalarValue};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility,
+    Volatility, lit,
 };
 
 pub(super) use decimals::QUOTIENT_SCALE;
@@ -132,6 +133,14 @@ impl ScalarUDFImpl for Chain {
 
     fn return_field_from_args(&self, _: ReturnFieldArgs) -> DfResult<FieldRef> {
         Ok(field_of("", &Type::from_arrow(self.result())?))
+    }
+
+    /// As in PostgreSQL, what stands beside a `NULL` is never computed: `1 / x + NULL` cannot fail.
+    fn simplify(&self, args: Vec<Expr>, _: &SimplifyContext) -> DfResult<ExprSimplifyResult> {
+        if args.iter().any(|arg| arg.as_literal().is_some_and(ScalarValue::is_null)) {
+            return Ok(ExprSimplifyResult::Simplified(lit(ScalarValue::try_from(self.result())?)));
+        }
+        Ok(ExprSimplifyResult::Original(args))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DfResult<ColumnarValue> {

@@ -7,6 +7,7 @@ mod frames;
 mod groups;
 mod narrow;
 mod negation;
+mod offsets;
 
 use std::sync::Arc;
 
@@ -23,10 +24,11 @@ use datafusion::optimizer::AnalyzerRule;
 type Rule = fn(&mut Expr, &DFSchema) -> Result<bool>;
 
 /// They share one walk over the plan, because a walk costs more than most short queries do.
-const EXPRESSION_RULES: [Rule; 6] = [
+const EXPRESSION_RULES: [Rule; 7] = [
     casts::use_postgres_casts,
     negation::check_negation,
     narrow::narrow_constant,
+    offsets::type_range_offsets,
     comparisons::compare_keys,
     extremes::use_sql_order,
     frames::replay_moving_frames,

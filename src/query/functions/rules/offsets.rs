@@ -1,0 +1,60 @@
+//! The offsets of a `RANGE` frame get the type of its sort key.
+//!
+//! DataFusion adds the two to find the frame's edge, and takes any failure for an overflow.
+//! Without this, `RANGE 1 PRECEDING` over a `BIGINT` silently means `UNBOUNDED PRECEDING`.
+
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::{Expr, WindowFrameBound, WindowFrameUnits};
+
+use crate::Error;
+use crate::query::functions::arithmetic::Operator;
+use crate::query::functions::cast_to;
+use crate::query::functions::operand::{scalar, type_in, value_of};
+use crate::value::Type;
+use crate::value::cast::{Cast, cast_value};
+use crate::value::decimal::MAX_PRECISION;
+
+pub(super) fn type_range_offsets(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
+    let Expr::WindowFunction(call) = expr else { return Ok(false) };
+    let frame = &mut call.params.window_frame;
+    let (WindowFrameUnits::Range, [key]) = (frame.units, call.params.order_by.as_mut_slice())
+    else {
+        return Ok(false);
+    };
+    let offsets = [&mut frame.start_bound, &mut frame.end_bound].map(|bound| match bound {
+        WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset) => {
+            Some(offset).filter(|offset| !offset.is_null())
+        }
+        WindowFrameBound::CurrentRow => None,
+    });
+    if offsets.iter().all(Option::is_none) {
+        return Ok(false);
+    }
+    let mut key_type = type_in(&key.expr, schema)?.unwrap_or(Type::Text);
+    for offset in offsets.iter().flatten() {
+        key_type = common_type(&key_type, &Type::from_arrow(&offset.data_type())?)?;
+    }
+    key.expr = cast_to(std::mem::take(&mut key.expr), &key_type);
+    for offset in offsets.into_iter().flatten().filter(|_| key_type.is_number()) {
+        *offset = scalar(&cast_value(value_of(offset)?, &key_type, Cast::Explicit)?, &key_type)?;
+    }
+    Ok(true)
+}
+
+/// The type in which a key can be moved by an offset.
+fn common_type(key: &Type, offset: &Type) -> crate::Result<Type> {
+    Ok(match (key, offset) {
+        (Type::Date | Type::Timestamp, Type::Interval) => Type::Timestamp,
+        (Type::TimestampTz, Type::Interval) => Type::TimestampTz,
+        _ if key.is_number() && offset.is_number() => match Operator::Add.result(key, offset) {
+            // A sum of decimals gains a digit unless it has all of them already.
+            Type::Decimal { scale, .. } => Type::Decimal { precision: MAX_PRECISION, scale },
+            other => other,
+        },
+        _ => {
+            let problem =
+                format!("a RANGE frame over {key} cannot have an offset of type {offset}");
+            return Err(Error::unsupported(problem));
+        }
+    })
+}
