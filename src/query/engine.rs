@@ -38,6 +38,8 @@ fn task_context(runtime: &Arc<RuntimeEnv>, memory: usize, partitions: usize) -> 
     let reserve = &mut options.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(memory / (8 * partitions));
     options.optimizer.max_passes = 1;
+    // It sets aside room for as many groups as LIMIT says, however large that is.
+    options.optimizer.enable_topk_aggregation = false;
     // Scans split themselves over the cores, and other rows must keep their order.
     options.optimizer.enable_round_robin_repartition = false;
     // `optimize` has chosen each join's sides, from better estimates.

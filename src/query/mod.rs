@@ -8,6 +8,7 @@
 //! joins as it goes, so the optimizer sees plain relational algebra and nothing else.
 
 mod bind;
+mod coalesce;
 mod engine;
 mod error;
 mod explain;

@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
     SortExpr, WindowFrame, binary_expr, lit,
 };
 
+pub(super) use super::coalesce::coalesce;
 use super::engine::{REGISTRY, Registry};
 use crate::Result;
 
@@ -55,10 +56,10 @@ impl Names {
 
 /// A reference to `column`. It counts as nullable, since an outer join may yet make it so.
 pub(super) fn reference(column: Column, field: &FieldRef) -> Expr {
-    let field = if field.is_nullable() {
+    let field = if field.is_nullable() && *field.name() == column.name {
         Arc::clone(field)
     } else {
-        Arc::new(field.as_ref().clone().with_nullable(true))
+        Arc::new(field.as_ref().clone().with_name(&column.name).with_nullable(true))
     };
     Expr::OuterReferenceColumn(field, column)
 }
@@ -134,10 +135,16 @@ pub(super) fn any_expression(node: &LogicalPlan, mut test: impl FnMut(&Expr) -> 
     matches!(outcome, Ok(TreeNodeRecursion::Stop))
 }
 
+/// Whether `expr` is a reference to the same column as one of `references`.
+pub(super) fn is_among(expr: &Expr, references: &[Expr]) -> bool {
+    matches!(expr, Expr::OuterReferenceColumn(_, column)
+        if references.iter().any(|other| as_column(other) == Some(column)))
+}
+
 /// Adds the references in `expr` that `found` lacks.
 pub(super) fn collect_references(expr: &Expr, found: &mut Vec<Expr>) {
     contains(expr, |part| {
-        if matches!(part, Expr::OuterReferenceColumn(..)) && !found.contains(part) {
+        if matches!(part, Expr::OuterReferenceColumn(..)) && !is_among(part, found) {
             found.push(part.clone());
         }
         false
@@ -175,11 +182,6 @@ pub(super) fn null_of(data_type: &DataType) -> Result<Expr> {
 pub(super) fn case(branches: Vec<(Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
     let branches = branches.into_iter().map(|(when, then)| (Box::new(when), Box::new(then)));
     Expr::Case(Case::new(None, branches.collect(), otherwise.map(Box::new)))
-}
-
-/// `first`, or `second` where that is null.
-pub(super) fn coalesce(first: Expr, second: Expr) -> Expr {
-    case(vec![(first.clone().is_not_null(), first)], Some(second))
 }
 
 /// Joins `parts` with `AND` or `OR`, as a tree whose depth is logarithmic.

@@ -72,7 +72,7 @@ impl<'a> Planner<'a> {
             shape.check()?;
             bind::prepare(&mut expr)?;
             let bound = Binder::new(self.relations, self.params).row_expression(&expr, inputs)?;
-            RowExpr::compile(self.engine, bound, shape.height())
+            RowExpr::compile(bound, shape.height())
         })
     }
 }

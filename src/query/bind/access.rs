@@ -7,7 +7,7 @@ use sqlparser::ast::{self, AccessExpr, Ident, Subscript};
 use super::typing::{self, describe};
 use super::{Binder, place_name, unsupported};
 use crate::query::node;
-use crate::value::same_name;
+use crate::value::{Type, same_name};
 use crate::{Error, Result};
 
 impl Binder<'_> {
@@ -61,6 +61,15 @@ pub(super) fn field(value: Expr, name: &Ident) -> Result<Expr> {
     node::call("get_field", vec![value, lit(stored)])
 }
 
+/// The names and values of a struct's fields.
+pub(super) fn fields(value: &Expr) -> Result<Vec<(String, Expr)>> {
+    let DataType::Struct(fields) = node::type_of(value)? else {
+        return Err(Error::invalid(".* needs a table or a struct"));
+    };
+    let named = |name: &String| Ok((name.clone(), field(value.clone(), &Ident::new(name))?));
+    fields.iter().map(|field| named(field.name())).collect()
+}
+
 fn element(value: Expr, index: Expr) -> Result<Expr> {
     match node::type_of(&value)? {
         DataType::Map(entries, _) => {
@@ -70,6 +79,9 @@ fn element(value: Expr, index: Expr) -> Result<Expr> {
             let key = typing::convert(index, entry[0].data_type())?;
             let found = typing::coerce(node::call("map_extract", vec![value, key])?)?;
             node::call("array_element", vec![found, lit(1_i64)])
+        }
+        DataType::Utf8View if typing::sql_type(&value)? == Type::Json => {
+            typing::coerce(node::call("->", vec![value, index])?)
         }
         DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
             // DataFusion counts a negative index from the end.

@@ -11,15 +11,14 @@ use sqlparser::ast::{
 };
 
 use super::typing::{self, describe, known_type};
-use super::{Binder, access, last_part, order, refuse, unsupported};
+use super::{Binder, access, last_part, order, refuse, table_function, unsupported};
 use crate::query::engine::REGISTRY;
 use crate::query::node;
 use crate::query::unnest::{self, Kind};
 use crate::{Error, Result};
 
-/// Functions whose arguments must have one type.
-const UNIFORM: [&str; 7] =
-    ["coalesce", "ifnull", "nvl", "nullif", "greatest", "least", "make_array"];
+/// Functions that return one of their arguments.
+const CHOICES: [&str; 3] = ["nullif", "greatest", "least"];
 
 /// What stands between a call's brackets, and the clauses after them.
 #[derive(Default)]
@@ -84,7 +83,7 @@ impl Binder<'_> {
         match name.as_str() {
             "row" => access::row(args.values),
             "grouping" => self.grouping_call(args.values),
-            "unnest" | "generate_series" => self.set_returning_call(&name, args.values),
+            _ if table_function::returns_rows(&name) => self.set_returning_call(&name, args.values),
             _ => self.scalar_call(&name, args),
         }
     }
@@ -92,13 +91,20 @@ impl Binder<'_> {
     pub(super) fn scalar_call(&mut self, name: &str, mut args: Arguments) -> Result<Expr> {
         let found = self.relations.function(name).or_else(|| REGISTRY.scalar.get(name).cloned());
         let function: Arc<ScalarUDF> = found.ok_or_else(|| unknown_function(name))?;
-        let mut values = args.positional(function.signature())?;
-        if UNIFORM.contains(&name) {
-            values = typing::unify(values, &name.to_uppercase())?;
+        let values = args.positional(function.signature())?;
+        let build =
+            |values| Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&function), values));
+        let call = |values| typing::signed(resolve(name, values, build)?);
+        match name {
+            "make_array" => access::list(values),
+            "coalesce" => typing::choice(values, "COALESCE", |values| {
+                let chain =
+                    values.into_iter().rev().reduce(|rest, first| node::coalesce(first, rest));
+                chain.ok_or_else(|| Error::syntax("COALESCE needs an argument"))
+            }),
+            _ if CHOICES.contains(&name) => typing::choice(values, &name.to_uppercase(), call),
+            _ => call(values),
         }
-        typing::signed(resolve(name, values, |values| {
-            Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&function), values))
-        })?)
     }
 
     /// The arguments of a call that takes no clauses.
@@ -233,7 +239,9 @@ impl Binder<'_> {
             )));
         }
         match <[Expr; 1]>::try_from(self.lists_of(name, values)?) {
-            Ok([list]) => Ok(Expr::Unnest(Unnest::new(list))),
+            Ok([list]) => {
+                table_function::as_element(Expr::Unnest(Unnest::new(list.clone())), &list)
+            }
             Err(_) => Err(Error::syntax("outside FROM, unnest takes one list")),
         }
     }

@@ -15,6 +15,9 @@ use crate::query::{node, optimize};
 use crate::value::{Type, same_name};
 use crate::{Error, Result};
 
+/// A longer list of rows after `IN` is joined as a table, where there is a query to join it to.
+const MAX_ROWS_AS_TESTS: usize = 100;
+
 /// The comparison that `op` is, if it is one.
 pub(super) fn operator(op: &BinaryOperator) -> Option<Operator> {
     Some(match op {
@@ -79,8 +82,19 @@ impl Binder<'_> {
         if value.len() == 1 {
             return in_values(value.swap_remove(0), self.exprs(list)?);
         }
-        let tests =
-            list.iter().map(|item| compare_rows(value.clone(), Operator::Eq, self.row(item)?));
+        let rows = list.iter().map(|item| self.row(item)).collect::<Result<Vec<_>>>()?;
+        if rows.len() > MAX_ROWS_AS_TESTS
+            && !self.level()?.scope.is_one_row
+            && rows.iter().all(|row| row.len() == value.len())
+        {
+            let types = value.iter().map(known_type).collect::<Result<Vec<_>>>()?;
+            let typed = |row: Vec<Expr>| {
+                row.into_iter().zip(&types).map(|(v, ty)| typing::adopt(v, ty)).collect()
+            };
+            let table = self.rows(rows.into_iter().map(typed).collect::<Result<_>>()?)?;
+            return self.any_row(value, Operator::Eq, table.plan);
+        }
+        let tests = rows.into_iter().map(|row| compare_rows(value.clone(), Operator::Eq, row));
         Ok(node::combine(Operator::Or, tests.collect::<Result<_>>()?))
     }
 

@@ -1,20 +1,20 @@
 //! Binding an expression: each form of syntax, with its operands given their types.
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Operator, TryCast, binary_expr};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use sqlparser::ast::{self, BinaryOperator, CastKind, ExactNumberInfo, UnaryOperator};
 
 use super::compare::{self, compare};
 use super::typing::{self, condition, describe, known_type};
-use super::{Binder, access, literal, place, refuse, unsupported};
+use super::{Binder, access, literal, place, refuse, seal, unsupported};
 use crate::query::unnest::{self, Kind};
-use crate::query::{node, sql_type};
+use crate::query::{functions, node, sql_type};
 use crate::value::Type;
 use crate::{Error, Result};
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
-        self.unplaced(expr).map_err(|error| place(error, expr))
+        self.unplaced(expr).and_then(seal::limit_depth).map_err(|error| place(error, expr))
     }
 
     pub(super) fn exprs(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Expr>> {
@@ -94,16 +94,13 @@ impl Binder<'_> {
             },
             E::Like { any: false, .. }
             | E::ILike { any: false, .. }
-            | E::SimilarTo { .. }
-            | E::AtTimeZone { .. }
             | E::Extract { .. }
             | E::Ceil { .. }
             | E::Floor { .. }
             | E::Position { .. }
             | E::Substring { .. }
             | E::Trim { .. }
-            | E::Overlay { .. }
-            | E::Interval(_) => self.special_form(expr)?,
+            | E::Overlay { .. } => self.special_form(expr)?,
             other => return Err(unsupported(format_args!("the expression {other}"))),
         })
     }
@@ -202,9 +199,10 @@ impl Binder<'_> {
             results.push(self.expr(&branch.result)?);
         }
         results.push(otherwise.map_or(Ok(node::null()), |otherwise| self.expr(otherwise))?);
-        let mut results = typing::unify(results, "CASE")?;
-        let otherwise = results.pop();
-        Ok(node::case(tests.into_iter().zip(results).collect(), otherwise))
+        typing::choice(results, "CASE", |mut results| {
+            let otherwise = results.pop();
+            Ok(node::case(tests.into_iter().zip(results).collect(), otherwise))
+        })
     }
 }
 
@@ -243,12 +241,10 @@ fn cast(value: Expr, written: &ast::DataType, kind: &CastKind) -> Result<Expr> {
             if typing::quoted(&value).is_none() =>
         {
             // A cast that fails must wait until it is reached: it may be in a `CASE`.
-            let deferred = || crate::query::functions::cast_to(value.clone(), &to);
+            let deferred = || functions::cast_to(value.clone(), &to);
             Ok(typing::cast_as(value.clone(), &to).unwrap_or_else(|_| deferred()))
         }
         (CastKind::Cast | CastKind::DoubleColon, _) => typing::cast_as(value, &to),
-        (CastKind::TryCast | CastKind::SafeCast, _) => {
-            Ok(Expr::TryCast(TryCast::new(Box::new(value), to.to_arrow())))
-        }
+        (CastKind::TryCast | CastKind::SafeCast, _) => Ok(functions::try_cast_to(value, &to)),
     }
 }

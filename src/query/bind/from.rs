@@ -187,7 +187,7 @@ impl Output {
         let columns = self.columns.iter().zip(node::references(&self.plan));
         let columns = columns
             .map(|(column, value)| ScopeColumn::new(table.map(Into::into), &column.name, value));
-        Relation { scope: Scope { columns: columns.collect(), first_wins: false }, plan: self.plan }
+        Relation { scope: Scope { columns: columns.collect(), is_one_row: false }, plan: self.plan }
     }
 }
 

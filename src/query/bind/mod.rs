@@ -16,6 +16,7 @@ mod join;
 mod literal;
 mod order;
 mod scope;
+mod seal;
 mod select;
 mod set_operation;
 mod special_form;
@@ -116,7 +117,7 @@ impl<'a> Binder<'a> {
         expr: &ast::Expr,
         inputs: &[(Option<String>, Field)],
     ) -> Result<RowExpression> {
-        let mut scope = Scope { first_wins: true, ..Scope::default() };
+        let mut scope = Scope { is_one_row: true, ..Scope::default() };
         for (table, field) in inputs {
             let column = self.names.column(&field.name);
             let arrow = Arc::new(field.to_arrow().with_name(&column.name));

@@ -60,7 +60,7 @@ impl Binder<'_> {
         let outputs: Vec<_> = names.zip(node::references(&output.plan)).collect();
         let columns =
             outputs.iter().map(|(name, value)| ScopeColumn::new(None, name, value.clone()));
-        let scope = Scope { columns: columns.collect(), first_wins: false };
+        let scope = Scope { columns: columns.collect(), is_one_row: false };
         let level =
             Level { scope, outputs, scalar_clause: Some("this ORDER BY"), ..Level::default() };
         let (mut ending, _) = self.within(level, |binder| binder.ending(None, Some(query)))?;

@@ -12,8 +12,9 @@ use crate::{Error, Result};
 #[derive(Clone, Default)]
 pub(super) struct Scope {
     pub columns: Vec<ScopeColumn>,
-    /// Whether a name that several columns have means the first, instead of being an error.
-    pub first_wins: bool,
+    /// Whether these are the inputs of an expression outside any query. There, a name that several
+    /// columns have means the first.
+    pub is_one_row: bool,
 }
 
 #[derive(Clone)]
@@ -56,7 +57,7 @@ impl Scope {
                 }
         });
         let first = found.next().map(|(position, _)| position);
-        if !self.first_wins && found.next().is_some() {
+        if !self.is_one_row && found.next().is_some() {
             let problem = format!(
                 "column \"{}\" is ambiguous; qualify it with its table, or give it an alias",
                 name.value

@@ -1,6 +1,5 @@
 //! One `SELECT`: its clauses are bound first, then stacked in the order in which they apply.
 
-use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Ident, SelectItem, SelectItemQualifiedWildcardKind};
 
@@ -10,7 +9,7 @@ use super::scope::{Level, Relation, Visibility};
 use super::{
     Binder, MAX_COLUMNS, Output, access, last_part, place_name, refuse, syntax, unsupported, window,
 };
-use crate::query::{node, unnest};
+use crate::query::unnest;
 use crate::value::same_name;
 use crate::{Error, Result};
 
@@ -115,10 +114,12 @@ impl Binder<'_> {
                     SelectItemQualifiedWildcardKind::ObjectName(name) => {
                         self.columns_of(last_part(name)?).or_else(|error| {
                             let value = self.name(&super::name_parts(name)?);
-                            value.and_then(fields_of).map_err(|_| error)
+                            value.and_then(|value| access::fields(&value)).map_err(|_| error)
                         })?
                     }
-                    SelectItemQualifiedWildcardKind::Expr(expr) => fields_of(self.expr(expr)?)?,
+                    SelectItemQualifiedWildcardKind::Expr(expr) => {
+                        access::fields(&self.expr(expr)?)?
+                    }
                 };
                 self.adjust_wildcard(all, options)
             }
@@ -167,15 +168,6 @@ impl Binder<'_> {
         }
         Ok(columns)
     }
-}
-
-fn fields_of(value: Expr) -> Result<Vec<(String, Expr)>> {
-    let DataType::Struct(fields) = node::type_of(&value)? else {
-        return Err(Error::invalid(".* needs a table or a struct"));
-    };
-    let field =
-        |name: &String| Ok((name.clone(), access::field(value.clone(), &Ident::new(name))?));
-    fields.iter().map(|f| field(f.name())).collect()
 }
 
 fn check_supported(select: &ast::Select) -> Result<()> {

@@ -29,8 +29,8 @@ use crate::{Error, Result};
 impl Binder<'_> {
     pub(super) fn special_form(&mut self, form: &ast::Expr) -> Result<Expr> {
         let mut template = form.clone();
-        let keep_numbers = matches!(form, ast::Expr::Interval(_));
-        let mut operands = Operands { keep_numbers, inside: false, taken: Vec::new() };
+
+        let mut operands = Operands { inside: false, taken: Vec::new() };
         let ControlFlow::Continue(()) = template.visit(&mut operands);
         let bound = self.exprs(&operands.taken)?;
         typing::signed(typing::coerce(translate(template, bound)?)?)
@@ -61,7 +61,6 @@ fn stand_in(position: usize) -> ast::Expr {
 
 /// Takes the direct operands out of an expression, but for quoted literals.
 struct Operands {
-    keep_numbers: bool,
     inside: bool,
     taken: Vec<ast::Expr>,
 }
@@ -70,15 +69,8 @@ impl VisitorMut for Operands {
     type Break = Infallible;
 
     fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Infallible> {
-        let stays = match expr {
-            ast::Expr::Value(value) => match value.value {
-                ast::Value::SingleQuotedString(_) => true,
-                ast::Value::Number(..) => self.keep_numbers,
-                _ => false,
-            },
-            _ => !self.inside,
-        };
-        if !stays {
+        let is_quoted = matches!(expr, ast::Expr::Value(v) if matches!(v.value, ast::Value::SingleQuotedString(_)));
+        if self.inside && !is_quoted {
             self.taken.push(std::mem::replace(expr, stand_in(self.taken.len())));
         }
         self.inside = true;

@@ -6,12 +6,12 @@ use datafusion::logical_expr::{Expr, LogicalPlan, cast, lit};
 use sqlparser::ast::{self, Ident, TableAlias};
 
 use super::call::Arguments;
-use super::scope::{Relation, Scope, ScopeColumn};
+use super::scope::{Relation, Scope, ScopeColumn, Visibility};
 use super::typing::{self, describe};
-use super::{Binder, Output, OutputColumn, literal};
+use super::{Binder, Output, OutputColumn, access, literal};
 use crate::query::engine::REGISTRY;
 use crate::query::generated::Generated;
-use crate::query::{node, optimize, unnest};
+use crate::query::{functions, node, optimize, unnest};
 use crate::value::Type;
 use crate::{Error, Result};
 
@@ -26,17 +26,11 @@ impl Binder<'_> {
         let name = name.value.to_lowercase();
         let table = alias.map_or(name.as_str(), |alias| &alias.name.value);
         let (args, _) = self.scalar_in(Scope::default(), "FROM", |b| b.argument_list(args))?;
-        let mut relation = if matches!(name.as_str(), "unnest" | "generate_series") {
+        if returns_rows(&name) {
             let plan = self.series_or_elements(&name, args.values, with_ordinality)?;
-            let width = plan.schema().fields().len() - usize::from(with_ordinality);
-            // A function's only column is named like its table.
-            let mut columns =
-                vec![OutputColumn::new(if width == 1 { table } else { &name }); width];
-            columns.extend(with_ordinality.then(|| OutputColumn::new("ordinality")));
-            return Ok(Output { plan, columns }.into_relation(Some(table)));
-        } else {
-            self.other_function(&name, args, table)?
-        };
+            return element_columns(plan, &name, table, with_ordinality);
+        }
+        let mut relation = self.other_function(&name, args, table)?;
         if with_ordinality {
             let (plan, number) = node::number_rows(
                 relation.plan,
@@ -115,32 +109,11 @@ impl Binder<'_> {
         node::project(scan, value).map(Some)
     }
 
-    /// The lists whose elements a call of `unnest` or `generate_series` gives as rows.
-    pub(super) fn lists_of(&mut self, name: &str, mut args: Vec<Expr>) -> Result<Vec<Expr>> {
-        if name == "generate_series" {
-            if !(2..=3).contains(&args.len()) {
-                return Err(Error::syntax(
-                    "generate_series takes a start, an end and perhaps a step",
-                ));
-            }
-            let mut step = args.split_off(2);
-            let mut bounds = typing::unify(args, name)?;
-            let mut element = typing::sql_type(&bounds[0])?;
-            if matches!(element, Type::Date | Type::Timestamp | Type::TimestampTz) {
-                if element == Type::Date {
-                    element = Type::Timestamp;
-                }
-                let each = |values: Vec<Expr>, ty: &Type| {
-                    values
-                        .into_iter()
-                        .map(|v| typing::convert(v, &ty.to_arrow()))
-                        .collect::<Result<Vec<_>>>()
-                };
-                (bounds, step) = (each(bounds, &element)?, each(step, &Type::Interval)?);
-            }
-            let values = [bounds, step].concat();
-            let list = self.scalar_call(name, Arguments { values, ..Arguments::default() })?;
-            return Ok(vec![typing::convert(list, &Type::list(element).to_arrow())?]);
+    /// The lists whose elements a call of a function that [`returns_rows`] gives.
+    pub(super) fn lists_of(&mut self, name: &str, args: Vec<Expr>) -> Result<Vec<Expr>> {
+        if name != "unnest" {
+            let args = Arguments { values: args, ..Arguments::default() };
+            return Ok(vec![self.scalar_call(name, args)?]);
         }
         for list in &args {
             let ty = typing::known_type(list)?;
@@ -162,7 +135,57 @@ impl Binder<'_> {
         let mut lists = self.lists_of("unnest", lists)?;
         let plan = unnest::values(node::one_row(), &mut lists, &mut self.names)?;
         let columns: Vec<_> = lists.iter().map(|_| self.names.column("element")).collect();
-        let lists = lists.into_iter().zip(&columns).map(|(list, column)| node::named(list, column));
-        node::flatten(node::project(plan, lists.collect())?, columns)
+        let named = lists.iter().zip(&columns).map(|(list, c)| node::named(list.clone(), c));
+        let plan = node::flatten(node::project(plan, named.collect())?, columns.clone())?;
+        let mut elements = Vec::new();
+        for ((element, list), column) in
+            node::references(&plan).into_iter().zip(&lists).zip(&columns)
+        {
+            elements.push(node::named(as_element(element, list)?, column));
+        }
+        node::project(plan, elements)
     }
+}
+
+/// Whether the function gives a row for each element of a list.
+pub(super) fn returns_rows(name: &str) -> bool {
+    name == "unnest" || functions::returns_set(name)
+}
+
+/// Marks `element` as JSON if `list` holds that, which flattening forgets.
+pub(super) fn as_element(element: Expr, list: &Expr) -> Result<Expr> {
+    match typing::sql_type(list)? {
+        Type::List(item) if item.ty == Type::Json => typing::cast_as(element, &Type::Json),
+        _ => Ok(element),
+    }
+}
+
+/// Names the columns of `plan`, which are elements. A struct gives a column for each field.
+fn element_columns(
+    plan: LogicalPlan,
+    function: &str,
+    table: &str,
+    numbered: bool,
+) -> Result<Relation> {
+    let column = |name: &str, value| ScopeColumn::new(Some(table.into()), name, value);
+    let mut elements = node::references(&plan);
+    let ordinality = elements.pop_if(|_| numbered).map(|number| column("ordinality", number));
+    let mut columns = Vec::new();
+    for element in &elements {
+        if let Ok(fields) = access::fields(element) {
+            columns.extend(fields.into_iter().map(|(name, value)| column(&name, value)));
+        } else if function.contains("array_elements") {
+            columns.push(column("value", element.clone()));
+            let alias = column(table, element.clone());
+            columns.extend(
+                (table != "value")
+                    .then_some(ScopeColumn { visibility: Visibility::Hidden, ..alias }),
+            );
+        } else {
+            columns
+                .push(column(if elements.len() == 1 { table } else { function }, element.clone()));
+        }
+    }
+    columns.extend(ordinality);
+    Ok(Relation { plan, scope: Scope { columns, is_one_row: false } })
 }

@@ -102,6 +102,9 @@ pub(super) fn condition(expr: Expr, clause: &str) -> Result<Expr> {
 pub(super) fn unify(exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
     let mut common = common_of(&exprs, construct)?;
     let mut exprs = exprs;
+    if common.is_string() && are_json(&exprs)? {
+        return exprs.into_iter().map(|expr| cast_as(expr, &Type::Json)).collect();
+    }
     if common.is_decimal() {
         exprs = exprs.into_iter().map(|expr| adopt(expr, &common)).collect::<Result<_>>()?;
         common = common_of(&exprs, construct)?;
@@ -110,6 +113,31 @@ pub(super) fn unify(exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
         common = DataType::Utf8View;
     }
     exprs.into_iter().map(|expr| convert(expr, &common)).collect()
+}
+
+/// Whether those of `exprs` that have a type are JSON, and there are any.
+fn are_json(exprs: &[Expr]) -> Result<bool> {
+    let mut any = false;
+    for expr in exprs {
+        match known_type(expr)? {
+            DataType::Null => {}
+            DataType::Utf8View if sql_type(expr)? == Type::Json => any = true,
+            _ => return Ok(false),
+        }
+    }
+    Ok(any)
+}
+
+/// What `choose` makes of `values`, one of which it returns. Choosing forgets that text is JSON.
+pub(super) fn choice(
+    values: Vec<Expr>,
+    construct: &str,
+    choose: impl FnOnce(Vec<Expr>) -> Result<Expr>,
+) -> Result<Expr> {
+    let values = unify(values, construct)?;
+    let is_json = are_json(&values)?;
+    let chosen = choose(values)?;
+    if is_json { cast_as(chosen, &Type::Json) } else { Ok(chosen) }
 }
 
 fn common_of(exprs: &[Expr], construct: &str) -> Result<DataType> {

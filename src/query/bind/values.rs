@@ -17,13 +17,14 @@ use crate::query::{node, optimize, unnest};
 
 impl Binder<'_> {
     pub(super) fn values(&mut self, values: &ast::Values) -> Result<Output> {
-        let (mut rows, _) = self.scalar_in(Scope::default(), "VALUES", |binder| {
-            values
-                .rows
-                .iter()
-                .map(|row| Ok(((), binder.exprs(&row.content)?)))
-                .collect::<Result<Vec<_>>>()
+        let (rows, _) = self.scalar_in(Scope::default(), "VALUES", |binder| {
+            values.rows.iter().map(|row| binder.exprs(&row.content)).collect()
         })?;
+        self.rows(rows)
+    }
+
+    pub(super) fn rows(&mut self, rows: Vec<Vec<Expr>>) -> Result<Output> {
+        let mut rows: Vec<_> = rows.into_iter().map(|row| ((), row)).collect();
         align(&mut rows, "VALUES")?;
         let rows: Vec<Vec<Expr>> = rows
             .into_iter()

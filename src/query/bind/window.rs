@@ -56,11 +56,23 @@ impl Binder<'_> {
         let partition_by: Vec<_> =
             self.exprs(&spec.partition_by)?.into_iter().map(typing::settle).collect();
         let mut order_by = self.sort_keys(&spec.order_by)?;
-        let window_frame = match &spec.window_frame {
+        let mut window_frame = match &spec.window_frame {
             Some(frame) => self.frame(frame)?,
             None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
         };
         window_frame.regularize_order_bys(&mut order_by)?;
+        let has_no_offset = |bound: &WindowFrameBound| {
+            bound.is_unbounded() || *bound == WindowFrameBound::CurrentRow
+        };
+        if window_frame.units == WindowFrameUnits::Range
+            && has_no_offset(&window_frame.start_bound)
+            && has_no_offset(&window_frame.end_bound)
+        {
+            // It means the same, and DataFusion has ranges only for some types of key.
+            let WindowFrame { start_bound, end_bound, .. } = window_frame;
+            window_frame =
+                WindowFrame::new_bounds(WindowFrameUnits::Groups, start_bound, end_bound);
+        }
         let mut values = args.positional(&function.signature())?;
         if let ("lag" | "lead", [value, _, default]) = (name, values.as_mut_slice()) {
             let unified = typing::unify(vec![value.clone(), default.clone()], name)?;

@@ -148,6 +148,7 @@ impl Estimate {
         both.rows = match kind {
             JoinType::Inner => matches,
             JoinType::Left => matches.max(left_rows),
+            JoinType::Right => matches.max(right_rows),
             JoinType::Full => matches.max(left_rows + right_rows),
             JoinType::LeftSemi => matches.min(left_rows),
             _ => left_rows / 2.0,

@@ -7,7 +7,7 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility};
-use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use crate::query::node::{self, NO_COLUMNS};
 use crate::query::unnest;
@@ -38,8 +38,7 @@ pub(in crate::query) fn evaluate(expr: Expr) -> Result<Option<ScalarValue>> {
     if !is_constant(&expr, Volatility::Volatile) {
         return Ok(None);
     }
-    let props = ExecutionProps::new().with_query_execution_start_time(chrono::Utc::now());
-    compute(&super::expression(expr, node::one_row(), &props)?, &props).map(Some)
+    run(&*super::compile(expr, NO_COLUMNS.inner())?).map(Some)
 }
 
 /// A bound expression as a literal, if it always has the same value. An error waits until the
@@ -62,11 +61,10 @@ pub(super) fn literal_for(expr: &Expr, value: ScalarValue) -> Expr {
 
 /// Runs an analyzed expression that needs no row.
 pub(super) fn compute(expr: &Expr, props: &ExecutionProps) -> Result<ScalarValue> {
-    if let Expr::Literal(value, _) = expr {
-        return Ok(value.clone());
-    }
-    let physical =
-        create_physical_expr(expr, &NO_COLUMNS, props, &PhysicalPlanningContext::default())?;
+    run(&*create_physical_expr(expr, &NO_COLUMNS, props, &PhysicalPlanningContext::default())?)
+}
+
+fn run(physical: &dyn PhysicalExpr) -> Result<ScalarValue> {
     let one_row = RecordBatchOptions::new().with_row_count(Some(1));
     let batch =
         RecordBatch::try_new_with_options(Arc::clone(NO_COLUMNS.inner()), Vec::new(), &one_row)?;

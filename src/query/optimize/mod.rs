@@ -5,35 +5,45 @@
 
 mod cardinality;
 mod constant;
+mod guard;
+mod implied;
 mod join_graph;
 mod join_keys;
 mod join_order;
+mod physical;
+mod projection_chains;
+mod push_filters;
 mod simplify;
 
 use std::sync::{Arc, LazyLock};
 
+use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{DFSchema, Result, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
-use datafusion::optimizer::eliminate_filter::EliminateFilter;
-use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
-use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+
+use datafusion::optimizer::eliminate_limit::EliminateLimit;
+
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use datafusion::optimizer::push_down_filter::PushDownFilter;
+
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerConfig};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 pub(super) use self::cardinality::estimated_rows;
 pub(super) use self::constant::{evaluate, fold};
+use self::guard::GuardFailures;
 use self::join_order::OrderJoins;
+pub(super) use self::physical::PHYSICAL_RULES;
+use self::projection_chains::BreakProjectionChains;
+use self::push_filters::PushFilters;
 use self::simplify::{Simplifier, Simplify};
 use super::generated::Generated;
 use super::{functions, node};
@@ -48,34 +58,44 @@ static ANALYZER: LazyLock<Vec<Arc<dyn AnalyzerRule + Send + Sync>>> = LazyLock::
 static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
     Optimizer::with_rules(vec![
         Arc::new(Simplify),
-        // Filters are inferred across the keys that this finds.
-        Arc::new(ExtractEquijoinPredicate::new()),
-        Arc::new(EliminateOuterJoin::new()),
-        Arc::new(PushDownFilter::new()),
+        Arc::new(PushFilters),
         Arc::new(OrderJoins),
-        Arc::new(EliminateFilter::new()),
+        Arc::new(GuardFailures),
+        // A top-k of no rows panics.
+        Arc::new(EliminateLimit::new()),
         Arc::new(PushDownLimit::new()),
+        Arc::new(BreakProjectionChains),
         Arc::new(CommonSubexprEliminate::new()),
         Arc::new(OptimizeProjections::new()),
     ])
 });
-
-pub(super) static PHYSICAL_RULES: LazyLock<Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>> =
-    LazyLock::new(|| PhysicalOptimizer::new().rules);
 
 pub(super) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<LogicalPlan> {
     let context = Context::new(props);
     OPTIMIZER.optimize(analyze(plan, &context.options)?, &context, |_, _| {})
 }
 
-/// `expr`, over the rows of `input`, as a query would evaluate it.
-pub(super) fn expression(expr: Expr, input: LogicalPlan, props: &ExecutionProps) -> Result<Expr> {
-    let (context, schema) = (Context::new(props), Arc::clone(input.schema()));
+/// The code for a bound expression over `inputs`, by the same rules as in a query. The clock is
+/// read now.
+pub(super) fn compile(expr: Expr, inputs: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
+    let props = ExecutionProps::new().with_query_execution_start_time(Utc::now());
+    let (context, schema) =
+        (Context::new(&props), Arc::new(DFSchema::try_from(Arc::clone(inputs))?));
+    let input = LogicalPlan::EmptyRelation(EmptyRelation {
+        produce_one_row: true,
+        schema: Arc::clone(&schema),
+    });
     let plan = node::project(input, vec![expr.alias("value")])?;
     match analyze(plan, &context.options)? {
         LogicalPlan::Projection(mut projection) => {
             let expr = projection.expr.swap_remove(0).unalias();
-            Ok(Simplifier::new(schema, &context).expr(expr)?.data)
+            let expr = Simplifier::new(Arc::clone(&schema), &context).expr(expr)?.data;
+            create_physical_expr(
+                &guard::guard(expr)?,
+                &schema,
+                &props,
+                &PhysicalPlanningContext::default(),
+            )
         }
         _ => internal_err!("an expression was rewritten to a query"),
     }

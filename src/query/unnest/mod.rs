@@ -22,7 +22,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, Opera
 use self::domain::Domain;
 pub(super) use self::lateral::lateral;
 use self::placeholder::Subquery;
-pub(super) use self::placeholder::{Kind, has_subquery, subquery};
+pub(super) use self::placeholder::{Kind, has_subquery, is_subquery, subquery};
 use super::bind::row_comparison;
 use super::node::{self, Names};
 use super::shared;
@@ -219,9 +219,7 @@ impl<'n> Outer<'n> {
 }
 
 fn mentions(expr: &Expr, references: &[Expr]) -> bool {
-    node::contains(expr, |part| {
-        matches!(part, Expr::OuterReferenceColumn(..)) && references.contains(part)
-    })
+    node::contains(expr, |part| node::is_among(part, references))
 }
 
 fn is_correlated(plan: &LogicalPlan, outer: &[Expr]) -> Result<bool> {

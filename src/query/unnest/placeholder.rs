@@ -70,8 +70,12 @@ pub(in crate::query) fn subquery(
     Ok(ScalarUDF::from(subquery).call(args))
 }
 
+pub(in crate::query) fn is_subquery(expr: &Expr) -> bool {
+    Subquery::of(expr).is_some()
+}
+
 pub(in crate::query) fn has_subquery(expr: &Expr) -> bool {
-    node::contains(expr, |part| Subquery::of(part).is_some())
+    node::contains(expr, is_subquery)
 }
 
 impl Subquery {

@@ -1,0 +1,80 @@
+//! Small tables with many nulls and repeated values.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Integer,
+    Text,
+    Boolean,
+    /// Halves, which every database holds exactly, whether as decimals or as floats.
+    Number,
+}
+
+pub const TABLES: [&str; 4] = ["t0", "t1", "t2", "t3"];
+
+/// Every table's columns, with how they are declared.
+pub const COLUMNS: [(&str, &str, Kind); 8] = [
+    ("id", "INTEGER PRIMARY KEY", Kind::Integer),
+    ("a", "INTEGER", Kind::Integer),
+    ("b", "BIGINT", Kind::Integer),
+    ("n", "INTEGER NOT NULL", Kind::Integer),
+    ("s", "TEXT", Kind::Text),
+    ("p", "BOOLEAN", Kind::Boolean),
+    ("d", "DECIMAL(6,1)", Kind::Number),
+    ("x", "DOUBLE PRECISION", Kind::Number),
+];
+
+pub fn literal(random: &mut Rng, kind: Kind) -> String {
+    match kind {
+        Kind::Integer => random.i32(-1..6).to_string(),
+        Kind::Text => format!("'{}'", ["", "a", "ab", "b", "ba", "c"][random.usize(..6)]),
+        Kind::Boolean => random.bool().to_string(),
+        Kind::Number => format!("{:.1}", f64::from(random.i32(-2..7)) / 2.0),
+    }
+}
+
+/// Two ways to arrive at the same rows.
+pub struct Scripts {
+    /// For Silt. Leaves live, replaced and deleted rows in the base, a generation and the memtable.
+    pub layered: Vec<String>,
+    pub plain: String,
+}
+
+pub fn scripts(random: &mut Rng) -> Scripts {
+    let (mut layered, mut plain) = (Vec::new(), String::new());
+    let columns = COLUMNS.map(|(name, declared, _)| format!("{name} {declared}")).join(", ");
+    for table in TABLES {
+        let create = format!("CREATE TABLE {table} ({columns})");
+        plain += &format!("{create};\n");
+        layered.push(create);
+        let mut live = BTreeMap::new();
+        let writes = if random.u8(..20) == 0 { 0 } else { random.usize(2..8) };
+        for step in [Some("COMPACT"), Some("FLUSH"), None] {
+            for _ in 0..writes {
+                let id = random.u8(..9);
+                if random.u8(..5) == 0 {
+                    live.remove(&id);
+                    layered.push(format!("DELETE FROM {table} WHERE id = {id}"));
+                } else {
+                    let insert = format!("INSERT INTO {table} VALUES ({id}, {})", values(random));
+                    live.insert(id, insert.clone());
+                    layered.push(insert);
+                }
+            }
+            layered.extend(step.map(|step| format!("{step} {table}")));
+        }
+        plain.extend(live.into_values().map(|insert| insert + ";\n"));
+    }
+    Scripts { layered, plain }
+}
+
+fn values(random: &mut Rng) -> String {
+    let value = |&(_, declared, kind): &(&str, &str, Kind)| {
+        let is_null = !declared.ends_with("NOT NULL") && random.u8(..4) == 0;
+        if is_null { "NULL".to_owned() } else { literal(random, kind) }
+    };
+    COLUMNS[1..].iter().map(value).collect::<Vec<_>>().join(", ")
+}
