@@ -35,14 +35,19 @@ pub(crate) use syntax::rewrite_syntax;
 
 use crate::{Error, Result};
 
-/// DataFusion's functions that show Arrow's types or files, or that read dates by other rules.
-const LEFT_OUT: [&str; 13] = [
+/// How the names start of DataFusion's functions that show Arrow's types or files, that read dates
+/// by other rules, or that allocate whatever size they are asked for.
+const LEFT_OUT: [&str; 17] = [
+    "array_repeat",
+    "array_replace_",
+    "array_resize",
     "arrow_",
     "cast_to_type",
     "file_row_index",
     "from_unixtime",
     "input_file_name",
     "nvl",
+    "range",
     "to_local_time",
     "to_time",
     "to_unixtime",

@@ -59,7 +59,10 @@ pub(super) fn functions() -> Vec<Function> {
         let bounds: String = lengths.map(|length| format!("[1:{length}]")).collect();
         Ok(if bounds.is_empty() { Value::Null } else { Value::Text(bounds) })
     });
+    let positions = [&[Param::List, Param::Any][..], &[Param::List, Param::Any, Param::Integer]]
+        .map(|params| Overload::batch(params, Type::Integer, position).taking_nulls());
     vec![
+        Function::new("array_position", positions),
         Function::new("array_slice", slice),
         Function::new("array_dims", [dimensions]),
         Function::new("array_remove", [remove.taking_nulls()]),
@@ -194,6 +197,29 @@ fn replace(batch: &Batch) -> Result<ArrayRef> {
             );
         }
         Ok(Value::List(kept))
+    })
+}
+
+/// Where a value first stands, from a given position on.
+fn position(batch: &Batch) -> Result<ArrayRef> {
+    let args: Vec<_> =
+        batch.given.iter().map(|ty| Argument { ty: ty.clone(), constant: None }).collect();
+    let list = list_type(&args[..2]);
+    let keyed =
+        |value: &Value| key(&cast_value(value.clone(), &list.children()[0].ty, Cast::Explicit)?);
+    batch.map_rows(|args| {
+        let (Value::List(items), Value::Integer(start)) =
+            (&args[0], args.get(2).unwrap_or(&Value::Integer(1)))
+        else {
+            return Ok(Value::Null);
+        };
+        let wanted = keyed(&args[1])?;
+        for (position, item) in (1..).zip(items) {
+            if position >= *start && same(&keyed(item)?, &wanted) {
+                return Ok(Value::Integer(position));
+            }
+        }
+        Ok(Value::Null)
     })
 }
 
