@@ -31,6 +31,8 @@ pub(super) static NO_COLUMNS: LazyLock<DFSchema> = LazyLock::new(DFSchema::empty
 pub(super) struct Names {
     count: usize,
     tables: HashSet<String>,
+    /// The names that tables' columns have kept.
+    stored: HashSet<String>,
 }
 
 impl Names {
@@ -43,6 +45,19 @@ impl Names {
     pub fn column(&mut self, hint: &str) -> Column {
         let stem = hint.split('#').next().unwrap_or(hint);
         Column::new_unqualified(format!("{stem}#{}", self.number()))
+    }
+
+    /// `scan` with new names for those of its columns that an earlier table has too.
+    ///
+    /// A physical plan has no qualifiers, and DataFusion moves filters through it by column name.
+    pub fn disambiguate(&mut self, scan: LogicalPlan) -> Result<LogicalPlan> {
+        let stored = scan.schema().columns();
+        let unique = |column: &Column| match self.stored.insert(column.name.clone()) {
+            true => column.clone(),
+            false => Column::new(column.relation.clone(), self.column(&column.name).name),
+        };
+        let unique: Vec<Column> = stored.iter().map(unique).collect();
+        if unique == stored { Ok(scan) } else { rename(scan, &unique) }
     }
 
     pub fn table(&mut self, hint: &str) -> TableReference {

@@ -30,11 +30,15 @@ use crate::Error;
 
 /// `plan` in a form that can be copied: itself, if every run of it gives the same rows.
 pub(super) fn repeatable(plan: LogicalPlan, names: &mut Names) -> crate::Result<LogicalPlan> {
-    let varies = plan.exists(|part| {
+    if varies(&plan)? { share(plan, names) } else { Ok(plan) }
+}
+
+/// Whether two runs of `plan` may give different rows.
+pub(super) fn varies(plan: &LogicalPlan) -> Result<bool> {
+    plan.exists(|part| {
         let picks_rows = matches!(part, LogicalPlan::Limit(_) | LogicalPlan::Window(_));
         Ok(picks_rows || node::any_expression(part, Expr::is_volatile))
-    })?;
-    if varies { share(plan, names) } else { Ok(plan) }
+    })
 }
 
 /// `plan`, run once. One that depends on an outer row or a recursion's step stays as it is.

@@ -8,9 +8,18 @@ use sqlparser::ast::{ColumnOption, Expr, Statement, UnaryOperator};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError, Whitespace, Word};
 
 const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
+
+/// Words that the parser reserves for other databases' clauses. Here they are ordinary names.
+const FOREIGN_KEYWORDS: &[Keyword] = {
+    use Keyword::*;
+    &[
+        CONNECT, DISTRIBUTE, DIV, LAMBDA, MEMBER, MINUS, OPEN, OUTPUT, PREWHERE, PRIOR, SAMPLE,
+        SORT, TOP,
+    ]
+};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SiltDialect;
@@ -152,11 +161,13 @@ fn is_isnull(parser: &Parser) -> bool {
 /// The tokens of `sql`, for a parser of [`SiltDialect`].
 ///
 /// The types `STRUCT(a T)` and `MAP(K, V)` get angle brackets, the one spelling that the parser
-/// knows, and a `?` that follows an operand becomes JSON's operator instead of a parameter.
+/// knows. A `?` that follows an operand becomes JSON's operator instead of a parameter. The query
+/// `TABLE t` is spelled out, since the parser would drop the two tokens after it.
 pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> {
     let mut tokens = Tokenizer::new(&SiltDialect, sql).tokenize_with_location()?;
     // For each open bracket, whether it belongs to a type.
     let mut brackets = Vec::new();
+    let mut whole_tables = Vec::new();
     let (mut second_last, mut last): (Option<usize>, Option<usize>) = (None, None);
     for i in 0..tokens.len() {
         let token_at = |index: Option<usize>| index.map_or(&Token::EOF, |i| &tokens[i].token);
@@ -190,16 +201,34 @@ pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> 
                     _ => Token::Question,
                 };
                 if operator != Token::Question {
-                    tokens[i + 1].token =
-                        Token::Whitespace(sqlparser::tokenizer::Whitespace::Space);
+                    tokens[i + 1].token = Token::Whitespace(Whitespace::Space);
                 }
                 tokens[i].token = operator;
+            }
+            Token::Word(word) if word.keyword == Keyword::TABLE && starts_query(token_at(last)) => {
+                whole_tables.push(i);
+            }
+            Token::Word(word) if FOREIGN_KEYWORDS.contains(&word.keyword) => {
+                tokens[i].token = Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() });
             }
             _ => {}
         }
         (second_last, last) = (last, Some(i));
     }
+    for i in whole_tables.into_iter().rev() {
+        let (span, words) = (
+            tokens[i].span,
+            [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")],
+        );
+        tokens.splice(i..=i, words.map(|token| TokenWithSpan::new(token, span)));
+    }
     Ok(tokens)
+}
+
+fn starts_query(after: &Token) -> bool {
+    use Keyword::{ALL, AS, DISTINCT, EXCEPT, INTERSECT, UNION};
+    matches!(after, Token::EOF | Token::SemiColon | Token::LParen)
+        || matches!(keyword(after), ALL | AS | DISTINCT | EXCEPT | INTERSECT | UNION)
 }
 
 fn keyword(token: &Token) -> Keyword {

@@ -1,5 +1,7 @@
 //! `WITH` queries, recursive ones too.
 
+use std::convert::Infallible;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
@@ -10,7 +12,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, RecursiveQuery};
 use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator};
 
 use super::set_operation::is_all;
-use super::{Binder, Output, from, place_name, refuse, typing};
+use super::{Binder, Output, from, last_part, place_name, refuse, typing};
 use crate::query::{node, shared};
 use crate::value::{Type, same_name};
 use crate::{Error, Result};
@@ -22,8 +24,9 @@ pub(super) struct Cte {
 }
 
 impl Binder<'_> {
-    /// Binds the queries of `with` and brings them into reach.
-    pub(super) fn with(&mut self, with: &ast::With) -> Result<()> {
+    /// Binds the `WITH` queries of `query` and brings them into reach.
+    pub(super) fn with(&mut self, query: &ast::Query) -> Result<()> {
+        let Some(with) = &query.with else { return Ok(()) };
         let outer = self.ctes.len();
         for cte in &with.cte_tables {
             let name = &cte.alias.name;
@@ -39,7 +42,10 @@ impl Binder<'_> {
                 Some(CteAsMaterialized::Materialized) => {
                     shared::share(output.plan, &mut self.names)?
                 }
-                _ => shared::repeatable(output.plan, &mut self.names)?,
+                _ if shared::varies(&output.plan)? && uses_of(name, query) > 1 => {
+                    shared::share(output.plan, &mut self.names)?
+                }
+                _ => output.plan,
             };
             self.ctes.push(Cte { name: name.value.clone(), output, uses: 0 });
         }
@@ -65,9 +71,7 @@ impl Binder<'_> {
             return self.query(query);
         };
         let outer = self.ctes.len();
-        if let Some(with) = &query.with {
-            self.with(with)?;
-        }
+        self.with(query)?;
         let all = is_all(set_quantifier)?;
         let start = self.set_expr(left)?;
         let mut types: Vec<DataType> =
@@ -148,6 +152,17 @@ impl Binder<'_> {
             RecursiveQuery::try_new(work_table, term(start.into_branch())?, term(step)?, !all)?;
         Ok(Output { plan: LogicalPlan::RecursiveQuery(query), columns })
     }
+}
+
+/// How often `query` reads a table called `name`.
+fn uses_of(name: &ast::Ident, query: &ast::Query) -> usize {
+    let mut uses = 0;
+    let ControlFlow::<Infallible>::Continue(()) = ast::visit_relations(query, |table| {
+        uses +=
+            usize::from(last_part(table).is_ok_and(|table| same_name(&table.value, &name.value)));
+        ControlFlow::Continue(())
+    });
+    uses
 }
 
 /// The types that hold both the rows so far and those of a step.

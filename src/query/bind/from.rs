@@ -9,9 +9,7 @@ use datafusion::logical_expr::JoinType;
 use sqlparser::ast::{self, Ident, TableAlias, TableFactor};
 
 use super::scope::{Relation, Scope, ScopeColumn, Visibility};
-use super::{
-    Binder, Output, OutputColumn, last_part, name_parts, place, place_name, refuse, unsupported,
-};
+use super::{Binder, Output, last_part, name_parts, place, place_name, refuse, unsupported};
 use crate::query::view::View;
 use crate::query::{HIDDEN_KEY, node, unnest};
 use crate::{Error, Result};
@@ -141,15 +139,6 @@ impl Binder<'_> {
         self.provided(provider, alias.map_or(name, |alias| &alias.name.value))
     }
 
-    /// `TABLE name`.
-    pub(super) fn whole_table(&mut self, parts: &[Ident]) -> Result<Output> {
-        let Relation { plan, mut scope } = self.table(parts, None)?;
-        scope.columns.retain(|column| column.visibility == Visibility::Everywhere);
-        let values = scope.columns.iter().map(|column| self.mention(column)).collect();
-        let columns = scope.columns.into_iter().map(|column| OutputColumn::new(column.name));
-        Ok(Output { plan: node::project(plan, values)?, columns: columns.collect() })
-    }
-
     /// The rows of `provider`, known in the query as `name`.
     pub(super) fn provided(
         &mut self,
@@ -164,7 +153,10 @@ impl Binder<'_> {
                     schema.fields().iter().map(|f| self.names.column(f.name())).collect();
                 node::rename(view.plan.tree.clone(), &columns)?
             }
-            None => node::scan(self.names.table(name), Arc::clone(&provider))?,
+            None => {
+                let scan = node::scan(self.names.table(name), Arc::clone(&provider))?;
+                self.names.disambiguate(scan)?
+            }
         };
         let mut scope = Scope::default();
         for (position, (field, value)) in

@@ -159,9 +159,7 @@ impl<'a> Binder<'a> {
             (!query.pipe_operators.is_empty(), "the pipe operator"),
         ])?;
         let outer_ctes = self.ctes.len();
-        if let Some(with) = &query.with {
-            self.with(with)?;
-        }
+        self.with(query)?;
         let output = match &*query.body {
             ast::SetExpr::Select(select) => self.select(select, Some(query)),
             body => self.set_expr(body).and_then(|output| self.order_output(output, query)),

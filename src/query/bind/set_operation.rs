@@ -5,7 +5,7 @@
 
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, binary_expr};
-use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
+use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use super::{Binder, Output, OutputColumn, typing, unsupported};
 use crate::query::node;
@@ -20,10 +20,7 @@ impl Binder<'_> {
             SetExpr::Select(select) => self.select(select, None),
             SetExpr::Query(query) => self.query(query),
             SetExpr::Values(values) => self.values(values),
-            SetExpr::Table(table) => {
-                let parts = table.schema_name.iter().chain(&table.table_name).map(ast::Ident::new);
-                self.whole_table(&parts.collect::<Vec<_>>())
-            }
+            SetExpr::Table(table) => Err(unsupported(format_args!("{table} here"))),
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
                 let all = is_all(set_quantifier)?;
                 let (mut first, mut operands) = (&**left, vec![&**right]);

@@ -55,8 +55,14 @@ pub(super) fn implied_for_side(condition: &Expr, side: &DFSchema) -> Option<Expr
     Some(node::combine(Operator::Or, alternatives.collect::<Option<_>>()?))
 }
 
-/// From `a.x = b.x` among `equalities` and `a.x < 5` among `known`, adds `b.x < 5` to `implied`.
-pub(super) fn implied_by_equalities(equalities: &[Expr], known: &[Expr], implied: &mut Vec<Expr>) {
+/// From `a.x = b.x` among `equalities` and `a.x < 5` among `known`, adds `b.x < 5` to `implied`,
+/// which are the conditions for `side`.
+pub(super) fn implied_by_equalities(
+    equalities: &[Expr],
+    known: &[Expr],
+    side: &DFSchema,
+    implied: &mut Vec<Expr>,
+) {
     for (a, b, _) in equalities.iter().filter_map(join_keys::equality) {
         let (Expr::Column(_), Expr::Column(_)) = (a, b) else { continue };
         for condition in known {
@@ -71,7 +77,7 @@ pub(super) fn implied_by_equalities(equalities: &[Expr], known: &[Expr], implied
                 Expr::InList(test) => *test.expr = other.clone(),
                 _ => continue,
             }
-            if !implied.contains(&copy) {
+            if join_keys::is_over(other, side) && !implied.contains(&copy) {
                 implied.push(copy);
             }
         }

@@ -5,12 +5,13 @@
 
 mod cardinality;
 mod constant;
+mod false_constants;
 mod guard;
 mod implied;
 mod join_graph;
 mod join_keys;
 mod join_order;
-mod physical;
+
 mod projection_chains;
 mod push_filters;
 mod simplify;
@@ -36,12 +37,15 @@ use datafusion::optimizer::optimize_projections::OptimizeProjections;
 
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerConfig};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 pub(super) use self::cardinality::estimated_rows;
 pub(super) use self::constant::{evaluate, fold};
+use self::false_constants::HideConstants;
 use self::guard::GuardFailures;
 use self::join_order::OrderJoins;
-pub(super) use self::physical::PHYSICAL_RULES;
 use self::projection_chains::BreakProjectionChains;
 use self::push_filters::PushFilters;
 use self::simplify::{Simplifier, Simplify};
@@ -69,6 +73,15 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
         Arc::new(OptimizeProjections::new()),
     ])
 });
+
+pub(super) static PHYSICAL_RULES: LazyLock<Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>> =
+    LazyLock::new(|| {
+        let mut rules = PhysicalOptimizer::new().rules;
+        // Conditions are in their places already. The later rule that places joins' filters stays.
+        rules.retain(|rule| rule.name() != FilterPushdown::new().name());
+        rules.insert(0, Arc::new(HideConstants));
+        rules
+    });
 
 pub(super) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<LogicalPlan> {
     let context = Context::new(props);

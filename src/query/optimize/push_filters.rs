@@ -162,10 +162,10 @@ fn push_into_join(join: Join, mut above: Vec<Expr>) -> Result<LogicalPlan> {
         _ => {}
     }
     if matches!(kind, Inner | LeftSemi | LeftAnti | Left) {
-        implied_by_equalities(&on, &to_left, &mut to_right);
+        implied_by_equalities(&on, &to_left, &right, &mut to_right);
     }
     if matches!(kind, Inner | LeftSemi | Right) {
-        implied_by_equalities(&on, &to_right, &mut to_left);
+        implied_by_equalities(&on, &to_right, &left, &mut to_left);
     }
     let (left, right) =
         (push(node::take(join.left), to_left)?, push(node::take(join.right), to_right)?);
