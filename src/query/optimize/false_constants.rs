@@ -43,8 +43,10 @@ impl PhysicalOptimizerRule for HideConstants {
             }
             .into_iter();
             part.map_children(|input| {
-                let knows_any = !input.properties().equivalence_properties().eq_group().is_empty();
-                if padded.next() == Some(true) && knows_any {
+                let knows_any = |part: &Operator| {
+                    Ok(!part.properties().equivalence_properties().eq_group().is_empty())
+                };
+                if padded.next() == Some(true) && input.exists(knows_any)? {
                     return Ok(Transformed::yes(Opaque::over(input)));
                 }
                 Ok(Transformed::no(input))

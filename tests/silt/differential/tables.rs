@@ -68,6 +68,12 @@ pub fn scripts(random: &mut Rng) -> Scripts {
         }
         plain.extend(live.into_values().map(|insert| insert + ";\n"));
     }
+    if random.u8(..3) == 0 {
+        // Only a query that may read many rows is planned for several cores.
+        layered
+            .push("INSERT INTO t0 (id, n) SELECT i, 0 FROM generate_series(100, 20100) i".into());
+        layered.push("DELETE FROM t0 WHERE id >= 100".into());
+    }
     Scripts { layered, plain }
 }
 
