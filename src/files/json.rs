@@ -257,8 +257,17 @@ pub(super) fn to_value(raw: &str, ty: &Type) -> Result<Value> {
     cast_value(value, ty, Cast::Assignment)
 }
 
-/// Appends `value` as JSON, on one line. What JSON has no type for becomes a string.
-pub(super) fn write(value: &Value, out: &mut String) -> fmt::Result {
+impl Value {
+    /// The value as JSON, on one line. What JSON has no type for, such as a date, is a string.
+    pub fn to_json(&self) -> String {
+        let mut json = String::new();
+        // Writing to a string cannot fail.
+        let _ = write(self, &mut json);
+        json
+    }
+}
+
+fn write(value: &Value, out: &mut String) -> fmt::Result {
     match value {
         Value::Null => out.write_str("null"),
         Value::Boolean(_) | Value::Integer(_) | Value::Decimal(_) => write!(out, "{value}"),

@@ -155,7 +155,11 @@ impl Options {
     pub(super) fn format_of(&self, path: &str) -> Result<Format> {
         let lower = path.to_ascii_lowercase();
         let extension = lower.trim_end_matches(".gz").rsplit_once('.').map(|(_, last)| last);
-        let by_name = extension.and_then(Format::named).filter(|format| *format != Format::Text);
+        let by_name = match extension {
+            Some("copy") => Some(Format::Text),
+            Some("text") | None => None,
+            Some(other) => Format::named(other),
+        };
         let format = self.format.or(by_name).unwrap_or(Format::Csv);
         match self.given.iter().find(|option| !format.takes(option)) {
             Some(option) => Err(Error::invalid(format!(

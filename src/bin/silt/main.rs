@@ -1,1 +1,144 @@
-fn main() {}
+//! The `silt` program: a shell for Silt databases, and its subcommands.
+
+mod commands;
+mod copy_stream;
+mod failure;
+mod lexer;
+mod output;
+mod repl;
+mod session;
+mod slt;
+mod splitter;
+mod watch;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use siltdb::blocking::Database;
+
+use crate::failure::{Failure, Result};
+use crate::output::Format;
+use crate::session::{Script, Session};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The shell of Silt, an embedded SQL database.
+///
+/// With neither -c nor -f, statements come from standard input. Type .help there for the dot
+/// commands.
+#[derive(Parser)]
+#[command(name = "silt", version, args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    tool: Option<Tool>,
+    /// A folder (created if missing), s3://bucket/prefix, or :memory:
+    #[arg(default_value = ":memory:")]
+    db: String,
+    /// Run SQL or a dot command; -c and -f run in the order given
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+    /// Run a script; - is standard input
+    #[arg(short, long)]
+    file: Vec<PathBuf>,
+    /// How results are printed
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+    /// Refuse to change the database
+    #[arg(long)]
+    read_only: bool,
+    /// Stop at the first error
+    #[arg(long)]
+    bail: bool,
+    /// Give a setting a value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
+    set: Vec<Setting>,
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    /// Run sqllogictest files
+    Slt(slt::Arguments),
+}
+
+type Setting = (String, String);
+
+fn parse_setting(text: &str) -> Result<Setting, &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+fn open(location: &str, settings: &[Setting]) -> siltdb::Result<Database> {
+    let builder = Database::builder();
+    settings.iter().fold(builder, |builder, (name, value)| builder.set(name, value)).open(location)
+}
+
+fn main() -> ExitCode {
+    let matches = Arguments::command().get_matches();
+    let mut arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let succeeded = start_logging().and_then(|()| match arguments.tool.take() {
+        Some(Tool::Slt(arguments)) => slt::run(&arguments),
+        None => shell(arguments, &matches),
+    });
+    match succeeded {
+        Ok(true) | Err(Failure::Stop) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(failure) => {
+            failure.report(None);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// `SILT_LOG=debug` shows the engine's events on standard error.
+fn start_logging() -> Result<()> {
+    let Ok(level) = std::env::var("SILT_LOG") else { return Ok(()) };
+    let level: tracing::Level =
+        level.parse().map_err(|e| Failure::new(format!("SILT_LOG: {e}")))?;
+    let subscriber = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
+    subscriber.with_ansi(output::has_color(io::stderr().is_terminal())).init();
+    Ok(())
+}
+
+enum Step {
+    Command(String),
+    File(PathBuf),
+}
+
+/// Whether every statement succeeded.
+fn shell(arguments: Arguments, matches: &ArgMatches) -> Result<bool> {
+    let positions = |id| matches.indices_of(id).into_iter().flatten();
+    let commands = positions("command").zip(arguments.command.into_iter().map(Step::Command));
+    let files = positions("file").zip(arguments.file.into_iter().map(Step::File));
+    let mut steps: Vec<_> = commands.chain(files).collect();
+    steps.sort_by_key(|(position, _)| *position);
+
+    let mut settings = arguments.set;
+    if arguments.read_only {
+        settings.push(("access".to_owned(), "read_only".to_owned()));
+    }
+    let mut session = Session::open(&arguments.db, settings)?;
+    session.output.format = arguments.format;
+    session.bail = arguments.bail;
+
+    let interactive = steps.is_empty() && io::stdin().is_terminal();
+    let outcome = if interactive {
+        repl::run(&mut session, &arguments.db)
+    } else if steps.is_empty() {
+        session.run_script(Script::standard_input())
+    } else {
+        steps.into_iter().try_for_each(|(_, step)| match step {
+            Step::Command(sql) => session.run_script(Script::typed(sql)),
+            Step::File(path) if path.as_os_str() == "-" => {
+                session.run_script(Script::standard_input())
+            }
+            Step::File(path) => {
+                let outcome = Script::file(&path).and_then(|script| session.run_script(script));
+                session.settle(outcome, None)
+            }
+        })
+    };
+    Ok(session.close(outcome))
+}

@@ -1,0 +1,65 @@
+//! `.dump`: one snapshot of the database, as SQL that loads in one transaction.
+
+use siltdb::Value;
+
+use super::schema;
+use crate::failure::Result;
+use crate::lexer::{quote_name, quote_text};
+use crate::session::Session;
+
+/// An `INSERT` ends after this many rows or bytes.
+const STATEMENT_ROWS: usize = 500;
+const STATEMENT_BYTES: usize = 1 << 20;
+
+pub fn write(session: &mut Session, patterns: &[&str]) -> Result<()> {
+    if session.in_transaction() {
+        return write_snapshot(session, patterns);
+    }
+    session.connection().execute("BEGIN", &[])?;
+    let written = write_snapshot(session, patterns);
+    session.connection().execute("ROLLBACK", &[])?;
+    written
+}
+
+/// A dump that fails midway lacks its `COMMIT`, so loading it stores nothing.
+fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
+    let objects = schema::named_objects(session, patterns)?;
+    session.output.line("BEGIN;")?;
+    for object in objects {
+        session.output.line(&format!("{};", object.sql))?;
+        if object.kind == "table" {
+            write_rows(session, &quote_name(&object.name))?;
+        }
+    }
+    session.output.line("COMMIT;")
+}
+
+fn write_rows(session: &mut Session, table: &str) -> Result<()> {
+    let (mut statement, mut rows) = (String::new(), 0);
+    for row in session.connection().query(&format!("SELECT * FROM {table}"), &[])? {
+        session.watch.check()?;
+        let values: Vec<_> = row?.values().iter().map(literal).collect();
+        match rows {
+            0 => statement = format!("INSERT INTO {table} VALUES"),
+            _ => statement.push(','),
+        }
+        statement.extend(["\n  (", &values.join(", "), ")"]);
+        rows += 1;
+        if rows == STATEMENT_ROWS || statement.len() > STATEMENT_BYTES {
+            session.output.line(&format!("{statement};"))?;
+            rows = 0;
+        }
+    }
+    if rows > 0 { session.output.line(&format!("{statement};")) } else { Ok(()) }
+}
+
+/// A quoted literal takes its column's type, and every value reads back from its text. Floats are
+/// quoted too: bare, they would pass through a decimal, which has no -0 or NaN.
+fn literal(value: &Value) -> String {
+    match value {
+        Value::Null | Value::Boolean(_) | Value::Integer(_) | Value::Decimal(_) => {
+            value.to_string()
+        }
+        _ => quote_text(&value.to_string()),
+    }
+}

@@ -1,0 +1,165 @@
+//! Dot commands.
+
+mod dump;
+mod layers;
+mod schema;
+
+use std::path::Path;
+
+use clap::ValueEnum;
+
+use crate::failure::{Failure, Result};
+use crate::lexer::{is_any, quote_name, quote_text};
+use crate::output::{Format, Style};
+use crate::session::{Script, Session};
+
+/// Each command's name, arguments and purpose.
+pub const COMMANDS: [(&str, &str, &str); 17] = [
+    (".bail", "on|off", "Stop a script at its first error"),
+    (".dump", "[PATTERN]...", "Write the database, or some tables, as SQL"),
+    (".headers", "on|off", "Show or hide the names of columns"),
+    (".help", "", "Show this list"),
+    (".import", "FILE TABLE", "Load a file, creating the table if need be"),
+    (".indexes", "[PATTERN]", "List the indexes of tables"),
+    (".layers", "[PATTERN]", "Draw memtables, generations and base"),
+    (".mode", "[FORMAT]", "table, csv, tsv, json, jsonl, markdown or line"),
+    (".nullvalue", "TEXT", "Print this for null"),
+    (".open", "[DB]", "Move to another database"),
+    (".output", "[FILE]", "Send results to a file, or back"),
+    (".print", "[TEXT]...", "Print a line"),
+    (".quit", "", "Leave the shell"),
+    (".read", "FILE", "Run a script"),
+    (".schema", "[PATTERN]", "Show CREATE statements"),
+    (".tables", "[PATTERN]", "List tables and views"),
+    (".timer", "on|off", "Show how long each statement takes"),
+];
+
+pub fn run(session: &mut Session, line: &str) -> Result<()> {
+    let words = words(line)?;
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let Some((name, arguments)) = words.split_first() else { return Ok(()) };
+    let name = match name.trim_end_matches(';') {
+        ".exit" | ".q" | "\\q" => ".quit",
+        ".header" => ".headers",
+        ".indices" => ".indexes",
+        ".table" => ".tables",
+        name => name,
+    };
+    if !matches!(name, ".dump" | ".import" | ".read")
+        || session.output.is_terminal() && name == ".dump"
+    {
+        session.watch.stop();
+    }
+    match (name, arguments) {
+        (".bail", [value]) => session.bail = switch(value)?,
+        (".headers", [value]) => session.output.headers = switch(value)?,
+        (".timer", [value]) => session.timer = switch(value)?,
+        (".nullvalue", [text]) => session.output.null = Some((*text).to_owned()),
+        (".mode", [name]) => session.output.format = format(name)?,
+        (".mode", []) => {
+            session.output.line(&format!("{:?}", session.output.format).to_lowercase())?
+        }
+        (".print", words) => session.output.line(&words.join(" "))?,
+        (".output", [] | ["stdout"]) => session.output.redirect(None)?,
+        (".output", [path]) => session.output.redirect(Some(path))?,
+        (".open", []) => session.switch_to(":memory:")?,
+        (".open", [location]) => session.switch_to(location)?,
+        (".read", [path]) => session.run_script(Script::file(Path::new(path))?)?,
+        (".import", [path, table]) => import(session, path, table, "")?,
+        (".import", ["--csv", path, table]) => import(session, path, table, "csv")?,
+        (".tables", [] | [_]) => schema::tables(session, arguments)?,
+        (".indexes", [] | [_]) => schema::indexes(session, arguments)?,
+        (".schema", [] | [_]) => schema::definitions(session, arguments)?,
+        (".layers", [] | [_]) => layers::draw(session, arguments)?,
+        (".dump", patterns) => dump::write(session, patterns)?,
+        (".help", _) => help(session)?,
+        (".quit", []) => return Err(Failure::Stop),
+        // These guard psql against a hostile dump by turning its other commands off. We have none.
+        ("\\restrict" | "\\unrestrict", _) => {}
+        _ => return Err(misuse(name)),
+    }
+    Ok(())
+}
+
+fn misuse(name: &str) -> Failure {
+    if let Some((_, arguments, _)) = COMMANDS.iter().find(|command| command.0 == name) {
+        return Failure::new(format!("usage: {name} {arguments}"));
+    }
+    let distances = COMMANDS.iter().map(|(other, ..)| (strsim::osa_distance(name, other), other));
+    Failure::new(match distances.min().filter(|(edits, _)| *edits <= 2) {
+        Some((_, nearest)) => format!("unknown command {name}; did you mean {nearest}?"),
+        None => format!("unknown command {name}; .help lists the commands"),
+    })
+}
+
+/// Splits at spaces, except within quotes. Double quotes take `\n`, `\t`, `\"` and `\\`.
+fn words(line: &str) -> Result<Vec<String>> {
+    let mut words = Vec::new();
+    let mut chars = line.chars().peekable();
+    while let Some(first) = chars.find(|c| !c.is_whitespace()) {
+        if !matches!(first, '"' | '\'') {
+            let rest = std::iter::from_fn(|| chars.next_if(|c| !c.is_whitespace()));
+            words.push(std::iter::once(first).chain(rest).collect());
+            continue;
+        }
+        let mut word = String::new();
+        loop {
+            match chars.next().ok_or_else(|| Failure::new("a quote is never closed"))? {
+                c if c == first && chars.next_if_eq(&first).is_none() => break,
+                '\\' if first == '"' => word.push(match chars.next_if(|c| "nt\"\\".contains(*c)) {
+                    Some('n') => '\n',
+                    Some('t') => '\t',
+                    other => other.unwrap_or('\\'),
+                }),
+                c => word.push(c),
+            }
+        }
+        words.push(word);
+    }
+    Ok(words)
+}
+
+fn switch(word: &str) -> Result<bool> {
+    match word.trim_end_matches(';') {
+        word if is_any(word, &["on", "yes", "true", "1"]) => Ok(true),
+        word if is_any(word, &["off", "no", "false", "0"]) => Ok(false),
+        _ => Err(Failure::new(format!("expected on or off, found \"{word}\""))),
+    }
+}
+
+fn format(name: &str) -> Result<Format> {
+    Format::from_str(name.trim_end_matches(';'), true).map_err(|_| {
+        let known = "table, csv, tsv, json, jsonl, markdown and line";
+        Failure::new(format!("unknown format \"{name}\"; there are {known}"))
+    })
+}
+
+fn help(session: &mut Session) -> Result<()> {
+    let is_narrow = session.output.width().is_some_and(|width| width < 70);
+    for (name, arguments, purpose) in COMMANDS {
+        session.output.styled(name, Style::Bold)?;
+        let gap =
+            if is_narrow { "\n   ".into() } else { " ".repeat(20 - name.len() - arguments.len()) };
+        session.output.line(&format!(" {arguments}{gap}{purpose}"))?;
+    }
+    session.output.line("\nA PATTERN is a name, in which % and * stand for anything.")?;
+    session.output.line("End SQL with a semicolon. Tab completes; Ctrl-R searches the history.")
+}
+
+/// `format` is empty if the file's name decides.
+fn import(session: &mut Session, path: &str, table: &str, format: &str) -> Result<()> {
+    let exists = schema::relations(session)?.iter().any(|name| schema::same_name(name, table));
+    let (path, table) = (quote_text(path), quote_name(table));
+    let sql = match (exists, format) {
+        (true, "") => format!("COPY {table} FROM {path}"),
+        (true, _) => format!("COPY {table} FROM {path} (FORMAT {format})"),
+        (false, "") => format!("CREATE TABLE {table} AS SELECT * FROM {path}"),
+        (false, _) => format!("CREATE TABLE {table} AS SELECT * FROM read_{format}({path})"),
+    };
+    let rows = session.connection().execute(&sql, &[])?;
+    if session.interactive && session.output.is_terminal() {
+        session.watch.stop();
+        session.output.styled(&format!("{}\n", crate::output::count(rows, "row")), Style::Faint)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! `COPY … FROM stdin` and `COPY … TO stdout`, which the shell serves through a temporary file.
+
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::ops::Range;
+
+use tempfile::NamedTempFile;
+
+use crate::failure::{Failure, Result};
+use crate::lexer::{Token, is_any, quote_text, tokens};
+use crate::session::{Script, Session};
+
+/// Runs any `COPY` statement. Rows for `stdin` are the next lines of `script`, up to `\.`.
+pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> {
+    // The statement may itself write to standard output.
+    session.output.flush()?;
+    let Some(stream) = stream_word(sql) else { return session.print(sql, &[]) };
+    // The extension makes PostgreSQL's text format the default, as it is there.
+    let file = NamedTempFile::with_suffix(".copy").map_err(spool_failed)?;
+    let path = file.path().display().to_string();
+    let reads = is_any(&sql[stream.clone()], &["stdin"]);
+    let sql = format!("{}{}{}", &sql[..stream.start], quote_text(&path), &sql[stream.end..]);
+    let rename = |failure: Failure| match failure {
+        Failure::Error(message, _) => Failure::new(message.replace(&path, "the rows of COPY")),
+        Failure::Stop => failure,
+    };
+    if reads {
+        spool(session, script, &file)?;
+        return session.print(&sql, &[]).map_err(rename);
+    }
+    session.connection().execute(&sql, &[]).map_err(|error| rename(error.into()))?;
+    session.watch.stop();
+    let mut rows = BufReader::new(std::fs::File::open(&path).map_err(spool_failed)?);
+    let mut line = String::new();
+    while rows.read_line(&mut line).map_err(spool_failed)? > 0 {
+        session.output.text(&line)?;
+        line.clear();
+    }
+    Ok(())
+}
+
+/// Where `stdin` or `stdout` stands in the statement, if it does.
+fn stream_word(sql: &str) -> Option<Range<usize>> {
+    let (mut depth, mut expected) = (0, "");
+    for (token, range) in tokens(sql) {
+        match token {
+            Token::Space | Token::Comment => {}
+            _ if !expected.is_empty() => {
+                return is_any(&sql[range.clone()], &[expected]).then_some(range);
+            }
+            Token::Symbol(b'(') => depth += 1,
+            Token::Symbol(b')') => depth -= 1,
+            Token::Word if depth == 0 && is_any(&sql[range.clone()], &["from"]) => {
+                expected = "stdin"
+            }
+            Token::Word if depth == 0 && is_any(&sql[range], &["to"]) => expected = "stdout",
+            _ => {}
+        }
+    }
+    None
+}
+
+fn spool(session: &mut Session, script: &mut Script, file: &NamedTempFile) -> Result<()> {
+    let mut line = Vec::new();
+    let mut has_line = script.read_line(&mut line, &mut session.output)?;
+    // A typed statement has no rows after it. They are on standard input, up to its end.
+    let mut standard_input = (!has_line && script.name.is_none()).then(Script::standard_input);
+    let must_be_ended = standard_input.is_none();
+    let script = standard_input.as_mut().unwrap_or(script);
+    if !must_be_ended {
+        session.watch.stop();
+        has_line = script.read_line(&mut line, &mut session.output)?;
+    }
+    let mut writer = BufWriter::new(file.as_file());
+    // After a failed write the rows are still read, or they would be run as statements.
+    let mut written = Ok(());
+    while has_line && !matches!(&line[..], b"\\." | b"\\.\n" | b"\\.\r\n") {
+        written = written.and_then(|()| writer.write_all(&line));
+        has_line = script.read_line(&mut line, &mut session.output)?;
+    }
+    if must_be_ended && !has_line {
+        return Err(Failure::new("the rows of COPY do not end with \\.; is the script cut short?"));
+    }
+    written.and_then(|()| writer.flush()).map_err(spool_failed)
+}
+
+fn spool_failed(error: std::io::Error) -> Failure {
+    Failure::io("pass the rows of COPY through", "a temporary file", error)
+}

@@ -1,0 +1,165 @@
+//! The database that one test file runs against, and the connections that the runner holds to it.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use siltdb::Value;
+use siltdb::blocking::{Connection, Database};
+use sqllogictest::{DB, DBOutput, DefaultColumnType};
+use tempfile::TempDir;
+
+use super::original::Expectation;
+use crate::Setting;
+use crate::failure::{Failure, Result};
+use crate::lexer::starts_with_any;
+use crate::splitter::Splitter;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// Nothing
+    AsWritten,
+    /// FLUSH after each write outside a transaction; skips files that read silt.layers
+    Flush,
+    /// Close and reopen the database outside transactions; skips files that use SET
+    Reopen,
+}
+
+impl Mode {
+    /// Whether the mode would change what a file with this statement is entitled to see.
+    pub fn rules_out(self, sql: &str) -> bool {
+        match self {
+            Self::AsWritten => false,
+            Self::Flush => sql.to_ascii_lowercase().contains("silt.layers"),
+            Self::Reopen => starts_with_any(sql, &["set", "pragma"]),
+        }
+    }
+}
+
+pub struct Target {
+    connections: HashMap<usize, Connection>,
+    /// `None` between closing and the next statement.
+    database: Option<Database>,
+    location: String,
+    settings: Vec<Setting>,
+    mode: Mode,
+    /// How the next query's rows are to be shown, in a file of the original format.
+    pub expectation: Option<Expectation>,
+    /// A failure that is not the statement's own, and so must not satisfy `statement error`.
+    pub fault: Option<Failure>,
+    _folder: Option<TempDir>,
+}
+
+impl Target {
+    pub fn open(location: Option<String>, settings: &[Setting], mode: Mode) -> Result<Self> {
+        let folder = (location.is_none() && mode == Mode::Reopen).then(TempDir::new).transpose();
+        let folder = folder.map_err(|error| Failure::io("make", "a temporary folder", error))?;
+        let temporary =
+            folder.as_ref().map(|folder| folder.path().join("db").display().to_string());
+        let location = location.or(temporary).unwrap_or_else(|| ":memory:".to_owned());
+        Ok(Self {
+            connections: HashMap::new(),
+            database: Some(crate::open(&location, settings)?),
+            location,
+            settings: settings.to_vec(),
+            mode,
+            expectation: None,
+            fault: None,
+            _folder: folder,
+        })
+    }
+
+    pub fn close(&mut self) -> Result<()> {
+        self.connections.clear();
+        Ok(self.database.take().map_or(Ok(()), |database| database.close())?)
+    }
+
+    fn connection(&mut self, id: usize) -> Result<&mut Connection> {
+        let database = match &mut self.database {
+            Some(database) => database,
+            closed => closed.insert(crate::open(&self.location, &self.settings)?),
+        };
+        Ok(self.connections.entry(id).or_insert_with(|| database.connect()))
+    }
+
+    /// Runs a record's statements, and gives the last one's result.
+    fn run(&mut self, id: usize, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
+        let mut splitter = Splitter::default();
+        splitter.push(sql);
+        let mut output = DBOutput::StatementComplete(0);
+        while let Some(statement) = splitter.next(|| false).or_else(|| splitter.finish()) {
+            let result = catch_unwind(AssertUnwindSafe(|| self.query(id, &statement.text)));
+            let result = result.unwrap_or_else(|_| Err(Failure::new("the statement panicked")));
+            let may_have_written =
+                !starts_with_any(&statement.text, &["select", "explain", "show"]);
+            let result = result.and_then(|result| {
+                self.disturb(id, may_have_written && result.is_ok())?;
+                Ok(result)
+            });
+            output = result.unwrap_or_else(|fault| {
+                self.fault = Some(fault);
+                Err(Failure::Stop)
+            })?;
+        }
+        Ok(output)
+    }
+
+    /// The outer error is a fault, and the inner one is the statement's.
+    fn query(&mut self, id: usize, sql: &str) -> Result<Result<DBOutput<DefaultColumnType>>> {
+        let rows = self.connection(id)?.query(sql, &[]);
+        Ok(rows.map_err(Failure::from).and_then(|rows| {
+            if rows.columns().is_empty() {
+                return Ok(DBOutput::StatementComplete(rows.changed().unwrap_or(0)));
+            }
+            let types = rows.columns().iter().map(column_type).collect::<Vec<_>>();
+            let rows = rows.map(|row| Ok(row?.values().to_vec())).collect::<Result<Vec<_>>>()?;
+            let rows = match &self.expectation {
+                Some(expectation) => expectation.lines(types.len(), &rows)?,
+                None => rows.iter().map(|row| row.iter().map(shown).collect()).collect(),
+            };
+            Ok(DBOutput::Rows { types, rows })
+        }))
+    }
+
+    fn disturb(&mut self, id: usize, has_written: bool) -> Result<()> {
+        let mode = self.mode;
+        match mode {
+            Mode::Flush if has_written && !self.connection(id)?.in_transaction() => {
+                Ok(self.connection(id)?.execute("FLUSH", &[]).map(drop)?)
+            }
+            Mode::Reopen if !self.connections.values().any(Connection::in_transaction) => {
+                self.close()
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn column_type(column: &siltdb::Column) -> DefaultColumnType {
+    match column.type_name().split('(').next() {
+        Some("TINYINT" | "SMALLINT" | "INTEGER" | "BIGINT") => DefaultColumnType::Integer,
+        Some("REAL" | "DOUBLE" | "DECIMAL") => DefaultColumnType::FloatingPoint,
+        _ => DefaultColumnType::Text,
+    }
+}
+
+fn shown(value: &Value) -> String {
+    let text = value.to_string();
+    if text.is_empty() { "(empty)".to_owned() } else { text }
+}
+
+/// One of a file's named connections.
+pub struct Client {
+    pub target: Arc<Mutex<Target>>,
+    pub id: usize,
+}
+
+impl DB for Client {
+    type Error = Failure;
+    type ColumnType = DefaultColumnType;
+
+    fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
+        self.target.lock().run(self.id, sql)
+    }
+}
