@@ -1,11 +1,46 @@
-//! Silt is an embedded SQL database whose tables are LSM trees.
+//! Silt is an embedded SQL database whose tables are LSM trees: writes cost what they cost in a
+//! key-value store, and reports what they cost in a column store, on the same fresh rows.
+//!
+//! ```
+//! use siltdb::{Database, params};
+//!
+//! # futures::executor::block_on(async {
+//! let db = Database::open(":memory:").await?;
+//! let conn = db.connect();
+//! conn.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT)", params![]).await?;
+//! conn.execute("INSERT INTO t VALUES ($1, $2)", params![1, "Ada"]).await?;
+//!
+//! let mut rows = conn.query("SELECT * FROM t WHERE id > $1", params![0]).await?;
+//! while let Some(row) = rows.next_row().await? {
+//!     assert_eq!(row.get::<String>("name")?, "Ada");
+//! }
+//! db.close().await
+//! # }).unwrap();
+//! ```
+//!
+//! [`blocking`] offers the same without `async`. **`INSERT` on an existing primary key replaces the
+//! row**, unless the setting or table option `on_conflict` is `'error'`.
 
+#![warn(missing_docs)]
+
+mod api;
+mod catalog;
 mod error;
 mod files;
+mod manifest;
+mod proto;
 mod query;
+mod shard;
 mod sql;
+mod store;
+mod table;
+mod txn;
 mod value;
+mod wal;
 
+pub use api::{
+    Builder, CancelHandle, Column, ColumnIndex, Connection, Database, FromValue, Row, Rows, Statement, ToValue, Transaction, blocking,
+};
 pub use arrow;
 pub use error::{Error, ErrorKind, Result};
 pub use object_store;

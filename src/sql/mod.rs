@@ -1,3 +1,31 @@
 //! Statements: parsing them, and running each kind.
+//!
+//! A [`Session`] gives each statement a transaction and [`execute`] sends it on: a query to the
+//! [`short`] path or to DataFusion, a write to [`dml`], a change of definition to [`ddl`].
 
+mod context;
+mod copy;
+mod ddl;
 pub(crate) mod dialect;
+mod dml;
+mod execute;
+mod expression;
+mod instance;
+mod interrupt;
+mod output;
+pub(crate) mod parse;
+mod scope;
+mod sequences;
+mod session;
+pub(crate) mod settings;
+mod short;
+mod show;
+mod syntax;
+mod system;
+mod views;
+
+pub(crate) use instance::Instance;
+pub(crate) use interrupt::{Cancellations, Interrupter};
+pub(crate) use output::{Batches, Output, row_of};
+pub(crate) use scope::{batch_of, schema_of};
+pub(crate) use session::{Prepared, Session, already_open};

@@ -1,0 +1,259 @@
+//! The same API without `async`. It needs no runtime, and may be called inside one.
+//!
+//! Statements run on the calling thread. A key read or a small write touches no other.
+//!
+//! ```
+//! use siltdb::{blocking::Database, params};
+//!
+//! let mut conn = Database::open(":memory:")?.connect();
+//! conn.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT)", params![])?;
+//!
+//! let tx = conn.transaction()?;
+//! tx.execute("INSERT INTO t VALUES (?, ?)", params![1, "Ada"])?;
+//! tx.commit()?;
+//!
+//! let row = conn.query_row("SELECT name FROM t WHERE id = $1", params![1])?;
+//! assert_eq!(row.get::<String>("name")?, "Ada");
+//! # Ok::<(), siltdb::Error>(())
+//! ```
+
+use std::fmt;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+use std::task::Poll;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use object_store::ObjectStore;
+
+use super::connection::{Link, bind, finish, no_row, prepare};
+use super::{CancelHandle, Column, Row};
+use crate::Result;
+use crate::sql::{Output, Prepared};
+use crate::value::Value;
+
+/// An open database. See [`crate::Database`].
+#[derive(Clone, Debug)]
+pub struct Database(super::Database);
+
+/// The settings with which a database is opened. See [`crate::Builder`].
+#[derive(Clone, Debug, Default)]
+pub struct Builder(super::Builder);
+
+impl Builder {
+    /// Gives a setting, by its name in SQL, a value for every connection. Opening checks both.
+    pub fn set(self, name: &str, value: impl ToString) -> Self {
+        Self(self.0.set(name, value))
+    }
+
+    /// Keeps the database in `store`. See [`crate::Builder::object_store`].
+    pub fn object_store(self, store: Arc<dyn ObjectStore>) -> Self {
+        Self(self.0.object_store(store))
+    }
+
+    /// Opens the database at `location`, as [`Database::open`] does.
+    pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
+        self.0.open_here(location.as_ref()).map(Database)
+    }
+}
+
+impl Database {
+    /// Opens a folder (created if missing), `s3://bucket/prefix`, or `:memory:`.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(location)
+    }
+
+    /// For opening with settings, or on the caller's own object store.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// A new connection, with its own transaction and settings. Use one for each thread.
+    pub fn connect(&self) -> Connection {
+        Connection { link: Link::new(&self.0) }
+    }
+
+    /// Makes every commit durable and lets another process write. See [`crate::Database::close`].
+    pub fn close(self) -> Result<()> {
+        self.0.instance.shard.close()
+    }
+}
+
+/// Runs statements, one at a time. Outside a transaction each commits by itself.
+#[derive(Debug)]
+pub struct Connection {
+    link: Arc<Link>,
+}
+
+impl Connection {
+    /// Runs one statement, and gives the number of rows that it wrote.
+    pub fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
+        finish(run(&self.link, &prepare(sql)?, params)?)
+    }
+
+    /// Runs statements that have `;` between them and no parameters, as far as the first error.
+    pub fn execute_batch(&self, sql: &str) -> Result<()> {
+        self.link.call(|session, stop| session.run_script(sql, stop))
+    }
+
+    /// Runs one statement of any kind, and gives its result.
+    pub fn query(&self, sql: &str, params: &[Value]) -> Result<Rows> {
+        run(&self.link, &prepare(sql)?, params).map(Rows::new)
+    }
+
+    /// The first row of a query. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
+    pub fn query_row(&self, sql: &str, params: &[Value]) -> Result<Row> {
+        self.query(sql, params)?.next().ok_or_else(no_row)?
+    }
+
+    /// Parses a statement once, to run it many times. It survives changes to the schema.
+    pub fn prepare(&self, sql: &str) -> Result<Statement> {
+        Ok(Statement { link: self.link.clone(), prepared: Arc::new(prepare(sql)?) })
+    }
+
+    /// Inserts the rows of `batch`. See [`crate::Connection::append`].
+    pub fn append(&self, table: &str, batch: RecordBatch) -> Result<u64> {
+        self.link.call(|session, stop| session.append(table, &batch, stop))
+    }
+
+    /// Deletes the rows whose keys are in `keys`. See [`crate::Connection::delete`].
+    pub fn delete(&self, table: &str, keys: RecordBatch) -> Result<u64> {
+        self.link.call(|session, stop| session.delete(table, &keys, stop))
+    }
+
+    /// Begins a transaction, which rolls back unless it is committed.
+    pub fn transaction(&mut self) -> Result<Transaction<'_>> {
+        self.link.call(|session, _| session.begin(&[], None))?;
+        Ok(Transaction { connection: self })
+    }
+
+    /// Whether a transaction is open.
+    pub fn in_transaction(&self) -> bool {
+        self.link.in_transaction()
+    }
+
+    /// A handle that cancels this connection's statements.
+    pub fn cancel_handle(&self) -> CancelHandle {
+        CancelHandle(self.link.cancellations.clone())
+    }
+}
+
+fn run(link: &Link, prepared: &Prepared, params: &[Value]) -> Result<Output> {
+    link.call(|session, stop| session.run(prepared, params, stop))
+}
+
+/// A parsed statement. It runs on the connection that prepared it, in that one's transaction.
+#[derive(Clone)]
+pub struct Statement {
+    link: Arc<Link>,
+    prepared: Arc<Prepared>,
+}
+
+impl Statement {
+    /// Runs it, and gives the number of rows that it wrote.
+    pub fn execute(&self, params: &[Value]) -> Result<u64> {
+        finish(run(&self.link, &self.prepared, params)?)
+    }
+
+    /// Runs it, and gives its result.
+    pub fn query(&self, params: &[Value]) -> Result<Rows> {
+        run(&self.link, &self.prepared, params).map(Rows::new)
+    }
+
+    /// Its first row. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
+    pub fn query_row(&self, params: &[Value]) -> Result<Row> {
+        self.query(params)?.next().ok_or_else(no_row)?
+    }
+
+    /// How many parameters it takes.
+    pub fn parameter_count(&self) -> usize {
+        self.prepared.parsed.parameters.len()
+    }
+
+    /// Puts values for `:name` parameters in the statement's order, which is that of first use.
+    pub fn named(&self, values: &[(&str, Value)]) -> Result<Vec<Value>> {
+        bind(&self.prepared, values)
+    }
+}
+
+impl fmt::Debug for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Statement").field("parameters", &self.parameter_count()).finish_non_exhaustive()
+    }
+}
+
+/// An open transaction, with all the methods of its [`Connection`]. Dropping it rolls it back.
+#[derive(Debug)]
+pub struct Transaction<'a> {
+    connection: &'a mut Connection,
+}
+
+impl Transaction<'_> {
+    /// Commits. See [`crate::Transaction::commit`].
+    pub fn commit(self) -> Result<()> {
+        self.link.call(|session, stop| session.commit(stop))
+    }
+
+    /// Undoes all that it did.
+    pub fn rollback(self) -> Result<()> {
+        self.execute("ROLLBACK", &[]).map(drop)
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.connection.link.abandon_transaction();
+    }
+}
+
+/// The result of a statement, as an iterator of rows. See [`crate::Rows`].
+#[derive(Debug)]
+pub struct Rows(super::Rows);
+
+impl Rows {
+    fn new(output: Output) -> Self {
+        Self(super::Rows::new(output))
+    }
+
+    /// The result's columns. There are none if the statement returns no rows.
+    pub fn columns(&self) -> &[Column] {
+        self.0.columns()
+    }
+
+    /// The schema of its Arrow batches. Text is `Utf8View`.
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    /// How many rows were written, if the statement is of a kind that writes rows.
+    pub fn changed(&self) -> Option<u64> {
+        self.0.changed()
+    }
+
+    /// The rows that are left, as Arrow batches.
+    pub fn batches(mut self) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+        std::iter::from_fn(move || waited(self.0.next_batch(|batches| Poll::Ready(batches.next()))))
+    }
+}
+
+/// The outcome of a poll whose every step waits, and so is never pending.
+fn waited<T>(poll: Poll<Option<T>>) -> Option<T> {
+    if let Poll::Ready(item) = poll { item } else { None }
+}
+
+impl Iterator for Rows {
+    type Item = Result<Row>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        waited(self.0.next_with(|batches| Poll::Ready(batches.next())))
+    }
+}

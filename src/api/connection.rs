@@ -1,0 +1,299 @@
+//! Connections, prepared statements and transactions for async callers.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::array::RecordBatch;
+use parking_lot::Mutex;
+
+use super::{Database, Row, Rows};
+use crate::sql::{Cancellations, Instance, Interrupter, Output, Prepared, Session, parse};
+use crate::value::Value;
+use crate::{Error, Result};
+
+/// What both kinds of connection, and their statements, share.
+pub(super) struct Link {
+    instance: Arc<Instance>,
+    session: Mutex<Session>,
+    pub cancellations: Cancellations,
+    /// Keeps async calls in order, also after the future of one was dropped.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    /// Set when a `Transaction` was dropped while a statement still ran.
+    must_roll_back: AtomicBool,
+    in_transaction: AtomicBool,
+}
+
+impl Link {
+    pub fn new(database: &Database) -> Arc<Self> {
+        Arc::new(Self {
+            instance: database.instance.clone(),
+            session: Mutex::new(Session::new(database.instance.clone())),
+            cancellations: Cancellations::default(),
+            turn: Arc::default(),
+            must_roll_back: AtomicBool::new(false),
+            in_transaction: AtomicBool::new(false),
+        })
+    }
+
+    /// Runs `work` on this thread.
+    pub fn call<T>(&self, work: impl FnOnce(&mut Session, &Interrupter) -> Result<T>) -> Result<T> {
+        self.call_with(&self.cancellations.begin_statement(), work)
+    }
+
+    fn call_with<T>(&self, interrupter: &Interrupter, work: impl FnOnce(&mut Session, &Interrupter) -> Result<T>) -> Result<T> {
+        let mut session = self.session.lock();
+        if self.must_roll_back.swap(false, Ordering::SeqCst) {
+            session.roll_back();
+        }
+        let outcome = work(&mut session, interrupter);
+        self.in_transaction.store(session.in_transaction(), Ordering::SeqCst);
+        outcome
+    }
+
+    /// Runs `work` on one of the database's threads. Dropping the future cancels it.
+    async fn send<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&mut Session, &Interrupter) -> Result<T> + Send + 'static) -> Result<T> {
+        struct Abandon(Option<Arc<AtomicBool>>);
+        impl Drop for Abandon {
+            fn drop(&mut self) {
+                self.0.iter().for_each(|flag| flag.store(true, Ordering::SeqCst));
+            }
+        }
+        let mut interrupter = self.cancellations.begin_statement();
+        let mut on_drop = Abandon(Some(interrupter.abandoned.insert(Arc::default()).clone()));
+        let (link, turn) = (self.clone(), self.turn.clone().lock_owned().await);
+        let job = self.instance.runtime()?.spawn_blocking(move || {
+            let _turn = turn;
+            interrupter.check().and_then(|()| link.call_with(&interrupter, work))
+        });
+        let outcome = job.await.map_err(Error::internal);
+        on_drop.0 = None;
+        outcome?
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.in_transaction.load(Ordering::SeqCst) && !self.must_roll_back.load(Ordering::SeqCst)
+    }
+
+    /// Rolls back without waiting: now if no call is under way, or else before the next one.
+    pub fn abandon_transaction(&self) {
+        match (self.turn.try_lock(), self.session.try_lock()) {
+            (Ok(_turn), Some(mut session)) => {
+                session.roll_back();
+                self.in_transaction.store(false, Ordering::SeqCst);
+            }
+            _ => self.must_roll_back.store(true, Ordering::SeqCst),
+        }
+    }
+}
+
+pub(super) fn prepare(sql: &str) -> Result<Prepared> {
+    parse::statement(sql).map(Prepared::new)
+}
+
+/// Runs the statement to its end, and gives the number of rows that it wrote.
+pub(super) fn finish(output: Output) -> Result<u64> {
+    output.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))?;
+    Ok(output.changed.unwrap_or(0))
+}
+
+pub(super) fn no_row() -> Error {
+    Error::not_found("the query returned no row")
+}
+
+/// The values of `named` in the order of the statement's parameters.
+pub(super) fn bind(prepared: &Prepared, named: &[(&str, Value)]) -> Result<Vec<Value>> {
+    let names = &prepared.parsed.parameters;
+    let bare = |name: &str| name.trim_start_matches(':').to_string();
+    if let Some((extra, _)) = named.iter().find(|(name, _)| !names.contains(&Some(bare(name)))) {
+        return Err(Error::not_found(format!("the statement has no parameter :{}", bare(extra))));
+    }
+    let value = |name: &Option<String>| {
+        let found = named.iter().find(|(given, _)| Some(bare(given)) == *name).map(|(_, value)| value.clone());
+        found.ok_or_else(|| Error::invalid(format!("parameter :{} has no value", name.as_deref().unwrap_or("?"))))
+    };
+    names.iter().map(value).collect()
+}
+
+/// Cancels what a connection is running, from any thread.
+#[derive(Clone, Debug)]
+pub struct CancelHandle(pub(super) Cancellations);
+
+impl CancelHandle {
+    /// Makes the running statement, and results that are still being read, fail with
+    /// [`Cancelled`](crate::ErrorKind::Cancelled). The statement is undone, and an open transaction
+    /// stays open. Later statements are not affected.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+/// Runs statements, one at a time. Outside a transaction each commits by itself.
+///
+/// Dropping a call's future cancels its statement, which is then either undone or, if it was too
+/// late for that, committed whole.
+pub struct Connection {
+    link: Arc<Link>,
+}
+
+impl Connection {
+    pub(super) fn new(database: &Database) -> Self {
+        Self { link: Link::new(database) }
+    }
+
+    /// Runs one statement, and gives the number of rows that it wrote.
+    pub async fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
+        let (sql, params) = (sql.to_owned(), params.to_vec());
+        self.link.send(move |session, stop| finish(session.run(&prepare(&sql)?, &params, stop)?)).await
+    }
+
+    /// Runs statements that have `;` between them and no parameters, as far as the first error.
+    pub async fn execute_batch(&self, sql: &str) -> Result<()> {
+        let sql = sql.to_owned();
+        self.link.send(move |session, stop| session.run_script(&sql, stop)).await
+    }
+
+    /// Runs one statement of any kind, and gives its result.
+    pub async fn query(&self, sql: &str, params: &[Value]) -> Result<Rows> {
+        let (sql, params) = (sql.to_owned(), params.to_vec());
+        self.link.send(move |session, stop| session.run(&prepare(&sql)?, &params, stop).map(Rows::new)).await
+    }
+
+    /// The first row of a query. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
+    pub async fn query_row(&self, sql: &str, params: &[Value]) -> Result<Row> {
+        self.query(sql, params).await?.next_row().await?.ok_or_else(no_row)
+    }
+
+    /// Parses a statement once, to run it many times. Its names are looked up when it runs, so it
+    /// survives changes to the schema.
+    pub async fn prepare(&self, sql: &str) -> Result<Statement> {
+        let sql = sql.to_owned();
+        let prepared = self.link.send(move |_, _| prepare(&sql)).await?;
+        Ok(Statement { link: self.link.clone(), prepared: Arc::new(prepared) })
+    }
+
+    /// Inserts the rows of `batch` as `INSERT` would, and gives their number. Columns match by
+    /// name and are cast to the table's types; those that the batch lacks take their defaults.
+    pub async fn append(&self, table: &str, batch: RecordBatch) -> Result<u64> {
+        let table = table.to_owned();
+        self.link.send(move |session, stop| session.append(&table, &batch, stop)).await
+    }
+
+    /// Deletes the rows whose keys are in `keys`, which has the primary key's columns, and gives
+    /// their number. Keys that no row has are passed over.
+    pub async fn delete(&self, table: &str, keys: RecordBatch) -> Result<u64> {
+        let table = table.to_owned();
+        self.link.send(move |session, stop| session.delete(&table, &keys, stop)).await
+    }
+
+    /// Begins a transaction, which rolls back unless it is committed.
+    pub async fn transaction(&mut self) -> Result<Transaction<'_>> {
+        if self.in_transaction() {
+            return Err(crate::sql::already_open());
+        }
+        // Made first, so that dropping this future rolls back too.
+        let transaction = Transaction { connection: self };
+        transaction.link.send(|session, _| session.begin(&[], None)).await?;
+        Ok(transaction)
+    }
+
+    /// Whether a transaction is open.
+    pub fn in_transaction(&self) -> bool {
+        self.link.in_transaction()
+    }
+
+    /// A handle that cancels this connection's statements.
+    pub fn cancel_handle(&self) -> CancelHandle {
+        CancelHandle(self.link.cancellations.clone())
+    }
+}
+
+/// A parsed statement. It runs on the connection that prepared it, in that one's transaction.
+#[derive(Clone)]
+pub struct Statement {
+    link: Arc<Link>,
+    prepared: Arc<Prepared>,
+}
+
+impl Statement {
+    /// Runs it, and gives the number of rows that it wrote.
+    pub async fn execute(&self, params: &[Value]) -> Result<u64> {
+        let (prepared, params) = (self.prepared.clone(), params.to_vec());
+        self.link.send(move |session, stop| finish(session.run(&prepared, &params, stop)?)).await
+    }
+
+    /// Runs it, and gives its result.
+    pub async fn query(&self, params: &[Value]) -> Result<Rows> {
+        let (prepared, params) = (self.prepared.clone(), params.to_vec());
+        self.link.send(move |session, stop| session.run(&prepared, &params, stop).map(Rows::new)).await
+    }
+
+    /// Its first row. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
+    pub async fn query_row(&self, params: &[Value]) -> Result<Row> {
+        self.query(params).await?.next_row().await?.ok_or_else(no_row)
+    }
+
+    /// How many parameters it takes.
+    pub fn parameter_count(&self) -> usize {
+        self.prepared.parsed.parameters.len()
+    }
+
+    /// Puts values for `:name` parameters in the statement's order, which is that of first use.
+    pub fn named(&self, values: &[(&str, Value)]) -> Result<Vec<Value>> {
+        bind(&self.prepared, values)
+    }
+}
+
+/// An open transaction, with all the methods of its [`Connection`]. Dropping it rolls it back.
+///
+/// It reads one snapshot plus its own writes. A failed statement is undone and leaves it usable.
+#[derive(Debug)]
+pub struct Transaction<'a> {
+    connection: &'a mut Connection,
+}
+
+impl Transaction<'_> {
+    /// Commits. If another transaction has changed the same rows first, the error is
+    /// [`Conflict`](crate::ErrorKind::Conflict): nothing was written, and it can be run again.
+    pub async fn commit(self) -> Result<()> {
+        self.link.send(|session, stop| session.commit(stop)).await
+    }
+
+    /// Undoes all that it did.
+    pub async fn rollback(self) -> Result<()> {
+        self.execute("ROLLBACK", &[]).await.map(drop)
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.connection.link.abandon_transaction();
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("in_transaction", &self.in_transaction()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.link.fmt(f)
+    }
+}
+
+impl fmt::Debug for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Statement").field("parameters", &self.parameter_count()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,100 @@
+//! Opening and closing a database.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+
+use super::Connection;
+use crate::sql::Instance;
+use crate::sql::settings::Values;
+use crate::store::{ObjectFolder, Store};
+use crate::{Error, Result};
+
+/// An open database. Clones are cheap and share it, across threads and tasks.
+///
+/// It stays open until [`close`](Self::close), or until the last clone, connection and result is dropped.
+#[derive(Clone)]
+pub struct Database {
+    pub(super) instance: Arc<Instance>,
+}
+
+/// The settings with which a database is opened, and where it is stored.
+#[derive(Clone, Debug, Default)]
+pub struct Builder {
+    values: Values,
+    objects: Option<Arc<dyn ObjectStore>>,
+}
+
+impl Builder {
+    /// Gives a setting, by its name in SQL, a value for every connection. Opening checks both.
+    pub fn set(mut self, name: &str, value: impl ToString) -> Self {
+        self.values.insert(name.to_lowercase(), value.to_string());
+        self
+    }
+
+    /// Keeps the database in `store`, which must offer create-only puts. The location is then a
+    /// prefix inside it.
+    pub fn object_store(mut self, store: Arc<dyn ObjectStore>) -> Self {
+        self.objects = Some(store);
+        self
+    }
+
+    /// Opens the database at `location`, as [`Database::open`] does.
+    pub async fn open(self, location: impl AsRef<Path>) -> Result<Database> {
+        let location = location.as_ref().to_owned();
+        on_own_thread(move || self.open_here(&location)).await
+    }
+
+    pub(super) fn open_here(self, location: &Path) -> Result<Database> {
+        let store = match self.objects {
+            None => Store::at(location)?,
+            Some(objects) => {
+                let name = location.to_string_lossy();
+                let prefix = object_store::path::Path::parse(&name).map_err(|error| Error::invalid(error.to_string()))?;
+                Store::Object(ObjectFolder::new(objects, prefix, &name))
+            }
+        };
+        Instance::open(store, self.values).map(|instance| Database { instance })
+    }
+}
+
+/// Runs blocking `work` for which the database has no threads yet, or no longer.
+async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
+    thread.map_err(|error| Error::io("start", "a thread", error))?;
+    receiver.await.map_err(|_| Error::internal("a thread panicked"))?
+}
+
+impl Database {
+    /// Opens a folder (created if missing), `s3://bucket/prefix`, or `:memory:`.
+    ///
+    /// A folder that holds anything but a Silt database is refused, and left as it is.
+    pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(location).await
+    }
+
+    /// For opening with settings, or on the caller's own object store.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// A new connection, with its own transaction and settings. Connections are cheap.
+    pub fn connect(&self) -> Connection {
+        Connection::new(self)
+    }
+
+    /// Makes every commit durable and lets another process write. Clones and connections fail from
+    /// then on. Dropping the last handle does the same, but cannot report an error.
+    pub async fn close(self) -> Result<()> {
+        on_own_thread(move || self.instance.shard.close()).await
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("location", &self.instance.shard.files.store.locate("")).finish()
+    }
+}

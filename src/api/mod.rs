@@ -1,0 +1,13 @@
+//! The public API. [`blocking`] calls the engine on the caller's thread; the async one is the same
+//! calls on the database's own threads, so it works under any executor.
+
+pub mod blocking;
+mod connection;
+mod convert;
+mod database;
+mod rows;
+
+pub use connection::{CancelHandle, Connection, Statement, Transaction};
+pub use convert::{FromValue, ToValue};
+pub use database::{Builder, Database};
+pub use rows::{Column, ColumnIndex, Row, Rows};

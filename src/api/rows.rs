@@ -1,0 +1,188 @@
+//! A statement's result, as typed rows or as Arrow batches.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::Stream;
+
+use super::FromValue;
+use crate::sql::{Batches, Output, batch_of, row_of, schema_of};
+use crate::value::{Field, Value, same_name};
+use crate::{Error, Result};
+
+/// A column of a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    name: String,
+    type_name: String,
+}
+
+impl Column {
+    /// Its name. Several columns of a result may share one.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its type as SQL writes it, such as `DECIMAL(10,2)`.
+    pub fn type_name(&self) -> &str {
+        &self.type_name
+    }
+}
+
+/// One row of a result.
+#[derive(Clone)]
+pub struct Row {
+    columns: Arc<[Field]>,
+    values: Vec<Value>,
+}
+
+/// A column's position, from 0, or its name.
+pub trait ColumnIndex: sealed::Locate {}
+
+impl ColumnIndex for usize {}
+impl ColumnIndex for &str {}
+
+mod sealed {
+    pub trait Locate {
+        fn locate(&self, row: &super::Row) -> crate::Result<usize>;
+    }
+}
+
+impl sealed::Locate for usize {
+    fn locate(&self, row: &Row) -> Result<usize> {
+        let count = row.values.len();
+        (*self < count).then_some(*self).ok_or_else(|| Error::not_found(format!("there is no column {self} in a row of {count}")))
+    }
+}
+
+impl sealed::Locate for &str {
+    fn locate(&self, row: &Row) -> Result<usize> {
+        let names = || row.columns.iter().map(|column| column.name.as_str());
+        let missing = || Error::unknown_name(format!("column \"{self}\" not found in the result"), self, names());
+        names().position(|name| same_name(name, self)).ok_or_else(missing)
+    }
+}
+
+impl Row {
+    /// The value in a column, given by position or by name, as a Rust type.
+    pub fn get<T: FromValue>(&self, column: impl ColumnIndex) -> Result<T> {
+        let at = column.locate(self)?;
+        T::from_value(&self.values[at]).map_err(|error| error.context(format!("column \"{}\"", self.columns[at].name)))
+    }
+
+    /// All values, in the columns' order.
+    pub fn values(&self) -> &[Value] {
+        &self.values
+    }
+
+    /// Like [`values`](Self::values), without a copy.
+    pub fn into_values(self) -> Vec<Value> {
+        self.values
+    }
+}
+
+impl fmt::Debug for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.columns.iter().map(|column| &column.name).zip(&self.values)).finish()
+    }
+}
+
+/// The result of a statement. As a [`Stream`] it gives rows; [`batches`](Self::batches) gives Arrow.
+///
+/// A query runs as its result is read, on the snapshot at which it began, so an error can come
+/// after some rows. The connection is free meanwhile. Dropping the result stops the query.
+pub struct Rows {
+    fields: Arc<[Field]>,
+    columns: std::sync::OnceLock<Vec<Column>>,
+    changed: Option<u64>,
+    ready: std::vec::IntoIter<Vec<Value>>,
+    /// The batch that is being read row by row, and its next row.
+    open: Option<(RecordBatch, usize)>,
+    batches: Option<Batches>,
+}
+
+impl Rows {
+    pub(super) fn new(output: Output) -> Self {
+        let Output { columns: fields, rows, batches, changed } = output;
+        Self { fields, columns: Default::default(), changed, ready: rows.into_iter(), open: None, batches }
+    }
+
+    /// The result's columns. There are none if the statement returns no rows.
+    pub fn columns(&self) -> &[Column] {
+        let column = |field: &Field| Column { name: field.name.clone(), type_name: field.ty.to_string() };
+        self.columns.get_or_init(|| self.fields.iter().map(column).collect())
+    }
+
+    /// The schema of its Arrow batches. Text is `Utf8View`.
+    pub fn schema(&self) -> SchemaRef {
+        schema_of(&self.fields)
+    }
+
+    /// How many rows were written, if the statement is of a kind that writes rows.
+    pub fn changed(&self) -> Option<u64> {
+        self.changed
+    }
+
+    /// The next row, or `None` at the end.
+    pub async fn next_row(&mut self) -> Result<Option<Row>> {
+        futures::StreamExt::next(self).await.transpose()
+    }
+
+    /// The rows that are left, as Arrow batches.
+    pub fn batches(mut self) -> impl Stream<Item = Result<RecordBatch>> + Send + Unpin {
+        futures::stream::poll_fn(move |context| self.next_batch(|batches| batches.poll_next(context)))
+    }
+
+    pub(super) fn next_batch(&mut self, mut fetch: impl FnMut(&mut Batches) -> Fetched) -> Fetched {
+        if self.ready.len() > 0 {
+            return Poll::Ready(Some(batch_of(&self.fields, &self.ready.by_ref().take(8192).collect::<Vec<_>>())));
+        }
+        let batch = match (self.open.take(), &mut self.batches) {
+            (Some((batch, next)), _) if next < batch.num_rows() => Some(Ok(batch.slice(next, batch.num_rows() - next))),
+            (_, Some(batches)) => ready!(fetch(batches)),
+            _ => None,
+        };
+        let relabel = |batch: RecordBatch| {
+            let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(self.schema(), batch.columns().to_vec(), &options)?)
+        };
+        Poll::Ready(batch.map(|batch| batch.and_then(relabel)))
+    }
+
+    pub(super) fn next_with(&mut self, mut fetch: impl FnMut(&mut Batches) -> Fetched) -> Poll<Option<Result<Row>>> {
+        let values = loop {
+            if let Some(values) = self.ready.next() {
+                break values;
+            }
+            match (&mut self.open, &mut self.batches) {
+                (Some((batch, next)), _) if *next < batch.num_rows() => break row_of(batch, std::mem::replace(next, *next + 1), &self.fields),
+                (_, None) => return Poll::Ready(None),
+                (open, Some(batches)) => match ready!(fetch(batches)?) {
+                    Some(batch) => *open = Some((batch, 0)),
+                    None => return Poll::Ready(None),
+                },
+            }
+        };
+        Poll::Ready(Some(Ok(Row { columns: self.fields.clone(), values })))
+    }
+}
+
+type Fetched = Poll<Option<Result<RecordBatch>>>;
+
+impl Stream for Rows {
+    type Item = Result<Row>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.get_mut().next_with(|batches| batches.poll_next(context))
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows").field("columns", &self.columns()).finish_non_exhaustive()
+    }
+}

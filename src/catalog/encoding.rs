@@ -1,0 +1,276 @@
+//! The catalog to and from its stored form. Callers add the file's name to an error.
+
+use std::sync::Arc;
+
+use super::{
+    Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Object, ObjectId, Schema, Sequence,
+    StorageId, Table, View, ViewSource, row,
+};
+use crate::proto::{self, TypeName, column_default::Source};
+use crate::value::{Field, FieldId, Type};
+use crate::{Error, Result};
+
+const PLAIN_TYPES: [(TypeName, Type); 16] = [
+    (TypeName::Boolean, Type::Boolean),
+    (TypeName::TinyInt, Type::TinyInt),
+    (TypeName::SmallInt, Type::SmallInt),
+    (TypeName::Integer, Type::Integer),
+    (TypeName::BigInt, Type::BigInt),
+    (TypeName::Real, Type::Real),
+    (TypeName::Double, Type::Double),
+    (TypeName::Text, Type::Text),
+    (TypeName::Bytes, Type::Bytes),
+    (TypeName::Date, Type::Date),
+    (TypeName::Time, Type::Time),
+    (TypeName::Timestamp, Type::Timestamp),
+    (TypeName::TimestampTz, Type::TimestampTz),
+    (TypeName::Interval, Type::Interval),
+    (TypeName::Uuid, Type::Uuid),
+    (TypeName::Json, Type::Json),
+];
+
+impl Catalog {
+    /// What turns `before` into this catalog.
+    pub fn changes_since(&self, before: &Self) -> proto::Catalog {
+        let dropped = before.objects.keys().filter(|id| !self.objects.contains_key(id));
+        let setting = |(name, value): (&String, &String)| proto::Setting {
+            name: name.clone(),
+            value: value.clone(),
+        };
+        let mut changes = proto::Catalog {
+            next_id: self.next_id,
+            dropped: dropped.map(|id| id.0).collect(),
+            settings: self.settings.iter().map(setting).collect(),
+            ..Default::default()
+        };
+        for object in self.objects().filter(|o| !before.get(o.id()).is_some_and(|old| old.is(o))) {
+            match object {
+                Object::Table(table) => changes.tables.push(encode_table(table)),
+                Object::View(view) => changes.views.push(encode_view(view)),
+                Object::Sequence(sequence) => changes.sequences.push(encode_sequence(sequence)),
+            }
+        }
+        changes
+    }
+
+    pub fn with_changes(&self, changes: &proto::Catalog) -> Result<Self> {
+        let tables = changes.tables.iter().map(decode_table);
+        let views = changes.views.iter().map(decode_view);
+        let sequences = changes.sequences.iter().map(|s| Ok(decode_sequence(s)));
+        let objects = tables.chain(views).chain(sequences).collect::<Result<Vec<_>>>()?;
+
+        let mut catalog = self.clone();
+        catalog.next_id = changes.next_id;
+        catalog.settings = changes.settings.iter().map(|s| (s.name.clone(), s.value.clone())).collect();
+        // All the old names go first, since two objects may have swapped theirs.
+        let outdated = changes.dropped.iter().map(|&id| ObjectId(id));
+        outdated.chain(objects.iter().map(Object::id)).for_each(|id| catalog.remove(id));
+        objects.into_iter().try_for_each(|object| catalog.put(object))?;
+        Ok(catalog)
+    }
+}
+
+impl Table {
+    /// Whether both have the same definition.
+    pub fn same_as(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || encode_table(self) == encode_table(other)
+    }
+}
+
+fn numbers(ids: &[FieldId]) -> Vec<u32> {
+    ids.iter().map(|id| id.0).collect()
+}
+
+fn ids(numbers: &[u32]) -> Vec<FieldId> {
+    numbers.iter().copied().map(FieldId).collect()
+}
+
+pub(crate) fn encode_field(field: &Field) -> proto::Field {
+    let (name, size, scale) = match &field.ty {
+        Type::Decimal { precision, scale } => (TypeName::Decimal, (*precision).into(), *scale),
+        Type::Varchar(limit) => (TypeName::Varchar, *limit, 0),
+        Type::Vector(length) => (TypeName::Vector, *length, 0),
+        Type::List(_) => (TypeName::List, 0, 0),
+        Type::Map(_) => (TypeName::Map, 0, 0),
+        Type::Struct(_) => (TypeName::Struct, 0, 0),
+        plain => {
+            let found = PLAIN_TYPES.iter().find(|(_, ty)| ty == plain).map(|(name, _)| *name);
+            (found.unwrap_or_default(), 0, 0)
+        }
+    };
+    let mut initial = Vec::new();
+    row::encode_value(&field.initial, &mut initial);
+    proto::Field {
+        id: field.id.0,
+        name: field.name.clone(),
+        r#type: name.into(),
+        size,
+        scale: scale.into(),
+        children: field.ty.children().iter().map(encode_field).collect(),
+        nullable: field.nullable,
+        initial,
+    }
+}
+
+pub(crate) fn decode_field(field: &proto::Field) -> Result<Field> {
+    let invalid = || Error::invalid(format!("field \"{}\" has no valid type", field.name));
+    let mut children = field.children.iter().map(decode_field).collect::<Result<Vec<_>>>()?;
+    let ty = match field.r#type() {
+        TypeName::Decimal if (1..=38).contains(&field.size) && field.scale <= field.size => {
+            Type::Decimal { precision: field.size as u8, scale: field.scale as u8 }
+        }
+        TypeName::Varchar => Type::Varchar(field.size),
+        TypeName::Vector if (1..=i32::MAX as u32).contains(&field.size) => Type::Vector(field.size),
+        TypeName::List => Type::List(Box::new(children.pop().ok_or_else(invalid)?)),
+        TypeName::Map => Type::Map(children.try_into().map_err(|_| invalid())?),
+        TypeName::Struct if !children.is_empty() => Type::Struct(children),
+        plain => PLAIN_TYPES.into_iter().find(|(name, _)| *name == plain).ok_or_else(invalid)?.1,
+    };
+    let initial = row::decode_value(&mut &field.initial[..], &ty)?;
+    Ok(Field { id: FieldId(field.id), name: field.name.clone(), ty, nullable: field.nullable, initial })
+}
+
+pub(crate) fn encode_schema(schema: &Schema) -> proto::Schema {
+    proto::Schema {
+        version: schema.version,
+        fields: schema.fields.iter().map(encode_field).collect(),
+        key: numbers(&schema.key_ids()),
+        next_field: schema.next_field,
+    }
+}
+
+pub(crate) fn decode_schema(stored: Option<&proto::Schema>) -> Result<Schema> {
+    let stored = stored.ok_or_else(|| Error::invalid("a schema is missing"))?;
+    let fields = stored.fields.iter().map(decode_field).collect::<Result<Vec<_>>>()?;
+    let position = |id: &u32| fields.iter().position(|f| f.id.0 == *id && f.ty.is_scalar());
+    match stored.key.iter().map(position).collect::<Option<Vec<_>>>() {
+        Some(key) if !key.is_empty() => {
+            Ok(Schema { version: stored.version, fields, key, next_field: stored.next_field })
+        }
+        _ => Err(Error::invalid("a schema lacks a key column")),
+    }
+}
+
+fn encode_table(table: &Table) -> proto::Table {
+    let default = |(field, default): (&FieldId, &ColumnDefault)| proto::ColumnDefault {
+        field: field.0,
+        source: Some(match &default.source {
+            DefaultSource::Sql(sql) => Source::Sql(sql.clone()),
+            DefaultSource::Sequence(id) => Source::Sequence(id.0),
+        }),
+        always: default.always,
+    };
+    let index = |index: &Index| proto::Index {
+        name: index.name.clone(),
+        fields: numbers(&index.fields),
+        unique: index.unique,
+        constraint: index.constraint,
+    };
+    let foreign_key = |key: &ForeignKey| proto::ForeignKey {
+        name: key.name.clone(),
+        fields: numbers(&key.fields),
+        parent: key.parent.0,
+        parent_fields: numbers(&key.parent_fields),
+        on_delete: key.on_delete.into(),
+        on_update: key.on_update.into(),
+        deferred: key.deferred,
+    };
+    proto::Table {
+        id: table.id.0,
+        name: table.name.clone(),
+        storage: table.storage.0,
+        schema: Some(encode_schema(&table.schema)),
+        key_name: table.key_name.clone(),
+        defaults: table.defaults.iter().map(default).collect(),
+        checks: table.checks.clone(),
+        indexes: table.indexes.iter().map(index).collect(),
+        foreign_keys: table.foreign_keys.iter().map(foreign_key).collect(),
+        replaces: table.replaces,
+    }
+}
+
+fn decode_table(table: &proto::Table) -> Result<Object> {
+    let default = |default: &proto::ColumnDefault| {
+        let source = match &default.source {
+            Some(Source::Sql(sql)) => DefaultSource::Sql(sql.clone()),
+            Some(Source::Sequence(id)) => DefaultSource::Sequence(ObjectId(*id)),
+            None => return Err(Error::invalid("a default has no source")),
+        };
+        Ok((FieldId(default.field), ColumnDefault { source, always: default.always }))
+    };
+    let index = |index: &proto::Index| Index {
+        name: index.name.clone(),
+        fields: ids(&index.fields),
+        unique: index.unique,
+        constraint: index.constraint,
+    };
+    let foreign_key = |key: &proto::ForeignKey| ForeignKey {
+        name: key.name.clone(),
+        fields: ids(&key.fields),
+        parent: ObjectId(key.parent),
+        parent_fields: ids(&key.parent_fields),
+        on_delete: key.on_delete(),
+        on_update: key.on_update(),
+        deferred: key.deferred,
+    };
+    Ok(Object::Table(Arc::new(Table {
+        id: ObjectId(table.id),
+        name: table.name.clone(),
+        storage: StorageId(table.storage),
+        schema: Arc::new(decode_schema(table.schema.as_ref())?),
+        key_name: table.key_name.clone(),
+        defaults: table.defaults.iter().map(default).collect::<Result<_>>()?,
+        checks: table.checks.clone(),
+        indexes: table.indexes.iter().map(index).collect(),
+        foreign_keys: table.foreign_keys.iter().map(foreign_key).collect(),
+        replaces: table.replaces,
+    })))
+}
+
+fn encode_view(view: &View) -> proto::View {
+    let source = |source: &ViewSource| proto::ViewSource {
+        name: source.name.clone(),
+        object: source.object.0,
+        fields: source.fields.iter().map(encode_field).collect(),
+        used: numbers(&source.used),
+    };
+    proto::View {
+        id: view.id.0,
+        name: view.name.clone(),
+        sql: view.sql.clone(),
+        columns: view.columns.clone(),
+        sources: view.sources.iter().map(source).collect(),
+    }
+}
+
+fn decode_view(view: &proto::View) -> Result<Object> {
+    let source = |source: &proto::ViewSource| {
+        Ok(ViewSource {
+            name: source.name.clone(),
+            object: ObjectId(source.object),
+            fields: source.fields.iter().map(decode_field).collect::<Result<_>>()?,
+            used: ids(&source.used),
+        })
+    };
+    Ok(Object::View(Arc::new(View {
+        id: ObjectId(view.id),
+        name: view.name.clone(),
+        sql: view.sql.clone(),
+        columns: view.columns.clone(),
+        sources: view.sources.iter().map(source).collect::<Result<_>>()?,
+    })))
+}
+
+fn encode_sequence(sequence: &Sequence) -> proto::Sequence {
+    let &Sequence { id, start, increment, min, max, owner, .. } = sequence;
+    let (owner, owner_field) = owner.map_or((None, 0), |(table, field)| (Some(table.0), field.0));
+    let name = sequence.name.clone();
+    proto::Sequence { id: id.0, name, start, increment, min, max, owner, owner_field }
+}
+
+fn decode_sequence(stored: &proto::Sequence) -> Object {
+    let &proto::Sequence { id, start, increment, min, max, owner, owner_field, .. } = stored;
+    let owner = owner.map(|table| (ObjectId(table), FieldId(owner_field)));
+    let (id, name) = (ObjectId(id), stored.name.clone());
+    Object::Sequence(Arc::new(Sequence { id, name, start, increment, min, max, owner }))
+}

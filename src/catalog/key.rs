@@ -1,0 +1,213 @@
+//! Keys as bytes that sort as SQL sorts the values, and are equal when SQL says so.
+//!
+//! ```text
+//! integer, date, time    8 bytes, big-endian, sign bit flipped, whatever the column's width
+//! float                  8 bytes, as a double; -0.0 is 0.0, and every NaN is the greatest
+//! decimal, interval      16 bytes (an interval by its length)
+//! text, bytes            00 written as 00 FF, then 00 00
+//! ```
+//!
+//! No encoding is a prefix of another, so a composite key is its parts in a row, and the keys that
+//! share their first parts form one [`KeyRange`]. An index entry is the same, except that a byte
+//! before each part says whether it is null.
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{Int32Type, Int64Type};
+use smallvec::SmallVec;
+
+use crate::value::array::value_at;
+use crate::value::{Type, Value};
+use crate::{Error, Result};
+
+pub(crate) const MAX_KEY_BYTES: usize = 8 << 10;
+
+const PRESENT: u8 = 1;
+const NULL: u8 = 2;
+
+pub(crate) type Key = SmallVec<[u8; 24]>;
+
+/// Encoded keys, one for each row of a batch.
+pub(crate) type Keys = BinaryArray;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KeyKind {
+    Primary,
+    /// An index entry, whose parts may be null.
+    Entry,
+}
+
+impl KeyKind {
+    pub fn encode<'a>(self, values: impl IntoIterator<Item = &'a Value>) -> Key {
+        let mut key = Key::new();
+        values.into_iter().for_each(|value| self.push(value, &mut key));
+        key
+    }
+
+    /// Appends one part. Nested values are never keys, nor are nulls primary ones.
+    pub fn push(self, value: &Value, key: &mut Key) {
+        self.push_presence(value.is_null(), key);
+        match value {
+            Value::Boolean(v) => key.push(u8::from(*v)),
+            Value::Integer(v) | Value::Time(v) | Value::Timestamp(v) | Value::TimestampTz(v) => {
+                push_integer(*v, key)
+            }
+            Value::Date(v) => push_integer((*v).into(), key),
+            Value::Real(v) => push_float((*v).into(), key),
+            Value::Double(v) => push_float(*v, key),
+            Value::Decimal(v) => push_wide(v.digits, key),
+            Value::Interval(v) => push_wide(v.length_in_micros(), key),
+            Value::Text(v) | Value::Json(v) => push_bytes(v.as_bytes(), key),
+            Value::Bytes(v) => push_bytes(v, key),
+            Value::Uuid(v) => key.extend_from_slice(v.as_bytes()),
+            Value::Null | Value::List(_) | Value::Struct(_) | Value::Map(_) => {}
+        }
+    }
+
+    fn push_presence(self, is_null: bool, key: &mut Key) {
+        if self == Self::Entry {
+            key.push(if is_null { NULL } else { PRESENT });
+        }
+    }
+
+    /// The key of each row of `columns`.
+    pub fn encode_columns(self, columns: &[(&ArrayRef, &Type)]) -> Result<Keys> {
+        let parts: Vec<_> = columns.iter().map(|(array, ty)| self.part(array, ty)).collect();
+        let rows = columns.first().map_or(0, |(array, _)| array.len());
+        let mut bytes = Key::with_capacity(rows * 9 * columns.len());
+        let mut ends = Vec::with_capacity(rows + 1);
+        ends.push(0);
+        for row in 0..rows {
+            parts.iter().for_each(|part| part(row, &mut bytes));
+            ends.push(i32::try_from(bytes.len()).map_err(|_| too_long())?);
+        }
+        Ok(Keys::new(OffsetBuffer::new(ends.into()), bytes.into_vec().into(), None))
+    }
+
+    /// What appends one column's part for a row. The usual key types need no [`Value`].
+    fn part<'a>(self, array: &'a ArrayRef, ty: &'a Type) -> Box<dyn Fn(usize, &mut Key) + 'a> {
+        macro_rules! direct {
+            ($array:expr, $value:ident => $push:ident($part:expr)) => {{
+                let array = $array;
+                Box::new(move |row, key| {
+                    self.push_presence(false, key);
+                    let $value = array.value(row);
+                    $push($part, key)
+                })
+            }};
+        }
+        match (ty, array.null_count()) {
+            (Type::BigInt, 0) => direct!(array.as_primitive::<Int64Type>(), v => push_integer(v)),
+            (Type::Integer, 0) => direct!(array.as_primitive::<Int32Type>(), v => push_integer(v.into())),
+            (Type::Text | Type::Varchar(_), 0) => {
+                direct!(array.as_string_view(), v => push_bytes(v.as_bytes()))
+            }
+            _ => Box::new(move |row, key| self.push(&value_at(array, row, ty), key)),
+        }
+    }
+
+    /// The keys that start with `prefix` and whose next part lies between the bounds.
+    /// Each bound says whether it is inclusive. A part with any bound is not null.
+    pub fn range(self, prefix: &Key, low: Option<(&Value, bool)>, high: Option<(&Value, bool)>) -> KeyRange {
+        let with = |value: &Value| {
+            let mut key = prefix.clone();
+            self.push(value, &mut key);
+            key
+        };
+        let end = match (high, low, self) {
+            (Some((value, true)), ..) => successor(with(value)),
+            (Some((value, false)), ..) => Some(with(value)),
+            (None, Some(_), Self::Entry) => Some(with(&Value::Null)),
+            (None, ..) => successor(prefix.clone()),
+        };
+        let start = match low {
+            Some((value, true)) => Some(with(value)),
+            Some((value, false)) => successor(with(value)),
+            None => Some(prefix.clone()),
+        };
+        start.map_or(KeyRange::between(Key::new(), Key::new()), |start| KeyRange { start, end, point: false })
+    }
+}
+
+pub(crate) fn too_long() -> Error {
+    Error::limit("a key or an index entry may be at most 8 KB")
+}
+
+fn push_integer(value: i64, key: &mut Key) {
+    key.extend_from_slice(&(value ^ i64::MIN).to_be_bytes());
+}
+
+fn push_wide(value: i128, key: &mut Key) {
+    key.extend_from_slice(&(value ^ i128::MIN).to_be_bytes());
+}
+
+fn push_float(value: f64, key: &mut Key) {
+    // Adding zero turns -0.0 into 0.0. The bits of negative floats grow as they fall.
+    let bits = if value.is_nan() { i64::MAX } else { (value + 0.0).to_bits() as i64 };
+    push_integer(if bits < 0 { bits ^ i64::MAX } else { bits }, key);
+}
+
+fn push_bytes(bytes: &[u8], key: &mut Key) {
+    for piece in bytes.split_inclusive(|&byte| byte == 0) {
+        key.extend_from_slice(piece);
+        if piece.ends_with(&[0]) {
+            key.push(0xFF);
+        }
+    }
+    key.extend_from_slice(&[0, 0]);
+}
+
+/// The least key above all that start with `prefix`, if there is one.
+fn successor(mut prefix: Key) -> Option<Key> {
+    let last = prefix.iter().rposition(|&byte| byte != 0xFF)?;
+    prefix.truncate(last + 1);
+    prefix[last] += 1;
+    Some(prefix)
+}
+
+/// The keys from `start` up to, but not including, `end`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct KeyRange {
+    pub start: Key,
+    pub end: Option<Key>,
+    /// Whether `start` is a whole key and the only one in range, so that key filters apply.
+    pub point: bool,
+}
+
+impl KeyRange {
+    pub fn point(key: Key) -> Self {
+        Self { point: true, ..Self::prefix(key) }
+    }
+
+    pub fn prefix(prefix: Key) -> Self {
+        Self { end: successor(prefix.clone()), start: prefix, point: false }
+    }
+
+    pub fn between(start: Key, end: Key) -> Self {
+        Self { start, end: Some(end), point: false }
+    }
+
+    /// From `first` to `last`, both included.
+    pub fn spanning(first: &[u8], last: &[u8]) -> Self {
+        Self { start: first.into(), end: successor(last.into()), point: false }
+    }
+
+    /// Whether `key` is below the end.
+    pub fn reaches(&self, key: &[u8]) -> bool {
+        self.end.as_ref().is_none_or(|end| key < &end[..])
+    }
+
+    pub fn overlaps(&self, first: &[u8], last: &[u8]) -> bool {
+        &self.start[..] <= last && self.reaches(first)
+    }
+}
+
+/// The first position in `within` whose key is not below `key`. The keys must be sorted.
+pub(crate) fn lower_bound(keys: &Keys, within: std::ops::Range<usize>, key: &[u8]) -> usize {
+    let (mut low, mut high) = (within.start, within.end);
+    while low < high {
+        let middle = low + (high - low) / 2;
+        if keys.value(middle) < key { low = middle + 1 } else { high = middle }
+    }
+    low
+}

@@ -1,0 +1,236 @@
+//! What a database's objects are, and how their rows and keys become bytes.
+//!
+//! A [`Catalog`] is a value: a transaction changes its own copy, and a commit logs the difference.
+//! Objects refer to each other, and to columns, by id, so a rename changes one string.
+
+mod encoding;
+pub(crate) mod key;
+pub(crate) mod reconcile;
+pub(crate) mod row;
+mod schema;
+mod table;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
+pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema};
+pub(crate) use table::{Action, Check, ColumnDefault, DefaultSource, ForeignKey, Index, Table};
+
+use crate::value::{Field, FieldId, same_name};
+use crate::{Error, Result};
+
+/// The number of commits that a database had at some moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Version(pub u64);
+
+impl Version {
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+/// A table, view or sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ObjectId(pub u64);
+
+/// A table's rows. The table gets new storage when it is truncated or rewritten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct StorageId(pub u64);
+
+#[derive(Clone, Debug)]
+pub(crate) struct View {
+    pub id: ObjectId,
+    pub name: String,
+    /// The query as it was written. `sources` says what its names meant then.
+    pub sql: String,
+    pub columns: Vec<String>,
+    pub sources: Vec<ViewSource>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ViewSource {
+    pub name: String,
+    pub object: ObjectId,
+    /// A table's columns under the names they had, and which of them the view reads.
+    pub fields: Vec<Field>,
+    pub used: Vec<FieldId>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Sequence {
+    pub id: ObjectId,
+    pub name: String,
+    pub start: i64,
+    pub increment: i64,
+    pub min: i64,
+    pub max: i64,
+    pub owner: Option<(ObjectId, FieldId)>,
+}
+
+impl Sequence {
+    /// The value that follows `last`, or the first one.
+    pub fn after(&self, last: Option<i64>) -> Result<i64> {
+        let started = last.filter(|&last| self.increment < 0 || last >= self.min.saturating_sub(self.increment));
+        let next = started.map_or(Some(self.start), |last| last.checked_add(self.increment));
+        let exhausted = || Error::limit(format!("sequence \"{}\" has no value left", self.name));
+        next.filter(|next| (self.min..=self.max).contains(next)).ok_or_else(exhausted)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Object {
+    Table(Arc<Table>),
+    View(Arc<View>),
+    Sequence(Arc<Sequence>),
+}
+
+impl Object {
+    pub fn id(&self) -> ObjectId {
+        match self {
+            Self::Table(table) => table.id,
+            Self::View(view) => view.id,
+            Self::Sequence(sequence) => sequence.id,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Table(table) => &table.name,
+            Self::View(view) => &view.name,
+            Self::Sequence(sequence) => &sequence.name,
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Table(_) => "table",
+            Self::View(_) => "view",
+            Self::Sequence(_) => "sequence",
+        }
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Table(a), Self::Table(b)) => Arc::ptr_eq(a, b),
+            (Self::View(a), Self::View(b)) => Arc::ptr_eq(a, b),
+            (Self::Sequence(a), Self::Sequence(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} \"{}\"", self.kind(), self.name())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Catalog {
+    objects: BTreeMap<ObjectId, Object>,
+    /// By name in lower case.
+    names: HashMap<String, ObjectId>,
+    /// Above every object and storage id ever used.
+    pub next_id: u64,
+    /// The defaults that `ALTER DATABASE SET` stored.
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Catalog {
+    pub fn get(&self, id: ObjectId) -> Option<&Object> {
+        self.objects.get(&id)
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Object> {
+        self.get(*self.names.get(name).or_else(|| self.names.get(&name.to_lowercase()))?)
+    }
+
+    /// The object called `name`. `kind` is what the error calls it.
+    pub fn require(&self, kind: &str, name: &str) -> Result<&Object> {
+        self.find(name).ok_or_else(|| {
+            let known = self.objects().map(Object::name);
+            Error::unknown_name(format!("{kind} \"{name}\" not found"), name, known)
+        })
+    }
+
+    pub fn table(&self, name: &str) -> Result<&Arc<Table>> {
+        match self.require("table", name)? {
+            Object::Table(table) => Ok(table),
+            other => Err(Error::invalid(format!("{other} is not a table"))),
+        }
+    }
+
+    pub fn table_by_id(&self, id: ObjectId) -> Result<&Arc<Table>> {
+        match self.get(id) {
+            Some(Object::Table(table)) => Ok(table),
+            _ => Err(Error::not_found(format!("table {} no longer exists", id.0))),
+        }
+    }
+
+    pub fn sequence_by_id(&self, id: ObjectId) -> Result<&Arc<Sequence>> {
+        match self.get(id) {
+            Some(Object::Sequence(sequence)) => Ok(sequence),
+            _ => Err(Error::not_found(format!("sequence {} no longer exists", id.0))),
+        }
+    }
+
+    /// Whether both are the same catalog, even if a follower has decoded it twice.
+    pub fn same_as(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || self.changes_since(&Self::default()) == other.changes_since(&Self::default())
+    }
+
+    /// Oldest first.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values()
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.objects().filter_map(|o| if let Object::Table(t) = o { Some(t) } else { None })
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {
+        self.objects().filter_map(|o| if let Object::View(v) = o { Some(v) } else { None })
+    }
+
+    pub fn sequences(&self) -> impl Iterator<Item = &Arc<Sequence>> {
+        self.objects().filter_map(|o| if let Object::Sequence(s) = o { Some(s) } else { None })
+    }
+
+    pub fn table_stored_in(&self, storage: StorageId) -> Option<&Arc<Table>> {
+        self.tables().find(|table| table.storage == storage)
+    }
+
+    pub fn table_with_index(&self, name: &str) -> Option<&Arc<Table>> {
+        self.tables().find(|table| table.indexes.iter().any(|index| same_name(&index.name, name)))
+    }
+
+    /// The foreign keys that point at `parent`, each with its table.
+    pub fn references_to(&self, parent: ObjectId) -> impl Iterator<Item = (&Arc<Table>, &ForeignKey)> {
+        let all = self.tables().flat_map(|t| t.foreign_keys.iter().map(move |key| (t, key)));
+        all.filter(move |(_, key)| key.parent == parent)
+    }
+
+    /// Adds `object`, or replaces the one with its id.
+    pub fn put(&mut self, object: Object) -> Result<()> {
+        if let Some(other) = self.find(object.name()).filter(|other| other.id() != object.id()) {
+            return Err(Error::invalid(format!("{other} already exists")));
+        }
+        self.remove(object.id());
+        self.names.insert(object.name().to_lowercase(), object.id());
+        self.objects.insert(object.id(), object);
+        Ok(())
+    }
+
+    pub fn put_table(&mut self, table: Table) -> Result<Arc<Table>> {
+        let table = Arc::new(table);
+        self.put(Object::Table(table.clone())).map(|()| table)
+    }
+
+    pub fn remove(&mut self, id: ObjectId) {
+        if let Some(object) = self.objects.remove(&id) {
+            self.names.remove(&object.name().to_lowercase());
+        }
+    }
+}

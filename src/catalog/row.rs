@@ -1,0 +1,208 @@
+//! Rows as bytes, the same in the log and in a memtable.
+//!
+//! ```text
+//! row    = key length, body length, key, body        (lengths are varints)
+//! body   = flags, [length, blob references], a value for each field of the schema
+//! value  = 00 for null, or 01 and the payload
+//! ```
+//!
+//! A tombstone has its key columns and null elsewhere. A value stored as a blob is null here.
+
+use prost::encoding::{decode_varint, encode_varint};
+
+use crate::value::{Decimal, Field, Interval, Type, Value};
+use crate::{Error, Result};
+
+const TOMBSTONE: u8 = 1;
+const HAS_BLOBS: u8 = 2;
+
+/// One encoded upsert or tombstone.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub key: &'a [u8],
+    pub tombstone: bool,
+    /// An encoded `BlobRefs`.
+    pub blobs: Option<&'a [u8]>,
+    values: &'a [u8],
+}
+
+impl<'a> Row<'a> {
+    /// Appends a row to `out`.
+    pub fn encode(key: &[u8], tombstone: bool, blobs: Option<&[u8]>, values: &[Value], out: &mut Vec<u8>) {
+        let mut body = Vec::with_capacity(128);
+        body.push(if tombstone { TOMBSTONE } else { 0 } | blobs.map_or(0, |_| HAS_BLOBS));
+        if let Some(blobs) = blobs {
+            put_bytes(blobs, &mut body);
+        }
+        values.iter().for_each(|value| encode_value(value, &mut body));
+        encode_varint(key.len() as u64, out);
+        encode_varint(body.len() as u64, out);
+        out.extend_from_slice(key);
+        out.extend_from_slice(&body);
+    }
+
+    /// Takes the first row off `input`.
+    pub fn parse(input: &mut &'a [u8]) -> Result<Self> {
+        let (key_length, body_length) = (length(input)?, length(input)?);
+        let key = take(input, key_length)?;
+        let mut body = take(input, body_length)?;
+        let [flags] = fixed(&mut body)?;
+        let blobs = (flags & HAS_BLOBS != 0).then(|| bytes(&mut body)).transpose()?;
+        Ok(Self { key, tombstone: flags & TOMBSTONE != 0, blobs, values: body })
+    }
+
+    pub fn values(&self, fields: &[Field]) -> Result<Vec<Value>> {
+        let mut input = self.values;
+        let mut values = Vec::with_capacity(fields.len());
+        for field in fields {
+            values.push(decode_value(&mut input, &field.ty)?);
+        }
+        Ok(values)
+    }
+
+    /// Adds this row's values to the columns that are wanted.
+    pub fn spread(&self, fields: &[Field], columns: &mut [Option<Vec<Value>>]) -> Result<()> {
+        let mut input = self.values;
+        for (field, column) in fields.iter().zip(columns) {
+            match (column, &field.ty) {
+                (Some(column), ty) => column.push(decode_value(&mut input, ty)?),
+                (None, Type::Text | Type::Varchar(_) | Type::Json | Type::Bytes) => {
+                    if fixed(&mut input)? != [0] {
+                        bytes(&mut input)?;
+                    }
+                }
+                (None, ty) => drop(decode_value(&mut input, ty)?),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// About how many bytes `value` takes.
+pub(crate) fn size_of_value(value: &Value) -> usize {
+    match value {
+        Value::Text(text) | Value::Json(text) => text.len(),
+        Value::Bytes(bytes) => bytes.len(),
+        Value::List(items) => items.iter().map(size_of_value).sum(),
+        Value::Struct(fields) => fields.iter().map(|(_, value)| size_of_value(value)).sum(),
+        Value::Map(pairs) => pairs.iter().map(|(k, v)| size_of_value(k) + size_of_value(v)).sum(),
+        _ => 8,
+    }
+}
+
+pub(crate) fn encode_value(value: &Value, out: &mut Vec<u8>) {
+    out.push(u8::from(!value.is_null()));
+    match value {
+        Value::Null => {}
+        Value::Boolean(v) => out.push(u8::from(*v)),
+        Value::Integer(v) | Value::Time(v) | Value::Timestamp(v) | Value::TimestampTz(v) => {
+            put_signed(*v, out)
+        }
+        Value::Date(v) => put_signed((*v).into(), out),
+        Value::Real(v) => out.extend_from_slice(&v.to_le_bytes()),
+        Value::Double(v) => out.extend_from_slice(&v.to_le_bytes()),
+        Value::Decimal(v) => {
+            // The low half as a signed number, so that small values leave a high half of zero.
+            let low = v.digits as i64;
+            put_signed(low, out);
+            put_signed((v.digits.wrapping_sub(low.into()) >> 64) as i64, out);
+        }
+        Value::Interval(v) => {
+            [v.months.into(), v.days.into(), v.micros].into_iter().for_each(|n| put_signed(n, out))
+        }
+        Value::Text(v) | Value::Json(v) => put_bytes(v.as_bytes(), out),
+        Value::Bytes(v) => put_bytes(v, out),
+        Value::Uuid(v) => out.extend_from_slice(v.as_bytes()),
+        Value::List(items) => {
+            encode_varint(items.len() as u64, out);
+            items.iter().for_each(|item| encode_value(item, out));
+        }
+        Value::Struct(fields) => fields.iter().for_each(|(_, value)| encode_value(value, out)),
+        Value::Map(pairs) => {
+            encode_varint(pairs.len() as u64, out);
+            pairs.iter().flat_map(|(k, v)| [k, v]).for_each(|value| encode_value(value, out));
+        }
+    }
+}
+
+pub(crate) fn decode_value(input: &mut &[u8], ty: &Type) -> Result<Value> {
+    if fixed(input)? == [0] {
+        return Ok(Value::Null);
+    }
+    let list = |input: &mut &[u8], element: &Type| -> Result<Value> {
+        let items = (0..length(input)?).map(|_| decode_value(input, element));
+        items.collect::<Result<_>>().map(Value::List)
+    };
+    Ok(match ty {
+        Type::Boolean => Value::Boolean(fixed(input)? != [0]),
+        Type::TinyInt | Type::SmallInt | Type::Integer | Type::BigInt => Value::Integer(signed(input)?),
+        Type::Real => Value::Real(f32::from_le_bytes(fixed(input)?)),
+        Type::Double => Value::Double(f64::from_le_bytes(fixed(input)?)),
+        Type::Decimal { scale, .. } => {
+            let (low, high) = (i128::from(signed(input)?), i128::from(signed(input)?));
+            Value::Decimal(Decimal { digits: (high << 64).wrapping_add(low), scale: *scale })
+        }
+        Type::Text | Type::Varchar(_) => Value::Text(text(input)?),
+        Type::Json => Value::Json(text(input)?),
+        Type::Bytes => Value::Bytes(bytes(input)?.to_vec()),
+        Type::Date => Value::Date(signed(input)? as i32),
+        Type::Time => Value::Time(signed(input)?),
+        Type::Timestamp => Value::Timestamp(signed(input)?),
+        Type::TimestampTz => Value::TimestampTz(signed(input)?),
+        Type::Interval => {
+            let (months, days) = (signed(input)? as i32, signed(input)? as i32);
+            Value::Interval(Interval { months, days, micros: signed(input)? })
+        }
+        Type::Uuid => Value::Uuid(uuid::Uuid::from_bytes(fixed(input)?)),
+        Type::Vector(_) => list(input, &Type::Real)?,
+        Type::List(element) => list(input, &element.ty)?,
+        Type::Map(entry) => {
+            let pairs = (0..length(input)?)
+                .map(|_| Ok((decode_value(input, &entry[0].ty)?, decode_value(input, &entry[1].ty)?)));
+            Value::Map(pairs.collect::<Result<_>>()?)
+        }
+        Type::Struct(fields) => {
+            let values = fields.iter().map(|f| Ok((f.name.clone(), decode_value(input, &f.ty)?)));
+            Value::Struct(values.collect::<Result<_>>()?)
+        }
+    })
+}
+
+fn put_signed(value: i64, out: &mut Vec<u8>) {
+    encode_varint(((value << 1) ^ (value >> 63)) as u64, out);
+}
+
+fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    encode_varint(bytes.len() as u64, out);
+    out.extend_from_slice(bytes);
+}
+
+fn malformed() -> Error {
+    Error::new(crate::ErrorKind::Corrupt, "a stored row is malformed")
+}
+
+fn signed(input: &mut &[u8]) -> Result<i64> {
+    let zigzag = decode_varint(input).map_err(|_| malformed())?;
+    Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+}
+
+fn length(input: &mut &[u8]) -> Result<usize> {
+    decode_varint(input).map(|length| length as usize).map_err(|_| malformed())
+}
+
+fn take<'a>(input: &mut &'a [u8], count: usize) -> Result<&'a [u8]> {
+    input.split_off(..count).ok_or_else(malformed)
+}
+
+fn fixed<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
+    take(input, N)?.try_into().map_err(|_| malformed())
+}
+
+fn bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let count = length(input)?;
+    take(input, count)
+}
+
+fn text(input: &mut &[u8]) -> Result<String> {
+    str::from_utf8(bytes(input)?).map(String::from).map_err(|_| malformed())
+}

@@ -1,0 +1,127 @@
+//! A table's definition: its schema, defaults, constraints and indexes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{ObjectId, Schema, StorageId};
+pub(crate) use crate::proto::{Action, Check};
+use crate::value::{Field, FieldId};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Table {
+    pub id: ObjectId,
+    pub name: String,
+    pub storage: StorageId,
+    pub schema: Arc<Schema>,
+    /// The primary key constraint's name; empty if the key is the hidden row id.
+    pub key_name: String,
+    pub defaults: BTreeMap<FieldId, ColumnDefault>,
+    pub checks: Vec<Check>,
+    pub indexes: Vec<Index>,
+    pub foreign_keys: Vec<ForeignKey>,
+    /// The table's own `on_conflict`: whether `INSERT` replaces a row that has its key.
+    pub replaces: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ColumnDefault {
+    pub source: DefaultSource,
+    /// `GENERATED ALWAYS`: statements may not give a value.
+    pub always: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum DefaultSource {
+    Sql(String),
+    Sequence(ObjectId),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Index {
+    pub name: String,
+    pub fields: Vec<FieldId>,
+    pub unique: bool,
+    /// Declared as a `UNIQUE` constraint, not by `CREATE INDEX`.
+    pub constraint: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ForeignKey {
+    pub name: String,
+    pub fields: Vec<FieldId>,
+    pub parent: ObjectId,
+    /// The parent's key or one of its unique indexes, in that order.
+    pub parent_fields: Vec<FieldId>,
+    pub on_delete: Action,
+    pub on_update: Action,
+    pub deferred: bool,
+}
+
+impl Table {
+    pub fn new(id: ObjectId, name: String, storage: StorageId, schema: Schema) -> Self {
+        Self {
+            id,
+            name,
+            storage,
+            schema: Arc::new(schema),
+            key_name: String::new(),
+            defaults: BTreeMap::new(),
+            checks: Vec::new(),
+            indexes: Vec::new(),
+            foreign_keys: Vec::new(),
+            replaces: None,
+        }
+    }
+
+    /// The position of the column called `name`.
+    pub fn column(&self, name: &str) -> Result<usize> {
+        self.schema.find(name).ok_or_else(|| {
+            let known = self.columns().iter().map(|field| field.name.as_str());
+            Error::unknown_name(format!("column \"{name}\" not found in \"{}\"", self.name), name, known)
+        })
+    }
+
+    /// The columns that users see.
+    pub fn columns(&self) -> &[Field] {
+        &self.schema.fields[self.schema.visible()]
+    }
+
+    pub fn positions(&self, ids: &[FieldId]) -> Result<Vec<usize>> {
+        let missing = |id: FieldId| Error::internal(format!("\"{}\" has no field {}", self.name, id.0));
+        ids.iter().map(|&id| self.schema.position(id).ok_or_else(|| missing(id))).collect()
+    }
+
+    pub fn fields(&self, ids: &[FieldId]) -> Result<Vec<Field>> {
+        Ok(self.positions(ids)?.into_iter().map(|i| self.schema.fields[i].clone()).collect())
+    }
+
+    /// Whether the primary key starts with `ids`, so that rows are sorted by them.
+    pub fn key_starts_with(&self, ids: &[FieldId]) -> bool {
+        self.schema.key_fields().map(|field| &field.id).take(ids.len()).eq(ids)
+    }
+
+    /// The column lists that need index parts: those of indexes, and of foreign keys so that a
+    /// parent finds its children. Equal lists share their parts.
+    pub fn indexed(&self) -> Vec<&[FieldId]> {
+        let indexes = self.indexes.iter().map(|index| &index.fields[..]);
+        let mut lists: Vec<_> = indexes.chain(self.foreign_keys.iter().map(|k| &k.fields[..])).collect();
+        lists.retain(|fields| !self.key_starts_with(fields));
+        lists.sort_unstable();
+        lists.dedup();
+        lists
+    }
+
+    /// The columns of each list of [`indexed`](Self::indexed).
+    pub fn indexed_fields(&self) -> Result<Vec<Vec<Field>>> {
+        self.indexed().into_iter().map(|ids| self.fields(ids)).collect()
+    }
+
+    /// The names of the key, the constraints and the indexes.
+    pub fn constraint_names(&self) -> impl Iterator<Item = &str> {
+        let checks = self.checks.iter().map(|check| &check.name);
+        let indexes = self.indexes.iter().map(|index| &index.name);
+        let keys = self.foreign_keys.iter().map(|key| &key.name).chain([&self.key_name]);
+        checks.chain(indexes).chain(keys).map(String::as_str).filter(|name| !name.is_empty())
+    }
+}

@@ -1,0 +1,74 @@
+//! Manifests: the numbered chain that says which files make up a shard.
+//!
+//! Each is created once and never changed, so creating the next one is an atomic commit of any
+//! change to the files. Only the newest counts. If it is damaged, that is an error: an older one
+//! may name files that are gone, and would lose commits in silence.
+
+mod validate;
+
+use prost::Message;
+use uuid::Uuid;
+
+use crate::proto::{FORMAT, Manifest};
+use crate::store::{Store, numbered};
+use crate::{Error, Result};
+
+const EXTENSION: &str = "manifest";
+
+/// A shard's manifests.
+#[derive(Clone)]
+pub(crate) struct Manifests {
+    store: Store,
+    shard: Uuid,
+    pub dir: String,
+}
+
+impl Manifests {
+    pub fn new(store: Store, shard: Uuid, shard_dir: &str) -> Self {
+        Self { store, shard, dir: format!("{shard_dir}/manifests") }
+    }
+
+    pub fn path(&self, number: u64) -> String {
+        numbered(&self.dir, number, EXTENSION)
+    }
+
+    /// Ascending.
+    pub fn numbers(&self) -> Result<Vec<u64>> {
+        self.store.list_numbered(&self.dir, EXTENSION)
+    }
+
+    /// 0 if nothing has been written yet.
+    pub fn newest_number(&self) -> Result<u64> {
+        Ok(self.numbers()?.pop().unwrap_or(0))
+    }
+
+    /// The manifest, or `None` if clean-up has taken it. Number 0 is that of an empty shard.
+    pub fn read(&self, number: u64) -> Result<Option<Manifest>> {
+        if number == 0 {
+            let shard = self.shard.as_bytes().to_vec();
+            return Ok(Some(Manifest { format: FORMAT, shard, closed: true, ..Default::default() }));
+        }
+        let path = self.path(number);
+        let Some(bytes) = self.store.read(&path)? else { return Ok(None) };
+        let decoded = decode(&bytes, self.shard, number);
+        decoded.map(Some).map_err(|problem| Error::corrupt(self.store.locate(&path), problem))
+    }
+
+    /// Stores `manifest`, unless another writer has taken its number. Says whether it did.
+    pub fn create(&self, manifest: &Manifest) -> Result<bool> {
+        validate::check(manifest, self.shard, manifest.number)
+            .map_err(|problems| Error::internal(format!("a manifest was not written: {problems}")))?;
+        let mut bytes = manifest.encode_to_vec();
+        bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
+        self.store.create(&self.path(manifest.number), bytes.into())
+    }
+}
+
+fn decode(bytes: &[u8], shard: Uuid, number: u64) -> Result<Manifest, String> {
+    let (body, crc) = bytes.split_last_chunk().ok_or("it is cut short")?;
+    if crc32c::crc32c(body) != u32::from_le_bytes(*crc) {
+        return Err("its checksum does not match".into());
+    }
+    let manifest = Manifest::decode(body).map_err(|error| error.to_string())?;
+    validate::check(&manifest, shard, number).map(|()| manifest)
+}

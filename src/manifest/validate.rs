@@ -1,0 +1,94 @@
+//! What must hold of a manifest, checked before it is written and again when it is read.
+
+use std::collections::HashSet;
+
+use uuid::Uuid;
+
+use crate::proto::{DataFile, FORMAT, FileId, LogPosition, Manifest, Run, Storage};
+
+/// Fails with every problem at once.
+pub(super) fn check(manifest: &Manifest, shard: Uuid, number: u64) -> Result<(), String> {
+    let mut checker = Checker { manifest, files: HashSet::new(), problems: Vec::new() };
+    checker.header(shard, number);
+    checker.storages();
+    if checker.problems.is_empty() { Ok(()) } else { Err(checker.problems.join("; ")) }
+}
+
+struct Checker<'a> {
+    manifest: &'a Manifest,
+    files: HashSet<FileId>,
+    problems: Vec<String>,
+}
+
+macro_rules! require {
+    ($checker:expr, $holds:expr, $($problem:tt)*) => {
+        let holds: bool = $holds;
+        if !holds {
+            $checker.problems.push(format!($($problem)*));
+        }
+    };
+}
+
+impl Checker<'_> {
+    fn header(&mut self, shard: Uuid, number: u64) {
+        let m = self.manifest;
+        require!(self, m.format == FORMAT, "its format is {}, not {FORMAT}", m.format);
+        require!(self, m.shard == shard.as_bytes(), "it belongs to another shard");
+        require!(self, m.number == number, "it calls itself number {}", m.number);
+        require!(self, (1..=number).contains(&m.epoch), "its epoch {} is impossible", m.epoch);
+        let place = |position: Option<LogPosition>| position.map(|p| (p.segment, p.offset));
+        require!(self, place(m.replay) <= place(m.log_end), "replay starts past the log's end");
+    }
+
+    fn storages(&mut self) {
+        let tables = self.manifest.catalog.iter().flat_map(|catalog| &catalog.tables);
+        let mut unseen: HashSet<u64> = tables.map(|table| table.storage).collect();
+        for storage in &self.manifest.storages {
+            let id = storage.id;
+            require!(self, unseen.remove(&id), "storage {id} is listed twice or has no table");
+            self.storage(storage);
+        }
+    }
+
+    fn storage(&mut self, storage: &Storage) {
+        let (id, flushed) = (storage.id, storage.flushed_version);
+        require!(self, flushed <= self.manifest.version, "storage {id} is flushed past the manifest");
+        let mut covered = 0;
+        if let Some(base) = &storage.base {
+            let has_tombstones = base.files.iter().any(|file| file.tombstones > 0);
+            require!(self, !has_tombstones, "the base of storage {id} holds tombstones");
+            covered = base.last_version;
+            self.run(base);
+        }
+        for generation in &storage.generations {
+            let (first, last) = (generation.first_version, generation.last_version);
+            require!(self, covered < first && first <= last, "generation {last} of storage {id} is out of order");
+            covered = last;
+            self.run(generation);
+        }
+        require!(self, covered <= flushed, "storage {id} has files past its flushed version");
+    }
+
+    fn run(&mut self, run: &Run) {
+        let overlap = run.files.windows(2).any(|pair| pair[0].last_key >= pair[1].first_key);
+        require!(self, !overlap, "the files of generation {} overlap", run.last_version);
+        for file in &run.files {
+            self.file(file);
+            for part in &file.parts {
+                self.file(part.file.as_ref().unwrap_or(&DataFile::default()));
+            }
+        }
+    }
+
+    fn file(&mut self, file: &DataFile) {
+        let id = file.id.unwrap_or_default();
+        let name = format_args!("file {}-{}", id.epoch, id.number);
+        require!(self, self.files.insert(id), "{name} is listed twice");
+        require!(self, (1..=self.manifest.epoch).contains(&id.epoch), "{name} has an impossible epoch");
+        require!(self, file.rows > 0 && file.tombstones <= file.rows, "{name} has impossible row counts");
+        require!(self, file.first_key <= file.last_key, "{name} has a reversed key range");
+        require!(self, file.companion_sha256.len() == 32, "{name} has a bad digest");
+        let mark = file.dead.as_ref().map_or(0, |dead| dead.mark);
+        require!(self, mark <= self.manifest.version, "{name} has dead rows from past the manifest");
+    }
+}

@@ -1,0 +1,6 @@
+//! The stored formats, generated from `proto/`.
+
+include!(concat!(env!("OUT_DIR"), "/silt.rs"));
+
+/// The version of all stored formats together.
+pub(crate) const FORMAT: u32 = 1;

@@ -1,0 +1,283 @@
+//! The scan as a leaf of a physical plan. Its partitions take the surviving blocks in turn.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result as DfResult, Statistics};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr_common::physical_expr::{is_dynamic_physical_expr, snapshot_generation};
+use datafusion::physical_plan::coop::make_cooperative;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation};
+use datafusion::physical_plan::metrics::{BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs};
+use parking_lot::Mutex;
+use roaring::RoaringBitmap;
+
+use super::conditions::sorts_as_key;
+use super::prune::{Block, Pruner, Survivors};
+use super::read::{self, Columns, Conjunct};
+use super::{TableSource, Work};
+use crate::table::{Layer, Piece, live_mask};
+use crate::{Error, Result};
+
+/// Fewer rows than this are not worth another core.
+const ROWS_PER_PARTITION: usize = 1 << 15;
+/// A dynamic filter that lets most rows through is tried again only on every so many blocks.
+const RETRY_BLOCKS: usize = 16;
+
+#[derive(Clone)]
+pub(super) struct ScanNode {
+    scan: Arc<Scan>,
+    dynamic: Vec<Conjunct>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+struct Scan {
+    source: TableSource,
+    projection: Vec<usize>,
+    conjuncts: Vec<Conjunct>,
+    work: Work,
+    /// Dead ones included.
+    rows: usize,
+    /// For each piece, worked out by the partition that gets there first.
+    dead: Vec<Mutex<Option<Arc<RoaringBitmap>>>>,
+}
+
+impl ScanNode {
+    pub fn new(source: TableSource, projection: Vec<usize>, conjuncts: Vec<Conjunct>, work: Work, cores: usize) -> Result<Self> {
+        let (rows, pieces, sorted) = match &work {
+            Work::Found { rows, .. } => (*rows, 0, true),
+            Work::Blocks(Survivors { pieces, blocks, .. }) => {
+                let layer_of = |block: &Block| pieces[block.piece].0;
+                let one_run = blocks.first().zip(blocks.last()).is_some_and(|(first, last)| {
+                    layer_of(first) == layer_of(last) && matches!(pieces[first.piece].1, Piece::File(_))
+                });
+                (blocks.iter().map(|block| block.rows.len()).sum(), pieces.len(), one_run)
+            }
+        };
+        let schema = Arc::new(source.schema.project(&projection)?);
+        let mut equivalences = EquivalenceProperties::new(schema.clone());
+        if sorted {
+            equivalences.add_ordering(source.table.schema.key_fields().map_while(|key| {
+                let at = projection.iter().position(|&i| source.fields[i].id == key.id).filter(|_| sorts_as_key(&key.ty))?;
+                let column = Arc::new(Column::new(schema.field(at).name(), at));
+                Some(PhysicalSortExpr::new_default(column).asc().nulls_last())
+            }));
+        }
+        let partitions = Partitioning::UnknownPartitioning(cores.min(rows / ROWS_PER_PARTITION).max(1));
+        let properties = PlanProperties::new(equivalences, partitions, EmissionType::Incremental, Boundedness::Bounded)
+            .with_scheduling_type(SchedulingType::Cooperative);
+        let dead = (0..pieces).map(|_| Mutex::new(None)).collect();
+        Ok(Self {
+            scan: Arc::new(Scan { source, projection, conjuncts, work, rows, dead }),
+            dynamic: Vec::new(),
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+}
+
+/// One core's share of a scan.
+struct Partition {
+    node: ScanNode,
+    next: usize,
+    blocks_read: usize,
+    /// For each dynamic filter, whether it last removed enough rows to be worth its cost.
+    useful: Vec<bool>,
+    /// The piece and the state of the dynamic filters for which its blocks were last pruned.
+    pruned: Option<(usize, u64, Vec<bool>)>,
+    baseline: BaselineMetrics,
+    dead_rows: Count,
+    skipped: Count,
+}
+
+impl Partition {
+    fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let (scan, timer) = (self.node.scan.clone(), self.baseline.elapsed_compute().clone());
+        let _timer = timer.timer();
+        let at = self.next;
+        self.next += self.node.properties.partitioning.partition_count();
+        match &scan.work {
+            Work::Found { columns, rows, .. } if at == 0 => {
+                let missing = || Error::internal("a column was not looked up");
+                self.filter(&|positions| positions.iter().map(|&i| columns[i].clone().ok_or_else(missing)).collect(), *rows, None)
+            }
+            Work::Blocks(survivors) if at < survivors.blocks.len() => self.read(&scan, survivors, &survivors.blocks[at]),
+            _ => return Ok(None),
+        }
+        .inspect(|batch| self.baseline.record_output(batch.num_rows()))
+        .map(Some)
+    }
+
+    fn read(&mut self, scan: &Scan, survivors: &Survivors, block: &Block) -> Result<RecordBatch> {
+        let (layer, piece) = &survivors.pieces[block.piece];
+        if !self.may_pass(piece, block)? {
+            self.skipped.add(1);
+            return Ok(RecordBatch::new_empty(self.node.schema()));
+        }
+        let dead = match &mut *scan.dead[block.piece].lock() {
+            Some(dead) => dead.clone(),
+            unknown => unknown.insert(scan.source.shadows.dead_rows(*layer, piece)?).clone(),
+        };
+        let live = live_mask(&dead, block.rows.clone());
+        self.dead_rows.add(live.as_ref().map_or(0, BooleanArray::false_count));
+        let read = |positions: &[usize]| {
+            let fields: Vec<_> = positions.iter().map(|&i| &scan.source.fields[i]).collect();
+            piece.read(block.number, block.rows.len(), &fields)
+        };
+        self.filter(&read, block.rows.len(), live)
+    }
+
+    /// Whether the block's bounds leave room for a row that the dynamic filters allow.
+    fn may_pass(&mut self, piece: &Piece, block: &Block) -> Result<bool> {
+        let (Piece::File(file), filters @ [_, ..]) = (piece, &self.node.dynamic[..]) else { return Ok(true) };
+        let state = filters.iter().fold(0u64, |sum, filter| sum.wrapping_add(snapshot_generation(&filter.expr)));
+        // A top-k's filter changes with most blocks, so it is looked at less and less often.
+        let due = self.blocks_read.is_power_of_two();
+        let (.., keep) = match &mut self.pruned {
+            Some(pruned) if pruned.0 == block.piece && (pruned.1 == state || !due) => pruned,
+            outdated => {
+                let blocks = piece.blocks()?;
+                let mut keep = vec![true; blocks.len()];
+                for pruner in filters.iter().filter_map(Pruner::new) {
+                    pruner.narrow(&self.node.scan.source, file, &blocks, &mut keep)?;
+                }
+                outdated.insert((block.piece, state, keep))
+            }
+        };
+        Ok(keep[block.number])
+    }
+
+    fn filter(&mut self, read: Columns<'_>, rows: usize, mut selected: Option<BooleanArray>) -> Result<RecordBatch> {
+        let left = |selected: &Option<BooleanArray>| selected.as_ref().map_or(rows, BooleanArray::true_count);
+        for conjunct in &self.node.scan.conjuncts {
+            if left(&selected) > 0 {
+                selected = Some(conjunct.select(read, rows, selected.as_ref())?);
+            }
+        }
+        for (filter, useful) in self.node.dynamic.iter().zip(&mut self.useful) {
+            let before = left(&selected);
+            if before > 0 && (*useful || self.blocks_read.is_multiple_of(RETRY_BLOCKS)) {
+                selected = Some(filter.select(read, rows, selected.as_ref())?);
+                *useful = left(&selected) * 2 <= before;
+            }
+        }
+        self.blocks_read += 1;
+        read::output(&self.node.schema(), &self.node.scan.projection, read, rows, selected.as_ref())
+    }
+}
+
+impl ExecutionPlan for ScanNode {
+    fn name(&self) -> &str {
+        "SiltScan"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> DfResult<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(&self, f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DfResult<TreeNodeRecursion>) -> DfResult<TreeNodeRecursion> {
+        for filter in self.dynamic.iter().chain(&self.scan.conjuncts) {
+            if f(&filter.expr)? == TreeNodeRecursion::Stop {
+                return Ok(TreeNodeRecursion::Stop);
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    /// Takes dynamic filters as hints. Whoever made them still checks every row.
+    fn handle_child_pushdown_result(
+        &self,
+        _: FilterPushdownPhase,
+        offered: ChildPushdownResult,
+        _: &ConfigOptions,
+    ) -> DfResult<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let mut node = self.clone();
+        let dynamic = offered.parent_filters.iter().map(|offer| offer.filter.clone()).filter(is_dynamic_physical_expr);
+        node.dynamic.extend(dynamic.map(|expr| Conjunct::dynamic(&self.scan.source, &self.scan.projection, expr)));
+        Ok(FilterPushdownPropagation::all_unsupported(offered).with_updated_node(Arc::new(node)))
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> DfResult<SendableRecordBatchStream> {
+        let counter = |name: &'static str| MetricBuilder::new(&self.metrics).counter(name, partition);
+        let mut share = Partition {
+            node: self.clone(),
+            next: partition,
+            blocks_read: 0,
+            useful: vec![true; self.dynamic.len()],
+            pruned: None,
+            baseline: BaselineMetrics::new(&self.metrics, partition),
+            dead_rows: counter("dead_rows"),
+            skipped: counter("blocks_pruned_while_running"),
+        };
+        let batches = futures::stream::iter(std::iter::from_fn(move || share.next().map_err(Into::into).transpose()));
+        let batches = make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)));
+        let filled = futures::TryStreamExt::try_filter(batches, |batch| std::future::ready(batch.num_rows() > 0));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), filled)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    /// Exact only where no row can be dead. Bounds are never given: they may be a dead row's.
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> DfResult<Arc<Statistics>> {
+        let Scan { source, conjuncts, rows, .. } = &*self.scan;
+        let rows = match args.partition() {
+            None if conjuncts.is_empty() && self.dynamic.is_empty() && source.view().is_all_live() => Precision::Exact(*rows),
+            None => Precision::Inexact(*rows),
+            Some(_) => Precision::Inexact(rows / self.properties.partitioning.partition_count()),
+        };
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+    }
+}
+
+impl DisplayAs for ScanNode {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Scan { source, projection, conjuncts, work, .. } = &*self.scan;
+        let columns: Vec<_> = projection.iter().map(|&i| source.fields[i].name.as_str()).collect();
+        write!(f, "SiltScan: table={}, columns=[{}]", source.table.name, columns.join(", "))?;
+        for (label, filters) in [("filters", conjuncts), ("dynamic_filters", &self.dynamic)] {
+            if !filters.is_empty() {
+                let filters: Vec<_> = filters.iter().map(|filter| filter.expr.to_string()).collect();
+                write!(f, ", {label}=[{}]", filters.join(", "))?;
+            }
+        }
+        let (mut memtables, mut generations, mut base_files) = (0, 0, 0);
+        for (number, layer) in source.view().layers.iter().enumerate().filter(|(_, layer)| layer.rows() > 0) {
+            match layer {
+                Layer::Memtable(_) => memtables += 1,
+                Layer::Run(base) if number == 0 && source.view().shared > 0 => base_files = base.files.len(),
+                Layer::Run(_) => generations += 1,
+            }
+        }
+        write!(f, ", memtables={memtables}, generations={generations}, base_files={base_files}")?;
+        match work {
+            Work::Found { through, .. } => write!(f, ", lookup={through}"),
+            Work::Blocks(s) => write!(f, ", files_pruned={}, blocks_pruned={}, blocks={}", s.files_pruned, s.blocks_pruned, s.blocks.len()),
+        }
+    }
+}
+
+impl fmt::Debug for ScanNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
+    }
+}

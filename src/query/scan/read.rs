@@ -1,0 +1,96 @@
+//! Reading one block: dead rows first, then each filter on its own columns, then the rest.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::{FilterBuilder, prep_null_mask_filter};
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExpr;
+
+use super::TableSource;
+use crate::Result;
+
+/// When fewer than one row in this many is left, a filter sees only those.
+const SPARSE: usize = 16;
+
+/// Gives a block's columns at some of the table's positions.
+pub(super) type Columns<'a> = &'a dyn Fn(&[usize]) -> Result<Vec<ArrayRef>>;
+
+/// One of the filters that a row must all pass.
+#[derive(Clone)]
+pub(super) struct Conjunct {
+    pub expr: Arc<dyn PhysicalExpr>,
+    /// The table's columns that `expr` reads, and the same as a schema.
+    pub columns: Vec<usize>,
+    pub schema: SchemaRef,
+}
+
+impl Conjunct {
+    pub fn compile(source: &TableSource, state: &dyn Session, filter: &Expr) -> Result<Self> {
+        let unqualified = filter.clone().transform(|expr| match expr {
+            Expr::Column(column) => Ok(Transformed::yes(Expr::Column(Column::new_unqualified(column.name)))),
+            other => Ok(Transformed::no(other)),
+        })?;
+        let named = unqualified.data.column_refs();
+        let is_named = |&i: &usize| named.iter().any(|column| column.name == source.fields[i].name);
+        let columns: Vec<_> = (0..source.fields.len()).filter(is_named).collect();
+        let schema = storage_schema(source, &columns);
+        let expr = state.create_physical_expr(unqualified.data, &DFSchema::try_from(schema.clone())?)?;
+        Ok(Self { expr, columns, schema })
+    }
+
+    /// A filter that a join or a top-k above the scan keeps tightening, over the scan's output.
+    pub fn dynamic(source: &TableSource, projection: &[usize], expr: Arc<dyn PhysicalExpr>) -> Self {
+        Self { expr, columns: projection.to_vec(), schema: storage_schema(source, projection) }
+    }
+
+    /// The rows of `selected` (all, if `None`) that pass.
+    pub fn select(&self, read: Columns<'_>, rows: usize, selected: Option<&BooleanArray>) -> Result<BooleanArray> {
+        let batch = batch(&self.schema, read(&self.columns)?, rows)?;
+        let passed = match selected {
+            None => self.expr.evaluate(&batch)?,
+            Some(few) if few.true_count() * SPARSE < rows => self.expr.evaluate_selection(&batch, few)?,
+            // Trying every row saves a copy, but one that is dead or ruled out must raise no error.
+            Some(many) => self.expr.evaluate(&batch).or_else(|_| self.expr.evaluate_selection(&batch, many))?,
+        };
+        let passed = arrow::compute::cast(&passed.into_array(rows)?, &arrow::datatypes::DataType::Boolean)?;
+        let passed = passed.as_boolean();
+        let passed = if passed.null_count() > 0 { prep_null_mask_filter(passed) } else { passed.clone() };
+        Ok(BooleanArray::new(selected.map_or(passed.values().clone(), |s| s.values() & passed.values()), None))
+    }
+}
+
+/// Until dead rows are gone, any column may hold a tombstone's null.
+fn storage_schema(source: &TableSource, columns: &[usize]) -> SchemaRef {
+    let fields = columns.iter().map(|&i| source.schema.field(i).clone().with_nullable(true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+}
+
+/// The `selected` rows of `projection`. No column is read if there are none.
+pub(super) fn output(
+    schema: &SchemaRef,
+    projection: &[usize],
+    read: Columns<'_>,
+    rows: usize,
+    selected: Option<&BooleanArray>,
+) -> Result<RecordBatch> {
+    let Some(selected) = selected.filter(|selected| selected.true_count() < rows) else {
+        return batch(schema, read(projection)?, rows);
+    };
+    if selected.true_count() == 0 {
+        return Ok(RecordBatch::new_empty(schema.clone()));
+    }
+    let filter = FilterBuilder::new(selected);
+    let filter = if projection.len() > 1 { filter.optimize() } else { filter }.build();
+    let columns = read(projection)?.into_iter().map(|column| Ok(filter.filter(&column)?));
+    batch(schema, columns.collect::<Result<_>>()?, filter.count())
+}

@@ -1,0 +1,146 @@
+//! The threads that work behind a shard. Each starts when it is first needed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::Shard;
+use crate::{Error, Result};
+
+/// With the sync itself, a buffered commit is durable within 100 ms.
+const BUFFERED_DELAY: Duration = Duration::from_millis(50);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+const CLEAN_UP_DELAY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Job {
+    /// Syncs buffered commits.
+    Sync,
+    Flush,
+    /// Compacts, merges, stores index parts and dead rows, and cleans up.
+    Merge,
+    /// Looks after a follower's pins.
+    Pins,
+}
+
+#[derive(Default)]
+pub(super) struct Workers([Worker; 4]);
+
+#[derive(Default)]
+struct Worker {
+    wanted: AtomicBool,
+    state: Mutex<WorkerState>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct WorkerState {
+    thread: Option<JoinHandle<()>>,
+    stopped: bool,
+    /// Why the last run failed, if it did.
+    failure: Option<Error>,
+}
+
+impl Workers {
+    /// Fails if flushes or merges are failing, in which case waiting for them is no use.
+    pub fn check(&self) -> Result<()> {
+        let failure = [Job::Flush, Job::Merge].iter().find_map(|&job| self.0[job as usize].state.lock().failure.clone());
+        failure.map_or(Ok(()), |error| Err(error.context("writes wait for background work, which fails")))
+    }
+
+    /// Ends the threads, and starts none from now on.
+    pub fn stop(&self) {
+        let signal = |worker: &Worker| {
+            let mut state = worker.state.lock();
+            state.stopped = true;
+            worker.changed.notify_all();
+            state.thread.take()
+        };
+        for thread in self.0.each_ref().map(signal).into_iter().flatten() {
+            if thread.join().is_err() {
+                tracing::error!("a background thread panicked");
+            }
+        }
+    }
+}
+
+impl Worker {
+    /// Waits until the job is wanted (if `when_wanted`) or `timeout` is over. False means stop.
+    fn wait(&self, when_wanted: bool, timeout: Option<Duration>) -> bool {
+        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        let mut state = self.state.lock();
+        let waiting = |state: &mut WorkerState| !(state.stopped || when_wanted && self.wanted.load(Ordering::SeqCst));
+        match deadline {
+            Some(deadline) => drop(self.changed.wait_while_until(&mut state, waiting, deadline)),
+            None => self.changed.wait_while(&mut state, waiting),
+        }
+        !state.stopped
+    }
+}
+
+impl Shard {
+    /// Has `job` run soon, and once more if it is running now.
+    pub(super) fn wake(self: &Arc<Self>, job: Job) {
+        let worker = &self.workers.0[job as usize];
+        if worker.wanted.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let mut state = worker.state.lock();
+        worker.changed.notify_all();
+        if state.thread.is_none() && !state.stopped {
+            let shard = self.clone();
+            let thread = std::thread::Builder::new().name(format!("silt-{job:?}").to_lowercase());
+            match thread.stack_size(16 << 20).spawn(move || shard.work(job)) {
+                Ok(thread) => state.thread = Some(thread),
+                Err(error) => {
+                    state.failure = Some(Error::io("start", "a background thread", error));
+                    worker.wanted.store(false, Ordering::SeqCst);
+                }
+            }
+        }
+    }
+
+    fn work(self: &Arc<Self>, job: Job) {
+        let worker = &self.workers.0[job as usize];
+        let mut again = None;
+        while worker.wait(true, again) {
+            if matches!(job, Job::Sync) && !worker.wait(false, Some(BUFFERED_DELAY)) {
+                return;
+            }
+            worker.wanted.store(false, Ordering::SeqCst);
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.run(job)));
+            let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
+            worker.state.lock().failure = outcome.as_ref().err().cloned();
+            again = match outcome {
+                Ok(again) => again,
+                Err(_) if self.check_open().is_err() => return,
+                Err(error) => {
+                    tracing::error!(%error, ?job, "background work failed");
+                    let hopeless = self.writer.get().is_some_and(|writer| writer.log.check().is_err());
+                    if hopeless || !worker.wait(false, Some(RETRY_DELAY)) {
+                        return;
+                    }
+                    Some(Duration::ZERO)
+                }
+            };
+        }
+    }
+
+    /// Says when the job wants to run again unasked.
+    fn run(self: &Arc<Self>, job: Job) -> Result<Option<Duration>> {
+        match (job, self.writer.get()) {
+            (Job::Pins, _) => self.tend_pins(),
+            (_, None) => Ok(None),
+            (Job::Sync, Some(writer)) => writer.log.sync_all().map(|()| None),
+            // Closing would only start an interrupted flush again.
+            (Job::Flush, Some(writer)) => self.flush_frozen(writer, &|| Ok(())).map(|()| None),
+            (Job::Merge, Some(writer)) => {
+                self.maintain(writer, &|| self.check_open())?;
+                Ok(self.clean_up(writer)?.then_some(CLEAN_UP_DELAY))
+            }
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Becoming a shard's one writer, and ceasing to be.
+//!
+//! On a disk, a file lock keeps other writers out. An object store has no locks, so a new writer
+//! takes over: it (1) creates the next manifest with a higher epoch, (2) puts a fence at the log's
+//! tip, (3) goes on only if its manifest is still the newest, and (4) replays. The old writer's
+//! next manifest and next log segment then find their slots taken.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::background::Job;
+use super::commit::Head;
+use super::follow::{Follower, Progress};
+use super::publish::Chain;
+use super::{Shard, marker};
+use crate::catalog::Version;
+use crate::proto::Manifest;
+use crate::store::{LockMode, OpenFile, OpenMode, Store};
+use crate::wal::{Claim, Epoch, Log, fenced};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Writer {
+    pub claim: Claim,
+    /// The version that the claim's replay reached.
+    pub claimed_at: Version,
+    pub log: Log,
+    pub head: Mutex<Head>,
+    pub chain: Mutex<Chain>,
+    /// One flush, and one compaction or merge, runs at a time.
+    pub flushing: Mutex<()>,
+    pub merging: Mutex<()>,
+    /// Whether background work has fallen so far behind that writes must wait.
+    pub stalled: AtomicBool,
+    lock: Mutex<Option<OpenFile>>,
+}
+
+impl Shard {
+    /// Makes this handle the writer, if it is not yet.
+    pub fn claim(self: &Arc<Self>) -> Result<()> {
+        self.writer().map(drop)
+    }
+
+    pub(super) fn writer(self: &Arc<Self>) -> Result<&Writer> {
+        self.check_open()?;
+        if let Some(writer) = self.writer.get() {
+            return Ok(writer);
+        }
+        if self.read_only {
+            return Err(Error::new(ErrorKind::ReadOnly, "the database was opened read-only"));
+        }
+        let deadline = Instant::now().checked_add(self.tuning().busy_timeout);
+        loop {
+            let mut slot = self.follower.lock();
+            self.check_open()?;
+            let Some(follower) = &mut *slot else {
+                return self.writer.get().ok_or_else(|| Error::internal("neither writer nor follower"));
+            };
+            match self.try_claim(follower) {
+                Ok(writer) => {
+                    follower.show(self);
+                    let writer = self.writer.get_or_init(|| writer);
+                    *slot = None;
+                    self.review(writer);
+                    self.wake(Job::Merge);
+                    return Ok(writer);
+                }
+                Err(error) if error.kind() == ErrorKind::Busy && deadline.is_none_or(|at| Instant::now() < at) => {
+                    drop(slot);
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn try_claim(&self, follower: &mut Follower) -> Result<Writer> {
+        let lock = self.lock_folder()?;
+        let progress = follower.catch_up(self, false)?;
+        let before = &progress.replay.manifest;
+        let claim = Claim { epoch: Epoch(before.epoch + 1), writer: Uuid::new_v4() };
+        // A writer that did not close may only be paused, so its next slots must stay taken.
+        let permanent = !before.closed && lock.is_none();
+        let mut manifest = Manifest {
+            number: before.number + 1,
+            epoch: claim.epoch.0,
+            writer: claim.writer.as_bytes().to_vec(),
+            closed: false,
+            ..before.clone()
+        };
+        manifest.permanent_manifests.extend(permanent.then_some(manifest.number));
+
+        let rival = || Error::new(ErrorKind::Busy, "another writer is claiming the database");
+        if !self.manifests.create(&manifest)? {
+            return Err(rival());
+        }
+        self.segments.fence(progress.reader.position(), claim, permanent)?;
+        if self.manifests.newest_number()? != manifest.number {
+            return Err(rival());
+        }
+        if let Err(error) = progress.read_to_end(self) {
+            follower.progress = None;
+            return Err(if self.manifests.newest_number()? == manifest.number { error } else { fenced() });
+        }
+        let Progress { reader, replay } = progress;
+        if reader.epoch > claim.epoch {
+            return Err(fenced());
+        }
+        manifest.permanent_segments.extend(&reader.fences);
+        manifest.permanent_segments.sort_unstable();
+        manifest.permanent_segments.dedup();
+
+        let log = Log::resume(reader, claim, replay.version(), self.tuning().segment_bytes())?;
+        self.files.begin_epoch(claim.epoch);
+        Ok(Writer {
+            claim,
+            claimed_at: replay.version(),
+            log,
+            head: Mutex::new(Head::new(replay.version())),
+            chain: Mutex::new(Chain::new(&self.files, manifest)),
+            flushing: Mutex::new(()),
+            merging: Mutex::new(()),
+            stalled: AtomicBool::new(false),
+            lock: Mutex::new(lock),
+        })
+    }
+
+    /// On a disk, takes the writer's lock. On an object store, checks that fencing can work.
+    fn lock_folder(&self) -> Result<Option<OpenFile>> {
+        let folder = match &self.store {
+            Store::Disk(folder) => folder,
+            Store::Object(folder) => {
+                return folder.require_create_only(marker::PATH, marker::contents(self.id).into()).map(|()| None);
+            }
+        };
+        if self.manifests.newest_number()? == 0 {
+            let dirs = [&self.segments.dir, &self.files.dir, &self.manifests.dir];
+            dirs.into_iter().try_for_each(|dir| self.store.create_dir(dir))?;
+        }
+        let lock = folder.require(&format!("{}/writer.lock", self.dir), OpenMode::Create)?;
+        if !lock.try_lock(LockMode::Exclusive)? {
+            let holder = String::from_utf8_lossy(&lock.read(0, 10)?).trim().parse::<u32>();
+            let holder = holder.map_or("another process".into(), |id| format!("process {id}"));
+            let place = self.store.locate("");
+            return Err(Error::new(ErrorKind::Busy, format!("{holder} is writing to {place}; close it, or raise busy_timeout")));
+        }
+        lock.write(format!("{:<10}\n", std::process::id()).as_bytes(), 0)?;
+        self.delete_temporaries().map(|()| Some(lock))
+    }
+
+    /// Leaves the shard so that the next open is quick, and says so in a last manifest.
+    pub(super) fn resign(self: &Arc<Self>, writer: &Writer) -> Result<()> {
+        // A commit under way finishes first. Later ones see that the shard is closed.
+        drop(writer.head.lock());
+        let outcome = writer.log.sync_all().and_then(|()| {
+            if writer.log.check().is_err() {
+                // Every commit that was acknowledged is durable, and nothing more can be written.
+                return Ok(());
+            }
+            let tidied = self.tidy_for_close(writer);
+            self.publish(writer, None, true).and(tidied).and_then(|()| self.clean_up(writer).map(drop))
+        });
+        writer.log.fail::<()>(Error::new(ErrorKind::Cancelled, "the database is closed")).ok();
+        writer.lock.lock().take();
+        outcome.or_else(|error| if error.kind() == ErrorKind::Fenced && writer.log.sync_all().is_ok() { Ok(()) } else { Err(error) })
+    }
+}

@@ -1,0 +1,67 @@
+//! Deleting what nothing needs any more.
+//!
+//! In this process, whatever needs a file holds it: the newest manifest, the current state, a
+//! snapshot, a job that is writing it. Followers are in other processes, so a file that nothing
+//! holds is first noted as an *orphan* of the newest manifest, and is deleted once no follower pins
+//! an older one. Log segments before the replay position go the same way.
+
+use std::collections::HashMap;
+
+use super::Shard;
+use super::claim::Writer;
+use crate::Result;
+use crate::store::is_temporary;
+use crate::table::Files;
+use crate::wal::Position;
+
+/// Paths, each with the number of a manifest from which on nobody needs it.
+#[derive(Default)]
+pub(super) struct Orphans(HashMap<String, u64>);
+
+impl Shard {
+    /// Says whether anything had to be left for later.
+    pub(super) fn clean_up(&self, writer: &Writer) -> Result<bool> {
+        let mut chain = writer.chain.lock();
+        let newest = &chain.newest;
+        let (mut unneeded, mut left) = (Vec::new(), false);
+
+        // The listing comes first: a file is held from before it exists.
+        for name in self.store.list(&self.files.dir)? {
+            // Files of a later epoch belong to a writer that has taken over.
+            let Some(id) = Files::id_in_name(&name).filter(|id| id.epoch <= writer.claim.epoch.0) else { continue };
+            match self.files.is_held(id) {
+                true => left |= !chain.named.contains_key(&id),
+                false => unneeded.push(format!("{}/{name}", self.files.dir)),
+            }
+        }
+        let replay = Position::from(newest.replay).segment;
+        let replayed = self.segments.numbers()?.into_iter().take_while(|&segment| segment < replay);
+        unneeded.extend(replayed.filter(|s| !newest.permanent_segments.contains(s)).map(|s| self.segments.path(s)));
+        // A commit whose outcome is unknown has let go of files that the log may name.
+        writer.log.check()?;
+
+        let mut outdated = self.manifests.numbers()?;
+        outdated.retain(|number| *number < newest.number && !newest.permanent_manifests.contains(number));
+        let oldest_pin = self.delete_unpinned(&outdated)?;
+
+        let (number, known) = (newest.number, std::mem::take(&mut chain.orphans.0));
+        for path in unneeded {
+            let since = known.get(&path).copied().unwrap_or(number);
+            if oldest_pin.is_some_and(|pinned| pinned < since) {
+                chain.orphans.0.insert(path, since);
+            } else {
+                self.store.delete(&path)?;
+            }
+        }
+        Ok(left || oldest_pin.is_some_and(|pinned| pinned < number))
+    }
+
+    /// Deletes the half-made manifests and segments of writers that died. Only while no other is made.
+    pub(super) fn delete_temporaries(&self) -> Result<()> {
+        for dir in [&self.manifests.dir, &self.segments.dir] {
+            let names = self.store.list(dir)?;
+            names.iter().filter(|name| is_temporary(name)).try_for_each(|name| self.store.delete(&format!("{dir}/{name}")))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! The file that says that a folder is a Silt database:
+//!
+//! ```text
+//! silt format 1
+//! home shard 0b5a4c1e-…
+//! crc32c 5f0c9a21
+//! ```
+
+use uuid::Uuid;
+
+use crate::proto::FORMAT;
+use crate::store::{Store, is_temporary};
+use crate::{Error, Result};
+
+pub(super) const PATH: &str = "SILT";
+
+pub(super) fn contents(home: Uuid) -> String {
+    let lines = format!("silt format {FORMAT}\nhome shard {home}\n");
+    format!("{lines}crc32c {:08x}\n", crc32c::crc32c(lines.as_bytes()))
+}
+
+/// The id of the home shard. With `create`, an empty or missing folder becomes a database.
+pub(super) fn home_shard(store: &Store, create: bool) -> Result<Uuid> {
+    let place = store.locate("");
+    if let Some(bytes) = store.read(PATH)? {
+        return parse(&String::from_utf8_lossy(&bytes), store);
+    }
+    let mut names = store.list("")?;
+    // Another process may be creating the database, and a mounted disk starts with lost+found.
+    names.retain(|name| !(name.starts_with(PATH) && is_temporary(name)) && name != "lost+found");
+    if !names.iter().any(|name| name == PATH) {
+        if let Some(other) = names.iter().min() {
+            return Err(Error::invalid(format!(
+                "{place} is not a Silt database: it holds \"{other}\" but no {PATH} file; use a new or empty folder"
+            )));
+        }
+        if !create {
+            return Err(Error::not_found(format!("there is no database at {place}")));
+        }
+        store.create_dir("")?;
+        store.create(PATH, contents(Uuid::new_v4()).into())?;
+    }
+    let bytes = store.read(PATH)?.ok_or_else(|| Error::io("read", store.locate(PATH), "it is missing"))?;
+    parse(&String::from_utf8_lossy(&bytes), store)
+}
+
+fn parse(text: &str, store: &Store) -> Result<Uuid> {
+    let after = |label: &str| text.lines().find_map(|line| line.strip_prefix(label));
+    if let Some(format) = after("silt format ").and_then(|n| n.parse::<u32>().ok()).filter(|&n| n > FORMAT) {
+        let marker = store.locate(PATH);
+        return Err(Error::unsupported(format!(
+            "{marker} says that the database has format {format}, and this Silt reads up to format {FORMAT}; upgrade Silt"
+        )));
+    }
+    let home = after("home shard ").and_then(|id| id.parse().ok());
+    let intact = home.filter(|&home| contents(home) == text);
+    intact.ok_or_else(|| Error::corrupt(store.locate(PATH), "it is not the marker of a Silt database"))
+}

@@ -1,0 +1,47 @@
+//! The settings that a shard runs by, and the sizes that follow from them.
+//!
+//! The memory limit is shared out once: a quarter to memtables, a quarter to the block cache and
+//! three eighths to queries. The rest is for the files that flushes and merges build.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Tuning {
+    pub memory_limit: u64,
+    pub memtable_size: u64,
+    pub auto_compact: bool,
+    pub busy_timeout: Duration,
+}
+
+impl Tuning {
+    pub(super) fn cache_bytes(&self) -> u64 {
+        self.memory_limit / 4
+    }
+
+    pub(super) fn memtable_budget(&self) -> usize {
+        (self.memory_limit / 4) as usize
+    }
+
+    pub fn query_bytes(&self) -> usize {
+        (self.memory_limit / 8 * 3) as usize
+    }
+
+    /// The size at which a memtable is flushed, and a transaction spills. The budget holds two.
+    pub fn flush_bytes(&self) -> usize {
+        (self.memtable_size as usize).min(self.memtable_budget() / 2)
+    }
+
+    /// How many rows a bulk write sorts at a time, in bytes.
+    pub fn sort_bytes(&self) -> usize {
+        (self.flush_bytes() * 4).min(self.memtable_budget() / 2)
+    }
+
+    /// The size at which a data file ends. Tiny memtables give tiny files, so tests see many.
+    pub fn file_bytes(&self) -> usize {
+        self.flush_bytes().min((self.memory_limit / 32) as usize).min(64 << 20)
+    }
+
+    pub(super) fn segment_bytes(&self) -> u64 {
+        (self.flush_bytes() as u64 / 4).clamp(16 << 10, 16 << 20)
+    }
+}

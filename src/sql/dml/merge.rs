@@ -1,0 +1,81 @@
+//! `MERGE`, as one `UPDATE … FROM`, `DELETE … USING` or `INSERT … SELECT` for each `WHEN`.
+//!
+//! All of them read the tables as the statement found them, and each takes only the rows that no
+//! earlier clause of its kind took.
+
+use sqlparser::ast::{self, Expr, MergeAction, MergeClauseKind as Kind, MergeInsertKind, SelectItem, TableWithJoins};
+
+use super::change::Change;
+use super::insert::Insert;
+use super::{Action, Target};
+use crate::sql::context::Context;
+use crate::sql::parse::refuse;
+use crate::sql::syntax;
+use crate::{Error, Result};
+
+pub(super) fn returning(merge: &ast::Merge) -> Result<Option<&Vec<SelectItem>>> {
+    match &merge.output {
+        None => Ok(None),
+        Some(ast::OutputClause::Returning { select_items, .. }) => Ok(Some(select_items)),
+        Some(_) => Err(Error::unsupported("MERGE does not support OUTPUT; write RETURNING")),
+    }
+}
+
+pub(super) fn plan(cx: &Context<'_>, merge: &ast::Merge, with: Option<&ast::With>) -> Result<(Target, Action)> {
+    let target = Target::of_factor(cx, &merge.table, with)?;
+    let source = TableWithJoins { relation: merge.source.clone(), joins: Vec::new() };
+    let unmatched_in = |other: TableWithJoins| {
+        let one = SelectItem::UnnamedExpr(Expr::value(ast::Value::Boolean(true)));
+        let subquery = Box::new(syntax::select(vec![one], vec![other], Some((*merge.on).clone()))?);
+        Ok::<_, Error>(Expr::Exists { subquery, negated: true })
+    };
+    let kind_of = |clause: &ast::MergeClause| if clause.clause_kind == Kind::NotMatchedByTarget { Kind::NotMatched } else { clause.clause_kind };
+
+    let mut actions = Vec::new();
+    for (number, clause) in merge.clauses.iter().enumerate() {
+        let (from, mut conditions) = match kind_of(clause) {
+            Kind::Matched => (vec![source.clone()], vec![(*merge.on).clone()]),
+            Kind::NotMatchedBySource => (Vec::new(), vec![unmatched_in(source.clone())?]),
+            _ => (vec![source.clone()], vec![unmatched_in(target.as_relation())?]),
+        };
+        for earlier in merge.clauses[..number].iter().filter(|earlier| kind_of(earlier) == kind_of(clause)) {
+            let taken = earlier.predicate.clone().ok_or_else(|| Error::syntax("a WHEN clause of MERGE follows one that takes all its rows"))?;
+            conditions.push(Expr::IsNotTrue(Box::new(Expr::Nested(Box::new(taken)))));
+        }
+        let condition = syntax::all_of(conditions.into_iter().chain(clause.predicate.clone()));
+        let assignments = match &clause.action {
+            MergeAction::Insert(insert) => {
+                actions.push(Action::Insert(plan_insert(cx, &target, insert, from, condition)?));
+                continue;
+            }
+            MergeAction::Update(update) => {
+                refuse("MERGE", &[(update.update_predicate.is_some() || update.delete_predicate.is_some(), "WHERE; write WHEN MATCHED AND")])?;
+                Some(&update.assignments[..])
+            }
+            MergeAction::Delete { .. } => None,
+        };
+        let mut change = Change::new(cx, &target, assignments, from, condition)?;
+        change.must_match_once = true;
+        actions.push(Action::Change(change));
+    }
+    Ok((target, Action::Merge(actions)))
+}
+
+fn plan_insert(cx: &Context<'_>, target: &Target, insert: &ast::MergeInsertExpr, from: Vec<TableWithJoins>, condition: Option<Expr>) -> Result<Insert> {
+    refuse("MERGE", &[(insert.insert_predicate.is_some(), "WHERE; write WHEN NOT MATCHED AND")])?;
+    let values = match &insert.kind {
+        MergeInsertKind::Values(values) if values.rows.len() == 1 => &values.rows[0].content,
+        _ => return Err(Error::unsupported("the INSERT of a MERGE takes one row of VALUES")),
+    };
+    let mut columns = insert.columns.clone();
+    if columns.is_empty() {
+        columns = target.table.columns().iter().take(values.len()).map(|field| vec![ast::Ident::new(&field.name)].into()).collect();
+    }
+    if columns.len() != values.len() {
+        return Err(Error::syntax(format!("the INSERT of MERGE has {} values for {} columns", values.len(), columns.len())));
+    }
+    let given = columns.into_iter().zip(values).filter(|(_, value)| !syntax::is_default(value));
+    let (columns, items): (Vec<_>, Vec<_>) = given.map(|(column, value)| (column, SelectItem::UnnamedExpr(value.clone()))).unzip();
+    refuse("MERGE", &[(items.is_empty(), "an INSERT of nothing but defaults")])?;
+    Insert::new(cx, target, &columns, Some(&syntax::select(items, from, condition)?))
+}

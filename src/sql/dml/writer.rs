@@ -1,0 +1,175 @@
+//! One statement's writes to one table, from rows of values to upserts and tombstones.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+
+use super::rules::{Rules, fit, fit_array};
+use crate::catalog::Table;
+use crate::catalog::key::Key;
+use crate::sql::context::Context;
+use crate::table::TableView;
+use crate::txn::{Moves, Private, Txn, duplicate, key_of};
+use crate::value::Value;
+use crate::value::array::value_at;
+use crate::{Error, Result};
+
+/// What an insert does about a row that has its key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnKey {
+    Replace,
+    Fail,
+}
+
+impl OnKey {
+    /// What the table's option says, or else the setting.
+    pub fn usual(cx: &Context<'_>, table: &Table) -> Self {
+        if table.replaces.unwrap_or(cx.settings().replaces) { Self::Replace } else { Self::Fail }
+    }
+}
+
+pub(crate) struct Writer<'a> {
+    cx: &'a Context<'a>,
+    pub txn: &'a mut Txn,
+    table: &'a Arc<Table>,
+    pub rules: Arc<Rules>,
+    count: u64,
+    /// The rows written, if `RETURNING` wants them.
+    pub returned: Option<Vec<Vec<Value>>>,
+    /// Rows whose key an update changed. They go in last, once every old key is vacated.
+    moved: Private,
+    moves: Moves,
+    /// The keys of rows that must not be written twice.
+    touched: HashSet<Key>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(cx: &'a Context<'a>, txn: &'a mut Txn, table: &'a Arc<Table>) -> Result<Self> {
+        let rules = Rules::of(cx, txn, table)?;
+        Ok(Self { cx, txn, table, rules, count: 0, returned: None, moved: Private::default(), moves: Moves::new(), touched: HashSet::new() })
+    }
+
+    /// Says whether this is the first time that the statement touches the row with `key`.
+    pub fn touch(&mut self, key: Key) -> bool {
+        self.touched.insert(key)
+    }
+
+    fn key_values(&self, row: &[Value]) -> Vec<Value> {
+        self.table.schema.key.iter().map(|&i| row[i].clone()).collect()
+    }
+
+    fn duplicate_key(&self, row: &[Value]) -> Error {
+        duplicate(self.table, &self.table.key_name, &self.table.schema.key_ids(), &self.key_values(row))
+    }
+
+    fn record(&mut self, row: &[Value]) -> Result<()> {
+        self.count += 1;
+        self.returned.iter_mut().for_each(|rows| rows.push(row.to_vec()));
+        if self.count.is_multiple_of(256) { self.cx.check() } else { Ok(()) }
+    }
+
+    /// The field at `position`, from a statement's value or, if that is `None`, from its default.
+    pub fn value_for(&mut self, position: usize, given: Option<Value>) -> Result<Value> {
+        match given {
+            Some(value) => fit(self.cx, self.table, &self.table.schema.fields[position], value),
+            None => self.rules.default(self.cx, self.txn, position),
+        }
+    }
+
+    /// Inserts a whole row.
+    pub fn insert(&mut self, row: Vec<Value>, on_key: OnKey) -> Result<()> {
+        self.rules.check(self.cx, &row)?;
+        if on_key == OnKey::Fail && !self.table.schema.has_row_id() {
+            let has_key = self.table.schema.key.iter().all(|&i| !row[i].is_null());
+            if has_key && self.txn.view(self.table).find(&key_of(self.table, &row))?.is_some() {
+                return Err(self.duplicate_key(&row));
+            }
+        }
+        self.record(&row)?;
+        self.txn.put(self.table, row)
+    }
+
+    /// Inserts batches that give the fields at `positions`. The others take their defaults.
+    pub fn insert_batches(&mut self, positions: &[usize], mut on_key: OnKey, next: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>) -> Result<()> {
+        let (cx, table, rules) = (self.cx, self.table, self.rules.clone());
+        let fields = &table.schema.fields;
+        let mut complete = |txn: &mut Txn| -> Result<Option<Vec<ArrayRef>>> {
+            cx.check()?;
+            let Some(given) = next()? else { return Ok(None) };
+            let rows = given.first().map_or(0, |column| column.len());
+            let column = |(position, field)| match positions.iter().position(|&given| given == position) {
+                Some(i) => fit_array(cx, table, field, &given[i]),
+                None => rules.defaults(cx, txn, position, rows),
+            };
+            fields.iter().enumerate().map(column).collect::<Result<_>>().map(Some)
+        };
+        if (0..fields.len()).any(|i| !positions.contains(&i) && rules.may_draw_taken_key(i)) {
+            on_key = OnKey::Fail;
+        }
+        if (on_key == OnKey::Replace || table.schema.has_row_id()) && self.returned.is_none() {
+            return self.txn.put_batches(table, &mut |txn| {
+                let Some(columns) = complete(txn)? else { return Ok(None) };
+                rules.check_columns(cx, &columns[table.schema.visible()])?;
+                self.count += columns[0].len() as u64;
+                Ok(Some(columns))
+            });
+        }
+        while let Some(columns) = complete(self.txn)? {
+            for row in 0..columns[0].len() {
+                self.insert(columns.iter().zip(fields).map(|(column, field)| value_at(column, row, &field.ty)).collect(), on_key)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Replaces the whole row `old` with one that has `changes`, each a position and its value.
+    pub fn update(&mut self, mut row: Vec<Value>, changes: impl IntoIterator<Item = (usize, Option<Value>)>) -> Result<()> {
+        let (old_key, old_values) = (key_of(self.table, &row), self.key_values(&row));
+        for (position, value) in changes {
+            row[position] = self.value_for(position, value)?;
+        }
+        self.rules.check(self.cx, &row)?;
+        self.record(&row)?;
+        let key = key_of(self.table, &row);
+        if key == old_key {
+            return self.txn.put(self.table, row);
+        }
+        self.txn.delete(self.table, &old_values)?;
+        let (duplicate, mut encoded) = (self.key_values(&row), Vec::new());
+        let _blobs = self.txn.encode(self.table, row, &mut encoded)?;
+        if TableView::private(self.moved.layers().to_vec()).find(&key)?.is_some() {
+            return Err(self::duplicate(self.table, &self.table.key_name, &self.table.schema.key_ids(), &duplicate));
+        }
+        if self.txn.catalog().references_to(self.table.id).next().is_some() {
+            self.moves.insert((self.table.storage, old_key), key);
+        }
+        self.moved.append(&self.txn.shard, self.table, &encoded)
+    }
+
+    /// Deletes `row`, of which only the key's columns need values unless rows are returned.
+    pub fn delete(&mut self, row: &[Value]) -> Result<()> {
+        self.record(row)?;
+        self.txn.delete(self.table, &self.key_values(row))
+    }
+
+    /// Ends the statement, with its foreign keys' actions and its constraints. Gives its row count.
+    pub fn finish(mut self) -> Result<u64> {
+        let cx = self.cx;
+        if !self.moved.layers().is_empty() {
+            self.insert_moved()?;
+        }
+        let check_row = |txn: &Txn, table: &Arc<Table>, row: &[Value]| Rules::of(cx, txn, table)?.check(cx, row);
+        self.txn.finish_statement(&cx.reader.work, self.moves, &check_row, &|| cx.check())?;
+        Ok(self.count)
+    }
+
+    fn insert_moved(&mut self) -> Result<()> {
+        let (vacated, moved) = (self.txn.view(self.table), TableView::private(self.moved.layers().to_vec()));
+        let (table, cx) = (self.table, self.cx);
+        moved.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| match vacated.find(&key_of(table, &row))? {
+            Some(_) => Err(self.duplicate_key(&row)),
+            None => self.txn.put(table, row),
+        })
+    }
+}

@@ -1,0 +1,242 @@
+//! A scalar expression that is evaluated for one row at a time, and planned at most once.
+//!
+//! Literals, parameters and columns need no planning. Anything else is compiled by the same planner
+//! as a query's expressions and run on the same kernels, so the short path has no arithmetic of its
+//! own to disagree with. Parameters are compiled as columns, so one plan serves all their values.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use parking_lot::Mutex;
+use sqlparser::ast::{self, Expr, Ident, UnaryOperator};
+
+use super::context::Context;
+use super::scope::{Scope, table_of};
+use super::syntax;
+use crate::query::RowExpr;
+use crate::value::array::{build, repeat, value_at};
+use crate::value::{Field, Type, Value, same_name, text};
+use crate::{Error, ErrorKind, Result};
+
+/// The columns that an expression may name, each with its qualifier.
+pub(super) type Inputs = Arc<[(Option<String>, Field)]>;
+
+pub(super) fn inputs(tables: &[(&str, &[Field])]) -> Inputs {
+    tables.iter().flat_map(|(name, fields)| fields.iter().map(|field| (Some(name.to_string()), field.clone()))).collect()
+}
+
+/// A literal or a parameter.
+#[derive(Clone)]
+pub(super) enum Operand {
+    Literal(Value),
+    Parameter(usize),
+}
+
+impl Operand {
+    pub fn of(expr: &Expr) -> Option<Self> {
+        let (sign, value) = match expr {
+            Expr::Value(value) => ("", &value.value),
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match &**expr {
+                Expr::Value(value) if matches!(value.value, ast::Value::Number(..)) => ("-", &value.value),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some(Self::Literal(match value {
+            ast::Value::Null => Value::Null,
+            ast::Value::Boolean(value) => Value::Boolean(*value),
+            ast::Value::Number(digits, _) if sign.is_empty() => text::number(digits).ok()?,
+            ast::Value::Number(digits, _) => text::number(&format!("{sign}{digits}")).ok()?,
+            ast::Value::SingleQuotedString(text) | ast::Value::NationalStringLiteral(text) => Value::Text(text.clone()),
+            ast::Value::Placeholder(name) => return Some(Self::Parameter(name.get(1..)?.parse::<usize>().ok()?.checked_sub(1)?)),
+            _ => return None,
+        }))
+    }
+
+    pub fn value<'a>(&'a self, params: &'a [Value]) -> Result<&'a Value> {
+        match self {
+            Self::Literal(value) => Ok(value),
+            Self::Parameter(i) => params.get(*i).ok_or_else(|| Error::invalid(format!("parameter ${} has no value", i + 1))),
+        }
+    }
+}
+
+/// The input that `expr` names, if it is just a name. Of several with that name, the first.
+pub(super) fn column_in<'a>(expr: &Expr, mut inputs: impl Iterator<Item = (Option<&'a str>, &'a Field)>) -> Option<usize> {
+    let (qualifier, name) = match expr {
+        Expr::Identifier(name) => (None, name),
+        Expr::CompoundIdentifier(parts) if parts.len() == 2 => (Some(&parts[0].value), &parts[1]),
+        _ => return None,
+    };
+    let fits = |table: Option<&str>| qualifier.is_none_or(|wanted| table.is_some_and(|table| same_name(table, wanted)));
+    inputs.position(|(table, field)| fits(table) && same_name(&field.name, &name.value))
+}
+
+pub(super) enum Expression {
+    Operand(Operand),
+    Input(usize),
+    Computed(Box<Computed>),
+}
+
+pub(super) struct Computed {
+    expr: Expr,
+    inputs: Inputs,
+    /// The parameters that it uses.
+    parameters: Vec<usize>,
+    has_subquery: bool,
+    /// With the types of the parameters that it was compiled for.
+    compiled: Mutex<Option<(Vec<Type>, Arc<RowExpr>)>>,
+}
+
+impl Expression {
+    pub fn new(cx: &Context<'_>, expr: &Expr, inputs: &Inputs) -> Self {
+        if cx.settings().short_path {
+            let named = || column_in(expr, inputs.iter().map(|(table, field)| (table.as_deref(), field)));
+            if let Some(plain) = Operand::of(expr).map(Self::Operand).or_else(|| named().map(Self::Input)) {
+                return plain;
+            }
+        }
+        let mut parameters = Vec::new();
+        let _ = ast::visit_expressions(expr, |expr| {
+            if let Some(Operand::Parameter(i)) = matches!(expr, Expr::Value(_)).then(|| Operand::of(expr)).flatten() {
+                parameters.extend((!parameters.contains(&i)).then_some(i));
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        let (has_subquery, compiled) = (syntax::has_subquery(expr), Mutex::new(None));
+        Self::Computed(Box::new(Computed { expr: expr.clone(), inputs: inputs.clone(), parameters, has_subquery, compiled }))
+    }
+
+    pub fn has_subquery(&self) -> bool {
+        matches!(self, Self::Computed(computed) if computed.has_subquery)
+    }
+
+    /// Raises the errors that need no row, as planning a query does even if it will find none.
+    pub fn validate(&self, cx: &Context<'_>) -> Result<()> {
+        match self {
+            Self::Computed(computed) if !computed.has_subquery => computed.compile(cx).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// The positions of the inputs that it reads. It must have no subquery.
+    pub fn inputs_used(&self, cx: &Context<'_>) -> Result<Vec<usize>> {
+        Ok(match self {
+            Self::Operand(_) => Vec::new(),
+            Self::Input(i) => vec![*i],
+            Self::Computed(c) => c.compile(cx)?.inputs_used().iter().copied().filter(|&i| i < c.inputs.len()).collect(),
+        })
+    }
+
+    /// Its value for `row`, which has one for each input.
+    pub fn evaluate(&self, cx: &Context<'_>, row: &[Value]) -> Result<Value> {
+        match self {
+            Self::Operand(operand) => operand.value(cx.params).cloned(),
+            Self::Input(i) => Ok(row[*i].clone()),
+            Self::Computed(computed) if computed.has_subquery => computed.query(cx, row),
+            Self::Computed(computed) => {
+                let (array, ty) = computed.run(cx, 1, &|i| build(&computed.inputs[i].1.ty, [&row[i]]))?;
+                Ok(value_at(&array, 0, &ty))
+            }
+        }
+    }
+
+    /// Its values, and their type, for `rows` rows with a column for each input.
+    pub fn evaluate_columns(&self, cx: &Context<'_>, columns: &[ArrayRef], rows: usize) -> Result<(ArrayRef, Type)> {
+        match self {
+            Self::Computed(computed) => computed.run(cx, rows, &|i| Ok(columns[i].clone())),
+            _ => Err(Error::internal("a plain expression was evaluated by columns")),
+        }
+    }
+
+    /// An expression that the catalog stores. It may be evaluated by columns.
+    pub fn stored(expr: Expr, inputs: &Inputs) -> Self {
+        let compiled = Mutex::new(None);
+        Self::Computed(Box::new(Computed { expr, inputs: inputs.clone(), parameters: Vec::new(), has_subquery: false, compiled }))
+    }
+
+    /// Whether a condition holds for `row`. `None` if it is null.
+    pub fn test(&self, cx: &Context<'_>, row: &[Value]) -> Result<Option<bool>> {
+        match self.evaluate(cx, row)? {
+            Value::Null => Ok(None),
+            Value::Boolean(holds) => Ok(Some(holds)),
+            other => Err(Error::invalid(format!("a condition must be a boolean, not {other}"))),
+        }
+    }
+}
+
+/// The type of a column that stands for `value`, where that behaves as the literal would.
+fn type_as_column(value: &Value) -> Option<Type> {
+    Some(match value {
+        Value::Boolean(_) => Type::Boolean,
+        Value::Integer(value) if i32::try_from(*value).is_ok() => Type::Integer,
+        Value::Integer(_) => Type::BigInt,
+        Value::Double(_) => Type::Double,
+        Value::Text(_) => Type::Text,
+        Value::Date(_) => Type::Date,
+        Value::Timestamp(_) => Type::Timestamp,
+        Value::TimestampTz(_) => Type::TimestampTz,
+        _ => return None,
+    })
+}
+
+impl Computed {
+    fn plan(&self, cx: &Context<'_>, expr: Expr, inputs: &[(Option<String>, Field)]) -> Result<Arc<RowExpr>> {
+        cx.with_planner(&Scope::new(cx), |planner| planner.expression(expr, inputs)).map(Arc::new)
+    }
+
+    fn compile(&self, cx: &Context<'_>) -> Result<Arc<RowExpr>> {
+        let types = self.parameters.iter().map(|&i| cx.params.get(i).and_then(type_as_column)).collect::<Option<Vec<_>>>();
+        // A quoted literal takes its type from its surroundings, which a text column cannot do.
+        let Some(types) = types.filter(|types| !types.contains(&Type::Text) || matches!(self.expr, Expr::BinaryOp { op: ast::BinaryOperator::StringConcat, .. })) else {
+            return self.plan(cx, self.expr.clone(), &self.inputs);
+        };
+        let mut compiled = self.compiled.lock();
+        if let Some((_, plan)) = compiled.as_ref().filter(|(compiled_for, _)| *compiled_for == types) {
+            return Ok(plan.clone());
+        }
+        let mut expr = self.expr.clone();
+        let _ = ast::visit_expressions_mut(&mut expr, |expr| {
+            if let Some(Operand::Parameter(i)) = matches!(expr, Expr::Value(_)).then(|| Operand::of(expr)).flatten() {
+                *expr = Expr::Identifier(Ident::with_quote('"', format!("silt.${i}")));
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        let columns = self.parameters.iter().zip(&types).map(|(i, ty)| (None, Field::new(format!("silt.${i}"), ty.clone())));
+        cx.binds_functions.set(false);
+        match self.plan(cx, expr, &self.inputs.iter().cloned().chain(columns).collect::<Vec<_>>()) {
+            Ok(plan) if cx.binds_functions.get() => Ok(plan),
+            Ok(plan) => Ok(compiled.insert((types, plan)).1.clone()),
+            // Some functions want a constant.
+            Err(error) if !types.is_empty() && error.kind() != ErrorKind::Limit => self.plan(cx, self.expr.clone(), &self.inputs),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn run(&self, cx: &Context<'_>, rows: usize, input: &dyn Fn(usize) -> Result<ArrayRef>) -> Result<(ArrayRef, Type)> {
+        let plan = self.compile(cx)?;
+        let column = |&i: &usize| match i.checked_sub(self.inputs.len()).map(|n| &cx.params[self.parameters[n]]) {
+            None => input(i),
+            Some(value) if rows == 1 => build(&type_as_column(value).unwrap_or(Type::Text), [value]),
+            Some(value) => repeat(&type_as_column(value).unwrap_or(Type::Text), value, rows),
+        };
+        let columns = plan.inputs_used().iter().map(column).collect::<Result<Vec<_>>>()?;
+        Ok((plan.evaluate(&columns, rows)?, plan.ty().clone()))
+    }
+
+    /// Only a query can hold a subquery, so the row becomes a table for each qualifier.
+    fn query(&self, cx: &Context<'_>, mut row: &[Value]) -> Result<Value> {
+        let (mut scope, mut from) = (Scope::new(cx), Vec::new());
+        for table in self.inputs.chunk_by(|a, b| a.0 == b.0) {
+            let (name, alias) = (format!("silt.row{}", from.len()), table[0].0.clone().unwrap_or_default());
+            let fields: Vec<_> = table.iter().map(|(_, field)| field.clone()).collect();
+            let values = row.split_off(..fields.len()).unwrap_or_default().to_vec();
+            from.push(syntax::table(&name, &alias));
+            scope.temporary.push((name, table_of(&fields, &[values])?));
+        }
+        let query = syntax::select(vec![ast::SelectItem::UnnamedExpr(self.expr.clone())], from, None)?;
+        let mut rows = cx.output(cx.plan(&scope, query)?)?.collected()?.rows;
+        Ok(rows.pop().and_then(|mut row| row.pop()).unwrap_or_default())
+    }
+}

@@ -1,0 +1,98 @@
+//! An open database: what its connections share.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use super::settings::{Access, Settings, Values};
+use crate::query::Engine;
+use crate::shard::Shard;
+use crate::store::Store;
+use crate::{Error, Result};
+
+/// Reserved, not used: plans and their streams nest as deep as their SQL.
+const THREAD_STACK: usize = 256 << 20;
+
+pub(crate) struct Instance {
+    pub shard: Arc<Shard>,
+    /// From the builder, and from `SET` of the settings that connections share.
+    values: Mutex<Values>,
+    /// Counts changes to `values`, so that connections notice them cheaply.
+    changes: AtomicU64,
+    /// Built by the first statement that needs it, with the memory and threads it was built for.
+    engine: Mutex<Option<((usize, usize), Engine)>>,
+    runtime: OnceLock<std::io::Result<Runtime>>,
+}
+
+impl Instance {
+    pub fn open(store: Store, values: Values) -> Result<Arc<Self>> {
+        let settings = Settings::resolve([&values])?;
+        let instance = Arc::new(Self {
+            shard: Shard::open(store, settings.access == Access::ReadOnly, settings.tuning)?,
+            values: Mutex::new(values),
+            changes: AtomicU64::new(0),
+            engine: Mutex::new(None),
+            runtime: OnceLock::new(),
+        });
+        instance.retune()?;
+        if settings.access == Access::Writer {
+            instance.shard.claim()?;
+        }
+        Ok(instance)
+    }
+
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Ordering::Acquire)
+    }
+
+    /// The settings of a connection that has `own` values, where `stored` are the database's.
+    pub fn settings(&self, stored: &Values, own: &Values) -> Result<Settings> {
+        Settings::resolve([stored, &*self.values.lock(), own])
+    }
+
+    /// Sets or clears a value for all connections.
+    pub fn set(&self, name: &str, value: Option<&str>) -> Result<()> {
+        match value {
+            Some(value) => self.values.lock().insert(name.into(), value.into()),
+            None => self.values.lock().remove(name),
+        };
+        self.changes.fetch_add(1, Ordering::Release);
+        self.retune().map(drop)
+    }
+
+    /// Has the shard follow the committed settings, and gives those.
+    pub fn retune(&self) -> Result<Settings> {
+        let settings = self.settings(&self.shard.last_catalog().settings, &Values::new())?;
+        if settings.tuning != self.shard.tuning() {
+            self.shard.tune(settings.tuning);
+        }
+        Ok(settings)
+    }
+
+    pub fn engine(&self, settings: &Settings) -> Result<Engine> {
+        let size = (settings.tuning.query_bytes(), settings.threads);
+        Ok(match &mut *self.engine.lock() {
+            Some((built_for, engine)) if *built_for == size => engine.clone(),
+            outdated => outdated.insert((size, Engine::new(size.0, size.1)?)).1.clone(),
+        })
+    }
+
+    /// The threads that run queries, and the async API's blocking calls.
+    pub fn runtime(&self) -> Result<&Handle> {
+        let build = || Builder::new_multi_thread().thread_name("silt-query").thread_stack_size(THREAD_STACK).enable_time().build();
+        let runtime = self.runtime.get_or_init(build).as_ref();
+        runtime.map(Runtime::handle).map_err(|error| Error::io("start", "the query threads", error))
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        if let Err(error) = self.shard.close() {
+            tracing::error!(%error, "closing failed; call close() to get such errors");
+        }
+        // Waiting for its threads would panic inside another runtime.
+        self.runtime.take().into_iter().flatten().for_each(Runtime::shutdown_background);
+    }
+}

@@ -1,0 +1,229 @@
+//! From text to statements. sqlparser does most of it; [`own`] has the statements that it lacks.
+
+mod alter;
+mod own;
+mod parameters;
+
+use sqlparser::ast::{self, Ident, ObjectName};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+pub(crate) use alter::{AlterAction, AlterTable, ColumnChange};
+pub(crate) use own::{Copy, CopySource, SequenceOption};
+
+use super::dialect::{SiltDialect, tokenize};
+use crate::{Error, Result};
+
+const MAX_STATEMENT_BYTES: usize = 256 << 20;
+const MAX_NESTING: usize = 1000;
+/// The most tokens that may chain into one expression. Its tree is about as high as it is long.
+const MAX_CHAIN: usize = 200_000;
+const STACK_PER_TOKEN: usize = if cfg!(debug_assertions) { 12 << 10 } else { 2 << 10 };
+const STACK_BASE: usize = if cfg!(debug_assertions) { 1 << 20 } else { 256 << 10 };
+
+pub(crate) enum Statement {
+    /// Nothing but comments.
+    Empty,
+    Standard(Box<ast::Statement>),
+    Flush(Option<ObjectName>),
+    Compact(Option<ObjectName>),
+    Vacuum,
+    /// `SET`, or with `stored`, `ALTER DATABASE SET`. No value means the default.
+    Set { name: String, value: Option<String>, stored: bool },
+    Show(String),
+    ShowTables,
+    ShowCreate(ObjectName),
+    Describe(ObjectName),
+    AlterTable(AlterTable),
+    CreateSequence { name: ObjectName, if_not_exists: bool, options: Vec<SequenceOption> },
+    AlterSequence { name: ObjectName, if_exists: bool, options: Vec<SequenceOption> },
+    Copy(Copy),
+}
+
+pub(crate) struct Parsed {
+    pub statement: Statement,
+    /// For each parameter, its name if it was written `:name`. All are now `$1`, `$2` and so on.
+    pub parameters: Vec<Option<String>>,
+    /// Whether it calls `nextval` or `setval`, which makes even a query a write.
+    pub uses_sequences: bool,
+    stack: usize,
+}
+
+impl Parsed {
+    /// Runs `work` with enough stack to walk, copy or drop the syntax tree, on any thread.
+    pub fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
+        stacker::maybe_grow(self.stack, 2 * self.stack, work)
+    }
+}
+
+impl Drop for Parsed {
+    fn drop(&mut self) {
+        let statement = std::mem::replace(&mut self.statement, Statement::Empty);
+        self.with_stack(|| drop(statement));
+    }
+}
+
+/// The one statement in `sql`.
+pub(crate) fn statement(sql: &str) -> Result<Parsed> {
+    let mut statements = split(sql)?;
+    if let Some(second) = statements.get(1).and_then(|tokens| tokens.first()) {
+        let error = Error::syntax("expected one statement, but found more; use execute_batch for several");
+        return Err(error.at(second.span.start.line, second.span.start.column));
+    }
+    from_tokens(statements.pop().unwrap_or_default())
+}
+
+/// The statements in `sql`, each parsed when its turn comes.
+pub(crate) fn statements(sql: &str) -> Result<impl Iterator<Item = Result<Parsed>>> {
+    Ok(split(sql)?.into_iter().map(from_tokens))
+}
+
+/// Enough stack for the tree of any SQL as long as `sql`.
+pub(crate) fn stack_for(sql: &str) -> usize {
+    STACK_BASE + STACK_PER_TOKEN * (sql.len() / 2).min(MAX_CHAIN)
+}
+
+/// An expression that the catalog stores as text.
+pub(crate) fn expression(sql: &str) -> Result<ast::Expr> {
+    parser(split(sql)?.concat()).parse_expr().map_err(syntax_error)
+}
+
+/// A query that the catalog stores as text.
+pub(crate) fn query(sql: &str) -> Result<ast::Query> {
+    parser(split(sql)?.concat()).parse_query().map(|query| *query).map_err(syntax_error)
+}
+
+/// A possibly qualified name, given as a string.
+pub(crate) fn name(text: &str) -> Result<ObjectName> {
+    let mut parser = parser(split(text)?.concat());
+    let name = parser.parse_object_name(false).and_then(|name| parser.expect_token(&Token::EOF).map(|_| name));
+    name.map_err(|_| Error::invalid(format!("'{text}' is not a valid name")))
+}
+
+fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+    // A level of nesting takes the parser up to three levels of its own.
+    Parser::new(&SiltDialect).with_recursion_limit(3 * MAX_NESTING + 50).with_tokens_with_locations(tokens)
+}
+
+fn split(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
+    if sql.len() > MAX_STATEMENT_BYTES {
+        return Err(Error::limit("a statement may be at most 256 MB"));
+    }
+    let mut tokens = tokenize(sql).map_err(|error| syntax_error(error.into()))?;
+    let is_blank = |token: &TokenWithSpan| matches!(token.token, Token::Whitespace(_) | Token::SemiColon | Token::EOF);
+    tokens.truncate(tokens.iter().rposition(|token| !is_blank(token)).map_or(0, |last| last + 1));
+    if !tokens.is_empty() && !tokens.iter().any(|token| token.token == Token::SemiColon) {
+        return Ok(vec![tokens]);
+    }
+    let statements = tokens.split(|token| token.token == Token::SemiColon);
+    Ok(statements.filter_map(|tokens| Some(tokens[tokens.iter().position(|t| !is_blank(t))?..].to_vec())).collect())
+}
+
+fn from_tokens(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
+    let stack = STACK_BASE + STACK_PER_TOKEN * measure(&tokens)?;
+    let calls = |token: &TokenWithSpan| {
+        matches!(&token.token, Token::Word(w) if ["nextval", "setval"].iter().any(|f| w.value.eq_ignore_ascii_case(f)))
+    };
+    let mut parsed = Parsed {
+        statement: Statement::Empty,
+        parameters: vec![None; parameters::number(&mut tokens)?],
+        uses_sequences: tokens.iter().any(calls),
+        stack,
+    };
+    if tokens.is_empty() {
+        return Ok(parsed);
+    }
+    let has_colon = tokens.iter().any(|token| token.token == Token::Colon);
+    stacker::maybe_grow(stack, 2 * stack, || {
+        let mut parser = parser(tokens);
+        parsed.statement = own::statement(&mut parser).map_err(syntax_error)?;
+        if parser.peek_token_ref().token != Token::EOF {
+            return parser.expected("end of statement", parser.peek_token()).map_err(syntax_error);
+        }
+        if has_colon { parameters::number_named(&mut parsed) } else { Ok(()) }
+    })?;
+    Ok(parsed)
+}
+
+/// A bound on the height of the statement's tree. Fails past the limits on it.
+fn measure(tokens: &[TokenWithSpan]) -> Result<usize> {
+    /// Inside one pair of brackets: the tokens since the last comma, the height of the highest
+    /// brackets among those, and the height of the highest item before that comma.
+    #[derive(Default)]
+    struct Level {
+        chain: usize,
+        inner: usize,
+        before: usize,
+    }
+    let height = |level: &Level| level.before.max(level.chain + level.inner) + 8;
+    let (mut open, mut level) = (Vec::new(), Level::default());
+    let (mut set_operations, mut signs) = (0, 0);
+    for token in tokens {
+        match &token.token {
+            Token::Whitespace(_) => continue,
+            Token::LParen | Token::LBracket => open.push(std::mem::take(&mut level)),
+            Token::RParen | Token::RBracket => {
+                let outer = open.pop().unwrap_or_default();
+                level = Level { chain: outer.chain + 1, inner: outer.inner.max(height(&level)), ..outer };
+            }
+            Token::Comma => level = Level { before: level.before.max(level.chain + level.inner), ..Level::default() },
+            Token::Word(w) if matches!(w.keyword, Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT) => set_operations += 1,
+            _ => level.chain += 1,
+        }
+        let is_sign = matches!(&token.token, Token::Minus | Token::Plus | Token::Tilde)
+            || matches!(&token.token, Token::Word(word) if word.keyword == Keyword::NOT);
+        signs = if is_sign { signs + 1 } else { 0 };
+        if open.len() + signs > MAX_NESTING + 1 {
+            return Err(too_deep().at(token.span.start.line, token.span.start.column));
+        }
+    }
+    let highest = open.iter().chain([&level]).map(height).sum::<usize>() + set_operations;
+    if highest > MAX_CHAIN {
+        return Err(Error::limit(format!("an expression may have at most {MAX_CHAIN} tokens in a row")));
+    }
+    Ok(highest)
+}
+
+fn too_deep() -> Error {
+    Error::limit(format!("a statement may be nested at most {MAX_NESTING} deep"))
+}
+
+fn syntax_error(error: ParserError) -> Error {
+    let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else { return too_deep() };
+    let place = message.rsplit_once(" at Line: ").and_then(|(text, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        Some((text, line.parse().ok()?, column.parse().ok()?))
+    });
+    let (text, line, column) = place.unwrap_or((&message, 0, 0));
+    let text = text.replacen("Expected: ", "expected ", 1).replacen(", found: EOF", ", but the statement ends", 1);
+    Error::syntax(format!("syntax error: {}", text.replacen(", found: ", ", found ", 1))).at(line, column)
+}
+
+/// Places `error` at a name in the statement.
+pub(crate) fn at(ident: &Ident) -> impl Fn(Error) -> Error + use<> {
+    let start = ident.span.start;
+    move |error| error.at(start.line, start.column)
+}
+
+/// The last part of the name of a table, view, index or sequence. All are in the schema `public`.
+pub(crate) fn object_name(name: &ObjectName) -> Result<&Ident> {
+    match name.0.iter().map(|part| part.as_ident()).collect::<Option<Vec<_>>>().as_deref() {
+        Some([name]) => Ok(name),
+        Some([schema, name]) if is_default_schema(&schema.value) => Ok(name),
+        _ => Err(Error::not_found(format!("cannot use {name}: users' objects are all in the schema \"public\""))),
+    }
+}
+
+/// PostgreSQL's name for it, or SQLite's.
+pub(crate) fn is_default_schema(name: &str) -> bool {
+    name.eq_ignore_ascii_case("public") || name.eq_ignore_ascii_case("main")
+}
+
+/// Fails with the name of the first clause that is present.
+pub(crate) fn refuse(statement: &str, clauses: &[(bool, &str)]) -> Result<()> {
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, clause)) => Err(Error::unsupported(format!("{statement} does not support {clause}"))),
+        None => Ok(()),
+    }
+}

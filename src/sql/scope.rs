@@ -1,0 +1,106 @@
+//! What the names in a query mean: tables, views, system tables, files and rows held in memory.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::Schema;
+use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::logical_expr::ScalarUDF;
+
+use super::context::Context;
+use super::parse::is_default_schema;
+use super::{copy, system, views};
+use crate::catalog::{Object, ROW_ID, View};
+use crate::query::scan::TableSource;
+use crate::query::Relations;
+use crate::value::array::build;
+use crate::value::{Field, Value, same_name};
+use crate::{Error, Result};
+
+/// What `UPDATE` and `DELETE` call the key of a table that declares none.
+pub(super) const ROW_ID_NAME: &str = "silt.rowid";
+
+pub(super) type Provider = Arc<dyn TableProvider>;
+
+pub(super) struct Scope<'a> {
+    pub cx: &'a Context<'a>,
+    /// The view whose query this is. Its names mean what they meant when it was created.
+    pub view: Option<&'a View>,
+    /// How many views enclose that one.
+    pub depth: usize,
+    pub show_row_ids: bool,
+    /// Tables of rows in memory, which hide others of the same name.
+    pub temporary: Vec<(String, Provider)>,
+    /// Each name that was found in the catalog.
+    pub found: RefCell<Vec<(String, Object, Provider)>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(cx: &'a Context<'a>) -> Self {
+        Self { cx, view: None, depth: 0, show_row_ids: false, temporary: Vec::new(), found: RefCell::default() }
+    }
+
+    fn object(&self, name: &str) -> Result<Provider> {
+        let catalog = self.cx.reader.catalog();
+        let source = self.view.and_then(|view| view.sources.iter().find(|source| same_name(&source.name, name)));
+        let object = match source {
+            Some(source) => catalog.get(source.object).ok_or_else(|| Error::not_found(format!("\"{name}\" was dropped")))?,
+            None => match copy::file_named(self.cx, name, catalog.find(name).is_some() && self.view.is_none())? {
+                Some(file) => return Ok(file),
+                None => catalog.require("table", name)?,
+            },
+        };
+        let provider: Provider = match object {
+            Object::Table(table) => {
+                let mut fields = source.map_or_else(|| table.columns().to_vec(), |source| views::as_it_was(&source.fields, table.columns()));
+                if self.show_row_ids && table.schema.has_row_id() {
+                    fields.push(Field { id: ROW_ID, name: ROW_ID_NAME.into(), ..table.schema.fields[0].clone() });
+                }
+                Arc::new(TableSource::new(&self.cx.reader, table, fields))
+            }
+            Object::View(view) => views::plan(self.cx, view, self.depth + 1)?.into_view(&view.columns)?,
+            Object::Sequence(_) => return Err(Error::invalid(format!("{object} has no rows; use nextval() or currval()"))),
+        };
+        self.found.borrow_mut().push((name.into(), object.clone(), provider.clone()));
+        Ok(provider)
+    }
+}
+
+impl Relations for Scope<'_> {
+    fn table(&self, name: &[String]) -> Result<Provider> {
+        match name {
+            [name] => match self.temporary.iter().find(|(temporary, _)| temporary == name) {
+                Some((_, rows)) => Ok(rows.clone()),
+                None => self.object(name),
+            },
+            [schema, name] if is_default_schema(schema) => self.object(name),
+            [schema, name] => system::table(self.cx, &schema.to_lowercase(), &name.to_lowercase()),
+            _ => Err(Error::not_found(format!("table \"{}\" not found", name.join(".")))),
+        }
+    }
+
+    fn table_function(&self, name: &str, args: Vec<(Option<String>, Value)>) -> Result<Option<Provider>> {
+        copy::table_function(self.cx, name, args)
+    }
+
+    fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        self.cx.session.sequences.function(self.cx, name)
+    }
+}
+
+/// A table of `rows`, each with a value for each of `columns`.
+pub(super) fn table_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<Provider> {
+    let batch = batch_of(columns, rows)?;
+    Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
+}
+
+pub(crate) fn batch_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<RecordBatch> {
+    let arrays = columns.iter().enumerate().map(|(i, field)| build(&field.ty, rows.iter().map(|row| &row[i])));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    Ok(RecordBatch::try_new_with_options(schema_of(columns), arrays.collect::<Result<_>>()?, &options)?)
+}
+
+pub(crate) fn schema_of(columns: &[Field]) -> Arc<Schema> {
+    Arc::new(Schema::new(columns.iter().map(|field| field.to_arrow().with_nullable(true)).collect::<Vec<_>>()))
+}

@@ -1,0 +1,275 @@
+//! One connection: its settings, its open transaction, and how each statement gets a transaction.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sqlparser::ast;
+
+use super::context::Context;
+use super::dml::RulesCache;
+use super::parse::{self, Parsed, Statement, refuse};
+use super::sequences::Sequences;
+use super::settings::{self, Settings, Values};
+use super::{Instance, Interrupter, Output, execute};
+use crate::catalog::Catalog;
+use crate::txn::{Txn, Work};
+use crate::value::{Value, same_name};
+use crate::{Error, ErrorKind, Result};
+
+/// A parsed statement, with its short-path plan for as long as the catalog stays the same.
+pub(crate) struct Prepared {
+    pub parsed: Parsed,
+    pub(super) plan: Mutex<Option<execute::CachedPlan>>,
+}
+
+impl Prepared {
+    pub fn new(parsed: Parsed) -> Self {
+        Self { parsed, plan: Mutex::new(None) }
+    }
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        let plan = self.plan.get_mut().take();
+        self.parsed.with_stack(|| drop(plan));
+    }
+}
+
+pub(crate) struct Session {
+    pub instance: Arc<Instance>,
+    pub(super) settings: Settings,
+    pub(super) sequences: Sequences,
+    pub(super) rules: RulesCache,
+    /// From `SET`.
+    values: Values,
+    /// The catalog and the count of the handle's changes from which `settings` were worked out.
+    resolved_for: Option<(Arc<Catalog>, u64)>,
+    open: Option<OpenTransaction>,
+}
+
+struct OpenTransaction {
+    txn: Txn,
+    read_only: bool,
+    savepoints: Vec<(String, Work)>,
+}
+
+/// One attempt at a writing statement.
+pub(super) type Write<'a> = &'a dyn Fn(&Context<'_>, &mut Txn) -> Result<Output>;
+
+/// What a statement is given by its caller.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub params: &'a [Value],
+    pub interrupter: &'a Interrupter,
+}
+
+impl Session {
+    pub fn new(instance: Arc<Instance>) -> Self {
+        Self {
+            sequences: Sequences::new(&instance.shard),
+            instance,
+            settings: Settings::default(),
+            rules: RulesCache::default(),
+            values: Values::new(),
+            resolved_for: None,
+            open: None,
+        }
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn roll_back(&mut self) {
+        self.open = None;
+    }
+
+    /// Runs each statement of `sql` to its end, stopping at the first error.
+    pub fn run_script(&mut self, sql: &str, interrupter: &Interrupter) -> Result<()> {
+        parse::statements(sql)?.try_for_each(|parsed| {
+            let output = self.run(&Prepared::new(parsed?), &[], interrupter)?;
+            output.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))
+        })
+    }
+
+    pub fn run(&mut self, prepared: &Prepared, params: &[Value], interrupter: &Interrupter) -> Result<Output> {
+        let expected = prepared.parsed.parameters.len();
+        if params.len() != expected {
+            return Err(Error::invalid(format!("the statement takes {expected} parameters, but was given {}", params.len())));
+        }
+        self.guarded(interrupter, |session, interrupter| {
+            prepared.parsed.with_stack(|| execute::statement(session, prepared, Call { params, interrupter }))
+        })
+    }
+
+    /// Runs `work` under the current settings. A panic, which is a bug, ends the transaction and
+    /// not the program.
+    pub(super) fn guarded<T>(&mut self, interrupter: &Interrupter, work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>) -> Result<T> {
+        self.resolve_settings()?;
+        let interrupter = interrupter.with_timeout(self.settings.statement_timeout);
+        interrupter.check()?;
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter))).unwrap_or_else(|_| {
+            self.roll_back();
+            Err(Error::internal("the statement panicked, and its transaction was rolled back"))
+        })
+    }
+
+    fn resolve_settings(&mut self) -> Result<()> {
+        let catalog = self.open.as_ref().map_or_else(|| self.instance.shard.last_catalog(), |open| open.txn.catalog().clone());
+        let changes = self.instance.changes();
+        if !self.resolved_for.as_ref().is_some_and(|(seen, count)| Arc::ptr_eq(seen, &catalog) && *count == changes) {
+            let had_file_access = self.settings.file_access;
+            self.settings = self.instance.settings(&catalog.settings, &self.values)?;
+            self.settings.file_access &= had_file_access;
+            self.instance.retune()?;
+            self.resolved_for = Some((catalog, changes));
+        }
+        Ok(())
+    }
+
+    /// `SET`, or with `stored`, `ALTER DATABASE SET`.
+    pub(super) fn set(&mut self, name: &str, value: Option<&str>, stored: bool, call: Call<'_>) -> Result<Output> {
+        let mut trial = self.settings;
+        trial.set(name, &value.map_or_else(|| Settings::default().get(name), |value| Ok(value.into()))?)?;
+        if name == "access" {
+            return Err(Error::invalid("access can be set only when the database is opened"));
+        }
+        if trial.file_access && !self.settings.file_access {
+            return Err(Error::invalid("file_access cannot be turned on again by SQL"));
+        }
+        let assign = |values: &mut Values, value: Option<&str>| match value {
+            Some(value) => values.insert(name.into(), value.into()),
+            None => values.remove(name),
+        };
+        if stored {
+            self.write(call, false, &|_, txn| {
+                assign(&mut txn.catalog_mut().settings, value);
+                Ok(Output::default())
+            })?;
+            // So that it applies at once.
+            self.values.remove(name);
+            self.instance.set(name, None)?;
+        } else if settings::is_shared(name) {
+            self.instance.set(name, value)?;
+        } else {
+            assign(&mut self.values, value);
+        }
+        self.resolved_for = None;
+        self.resolve_settings().map(|()| Output::default())
+    }
+
+    /// Runs a statement that only reads.
+    pub(super) fn read<T>(&self, call: Call<'_>, work: impl FnOnce(&Context<'_>) -> Result<T>) -> Result<T> {
+        let reader = match &self.open {
+            Some(open) => open.txn.reader(),
+            None => Txn::read_only(&self.instance.shard)?.reader(),
+        };
+        work(&Context::new(self, reader, call, false))
+    }
+
+    /// Runs a statement that writes: in the open transaction, or else in one of its own.
+    ///
+    /// On its own it cannot fail with a conflict. If it is `quick` it runs under the gate from the
+    /// start. Otherwise it runs beside other writers, and under the gate only if that conflicts.
+    pub(super) fn write(&mut self, call: Call<'_>, quick: bool, work: Write<'_>) -> Result<Output> {
+        let (shard, interrupt) = (&self.instance.shard.clone(), &|| call.interrupter.check());
+        if self.open.as_ref().is_some_and(|open| open.read_only) {
+            return Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only"));
+        }
+        shard.admit(interrupt)?;
+        // The claim may have found stored settings.
+        self.resolve_settings()?;
+        if let Some(mut open) = self.open.take() {
+            let start = open.txn.savepoint();
+            let output = self.attempt(&mut open.txn, call, work);
+            if output.is_err() {
+                open.txn.roll_back_to(&start)?;
+            }
+            self.open = Some(open);
+            return output;
+        }
+        let durability = self.settings.durability;
+        if !quick {
+            let mut txn = Txn::begin(shard)?;
+            let output = self.attempt(&mut txn, call, work)?;
+            match txn.commit(durability, interrupt) {
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
+                outcome => return outcome.map(|()| output),
+            }
+        }
+        let mut gate = shard.gate()?;
+        let mut txn = Txn::exclusive(shard, &gate);
+        let output = self.attempt(&mut txn, call, work);
+        let output = output.and_then(|output| txn.commit_exclusive(&mut gate, durability, interrupt).map(|()| output));
+        gate.open().and(output)
+    }
+
+    fn attempt(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
+        let context = Context::new(self, txn.reader(), call, true);
+        let output = work(&context, txn)?.collected()?;
+        self.sequences.take_used().into_iter().for_each(|sequence| txn.note_key(sequence, i64::MIN));
+        Ok(output)
+    }
+
+    /// `BEGIN`, `COMMIT`, `ROLLBACK` and savepoints. `None` for any other statement.
+    pub(super) fn control(&mut self, statement: &Statement, call: Call<'_>) -> Option<Result<()>> {
+        use ast::Statement as S;
+        let Statement::Standard(statement) = statement else { return None };
+        Some(match &**statement {
+            S::StartTransaction { modes, modifier, statements, .. } => {
+                refuse("BEGIN", &[(!statements.is_empty(), "a block of statements")]).and_then(|()| self.begin(modes, *modifier))
+            }
+            S::Commit { chain: true, .. } | S::Rollback { chain: true, .. } => Err(Error::unsupported("AND CHAIN is not supported")),
+            S::Commit { .. } => self.commit(call.interrupter),
+            S::Rollback { savepoint: None, .. } => self.open.take().map(drop).ok_or_else(|| no_transaction("ROLLBACK")),
+            S::Rollback { savepoint: Some(name), .. } => self.find_savepoint(name).and_then(|(open, at)| {
+                open.savepoints.truncate(at + 1);
+                open.txn.roll_back_to(&open.savepoints[at].1)
+            }),
+            S::ReleaseSavepoint { name } => self.find_savepoint(name).map(|(open, at)| open.savepoints.truncate(at)),
+            S::Savepoint { name } => {
+                let open = self.open.as_mut().ok_or_else(|| no_transaction("SAVEPOINT"));
+                open.map(|open| open.savepoints.push((name.value.clone(), open.txn.savepoint())))
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn begin(&mut self, modes: &[ast::TransactionMode], modifier: Option<ast::TransactionModifier>) -> Result<()> {
+        use ast::{TransactionAccessMode as Access, TransactionIsolationLevel as Level, TransactionMode as Mode};
+        if self.open.is_some() {
+            return Err(already_open());
+        }
+        // Weaker levels get snapshot isolation, which keeps all that they promise.
+        if modes.contains(&Mode::IsolationLevel(Level::Serializable)) {
+            return Err(Error::unsupported("SERIALIZABLE is not supported: transactions have snapshot isolation, which allows write skew"));
+        }
+        if matches!(modifier, Some(ast::TransactionModifier::Immediate | ast::TransactionModifier::Exclusive)) {
+            self.instance.shard.claim()?;
+        }
+        let read_only = modes.contains(&Mode::AccessMode(Access::ReadOnly));
+        let txn = if read_only { Txn::read_only(&self.instance.shard) } else { Txn::begin(&self.instance.shard) }?;
+        self.open = Some(OpenTransaction { txn, read_only, savepoints: Vec::new() });
+        Ok(())
+    }
+
+    /// The transaction ends, whether or not this succeeds.
+    pub fn commit(&mut self, interrupter: &Interrupter) -> Result<()> {
+        let open = self.open.take().ok_or_else(|| no_transaction("COMMIT"))?;
+        open.txn.commit(self.settings.durability, &|| interrupter.check())
+    }
+
+    fn find_savepoint(&mut self, name: &ast::Ident) -> Result<(&mut OpenTransaction, usize)> {
+        let open = self.open.as_mut().ok_or_else(|| no_transaction("a savepoint"))?;
+        let at = open.savepoints.iter().rposition(|(saved, _)| same_name(saved, &name.value));
+        at.map(|at| (open, at)).ok_or_else(|| Error::not_found(format!("savepoint \"{}\" not found", name.value)))
+    }
+}
+
+pub(crate) fn already_open() -> Error {
+    Error::invalid("a transaction is already open; use SAVEPOINT to nest one")
+}
+
+fn no_transaction(what: &str) -> Error {
+    Error::invalid(format!("{what} needs an open transaction, and there is none"))
+}

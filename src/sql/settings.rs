@@ -1,0 +1,198 @@
+//! Settings: their names, what they accept, and which of several values counts.
+//!
+//! From weakest to strongest: the default, `ALTER DATABASE SET`, the builder, `SET`. Those that
+//! size the engine belong to the whole handle, and `SET` changes them for all its connections.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+use crate::shard::{Durability, Tuning};
+use crate::value::{Type, Value, text};
+use crate::{Error, Result};
+
+/// Values as they were written, by the setting's name.
+pub(crate) type Values = BTreeMap<String, String>;
+
+pub(crate) const NAMES: [&str; 12] = [
+    "access",
+    "auto_compact",
+    "busy_timeout",
+    "dialect",
+    "durability",
+    "file_access",
+    "memory_limit",
+    "memtable_size",
+    "on_conflict",
+    "short_path",
+    "statement_timeout",
+    "threads",
+];
+
+const ACCESS: [(&str, Access); 3] = [("auto", Access::Auto), ("writer", Access::Writer), ("read_only", Access::ReadOnly)];
+const DIALECT: [(&str, Dialect); 2] = [("silt", Dialect::Silt), ("sqlite", Dialect::Sqlite)];
+const DURABILITY: [(&str, Durability); 2] = [("durable", Durability::Durable), ("buffered", Durability::Buffered)];
+const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
+
+/// Half of the memory of the machine or of the cgroup, and the cores.
+static MACHINE: LazyLock<(u64, usize)> = LazyLock::new(|| {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let memory = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    ((memory / 2).max(64 << 20), std::thread::available_parallelism().map_or(1, usize::from))
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Auto,
+    Writer,
+    ReadOnly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Silt,
+    Sqlite,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub access: Access,
+    pub tuning: Tuning,
+    pub threads: usize,
+    pub durability: Durability,
+    /// `on_conflict`: whether `INSERT` replaces a row that has its key.
+    pub replaces: bool,
+    pub short_path: bool,
+    /// Zero for none.
+    pub statement_timeout: Duration,
+    pub dialect: Dialect,
+    pub file_access: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (memory_limit, threads) = *MACHINE;
+        Self {
+            access: Access::Auto,
+            tuning: Tuning { memory_limit, memtable_size: 64 << 20, auto_compact: true, busy_timeout: Duration::from_secs(5) },
+            threads,
+            durability: Durability::Durable,
+            replaces: true,
+            short_path: true,
+            statement_timeout: Duration::ZERO,
+            dialect: Dialect::Silt,
+            file_access: true,
+        }
+    }
+}
+
+/// Whether the setting belongs to the handle rather than to a connection.
+pub(crate) fn is_shared(name: &str) -> bool {
+    matches!(name, "auto_compact" | "busy_timeout" | "memory_limit" | "memtable_size" | "threads")
+}
+
+impl Settings {
+    /// The defaults under `levels`, weakest first.
+    pub fn resolve<'a>(levels: impl IntoIterator<Item = &'a Values>) -> Result<Self> {
+        let mut settings = Self::default();
+        levels.into_iter().flatten().try_for_each(|(name, value)| settings.set(name, value))?;
+        Ok(settings)
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let named = |error: Error| error.context(format!("invalid value for {name}"));
+        match name {
+            "access" => self.access = choice(value, &ACCESS).map_err(named)?,
+            "auto_compact" => self.tuning.auto_compact = boolean(value).map_err(named)?,
+            "busy_timeout" => self.tuning.busy_timeout = duration(value).map_err(named)?,
+            "dialect" => self.dialect = choice(value, &DIALECT).map_err(named)?,
+            "durability" => self.durability = choice(value, &DURABILITY).map_err(named)?,
+            "file_access" => self.file_access = boolean(value).map_err(named)?,
+            "memory_limit" => self.tuning.memory_limit = size(value, 16 << 20..=u64::MAX / 2).map_err(named)?,
+            "memtable_size" => self.tuning.memtable_size = size(value, 1 << 10..=1 << 30).map_err(named)?,
+            "on_conflict" => self.replaces = on_conflict(value)?,
+            "short_path" => self.short_path = boolean(value).map_err(named)?,
+            "statement_timeout" => self.statement_timeout = duration(value).map_err(named)?,
+            "threads" => {
+                let threads = value.parse().ok().filter(|threads| (1..=1024).contains(threads));
+                self.threads = threads.ok_or_else(|| named(Error::invalid(format!("'{value}' is not from 1 to 1024"))))?;
+            }
+            _ => return Err(unknown(name)),
+        }
+        Ok(())
+    }
+
+    /// The setting's value, in a form that [`set`](Self::set) accepts.
+    pub fn get(&self, name: &str) -> Result<String> {
+        fn label<T: PartialEq>(value: T, choices: &[(&str, T)]) -> String {
+            choices.iter().find(|(_, choice)| *choice == value).map_or("", |(label, _)| label).into()
+        }
+        let size = |bytes: u64| {
+            let (shift, unit) = [(30, "GB"), (20, "MB"), (10, "KB")].into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift).unwrap_or((0, "B"));
+            format!("{}{unit}", bytes >> shift)
+        };
+        let duration = |time: Duration| format!("{}ms", time.as_secs_f64() * 1000.0);
+        Ok(match name {
+            "access" => label(self.access, &ACCESS),
+            "auto_compact" => self.tuning.auto_compact.to_string(),
+            "busy_timeout" => duration(self.tuning.busy_timeout),
+            "dialect" => label(self.dialect, &DIALECT),
+            "durability" => label(self.durability, &DURABILITY),
+            "file_access" => self.file_access.to_string(),
+            "memory_limit" => size(self.tuning.memory_limit),
+            "memtable_size" => size(self.tuning.memtable_size),
+            "on_conflict" => label(self.replaces, &ON_CONFLICT),
+            "short_path" => self.short_path.to_string(),
+            "statement_timeout" if self.statement_timeout.is_zero() => "none".into(),
+            "statement_timeout" => duration(self.statement_timeout),
+            "threads" => self.threads.to_string(),
+            _ => return Err(unknown(name)),
+        })
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::unknown_name(format!("setting \"{name}\" not found"), name, NAMES)
+}
+
+/// Whether `value` of the setting or table option `on_conflict` means that `INSERT` replaces.
+pub(crate) fn on_conflict(value: &str) -> Result<bool> {
+    choice(value, &ON_CONFLICT).map_err(|error| error.context("invalid value for on_conflict"))
+}
+
+fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T> {
+    let found = choices.iter().find(|(label, _)| label.eq_ignore_ascii_case(value));
+    found.map(|(_, choice)| *choice).ok_or_else(|| {
+        let labels: Vec<_> = choices.iter().map(|(label, _)| *label).collect();
+        Error::invalid(format!("'{value}' is not one of {}", labels.join(", ")))
+    })
+}
+
+fn boolean(value: &str) -> Result<bool> {
+    Ok(text::parse(value, &Type::Boolean)? == Value::Boolean(true))
+}
+
+/// As in PostgreSQL, a kilobyte is 1,024 bytes.
+fn size(value: &str, allowed: std::ops::RangeInclusive<u64>) -> Result<u64> {
+    let binary = ["KB", "MB", "GB", "TB"].iter().fold(value.to_uppercase(), |text, unit| text.replace(unit, &format!("{}iB", &unit[..1])));
+    let bytes = binary.parse::<ByteSize>().map_err(|_| Error::invalid(format!("'{value}' is not a size such as '64MB'")))?.0;
+    match bytes {
+        _ if bytes < *allowed.start() => Err(Error::invalid(format!("'{value}' is below {}", ByteSize(*allowed.start())))),
+        _ if bytes > *allowed.end() => Err(Error::invalid(format!("'{value}' is above {}", ByteSize(*allowed.end())))),
+        _ => Ok(bytes),
+    }
+}
+
+/// As in PostgreSQL, a bare number is milliseconds.
+fn duration(value: &str) -> Result<Duration> {
+    let micros = match (value.parse::<u32>(), text::parse(value, &Type::Interval)) {
+        _ if value.eq_ignore_ascii_case("none") => Some(0),
+        (Ok(millis), _) => Some(u64::from(millis) * 1000),
+        (_, Ok(Value::Interval(interval))) => interval.length_in_micros().try_into().ok(),
+        _ => None,
+    };
+    micros.map(Duration::from_micros).ok_or_else(|| Error::invalid(format!("'{value}' is not a time such as '5s'")))
+}

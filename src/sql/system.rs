@@ -1,0 +1,195 @@
+//! The tables of `information_schema`, which show the catalog, and of `silt`, which show the engine.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::context::Context;
+use super::scope::{Provider, table_of};
+use super::show::{self, yes_or_no};
+use super::{settings, views};
+use crate::catalog::{Object, Table};
+use crate::table::dead::Shadows;
+use crate::table::{Layer, Piece};
+use crate::value::{Field, FieldId, Type, Value};
+use crate::{Error, Result};
+
+type Rows = Vec<Vec<Value>>;
+type Source = fn(&Context<'_>) -> Result<Rows>;
+
+/// Each with its columns, which are text unless they end in `#` (an integer) or `?` (a boolean).
+const TABLES: [(&str, &str, Source); 13] = [
+    ("silt.layers", "table_name kind generation# path rows# dead_rows# bytes#", layers),
+    ("silt.shards", "shard version# is_writer? epoch#", shards),
+    ("silt.indexes", "index_name table_name kind columns is_unique? files# files_indexed#", indexes),
+    ("silt.settings", "name value", settings),
+    ("silt.metrics", "name value#", metrics),
+    ("silt.objects", "kind name table_name sql", show::objects),
+    ("information_schema.schemata", "catalog_name schema_name", schemata),
+    ("information_schema.tables", "table_catalog table_schema table_name table_type", tables),
+    (
+        "information_schema.columns",
+        "table_catalog table_schema table_name column_name ordinal_position# column_default is_nullable data_type \
+         character_maximum_length# numeric_precision# numeric_scale#",
+        columns,
+    ),
+    ("information_schema.views", "table_catalog table_schema table_name view_definition", view_definitions),
+    ("information_schema.table_constraints", "table_catalog table_schema table_name constraint_name constraint_type", constraints),
+    ("information_schema.key_column_usage", "table_catalog table_schema table_name constraint_name column_name ordinal_position#", key_columns),
+    ("information_schema.sequences", "sequence_catalog sequence_schema sequence_name start_value# increment# minimum_value# maximum_value#", sequences),
+];
+
+pub(super) fn table(cx: &Context<'_>, schema: &str, name: &str) -> Result<Provider> {
+    let name = format!("{schema}.{name}");
+    let Some((_, columns, rows)) = TABLES.iter().find(|(known, ..)| *known == name) else {
+        return Err(Error::unknown_name(format!("table \"{name}\" not found"), &name, TABLES.iter().map(|(known, ..)| *known)));
+    };
+    let column = |spec: &str| match spec.split_at(spec.len() - 1) {
+        (name, "#") => Field::new(name, Type::BigInt),
+        (name, "?") => Field::new(name, Type::Boolean),
+        _ => Field::new(spec, Type::Text),
+    };
+    table_of(&columns.split(' ').map(column).collect::<Vec<_>>(), &rows(cx)?)
+}
+
+fn text(text: impl Into<String>) -> Value {
+    Value::Text(text.into())
+}
+
+fn number(number: impl TryInto<i64>) -> Value {
+    number.try_into().map_or(Value::Null, Value::Integer)
+}
+
+/// A row of `information_schema` about the object called `name`.
+fn about(name: &str, rest: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    [text("silt"), text("public"), text(name)].into_iter().chain(rest).collect()
+}
+
+/// One row for each memtable and file, newest first. Dead rows include tombstones.
+fn layers(cx: &Context<'_>) -> Result<Rows> {
+    let mut rows = Rows::new();
+    for table in cx.reader.catalog().tables() {
+        let shadows = Shadows::new(cx.reader.view(table));
+        let view = shadows.view();
+        for (at, layer) in view.layers.iter().enumerate().rev().filter(|(_, layer)| layer.rows() > 0) {
+            for piece in layer.pieces() {
+                cx.check()?;
+                let generation = if at < view.shared { number(layer.last_version().0) } else { Value::Null };
+                let (kind, generation, path, count, bytes) = match &piece {
+                    Piece::Memtable(own) => ("memtable", Value::Null, Value::Null, own.len, number(own.memtable.bytes())),
+                    Piece::File(file) => {
+                        let kind = if at == 0 && view.shared > 0 { "base" } else { "generation" };
+                        (kind, generation, text(file.path()), file.info.rows, number(file.info.bytes))
+                    }
+                };
+                let dead = number(shadows.dead_rows(at, &piece)?.len());
+                rows.push(vec![text(&table.name), text(kind), generation, path, number(count), dead, bytes]);
+            }
+        }
+    }
+    Ok(rows)
+}
+
+fn shards(cx: &Context<'_>) -> Result<Rows> {
+    let shard = &cx.session.instance.shard;
+    let epoch = shard.epoch_and_syncs().map(|(epoch, _)| epoch);
+    Ok(vec![vec![text(shard.id), number(cx.reader.snapshot.version.0), Value::Boolean(epoch.is_some()), epoch.map_or(Value::Null, number)]])
+}
+
+fn indexes(cx: &Context<'_>) -> Result<Rows> {
+    let mut rows = Rows::new();
+    for table in cx.reader.catalog().tables() {
+        let view = cx.reader.view(table);
+        let files: Vec<_> = view.layers.iter().flat_map(|layer| if let Layer::Run(run) = layer { &run.files[..] } else { &[] }).collect();
+        for index in &table.indexes {
+            let fields = table.fields(&index.fields)?;
+            let ready = files.iter().filter(|file| table.key_starts_with(&index.fields) || file.has_stored_part(&fields));
+            let (columns, unique) = (text(show::column_list(table, &index.fields)?), Value::Boolean(index.unique));
+            rows.push(vec![text(&index.name), text(&table.name), text("ordered"), columns, unique, number(files.len()), number(ready.count())]);
+        }
+    }
+    Ok(rows)
+}
+
+fn settings(cx: &Context<'_>) -> Result<Rows> {
+    settings::NAMES.iter().map(|name| Ok(vec![text(*name), text(cx.settings().get(name)?)])).collect()
+}
+
+fn metrics(cx: &Context<'_>) -> Result<Rows> {
+    let shard = &cx.session.instance.shard;
+    let (hits, misses) = shard.files.cache.hits_and_misses();
+    let count = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+    let metrics = [
+        ("syncs", shard.epoch_and_syncs().map_or(0, |(_, syncs)| syncs)),
+        ("flushes", count(&shard.metrics.flushes)),
+        ("compactions", count(&shard.metrics.compactions)),
+        ("merges", count(&shard.metrics.merges)),
+        ("stalls", count(&shard.metrics.stalls)),
+        ("cache_hits", hits),
+        ("cache_misses", misses),
+        ("cache_bytes", shard.files.cache.bytes()),
+        ("memtable_bytes", cx.reader.snapshot.state.memtables().map(|memtable| memtable.bytes() as u64).sum()),
+    ];
+    Ok(metrics.into_iter().map(|(name, value)| vec![text(name), number(value)]).collect())
+}
+
+fn schemata(_: &Context<'_>) -> Result<Rows> {
+    Ok(["information_schema", "public", "silt"].into_iter().map(|name| vec![text("silt"), text(name)]).collect())
+}
+
+fn tables(cx: &Context<'_>) -> Result<Rows> {
+    let row = |object: &Object| match object {
+        Object::Table(table) => Some(about(&table.name, [text("BASE TABLE")])),
+        Object::View(view) => Some(about(&view.name, [text("VIEW")])),
+        Object::Sequence(_) => None,
+    };
+    Ok(cx.reader.catalog().objects().filter_map(row).collect())
+}
+
+fn columns(cx: &Context<'_>) -> Result<Rows> {
+    let mut rows = Rows::new();
+    for object in cx.reader.catalog().objects() {
+        for (i, (field, default)) in show::columns_of(cx, object)?.into_iter().enumerate() {
+            let sizes = match field.ty {
+                Type::Varchar(length) => [number(length), Value::Null, Value::Null],
+                Type::Decimal { precision, scale } => [Value::Null, number(precision), number(scale)],
+                _ => [Value::Null, Value::Null, Value::Null],
+            };
+            let default = default.map_or(Value::Null, text);
+            let described = [text(&field.name), number(i + 1), default, yes_or_no(field.nullable), text(field.ty.to_string())];
+            rows.push(about(object.name(), described.into_iter().chain(sizes)));
+        }
+    }
+    Ok(rows)
+}
+
+fn view_definitions(cx: &Context<'_>) -> Result<Rows> {
+    let catalog = cx.reader.catalog();
+    catalog.views().map(|view| Ok(about(&view.name, [text(views::definition(catalog, view)?)]))).collect()
+}
+
+/// The name, kind and columns of each constraint. A check's columns are left out.
+fn constraints_of(table: &Table) -> impl Iterator<Item = (&str, &'static str, Vec<FieldId>)> {
+    let key = (!table.schema.has_row_id()).then(|| (table.key_name.as_str(), "PRIMARY KEY", table.schema.key_ids()));
+    let unique = table.indexes.iter().filter(|index| index.constraint).map(|index| (index.name.as_str(), "UNIQUE", index.fields.clone()));
+    let foreign = table.foreign_keys.iter().map(|key| (key.name.as_str(), "FOREIGN KEY", key.fields.clone()));
+    key.into_iter().chain(unique).chain(foreign).chain(table.checks.iter().map(|check| (check.name.as_str(), "CHECK", Vec::new())))
+}
+
+fn constraints(cx: &Context<'_>) -> Result<Rows> {
+    let tables = cx.reader.catalog().tables();
+    Ok(tables.flat_map(|table| constraints_of(table).map(|(name, kind, _)| about(&table.name, [text(name), text(kind)]))).collect())
+}
+
+fn key_columns(cx: &Context<'_>) -> Result<Rows> {
+    let mut rows = Rows::new();
+    for table in cx.reader.catalog().tables() {
+        for (name, _, ids) in constraints_of(table) {
+            let fields = table.fields(&ids)?.into_iter().enumerate();
+            rows.extend(fields.map(|(i, field)| about(&table.name, [text(name), text(field.name), number(i + 1)])));
+        }
+    }
+    Ok(rows)
+}
+
+fn sequences(cx: &Context<'_>) -> Result<Rows> {
+    Ok(cx.reader.catalog().sequences().map(|s| about(&s.name, [s.start, s.increment, s.min, s.max].map(Value::Integer))).collect())
+}

@@ -1,0 +1,195 @@
+//! Durable files on top of the few calls that a file system offers.
+//!
+//! [`Disk`] promises nothing until `sync` and `sync_dir` are called. All the care about when to
+//! call them is in [`DiskFolder`] and the log, so a test can put a disk that forgets under both.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OpenMode {
+    Read,
+    Write,
+    /// For writing, created empty if missing.
+    Create,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum LockMode {
+    Shared,
+    Exclusive,
+}
+
+/// A file system, rooted at the database's folder, which is `""`.
+pub(crate) trait Disk: Send + Sync {
+    fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>>;
+    /// Fails with `AlreadyExists` rather than replace `to`.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, path: &str) -> io::Result<()>;
+    fn list(&self, dir: &str) -> io::Result<Vec<String>>;
+    /// Creates `dir`, if missing, in a parent that exists. The root is created durably.
+    fn create_dir(&self, dir: &str) -> io::Result<()>;
+    fn sync_dir(&self, dir: &str) -> io::Result<()>;
+}
+
+pub(crate) trait DiskFile: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+    /// Reads some bytes; none only at the end of the file.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// Says whether the lock was free. It is held until the file is dropped.
+    fn try_lock(&self, mode: LockMode) -> io::Result<bool>;
+}
+
+/// Whether `name` is a file that was being created, now or when a process died.
+pub(crate) fn is_temporary(name: &str) -> bool {
+    name.ends_with(".tmp")
+}
+
+#[derive(Clone)]
+pub(crate) struct DiskFolder {
+    disk: Arc<dyn Disk>,
+    name: Arc<str>,
+}
+
+impl DiskFolder {
+    pub fn new(disk: Arc<dyn Disk>, name: String) -> Self {
+        Self { disk, name: name.into() }
+    }
+
+    pub fn locate(&self, path: &str) -> String {
+        format!("{}/{path}", self.name.trim_end_matches('/')).trim_end_matches('/').into()
+    }
+
+    /// Whether all of it ends with the handle.
+    pub fn is_memory(&self) -> bool {
+        &*self.name == super::MEMORY
+    }
+
+    /// The open file, or `None` if there is none.
+    pub fn open(&self, path: &str, mode: OpenMode) -> Result<Option<OpenFile>> {
+        match self.disk.open(path, mode) {
+            Ok(file) => Ok(Some(OpenFile { file, name: self.locate(path) })),
+            Err(e) if e.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(e) => Err(Error::io("open", self.locate(path), e)),
+        }
+    }
+
+    /// The open file, which must exist unless `mode` creates it.
+    pub fn require(&self, path: &str, mode: OpenMode) -> Result<OpenFile> {
+        self.open(path, mode)?.ok_or_else(|| Error::io("open", self.locate(path), "it is missing"))
+    }
+
+    pub(super) fn read(&self, path: &str) -> Result<Option<Bytes>> {
+        self.read_range(path, 0..u64::MAX)
+    }
+
+    pub(super) fn read_range(&self, path: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        let Some(file) = self.open(path, OpenMode::Read)? else { return Ok(None) };
+        let length = range.end.min(file.size()?).saturating_sub(range.start);
+        Ok(Some(file.read(range.start, length as usize)?.into()))
+    }
+
+    pub fn create(&self, path: &str, bytes: &[u8]) -> Result<bool> {
+        let temporary = format!("{path}.{}.tmp", uuid::Uuid::new_v4().simple());
+        let created = self.create_through(&temporary, path, bytes);
+        if !matches!(created, Ok(true))
+            && let Err(error) = self.delete(&temporary)
+        {
+            tracing::warn!(%error, "a temporary file stays until the next clean-up");
+        }
+        created
+    }
+
+    fn create_through(&self, temporary: &str, path: &str, bytes: &[u8]) -> Result<bool> {
+        let file = self.require(temporary, OpenMode::Create)?;
+        file.write(bytes, 0)?;
+        file.sync()?;
+        match self.disk.rename(temporary, path) {
+            Ok(()) => self.sync_dir(parent(path)).map(|()| true),
+            Err(e) if e.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            Err(e) => Err(Error::io("create", self.locate(path), e)),
+        }
+    }
+
+    pub(super) fn list(&self, dir: &str) -> Result<Vec<String>> {
+        match self.disk.list(dir) {
+            Err(e) if e.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            listed => listed.map_err(|e| Error::io("list", self.locate(dir), e)),
+        }
+    }
+
+    pub fn delete(&self, path: &str) -> Result<()> {
+        match self.disk.remove(path) {
+            Err(e) if e.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.map_err(|e| Error::io("delete", self.locate(path), e)),
+        }
+    }
+
+    pub(super) fn create_dir(&self, dir: &str) -> Result<()> {
+        if !dir.is_empty() {
+            self.create_dir(parent(dir))?;
+        }
+        self.disk.create_dir(dir).map_err(|e| Error::io("create", self.locate(dir), e))?;
+        if dir.is_empty() { Ok(()) } else { self.sync_dir(parent(dir)) }
+    }
+
+    pub fn sync_dir(&self, dir: &str) -> Result<()> {
+        self.disk.sync_dir(dir).map_err(|e| Error::io("sync", self.locate(dir), e))
+    }
+}
+
+fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(dir, _)| dir)
+}
+
+/// A [`DiskFile`] whose errors name it.
+pub(crate) struct OpenFile {
+    file: Box<dyn DiskFile>,
+    pub name: String,
+}
+
+impl OpenFile {
+    pub fn size(&self) -> Result<u64> {
+        self.file.size().map_err(|e| Error::io("read", &self.name, e))
+    }
+
+    /// `length` bytes, or fewer where the file ends.
+    pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let mut filled = 0;
+        while filled < length {
+            match self.file.read_at(&mut bytes[filled..], offset + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(e) if e.kind() == io::ErrorKind::Interrupted => {}
+                Err(e) => return Err(Error::io("read", &self.name, e)),
+            }
+        }
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
+    pub fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.file.write_at(bytes, offset).map_err(|e| Error::io("write", &self.name, e))
+    }
+
+    pub fn truncate(&self, size: u64) -> Result<()> {
+        self.file.truncate(size).map_err(|e| Error::io("truncate", &self.name, e))
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync().map_err(|e| Error::io("sync", &self.name, e))
+    }
+
+    pub fn try_lock(&self, mode: LockMode) -> Result<bool> {
+        self.file.try_lock(mode).map_err(|e| Error::io("lock", &self.name, e))
+    }
+}

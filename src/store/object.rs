@@ -1,0 +1,146 @@
+//! A folder on an [`ObjectStore`], behind blocking calls.
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::Duration;
+
+use bytes::Bytes;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::{Error, Result};
+
+const CREATE_ATTEMPTS: u32 = 6;
+const PART_BYTES: usize = 8 << 20;
+const PARTS_IN_FLIGHT: usize = 4;
+
+/// Runs `request` on threads that do nothing else, so the caller may be on any runtime or none.
+pub(crate) fn block_on<T: Send + 'static>(
+    request: impl Future<Output = T> + Send + 'static,
+) -> Result<T> {
+    static REQUESTS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+        Builder::new_multi_thread().worker_threads(2).thread_name("silt-io").enable_all().build()
+    });
+    let runtime = REQUESTS.as_ref().map_err(|e| Error::io("start", "the I/O threads", e))?;
+    let (reply, replies) = mpsc::sync_channel(1);
+    runtime.spawn(async move { reply.send(request.await).is_ok() });
+    replies.recv().map_err(|_| Error::io("finish", "a request", "the object store panicked"))
+}
+
+#[derive(Clone)]
+pub(crate) struct ObjectFolder {
+    objects: Arc<dyn ObjectStore>,
+    prefix: Path,
+    name: Arc<str>,
+}
+
+impl ObjectFolder {
+    pub fn new(objects: Arc<dyn ObjectStore>, prefix: Path, name: &str) -> Self {
+        Self { objects, prefix, name: name.trim_end_matches('/').into() }
+    }
+
+    pub fn locate(&self, path: &str) -> String {
+        format!("{}/{path}", self.name).trim_end_matches('/').into()
+    }
+
+    fn request<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
+        &self,
+        path: &str,
+        request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
+    ) -> Result<object_store::Result<T>> {
+        let path = self.prefix.parts().chain(Path::from(path).parts()).collect();
+        block_on(request(self.objects.clone(), path))
+    }
+
+    fn found<T>(&self, action: &str, path: &str, reply: object_store::Result<T>) -> Result<Option<T>> {
+        match reply {
+            Ok(value) => Ok(Some(value)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(Error::io(action, self.locate(path), error)),
+        }
+    }
+
+    pub(super) fn read(&self, path: &str) -> Result<Option<Bytes>> {
+        let get = async |objects: Arc<dyn ObjectStore>, path| objects.get(&path).await?.bytes().await;
+        self.found("read", path, self.request(path, get)?)
+    }
+
+    pub(super) fn read_range(&self, path: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        let get = |objects: Arc<dyn ObjectStore>, path| async move {
+            objects.get_range(&path, range).await
+        };
+        self.found("read", path, self.request(path, get)?)
+    }
+
+    /// A failed create may have happened all the same, and a retry inside the client then reports
+    /// that the object exists. So the slot's contents, not the reply, say who has it.
+    pub(super) fn create(&self, path: &str, bytes: Bytes) -> Result<bool> {
+        let mut attempt = 0;
+        loop {
+            let Err(error) = self.put_if_absent(path, bytes.clone())? else { return Ok(true) };
+            if let Some(stored) = self.read(path)? {
+                return Ok(stored == bytes);
+            }
+            attempt += 1;
+            if attempt == CREATE_ATTEMPTS {
+                return Err(Error::io("create", self.locate(path), error));
+            }
+            std::thread::sleep(Duration::from_millis(5 << attempt));
+        }
+    }
+
+    fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<object_store::Result<()>> {
+        self.request(path, |objects, path| async move {
+            objects.put_opts(&path, bytes.into(), PutMode::Create.into()).await.map(drop)
+        })
+    }
+
+    /// Checks that the store refuses to create `path` again, which holds `bytes` already.
+    pub fn require_create_only(&self, path: &str, bytes: Bytes) -> Result<()> {
+        use object_store::Error::{AlreadyExists, NotImplemented, NotSupported};
+        match self.put_if_absent(path, bytes)? {
+            Err(AlreadyExists { .. }) => Ok(()),
+            Ok(()) | Err(NotImplemented { .. } | NotSupported { .. }) => {
+                Err(Error::unsupported(format!(
+                    "{} lacks create-only puts (If-None-Match), without which two writers could \
+                     overwrite each other's commits",
+                    self.name
+                )))
+            }
+            Err(error) => Err(Error::io("write", self.locate(path), error)),
+        }
+    }
+
+    pub(super) fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let put = |objects: Arc<dyn ObjectStore>, path| async move {
+            if bytes.len() <= PART_BYTES {
+                return objects.put(&path, bytes.into()).await;
+            }
+            let upload = objects.put_multipart(&path).await?;
+            let mut upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
+            for part in bytes.chunks(PART_BYTES) {
+                if let Err(error) = upload.wait_for_capacity(PARTS_IN_FLIGHT).await {
+                    return upload.abort().await.and(Err(error));
+                }
+                upload.put(bytes.slice_ref(part));
+            }
+            upload.finish().await
+        };
+        self.request(path, put)?.map(drop).map_err(|e| Error::io("write", self.locate(path), e))
+    }
+
+    pub(super) fn list(&self, dir: &str) -> Result<Vec<String>> {
+        let list = |objects: Arc<dyn ObjectStore>, dir| async move {
+            objects.list_with_delimiter(Some(&dir)).await
+        };
+        let listed = self.request(dir, list)?.map_err(|e| Error::io("list", self.locate(dir), e))?;
+        let paths = listed.objects.iter().map(|o| &o.location).chain(&listed.common_prefixes);
+        Ok(paths.filter_map(Path::filename).map(String::from).collect())
+    }
+
+    pub(super) fn delete(&self, path: &str) -> Result<()> {
+        let delete = |objects: Arc<dyn ObjectStore>, path| async move { objects.delete(&path).await };
+        self.found("delete", path, self.request(path, delete)?).map(drop)
+    }
+}

@@ -1,0 +1,88 @@
+//! The operating system's file system as a [`Disk`].
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::{Disk, DiskFile, LockMode, OpenMode};
+use crate::{Error, Result};
+
+pub(super) struct OsDisk {
+    /// Absolute, so that the host may change its working directory.
+    root: PathBuf,
+}
+
+impl OsDisk {
+    pub fn new(root: &Path) -> Result<Self> {
+        let absolute = std::path::absolute(root);
+        Ok(Self { root: absolute.map_err(|e| Error::io("open", format!("{root:?}"), e))? })
+    }
+}
+
+impl Disk for OsDisk {
+    fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
+        let mut options = File::options();
+        options.read(true).write(mode != OpenMode::Read).create(mode == OpenMode::Create);
+        Ok(Box::new(options.open(self.root.join(path))?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let from = tempfile::TempPath::try_from_path(self.root.join(from))?;
+        from.persist_noclobber(self.root.join(to)).map_err(|e| e.error)
+    }
+
+    fn remove(&self, path: &str) -> io::Result<()> {
+        fs::remove_file(self.root.join(path))
+    }
+
+    fn list(&self, dir: &str) -> io::Result<Vec<String>> {
+        let entries = fs::read_dir(self.root.join(dir))?;
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn create_dir(&self, dir: &str) -> io::Result<()> {
+        let missing = self.root.ancestors().take_while(|folder| !folder.exists()).count();
+        fs::create_dir_all(self.root.join(dir))?;
+        let mut changed = self.root.ancestors().skip(1).take(missing);
+        changed.try_for_each(|folder| File::open(folder)?.sync_all())
+    }
+
+    fn sync_dir(&self, dir: &str) -> io::Result<()> {
+        File::open(self.root.join(dir))?.sync_all()
+    }
+}
+
+impl DiskFile for File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        FileExt::read_at(self, buffer, offset)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn try_lock(&self, mode: LockMode) -> io::Result<bool> {
+        let locked = match mode {
+            LockMode::Shared => self.try_lock_shared(),
+            LockMode::Exclusive => File::try_lock(self),
+        };
+        match locked {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,404 @@
+//! Reading a data file: Parquet, sorted by key, with a small companion file beside it.
+//!
+//! Each row group is one *block*. The companion has what Parquet lacks: a checksum for each column
+//! of each block, each block's first key, and a filter over all keys. The manifest has the
+//! companion's SHA-256, so every byte that is read has been checked, back to the manifest.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, UInt64Array};
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::bloom_filter::Sbbf;
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::reader::{ChunkReader, Length};
+use prost::Message;
+use roaring::RoaringBitmap;
+use sha2::{Digest, Sha256};
+
+use super::cache::{KEYS, Owner, Slot};
+use super::dead::KnownDead;
+use super::files::{FileKind, Files, Hold};
+use super::index::Part;
+use super::parquet_types::{file_schema, relabel};
+use super::rows::Batch;
+use super::blob;
+use crate::catalog::key::{KeyKind, KeyRange, Keys, lower_bound};
+use crate::catalog::{Schema, decode_schema, reconcile};
+use crate::proto::{self, Companion, FileId};
+use crate::value::array::value_at;
+use crate::value::{Field, Type, Value};
+use crate::{Error, Result};
+
+/// The length and magic number at the very end of a Parquet file.
+pub(super) const FOOTER_TAIL: usize = 8;
+
+pub(crate) struct DataFile {
+    /// Without its index parts and dead rows, which change.
+    pub info: proto::DataFile,
+    /// An index part's first column is its keys, as they are.
+    is_part: bool,
+    hold: Hold,
+    _blobs: Vec<Hold>,
+    layout: OnceLock<Layout>,
+    footer: OnceLock<ArrowReaderMetadata>,
+    pub(super) dead: Mutex<KnownDead>,
+    pub(super) parts: Mutex<Vec<Part>>,
+}
+
+/// What the companion says.
+pub(super) struct Layout {
+    pub schema: Schema,
+    pub tombstones: Arc<RoaringBitmap>,
+    /// Without the fields that are parsed into the others.
+    companion: Companion,
+    /// The position of each block's first row, then the number of rows.
+    starts: Vec<u32>,
+    filter: Sbbf,
+    bounds: Vec<OnceLock<Bounds>>,
+}
+
+/// For each block, values that a column's lie between, and how many are null. Null means unknown.
+#[derive(Clone)]
+pub(crate) struct Bounds {
+    pub min: ArrayRef,
+    pub max: ArrayRef,
+    pub nulls: UInt64Array,
+}
+
+impl Layout {
+    pub fn block_count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn block_rows(&self, block: usize) -> Range<u32> {
+        self.starts[block]..self.starts[block + 1]
+    }
+
+    pub fn first_key(&self, block: usize) -> &[u8] {
+        &self.companion.blocks[block].first_key
+    }
+
+    /// The only block that can hold `key`.
+    pub fn block_for(&self, key: &[u8]) -> usize {
+        self.companion.blocks.partition_point(|block| &block.first_key[..] <= key).saturating_sub(1)
+    }
+
+    /// The block that holds `position`, and the row there.
+    pub fn place(&self, position: u32) -> (usize, usize) {
+        let block = self.starts.partition_point(|&start| start <= position) - 1;
+        (block, (position - self.starts[block]) as usize)
+    }
+}
+
+impl DataFile {
+    pub fn new(files: &Arc<Files>, info: &proto::DataFile) -> Arc<Self> {
+        Self::describe(files, info, false)
+    }
+
+    pub(super) fn describe(files: &Arc<Files>, info: &proto::DataFile, is_part: bool) -> Arc<Self> {
+        let mut info = info.clone();
+        Arc::new(Self {
+            is_part,
+            hold: files.hold(info.id.unwrap_or_default()),
+            _blobs: info.blobs.iter().map(|&id| files.hold(id)).collect(),
+            layout: OnceLock::new(),
+            footer: OnceLock::new(),
+            dead: Mutex::new(KnownDead::new(files, info.dead.take())),
+            parts: Mutex::new(info.parts.drain(..).map(|part| Part::stored(files, &part)).collect()),
+            info,
+        })
+    }
+
+    /// The file as a manifest or a log record lists it.
+    pub fn encode(&self) -> proto::DataFile {
+        let parts = self.parts.lock().iter().filter_map(Part::encode).collect();
+        proto::DataFile { parts, dead: self.dead.lock().encode(), ..self.info.clone() }
+    }
+
+    pub fn id(&self) -> FileId {
+        self.hold.id
+    }
+
+    pub(super) fn files(&self) -> &Arc<Files> {
+        &self.hold.files
+    }
+
+    pub fn path(&self) -> String {
+        self.files().path(self.id(), FileKind::Parquet)
+    }
+
+    pub fn overlaps(&self, range: &KeyRange) -> bool {
+        range.overlaps(&self.info.first_key, &self.info.last_key)
+    }
+
+    fn damaged(&self, problem: impl std::fmt::Display) -> Error {
+        self.files().damaged(self.id(), FileKind::Parquet, problem)
+    }
+
+    pub(super) fn layout(&self) -> Result<&Layout> {
+        if let Some(layout) = self.layout.get() {
+            return Ok(layout);
+        }
+        let bytes = self.files().read_unchecked(self.id(), FileKind::Companion)?;
+        let layout = parse_companion(&bytes, &self.info);
+        let layout = layout.map_err(|problem| self.files().damaged(self.id(), FileKind::Companion, problem))?;
+        Ok(self.layout.get_or_init(|| layout))
+    }
+
+    fn footer(&self) -> Result<&ArrowReaderMetadata> {
+        if let Some(footer) = self.footer.get() {
+            return Ok(footer);
+        }
+        let layout = self.layout()?;
+        let bytes = self.files().read_one(self.id(), FileKind::Parquet, layout.companion.footer)?;
+        let options = ArrowReaderOptions::new().with_schema(file_schema(&layout.schema, layout.companion.extras));
+        let footer = ParquetMetaDataReader::decode_metadata(&bytes[..bytes.len().saturating_sub(FOOTER_TAIL)])
+            .and_then(|metadata| ArrowReaderMetadata::try_new(Arc::new(metadata), options))
+            .map_err(|error| self.damaged(error))?;
+        Ok(self.footer.get_or_init(|| footer))
+    }
+
+    /// Whether it has the `_tombstone` and `_blobs` columns.
+    pub fn has_extras(&self) -> Result<bool> {
+        Ok(self.layout()?.companion.extras)
+    }
+
+    /// Reads, checks and decodes the columns at `positions`, which must ascend.
+    fn decode(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
+        let (layout, footer) = (self.layout()?, self.footer()?);
+        let extents: Vec<_> = positions.iter().map(|&i| layout.companion.blocks[block].columns[i]).collect();
+        let bytes = self.files().read(self.id(), FileKind::Parquet, &extents)?;
+        let chunks = Chunks(extents.iter().map(|extent| extent.offset).zip(bytes).collect());
+        let rows = layout.block_rows(block).len();
+        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, footer.clone())
+            .with_projection(ProjectionMask::roots(footer.parquet_schema(), positions.iter().copied()))
+            .with_row_groups(vec![block])
+            .with_batch_size(rows)
+            .build()
+            .map_err(|error| self.damaged(error))?;
+        let batch = reader.next().transpose().map_err(|error| self.damaged(error))?;
+        let batch = batch.filter(|b| b.num_rows() == rows).ok_or_else(|| self.damaged("a block lacks rows"))?;
+        let column = |(&i, array): (&usize, &ArrayRef)| match layout.schema.fields.get(i) {
+            Some(field) => relabel(array.clone(), &field.ty.to_arrow()),
+            None => Ok(array.clone()),
+        };
+        positions.iter().zip(batch.columns()).map(column).collect()
+    }
+
+    fn slot(&self, block: usize, column: usize) -> Slot {
+        Slot { owner: Owner::File(self.id()), block, column }
+    }
+
+    /// The stored columns at `positions` for one block, through the cache.
+    pub(super) fn columns(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
+        let cache = &self.files().cache;
+        let cached: Vec<_> = positions.iter().map(|&i| cache.get(self.slot(block, i))).collect();
+        let mut missing: Vec<_> = positions.iter().zip(&cached).filter(|(_, c)| c.is_none()).map(|(&i, _)| i).collect();
+        missing.sort_unstable();
+        missing.dedup();
+        let decoded = if missing.is_empty() { Vec::new() } else { self.decode(block, &missing)? };
+        missing.iter().zip(&decoded).for_each(|(&i, array)| cache.insert(self.slot(block, i), array.clone()));
+        let fresh = |i: usize| decoded[missing.partition_point(|&other| other < i)].clone();
+        Ok(cached.into_iter().zip(positions).map(|(array, &i)| array.unwrap_or_else(|| fresh(i))).collect())
+    }
+
+    pub(super) fn blobs(&self, block: usize) -> Result<Option<BinaryArray>> {
+        if self.info.blobs.is_empty() {
+            return Ok(None);
+        }
+        let position = self.layout()?.schema.fields.len() + 1;
+        Ok(Some(self.columns(block, &[position])?[0].as_binary().clone()))
+    }
+
+    /// One block's encoded keys, as an array of [`Keys`].
+    pub(super) fn keys(&self, block: usize) -> Result<ArrayRef> {
+        if self.is_part {
+            return Ok(self.columns(block, &[0])?.remove(0));
+        }
+        if let Some(keys) = self.files().cache.get(self.slot(block, KEYS)) {
+            return Ok(keys);
+        }
+        let schema = &self.layout()?.schema;
+        let columns = self.columns(block, &schema.key)?;
+        let typed: Vec<_> = columns.iter().zip(schema.key_fields().map(|field| &field.ty)).collect();
+        let keys: ArrayRef = Arc::new(KeyKind::Primary.encode_columns(&typed)?);
+        self.files().cache.insert(self.slot(block, KEYS), keys.clone());
+        Ok(keys)
+    }
+
+    /// All of one block, past the cache, which a merge would only fill with what it is replacing.
+    pub(super) fn batch(&self, block: usize, schema: &Schema) -> Result<Batch> {
+        let layout = self.layout()?;
+        let all: Vec<_> = (0..layout.companion.blocks[block].columns.len()).collect();
+        let mut columns = self.decode(block, &all)?;
+        let extras = columns.split_off(layout.schema.fields.len());
+        let mut batch = Batch::upserts(&layout.schema, columns)?;
+        if let [tombstones, blobs] = &extras[..] {
+            batch.tombstones = Some(tombstones.as_boolean().clone());
+            batch.blobs = Some(blobs.as_binary().clone());
+        }
+        batch.reconcile(&layout.schema, schema)
+    }
+
+    /// The blocks that may hold keys of `range`.
+    pub fn blocks_in(&self, range: &KeyRange) -> Result<Range<usize>> {
+        if !self.overlaps(range) {
+            return Ok(0..0);
+        }
+        let layout = self.layout()?;
+        if range.point && !layout.filter.check(&range.start[..]) {
+            return Ok(0..0);
+        }
+        // An index part repeats keys, so the block before an equal first key may end with them.
+        let blocks = &layout.companion.blocks;
+        let after = blocks.partition_point(|block| match block.first_key[..].cmp(&range.start) {
+            std::cmp::Ordering::Equal => !self.is_part,
+            order => order.is_lt(),
+        });
+        Ok(after.saturating_sub(1)..blocks.partition_point(|block| range.reaches(&block.first_key)))
+    }
+
+    /// Calls `visit` with each key of `range` and its position, until it says to stop.
+    pub(super) fn visit_range(&self, range: &KeyRange, mut visit: impl FnMut(&[u8], u32) -> Result<bool>) -> Result<()> {
+        for block in self.blocks_in(range)? {
+            let (keys, start) = (self.keys(block)?, self.layout()?.starts[block]);
+            let keys: &Keys = keys.as_binary();
+            for row in lower_bound(keys, 0..keys.len(), &range.start)..keys.len() {
+                if !range.reaches(keys.value(row)) || !visit(keys.value(row), start + row as u32)? {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The key's position, and whether its row is a tombstone.
+    pub(super) fn find(&self, key: &[u8]) -> Result<Option<(u32, bool)>> {
+        let layout = self.layout()?;
+        if !layout.filter.check(key) {
+            return Ok(None);
+        }
+        let block = layout.block_for(key);
+        let keys = self.keys(block)?;
+        let keys: &Keys = keys.as_binary();
+        let row = lower_bound(keys, 0..keys.len(), key);
+        let position = layout.starts[block] + row as u32;
+        Ok((row < keys.len() && keys.value(row) == key).then(|| (position, layout.tombstones.contains(position))))
+    }
+
+    pub(super) fn values(&self, position: u32, wanted: &[Field]) -> Result<Vec<Value>> {
+        let layout = self.layout()?;
+        let (block, row) = layout.place(position);
+        let positions: Vec<_> = wanted.iter().filter_map(|field| layout.schema.position(field.id)).collect();
+        let mut stored = self.columns(block, &positions)?.into_iter().zip(positions).peekable();
+        let references = self.blobs(block)?.filter(|references| references.is_valid(row));
+        let value = |field: &Field| {
+            let stored = stored.next_if(|(_, i)| layout.schema.fields[*i].id == field.id);
+            if let Some(references) = &references
+                && let Some(value) = blob::read(self.files(), references.value(row), field)?
+            {
+                return Ok(value);
+            }
+            let typed = stored.map(|(array, i)| (array, &layout.schema.fields[i].ty));
+            reconcile::value(typed.map(|(array, ty)| (value_at(&array, row, ty), ty)), field)
+        };
+        wanted.iter().map(value).collect()
+    }
+
+    /// Each block's bounds for `wanted`, where Parquet's statistics can be trusted. They leave out
+    /// NaN and blobs, and order an interval's bytes rather than its length.
+    pub fn bounds(&self, wanted: &Field) -> Result<Option<Bounds>> {
+        let layout = self.layout()?;
+        let has_statistics = wanted.ty.is_scalar() && !matches!(wanted.ty, Type::Real | Type::Double | Type::Interval);
+        let may_be_blob = matches!(wanted.ty, Type::Text | Type::Varchar(_) | Type::Json | Type::Bytes);
+        let trusted = has_statistics && (self.info.blobs.is_empty() || !may_be_blob);
+        let Some(position) = layout.schema.position(wanted.id).filter(|_| trusted) else { return Ok(None) };
+        let stored = match layout.bounds[position].get() {
+            Some(bounds) => bounds,
+            None => {
+                let bounds = read_bounds(self.footer()?, position).map_err(|error| self.damaged(error))?;
+                layout.bounds[position].get_or_init(|| bounds)
+            }
+        };
+        let ty = &layout.schema.fields[position].ty;
+        let widen = |array: &ArrayRef| reconcile::column(Some((array, ty)), wanted, array.len());
+        Ok(Some(Bounds { min: widen(&stored.min)?, max: widen(&stored.max)?, nulls: stored.nulls.clone() }))
+    }
+
+    /// Makes room in the cache once a merge has replaced the file.
+    pub fn evict(&self) {
+        if let Some(layout) = self.layout.get() {
+            self.files().cache.forget(Owner::File(self.id()), layout.block_count(), layout.schema.fields.len() + 2);
+        }
+    }
+}
+
+fn read_bounds(footer: &ArrowReaderMetadata, position: usize) -> ParquetResult<Bounds> {
+    let schema = footer.schema();
+    let converter = StatisticsConverter::try_new(schema.field(position).name(), schema, footer.parquet_schema())?
+        .with_missing_null_counts_as_zero(false);
+    let groups = footer.metadata().row_groups();
+    Ok(Bounds {
+        min: converter.row_group_mins(groups)?,
+        max: converter.row_group_maxes(groups)?,
+        nulls: converter.row_group_null_counts(groups)?,
+    })
+}
+
+fn parse_companion(bytes: &[u8], info: &proto::DataFile) -> Result<Layout, String> {
+    if Sha256::digest(bytes)[..] != info.companion_sha256[..] {
+        return Err("its SHA-256 does not match".into());
+    }
+    let mut companion = Companion::decode(bytes).map_err(|error| error.to_string())?;
+    let schema = decode_schema(companion.schema.take().as_ref()).map_err(|error| error.to_string())?;
+    let columns = schema.fields.len() + if companion.extras { 2 } else { 0 };
+    let mut starts = vec![0u32];
+    for block in &companion.blocks {
+        let end = starts[starts.len() - 1].checked_add(block.rows);
+        starts.push(end.filter(|_| block.rows > 0 && block.columns.len() == columns).ok_or("a block is malformed")?);
+    }
+    let filter = std::mem::take(&mut companion.key_filter);
+    if starts.last() != Some(&info.rows) || filter.len() < 32 || !(companion.extras || info.blobs.is_empty()) {
+        return Err("it does not describe its data file".into());
+    }
+    let tombstones = RoaringBitmap::deserialize_from(&std::mem::take(&mut companion.tombstones)[..]);
+    let tombstones = Arc::new(tombstones.map_err(|error| error.to_string())?);
+    let bounds = schema.fields.iter().map(|_| OnceLock::new()).collect();
+    Ok(Layout { schema, tombstones, companion, starts, filter: Sbbf::new(&filter), bounds })
+}
+
+/// The checked parts of a file, each at its offset. Parquet's reader sees nothing else.
+struct Chunks(Vec<(u64, Bytes)>);
+
+impl Chunks {
+    fn from(&self, start: u64) -> ParquetResult<Bytes> {
+        let chunk = self.0.iter().find(|(offset, bytes)| (*offset..offset + bytes.len() as u64).contains(&start));
+        let (offset, bytes) = chunk.ok_or_else(|| ParquetError::EOF("a page is outside its block".into()))?;
+        Ok(bytes.slice((start - offset) as usize..))
+    }
+}
+
+impl Length for Chunks {
+    fn len(&self) -> u64 {
+        self.0.last().map_or(0, |(offset, bytes)| offset + bytes.len() as u64)
+    }
+}
+
+impl ChunkReader for Chunks {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
+        self.from(start).map(Buf::reader)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
+        let bytes = if length == 0 { Bytes::new() } else { self.from(start)? };
+        (length <= bytes.len()).then(|| bytes.slice(..length)).ok_or_else(|| ParquetError::EOF("a page is cut short".into()))
+    }
+}

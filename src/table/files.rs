@@ -1,0 +1,169 @@
+//! A shard's data folder: naming files, reading them with their checksums, and knowing which of
+//! them this process still needs.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::cache::{BlockCache, Owner};
+use crate::proto::{Extent, FileId};
+use crate::store::Store;
+use crate::wal::Epoch;
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) enum FileKind {
+    Parquet,
+    Companion,
+    Blob,
+    DeadRows,
+}
+
+pub(crate) struct Files {
+    pub store: Store,
+    pub dir: String,
+    pub cache: BlockCache,
+    /// How many [`Hold`]s each file has.
+    held: Mutex<HashMap<FileId, usize>>,
+    /// 0 until the shard is claimed.
+    epoch: AtomicU64,
+    next_number: AtomicU64,
+}
+
+/// Keeps clean-up away from a file, from before it is written until its last reader is done.
+pub(crate) struct Hold {
+    pub id: FileId,
+    pub files: Arc<Files>,
+}
+
+impl Clone for Hold {
+    fn clone(&self) -> Self {
+        self.files.hold(self.id)
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut held = self.files.held.lock();
+        match held.get_mut(&self.id) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(held.remove(&self.id)),
+        }
+    }
+}
+
+impl Files {
+    pub fn new(store: Store, shard_dir: &str, cache_bytes: u64) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            store,
+            dir: format!("{shard_dir}/data"),
+            cache: BlockCache::new(cache_bytes)?,
+            held: Mutex::default(),
+            epoch: AtomicU64::new(0),
+            next_number: AtomicU64::new(1),
+        }))
+    }
+
+    pub fn begin_epoch(&self, epoch: Epoch) {
+        self.epoch.store(epoch.0, Ordering::SeqCst);
+    }
+
+    pub fn hold(self: &Arc<Self>, id: FileId) -> Hold {
+        *self.held.lock().entry(id).or_default() += 1;
+        Hold { id, files: self.clone() }
+    }
+
+    pub fn is_held(&self, id: FileId) -> bool {
+        self.held.lock().contains_key(&id)
+    }
+
+    /// A name for a new file.
+    pub(super) fn reserve(self: &Arc<Self>) -> Result<Hold> {
+        match self.epoch.load(Ordering::SeqCst) {
+            0 => Err(Error::internal("a file was written before the shard was claimed")),
+            epoch => Ok(self.hold(FileId { epoch, number: self.next_number() })),
+        }
+    }
+
+    /// A name in the cache for something that only memory holds.
+    pub(super) fn memory_owner(&self) -> Owner {
+        Owner::Memory(self.next_number())
+    }
+
+    fn next_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn path(&self, id: FileId, kind: FileKind) -> String {
+        let extension = match kind {
+            FileKind::Parquet => "parquet",
+            FileKind::Companion => "companion",
+            FileKind::Blob => "blob",
+            FileKind::DeadRows => "dead",
+        };
+        format!("{}/{}-{}.{extension}", self.dir, id.epoch, id.number)
+    }
+
+    /// The id in the name of a file in the data folder, finished or temporary.
+    pub fn id_in_name(name: &str) -> Option<FileId> {
+        let (epoch, number) = name.split_once('.')?.0.split_once('-')?;
+        Some(FileId { epoch: epoch.parse().ok()?, number: number.parse().ok()? })
+    }
+
+    pub(super) fn damaged(&self, id: FileId, kind: FileKind, problem: impl std::fmt::Display) -> Error {
+        Error::corrupt(self.store.locate(&self.path(id, kind)), problem)
+    }
+
+    /// A follower that could not pin its manifest may find that the writer has cleaned up.
+    fn missing(&self, id: FileId, kind: FileKind) -> Error {
+        if self.epoch.load(Ordering::SeqCst) > 0 {
+            return self.damaged(id, kind, "it is missing");
+        }
+        let name = self.store.locate(&self.path(id, kind));
+        Error::new(ErrorKind::Busy, format!("{name} is missing; if a writer has just replaced it, try again"))
+    }
+
+    pub(super) fn write(&self, id: FileId, kind: FileKind, bytes: Bytes) -> Result<()> {
+        self.store.put(&self.path(id, kind), bytes)
+    }
+
+    /// The whole file. The caller checks it.
+    pub(super) fn read_unchecked(&self, id: FileId, kind: FileKind) -> Result<Bytes> {
+        self.store.read(&self.path(id, kind))?.ok_or_else(|| self.missing(id, kind))
+    }
+
+    /// The bytes of each of `extents`, checked. Neighbours are fetched together.
+    pub(super) fn read(&self, id: FileId, kind: FileKind, extents: &[Extent]) -> Result<Vec<Bytes>> {
+        let gap = if matches!(self.store, Store::Object(_)) { 1 << 20 } else { 4 << 10 };
+        let end = |extent: &Extent| extent.offset.saturating_add(extent.length);
+        let path = self.path(id, kind);
+        let mut pieces = Vec::with_capacity(extents.len());
+        for group in extents.chunk_by(|a, b| b.offset.checked_sub(end(a)).is_some_and(|d| d <= gap)) {
+            let range = group[0].offset..end(&group[group.len() - 1]);
+            let bytes = self.store.read_range(&path, range.clone())?.ok_or_else(|| self.missing(id, kind))?;
+            if bytes.len() as u64 != range.end - range.start {
+                return Err(self.damaged(id, kind, "it is cut short"));
+            }
+            for extent in group {
+                let piece = bytes.slice((extent.offset - range.start) as usize..(end(extent) - range.start) as usize);
+                if crc32c::crc32c(&piece) != extent.crc32c {
+                    return Err(self.damaged(id, kind, format!("bad checksum at byte {}", extent.offset)));
+                }
+                pieces.push(piece);
+            }
+        }
+        Ok(pieces)
+    }
+
+    pub(super) fn read_one(&self, id: FileId, kind: FileKind, extent: Option<Extent>) -> Result<Bytes> {
+        Ok(self.read(id, kind, &[extent.unwrap_or_default()])?.remove(0))
+    }
+}
+
+/// The place and checksum of `range` in `file`.
+pub(super) fn extent(file: &[u8], range: std::ops::Range<usize>) -> Extent {
+    Extent { offset: range.start as u64, length: range.len() as u64, crc32c: crc32c::crc32c(&file[range]) }
+}

@@ -1,0 +1,55 @@
+//! Sorting a bulk write's rows, as many as fit in memory, into files.
+
+use std::sync::Arc;
+
+use super::{BLOCK_ROWS, Batch, DataFile, RunWriter};
+use crate::{Error, Result};
+
+/// Below this many rows a second thread costs more than it saves.
+const ROWS_PER_THREAD: usize = 1 << 16;
+
+/// Writes `batches` in key order. Of equal keys the last one stays.
+pub(crate) fn write(batches: &[Batch], writer: impl Fn() -> Result<RunWriter> + Sync) -> Result<Vec<Arc<DataFile>>> {
+    let order = sorted(batches);
+    let write = |part: &[(u32, u32)]| {
+        let mut writer = writer()?;
+        for picks in part.chunks(BLOCK_ROWS) {
+            let picks: Vec<_> = picks.iter().map(|&(batch, row)| (batch as usize, row as usize)).collect();
+            writer.write(Batch::gather(batches, &picks)?)?;
+        }
+        writer.finish()
+    };
+    // Encoding is the larger part of a load, and ranges of keys can be encoded side by side.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    let share = order.len().div_ceil(cores).max(ROWS_PER_THREAD).next_multiple_of(BLOCK_ROWS);
+    std::thread::scope(|scope| {
+        let mut parts = order.chunks(share);
+        let own = parts.next().unwrap_or_default();
+        let others: Vec<_> = parts.map(|part| std::thread::Builder::new().spawn_scoped(scope, || write(part))).collect();
+        let mut files = write(own)?;
+        for thread in others {
+            let thread = thread.map_err(|error| Error::io("start", "a thread", error))?;
+            files.extend(thread.join().map_err(|_| Error::internal("writing a file panicked"))??);
+        }
+        Ok(files)
+    })
+}
+
+/// The batch and row of each key's last occurrence, in key order.
+fn sorted(batches: &[Batch]) -> Vec<(u32, u32)> {
+    let key = |(batch, row): (u32, u32)| batches[batch as usize].keys.value(row as usize);
+    let all = || (0..).zip(batches).flat_map(|(i, batch)| (0..batch.len() as u32).map(move |row| (i, row)));
+    if all().map(key).is_sorted_by(|a, b| a < b) {
+        return all().collect();
+    }
+    // Most keys differ in their first bytes, which sort as a number with no pointer to follow.
+    let head = |key: &[u8]| {
+        let mut bytes = [0; 8];
+        bytes[..key.len().min(8)].copy_from_slice(&key[..key.len().min(8)]);
+        u64::from_be_bytes(bytes)
+    };
+    let mut rows: Vec<_> = all().map(|at| (head(key(at)), at)).collect();
+    rows.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))).then(b.1.cmp(&a.1)));
+    rows.dedup_by(|a, b| a.0 == b.0 && key(a.1) == key(b.1));
+    rows.into_iter().map(|(_, at)| at).collect()
+}

@@ -1,0 +1,203 @@
+//! `UNIQUE` and foreign keys, checked against the tables as a statement leaves them.
+//!
+//! A check starts from the keys that were written and looks the rest up, so it is never a scan.
+//! The commit runs the same checks again on top of what others have committed meanwhile.
+
+use super::{Txn, Work};
+use crate::catalog::key::{KeyKind, KeyRange};
+use crate::catalog::{Catalog, ForeignKey, Index, Table};
+use crate::shard::{Interrupt, Snapshot};
+use crate::table::TableView;
+use crate::table::lookup::Location;
+use crate::catalog::key::Key;
+use crate::value::cast::{Cast, cast_value};
+use crate::value::{Field, FieldId, Value};
+use crate::{Error, Result};
+
+/// `(a, b) = (1, x)`, for messages.
+pub(crate) fn describe<'a>(fields: impl IntoIterator<Item = &'a Field>, values: impl IntoIterator<Item = &'a Value>) -> String {
+    let shorten = |value: &Value| {
+        let text = value.to_string();
+        text.char_indices().nth(80).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+    };
+    let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().map(|f| f.name.as_str()).zip(values.into_iter().map(shorten)).unzip();
+    format!("({}) = ({})", names.join(", "), values.join(", "))
+}
+
+/// The error for a second row with `values` in the key or the unique index called `name`.
+pub(crate) fn duplicate(table: &Table, name: &str, ids: &[FieldId], values: &[Value]) -> Error {
+    match table.fields(ids) {
+        Ok(fields) => Error::constraint(format!(
+            "duplicate {} in \"{}\" violates unique constraint \"{name}\"",
+            describe(&fields, values),
+            table.name
+        )),
+        Err(error) => error,
+    }
+}
+
+/// The live rows of `table` that have `values` in `fields`, which are indexed or lead its key.
+/// The values may be of other types, as in a foreign key. A null matches nothing.
+pub(crate) fn find_by<'a>(view: &'a TableView, table: &Table, fields: &[Field], values: &[Value]) -> Result<Vec<(Key, Location<'a>)>> {
+    // A value that is too long or too large for the column is in none of its rows.
+    let fit = |(field, value): (&Field, &Value)| cast_value(value.clone(), &field.ty, Cast::Assignment).ok().filter(|v| !v.is_null());
+    let Some(values) = fields.iter().zip(values).map(fit).collect::<Option<Vec<_>>>() else { return Ok(Vec::new()) };
+    let ids: Vec<_> = fields.iter().map(|field| field.id).collect();
+    let found = if table.key_starts_with(&ids) {
+        let range = KeyRange::prefix(KeyKind::Primary.encode(&values));
+        view.find_range(&KeyRange { point: ids.len() == table.schema.key.len(), ..range }, usize::MAX)?
+    } else {
+        view.search(fields, &KeyRange::point(KeyKind::Entry.encode(&values)), usize::MAX)?
+    };
+    Ok(found.unwrap_or_default())
+}
+
+/// Two moments of a transaction, on one snapshot.
+pub(super) struct Span<'a> {
+    pub snapshot: &'a Snapshot,
+    pub catalog: &'a Catalog,
+    pub before: &'a Work,
+    pub after: &'a Work,
+    pub interrupt: Interrupt<'a>,
+}
+
+impl Span<'_> {
+    pub fn view(&self, table: &Table) -> TableView {
+        self.after.view(self.snapshot, table.storage)
+    }
+
+    pub fn written_tables(&self) -> impl Iterator<Item = &std::sync::Arc<Table>> {
+        let written = self.after.writes.iter().filter(|(id, private)| private.differs_from(self.before.private(*id)));
+        written.filter_map(|(id, _)| self.catalog.table_stored_in(*id))
+    }
+
+    pub fn visit_written_keys(&self, table: &Table, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let Some(private) = self.after.private(table.storage) else { return Ok(()) };
+        private.visit_keys_since(self.before.private(table.storage), &mut |key| (self.interrupt)().and_then(|()| visit(key)))
+    }
+
+    /// Checks what was written between the two moments, against `UNIQUE` if `unique`, and against
+    /// the foreign keys that are `due`.
+    pub fn check(&self, unique: bool, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
+        for table in self.written_tables() {
+            for index in table.indexes.iter().filter(|index| unique && index.unique) {
+                let check = UniqueCheck::new(table, index, self.view(table))?;
+                self.visit_written_keys(table, |key| check.view.get(key, &check.fields)?.map_or(Ok(()), |v| check.run(&v)))?;
+            }
+            for key in table.foreign_keys.iter().filter(|key| due(key)) {
+                let link = Link::new(self, table, key)?;
+                self.visit_written_keys(table, |row| {
+                    link.children.get(row, &link.fields)?.map_or(Ok(()), |values| link.require_parent(&values))
+                })?;
+            }
+            for (child, key) in self.catalog.references_to(table.id).filter(|(_, key)| due(key)) {
+                let (link, before) = (Link::new(self, child, key)?, self.before.view(self.snapshot, table.storage));
+                self.visit_written_keys(table, |row| {
+                    before.get(row, &link.parent_fields)?.map_or(Ok(()), |old| link.forbid_orphans(&old))
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct UniqueCheck<'a> {
+    table: &'a Table,
+    index: &'a Index,
+    fields: Vec<Field>,
+    view: TableView,
+}
+
+impl<'a> UniqueCheck<'a> {
+    fn new(table: &'a Table, index: &'a Index, view: TableView) -> Result<Self> {
+        Ok(Self { table, index, fields: table.fields(&index.fields)?, view })
+    }
+
+    fn run(&self, values: &[Value]) -> Result<()> {
+        match find_by(&self.view, self.table, &self.fields, values)?.len() {
+            0 | 1 => Ok(()),
+            _ => Err(duplicate(self.table, &self.index.name, &self.index.fields, values)),
+        }
+    }
+}
+
+/// A foreign key with both of its tables, as they are at the end of a span.
+pub(super) struct Link<'a> {
+    pub key: &'a ForeignKey,
+    pub child: &'a Table,
+    pub fields: Vec<Field>,
+    pub children: TableView,
+    pub parent: &'a Table,
+    pub parent_fields: Vec<Field>,
+    pub parents: TableView,
+}
+
+impl<'a> Link<'a> {
+    pub fn new(span: &Span<'a>, child: &'a Table, key: &'a ForeignKey) -> Result<Self> {
+        let parent = span.catalog.table_by_id(key.parent)?;
+        let (fields, parent_fields) = (child.fields(&key.fields)?, parent.fields(&key.parent_fields)?);
+        Ok(Self { key, child, fields, children: span.view(child), parent, parent_fields, parents: span.view(parent) })
+    }
+
+    pub fn has_parent(&self, values: &[Value]) -> Result<bool> {
+        Ok(!find_by(&self.parents, self.parent, &self.parent_fields, values)?.is_empty())
+    }
+
+    pub fn children_of(&self, values: &[Value]) -> Result<Vec<(Key, Location<'_>)>> {
+        find_by(&self.children, self.child, &self.fields, values)
+    }
+
+    fn require_parent(&self, values: &[Value]) -> Result<()> {
+        if values.iter().any(Value::is_null) || self.has_parent(values)? {
+            return Ok(());
+        }
+        Err(Error::constraint(format!(
+            "{} in \"{}\" violates foreign key \"{}\": \"{}\" has no such row",
+            describe(&self.fields, values),
+            self.child.name,
+            self.key.name,
+            self.parent.name
+        )))
+    }
+
+    /// Fails if rows still refer to `values`, which a parent had and none has now.
+    pub fn forbid_orphans(&self, values: &[Value]) -> Result<()> {
+        if self.has_parent(values)? || self.children_of(values)?.is_empty() {
+            return Ok(());
+        }
+        Err(Error::constraint(format!(
+            "removing {} from \"{}\" violates foreign key \"{}\": \"{}\" still refers to it",
+            describe(&self.parent_fields, values),
+            self.parent.name,
+            self.key.name,
+            self.child.name
+        )))
+    }
+}
+
+impl Txn {
+    pub(super) fn span<'a>(&'a self, before: &'a Work, interrupt: Interrupt<'a>) -> Span<'a> {
+        Span { snapshot: &self.snapshot, catalog: &self.work.catalog, before, after: &self.work, interrupt }
+    }
+
+    /// Checks a new index against every row: the size of its entries, and that they are unique.
+    pub fn check_index(&mut self, table: &Table, index: &Index, interrupt: Interrupt<'_>) -> Result<()> {
+        self.rely_on(table);
+        let check = UniqueCheck::new(table, index, self.view(table))?;
+        check.view.visit_rows(&check.fields, interrupt, &mut |values| {
+            if KeyKind::Entry.encode(&values).len() > crate::catalog::key::MAX_KEY_BYTES {
+                return Err(crate::catalog::key::too_long());
+            }
+            if index.unique { check.run(&values) } else { Ok(()) }
+        })
+    }
+
+    /// Checks a new foreign key against every row.
+    pub fn check_foreign_key(&mut self, table: &Table, key: &ForeignKey, interrupt: Interrupt<'_>) -> Result<()> {
+        let parent = self.catalog().table_by_id(key.parent)?.clone();
+        self.rely_on(table);
+        self.rely_on(&parent);
+        let link = Link::new(&self.span(&self.work, interrupt), table, key)?;
+        link.children.visit_rows(&link.fields, interrupt, &mut |values| link.require_parent(&values))
+    }
+}

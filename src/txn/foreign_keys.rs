@@ -1,0 +1,118 @@
+//! What foreign keys do when a parent row goes or changes: cascade, set null, or restrict.
+//!
+//! Actions run in rounds. Each looks at the parent rows that the round before wrote and writes to
+//! their children, until a round writes nothing. Only then are the constraints checked.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::constraints::{Link, Span, duplicate};
+use super::{Txn, Work, key_of};
+use crate::Result;
+use crate::catalog::key::{Key, KeyKind};
+use crate::catalog::{Action, StorageId, Table};
+use crate::shard::Interrupt;
+use crate::value::Value;
+use crate::value::cast::{Cast, cast_value};
+
+/// The rows that an update gave a new key, by their old one. Else they would look deleted.
+pub(crate) type Moves = HashMap<(StorageId, Key), Key>;
+
+/// Runs the `CHECK`s of a table on one row.
+type CheckRow<'a> = &'a dyn Fn(&Txn, &Arc<Table>, &[Value]) -> Result<()>;
+
+impl Txn {
+    /// Ends a statement that began at `start`: runs foreign keys' actions, then checks constraints.
+    /// `check_row` vets each child row that an action changes.
+    pub fn finish_statement(
+        &mut self,
+        start: &Work,
+        mut moves: Moves,
+        check_row: CheckRow<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        let (catalog, snapshot) = (self.catalog().clone(), self.snapshot.clone());
+        let mut before = start.clone();
+        while self.span(&before, interrupt).written_tables().any(|t| catalog.references_to(t.id).next().is_some()) {
+            let (after, mut next_moves) = (self.savepoint(), Moves::new());
+            let span = Span { snapshot: &snapshot, catalog: &catalog, before: &before, after: &after, interrupt };
+            for (child, key) in span.written_tables().flat_map(|parent| catalog.references_to(parent.id)) {
+                if (key.on_delete, key.on_update) != (Action::None, Action::None) {
+                    let edits = self.act(&span, &Link::new(&span, child, key)?, &moves)?;
+                    self.edit_children(child, &child.positions(&key.fields)?, edits, check_row, &mut next_moves)?;
+                }
+            }
+            (before, moves) = (after, next_moves);
+        }
+        self.span(start, interrupt).check(true, &|key| !(key.deferred || self.defer_foreign_keys))
+    }
+
+    /// Deletes the children that must go, and lists those whose columns must change.
+    fn act(&mut self, span: &Span<'_>, link: &Link<'_>, moves: &Moves) -> Result<HashMap<Key, Vec<Value>>> {
+        let before = span.before.view(span.snapshot, link.parent.storage);
+        let key_fields: Vec<_> = link.child.schema.key_fields().cloned().collect();
+        let mut edits = HashMap::new();
+        span.visit_written_keys(link.parent, |key| {
+            let Some(old) = before.get(key, &link.parent_fields)? else { return Ok(()) };
+            let moved = moves.get(&(link.parent.storage, Key::from_slice(key)));
+            let new = link.parents.get(moved.map_or(key, |key| key), &link.parent_fields)?;
+            if new.as_ref().is_some_and(|new| KeyKind::Entry.encode(new) == KeyKind::Entry.encode(&old)) {
+                return Ok(());
+            }
+            let values = match (new, link.key.on_update, link.key.on_delete) {
+                (Some(_), Action::None, _) | (None, _, Action::None) => return Ok(()),
+                // Unlike the default, RESTRICT does not wait for the commit.
+                (Some(_), Action::Restrict, _) | (None, _, Action::Restrict) => {
+                    let deferred = link.key.deferred && !self.defer_foreign_keys;
+                    return if deferred { link.forbid_orphans(&old) } else { Ok(()) };
+                }
+                (Some(_), Action::SetNull, _) | (None, _, Action::SetNull) => vec![Value::Null; old.len()],
+                (Some(new), Action::Cascade, _) => new,
+                (None, _, Action::Cascade) => {
+                    let mut children = link.children_of(&old)?.into_iter();
+                    return children.try_for_each(|(_, row)| self.delete(link.child, &row.values(&key_fields)?));
+                }
+            };
+            edits.extend(link.children_of(&old)?.into_iter().map(|(key, _)| (key, values.clone())));
+            Ok(())
+        })?;
+        Ok(edits)
+    }
+
+    fn edit_children(
+        &mut self,
+        table: &Arc<Table>,
+        positions: &[usize],
+        edits: HashMap<Key, Vec<Value>>,
+        check_row: CheckRow<'_>,
+        moves: &mut Moves,
+    ) -> Result<()> {
+        let (view, mut moved) = (self.view(table), Vec::new());
+        let key_values = |row: &[Value]| table.schema.key.iter().map(|&i| row[i].clone()).collect::<Vec<_>>();
+        for (key, values) in edits {
+            // Another foreign key may have deleted it, or moved it, in this round.
+            let key = moves.get(&(table.storage, key.clone())).cloned().unwrap_or(key);
+            let Some(mut row) = view.get(&key, &table.schema.fields)? else { continue };
+            let old_key = key_values(&row);
+            for (&i, value) in positions.iter().zip(values) {
+                row[i] = cast_value(value, &table.schema.fields[i].ty, Cast::Assignment)?;
+            }
+            check_row(self, table, &row)?;
+            if key_of(table, &row) == key {
+                self.put(table, row)?;
+            } else {
+                self.delete(table, &old_key)?;
+                moved.push((key, row));
+            }
+        }
+        for (old_key, row) in moved {
+            let key = key_of(table, &row);
+            if self.view(table).find(&key)?.is_some() {
+                return Err(duplicate(table, &table.key_name, &table.schema.key_ids(), &key_values(&row)));
+            }
+            moves.insert((table.storage, old_key), key);
+            self.put(table, row)?;
+        }
+        Ok(())
+    }
+}

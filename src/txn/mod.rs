@@ -1,0 +1,147 @@
+//! A transaction: one snapshot, with private layers on top of it.
+//!
+//! ```text
+//! private   memtable, spilled generations     seen by this transaction only
+//! shared    the snapshot's layers             seen by all, and never changed
+//! ```
+//!
+//! Private layers only grow, so a savepoint is a copy of their list with each memtable's length.
+//! Isolation is snapshot isolation, and optimistic: nothing is locked until [`commit`], where the
+//! first to arrive wins.
+
+mod commit;
+mod constraints;
+mod foreign_keys;
+mod private;
+mod write;
+
+use std::sync::Arc;
+
+pub(crate) use constraints::{describe, duplicate, find_by};
+pub(crate) use foreign_keys::Moves;
+pub(crate) use private::Private;
+pub(crate) use write::{check_not_null, key_of};
+
+use crate::Result;
+use crate::catalog::{Catalog, ObjectId, StorageId, Table};
+use crate::shard::{Gate, Shard, Snapshot, Watch};
+use crate::table::TableView;
+
+pub(crate) struct Txn {
+    pub shard: Arc<Shard>,
+    pub snapshot: Snapshot,
+    /// `None` if it runs under the gate, where no other commit can come between.
+    watch: Option<Arc<Watch>>,
+    work: Work,
+    /// Cloned by each reader that may outlive its statement.
+    readers: Arc<()>,
+    /// Whether all foreign keys wait for the commit, as in a dump that has children before parents.
+    pub defer_foreign_keys: bool,
+}
+
+/// All that a transaction has done. A copy of it is a savepoint.
+#[derive(Clone)]
+pub(crate) struct Work {
+    catalog: Arc<Catalog>,
+    writes: Vec<(StorageId, Private)>,
+    /// Tables whose every row a change of definition relied on.
+    relied_on: Vec<StorageId>,
+    /// The counters used, each with the greatest key that was written against it.
+    counters: Vec<(ObjectId, i64)>,
+}
+
+impl Work {
+    fn private(&self, storage: StorageId) -> Option<&Private> {
+        self.writes.iter().find(|(id, _)| *id == storage).map(|(_, private)| private)
+    }
+
+    fn view(&self, snapshot: &Snapshot, storage: StorageId) -> TableView {
+        let mut view = snapshot.table(storage);
+        view.layers.extend(self.private(storage).into_iter().flat_map(|private| private.layers().iter().cloned()));
+        view
+    }
+}
+
+impl Txn {
+    pub fn begin(shard: &Arc<Shard>) -> Result<Self> {
+        let (snapshot, watch) = shard.watched_snapshot()?;
+        Ok(Self::on(shard, snapshot, Some(watch)))
+    }
+
+    /// A transaction that will never commit.
+    pub fn read_only(shard: &Arc<Shard>) -> Result<Self> {
+        Ok(Self::on(shard, shard.snapshot()?, None))
+    }
+
+    /// A transaction that cannot conflict, because it holds the gate until it commits.
+    pub fn exclusive(shard: &Arc<Shard>, gate: &Gate<'_>) -> Self {
+        Self::on(shard, gate.snapshot(), None)
+    }
+
+    fn on(shard: &Arc<Shard>, snapshot: Snapshot, watch: Option<Arc<Watch>>) -> Self {
+        let work = Work::nothing(snapshot.state.catalog.clone());
+        Self { shard: shard.clone(), snapshot, watch, work, readers: Arc::new(()), defer_foreign_keys: false }
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.work.catalog
+    }
+
+    pub fn catalog_mut(&mut self) -> &mut Catalog {
+        Arc::make_mut(&mut self.work.catalog)
+    }
+
+    /// A new object or storage id.
+    pub fn allocate_id(&mut self) -> u64 {
+        self.shard.allocate_id(Arc::make_mut(&mut self.work.catalog))
+    }
+
+    /// The table's rows as they are now. Later writes do not show in it.
+    pub fn view(&self, table: &Table) -> TableView {
+        self.work.view(&self.snapshot, table.storage)
+    }
+
+    /// The database as the transaction sees it now, whatever it writes or rolls back later.
+    pub fn reader(&self) -> Reader {
+        Reader { snapshot: self.snapshot.clone(), work: self.work.clone(), _count: self.readers.clone() }
+    }
+
+    /// Makes the commit fail if another has written to `table` since the snapshot.
+    pub fn rely_on(&mut self, table: &Table) {
+        self.work.relied_on.push(table.storage);
+    }
+
+    pub fn savepoint(&self) -> Work {
+        self.work.clone()
+    }
+
+    pub fn roll_back_to(&mut self, savepoint: &Work) -> Result<()> {
+        self.work = savepoint.clone();
+        let shared = Arc::strong_count(&self.readers) > 1;
+        self.work.writes.iter_mut().try_for_each(|(_, private)| private.forget_later_rows(&self.shard, shared))
+    }
+}
+
+impl Work {
+    fn nothing(catalog: Arc<Catalog>) -> Self {
+        Self { catalog, writes: Vec::new(), relied_on: Vec::new(), counters: Vec::new() }
+    }
+}
+
+/// One moment of a transaction. Its views stay whole for as long as it is kept.
+#[derive(Clone)]
+pub(crate) struct Reader {
+    pub snapshot: Snapshot,
+    pub work: Work,
+    _count: Arc<()>,
+}
+
+impl Reader {
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.work.catalog
+    }
+
+    pub fn view(&self, table: &Table) -> TableView {
+        self.work.view(&self.snapshot, table.storage)
+    }
+}

@@ -1,0 +1,223 @@
+//! The log on a disk: files that are appended to until they reach their capacity.
+//!
+//! A crash can tear whatever was not yet synced, so a bad frame is either the end of the log or
+//! damage. The frames behind it tell which: if one of them says that the segment was synced past
+//! the bad frame, it is damage. After each sync the writer adds an empty frame to say so.
+
+use std::sync::Arc;
+
+use super::frame::{self, Frame, HEADER_BYTES, SEGMENT_HEADER_BYTES};
+use super::writer::{Appender, SyncJob};
+use super::{Claim, Position, Reader, Segments, Visitor};
+use crate::store::{DiskFolder, OpenFile, OpenMode};
+use crate::{Error, Result};
+
+const FIRST_FRAME: u64 = SEGMENT_HEADER_BYTES as u64;
+/// How far ahead a file is filled with zeros, so that a sync has no size to update.
+const ZEROS_AHEAD: std::ops::Range<u64> = 16 << 10..1 << 20;
+
+pub(super) struct Segment {
+    file: Arc<OpenFile>,
+    capacity: u64,
+    /// How much of it is known to be durable.
+    synced: u64,
+}
+
+impl Segment {
+    fn open(folder: &DiskFolder, segments: &Segments, number: u64, mode: OpenMode) -> Result<Option<Self>> {
+        let Some(file) = folder.open(&segments.path(number), mode)? else { return Ok(None) };
+        let header = frame::read_segment_header(&file.read(0, SEGMENT_HEADER_BYTES)?, segments.shard, number)
+            .map_err(|problem| segments.damaged(number, problem))?;
+        Ok(Some(Self { file: Arc::new(file), capacity: header.capacity, synced: FIRST_FRAME }))
+    }
+
+    fn rest(&self, offset: u64) -> Result<Vec<u8>> {
+        self.file.read(offset, self.file.size()?.saturating_sub(offset) as usize)
+    }
+
+    /// Whether any frame behind `end` says that the segment was durable past it.
+    pub fn synced_past(&self, end: Position) -> Result<bool> {
+        let rest = self.rest(end.offset)?;
+        Ok((0..written_length(&rest)).any(|skip| {
+            let at = Position { offset: end.offset + skip as u64, ..end };
+            Frame::read(&rest[skip..], at).is_some_and(|frame| frame.synced > end.offset)
+        }))
+    }
+
+    /// Visits the frames from `position` on, and moves it past them.
+    fn read(&mut self, position: &mut Position, visit: Visitor<'_>) -> Result<()> {
+        if written_length(&self.file.read(position.offset, HEADER_BYTES)?) == 0 {
+            return Ok(());
+        }
+        let bytes = self.read_written(position.offset)?;
+        let (mut at, mut rest, mut frames) = (*position, &bytes[..], Vec::new());
+        while let Some(frame) = Frame::read(rest, at) {
+            self.synced = self.synced.max(frame.synced);
+            rest = &rest[frame.size()..];
+            let next = Position { offset: at.offset + frame.size() as u64, ..at };
+            frames.push((frame.payload, next));
+            at = next;
+        }
+        // The writer has not said that these are durable, and may have died. Make them so.
+        if frames.iter().any(|(payload, end)| !payload.is_empty() && end.offset > self.synced) {
+            self.file.sync()?;
+        }
+        for (payload, end) in frames {
+            if !payload.is_empty() {
+                visit(*position, payload)?;
+            }
+            *position = end;
+        }
+        Ok(())
+    }
+
+    /// The frames from `offset` on, without reading all the zeros behind a few of them.
+    fn read_written(&self, offset: u64) -> Result<Vec<u8>> {
+        const GLANCE: usize = 16 << 10;
+        let bytes = self.file.read(offset, GLANCE)?;
+        let mut end = 0;
+        while let Some(header) = bytes.get(end..).and_then(<[u8]>::first_chunk::<HEADER_BYTES>) {
+            if written_length(header) == 0 {
+                return Ok(bytes);
+            }
+            end += HEADER_BYTES + u32::from_le_bytes(header.as_chunks().0[0]) as usize;
+        }
+        self.rest(offset)
+    }
+}
+
+/// The length of `bytes` without the zeros at its end.
+fn written_length(bytes: &[u8]) -> usize {
+    let blank = bytes.rchunks_exact(256).take_while(|chunk| **chunk == [0; 256]).count() * 256;
+    bytes[..bytes.len() - blank].iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
+}
+
+pub(super) fn read(folder: &DiskFolder, reader: &mut Reader, visit: Visitor<'_>) -> Result<()> {
+    loop {
+        let number = reader.position.segment;
+        if reader.file.is_none() {
+            reader.file = Segment::open(folder, &reader.segments, number, OpenMode::Read)?;
+        }
+        let Some(segment) = &mut reader.file else { return Ok(()) };
+        reader.position.offset = reader.position.offset.max(FIRST_FRAME);
+        segment.read(&mut reader.position, visit)?;
+        if reader.position.offset < segment.capacity {
+            return Ok(());
+        }
+        (reader.position, reader.file) = (Position::start_of(number + 1), None);
+    }
+}
+
+pub(super) struct DiskAppender {
+    folder: DiskFolder,
+    segments: Segments,
+    claim: Claim,
+    /// For the next new segment.
+    capacity: u64,
+    segment: Segment,
+    /// Where the next frame goes. The frames just before it may still be in `pending`.
+    end: Position,
+    pending: Vec<u8>,
+    file_size: u64,
+}
+
+impl DiskAppender {
+    /// Carries on where `reader` found the end of the log.
+    pub fn resume(folder: DiskFolder, reader: &Reader, claim: Claim, capacity: u64) -> Result<Self> {
+        let (segments, mut end) = (reader.segments.clone(), reader.position);
+        // A writer may have died between creating the segment and syncing its name.
+        folder.sync_dir(&segments.dir)?;
+        let segment = match Segment::open(&folder, &segments, end.segment, OpenMode::Write)? {
+            Some(segment) => repair_tail(segment, reader.file.as_ref().map(|read| read.synced), end)?,
+            None => create(&folder, &segments, end.segment, claim, capacity)?,
+        };
+        end.offset = end.offset.max(FIRST_FRAME);
+        let file_size = segment.file.size()?;
+        Ok(Self { folder, segments, claim, capacity, segment, end, pending: Vec::new(), file_size })
+    }
+
+    fn next_segment(&mut self) -> Result<()> {
+        // A segment's existence says that the one before is whole.
+        self.hand_over()?;
+        self.segment.file.sync()?;
+        let number = self.end.segment + 1;
+        self.segment = create(&self.folder, &self.segments, number, self.claim, self.capacity)?;
+        (self.end, self.file_size) = (Position { segment: number, offset: FIRST_FRAME }, FIRST_FRAME);
+        Ok(())
+    }
+}
+
+fn create(folder: &DiskFolder, segments: &Segments, number: u64, claim: Claim, capacity: u64) -> Result<Segment> {
+    let path = segments.path(number);
+    if !folder.create(&path, &frame::write_segment_header(&segments.header(claim, capacity), number))? {
+        return Err(Error::io("create", folder.locate(&path), "it exists"));
+    }
+    Ok(Segment { file: Arc::new(folder.require(&path, OpenMode::Write)?), capacity, synced: FIRST_FRAME })
+}
+
+/// Cuts off a torn tail, and makes all that is before `end` durable.
+fn repair_tail(mut segment: Segment, known_synced: Option<u64>, end: Position) -> Result<Segment> {
+    let end = end.offset.max(FIRST_FRAME);
+    // After a failed sync the OS may show bytes that it will never write, unless they are written again.
+    let doubtful = known_synced.unwrap_or(FIRST_FRAME).min(end);
+    segment.file.write(&segment.file.read(doubtful, (end - doubtful) as usize)?, doubtful)?;
+    if written_length(&segment.rest(end)?) > 0 {
+        segment.file.truncate(end)?;
+    }
+    segment.file.sync()?;
+    segment.synced = end;
+    Ok(segment)
+}
+
+impl Appender for DiskAppender {
+    fn append(&mut self, payload: &[u8]) -> Result<()> {
+        let frame = Frame { synced: self.segment.synced, payload };
+        frame.write(self.end, &mut self.pending);
+        self.end.offset += frame.size() as u64;
+        if self.end.offset >= self.segment.capacity { self.next_segment() } else { Ok(()) }
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        let start = self.end.offset - self.pending.len() as u64;
+        if self.end.offset > self.file_size {
+            let ahead = self.file_size.clamp(ZEROS_AHEAD.start, ZEROS_AHEAD.end);
+            self.file_size = (self.end.offset + ahead).min(self.segment.capacity).max(self.end.offset);
+            self.pending.resize((self.file_size - start) as usize, 0);
+        }
+        self.segment.file.write(&self.pending, start)?;
+        self.pending.clear();
+        self.pending.shrink_to(2 * ZEROS_AHEAD.end as usize);
+        Ok(())
+    }
+
+    fn begin_sync(&mut self) -> Result<SyncJob> {
+        self.hand_over()?;
+        let (file, end) = (self.segment.file.clone(), self.end);
+        Ok(Box::new(move || file.sync().map(|()| end)))
+    }
+
+    fn finish_sync(&mut self, synced: Position) -> Result<()> {
+        if synced.segment != self.end.segment {
+            return Ok(());
+        }
+        self.segment.synced = synced.offset;
+        self.append(&[])?;
+        self.hand_over()
+    }
+
+    fn end(&self) -> Position {
+        self.end
+    }
+
+    fn cost_since(&self, from: Position) -> u64 {
+        let whole_segments = self.end.segment.saturating_sub(from.segment) * self.capacity;
+        (whole_segments + self.end.offset).saturating_sub(from.offset)
+    }
+
+    fn set_capacity(&mut self, capacity: u64) {
+        self.capacity = capacity;
+    }
+}

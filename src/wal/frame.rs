@@ -1,0 +1,76 @@
+//! How records are framed in a log segment.
+//!
+//! ```text
+//! length u32 | synced u32 | payload CRC32C | header CRC32C | payload      (little-endian)
+//! ```
+//!
+//! `synced` is how much of the segment was known to be durable when the frame was written. A frame
+//! with no payload says only that. The header's checksum also covers the frame's position, so
+//! bytes from another place, such as a user's value, never pass for a frame.
+
+use prost::Message;
+use uuid::Uuid;
+
+use super::Position;
+use crate::proto::{FORMAT, SegmentHeader};
+
+pub(super) const HEADER_BYTES: usize = 16;
+
+pub(super) struct Frame<'a> {
+    pub synced: u64,
+    pub payload: &'a [u8],
+}
+
+impl<'a> Frame<'a> {
+    pub fn size(&self) -> usize {
+        HEADER_BYTES + self.payload.len()
+    }
+
+    pub fn write(&self, at: Position, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend((self.payload.len() as u32).to_le_bytes());
+        out.extend((self.synced as u32).to_le_bytes());
+        out.extend(crc32c::crc32c(self.payload).to_le_bytes());
+        out.extend(header_checksum(&out[start..], at).to_le_bytes());
+        out.extend_from_slice(self.payload);
+    }
+
+    /// The frame at the start of `bytes`, if a whole and undamaged one is there.
+    pub fn read(bytes: &'a [u8], at: Position) -> Option<Self> {
+        let (header, rest) = bytes.split_first_chunk::<HEADER_BYTES>()?;
+        let word = |i: usize| u32::from_le_bytes(header.as_chunks().0[i]);
+        if *header == [0; HEADER_BYTES] || header_checksum(&header[..12], at) != word(3) {
+            return None;
+        }
+        let payload = rest.get(..word(0) as usize)?;
+        (crc32c::crc32c(payload) == word(2)).then_some(Self { synced: word(1).into(), payload })
+    }
+}
+
+fn header_checksum(header: &[u8], at: Position) -> u32 {
+    let mut covered = [0; 28];
+    covered[..8].copy_from_slice(&at.segment.to_le_bytes());
+    covered[8..16].copy_from_slice(&at.offset.to_le_bytes());
+    covered[16..].copy_from_slice(header);
+    crc32c::crc32c(&covered)
+}
+
+/// The room that a segment's first frame takes, with zeros after it.
+pub(super) const SEGMENT_HEADER_BYTES: usize = 96;
+
+pub(super) fn write_segment_header(header: &SegmentHeader, segment: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    Frame { synced: 0, payload: &header.encode_to_vec() }.write(Position::start_of(segment), &mut bytes);
+    bytes.resize(SEGMENT_HEADER_BYTES, 0);
+    bytes
+}
+
+pub(super) fn read_segment_header(bytes: &[u8], shard: Uuid, segment: u64) -> Result<SegmentHeader, &'static str> {
+    let frame = Frame::read(bytes, Position::start_of(segment));
+    match frame.and_then(|frame| SegmentHeader::decode(frame.payload).ok()) {
+        None => Err("its header does not match its checksum"),
+        Some(header) if header.format != FORMAT => Err("it has another format"),
+        Some(header) if header.shard != shard.as_bytes() => Err("it belongs to another shard"),
+        Some(header) => Ok(header),
+    }
+}

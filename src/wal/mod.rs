@@ -1,0 +1,156 @@
+//! The log: every commit, in order, in numbered segments.
+//!
+//! On a disk a segment is a file that is appended to ([`disk`]). On an object store it is one
+//! create-only object for a group of commits ([`object`]). [`Log`] adds group commit to both.
+
+mod disk;
+mod frame;
+mod object;
+mod writer;
+
+use uuid::Uuid;
+
+pub(crate) use object::fenced;
+pub(crate) use writer::Log;
+
+use crate::proto::{FORMAT, LogPosition, SegmentHeader};
+use crate::store::{Store, numbered};
+use crate::{Error, Result};
+
+const EXTENSION: &str = "log";
+
+/// A place between two frames. Offset 0 is before a segment's first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    pub segment: u64,
+    pub offset: u64,
+}
+
+impl Position {
+    fn start_of(segment: u64) -> Self {
+        Self { segment, offset: 0 }
+    }
+}
+
+impl From<Option<LogPosition>> for Position {
+    fn from(stored: Option<LogPosition>) -> Self {
+        stored.map_or(Self::start_of(1), |p| Self { segment: p.segment, offset: p.offset })
+    }
+}
+
+impl From<Position> for Option<LogPosition> {
+    fn from(position: Position) -> Self {
+        Some(LogPosition { segment: position.segment, offset: position.offset })
+    }
+}
+
+/// Counts the writers that a shard has had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Epoch(pub u64);
+
+/// One handle's time as a shard's writer.
+#[derive(Clone, Copy)]
+pub(crate) struct Claim {
+    pub epoch: Epoch,
+    pub writer: Uuid,
+}
+
+/// Where a shard's segments are.
+#[derive(Clone)]
+pub(crate) struct Segments {
+    store: Store,
+    shard: Uuid,
+    pub dir: String,
+}
+
+impl Segments {
+    pub fn new(store: Store, shard: Uuid, shard_dir: &str) -> Self {
+        Self { store, shard, dir: format!("{shard_dir}/log") }
+    }
+
+    pub fn path(&self, segment: u64) -> String {
+        numbered(&self.dir, segment, EXTENSION)
+    }
+
+    /// Ascending.
+    pub fn numbers(&self) -> Result<Vec<u64>> {
+        self.store.list_numbered(&self.dir, EXTENSION)
+    }
+
+    pub fn damaged(&self, segment: u64, problem: impl std::fmt::Display) -> Error {
+        Error::corrupt(self.store.locate(&self.path(segment)), problem)
+    }
+
+    fn header(&self, claim: Claim, capacity: u64) -> SegmentHeader {
+        SegmentHeader {
+            format: FORMAT,
+            shard: self.shard.as_bytes().to_vec(),
+            epoch: claim.epoch.0,
+            writer: claim.writer.as_bytes().to_vec(),
+            capacity,
+            permanent: false,
+        }
+    }
+
+    /// Takes the first free slot from `from` on, so that no earlier writer can commit again.
+    /// A disk needs no fence, because there the writer holds a lock.
+    pub fn fence(&self, from: Position, claim: Claim, permanent: bool) -> Result<()> {
+        match &self.store {
+            Store::Disk(_) => Ok(()),
+            Store::Object(_) => object::fence(self, from.segment, claim, permanent),
+        }
+    }
+}
+
+/// Takes each record, with the position from which a reader would find it again.
+pub(crate) type Visitor<'a> = &'a mut dyn FnMut(Position, &[u8]) -> Result<()>;
+
+/// Follows the log. It yields only durable records and changes nothing.
+pub(crate) struct Reader {
+    segments: Segments,
+    position: Position,
+    /// The segment at `position`, on a disk, once it has been opened.
+    file: Option<disk::Segment>,
+    /// The permanent fences that have been passed.
+    pub fences: Vec<u64>,
+    /// The latest epoch among the segments that have been passed on an object store.
+    pub epoch: Epoch,
+}
+
+impl Reader {
+    pub fn new(segments: Segments, from: Position) -> Self {
+        Self { segments, position: from, file: None, fences: Vec::new(), epoch: Epoch(0) }
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// Visits the records that are new since the last call.
+    pub fn read(&mut self, visit: Visitor<'_>) -> Result<()> {
+        match &self.segments.store {
+            Store::Disk(folder) => disk::read(&folder.clone(), self, visit),
+            Store::Object(_) => object::read(self, visit),
+        }
+    }
+
+    /// Like [`read`](Self::read), and proves that what stopped it is the end of the log, at or
+    /// past `known_end`, and not damage with commits behind it.
+    pub fn read_all(&mut self, known_end: Position, visit: Visitor<'_>) -> Result<()> {
+        let mut suspect = None;
+        loop {
+            self.read(visit)?;
+            let later_segment = self.segments.numbers()?.last() > Some(&self.position.segment);
+            let synced_further = self.file.as_ref().map(|f| f.synced_past(self.position));
+            if !(later_segment || synced_further.transpose()? == Some(true) || self.position < known_end) {
+                return Ok(());
+            }
+            // A live writer may have added all that since the read. Then another read gets further.
+            if suspect.replace(self.position) == Some(self.position) {
+                let Position { segment, offset } = self.position;
+                let problem = format!("commits are missing or unreadable from byte {offset} on");
+                return Err(self.segments.damaged(segment, problem));
+            }
+        }
+    }
+}

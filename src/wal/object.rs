@@ -1,0 +1,130 @@
+//! The log on an object store: one create-only object for each group of commits.
+//!
+//! Segments are numbered with no gaps, and a writer has one put in flight at a time. So a new
+//! writer stops an old one for good by taking the next slot with a *fence*, a segment that holds
+//! no commits: the old writer's next put fails, however long it was paused.
+
+use super::frame::{self, Frame, SEGMENT_HEADER_BYTES};
+use super::writer::{Appender, SyncJob};
+use super::{Claim, Epoch, Position, Reader, Segments, Visitor};
+use crate::proto::SegmentHeader;
+use crate::{Error, ErrorKind, Result};
+
+/// Replaying a segment costs a request, which takes as long as replaying this many bytes.
+const SEGMENT_COST: u64 = 256 << 10;
+
+fn get(segments: &Segments, number: u64) -> Result<Option<(SegmentHeader, bytes::Bytes)>> {
+    let Some(bytes) = segments.store.read(&segments.path(number))? else { return Ok(None) };
+    let header = frame::read_segment_header(&bytes, segments.shard, number)
+        .map_err(|problem| segments.damaged(number, problem))?;
+    if bytes.len().checked_sub(SEGMENT_HEADER_BYTES) != Some(header.capacity as usize) {
+        return Err(segments.damaged(number, "its length has changed"));
+    }
+    Ok(Some((header, bytes)))
+}
+
+fn put(segments: &Segments, number: u64, mut header: SegmentHeader, records: &[Vec<u8>]) -> Result<bool> {
+    let mut bytes = vec![0; SEGMENT_HEADER_BYTES];
+    for payload in records {
+        let at = Position { segment: number, offset: bytes.len() as u64 };
+        Frame { synced: 0, payload }.write(at, &mut bytes);
+    }
+    header.capacity = (bytes.len() - SEGMENT_HEADER_BYTES) as u64;
+    bytes[..SEGMENT_HEADER_BYTES].copy_from_slice(&frame::write_segment_header(&header, number));
+    segments.store.create(&segments.path(number), bytes.into())
+}
+
+pub(crate) fn fenced() -> Error {
+    Error::new(ErrorKind::Fenced, "another writer has taken over the database")
+}
+
+pub(super) fn read(reader: &mut Reader, visit: Visitor<'_>) -> Result<()> {
+    while let Some((header, bytes)) = get(&reader.segments, reader.position.segment)? {
+        let start = reader.position;
+        let (mut offset, mut records) = (SEGMENT_HEADER_BYTES, Vec::new());
+        while offset < bytes.len() {
+            let frame = Frame::read(&bytes[offset..], Position { offset: offset as u64, ..start });
+            let problem = || reader.segments.damaged(start.segment, format!("bad checksum at byte {offset}"));
+            let frame = frame.ok_or_else(problem)?;
+            offset += frame.size();
+            records.push(frame.payload);
+        }
+        records.into_iter().try_for_each(|record| visit(start, record))?;
+        if header.permanent {
+            reader.fences.push(start.segment);
+        }
+        reader.epoch = reader.epoch.max(Epoch(header.epoch));
+        reader.position = Position::start_of(start.segment + 1);
+    }
+    Ok(())
+}
+
+pub(super) fn fence(segments: &Segments, from: u64, claim: Claim, permanent: bool) -> Result<()> {
+    let header = SegmentHeader { permanent, ..segments.header(claim, 0) };
+    let mut slot = from;
+    loop {
+        // Listing outruns a busy writer, which trying one slot after another might not.
+        slot = slot.max(segments.numbers()?.pop().map_or(0, |last| last + 1));
+        for _ in 0..8 {
+            if put(segments, slot, header.clone(), &[])? {
+                return Ok(());
+            }
+            slot += 1;
+        }
+    }
+}
+
+pub(super) struct ObjectAppender {
+    segments: Segments,
+    claim: Claim,
+    /// The slot of the put in flight, or else of the next one.
+    slot: u64,
+    pending: Vec<Vec<u8>>,
+}
+
+impl ObjectAppender {
+    pub fn resume(reader: &Reader, claim: Claim) -> Self {
+        Self { segments: reader.segments.clone(), claim, slot: reader.position.segment, pending: Vec::new() }
+    }
+}
+
+impl Appender for ObjectAppender {
+    fn append(&mut self, payload: &[u8]) -> Result<()> {
+        self.pending.push(payload.to_vec());
+        Ok(())
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn begin_sync(&mut self) -> Result<SyncJob> {
+        let (segments, claim, mut slot) = (self.segments.clone(), self.claim, self.slot);
+        let records = std::mem::take(&mut self.pending);
+        Ok(Box::new(move || {
+            while !put(&segments, slot, segments.header(claim, 0), &records)? {
+                // Only the late fence of a claim that lost may be stepped over.
+                match get(&segments, slot)? {
+                    Some((other, _)) if other.epoch < claim.epoch.0 && other.capacity == 0 => slot += 1,
+                    _ => return Err(fenced()),
+                }
+            }
+            Ok(Position::start_of(slot + 1))
+        }))
+    }
+
+    fn finish_sync(&mut self, synced: Position) -> Result<()> {
+        self.slot = synced.segment;
+        Ok(())
+    }
+
+    fn end(&self) -> Position {
+        Position::start_of(self.slot)
+    }
+
+    fn cost_since(&self, from: Position) -> u64 {
+        self.slot.saturating_sub(from.segment) * SEGMENT_COST
+    }
+
+    fn set_capacity(&mut self, _: u64) {}
+}
