@@ -39,7 +39,8 @@ mod value;
 mod wal;
 
 pub use api::{
-    Builder, CancelHandle, Column, ColumnIndex, Connection, Database, FromValue, Row, Rows, Statement, ToValue, Transaction, blocking,
+    Builder, CancelHandle, Column, ColumnIndex, Connection, Database, FromValue, Row, Rows,
+    Statement, ToValue, Transaction, blocking,
 };
 pub use arrow;
 pub use error::{Error, ErrorKind, Result};

@@ -179,7 +179,9 @@ impl Statement {
 
 impl fmt::Debug for Statement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Statement").field("parameters", &self.parameter_count()).finish_non_exhaustive()
+        f.debug_struct("Statement")
+            .field("parameters", &self.parameter_count())
+            .finish_non_exhaustive()
     }
 }
 

@@ -42,7 +42,11 @@ impl Link {
         self.call_with(&self.cancellations.begin_statement(), work)
     }
 
-    fn call_with<T>(&self, interrupter: &Interrupter, work: impl FnOnce(&mut Session, &Interrupter) -> Result<T>) -> Result<T> {
+    fn call_with<T>(
+        &self,
+        interrupter: &Interrupter,
+        work: impl FnOnce(&mut Session, &Interrupter) -> Result<T>,
+    ) -> Result<T> {
         let mut session = self.session.lock();
         if self.must_roll_back.swap(false, Ordering::SeqCst) {
             session.roll_back();
@@ -53,7 +57,10 @@ impl Link {
     }
 
     /// Runs `work` on one of the database's threads. Dropping the future cancels it.
-    async fn send<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&mut Session, &Interrupter) -> Result<T> + Send + 'static) -> Result<T> {
+    async fn send<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut Session, &Interrupter) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         struct Abandon(Option<Arc<AtomicBool>>);
         impl Drop for Abandon {
             fn drop(&mut self) {
@@ -110,8 +117,13 @@ pub(super) fn bind(prepared: &Prepared, named: &[(&str, Value)]) -> Result<Vec<V
         return Err(Error::not_found(format!("the statement has no parameter :{}", bare(extra))));
     }
     let value = |name: &Option<String>| {
-        let found = named.iter().find(|(given, _)| Some(bare(given)) == *name).map(|(_, value)| value.clone());
-        found.ok_or_else(|| Error::invalid(format!("parameter :{} has no value", name.as_deref().unwrap_or("?"))))
+        let found = named
+            .iter()
+            .find(|(given, _)| Some(bare(given)) == *name)
+            .map(|(_, value)| value.clone());
+        found.ok_or_else(|| {
+            Error::invalid(format!("parameter :{} has no value", name.as_deref().unwrap_or("?")))
+        })
     };
     names.iter().map(value).collect()
 }
@@ -145,7 +157,9 @@ impl Connection {
     /// Runs one statement, and gives the number of rows that it wrote.
     pub async fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         let (sql, params) = (sql.to_owned(), params.to_vec());
-        self.link.send(move |session, stop| finish(session.run(&prepare(&sql)?, &params, stop)?)).await
+        self.link
+            .send(move |session, stop| finish(session.run(&prepare(&sql)?, &params, stop)?))
+            .await
     }
 
     /// Runs statements that have `;` between them and no parameters, as far as the first error.
@@ -157,7 +171,9 @@ impl Connection {
     /// Runs one statement of any kind, and gives its result.
     pub async fn query(&self, sql: &str, params: &[Value]) -> Result<Rows> {
         let (sql, params) = (sql.to_owned(), params.to_vec());
-        self.link.send(move |session, stop| session.run(&prepare(&sql)?, &params, stop).map(Rows::new)).await
+        self.link
+            .send(move |session, stop| session.run(&prepare(&sql)?, &params, stop).map(Rows::new))
+            .await
     }
 
     /// The first row of a query. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
@@ -226,7 +242,9 @@ impl Statement {
     /// Runs it, and gives its result.
     pub async fn query(&self, params: &[Value]) -> Result<Rows> {
         let (prepared, params) = (self.prepared.clone(), params.to_vec());
-        self.link.send(move |session, stop| session.run(&prepared, &params, stop).map(Rows::new)).await
+        self.link
+            .send(move |session, stop| session.run(&prepared, &params, stop).map(Rows::new))
+            .await
     }
 
     /// Its first row. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
@@ -282,7 +300,9 @@ impl Drop for Transaction<'_> {
 
 impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Connection").field("in_transaction", &self.in_transaction()).finish_non_exhaustive()
+        f.debug_struct("Connection")
+            .field("in_transaction", &self.in_transaction())
+            .finish_non_exhaustive()
     }
 }
 
@@ -294,6 +314,8 @@ impl fmt::Debug for Connection {
 
 impl fmt::Debug for Statement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Statement").field("parameters", &self.parameter_count()).finish_non_exhaustive()
+        f.debug_struct("Statement")
+            .field("parameters", &self.parameter_count())
+            .finish_non_exhaustive()
     }
 }

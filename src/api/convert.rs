@@ -34,7 +34,11 @@ pub trait FromValue: Sized {
 
 fn mismatch<T>(value: &Value) -> Error {
     let hint = if value.is_null() { "; ask for an Option" } else { "" };
-    Error::invalid(format!("cannot read {} as {}{hint}", crate::value::text::literal(value), std::any::type_name::<T>()))
+    Error::invalid(format!(
+        "cannot read {} as {}{hint}",
+        crate::value::text::literal(value),
+        std::any::type_name::<T>()
+    ))
 }
 
 macro_rules! convert {
@@ -77,7 +81,11 @@ fn whole(number: Decimal) -> Option<i128> {
 }
 
 fn float(value: &Value) -> Option<f64> {
-    if let Ok(Value::Double(float)) = cast_value(value.clone(), &Type::Double, Cast::Assignment) { Some(float) } else { None }
+    if let Ok(Value::Double(float)) = cast_value(value.clone(), &Type::Double, Cast::Assignment) {
+        Some(float)
+    } else {
+        None
+    }
 }
 
 // `u8` is left out, so that `Vec<u8>` can be bytes rather than a list.
@@ -115,7 +123,9 @@ impl<Zone: TimeZone> ToValue for DateTime<Zone> {
 
 impl FromValue for DateTime<Utc> {
     fn from_value(value: &Value) -> Result<Self> {
-        let (Value::TimestampTz(micros) | Value::Timestamp(micros)) = value else { return Err(mismatch::<Self>(value)) };
+        let (Value::TimestampTz(micros) | Value::Timestamp(micros)) = value else {
+            return Err(mismatch::<Self>(value));
+        };
         Self::from_timestamp_micros(*micros).ok_or_else(|| mismatch::<Self>(value))
     }
 }

@@ -52,7 +52,8 @@ impl Builder {
             None => Store::at(location)?,
             Some(objects) => {
                 let name = location.to_string_lossy();
-                let prefix = object_store::path::Path::parse(&name).map_err(|error| Error::invalid(error.to_string()))?;
+                let prefix = object_store::path::Path::parse(&name)
+                    .map_err(|error| Error::invalid(error.to_string()))?;
                 Store::Object(ObjectFolder::new(objects, prefix, &name))
             }
         };
@@ -61,7 +62,9 @@ impl Builder {
 }
 
 /// Runs blocking `work` for which the database has no threads yet, or no longer.
-async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let (sender, receiver) = tokio::sync::oneshot::channel();
     let thread = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
     thread.map_err(|error| Error::io("start", "a thread", error))?;
@@ -95,6 +98,8 @@ impl Database {
 
 impl fmt::Debug for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Database").field("location", &self.instance.shard.files.store.locate("")).finish()
+        f.debug_struct("Database")
+            .field("location", &self.instance.shard.files.store.locate(""))
+            .finish()
     }
 }

@@ -55,14 +55,18 @@ mod sealed {
 impl sealed::Locate for usize {
     fn locate(&self, row: &Row) -> Result<usize> {
         let count = row.values.len();
-        (*self < count).then_some(*self).ok_or_else(|| Error::not_found(format!("there is no column {self} in a row of {count}")))
+        (*self < count).then_some(*self).ok_or_else(|| {
+            Error::not_found(format!("there is no column {self} in a row of {count}"))
+        })
     }
 }
 
 impl sealed::Locate for &str {
     fn locate(&self, row: &Row) -> Result<usize> {
         let names = || row.columns.iter().map(|column| column.name.as_str());
-        let missing = || Error::unknown_name(format!("column \"{self}\" not found in the result"), self, names());
+        let missing = || {
+            Error::unknown_name(format!("column \"{self}\" not found in the result"), self, names())
+        };
         names().position(|name| same_name(name, self)).ok_or_else(missing)
     }
 }
@@ -71,7 +75,8 @@ impl Row {
     /// The value in a column, given by position or by name, as a Rust type.
     pub fn get<T: FromValue>(&self, column: impl ColumnIndex) -> Result<T> {
         let at = column.locate(self)?;
-        T::from_value(&self.values[at]).map_err(|error| error.context(format!("column \"{}\"", self.columns[at].name)))
+        T::from_value(&self.values[at])
+            .map_err(|error| error.context(format!("column \"{}\"", self.columns[at].name)))
     }
 
     /// All values, in the columns' order.
@@ -87,7 +92,9 @@ impl Row {
 
 impl fmt::Debug for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.columns.iter().map(|column| &column.name).zip(&self.values)).finish()
+        f.debug_map()
+            .entries(self.columns.iter().map(|column| &column.name).zip(&self.values))
+            .finish()
     }
 }
 
@@ -108,12 +115,20 @@ pub struct Rows {
 impl Rows {
     pub(super) fn new(output: Output) -> Self {
         let Output { columns: fields, rows, batches, changed } = output;
-        Self { fields, columns: Default::default(), changed, ready: rows.into_iter(), open: None, batches }
+        Self {
+            fields,
+            columns: Default::default(),
+            changed,
+            ready: rows.into_iter(),
+            open: None,
+            batches,
+        }
     }
 
     /// The result's columns. There are none if the statement returns no rows.
     pub fn columns(&self) -> &[Column] {
-        let column = |field: &Field| Column { name: field.name.clone(), type_name: field.ty.to_string() };
+        let column =
+            |field: &Field| Column { name: field.name.clone(), type_name: field.ty.to_string() };
         self.columns.get_or_init(|| self.fields.iter().map(column).collect())
     }
 
@@ -134,32 +149,49 @@ impl Rows {
 
     /// The rows that are left, as Arrow batches.
     pub fn batches(mut self) -> impl Stream<Item = Result<RecordBatch>> + Send + Unpin {
-        futures::stream::poll_fn(move |context| self.next_batch(|batches| batches.poll_next(context)))
+        futures::stream::poll_fn(move |context| {
+            self.next_batch(|batches| batches.poll_next(context))
+        })
     }
 
     pub(super) fn next_batch(&mut self, mut fetch: impl FnMut(&mut Batches) -> Fetched) -> Fetched {
         if self.ready.len() > 0 {
-            return Poll::Ready(Some(batch_of(&self.fields, &self.ready.by_ref().take(8192).collect::<Vec<_>>())));
+            return Poll::Ready(Some(batch_of(
+                &self.fields,
+                &self.ready.by_ref().take(8192).collect::<Vec<_>>(),
+            )));
         }
         let batch = match (self.open.take(), &mut self.batches) {
-            (Some((batch, next)), _) if next < batch.num_rows() => Some(Ok(batch.slice(next, batch.num_rows() - next))),
+            (Some((batch, next)), _) if next < batch.num_rows() => {
+                Some(Ok(batch.slice(next, batch.num_rows() - next)))
+            }
             (_, Some(batches)) => ready!(fetch(batches)),
             _ => None,
         };
         let relabel = |batch: RecordBatch| {
-            let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(self.schema(), batch.columns().to_vec(), &options)?)
+            let options =
+                arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(
+                self.schema(),
+                batch.columns().to_vec(),
+                &options,
+            )?)
         };
         Poll::Ready(batch.map(|batch| batch.and_then(relabel)))
     }
 
-    pub(super) fn next_with(&mut self, mut fetch: impl FnMut(&mut Batches) -> Fetched) -> Poll<Option<Result<Row>>> {
+    pub(super) fn next_with(
+        &mut self,
+        mut fetch: impl FnMut(&mut Batches) -> Fetched,
+    ) -> Poll<Option<Result<Row>>> {
         let values = loop {
             if let Some(values) = self.ready.next() {
                 break values;
             }
             match (&mut self.open, &mut self.batches) {
-                (Some((batch, next)), _) if *next < batch.num_rows() => break row_of(batch, std::mem::replace(next, *next + 1), &self.fields),
+                (Some((batch, next)), _) if *next < batch.num_rows() => {
+                    break row_of(batch, std::mem::replace(next, *next + 1), &self.fields);
+                }
                 (_, None) => return Poll::Ready(None),
                 (open, Some(batches)) => match ready!(fetch(batches)?) {
                     Some(batch) => *open = Some((batch, 0)),

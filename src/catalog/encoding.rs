@@ -61,7 +61,8 @@ impl Catalog {
 
         let mut catalog = self.clone();
         catalog.next_id = changes.next_id;
-        catalog.settings = changes.settings.iter().map(|s| (s.name.clone(), s.value.clone())).collect();
+        catalog.settings =
+            changes.settings.iter().map(|s| (s.name.clone(), s.value.clone())).collect();
         // All the old names go first, since two objects may have swapped theirs.
         let outdated = changes.dropped.iter().map(|&id| ObjectId(id));
         outdated.chain(objects.iter().map(Object::id)).for_each(|id| catalog.remove(id));
@@ -127,7 +128,13 @@ pub(crate) fn decode_field(field: &proto::Field) -> Result<Field> {
         plain => PLAIN_TYPES.into_iter().find(|(name, _)| *name == plain).ok_or_else(invalid)?.1,
     };
     let initial = row::decode_value(&mut &field.initial[..], &ty)?;
-    Ok(Field { id: FieldId(field.id), name: field.name.clone(), ty, nullable: field.nullable, initial })
+    Ok(Field {
+        id: FieldId(field.id),
+        name: field.name.clone(),
+        ty,
+        nullable: field.nullable,
+        initial,
+    })
 }
 
 pub(crate) fn encode_schema(schema: &Schema) -> proto::Schema {

@@ -98,7 +98,9 @@ impl KeyKind {
         }
         match (ty, array.null_count()) {
             (Type::BigInt, 0) => direct!(array.as_primitive::<Int64Type>(), v => push_integer(v)),
-            (Type::Integer, 0) => direct!(array.as_primitive::<Int32Type>(), v => push_integer(v.into())),
+            (Type::Integer, 0) => {
+                direct!(array.as_primitive::<Int32Type>(), v => push_integer(v.into()))
+            }
             (Type::Text | Type::Varchar(_), 0) => {
                 direct!(array.as_string_view(), v => push_bytes(v.as_bytes()))
             }
@@ -108,7 +110,12 @@ impl KeyKind {
 
     /// The keys that start with `prefix` and whose next part lies between the bounds.
     /// Each bound says whether it is inclusive. A part with any bound is not null.
-    pub fn range(self, prefix: &Key, low: Option<(&Value, bool)>, high: Option<(&Value, bool)>) -> KeyRange {
+    pub fn range(
+        self,
+        prefix: &Key,
+        low: Option<(&Value, bool)>,
+        high: Option<(&Value, bool)>,
+    ) -> KeyRange {
         let with = |value: &Value| {
             let mut key = prefix.clone();
             self.push(value, &mut key);
@@ -125,7 +132,11 @@ impl KeyKind {
             Some((value, false)) => successor(with(value)),
             None => Some(prefix.clone()),
         };
-        start.map_or(KeyRange::between(Key::new(), Key::new()), |start| KeyRange { start, end, point: false })
+        start.map_or(KeyRange::between(Key::new(), Key::new()), |start| KeyRange {
+            start,
+            end,
+            point: false,
+        })
     }
 }
 

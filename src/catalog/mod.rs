@@ -72,7 +72,8 @@ pub(crate) struct Sequence {
 impl Sequence {
     /// The value that follows `last`, or the first one.
     pub fn after(&self, last: Option<i64>) -> Result<i64> {
-        let started = last.filter(|&last| self.increment < 0 || last >= self.min.saturating_sub(self.increment));
+        let started = last
+            .filter(|&last| self.increment < 0 || last >= self.min.saturating_sub(self.increment));
         let next = started.map_or(Some(self.start), |last| last.checked_add(self.increment));
         let exhausted = || Error::limit(format!("sequence \"{}\" has no value left", self.name));
         next.filter(|next| (self.min..=self.max).contains(next)).ok_or_else(exhausted)
@@ -178,7 +179,8 @@ impl Catalog {
 
     /// Whether both are the same catalog, even if a follower has decoded it twice.
     pub fn same_as(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other) || self.changes_since(&Self::default()) == other.changes_since(&Self::default())
+        std::ptr::eq(self, other)
+            || self.changes_since(&Self::default()) == other.changes_since(&Self::default())
     }
 
     /// Oldest first.
@@ -207,7 +209,10 @@ impl Catalog {
     }
 
     /// The foreign keys that point at `parent`, each with its table.
-    pub fn references_to(&self, parent: ObjectId) -> impl Iterator<Item = (&Arc<Table>, &ForeignKey)> {
+    pub fn references_to(
+        &self,
+        parent: ObjectId,
+    ) -> impl Iterator<Item = (&Arc<Table>, &ForeignKey)> {
         let all = self.tables().flat_map(|t| t.foreign_keys.iter().map(move |key| (t, key)));
         all.filter(move |(_, key)| key.parent == parent)
     }

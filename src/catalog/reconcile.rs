@@ -22,7 +22,11 @@ use crate::value::{Field, Type, Value};
 use crate::{Error, Result};
 
 /// `rows` values of `wanted`, from the stored field with its id, if there is one.
-pub(crate) fn column(stored: Option<(&ArrayRef, &Type)>, wanted: &Field, rows: usize) -> Result<ArrayRef> {
+pub(crate) fn column(
+    stored: Option<(&ArrayRef, &Type)>,
+    wanted: &Field,
+    rows: usize,
+) -> Result<ArrayRef> {
     let Some((array, from)) = stored else {
         return repeat(&wanted.ty, &wanted.initial, rows);
     };

@@ -28,7 +28,13 @@ pub(crate) struct Row<'a> {
 
 impl<'a> Row<'a> {
     /// Appends a row to `out`.
-    pub fn encode(key: &[u8], tombstone: bool, blobs: Option<&[u8]>, values: &[Value], out: &mut Vec<u8>) {
+    pub fn encode(
+        key: &[u8],
+        tombstone: bool,
+        blobs: Option<&[u8]>,
+        values: &[Value],
+        out: &mut Vec<u8>,
+    ) {
         let mut body = Vec::with_capacity(128);
         body.push(if tombstone { TOMBSTONE } else { 0 } | blobs.map_or(0, |_| HAS_BLOBS));
         if let Some(blobs) = blobs {
@@ -135,7 +141,9 @@ pub(crate) fn decode_value(input: &mut &[u8], ty: &Type) -> Result<Value> {
     };
     Ok(match ty {
         Type::Boolean => Value::Boolean(fixed(input)? != [0]),
-        Type::TinyInt | Type::SmallInt | Type::Integer | Type::BigInt => Value::Integer(signed(input)?),
+        Type::TinyInt | Type::SmallInt | Type::Integer | Type::BigInt => {
+            Value::Integer(signed(input)?)
+        }
         Type::Real => Value::Real(f32::from_le_bytes(fixed(input)?)),
         Type::Double => Value::Double(f64::from_le_bytes(fixed(input)?)),
         Type::Decimal { scale, .. } => {
@@ -157,8 +165,9 @@ pub(crate) fn decode_value(input: &mut &[u8], ty: &Type) -> Result<Value> {
         Type::Vector(_) => list(input, &Type::Real)?,
         Type::List(element) => list(input, &element.ty)?,
         Type::Map(entry) => {
-            let pairs = (0..length(input)?)
-                .map(|_| Ok((decode_value(input, &entry[0].ty)?, decode_value(input, &entry[1].ty)?)));
+            let pairs = (0..length(input)?).map(|_| {
+                Ok((decode_value(input, &entry[0].ty)?, decode_value(input, &entry[1].ty)?))
+            });
             Value::Map(pairs.collect::<Result<_>>()?)
         }
         Type::Struct(fields) => {

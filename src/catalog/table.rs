@@ -78,7 +78,11 @@ impl Table {
     pub fn column(&self, name: &str) -> Result<usize> {
         self.schema.find(name).ok_or_else(|| {
             let known = self.columns().iter().map(|field| field.name.as_str());
-            Error::unknown_name(format!("column \"{name}\" not found in \"{}\"", self.name), name, known)
+            Error::unknown_name(
+                format!("column \"{name}\" not found in \"{}\"", self.name),
+                name,
+                known,
+            )
         })
     }
 
@@ -88,7 +92,8 @@ impl Table {
     }
 
     pub fn positions(&self, ids: &[FieldId]) -> Result<Vec<usize>> {
-        let missing = |id: FieldId| Error::internal(format!("\"{}\" has no field {}", self.name, id.0));
+        let missing =
+            |id: FieldId| Error::internal(format!("\"{}\" has no field {}", self.name, id.0));
         ids.iter().map(|&id| self.schema.position(id).ok_or_else(|| missing(id))).collect()
     }
 
@@ -105,7 +110,8 @@ impl Table {
     /// parent finds its children. Equal lists share their parts.
     pub fn indexed(&self) -> Vec<&[FieldId]> {
         let indexes = self.indexes.iter().map(|index| &index.fields[..]);
-        let mut lists: Vec<_> = indexes.chain(self.foreign_keys.iter().map(|k| &k.fields[..])).collect();
+        let mut lists: Vec<_> =
+            indexes.chain(self.foreign_keys.iter().map(|k| &k.fields[..])).collect();
         lists.retain(|fields| !self.key_starts_with(fields));
         lists.sort_unstable();
         lists.dedup();

@@ -46,7 +46,12 @@ impl Manifests {
     pub fn read(&self, number: u64) -> Result<Option<Manifest>> {
         if number == 0 {
             let shard = self.shard.as_bytes().to_vec();
-            return Ok(Some(Manifest { format: FORMAT, shard, closed: true, ..Default::default() }));
+            return Ok(Some(Manifest {
+                format: FORMAT,
+                shard,
+                closed: true,
+                ..Default::default()
+            }));
         }
         let path = self.path(number);
         let Some(bytes) = self.store.read(&path)? else { return Ok(None) };
@@ -56,8 +61,9 @@ impl Manifests {
 
     /// Stores `manifest`, unless another writer has taken its number. Says whether it did.
     pub fn create(&self, manifest: &Manifest) -> Result<bool> {
-        validate::check(manifest, self.shard, manifest.number)
-            .map_err(|problems| Error::internal(format!("a manifest was not written: {problems}")))?;
+        validate::check(manifest, self.shard, manifest.number).map_err(|problems| {
+            Error::internal(format!("a manifest was not written: {problems}"))
+        })?;
         let mut bytes = manifest.encode_to_vec();
         bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
         self.store.create(&self.path(manifest.number), bytes.into())

@@ -52,7 +52,11 @@ impl Checker<'_> {
 
     fn storage(&mut self, storage: &Storage) {
         let (id, flushed) = (storage.id, storage.flushed_version);
-        require!(self, flushed <= self.manifest.version, "storage {id} is flushed past the manifest");
+        require!(
+            self,
+            flushed <= self.manifest.version,
+            "storage {id} is flushed past the manifest"
+        );
         let mut covered = 0;
         if let Some(base) = &storage.base {
             let has_tombstones = base.files.iter().any(|file| file.tombstones > 0);
@@ -62,7 +66,11 @@ impl Checker<'_> {
         }
         for generation in &storage.generations {
             let (first, last) = (generation.first_version, generation.last_version);
-            require!(self, covered < first && first <= last, "generation {last} of storage {id} is out of order");
+            require!(
+                self,
+                covered < first && first <= last,
+                "generation {last} of storage {id} is out of order"
+            );
             covered = last;
             self.run(generation);
         }
@@ -84,11 +92,23 @@ impl Checker<'_> {
         let id = file.id.unwrap_or_default();
         let name = format_args!("file {}-{}", id.epoch, id.number);
         require!(self, self.files.insert(id), "{name} is listed twice");
-        require!(self, (1..=self.manifest.epoch).contains(&id.epoch), "{name} has an impossible epoch");
-        require!(self, file.rows > 0 && file.tombstones <= file.rows, "{name} has impossible row counts");
+        require!(
+            self,
+            (1..=self.manifest.epoch).contains(&id.epoch),
+            "{name} has an impossible epoch"
+        );
+        require!(
+            self,
+            file.rows > 0 && file.tombstones <= file.rows,
+            "{name} has impossible row counts"
+        );
         require!(self, file.first_key <= file.last_key, "{name} has a reversed key range");
         require!(self, file.companion_sha256.len() == 32, "{name} has a bad digest");
         let mark = file.dead.as_ref().map_or(0, |dead| dead.mark);
-        require!(self, mark <= self.manifest.version, "{name} has dead rows from past the manifest");
+        require!(
+            self,
+            mark <= self.manifest.version,
+            "{name} has dead rows from past the manifest"
+        );
     }
 }

@@ -19,6 +19,7 @@ mod optimize;
 mod plan;
 mod planner;
 mod row_expr;
+pub(crate) mod scan;
 mod session;
 mod shared;
 mod stack;

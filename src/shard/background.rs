@@ -47,8 +47,12 @@ struct WorkerState {
 impl Workers {
     /// Fails if flushes or merges are failing, in which case waiting for them is no use.
     pub fn check(&self) -> Result<()> {
-        let failure = [Job::Flush, Job::Merge].iter().find_map(|&job| self.0[job as usize].state.lock().failure.clone());
-        failure.map_or(Ok(()), |error| Err(error.context("writes wait for background work, which fails")))
+        let failure = [Job::Flush, Job::Merge]
+            .iter()
+            .find_map(|&job| self.0[job as usize].state.lock().failure.clone());
+        failure.map_or(Ok(()), |error| {
+            Err(error.context("writes wait for background work, which fails"))
+        })
     }
 
     /// Ends the threads, and starts none from now on.
@@ -72,7 +76,9 @@ impl Worker {
     fn wait(&self, when_wanted: bool, timeout: Option<Duration>) -> bool {
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
         let mut state = self.state.lock();
-        let waiting = |state: &mut WorkerState| !(state.stopped || when_wanted && self.wanted.load(Ordering::SeqCst));
+        let waiting = |state: &mut WorkerState| {
+            !(state.stopped || when_wanted && self.wanted.load(Ordering::SeqCst))
+        };
         match deadline {
             Some(deadline) => drop(self.changed.wait_while_until(&mut state, waiting, deadline)),
             None => self.changed.wait_while(&mut state, waiting),
@@ -112,14 +118,16 @@ impl Shard {
             }
             worker.wanted.store(false, Ordering::SeqCst);
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.run(job)));
-            let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
+            let outcome =
+                outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
             worker.state.lock().failure = outcome.as_ref().err().cloned();
             again = match outcome {
                 Ok(again) => again,
                 Err(_) if self.check_open().is_err() => return,
                 Err(error) => {
                     tracing::error!(%error, ?job, "background work failed");
-                    let hopeless = self.writer.get().is_some_and(|writer| writer.log.check().is_err());
+                    let hopeless =
+                        self.writer.get().is_some_and(|writer| writer.log.check().is_err());
                     if hopeless || !worker.wait(false, Some(RETRY_DELAY)) {
                         return;
                     }

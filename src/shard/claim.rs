@@ -57,7 +57,10 @@ impl Shard {
             let mut slot = self.follower.lock();
             self.check_open()?;
             let Some(follower) = &mut *slot else {
-                return self.writer.get().ok_or_else(|| Error::internal("neither writer nor follower"));
+                return self
+                    .writer
+                    .get()
+                    .ok_or_else(|| Error::internal("neither writer nor follower"));
             };
             match self.try_claim(follower) {
                 Ok(writer) => {
@@ -68,7 +71,10 @@ impl Shard {
                     self.wake(Job::Merge);
                     return Ok(writer);
                 }
-                Err(error) if error.kind() == ErrorKind::Busy && deadline.is_none_or(|at| Instant::now() < at) => {
+                Err(error)
+                    if error.kind() == ErrorKind::Busy
+                        && deadline.is_none_or(|at| Instant::now() < at) =>
+                {
                     drop(slot);
                     std::thread::sleep(Duration::from_millis(5));
                 }
@@ -103,7 +109,11 @@ impl Shard {
         }
         if let Err(error) = progress.read_to_end(self) {
             follower.progress = None;
-            return Err(if self.manifests.newest_number()? == manifest.number { error } else { fenced() });
+            return Err(if self.manifests.newest_number()? == manifest.number {
+                error
+            } else {
+                fenced()
+            });
         }
         let Progress { reader, replay } = progress;
         if reader.epoch > claim.epoch {
@@ -133,7 +143,9 @@ impl Shard {
         let folder = match &self.store {
             Store::Disk(folder) => folder,
             Store::Object(folder) => {
-                return folder.require_create_only(marker::PATH, marker::contents(self.id).into()).map(|()| None);
+                return folder
+                    .require_create_only(marker::PATH, marker::contents(self.id).into())
+                    .map(|()| None);
             }
         };
         if self.manifests.newest_number()? == 0 {
@@ -145,7 +157,10 @@ impl Shard {
             let holder = String::from_utf8_lossy(&lock.read(0, 10)?).trim().parse::<u32>();
             let holder = holder.map_or("another process".into(), |id| format!("process {id}"));
             let place = self.store.locate("");
-            return Err(Error::new(ErrorKind::Busy, format!("{holder} is writing to {place}; close it, or raise busy_timeout")));
+            return Err(Error::new(
+                ErrorKind::Busy,
+                format!("{holder} is writing to {place}; close it, or raise busy_timeout"),
+            ));
         }
         lock.write(format!("{:<10}\n", std::process::id()).as_bytes(), 0)?;
         self.delete_temporaries().map(|()| Some(lock))
@@ -161,10 +176,18 @@ impl Shard {
                 return Ok(());
             }
             let tidied = self.tidy_for_close(writer);
-            self.publish(writer, None, true).and(tidied).and_then(|()| self.clean_up(writer).map(drop))
+            self.publish(writer, None, true)
+                .and(tidied)
+                .and_then(|()| self.clean_up(writer).map(drop))
         });
         writer.log.fail::<()>(Error::new(ErrorKind::Cancelled, "the database is closed")).ok();
         writer.lock.lock().take();
-        outcome.or_else(|error| if error.kind() == ErrorKind::Fenced && writer.log.sync_all().is_ok() { Ok(()) } else { Err(error) })
+        outcome.or_else(|error| {
+            if error.kind() == ErrorKind::Fenced && writer.log.sync_all().is_ok() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     }
 }

@@ -28,7 +28,10 @@ impl Shard {
         // The listing comes first: a file is held from before it exists.
         for name in self.store.list(&self.files.dir)? {
             // Files of a later epoch belong to a writer that has taken over.
-            let Some(id) = Files::id_in_name(&name).filter(|id| id.epoch <= writer.claim.epoch.0) else { continue };
+            let Some(id) = Files::id_in_name(&name).filter(|id| id.epoch <= writer.claim.epoch.0)
+            else {
+                continue;
+            };
             match self.files.is_held(id) {
                 true => left |= !chain.named.contains_key(&id),
                 false => unneeded.push(format!("{}/{name}", self.files.dir)),
@@ -36,12 +39,18 @@ impl Shard {
         }
         let replay = Position::from(newest.replay).segment;
         let replayed = self.segments.numbers()?.into_iter().take_while(|&segment| segment < replay);
-        unneeded.extend(replayed.filter(|s| !newest.permanent_segments.contains(s)).map(|s| self.segments.path(s)));
+        unneeded.extend(
+            replayed
+                .filter(|s| !newest.permanent_segments.contains(s))
+                .map(|s| self.segments.path(s)),
+        );
         // A commit whose outcome is unknown has let go of files that the log may name.
         writer.log.check()?;
 
         let mut outdated = self.manifests.numbers()?;
-        outdated.retain(|number| *number < newest.number && !newest.permanent_manifests.contains(number));
+        outdated.retain(|number| {
+            *number < newest.number && !newest.permanent_manifests.contains(number)
+        });
         let oldest_pin = self.delete_unpinned(&outdated)?;
 
         let (number, known) = (newest.number, std::mem::take(&mut chain.orphans.0));
@@ -60,7 +69,10 @@ impl Shard {
     pub(super) fn delete_temporaries(&self) -> Result<()> {
         for dir in [&self.manifests.dir, &self.segments.dir] {
             let names = self.store.list(dir)?;
-            names.iter().filter(|name| is_temporary(name)).try_for_each(|name| self.store.delete(&format!("{dir}/{name}")))?;
+            names
+                .iter()
+                .filter(|name| is_temporary(name))
+                .try_for_each(|name| self.store.delete(&format!("{dir}/{name}")))?;
         }
         Ok(())
     }

@@ -65,7 +65,13 @@ pub(super) struct Head {
 
 impl Head {
     pub fn new(version: Version) -> Self {
-        Self { version, last_durable: version, unreviewed: (0, 0), dropped: Vec::new(), wants_manifest: false }
+        Self {
+            version,
+            last_durable: version,
+            unreviewed: (0, 0),
+            dropped: Vec::new(),
+            wants_manifest: false,
+        }
     }
 }
 
@@ -108,7 +114,11 @@ impl Gate<'_> {
     /// Every commit so far, those that still wait for their sync too. What is read from it must
     /// not be shown to anyone before [`open`](Self::open) has returned.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot { state: self.shard.current.lock().state.clone(), version: self.head.version, _pin: None }
+        Snapshot {
+            state: self.shard.current.lock().state.clone(),
+            version: self.head.version,
+            _pin: None,
+        }
     }
 
     /// The version at which this handle became the writer.
@@ -137,7 +147,11 @@ impl Gate<'_> {
             time: clock::now(),
             catalog: changes.catalog.as_ref().map(|catalog| catalog.changes_since(&state.catalog)),
             writes: Vec::with_capacity(changes.writes.len()),
-            counters: changes.counters.iter().map(|&(id, floor)| shard.counters.raise(id, floor)).collect(),
+            counters: changes
+                .counters
+                .iter()
+                .map(|&(id, floor)| shard.counters.raise(id, floor))
+                .collect(),
         };
         let (mut schemas, mut generations) = (Vec::new(), Vec::new());
         for (storage, write) in changes.writes {
@@ -169,7 +183,12 @@ impl Gate<'_> {
             self.head.dropped.extend(state.set_catalog(catalog));
         }
         for (storage, schema, i) in schemas {
-            let added = state.add_rows(&shard.files, (storage, &schema), (version, logged_at), &record.writes[i].rows);
+            let added = state.add_rows(
+                &shard.files,
+                (storage, &schema),
+                (version, logged_at),
+                &record.writes[i].rows,
+            );
             added.or_else(|error| log.fail(error))?;
         }
         generations.iter().for_each(|(storage, run)| state.add_generation(*storage, run.clone()));
@@ -177,13 +196,20 @@ impl Gate<'_> {
         let head = &mut *self.head;
         head.version = version;
         head.wants_manifest |= !generations.is_empty() || !head.dropped.is_empty();
-        if buffered { shard.wake(Job::Sync) } else { head.last_durable = version }
+        if buffered {
+            shard.wake(Job::Sync)
+        } else {
+            head.last_durable = version
+        }
         let new_state = !Arc::ptr_eq(&state, &unchanged);
         if new_state {
             shard.install(state, structural.then_some(version), &generations);
         }
         head.unreviewed = (head.unreviewed.0 + 1, head.unreviewed.1 + bytes.len());
-        if new_state || head.unreviewed.0 >= COMMITS_PER_REVIEW || head.unreviewed.1 >= shard.tuning().flush_bytes() / 32 {
+        if new_state
+            || head.unreviewed.0 >= COMMITS_PER_REVIEW
+            || head.unreviewed.1 >= shard.tuning().flush_bytes() / 32
+        {
             head.unreviewed = (0, 0);
             shard.review(self.writer);
         }

@@ -20,7 +20,11 @@ impl Counters {
     }
 
     /// Sets the counter to what `next` makes of it, in one step.
-    pub fn update(&self, id: ObjectId, next: impl FnOnce(Option<i64>) -> Result<i64>) -> Result<i64> {
+    pub fn update(
+        &self,
+        id: ObjectId,
+        next: impl FnOnce(Option<i64>) -> Result<i64>,
+    ) -> Result<i64> {
         let mut counters = self.0.lock();
         let value = next(counters.get(&id).copied())?;
         counters.insert(id, value);
@@ -29,17 +33,25 @@ impl Counters {
 
     /// Makes the counter at least `floor`, and gives it as a commit logs it.
     pub(super) fn raise(&self, id: ObjectId, floor: i64) -> proto::Counter {
-        let value = *self.0.lock().entry(id).and_modify(|value| *value = floor.max(*value)).or_insert(floor);
+        let value = *self
+            .0
+            .lock()
+            .entry(id)
+            .and_modify(|value| *value = floor.max(*value))
+            .or_insert(floor);
         proto::Counter { object: id.0, value }
     }
 
     pub(super) fn restore(&self, stored: &[proto::Counter]) {
-        self.0.lock().extend(stored.iter().map(|counter| (ObjectId(counter.object), counter.value)));
+        self.0
+            .lock()
+            .extend(stored.iter().map(|counter| (ObjectId(counter.object), counter.value)));
     }
 
     pub(super) fn encode(&self, catalog: &Catalog) -> Vec<proto::Counter> {
         let counters = self.0.lock();
         let ids = catalog.objects().map(|object| object.id());
-        ids.filter_map(|id| Some(proto::Counter { object: id.0, value: *counters.get(&id)? })).collect()
+        ids.filter_map(|id| Some(proto::Counter { object: id.0, value: *counters.get(&id)? }))
+            .collect()
     }
 }

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 
+use super::Shard;
 use super::background::Job;
 use super::pin::{Pin, Pins};
 use super::state::{Layers, State};
-use super::Shard;
 use crate::catalog::{Catalog, Schema, StorageId, Version, decode_schema};
 use crate::proto::{Commit, Manifest};
 use crate::store::Store;
@@ -116,15 +116,24 @@ impl Follower {
 fn advance(before: Option<Progress>, shard: &Shard, number: u64) -> Result<Progress> {
     let name = || shard.store.locate(&shard.manifests.path(number));
     let before = match before {
-        Some(same) if same.replay.manifest.number == number && number > 0 => return same.read_all(shard),
+        Some(same) if same.replay.manifest.number == number && number > 0 => {
+            return same.read_all(shard);
+        }
         other => other,
     };
-    let manifest = shard.manifests.read(number)?.ok_or_else(|| Error::io("read", name(), "it is missing"))?;
-    if number == 0 && !(shard.segments.numbers()?.is_empty() && shard.store.list(&shard.files.dir)?.is_empty()) {
-        return Err(Error::corrupt(shard.store.locate(&shard.manifests.dir), "it holds no manifest"));
+    let manifest =
+        shard.manifests.read(number)?.ok_or_else(|| Error::io("read", name(), "it is missing"))?;
+    if number == 0
+        && !(shard.segments.numbers()?.is_empty() && shard.store.list(&shard.files.dir)?.is_empty())
+    {
+        return Err(Error::corrupt(
+            shard.store.locate(&shard.manifests.dir),
+            "it holds no manifest",
+        ));
     }
     let start = Position::from(manifest.replay);
-    let mut replay = Replay::new(shard, manifest).map_err(|problem| Error::corrupt(name(), problem))?;
+    let mut replay =
+        Replay::new(shard, manifest).map_err(|problem| Error::corrupt(name(), problem))?;
 
     if let Some(before) = before.filter(|before| before.reader.position() >= start) {
         let before = before.read_all(shard)?;
@@ -143,19 +152,23 @@ impl Progress {
 
     pub fn read_to_end(&mut self, shard: &Shard) -> Result<()> {
         let Self { reader, replay } = self;
-        reader.read_all(replay.manifest.log_end.into(), &mut |at, record| replay.apply(shard, at, record))
+        reader.read_all(replay.manifest.log_end.into(), &mut |at, record| {
+            replay.apply(shard, at, record)
+        })
     }
 }
 
 impl Replay {
     fn new(shard: &Shard, manifest: Manifest) -> Result<Self> {
-        let catalog = Catalog::default().with_changes(&manifest.catalog.clone().unwrap_or_default())?;
+        let catalog =
+            Catalog::default().with_changes(&manifest.catalog.clone().unwrap_or_default())?;
         let mut state = State { catalog: Arc::new(catalog), ..State::default() };
         let mut flushed = HashMap::new();
         for storage in &manifest.storages {
             let id = StorageId(storage.id);
             state.tables.insert(id, Arc::new(Layers::decode(&shard.files, storage)));
-            let schemas = storage.schemas.iter().map(|schema| decode_schema(Some(schema)).map(Arc::new));
+            let schemas =
+                storage.schemas.iter().map(|schema| decode_schema(Some(schema)).map(Arc::new));
             flushed.insert(id, (Version(storage.flushed_version), schemas.collect::<Result<_>>()?));
         }
         Ok(Self { manifest, state: Arc::new(state), last_read: None, flushed })
@@ -194,7 +207,8 @@ impl Replay {
 
     fn apply_commit(&mut self, shard: &Shard, at: Position, commit: &Commit) -> Result<()> {
         let (version, in_manifest) = (Version(commit.version), Version(self.manifest.version));
-        let follows = self.last_read.map_or(version <= in_manifest.next(), |last| version == last.next());
+        let follows =
+            self.last_read.map_or(version <= in_manifest.next(), |last| version == last.next());
         if !follows {
             return Err(Error::invalid(format!("commit {} is out of sequence", version.0)));
         }
@@ -216,9 +230,12 @@ impl Replay {
                 continue;
             }
             let latest = self.state.catalog.table_stored_in(storage).map(|table| &table.schema);
-            let mut schemas = latest.into_iter().chain(flushed.into_iter().flat_map(|(_, schemas)| schemas));
+            let mut schemas =
+                latest.into_iter().chain(flushed.into_iter().flat_map(|(_, schemas)| schemas));
             let schema = schemas.find(|schema| schema.version == write.schema_version).cloned();
-            let schema = schema.ok_or_else(|| Error::invalid(format!("commit {} has an unknown schema", version.0)))?;
+            let schema = schema.ok_or_else(|| {
+                Error::invalid(format!("commit {} has an unknown schema", version.0))
+            })?;
             self.state.add_rows(&shard.files, (storage, &schema), (version, at), &write.rows)?;
         }
         self.last_read = Some(version);

@@ -43,11 +43,16 @@ fn plan(layers: &Layers) -> Option<(Plan, u64)> {
     }
     // Take generations from the newest back, while each is no larger than twice those above it.
     let (mut start, mut above) = (generations.len(), 0);
-    while start > 0 && (above == 0 || generations[start - 1].rows() <= 2 * above || generations.len() >= STALL_AT / 2) {
+    while start > 0
+        && (above == 0
+            || generations[start - 1].rows() <= 2 * above
+            || generations.len() >= STALL_AT / 2)
+    {
         start -= 1;
         above += generations[start].rows();
     }
-    (generations.len() - start >= COMPACT_AT).then(|| (Plan::Compact(start..generations.len()), bytes(&generations[start..])))
+    (generations.len() - start >= COMPACT_AT)
+        .then(|| (Plan::Compact(start..generations.len()), bytes(&generations[start..])))
 }
 
 impl Shard {
@@ -67,10 +72,13 @@ impl Shard {
         let mut stalled = false;
         for layers in state.tables.values() {
             let bytes: usize = layers.memtables().map(|memtable| memtable.bytes()).sum();
-            let active: usize = layers.memtables().filter(|m| !m.is_frozen()).map(|m| m.bytes()).sum();
+            let active: usize =
+                layers.memtables().filter(|m| !m.is_frozen()).map(|m| m.bytes()).sum();
             // A quiet table must not keep the log from being pruned.
-            let oldest = layers.memtables().find(|memtable| !memtable.is_frozen()).and_then(|m| m.logged_at);
-            let holds_log = oldest.is_some_and(|at| writer.log.cost_since(at) >= (size as u64).max(64 << 10));
+            let oldest =
+                layers.memtables().find(|memtable| !memtable.is_frozen()).and_then(|m| m.logged_at);
+            let holds_log =
+                oldest.is_some_and(|at| writer.log.cost_since(at) >= (size as u64).max(64 << 10));
             if active >= size || holds_log || layers.memtables().count() >= MAX_MEMTABLES {
                 layers.freeze();
             } else if largest.is_none_or(|(most, _)| active > most) {
@@ -81,25 +89,37 @@ impl Shard {
             stalled |= waiting > 2 && bytes > 2 * size;
             stalled |= tuning.auto_compact && layers.flushed().count() >= STALL_AT;
         }
-        if let Some((1.., layers)) = largest.filter(|_| frozen == 0 && total > tuning.memtable_budget() / 2) {
+        if let Some((1.., layers)) =
+            largest.filter(|_| frozen == 0 && total > tuning.memtable_budget() / 2)
+        {
             layers.freeze();
             frozen += 1;
         }
-        writer.stalled.store(stalled || (frozen > 0 && total > tuning.memtable_budget()), Ordering::Relaxed);
+        writer
+            .stalled
+            .store(stalled || (frozen > 0 && total > tuning.memtable_budget()), Ordering::Relaxed);
         if frozen > 0 {
             self.wake(Job::Flush);
         }
     }
 
     /// Turns the frozen memtables into generations, each table's oldest first.
-    pub(super) fn flush_frozen(self: &Arc<Self>, writer: &Writer, interrupt: Interrupt<'_>) -> Result<()> {
+    pub(super) fn flush_frozen(
+        self: &Arc<Self>,
+        writer: &Writer,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         let _flushing = writer.flushing.lock();
         // Under the gate, since a commit may be adding to a memtable that has just been frozen.
         let (catalog, due) = {
             let _head = writer.head.lock();
             let state = self.state();
             let frozen = |(&storage, layers): (&StorageId, &Arc<Layers>)| {
-                layers.memtables().take_while(|m| m.is_frozen()).map(|m| (storage, m.view_all())).collect::<Vec<_>>()
+                layers
+                    .memtables()
+                    .take_while(|m| m.is_frozen())
+                    .map(|m| (storage, m.view_all()))
+                    .collect::<Vec<_>>()
             };
             let due: Vec<_> = state.tables.iter().flat_map(frozen).collect();
             (state.catalog.clone(), due)
@@ -109,7 +129,11 @@ impl Shard {
             let (first, last) = view.versions();
             let merge = Merge::new(&[Layer::Memtable(view)], &table.schema, true)?;
             let files = merge.write(self.run_writer(table)?, interrupt)?;
-            self.publish(writer, Some(Edit::Flush(storage, Arc::new(Run { first, last, files }))), false)?;
+            self.publish(
+                writer,
+                Some(Edit::Flush(storage, Arc::new(Run { first, last, files }))),
+                false,
+            )?;
             self.metrics.flushes.fetch_add(1, Ordering::Relaxed);
         }
         let wants_manifest = writer.head.lock().wants_manifest;
@@ -117,17 +141,29 @@ impl Shard {
     }
 
     /// `FLUSH`, of one table or all.
-    pub fn flush(self: &Arc<Self>, only: Option<StorageId>, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn flush(
+        self: &Arc<Self>,
+        only: Option<StorageId>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         let writer = self.writer()?;
         writer.log.check()?;
         let state = self.state();
-        state.tables.iter().filter(|(id, _)| only.is_none_or(|only| only == **id)).for_each(|(_, l)| l.freeze());
+        state
+            .tables
+            .iter()
+            .filter(|(id, _)| only.is_none_or(|only| only == **id))
+            .for_each(|(_, l)| l.freeze());
         drop(state);
         self.flush_frozen(writer, interrupt)
     }
 
     /// `COMPACT`, of one table or all.
-    pub fn compact(self: &Arc<Self>, only: Option<StorageId>, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn compact(
+        self: &Arc<Self>,
+        only: Option<StorageId>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         self.flush(only, interrupt)?;
         let writer = self.writer()?;
         let _merging = writer.merging.lock();
@@ -147,45 +183,74 @@ impl Shard {
         self.clean_up(writer).map(drop)
     }
 
-    fn rewrite(self: &Arc<Self>, writer: &Writer, storage: StorageId, plan: Plan, interrupt: Interrupt<'_>) -> Result<()> {
+    fn rewrite(
+        self: &Arc<Self>,
+        writer: &Writer,
+        storage: StorageId,
+        plan: Plan,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         let state = self.state();
-        let (Some(table), Some(layers)) = (state.catalog.table_stored_in(storage).cloned(), state.tables.get(&storage)) else {
+        let (Some(table), Some(layers)) =
+            (state.catalog.table_stored_in(storage).cloned(), state.tables.get(&storage))
+        else {
             return Ok(());
         };
-        let (base, mut inputs): (_, Vec<_>) = (layers.base.clone(), layers.flushed().cloned().collect());
+        let (base, mut inputs): (_, Vec<_>) =
+            (layers.base.clone(), layers.flushed().cloned().collect());
         drop(state);
         let (edit, counter) = match plan {
             _ if inputs.is_empty() => return Ok(()),
             Plan::Merge => {
                 let small = self.tuning().file_bytes() as u64 / 64;
-                let merged = merge::into_base(&base, &inputs, &table.schema, self.run_writer(&table)?, small, interrupt)?;
+                let merged = merge::into_base(
+                    &base,
+                    &inputs,
+                    &table.schema,
+                    self.run_writer(&table)?,
+                    small,
+                    interrupt,
+                )?;
                 inputs.push(base);
                 (Edit::Merge(storage, Arc::new(merged)), &self.metrics.merges)
             }
             Plan::Compact(range) => {
                 inputs = inputs.drain(range).collect();
                 let layers: Vec<_> = inputs.iter().cloned().map(Layer::Run).collect();
-                let files = Merge::new(&layers, &table.schema, true)?.write(self.run_writer(&table)?, interrupt)?;
-                let run = Run { first: inputs[0].first, last: inputs[inputs.len() - 1].last, files };
+                let files = Merge::new(&layers, &table.schema, true)?
+                    .write(self.run_writer(&table)?, interrupt)?;
+                let run =
+                    Run { first: inputs[0].first, last: inputs[inputs.len() - 1].last, files };
                 (Edit::Compaction(storage, Arc::new(run)), &self.metrics.compactions)
             }
         };
         self.publish(writer, Some(edit), false)?;
         counter.fetch_add(1, Ordering::Relaxed);
         let chain = writer.chain.lock();
-        let replaced = inputs.iter().flat_map(|run| &run.files).filter(|file| !chain.named.contains_key(&file.id()));
+        let replaced = inputs
+            .iter()
+            .flat_map(|run| &run.files)
+            .filter(|file| !chain.named.contains_key(&file.id()));
         replaced.for_each(|file| file.evict());
         Ok(())
     }
 
     /// Gives each file that a manifest lists a stored part for each index, and no other parts.
-    fn finish_indexes(self: &Arc<Self>, writer: &Writer, storage: StorageId, interrupt: Interrupt<'_>) -> Result<()> {
+    fn finish_indexes(
+        self: &Arc<Self>,
+        writer: &Writer,
+        storage: StorageId,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         let state = self.state();
-        let (Some(table), Some(layers)) = (state.catalog.table_stored_in(storage), state.tables.get(&storage)) else {
+        let (Some(table), Some(layers)) =
+            (state.catalog.table_stored_in(storage), state.tables.get(&storage))
+        else {
             return Ok(());
         };
         let (wanted, mut changed) = (table.indexed_fields()?, false);
-        let mut files: Vec<_> = layers.flushed().chain([&layers.base]).flat_map(|run| run.files.clone()).collect();
+        let mut files: Vec<_> =
+            layers.flushed().chain([&layers.base]).flat_map(|run| run.files.clone()).collect();
         drop(state);
         let chain = writer.chain.lock();
         files.retain(|file| chain.named.contains_key(&file.id()));
@@ -202,11 +267,21 @@ impl Shard {
     }
 
     /// Compacts and merges until nothing is due that reads at most `max_bytes`.
-    fn settle(self: &Arc<Self>, writer: &Writer, max_bytes: u64, interrupt: Interrupt<'_>) -> Result<()> {
+    fn settle(
+        self: &Arc<Self>,
+        writer: &Writer,
+        max_bytes: u64,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         while self.tuning().auto_compact {
             let state = self.state();
-            let plans = state.tables.iter().filter_map(|(&id, layers)| Some((id, plan(layers)?, layers.upper.len())));
-            let urgent = plans.filter(|(_, (_, bytes), _)| *bytes <= max_bytes).max_by_key(|(.., layers)| *layers);
+            let plans = state
+                .tables
+                .iter()
+                .filter_map(|(&id, layers)| Some((id, plan(layers)?, layers.upper.len())));
+            let urgent = plans
+                .filter(|(_, (_, bytes), _)| *bytes <= max_bytes)
+                .max_by_key(|(.., layers)| *layers);
             let Some((storage, (plan, _), _)) = urgent else { break };
             drop(state);
             self.rewrite(writer, storage, plan, interrupt)?;
@@ -217,7 +292,11 @@ impl Shard {
     }
 
     /// All that the merging thread does, short of clean-up.
-    pub(super) fn maintain(self: &Arc<Self>, writer: &Writer, interrupt: Interrupt<'_>) -> Result<()> {
+    pub(super) fn maintain(
+        self: &Arc<Self>,
+        writer: &Writer,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         let _merging = writer.merging.lock();
         self.review(writer);
         self.settle(writer, u64::MAX, interrupt)?;

@@ -40,13 +40,16 @@ pub(super) fn home_shard(store: &Store, create: bool) -> Result<Uuid> {
         store.create_dir("")?;
         store.create(PATH, contents(Uuid::new_v4()).into())?;
     }
-    let bytes = store.read(PATH)?.ok_or_else(|| Error::io("read", store.locate(PATH), "it is missing"))?;
+    let bytes =
+        store.read(PATH)?.ok_or_else(|| Error::io("read", store.locate(PATH), "it is missing"))?;
     parse(&String::from_utf8_lossy(&bytes), store)
 }
 
 fn parse(text: &str, store: &Store) -> Result<Uuid> {
     let after = |label: &str| text.lines().find_map(|line| line.strip_prefix(label));
-    if let Some(format) = after("silt format ").and_then(|n| n.parse::<u32>().ok()).filter(|&n| n > FORMAT) {
+    if let Some(format) =
+        after("silt format ").and_then(|n| n.parse::<u32>().ok()).filter(|&n| n > FORMAT)
+    {
         let marker = store.locate(PATH);
         return Err(Error::unsupported(format!(
             "{marker} says that the database has format {format}, and this Silt reads up to format {FORMAT}; upgrade Silt"
@@ -54,5 +57,7 @@ fn parse(text: &str, store: &Store) -> Result<Uuid> {
     }
     let home = after("home shard ").and_then(|id| id.parse().ok());
     let intact = home.filter(|&home| contents(home) == text);
-    intact.ok_or_else(|| Error::corrupt(store.locate(PATH), "it is not the marker of a Silt database"))
+    intact.ok_or_else(|| {
+        Error::corrupt(store.locate(PATH), "it is not the marker of a Silt database")
+    })
 }

@@ -42,14 +42,20 @@ impl Pin {
     /// `None` if the manifest is being cleaned up, or there is none yet.
     fn take(shard: &Shard, manifest: u64) -> Result<Option<Self>> {
         let held = match &shard.store {
-            Store::Disk(folder) => match folder.open(&shard.manifests.path(manifest), OpenMode::Read)? {
-                Some(file) if file.try_lock(LockMode::Shared)? => Held::Lock { _file: file },
-                _ => return Ok(None),
-            },
+            Store::Disk(folder) => {
+                match folder.open(&shard.manifests.path(manifest), OpenMode::Read)? {
+                    Some(file) if file.try_lock(LockMode::Shared)? => Held::Lock { _file: file },
+                    _ => return Ok(None),
+                }
+            }
             Store::Object(_) if manifest == 0 => return Ok(None),
             store => {
                 let dir = lease_dir(shard);
-                Held::Lease { current: Mutex::new(put_lease(store, &dir, manifest)?), store: store.clone(), dir }
+                Held::Lease {
+                    current: Mutex::new(put_lease(store, &dir, manifest)?),
+                    store: store.clone(),
+                    dir,
+                }
             }
         };
         Ok(Some(Self { manifest, held }))
@@ -111,7 +117,11 @@ impl Shard {
         let live: Vec<_> = {
             let mut follower = self.follower.lock();
             let Some(follower) = &mut *follower else { return Ok(None) };
-            if follower.is_idle(if matches!(self.store, Store::Disk(_)) { REFRESH } else { IDLE_LEASE }) {
+            if follower.is_idle(if matches!(self.store, Store::Disk(_)) {
+                REFRESH
+            } else {
+                IDLE_LEASE
+            }) {
                 follower.pins.current = None;
             }
             follower.pins.taken.retain(|pin| pin.strong_count() > 0);
@@ -126,8 +136,11 @@ impl Shard {
     pub(super) fn delete_unpinned(&self, outdated: &[u64]) -> Result<Option<u64>> {
         let Store::Disk(folder) = &self.store else {
             let oldest = self.oldest_lease()?;
-            let mut unpinned = outdated.iter().filter(|&&number| oldest.is_none_or(|pinned| number < pinned));
-            return unpinned.try_for_each(|&number| self.store.delete(&self.manifests.path(number))).map(|()| oldest);
+            let mut unpinned =
+                outdated.iter().filter(|&&number| oldest.is_none_or(|pinned| number < pinned));
+            return unpinned
+                .try_for_each(|&number| self.store.delete(&self.manifests.path(number)))
+                .map(|()| oldest);
         };
         for &number in outdated {
             let path = self.manifests.path(number);
@@ -145,7 +158,9 @@ impl Shard {
         let (dir, mut pinned) = (lease_dir(self), Vec::new());
         for name in self.store.list(&dir)? {
             let mut numbers = name.split('-').map(str::parse::<u64>);
-            let (Some(Ok(manifest)), Some(Ok(expiry))) = (numbers.next(), numbers.next()) else { continue };
+            let (Some(Ok(manifest)), Some(Ok(expiry))) = (numbers.next(), numbers.next()) else {
+                continue;
+            };
             if expiry as i64 > clock::now() {
                 pinned.push(manifest);
             } else {

@@ -32,9 +32,17 @@ fn hold_all(files: &Arc<Files>, manifest: &Manifest) -> HashMap<FileId, Hold> {
     let ids_of = |file: &DataFile| {
         let parts = file.parts.iter().filter_map(|part| part.file.as_ref()?.id);
         let dead = file.dead.and_then(|dead| dead.file);
-        file.id.into_iter().chain(file.blobs.iter().copied()).chain(parts).chain(dead).collect::<Vec<_>>()
+        file.id
+            .into_iter()
+            .chain(file.blobs.iter().copied())
+            .chain(parts)
+            .chain(dead)
+            .collect::<Vec<_>>()
     };
-    let runs = manifest.storages.iter().flat_map(|storage| storage.base.iter().chain(&storage.generations));
+    let runs = manifest
+        .storages
+        .iter()
+        .flat_map(|storage| storage.base.iter().chain(&storage.generations));
     runs.flat_map(|run| &run.files).flat_map(ids_of).map(|id| (id, files.hold(id))).collect()
 }
 
@@ -48,7 +56,9 @@ pub(super) enum Edit {
 impl Edit {
     /// Does nothing if the table was dropped meanwhile.
     fn apply(&self, state: &mut Arc<State>) {
-        let (Self::Flush(storage, run) | Self::Compaction(storage, run) | Self::Merge(storage, run)) = self;
+        let (Self::Flush(storage, run)
+        | Self::Compaction(storage, run)
+        | Self::Merge(storage, run)) = self;
         if !state.tables.contains_key(storage) {
             return;
         }
@@ -66,7 +76,12 @@ impl Edit {
 
 impl Shard {
     /// Records the present state, with `edit` if there is one, in one manifest.
-    pub(super) fn publish(self: &Arc<Self>, writer: &Writer, edit: Option<Edit>, closing: bool) -> Result<()> {
+    pub(super) fn publish(
+        self: &Arc<Self>,
+        writer: &Writer,
+        edit: Option<Edit>,
+        closing: bool,
+    ) -> Result<()> {
         let mut chain = writer.chain.lock();
         let (mut manifest, version, _dropped) = {
             let mut head = writer.head.lock();
@@ -82,7 +97,11 @@ impl Shard {
                 replay: unflushed.unwrap_or_else(|| writer.log.end()).into(),
                 catalog: Some(state.catalog.changes_since(&Catalog::default())),
                 counters: self.counters.encode(&state.catalog),
-                storages: state.tables.iter().map(|(&id, layers)| layers.encode(id, head.version)).collect(),
+                storages: state
+                    .tables
+                    .iter()
+                    .map(|(&id, layers)| layers.encode(id, head.version))
+                    .collect(),
                 ..chain.newest.clone()
             };
             head.wants_manifest = false;
@@ -105,7 +124,8 @@ impl Shard {
             let _head = writer.head.lock();
             let mut state = self.current.lock().state.clone();
             edit.apply(&mut state);
-            let flushed = if let Edit::Flush(storage, run) = edit { Some((storage, run)) } else { None };
+            let flushed =
+                if let Edit::Flush(storage, run) = edit { Some((storage, run)) } else { None };
             self.install(state, Some(version), flushed.as_slice());
             self.review(writer);
         }
@@ -115,7 +135,12 @@ impl Shard {
 
     /// Makes `state` current. Its files may hold commits through `durable`, which become visible
     /// in the same step. Open transactions learn of the generations in `fresh`.
-    pub(super) fn install(&self, state: Arc<State>, durable: Option<Version>, fresh: &[(StorageId, Arc<Run>)]) {
+    pub(super) fn install(
+        &self,
+        state: Arc<State>,
+        durable: Option<Version>,
+        fresh: &[(StorageId, Arc<Run>)],
+    ) {
         let mut current = self.current.lock();
         let outdated = std::mem::replace(&mut current.state, state);
         current.version = current.version.max(durable.unwrap_or_default());

@@ -41,12 +41,16 @@ impl Upper {
 
 impl Layers {
     pub fn memtables(&self) -> impl DoubleEndedIterator<Item = &Arc<Memtable>> {
-        self.upper.iter().filter_map(|layer| if let Upper::Memtable(m) = layer { Some(m) } else { None })
+        self.upper
+            .iter()
+            .filter_map(|layer| if let Upper::Memtable(m) = layer { Some(m) } else { None })
     }
 
     /// The generations below every memtable: those that a manifest can list.
     pub fn flushed(&self) -> impl Iterator<Item = &Arc<Run>> {
-        self.upper.iter().map_while(|layer| if let Upper::Generation(run) = layer { Some(run) } else { None })
+        self.upper
+            .iter()
+            .map_while(|layer| if let Upper::Generation(run) = layer { Some(run) } else { None })
     }
 
     pub fn freeze(&self) {
@@ -56,7 +60,11 @@ impl Layers {
     pub(super) fn decode(files: &Arc<Files>, stored: &proto::Storage) -> Self {
         Self {
             base: stored.base.as_ref().map(|base| Run::decode(files, base)).unwrap_or_default(),
-            upper: stored.generations.iter().map(|run| Upper::Generation(Run::decode(files, run))).collect(),
+            upper: stored
+                .generations
+                .iter()
+                .map(|run| Upper::Generation(Run::decode(files, run)))
+                .collect(),
         }
     }
 
@@ -77,7 +85,9 @@ impl Layers {
 
 impl State {
     pub fn view(&self, storage: StorageId, version: Version) -> TableView {
-        let Some(table) = self.tables.get(&storage) else { return TableView { version, ..TableView::default() } };
+        let Some(table) = self.tables.get(&storage) else {
+            return TableView { version, ..TableView::default() };
+        };
         let upper = table.upper.iter().map(|layer| match layer {
             Upper::Memtable(memtable) => Layer::Memtable(memtable.view(version)),
             Upper::Generation(run) => Layer::Run(run.clone()),
@@ -98,7 +108,8 @@ impl State {
     pub(super) fn set_catalog(self: &mut Arc<Self>, catalog: Arc<Catalog>) -> Vec<Arc<Layers>> {
         let state = Arc::make_mut(self);
         let mut before = std::mem::take(&mut state.tables);
-        state.tables = catalog.tables().filter_map(|table| before.remove_entry(&table.storage)).collect();
+        state.tables =
+            catalog.tables().filter_map(|table| before.remove_entry(&table.storage)).collect();
         state.catalog = catalog;
         before.into_values().collect()
     }
@@ -111,7 +122,8 @@ impl State {
         (version, logged_at): (Version, Position),
         rows: &[u8],
     ) -> Result<()> {
-        if let Some(Upper::Memtable(top)) = self.tables.get(&storage).and_then(|table| table.upper.last())
+        if let Some(Upper::Memtable(top)) =
+            self.tables.get(&storage).and_then(|table| table.upper.last())
             && !top.is_frozen()
             && top.schema.version == schema.version
         {

@@ -30,7 +30,14 @@ pub(super) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(session: &'a Session, reader: Reader, call: Call<'a>, writes: bool) -> Self {
-        Self { session, reader, params: call.params, interrupter: call.interrupter, writes, binds_functions: Cell::new(false) }
+        Self {
+            session,
+            reader,
+            params: call.params,
+            interrupter: call.interrupter,
+            writes,
+            binds_functions: Cell::new(false),
+        }
     }
 
     /// The same statement at a later moment.
@@ -51,7 +58,11 @@ impl<'a> Context<'a> {
         self.reader.catalog().table(&name.value).map_err(at(name))
     }
 
-    pub fn with_planner<T>(&self, scope: &Scope<'_>, plan: impl FnOnce(&Planner<'_>) -> Result<T>) -> Result<T> {
+    pub fn with_planner<T>(
+        &self,
+        scope: &Scope<'_>,
+        plan: impl FnOnce(&Planner<'_>) -> Result<T>,
+    ) -> Result<T> {
         plan(&Planner::new(&self.session.instance.engine(self.settings())?, scope, self.params))
     }
 
@@ -64,7 +75,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn output(&self, plan: Plan) -> Result<Output> {
-        Ok(Output { columns: plan.columns().into(), batches: Some(self.start(plan)?), ..Output::default() })
+        Ok(Output {
+            columns: plan.columns().into(),
+            batches: Some(self.start(plan)?),
+            ..Output::default()
+        })
     }
 
     pub fn query(&self, query: ast::Query) -> Result<Output> {
@@ -72,6 +87,10 @@ impl<'a> Context<'a> {
     }
 
     pub fn explain(&self, query: ast::Query, analyze: bool, verbose: bool) -> Result<Output> {
-        self.output(self.with_planner(&Scope::new(self), |planner| planner.explain(query, analyze, verbose))?)
+        self.output(
+            self.with_planner(&Scope::new(self), |planner| {
+                planner.explain(query, analyze, verbose)
+            })?,
+        )
     }
 }

@@ -31,7 +31,10 @@ impl Prepared {
     fn plan(&self, cx: &Context<'_>, statement: &S) -> Result<Plan> {
         let (catalog, short_path) = (cx.reader.catalog(), cx.settings().short_path);
         let mut cached = self.plan.lock();
-        if let Some(cached) = cached.as_ref().filter(|c| Arc::ptr_eq(&c.catalog, catalog) && c.short_path == short_path) {
+        if let Some(cached) = cached
+            .as_ref()
+            .filter(|c| Arc::ptr_eq(&c.catalog, catalog) && c.short_path == short_path)
+        {
             return Ok(cached.plan.clone());
         }
         let plan = match statement {
@@ -43,7 +46,11 @@ impl Prepared {
     }
 }
 
-pub(super) fn statement(session: &mut Session, prepared: &Prepared, call: Call<'_>) -> Result<Output> {
+pub(super) fn statement(
+    session: &mut Session,
+    prepared: &Prepared,
+    call: Call<'_>,
+) -> Result<Output> {
     let statement = &prepared.parsed.statement;
     if let Some(outcome) = session.control(statement, call) {
         return outcome.map(|()| Output::default());
@@ -53,10 +60,19 @@ pub(super) fn statement(session: &mut Session, prepared: &Prepared, call: Call<'
     match statement {
         Statement::Empty => Ok(Output::default()),
         Statement::Standard(statement) => standard(session, prepared, statement, call),
-        Statement::Flush(table) => done(session.instance.shard.flush(storage(session, "FLUSH", table, call)?, interrupt)),
-        Statement::Compact(table) => done(session.instance.shard.compact(storage(session, "COMPACT", table, call)?, interrupt)),
-        Statement::Vacuum => done(storage(session, "VACUUM", &None, call).and_then(|_| session.instance.shard.vacuum(interrupt))),
-        Statement::Set { name, value, stored } => session.set(name, value.as_deref(), *stored, call),
+        Statement::Flush(table) => {
+            done(session.instance.shard.flush(storage(session, "FLUSH", table, call)?, interrupt))
+        }
+        Statement::Compact(table) => done(
+            session.instance.shard.compact(storage(session, "COMPACT", table, call)?, interrupt),
+        ),
+        Statement::Vacuum => done(
+            storage(session, "VACUUM", &None, call)
+                .and_then(|_| session.instance.shard.vacuum(interrupt)),
+        ),
+        Statement::Set { name, value, stored } => {
+            session.set(name, value.as_deref(), *stored, call)
+        }
         Statement::Show(name) => session.read(call, |cx| show::setting(cx, name)),
         Statement::ShowTables => session.read(call, |cx| Ok(show::tables(cx))),
         Statement::ShowCreate(name) => session.read(call, |cx| show::create(cx, name)),
@@ -68,7 +84,12 @@ pub(super) fn statement(session: &mut Session, prepared: &Prepared, call: Call<'
 }
 
 /// Claims the shard for a statement that moves committed rows, and finds the table that it names.
-fn storage(session: &Session, what: &str, table: &Option<ObjectName>, call: Call<'_>) -> Result<Option<StorageId>> {
+fn storage(
+    session: &Session,
+    what: &str,
+    table: &Option<ObjectName>,
+    call: Call<'_>,
+) -> Result<Option<StorageId>> {
     if session.in_transaction() {
         return Err(Error::invalid(format!("{what} cannot run inside a transaction")));
     }
@@ -76,10 +97,19 @@ fn storage(session: &Session, what: &str, table: &Option<ObjectName>, call: Call
     table.as_ref().map(|name| session.read(call, |cx| Ok(cx.table(name)?.storage))).transpose()
 }
 
-fn standard(session: &mut Session, prepared: &Prepared, statement: &S, call: Call<'_>) -> Result<Output> {
+fn standard(
+    session: &mut Session,
+    prepared: &Prepared,
+    statement: &S,
+    call: Call<'_>,
+) -> Result<Output> {
     match statement {
-        S::Query(query) if dml::inside(query).is_some() => session.write(call, false, &|cx, txn| dml::run_with(cx, txn, query)),
-        S::Query(query) if prepared.parsed.uses_sequences => session.write(call, false, &|cx, _| cx.query((**query).clone())),
+        S::Query(query) if dml::inside(query).is_some() => {
+            session.write(call, false, &|cx, txn| dml::run_with(cx, txn, query))
+        }
+        S::Query(query) if prepared.parsed.uses_sequences => {
+            session.write(call, false, &|cx, _| cx.query((**query).clone()))
+        }
         S::Query(query) => session.read(call, |cx| {
             if let Plan::Select(Some(select)) = prepared.plan(cx, statement)?
                 && let Some(output) = select.run(cx)?
@@ -92,7 +122,9 @@ fn standard(session: &mut Session, prepared: &Prepared, statement: &S, call: Cal
             // Whether it is quick follows from the plan, and the plan is made again if this is outdated.
             session.instance.shard.claim()?;
             let quick = !session.in_transaction()
-                && session.read(call, |cx| Ok(matches!(prepared.plan(cx, statement)?, Plan::Dml(dml) if dml.is_quick())))?;
+                && session.read(call, |cx| {
+                    Ok(matches!(prepared.plan(cx, statement)?, Plan::Dml(dml) if dml.is_quick()))
+                })?;
             session.write(call, quick, &|cx, txn| match prepared.plan(cx, statement)? {
                 Plan::Dml(dml) => dml.run(cx, txn),
                 Plan::Select(_) => Err(Error::internal("a write was planned as a query")),
@@ -104,11 +136,17 @@ fn standard(session: &mut Session, prepared: &Prepared, statement: &S, call: Cal
                 match (option.name.value.to_lowercase().as_str(), &option.arg) {
                     ("analyze", None) => analyze = true,
                     ("verbose", None) => verbose = true,
-                    _ => return Err(Error::unsupported(format!("EXPLAIN does not support {option}"))),
+                    _ => {
+                        return Err(Error::unsupported(format!(
+                            "EXPLAIN does not support {option}"
+                        )));
+                    }
                 }
             }
             refuse("EXPLAIN", &[(format.is_some(), "FORMAT"), (*estimate, "ESTIMATE")])?;
-            let S::Query(query) = &**statement else { return Err(Error::unsupported("EXPLAIN takes only a query")) };
+            let S::Query(query) = &**statement else {
+                return Err(Error::unsupported("EXPLAIN takes only a query"));
+            };
             session.read(call, |cx| cx.explain(ast::Query::clone(query), analyze, verbose))
         }
         _ => {

@@ -23,7 +23,12 @@ use crate::{Error, ErrorKind, Result};
 pub(super) type Inputs = Arc<[(Option<String>, Field)]>;
 
 pub(super) fn inputs(tables: &[(&str, &[Field])]) -> Inputs {
-    tables.iter().flat_map(|(name, fields)| fields.iter().map(|field| (Some(name.to_string()), field.clone()))).collect()
+    tables
+        .iter()
+        .flat_map(|(name, fields)| {
+            fields.iter().map(|field| (Some(name.to_string()), field.clone()))
+        })
+        .collect()
 }
 
 /// A literal or a parameter.
@@ -38,7 +43,9 @@ impl Operand {
         let (sign, value) = match expr {
             Expr::Value(value) => ("", &value.value),
             Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match &**expr {
-                Expr::Value(value) if matches!(value.value, ast::Value::Number(..)) => ("-", &value.value),
+                Expr::Value(value) if matches!(value.value, ast::Value::Number(..)) => {
+                    ("-", &value.value)
+                }
                 _ => return None,
             },
             _ => return None,
@@ -48,8 +55,12 @@ impl Operand {
             ast::Value::Boolean(value) => Value::Boolean(*value),
             ast::Value::Number(digits, _) if sign.is_empty() => text::number(digits).ok()?,
             ast::Value::Number(digits, _) => text::number(&format!("{sign}{digits}")).ok()?,
-            ast::Value::SingleQuotedString(text) | ast::Value::NationalStringLiteral(text) => Value::Text(text.clone()),
-            ast::Value::Placeholder(name) => return Some(Self::Parameter(name.get(1..)?.parse::<usize>().ok()?.checked_sub(1)?)),
+            ast::Value::SingleQuotedString(text) | ast::Value::NationalStringLiteral(text) => {
+                Value::Text(text.clone())
+            }
+            ast::Value::Placeholder(name) => {
+                return Some(Self::Parameter(name.get(1..)?.parse::<usize>().ok()?.checked_sub(1)?));
+            }
             _ => return None,
         }))
     }
@@ -57,19 +68,26 @@ impl Operand {
     pub fn value<'a>(&'a self, params: &'a [Value]) -> Result<&'a Value> {
         match self {
             Self::Literal(value) => Ok(value),
-            Self::Parameter(i) => params.get(*i).ok_or_else(|| Error::invalid(format!("parameter ${} has no value", i + 1))),
+            Self::Parameter(i) => params
+                .get(*i)
+                .ok_or_else(|| Error::invalid(format!("parameter ${} has no value", i + 1))),
         }
     }
 }
 
 /// The input that `expr` names, if it is just a name. Of several with that name, the first.
-pub(super) fn column_in<'a>(expr: &Expr, mut inputs: impl Iterator<Item = (Option<&'a str>, &'a Field)>) -> Option<usize> {
+pub(super) fn column_in<'a>(
+    expr: &Expr,
+    mut inputs: impl Iterator<Item = (Option<&'a str>, &'a Field)>,
+) -> Option<usize> {
     let (qualifier, name) = match expr {
         Expr::Identifier(name) => (None, name),
         Expr::CompoundIdentifier(parts) if parts.len() == 2 => (Some(&parts[0].value), &parts[1]),
         _ => return None,
     };
-    let fits = |table: Option<&str>| qualifier.is_none_or(|wanted| table.is_some_and(|table| same_name(table, wanted)));
+    let fits = |table: Option<&str>| {
+        qualifier.is_none_or(|wanted| table.is_some_and(|table| same_name(table, wanted)))
+    };
     inputs.position(|(table, field)| fits(table) && same_name(&field.name, &name.value))
 }
 
@@ -92,20 +110,31 @@ pub(super) struct Computed {
 impl Expression {
     pub fn new(cx: &Context<'_>, expr: &Expr, inputs: &Inputs) -> Self {
         if cx.settings().short_path {
-            let named = || column_in(expr, inputs.iter().map(|(table, field)| (table.as_deref(), field)));
-            if let Some(plain) = Operand::of(expr).map(Self::Operand).or_else(|| named().map(Self::Input)) {
+            let named =
+                || column_in(expr, inputs.iter().map(|(table, field)| (table.as_deref(), field)));
+            if let Some(plain) =
+                Operand::of(expr).map(Self::Operand).or_else(|| named().map(Self::Input))
+            {
                 return plain;
             }
         }
         let mut parameters = Vec::new();
         let _ = ast::visit_expressions(expr, |expr| {
-            if let Some(Operand::Parameter(i)) = matches!(expr, Expr::Value(_)).then(|| Operand::of(expr)).flatten() {
+            if let Some(Operand::Parameter(i)) =
+                matches!(expr, Expr::Value(_)).then(|| Operand::of(expr)).flatten()
+            {
                 parameters.extend((!parameters.contains(&i)).then_some(i));
             }
             ControlFlow::<()>::Continue(())
         });
         let (has_subquery, compiled) = (syntax::has_subquery(expr), Mutex::new(None));
-        Self::Computed(Box::new(Computed { expr: expr.clone(), inputs: inputs.clone(), parameters, has_subquery, compiled }))
+        Self::Computed(Box::new(Computed {
+            expr: expr.clone(),
+            inputs: inputs.clone(),
+            parameters,
+            has_subquery,
+            compiled,
+        }))
     }
 
     pub fn has_subquery(&self) -> bool {
@@ -125,7 +154,13 @@ impl Expression {
         Ok(match self {
             Self::Operand(_) => Vec::new(),
             Self::Input(i) => vec![*i],
-            Self::Computed(c) => c.compile(cx)?.inputs_used().iter().copied().filter(|&i| i < c.inputs.len()).collect(),
+            Self::Computed(c) => c
+                .compile(cx)?
+                .inputs_used()
+                .iter()
+                .copied()
+                .filter(|&i| i < c.inputs.len())
+                .collect(),
         })
     }
 
@@ -136,14 +171,20 @@ impl Expression {
             Self::Input(i) => Ok(row[*i].clone()),
             Self::Computed(computed) if computed.has_subquery => computed.query(cx, row),
             Self::Computed(computed) => {
-                let (array, ty) = computed.run(cx, 1, &|i| build(&computed.inputs[i].1.ty, [&row[i]]))?;
+                let (array, ty) =
+                    computed.run(cx, 1, &|i| build(&computed.inputs[i].1.ty, [&row[i]]))?;
                 Ok(value_at(&array, 0, &ty))
             }
         }
     }
 
     /// Its values, and their type, for `rows` rows with a column for each input.
-    pub fn evaluate_columns(&self, cx: &Context<'_>, columns: &[ArrayRef], rows: usize) -> Result<(ArrayRef, Type)> {
+    pub fn evaluate_columns(
+        &self,
+        cx: &Context<'_>,
+        columns: &[ArrayRef],
+        rows: usize,
+    ) -> Result<(ArrayRef, Type)> {
         match self {
             Self::Computed(computed) => computed.run(cx, rows, &|i| Ok(columns[i].clone())),
             _ => Err(Error::internal("a plain expression was evaluated by columns")),
@@ -153,7 +194,13 @@ impl Expression {
     /// An expression that the catalog stores. It may be evaluated by columns.
     pub fn stored(expr: Expr, inputs: &Inputs) -> Self {
         let compiled = Mutex::new(None);
-        Self::Computed(Box::new(Computed { expr, inputs: inputs.clone(), parameters: Vec::new(), has_subquery: false, compiled }))
+        Self::Computed(Box::new(Computed {
+            expr,
+            inputs: inputs.clone(),
+            parameters: Vec::new(),
+            has_subquery: false,
+            compiled,
+        }))
     }
 
     /// Whether a condition holds for `row`. `None` if it is null.
@@ -182,43 +229,75 @@ fn type_as_column(value: &Value) -> Option<Type> {
 }
 
 impl Computed {
-    fn plan(&self, cx: &Context<'_>, expr: Expr, inputs: &[(Option<String>, Field)]) -> Result<Arc<RowExpr>> {
+    fn plan(
+        &self,
+        cx: &Context<'_>,
+        expr: Expr,
+        inputs: &[(Option<String>, Field)],
+    ) -> Result<Arc<RowExpr>> {
         cx.with_planner(&Scope::new(cx), |planner| planner.expression(expr, inputs)).map(Arc::new)
     }
 
     fn compile(&self, cx: &Context<'_>) -> Result<Arc<RowExpr>> {
-        let types = self.parameters.iter().map(|&i| cx.params.get(i).and_then(type_as_column)).collect::<Option<Vec<_>>>();
+        let types = self
+            .parameters
+            .iter()
+            .map(|&i| cx.params.get(i).and_then(type_as_column))
+            .collect::<Option<Vec<_>>>();
         // A quoted literal takes its type from its surroundings, which a text column cannot do.
-        let Some(types) = types.filter(|types| !types.contains(&Type::Text) || matches!(self.expr, Expr::BinaryOp { op: ast::BinaryOperator::StringConcat, .. })) else {
+        let Some(types) = types.filter(|types| {
+            !types.contains(&Type::Text)
+                || matches!(self.expr, Expr::BinaryOp { op: ast::BinaryOperator::StringConcat, .. })
+        }) else {
             return self.plan(cx, self.expr.clone(), &self.inputs);
         };
         let mut compiled = self.compiled.lock();
-        if let Some((_, plan)) = compiled.as_ref().filter(|(compiled_for, _)| *compiled_for == types) {
+        if let Some((_, plan)) =
+            compiled.as_ref().filter(|(compiled_for, _)| *compiled_for == types)
+        {
             return Ok(plan.clone());
         }
         let mut expr = self.expr.clone();
         let _ = ast::visit_expressions_mut(&mut expr, |expr| {
-            if let Some(Operand::Parameter(i)) = matches!(expr, Expr::Value(_)).then(|| Operand::of(expr)).flatten() {
+            if let Some(Operand::Parameter(i)) =
+                matches!(expr, Expr::Value(_)).then(|| Operand::of(expr)).flatten()
+            {
                 *expr = Expr::Identifier(Ident::with_quote('"', format!("silt.${i}")));
             }
             ControlFlow::<()>::Continue(())
         });
-        let columns = self.parameters.iter().zip(&types).map(|(i, ty)| (None, Field::new(format!("silt.${i}"), ty.clone())));
+        let columns = self
+            .parameters
+            .iter()
+            .zip(&types)
+            .map(|(i, ty)| (None, Field::new(format!("silt.${i}"), ty.clone())));
         cx.binds_functions.set(false);
         match self.plan(cx, expr, &self.inputs.iter().cloned().chain(columns).collect::<Vec<_>>()) {
             Ok(plan) if cx.binds_functions.get() => Ok(plan),
             Ok(plan) => Ok(compiled.insert((types, plan)).1.clone()),
             // Some functions want a constant.
-            Err(error) if !types.is_empty() && error.kind() != ErrorKind::Limit => self.plan(cx, self.expr.clone(), &self.inputs),
+            Err(error) if !types.is_empty() && error.kind() != ErrorKind::Limit => {
+                self.plan(cx, self.expr.clone(), &self.inputs)
+            }
             Err(error) => Err(error),
         }
     }
 
-    fn run(&self, cx: &Context<'_>, rows: usize, input: &dyn Fn(usize) -> Result<ArrayRef>) -> Result<(ArrayRef, Type)> {
+    fn run(
+        &self,
+        cx: &Context<'_>,
+        rows: usize,
+        input: &dyn Fn(usize) -> Result<ArrayRef>,
+    ) -> Result<(ArrayRef, Type)> {
         let plan = self.compile(cx)?;
-        let column = |&i: &usize| match i.checked_sub(self.inputs.len()).map(|n| &cx.params[self.parameters[n]]) {
+        let column = |&i: &usize| match i
+            .checked_sub(self.inputs.len())
+            .map(|n| &cx.params[self.parameters[n]])
+        {
             None => input(i),
-            Some(value) if rows == 1 => build(&type_as_column(value).unwrap_or(Type::Text), [value]),
+            Some(value) if rows == 1 => {
+                build(&type_as_column(value).unwrap_or(Type::Text), [value])
+            }
             Some(value) => repeat(&type_as_column(value).unwrap_or(Type::Text), value, rows),
         };
         let columns = plan.inputs_used().iter().map(column).collect::<Result<Vec<_>>>()?;
@@ -229,13 +308,15 @@ impl Computed {
     fn query(&self, cx: &Context<'_>, mut row: &[Value]) -> Result<Value> {
         let (mut scope, mut from) = (Scope::new(cx), Vec::new());
         for table in self.inputs.chunk_by(|a, b| a.0 == b.0) {
-            let (name, alias) = (format!("silt.row{}", from.len()), table[0].0.clone().unwrap_or_default());
+            let (name, alias) =
+                (format!("silt.row{}", from.len()), table[0].0.clone().unwrap_or_default());
             let fields: Vec<_> = table.iter().map(|(_, field)| field.clone()).collect();
             let values = row.split_off(..fields.len()).unwrap_or_default().to_vec();
             from.push(syntax::table(&name, &alias));
             scope.temporary.push((name, table_of(&fields, &[values])?));
         }
-        let query = syntax::select(vec![ast::SelectItem::UnnamedExpr(self.expr.clone())], from, None)?;
+        let query =
+            syntax::select(vec![ast::SelectItem::UnnamedExpr(self.expr.clone())], from, None)?;
         let mut rows = cx.output(cx.plan(&scope, query)?)?.collected()?.rows;
         Ok(rows.pop().and_then(|mut row| row.pop()).unwrap_or_default())
     }

@@ -81,7 +81,13 @@ impl Instance {
 
     /// The threads that run queries, and the async API's blocking calls.
     pub fn runtime(&self) -> Result<&Handle> {
-        let build = || Builder::new_multi_thread().thread_name("silt-query").thread_stack_size(THREAD_STACK).enable_time().build();
+        let build = || {
+            Builder::new_multi_thread()
+                .thread_name("silt-query")
+                .thread_stack_size(THREAD_STACK)
+                .enable_time()
+                .build()
+        };
         let runtime = self.runtime.get_or_init(build).as_ref();
         runtime.map(Runtime::handle).map_err(|error| Error::io("start", "the query threads", error))
     }

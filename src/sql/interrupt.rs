@@ -16,7 +16,12 @@ impl Cancellations {
     }
 
     pub fn begin_statement(&self) -> Interrupter {
-        Interrupter { cancellations: self.clone(), seen: self.0.load(Ordering::SeqCst), abandoned: None, deadline: None }
+        Interrupter {
+            cancellations: self.clone(),
+            seen: self.0.load(Ordering::SeqCst),
+            abandoned: None,
+            deadline: None,
+        }
     }
 }
 
@@ -43,9 +48,10 @@ impl Interrupter {
             return Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"));
         }
         match self.deadline {
-            Some(deadline) if Instant::now() >= deadline => {
-                Err(Error::new(ErrorKind::Cancelled, "the statement ran longer than statement_timeout"))
-            }
+            Some(deadline) if Instant::now() >= deadline => Err(Error::new(
+                ErrorKind::Cancelled,
+                "the statement ran longer than statement_timeout",
+            )),
             _ => Ok(()),
         }
     }

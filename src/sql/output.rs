@@ -49,7 +49,12 @@ impl Output {
 }
 
 pub(crate) fn row_of(batch: &RecordBatch, row: usize, columns: &[Field]) -> Vec<Value> {
-    batch.columns().iter().zip(columns).map(|(column, field)| value_at(column, row, &field.ty)).collect()
+    batch
+        .columns()
+        .iter()
+        .zip(columns)
+        .map(|(column, field)| value_at(column, row, &field.ty))
+        .collect()
 }
 
 /// A query that runs on the database's threads, a little ahead of its reader. Dropping it stops it.
@@ -88,7 +93,13 @@ impl Batches {
             // If nobody listens any more, nobody needs to know.
             sender.send(end).await.ok();
         });
-        Ok(Self { receiver, task: task.abort_handle(), interrupter, ended: false, _instance: instance.clone() })
+        Ok(Self {
+            receiver,
+            task: task.abort_handle(),
+            interrupter,
+            ended: false,
+            _instance: instance.clone(),
+        })
     }
 
     pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<RecordBatch>>> {
@@ -97,7 +108,8 @@ impl Batches {
         }
         let message = match self.interrupter.check() {
             // The end is a message of its own, so that a query that died is never taken for complete.
-            Ok(()) => std::task::ready!(self.receiver.poll_recv(context)).unwrap_or_else(|| Err(Error::internal("the query vanished"))),
+            Ok(()) => std::task::ready!(self.receiver.poll_recv(context))
+                .unwrap_or_else(|| Err(Error::internal("the query vanished"))),
             Err(error) => Err(error),
         };
         self.ended = !matches!(message, Ok(Some(_)));
@@ -118,7 +130,9 @@ impl Iterator for Batches {
         }
         let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
         // Inside a tokio task the channel would otherwise wait for the task to yield, which it cannot.
-        let mut next = pin!(tokio::task::unconstrained(std::future::poll_fn(|context| self.poll_next(context))));
+        let mut next = pin!(tokio::task::unconstrained(std::future::poll_fn(
+            |context| self.poll_next(context)
+        )));
         loop {
             match next.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(batch) => return batch,

@@ -12,8 +12,8 @@ use super::context::Context;
 use super::parse::is_default_schema;
 use super::{copy, system, views};
 use crate::catalog::{Object, ROW_ID, View};
-use crate::query::scan::TableSource;
 use crate::query::Relations;
+use crate::query::scan::TableSource;
 use crate::value::array::build;
 use crate::value::{Field, Value, same_name};
 use crate::{Error, Result};
@@ -38,29 +38,57 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(cx: &'a Context<'a>) -> Self {
-        Self { cx, view: None, depth: 0, show_row_ids: false, temporary: Vec::new(), found: RefCell::default() }
+        Self {
+            cx,
+            view: None,
+            depth: 0,
+            show_row_ids: false,
+            temporary: Vec::new(),
+            found: RefCell::default(),
+        }
     }
 
     fn object(&self, name: &str) -> Result<Provider> {
         let catalog = self.cx.reader.catalog();
-        let source = self.view.and_then(|view| view.sources.iter().find(|source| same_name(&source.name, name)));
+        let source = self
+            .view
+            .and_then(|view| view.sources.iter().find(|source| same_name(&source.name, name)));
         let object = match source {
-            Some(source) => catalog.get(source.object).ok_or_else(|| Error::not_found(format!("\"{name}\" was dropped")))?,
-            None => match copy::file_named(self.cx, name, catalog.find(name).is_some() && self.view.is_none())? {
+            Some(source) => catalog
+                .get(source.object)
+                .ok_or_else(|| Error::not_found(format!("\"{name}\" was dropped")))?,
+            None => match copy::file_named(
+                self.cx,
+                name,
+                catalog.find(name).is_some() && self.view.is_none(),
+            )? {
                 Some(file) => return Ok(file),
                 None => catalog.require("table", name)?,
             },
         };
         let provider: Provider = match object {
             Object::Table(table) => {
-                let mut fields = source.map_or_else(|| table.columns().to_vec(), |source| views::as_it_was(&source.fields, table.columns()));
+                let mut fields = source.map_or_else(
+                    || table.columns().to_vec(),
+                    |source| views::as_it_was(&source.fields, table.columns()),
+                );
                 if self.show_row_ids && table.schema.has_row_id() {
-                    fields.push(Field { id: ROW_ID, name: ROW_ID_NAME.into(), ..table.schema.fields[0].clone() });
+                    fields.push(Field {
+                        id: ROW_ID,
+                        name: ROW_ID_NAME.into(),
+                        ..table.schema.fields[0].clone()
+                    });
                 }
                 Arc::new(TableSource::new(&self.cx.reader, table, fields))
             }
-            Object::View(view) => views::plan(self.cx, view, self.depth + 1)?.into_view(&view.columns)?,
-            Object::Sequence(_) => return Err(Error::invalid(format!("{object} has no rows; use nextval() or currval()"))),
+            Object::View(view) => {
+                views::plan(self.cx, view, self.depth + 1)?.into_view(&view.columns)?
+            }
+            Object::Sequence(_) => {
+                return Err(Error::invalid(format!(
+                    "{object} has no rows; use nextval() or currval()"
+                )));
+            }
         };
         self.found.borrow_mut().push((name.into(), object.clone(), provider.clone()));
         Ok(provider)
@@ -80,7 +108,11 @@ impl Relations for Scope<'_> {
         }
     }
 
-    fn table_function(&self, name: &str, args: Vec<(Option<String>, Value)>) -> Result<Option<Provider>> {
+    fn table_function(
+        &self,
+        name: &str,
+        args: Vec<(Option<String>, Value)>,
+    ) -> Result<Option<Provider>> {
         copy::table_function(self.cx, name, args)
     }
 
@@ -96,11 +128,20 @@ pub(super) fn table_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<Provide
 }
 
 pub(crate) fn batch_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<RecordBatch> {
-    let arrays = columns.iter().enumerate().map(|(i, field)| build(&field.ty, rows.iter().map(|row| &row[i])));
+    let arrays = columns
+        .iter()
+        .enumerate()
+        .map(|(i, field)| build(&field.ty, rows.iter().map(|row| &row[i])));
     let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-    Ok(RecordBatch::try_new_with_options(schema_of(columns), arrays.collect::<Result<_>>()?, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        schema_of(columns),
+        arrays.collect::<Result<_>>()?,
+        &options,
+    )?)
 }
 
 pub(crate) fn schema_of(columns: &[Field]) -> Arc<Schema> {
-    Arc::new(Schema::new(columns.iter().map(|field| field.to_arrow().with_nullable(true)).collect::<Vec<_>>()))
+    Arc::new(Schema::new(
+        columns.iter().map(|field| field.to_arrow().with_nullable(true)).collect::<Vec<_>>(),
+    ))
 }

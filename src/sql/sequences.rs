@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result as DfResult;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
+    Volatility,
+};
 use parking_lot::Mutex;
 
 use super::context::Context;
@@ -99,24 +102,36 @@ impl Function {
         let (sequence, rest) = match args {
             [] if self.name == "lastval" => return Ok(drawn.lock().last),
             [] => return Ok(Some(self.version.0 as i64)),
-            [Value::Text(name), rest @ ..] if !rest.iter().any(|value| value.is_null()) => (named(&self.catalog, name)?, rest),
+            [Value::Text(name), rest @ ..] if !rest.iter().any(|value| value.is_null()) => {
+                (named(&self.catalog, name)?, rest)
+            }
             _ => return Ok(None),
         };
         let name = &sequence.name;
         if self.name == "currval" {
-            let unset = || Error::invalid(format!("this connection has not yet drawn from sequence \"{name}\""));
+            let unset = || {
+                Error::invalid(format!(
+                    "this connection has not yet drawn from sequence \"{name}\""
+                ))
+            };
             return drawn.lock().current.get(&sequence.id).copied().ok_or_else(unset).map(Some);
         }
         if !self.writes {
-            return Err(Error::new(ErrorKind::ReadOnly, format!("{}() cannot be called by a statement that only reads", self.name)));
+            return Err(Error::new(
+                ErrorKind::ReadOnly,
+                format!("{}() cannot be called by a statement that only reads", self.name),
+            ));
         }
         let value = match rest {
             [Value::Integer(value), ..] if !(sequence.min..=sequence.max).contains(value) => {
-                return Err(Error::invalid(format!("{value} is outside the range of sequence \"{name}\"")));
+                return Err(Error::invalid(format!(
+                    "{value} is outside the range of sequence \"{name}\""
+                )));
             }
-            [Value::Integer(value), Value::Boolean(false)] => {
-                shard.counters.update(sequence.id, |_| Ok(value.saturating_sub(sequence.increment))).map(|_| *value)?
-            }
+            [Value::Integer(value), Value::Boolean(false)] => shard
+                .counters
+                .update(sequence.id, |_| Ok(value.saturating_sub(sequence.increment)))
+                .map(|_| *value)?,
             [Value::Integer(value), ..] => shard.counters.update(sequence.id, |_| Ok(*value))?,
             _ => shard.counters.update(sequence.id, |last| sequence.after(last))?,
         };
@@ -127,10 +142,19 @@ impl Function {
     }
 
     fn call_for_each(&self, args: &ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let column = |(arg, ty): (&ColumnarValue, &Type)| Ok(values(&cast_array(&arg.to_array(args.number_rows)?, ty, Cast::Assignment)?, ty));
-        let columns = args.args.iter().zip(&[Type::Text, Type::BigInt, Type::Boolean]).map(column).collect::<Result<Vec<_>>>()?;
-        let result = |row: usize| self.call(&columns.iter().map(|column| &column[row]).collect::<Vec<_>>());
-        let results = (0..args.number_rows).map(|row| Ok(result(row)?.map_or(Value::Null, Value::Integer)));
+        let column = |(arg, ty): (&ColumnarValue, &Type)| {
+            Ok(values(&cast_array(&arg.to_array(args.number_rows)?, ty, Cast::Assignment)?, ty))
+        };
+        let columns = args
+            .args
+            .iter()
+            .zip(&[Type::Text, Type::BigInt, Type::Boolean])
+            .map(column)
+            .collect::<Result<Vec<_>>>()?;
+        let result =
+            |row: usize| self.call(&columns.iter().map(|column| &column[row]).collect::<Vec<_>>());
+        let results =
+            (0..args.number_rows).map(|row| Ok(result(row)?.map_or(Value::Null, Value::Integer)));
         build(&Type::BigInt, &results.collect::<Result<Vec<_>>>()?).map(ColumnarValue::Array)
     }
 }

@@ -92,32 +92,54 @@ impl Session {
         })
     }
 
-    pub fn run(&mut self, prepared: &Prepared, params: &[Value], interrupter: &Interrupter) -> Result<Output> {
+    pub fn run(
+        &mut self,
+        prepared: &Prepared,
+        params: &[Value],
+        interrupter: &Interrupter,
+    ) -> Result<Output> {
         let expected = prepared.parsed.parameters.len();
         if params.len() != expected {
-            return Err(Error::invalid(format!("the statement takes {expected} parameters, but was given {}", params.len())));
+            return Err(Error::invalid(format!(
+                "the statement takes {expected} parameters, but was given {}",
+                params.len()
+            )));
         }
         self.guarded(interrupter, |session, interrupter| {
-            prepared.parsed.with_stack(|| execute::statement(session, prepared, Call { params, interrupter }))
+            prepared
+                .parsed
+                .with_stack(|| execute::statement(session, prepared, Call { params, interrupter }))
         })
     }
 
     /// Runs `work` under the current settings. A panic, which is a bug, ends the transaction and
     /// not the program.
-    pub(super) fn guarded<T>(&mut self, interrupter: &Interrupter, work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>) -> Result<T> {
+    pub(super) fn guarded<T>(
+        &mut self,
+        interrupter: &Interrupter,
+        work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>,
+    ) -> Result<T> {
         self.resolve_settings()?;
         let interrupter = interrupter.with_timeout(self.settings.statement_timeout);
         interrupter.check()?;
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter))).unwrap_or_else(|_| {
-            self.roll_back();
-            Err(Error::internal("the statement panicked, and its transaction was rolled back"))
-        })
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)))
+            .unwrap_or_else(|_| {
+                self.roll_back();
+                Err(Error::internal("the statement panicked, and its transaction was rolled back"))
+            })
     }
 
     fn resolve_settings(&mut self) -> Result<()> {
-        let catalog = self.open.as_ref().map_or_else(|| self.instance.shard.last_catalog(), |open| open.txn.catalog().clone());
+        let catalog = self
+            .open
+            .as_ref()
+            .map_or_else(|| self.instance.shard.last_catalog(), |open| open.txn.catalog().clone());
         let changes = self.instance.changes();
-        if !self.resolved_for.as_ref().is_some_and(|(seen, count)| Arc::ptr_eq(seen, &catalog) && *count == changes) {
+        if !self
+            .resolved_for
+            .as_ref()
+            .is_some_and(|(seen, count)| Arc::ptr_eq(seen, &catalog) && *count == changes)
+        {
             let had_file_access = self.settings.file_access;
             self.settings = self.instance.settings(&catalog.settings, &self.values)?;
             self.settings.file_access &= had_file_access;
@@ -128,9 +150,18 @@ impl Session {
     }
 
     /// `SET`, or with `stored`, `ALTER DATABASE SET`.
-    pub(super) fn set(&mut self, name: &str, value: Option<&str>, stored: bool, call: Call<'_>) -> Result<Output> {
+    pub(super) fn set(
+        &mut self,
+        name: &str,
+        value: Option<&str>,
+        stored: bool,
+        call: Call<'_>,
+    ) -> Result<Output> {
         let mut trial = self.settings;
-        trial.set(name, &value.map_or_else(|| Settings::default().get(name), |value| Ok(value.into()))?)?;
+        trial.set(
+            name,
+            &value.map_or_else(|| Settings::default().get(name), |value| Ok(value.into()))?,
+        )?;
         if name == "access" {
             return Err(Error::invalid("access can be set only when the database is opened"));
         }
@@ -159,7 +190,11 @@ impl Session {
     }
 
     /// Runs a statement that only reads.
-    pub(super) fn read<T>(&self, call: Call<'_>, work: impl FnOnce(&Context<'_>) -> Result<T>) -> Result<T> {
+    pub(super) fn read<T>(
+        &self,
+        call: Call<'_>,
+        work: impl FnOnce(&Context<'_>) -> Result<T>,
+    ) -> Result<T> {
         let reader = match &self.open {
             Some(open) => open.txn.reader(),
             None => Txn::read_only(&self.instance.shard)?.reader(),
@@ -200,14 +235,19 @@ impl Session {
         let mut gate = shard.gate()?;
         let mut txn = Txn::exclusive(shard, &gate);
         let output = self.attempt(&mut txn, call, work);
-        let output = output.and_then(|output| txn.commit_exclusive(&mut gate, durability, interrupt).map(|()| output));
+        let output = output.and_then(|output| {
+            txn.commit_exclusive(&mut gate, durability, interrupt).map(|()| output)
+        });
         gate.open().and(output)
     }
 
     fn attempt(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
         let context = Context::new(self, txn.reader(), call, true);
         let output = work(&context, txn)?.collected()?;
-        self.sequences.take_used().into_iter().for_each(|sequence| txn.note_key(sequence, i64::MIN));
+        self.sequences
+            .take_used()
+            .into_iter()
+            .for_each(|sequence| txn.note_key(sequence, i64::MIN));
         Ok(output)
     }
 
@@ -217,16 +257,25 @@ impl Session {
         let Statement::Standard(statement) = statement else { return None };
         Some(match &**statement {
             S::StartTransaction { modes, modifier, statements, .. } => {
-                refuse("BEGIN", &[(!statements.is_empty(), "a block of statements")]).and_then(|()| self.begin(modes, *modifier))
+                refuse("BEGIN", &[(!statements.is_empty(), "a block of statements")])
+                    .and_then(|()| self.begin(modes, *modifier))
             }
-            S::Commit { chain: true, .. } | S::Rollback { chain: true, .. } => Err(Error::unsupported("AND CHAIN is not supported")),
+            S::Commit { chain: true, .. } | S::Rollback { chain: true, .. } => {
+                Err(Error::unsupported("AND CHAIN is not supported"))
+            }
             S::Commit { .. } => self.commit(call.interrupter),
-            S::Rollback { savepoint: None, .. } => self.open.take().map(drop).ok_or_else(|| no_transaction("ROLLBACK")),
-            S::Rollback { savepoint: Some(name), .. } => self.find_savepoint(name).and_then(|(open, at)| {
-                open.savepoints.truncate(at + 1);
-                open.txn.roll_back_to(&open.savepoints[at].1)
-            }),
-            S::ReleaseSavepoint { name } => self.find_savepoint(name).map(|(open, at)| open.savepoints.truncate(at)),
+            S::Rollback { savepoint: None, .. } => {
+                self.open.take().map(drop).ok_or_else(|| no_transaction("ROLLBACK"))
+            }
+            S::Rollback { savepoint: Some(name), .. } => {
+                self.find_savepoint(name).and_then(|(open, at)| {
+                    open.savepoints.truncate(at + 1);
+                    open.txn.roll_back_to(&open.savepoints[at].1)
+                })
+            }
+            S::ReleaseSavepoint { name } => {
+                self.find_savepoint(name).map(|(open, at)| open.savepoints.truncate(at))
+            }
             S::Savepoint { name } => {
                 let open = self.open.as_mut().ok_or_else(|| no_transaction("SAVEPOINT"));
                 open.map(|open| open.savepoints.push((name.value.clone(), open.txn.savepoint())))
@@ -235,20 +284,36 @@ impl Session {
         })
     }
 
-    pub fn begin(&mut self, modes: &[ast::TransactionMode], modifier: Option<ast::TransactionModifier>) -> Result<()> {
-        use ast::{TransactionAccessMode as Access, TransactionIsolationLevel as Level, TransactionMode as Mode};
+    pub fn begin(
+        &mut self,
+        modes: &[ast::TransactionMode],
+        modifier: Option<ast::TransactionModifier>,
+    ) -> Result<()> {
+        use ast::{
+            TransactionAccessMode as Access, TransactionIsolationLevel as Level,
+            TransactionMode as Mode,
+        };
         if self.open.is_some() {
             return Err(already_open());
         }
         // Weaker levels get snapshot isolation, which keeps all that they promise.
         if modes.contains(&Mode::IsolationLevel(Level::Serializable)) {
-            return Err(Error::unsupported("SERIALIZABLE is not supported: transactions have snapshot isolation, which allows write skew"));
+            return Err(Error::unsupported(
+                "SERIALIZABLE is not supported: transactions have snapshot isolation, which allows write skew",
+            ));
         }
-        if matches!(modifier, Some(ast::TransactionModifier::Immediate | ast::TransactionModifier::Exclusive)) {
+        if matches!(
+            modifier,
+            Some(ast::TransactionModifier::Immediate | ast::TransactionModifier::Exclusive)
+        ) {
             self.instance.shard.claim()?;
         }
         let read_only = modes.contains(&Mode::AccessMode(Access::ReadOnly));
-        let txn = if read_only { Txn::read_only(&self.instance.shard) } else { Txn::begin(&self.instance.shard) }?;
+        let txn = if read_only {
+            Txn::read_only(&self.instance.shard)
+        } else {
+            Txn::begin(&self.instance.shard)
+        }?;
         self.open = Some(OpenTransaction { txn, read_only, savepoints: Vec::new() });
         Ok(())
     }
@@ -262,7 +327,8 @@ impl Session {
     fn find_savepoint(&mut self, name: &ast::Ident) -> Result<(&mut OpenTransaction, usize)> {
         let open = self.open.as_mut().ok_or_else(|| no_transaction("a savepoint"))?;
         let at = open.savepoints.iter().rposition(|(saved, _)| same_name(saved, &name.value));
-        at.map(|at| (open, at)).ok_or_else(|| Error::not_found(format!("savepoint \"{}\" not found", name.value)))
+        at.map(|at| (open, at))
+            .ok_or_else(|| Error::not_found(format!("savepoint \"{}\" not found", name.value)))
     }
 }
 

@@ -31,16 +31,25 @@ pub(crate) const NAMES: [&str; 12] = [
     "threads",
 ];
 
-const ACCESS: [(&str, Access); 3] = [("auto", Access::Auto), ("writer", Access::Writer), ("read_only", Access::ReadOnly)];
+const ACCESS: [(&str, Access); 3] =
+    [("auto", Access::Auto), ("writer", Access::Writer), ("read_only", Access::ReadOnly)];
 const DIALECT: [(&str, Dialect); 2] = [("silt", Dialect::Silt), ("sqlite", Dialect::Sqlite)];
-const DURABILITY: [(&str, Durability); 2] = [("durable", Durability::Durable), ("buffered", Durability::Buffered)];
+const DURABILITY: [(&str, Durability); 2] =
+    [("durable", Durability::Durable), ("buffered", Durability::Buffered)];
 const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
+
+/// What is assumed of a machine that does not tell.
+const UNKNOWN_MEMORY: u64 = 2 << 30;
 
 /// Half of the memory of the machine or of the cgroup, and the cores.
 static MACHINE: LazyLock<(u64, usize)> = LazyLock::new(|| {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    let memory = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
+    let memory = sysinfo::System::new().map_or(UNKNOWN_MEMORY, |mut system| {
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        system
+            .cgroup_limits()
+            .map_or(u64::MAX, |limits| limits.total_memory)
+            .min(system.total_memory())
+    });
     ((memory / 2).max(64 << 20), std::thread::available_parallelism().map_or(1, usize::from))
 });
 
@@ -77,7 +86,12 @@ impl Default for Settings {
         let (memory_limit, threads) = *MACHINE;
         Self {
             access: Access::Auto,
-            tuning: Tuning { memory_limit, memtable_size: 64 << 20, auto_compact: true, busy_timeout: Duration::from_secs(5) },
+            tuning: Tuning {
+                memory_limit,
+                memtable_size: 64 << 20,
+                auto_compact: true,
+                busy_timeout: Duration::from_secs(5),
+            },
             threads,
             durability: Durability::Durable,
             replaces: true,
@@ -111,14 +125,20 @@ impl Settings {
             "dialect" => self.dialect = choice(value, &DIALECT).map_err(named)?,
             "durability" => self.durability = choice(value, &DURABILITY).map_err(named)?,
             "file_access" => self.file_access = boolean(value).map_err(named)?,
-            "memory_limit" => self.tuning.memory_limit = size(value, 16 << 20..=u64::MAX / 2).map_err(named)?,
-            "memtable_size" => self.tuning.memtable_size = size(value, 1 << 10..=1 << 30).map_err(named)?,
+            "memory_limit" => {
+                self.tuning.memory_limit = size(value, 16 << 20..=u64::MAX / 2).map_err(named)?
+            }
+            "memtable_size" => {
+                self.tuning.memtable_size = size(value, 1 << 10..=1 << 30).map_err(named)?
+            }
             "on_conflict" => self.replaces = on_conflict(value)?,
             "short_path" => self.short_path = boolean(value).map_err(named)?,
             "statement_timeout" => self.statement_timeout = duration(value).map_err(named)?,
             "threads" => {
                 let threads = value.parse().ok().filter(|threads| (1..=1024).contains(threads));
-                self.threads = threads.ok_or_else(|| named(Error::invalid(format!("'{value}' is not from 1 to 1024"))))?;
+                self.threads = threads.ok_or_else(|| {
+                    named(Error::invalid(format!("'{value}' is not from 1 to 1024")))
+                })?;
             }
             _ => return Err(unknown(name)),
         }
@@ -128,10 +148,17 @@ impl Settings {
     /// The setting's value, in a form that [`set`](Self::set) accepts.
     pub fn get(&self, name: &str) -> Result<String> {
         fn label<T: PartialEq>(value: T, choices: &[(&str, T)]) -> String {
-            choices.iter().find(|(_, choice)| *choice == value).map_or("", |(label, _)| label).into()
+            choices
+                .iter()
+                .find(|(_, choice)| *choice == value)
+                .map_or("", |(label, _)| label)
+                .into()
         }
         let size = |bytes: u64| {
-            let (shift, unit) = [(30, "GB"), (20, "MB"), (10, "KB")].into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift).unwrap_or((0, "B"));
+            let (shift, unit) = [(30, "GB"), (20, "MB"), (10, "KB")]
+                .into_iter()
+                .find(|(shift, _)| bytes.trailing_zeros() >= *shift)
+                .unwrap_or((0, "B"));
             format!("{}{unit}", bytes >> shift)
         };
         let duration = |time: Duration| format!("{}ms", time.as_secs_f64() * 1000.0);
@@ -177,11 +204,20 @@ fn boolean(value: &str) -> Result<bool> {
 
 /// As in PostgreSQL, a kilobyte is 1,024 bytes.
 fn size(value: &str, allowed: std::ops::RangeInclusive<u64>) -> Result<u64> {
-    let binary = ["KB", "MB", "GB", "TB"].iter().fold(value.to_uppercase(), |text, unit| text.replace(unit, &format!("{}iB", &unit[..1])));
-    let bytes = binary.parse::<ByteSize>().map_err(|_| Error::invalid(format!("'{value}' is not a size such as '64MB'")))?.0;
+    let binary = ["KB", "MB", "GB", "TB"]
+        .iter()
+        .fold(value.to_uppercase(), |text, unit| text.replace(unit, &format!("{}iB", &unit[..1])));
+    let bytes = binary
+        .parse::<ByteSize>()
+        .map_err(|_| Error::invalid(format!("'{value}' is not a size such as '64MB'")))?
+        .0;
     match bytes {
-        _ if bytes < *allowed.start() => Err(Error::invalid(format!("'{value}' is below {}", ByteSize(*allowed.start())))),
-        _ if bytes > *allowed.end() => Err(Error::invalid(format!("'{value}' is above {}", ByteSize(*allowed.end())))),
+        _ if bytes < *allowed.start() => {
+            Err(Error::invalid(format!("'{value}' is below {}", ByteSize(*allowed.start()))))
+        }
+        _ if bytes > *allowed.end() => {
+            Err(Error::invalid(format!("'{value}' is above {}", ByteSize(*allowed.end()))))
+        }
         _ => Ok(bytes),
     }
 }
@@ -194,5 +230,7 @@ fn duration(value: &str) -> Result<Duration> {
         (_, Ok(Value::Interval(interval))) => interval.length_in_micros().try_into().ok(),
         _ => None,
     };
-    micros.map(Duration::from_micros).ok_or_else(|| Error::invalid(format!("'{value}' is not a time such as '5s'")))
+    micros
+        .map(Duration::from_micros)
+        .ok_or_else(|| Error::invalid(format!("'{value}' is not a time such as '5s'")))
 }

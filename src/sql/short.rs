@@ -29,47 +29,81 @@ pub(super) struct Lookup {
 }
 
 fn position(table: &Table, alias: &str, expr: &Expr) -> Option<usize> {
-    Some(column_in(expr, table.columns().iter().map(|field| (Some(alias), field)))? + table.schema.visible().start)
+    Some(
+        column_in(expr, table.columns().iter().map(|field| (Some(alias), field)))?
+            + table.schema.visible().start,
+    )
 }
 
 impl Lookup {
-    pub fn plan(cx: &Context<'_>, table: &Arc<Table>, alias: &str, condition: Option<&Expr>) -> Option<Self> {
+    pub fn plan(
+        cx: &Context<'_>,
+        table: &Arc<Table>,
+        alias: &str,
+        condition: Option<&Expr>,
+    ) -> Option<Self> {
         let condition = condition.filter(|_| cx.settings().short_path)?;
         let column = |expr: &Expr| position(table, alias, expr);
         let compare = |expr: &Expr| {
             Some(match expr {
-                Expr::BinaryOp { left, op: op @ (Op::Eq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq), right } => match column(left) {
+                Expr::BinaryOp {
+                    left,
+                    op: op @ (Op::Eq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq),
+                    right,
+                } => match column(left) {
                     Some(left) => vec![(left, op.clone(), vec![Operand::of(right)?])],
                     None => vec![(column(right)?, mirrored(op), vec![Operand::of(left)?])],
                 },
                 Expr::InList { expr, list, negated: false } if list.len() <= 64 => {
-                    vec![(column(expr)?, Op::Eq, list.iter().map(Operand::of).collect::<Option<_>>()?)]
+                    vec![(
+                        column(expr)?,
+                        Op::Eq,
+                        list.iter().map(Operand::of).collect::<Option<_>>()?,
+                    )]
                 }
                 Expr::Between { expr, negated: false, low, high } => {
-                    vec![(column(expr)?, Op::GtEq, vec![Operand::of(low)?]), (column(expr)?, Op::LtEq, vec![Operand::of(high)?])]
+                    vec![
+                        (column(expr)?, Op::GtEq, vec![Operand::of(low)?]),
+                        (column(expr)?, Op::LtEq, vec![Operand::of(high)?]),
+                    ]
                 }
                 _ => return None,
             })
         };
         let (mut comparisons, mut rest) = (Vec::new(), Vec::new());
         for conjunct in syntax::conjuncts(condition) {
-            compare(conjunct).map_or_else(|| rest.push(conjunct), |found| comparisons.extend(found));
+            compare(conjunct)
+                .map_or_else(|| rest.push(conjunct), |found| comparisons.extend(found));
         }
         let (key, indexes) = (table.schema.key_ids(), table.indexed_fields().ok()?);
         let leads = |id: FieldId| key[0] == id || indexes.iter().any(|fields| fields[0].id == id);
-        if !comparisons.iter().any(|(i, ..)| leads(table.schema.fields[*i].id)) || rest.iter().any(|expr| syntax::has_subquery(expr)) {
+        if !comparisons.iter().any(|(i, ..)| leads(table.schema.fields[*i].id))
+            || rest.iter().any(|expr| syntax::has_subquery(expr))
+        {
             return None;
         }
         // IS TRUE has the planner check that each is a condition.
         let condition = |expr: &Expr| Expr::IsTrue(Box::new(Expr::Nested(Box::new(expr.clone()))));
-        let others = rest.iter().map(|expr| Expression::new(cx, &condition(expr), &inputs(&[(alias, table.columns())]))).collect();
+        let others = rest
+            .iter()
+            .map(|expr| Expression::new(cx, &condition(expr), &inputs(&[(alias, table.columns())])))
+            .collect();
         Some(Self { table: table.clone(), key, indexes, comparisons, others })
     }
 
     /// Whether it can find only a few rows, unless an index repeats its values.
     pub fn is_narrow(&self) -> bool {
-        let fixed = |id: FieldId| self.comparisons.iter().any(|(i, op, _)| *op == Op::Eq && self.table.schema.fields[*i].id == id);
-        self.key.iter().all(|&id| fixed(id)) || self.table.indexes.iter().any(|index| index.unique && index.fields.iter().all(|&id| fixed(id)))
+        let fixed = |id: FieldId| {
+            self.comparisons
+                .iter()
+                .any(|(i, op, _)| *op == Op::Eq && self.table.schema.fields[*i].id == id)
+        };
+        self.key.iter().all(|&id| fixed(id))
+            || self
+                .table
+                .indexes
+                .iter()
+                .any(|index| index.unique && index.fields.iter().all(|&id| fixed(id)))
     }
 
     /// The whole rows that pass, in key order. `None` leaves the statement to DataFusion.
@@ -77,7 +111,9 @@ impl Lookup {
         let fields = &self.table.schema.fields;
         let mut conditions = Vec::with_capacity(self.comparisons.len());
         for (position, op, operands) in &self.comparisons {
-            let values = operands.iter().map(|operand| comparable(operand.value(cx.params).ok()?, &fields[*position].ty));
+            let values = operands
+                .iter()
+                .map(|operand| comparable(operand.value(cx.params).ok()?, &fields[*position].ty));
             let Some(mut values) = values.collect::<Option<Vec<_>>>() else { return Ok(None) };
             let condition = match op {
                 Op::Eq => Condition::OneOf(values),
@@ -87,13 +123,25 @@ impl Lookup {
             conditions.push((fields[*position].id, condition));
         }
         let view = cx.reader.view(&self.table);
-        let Some(access) = Access::choose(&self.key, &self.indexes, &conditions) else { return Ok(None) };
-        let Some(found) = access.fetch(&view)?.filter(|_| self.others.iter().all(|other| other.validate(cx).is_ok())) else { return Ok(None) };
+        let Some(access) = Access::choose(&self.key, &self.indexes, &conditions) else {
+            return Ok(None);
+        };
+        let Some(found) = access
+            .fetch(&view)?
+            .filter(|_| self.others.iter().all(|other| other.validate(cx).is_ok()))
+        else {
+            return Ok(None);
+        };
 
         let mut rows = Vec::with_capacity(found.len());
         'rows: for (_, location) in found {
             let row = location.values(fields)?;
-            if !self.comparisons.iter().zip(&conditions).all(|((i, ..), (_, condition))| condition.allows(&row[*i])) {
+            if !self
+                .comparisons
+                .iter()
+                .zip(&conditions)
+                .all(|((i, ..), (_, condition))| condition.allows(&row[*i]))
+            {
                 continue;
             }
             for other in &self.others {
@@ -131,9 +179,15 @@ fn comparable(value: &Value, ty: &Type) -> Option<Value> {
         | (Value::Time(_), Type::Time)
         | (Value::Timestamp(_), Type::Timestamp)
         | (Value::TimestampTz(_), Type::TimestampTz) => Some(value.clone()),
-        (Value::Integer(_), Type::Decimal { .. }) => cast_value(value.clone(), ty, Cast::Assignment).ok(),
-        (Value::Decimal(exact), Type::Decimal { scale, .. }) if exact.scale <= *scale => cast_value(value.clone(), ty, Cast::Assignment).ok(),
-        (Value::Text(literal), Type::Uuid | Type::Date | Type::Timestamp | Type::TimestampTz) => text::parse(literal, ty).ok(),
+        (Value::Integer(_), Type::Decimal { .. }) => {
+            cast_value(value.clone(), ty, Cast::Assignment).ok()
+        }
+        (Value::Decimal(exact), Type::Decimal { scale, .. }) if exact.scale <= *scale => {
+            cast_value(value.clone(), ty, Cast::Assignment).ok()
+        }
+        (Value::Text(literal), Type::Uuid | Type::Date | Type::Timestamp | Type::TimestampTz) => {
+            text::parse(literal, ty).ok()
+        }
         _ => None,
     }
 }
@@ -151,8 +205,12 @@ impl Projection {
         let (mut positions, mut columns) = (Vec::new(), Vec::new());
         for item in items {
             let (found, name) = match item {
-                SelectItem::UnnamedExpr(expr) => (position(table, alias, expr).map(|i| i..i + 1)?, None),
-                SelectItem::ExprWithAlias { expr, alias: name } => (position(table, alias, expr).map(|i| i..i + 1)?, Some(&name.value)),
+                SelectItem::UnnamedExpr(expr) => {
+                    (position(table, alias, expr).map(|i| i..i + 1)?, None)
+                }
+                SelectItem::ExprWithAlias { expr, alias: name } => {
+                    (position(table, alias, expr).map(|i| i..i + 1)?, Some(&name.value))
+                }
                 _ => (syntax::plain_wildcard(item, alias).then(|| table.schema.visible())?, None),
             };
             for i in found {
@@ -162,12 +220,14 @@ impl Projection {
             }
         }
         let whole = positions.iter().copied().eq(0..table.schema.fields.len());
-        (!positions.is_empty()).then(|| Self { columns: columns.into(), positions: (!whole).then_some(positions) })
+        (!positions.is_empty())
+            .then(|| Self { columns: columns.into(), positions: (!whole).then_some(positions) })
     }
 
     pub fn apply(&self, mut rows: Vec<Vec<Value>>) -> Output {
         if let Some(positions) = &self.positions {
-            rows.iter_mut().for_each(|row| *row = positions.iter().map(|&i| row[i].clone()).collect());
+            rows.iter_mut()
+                .for_each(|row| *row = positions.iter().map(|&i| row[i].clone()).collect());
         }
         Output::rows(self.columns.clone(), rows)
     }
@@ -184,23 +244,42 @@ pub(super) struct Select {
 impl Select {
     pub fn plan(cx: &Context<'_>, query: &ast::Query) -> Option<Self> {
         let ast::SetExpr::Select(select) = &*query.body else { return None };
-        let ([from], true) = (&select.from[..], syntax::is_bare(query) && is_plain(select)) else { return None };
-        let (name, alias) = syntax::plain_table(&from.relation).filter(|_| from.joins.is_empty())?;
+        let ([from], true) = (&select.from[..], syntax::is_bare(query) && is_plain(select)) else {
+            return None;
+        };
+        let (name, alias) =
+            syntax::plain_table(&from.relation).filter(|_| from.joins.is_empty())?;
         let table = cx.table(name).ok()?;
         let alias = alias.map_or(&table.name, |alias| &alias.value);
         let limit = match &query.limit_clause {
             None => None,
-            Some(ast::LimitClause::LimitOffset { limit: Some(limit), offset: None, limit_by }) if limit_by.is_empty() => Some(Operand::of(limit)?),
+            Some(ast::LimitClause::LimitOffset { limit: Some(limit), offset: None, limit_by })
+                if limit_by.is_empty() =>
+            {
+                Some(Operand::of(limit)?)
+            }
             Some(_) => return None,
         };
         let descending = match &query.order_by {
             None => false,
             // An alias could hide a column from ORDER BY.
-            Some(_) if select.projection.iter().any(|item| matches!(item, SelectItem::ExprWithAlias { .. })) => return None,
+            Some(_)
+                if select
+                    .projection
+                    .iter()
+                    .any(|item| matches!(item, SelectItem::ExprWithAlias { .. })) =>
+            {
+                return None;
+            }
             Some(order) => key_direction(table, alias, order)?,
         };
         let lookup = Lookup::plan(cx, table, alias, select.selection.as_ref())?;
-        Some(Self { lookup, projection: Projection::plan(table, alias, &select.projection)?, descending, limit })
+        Some(Self {
+            lookup,
+            projection: Projection::plan(table, alias, &select.projection)?,
+            descending,
+            limit,
+        })
     }
 
     pub fn run(&self, cx: &Context<'_>) -> Result<Option<Output>> {
@@ -221,13 +300,18 @@ impl Select {
 
 /// Whether `order` is the key's order reversed. `None` if it is neither that nor the key's order.
 fn key_direction(table: &Table, alias: &str, order: &ast::OrderBy) -> Option<bool> {
-    let (ast::OrderByKind::Expressions(terms), None) = (&order.kind, &order.interpolate) else { return None };
+    let (ast::OrderByKind::Expressions(terms), None) = (&order.kind, &order.interpolate) else {
+        return None;
+    };
     let descends = |term: &ast::OrderByExpr| term.options.asc == Some(false);
     let descending = descends(terms.first()?);
     let follows = |(term, &key): (&ast::OrderByExpr, &usize)| {
-        term.with_fill.is_none() && descends(term) == descending && position(table, alias, &term.expr) == Some(key)
+        term.with_fill.is_none()
+            && descends(term) == descending
+            && position(table, alias, &term.expr) == Some(key)
     };
-    (terms.len() <= table.schema.key.len() && terms.iter().zip(&table.schema.key).all(follows)).then_some(descending)
+    (terms.len() <= table.schema.key.len() && terms.iter().zip(&table.schema.key).all(follows))
+        .then_some(descending)
 }
 
 /// Whether it has no clause but a select list, `FROM` and `WHERE`.
@@ -261,6 +345,13 @@ fn is_plain(select: &ast::Select) -> bool {
     else {
         return false;
     };
-    let lists = [groups.len(), modifiers.len(), optimizer_hints.len(), lateral_views.len(), connect_by.len()];
-    lists == [0; 5] && [cluster_by.len(), distribute_by.len(), sort_by.len(), named_window.len()] == [0; 4]
+    let lists = [
+        groups.len(),
+        modifiers.len(),
+        optimizer_hints.len(),
+        lateral_views.len(),
+        connect_by.len(),
+    ];
+    lists == [0; 5]
+        && [cluster_by.len(), distribute_by.len(), sort_by.len(), named_window.len()] == [0; 4]
 }

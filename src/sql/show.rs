@@ -23,10 +23,14 @@ pub(super) fn setting(cx: &Context<'_>, name: &str) -> Result<Output> {
 }
 
 pub(super) fn tables(cx: &Context<'_>) -> Output {
-    let relations = cx.reader.catalog().objects().filter(|object| !matches!(object, Object::Sequence(_)));
+    let relations =
+        cx.reader.catalog().objects().filter(|object| !matches!(object, Object::Sequence(_)));
     let mut names: Vec<_> = relations.map(Object::name).collect();
     names.sort_unstable();
-    Output::rows(text_columns(&["name"]), names.into_iter().map(|name| vec![Value::Text(name.into())]).collect())
+    Output::rows(
+        text_columns(&["name"]),
+        names.into_iter().map(|name| vec![Value::Text(name.into())]).collect(),
+    )
 }
 
 fn object<'a>(cx: &'a Context<'_>, name: &ObjectName) -> Result<&'a Object> {
@@ -35,12 +39,23 @@ fn object<'a>(cx: &'a Context<'_>, name: &ObjectName) -> Result<&'a Object> {
 }
 
 /// The columns of a table or a view, each with its default as SQL.
-pub(super) fn columns_of(cx: &Context<'_>, object: &Object) -> Result<Vec<(Field, Option<String>)>> {
+pub(super) fn columns_of(
+    cx: &Context<'_>,
+    object: &Object,
+) -> Result<Vec<(Field, Option<String>)>> {
     Ok(match object {
-        Object::Table(table) => table.columns().iter().map(|field| (field.clone(), default_of(cx.reader.catalog(), table, field))).collect(),
+        Object::Table(table) => table
+            .columns()
+            .iter()
+            .map(|field| (field.clone(), default_of(cx.reader.catalog(), table, field)))
+            .collect(),
         Object::View(view) => {
             let plan = views::plan(cx, view, 0)?;
-            plan.columns().iter().zip(&view.columns).map(|(field, name)| (Field::new(name, field.ty.clone()), None)).collect()
+            plan.columns()
+                .iter()
+                .zip(&view.columns)
+                .map(|(field, name)| (Field::new(name, field.ty.clone()), None))
+                .collect()
         }
         Object::Sequence(_) => Vec::new(),
     })
@@ -51,9 +66,16 @@ pub(super) fn describe(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
     let key = if let Object::Table(table) = object { table.schema.key_ids() } else { Vec::new() };
     let row = |(field, default): (Field, Option<String>)| {
         let (name, ty) = (Value::Text(field.name), Value::Text(field.ty.to_string()));
-        vec![name, ty, yes_or_no(field.nullable), yes_or_no(key.contains(&field.id)), default.map_or(Value::Null, Value::Text)]
+        vec![
+            name,
+            ty,
+            yes_or_no(field.nullable),
+            yes_or_no(key.contains(&field.id)),
+            default.map_or(Value::Null, Value::Text),
+        ]
     };
-    let columns = text_columns(&["column_name", "data_type", "is_nullable", "is_key", "column_default"]);
+    let columns =
+        text_columns(&["column_name", "data_type", "is_nullable", "is_key", "column_default"]);
     Ok(Output::rows(columns, columns_of(cx, object)?.into_iter().map(row).collect()))
 }
 
@@ -64,7 +86,10 @@ pub(super) fn create(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
         Object::View(view) => view_sql(catalog, view)?,
         Object::Sequence(sequence) => sequence_sql(sequence),
     };
-    Ok(Output::rows(text_columns(&["name", "sql"]), vec![vec![Value::Text(object.name().into()), Value::Text(sql)]]))
+    Ok(Output::rows(
+        text_columns(&["name", "sql"]),
+        vec![vec![Value::Text(object.name().into()), Value::Text(sql)]],
+    ))
 }
 
 /// The kind, name, table and SQL of everything, in an order in which the SQL can be run.
@@ -72,13 +97,22 @@ pub(super) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
     let (catalog, mut rows) = (cx.reader.catalog(), Vec::new());
     let mut add = |kind: &str, name: &str, table: Option<&str>, sql: String| {
         let table = table.map_or(Value::Null, |name| Value::Text(name.into()));
-        rows.push(vec![Value::Text(kind.into()), Value::Text(name.into()), table, Value::Text(sql)]);
+        rows.push(vec![
+            Value::Text(kind.into()),
+            Value::Text(name.into()),
+            table,
+            Value::Text(sql),
+        ]);
     };
-    let owner = |sequence: &Sequence| Some((catalog.table_by_id(sequence.owner?.0).ok()?, sequence.owner?.1));
+    let owner = |sequence: &Sequence| {
+        Some((catalog.table_by_id(sequence.owner?.0).ok()?, sequence.owner?.1))
+    };
     for sequence in catalog.sequences() {
-        let last = cx.session.instance.shard.counters.get(sequence.id).filter(|&last| last != i64::MIN);
+        let last =
+            cx.session.instance.shard.counters.get(sequence.id).filter(|&last| last != i64::MIN);
         let next = last.map(|last| sequence.after(Some(last)).unwrap_or(last));
-        let sql = sequence_sql(sequence) + &next.map_or(String::new(), |next| format!(" RESTART WITH {next}"));
+        let sql = sequence_sql(sequence)
+            + &next.map_or(String::new(), |next| format!(" RESTART WITH {next}"));
         add("sequence", &sequence.name, owner(sequence).map(|(table, _)| table.name.as_str()), sql);
     }
     for table in catalog.tables() {
@@ -86,28 +120,67 @@ pub(super) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
     }
     for table in catalog.tables() {
         for index in table.indexes.iter().filter(|index| !index.constraint) {
-            let (unique, columns) = (if index.unique { "UNIQUE " } else { "" }, column_list(table, &index.fields)?);
-            add("index", &index.name, Some(&table.name), format!("CREATE {unique}INDEX {} ON {} ({columns})", quote(&index.name), quote(&table.name)));
+            let (unique, columns) =
+                (if index.unique { "UNIQUE " } else { "" }, column_list(table, &index.fields)?);
+            add(
+                "index",
+                &index.name,
+                Some(&table.name),
+                format!(
+                    "CREATE {unique}INDEX {} ON {} ({columns})",
+                    quote(&index.name),
+                    quote(&table.name)
+                ),
+            );
         }
     }
     for table in catalog.tables() {
         for key in &table.foreign_keys {
-            add("foreign key", &key.name, Some(&table.name), format!("ALTER TABLE {} ADD {}", quote(&table.name), foreign_key_sql(catalog, table, key)?));
+            add(
+                "foreign key",
+                &key.name,
+                Some(&table.name),
+                format!(
+                    "ALTER TABLE {} ADD {}",
+                    quote(&table.name),
+                    foreign_key_sql(catalog, table, key)?
+                ),
+            );
         }
         for field in table.columns() {
             let mut required = Vec::new();
             required_inside(field, quote(&field.name), &mut required);
             for path in required {
-                add("constraint", &field.name, Some(&table.name), format!("ALTER TABLE {} ALTER COLUMN {path} SET NOT NULL", quote(&table.name)));
+                add(
+                    "constraint",
+                    &field.name,
+                    Some(&table.name),
+                    format!("ALTER TABLE {} ALTER COLUMN {path} SET NOT NULL", quote(&table.name)),
+                );
             }
         }
     }
-    for (sequence, (table, field)) in catalog.sequences().filter_map(|sequence| Some((sequence, owner(sequence)?))) {
-        let sql = format!("ALTER SEQUENCE {} OWNED BY {}.{}", quote(&sequence.name), quote(&table.name), column_list(table, &[field])?);
+    for (sequence, (table, field)) in
+        catalog.sequences().filter_map(|sequence| Some((sequence, owner(sequence)?)))
+    {
+        let sql = format!(
+            "ALTER SEQUENCE {} OWNED BY {}.{}",
+            quote(&sequence.name),
+            quote(&table.name),
+            column_list(table, &[field])?
+        );
         add("constraint", &sequence.name, Some(&table.name), sql);
         if table.defaults.get(&field).is_some_and(|default| default.always) {
             let (column, name) = (column_list(table, &[field])?, quote(&sequence.name));
-            add("constraint", &sequence.name, Some(&table.name), format!("ALTER TABLE {} ALTER COLUMN {column} ADD GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME {name})", quote(&table.name)));
+            add(
+                "constraint",
+                &sequence.name,
+                Some(&table.name),
+                format!(
+                    "ALTER TABLE {} ALTER COLUMN {column} ADD GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME {name})",
+                    quote(&table.name)
+                ),
+            );
         }
     }
     for view in views::in_order(catalog) {
@@ -132,24 +205,45 @@ pub(super) fn column_list(table: &Table, ids: &[FieldId]) -> Result<String> {
 fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Option<String> {
     Some(match &table.defaults.get(&field.id)?.source {
         DefaultSource::Sql(sql) => sql.clone(),
-        DefaultSource::Sequence(id) => format!("nextval({})", text::literal(&Value::Text(quote(catalog.get(*id)?.name())))),
+        DefaultSource::Sequence(id) => {
+            format!("nextval({})", text::literal(&Value::Text(quote(catalog.get(*id)?.name()))))
+        }
     })
 }
 
 fn table_sql(catalog: &Catalog, table: &Table, with_foreign_keys: bool) -> Result<String> {
     let column = |field: &Field| {
-        let default = default_of(catalog, table, field).map_or(String::new(), |sql| format!(" DEFAULT {sql}"));
-        format!("{} {}{}{default}", quote(&field.name), field.ty, if field.nullable { "" } else { " NOT NULL" })
+        let default = default_of(catalog, table, field)
+            .map_or(String::new(), |sql| format!(" DEFAULT {sql}"));
+        format!(
+            "{} {}{}{default}",
+            quote(&field.name),
+            field.ty,
+            if field.nullable { "" } else { " NOT NULL" }
+        )
     };
     let mut lines: Vec<_> = table.columns().iter().map(column).collect();
     if !table.schema.has_row_id() {
-        let name = if table.key_name == format!("{}_pkey", table.name) { String::new() } else { format!("CONSTRAINT {} ", quote(&table.key_name)) };
+        let name = if table.key_name == format!("{}_pkey", table.name) {
+            String::new()
+        } else {
+            format!("CONSTRAINT {} ", quote(&table.key_name))
+        };
         lines.push(format!("{name}PRIMARY KEY ({})", column_list(table, &table.schema.key_ids())?));
     }
     for index in table.indexes.iter().filter(|index| index.constraint) {
-        lines.push(format!("CONSTRAINT {} UNIQUE ({})", quote(&index.name), column_list(table, &index.fields)?));
+        lines.push(format!(
+            "CONSTRAINT {} UNIQUE ({})",
+            quote(&index.name),
+            column_list(table, &index.fields)?
+        ));
     }
-    lines.extend(table.checks.iter().map(|check| format!("CONSTRAINT {} CHECK ({})", quote(&check.name), check.sql)));
+    lines.extend(
+        table
+            .checks
+            .iter()
+            .map(|check| format!("CONSTRAINT {} CHECK ({})", quote(&check.name), check.sql)),
+    );
     for key in table.foreign_keys.iter().filter(|_| with_foreign_keys) {
         lines.push(foreign_key_sql(catalog, table, key)?);
     }
@@ -163,8 +257,13 @@ fn table_sql(catalog: &Catalog, table: &Table, with_foreign_keys: bool) -> Resul
 
 fn foreign_key_sql(catalog: &Catalog, table: &Table, key: &ForeignKey) -> Result<String> {
     let parent = catalog.table_by_id(key.parent)?;
-    let (columns, referred) = (column_list(table, &key.fields)?, column_list(parent, &key.parent_fields)?);
-    let mut sql = format!("CONSTRAINT {} FOREIGN KEY ({columns}) REFERENCES {} ({referred})", quote(&key.name), quote(&parent.name));
+    let (columns, referred) =
+        (column_list(table, &key.fields)?, column_list(parent, &key.parent_fields)?);
+    let mut sql = format!(
+        "CONSTRAINT {} FOREIGN KEY ({columns}) REFERENCES {} ({referred})",
+        quote(&key.name),
+        quote(&parent.name)
+    );
     for (event, action) in [("DELETE", key.on_delete), ("UPDATE", key.on_update)] {
         if action != Action::None {
             sql += &format!(" ON {event} {}", action.as_str_name().replace('_', " "));
@@ -175,14 +274,26 @@ fn foreign_key_sql(catalog: &Catalog, table: &Table, key: &ForeignKey) -> Result
 
 fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
     let columns: Vec<_> = view.columns.iter().map(|name| quote(name)).collect();
-    Ok(format!("CREATE VIEW {} ({}) AS {}", quote(&view.name), columns.join(", "), views::definition(catalog, view)?))
+    Ok(format!(
+        "CREATE VIEW {} ({}) AS {}",
+        quote(&view.name),
+        columns.join(", "),
+        views::definition(catalog, view)?
+    ))
 }
 
 fn sequence_sql(sequence: &Sequence) -> String {
     let Sequence { name, start, increment, min, max, .. } = sequence;
     let mut sql = format!("CREATE SEQUENCE {}", quote(name));
-    let options = [("INCREMENT BY", *increment, 1), ("MINVALUE", *min, 1), ("MAXVALUE", *max, i64::MAX), ("START WITH", *start, *min)];
-    for (option, value, _) in options.into_iter().filter(|(_, value, usual)| value != usual || *increment < 0) {
+    let options = [
+        ("INCREMENT BY", *increment, 1),
+        ("MINVALUE", *min, 1),
+        ("MAXVALUE", *max, i64::MAX),
+        ("START WITH", *start, *min),
+    ];
+    for (option, value, _) in
+        options.into_iter().filter(|(_, value, usual)| value != usual || *increment < 0)
+    {
         sql += &format!(" {option} {value}");
     }
     sql

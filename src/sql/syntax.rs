@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
-use sqlparser::ast::{self, BinaryOperator, Expr, Ident, ObjectName, SelectItem, SetExpr, TableFactor, TableWithJoins};
+use sqlparser::ast::{
+    self, BinaryOperator, Expr, Ident, ObjectName, SelectItem, SetExpr, TableFactor, TableWithJoins,
+};
 
 use super::parse;
 use crate::{Error, Result};
@@ -12,8 +14,16 @@ use crate::{Error, Result};
 pub(super) fn quote(name: &str) -> String {
     let plain = name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
-    let harmless = matches!(name, "id" | "name" | "status" | "type" | "text" | "date" | "data" | "value" | "comment");
-    if plain && (harmless || sqlparser::keywords::ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_err()) {
+    let harmless = matches!(
+        name,
+        "id" | "name" | "status" | "type" | "text" | "date" | "data" | "value" | "comment"
+    );
+    if plain
+        && (harmless
+            || sqlparser::keywords::ALL_KEYWORDS
+                .binary_search(&name.to_uppercase().as_str())
+                .is_err())
+    {
         return name.into();
     }
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -29,7 +39,12 @@ pub(super) fn table(name: &str, alias: &str) -> TableWithJoins {
 }
 
 fn aliased(name: ObjectName, alias: Option<&str>) -> TableWithJoins {
-    let alias = alias.map(|alias| ast::TableAlias { explicit: true, name: Ident::with_quote('"', alias), columns: Vec::new(), at: None });
+    let alias = alias.map(|alias| ast::TableAlias {
+        explicit: true,
+        name: Ident::with_quote('"', alias),
+        columns: Vec::new(),
+        at: None,
+    });
     let relation = TableFactor::Table {
         name,
         alias,
@@ -47,17 +62,36 @@ fn aliased(name: ObjectName, alias: Option<&str>) -> TableWithJoins {
 
 /// The name and the alias, if `factor` is a table with nothing more to it.
 pub(super) fn plain_table(factor: &TableFactor) -> Option<(&ObjectName, Option<&Ident>)> {
-    let TableFactor::Table { name, alias, args: None, version: None, with_ordinality: false, json_path: None, sample: None, with_hints, partitions, index_hints } = factor else {
+    let TableFactor::Table {
+        name,
+        alias,
+        args: None,
+        version: None,
+        with_ordinality: false,
+        json_path: None,
+        sample: None,
+        with_hints,
+        partitions,
+        index_hints,
+    } = factor
+    else {
         return None;
     };
     let bare = with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty();
-    (bare && alias.as_ref().is_none_or(|alias| alias.columns.is_empty() && alias.at.is_none())).then(|| (name, alias.as_ref().map(|alias| &alias.name)))
+    (bare && alias.as_ref().is_none_or(|alias| alias.columns.is_empty() && alias.at.is_none()))
+        .then(|| (name, alias.as_ref().map(|alias| &alias.name)))
 }
 
-pub(super) fn select(items: Vec<SelectItem>, from: Vec<TableWithJoins>, condition: Option<Expr>) -> Result<ast::Query> {
+pub(super) fn select(
+    items: Vec<SelectItem>,
+    from: Vec<TableWithJoins>,
+    condition: Option<Expr>,
+) -> Result<ast::Query> {
     static TEMPLATE: LazyLock<Result<ast::Query>> = LazyLock::new(|| parse::query("SELECT 1"));
     let mut query = TEMPLATE.clone()?;
-    let SetExpr::Select(select) = &mut *query.body else { return Err(Error::internal("SELECT 1 is not a SELECT")) };
+    let SetExpr::Select(select) = &mut *query.body else {
+        return Err(Error::internal("SELECT 1 is not a SELECT"));
+    };
     (select.projection, select.from, select.selection) = (items, from, condition);
     Ok(query)
 }
@@ -69,7 +103,11 @@ pub(super) fn is_bare(query: &ast::Query) -> bool {
 
 pub(super) fn all_of(conditions: impl IntoIterator<Item = Expr>) -> Option<Expr> {
     let nested = |expr| Box::new(Expr::Nested(Box::new(expr)));
-    conditions.into_iter().reduce(|left, right| Expr::BinaryOp { left: nested(left), op: BinaryOperator::And, right: nested(right) })
+    conditions.into_iter().reduce(|left, right| Expr::BinaryOp {
+        left: nested(left),
+        op: BinaryOperator::And,
+        right: nested(right),
+    })
 }
 
 /// The parts of `a AND b AND c`, in order.
@@ -78,7 +116,9 @@ pub(super) fn conjuncts(expr: &Expr) -> Vec<&Expr> {
     while let Some(expr) = pending.pop() {
         match expr {
             Expr::Nested(inner) => pending.push(inner),
-            Expr::BinaryOp { left, op: BinaryOperator::And, right } => pending.extend([&**right, &**left]),
+            Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+                pending.extend([&**right, &**left])
+            }
             other => parts.push(other),
         }
     }
@@ -106,9 +146,10 @@ pub(super) fn has_subquery(expr: &Expr) -> bool {
 pub(super) fn plain_wildcard(item: &SelectItem, name: &str) -> bool {
     let options = match item {
         SelectItem::Wildcard(options) => options,
-        SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(table), options)
-            if matches!(&table.0[..], [part] if part.as_ident().is_some_and(|part| crate::value::same_name(&part.value, name))) =>
-        {
+        SelectItem::QualifiedWildcard(
+            ast::SelectItemQualifiedWildcardKind::ObjectName(table),
+            options,
+        ) if matches!(&table.0[..], [part] if part.as_ident().is_some_and(|part| crate::value::same_name(&part.value, name))) => {
             options
         }
         _ => return false,

@@ -19,7 +19,11 @@ type Source = fn(&Context<'_>) -> Result<Rows>;
 const TABLES: [(&str, &str, Source); 13] = [
     ("silt.layers", "table_name kind generation# path rows# dead_rows# bytes#", layers),
     ("silt.shards", "shard version# is_writer? epoch#", shards),
-    ("silt.indexes", "index_name table_name kind columns is_unique? files# files_indexed#", indexes),
+    (
+        "silt.indexes",
+        "index_name table_name kind columns is_unique? files# files_indexed#",
+        indexes,
+    ),
     ("silt.settings", "name value", settings),
     ("silt.metrics", "name value#", metrics),
     ("silt.objects", "kind name table_name sql", show::objects),
@@ -31,16 +35,36 @@ const TABLES: [(&str, &str, Source); 13] = [
          character_maximum_length# numeric_precision# numeric_scale#",
         columns,
     ),
-    ("information_schema.views", "table_catalog table_schema table_name view_definition", view_definitions),
-    ("information_schema.table_constraints", "table_catalog table_schema table_name constraint_name constraint_type", constraints),
-    ("information_schema.key_column_usage", "table_catalog table_schema table_name constraint_name column_name ordinal_position#", key_columns),
-    ("information_schema.sequences", "sequence_catalog sequence_schema sequence_name start_value# increment# minimum_value# maximum_value#", sequences),
+    (
+        "information_schema.views",
+        "table_catalog table_schema table_name view_definition",
+        view_definitions,
+    ),
+    (
+        "information_schema.table_constraints",
+        "table_catalog table_schema table_name constraint_name constraint_type",
+        constraints,
+    ),
+    (
+        "information_schema.key_column_usage",
+        "table_catalog table_schema table_name constraint_name column_name ordinal_position#",
+        key_columns,
+    ),
+    (
+        "information_schema.sequences",
+        "sequence_catalog sequence_schema sequence_name start_value# increment# minimum_value# maximum_value#",
+        sequences,
+    ),
 ];
 
 pub(super) fn table(cx: &Context<'_>, schema: &str, name: &str) -> Result<Provider> {
     let name = format!("{schema}.{name}");
     let Some((_, columns, rows)) = TABLES.iter().find(|(known, ..)| *known == name) else {
-        return Err(Error::unknown_name(format!("table \"{name}\" not found"), &name, TABLES.iter().map(|(known, ..)| *known)));
+        return Err(Error::unknown_name(
+            format!("table \"{name}\" not found"),
+            &name,
+            TABLES.iter().map(|(known, ..)| *known),
+        ));
     };
     let column = |spec: &str| match spec.split_at(spec.len() - 1) {
         (name, "#") => Field::new(name, Type::BigInt),
@@ -69,19 +93,42 @@ fn layers(cx: &Context<'_>) -> Result<Rows> {
     for table in cx.reader.catalog().tables() {
         let shadows = Shadows::new(cx.reader.view(table));
         let view = shadows.view();
-        for (at, layer) in view.layers.iter().enumerate().rev().filter(|(_, layer)| layer.rows() > 0) {
+        for (at, layer) in
+            view.layers.iter().enumerate().rev().filter(|(_, layer)| layer.rows() > 0)
+        {
             for piece in layer.pieces() {
                 cx.check()?;
-                let generation = if at < view.shared { number(layer.last_version().0) } else { Value::Null };
+                let generation =
+                    if at < view.shared { number(layer.last_version().0) } else { Value::Null };
                 let (kind, generation, path, count, bytes) = match &piece {
-                    Piece::Memtable(own) => ("memtable", Value::Null, Value::Null, own.len, number(own.memtable.bytes())),
+                    Piece::Memtable(own) => (
+                        "memtable",
+                        Value::Null,
+                        Value::Null,
+                        own.len,
+                        number(own.memtable.bytes()),
+                    ),
                     Piece::File(file) => {
                         let kind = if at == 0 && view.shared > 0 { "base" } else { "generation" };
-                        (kind, generation, text(file.path()), file.info.rows, number(file.info.bytes))
+                        (
+                            kind,
+                            generation,
+                            text(file.path()),
+                            file.info.rows,
+                            number(file.info.bytes),
+                        )
                     }
                 };
                 let dead = number(shadows.dead_rows(at, &piece)?.len());
-                rows.push(vec![text(&table.name), text(kind), generation, path, number(count), dead, bytes]);
+                rows.push(vec![
+                    text(&table.name),
+                    text(kind),
+                    generation,
+                    path,
+                    number(count),
+                    dead,
+                    bytes,
+                ]);
             }
         }
     }
@@ -91,26 +138,49 @@ fn layers(cx: &Context<'_>) -> Result<Rows> {
 fn shards(cx: &Context<'_>) -> Result<Rows> {
     let shard = &cx.session.instance.shard;
     let epoch = shard.epoch_and_syncs().map(|(epoch, _)| epoch);
-    Ok(vec![vec![text(shard.id), number(cx.reader.snapshot.version.0), Value::Boolean(epoch.is_some()), epoch.map_or(Value::Null, number)]])
+    Ok(vec![vec![
+        text(shard.id),
+        number(cx.reader.snapshot.version.0),
+        Value::Boolean(epoch.is_some()),
+        epoch.map_or(Value::Null, number),
+    ]])
 }
 
 fn indexes(cx: &Context<'_>) -> Result<Rows> {
     let mut rows = Rows::new();
     for table in cx.reader.catalog().tables() {
         let view = cx.reader.view(table);
-        let files: Vec<_> = view.layers.iter().flat_map(|layer| if let Layer::Run(run) = layer { &run.files[..] } else { &[] }).collect();
+        let files: Vec<_> = view
+            .layers
+            .iter()
+            .flat_map(|layer| if let Layer::Run(run) = layer { &run.files[..] } else { &[] })
+            .collect();
         for index in &table.indexes {
             let fields = table.fields(&index.fields)?;
-            let ready = files.iter().filter(|file| table.key_starts_with(&index.fields) || file.has_stored_part(&fields));
-            let (columns, unique) = (text(show::column_list(table, &index.fields)?), Value::Boolean(index.unique));
-            rows.push(vec![text(&index.name), text(&table.name), text("ordered"), columns, unique, number(files.len()), number(ready.count())]);
+            let ready = files.iter().filter(|file| {
+                table.key_starts_with(&index.fields) || file.has_stored_part(&fields)
+            });
+            let (columns, unique) =
+                (text(show::column_list(table, &index.fields)?), Value::Boolean(index.unique));
+            rows.push(vec![
+                text(&index.name),
+                text(&table.name),
+                text("ordered"),
+                columns,
+                unique,
+                number(files.len()),
+                number(ready.count()),
+            ]);
         }
     }
     Ok(rows)
 }
 
 fn settings(cx: &Context<'_>) -> Result<Rows> {
-    settings::NAMES.iter().map(|name| Ok(vec![text(*name), text(cx.settings().get(name)?)])).collect()
+    settings::NAMES
+        .iter()
+        .map(|name| Ok(vec![text(*name), text(cx.settings().get(name)?)]))
+        .collect()
 }
 
 fn metrics(cx: &Context<'_>) -> Result<Rows> {
@@ -126,13 +196,19 @@ fn metrics(cx: &Context<'_>) -> Result<Rows> {
         ("cache_hits", hits),
         ("cache_misses", misses),
         ("cache_bytes", shard.files.cache.bytes()),
-        ("memtable_bytes", cx.reader.snapshot.state.memtables().map(|memtable| memtable.bytes() as u64).sum()),
+        (
+            "memtable_bytes",
+            cx.reader.snapshot.state.memtables().map(|memtable| memtable.bytes() as u64).sum(),
+        ),
     ];
     Ok(metrics.into_iter().map(|(name, value)| vec![text(name), number(value)]).collect())
 }
 
 fn schemata(_: &Context<'_>) -> Result<Rows> {
-    Ok(["information_schema", "public", "silt"].into_iter().map(|name| vec![text("silt"), text(name)]).collect())
+    Ok(["information_schema", "public", "silt"]
+        .into_iter()
+        .map(|name| vec![text("silt"), text(name)])
+        .collect())
 }
 
 fn tables(cx: &Context<'_>) -> Result<Rows> {
@@ -150,11 +226,19 @@ fn columns(cx: &Context<'_>) -> Result<Rows> {
         for (i, (field, default)) in show::columns_of(cx, object)?.into_iter().enumerate() {
             let sizes = match field.ty {
                 Type::Varchar(length) => [number(length), Value::Null, Value::Null],
-                Type::Decimal { precision, scale } => [Value::Null, number(precision), number(scale)],
+                Type::Decimal { precision, scale } => {
+                    [Value::Null, number(precision), number(scale)]
+                }
                 _ => [Value::Null, Value::Null, Value::Null],
             };
             let default = default.map_or(Value::Null, text);
-            let described = [text(&field.name), number(i + 1), default, yes_or_no(field.nullable), text(field.ty.to_string())];
+            let described = [
+                text(&field.name),
+                number(i + 1),
+                default,
+                yes_or_no(field.nullable),
+                text(field.ty.to_string()),
+            ];
             rows.push(about(object.name(), described.into_iter().chain(sizes)));
         }
     }
@@ -163,20 +247,37 @@ fn columns(cx: &Context<'_>) -> Result<Rows> {
 
 fn view_definitions(cx: &Context<'_>) -> Result<Rows> {
     let catalog = cx.reader.catalog();
-    catalog.views().map(|view| Ok(about(&view.name, [text(views::definition(catalog, view)?)]))).collect()
+    catalog
+        .views()
+        .map(|view| Ok(about(&view.name, [text(views::definition(catalog, view)?)])))
+        .collect()
 }
 
 /// The name, kind and columns of each constraint. A check's columns are left out.
 fn constraints_of(table: &Table) -> impl Iterator<Item = (&str, &'static str, Vec<FieldId>)> {
-    let key = (!table.schema.has_row_id()).then(|| (table.key_name.as_str(), "PRIMARY KEY", table.schema.key_ids()));
-    let unique = table.indexes.iter().filter(|index| index.constraint).map(|index| (index.name.as_str(), "UNIQUE", index.fields.clone()));
-    let foreign = table.foreign_keys.iter().map(|key| (key.name.as_str(), "FOREIGN KEY", key.fields.clone()));
-    key.into_iter().chain(unique).chain(foreign).chain(table.checks.iter().map(|check| (check.name.as_str(), "CHECK", Vec::new())))
+    let key = (!table.schema.has_row_id())
+        .then(|| (table.key_name.as_str(), "PRIMARY KEY", table.schema.key_ids()));
+    let unique = table
+        .indexes
+        .iter()
+        .filter(|index| index.constraint)
+        .map(|index| (index.name.as_str(), "UNIQUE", index.fields.clone()));
+    let foreign =
+        table.foreign_keys.iter().map(|key| (key.name.as_str(), "FOREIGN KEY", key.fields.clone()));
+    key.into_iter()
+        .chain(unique)
+        .chain(foreign)
+        .chain(table.checks.iter().map(|check| (check.name.as_str(), "CHECK", Vec::new())))
 }
 
 fn constraints(cx: &Context<'_>) -> Result<Rows> {
     let tables = cx.reader.catalog().tables();
-    Ok(tables.flat_map(|table| constraints_of(table).map(|(name, kind, _)| about(&table.name, [text(name), text(kind)]))).collect())
+    Ok(tables
+        .flat_map(|table| {
+            constraints_of(table)
+                .map(|(name, kind, _)| about(&table.name, [text(name), text(kind)]))
+        })
+        .collect())
 }
 
 fn key_columns(cx: &Context<'_>) -> Result<Rows> {
@@ -184,12 +285,19 @@ fn key_columns(cx: &Context<'_>) -> Result<Rows> {
     for table in cx.reader.catalog().tables() {
         for (name, _, ids) in constraints_of(table) {
             let fields = table.fields(&ids)?.into_iter().enumerate();
-            rows.extend(fields.map(|(i, field)| about(&table.name, [text(name), text(field.name), number(i + 1)])));
+            rows.extend(fields.map(|(i, field)| {
+                about(&table.name, [text(name), text(field.name), number(i + 1)])
+            }));
         }
     }
     Ok(rows)
 }
 
 fn sequences(cx: &Context<'_>) -> Result<Rows> {
-    Ok(cx.reader.catalog().sequences().map(|s| about(&s.name, [s.start, s.increment, s.min, s.max].map(Value::Integer))).collect())
+    Ok(cx
+        .reader
+        .catalog()
+        .sequences()
+        .map(|s| about(&s.name, [s.start, s.increment, s.min, s.max].map(Value::Integer)))
+        .collect())
 }

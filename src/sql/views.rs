@@ -31,7 +31,11 @@ pub(super) fn plan(cx: &Context<'_>, view: &View, depth: usize) -> Result<Plan> 
     })?;
     match plan.columns().len() == view.columns.len() {
         true => Ok(plan),
-        false => Err(Error::invalid(format!("view \"{}\" no longer has its {} columns", view.name, view.columns.len()))),
+        false => Err(Error::invalid(format!(
+            "view \"{}\" no longer has its {} columns",
+            view.name,
+            view.columns.len()
+        ))),
     }
 }
 
@@ -43,25 +47,50 @@ pub(super) fn as_it_was(then: &[Field], now: &[Field]) -> Vec<Field> {
         let children = as_it_was(old.ty.children(), current.ty.children());
         match &mut field.ty {
             Type::Struct(fields) if !children.is_empty() => *fields = children,
-            ty if ty.children().len() == children.len() => ty.children_mut().clone_from_slice(&children),
+            ty if ty.children().len() == children.len() => {
+                ty.children_mut().clone_from_slice(&children)
+            }
             _ => {}
         }
-        field.initial = crate::catalog::reconcile::value(Some((current.initial.clone(), &current.ty)), &field).ok()?;
+        field.initial =
+            crate::catalog::reconcile::value(Some((current.initial.clone(), &current.ty)), &field)
+                .ok()?;
         Some(field)
     };
     then.iter().filter_map(restore).collect()
 }
 
 pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) -> Result<()> {
-    refuse("CREATE VIEW", &[
-        (create.materialized, "MATERIALIZED"),
-        (create.temporary, "TEMPORARY"),
-        (create.or_alter || create.secure || create.copy_grants || create.with_no_schema_binding, "other databases' modifiers"),
-        (create.to.is_some() || create.params.is_some() || create.comment.is_some() || !create.cluster_by.is_empty(), "other databases' clauses"),
-        (create.options != CreateTableOptions::None, "options"),
-        (create.columns.iter().any(|column| column.data_type.is_some() || column.options.is_some()), "types or options on its columns"),
-        (!cx.params.is_empty(), "parameters"),
-    ])?;
+    refuse(
+        "CREATE VIEW",
+        &[
+            (create.materialized, "MATERIALIZED"),
+            (create.temporary, "TEMPORARY"),
+            (
+                create.or_alter
+                    || create.secure
+                    || create.copy_grants
+                    || create.with_no_schema_binding,
+                "other databases' modifiers",
+            ),
+            (
+                create.to.is_some()
+                    || create.params.is_some()
+                    || create.comment.is_some()
+                    || !create.cluster_by.is_empty(),
+                "other databases' clauses",
+            ),
+            (create.options != CreateTableOptions::None, "options"),
+            (
+                create
+                    .columns
+                    .iter()
+                    .any(|column| column.data_type.is_some() || column.options.is_some()),
+                "types or options on its columns",
+            ),
+            (!cx.params.is_empty(), "parameters"),
+        ],
+    )?;
     let name = object_name(&create.name)?;
     let id = match txn.catalog().find(&name.value) {
         Some(_) if create.if_not_exists => return Ok(()),
@@ -71,12 +100,25 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     let scope = Scope::new(cx);
     let plan = cx.plan(&scope, (*create.query).clone())?;
     if create.columns.len() > plan.columns().len() {
-        return Err(Error::syntax(format!("view \"{}\" names more columns than its query has", name.value)));
+        return Err(Error::syntax(format!(
+            "view \"{}\" names more columns than its query has",
+            name.value
+        )));
     }
     let listed = create.columns.iter().map(|column| column.name.value.clone());
-    let columns: Vec<_> = listed.chain(plan.columns().iter().skip(create.columns.len()).map(|f| f.name.clone())).collect();
-    let view = View { id, name: name.value.clone(), sql: create.query.to_string(), columns, sources: sources(&scope, &plan)? };
-    if view.sources.iter().any(|source| source.object == id || dependents(txn.catalog(), id).iter().any(|v| v.id == source.object)) {
+    let columns: Vec<_> = listed
+        .chain(plan.columns().iter().skip(create.columns.len()).map(|f| f.name.clone()))
+        .collect();
+    let view = View {
+        id,
+        name: name.value.clone(),
+        sql: create.query.to_string(),
+        columns,
+        sources: sources(&scope, &plan)?,
+    };
+    if view.sources.iter().any(|source| {
+        source.object == id || dependents(txn.catalog(), id).iter().any(|v| v.id == source.object)
+    }) {
         return Err(Error::invalid(format!("view \"{}\" would be made from itself", view.name)));
     }
     txn.catalog_mut().put(Object::View(Arc::new(view))).map_err(at(name))?;
@@ -87,12 +129,18 @@ fn sources(scope: &Scope<'_>, plan: &Plan) -> Result<Vec<ViewSource>> {
     let scanned = plan.scanned_columns()?;
     let mut sources: Vec<ViewSource> = Vec::new();
     for (name, object, provider) in scope.found.borrow().iter() {
-        let fields = if let Object::Table(table) = object { table.columns().to_vec() } else { Vec::new() };
-        let positions = scanned.iter().filter(|(other, _)| Arc::ptr_eq(other, provider)).flat_map(|(_, positions)| positions);
+        let fields =
+            if let Object::Table(table) = object { table.columns().to_vec() } else { Vec::new() };
+        let positions = scanned
+            .iter()
+            .filter(|(other, _)| Arc::ptr_eq(other, provider))
+            .flat_map(|(_, positions)| positions);
         let used: Vec<_> = positions.filter_map(|&i| Some(fields.get(i)?.id)).collect();
         match sources.iter_mut().find(|source| same_name(&source.name, name)) {
             Some(source) => source.used.extend(used),
-            None => sources.push(ViewSource { name: name.clone(), object: object.id(), fields, used }),
+            None => {
+                sources.push(ViewSource { name: name.clone(), object: object.id(), fields, used })
+            }
         }
     }
     Ok(sources)
@@ -102,7 +150,11 @@ fn sources(scope: &Scope<'_>, plan: &Plan) -> Result<Vec<ViewSource>> {
 pub(super) fn dependents(catalog: &Catalog, object: ObjectId) -> Vec<Arc<View>> {
     let mut found: Vec<Arc<View>> = Vec::new();
     for view in in_order(catalog) {
-        if view.sources.iter().any(|source| source.object == object || found.iter().any(|v| v.id == source.object)) {
+        if view
+            .sources
+            .iter()
+            .any(|source| source.object == object || found.iter().any(|v| v.id == source.object))
+        {
             found.push(view);
         }
     }
@@ -111,8 +163,11 @@ pub(super) fn dependents(catalog: &Catalog, object: ObjectId) -> Vec<Arc<View>> 
 
 /// All views, each after those that it reads.
 pub(super) fn in_order(catalog: &Catalog) -> Vec<Arc<View>> {
-    let (mut ordered, mut waiting): (Vec<Arc<View>>, Vec<_>) = (Vec::new(), catalog.views().cloned().collect());
-    let is_ready = |view: &Arc<View>, waiting: &[Arc<View>]| !view.sources.iter().any(|s| waiting.iter().any(|w| w.id == s.object));
+    let (mut ordered, mut waiting): (Vec<Arc<View>>, Vec<_>) =
+        (Vec::new(), catalog.views().cloned().collect());
+    let is_ready = |view: &Arc<View>, waiting: &[Arc<View>]| {
+        !view.sources.iter().any(|s| waiting.iter().any(|w| w.id == s.object))
+    };
     while let Some(next) = waiting.iter().position(|view| is_ready(view, &waiting)) {
         ordered.push(waiting.remove(next));
     }
@@ -120,13 +175,23 @@ pub(super) fn in_order(catalog: &Catalog) -> Vec<Arc<View>> {
 }
 
 /// After a change to `object`, checks the views that read it. With `cascade`, drops those that broke.
-pub(super) fn revalidate(cx: &Context<'_>, txn: &mut Txn, object: ObjectId, cascade: bool) -> Result<()> {
+pub(super) fn revalidate(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    object: ObjectId,
+    cascade: bool,
+) -> Result<()> {
     for view in dependents(txn.catalog(), object) {
         let now = cx.at(txn.reader());
         match require_columns(txn.catalog(), &view).and_then(|()| plan(&now, &view, 0)) {
             Ok(_) => {}
             Err(_) if cascade => txn.catalog_mut().remove(view.id),
-            Err(error) => return Err(Error::constraint(format!("view \"{}\" would break ({error}); drop it first, or use CASCADE", view.name))),
+            Err(error) => {
+                return Err(Error::constraint(format!(
+                    "view \"{}\" would break ({error}); drop it first, or use CASCADE",
+                    view.name
+                )));
+            }
         }
     }
     Ok(())
@@ -151,27 +216,40 @@ pub(super) fn definition(catalog: &Catalog, view: &View) -> Result<String> {
         let Some(object) = catalog.get(source.object) else { continue };
         let now = if let Object::Table(table) = object { table.columns() } else { &[] };
         let then = as_it_was(&source.fields, now);
-        let looks_same = |(old, new): (&Field, &Field)| old.name == new.name && old.ty.to_string() == new.ty.to_string();
-        if same_name(object.name(), &source.name) && then.len() == now.len() && then.iter().zip(now).all(looks_same) {
+        let looks_same = |(old, new): (&Field, &Field)| {
+            old.name == new.name && old.ty.to_string() == new.ty.to_string()
+        };
+        if same_name(object.name(), &source.name)
+            && then.len() == now.len()
+            && then.iter().zip(now).all(looks_same)
+        {
             continue;
         }
         let column = |old: &Field| {
             let new = now.iter().find(|field| field.id == old.id)?;
             Some(match old.ty.to_string() == new.ty.to_string() {
                 true => format!("{} AS {}", quote(&new.name), quote(&old.name)),
-                false => format!("CAST({} AS {}) AS {}", quote(&new.name), old.ty, quote(&old.name)),
+                false => {
+                    format!("CAST({} AS {}) AS {}", quote(&new.name), old.ty, quote(&old.name))
+                }
             })
         };
         let columns: Vec<_> = then.iter().filter_map(column).collect();
         let columns = if columns.is_empty() { "*".into() } else { columns.join(", ") };
-        shims.push(format!("{} AS (SELECT {columns} FROM public.{})", quote(&source.name), quote(object.name())));
+        shims.push(format!(
+            "{} AS (SELECT {columns} FROM public.{})",
+            quote(&source.name),
+            quote(object.name())
+        ));
     }
     if shims.is_empty() {
         return Ok(view.sql.clone());
     }
     let mut query = parse::query(&view.sql)?;
     let _ = ast::visit_relations_mut(&mut query, |name| {
-        if name.0.len() == 2 && name.0[0].as_ident().is_some_and(|schema| is_default_schema(&schema.value)) {
+        if name.0.len() == 2
+            && name.0[0].as_ident().is_some_and(|schema| is_default_schema(&schema.value))
+        {
             name.0.remove(0);
         }
         ControlFlow::<()>::Continue(())

@@ -42,7 +42,8 @@ impl Disk for MemoryDisk {
     fn list(&self, dir: &str) -> io::Result<Vec<String>> {
         let prefix = if dir.is_empty() { String::new() } else { format!("{dir}/") };
         let files = self.files.lock();
-        let inside = files.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
+        let inside =
+            files.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
         let names: BTreeSet<_> = inside.filter_map(|rest| rest.split('/').next()).collect();
         Ok(names.into_iter().map(String::from).collect())
     }

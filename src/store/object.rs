@@ -53,7 +53,12 @@ impl ObjectFolder {
         block_on(request(self.objects.clone(), path))
     }
 
-    fn found<T>(&self, action: &str, path: &str, reply: object_store::Result<T>) -> Result<Option<T>> {
+    fn found<T>(
+        &self,
+        action: &str,
+        path: &str,
+        reply: object_store::Result<T>,
+    ) -> Result<Option<T>> {
         match reply {
             Ok(value) => Ok(Some(value)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -62,7 +67,8 @@ impl ObjectFolder {
     }
 
     pub(super) fn read(&self, path: &str) -> Result<Option<Bytes>> {
-        let get = async |objects: Arc<dyn ObjectStore>, path| objects.get(&path).await?.bytes().await;
+        let get =
+            async |objects: Arc<dyn ObjectStore>, path| objects.get(&path).await?.bytes().await;
         self.found("read", path, self.request(path, get)?)
     }
 
@@ -134,13 +140,15 @@ impl ObjectFolder {
         let list = |objects: Arc<dyn ObjectStore>, dir| async move {
             objects.list_with_delimiter(Some(&dir)).await
         };
-        let listed = self.request(dir, list)?.map_err(|e| Error::io("list", self.locate(dir), e))?;
+        let listed =
+            self.request(dir, list)?.map_err(|e| Error::io("list", self.locate(dir), e))?;
         let paths = listed.objects.iter().map(|o| &o.location).chain(&listed.common_prefixes);
         Ok(paths.filter_map(Path::filename).map(String::from).collect())
     }
 
     pub(super) fn delete(&self, path: &str) -> Result<()> {
-        let delete = |objects: Arc<dyn ObjectStore>, path| async move { objects.delete(&path).await };
+        let delete =
+            |objects: Arc<dyn ObjectStore>, path| async move { objects.delete(&path).await };
         self.found("delete", path, self.request(path, delete)?).map(drop)
     }
 }

@@ -20,7 +20,9 @@ pub(crate) fn open(url: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
     let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
     if bucket.is_empty() || bucket.contains(['@', ':']) {
         // The URL is not repeated, as it may hold a secret.
-        return Err(Error::invalid("an S3 URL is s3://bucket/prefix; credentials go in AWS_* variables"));
+        return Err(Error::invalid(
+            "an S3 URL is s3://bucket/prefix; credentials go in AWS_* variables",
+        ));
     }
     let retry = RetryConfig { retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
     let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);

@@ -25,8 +25,12 @@ impl Condition {
         !value.is_null()
             && match self {
                 Self::OneOf(values) => values.iter().any(|other| compare(other).is_eq()),
-                Self::Above(low, inclusive) => compare(low).is_gt() || (*inclusive && compare(low).is_eq()),
-                Self::Below(high, inclusive) => compare(high).is_lt() || (*inclusive && compare(high).is_eq()),
+                Self::Above(low, inclusive) => {
+                    compare(low).is_gt() || (*inclusive && compare(low).is_eq())
+                }
+                Self::Below(high, inclusive) => {
+                    compare(high).is_lt() || (*inclusive && compare(high).is_eq())
+                }
             }
     }
 }
@@ -44,7 +48,11 @@ pub(crate) struct Access<'a> {
 
 impl<'a> Access<'a> {
     /// The best way in. The key wins a tie.
-    pub fn choose(key: &[FieldId], indexes: &'a [Vec<Field>], conditions: &[(FieldId, Condition)]) -> Option<Self> {
+    pub fn choose(
+        key: &[FieldId],
+        indexes: &'a [Vec<Field>],
+        conditions: &[(FieldId, Condition)],
+    ) -> Option<Self> {
         let by_key = Self::by_key(key, conditions);
         if by_key.as_ref().is_some_and(|access| access.strength == 2 * key.len()) {
             return by_key;
@@ -60,27 +68,48 @@ impl<'a> Access<'a> {
         Self::over(KeyKind::Primary, key, conditions)
     }
 
-    fn over(kind: KeyKind, columns: &[FieldId], conditions: &[(FieldId, Condition)]) -> Option<Self> {
-        let on = |column: FieldId| conditions.iter().filter(move |(id, _)| *id == column).map(|(_, c)| c);
+    fn over(
+        kind: KeyKind,
+        columns: &[FieldId],
+        conditions: &[(FieldId, Condition)],
+    ) -> Option<Self> {
+        let on = |column: FieldId| {
+            conditions.iter().filter(move |(id, _)| *id == column).map(|(_, c)| c)
+        };
         let (mut prefixes, mut fixed) = (vec![Key::new()], 0);
         for &column in columns {
-            let listed = on(column).find_map(|c| if let Condition::OneOf(values) = c { Some(values) } else { None });
-            let Some(values) = listed.filter(|values| values.len() * prefixes.len() <= MAX_RANGES) else { break };
+            let listed = on(column)
+                .find_map(|c| if let Condition::OneOf(values) = c { Some(values) } else { None });
+            let Some(values) = listed.filter(|values| values.len() * prefixes.len() <= MAX_RANGES)
+            else {
+                break;
+            };
             let extend = |prefix: &Key, value: &Value| {
                 let mut key = prefix.clone();
                 kind.push(value, &mut key);
                 key
             };
-            prefixes = prefixes.iter().flat_map(|prefix| values.iter().map(|value| extend(prefix, value))).collect();
+            prefixes = prefixes
+                .iter()
+                .flat_map(|prefix| values.iter().map(|value| extend(prefix, value)))
+                .collect();
             fixed += 1;
         }
         prefixes.sort_unstable();
         prefixes.dedup();
         let Some(&next) = columns.get(fixed) else {
-            return Some(Self { index: None, ranges: prefixes.into_iter().map(KeyRange::point).collect(), strength: 2 * fixed });
+            return Some(Self {
+                index: None,
+                ranges: prefixes.into_iter().map(KeyRange::point).collect(),
+                strength: 2 * fixed,
+            });
         };
-        let low = on(next).find_map(|c| if let Condition::Above(v, inclusive) = c { Some((v, *inclusive)) } else { None });
-        let high = on(next).find_map(|c| if let Condition::Below(v, inclusive) = c { Some((v, *inclusive)) } else { None });
+        let low = on(next).find_map(|c| {
+            if let Condition::Above(v, inclusive) = c { Some((v, *inclusive)) } else { None }
+        });
+        let high = on(next).find_map(|c| {
+            if let Condition::Below(v, inclusive) = c { Some((v, *inclusive)) } else { None }
+        });
         let strength = 2 * fixed + usize::from(low.or(high).is_some());
         let ranges = prefixes.iter().map(|prefix| kind.range(prefix, low, high)).collect();
         (strength > 0).then_some(Self { index: None, ranges, strength })
@@ -90,7 +119,8 @@ impl<'a> Access<'a> {
     pub fn fetch<'v>(&self, view: &'v TableView) -> Result<Found<'v>> {
         let mut room = match self.index {
             None => 512 + self.ranges.len(),
-            Some(_) => (view.layers.iter().map(|layer| layer.rows()).sum::<u64>() / 256).clamp(512, 1 << 15) as usize,
+            Some(_) => (view.layers.iter().map(|layer| layer.rows()).sum::<u64>() / 256)
+                .clamp(512, 1 << 15) as usize,
         };
         let mut rows = Vec::new();
         for range in &self.ranges {

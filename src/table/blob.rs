@@ -32,7 +32,10 @@ pub(crate) fn encode_row(
         match row::size_of_value(value) {
             0..=BLOB_BYTES => continue,
             size if size > MAX_VALUE_BYTES => {
-                return Err(Error::limit(format!("a value of \"{}\" is above the limit of 256 MB", field.name)));
+                return Err(Error::limit(format!(
+                    "a value of \"{}\" is above the limit of 256 MB",
+                    field.name
+                )));
             }
             _ => {}
         }
@@ -74,7 +77,12 @@ pub(super) fn read(files: &Files, references: &[u8], wanted: &Field) -> Result<O
 }
 
 /// `column` with its blobs put back.
-pub(super) fn fill(files: &Files, references: &BinaryArray, wanted: &Field, column: ArrayRef) -> Result<ArrayRef> {
+pub(super) fn fill(
+    files: &Files,
+    references: &BinaryArray,
+    wanted: &Field,
+    column: ArrayRef,
+) -> Result<ArrayRef> {
     let mut filled = None;
     for (row, references) in references.iter().enumerate() {
         if let Some(value) = references.map(|r| read(files, r, wanted)).transpose()?.flatten() {

@@ -57,10 +57,13 @@ impl KnownDead {
         if let Some(latest) = self.latest.clone().filter(|(mark, _)| *mark <= version) {
             return Ok(Some(latest));
         }
-        let Some((dead, hold)) = self.stored.as_deref().filter(|s| s.0.mark <= version.0) else { return Ok(None) };
+        let Some((dead, hold)) = self.stored.as_deref().filter(|s| s.0.mark <= version.0) else {
+            return Ok(None);
+        };
         let bytes = hold.files.read_one(hold.id, FileKind::DeadRows, dead.extent)?;
         let bitmap = RoaringBitmap::deserialize_from(&bytes[..]);
-        let bitmap = bitmap.map_err(|error| hold.files.damaged(hold.id, FileKind::DeadRows, error))?;
+        let bitmap =
+            bitmap.map_err(|error| hold.files.damaged(hold.id, FileKind::DeadRows, error))?;
         Ok(Some((Version(dead.mark), Arc::new(bitmap))))
     }
 }
@@ -93,7 +96,9 @@ impl Shadows {
         let mut dead = memtable.dead();
         for newer in layer + 1..self.view.layers.len() {
             self.visit_keys(newer, Version(0), &KeyRange::default(), &mut |keys| {
-                dead.extend(keys.iter().flatten().filter_map(|key| memtable.find(key)).map(|found| found.0));
+                dead.extend(
+                    keys.iter().flatten().filter_map(|key| memtable.find(key)).map(|found| found.0),
+                );
                 Ok(())
             })?;
         }
@@ -130,14 +135,23 @@ impl Shadows {
 
     /// Visits, in sorted batches, at least those keys of a layer that are in `range` and were
     /// written after `since`.
-    fn visit_keys(&self, layer: usize, since: Version, range: &KeyRange, visit: &mut dyn FnMut(&Keys) -> Result<()>) -> Result<()> {
+    fn visit_keys(
+        &self,
+        layer: usize,
+        since: Version,
+        range: &KeyRange,
+        visit: &mut dyn FnMut(&Keys) -> Result<()>,
+    ) -> Result<()> {
         match &self.view.layers[layer] {
             Layer::Run(run) => run.files_in(range).iter().try_for_each(|file| {
                 file.blocks_in(range)?.try_for_each(|block| visit(file.keys(block)?.as_binary()))
             }),
             Layer::Memtable(view) => {
-                let from = if since == Version(0) { 0 } else { view.memtable.len_at(since).min(view.len) };
-                if let Some((_, keys)) = self.sorted[layer].get().filter(|(start, _)| *start <= from) {
+                let from =
+                    if since == Version(0) { 0 } else { view.memtable.len_at(since).min(view.len) };
+                if let Some((_, keys)) =
+                    self.sorted[layer].get().filter(|(start, _)| *start <= from)
+                {
                     return visit(keys);
                 }
                 let mut keys: Vec<Key> = view.keys(from..view.len)?;
@@ -160,7 +174,9 @@ fn mark_shadowed(file: &DataFile, newer: &Keys, dead: &mut Bitmap) -> Result<()>
         let keys = file.keys(block)?;
         let keys: &Keys = keys.as_binary();
         let end = match block + 1 < layout.block_count() {
-            true => lower_bound(newer, next..newer.len(), layout.first_key(block + 1)).max(next + 1),
+            true => {
+                lower_bound(newer, next..newer.len(), layout.first_key(block + 1)).max(next + 1)
+            }
             false => newer.len(),
         };
         // The stride guesses the distance between hits, so dense keys cost no full search each.
@@ -180,16 +196,25 @@ fn mark_shadowed(file: &DataFile, newer: &Keys, dead: &mut Bitmap) -> Result<()>
 
 /// Whether the generations that stored bitmaps do not cover would cost a new process real work.
 pub(crate) fn is_worth_storing(view: &TableView) -> bool {
-    let runs = || view.layers.iter().filter_map(|layer| if let Layer::Run(run) = layer { Some(run) } else { None });
+    let runs = || {
+        view.layers
+            .iter()
+            .filter_map(|layer| if let Layer::Run(run) = layer { Some(run) } else { None })
+    };
     let settled = |file: &Arc<DataFile>| file.dead.lock().settled;
     let Some(oldest) = runs().find(|run| !run.files.is_empty()) else { return false };
     let covered = oldest.files.iter().map(settled).min().unwrap_or_default().max(oldest.last);
-    runs().filter(|run| run.last > covered).map(|run| run.rows()).sum::<u64>() >= WORTH_STORING.min(oldest.rows() / 8).max(1)
+    runs().filter(|run| run.last > covered).map(|run| run.rows()).sum::<u64>()
+        >= WORTH_STORING.min(oldest.rows() / 8).max(1)
 }
 
 /// Stores the bitmaps of all files of `view` in one file, for the next manifest to name.
 /// Says whether there were any.
-pub(crate) fn store(files: &Arc<Files>, view: TableView, interrupt: &dyn Fn() -> Result<()>) -> Result<bool> {
+pub(crate) fn store(
+    files: &Arc<Files>,
+    view: TableView,
+    interrupt: &dyn Fn() -> Result<()>,
+) -> Result<bool> {
     let shadows = Shadows::new(view);
     let (mut bytes, mut placed) = (Vec::new(), Vec::new());
     for (layer, rows) in shadows.view.layers.iter().enumerate() {
@@ -211,7 +236,11 @@ pub(crate) fn store(files: &Arc<Files>, view: TableView, interrupt: &dyn Fn() ->
     let hold = files.reserve()?;
     files.write(hold.id, FileKind::DeadRows, bytes.into())?;
     for (file, extent) in placed {
-        let dead = proto::DeadRows { mark: shadows.view.version.0, file: Some(hold.id), extent: Some(extent) };
+        let dead = proto::DeadRows {
+            mark: shadows.view.version.0,
+            file: Some(hold.id),
+            extent: Some(extent),
+        };
         file.dead.lock().stored = Some(Arc::new((dead, hold.clone())));
     }
     Ok(true)

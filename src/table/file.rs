@@ -12,7 +12,9 @@ use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use parquet::bloom_filter::Sbbf;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::ParquetMetaDataReader;
@@ -21,13 +23,13 @@ use prost::Message;
 use roaring::RoaringBitmap;
 use sha2::{Digest, Sha256};
 
+use super::blob;
 use super::cache::{KEYS, Owner, Slot};
 use super::dead::KnownDead;
 use super::files::{FileKind, Files, Hold};
 use super::index::Part;
 use super::parquet_types::{file_schema, relabel};
 use super::rows::Batch;
-use super::blob;
 use crate::catalog::key::{KeyKind, KeyRange, Keys, lower_bound};
 use crate::catalog::{Schema, decode_schema, reconcile};
 use crate::proto::{self, Companion, FileId};
@@ -110,7 +112,9 @@ impl DataFile {
             layout: OnceLock::new(),
             footer: OnceLock::new(),
             dead: Mutex::new(KnownDead::new(files, info.dead.take())),
-            parts: Mutex::new(info.parts.drain(..).map(|part| Part::stored(files, &part)).collect()),
+            parts: Mutex::new(
+                info.parts.drain(..).map(|part| Part::stored(files, &part)).collect(),
+            ),
             info,
         })
     }
@@ -147,7 +151,8 @@ impl DataFile {
         }
         let bytes = self.files().read_unchecked(self.id(), FileKind::Companion)?;
         let layout = parse_companion(&bytes, &self.info);
-        let layout = layout.map_err(|problem| self.files().damaged(self.id(), FileKind::Companion, problem))?;
+        let layout = layout
+            .map_err(|problem| self.files().damaged(self.id(), FileKind::Companion, problem))?;
         Ok(self.layout.get_or_init(|| layout))
     }
 
@@ -157,10 +162,13 @@ impl DataFile {
         }
         let layout = self.layout()?;
         let bytes = self.files().read_one(self.id(), FileKind::Parquet, layout.companion.footer)?;
-        let options = ArrowReaderOptions::new().with_schema(file_schema(&layout.schema, layout.companion.extras));
-        let footer = ParquetMetaDataReader::decode_metadata(&bytes[..bytes.len().saturating_sub(FOOTER_TAIL)])
-            .and_then(|metadata| ArrowReaderMetadata::try_new(Arc::new(metadata), options))
-            .map_err(|error| self.damaged(error))?;
+        let options = ArrowReaderOptions::new()
+            .with_schema(file_schema(&layout.schema, layout.companion.extras));
+        let footer = ParquetMetaDataReader::decode_metadata(
+            &bytes[..bytes.len().saturating_sub(FOOTER_TAIL)],
+        )
+        .and_then(|metadata| ArrowReaderMetadata::try_new(Arc::new(metadata), options))
+        .map_err(|error| self.damaged(error))?;
         Ok(self.footer.get_or_init(|| footer))
     }
 
@@ -172,18 +180,24 @@ impl DataFile {
     /// Reads, checks and decodes the columns at `positions`, which must ascend.
     fn decode(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
         let (layout, footer) = (self.layout()?, self.footer()?);
-        let extents: Vec<_> = positions.iter().map(|&i| layout.companion.blocks[block].columns[i]).collect();
+        let extents: Vec<_> =
+            positions.iter().map(|&i| layout.companion.blocks[block].columns[i]).collect();
         let bytes = self.files().read(self.id(), FileKind::Parquet, &extents)?;
         let chunks = Chunks(extents.iter().map(|extent| extent.offset).zip(bytes).collect());
         let rows = layout.block_rows(block).len();
         let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, footer.clone())
-            .with_projection(ProjectionMask::roots(footer.parquet_schema(), positions.iter().copied()))
+            .with_projection(ProjectionMask::roots(
+                footer.parquet_schema(),
+                positions.iter().copied(),
+            ))
             .with_row_groups(vec![block])
             .with_batch_size(rows)
             .build()
             .map_err(|error| self.damaged(error))?;
         let batch = reader.next().transpose().map_err(|error| self.damaged(error))?;
-        let batch = batch.filter(|b| b.num_rows() == rows).ok_or_else(|| self.damaged("a block lacks rows"))?;
+        let batch = batch
+            .filter(|b| b.num_rows() == rows)
+            .ok_or_else(|| self.damaged("a block lacks rows"))?;
         let column = |(&i, array): (&usize, &ArrayRef)| match layout.schema.fields.get(i) {
             Some(field) => relabel(array.clone(), &field.ty.to_arrow()),
             None => Ok(array.clone()),
@@ -199,13 +213,21 @@ impl DataFile {
     pub(super) fn columns(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
         let cache = &self.files().cache;
         let cached: Vec<_> = positions.iter().map(|&i| cache.get(self.slot(block, i))).collect();
-        let mut missing: Vec<_> = positions.iter().zip(&cached).filter(|(_, c)| c.is_none()).map(|(&i, _)| i).collect();
+        let mut missing: Vec<_> =
+            positions.iter().zip(&cached).filter(|(_, c)| c.is_none()).map(|(&i, _)| i).collect();
         missing.sort_unstable();
         missing.dedup();
         let decoded = if missing.is_empty() { Vec::new() } else { self.decode(block, &missing)? };
-        missing.iter().zip(&decoded).for_each(|(&i, array)| cache.insert(self.slot(block, i), array.clone()));
+        missing
+            .iter()
+            .zip(&decoded)
+            .for_each(|(&i, array)| cache.insert(self.slot(block, i), array.clone()));
         let fresh = |i: usize| decoded[missing.partition_point(|&other| other < i)].clone();
-        Ok(cached.into_iter().zip(positions).map(|(array, &i)| array.unwrap_or_else(|| fresh(i))).collect())
+        Ok(cached
+            .into_iter()
+            .zip(positions)
+            .map(|(array, &i)| array.unwrap_or_else(|| fresh(i)))
+            .collect())
     }
 
     pub(super) fn blobs(&self, block: usize) -> Result<Option<BinaryArray>> {
@@ -226,7 +248,8 @@ impl DataFile {
         }
         let schema = &self.layout()?.schema;
         let columns = self.columns(block, &schema.key)?;
-        let typed: Vec<_> = columns.iter().zip(schema.key_fields().map(|field| &field.ty)).collect();
+        let typed: Vec<_> =
+            columns.iter().zip(schema.key_fields().map(|field| &field.ty)).collect();
         let keys: ArrayRef = Arc::new(KeyKind::Primary.encode_columns(&typed)?);
         self.files().cache.insert(self.slot(block, KEYS), keys.clone());
         Ok(keys)
@@ -265,7 +288,11 @@ impl DataFile {
     }
 
     /// Calls `visit` with each key of `range` and its position, until it says to stop.
-    pub(super) fn visit_range(&self, range: &KeyRange, mut visit: impl FnMut(&[u8], u32) -> Result<bool>) -> Result<()> {
+    pub(super) fn visit_range(
+        &self,
+        range: &KeyRange,
+        mut visit: impl FnMut(&[u8], u32) -> Result<bool>,
+    ) -> Result<()> {
         for block in self.blocks_in(range)? {
             let (keys, start) = (self.keys(block)?, self.layout()?.starts[block]);
             let keys: &Keys = keys.as_binary();
@@ -289,13 +316,15 @@ impl DataFile {
         let keys: &Keys = keys.as_binary();
         let row = lower_bound(keys, 0..keys.len(), key);
         let position = layout.starts[block] + row as u32;
-        Ok((row < keys.len() && keys.value(row) == key).then(|| (position, layout.tombstones.contains(position))))
+        Ok((row < keys.len() && keys.value(row) == key)
+            .then(|| (position, layout.tombstones.contains(position))))
     }
 
     pub(super) fn values(&self, position: u32, wanted: &[Field]) -> Result<Vec<Value>> {
         let layout = self.layout()?;
         let (block, row) = layout.place(position);
-        let positions: Vec<_> = wanted.iter().filter_map(|field| layout.schema.position(field.id)).collect();
+        let positions: Vec<_> =
+            wanted.iter().filter_map(|field| layout.schema.position(field.id)).collect();
         let mut stored = self.columns(block, &positions)?.into_iter().zip(positions).peekable();
         let references = self.blobs(block)?.filter(|references| references.is_valid(row));
         let value = |field: &Field| {
@@ -315,34 +344,51 @@ impl DataFile {
     /// NaN and blobs, and order an interval's bytes rather than its length.
     pub fn bounds(&self, wanted: &Field) -> Result<Option<Bounds>> {
         let layout = self.layout()?;
-        let has_statistics = wanted.ty.is_scalar() && !matches!(wanted.ty, Type::Real | Type::Double | Type::Interval);
-        let may_be_blob = matches!(wanted.ty, Type::Text | Type::Varchar(_) | Type::Json | Type::Bytes);
+        let has_statistics = wanted.ty.is_scalar()
+            && !matches!(wanted.ty, Type::Real | Type::Double | Type::Interval);
+        let may_be_blob =
+            matches!(wanted.ty, Type::Text | Type::Varchar(_) | Type::Json | Type::Bytes);
         let trusted = has_statistics && (self.info.blobs.is_empty() || !may_be_blob);
-        let Some(position) = layout.schema.position(wanted.id).filter(|_| trusted) else { return Ok(None) };
+        let Some(position) = layout.schema.position(wanted.id).filter(|_| trusted) else {
+            return Ok(None);
+        };
         let stored = match layout.bounds[position].get() {
             Some(bounds) => bounds,
             None => {
-                let bounds = read_bounds(self.footer()?, position).map_err(|error| self.damaged(error))?;
+                let bounds =
+                    read_bounds(self.footer()?, position).map_err(|error| self.damaged(error))?;
                 layout.bounds[position].get_or_init(|| bounds)
             }
         };
         let ty = &layout.schema.fields[position].ty;
         let widen = |array: &ArrayRef| reconcile::column(Some((array, ty)), wanted, array.len());
-        Ok(Some(Bounds { min: widen(&stored.min)?, max: widen(&stored.max)?, nulls: stored.nulls.clone() }))
+        Ok(Some(Bounds {
+            min: widen(&stored.min)?,
+            max: widen(&stored.max)?,
+            nulls: stored.nulls.clone(),
+        }))
     }
 
     /// Makes room in the cache once a merge has replaced the file.
     pub fn evict(&self) {
         if let Some(layout) = self.layout.get() {
-            self.files().cache.forget(Owner::File(self.id()), layout.block_count(), layout.schema.fields.len() + 2);
+            self.files().cache.forget(
+                Owner::File(self.id()),
+                layout.block_count(),
+                layout.schema.fields.len() + 2,
+            );
         }
     }
 }
 
 fn read_bounds(footer: &ArrowReaderMetadata, position: usize) -> ParquetResult<Bounds> {
     let schema = footer.schema();
-    let converter = StatisticsConverter::try_new(schema.field(position).name(), schema, footer.parquet_schema())?
-        .with_missing_null_counts_as_zero(false);
+    let converter = StatisticsConverter::try_new(
+        schema.field(position).name(),
+        schema,
+        footer.parquet_schema(),
+    )?
+    .with_missing_null_counts_as_zero(false);
     let groups = footer.metadata().row_groups();
     Ok(Bounds {
         min: converter.row_group_mins(groups)?,
@@ -356,18 +402,26 @@ fn parse_companion(bytes: &[u8], info: &proto::DataFile) -> Result<Layout, Strin
         return Err("its SHA-256 does not match".into());
     }
     let mut companion = Companion::decode(bytes).map_err(|error| error.to_string())?;
-    let schema = decode_schema(companion.schema.take().as_ref()).map_err(|error| error.to_string())?;
+    let schema =
+        decode_schema(companion.schema.take().as_ref()).map_err(|error| error.to_string())?;
     let columns = schema.fields.len() + if companion.extras { 2 } else { 0 };
     let mut starts = vec![0u32];
     for block in &companion.blocks {
         let end = starts[starts.len() - 1].checked_add(block.rows);
-        starts.push(end.filter(|_| block.rows > 0 && block.columns.len() == columns).ok_or("a block is malformed")?);
+        starts.push(
+            end.filter(|_| block.rows > 0 && block.columns.len() == columns)
+                .ok_or("a block is malformed")?,
+        );
     }
     let filter = std::mem::take(&mut companion.key_filter);
-    if starts.last() != Some(&info.rows) || filter.len() < 32 || !(companion.extras || info.blobs.is_empty()) {
+    if starts.last() != Some(&info.rows)
+        || filter.len() < 32
+        || !(companion.extras || info.blobs.is_empty())
+    {
         return Err("it does not describe its data file".into());
     }
-    let tombstones = RoaringBitmap::deserialize_from(&std::mem::take(&mut companion.tombstones)[..]);
+    let tombstones =
+        RoaringBitmap::deserialize_from(&std::mem::take(&mut companion.tombstones)[..]);
     let tombstones = Arc::new(tombstones.map_err(|error| error.to_string())?);
     let bounds = schema.fields.iter().map(|_| OnceLock::new()).collect();
     Ok(Layout { schema, tombstones, companion, starts, filter: Sbbf::new(&filter), bounds })
@@ -378,8 +432,12 @@ struct Chunks(Vec<(u64, Bytes)>);
 
 impl Chunks {
     fn from(&self, start: u64) -> ParquetResult<Bytes> {
-        let chunk = self.0.iter().find(|(offset, bytes)| (*offset..offset + bytes.len() as u64).contains(&start));
-        let (offset, bytes) = chunk.ok_or_else(|| ParquetError::EOF("a page is outside its block".into()))?;
+        let chunk = self
+            .0
+            .iter()
+            .find(|(offset, bytes)| (*offset..offset + bytes.len() as u64).contains(&start));
+        let (offset, bytes) =
+            chunk.ok_or_else(|| ParquetError::EOF("a page is outside its block".into()))?;
         Ok(bytes.slice((start - offset) as usize..))
     }
 }
@@ -399,6 +457,8 @@ impl ChunkReader for Chunks {
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
         let bytes = if length == 0 { Bytes::new() } else { self.from(start)? };
-        (length <= bytes.len()).then(|| bytes.slice(..length)).ok_or_else(|| ParquetError::EOF("a page is cut short".into()))
+        (length <= bytes.len())
+            .then(|| bytes.slice(..length))
+            .ok_or_else(|| ParquetError::EOF("a page is cut short".into()))
     }
 }

@@ -2,8 +2,8 @@
 //! them this process still needs.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -113,7 +113,12 @@ impl Files {
         Some(FileId { epoch: epoch.parse().ok()?, number: number.parse().ok()? })
     }
 
-    pub(super) fn damaged(&self, id: FileId, kind: FileKind, problem: impl std::fmt::Display) -> Error {
+    pub(super) fn damaged(
+        &self,
+        id: FileId,
+        kind: FileKind,
+        problem: impl std::fmt::Display,
+    ) -> Error {
         Error::corrupt(self.store.locate(&self.path(id, kind)), problem)
     }
 
@@ -123,7 +128,10 @@ impl Files {
             return self.damaged(id, kind, "it is missing");
         }
         let name = self.store.locate(&self.path(id, kind));
-        Error::new(ErrorKind::Busy, format!("{name} is missing; if a writer has just replaced it, try again"))
+        Error::new(
+            ErrorKind::Busy,
+            format!("{name} is missing; if a writer has just replaced it, try again"),
+        )
     }
 
     pub(super) fn write(&self, id: FileId, kind: FileKind, bytes: Bytes) -> Result<()> {
@@ -136,21 +144,36 @@ impl Files {
     }
 
     /// The bytes of each of `extents`, checked. Neighbours are fetched together.
-    pub(super) fn read(&self, id: FileId, kind: FileKind, extents: &[Extent]) -> Result<Vec<Bytes>> {
+    pub(super) fn read(
+        &self,
+        id: FileId,
+        kind: FileKind,
+        extents: &[Extent],
+    ) -> Result<Vec<Bytes>> {
         let gap = if matches!(self.store, Store::Object(_)) { 1 << 20 } else { 4 << 10 };
         let end = |extent: &Extent| extent.offset.saturating_add(extent.length);
         let path = self.path(id, kind);
         let mut pieces = Vec::with_capacity(extents.len());
-        for group in extents.chunk_by(|a, b| b.offset.checked_sub(end(a)).is_some_and(|d| d <= gap)) {
+        for group in extents.chunk_by(|a, b| b.offset.checked_sub(end(a)).is_some_and(|d| d <= gap))
+        {
             let range = group[0].offset..end(&group[group.len() - 1]);
-            let bytes = self.store.read_range(&path, range.clone())?.ok_or_else(|| self.missing(id, kind))?;
+            let bytes = self
+                .store
+                .read_range(&path, range.clone())?
+                .ok_or_else(|| self.missing(id, kind))?;
             if bytes.len() as u64 != range.end - range.start {
                 return Err(self.damaged(id, kind, "it is cut short"));
             }
             for extent in group {
-                let piece = bytes.slice((extent.offset - range.start) as usize..(end(extent) - range.start) as usize);
+                let piece = bytes.slice(
+                    (extent.offset - range.start) as usize..(end(extent) - range.start) as usize,
+                );
                 if crc32c::crc32c(&piece) != extent.crc32c {
-                    return Err(self.damaged(id, kind, format!("bad checksum at byte {}", extent.offset)));
+                    return Err(self.damaged(
+                        id,
+                        kind,
+                        format!("bad checksum at byte {}", extent.offset),
+                    ));
                 }
                 pieces.push(piece);
             }
@@ -158,12 +181,21 @@ impl Files {
         Ok(pieces)
     }
 
-    pub(super) fn read_one(&self, id: FileId, kind: FileKind, extent: Option<Extent>) -> Result<Bytes> {
+    pub(super) fn read_one(
+        &self,
+        id: FileId,
+        kind: FileKind,
+        extent: Option<Extent>,
+    ) -> Result<Bytes> {
         Ok(self.read(id, kind, &[extent.unwrap_or_default()])?.remove(0))
     }
 }
 
 /// The place and checksum of `range` in `file`.
 pub(super) fn extent(file: &[u8], range: std::ops::Range<usize>) -> Extent {
-    Extent { offset: range.start as u64, length: range.len() as u64, crc32c: crc32c::crc32c(&file[range]) }
+    Extent {
+        offset: range.start as u64,
+        length: range.len() as u64,
+        crc32c: crc32c::crc32c(&file[range]),
+    }
 }

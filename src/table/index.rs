@@ -73,15 +73,20 @@ impl Entries {
         match self {
             Entries::InMemory(part) => {
                 let (entries, order) = &**part;
-                let first = order.partition_point(|&p| entries.value(p as usize) < &range.start[..]);
-                let hits = order[first..].iter().take_while(|&&p| range.reaches(entries.value(p as usize)));
+                let first =
+                    order.partition_point(|&p| entries.value(p as usize) < &range.start[..]);
+                let hits = order[first..]
+                    .iter()
+                    .take_while(|&&p| range.reaches(entries.value(p as usize)));
                 Ok(hits.take(limit).copied().collect())
             }
             Entries::Stored(file) => {
                 let mut positions = Vec::new();
                 file.visit_range(range, |_, at| {
                     let (block, row) = file.layout()?.place(at);
-                    positions.push(file.columns(block, &[1])?[0].as_primitive::<Int32Type>().value(row) as u32);
+                    positions
+                        .push(file.columns(block, &[1])?[0].as_primitive::<Int32Type>().value(row)
+                            as u32);
                     Ok(positions.len() < limit)
                 })?;
                 Ok(positions)
@@ -128,7 +133,10 @@ impl PartBuilder {
         let order = arrow::compute::sort_to_indices(&entries, None, None)?;
         let signature = signature(&self.fields);
         if !store {
-            return Ok(Part { signature, entries: Entries::InMemory(Arc::new((entries, order.values().to_vec()))) });
+            return Ok(Part {
+                signature,
+                entries: Entries::InMemory(Arc::new((entries, order.values().to_vec()))),
+            });
         }
         let mut writer = FileWriter::new(files, &part_schema(), false)?;
         for start in (0..order.len()).step_by(BLOCK_ROWS) {
@@ -149,9 +157,19 @@ fn part_schema() -> Schema {
 }
 
 /// Up to `limit` positions in `file`, dead ones too, whose entries in the index on `fields` are in `range`.
-pub(super) fn search(file: &Arc<DataFile>, fields: &[Field], range: &KeyRange, limit: usize) -> Result<Vec<u32>> {
+pub(super) fn search(
+    file: &Arc<DataFile>,
+    fields: &[Field],
+    range: &KeyRange,
+    limit: usize,
+) -> Result<Vec<u32>> {
     let signature = signature(fields);
-    let known = file.parts.lock().iter().find(|part| part.signature == signature).map(|part| part.entries.clone());
+    let known = file
+        .parts
+        .lock()
+        .iter()
+        .find(|part| part.signature == signature)
+        .map(|part| part.entries.clone());
     let entries = match known {
         Some(entries) => entries,
         None => {
@@ -178,8 +196,11 @@ pub(crate) fn store_part(file: &Arc<DataFile>, fields: &[Field]) -> Result<()> {
 
 impl DataFile {
     pub fn has_stored_part(&self, fields: &[Field]) -> bool {
- let signature = signature(fields);
-        self.parts.lock().iter().any(|part| part.signature == signature && matches!(part.entries, Entries::Stored(_)))
+        let signature = signature(fields);
+        self.parts
+            .lock()
+            .iter()
+            .any(|part| part.signature == signature && matches!(part.entries, Entries::Stored(_)))
     }
 
     /// Forgets the parts of indexes other than `wanted`. Says whether there were any.

@@ -45,13 +45,15 @@ impl Run {
 
     /// The files whose key ranges meet `range`.
     pub fn files_in(&self, range: &KeyRange) -> &[Arc<DataFile>] {
-        let rest = &self.files[self.files.partition_point(|file| file.info.last_key[..] < range.start[..])..];
+        let rest = &self.files
+            [self.files.partition_point(|file| file.info.last_key[..] < range.start[..])..];
         &rest[..rest.partition_point(|file| range.reaches(&file.info.first_key))]
     }
 
     /// The one file whose key range includes `key`.
     pub fn file_for(&self, key: &[u8]) -> Option<&Arc<DataFile>> {
-        let file = self.files.get(self.files.partition_point(|file| &file.info.last_key[..] < key))?;
+        let file =
+            self.files.get(self.files.partition_point(|file| &file.info.last_key[..] < key))?;
         (&file.info.first_key[..] <= key).then_some(file)
     }
 
@@ -60,9 +62,9 @@ impl Run {
         let mut found = false;
         for file in self.files_in(range) {
             file.visit_range(range, |_, _| {
- found = true;
- Ok(false)
-})?;
+                found = true;
+                Ok(false)
+            })?;
             if found {
                 break;
             }
@@ -129,7 +131,8 @@ impl Piece {
             Self::Memtable(view) => (&view.memtable.schema, view.files()),
             Self::File(file) => (&file.layout()?.schema, file.files()),
         };
-        let positions: Vec<_> = wanted.iter().filter_map(|field| schema.position(field.id)).collect();
+        let positions: Vec<_> =
+            wanted.iter().filter_map(|field| schema.position(field.id)).collect();
         let (stored, blobs) = match self {
             Self::Memtable(view) => view.columns(block, &positions)?,
             Self::File(file) => (file.columns(block, &positions)?, file.blobs(block)?),
@@ -137,7 +140,8 @@ impl Piece {
         let mut stored = stored.iter().zip(positions.iter().map(|&i| &schema.fields[i])).peekable();
         let column = |field: &&Field| {
             let stored = stored.next_if(|(_, stored)| stored.id == field.id);
-            let column = reconcile::column(stored.map(|(array, stored)| (array, &stored.ty)), field, rows)?;
+            let column =
+                reconcile::column(stored.map(|(array, stored)| (array, &stored.ty)), field, rows)?;
             match &blobs {
                 Some(references) => blob::fill(files, references, field, column),
                 None => Ok(column),

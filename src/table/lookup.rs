@@ -63,7 +63,9 @@ impl Layer {
     /// The key's row in this layer, and whether it is a tombstone.
     pub fn find(&self, key: &[u8]) -> Result<Option<(Location<'_>, bool)>> {
         Ok(match self {
-            Self::Memtable(view) => view.find(key).map(|(at, dead)| (Location::Memtable(view, at), dead)),
+            Self::Memtable(view) => {
+                view.find(key).map(|(at, dead)| (Location::Memtable(view, at), dead))
+            }
             Self::Run(run) => match run.file_for(key) {
                 Some(file) => file.find(key)?.map(|(at, dead)| (Location::File(file, at), dead)),
                 None => None,
@@ -74,7 +76,9 @@ impl Layer {
     /// Visits each key that was written here, from position `from` on in a memtable.
     pub fn visit_keys(&self, from: u32, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         match self {
-            Self::Memtable(view) => view.keys(from..view.len)?.iter().try_for_each(|key| visit(key)),
+            Self::Memtable(view) => {
+                view.keys(from..view.len)?.iter().try_for_each(|key| visit(key))
+            }
             Self::Run(run) => run.files.iter().try_for_each(|file| {
                 file.visit_range(&KeyRange::default(), |key, _| visit(key).map(|()| true))
             }),
@@ -104,7 +108,9 @@ impl TableView {
     /// The live rows with keys in `range`, unless more than `limit` keys are stored there.
     pub fn find_range(&self, range: &KeyRange, limit: usize) -> Result<Found<'_>> {
         if range.point {
-            return Ok(Some(self.find(&range.start)?.map(|at| (range.start.clone(), at)).into_iter().collect()));
+            return Ok(Some(
+                self.find(&range.start)?.map(|at| (range.start.clone(), at)).into_iter().collect(),
+            ));
         }
         // Oldest first, so that newer rows overwrite.
         let mut rows = BTreeMap::new();
@@ -112,13 +118,18 @@ impl TableView {
             match layer {
                 Layer::Memtable(view) => {
                     let found = view.find_range(range, limit.saturating_add(1)).into_iter();
-                    rows.extend(found.map(|(key, at, dead)| (key, (!dead).then_some(Location::Memtable(view, at)))));
+                    rows.extend(found.map(|(key, at, dead)| {
+                        (key, (!dead).then_some(Location::Memtable(view, at)))
+                    }));
                 }
                 Layer::Run(run) => {
                     for file in run.files_in(range) {
                         file.visit_range(range, |key, at| {
                             let live = !file.layout()?.tombstones.contains(at);
-                            rows.insert(Key::from_slice(key), live.then_some(Location::File(file, at)));
+                            rows.insert(
+                                Key::from_slice(key),
+                                live.then_some(Location::File(file, at)),
+                            );
                             Ok(rows.len() <= limit)
                         })?;
                     }
@@ -140,12 +151,16 @@ impl TableView {
             match layer {
                 Layer::Memtable(view) => {
                     let positions = view.search(fields, range, room(&hits))?;
-                    hits.extend(positions.into_iter().map(|at| (number, Location::Memtable(view, at))));
+                    hits.extend(
+                        positions.into_iter().map(|at| (number, Location::Memtable(view, at))),
+                    );
                 }
                 Layer::Run(run) => {
                     for file in &run.files {
                         let positions = index::search(file, fields, range, room(&hits))?;
-                        hits.extend(positions.into_iter().map(|at| (number, Location::File(file, at))));
+                        hits.extend(
+                            positions.into_iter().map(|at| (number, Location::File(file, at))),
+                        );
                     }
                 }
             }

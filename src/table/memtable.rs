@@ -87,7 +87,8 @@ impl Contents {
 
     /// The newest position below `len` of the key whose newest position of all is `newest`.
     fn visible(&self, newest: u32, len: u32) -> Option<u32> {
-        std::iter::successors(Some(newest), |&p| self.entries[p as usize].previous).find(|&p| p < len)
+        std::iter::successors(Some(newest), |&p| self.entries[p as usize].previous)
+            .find(|&p| p < len)
     }
 }
 
@@ -122,7 +123,9 @@ impl Memtable {
             contents.open_block_bytes += end - rest.len() - offset;
             if let Some(references) = row.blobs.map(blob::references).transpose()? {
                 contents.open_block_bytes += blob::size(&references);
-                contents.blobs.extend(references.iter().map(|b| self.files.hold(b.file.unwrap_or_default())));
+                contents
+                    .blobs
+                    .extend(references.iter().map(|b| self.files.hold(b.file.unwrap_or_default())));
             }
             let block_rows = (position + 1 - contents.block_ends.last().unwrap_or(&0)) as usize;
             if block_rows == ROWS_PER_BLOCK || contents.open_block_bytes >= BLOCK_BYTES {
@@ -148,7 +151,11 @@ impl Memtable {
             part.entries.retain(|(_, position)| *position < len);
             part.covered = len;
         }
-        self.files.cache.forget(contents.owner, contents.block_ends.len(), self.schema.fields.len());
+        self.files.cache.forget(
+            contents.owner,
+            contents.block_ends.len(),
+            self.schema.fields.len(),
+        );
         contents.arena.truncate(contents.offset_of(len));
         contents.entries.truncate(len as usize);
         contents.block_ends.retain(|&end| end <= len);
@@ -181,7 +188,9 @@ impl Memtable {
     pub fn len_at(&self, version: Version) -> u32 {
         let entries = &self.contents.read().entries;
         match entries.last() {
-            Some(last) if last.version > version => entries.partition_point(|e| e.version <= version) as u32,
+            Some(last) if last.version > version => {
+                entries.partition_point(|e| e.version <= version) as u32
+            }
             _ => entries.len() as u32,
         }
     }
@@ -190,7 +199,11 @@ impl Memtable {
 impl Drop for Memtable {
     fn drop(&mut self) {
         let contents = self.contents.get_mut();
-        self.files.cache.forget(contents.owner, contents.block_ends.len(), self.schema.fields.len());
+        self.files.cache.forget(
+            contents.owner,
+            contents.block_ends.len(),
+            self.schema.fields.len(),
+        );
     }
 }
 
@@ -229,7 +242,8 @@ impl MemtableView {
     /// Up to `limit` keys of `range` in order, each as [`find`](Self::find) gives it.
     pub(super) fn find_range(&self, range: &KeyRange, limit: usize) -> Vec<(Key, u32, bool)> {
         let contents = self.memtable.contents.read();
-        let from = contents.index.range::<[u8], _>((Bound::Included(&range.start[..]), Bound::Unbounded));
+        let from =
+            contents.index.range::<[u8], _>((Bound::Included(&range.start[..]), Bound::Unbounded));
         let found = from.take_while(|(key, _)| range.reaches(key)).filter_map(|(key, &newest)| {
             let position = contents.visible(newest, self.len)?;
             Some((key.clone(), position, contents.entries[position as usize].tombstone))
@@ -251,9 +265,16 @@ impl MemtableView {
         }
         let references = row.blobs.map(<[u8]>::to_vec);
         drop(contents);
-        let value = |field: &Field| match references.as_ref().map(|r| blob::read(self.files(), r, field)).transpose()? {
+        let value = |field: &Field| match references
+            .as_ref()
+            .map(|r| blob::read(self.files(), r, field))
+            .transpose()?
+        {
             Some(Some(value)) => Ok(value),
-            _ => reconcile::value(schema.position(field.id).map(|i| (stored[i].clone(), &schema.fields[i].ty)), field),
+            _ => reconcile::value(
+                schema.position(field.id).map(|i| (stored[i].clone(), &schema.fields[i].ty)),
+                field,
+            ),
         };
         wanted.iter().map(value).collect()
     }
@@ -269,12 +290,19 @@ impl MemtableView {
 
     pub(super) fn blocks(&self) -> Vec<Range<u32>> {
         let contents = self.memtable.contents.read();
-        let ends = contents.block_ends.iter().copied().take_while(|&end| end < self.len).chain([self.len]);
-        ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end)).filter(|b| !b.is_empty()).collect()
+        let ends =
+            contents.block_ends.iter().copied().take_while(|&end| end < self.len).chain([self.len]);
+        ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end))
+            .filter(|b| !b.is_empty())
+            .collect()
     }
 
     /// The stored columns at `positions` for one block, and its blob references.
-    pub(super) fn columns(&self, block: usize, positions: &[usize]) -> Result<(Vec<ArrayRef>, Option<BinaryArray>)> {
+    pub(super) fn columns(
+        &self,
+        block: usize,
+        positions: &[usize],
+    ) -> Result<(Vec<ArrayRef>, Option<BinaryArray>)> {
         let (contents, cache) = (self.memtable.contents.read(), &self.files().cache);
         let start = block.checked_sub(1).map_or(0, |before| contents.block_ends[before]);
         let full_end = contents.block_ends.get(block).copied().filter(|&end| end <= self.len);
@@ -287,12 +315,19 @@ impl MemtableView {
             None => {
                 let columns = decode_columns(&self.memtable.schema, &rows()?, positions)?;
                 if full_end.is_some() {
-                    positions.iter().zip(&columns).for_each(|(&i, column)| cache.insert(slot(i), column.clone()));
+                    positions
+                        .iter()
+                        .zip(&columns)
+                        .for_each(|(&i, column)| cache.insert(slot(i), column.clone()));
                 }
                 columns
             }
         };
-        let blobs = if contents.blobs.is_empty() { None } else { Some(rows()?.iter().map(|row| row.blobs).collect()) };
+        let blobs = if contents.blobs.is_empty() {
+            None
+        } else {
+            Some(rows()?.iter().map(|row| row.blobs).collect())
+        };
         Ok((columns, blobs))
     }
 
@@ -300,7 +335,11 @@ impl MemtableView {
     pub(super) fn sorted(self) -> impl Iterator<Item = Result<Batch>> {
         let positions: Vec<u32> = {
             let contents = self.memtable.contents.read();
-            contents.index.values().filter_map(|&newest| contents.visible(newest, self.len)).collect()
+            contents
+                .index
+                .values()
+                .filter_map(|&newest| contents.visible(newest, self.len))
+                .collect()
         };
         (0..positions.len()).step_by(BLOCK_ROWS).map(move |start| {
             let contents = self.memtable.contents.read();
@@ -310,7 +349,12 @@ impl MemtableView {
     }
 
     /// Up to `limit` positions, dead ones too, whose entries in the index on `fields` are in `range`.
-    pub(super) fn search(&self, fields: &[Field], range: &KeyRange, limit: usize) -> Result<Vec<u32>> {
+    pub(super) fn search(
+        &self,
+        fields: &[Field],
+        range: &KeyRange,
+        limit: usize,
+    ) -> Result<Vec<u32>> {
         let mut parts = self.memtable.parts.lock();
         let signature = super::index::signature(fields);
         let found = parts.iter().position(|part| part.signature == signature);
@@ -320,10 +364,14 @@ impl MemtableView {
         });
         let part = &mut parts[at];
         while part.covered < self.len {
-            part.entries.insert((KeyKind::Entry.encode(&self.values(part.covered, fields)?), part.covered));
+            part.entries
+                .insert((KeyKind::Entry.encode(&self.values(part.covered, fields)?), part.covered));
             part.covered += 1;
         }
-        let entries = part.entries.range((range.start.clone(), 0)..).take_while(|(entry, _)| range.reaches(entry));
+        let entries = part
+            .entries
+            .range((range.start.clone(), 0)..)
+            .take_while(|(entry, _)| range.reaches(entry));
         Ok(entries.map(|(_, position)| *position).filter(|&p| p < self.len).take(limit).collect())
     }
 }

@@ -25,13 +25,15 @@ fn blocks_of(layer: &Layer, schema: &Arc<Schema>) -> Blocks {
             let stored = view.memtable.schema.clone();
             Box::new(view.sorted().map(move |batch| batch?.reconcile(&stored, &schema)))
         }
-        Layer::Run(run) => Box::new(run.files.clone().into_iter().flat_map(move |file| -> Blocks {
-            let schema = schema.clone();
-            match file.layout().map(|layout| layout.block_count()) {
-                Ok(count) => Box::new((0..count).map(move |block| file.batch(block, &schema))),
-                Err(error) => Box::new(std::iter::once(Err(error))),
-            }
-        })),
+        Layer::Run(run) => {
+            Box::new(run.files.clone().into_iter().flat_map(move |file| -> Blocks {
+                let schema = schema.clone();
+                match file.layout().map(|layout| layout.block_count()) {
+                    Ok(count) => Box::new((0..count).map(move |block| file.batch(block, &schema))),
+                    Err(error) => Box::new(std::iter::once(Err(error))),
+                }
+            }))
+        }
     }
 }
 
@@ -112,7 +114,9 @@ impl Merge {
         while spent.is_none() && picks.len() < BLOCK_ROWS {
             let Some(mut top) = self.cursors.peek_mut() else { break };
             let key = batches[top.slot].keys.value(top.row);
-            if last.replace(key) != Some(key) && (self.keep_tombstones || !top.batch.is_tombstone(top.row)) {
+            if last.replace(key) != Some(key)
+                && (self.keep_tombstones || !top.batch.is_tombstone(top.row))
+            {
                 picks.push((top.slot, top.row));
             }
             if top.row + 1 < top.batch.len() {
@@ -132,7 +136,11 @@ impl Merge {
     }
 
     /// Writes all rows. `interrupt` is asked between blocks whether to fail.
-    pub fn write(self, writer: RunWriter, interrupt: &dyn Fn() -> Result<()>) -> Result<Vec<Arc<DataFile>>> {
+    pub fn write(
+        self,
+        writer: RunWriter,
+        interrupt: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<Arc<DataFile>>> {
         self.write_around(&[], writer, interrupt)
     }
 
@@ -145,7 +153,9 @@ impl Merge {
     ) -> Result<Vec<Arc<DataFile>>> {
         while let Some(mut batch) = self.next()? {
             interrupt()?;
-            while let Some(file) = kept.first().filter(|f| &f.info.first_key[..] < batch.keys.value(batch.len() - 1)) {
+            while let Some(file) =
+                kept.first().filter(|f| &f.info.first_key[..] < batch.keys.value(batch.len() - 1))
+            {
                 let before = lower_bound(&batch.keys, 0..batch.len(), &file.info.first_key);
                 writer.write(batch.slice(0, before))?;
                 writer.cut()?;
@@ -187,11 +197,14 @@ pub(crate) fn into_base(
         let (mut touched, mut kept) = (Vec::new(), Vec::new());
         for file in files {
             let range = KeyRange::spanning(&file.info.first_key, &file.info.last_key);
-            let shadowed = rest.iter().try_fold(false, |any, run| Ok::<_, crate::Error>(any || run.has_key_in(&range)?))?;
+            let shadowed = rest.iter().try_fold(false, |any, run| {
+                Ok::<_, crate::Error>(any || run.has_key_in(&range)?)
+            })?;
             if shadowed || is_small(&&file) { touched.push(file) } else { kept.push(file) }
         }
         let oldest = Arc::new(Run { files: touched, ..Run::default() });
-        let layers: Vec<_> = std::iter::once(&oldest).chain(rest).cloned().map(Layer::Run).collect();
+        let layers: Vec<_> =
+            std::iter::once(&oldest).chain(rest).cloned().map(Layer::Run).collect();
         files = Merge::new(&layers, schema, false)?.write_around(&kept, writer, interrupt)?;
         files.extend(kept);
         files.sort_by(|a, b| a.info.first_key.cmp(&b.info.first_key));
@@ -204,7 +217,10 @@ fn can_move(generation: &Run, base: &[Arc<DataFile>]) -> Result<bool> {
     for file in &generation.files {
         let range = KeyRange::spanning(&file.info.first_key, &file.info.last_key);
         let needless_extras = file.info.blobs.is_empty() && file.has_extras()?;
-        if file.info.tombstones > 0 || needless_extras || base.iter().any(|other| other.overlaps(&range)) {
+        if file.info.tombstones > 0
+            || needless_extras
+            || base.iter().any(|other| other.overlaps(&range))
+        {
             return Ok(false);
         }
     }

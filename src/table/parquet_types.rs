@@ -30,11 +30,15 @@ pub(super) fn file_schema(schema: &Schema, extras: bool) -> SchemaRef {
 fn stored_field(field: &Field) -> ArrowField {
     let data_type = match &field.ty {
         Type::Interval => DataType::FixedSizeBinary(16),
-        Type::Vector(n) => DataType::FixedSizeList(Arc::new(ArrowField::new("element", DataType::Float32, true)), *n as i32),
+        Type::Vector(n) => DataType::FixedSizeList(
+            Arc::new(ArrowField::new("element", DataType::Float32, true)),
+            *n as i32,
+        ),
         Type::List(element) => DataType::List(Arc::new(stored_field(element))),
         Type::Struct(fields) => DataType::Struct(fields.iter().map(stored_field).collect()),
         Type::Map(entry) => {
-            let fields = vec![stored_field(&entry[0]).with_nullable(false), stored_field(&entry[1])];
+            let fields =
+                vec![stored_field(&entry[0]).with_nullable(false), stored_field(&entry[1])];
             DataType::Map(Arc::new(ArrowField::new_struct("key_value", fields, false)), false)
         }
         scalar => scalar.to_arrow(),
@@ -56,12 +60,19 @@ fn relabel_data(data: ArrayData, to: &DataType) -> Result<ArrayData> {
         return Ok(data);
     }
     let inner = match to {
-        DataType::List(item) | DataType::FixedSizeList(item, _) | DataType::Map(item, _) => std::slice::from_ref(item),
+        DataType::List(item) | DataType::FixedSizeList(item, _) | DataType::Map(item, _) => {
+            std::slice::from_ref(item)
+        }
         DataType::Struct(fields) => &fields[..],
         _ => &[],
     };
     let children = data.child_data().iter().zip(inner);
     let children = children.map(|(child, field)| relabel_data(child.clone(), field.data_type()));
     let children = children.collect::<Result<_>>()?;
-    Ok(data.into_builder().data_type(to.clone()).child_data(children).align_buffers(true).build()?)
+    Ok(data
+        .into_builder()
+        .data_type(to.clone())
+        .child_data(children)
+        .align_buffers(true)
+        .build()?)
 }

@@ -30,7 +30,12 @@ impl Batch {
     /// Upserts, with no value large enough to be a blob.
     pub fn upserts(schema: &Schema, columns: Vec<ArrayRef>) -> Result<Self> {
         let key: Vec<_> = schema.key.iter().map(|&i| (&columns[i], &schema.fields[i].ty)).collect();
-        Ok(Self { keys: KeyKind::Primary.encode_columns(&key)?, columns, tombstones: None, blobs: None })
+        Ok(Self {
+            keys: KeyKind::Primary.encode_columns(&key)?,
+            columns,
+            tombstones: None,
+            blobs: None,
+        })
     }
 
     pub(super) fn decode(schema: &Schema, rows: &[Row<'_>]) -> Result<Self> {
@@ -56,7 +61,8 @@ impl Batch {
     pub fn sizes(&self) -> Result<(usize, usize)> {
         let inline = self.columns.iter().map(|column| data_bytes(column)).sum::<Result<usize>>()?;
         let references = self.blobs.iter().flatten().flatten();
-        let apart = references.map(|r| Ok(blob::size(&blob::references(r)?))).sum::<Result<usize>>()?;
+        let apart =
+            references.map(|r| Ok(blob::size(&blob::references(r)?))).sum::<Result<usize>>()?;
         Ok((inline, inline + apart))
     }
 
@@ -77,7 +83,8 @@ impl Batch {
             blocks.push(self);
             return Ok(());
         }
-        let cut = if rows > BLOCK_ROWS { (rows / 2).next_multiple_of(BLOCK_ROWS) } else { rows / 2 };
+        let cut =
+            if rows > BLOCK_ROWS { (rows / 2).next_multiple_of(BLOCK_ROWS) } else { rows / 2 };
         self.slice(0, cut).into_blocks(blocks)?;
         self.slice(cut, rows - cut).into_blocks(blocks)
     }
@@ -92,14 +99,16 @@ impl Batch {
             let arrays: Vec<_> = batches.iter().map(part).collect();
             Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(), picks)?)
         };
-        let columns = (0..batches[0].columns.len()).map(|i| gather(&|batch| batch.columns[i].clone()));
+        let columns =
+            (0..batches[0].columns.len()).map(|i| gather(&|batch| batch.columns[i].clone()));
         let extra = |i: usize, used: fn(&Self) -> bool| {
             batches.iter().any(used).then(|| gather(&|batch| batch.extras()[i].clone())).transpose()
         };
         Ok(Self {
             keys: gather(&|batch| Arc::new(batch.keys.clone()))?.as_binary().clone(),
             columns: columns.collect::<Result<_>>()?,
-            tombstones: extra(0, |batch| batch.tombstones.is_some())?.map(|a| a.as_boolean().clone()),
+            tombstones: extra(0, |batch| batch.tombstones.is_some())?
+                .map(|a| a.as_boolean().clone()),
             blobs: extra(1, |batch| batch.blobs.is_some())?.map(|a| a.as_binary().clone()),
         }
         .without_unused_extras())
@@ -137,8 +146,13 @@ impl Batch {
 }
 
 /// The columns at `positions` of `rows`, in one pass over them.
-pub(super) fn decode_columns(schema: &Schema, rows: &[Row<'_>], positions: &[usize]) -> Result<Vec<ArrayRef>> {
-    let mut values: Vec<Option<Vec<Value>>> = vec![None; positions.iter().max().map_or(0, |last| last + 1)];
+pub(super) fn decode_columns(
+    schema: &Schema,
+    rows: &[Row<'_>],
+    positions: &[usize],
+) -> Result<Vec<ArrayRef>> {
+    let mut values: Vec<Option<Vec<Value>>> =
+        vec![None; positions.iter().max().map_or(0, |last| last + 1)];
     positions.iter().for_each(|&i| values[i] = Some(Vec::with_capacity(rows.len())));
     rows.iter().try_for_each(|row| row.spread(&schema.fields, &mut values))?;
     positions.iter().map(|&i| build(&schema.fields[i].ty, values[i].iter().flatten())).collect()
@@ -155,7 +169,9 @@ pub(crate) fn data_bytes(array: &dyn Array) -> Result<usize> {
             Ok(array.as_string_view().lengths().map(|length| 16 + length as usize).sum())
         }
         DataType::Struct(_) => array.as_struct().columns().iter().map(|c| data_bytes(c)).sum(),
-        DataType::List(_) => within(array.as_list::<i32>().offsets(), array.as_list::<i32>().values()),
+        DataType::List(_) => {
+            within(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())
+        }
         DataType::Map(..) => within(array.as_map().offsets(), array.as_map().entries()),
         _ => Ok(array.to_data().get_slice_memory_size()?),
     }

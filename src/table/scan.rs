@@ -21,11 +21,20 @@ pub(crate) fn live_mask(dead: &RoaringBitmap, rows: std::ops::Range<u32>) -> Opt
 
 impl TableView {
     /// The `wanted` columns of the live rows, a block at a time. There must be at least one.
-    pub fn batches(&self, wanted: Vec<Field>) -> impl FnMut() -> Result<Option<Vec<ArrayRef>>> + use<> {
+    pub fn batches(
+        &self,
+        wanted: Vec<Field>,
+    ) -> impl FnMut() -> Result<Option<Vec<ArrayRef>>> + use<> {
         let layers = self.layers.iter().enumerate();
-        let pieces: Vec<_> = layers.flat_map(|(i, layer)| layer.pieces().into_iter().map(move |piece| (i, piece))).collect();
+        let pieces: Vec<_> = layers
+            .flat_map(|(i, layer)| layer.pieces().into_iter().map(move |piece| (i, piece)))
+            .collect();
         let (shadows, mut pieces) = (Shadows::new(self.clone()), pieces.into_iter());
-        let mut open: Option<(Piece, _, std::iter::Enumerate<std::vec::IntoIter<std::ops::Range<u32>>>)> = None;
+        let mut open: Option<(
+            Piece,
+            _,
+            std::iter::Enumerate<std::vec::IntoIter<std::ops::Range<u32>>>,
+        )> = None;
         move || loop {
             if let Some((piece, dead, blocks)) = &mut open
                 && let Some((block, rows)) = blocks.next()
@@ -37,7 +46,11 @@ impl TableView {
                 return live.collect::<Result<_>>().map(Some);
             }
             let Some((layer, piece)) = pieces.next() else { return Ok(None) };
-            open = Some((piece.clone(), shadows.dead_rows(layer, &piece)?, piece.blocks()?.into_iter().enumerate()));
+            open = Some((
+                piece.clone(),
+                shadows.dead_rows(layer, &piece)?,
+                piece.blocks()?.into_iter().enumerate(),
+            ));
         }
     }
 
@@ -52,7 +65,13 @@ impl TableView {
         while let Some(columns) = next()? {
             interrupt()?;
             for row in 0..columns.first().map_or(0, |column| column.len()) {
-                visit(columns.iter().zip(wanted).map(|(column, field)| value_at(column, row, &field.ty)).collect())?;
+                visit(
+                    columns
+                        .iter()
+                        .zip(wanted)
+                        .map(|(column, field)| value_at(column, row, &field.ty))
+                        .collect(),
+                )?;
             }
         }
         Ok(())

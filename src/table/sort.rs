@@ -9,12 +9,16 @@ use crate::{Error, Result};
 const ROWS_PER_THREAD: usize = 1 << 16;
 
 /// Writes `batches` in key order. Of equal keys the last one stays.
-pub(crate) fn write(batches: &[Batch], writer: impl Fn() -> Result<RunWriter> + Sync) -> Result<Vec<Arc<DataFile>>> {
+pub(crate) fn write(
+    batches: &[Batch],
+    writer: impl Fn() -> Result<RunWriter> + Sync,
+) -> Result<Vec<Arc<DataFile>>> {
     let order = sorted(batches);
     let write = |part: &[(u32, u32)]| {
         let mut writer = writer()?;
         for picks in part.chunks(BLOCK_ROWS) {
-            let picks: Vec<_> = picks.iter().map(|&(batch, row)| (batch as usize, row as usize)).collect();
+            let picks: Vec<_> =
+                picks.iter().map(|&(batch, row)| (batch as usize, row as usize)).collect();
             writer.write(Batch::gather(batches, &picks)?)?;
         }
         writer.finish()
@@ -25,7 +29,9 @@ pub(crate) fn write(batches: &[Batch], writer: impl Fn() -> Result<RunWriter> + 
     std::thread::scope(|scope| {
         let mut parts = order.chunks(share);
         let own = parts.next().unwrap_or_default();
-        let others: Vec<_> = parts.map(|part| std::thread::Builder::new().spawn_scoped(scope, || write(part))).collect();
+        let others: Vec<_> = parts
+            .map(|part| std::thread::Builder::new().spawn_scoped(scope, || write(part)))
+            .collect();
         let mut files = write(own)?;
         for thread in others {
             let thread = thread.map_err(|error| Error::io("start", "a thread", error))?;
@@ -38,7 +44,9 @@ pub(crate) fn write(batches: &[Batch], writer: impl Fn() -> Result<RunWriter> + 
 /// The batch and row of each key's last occurrence, in key order.
 fn sorted(batches: &[Batch]) -> Vec<(u32, u32)> {
     let key = |(batch, row): (u32, u32)| batches[batch as usize].keys.value(row as usize);
-    let all = || (0..).zip(batches).flat_map(|(i, batch)| (0..batch.len() as u32).map(move |row| (i, row)));
+    let all = || {
+        (0..).zip(batches).flat_map(|(i, batch)| (0..batch.len() as u32).map(move |row| (i, row)))
+    };
     if all().map(key).is_sorted_by(|a, b| a < b) {
         return all().collect();
     }
@@ -49,7 +57,9 @@ fn sorted(batches: &[Batch]) -> Vec<(u32, u32)> {
         u64::from_be_bytes(bytes)
     };
     let mut rows: Vec<_> = all().map(|at| (head(key(at)), at)).collect();
-    rows.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))).then(b.1.cmp(&a.1)));
+    rows.sort_unstable_by(|a, b| {
+        a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))).then(b.1.cmp(&a.1))
+    });
     rows.dedup_by(|a, b| a.0 == b.0 && key(a.1) == key(b.1));
     rows.into_iter().map(|(_, at)| at).collect()
 }

@@ -61,12 +61,19 @@ impl RunWriter {
         self.waiting.1 += batch.sizes()?.1;
         self.waiting.0.push(batch);
         let rows: usize = self.waiting.0.iter().map(Batch::len).sum();
-        if rows >= BLOCK_ROWS || self.waiting.1 >= BLOCK_BYTES { self.write_waiting(false) } else { Ok(()) }
+        if rows >= BLOCK_ROWS || self.waiting.1 >= BLOCK_BYTES {
+            self.write_waiting(false)
+        } else {
+            Ok(())
+        }
     }
 
     fn write_waiting(&mut self, all: bool) -> Result<()> {
         let (batches, _) = std::mem::take(&mut self.waiting);
-        let rows = batches.iter().enumerate().flat_map(|(i, batch)| (0..batch.len()).map(move |row| (i, row)));
+        let rows = batches
+            .iter()
+            .enumerate()
+            .flat_map(|(i, batch)| (0..batch.len()).map(move |row| (i, row)));
         let picks: Vec<_> = rows.collect();
         for (i, picks) in picks.chunks(BLOCK_ROWS).enumerate() {
             let batch = Batch::gather(&batches, picks)?;
@@ -96,11 +103,16 @@ impl RunWriter {
         };
         file.write(block)?;
         for part in parts.iter_mut() {
-            let position = |field: &Field| self.schema.position(field.id).map(|i| block.columns[i].clone());
+            let position =
+                |field: &Field| self.schema.position(field.id).map(|i| block.columns[i].clone());
             part.add(&part.fields.iter().filter_map(position).collect::<Vec<_>>())?;
         }
         let held = file.held_bytes() + parts.iter().map(PartBuilder::bytes).sum::<usize>();
-        if file.info.rows >= FILE_ROWS || held >= self.file_bytes { self.finish_file() } else { Ok(()) }
+        if file.info.rows >= FILE_ROWS || held >= self.file_bytes {
+            self.finish_file()
+        } else {
+            Ok(())
+        }
     }
 
     fn finish_file(&mut self) -> Result<()> {
@@ -149,19 +161,29 @@ impl FileWriter {
             .set_data_page_size_limit(256 << 10);
         // Rows are sorted by the first key column, so its differences are small.
         let first = schema.key[0];
-        if matches!(schema.fields[first].ty, Type::Integer | Type::BigInt | Type::Timestamp | Type::TimestampTz) {
+        if matches!(
+            schema.fields[first].ty,
+            Type::Integer | Type::BigInt | Type::Timestamp | Type::TimestampTz
+        ) {
             let path = ColumnPath::new(vec![arrow_schema.field(first).name().clone()]);
             properties = properties
                 .set_column_dictionary_enabled(path.clone(), false)
                 .set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
         }
-        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(true);
         Ok(Self {
             files: files.clone(),
-            parquet: ArrowWriter::try_new_with_options(Vec::new(), arrow_schema.clone(), options).map_err(Error::internal)?,
+            parquet: ArrowWriter::try_new_with_options(Vec::new(), arrow_schema.clone(), options)
+                .map_err(Error::internal)?,
             arrow_schema,
             info: proto::DataFile::default(),
-            companion: Companion { schema: Some(encode_schema(schema)), extras, ..Default::default() },
+            companion: Companion {
+                schema: Some(encode_schema(schema)),
+                extras,
+                ..Default::default()
+            },
             keys: Vec::new(),
             key_bytes: 0,
             tombstones: RoaringBitmap::new(),
@@ -174,13 +196,17 @@ impl FileWriter {
     }
 
     pub fn write(&mut self, block: &Batch) -> Result<()> {
-        let columns = block.columns.iter().cloned().chain(block.extras()).zip(self.arrow_schema.fields());
-        let columns = columns.map(|(column, field)| relabel(column, field.data_type())).collect::<Result<_>>()?;
+        let columns =
+            block.columns.iter().cloned().chain(block.extras()).zip(self.arrow_schema.fields());
+        let columns = columns
+            .map(|(column, field)| relabel(column, field.data_type()))
+            .collect::<Result<_>>()?;
         let batch = RecordBatch::try_new(self.arrow_schema.clone(), columns)?;
         self.parquet.write(&batch).and_then(|()| self.parquet.flush()).map_err(Error::internal)?;
 
         if let Some(tombstones) = &block.tombstones {
-            self.tombstones.extend(tombstones.values().set_indices_u32().map(|row| self.info.rows + row));
+            self.tombstones
+                .extend(tombstones.values().set_indices_u32().map(|row| self.info.rows + row));
         }
         for references in block.blobs.iter().flatten().flatten() {
             let ids = blob::references(references)?.into_iter().filter_map(|blob| blob.file);
@@ -202,8 +228,11 @@ impl FileWriter {
         let bytes = std::mem::take(self.parquet.inner_mut());
         self.add_checksums(&bytes, &metadata, data_end)?;
 
-        let mut filter = Sbbf::new(&vec![0; (self.info.rows as usize * FILTER_BITS_PER_KEY).div_ceil(256) * 32]);
-        self.keys.iter().for_each(|keys| (0..keys.len()).for_each(|row| filter.insert(keys.value(row))));
+        let mut filter =
+            Sbbf::new(&vec![0; (self.info.rows as usize * FILTER_BITS_PER_KEY).div_ceil(256) * 32]);
+        self.keys
+            .iter()
+            .for_each(|keys| (0..keys.len()).for_each(|row| filter.insert(keys.value(row))));
         filter.write_bitset(&mut self.companion.key_filter).map_err(Error::internal)?;
         self.tombstones.serialize_into(&mut self.companion.tombstones).map_err(Error::internal)?;
         let companion = self.companion.encode_to_vec();
@@ -222,12 +251,21 @@ impl FileWriter {
         Ok(DataFile::describe(&hold.files, &info, is_part))
     }
 
-    fn add_checksums(&mut self, bytes: &[u8], metadata: &ParquetMetaData, data_end: usize) -> Result<()> {
+    fn add_checksums(
+        &mut self,
+        bytes: &[u8],
+        metadata: &ParquetMetaData,
+        data_end: usize,
+    ) -> Result<()> {
         for (block, group) in self.companion.blocks.iter_mut().zip(metadata.row_groups()) {
-            block.columns = column_ranges(group).into_iter().map(|range| extent(bytes, range)).collect();
+            block.columns =
+                column_ranges(group).into_iter().map(|range| extent(bytes, range)).collect();
         }
-        let tail = bytes.last_chunk::<FOOTER_TAIL>().ok_or_else(|| Error::internal("a Parquet file has no footer"))?;
-        let footer_start = bytes.len() - FOOTER_TAIL - u32::from_le_bytes(tail.as_chunks().0[0]) as usize;
+        let tail = bytes
+            .last_chunk::<FOOTER_TAIL>()
+            .ok_or_else(|| Error::internal("a Parquet file has no footer"))?;
+        let footer_start =
+            bytes.len() - FOOTER_TAIL - u32::from_le_bytes(tail.as_chunks().0[0]) as usize;
         self.companion.page_index = Some(extent(bytes, data_end..footer_start));
         self.companion.footer = Some(extent(bytes, footer_start..bytes.len()));
         Ok(())

@@ -29,32 +29,49 @@ impl Txn {
         let shard = self.shard.clone();
         shard.admit(interrupt)?;
         let mut gate = shard.gate()?;
-        let outcome = self.check_conflicts(&gate, interrupt).and_then(|()| gate.commit(self.changes(), durability));
+        let outcome = self
+            .check_conflicts(&gate, interrupt)
+            .and_then(|()| gate.commit(self.changes(), durability));
         // Also after a conflict, so that a retry's snapshot has the commit that won.
         outcome.and(gate.open())
     }
 
     /// Commits a transaction that has held `gate` since it began.
-    pub fn commit_exclusive(mut self, gate: &mut Gate<'_>, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn commit_exclusive(
+        mut self,
+        gate: &mut Gate<'_>,
+        durability: Durability,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         if self.seal(interrupt)? { gate.commit(self.changes(), durability) } else { Ok(()) }
     }
 
     /// Does the work that needs no gate. Says whether there is anything to commit.
     fn seal(&mut self, interrupt: Interrupt<'_>) -> Result<bool> {
         let Work { catalog, writes, .. } = &mut self.work;
-        writes.retain(|(storage, private)| catalog.table_stored_in(*storage).is_some() && private.differs_from(None));
+        writes.retain(|(storage, private)| {
+            catalog.table_stored_in(*storage).is_some() && private.differs_from(None)
+        });
         for (storage, private) in writes {
-            catalog.table_stored_in(*storage).map_or(Ok(()), |table| private.seal(&self.shard, table, interrupt))?;
+            catalog
+                .table_stored_in(*storage)
+                .map_or(Ok(()), |table| private.seal(&self.shard, table, interrupt))?;
         }
         let nothing = Work::nothing(self.work.catalog.clone());
-        self.span(&nothing, interrupt).check(false, &|key| key.deferred || self.defer_foreign_keys)?;
+        self.span(&nothing, interrupt)
+            .check(false, &|key| key.deferred || self.defer_foreign_keys)?;
         Ok(self.changed_catalog() || !self.work.writes.is_empty() || !self.work.counters.is_empty())
     }
 
     fn changes(&self) -> Changes {
         Changes {
             catalog: self.changed_catalog().then(|| self.work.catalog.clone()),
-            writes: self.work.writes.iter().filter_map(|(id, private)| Some((*id, private.to_write()?))).collect(),
+            writes: self
+                .work
+                .writes
+                .iter()
+                .filter_map(|(id, private)| Some((*id, private.to_write()?)))
+                .collect(),
             counters: self.work.counters.clone(),
         }
     }
@@ -64,8 +81,12 @@ impl Txn {
         if head.version == self.snapshot.version {
             return Ok(());
         }
-        let Some(watch) = self.watch.as_ref().filter(|_| self.snapshot.version >= gate.claimed_at()) else {
-            return Err(conflict("another process wrote to the database after this transaction began"));
+        let Some(watch) =
+            self.watch.as_ref().filter(|_| self.snapshot.version >= gate.claimed_at())
+        else {
+            return Err(conflict(
+                "another process wrote to the database after this transaction began",
+            ));
         };
         let (mine, theirs) = (&self.work.catalog, &head.state.catalog);
         let they_changed_catalog = !theirs.same_as(&self.snapshot.state.catalog);
@@ -76,25 +97,48 @@ impl Txn {
             if let Some(table) = self.snapshot.state.catalog.table_stored_in(storage)
                 && !self.recent_layers(storage, &head, watch).is_empty()
             {
-                return Err(conflict(format!("another transaction wrote to \"{}\" while it was being changed", table.name)));
+                return Err(conflict(format!(
+                    "another transaction wrote to \"{}\" while it was being changed",
+                    table.name
+                )));
             }
         }
-        for table in self.work.writes.iter().filter_map(|(storage, _)| mine.table_stored_in(*storage)) {
-            if they_changed_catalog && !theirs.table_by_id(table.id).is_ok_and(|now| now.same_as(table)) {
-                return Err(conflict(format!("another transaction altered, truncated or dropped \"{}\"", table.name)));
+        for table in
+            self.work.writes.iter().filter_map(|(storage, _)| mine.table_stored_in(*storage))
+        {
+            if they_changed_catalog
+                && !theirs.table_by_id(table.id).is_ok_and(|now| now.same_as(table))
+            {
+                return Err(conflict(format!(
+                    "another transaction altered, truncated or dropped \"{}\"",
+                    table.name
+                )));
             }
             self.check_keys(table, &self.recent_layers(table.storage, &head, watch))?;
         }
         let catalog = if they_changed_catalog { theirs } else { mine };
-        let span = Span { snapshot: &head, catalog, before: &Work::nothing(catalog.clone()), after: &self.work, interrupt };
+        let span = Span {
+            snapshot: &head,
+            catalog,
+            before: &Work::nothing(catalog.clone()),
+            after: &self.work,
+            interrupt,
+        };
         span.check(true, &|_| true).map_err(|error| match error.kind() {
-            ErrorKind::Constraint => conflict(format!("after another transaction's commit, {error}")),
+            ErrorKind::Constraint => {
+                conflict(format!("after another transaction's commit, {error}"))
+            }
             _ => error,
         })
     }
 
     /// The layers with rows from after the snapshot, each with the position where those start.
-    fn recent_layers(&self, storage: StorageId, head: &Snapshot, watch: &Watch) -> Vec<(Layer, u32)> {
+    fn recent_layers(
+        &self,
+        storage: StorageId,
+        head: &Snapshot,
+        watch: &Watch,
+    ) -> Vec<(Layer, u32)> {
         let since: Version = self.snapshot.version;
         // A memtable that the snapshot holds went on growing, and still says what is recent after
         // its flush has mixed the rows. Later ones are in the head, or were flushed under watch.
@@ -102,10 +146,13 @@ impl Txn {
             .into_iter()
             .flat_map(|snapshot| snapshot.state.tables.get(&storage))
             .flat_map(|layers| &layers.upper)
-            .filter_map(|layer| if let Upper::Memtable(memtable) = layer { Some(memtable) } else { None })
+            .filter_map(
+                |layer| if let Upper::Memtable(memtable) = layer { Some(memtable) } else { None },
+            )
             .collect();
         memtables.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        let memtables = memtables.into_iter().map(|m| (Layer::Memtable(m.view_all()), m.len_at(since)));
+        let memtables =
+            memtables.into_iter().map(|m| (Layer::Memtable(m.view_all()), m.len_at(since)));
         let runs = watch.0.lock();
         let runs = runs.iter().filter(|(id, run)| *id == storage && run.first > since);
         let all = memtables.chain(runs.map(|(_, run)| (Layer::Run(run.clone()), 0)));
@@ -114,14 +161,27 @@ impl Txn {
 
     /// Fails if `recent` has a key that this transaction wrote to `table`.
     fn check_keys(&self, table: &Table, recent: &[(Layer, u32)]) -> Result<()> {
-        let Some(own) = self.work.private(table.storage).and_then(|private| private.layers().first()) else { return Ok(()) };
+        let Some(own) =
+            self.work.private(table.storage).and_then(|private| private.layers().first())
+        else {
+            return Ok(());
+        };
         for (layer, from) in recent {
             let mut check = |key: &[u8]| {
                 let is_recent = layer.find(key)?.is_some_and(|(row, _)| row.position() >= *from);
-                let Some((row, _)) = is_recent.then(|| own.find(key)).transpose()?.flatten() else { return Ok(()) };
+                let Some((row, _)) = is_recent.then(|| own.find(key)).transpose()?.flatten() else {
+                    return Ok(());
+                };
                 let fields: Vec<_> = table.schema.key_fields().cloned().collect();
-                let row = if table.schema.has_row_id() { "a row".into() } else { describe(&fields, &row.values(&fields)?) };
-                Err(conflict(format!("another transaction wrote {row} in \"{}\" first", table.name)))
+                let row = if table.schema.has_row_id() {
+                    "a row".into()
+                } else {
+                    describe(&fields, &row.values(&fields)?)
+                };
+                Err(conflict(format!(
+                    "another transaction wrote {row} in \"{}\" first",
+                    table.name
+                )))
             };
             // Whichever side is smaller is walked, and the other one searched.
             match own.rows() <= layer.rows() - u64::from(*from) {

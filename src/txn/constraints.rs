@@ -4,23 +4,27 @@
 //! The commit runs the same checks again on top of what others have committed meanwhile.
 
 use super::{Txn, Work};
+use crate::catalog::key::Key;
 use crate::catalog::key::{KeyKind, KeyRange};
 use crate::catalog::{Catalog, ForeignKey, Index, Table};
 use crate::shard::{Interrupt, Snapshot};
 use crate::table::TableView;
 use crate::table::lookup::Location;
-use crate::catalog::key::Key;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, FieldId, Value};
 use crate::{Error, Result};
 
 /// `(a, b) = (1, x)`, for messages.
-pub(crate) fn describe<'a>(fields: impl IntoIterator<Item = &'a Field>, values: impl IntoIterator<Item = &'a Value>) -> String {
+pub(crate) fn describe<'a>(
+    fields: impl IntoIterator<Item = &'a Field>,
+    values: impl IntoIterator<Item = &'a Value>,
+) -> String {
     let shorten = |value: &Value| {
         let text = value.to_string();
         text.char_indices().nth(80).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
     };
-    let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().map(|f| f.name.as_str()).zip(values.into_iter().map(shorten)).unzip();
+    let (names, values): (Vec<_>, Vec<_>) =
+        fields.into_iter().map(|f| f.name.as_str()).zip(values.into_iter().map(shorten)).unzip();
     format!("({}) = ({})", names.join(", "), values.join(", "))
 }
 
@@ -38,14 +42,26 @@ pub(crate) fn duplicate(table: &Table, name: &str, ids: &[FieldId], values: &[Va
 
 /// The live rows of `table` that have `values` in `fields`, which are indexed or lead its key.
 /// The values may be of other types, as in a foreign key. A null matches nothing.
-pub(crate) fn find_by<'a>(view: &'a TableView, table: &Table, fields: &[Field], values: &[Value]) -> Result<Vec<(Key, Location<'a>)>> {
+pub(crate) fn find_by<'a>(
+    view: &'a TableView,
+    table: &Table,
+    fields: &[Field],
+    values: &[Value],
+) -> Result<Vec<(Key, Location<'a>)>> {
     // A value that is too long or too large for the column is in none of its rows.
-    let fit = |(field, value): (&Field, &Value)| cast_value(value.clone(), &field.ty, Cast::Assignment).ok().filter(|v| !v.is_null());
-    let Some(values) = fields.iter().zip(values).map(fit).collect::<Option<Vec<_>>>() else { return Ok(Vec::new()) };
+    let fit = |(field, value): (&Field, &Value)| {
+        cast_value(value.clone(), &field.ty, Cast::Assignment).ok().filter(|v| !v.is_null())
+    };
+    let Some(values) = fields.iter().zip(values).map(fit).collect::<Option<Vec<_>>>() else {
+        return Ok(Vec::new());
+    };
     let ids: Vec<_> = fields.iter().map(|field| field.id).collect();
     let found = if table.key_starts_with(&ids) {
         let range = KeyRange::prefix(KeyKind::Primary.encode(&values));
-        view.find_range(&KeyRange { point: ids.len() == table.schema.key.len(), ..range }, usize::MAX)?
+        view.find_range(
+            &KeyRange { point: ids.len() == table.schema.key.len(), ..range },
+            usize::MAX,
+        )?
     } else {
         view.search(fields, &KeyRange::point(KeyKind::Entry.encode(&values)), usize::MAX)?
     };
@@ -67,13 +83,23 @@ impl Span<'_> {
     }
 
     pub fn written_tables(&self) -> impl Iterator<Item = &std::sync::Arc<Table>> {
-        let written = self.after.writes.iter().filter(|(id, private)| private.differs_from(self.before.private(*id)));
+        let written = self
+            .after
+            .writes
+            .iter()
+            .filter(|(id, private)| private.differs_from(self.before.private(*id)));
         written.filter_map(|(id, _)| self.catalog.table_stored_in(*id))
     }
 
-    pub fn visit_written_keys(&self, table: &Table, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn visit_written_keys(
+        &self,
+        table: &Table,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         let Some(private) = self.after.private(table.storage) else { return Ok(()) };
-        private.visit_keys_since(self.before.private(table.storage), &mut |key| (self.interrupt)().and_then(|()| visit(key)))
+        private.visit_keys_since(self.before.private(table.storage), &mut |key| {
+            (self.interrupt)().and_then(|()| visit(key))
+        })
     }
 
     /// Checks what was written between the two moments, against `UNIQUE` if `unique`, and against
@@ -82,18 +108,25 @@ impl Span<'_> {
         for table in self.written_tables() {
             for index in table.indexes.iter().filter(|index| unique && index.unique) {
                 let check = UniqueCheck::new(table, index, self.view(table))?;
-                self.visit_written_keys(table, |key| check.view.get(key, &check.fields)?.map_or(Ok(()), |v| check.run(&v)))?;
+                self.visit_written_keys(table, |key| {
+                    check.view.get(key, &check.fields)?.map_or(Ok(()), |v| check.run(&v))
+                })?;
             }
             for key in table.foreign_keys.iter().filter(|key| due(key)) {
                 let link = Link::new(self, table, key)?;
                 self.visit_written_keys(table, |row| {
-                    link.children.get(row, &link.fields)?.map_or(Ok(()), |values| link.require_parent(&values))
+                    link.children
+                        .get(row, &link.fields)?
+                        .map_or(Ok(()), |values| link.require_parent(&values))
                 })?;
             }
             for (child, key) in self.catalog.references_to(table.id).filter(|(_, key)| due(key)) {
-                let (link, before) = (Link::new(self, child, key)?, self.before.view(self.snapshot, table.storage));
+                let (link, before) =
+                    (Link::new(self, child, key)?, self.before.view(self.snapshot, table.storage));
                 self.visit_written_keys(table, |row| {
-                    before.get(row, &link.parent_fields)?.map_or(Ok(()), |old| link.forbid_orphans(&old))
+                    before
+                        .get(row, &link.parent_fields)?
+                        .map_or(Ok(()), |old| link.forbid_orphans(&old))
                 })?;
             }
         }
@@ -135,8 +168,17 @@ pub(super) struct Link<'a> {
 impl<'a> Link<'a> {
     pub fn new(span: &Span<'a>, child: &'a Table, key: &'a ForeignKey) -> Result<Self> {
         let parent = span.catalog.table_by_id(key.parent)?;
-        let (fields, parent_fields) = (child.fields(&key.fields)?, parent.fields(&key.parent_fields)?);
-        Ok(Self { key, child, fields, children: span.view(child), parent, parent_fields, parents: span.view(parent) })
+        let (fields, parent_fields) =
+            (child.fields(&key.fields)?, parent.fields(&key.parent_fields)?);
+        Ok(Self {
+            key,
+            child,
+            fields,
+            children: span.view(child),
+            parent,
+            parent_fields,
+            parents: span.view(parent),
+        })
     }
 
     pub fn has_parent(&self, values: &[Value]) -> Result<bool> {
@@ -177,11 +219,22 @@ impl<'a> Link<'a> {
 
 impl Txn {
     pub(super) fn span<'a>(&'a self, before: &'a Work, interrupt: Interrupt<'a>) -> Span<'a> {
-        Span { snapshot: &self.snapshot, catalog: &self.work.catalog, before, after: &self.work, interrupt }
+        Span {
+            snapshot: &self.snapshot,
+            catalog: &self.work.catalog,
+            before,
+            after: &self.work,
+            interrupt,
+        }
     }
 
     /// Checks a new index against every row: the size of its entries, and that they are unique.
-    pub fn check_index(&mut self, table: &Table, index: &Index, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn check_index(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         self.rely_on(table);
         let check = UniqueCheck::new(table, index, self.view(table))?;
         check.view.visit_rows(&check.fields, interrupt, &mut |values| {
@@ -193,11 +246,17 @@ impl Txn {
     }
 
     /// Checks a new foreign key against every row.
-    pub fn check_foreign_key(&mut self, table: &Table, key: &ForeignKey, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn check_foreign_key(
+        &mut self,
+        table: &Table,
+        key: &ForeignKey,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         let parent = self.catalog().table_by_id(key.parent)?.clone();
         self.rely_on(table);
         self.rely_on(&parent);
         let link = Link::new(&self.span(&self.work, interrupt), table, key)?;
-        link.children.visit_rows(&link.fields, interrupt, &mut |values| link.require_parent(&values))
+        link.children
+            .visit_rows(&link.fields, interrupt, &mut |values| link.require_parent(&values))
     }
 }

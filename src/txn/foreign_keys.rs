@@ -33,13 +33,31 @@ impl Txn {
     ) -> Result<()> {
         let (catalog, snapshot) = (self.catalog().clone(), self.snapshot.clone());
         let mut before = start.clone();
-        while self.span(&before, interrupt).written_tables().any(|t| catalog.references_to(t.id).next().is_some()) {
+        while self
+            .span(&before, interrupt)
+            .written_tables()
+            .any(|t| catalog.references_to(t.id).next().is_some())
+        {
             let (after, mut next_moves) = (self.savepoint(), Moves::new());
-            let span = Span { snapshot: &snapshot, catalog: &catalog, before: &before, after: &after, interrupt };
-            for (child, key) in span.written_tables().flat_map(|parent| catalog.references_to(parent.id)) {
+            let span = Span {
+                snapshot: &snapshot,
+                catalog: &catalog,
+                before: &before,
+                after: &after,
+                interrupt,
+            };
+            for (child, key) in
+                span.written_tables().flat_map(|parent| catalog.references_to(parent.id))
+            {
                 if (key.on_delete, key.on_update) != (Action::None, Action::None) {
                     let edits = self.act(&span, &Link::new(&span, child, key)?, &moves)?;
-                    self.edit_children(child, &child.positions(&key.fields)?, edits, check_row, &mut next_moves)?;
+                    self.edit_children(
+                        child,
+                        &child.positions(&key.fields)?,
+                        edits,
+                        check_row,
+                        &mut next_moves,
+                    )?;
                 }
             }
             (before, moves) = (after, next_moves);
@@ -48,7 +66,12 @@ impl Txn {
     }
 
     /// Deletes the children that must go, and lists those whose columns must change.
-    fn act(&mut self, span: &Span<'_>, link: &Link<'_>, moves: &Moves) -> Result<HashMap<Key, Vec<Value>>> {
+    fn act(
+        &mut self,
+        span: &Span<'_>,
+        link: &Link<'_>,
+        moves: &Moves,
+    ) -> Result<HashMap<Key, Vec<Value>>> {
         let before = span.before.view(span.snapshot, link.parent.storage);
         let key_fields: Vec<_> = link.child.schema.key_fields().cloned().collect();
         let mut edits = HashMap::new();
@@ -56,7 +79,10 @@ impl Txn {
             let Some(old) = before.get(key, &link.parent_fields)? else { return Ok(()) };
             let moved = moves.get(&(link.parent.storage, Key::from_slice(key)));
             let new = link.parents.get(moved.map_or(key, |key| key), &link.parent_fields)?;
-            if new.as_ref().is_some_and(|new| KeyKind::Entry.encode(new) == KeyKind::Entry.encode(&old)) {
+            if new
+                .as_ref()
+                .is_some_and(|new| KeyKind::Entry.encode(new) == KeyKind::Entry.encode(&old))
+            {
                 return Ok(());
             }
             let values = match (new, link.key.on_update, link.key.on_delete) {
@@ -66,11 +92,15 @@ impl Txn {
                     let deferred = link.key.deferred && !self.defer_foreign_keys;
                     return if deferred { link.forbid_orphans(&old) } else { Ok(()) };
                 }
-                (Some(_), Action::SetNull, _) | (None, _, Action::SetNull) => vec![Value::Null; old.len()],
+                (Some(_), Action::SetNull, _) | (None, _, Action::SetNull) => {
+                    vec![Value::Null; old.len()]
+                }
                 (Some(new), Action::Cascade, _) => new,
                 (None, _, Action::Cascade) => {
                     let mut children = link.children_of(&old)?.into_iter();
-                    return children.try_for_each(|(_, row)| self.delete(link.child, &row.values(&key_fields)?));
+                    return children.try_for_each(|(_, row)| {
+                        self.delete(link.child, &row.values(&key_fields)?)
+                    });
                 }
             };
             edits.extend(link.children_of(&old)?.into_iter().map(|(key, _)| (key, values.clone())));
@@ -88,7 +118,8 @@ impl Txn {
         moves: &mut Moves,
     ) -> Result<()> {
         let (view, mut moved) = (self.view(table), Vec::new());
-        let key_values = |row: &[Value]| table.schema.key.iter().map(|&i| row[i].clone()).collect::<Vec<_>>();
+        let key_values =
+            |row: &[Value]| table.schema.key.iter().map(|&i| row[i].clone()).collect::<Vec<_>>();
         for (key, values) in edits {
             // Another foreign key may have deleted it, or moved it, in this round.
             let key = moves.get(&(table.storage, key.clone())).cloned().unwrap_or(key);
@@ -108,7 +139,12 @@ impl Txn {
         for (old_key, row) in moved {
             let key = key_of(table, &row);
             if self.view(table).find(&key)?.is_some() {
-                return Err(duplicate(table, &table.key_name, &table.schema.key_ids(), &key_values(&row)));
+                return Err(duplicate(
+                    table,
+                    &table.key_name,
+                    &table.schema.key_ids(),
+                    &key_values(&row),
+                ));
             }
             moves.insert((table.storage, old_key), key);
             self.put(table, row)?;

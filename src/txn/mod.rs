@@ -57,7 +57,9 @@ impl Work {
 
     fn view(&self, snapshot: &Snapshot, storage: StorageId) -> TableView {
         let mut view = snapshot.table(storage);
-        view.layers.extend(self.private(storage).into_iter().flat_map(|private| private.layers().iter().cloned()));
+        view.layers.extend(
+            self.private(storage).into_iter().flat_map(|private| private.layers().iter().cloned()),
+        );
         view
     }
 }
@@ -80,7 +82,14 @@ impl Txn {
 
     fn on(shard: &Arc<Shard>, snapshot: Snapshot, watch: Option<Arc<Watch>>) -> Self {
         let work = Work::nothing(snapshot.state.catalog.clone());
-        Self { shard: shard.clone(), snapshot, watch, work, readers: Arc::new(()), defer_foreign_keys: false }
+        Self {
+            shard: shard.clone(),
+            snapshot,
+            watch,
+            work,
+            readers: Arc::new(()),
+            defer_foreign_keys: false,
+        }
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {
@@ -103,7 +112,11 @@ impl Txn {
 
     /// The database as the transaction sees it now, whatever it writes or rolls back later.
     pub fn reader(&self) -> Reader {
-        Reader { snapshot: self.snapshot.clone(), work: self.work.clone(), _count: self.readers.clone() }
+        Reader {
+            snapshot: self.snapshot.clone(),
+            work: self.work.clone(),
+            _count: self.readers.clone(),
+        }
     }
 
     /// Makes the commit fail if another has written to `table` since the snapshot.
@@ -118,7 +131,10 @@ impl Txn {
     pub fn roll_back_to(&mut self, savepoint: &Work) -> Result<()> {
         self.work = savepoint.clone();
         let shared = Arc::strong_count(&self.readers) > 1;
-        self.work.writes.iter_mut().try_for_each(|(_, private)| private.forget_later_rows(&self.shard, shared))
+        self.work
+            .writes
+            .iter_mut()
+            .try_for_each(|(_, private)| private.forget_later_rows(&self.shard, shared))
     }
 }
 

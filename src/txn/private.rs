@@ -38,12 +38,16 @@ impl Private {
     pub fn append(&mut self, shard: &Shard, table: &Table, rows: &[u8]) -> Result<()> {
         let fits = matches!(self.layers.last(), Some(Layer::Memtable(top)) if Arc::ptr_eq(&top.memtable.schema, &table.schema));
         if !fits {
-            self.layers.push(Layer::Memtable(Memtable::new(&shard.files, table.schema.clone(), None).view_all()));
+            self.layers.push(Layer::Memtable(
+                Memtable::new(&shard.files, table.schema.clone(), None).view_all(),
+            ));
         }
         if let Some(Layer::Memtable(top)) = self.layers.last_mut() {
             top.len = top.memtable.append(Version(0), rows)?;
             // Looking at the size costs a lock, and a few small rows cannot fill any memtable.
-            if (top.len % 16 == 0 || rows.len() > 256) && top.memtable.bytes() >= shard.tuning().flush_bytes() {
+            if (top.len % 16 == 0 || rows.len() > 256)
+                && top.memtable.bytes() >= shard.tuning().flush_bytes()
+            {
                 self.collapse(shard, table, self.layers.len() - 1, &|| Ok(()))?;
             }
         }
@@ -57,12 +61,20 @@ impl Private {
     }
 
     /// Merges the layers from number `start` on into one generation.
-    fn collapse(&mut self, shard: &Shard, table: &Table, start: usize, interrupt: Interrupt<'_>) -> Result<()> {
+    fn collapse(
+        &mut self,
+        shard: &Shard,
+        table: &Table,
+        start: usize,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         let mut layers = self.layers[start..].to_vec();
         loop {
             let merge = |group: &[Layer]| match concatenate(group) {
                 Some(files) => Ok(run_of(files)),
-                None => Merge::new(group, &table.schema, true)?.write(writer(shard, table)?, interrupt).map(run_of),
+                None => Merge::new(group, &table.schema, true)?
+                    .write(writer(shard, table)?, interrupt)
+                    .map(run_of),
             };
             layers = layers.chunks(FAN_IN).map(merge).collect::<Result<_>>()?;
             if layers.len() <= 1 {
@@ -75,7 +87,9 @@ impl Private {
     /// Makes the layers into what a commit can log, if they are not that already.
     pub fn seal(&mut self, shard: &Shard, table: &Table, interrupt: Interrupt<'_>) -> Result<()> {
         match &self.layers[..] {
-            [Layer::Memtable(only)] if only.memtable.schema.version == table.schema.version => Ok(()),
+            [Layer::Memtable(only)] if only.memtable.schema.version == table.schema.version => {
+                Ok(())
+            }
             _ => self.collapse(shard, table, 0, interrupt),
         }
     }
@@ -89,11 +103,17 @@ impl Private {
     }
 
     /// Calls `visit` with at least every key that was written since the copy `before` was made.
-    pub fn visit_keys_since(&self, before: Option<&Self>, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub fn visit_keys_since(
+        &self,
+        before: Option<&Self>,
+        visit: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         let mut before = before.into_iter().flat_map(|private| &private.layers);
         self.layers.iter().try_for_each(|layer| match (layer, before.next()) {
             (Layer::Run(run), Some(Layer::Run(old))) if Arc::ptr_eq(run, old) => Ok(()),
-            (Layer::Memtable(view), Some(Layer::Memtable(old))) if Arc::ptr_eq(&view.memtable, &old.memtable) => {
+            (Layer::Memtable(view), Some(Layer::Memtable(old)))
+                if Arc::ptr_eq(&view.memtable, &old.memtable) =>
+            {
                 layer.visit_keys(old.len, visit)
             }
             _ => layer.visit_keys(0, visit),
@@ -104,7 +124,9 @@ impl Private {
     pub fn differs_from(&self, before: Option<&Self>) -> bool {
         match (self.layers.last(), before.and_then(|private| private.layers.last())) {
             (Some(Layer::Run(a)), Some(Layer::Run(b))) => !Arc::ptr_eq(a, b),
-            (Some(Layer::Memtable(a)), Some(Layer::Memtable(b))) => a.len != b.len || !Arc::ptr_eq(&a.memtable, &b.memtable),
+            (Some(Layer::Memtable(a)), Some(Layer::Memtable(b))) => {
+                a.len != b.len || !Arc::ptr_eq(&a.memtable, &b.memtable)
+            }
             (now, _) => now.is_some(),
         }
     }

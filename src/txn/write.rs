@@ -24,15 +24,24 @@ pub(crate) fn check_not_null(table: &Table, field: &Field, value: &Value) -> Res
     fn first_null(field: &Field, value: &Value) -> Option<String> {
         let inside = match (value, field.ty.children()) {
             (Value::Null, _) => return (!field.nullable).then(|| field.name.clone()),
-            (Value::List(items), [element]) => items.iter().find_map(|item| first_null(element, item)),
-            (Value::Map(pairs), [_, item]) => pairs.iter().find_map(|pair| first_null(item, &pair.1)),
-            (Value::Struct(values), fields) => fields.iter().zip(values).find_map(|(f, v)| first_null(f, &v.1)),
+            (Value::List(items), [element]) => {
+                items.iter().find_map(|item| first_null(element, item))
+            }
+            (Value::Map(pairs), [_, item]) => {
+                pairs.iter().find_map(|pair| first_null(item, &pair.1))
+            }
+            (Value::Struct(values), fields) => {
+                fields.iter().zip(values).find_map(|(f, v)| first_null(f, &v.1))
+            }
             _ => None,
         };
         inside.map(|path| format!("{}.{path}", field.name))
     }
     first_null(field, value).map_or(Ok(()), |path| {
-        Err(Error::constraint(format!("NULL in column \"{path}\" of \"{}\" violates NOT NULL", table.name)))
+        Err(Error::constraint(format!(
+            "NULL in column \"{path}\" of \"{}\" violates NOT NULL",
+            table.name
+        )))
     })
 }
 
@@ -43,9 +52,11 @@ fn has_required_child(ty: &Type) -> bool {
 /// The key columns whose values raise a counter, so that no generated key ever meets them.
 fn counted_columns(table: &Table) -> impl Iterator<Item = (usize, ObjectId)> {
     let own = table.schema.lone_integer_key().map(|position| (position, table.id));
-    let sequences = table.schema.key.iter().filter_map(|&i| match table.defaults.get(&table.schema.fields[i].id)?.source {
-        DefaultSource::Sequence(id) if table.schema.fields[i].ty.is_integer() => Some((i, id)),
-        _ => None,
+    let sequences = table.schema.key.iter().filter_map(|&i| {
+        match table.defaults.get(&table.schema.fields[i].id)?.source {
+            DefaultSource::Sequence(id) if table.schema.fields[i].ty.is_integer() => Some((i, id)),
+            _ => None,
+        }
     });
     own.into_iter().chain(sequences)
 }
@@ -53,10 +64,11 @@ fn counted_columns(table: &Table) -> impl Iterator<Item = (usize, ObjectId)> {
 impl Txn {
     fn private_mut(&mut self, table: &Table) -> (&mut Private, &crate::shard::Shard) {
         let writes = &mut self.work.writes;
-        let at = writes.iter().position(|(storage, _)| *storage == table.storage).unwrap_or_else(|| {
-            writes.push((table.storage, Private::default()));
-            writes.len() - 1
-        });
+        let at =
+            writes.iter().position(|(storage, _)| *storage == table.storage).unwrap_or_else(|| {
+                writes.push((table.storage, Private::default()));
+                writes.len() - 1
+            });
         (&mut writes[at].1, &self.shard)
     }
 
@@ -73,8 +85,18 @@ impl Txn {
     }
 
     /// Checks `row` and appends it to `out`. The result holds its blobs.
-    pub fn encode(&mut self, table: &Table, mut row: Vec<Value>, out: &mut Vec<u8>) -> Result<Vec<crate::table::Hold>> {
-        table.schema.fields.iter().zip(&row).try_for_each(|(field, value)| check_not_null(table, field, value))?;
+    pub fn encode(
+        &mut self,
+        table: &Table,
+        mut row: Vec<Value>,
+        out: &mut Vec<u8>,
+    ) -> Result<Vec<crate::table::Hold>> {
+        table
+            .schema
+            .fields
+            .iter()
+            .zip(&row)
+            .try_for_each(|(field, value)| check_not_null(table, field, value))?;
         let key = key_of(table, &row);
         if key.len() > MAX_KEY_BYTES {
             return Err(too_long());
@@ -132,16 +154,24 @@ impl Txn {
 
     fn put_sorted(&mut self, table: &Table, batches: &[Batch], as_files: bool) -> Result<()> {
         if !as_files || batches.iter().all(|batch| batch.len() == 0) {
-            let rows = batches.iter().flat_map(|batch| (0..batch.len()).map(move |row| (batch, row)));
+            let rows =
+                batches.iter().flat_map(|batch| (0..batch.len()).map(move |row| (batch, row)));
             for (batch, row) in rows {
                 let values = batch.columns.iter().zip(&table.schema.fields);
-                self.put(table, values.map(|(column, field)| value_at(column, row, &field.ty)).collect())?;
+                self.put(
+                    table,
+                    values.map(|(column, field)| value_at(column, row, &field.ty)).collect(),
+                )?;
             }
             return Ok(());
         }
-        for (batch, (position, counter)) in batches.iter().flat_map(|b| counted_columns(table).map(move |c| (b, c))) {
+        for (batch, (position, counter)) in
+            batches.iter().flat_map(|b| counted_columns(table).map(move |c| (b, c)))
+        {
             let keys = arrow::compute::cast(&batch.columns[position], &DataType::Int64)?;
-            arrow::compute::max(keys.as_primitive::<Int64Type>()).into_iter().for_each(|max| self.note_key(counter, max));
+            arrow::compute::max(keys.as_primitive::<Int64Type>())
+                .into_iter()
+                .for_each(|max| self.note_key(counter, max));
         }
         let (private, shard) = self.private_mut(table);
         private.add_sorted(shard, table, batches)
@@ -159,7 +189,12 @@ impl Txn {
     }
 
     fn greatest_key(&self, counter: ObjectId) -> Option<i64> {
-        self.work.counters.iter().find(|(id, _)| *id == counter).map(|(_, key)| *key).filter(|&key| key > i64::MIN)
+        self.work
+            .counters
+            .iter()
+            .find(|(id, _)| *id == counter)
+            .map(|(_, key)| *key)
+            .filter(|&key| key > i64::MIN)
     }
 
     /// A key above every one that `table`, whose key is one integer, has ever held.
@@ -172,10 +207,18 @@ impl Txn {
     }
 
     /// The next value of `sequence`, as the default of a column of `table`.
-    pub fn next_value(&mut self, sequence: &Arc<Sequence>, table: &Table, position: usize) -> Result<i64> {
-        let stored = (table.schema.lone_integer_key() == Some(position)).then(|| self.shard.counters.get(table.id));
-        let floor = self.greatest_key(sequence.id).max(stored.flatten()).filter(|_| sequence.increment > 0);
-        let value = self.shard.counters.update(sequence.id, |last| sequence.after(last.max(floor)))?;
+    pub fn next_value(
+        &mut self,
+        sequence: &Arc<Sequence>,
+        table: &Table,
+        position: usize,
+    ) -> Result<i64> {
+        let stored = (table.schema.lone_integer_key() == Some(position))
+            .then(|| self.shard.counters.get(table.id));
+        let floor =
+            self.greatest_key(sequence.id).max(stored.flatten()).filter(|_| sequence.increment > 0);
+        let value =
+            self.shard.counters.update(sequence.id, |last| sequence.after(last.max(floor)))?;
         self.note_key(sequence.id, i64::MIN);
         Ok(value)
     }
@@ -192,13 +235,23 @@ fn needs_row_checks(table: &Table, batch: &Batch) -> Result<bool> {
             return Ok(true);
         }
         // Escaping can double an entry's bytes.
-        let widest = indexed.iter().filter(|fields| fields.contains(&field.id)).map(|fields| fields.len()).max();
+        let widest = indexed
+            .iter()
+            .filter(|fields| fields.contains(&field.id))
+            .map(|fields| fields.len())
+            .max();
         let limit = widest.map_or(BLOB_BYTES, |columns| MAX_KEY_BYTES / 4 / columns);
         let too_large = match column.data_type() {
-            DataType::Utf8View => column.as_string_view().lengths().any(|length| length as usize > limit),
-            DataType::Binary => column.as_binary::<i32>().offsets().lengths().any(|length| length > limit),
+            DataType::Utf8View => {
+                column.as_string_view().lengths().any(|length| length as usize > limit)
+            }
+            DataType::Binary => {
+                column.as_binary::<i32>().offsets().lengths().any(|length| length > limit)
+            }
             _ if field.ty.is_scalar() || data_bytes(column)? <= limit => false,
-            _ => (0..column.len()).map(|row| data_bytes(&column.slice(row, 1))).any(|size| size.is_ok_and(|s| s > limit)),
+            _ => (0..column.len())
+                .map(|row| data_bytes(&column.slice(row, 1)))
+                .any(|size| size.is_ok_and(|s| s > limit)),
         };
         if too_large {
             return Ok(true);

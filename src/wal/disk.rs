@@ -24,10 +24,19 @@ pub(super) struct Segment {
 }
 
 impl Segment {
-    fn open(folder: &DiskFolder, segments: &Segments, number: u64, mode: OpenMode) -> Result<Option<Self>> {
+    fn open(
+        folder: &DiskFolder,
+        segments: &Segments,
+        number: u64,
+        mode: OpenMode,
+    ) -> Result<Option<Self>> {
         let Some(file) = folder.open(&segments.path(number), mode)? else { return Ok(None) };
-        let header = frame::read_segment_header(&file.read(0, SEGMENT_HEADER_BYTES)?, segments.shard, number)
-            .map_err(|problem| segments.damaged(number, problem))?;
+        let header = frame::read_segment_header(
+            &file.read(0, SEGMENT_HEADER_BYTES)?,
+            segments.shard,
+            number,
+        )
+        .map_err(|problem| segments.damaged(number, problem))?;
         Ok(Some(Self { file: Arc::new(file), capacity: header.capacity, synced: FIRST_FRAME }))
     }
 
@@ -123,12 +132,19 @@ pub(super) struct DiskAppender {
 
 impl DiskAppender {
     /// Carries on where `reader` found the end of the log.
-    pub fn resume(folder: DiskFolder, reader: &Reader, claim: Claim, capacity: u64) -> Result<Self> {
+    pub fn resume(
+        folder: DiskFolder,
+        reader: &Reader,
+        claim: Claim,
+        capacity: u64,
+    ) -> Result<Self> {
         let (segments, mut end) = (reader.segments.clone(), reader.position);
         // A writer may have died between creating the segment and syncing its name.
         folder.sync_dir(&segments.dir)?;
         let segment = match Segment::open(&folder, &segments, end.segment, OpenMode::Write)? {
-            Some(segment) => repair_tail(segment, reader.file.as_ref().map(|read| read.synced), end)?,
+            Some(segment) => {
+                repair_tail(segment, reader.file.as_ref().map(|read| read.synced), end)?
+            }
             None => create(&folder, &segments, end.segment, claim, capacity)?,
         };
         end.offset = end.offset.max(FIRST_FRAME);
@@ -142,17 +158,30 @@ impl DiskAppender {
         self.segment.file.sync()?;
         let number = self.end.segment + 1;
         self.segment = create(&self.folder, &self.segments, number, self.claim, self.capacity)?;
-        (self.end, self.file_size) = (Position { segment: number, offset: FIRST_FRAME }, FIRST_FRAME);
+        (self.end, self.file_size) =
+            (Position { segment: number, offset: FIRST_FRAME }, FIRST_FRAME);
         Ok(())
     }
 }
 
-fn create(folder: &DiskFolder, segments: &Segments, number: u64, claim: Claim, capacity: u64) -> Result<Segment> {
+fn create(
+    folder: &DiskFolder,
+    segments: &Segments,
+    number: u64,
+    claim: Claim,
+    capacity: u64,
+) -> Result<Segment> {
     let path = segments.path(number);
-    if !folder.create(&path, &frame::write_segment_header(&segments.header(claim, capacity), number))? {
+    if !folder
+        .create(&path, &frame::write_segment_header(&segments.header(claim, capacity), number))?
+    {
         return Err(Error::io("create", folder.locate(&path), "it exists"));
     }
-    Ok(Segment { file: Arc::new(folder.require(&path, OpenMode::Write)?), capacity, synced: FIRST_FRAME })
+    Ok(Segment {
+        file: Arc::new(folder.require(&path, OpenMode::Write)?),
+        capacity,
+        synced: FIRST_FRAME,
+    })
 }
 
 /// Cuts off a torn tail, and makes all that is before `end` durable.
@@ -184,7 +213,8 @@ impl Appender for DiskAppender {
         let start = self.end.offset - self.pending.len() as u64;
         if self.end.offset > self.file_size {
             let ahead = self.file_size.clamp(ZEROS_AHEAD.start, ZEROS_AHEAD.end);
-            self.file_size = (self.end.offset + ahead).min(self.segment.capacity).max(self.end.offset);
+            self.file_size =
+                (self.end.offset + ahead).min(self.segment.capacity).max(self.end.offset);
             self.pending.resize((self.file_size - start) as usize, 0);
         }
         self.segment.file.write(&self.pending, start)?;

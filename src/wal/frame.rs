@@ -60,12 +60,17 @@ pub(super) const SEGMENT_HEADER_BYTES: usize = 96;
 
 pub(super) fn write_segment_header(header: &SegmentHeader, segment: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
-    Frame { synced: 0, payload: &header.encode_to_vec() }.write(Position::start_of(segment), &mut bytes);
+    Frame { synced: 0, payload: &header.encode_to_vec() }
+        .write(Position::start_of(segment), &mut bytes);
     bytes.resize(SEGMENT_HEADER_BYTES, 0);
     bytes
 }
 
-pub(super) fn read_segment_header(bytes: &[u8], shard: Uuid, segment: u64) -> Result<SegmentHeader, &'static str> {
+pub(super) fn read_segment_header(
+    bytes: &[u8],
+    shard: Uuid,
+    segment: u64,
+) -> Result<SegmentHeader, &'static str> {
     let frame = Frame::read(bytes, Position::start_of(segment));
     match frame.and_then(|frame| SegmentHeader::decode(frame.payload).ok()) {
         None => Err("its header does not match its checksum"),

@@ -142,7 +142,10 @@ impl Reader {
             self.read(visit)?;
             let later_segment = self.segments.numbers()?.last() > Some(&self.position.segment);
             let synced_further = self.file.as_ref().map(|f| f.synced_past(self.position));
-            if !(later_segment || synced_further.transpose()? == Some(true) || self.position < known_end) {
+            if !(later_segment
+                || synced_further.transpose()? == Some(true)
+                || self.position < known_end)
+            {
                 return Ok(());
             }
             // A live writer may have added all that since the read. Then another read gets further.

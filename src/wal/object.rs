@@ -23,7 +23,12 @@ fn get(segments: &Segments, number: u64) -> Result<Option<(SegmentHeader, bytes:
     Ok(Some((header, bytes)))
 }
 
-fn put(segments: &Segments, number: u64, mut header: SegmentHeader, records: &[Vec<u8>]) -> Result<bool> {
+fn put(
+    segments: &Segments,
+    number: u64,
+    mut header: SegmentHeader,
+    records: &[Vec<u8>],
+) -> Result<bool> {
     let mut bytes = vec![0; SEGMENT_HEADER_BYTES];
     for payload in records {
         let at = Position { segment: number, offset: bytes.len() as u64 };
@@ -44,7 +49,8 @@ pub(super) fn read(reader: &mut Reader, visit: Visitor<'_>) -> Result<()> {
         let (mut offset, mut records) = (SEGMENT_HEADER_BYTES, Vec::new());
         while offset < bytes.len() {
             let frame = Frame::read(&bytes[offset..], Position { offset: offset as u64, ..start });
-            let problem = || reader.segments.damaged(start.segment, format!("bad checksum at byte {offset}"));
+            let problem =
+                || reader.segments.damaged(start.segment, format!("bad checksum at byte {offset}"));
             let frame = frame.ok_or_else(problem)?;
             offset += frame.size();
             records.push(frame.payload);
@@ -84,7 +90,12 @@ pub(super) struct ObjectAppender {
 
 impl ObjectAppender {
     pub fn resume(reader: &Reader, claim: Claim) -> Self {
-        Self { segments: reader.segments.clone(), claim, slot: reader.position.segment, pending: Vec::new() }
+        Self {
+            segments: reader.segments.clone(),
+            claim,
+            slot: reader.position.segment,
+            pending: Vec::new(),
+        }
     }
 }
 
@@ -105,7 +116,9 @@ impl Appender for ObjectAppender {
             while !put(&segments, slot, segments.header(claim, 0), &records)? {
                 // Only the late fence of a claim that lost may be stepped over.
                 match get(&segments, slot)? {
-                    Some((other, _)) if other.epoch < claim.epoch.0 && other.capacity == 0 => slot += 1,
+                    Some((other, _)) if other.epoch < claim.epoch.0 && other.capacity == 0 => {
+                        slot += 1
+                    }
                     _ => return Err(fenced()),
                 }
             }

@@ -52,7 +52,8 @@ impl Tail {
 
     fn record<T>(&mut self, outcome: Result<T>) -> Result<T> {
         if let (Err(error), None) = (&outcome, &self.failure) {
-            self.failure = Some(error.clone().context("writes are refused until the database is reopened"));
+            self.failure =
+                Some(error.clone().context("writes are refused until the database is reopened"));
         }
         outcome
     }
@@ -60,14 +61,29 @@ impl Tail {
 
 impl Log {
     /// Takes over from a `reader` that has found the end of the log, at `version`.
-    pub fn resume(reader: &Reader, claim: Claim, version: Version, segment_bytes: u64) -> Result<Self> {
+    pub fn resume(
+        reader: &Reader,
+        claim: Claim,
+        version: Version,
+        segment_bytes: u64,
+    ) -> Result<Self> {
         let appender: Box<dyn Appender> = match &reader.segments.store {
-            Store::Disk(folder) => Box::new(DiskAppender::resume(folder.clone(), reader, claim, segment_bytes)?),
+            Store::Disk(folder) => {
+                Box::new(DiskAppender::resume(folder.clone(), reader, claim, segment_bytes)?)
+            }
             Store::Object(_) => Box::new(ObjectAppender::resume(reader, claim)),
         };
         let synced_end = appender.end();
         let (appended, synced) = (version, version);
-        let tail = Tail { appender, appended, synced, synced_end, syncing: false, syncs: 0, failure: None };
+        let tail = Tail {
+            appender,
+            appended,
+            synced,
+            synced_end,
+            syncing: false,
+            syncs: 0,
+            failure: None,
+        };
         Ok(Self { tail: Mutex::new(tail), sync_ended: Condvar::new() })
     }
 

@@ -14,13 +14,18 @@ fn condition(filter: &Expr, fields: &[Field]) -> Option<(FieldId, Condition)> {
     match filter {
         Expr::InList(list) if !list.negated => {
             let field = column(&list.expr, fields)?;
-            let values = list.list.iter().map(|item| constant(item, field)).collect::<Option<_>>()?;
+            let values =
+                list.list.iter().map(|item| constant(item, field)).collect::<Option<_>>()?;
             Some((field.id, Condition::OneOf(values)))
         }
         // A short IN list arrives as a chain of ORs.
         Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => {
-            let mut alternatives = datafusion::logical_expr::utils::split_binary(filter, Operator::Or).into_iter();
-            let (id, Condition::OneOf(mut values)) = condition(alternatives.next()?, fields)? else { return None };
+            let mut alternatives =
+                datafusion::logical_expr::utils::split_binary(filter, Operator::Or).into_iter();
+            let (id, Condition::OneOf(mut values)) = condition(alternatives.next()?, fields)?
+            else {
+                return None;
+            };
             for alternative in alternatives {
                 match condition(alternative, fields)? {
                     (other, Condition::OneOf(more)) if other == id => values.extend(more),

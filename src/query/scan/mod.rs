@@ -53,7 +53,9 @@ impl TableSource {
         Self {
             table: table.clone(),
             schema: Arc::new(Schema::new(fields.iter().map(column).collect::<Vec<_>>())),
-            constraints: Constraints::new_unverified(key.map(Constraint::PrimaryKey).into_iter().collect()),
+            constraints: Constraints::new_unverified(
+                key.map(Constraint::PrimaryKey).into_iter().collect(),
+            ),
             fields: fields.into(),
             shadows: Arc::new(Shadows::new(reader.view(table))),
             _reader: reader.clone(),
@@ -64,21 +66,33 @@ impl TableSource {
         self.shadows.view()
     }
 
-    fn plan(&self, state: &dyn Session, projection: Vec<usize>, filters: &[Expr]) -> Result<node::ScanNode> {
+    fn plan(
+        &self,
+        state: &dyn Session,
+        projection: Vec<usize>,
+        filters: &[Expr],
+    ) -> Result<node::ScanNode> {
         let conjuncts = filters.iter().map(|filter| read::Conjunct::compile(self, state, filter));
         let conjuncts = conjuncts.collect::<Result<Vec<_>>>()?;
         let conditions = conditions::of(filters, &self.fields);
         let (key, indexes) = (self.table.schema.key_ids(), self.table.indexed_fields()?);
 
         if let Some(access) = Access::choose(&key, &indexes, &conditions) {
-            let needed = projection.iter().chain(conjuncts.iter().flat_map(|conjunct| &conjunct.columns));
+            let needed =
+                projection.iter().chain(conjuncts.iter().flat_map(|conjunct| &conjunct.columns));
             if let Some(work) = self.look_up(&access, needed.copied().collect())? {
                 return node::ScanNode::new(self.clone(), projection, conjuncts, work, 1);
             }
         }
         let ranges = Access::by_key(&key, &conditions).map(|access| access.ranges);
         let work = prune::blocks(self, ranges.as_deref(), &conjuncts)?;
-        node::ScanNode::new(self.clone(), projection, conjuncts, work, state.config().target_partitions())
+        node::ScanNode::new(
+            self.clone(),
+            projection,
+            conjuncts,
+            work,
+            state.config().target_partitions(),
+        )
     }
 
     fn look_up(&self, access: &Access<'_>, mut needed: Vec<usize>) -> Result<Option<Work>> {
@@ -91,9 +105,20 @@ impl TableSource {
         for (i, (position, field)) in needed.into_iter().zip(&fields).enumerate() {
             columns[position] = Some(build(&field.ty, rows.iter().map(|row| &row[i]))?);
         }
-        let ids: Option<Vec<FieldId>> = access.index.map(|fields| fields.iter().map(|field| field.id).collect());
-        let index = self.table.indexes.iter().find(|index| Some(&index.fields) == ids.as_ref()).map(|i| &i.name);
-        let foreign = self.table.foreign_keys.iter().find(|key| Some(&key.fields) == ids.as_ref()).map(|k| &k.name);
+        let ids: Option<Vec<FieldId>> =
+            access.index.map(|fields| fields.iter().map(|field| field.id).collect());
+        let index = self
+            .table
+            .indexes
+            .iter()
+            .find(|index| Some(&index.fields) == ids.as_ref())
+            .map(|i| &i.name);
+        let foreign = self
+            .table
+            .foreign_keys
+            .iter()
+            .find(|key| Some(&key.fields) == ids.as_ref())
+            .map(|k| &k.name);
         let through = index.or(foreign).map_or("key".into(), |name| format!("index {name}"));
         Ok(Some(Work::Found { through, columns, rows: rows.len() }))
     }
@@ -102,7 +127,11 @@ impl TableSource {
 /// What is left to do once a scan is planned.
 enum Work {
     /// Rows that were looked up, with only the columns that are needed.
-    Found { through: String, columns: Vec<Option<ArrayRef>>, rows: usize },
+    Found {
+        through: String,
+        columns: Vec<Option<ArrayRef>>,
+        rows: usize,
+    },
     Blocks(prune::Survivors),
 }
 
@@ -126,7 +155,10 @@ impl TableProvider for TableSource {
         TableType::Base
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DfResult<Vec<TableProviderFilterPushDown>> {
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> DfResult<Vec<TableProviderFilterPushDown>> {
         // The scan may evaluate a filter on dead rows too, or twice.
         let support = |filter: &&Expr| match filter.is_volatile() {
             true => TableProviderFilterPushDown::Unsupported,

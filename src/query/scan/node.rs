@@ -11,13 +11,21 @@ use datafusion::common::{Result as DfResult, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
-use datafusion::physical_expr_common::physical_expr::{is_dynamic_physical_expr, snapshot_generation};
+use datafusion::physical_expr_common::physical_expr::{
+    is_dynamic_physical_expr, snapshot_generation,
+};
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
-use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation};
-use datafusion::physical_plan::metrics::{BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
+};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
+};
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
@@ -53,13 +61,20 @@ struct Scan {
 }
 
 impl ScanNode {
-    pub fn new(source: TableSource, projection: Vec<usize>, conjuncts: Vec<Conjunct>, work: Work, cores: usize) -> Result<Self> {
+    pub fn new(
+        source: TableSource,
+        projection: Vec<usize>,
+        conjuncts: Vec<Conjunct>,
+        work: Work,
+        cores: usize,
+    ) -> Result<Self> {
         let (rows, pieces, sorted) = match &work {
             Work::Found { rows, .. } => (*rows, 0, true),
             Work::Blocks(Survivors { pieces, blocks, .. }) => {
                 let layer_of = |block: &Block| pieces[block.piece].0;
                 let one_run = blocks.first().zip(blocks.last()).is_some_and(|(first, last)| {
-                    layer_of(first) == layer_of(last) && matches!(pieces[first.piece].1, Piece::File(_))
+                    layer_of(first) == layer_of(last)
+                        && matches!(pieces[first.piece].1, Piece::File(_))
                 });
                 (blocks.iter().map(|block| block.rows.len()).sum(), pieces.len(), one_run)
             }
@@ -68,14 +83,23 @@ impl ScanNode {
         let mut equivalences = EquivalenceProperties::new(schema.clone());
         if sorted {
             equivalences.add_ordering(source.table.schema.key_fields().map_while(|key| {
-                let at = projection.iter().position(|&i| source.fields[i].id == key.id).filter(|_| sorts_as_key(&key.ty))?;
+                let at = projection
+                    .iter()
+                    .position(|&i| source.fields[i].id == key.id)
+                    .filter(|_| sorts_as_key(&key.ty))?;
                 let column = Arc::new(Column::new(schema.field(at).name(), at));
                 Some(PhysicalSortExpr::new_default(column).asc().nulls_last())
             }));
         }
-        let partitions = Partitioning::UnknownPartitioning(cores.min(rows / ROWS_PER_PARTITION).max(1));
-        let properties = PlanProperties::new(equivalences, partitions, EmissionType::Incremental, Boundedness::Bounded)
-            .with_scheduling_type(SchedulingType::Cooperative);
+        let partitions =
+            Partitioning::UnknownPartitioning(cores.min(rows / ROWS_PER_PARTITION).max(1));
+        let properties = PlanProperties::new(
+            equivalences,
+            partitions,
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        )
+        .with_scheduling_type(SchedulingType::Cooperative);
         let dead = (0..pieces).map(|_| Mutex::new(None)).collect();
         Ok(Self {
             scan: Arc::new(Scan { source, projection, conjuncts, work, rows, dead }),
@@ -109,9 +133,17 @@ impl Partition {
         match &scan.work {
             Work::Found { columns, rows, .. } if at == 0 => {
                 let missing = || Error::internal("a column was not looked up");
-                self.filter(&|positions| positions.iter().map(|&i| columns[i].clone().ok_or_else(missing)).collect(), *rows, None)
+                self.filter(
+                    &|positions| {
+                        positions.iter().map(|&i| columns[i].clone().ok_or_else(missing)).collect()
+                    },
+                    *rows,
+                    None,
+                )
             }
-            Work::Blocks(survivors) if at < survivors.blocks.len() => self.read(&scan, survivors, &survivors.blocks[at]),
+            Work::Blocks(survivors) if at < survivors.blocks.len() => {
+                self.read(&scan, survivors, &survivors.blocks[at])
+            }
             _ => return Ok(None),
         }
         .inspect(|batch| self.baseline.record_output(batch.num_rows()))
@@ -139,8 +171,12 @@ impl Partition {
 
     /// Whether the block's bounds leave room for a row that the dynamic filters allow.
     fn may_pass(&mut self, piece: &Piece, block: &Block) -> Result<bool> {
-        let (Piece::File(file), filters @ [_, ..]) = (piece, &self.node.dynamic[..]) else { return Ok(true) };
-        let state = filters.iter().fold(0u64, |sum, filter| sum.wrapping_add(snapshot_generation(&filter.expr)));
+        let (Piece::File(file), filters @ [_, ..]) = (piece, &self.node.dynamic[..]) else {
+            return Ok(true);
+        };
+        let state = filters
+            .iter()
+            .fold(0u64, |sum, filter| sum.wrapping_add(snapshot_generation(&filter.expr)));
         // A top-k's filter changes with most blocks, so it is looked at less and less often.
         let due = self.blocks_read.is_power_of_two();
         let (.., keep) = match &mut self.pruned {
@@ -157,8 +193,15 @@ impl Partition {
         Ok(keep[block.number])
     }
 
-    fn filter(&mut self, read: Columns<'_>, rows: usize, mut selected: Option<BooleanArray>) -> Result<RecordBatch> {
-        let left = |selected: &Option<BooleanArray>| selected.as_ref().map_or(rows, BooleanArray::true_count);
+    fn filter(
+        &mut self,
+        read: Columns<'_>,
+        rows: usize,
+        mut selected: Option<BooleanArray>,
+    ) -> Result<RecordBatch> {
+        let left = |selected: &Option<BooleanArray>| {
+            selected.as_ref().map_or(rows, BooleanArray::true_count)
+        };
         for conjunct in &self.node.scan.conjuncts {
             if left(&selected) > 0 {
                 selected = Some(conjunct.select(read, rows, selected.as_ref())?);
@@ -189,11 +232,17 @@ impl ExecutionPlan for ScanNode {
         Vec::new()
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> DfResult<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> DfResult<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
-    fn apply_expressions(&self, f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DfResult<TreeNodeRecursion>) -> DfResult<TreeNodeRecursion> {
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DfResult<TreeNodeRecursion>,
+    ) -> DfResult<TreeNodeRecursion> {
         for filter in self.dynamic.iter().chain(&self.scan.conjuncts) {
             if f(&filter.expr)? == TreeNodeRecursion::Stop {
                 return Ok(TreeNodeRecursion::Stop);
@@ -210,13 +259,24 @@ impl ExecutionPlan for ScanNode {
         _: &ConfigOptions,
     ) -> DfResult<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
         let mut node = self.clone();
-        let dynamic = offered.parent_filters.iter().map(|offer| offer.filter.clone()).filter(is_dynamic_physical_expr);
-        node.dynamic.extend(dynamic.map(|expr| Conjunct::dynamic(&self.scan.source, &self.scan.projection, expr)));
+        let dynamic = offered
+            .parent_filters
+            .iter()
+            .map(|offer| offer.filter.clone())
+            .filter(is_dynamic_physical_expr);
+        node.dynamic.extend(
+            dynamic.map(|expr| Conjunct::dynamic(&self.scan.source, &self.scan.projection, expr)),
+        );
         Ok(FilterPushdownPropagation::all_unsupported(offered).with_updated_node(Arc::new(node)))
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> DfResult<SendableRecordBatchStream> {
-        let counter = |name: &'static str| MetricBuilder::new(&self.metrics).counter(name, partition);
+    fn execute(
+        &self,
+        partition: usize,
+        _: Arc<TaskContext>,
+    ) -> DfResult<SendableRecordBatchStream> {
+        let counter =
+            |name: &'static str| MetricBuilder::new(&self.metrics).counter(name, partition);
         let mut share = Partition {
             node: self.clone(),
             next: partition,
@@ -227,9 +287,14 @@ impl ExecutionPlan for ScanNode {
             dead_rows: counter("dead_rows"),
             skipped: counter("blocks_pruned_while_running"),
         };
-        let batches = futures::stream::iter(std::iter::from_fn(move || share.next().map_err(Into::into).transpose()));
-        let batches = make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)));
-        let filled = futures::TryStreamExt::try_filter(batches, |batch| std::future::ready(batch.num_rows() > 0));
+        let batches = futures::stream::iter(std::iter::from_fn(move || {
+            share.next().map_err(Into::into).transpose()
+        }));
+        let batches =
+            make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)));
+        let filled = futures::TryStreamExt::try_filter(batches, |batch| {
+            std::future::ready(batch.num_rows() > 0)
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), filled)))
     }
 
@@ -238,10 +303,19 @@ impl ExecutionPlan for ScanNode {
     }
 
     /// Exact only where no row can be dead. Bounds are never given: they may be a dead row's.
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> DfResult<Arc<Statistics>> {
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> DfResult<Arc<Statistics>> {
         let Scan { source, conjuncts, rows, .. } = &*self.scan;
         let rows = match args.partition() {
-            None if conjuncts.is_empty() && self.dynamic.is_empty() && source.view().is_all_live() => Precision::Exact(*rows),
+            None if conjuncts.is_empty()
+                && self.dynamic.is_empty()
+                && source.view().is_all_live() =>
+            {
+                Precision::Exact(*rows)
+            }
             None => Precision::Inexact(*rows),
             Some(_) => Precision::Inexact(rows / self.properties.partitioning.partition_count()),
         };
@@ -256,22 +330,33 @@ impl DisplayAs for ScanNode {
         write!(f, "SiltScan: table={}, columns=[{}]", source.table.name, columns.join(", "))?;
         for (label, filters) in [("filters", conjuncts), ("dynamic_filters", &self.dynamic)] {
             if !filters.is_empty() {
-                let filters: Vec<_> = filters.iter().map(|filter| filter.expr.to_string()).collect();
+                let filters: Vec<_> =
+                    filters.iter().map(|filter| filter.expr.to_string()).collect();
                 write!(f, ", {label}=[{}]", filters.join(", "))?;
             }
         }
         let (mut memtables, mut generations, mut base_files) = (0, 0, 0);
-        for (number, layer) in source.view().layers.iter().enumerate().filter(|(_, layer)| layer.rows() > 0) {
+        for (number, layer) in
+            source.view().layers.iter().enumerate().filter(|(_, layer)| layer.rows() > 0)
+        {
             match layer {
                 Layer::Memtable(_) => memtables += 1,
-                Layer::Run(base) if number == 0 && source.view().shared > 0 => base_files = base.files.len(),
+                Layer::Run(base) if number == 0 && source.view().shared > 0 => {
+                    base_files = base.files.len()
+                }
                 Layer::Run(_) => generations += 1,
             }
         }
         write!(f, ", memtables={memtables}, generations={generations}, base_files={base_files}")?;
         match work {
             Work::Found { through, .. } => write!(f, ", lookup={through}"),
-            Work::Blocks(s) => write!(f, ", files_pruned={}, blocks_pruned={}, blocks={}", s.files_pruned, s.blocks_pruned, s.blocks.len()),
+            Work::Blocks(s) => write!(
+                f,
+                ", files_pruned={}, blocks_pruned={}, blocks={}",
+                s.files_pruned,
+                s.blocks_pruned,
+                s.blocks.len()
+            ),
         }
     }
 }

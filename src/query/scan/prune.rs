@@ -35,8 +35,17 @@ pub(super) struct Block {
 }
 
 /// The blocks that may have keys in `ranges`, if there are any, and rows that pass `conjuncts`.
-pub(super) fn blocks(source: &TableSource, ranges: Option<&[KeyRange]>, conjuncts: &[Conjunct]) -> Result<Work> {
-    let has_files = source.view().layers.iter().flat_map(|layer| layer.pieces()).any(|p| matches!(p, Piece::File(_)));
+pub(super) fn blocks(
+    source: &TableSource,
+    ranges: Option<&[KeyRange]>,
+    conjuncts: &[Conjunct],
+) -> Result<Work> {
+    let has_files = source
+        .view()
+        .layers
+        .iter()
+        .flat_map(|layer| layer.pieces())
+        .any(|p| matches!(p, Piece::File(_)));
     let pruners: Vec<_> = conjuncts.iter().filter(|_| has_files).filter_map(Pruner::new).collect();
     let mut survivors = Survivors::default();
     for (number, layer) in source.view().layers.iter().enumerate() {
@@ -56,13 +65,19 @@ pub(super) fn blocks(source: &TableSource, ranges: Option<&[KeyRange]>, conjunct
                         file.blocks_in(range)?.for_each(|block| keep[block] = true);
                     }
                 }
-                pruners.iter().try_for_each(|pruner| pruner.narrow(source, file, &blocks, &mut keep))?;
+                pruners
+                    .iter()
+                    .try_for_each(|pruner| pruner.narrow(source, file, &blocks, &mut keep))?;
                 survivors.files_pruned += usize::from(!keep.contains(&true));
             }
             survivors.blocks_pruned += keep.iter().filter(|keep| !**keep).count();
             let kept = blocks.into_iter().enumerate().filter(|(block, _)| keep[*block]);
             let place = survivors.pieces.len();
-            survivors.blocks.extend(kept.map(|(number, rows)| Block { piece: place, number, rows }));
+            survivors.blocks.extend(kept.map(|(number, rows)| Block {
+                piece: place,
+                number,
+                rows,
+            }));
             survivors.pieces.push((number, piece));
         }
     }
@@ -82,11 +97,20 @@ impl Pruner {
     }
 
     /// Clears `keep` for the `blocks` of `file` in which no row can pass.
-    pub fn narrow(&self, source: &TableSource, file: &DataFile, blocks: &[Range<u32>], keep: &mut [bool]) -> Result<()> {
+    pub fn narrow(
+        &self,
+        source: &TableSource,
+        file: &DataFile,
+        blocks: &[Range<u32>],
+        keep: &mut [bool],
+    ) -> Result<()> {
         let mut statistics = FileStatistics { blocks, bounds: Vec::new() };
-        for column in datafusion::physical_expr::utils::collect_columns(self.predicate.orig_expr()) {
+        for column in datafusion::physical_expr::utils::collect_columns(self.predicate.orig_expr())
+        {
             if let Some(field) = source.fields.iter().find(|field| field.name == column.name()) {
-                statistics.bounds.extend(file.bounds(field)?.map(|bounds| (field.name.as_str(), bounds)));
+                statistics
+                    .bounds
+                    .extend(file.bounds(field)?.map(|bounds| (field.name.as_str(), bounds)));
             }
         }
         // Bounds come from dead rows too, so a cast may fail on them. Then nothing is pruned.
@@ -126,7 +150,9 @@ impl PruningStatistics for FileStatistics<'_> {
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::new(UInt64Array::from_iter_values(self.blocks.iter().map(|rows| rows.len() as u64))))
+        Some(Arc::new(UInt64Array::from_iter_values(
+            self.blocks.iter().map(|rows| rows.len() as u64),
+        )))
     }
 
     fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {

@@ -32,35 +32,57 @@ pub(super) struct Conjunct {
 impl Conjunct {
     pub fn compile(source: &TableSource, state: &dyn Session, filter: &Expr) -> Result<Self> {
         let unqualified = filter.clone().transform(|expr| match expr {
-            Expr::Column(column) => Ok(Transformed::yes(Expr::Column(Column::new_unqualified(column.name)))),
+            Expr::Column(column) => {
+                Ok(Transformed::yes(Expr::Column(Column::new_unqualified(column.name))))
+            }
             other => Ok(Transformed::no(other)),
         })?;
         let named = unqualified.data.column_refs();
         let is_named = |&i: &usize| named.iter().any(|column| column.name == source.fields[i].name);
         let columns: Vec<_> = (0..source.fields.len()).filter(is_named).collect();
         let schema = storage_schema(source, &columns);
-        let expr = state.create_physical_expr(unqualified.data, &DFSchema::try_from(schema.clone())?)?;
+        let expr =
+            state.create_physical_expr(unqualified.data, &DFSchema::try_from(schema.clone())?)?;
         Ok(Self { expr, columns, schema })
     }
 
     /// A filter that a join or a top-k above the scan keeps tightening, over the scan's output.
-    pub fn dynamic(source: &TableSource, projection: &[usize], expr: Arc<dyn PhysicalExpr>) -> Self {
+    pub fn dynamic(
+        source: &TableSource,
+        projection: &[usize],
+        expr: Arc<dyn PhysicalExpr>,
+    ) -> Self {
         Self { expr, columns: projection.to_vec(), schema: storage_schema(source, projection) }
     }
 
     /// The rows of `selected` (all, if `None`) that pass.
-    pub fn select(&self, read: Columns<'_>, rows: usize, selected: Option<&BooleanArray>) -> Result<BooleanArray> {
+    pub fn select(
+        &self,
+        read: Columns<'_>,
+        rows: usize,
+        selected: Option<&BooleanArray>,
+    ) -> Result<BooleanArray> {
         let batch = batch(&self.schema, read(&self.columns)?, rows)?;
         let passed = match selected {
             None => self.expr.evaluate(&batch)?,
-            Some(few) if few.true_count() * SPARSE < rows => self.expr.evaluate_selection(&batch, few)?,
+            Some(few) if few.true_count() * SPARSE < rows => {
+                self.expr.evaluate_selection(&batch, few)?
+            }
             // Trying every row saves a copy, but one that is dead or ruled out must raise no error.
-            Some(many) => self.expr.evaluate(&batch).or_else(|_| self.expr.evaluate_selection(&batch, many))?,
+            Some(many) => self
+                .expr
+                .evaluate(&batch)
+                .or_else(|_| self.expr.evaluate_selection(&batch, many))?,
         };
-        let passed = arrow::compute::cast(&passed.into_array(rows)?, &arrow::datatypes::DataType::Boolean)?;
+        let passed =
+            arrow::compute::cast(&passed.into_array(rows)?, &arrow::datatypes::DataType::Boolean)?;
         let passed = passed.as_boolean();
-        let passed = if passed.null_count() > 0 { prep_null_mask_filter(passed) } else { passed.clone() };
-        Ok(BooleanArray::new(selected.map_or(passed.values().clone(), |s| s.values() & passed.values()), None))
+        let passed =
+            if passed.null_count() > 0 { prep_null_mask_filter(passed) } else { passed.clone() };
+        Ok(BooleanArray::new(
+            selected.map_or(passed.values().clone(), |s| s.values() & passed.values()),
+            None,
+        ))
     }
 }
 

@@ -14,24 +14,34 @@ const WORTH_BOUNDS: usize = 1000;
 
 pub(super) fn of_table(source: &TableSource) -> Statistics {
     let rows = source.view().layers.iter().map(Layer::rows).sum::<u64>() as usize;
-    let lone_key = |field: &Field| source.table.schema.key.len() == 1 && source.table.key_starts_with(&[field.id]);
+    let lone_key = |field: &Field| {
+        source.table.schema.key.len() == 1 && source.table.key_starts_with(&[field.id])
+    };
     let column = |field: &Field| {
         let mut column = ColumnStatistics::new_unknown();
         if !field.nullable {
             column.null_count = Precision::Inexact(0);
         }
         if let Some((min, max)) = (rows >= WORTH_BOUNDS).then(|| bounds(source, field)).flatten() {
-            column.distinct_count = Precision::Inexact(rows.min((max.abs_diff(min) as usize).saturating_add(1)));
-            let scalar = |value| scalar(value, &field.ty).map_or(Precision::Absent, Precision::Inexact);
+            column.distinct_count =
+                Precision::Inexact(rows.min((max.abs_diff(min) as usize).saturating_add(1)));
+            let scalar =
+                |value| scalar(value, &field.ty).map_or(Precision::Absent, Precision::Inexact);
             (column.min_value, column.max_value) = (scalar(min), scalar(max));
         }
-        if lone_key(field) || source.table.indexes.iter().any(|index| index.unique && index.fields == [field.id]) {
+        if lone_key(field)
+            || source.table.indexes.iter().any(|index| index.unique && index.fields == [field.id])
+        {
             column.distinct_count = Precision::Inexact(rows);
         }
         column
     };
     let column_statistics = source.fields.iter().map(column).collect();
-    Statistics { num_rows: Precision::Inexact(rows), total_byte_size: Precision::Absent, column_statistics }
+    Statistics {
+        num_rows: Precision::Inexact(rows),
+        total_byte_size: Precision::Absent,
+        column_statistics,
+    }
 }
 
 /// The least and greatest value in the files, for types that are counted in whole steps.
@@ -39,10 +49,20 @@ pub(super) fn of_table(source: &TableSource) -> Statistics {
 fn bounds(source: &TableSource, field: &Field) -> Option<(i64, i64)> {
     scalar(0, &field.ty)?;
     let steps = |array: &dyn Array| match array.data_type() {
-        DataType::Decimal128(..) => Some(array.as_primitive::<arrow::datatypes::Decimal128Type>().unary_opt(|v| v.try_into().ok())),
-        _ => Some(arrow::compute::cast(array, &DataType::Int64).ok()?.as_primitive::<Int64Type>().clone()),
+        DataType::Decimal128(..) => Some(
+            array
+                .as_primitive::<arrow::datatypes::Decimal128Type>()
+                .unary_opt(|v| v.try_into().ok()),
+        ),
+        _ => Some(
+            arrow::compute::cast(array, &DataType::Int64).ok()?.as_primitive::<Int64Type>().clone(),
+        ),
     };
-    let runs = source.view().layers.iter().filter_map(|layer| if let Layer::Run(run) = layer { Some(run) } else { None });
+    let runs = source
+        .view()
+        .layers
+        .iter()
+        .filter_map(|layer| if let Layer::Run(run) = layer { Some(run) } else { None });
     let of_files = runs.flat_map(|run| &run.files).filter_map(|file| {
         let bounds = file.bounds(field).ok()??;
         arrow::compute::min(&steps(&bounds.min)?).zip(arrow::compute::max(&steps(&bounds.max)?))
@@ -52,7 +72,9 @@ fn bounds(source: &TableSource, field: &Field) -> Option<(i64, i64)> {
 
 fn scalar(steps: i64, ty: &Type) -> Option<ScalarValue> {
     match ty {
-        Type::Decimal { precision, scale } => Some(ScalarValue::Decimal128(Some(steps.into()), *precision, *scale as i8)),
+        Type::Decimal { precision, scale } => {
+            Some(ScalarValue::Decimal128(Some(steps.into()), *precision, *scale as i8))
+        }
         Type::Date => Some(ScalarValue::Date32(steps.try_into().ok())),
         _ if ty.is_integer() || matches!(ty, Type::Timestamp | Type::TimestampTz) => {
             ScalarValue::Int64(Some(steps)).cast_to(&ty.to_arrow()).ok()

@@ -48,9 +48,13 @@ fn rename(expr: &mut Expr, path: &[Ident], to: &Ident) {
 
         fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
             let mut steps = steps(expr);
-            let is_new = steps.first().is_some_and(|first| first.as_ref().is_some_and(|name| !self.seen.contains(&name.span)));
+            let is_new = steps.first().is_some_and(|first| {
+                first.as_ref().is_some_and(|name| !self.seen.contains(&name.span))
+            });
             self.seen.extend(steps.iter().flatten().map(|name| name.span));
-            let fits = |(step, part): (&Option<&mut Ident>, &Ident)| step.as_ref().is_none_or(|name| same_name(&name.value, &part.value));
+            let fits = |(step, part): (&Option<&mut Ident>, &Ident)| {
+                step.as_ref().is_none_or(|name| same_name(&name.value, &part.value))
+            };
             if is_new
                 && steps.iter().zip(self.path).all(fits)
                 && let Some(Some(name)) = steps.get_mut(self.path.len() - 1)
@@ -65,7 +69,13 @@ fn rename(expr: &mut Expr, path: &[Ident], to: &Ident) {
 
 impl Editor<'_> {
     pub fn add_check(&mut self, check: &ast::CheckConstraint) -> Result<()> {
-        refuse("CHECK", &[(check.enforced == Some(false), "NOT ENFORCED"), (!self.cx.params.is_empty(), "parameters")])?;
+        refuse(
+            "CHECK",
+            &[
+                (check.enforced == Some(false), "NOT ENFORCED"),
+                (!self.cx.params.is_empty(), "parameters"),
+            ],
+        )?;
         // Without the table's name, which may change.
         let (mut expr, mut columns) = ((*check.expr).clone(), Vec::new());
         let _ = ast::visit_expressions_mut(&mut expr, |expr| {
@@ -78,11 +88,21 @@ impl Editor<'_> {
                     *expr = Expr::Identifier(only.clone());
                 }
             }
-            columns.extend(steps(expr).into_iter().next().flatten().and_then(|name| self.table.schema.find(&name.value)));
+            columns.extend(
+                steps(expr)
+                    .into_iter()
+                    .next()
+                    .flatten()
+                    .and_then(|name| self.table.schema.find(&name.value)),
+            );
             ControlFlow::<()>::Continue(())
         });
         columns.dedup();
-        let name = self.constraint_name(check.name.as_ref(), if columns.len() == 1 { &columns } else { &[] }, "check")?;
+        let name = self.constraint_name(
+            check.name.as_ref(),
+            if columns.len() == 1 { &columns } else { &[] },
+            "check",
+        )?;
         self.edit(|table| table.checks.push(Check { name, sql: expr.to_string() }))?;
         self.compile_checks()?;
         self.run_checks()
@@ -93,7 +113,12 @@ impl Editor<'_> {
         if self.table.checks.is_empty() {
             return Ok(());
         }
-        let no_rows = self.table.columns().iter().map(|field| build(&field.ty, [])).collect::<Result<Vec<_>>>()?;
+        let no_rows = self
+            .table
+            .columns()
+            .iter()
+            .map(|field| build(&field.ty, []))
+            .collect::<Result<Vec<_>>>()?;
         let checked = Rules::of(self.cx, self.txn, &self.table)?.check_columns(self.cx, &no_rows);
         checked.map_err(|error| error.context(format!("in a CHECK of \"{}\"", self.table.name)))
     }
@@ -114,8 +139,12 @@ impl Editor<'_> {
 
     /// Drops the checks that read the column at `position`.
     pub fn drop_checks_on(&mut self, position: usize) -> Result<()> {
-        let (rules, column) = (Rules::of(self.cx, self.txn, &self.table)?, position - self.table.schema.visible().start);
-        let reads = (0..self.table.checks.len()).map(|number| Ok(rules.checked_columns(self.cx, number)?.contains(&column)));
+        let (rules, column) = (
+            Rules::of(self.cx, self.txn, &self.table)?,
+            position - self.table.schema.visible().start,
+        );
+        let reads = (0..self.table.checks.len())
+            .map(|number| Ok(rules.checked_columns(self.cx, number)?.contains(&column)));
         let mut reads = reads.collect::<Result<Vec<_>>>()?.into_iter();
         self.edit(|table| table.checks.retain(|_| reads.next() == Some(false)))
     }

@@ -39,7 +39,9 @@ pub(super) fn dotted(path: &[Ident]) -> String {
 
 pub(super) fn require_shallow(ty: &Type, above: usize) -> Result<()> {
     if above > MAX_TYPE_DEPTH {
-        return Err(Error::limit(format!("a column's type may be nested at most {MAX_TYPE_DEPTH} deep")));
+        return Err(Error::limit(format!(
+            "a column's type may be nested at most {MAX_TYPE_DEPTH} deep"
+        )));
     }
     ty.children().iter().try_for_each(|child| require_shallow(&child.ty, above + 1))
 }
@@ -51,14 +53,20 @@ fn siblings<'a>(schema: &'a mut Schema, parent: &[usize]) -> Result<&'a mut Vec<
     }
     match field_at_mut(schema, parent) {
         Field { ty: Type::Struct(fields), .. } => Ok(fields),
-        Field { name, ty, .. } => Err(Error::invalid(format!("\"{name}\" is a {ty}; only a struct's fields can be added, dropped or renamed"))),
+        Field { name, ty, .. } => Err(Error::invalid(format!(
+            "\"{name}\" is a {ty}; only a struct's fields can be added, dropped or renamed"
+        ))),
     }
 }
 
 /// Brings the initial values of `new`, and of the fields inside it, to its new shape.
 fn reshape_initials(old: &Field, new: &mut Field) -> Result<()> {
     for child in new.ty.children_mut() {
-        old.ty.children().iter().find(|old| old.id == child.id).map_or(Ok(()), |old| reshape_initials(old, child))?;
+        old.ty
+            .children()
+            .iter()
+            .find(|old| old.id == child.id)
+            .map_or(Ok(()), |old| reshape_initials(old, child))?;
     }
     new.initial = reconcile::value(Some((old.initial.clone(), &old.ty)), new)?;
     Ok(())
@@ -68,9 +76,15 @@ fn reshape_initials(old: &Field, new: &mut Field) -> Result<()> {
 fn is_volatile(expr: &Expr) -> bool {
     let found = ast::visit_expressions(expr, |expr| {
         let Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
-        let name = call.name.0.last().map(|part| part.to_string().to_lowercase()).unwrap_or_default();
-        let is_it = |f: &datafusion::logical_expr::ScalarUDF| f.name() == name || f.aliases().contains(&name);
-        let volatile = name == "nextval" || functions::scalar().iter().any(|f| is_it(f) && f.signature().volatility == Volatility::Volatile);
+        let name =
+            call.name.0.last().map(|part| part.to_string().to_lowercase()).unwrap_or_default();
+        let is_it = |f: &datafusion::logical_expr::ScalarUDF| {
+            f.name() == name || f.aliases().contains(&name)
+        };
+        let volatile = name == "nextval"
+            || functions::scalar()
+                .iter()
+                .any(|f| is_it(f) && f.signature().volatility == Volatility::Volatile);
         if volatile { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     found.is_break()
@@ -99,26 +113,70 @@ impl<'a> Options<'a> {
             match option.clone() {
                 ColumnOption::Null => {}
                 ColumnOption::NotNull => options.not_null = true,
-                ColumnOption::Default(_) if let ColumnOption::Default(expr) = option => options.default = Some(expr),
-                ColumnOption::PrimaryKey(key) => options.constraints.push(ast::PrimaryKeyConstraint { name, columns: itself(), ..key }.into()),
-                ColumnOption::Unique(unique) => options.constraints.push(ast::UniqueConstraint { name, columns: itself(), ..unique }.into()),
-                ColumnOption::Check(check) => options.constraints.push(ast::CheckConstraint { name, ..check }.into()),
-                ColumnOption::ForeignKey(key) => options.constraints.push(ast::ForeignKeyConstraint { name, columns: vec![column.name.clone()], ..key }.into()),
-                ColumnOption::Generated { generated_as, sequence_options, generation_expr: None, .. } => {
-                    let counting = sequence_options.iter().flatten().filter_map(|option| sequences::option_of(option).transpose());
-                    options.identity = Some((generated_as == GeneratedAs::Always, counting.collect::<Result<_>>()?));
+                ColumnOption::Default(_) if let ColumnOption::Default(expr) = option => {
+                    options.default = Some(expr)
+                }
+                ColumnOption::PrimaryKey(key) => options
+                    .constraints
+                    .push(ast::PrimaryKeyConstraint { name, columns: itself(), ..key }.into()),
+                ColumnOption::Unique(unique) => options
+                    .constraints
+                    .push(ast::UniqueConstraint { name, columns: itself(), ..unique }.into()),
+                ColumnOption::Check(check) => {
+                    options.constraints.push(ast::CheckConstraint { name, ..check }.into())
+                }
+                ColumnOption::ForeignKey(key) => options.constraints.push(
+                    ast::ForeignKeyConstraint { name, columns: vec![column.name.clone()], ..key }
+                        .into(),
+                ),
+                ColumnOption::Generated {
+                    generated_as,
+                    sequence_options,
+                    generation_expr: None,
+                    ..
+                } => {
+                    let counting = sequence_options
+                        .iter()
+                        .flatten()
+                        .filter_map(|option| sequences::option_of(option).transpose());
+                    options.identity = Some((
+                        generated_as == GeneratedAs::Always,
+                        counting.collect::<Result<_>>()?,
+                    ));
                 }
                 // A lone integer key counts by itself.
-                ColumnOption::DialectSpecific(_) if option.to_string().replace('_', "").eq_ignore_ascii_case("autoincrement") => {
-                    if !column.options.iter().any(|other| matches!(other.option, ColumnOption::PrimaryKey(_))) {
+                ColumnOption::DialectSpecific(_)
+                    if option
+                        .to_string()
+                        .replace('_', "")
+                        .eq_ignore_ascii_case("autoincrement") =>
+                {
+                    if !column
+                        .options
+                        .iter()
+                        .any(|other| matches!(other.option, ColumnOption::PrimaryKey(_)))
+                    {
                         options.identity = Some((false, Vec::new()));
                     }
                 }
-                ColumnOption::Collation(order) if ["binary", "\"c\"", "\"posix\""].contains(&order.to_string().to_lowercase().as_str()) => {}
-                other => return Err(at(&column.name)(Error::unsupported(format!("{other} is not supported, on column {}", column.name)))),
+                ColumnOption::Collation(order)
+                    if ["binary", "\"c\"", "\"posix\""]
+                        .contains(&order.to_string().to_lowercase().as_str()) => {}
+                other => {
+                    return Err(at(&column.name)(Error::unsupported(format!(
+                        "{other} is not supported, on column {}",
+                        column.name
+                    ))));
+                }
             }
         }
-        refuse("a column", &[(options.identity.is_some() && options.default.is_some(), "both a default and a sequence")])?;
+        refuse(
+            "a column",
+            &[(
+                options.identity.is_some() && options.default.is_some(),
+                "both a default and a sequence",
+            )],
+        )?;
         Ok(options)
     }
 }
@@ -131,8 +189,17 @@ impl Editor<'_> {
                 self.table.column(&name.value)
             } else {
                 let children = field_at(&self.table.schema, &path).ty.children();
-                let missing = || Error::unknown_name(format!("field \"{}\" not found in \"{}\"", dotted(names), self.table.name), &name.value, children.iter().map(|c| c.name.as_str()));
-                children.iter().position(|child| same_name(&child.name, &name.value)).ok_or_else(missing)
+                let missing = || {
+                    Error::unknown_name(
+                        format!("field \"{}\" not found in \"{}\"", dotted(names), self.table.name),
+                        &name.value,
+                        children.iter().map(|c| c.name.as_str()),
+                    )
+                };
+                children
+                    .iter()
+                    .position(|child| same_name(&child.name, &name.value))
+                    .ok_or_else(missing)
             };
             path.push(position.map_err(at(name))?);
         }
@@ -141,16 +208,29 @@ impl Editor<'_> {
 
     /// Makes `schema` the next one, after a change at or below the column at `position`.
     pub fn set_reshaped(&mut self, mut schema: Schema, position: usize) -> Result<()> {
-        if let Some(old) = self.table.schema.fields.get(position).filter(|old| schema.fields.get(position).is_some_and(|new| new.id == old.id)) {
+        if let Some(old) = self
+            .table
+            .schema
+            .fields
+            .get(position)
+            .filter(|old| schema.fields.get(position).is_some_and(|new| new.id == old.id))
+        {
             reshape_initials(old, &mut schema.fields[position])?;
         }
         self.set_schema(schema)
     }
 
     fn require_free(&self, fields: &[Field], name: &str, except: Option<FieldId>) -> Result<()> {
-        let is_taken = |field: &&Field| field.id != crate::catalog::ROW_ID && Some(field.id) != except && same_name(&field.name, name);
+        let is_taken = |field: &&Field| {
+            field.id != crate::catalog::ROW_ID
+                && Some(field.id) != except
+                && same_name(&field.name, name)
+        };
         match fields.iter().find(is_taken) {
-            Some(other) => Err(Error::invalid(format!("column \"{}\" already exists in \"{}\"", other.name, self.table.name))),
+            Some(other) => Err(Error::invalid(format!(
+                "column \"{}\" already exists in \"{}\"",
+                other.name, self.table.name
+            ))),
             None => Ok(()),
         }
     }
@@ -171,16 +251,30 @@ impl Editor<'_> {
     }
 
     /// Adds the column, and gives the constraints that it declares, which are still to be added.
-    pub fn add_column(&mut self, parent: &[Ident], column: &ast::ColumnDef) -> Result<Vec<TableConstraint>> {
+    pub fn add_column(
+        &mut self,
+        parent: &[Ident],
+        column: &ast::ColumnDef,
+    ) -> Result<Vec<TableConstraint>> {
         let (options, parent) = (Options::of(column)?, self.resolve(parent)?);
-        let mut field = Field::new(&column.name.value, self.column_type(&column.data_type).map_err(at(&column.name))?);
+        let mut field = Field::new(
+            &column.name.value,
+            self.column_type(&column.data_type).map_err(at(&column.name))?,
+        );
         let differs_by_row = options.identity.is_some() || options.default.is_some_and(is_volatile);
-        refuse("a nested field", &[
-            (!parent.is_empty() && differs_by_row, "a default that differs from row to row"),
-            (!parent.is_empty() && !options.constraints.is_empty(), "constraints other than NOT NULL"),
-        ])?;
+        refuse(
+            "a nested field",
+            &[
+                (!parent.is_empty() && differs_by_row, "a default that differs from row to row"),
+                (
+                    !parent.is_empty() && !options.constraints.is_empty(),
+                    "constraints other than NOT NULL",
+                ),
+            ],
+        )?;
         if let Some(expr) = options.default.filter(|_| !differs_by_row && !self.fresh) {
-            let value = Expression::stored(expr.clone(), &Inputs::default()).evaluate(self.cx, &[])?;
+            let value =
+                Expression::stored(expr.clone(), &Inputs::default()).evaluate(self.cx, &[])?;
             field.initial = fit(self.cx, &self.table, &field, value)?;
         }
         let filled = !field.initial.is_null();
@@ -215,7 +309,11 @@ impl Editor<'_> {
         let path = self.resolve(names)?;
         let (parent, id) = (&path[..path.len() - 1], field_at(&self.table.schema, &path).id);
         if self.table.schema.key_ids().contains(&id) {
-            return Err(Error::constraint(format!("cannot drop \"{}\": it is in the primary key of \"{}\"", dotted(names), self.table.name)));
+            return Err(Error::constraint(format!(
+                "cannot drop \"{}\": it is in the primary key of \"{}\"",
+                dotted(names),
+                self.table.name
+            )));
         }
         if parent.is_empty() {
             self.drop_checks_on(path[0])?;
@@ -232,7 +330,10 @@ impl Editor<'_> {
         let fields = siblings(&mut schema, parent)?;
         fields.remove(path[parent.len()]);
         if fields.len() == hidden {
-            return Err(Error::invalid(format!("cannot drop \"{}\": nothing would be left beside it", dotted(names))));
+            return Err(Error::invalid(format!(
+                "cannot drop \"{}\": nothing would be left beside it",
+                dotted(names)
+            )));
         }
         schema.key = key.iter().filter_map(|&id| schema.position(id)).collect();
         self.set_reshaped(schema, path[0])?;
@@ -252,11 +353,20 @@ impl Editor<'_> {
     pub fn change_column(&mut self, names: &[Ident], change: &ColumnChange) -> Result<()> {
         let path = self.resolve(names)?;
         let field = field_at(&self.table.schema, &path);
-        let is_map_key = path.len() > 1 && path[path.len() - 1] == 0 && matches!(field_at(&self.table.schema, &path[..path.len() - 1]).ty, Type::Map(_));
+        let is_map_key = path.len() > 1
+            && path[path.len() - 1] == 0
+            && matches!(field_at(&self.table.schema, &path[..path.len() - 1]).ty, Type::Map(_));
         match change {
-            ColumnChange::Type { to, using } => self.change_type(&path, self.column_type(to)?, using.as_ref()),
-            ColumnChange::NotNull(false) if is_map_key || self.table.schema.key_ids().contains(&field.id) => {
-                Err(Error::constraint(format!("\"{}\" is a key, which is never null", dotted(names))))
+            ColumnChange::Type { to, using } => {
+                self.change_type(&path, self.column_type(to)?, using.as_ref())
+            }
+            ColumnChange::NotNull(false)
+                if is_map_key || self.table.schema.key_ids().contains(&field.id) =>
+            {
+                Err(Error::constraint(format!(
+                    "\"{}\" is a key, which is never null",
+                    dotted(names)
+                )))
             }
             ColumnChange::NotNull(false) => {
                 let mut schema = Schema::clone(&self.table.schema);
@@ -264,9 +374,13 @@ impl Editor<'_> {
                 self.set_schema(schema)
             }
             ColumnChange::NotNull(true) => self.set_not_null(&path, true),
-            _ if path.len() > 1 => Err(Error::unsupported("a struct is written whole, so its fields have no defaults of their own")),
+            _ if path.len() > 1 => Err(Error::unsupported(
+                "a struct is written whole, so its fields have no defaults of their own",
+            )),
             ColumnChange::Default(expr) => self.set_default(path[0], expr.as_ref()),
-            ColumnChange::AddIdentity { always, options } => self.add_identity(path[0], *always, options),
+            ColumnChange::AddIdentity { always, options } => {
+                self.add_identity(path[0], *always, options)
+            }
         }
     }
 
@@ -279,7 +393,8 @@ impl Editor<'_> {
         }
         let table = self.table.clone();
         let key = table.schema.key_fields().filter(|_| !table.schema.has_row_id());
-        let wanted: Vec<_> = std::iter::once(&table.schema.fields[path[0]]).chain(key).cloned().collect();
+        let wanted: Vec<_> =
+            std::iter::once(&table.schema.fields[path[0]]).chain(key).cloned().collect();
         self.txn.rely_on(&table);
         self.txn.view(&table).visit_rows(&wanted, &|| self.cx.check(), &mut |row| {
             check_not_null(&table, &wanted[0], &row[0]).map_err(|error| match &wanted[1..] {
@@ -291,13 +406,20 @@ impl Editor<'_> {
 
     pub fn set_default(&mut self, position: usize, expr: Option<&Expr>) -> Result<()> {
         let field = self.table.schema.fields[position].clone();
-        let Some(expr) = expr else { return self.edit(|table| drop(table.defaults.remove(&field.id))) };
+        let Some(expr) = expr else {
+            return self.edit(|table| drop(table.defaults.remove(&field.id)));
+        };
         refuse("a default", &[(!self.cx.params.is_empty(), "parameters")])?;
         let source = match (sequences::drawn_by(self.txn.catalog(), expr)?, Operand::of(expr)) {
             (Some(sequence), _) => DefaultSource::Sequence(sequence),
             (None, Some(Operand::Literal(value))) => {
-                let how = if field.ty == Type::Boolean && matches!(value, Value::Integer(0 | 1)) { Cast::Explicit } else { Cast::Assignment };
-                cast_value(value, &field.ty, how).map_err(|error| error.context(format!("the default of \"{}\"", field.name)))?;
+                let how = if field.ty == Type::Boolean && matches!(value, Value::Integer(0 | 1)) {
+                    Cast::Explicit
+                } else {
+                    Cast::Assignment
+                };
+                cast_value(value, &field.ty, how)
+                    .map_err(|error| error.context(format!("the default of \"{}\"", field.name)))?;
                 DefaultSource::Sql(expr.to_string())
             }
             (None, _) => {
@@ -305,6 +427,8 @@ impl Editor<'_> {
                 DefaultSource::Sql(expr.to_string())
             }
         };
-        self.edit(|table| drop(table.defaults.insert(field.id, ColumnDefault { source, always: false })))
+        self.edit(|table| {
+            drop(table.defaults.insert(field.id, ColumnDefault { source, always: false }))
+        })
     }
 }

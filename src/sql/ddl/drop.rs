@@ -11,12 +11,25 @@ use crate::txn::Txn;
 use crate::{Error, Result};
 
 pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statement) -> Result<()> {
-    let ast::Statement::Drop { object_type, if_exists, names, cascade, purge, temporary, table, .. } = statement else {
+    let ast::Statement::Drop {
+        object_type,
+        if_exists,
+        names,
+        cascade,
+        purge,
+        temporary,
+        table,
+        ..
+    } = statement
+    else {
         return Err(Error::internal("not a DROP"));
     };
     refuse("DROP", &[(*purge, "PURGE"), (*temporary, "TEMPORARY"), (table.is_some(), "ON")])?;
     let kind = object_type.to_string().to_lowercase();
-    if !matches!(object_type, ObjectType::Table | ObjectType::View | ObjectType::Sequence | ObjectType::Index) {
+    if !matches!(
+        object_type,
+        ObjectType::Table | ObjectType::View | ObjectType::Sequence | ObjectType::Index
+    ) {
         return Err(Error::unsupported(format!("DROP {object_type} is not supported")));
     }
     let mut doomed = Vec::new();
@@ -24,9 +37,16 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
         let name = object_name(name)?;
         if *object_type == ObjectType::Index {
             match txn.catalog().table_with_index(&name.value).map(|table| table.id) {
-                Some(table) => Editor::new(cx, txn, table)?.drop_constraint(name, false, *cascade)?,
+                Some(table) => {
+                    Editor::new(cx, txn, table)?.drop_constraint(name, false, *cascade)?
+                }
                 None if *if_exists => {}
-                None => return Err(at(name)(Error::not_found(format!("index \"{}\" not found", name.value)))),
+                None => {
+                    return Err(at(name)(Error::not_found(format!(
+                        "index \"{}\" not found",
+                        name.value
+                    ))));
+                }
             }
             continue;
         }
@@ -44,12 +64,16 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
 pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result<()> {
     let catalog = txn.catalog().clone();
     let listed = |id: ObjectId| objects.iter().any(|object| object.id() == id);
-    let owned = catalog.sequences().filter(|sequence| sequence.owner.is_some_and(|(table, _)| listed(table)));
+    let owned = catalog
+        .sequences()
+        .filter(|sequence| sequence.owner.is_some_and(|(table, _)| listed(table)));
     for object in objects.iter().cloned().chain(owned.cloned().map(Object::Sequence)) {
         let id = object.id();
         let allow = |what: String| match cascade {
             true => Ok(()),
-            false => Err(Error::constraint(format!("cannot drop {object}: {what} needs it; drop that first, or use CASCADE"))),
+            false => Err(Error::constraint(format!(
+                "cannot drop {object}: {what} needs it; drop that first, or use CASCADE"
+            ))),
         };
         for view in views::dependents(&catalog, id).iter().filter(|view| !listed(view.id)) {
             allow(format!("view \"{}\"", view.name))?;
@@ -58,11 +82,18 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result
         for table in catalog.tables().filter(|table| !listed(table.id)) {
             if let Some(key) = table.foreign_keys.iter().find(|key| key.parent == id) {
                 allow(format!("foreign key \"{}\" of \"{}\"", key.name, table.name))?;
-                edit_table(txn, table.id, |table| table.foreign_keys.retain(|key| key.parent != id))?;
+                edit_table(txn, table.id, |table| {
+                    table.foreign_keys.retain(|key| key.parent != id)
+                })?;
             }
-            if table.defaults.values().any(|default| default.source == DefaultSource::Sequence(id)) {
+            if table.defaults.values().any(|default| default.source == DefaultSource::Sequence(id))
+            {
                 allow(format!("a default of \"{}\"", table.name))?;
-                edit_table(txn, table.id, |table| table.defaults.retain(|_, default| default.source != DefaultSource::Sequence(id)))?;
+                edit_table(txn, table.id, |table| {
+                    table
+                        .defaults
+                        .retain(|_, default| default.source != DefaultSource::Sequence(id))
+                })?;
             }
         }
         txn.catalog_mut().remove(id);
@@ -72,10 +103,16 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result
 
 /// Gives each table new, empty storage. No tombstone is written.
 pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
-    refuse("TRUNCATE", &[
-        (truncate.partitions.is_some() || truncate.on_cluster.is_some(), "partitions"),
-        (truncate.identity == Some(ast::TruncateIdentityOption::Restart), "RESTART IDENTITY: a key is never given twice"),
-    ])?;
+    refuse(
+        "TRUNCATE",
+        &[
+            (truncate.partitions.is_some() || truncate.on_cluster.is_some(), "partitions"),
+            (
+                truncate.identity == Some(ast::TruncateIdentityOption::Restart),
+                "RESTART IDENTITY: a key is never given twice",
+            ),
+        ],
+    )?;
     let (catalog, mut tables) = (txn.catalog().clone(), Vec::new());
     for target in &truncate.table_names {
         let name = object_name(&target.name)?;
@@ -90,7 +127,10 @@ pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
                 continue;
             }
             if truncate.cascade != Some(ast::CascadeOption::Cascade) {
-                let problem = format!("cannot truncate \"{}\": foreign key \"{}\" of \"{}\" refers to it", parent.name, key.name, child.name);
+                let problem = format!(
+                    "cannot truncate \"{}\": foreign key \"{}\" of \"{}\" refers to it",
+                    parent.name, key.name, child.name
+                );
                 return Err(Error::constraint(format!("{problem}; truncate both, or use CASCADE")));
             }
             tables.push(child);

@@ -24,19 +24,27 @@ use crate::{Error, Result};
 
 /// Fails, naming the statement, unless [`run`] takes it.
 pub(super) fn require_known(statement: &S) -> Result<()> {
-    if matches!(statement, S::CreateTable(_) | S::CreateIndex(_) | S::CreateView(_) | S::Drop { .. } | S::Truncate(_)) {
+    if matches!(
+        statement,
+        S::CreateTable(_) | S::CreateIndex(_) | S::CreateView(_) | S::Drop { .. } | S::Truncate(_)
+    ) {
         return Ok(());
     }
     let text = statement.to_string();
-    let keywords = text.split(' ').take_while(|word| word.chars().all(|c| c.is_ascii_uppercase())).take(4);
+    let keywords =
+        text.split(' ').take_while(|word| word.chars().all(|c| c.is_ascii_uppercase())).take(4);
     Err(Error::unsupported(format!("{} is not supported", keywords.collect::<Vec<_>>().join(" "))))
 }
 
 pub(super) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
     match statement {
         Statement::AlterTable(alter) => tables::alter(cx, txn, alter),
-        Statement::CreateSequence { name, if_not_exists, options } => sequences::create(txn, name, *if_not_exists, options),
-        Statement::AlterSequence { name, if_exists, options } => sequences::alter(txn, name, *if_exists, options),
+        Statement::CreateSequence { name, if_not_exists, options } => {
+            sequences::create(txn, name, *if_not_exists, options)
+        }
+        Statement::AlterSequence { name, if_exists, options } => {
+            sequences::alter(txn, name, *if_exists, options)
+        }
         Statement::Standard(statement) => match &**statement {
             S::CreateTable(create) => return tables::create(cx, txn, create),
             S::CreateIndex(create) => constraints::create_index(cx, txn, create),
@@ -71,7 +79,9 @@ impl<'a> Editor<'a> {
 
     /// Makes `schema` the table's next one.
     fn set_schema(&mut self, schema: Schema) -> Result<()> {
-        self.edit(|table| table.schema = Arc::new(Schema { version: table.schema.version + 1, ..schema }))
+        self.edit(|table| {
+            table.schema = Arc::new(Schema { version: table.schema.version + 1, ..schema })
+        })
     }
 
     /// The statement, seeing what it has changed so far.

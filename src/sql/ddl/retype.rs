@@ -21,14 +21,18 @@ type Convert<'a> = &'a mut dyn FnMut(&mut Txn, Vec<ArrayRef>) -> Result<Vec<Arra
 /// `to` with the field ids of `from`, if it has the same shape. `leaves` judges each pair of scalars.
 fn align(from: &Type, to: &Type, leaves: &dyn Fn(&Type, &Type) -> bool) -> Option<Type> {
     if from.children().is_empty() || to.children().is_empty() {
-        return (from.children().len() == to.children().len() && leaves(from, to)).then(|| to.clone());
+        return (from.children().len() == to.children().len() && leaves(from, to))
+            .then(|| to.clone());
     }
-    if std::mem::discriminant(from) != std::mem::discriminant(to) || from.children().len() != to.children().len() {
+    if std::mem::discriminant(from) != std::mem::discriminant(to)
+        || from.children().len() != to.children().len()
+    {
         return None;
     }
     let mut aligned = from.clone();
     for (child, new) in aligned.children_mut().iter_mut().zip(to.children()) {
-        child.ty = align(&child.ty, &new.ty, leaves).filter(|_| same_name(&child.name, &new.name))?;
+        child.ty =
+            align(&child.ty, &new.ty, leaves).filter(|_| same_name(&child.name, &new.name))?;
     }
     Some(aligned)
 }
@@ -42,7 +46,9 @@ fn clear_initials(field: &mut Field) {
 fn replace_inside(value: &mut Value, path: &[usize], new: Value) {
     match (path, value) {
         ([], value) => *value = new,
-        ([first, rest @ ..], Value::Struct(fields)) => replace_inside(&mut fields[*first].1, rest, new),
+        ([first, rest @ ..], Value::Struct(fields)) => {
+            replace_inside(&mut fields[*first].1, rest, new)
+        }
         _ => {}
     }
 }
@@ -52,12 +58,20 @@ impl Editor<'_> {
         require_shallow(&to, path.len() - 1)?;
         let (old, mut schema) = (self.table.clone(), Schema::clone(&self.table.schema));
         let field = field_at(&old.schema, path);
-        let in_keys = old.schema.key_ids().contains(&field.id) || old.indexed().iter().any(|ids| ids.contains(&field.id));
-        let is_map_key = path.len() > 1 && path[path.len() - 1] == 0 && matches!(field_at(&old.schema, &path[..path.len() - 1]).ty, Type::Map(_));
+        let in_keys = old.schema.key_ids().contains(&field.id)
+            || old.indexed().iter().any(|ids| ids.contains(&field.id));
+        let is_map_key = path.len() > 1
+            && path[path.len() - 1] == 0
+            && matches!(field_at(&old.schema, &path[..path.len() - 1]).ty, Type::Map(_));
         if (in_keys || is_map_key) && !to.is_scalar() {
-            return Err(Error::invalid(format!("\"{}\" is in a key or an index, so it cannot be a {to}", field.name)));
+            return Err(Error::invalid(format!(
+                "\"{}\" is in a key or an index, so it cannot be a {to}",
+                field.name
+            )));
         }
-        match align(&field.ty, &to, if in_keys { &keeps_keys } else { &widens }).filter(|_| using.is_none()) {
+        match align(&field.ty, &to, if in_keys { &keeps_keys } else { &widens })
+            .filter(|_| using.is_none())
+        {
             Some(widened) => {
                 field_at_mut(&mut schema, path).ty = widened;
                 self.set_reshaped(schema, path[0])?;
@@ -66,14 +80,20 @@ impl Editor<'_> {
                 let mut retyped = Field { ty: to, ..field.clone() };
                 match align(&field.ty, &retyped.ty, &|_, _| true) {
                     Some(aligned) => retyped.ty = aligned,
-                    None => retyped.ty.children_mut().iter_mut().for_each(|child| schema.assign_ids(child)),
+                    None => retyped
+                        .ty
+                        .children_mut()
+                        .iter_mut()
+                        .for_each(|child| schema.assign_ids(child)),
                 }
                 *field_at_mut(&mut schema, path) = retyped;
                 self.convert(schema, path, using)?;
             }
         }
         self.check_link_types()?;
-        if let Some(DefaultSource::Sql(sql)) = old.defaults.get(&old.schema.fields[path[0]].id).map(|default| &default.source) {
+        if let Some(DefaultSource::Sql(sql)) =
+            old.defaults.get(&old.schema.fields[path[0]].id).map(|default| &default.source)
+        {
             self.set_default(path[0], Some(&parse::expression(sql)?))?;
         }
         self.compile_checks()?;
@@ -83,25 +103,38 @@ impl Editor<'_> {
     /// Rewrites the table under `schema`, in which the field at `path` has another type.
     fn convert(&mut self, schema: Schema, path: &[usize], using: Option<&Expr>) -> Result<()> {
         let (cx, old) = (self.cx, self.table.clone());
-        if using.is_some() && (1..path.len()).any(|depth| !matches!(field_at(&schema, &path[..depth]).ty, Type::Struct(_))) {
-            return Err(Error::unsupported("USING cannot reach inside a list or a map; change the type of the whole column"));
+        if using.is_some()
+            && (1..path.len())
+                .any(|depth| !matches!(field_at(&schema, &path[..depth]).ty, Type::Struct(_)))
+        {
+            return Err(Error::unsupported(
+                "USING cannot reach inside a list or a map; change the type of the whole column",
+            ));
         }
-        let using = using.map(|expr| Expression::stored(expr.clone(), &inputs(&[(&old.name, old.columns())])));
+        let using = using
+            .map(|expr| Expression::stored(expr.clone(), &inputs(&[(&old.name, old.columns())])));
         using.iter().try_for_each(|using| using.validate(cx))?;
         let (column, leaf) = (schema.fields[path[0]].clone(), field_at(&schema, path).ty.clone());
         let convert = |columns: &[ArrayRef]| {
-            let Some(using) = &using else { return cast_array(&columns[path[0]], &column.ty, Cast::Assignment) };
-            let (computed, _) = using.evaluate_columns(cx, &columns[old.schema.visible()], columns[0].len())?;
+            let Some(using) = &using else {
+                return cast_array(&columns[path[0]], &column.ty, Cast::Assignment);
+            };
+            let (computed, _) =
+                using.evaluate_columns(cx, &columns[old.schema.visible()], columns[0].len())?;
             let computed = cast_array(&computed, &leaf, Cast::Assignment)?;
             if path.len() == 1 {
                 return Ok(computed);
             }
             let mut whole = values(&columns[path[0]], &old.schema.fields[path[0]].ty);
-            whole.iter_mut().zip(values(&computed, &leaf)).for_each(|(value, new)| replace_inside(value, &path[1..], new));
+            whole
+                .iter_mut()
+                .zip(values(&computed, &leaf))
+                .for_each(|(value, new)| replace_inside(value, &path[1..], new));
             build(&column.ty, &whole)
         };
         self.rewrite(schema, &mut |_, mut columns| {
-            let context = format!("cannot change the type of column \"{}\" of \"{}\"", column.name, old.name);
+            let context =
+                format!("cannot change the type of column \"{}\" of \"{}\"", column.name, old.name);
             columns[path[0]] = convert(&columns).map_err(|error| error.context(context))?;
             Ok(columns)
         })
@@ -135,17 +168,28 @@ impl Editor<'_> {
     }
 
     fn count_rows(&self) -> Result<usize> {
-        let mut rows = self.txn.view(&self.table).batches(self.table.schema.key_fields().take(1).cloned().collect());
+        let mut rows = self
+            .txn
+            .view(&self.table)
+            .batches(self.table.schema.key_fields().take(1).cloned().collect());
         std::iter::from_fn(|| rows().transpose()).map(|columns| Ok(columns?[0].len())).sum()
     }
 
     /// Writes the rows again, one by one, to fail at the first whose key is taken.
-    fn find_duplicate(&mut self, rows: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>, convert: Convert<'_>) -> Result<()> {
+    fn find_duplicate(
+        &mut self,
+        rows: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>,
+        convert: Convert<'_>,
+    ) -> Result<()> {
         let table = self.table.clone();
         while let Some(columns) = rows()?.map(|columns| convert(self.txn, columns)).transpose()? {
             self.cx.check()?;
             for at in 0..columns[0].len() {
-                let row: Vec<_> = columns.iter().zip(&table.schema.fields).map(|(column, field)| value_at(column, at, &field.ty)).collect();
+                let row: Vec<_> = columns
+                    .iter()
+                    .zip(&table.schema.fields)
+                    .map(|(column, field)| value_at(column, at, &field.ty))
+                    .collect();
                 if self.txn.view(&table).find(&key_of(&table, &row))?.is_some() {
                     let key: Vec<_> = table.schema.key.iter().map(|&i| row[i].clone()).collect();
                     return Err(duplicate(&table, &table.key_name, &table.schema.key_ids(), &key));
@@ -164,6 +208,7 @@ impl Editor<'_> {
             self.txn.check_index(&table, index, &|| cx.check())?;
         }
         let own = table.foreign_keys.iter().map(|key| (&table, key));
-        own.chain(catalog.references_to(table.id)).try_for_each(|(child, key)| self.txn.check_foreign_key(child, key, &|| cx.check()))
+        own.chain(catalog.references_to(table.id))
+            .try_for_each(|(child, key)| self.txn.check_foreign_key(child, key, &|| cx.check()))
     }
 }

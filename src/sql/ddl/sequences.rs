@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, SequenceOptions};
+use sqlparser::ast::{
+    self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, SequenceOptions,
+};
 
 use super::{Editor, unused_name};
 use crate::catalog::{Catalog, ColumnDefault, DefaultSource, Object, ObjectId, Sequence};
@@ -20,7 +22,9 @@ fn greatest_of(ty: &Type) -> Result<i64> {
         Type::SmallInt => i16::MAX.into(),
         Type::Integer => i32::MAX.into(),
         Type::BigInt => i64::MAX,
-        other => return Err(Error::invalid(format!("a sequence counts in integers, not in {other}"))),
+        other => {
+            return Err(Error::invalid(format!("a sequence counts in integers, not in {other}")));
+        }
     })
 }
 
@@ -33,29 +37,53 @@ pub(super) fn option_of(option: &SequenceOptions) -> Result<Option<SequenceOptio
     Ok(Some(match option {
         SequenceOptions::IncrementBy(by, _) => SequenceOption::Increment(integer(by)?),
         SequenceOptions::StartWith(start, _) => SequenceOption::Start(integer(start)?),
-        SequenceOptions::MinValue(min) => SequenceOption::Min(min.as_ref().map(integer).transpose()?),
-        SequenceOptions::MaxValue(max) => SequenceOption::Max(max.as_ref().map(integer).transpose()?),
+        SequenceOptions::MinValue(min) => {
+            SequenceOption::Min(min.as_ref().map(integer).transpose()?)
+        }
+        SequenceOptions::MaxValue(max) => {
+            SequenceOption::Max(max.as_ref().map(integer).transpose()?)
+        }
         // sqlparser's flag says whether NO came before CYCLE.
         SequenceOptions::Cache(_) | SequenceOptions::Cycle(true) => return Ok(None),
-        SequenceOptions::Cycle(false) => return Err(Error::unsupported("a sequence does not support CYCLE")),
+        SequenceOptions::Cycle(false) => {
+            return Err(Error::unsupported("a sequence does not support CYCLE"));
+        }
     }))
 }
 
 /// The sequence of a default that is just `nextval('name')`, so that it follows the sequence by id.
 pub(super) fn drawn_by(catalog: &Catalog, expr: &Expr) -> Result<Option<ObjectId>> {
-    let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expr else { return Ok(None) };
-    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &list.args[..] else { return Ok(None) };
+    let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expr
+    else {
+        return Ok(None);
+    };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &list.args[..] else {
+        return Ok(None);
+    };
     let argument = if let Expr::Cast { expr, .. } = argument { expr } else { argument };
     match Operand::of(argument) {
-        Some(Operand::Literal(Value::Text(text))) if name.to_string().eq_ignore_ascii_case("nextval") => Ok(Some(named(catalog, &text)?.id)),
+        Some(Operand::Literal(Value::Text(text)))
+            if name.to_string().eq_ignore_ascii_case("nextval") =>
+        {
+            Ok(Some(named(catalog, &text)?.id))
+        }
         _ => Ok(None),
     }
 }
 
 /// Stores `sequence` with `options`. If it is `new`, bounds and start that are not given follow
 /// from its direction.
-fn define(txn: &mut Txn, mut sequence: Sequence, new: bool, options: &[SequenceOption]) -> Result<()> {
-    let (mut min, mut max, mut start) = if new { (None, None, None) } else { (Some(sequence.min), Some(sequence.max), Some(sequence.start)) };
+fn define(
+    txn: &mut Txn,
+    mut sequence: Sequence,
+    new: bool,
+    options: &[SequenceOption],
+) -> Result<()> {
+    let (mut min, mut max, mut start) = if new {
+        (None, None, None)
+    } else {
+        (Some(sequence.min), Some(sequence.max), Some(sequence.start))
+    };
     let (mut greatest, mut restart) = (i64::MAX, None);
     for option in options {
         match option {
@@ -71,7 +99,11 @@ fn define(txn: &mut Txn, mut sequence: Sequence, new: bool, options: &[SequenceO
                     [none] if none.value.eq_ignore_ascii_case("none") => None,
                     [.., table, column] => {
                         let table = txn.catalog().table(&table.value).map_err(at(table))?;
-                        Some((table.id, table.schema.fields[table.column(&column.value).map_err(at(column))?].id))
+                        Some((
+                            table.id,
+                            table.schema.fields[table.column(&column.value).map_err(at(column))?]
+                                .id,
+                        ))
                     }
                     _ => return Err(Error::syntax("OWNED BY takes table.column or NONE")),
                 }
@@ -83,8 +115,16 @@ fn define(txn: &mut Txn, mut sequence: Sequence, new: bool, options: &[SequenceO
     sequence.max = max.unwrap_or(if rises { greatest } else { -1 }).min(greatest);
     sequence.start = start.unwrap_or(if rises { sequence.min } else { sequence.max });
     let next = restart.map(|value| value.unwrap_or(sequence.start));
-    if sequence.increment == 0 || ![sequence.start].iter().chain(&next).all(|value| (sequence.min..=sequence.max).contains(value)) {
-        return Err(Error::invalid(format!("sequence \"{}\" must start between its bounds, with a step other than 0", sequence.name)));
+    if sequence.increment == 0
+        || ![sequence.start]
+            .iter()
+            .chain(&next)
+            .all(|value| (sequence.min..=sequence.max).contains(value))
+    {
+        return Err(Error::invalid(format!(
+            "sequence \"{}\" must start between its bounds, with a step other than 0",
+            sequence.name
+        )));
     }
     if let Some(next) = next {
         txn.shard.counters.update(sequence.id, |_| Ok(next.saturating_sub(sequence.increment)))?;
@@ -94,10 +134,23 @@ fn define(txn: &mut Txn, mut sequence: Sequence, new: bool, options: &[SequenceO
 }
 
 fn blank(txn: &mut Txn, name: String, owner: Option<(ObjectId, FieldId)>) -> Sequence {
-    Sequence { id: ObjectId(txn.allocate_id()), name, start: 1, increment: 1, min: 1, max: i64::MAX, owner }
+    Sequence {
+        id: ObjectId(txn.allocate_id()),
+        name,
+        start: 1,
+        increment: 1,
+        min: 1,
+        max: i64::MAX,
+        owner,
+    }
 }
 
-pub(super) fn create(txn: &mut Txn, name: &ObjectName, if_not_exists: bool, options: &[SequenceOption]) -> Result<()> {
+pub(super) fn create(
+    txn: &mut Txn,
+    name: &ObjectName,
+    if_not_exists: bool,
+    options: &[SequenceOption],
+) -> Result<()> {
     let name = object_name(name)?;
     if if_not_exists && txn.catalog().find(&name.value).is_some() {
         return Ok(());
@@ -106,7 +159,12 @@ pub(super) fn create(txn: &mut Txn, name: &ObjectName, if_not_exists: bool, opti
     define(txn, sequence, true, options).map_err(at(name))
 }
 
-pub(super) fn alter(txn: &mut Txn, name: &ObjectName, if_exists: bool, options: &[SequenceOption]) -> Result<()> {
+pub(super) fn alter(
+    txn: &mut Txn,
+    name: &ObjectName,
+    if_exists: bool,
+    options: &[SequenceOption],
+) -> Result<()> {
     if if_exists && txn.catalog().find(&object_name(name)?.value).is_none() {
         return Ok(());
     }
@@ -117,16 +175,27 @@ pub(super) fn alter(txn: &mut Txn, name: &ObjectName, if_exists: bool, options: 
 impl Editor<'_> {
     /// Gives the column at `position` a sequence of its own as its default. The column's type, not
     /// the sequence, bounds the values, so that widening the column is enough.
-    pub fn add_identity(&mut self, position: usize, always: bool, options: &[SequenceOption]) -> Result<()> {
+    pub fn add_identity(
+        &mut self,
+        position: usize,
+        always: bool,
+        options: &[SequenceOption],
+    ) -> Result<()> {
         let field = self.table.schema.fields[position].clone();
         greatest_of(&field.ty)?;
         // A dump creates the sequence first, so that the rows can be loaded before the column is ALWAYS.
-        if let ([SequenceOption::Name(name)], Some(default)) = (options, self.table.defaults.get(&field.id))
-            && named(self.txn.catalog(), &name.to_string()).is_ok_and(|own| default.source == DefaultSource::Sequence(own.id))
+        if let ([SequenceOption::Name(name)], Some(default)) =
+            (options, self.table.defaults.get(&field.id))
+            && named(self.txn.catalog(), &name.to_string())
+                .is_ok_and(|own| default.source == DefaultSource::Sequence(own.id))
         {
-            return self.edit(|table| drop(table.defaults.entry(field.id).and_modify(|default| default.always = always)));
+            return self.edit(|table| {
+                drop(table.defaults.entry(field.id).and_modify(|default| default.always = always))
+            });
         }
-        let name = unused_name(format!("{}_{}_seq", self.table.name, field.name), |name| self.txn.catalog().find(name).is_some());
+        let name = unused_name(format!("{}_{}_seq", self.table.name, field.name), |name| {
+            self.txn.catalog().find(name).is_some()
+        });
         let sequence = blank(self.txn, name, Some((self.table.id, field.id)));
         let source = DefaultSource::Sequence(sequence.id);
         define(self.txn, sequence, true, options)?;
@@ -134,7 +203,11 @@ impl Editor<'_> {
     }
 
     pub fn drop_owned_sequence(&mut self, field: FieldId, cascade: bool) -> Result<()> {
-        let owned = self.txn.catalog().sequences().filter(|sequence| sequence.owner == Some((self.table.id, field)));
+        let owned = self
+            .txn
+            .catalog()
+            .sequences()
+            .filter(|sequence| sequence.owner == Some((self.table.id, field)));
         let owned: Vec<_> = owned.cloned().map(Object::Sequence).collect();
         super::drop::remove(self.txn, &owned, cascade)?;
         self.table = self.txn.catalog().table_by_id(self.table.id)?.clone();

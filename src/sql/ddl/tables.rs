@@ -18,13 +18,21 @@ use crate::value::{Field, Value};
 use crate::{Error, Result};
 
 fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
-    refuse("CREATE TABLE", &[
-        (create.temporary, "TEMPORARY"),
-        (create.like.is_some(), "LIKE"),
-        (create.inherits.is_some(), "INHERITS"),
-        (create.partition_by.is_some() || create.partition_of.is_some(), "partitions"),
-        (create.query.is_some() && !create.constraints.is_empty() && create.columns.is_empty(), "constraints without columns"),
-    ])?;
+    refuse(
+        "CREATE TABLE",
+        &[
+            (create.temporary, "TEMPORARY"),
+            (create.like.is_some(), "LIKE"),
+            (create.inherits.is_some(), "INHERITS"),
+            (create.partition_by.is_some() || create.partition_of.is_some(), "partitions"),
+            (
+                create.query.is_some()
+                    && !create.constraints.is_empty()
+                    && create.columns.is_empty(),
+                "constraints without columns",
+            ),
+        ],
+    )?;
     // Every table is strict, and none has a row id that users see. What is left must be nothing.
     let plain = CreateTableBuilder::new(create.name.clone()).build();
     let rest = ast::CreateTable {
@@ -36,10 +44,17 @@ fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
         constraints: Vec::new(),
         table_options: CreateTableOptions::None,
         query: None,
-        hive_formats: create.hive_formats.clone().filter(|formats| *formats != ast::HiveFormat::default()),
+        hive_formats: create
+            .hive_formats
+            .clone()
+            .filter(|formats| *formats != ast::HiveFormat::default()),
         ..create.clone()
     };
-    if rest == plain { Ok(()) } else { Err(Error::unsupported(format!("a clause is not supported in: {rest}"))) }
+    if rest == plain {
+        Ok(())
+    } else {
+        Err(Error::unsupported(format!("a clause is not supported in: {rest}")))
+    }
 }
 
 pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable) -> Result<Output> {
@@ -47,24 +62,44 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
     let name = object_name(&create.name)?;
     match txn.catalog().find(&name.value).cloned() {
         Some(_) if create.if_not_exists => return Ok(Output::default()),
-        Some(old @ Object::Table(_)) if create.or_replace => super::drop::remove(txn, &[old], false)?,
+        Some(old @ Object::Table(_)) if create.or_replace => {
+            super::drop::remove(txn, &[old], false)?
+        }
         _ => {}
     }
-    let table = Table::new(ObjectId(txn.allocate_id()), name.value.clone(), StorageId(txn.allocate_id()), Schema::keyless());
+    let table = Table::new(
+        ObjectId(txn.allocate_id()),
+        name.value.clone(),
+        StorageId(txn.allocate_id()),
+        Schema::keyless(),
+    );
     let table = txn.catalog_mut().put_table(table).map_err(at(name))?;
     let mut editor = Editor { cx, txn, table, fresh: true };
 
-    let plan = create.query.as_ref().map(|query| cx.plan(&Scope::new(cx), (**query).clone())).transpose()?;
+    let plan = create
+        .query
+        .as_ref()
+        .map(|query| cx.plan(&Scope::new(cx), (**query).clone()))
+        .transpose()?;
     let mut constraints = Vec::new();
     for column in &create.columns {
         constraints.extend(editor.add_column(&[], column)?);
     }
     match &plan {
-        Some(plan) if create.columns.is_empty() => plan.columns().iter().try_for_each(|c| editor.add_field(&[], Field::new(&c.name, c.ty.clone())).map(drop))?,
+        Some(plan) if create.columns.is_empty() => plan
+            .columns()
+            .iter()
+            .try_for_each(|c| editor.add_field(&[], Field::new(&c.name, c.ty.clone())).map(drop))?,
         Some(plan) if plan.columns().len() != create.columns.len() => {
-            return Err(Error::syntax(format!("the table has {} columns, and its query {}", create.columns.len(), plan.columns().len())));
+            return Err(Error::syntax(format!(
+                "the table has {} columns, and its query {}",
+                create.columns.len(),
+                plan.columns().len()
+            )));
         }
-        None if create.columns.is_empty() => return Err(Error::syntax("a table needs at least one column")),
+        None if create.columns.is_empty() => {
+            return Err(Error::syntax("a table needs at least one column"));
+        }
         _ => {}
     }
     constraints.extend(create.constraints.iter().cloned());
@@ -74,7 +109,9 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
     let (Some(plan), table) = (plan, editor.table) else { return Ok(Output::default()) };
     let (mut batches, mut writer) = (cx.start(plan)?, Writer::new(cx, txn, &table)?);
     let positions: Vec<_> = table.schema.visible().collect();
-    writer.insert_batches(&positions, OnKey::usual(cx, &table), &mut || Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec())))?;
+    writer.insert_batches(&positions, OnKey::usual(cx, &table), &mut || {
+        Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
+    })?;
     writer.finish().map(Output::changed)
 }
 
@@ -96,21 +133,31 @@ impl Editor<'_> {
     fn apply(&mut self, action: &AlterAction) -> Result<()> {
         match action {
             AlterAction::AddColumn { parent, column, if_not_exists } => {
-                if *if_not_exists && self.resolve(&[parent, std::slice::from_ref(&column.name)].concat()).is_ok() {
+                if *if_not_exists
+                    && self.resolve(&[parent, std::slice::from_ref(&column.name)].concat()).is_ok()
+                {
                     return Ok(());
                 }
                 let constraints = self.add_column(parent, column)?;
                 self.add_constraints(constraints)
             }
-            AlterAction::DropColumn { path, if_exists: true, .. } if self.resolve(path).is_err() => Ok(()),
+            AlterAction::DropColumn { path, if_exists: true, .. }
+                if self.resolve(path).is_err() =>
+            {
+                Ok(())
+            }
             AlterAction::DropColumn { path, cascade, .. } => {
                 self.drop_column(path, *cascade)?;
                 views::revalidate(self.cx, self.txn, self.table.id, *cascade)
             }
             AlterAction::RenameColumn { path, to } => self.rename_column(path, to),
             AlterAction::ChangeColumn { path, change } => self.change_column(path, change),
-            AlterAction::AddConstraint(constraint) => self.add_constraints(vec![(**constraint).clone()]),
-            AlterAction::DropConstraint { name, if_exists, cascade } => self.drop_constraint(name, *if_exists, *cascade),
+            AlterAction::AddConstraint(constraint) => {
+                self.add_constraints(vec![(**constraint).clone()])
+            }
+            AlterAction::DropConstraint { name, if_exists, cascade } => {
+                self.drop_constraint(name, *if_exists, *cascade)
+            }
             AlterAction::RenameConstraint { name, to } => self.rename_constraint(name, to),
             AlterAction::RenameTable(to) => {
                 let to = object_name(to)?;
@@ -134,18 +181,30 @@ impl Editor<'_> {
         let options = match options {
             CreateTableOptions::None => return Ok(()),
             CreateTableOptions::With(options) => options,
-            other => return Err(Error::unsupported(format!("CREATE TABLE does not support {other}"))),
+            other => {
+                return Err(Error::unsupported(format!("CREATE TABLE does not support {other}")));
+            }
         };
         options.iter().try_for_each(|option| match option {
-            SqlOption::KeyValue { key, value: Expr::Identifier(word) } => self.set_option(key, Some(&word.value)),
-            SqlOption::KeyValue { key, value } if let Some(Operand::Literal(Value::Text(text))) = Operand::of(value) => self.set_option(key, Some(&text)),
-            other => Err(Error::unsupported(format!("CREATE TABLE does not support the option {other}"))),
+            SqlOption::KeyValue { key, value: Expr::Identifier(word) } => {
+                self.set_option(key, Some(&word.value))
+            }
+            SqlOption::KeyValue { key, value }
+                if let Some(Operand::Literal(Value::Text(text))) = Operand::of(value) =>
+            {
+                self.set_option(key, Some(&text))
+            }
+            other => {
+                Err(Error::unsupported(format!("CREATE TABLE does not support the option {other}")))
+            }
         })
     }
 
     fn set_option(&mut self, name: &ast::Ident, value: Option<&str>) -> Result<()> {
         if !name.value.eq_ignore_ascii_case("on_conflict") {
-            return Err(at(name)(Error::unsupported(format!("table option {name} is not supported; there is only on_conflict"))));
+            return Err(at(name)(Error::unsupported(format!(
+                "table option {name} is not supported; there is only on_conflict"
+            ))));
         }
         let replaces = value.map(settings::on_conflict).transpose()?;
         self.edit(|table| table.replaces = replaces)

@@ -18,7 +18,8 @@ use crate::{Error, Result};
 const QUICK_ROWS: usize = 256;
 
 fn positions(table: &Table, batch: &RecordBatch) -> Result<Vec<usize>> {
-    let names: Vec<_> = batch.schema_ref().fields().iter().map(|field| Ident::new(field.name())).collect();
+    let names: Vec<_> =
+        batch.schema_ref().fields().iter().map(|field| Ident::new(field.name())).collect();
     if names.is_empty() {
         return Err(Error::invalid("the batch has no columns"));
     }
@@ -26,33 +27,60 @@ fn positions(table: &Table, batch: &RecordBatch) -> Result<Vec<usize>> {
 }
 
 impl Session {
-    fn write_batch(&mut self, batch: &RecordBatch, interrupter: &Interrupter, work: Write<'_>) -> Result<u64> {
+    fn write_batch(
+        &mut self,
+        batch: &RecordBatch,
+        interrupter: &Interrupter,
+        work: Write<'_>,
+    ) -> Result<u64> {
         let quick = batch.num_rows() <= QUICK_ROWS;
-        let output = self.guarded(interrupter, |session, interrupter| session.write(Call { params: &[], interrupter }, quick, work))?;
+        let output = self.guarded(interrupter, |session, interrupter| {
+            session.write(Call { params: &[], interrupter }, quick, work)
+        })?;
         Ok(output.changed.unwrap_or(0))
     }
 
     /// Inserts the rows of `batch`. Columns that it lacks take their defaults.
-    pub fn append(&mut self, table: &str, batch: &RecordBatch, interrupter: &Interrupter) -> Result<u64> {
+    pub fn append(
+        &mut self,
+        table: &str,
+        batch: &RecordBatch,
+        interrupter: &Interrupter,
+    ) -> Result<u64> {
         self.write_batch(batch, interrupter, &|cx, txn| {
             let table = cx.reader.catalog().table(table)?;
             let positions = positions(table, batch)?;
             positions.iter().try_for_each(|&position| require_writable(table, position))?;
-            let (mut writer, mut columns) = (Writer::new(cx, txn, table)?, Some(batch.columns().to_vec()));
-            writer.insert_batches(&positions, OnKey::usual(cx, table), &mut || Ok(columns.take()))?;
+            let (mut writer, mut columns) =
+                (Writer::new(cx, txn, table)?, Some(batch.columns().to_vec()));
+            writer
+                .insert_batches(&positions, OnKey::usual(cx, table), &mut || Ok(columns.take()))?;
             writer.finish().map(Output::changed)
         })
     }
 
     /// Deletes the rows whose keys `batch` holds. Gives how many there were.
-    pub fn delete(&mut self, table: &str, batch: &RecordBatch, interrupter: &Interrupter) -> Result<u64> {
+    pub fn delete(
+        &mut self,
+        table: &str,
+        batch: &RecordBatch,
+        interrupter: &Interrupter,
+    ) -> Result<u64> {
         self.write_batch(batch, interrupter, &|cx, txn| {
             let table = cx.reader.catalog().table(table)?;
             let (positions, fields) = (positions(table, batch)?, &table.schema.fields);
-            if positions.len() != table.schema.key.len() || positions.iter().any(|i| !table.schema.key.contains(i)) {
-                return Err(Error::invalid(format!("a batch of keys must have exactly the primary key's columns of \"{}\"", table.name)));
+            if positions.len() != table.schema.key.len()
+                || positions.iter().any(|i| !table.schema.key.contains(i))
+            {
+                return Err(Error::invalid(format!(
+                    "a batch of keys must have exactly the primary key's columns of \"{}\"",
+                    table.name
+                )));
             }
-            let columns = positions.iter().zip(batch.columns()).map(|(&i, column)| fit_array(cx, table, &fields[i], column));
+            let columns = positions
+                .iter()
+                .zip(batch.columns())
+                .map(|(&i, column)| fit_array(cx, table, &fields[i], column));
             let columns = columns.collect::<Result<Vec<_>>>()?;
             let (mut writer, view) = (Writer::new(cx, txn, table)?, cx.reader.view(table));
             let mut row = vec![Value::Null; fields.len()];

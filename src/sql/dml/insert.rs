@@ -1,6 +1,8 @@
 //! `INSERT`, with `ON CONFLICT` and SQLite's spellings of it.
 
-use sqlparser::ast::{self, ConflictTarget, Ident, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict};
+use sqlparser::ast::{
+    self, ConflictTarget, Ident, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict,
+};
 
 use super::change::Assignments;
 use super::{Action, OnKey, Target, Writer};
@@ -42,12 +44,18 @@ struct OnConflict {
 }
 
 /// The positions of the columns that a statement lists.
-pub(crate) fn positions_of<'a>(table: &Table, names: impl IntoIterator<Item = &'a Ident>) -> Result<Vec<usize>> {
+pub(crate) fn positions_of<'a>(
+    table: &Table,
+    names: impl IntoIterator<Item = &'a Ident>,
+) -> Result<Vec<usize>> {
     let mut positions = Vec::new();
     for name in names {
         let position = table.column(&name.value).map_err(at(name))?;
         if positions.contains(&position) {
-            return Err(at(name)(Error::syntax(format!("column \"{}\" is listed twice", name.value))));
+            return Err(at(name)(Error::syntax(format!(
+                "column \"{}\" is listed twice",
+                name.value
+            ))));
         }
         positions.push(position);
     }
@@ -57,7 +65,11 @@ pub(crate) fn positions_of<'a>(table: &Table, names: impl IntoIterator<Item = &'
 /// The name of a column that a statement writes.
 pub(super) fn column_name(name: &ast::ObjectName) -> Result<&Ident> {
     let only = if let [part] = &name.0[..] { part.as_ident() } else { None };
-    only.ok_or_else(|| Error::unsupported(format!("cannot write to {name}: name a whole column, without its table")))
+    only.ok_or_else(|| {
+        Error::unsupported(format!(
+            "cannot write to {name}: name a whole column, without its table"
+        ))
+    })
 }
 
 /// Fails if the field at `position` takes no value from a statement.
@@ -72,25 +84,44 @@ pub(super) fn require_writable(table: &Table, position: usize) -> Result<()> {
     }
 }
 
-pub(super) fn plan(cx: &Context<'_>, insert: &ast::Insert, with: Option<&ast::With>) -> Result<(Target, Action)> {
-    let ast::TableObject::TableName(name) = &insert.table else { return Err(Error::unsupported("INSERT needs the name of a table")) };
-    refuse("INSERT", &[
-        (insert.overwrite, "OVERWRITE"),
-        (insert.ignore, "IGNORE; write INSERT OR IGNORE"),
-        (!insert.assignments.is_empty(), "SET"),
-        (insert.partitioned.is_some() || !insert.after_columns.is_empty(), "PARTITION"),
-        (insert.output.is_some(), "OUTPUT"),
-        (insert.priority.is_some(), "a priority"),
-        (insert.insert_alias.is_some(), "a row alias; use excluded"),
-        (insert.settings.is_some() || insert.format_clause.is_some(), "SETTINGS or FORMAT"),
-        (insert.multi_table_insert_type.is_some(), "several tables"),
-        (matches!(insert.or, Some(SqliteOnConflict::Fail | SqliteOnConflict::Rollback)), "OR FAIL or OR ROLLBACK"),
-        (matches!(insert.on, Some(ref on) if !matches!(on, OnInsert::OnConflict(_))), "ON DUPLICATE KEY; write ON CONFLICT"),
-    ])?;
-    let target = Target::new(cx, name, insert.table_alias.as_ref().map(|alias| &alias.alias), with)?;
+pub(super) fn plan(
+    cx: &Context<'_>,
+    insert: &ast::Insert,
+    with: Option<&ast::With>,
+) -> Result<(Target, Action)> {
+    let ast::TableObject::TableName(name) = &insert.table else {
+        return Err(Error::unsupported("INSERT needs the name of a table"));
+    };
+    refuse(
+        "INSERT",
+        &[
+            (insert.overwrite, "OVERWRITE"),
+            (insert.ignore, "IGNORE; write INSERT OR IGNORE"),
+            (!insert.assignments.is_empty(), "SET"),
+            (insert.partitioned.is_some() || !insert.after_columns.is_empty(), "PARTITION"),
+            (insert.output.is_some(), "OUTPUT"),
+            (insert.priority.is_some(), "a priority"),
+            (insert.insert_alias.is_some(), "a row alias; use excluded"),
+            (insert.settings.is_some() || insert.format_clause.is_some(), "SETTINGS or FORMAT"),
+            (insert.multi_table_insert_type.is_some(), "several tables"),
+            (
+                matches!(insert.or, Some(SqliteOnConflict::Fail | SqliteOnConflict::Rollback)),
+                "OR FAIL or OR ROLLBACK",
+            ),
+            (
+                matches!(insert.on, Some(ref on) if !matches!(on, OnInsert::OnConflict(_))),
+                "ON DUPLICATE KEY; write ON CONFLICT",
+            ),
+        ],
+    )?;
+    let target =
+        Target::new(cx, name, insert.table_alias.as_ref().map(|alias| &alias.alias), with)?;
     let mut plan = Insert::new(cx, &target, &insert.columns, insert.source.as_deref())?;
     match insert.or {
-        Some(SqliteOnConflict::Ignore) => plan.on_conflict = Some(OnConflict { arbiters: arbiters(&target.table, None)?, update: None }),
+        Some(SqliteOnConflict::Ignore) => {
+            plan.on_conflict =
+                Some(OnConflict { arbiters: arbiters(&target.table, None)?, update: None })
+        }
         Some(SqliteOnConflict::Abort) => plan.on_key = Some(OnKey::Fail),
         Some(_) => plan.on_key = Some(OnKey::Replace),
         None => plan.on_key = insert.replace_into.then_some(OnKey::Replace),
@@ -99,19 +130,30 @@ pub(super) fn plan(cx: &Context<'_>, insert: &ast::Insert, with: Option<&ast::Wi
         let update = match &clause.action {
             OnConflictAction::DoNothing => None,
             OnConflictAction::DoUpdate(update) => {
-                let both = inputs(&[(&target.alias, target.table.columns()), ("excluded", target.table.columns())]);
-                let condition = update.selection.as_ref().map(|expr| Expression::new(cx, expr, &both));
+                let both = inputs(&[
+                    (&target.alias, target.table.columns()),
+                    ("excluded", target.table.columns()),
+                ]);
+                let condition =
+                    update.selection.as_ref().map(|expr| Expression::new(cx, expr, &both));
                 Some((Assignments::new(cx, &target.table, &update.assignments, &both)?, condition))
             }
         };
-        plan.on_conflict = Some(OnConflict { arbiters: arbiters(&target.table, clause.conflict_target.as_ref())?, update });
+        plan.on_conflict = Some(OnConflict {
+            arbiters: arbiters(&target.table, clause.conflict_target.as_ref())?,
+            update,
+        });
     }
     Ok((target, Action::Insert(plan)))
 }
 
 fn arbiters(table: &Table, target: Option<&ConflictTarget>) -> Result<Vec<Vec<Field>>> {
     let key = (!table.schema.has_row_id()).then(|| (&table.key_name, table.schema.key_ids()));
-    let unique = table.indexes.iter().filter(|index| index.unique).map(|index| (&index.name, index.fields.clone()));
+    let unique = table
+        .indexes
+        .iter()
+        .filter(|index| index.unique)
+        .map(|index| (&index.name, index.fields.clone()));
     let mut all: Vec<(&String, Vec<FieldId>)> = key.into_iter().chain(unique).collect();
     match target {
         None => {}
@@ -120,28 +162,51 @@ fn arbiters(table: &Table, target: Option<&ConflictTarget>) -> Result<Vec<Vec<Fi
             all.retain(|(other, _)| same_name(other, &name.value));
         }
         Some(ConflictTarget::Columns(names)) => {
-            let wanted: Vec<_> = positions_of(table, names)?.into_iter().map(|i| table.schema.fields[i].id).collect();
-            all.retain(|(_, ids)| ids.len() == wanted.len() && ids.iter().all(|id| wanted.contains(id)));
+            let wanted: Vec<_> = positions_of(table, names)?
+                .into_iter()
+                .map(|i| table.schema.fields[i].id)
+                .collect();
+            all.retain(|(_, ids)| {
+                ids.len() == wanted.len() && ids.iter().all(|id| wanted.contains(id))
+            });
         }
     }
     if let (Some(target), []) = (target, &all[..]) {
-        return Err(Error::invalid(format!("ON CONFLICT{target} matches no key or unique constraint of \"{}\"", table.name)));
+        return Err(Error::invalid(format!(
+            "ON CONFLICT{target} matches no key or unique constraint of \"{}\"",
+            table.name
+        )));
     }
     all.iter().map(|(_, ids)| table.fields(ids)).collect()
 }
 
 impl Insert {
     /// No `source` is `DEFAULT VALUES`.
-    pub fn new(cx: &Context<'_>, target: &Target, columns: &[ast::ObjectName], source: Option<&ast::Query>) -> Result<Self> {
+    pub fn new(
+        cx: &Context<'_>,
+        target: &Target,
+        columns: &[ast::ObjectName],
+        source: Option<&ast::Query>,
+    ) -> Result<Self> {
         let names = columns.iter().map(column_name).collect::<Result<Vec<_>>>()?;
-        let positions = (!names.is_empty()).then(|| positions_of(&target.table, names)).transpose()?;
-        let only_values = |query: &ast::Query| target.with.is_none() && syntax::is_bare(query) && query.order_by.is_none() && query.limit_clause.is_none();
+        let positions =
+            (!names.is_empty()).then(|| positions_of(&target.table, names)).transpose()?;
+        let only_values = |query: &ast::Query| {
+            target.with.is_none()
+                && syntax::is_bare(query)
+                && query.order_by.is_none()
+                && query.limit_clause.is_none()
+        };
         let source = match source.map(|query| (query, &*query.body)) {
             None => Source::Values(vec![Vec::new()]),
             Some((query, SetExpr::Values(values))) if only_values(query) => {
                 let none = Inputs::default();
-                let cell = |expr: &ast::Expr| (!syntax::is_default(expr)).then(|| Expression::new(cx, expr, &none));
-                Source::Values(values.rows.iter().map(|row| row.content.iter().map(cell).collect()).collect())
+                let cell = |expr: &ast::Expr| {
+                    (!syntax::is_default(expr)).then(|| Expression::new(cx, expr, &none))
+                };
+                Source::Values(
+                    values.rows.iter().map(|row| row.content.iter().map(cell).collect()).collect(),
+                )
             }
             Some((query, _)) => Source::Query(Box::new(target.in_scope(query.clone())?)),
         };
@@ -160,7 +225,10 @@ impl Insert {
         };
         let positions: std::borrow::Cow<'_, [usize]> = positions;
         if positions.len() != given {
-            return Err(Error::syntax(format!("INSERT into \"{}\" has {given} values for {wanted} columns", table.name)));
+            return Err(Error::syntax(format!(
+                "INSERT into \"{}\" has {given} values for {wanted} columns",
+                table.name
+            )));
         }
         Ok(positions)
     }
@@ -168,7 +236,9 @@ impl Insert {
     pub fn run(&self, cx: &Context<'_>, target: &Target, writer: &mut Writer<'_>) -> Result<()> {
         let table = &*target.table;
         let on_key = self.on_key.unwrap_or_else(|| OnKey::usual(cx, table));
-        if let Some((assignments, condition)) = self.on_conflict.as_ref().and_then(|clause| clause.update.as_ref()) {
+        if let Some((assignments, condition)) =
+            self.on_conflict.as_ref().and_then(|clause| clause.update.as_ref())
+        {
             assignments.validate(cx)?;
             condition.iter().try_for_each(|condition| condition.validate(cx))?;
         }
@@ -177,11 +247,14 @@ impl Insert {
                 let positions = self.positions(table, rows.first().map_or(0, Vec::len))?;
                 for cells in rows {
                     if cells.len() != positions.len() {
-                        return Err(Error::syntax("the rows of VALUES must all have the same length"));
+                        return Err(Error::syntax(
+                            "the rows of VALUES must all have the same length",
+                        ));
                     }
                     let mut given = vec![None; table.schema.fields.len()];
                     for (&position, cell) in positions.iter().zip(cells) {
-                        given[position] = cell.as_ref().map(|cell| cell.evaluate(cx, &[])).transpose()?;
+                        given[position] =
+                            cell.as_ref().map(|cell| cell.evaluate(cx, &[])).transpose()?;
                     }
                     self.insert_row(cx, table, writer, given, on_key)?;
                 }
@@ -189,17 +262,23 @@ impl Insert {
             }
             Source::Query(query) => {
                 let plan = cx.plan(&Scope::new(cx), (**query).clone())?;
-                let (columns, positions) = (plan.columns().to_vec(), self.positions(table, plan.columns().len())?);
+                let (columns, positions) =
+                    (plan.columns().to_vec(), self.positions(table, plan.columns().len())?);
                 positions.iter().try_for_each(|&position| require_writable(table, position))?;
                 let mut batches = cx.start(plan)?;
                 if self.on_conflict.is_none() {
-                    return writer.insert_batches(&positions, on_key, &mut || Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec())));
+                    return writer.insert_batches(&positions, on_key, &mut || {
+                        Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
+                    });
                 }
                 for batch in batches {
                     let batch = batch?;
                     for row in 0..batch.num_rows() {
                         let mut given = vec![None; table.schema.fields.len()];
-                        positions.iter().zip(row_of(&batch, row, &columns)).for_each(|(&i, value)| given[i] = Some(value));
+                        positions
+                            .iter()
+                            .zip(row_of(&batch, row, &columns))
+                            .for_each(|(&i, value)| given[i] = Some(value));
                         self.insert_row(cx, table, writer, given, on_key)?;
                     }
                 }
@@ -209,11 +288,22 @@ impl Insert {
     }
 
     /// `given` has, for each field, the statement's value or `None`.
-    fn insert_row(&self, cx: &Context<'_>, table: &Table, writer: &mut Writer<'_>, given: Vec<Option<Value>>, mut on_key: OnKey) -> Result<()> {
+    fn insert_row(
+        &self,
+        cx: &Context<'_>,
+        table: &Table,
+        writer: &mut Writer<'_>,
+        given: Vec<Option<Value>>,
+        mut on_key: OnKey,
+    ) -> Result<()> {
         let mut row = Vec::with_capacity(given.len());
         for (position, mut value) in given.into_iter().enumerate() {
             // In SQLite, NULL asks for a new key.
-            value.take_if(|v| v.is_null() && cx.settings().dialect == Dialect::Sqlite && table.schema.lone_integer_key() == Some(position));
+            value.take_if(|v| {
+                v.is_null()
+                    && cx.settings().dialect == Dialect::Sqlite
+                    && table.schema.lone_integer_key() == Some(position)
+            });
             match value {
                 Some(_) => require_writable(table, position)?,
                 None if writer.rules.may_draw_taken_key(position) => on_key = OnKey::Fail,
@@ -224,8 +314,8 @@ impl Insert {
         let Some(clause) = &self.on_conflict else { return writer.insert(row, on_key) };
         let Some(old) = clause.clash(table, writer, &row)? else {
             if clause.update.is_some() {
- writer.touch(key_of(table, &row));
-}
+                writer.touch(key_of(table, &row));
+            }
             return writer.insert(row, on_key);
         };
         let Some((assignments, condition)) = &clause.update else { return Ok(()) };
@@ -237,7 +327,10 @@ impl Insert {
         }
         if !writer.touch(key_of(table, &old)) {
             let row = describe(table.columns(), &old[table.schema.visible()]);
-            return Err(Error::constraint(format!("ON CONFLICT DO UPDATE would write {row} in \"{}\" twice", table.name)));
+            return Err(Error::constraint(format!(
+                "ON CONFLICT DO UPDATE would write {row} in \"{}\" twice",
+                table.name
+            )));
         }
         writer.update(old, assignments.evaluate(cx, &both)?)
     }
@@ -245,10 +338,18 @@ impl Insert {
 
 impl OnConflict {
     /// The live row that `row` clashes with, if any.
-    fn clash(&self, table: &Table, writer: &Writer<'_>, row: &[Value]) -> Result<Option<Vec<Value>>> {
+    fn clash(
+        &self,
+        table: &Table,
+        writer: &Writer<'_>,
+        row: &[Value],
+    ) -> Result<Option<Vec<Value>>> {
         let view = writer.txn.view(table);
         for fields in &self.arbiters {
-            let values: Vec<_> = fields.iter().filter_map(|field| Some(row[table.schema.position(field.id)?].clone())).collect();
+            let values: Vec<_> = fields
+                .iter()
+                .filter_map(|field| Some(row[table.schema.position(field.id)?].clone()))
+                .collect();
             if let Some((_, found)) = find_by(&view, table, fields, &values)?.first() {
                 return found.values(&table.schema.fields).map(Some);
             }

@@ -3,7 +3,9 @@
 //! All of them read the tables as the statement found them, and each takes only the rows that no
 //! earlier clause of its kind took.
 
-use sqlparser::ast::{self, Expr, MergeAction, MergeClauseKind as Kind, MergeInsertKind, SelectItem, TableWithJoins};
+use sqlparser::ast::{
+    self, Expr, MergeAction, MergeClauseKind as Kind, MergeInsertKind, SelectItem, TableWithJoins,
+};
 
 use super::change::Change;
 use super::insert::Insert;
@@ -21,7 +23,11 @@ pub(super) fn returning(merge: &ast::Merge) -> Result<Option<&Vec<SelectItem>>> 
     }
 }
 
-pub(super) fn plan(cx: &Context<'_>, merge: &ast::Merge, with: Option<&ast::With>) -> Result<(Target, Action)> {
+pub(super) fn plan(
+    cx: &Context<'_>,
+    merge: &ast::Merge,
+    with: Option<&ast::With>,
+) -> Result<(Target, Action)> {
     let target = Target::of_factor(cx, &merge.table, with)?;
     let source = TableWithJoins { relation: merge.source.clone(), joins: Vec::new() };
     let unmatched_in = |other: TableWithJoins| {
@@ -29,7 +35,13 @@ pub(super) fn plan(cx: &Context<'_>, merge: &ast::Merge, with: Option<&ast::With
         let subquery = Box::new(syntax::select(vec![one], vec![other], Some((*merge.on).clone()))?);
         Ok::<_, Error>(Expr::Exists { subquery, negated: true })
     };
-    let kind_of = |clause: &ast::MergeClause| if clause.clause_kind == Kind::NotMatchedByTarget { Kind::NotMatched } else { clause.clause_kind };
+    let kind_of = |clause: &ast::MergeClause| {
+        if clause.clause_kind == Kind::NotMatchedByTarget {
+            Kind::NotMatched
+        } else {
+            clause.clause_kind
+        }
+    };
 
     let mut actions = Vec::new();
     for (number, clause) in merge.clauses.iter().enumerate() {
@@ -38,8 +50,12 @@ pub(super) fn plan(cx: &Context<'_>, merge: &ast::Merge, with: Option<&ast::With
             Kind::NotMatchedBySource => (Vec::new(), vec![unmatched_in(source.clone())?]),
             _ => (vec![source.clone()], vec![unmatched_in(target.as_relation())?]),
         };
-        for earlier in merge.clauses[..number].iter().filter(|earlier| kind_of(earlier) == kind_of(clause)) {
-            let taken = earlier.predicate.clone().ok_or_else(|| Error::syntax("a WHEN clause of MERGE follows one that takes all its rows"))?;
+        for earlier in
+            merge.clauses[..number].iter().filter(|earlier| kind_of(earlier) == kind_of(clause))
+        {
+            let taken = earlier.predicate.clone().ok_or_else(|| {
+                Error::syntax("a WHEN clause of MERGE follows one that takes all its rows")
+            })?;
             conditions.push(Expr::IsNotTrue(Box::new(Expr::Nested(Box::new(taken)))));
         }
         let condition = syntax::all_of(conditions.into_iter().chain(clause.predicate.clone()));
@@ -49,7 +65,13 @@ pub(super) fn plan(cx: &Context<'_>, merge: &ast::Merge, with: Option<&ast::With
                 continue;
             }
             MergeAction::Update(update) => {
-                refuse("MERGE", &[(update.update_predicate.is_some() || update.delete_predicate.is_some(), "WHERE; write WHEN MATCHED AND")])?;
+                refuse(
+                    "MERGE",
+                    &[(
+                        update.update_predicate.is_some() || update.delete_predicate.is_some(),
+                        "WHERE; write WHEN MATCHED AND",
+                    )],
+                )?;
                 Some(&update.assignments[..])
             }
             MergeAction::Delete { .. } => None,
@@ -61,7 +83,13 @@ pub(super) fn plan(cx: &Context<'_>, merge: &ast::Merge, with: Option<&ast::With
     Ok((target, Action::Merge(actions)))
 }
 
-fn plan_insert(cx: &Context<'_>, target: &Target, insert: &ast::MergeInsertExpr, from: Vec<TableWithJoins>, condition: Option<Expr>) -> Result<Insert> {
+fn plan_insert(
+    cx: &Context<'_>,
+    target: &Target,
+    insert: &ast::MergeInsertExpr,
+    from: Vec<TableWithJoins>,
+    condition: Option<Expr>,
+) -> Result<Insert> {
     refuse("MERGE", &[(insert.insert_predicate.is_some(), "WHERE; write WHEN NOT MATCHED AND")])?;
     let values = match &insert.kind {
         MergeInsertKind::Values(values) if values.rows.len() == 1 => &values.rows[0].content,
@@ -69,13 +97,24 @@ fn plan_insert(cx: &Context<'_>, target: &Target, insert: &ast::MergeInsertExpr,
     };
     let mut columns = insert.columns.clone();
     if columns.is_empty() {
-        columns = target.table.columns().iter().take(values.len()).map(|field| vec![ast::Ident::new(&field.name)].into()).collect();
+        columns = target
+            .table
+            .columns()
+            .iter()
+            .take(values.len())
+            .map(|field| vec![ast::Ident::new(&field.name)].into())
+            .collect();
     }
     if columns.len() != values.len() {
-        return Err(Error::syntax(format!("the INSERT of MERGE has {} values for {} columns", values.len(), columns.len())));
+        return Err(Error::syntax(format!(
+            "the INSERT of MERGE has {} values for {} columns",
+            values.len(),
+            columns.len()
+        )));
     }
     let given = columns.into_iter().zip(values).filter(|(_, value)| !syntax::is_default(value));
-    let (columns, items): (Vec<_>, Vec<_>) = given.map(|(column, value)| (column, SelectItem::UnnamedExpr(value.clone()))).unzip();
+    let (columns, items): (Vec<_>, Vec<_>) =
+        given.map(|(column, value)| (column, SelectItem::UnnamedExpr(value.clone()))).unzip();
     refuse("MERGE", &[(items.is_empty(), "an INSERT of nothing but defaults")])?;
     Insert::new(cx, target, &columns, Some(&syntax::select(items, from, condition)?))
 }

@@ -60,25 +60,47 @@ enum Returning {
 /// The statement in `WITH … INSERT` and its like.
 pub(super) fn inside(query: &ast::Query) -> Option<&Statement> {
     match &*query.body {
-        SetExpr::Insert(inner) | SetExpr::Update(inner) | SetExpr::Delete(inner) | SetExpr::Merge(inner) => Some(inner),
+        SetExpr::Insert(inner)
+        | SetExpr::Update(inner)
+        | SetExpr::Delete(inner)
+        | SetExpr::Merge(inner) => Some(inner),
         _ => None,
     }
 }
 
 pub(super) fn run_with(cx: &Context<'_>, txn: &mut Txn, query: &ast::Query) -> Result<Output> {
-    let bare = syntax::is_bare(&ast::Query { with: None, ..query.clone() }) && query.order_by.is_none() && query.limit_clause.is_none();
-    let statement = inside(query).filter(|_| bare).ok_or_else(|| Error::unsupported("a write takes no clause of a query but WITH"))?;
+    let bare = syntax::is_bare(&ast::Query { with: None, ..query.clone() })
+        && query.order_by.is_none()
+        && query.limit_clause.is_none();
+    let statement = inside(query)
+        .filter(|_| bare)
+        .ok_or_else(|| Error::unsupported("a write takes no clause of a query but WITH"))?;
     Dml::plan_with(cx, statement, query.with.as_ref())?.run(cx, txn)
 }
 
 impl Target {
-    fn new(cx: &Context<'_>, name: &ObjectName, alias: Option<&Ident>, with: Option<&ast::With>) -> Result<Self> {
+    fn new(
+        cx: &Context<'_>,
+        name: &ObjectName,
+        alias: Option<&Ident>,
+        with: Option<&ast::With>,
+    ) -> Result<Self> {
         let table = cx.table(name)?.clone();
-        Ok(Self { alias: alias.map_or(&table.name, |alias| &alias.value).clone(), table, with: with.cloned() })
+        Ok(Self {
+            alias: alias.map_or(&table.name, |alias| &alias.value).clone(),
+            table,
+            with: with.cloned(),
+        })
     }
 
-    fn of_factor(cx: &Context<'_>, factor: &ast::TableFactor, with: Option<&ast::With>) -> Result<Self> {
-        let (name, alias) = syntax::plain_table(factor).ok_or_else(|| Error::unsupported(format!("cannot write to {factor}: it is not a plain table")))?;
+    fn of_factor(
+        cx: &Context<'_>,
+        factor: &ast::TableFactor,
+        with: Option<&ast::With>,
+    ) -> Result<Self> {
+        let (name, alias) = syntax::plain_table(factor).ok_or_else(|| {
+            Error::unsupported(format!("cannot write to {factor}: it is not a plain table"))
+        })?;
         Self::new(cx, name, alias, with)
     }
 
@@ -96,7 +118,11 @@ impl Target {
         Ok(match (&self.with, &query.with) {
             (None, _) => query,
             (with, None) => ast::Query { with: with.clone(), ..query },
-            (with, Some(_)) => ast::Query { with: with.clone(), body: Box::new(SetExpr::Query(Box::new(query))), ..syntax::select(Vec::new(), Vec::new(), None)? },
+            (with, Some(_)) => ast::Query {
+                with: with.clone(),
+                body: Box::new(SetExpr::Query(Box::new(query))),
+                ..syntax::select(Vec::new(), Vec::new(), None)?
+            },
         })
     }
 }
@@ -106,18 +132,29 @@ impl Dml {
         Self::plan_with(cx, statement, None)
     }
 
-    fn plan_with(cx: &Context<'_>, statement: &Statement, with: Option<&ast::With>) -> Result<Self> {
+    fn plan_with(
+        cx: &Context<'_>,
+        statement: &Statement,
+        with: Option<&ast::With>,
+    ) -> Result<Self> {
         let ((target, action), returning) = match statement {
-            Statement::Insert(insert) => (insert::plan(cx, insert, with)?, insert.returning.as_ref()),
-            Statement::Update(update) => (change::plan_update(cx, update, with)?, update.returning.as_ref()),
-            Statement::Delete(delete) => (change::plan_delete(cx, delete, with)?, delete.returning.as_ref()),
+            Statement::Insert(insert) => {
+                (insert::plan(cx, insert, with)?, insert.returning.as_ref())
+            }
+            Statement::Update(update) => {
+                (change::plan_update(cx, update, with)?, update.returning.as_ref())
+            }
+            Statement::Delete(delete) => {
+                (change::plan_delete(cx, delete, with)?, delete.returning.as_ref())
+            }
             Statement::Merge(merge) => (merge::plan(cx, merge, with)?, merge::returning(merge)?),
             _ => return Err(Error::internal("not a statement that writes rows")),
         };
-        let returning = returning.map(|items| match Projection::plan(&target.table, &target.alias, items) {
-            Some(columns) => Returning::Columns(columns),
-            None => Returning::Query(items.clone()),
-        });
+        let returning =
+            returning.map(|items| match Projection::plan(&target.table, &target.alias, items) {
+                Some(columns) => Returning::Columns(columns),
+                None => Returning::Query(items.clone()),
+            });
         Ok(Self { target, action, returning })
     }
 
@@ -144,12 +181,24 @@ impl Dml {
         Ok(Output { changed, ..output })
     }
 
-    fn compute_returning(&self, cx: &Context<'_>, items: &[SelectItem], mut rows: Vec<Vec<Value>>) -> Result<Output> {
+    fn compute_returning(
+        &self,
+        cx: &Context<'_>,
+        items: &[SelectItem],
+        mut rows: Vec<Vec<Value>>,
+    ) -> Result<Output> {
         const NAME: &str = "silt.returning";
         let Target { table, alias, .. } = &self.target;
         rows.iter_mut().for_each(|row| drop(row.drain(..table.schema.visible().start)));
-        let scope = Scope { temporary: vec![(NAME.into(), table_of(table.columns(), &rows)?)], ..Scope::new(cx) };
-        let query = self.target.in_scope(syntax::select(items.to_vec(), vec![syntax::table(NAME, alias)], None)?)?;
+        let scope = Scope {
+            temporary: vec![(NAME.into(), table_of(table.columns(), &rows)?)],
+            ..Scope::new(cx)
+        };
+        let query = self.target.in_scope(syntax::select(
+            items.to_vec(),
+            vec![syntax::table(NAME, alias)],
+            None,
+        )?)?;
         cx.output(cx.plan(&scope, query)?)
     }
 }
@@ -159,7 +208,9 @@ impl Action {
         match self {
             Self::Insert(insert) => insert.run(cx, target, writer),
             Self::Change(change) => change.run(cx, target, writer),
-            Self::Merge(clauses) => clauses.iter().try_for_each(|clause| clause.run(cx, target, writer)),
+            Self::Merge(clauses) => {
+                clauses.iter().try_for_each(|clause| clause.run(cx, target, writer))
+            }
         }
     }
 }

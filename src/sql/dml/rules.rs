@@ -38,7 +38,11 @@ enum Fallback {
 }
 
 fn how(cx: &Context<'_>, field: &Field) -> Cast {
-    if field.ty == Type::Boolean && cx.settings().dialect == Dialect::Sqlite { Cast::Explicit } else { Cast::Assignment }
+    if field.ty == Type::Boolean && cx.settings().dialect == Dialect::Sqlite {
+        Cast::Explicit
+    } else {
+        Cast::Assignment
+    }
 }
 
 fn in_column(table: &Table, field: &Field) -> impl FnOnce(Error) -> Error {
@@ -50,22 +54,33 @@ pub(crate) fn fit(cx: &Context<'_>, table: &Table, field: &Field, value: Value) 
     cast_value(value, &field.ty, how(cx, field)).map_err(in_column(table, field))
 }
 
-pub(super) fn fit_array(cx: &Context<'_>, table: &Table, field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
+pub(super) fn fit_array(
+    cx: &Context<'_>,
+    table: &Table,
+    field: &Field,
+    array: &ArrayRef,
+) -> Result<ArrayRef> {
     cast_array(array, &field.ty, how(cx, field)).map_err(in_column(table, field))
 }
 
 impl Rules {
     pub fn of(cx: &Context<'_>, txn: &Txn, table: &Arc<Table>) -> Result<Arc<Self>> {
         let mut cache = cx.session.rules.0.lock();
-        let is_current = |rules: &&Arc<Self>| Arc::ptr_eq(&rules.table, table) && rules.sequences_are_current(txn);
+        let is_current = |rules: &&Arc<Self>| {
+            Arc::ptr_eq(&rules.table, table) && rules.sequences_are_current(txn)
+        };
         if let Some(rules) = cache.get(&table.id).filter(is_current) {
             return Ok(rules.clone());
         }
         let default = |(position, field): (usize, &Field)| {
             Ok(match table.defaults.get(&field.id).map(|default| &default.source) {
-                Some(DefaultSource::Sequence(id)) => Fallback::Sequence(txn.catalog().sequence_by_id(*id)?.clone()),
+                Some(DefaultSource::Sequence(id)) => {
+                    Fallback::Sequence(txn.catalog().sequence_by_id(*id)?.clone())
+                }
                 Some(DefaultSource::Sql(sql)) => match parse::expression(sql)? {
-                    expr if let Some(Operand::Literal(value)) = Operand::of(&expr) => Fallback::Constant(value),
+                    expr if let Some(Operand::Literal(value)) = Operand::of(&expr) => {
+                        Fallback::Constant(value)
+                    }
                     expr => Fallback::Computed(Expression::stored(expr, &Inputs::default())),
                 },
                 None if table.schema.lone_integer_key() == Some(position) => Fallback::NextKey,
@@ -73,9 +88,17 @@ impl Rules {
             })
         };
         let columns = inputs(&[(&table.name, table.columns())]);
-        let checks = table.checks.iter().map(|check| Ok(Expression::stored(parse::expression(&check.sql)?, &columns)));
-        let defaults = table.schema.fields.iter().enumerate().map(default).collect::<Result<_>>()?;
-        let rules = Arc::new(Self { table: table.clone(), defaults, checks: checks.collect::<Result<_>>()? });
+        let checks = table
+            .checks
+            .iter()
+            .map(|check| Ok(Expression::stored(parse::expression(&check.sql)?, &columns)));
+        let defaults =
+            table.schema.fields.iter().enumerate().map(default).collect::<Result<_>>()?;
+        let rules = Arc::new(Self {
+            table: table.clone(),
+            defaults,
+            checks: checks.collect::<Result<_>>()?,
+        });
         cache.retain(|id, _| txn.catalog().get(*id).is_some());
         cache.insert(table.id, rules.clone());
         Ok(rules)
@@ -83,7 +106,10 @@ impl Rules {
 
     fn sequences_are_current(&self, txn: &Txn) -> bool {
         self.defaults.iter().all(|default| match default {
-            Fallback::Sequence(sequence) => txn.catalog().sequence_by_id(sequence.id).is_ok_and(|now| Arc::ptr_eq(now, sequence)),
+            Fallback::Sequence(sequence) => txn
+                .catalog()
+                .sequence_by_id(sequence.id)
+                .is_ok_and(|now| Arc::ptr_eq(now, sequence)),
             _ => true,
         })
     }
@@ -107,7 +133,9 @@ impl Rules {
         let value = match &self.defaults[position] {
             Fallback::Constant(value) => value.clone(),
             Fallback::Computed(expression) => expression.evaluate(cx, &[])?,
-            Fallback::Sequence(sequence) => drawn(Some(sequence.id), txn.next_value(sequence, table, position)?),
+            Fallback::Sequence(sequence) => {
+                drawn(Some(sequence.id), txn.next_value(sequence, table, position)?)
+            }
             Fallback::NextKey => drawn(None, txn.next_key(table)?),
         };
         // A table that SQLite's dialect made keeps its DEFAULT 0 for a boolean.
@@ -116,12 +144,23 @@ impl Rules {
     }
 
     /// The default of the field at `position`, for `rows` rows.
-    pub fn defaults(&self, cx: &Context<'_>, txn: &mut Txn, position: usize, rows: usize) -> Result<ArrayRef> {
+    pub fn defaults(
+        &self,
+        cx: &Context<'_>,
+        txn: &mut Txn,
+        position: usize,
+        rows: usize,
+    ) -> Result<ArrayRef> {
         let field = &self.table.schema.fields[position];
         match &self.defaults[position] {
             Fallback::Constant(_) => repeat(&field.ty, &self.default(cx, txn, position)?, rows),
-            Fallback::Computed(expression) => fit_array(cx, &self.table, field, &expression.evaluate_columns(cx, &[], rows)?.0),
-            _ => build(&field.ty, &(0..rows).map(|_| self.default(cx, txn, position)).collect::<Result<Vec<_>>>()?),
+            Fallback::Computed(expression) => {
+                fit_array(cx, &self.table, field, &expression.evaluate_columns(cx, &[], rows)?.0)
+            }
+            _ => build(
+                &field.ty,
+                &(0..rows).map(|_| self.default(cx, txn, position)).collect::<Result<Vec<_>>>()?,
+            ),
         }
     }
 
@@ -146,7 +185,11 @@ impl Rules {
                 None => return Err(Error::invalid(format!("a CHECK must be a boolean, not {ty}"))),
             };
             if let Some(row) = failed {
-                let row: Vec<_> = columns.iter().zip(self.table.columns()).map(|(column, field)| value_at(column, row, &field.ty)).collect();
+                let row: Vec<_> = columns
+                    .iter()
+                    .zip(self.table.columns())
+                    .map(|(column, field)| value_at(column, row, &field.ty))
+                    .collect();
                 return self.violation(cx, number, &row);
             }
         }
@@ -160,8 +203,12 @@ impl Rules {
 
     fn violation(&self, cx: &Context<'_>, number: usize, row: &[Value]) -> Result<()> {
         let (table, used) = (&self.table, self.checked_columns(cx, number)?);
-        let values = describe(used.iter().map(|&i| &table.columns()[i]), used.iter().map(|&i| &row[i]));
+        let values =
+            describe(used.iter().map(|&i| &table.columns()[i]), used.iter().map(|&i| &row[i]));
         let check = &table.checks[number];
-        Err(Error::constraint(format!("{values} in \"{}\" violates check constraint \"{}\": {}", table.name, check.name, check.sql)))
+        Err(Error::constraint(format!(
+            "{values} in \"{}\" violates check constraint \"{}\": {}",
+            table.name, check.name, check.sql
+        )))
     }
 }

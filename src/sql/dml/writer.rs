@@ -47,7 +47,17 @@ pub(crate) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(cx: &'a Context<'a>, txn: &'a mut Txn, table: &'a Arc<Table>) -> Result<Self> {
         let rules = Rules::of(cx, txn, table)?;
-        Ok(Self { cx, txn, table, rules, count: 0, returned: None, moved: Private::default(), moves: Moves::new(), touched: HashSet::new() })
+        Ok(Self {
+            cx,
+            txn,
+            table,
+            rules,
+            count: 0,
+            returned: None,
+            moved: Private::default(),
+            moves: Moves::new(),
+            touched: HashSet::new(),
+        })
     }
 
     /// Says whether this is the first time that the statement touches the row with `key`.
@@ -60,7 +70,12 @@ impl<'a> Writer<'a> {
     }
 
     fn duplicate_key(&self, row: &[Value]) -> Error {
-        duplicate(self.table, &self.table.key_name, &self.table.schema.key_ids(), &self.key_values(row))
+        duplicate(
+            self.table,
+            &self.table.key_name,
+            &self.table.schema.key_ids(),
+            &self.key_values(row),
+        )
     }
 
     fn record(&mut self, row: &[Value]) -> Result<()> {
@@ -91,17 +106,23 @@ impl<'a> Writer<'a> {
     }
 
     /// Inserts batches that give the fields at `positions`. The others take their defaults.
-    pub fn insert_batches(&mut self, positions: &[usize], mut on_key: OnKey, next: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>) -> Result<()> {
+    pub fn insert_batches(
+        &mut self,
+        positions: &[usize],
+        mut on_key: OnKey,
+        next: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>,
+    ) -> Result<()> {
         let (cx, table, rules) = (self.cx, self.table, self.rules.clone());
         let fields = &table.schema.fields;
         let mut complete = |txn: &mut Txn| -> Result<Option<Vec<ArrayRef>>> {
             cx.check()?;
             let Some(given) = next()? else { return Ok(None) };
             let rows = given.first().map_or(0, |column| column.len());
-            let column = |(position, field)| match positions.iter().position(|&given| given == position) {
-                Some(i) => fit_array(cx, table, field, &given[i]),
-                None => rules.defaults(cx, txn, position, rows),
-            };
+            let column =
+                |(position, field)| match positions.iter().position(|&given| given == position) {
+                    Some(i) => fit_array(cx, table, field, &given[i]),
+                    None => rules.defaults(cx, txn, position, rows),
+                };
             fields.iter().enumerate().map(column).collect::<Result<_>>().map(Some)
         };
         if (0..fields.len()).any(|i| !positions.contains(&i) && rules.may_draw_taken_key(i)) {
@@ -117,14 +138,25 @@ impl<'a> Writer<'a> {
         }
         while let Some(columns) = complete(self.txn)? {
             for row in 0..columns[0].len() {
-                self.insert(columns.iter().zip(fields).map(|(column, field)| value_at(column, row, &field.ty)).collect(), on_key)?;
+                self.insert(
+                    columns
+                        .iter()
+                        .zip(fields)
+                        .map(|(column, field)| value_at(column, row, &field.ty))
+                        .collect(),
+                    on_key,
+                )?;
             }
         }
         Ok(())
     }
 
     /// Replaces the whole row `old` with one that has `changes`, each a position and its value.
-    pub fn update(&mut self, mut row: Vec<Value>, changes: impl IntoIterator<Item = (usize, Option<Value>)>) -> Result<()> {
+    pub fn update(
+        &mut self,
+        mut row: Vec<Value>,
+        changes: impl IntoIterator<Item = (usize, Option<Value>)>,
+    ) -> Result<()> {
         let (old_key, old_values) = (key_of(self.table, &row), self.key_values(&row));
         for (position, value) in changes {
             row[position] = self.value_for(position, value)?;
@@ -139,7 +171,12 @@ impl<'a> Writer<'a> {
         let (duplicate, mut encoded) = (self.key_values(&row), Vec::new());
         let _blobs = self.txn.encode(self.table, row, &mut encoded)?;
         if TableView::private(self.moved.layers().to_vec()).find(&key)?.is_some() {
-            return Err(self::duplicate(self.table, &self.table.key_name, &self.table.schema.key_ids(), &duplicate));
+            return Err(self::duplicate(
+                self.table,
+                &self.table.key_name,
+                &self.table.schema.key_ids(),
+                &duplicate,
+            ));
         }
         if self.txn.catalog().references_to(self.table.id).next().is_some() {
             self.moves.insert((self.table.storage, old_key), key);
@@ -159,15 +196,20 @@ impl<'a> Writer<'a> {
         if !self.moved.layers().is_empty() {
             self.insert_moved()?;
         }
-        let check_row = |txn: &Txn, table: &Arc<Table>, row: &[Value]| Rules::of(cx, txn, table)?.check(cx, row);
+        let check_row = |txn: &Txn, table: &Arc<Table>, row: &[Value]| {
+            Rules::of(cx, txn, table)?.check(cx, row)
+        };
         self.txn.finish_statement(&cx.reader.work, self.moves, &check_row, &|| cx.check())?;
         Ok(self.count)
     }
 
     fn insert_moved(&mut self) -> Result<()> {
-        let (vacated, moved) = (self.txn.view(self.table), TableView::private(self.moved.layers().to_vec()));
+        let (vacated, moved) =
+            (self.txn.view(self.table), TableView::private(self.moved.layers().to_vec()));
         let (table, cx) = (self.table, self.cx);
-        moved.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| match vacated.find(&key_of(table, &row))? {
+        moved.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| match vacated
+            .find(&key_of(table, &row))?
+        {
             Some(_) => Err(self.duplicate_key(&row)),
             None => self.txn.put(table, row),
         })

@@ -15,16 +15,40 @@ pub(crate) struct AlterTable {
 
 pub(crate) enum AlterAction {
     /// `parent` is the path of the struct that gains the field, or empty.
-    AddColumn { parent: Vec<Ident>, column: Box<ast::ColumnDef>, if_not_exists: bool },
-    DropColumn { path: Vec<Ident>, if_exists: bool, cascade: bool },
-    RenameColumn { path: Vec<Ident>, to: Ident },
-    ChangeColumn { path: Vec<Ident>, change: Box<ColumnChange> },
+    AddColumn {
+        parent: Vec<Ident>,
+        column: Box<ast::ColumnDef>,
+        if_not_exists: bool,
+    },
+    DropColumn {
+        path: Vec<Ident>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    RenameColumn {
+        path: Vec<Ident>,
+        to: Ident,
+    },
+    ChangeColumn {
+        path: Vec<Ident>,
+        change: Box<ColumnChange>,
+    },
     AddConstraint(Box<ast::TableConstraint>),
-    DropConstraint { name: Ident, if_exists: bool, cascade: bool },
-    RenameConstraint { name: Ident, to: Ident },
+    DropConstraint {
+        name: Ident,
+        if_exists: bool,
+        cascade: bool,
+    },
+    RenameConstraint {
+        name: Ident,
+        to: Ident,
+    },
     RenameTable(ObjectName),
     /// `SET (on_conflict = …)`. `RESET` has no value.
-    SetOption { name: Ident, value: Option<String> },
+    SetOption {
+        name: Ident,
+        value: Option<String>,
+    },
 }
 
 pub(crate) enum ColumnChange {
@@ -45,7 +69,11 @@ pub(super) fn path(p: &mut Parser<'_>) -> Parsing<Vec<Ident>> {
 pub(super) fn table(p: &mut Parser<'_>) -> Parsing<AlterTable> {
     let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
     take_word(p, "ONLY");
-    Ok(AlterTable { if_exists, name: p.parse_object_name(false)?, actions: p.parse_comma_separated(action)? })
+    Ok(AlterTable {
+        if_exists,
+        name: p.parse_object_name(false)?,
+        actions: p.parse_comma_separated(action)?,
+    })
 }
 
 fn cascade(p: &mut Parser<'_>) -> bool {
@@ -56,18 +84,26 @@ fn action(p: &mut Parser<'_>) -> Parsing<AlterAction> {
     match p.expect_one_of_keywords(&[K::ADD, K::DROP, K::RENAME, K::ALTER, K::SET, K::RESET])? {
         K::ADD => add(p),
         K::DROP => {
-            let constraint = p.parse_one_of_keywords(&[K::CONSTRAINT, K::COLUMN]) == Some(K::CONSTRAINT);
+            let constraint =
+                p.parse_one_of_keywords(&[K::CONSTRAINT, K::COLUMN]) == Some(K::CONSTRAINT);
             let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
             Ok(match constraint {
-                true => AlterAction::DropConstraint { if_exists, name: p.parse_identifier()?, cascade: cascade(p) },
+                true => AlterAction::DropConstraint {
+                    if_exists,
+                    name: p.parse_identifier()?,
+                    cascade: cascade(p),
+                },
                 false => AlterAction::DropColumn { if_exists, path: path(p)?, cascade: cascade(p) },
             })
         }
         K::RENAME => {
-            let to = |p: &mut Parser<'_>| p.expect_keyword_is(K::TO).and_then(|()| p.parse_identifier());
+            let to =
+                |p: &mut Parser<'_>| p.expect_keyword_is(K::TO).and_then(|()| p.parse_identifier());
             Ok(match p.parse_one_of_keywords(&[K::TO, K::CONSTRAINT, K::COLUMN]) {
                 Some(K::TO) => AlterAction::RenameTable(p.parse_object_name(false)?),
-                Some(K::CONSTRAINT) => AlterAction::RenameConstraint { name: p.parse_identifier()?, to: to(p)? },
+                Some(K::CONSTRAINT) => {
+                    AlterAction::RenameConstraint { name: p.parse_identifier()?, to: to(p)? }
+                }
                 _ => AlterAction::RenameColumn { path: path(p)?, to: to(p)? },
             })
         }
@@ -78,7 +114,8 @@ fn action(p: &mut Parser<'_>) -> Parsing<AlterAction> {
         verb => {
             p.expect_token(&Token::LParen)?;
             let name = p.parse_identifier()?;
-            let value = (verb == K::SET).then(|| p.expect_token(&Token::Eq).and_then(|_| p.parse_literal_string()));
+            let value = (verb == K::SET)
+                .then(|| p.expect_token(&Token::Eq).and_then(|_| p.parse_literal_string()));
             let action = AlterAction::SetOption { name, value: value.transpose()? };
             p.expect_token(&Token::RParen).map(|_| action)
         }
@@ -103,10 +140,14 @@ fn add(p: &mut Parser<'_>) -> Parsing<AlterAction> {
 fn change(p: &mut Parser<'_>) -> Parsing<ColumnChange> {
     Ok(if p.parse_keyword(K::TYPE) || p.parse_keywords(&[K::SET, K::DATA, K::TYPE]) {
         let to = p.parse_data_type()?;
-        ColumnChange::Type { to, using: p.parse_keyword(K::USING).then(|| p.parse_expr()).transpose()? }
+        ColumnChange::Type {
+            to,
+            using: p.parse_keyword(K::USING).then(|| p.parse_expr()).transpose()?,
+        }
     } else if p.parse_keywords(&[K::SET, K::DEFAULT]) {
         ColumnChange::Default(Some(p.parse_expr()?))
-    } else if p.parse_keywords(&[K::DROP, K::DEFAULT]) || p.parse_keywords(&[K::DROP, K::IDENTITY]) {
+    } else if p.parse_keywords(&[K::DROP, K::DEFAULT]) || p.parse_keywords(&[K::DROP, K::IDENTITY])
+    {
         ColumnChange::Default(None)
     } else if p.parse_keywords(&[K::SET, K::NOT, K::NULL]) {
         ColumnChange::NotNull(true)
@@ -114,7 +155,11 @@ fn change(p: &mut Parser<'_>) -> Parsing<ColumnChange> {
         ColumnChange::NotNull(false)
     } else if p.parse_keywords(&[K::ADD, K::GENERATED]) {
         let always = p.parse_keyword(K::ALWAYS);
-        p.expect_keywords(if always { &[K::AS, K::IDENTITY] } else { &[K::BY, K::DEFAULT, K::AS, K::IDENTITY] })?;
+        p.expect_keywords(if always {
+            &[K::AS, K::IDENTITY]
+        } else {
+            &[K::BY, K::DEFAULT, K::AS, K::IDENTITY]
+        })?;
         let mut options = Vec::new();
         if p.consume_token(&Token::LParen) {
             options = sequence_options(p)?;
@@ -122,6 +167,9 @@ fn change(p: &mut Parser<'_>) -> Parsing<ColumnChange> {
         }
         ColumnChange::AddIdentity { always, options }
     } else {
-        return p.expected("TYPE, SET or DROP DEFAULT, SET or DROP NOT NULL, or ADD GENERATED", p.peek_token());
+        return p.expected(
+            "TYPE, SET or DROP DEFAULT, SET or DROP NOT NULL, or ADD GENERATED",
+            p.peek_token(),
+        );
     })
 }

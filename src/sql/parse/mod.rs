@@ -30,14 +30,26 @@ pub(crate) enum Statement {
     Compact(Option<ObjectName>),
     Vacuum,
     /// `SET`, or with `stored`, `ALTER DATABASE SET`. No value means the default.
-    Set { name: String, value: Option<String>, stored: bool },
+    Set {
+        name: String,
+        value: Option<String>,
+        stored: bool,
+    },
     Show(String),
     ShowTables,
     ShowCreate(ObjectName),
     Describe(ObjectName),
     AlterTable(AlterTable),
-    CreateSequence { name: ObjectName, if_not_exists: bool, options: Vec<SequenceOption> },
-    AlterSequence { name: ObjectName, if_exists: bool, options: Vec<SequenceOption> },
+    CreateSequence {
+        name: ObjectName,
+        if_not_exists: bool,
+        options: Vec<SequenceOption>,
+    },
+    AlterSequence {
+        name: ObjectName,
+        if_exists: bool,
+        options: Vec<SequenceOption>,
+    },
     Copy(Copy),
 }
 
@@ -68,7 +80,8 @@ impl Drop for Parsed {
 pub(crate) fn statement(sql: &str) -> Result<Parsed> {
     let mut statements = split(sql)?;
     if let Some(second) = statements.get(1).and_then(|tokens| tokens.first()) {
-        let error = Error::syntax("expected one statement, but found more; use execute_batch for several");
+        let error =
+            Error::syntax("expected one statement, but found more; use execute_batch for several");
         return Err(error.at(second.span.start.line, second.span.start.column));
     }
     from_tokens(statements.pop().unwrap_or_default())
@@ -97,13 +110,17 @@ pub(crate) fn query(sql: &str) -> Result<ast::Query> {
 /// A possibly qualified name, given as a string.
 pub(crate) fn name(text: &str) -> Result<ObjectName> {
     let mut parser = parser(split(text)?.concat());
-    let name = parser.parse_object_name(false).and_then(|name| parser.expect_token(&Token::EOF).map(|_| name));
+    let name = parser
+        .parse_object_name(false)
+        .and_then(|name| parser.expect_token(&Token::EOF).map(|_| name));
     name.map_err(|_| Error::invalid(format!("'{text}' is not a valid name")))
 }
 
 fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
     // A level of nesting takes the parser up to three levels of its own.
-    Parser::new(&SiltDialect).with_recursion_limit(3 * MAX_NESTING + 50).with_tokens_with_locations(tokens)
+    Parser::new(&SiltDialect)
+        .with_recursion_limit(3 * MAX_NESTING + 50)
+        .with_tokens_with_locations(tokens)
 }
 
 fn split(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
@@ -111,20 +128,22 @@ fn split(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
         return Err(Error::limit("a statement may be at most 256 MB"));
     }
     let mut tokens = tokenize(sql).map_err(|error| syntax_error(error.into()))?;
-    let is_blank = |token: &TokenWithSpan| matches!(token.token, Token::Whitespace(_) | Token::SemiColon | Token::EOF);
+    let is_blank = |token: &TokenWithSpan| {
+        matches!(token.token, Token::Whitespace(_) | Token::SemiColon | Token::EOF)
+    };
     tokens.truncate(tokens.iter().rposition(|token| !is_blank(token)).map_or(0, |last| last + 1));
     if !tokens.is_empty() && !tokens.iter().any(|token| token.token == Token::SemiColon) {
         return Ok(vec![tokens]);
     }
     let statements = tokens.split(|token| token.token == Token::SemiColon);
-    Ok(statements.filter_map(|tokens| Some(tokens[tokens.iter().position(|t| !is_blank(t))?..].to_vec())).collect())
+    Ok(statements
+        .filter_map(|tokens| Some(tokens[tokens.iter().position(|t| !is_blank(t))?..].to_vec()))
+        .collect())
 }
 
 fn from_tokens(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
     let stack = STACK_BASE + STACK_PER_TOKEN * measure(&tokens)?;
-    let calls = |token: &TokenWithSpan| {
-        matches!(&token.token, Token::Word(w) if ["nextval", "setval"].iter().any(|f| w.value.eq_ignore_ascii_case(f)))
-    };
+    let calls = |token: &TokenWithSpan| matches!(&token.token, Token::Word(w) if ["nextval", "setval"].iter().any(|f| w.value.eq_ignore_ascii_case(f)));
     let mut parsed = Parsed {
         statement: Statement::Empty,
         parameters: vec![None; parameters::number(&mut tokens)?],
@@ -165,10 +184,23 @@ fn measure(tokens: &[TokenWithSpan]) -> Result<usize> {
             Token::LParen | Token::LBracket => open.push(std::mem::take(&mut level)),
             Token::RParen | Token::RBracket => {
                 let outer = open.pop().unwrap_or_default();
-                level = Level { chain: outer.chain + 1, inner: outer.inner.max(height(&level)), ..outer };
+                level = Level {
+                    chain: outer.chain + 1,
+                    inner: outer.inner.max(height(&level)),
+                    ..outer
+                };
             }
-            Token::Comma => level = Level { before: level.before.max(level.chain + level.inner), ..Level::default() },
-            Token::Word(w) if matches!(w.keyword, Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT) => set_operations += 1,
+            Token::Comma => {
+                level = Level {
+                    before: level.before.max(level.chain + level.inner),
+                    ..Level::default()
+                }
+            }
+            Token::Word(w)
+                if matches!(w.keyword, Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT) =>
+            {
+                set_operations += 1
+            }
             _ => level.chain += 1,
         }
         let is_sign = matches!(&token.token, Token::Minus | Token::Plus | Token::Tilde)
@@ -180,7 +212,9 @@ fn measure(tokens: &[TokenWithSpan]) -> Result<usize> {
     }
     let highest = open.iter().chain([&level]).map(height).sum::<usize>() + set_operations;
     if highest > MAX_CHAIN {
-        return Err(Error::limit(format!("an expression may have at most {MAX_CHAIN} tokens in a row")));
+        return Err(Error::limit(format!(
+            "an expression may have at most {MAX_CHAIN} tokens in a row"
+        )));
     }
     Ok(highest)
 }
@@ -190,14 +224,21 @@ fn too_deep() -> Error {
 }
 
 fn syntax_error(error: ParserError) -> Error {
-    let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else { return too_deep() };
+    let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
+        return too_deep();
+    };
     let place = message.rsplit_once(" at Line: ").and_then(|(text, place)| {
         let (line, column) = place.split_once(", Column: ")?;
         Some((text, line.parse().ok()?, column.parse().ok()?))
     });
     let (text, line, column) = place.unwrap_or((&message, 0, 0));
-    let text = text.replacen("Expected: ", "expected ", 1).replacen(", found: EOF", ", but the statement ends", 1);
-    Error::syntax(format!("syntax error: {}", text.replacen(", found: ", ", found ", 1))).at(line, column)
+    let text = text.replacen("Expected: ", "expected ", 1).replacen(
+        ", found: EOF",
+        ", but the statement ends",
+        1,
+    );
+    Error::syntax(format!("syntax error: {}", text.replacen(", found: ", ", found ", 1)))
+        .at(line, column)
 }
 
 /// Places `error` at a name in the statement.
@@ -211,7 +252,9 @@ pub(crate) fn object_name(name: &ObjectName) -> Result<&Ident> {
     match name.0.iter().map(|part| part.as_ident()).collect::<Option<Vec<_>>>().as_deref() {
         Some([name]) => Ok(name),
         Some([schema, name]) if is_default_schema(&schema.value) => Ok(name),
-        _ => Err(Error::not_found(format!("cannot use {name}: users' objects are all in the schema \"public\""))),
+        _ => Err(Error::not_found(format!(
+            "cannot use {name}: users' objects are all in the schema \"public\""
+        ))),
     }
 }
 
@@ -223,7 +266,9 @@ pub(crate) fn is_default_schema(name: &str) -> bool {
 /// Fails with the name of the first clause that is present.
 pub(crate) fn refuse(statement: &str, clauses: &[(bool, &str)]) -> Result<()> {
     match clauses.iter().find(|(present, _)| *present) {
-        Some((_, clause)) => Err(Error::unsupported(format!("{statement} does not support {clause}"))),
+        Some((_, clause)) => {
+            Err(Error::unsupported(format!("{statement} does not support {clause}")))
+        }
         None => Ok(()),
     }
 }

@@ -64,16 +64,26 @@ pub(super) fn statement(p: &mut Parser<'_>) -> Parsing<Statement> {
         Statement::AlterTable(alter::table(p)?)
     } else if p.parse_keywords(&[K::CREATE, K::SEQUENCE]) {
         let if_not_exists = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
-        Statement::CreateSequence { if_not_exists, name: p.parse_object_name(false)?, options: sequence_options(p)? }
+        Statement::CreateSequence {
+            if_not_exists,
+            name: p.parse_object_name(false)?,
+            options: sequence_options(p)?,
+        }
     } else if p.parse_keywords(&[K::ALTER, K::SEQUENCE]) {
         let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
-        Statement::AlterSequence { if_exists, name: p.parse_object_name(false)?, options: sequence_options(p)? }
+        Statement::AlterSequence {
+            if_exists,
+            name: p.parse_object_name(false)?,
+            options: sequence_options(p)?,
+        }
     } else if p.parse_keywords(&[K::SHOW, K::TABLES]) {
         Statement::ShowTables
     } else if p.parse_keywords(&[K::SHOW, K::CREATE]) {
         p.expect_one_of_keywords(&[K::TABLE, K::VIEW, K::SEQUENCE])?;
         Statement::ShowCreate(p.parse_object_name(false)?)
-    } else if p.parse_keywords(&[K::SHOW, K::COLUMNS, K::FROM]) || p.parse_one_of_keywords(&[K::DESCRIBE, K::DESC]).is_some() {
+    } else if p.parse_keywords(&[K::SHOW, K::COLUMNS, K::FROM])
+        || p.parse_one_of_keywords(&[K::DESCRIBE, K::DESC]).is_some()
+    {
         take_word(p, "TABLE");
         Statement::Describe(p.parse_object_name(false)?)
     } else if p.parse_keyword(K::SHOW) {
@@ -100,7 +110,9 @@ fn setting(p: &mut Parser<'_>, stored: bool) -> Parsing<Statement> {
 fn plain_value(p: &mut Parser<'_>) -> Parsing<String> {
     let token = p.next_token();
     match token.token {
-        Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) | Token::Number(text, _) => Ok(text),
+        Token::SingleQuotedString(text)
+        | Token::EscapedStringLiteral(text)
+        | Token::Number(text, _) => Ok(text),
         Token::Word(word) => Ok(word.value),
         _ => p.expected("a string, a word or a number", token),
     }
@@ -112,19 +124,26 @@ fn copy(p: &mut Parser<'_>) -> Parsing<Copy> {
         p.expect_token(&Token::RParen)?;
         CopySource::Query(query)
     } else {
-        CopySource::Table(p.parse_object_name(false)?, p.parse_parenthesized_column_list(IsOptional::Optional, false)?)
+        CopySource::Table(
+            p.parse_object_name(false)?,
+            p.parse_parenthesized_column_list(IsOptional::Optional, false)?,
+        )
     };
-    let directions = if matches!(source, CopySource::Query(_)) { &[K::TO][..] } else { &[K::FROM, K::TO] };
+    let directions =
+        if matches!(source, CopySource::Query(_)) { &[K::TO][..] } else { &[K::FROM, K::TO] };
     let export = p.expect_one_of_keywords(directions)? == K::TO;
     let token = p.next_token();
-    let Token::SingleQuotedString(path) = token.token else { return p.expected("a file name in single quotes", token) };
+    let Token::SingleQuotedString(path) = token.token else {
+        return p.expected("a file name in single quotes", token);
+    };
 
     take_word(p, "WITH");
     let mut options = Vec::new();
     if p.consume_token(&Token::LParen) {
         options = p.parse_comma_separated(|p| {
             let name = p.parse_identifier()?.value;
-            let bare = !p.consume_token(&Token::Eq) && matches!(p.peek_token_ref().token, Token::Comma | Token::RParen);
+            let bare = !p.consume_token(&Token::Eq)
+                && matches!(p.peek_token_ref().token, Token::Comma | Token::RParen);
             Ok((name, (!bare).then(|| plain_value(p)).transpose()?))
         })?;
         p.expect_token(&Token::RParen)?;
@@ -147,7 +166,11 @@ fn copy(p: &mut Parser<'_>) -> Parsing<Copy> {
 fn integer(p: &mut Parser<'_>) -> Parsing<i64> {
     let sign = if p.consume_token(&Token::Minus) { "-" } else { "" };
     let token = p.next_token();
-    let number = if let Token::Number(digits, _) = &token.token { format!("{sign}{digits}").parse().ok() } else { None };
+    let number = if let Token::Number(digits, _) = &token.token {
+        format!("{sign}{digits}").parse().ok()
+    } else {
+        None
+    };
     number.map_or_else(|| p.expected("a 64-bit integer", token), Ok)
 }
 
@@ -178,7 +201,9 @@ pub(super) fn sequence_options(p: &mut Parser<'_>) -> Parsing<Vec<SequenceOption
             SequenceOption::OwnedBy(alter::path(p)?)
         } else if p.parse_keywords(&[K::SEQUENCE, K::NAME]) {
             SequenceOption::Name(p.parse_object_name(false)?)
-        } else if p.parse_keywords(&[K::NO, K::CYCLE]) || (p.parse_keyword(K::CACHE) && integer(p)? > 0) {
+        } else if p.parse_keywords(&[K::NO, K::CYCLE])
+            || (p.parse_keyword(K::CACHE) && integer(p)? > 0)
+        {
             // Sequences never cycle, and every value comes from memory.
             continue;
         } else {

@@ -22,7 +22,8 @@ pub(super) fn number(tokens: &mut [TokenWithSpan]) -> Result<usize> {
         let number = match text.get(1..).unwrap_or_default() {
             "" if text == "?" => count + 1,
             digits => digits.parse().ok().filter(|&number| number > 0).ok_or_else(|| {
-                let error = Error::syntax(format!("{text} is not a parameter; write $1, ? or :name"));
+                let error =
+                    Error::syntax(format!("{text} is not a parameter; write $1, ? or :name"));
                 error.at(token.span.start.line, token.span.start.column)
             })?,
         };
@@ -53,7 +54,9 @@ impl<F: FnMut(&mut String, (u64, u64))> VisitorMut for Named<F> {
 pub(super) fn number_named(parsed: &mut Parsed) -> Result<()> {
     let mut visit = |found: &mut dyn FnMut(&mut String, (u64, u64))| match &mut parsed.statement {
         Statement::Standard(statement) => statement.visit(&mut Named(found)).is_continue(),
-        Statement::Copy(Copy { source: CopySource::Query(query), .. }) => query.visit(&mut Named(found)).is_continue(),
+        Statement::Copy(Copy { source: CopySource::Query(query), .. }) => {
+            query.visit(&mut Named(found)).is_continue()
+        }
         _ => true,
     };
     let mut uses = Vec::new();
