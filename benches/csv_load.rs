@@ -79,7 +79,7 @@ fn generate(path: &Path, scale: f64) -> Result<()> {
 fn measure(mut command: Command) -> Result<(Duration, u64)> {
     let started = Instant::now();
     let mut child = command.stdout(Stdio::null()).spawn()?;
-    let (pid, mut system, mut peak) = (Pid::from_u32(child.id()), System::new(), 0);
+    let (pid, mut system, mut peak) = (Pid::from_u32(child.id()), System::new().expect("the system is known"), 0);
     loop {
         match child.try_wait()? {
             Some(status) if status.success() => return Ok((started.elapsed(), peak)),
