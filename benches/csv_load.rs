@@ -39,11 +39,16 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let csv = folder.path().join("lineitem.csv");
     generate(&csv, megabytes / MEGABYTES_AT_SCALE_1)?;
-    println!("{} MB of CSV, memory_limit {limit}, best of {RUNS}", csv.metadata()?.len() / 1_000_000);
+    println!(
+        "{} MB of CSV, memory_limit {limit}, best of {RUNS}",
+        csv.metadata()?.len() / 1_000_000
+    );
 
-    let load = format!("SET memory_limit = '{limit}'; {TABLE}; COPY lineitem FROM '{}'", csv.display());
+    let load =
+        format!("SET memory_limit = '{limit}'; {TABLE}; COPY lineitem FROM '{}'", csv.display());
     let duckdb = std::env::var("DUCKDB").unwrap_or_else(|_| "duckdb".to_owned());
-    let shells = [("Silt", env!("CARGO_BIN_EXE_silt"), "--format=csv"), ("DuckDB", &duckdb, "-csv")];
+    let shells =
+        [("Silt", env!("CARGO_BIN_EXE_silt"), "--format=csv"), ("DuckDB", &duckdb, "-csv")];
     let mut answers = Vec::new();
     for (name, program, as_csv) in shells {
         let mut runs = Vec::new();
@@ -79,7 +84,8 @@ fn generate(path: &Path, scale: f64) -> Result<()> {
 fn measure(mut command: Command) -> Result<(Duration, u64)> {
     let started = Instant::now();
     let mut child = command.stdout(Stdio::null()).spawn()?;
-    let (pid, mut system, mut peak) = (Pid::from_u32(child.id()), System::new().expect("the system is known"), 0);
+    let (pid, mut system, mut peak) =
+        (Pid::from_u32(child.id()), System::new().expect("the system is known"), 0);
     loop {
         match child.try_wait()? {
             Some(status) if status.success() => return Ok((started.elapsed(), peak)),

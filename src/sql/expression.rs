@@ -59,7 +59,9 @@ impl Operand {
                 Value::Text(text.clone())
             }
             ast::Value::Placeholder(name) => {
-                return Some(Self::Parameter(name.get(1..)?.parse::<usize>().ok()?.checked_sub(1)?));
+                return Some(Self::Parameter(
+                    name.get(1..)?.parse::<usize>().ok()?.checked_sub(1)?,
+                ));
             }
             _ => return None,
         }))

@@ -15,7 +15,8 @@ impl Terminal {
     fn start(desk: &Desk, no_color: &str) -> Self {
         let mut command = desk.command(&["db"]);
         command.env("TERM", "xterm").env("NO_COLOR", no_color);
-        let mut terminal = Self(rexpect::session::spawn_command(command, Some(PATIENCE_MS)).unwrap());
+        let mut terminal =
+            Self(rexpect::session::spawn_command(command, Some(PATIENCE_MS)).unwrap());
         terminal.sees("silt> ");
         terminal
     }

@@ -5,7 +5,8 @@ use std::process::Stdio;
 
 use crate::program::{Desk, assert_has};
 
-const ODD_ROWS: &str = "SELECT * FROM (VALUES (1, 'a,\"b\"'), (20, ''), (3, NULL), (4, 'x|\ny')) v(n, t)";
+const ODD_ROWS: &str =
+    "SELECT * FROM (VALUES (1, 'a,\"b\"'), (20, ''), (3, NULL), (4, 'x|\ny')) v(n, t)";
 
 #[test]
 fn semicolons_end_statements_only_in_code() {
@@ -41,7 +42,8 @@ fn every_format_keeps_awkward_text_intact() {
         {"n": 1, "t": "a,\"b\""}, {"n": 20, "t": ""}, {"n": 3, "t": null}, {"n": 4, "t": "x|\ny"}
     ]);
     assert_eq!(print("json").parse::<serde_json::Value>().unwrap(), rows);
-    let lines: Vec<serde_json::Value> = print("jsonl").lines().map(|l| l.parse().unwrap()).collect();
+    let lines: Vec<serde_json::Value> =
+        print("jsonl").lines().map(|l| l.parse().unwrap()).collect();
     assert_eq!(serde_json::Value::from(lines), rows);
     assert_has(&print("markdown"), &["| n | t |\n| ---: | --- |\n", "| 4 | x\\|<br>y |\n"]);
     assert_has(&print("line"), &["n = 3\nt = NULL\n\nn = 4\nt = x|\\ny\n"]);
@@ -50,7 +52,8 @@ fn every_format_keeps_awkward_text_intact() {
 
 #[test]
 fn a_table_lines_up_wide_characters_and_shows_control_characters() {
-    let ran = Desk::new().run(&["-c", "VALUES ('日本語'), ('a\x1b')", "-c", "SELECT 1 WHERE false"], "");
+    let ran =
+        Desk::new().run(&["-c", "VALUES ('日本語'), ('a\x1b')", "-c", "SELECT 1 WHERE false"], "");
     assert_has(&ran.out, &["│ 日本語  │\n", "│ a\\u001b │\n"]);
     assert!(ran.out.ends_with("2 rows\n"), "{}", ran.out);
 }
@@ -113,7 +116,10 @@ fn dot_commands_describe_the_database() {
          INSERT INTO pets VALUES (1, 'a'), (2, 'b'), (3, 'c'); COMPACT;
          INSERT INTO pets VALUES (1, 'd'); FLUSH; INSERT INTO pets VALUES (4, 'e');",
     );
-    assert_eq!(desk.csv("db", ".tables\n.tables p%\n.indexes pets"), "named\nPets\nPets\nby_name\n");
+    assert_eq!(
+        desk.csv("db", ".tables\n.tables p%\n.indexes pets"),
+        "named\nPets\nPets\nby_name\n"
+    );
     let schema = desk.csv("db", ".schema pets");
     assert!(schema.contains("CREATE INDEX") && !schema.contains("CREATE VIEW"), "{schema}");
     let layers = desk.csv("db", ".layers");
@@ -158,7 +164,9 @@ fn a_failed_export_leaves_no_file() {
     let desk = Desk::new();
     desk.write("old.csv", "kept");
     for name in ["old.csv", "new.parquet"] {
-        let sql = format!("COPY (SELECT 1 / (a - 30000) FROM generate_series(1, 40000) g(a)) TO '{name}'");
+        let sql = format!(
+            "COPY (SELECT 1 / (a - 30000) FROM generate_series(1, 40000) g(a)) TO '{name}'"
+        );
         assert_has(&desk.run(&["-c", &sql], "").err, &["division by zero"]);
     }
     assert_eq!((desk.files(), desk.read("old.csv")), (vec!["old.csv".to_owned()], "kept".into()));

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::datatypes::{DataType, Field as ArrowField, FieldRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::metadata::FieldMetadata;
@@ -42,7 +42,15 @@ pub(super) fn field_of(name: &str, ty: &Type) -> FieldRef {
 
 /// `value`, which must be of type `ty`, as DataFusion holds one value.
 pub(super) fn scalar(value: &Value, ty: &Type) -> Result<ScalarValue> {
-    Ok(ScalarValue::try_from_array(&build(ty, [value])?, 0)?)
+    only_value(&build(ty, [value])?)
+}
+
+fn only_value(array: &ArrayRef) -> Result<ScalarValue> {
+    Ok(match array.as_list_opt::<i32>() {
+        // DataFusion's conversion forgets that a list's elements are JSON.
+        Some(list) => ScalarValue::List(Arc::new(list.clone())),
+        None => ScalarValue::try_from_array(array, 0)?,
+    })
 }
 
 /// The value of a constant.
@@ -143,7 +151,7 @@ impl Operand {
 /// A function's result as DataFusion takes it.
 pub(super) fn result(array: ArrayRef, constant: bool) -> Result<ColumnarValue> {
     Ok(match constant {
-        true => ColumnarValue::Scalar(ScalarValue::try_from_array(&array, 0)?),
+        true => ColumnarValue::Scalar(only_value(&array)?),
         false => ColumnarValue::Array(array),
     })
 }
