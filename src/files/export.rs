@@ -34,7 +34,7 @@ impl Export {
         let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
         let columns = distinct_names(&names).into_iter().zip(columns);
         let columns: Vec<_> = columns.map(|(name, c)| Field::new(name, c.ty.clone())).collect();
-        let (output, file) = Output::create(path)?;
+        let (output, file) = Output::create(path, &options.allowance)?;
         let writer = match format {
             Format::Parquet => {
                 Writer::Parquet(Box::new(ParquetWriter::new(path, file, options, &columns)?))

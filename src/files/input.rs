@@ -8,9 +8,17 @@ use std::sync::Arc;
 use flate2::bufread::MultiGzDecoder;
 use tempfile::{NamedTempFile, TempPath};
 
+use super::Allowance;
+use super::objects::Object;
 use crate::{Error, Result};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// As in a Unix shell.
+const MATCHING: glob::MatchOptions = glob::MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
 
 /// One file to read.
 #[derive(Clone)]
@@ -26,20 +34,22 @@ enum Place {
     Copy(Arc<TempPath>),
 }
 
-/// The files that `path` names, sorted. A file that exists is never taken for a pattern.
-pub(super) fn expand(path: &str) -> Result<Vec<Input>> {
-    if path.contains("://") {
-        return Err(Error::unsupported(format!("cannot read {path}: only s3:// URLs work")));
-    }
-    if Path::new(path).exists() || !is_pattern(path) {
-        return Ok(vec![Input::local(path.into())?]);
-    }
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+/// The files that `path` names, sorted. A local file that exists is never taken for a pattern.
+pub(super) fn expand(path: &str, allowance: &Allowance) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
-    for found in glob::glob_with(path, options).map_err(|error| bad_pattern(path, error))? {
-        let found = found.map_err(|e| Error::io("read", e.path().display(), e.error()))?;
-        if !found.is_dir() {
-            inputs.push(Input::local(found)?);
+    if path.contains("://") {
+        let named = Object::at(path)?;
+        for object in if is_pattern(path) { named.matching(MATCHING)? } else { vec![named] } {
+            inputs.push(Input::copied(object.url(), |copy| object.download(copy, allowance))?);
+        }
+    } else if Path::new(path).exists() || !is_pattern(path) {
+        inputs.push(Input::local(path.into())?);
+    } else {
+        for found in glob::glob_with(path, MATCHING).map_err(|error| bad_pattern(path, error))? {
+            let found = found.map_err(|e| Error::io("read", e.path().display(), e.error()))?;
+            if !found.is_dir() {
+                inputs.push(Input::local(found)?);
+            }
         }
     }
     if inputs.is_empty() {
@@ -48,11 +58,11 @@ pub(super) fn expand(path: &str) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
-fn is_pattern(path: &str) -> bool {
+pub(super) fn is_pattern(path: &str) -> bool {
     path.contains(['*', '?', '['])
 }
 
-fn bad_pattern(path: &str, error: glob::PatternError) -> Error {
+pub(super) fn bad_pattern(path: &str, error: glob::PatternError) -> Error {
     Error::invalid(format!("{path} is neither a file nor a pattern: {}", error.msg))
 }
 
@@ -73,9 +83,14 @@ impl Input {
         if metadata.is_file() {
             return Ok(Self { name, place: Place::Disk(path) });
         }
-        let mut copy = NamedTempFile::new().map_err(|error| Error::io("copy", &name, error))?;
-        io::copy(&mut File::open(&path).map_err(failed)?, &mut copy).map_err(failed)?;
-        Ok(Self { name, place: Place::Copy(Arc::new(copy.into_temp_path())) })
+        let mut pipe = File::open(&path).map_err(failed)?;
+        Self::copied(&name, |mut copy| io::copy(&mut pipe, &mut copy).map(drop).map_err(failed))
+    }
+
+    fn copied(name: &str, fill: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
+        let copy = NamedTempFile::new().map_err(|error| Error::io("copy", name, error))?;
+        fill(copy.as_file())?;
+        Ok(Self { name: name.to_owned(), place: Place::Copy(Arc::new(copy.into_temp_path())) })
     }
 
     pub fn name(&self) -> &str {

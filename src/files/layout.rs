@@ -13,6 +13,7 @@ use crate::{Error, Result};
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const SAMPLE_ROWS: usize = 200;
 
+#[derive(Clone)]
 pub(super) struct Layout {
     pub dialect: Dialect,
     /// The header's cells, trimmed.

@@ -21,6 +21,7 @@ mod input;
 mod json;
 mod layout;
 mod numbers;
+mod objects;
 mod options;
 mod output;
 mod parquet;
@@ -35,7 +36,7 @@ mod text;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::Schema;
+use arrow::datatypes::SchemaRef;
 
 pub(crate) use export::Export;
 pub(crate) use options::{Format, Options};
@@ -51,6 +52,22 @@ use crate::{Error, Result};
 /// The most columns that a file may have, which is the most that a table may.
 const MAX_COLUMNS: usize = 2000;
 
+/// What reading or writing files may use.
+#[derive(Clone)]
+pub(crate) struct Allowance {
+    /// For the rows in flight. One row may be larger.
+    pub bytes: usize,
+    pub threads: usize,
+    /// Asked between pieces of work. Its error stops the work.
+    pub proceed: Arc<dyn Fn() -> Result<()> + Send + Sync>,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { bytes: 64 << 20, threads: 2, proceed: Arc::new(|| Ok(())) }
+    }
+}
+
 /// Rows on their way from files into a table.
 pub(crate) struct Import {
     /// Which of the table's columns the files give, in the table's order.
@@ -64,7 +81,7 @@ pub(crate) fn read_into(path: &str, options: &Options, columns: &[Field]) -> Res
     options.check_for_reading()?;
     let mut given: Option<(Vec<usize>, String)> = None;
     let mut parts = Vec::new();
-    for input in input::expand(path)? {
+    for input in input::expand(path, &options.allowance)? {
         let name = input.name().to_owned();
         let file = File::open(input, options, Some(columns))?;
         let Some(places) = file.places(columns)? else { continue };
@@ -77,7 +94,7 @@ pub(crate) fn read_into(path: &str, options: &Options, columns: &[Field]) -> Res
         }
         parts.push((file, present.iter().map(|i| (places[*i], columns[*i].clone())).collect()));
     }
-    let batches = read(parts).map(|batch| Ok(batch?.columns));
+    let batches = read(parts, options.allowance.threads).map(|batch| Ok(batch?.columns));
     let columns = given.map_or_else(|| (0..columns.len()).collect(), |(given, _)| given);
     Ok(Import { columns, batches: Box::new(batches) })
 }
@@ -87,21 +104,24 @@ pub(crate) struct FileTable {
     fields: Vec<Field>,
     /// Each file, with the place that each of `fields` has in it.
     files: Vec<(File, Vec<Option<usize>>)>,
+    rows: usize,
+    threads: usize,
 }
 
 impl FileTable {
-    /// Infers the types, which reads text files to their end. `proceed` can stop that with an error.
-    pub fn open(path: &str, options: &Options, proceed: &dyn Fn() -> Result<()>) -> Result<Self> {
+    /// Infers the types, which reads text files to their end.
+    pub fn open(path: &str, options: &Options) -> Result<Self> {
         options.check_for_reading()?;
         let mut columns: Vec<(String, Guess)> = Vec::new();
-        let mut files = Vec::new();
-        for input in input::expand(path)? {
+        let (mut files, mut rows) = (Vec::new(), 0);
+        for input in input::expand(path, &options.allowance)? {
             let name = input.name().to_owned();
             let file = File::open(input, options, None)?;
-            let guesses = match &file {
-                File::Text(sheet) => sheet.guess_columns(proceed)?,
-                File::Parquet(file) => file.guess_columns()?,
+            let (guesses, count) = match &file {
+                File::Text(sheet) => sheet.guess_columns()?,
+                File::Parquet(file) => (file.guess_columns()?, file.rows),
             };
+            rows += count;
             let mut places = vec![None; columns.len()];
             for (place, column, guess) in guesses {
                 let known = columns.iter().position(|(other, _)| same_name(other, &column));
@@ -123,25 +143,35 @@ impl FileTable {
             return Err(Error::invalid(format!("{path} has no rows to take columns from")));
         }
         let fields = columns.into_iter().map(|(name, guess)| Field::new(name, guess.ty()));
-        Ok(Self { fields: fields.collect(), files })
+        let fields: Vec<_> = fields.collect();
+        for (file, places) in &mut files {
+            if let File::Text(sheet) = file {
+                Arc::make_mut(sheet).note_types(places, &fields);
+            }
+        }
+        Ok(Self { fields, files, rows, threads: options.allowance.threads })
+    }
+
+    /// About how many rows there are.
+    pub fn rows(&self) -> usize {
+        self.rows
     }
 
     pub fn fields(&self) -> &[Field] {
         &self.fields
     }
 
-    /// The rows in file order, with the fields that `projection` lists.
+    /// The rows in file order, with the fields that `projection` lists and `schema` describes.
     pub fn read(
         &self,
         projection: &[usize],
+        schema: SchemaRef,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-        let fields: Vec<_> = projection.iter().map(|i| self.fields[*i].to_arrow()).collect();
-        let schema = Arc::new(Schema::new(fields));
         let parts = self.files.iter().map(|(file, places)| {
             let wanted = |i: &usize| (places.get(*i).copied().flatten(), self.fields[*i].clone());
             (file.clone(), projection.iter().map(wanted).collect())
         });
-        read(parts.collect()).map(move |batch| {
+        read(parts.collect(), self.threads).map(move |batch| {
             let Batch { rows, columns } = batch?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
@@ -182,7 +212,7 @@ impl File {
     fn open(input: Input, options: &Options, table: Option<&[Field]>) -> Result<Self> {
         let format = options.format_of(input.name())?;
         Ok(match format {
-            Format::Parquet => Self::Parquet(Arc::new(ParquetFile::open(input)?)),
+            Format::Parquet => Self::Parquet(Arc::new(ParquetFile::open(input, options)?)),
             _ => Self::Text(Arc::new(Sheet::open(input, format, options, table)?)),
         })
     }
@@ -196,7 +226,7 @@ impl File {
     }
 }
 
-fn read(parts: Vec<(File, Wanted)>) -> impl Iterator<Item = Result<Batch>> + Send {
+fn read(parts: Vec<(File, Wanted)>, threads: usize) -> impl Iterator<Item = Result<Batch>> + Send {
     let jobs = parts.into_iter().flat_map(|(file, wanted)| -> Jobs<Batch> {
         let jobs = match file {
             File::Text(sheet) => sheet.batches(wanted),
@@ -204,7 +234,7 @@ fn read(parts: Vec<(File, Wanted)>) -> impl Iterator<Item = Result<Batch>> + Sen
         };
         jobs.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
     });
-    pipeline::run(Box::new(jobs))
+    pipeline::run(Box::new(jobs), threads)
 }
 
 /// The place among `names` of each of the table's columns. Empty names are passed over.

@@ -3,6 +3,7 @@
 use chrono::format::StrftimeItems;
 use encoding_rs::Encoding;
 
+use super::Allowance;
 use super::numbers::Mark;
 use crate::value::{Type, Value, text};
 use crate::{Error, Result};
@@ -57,8 +58,9 @@ const READING: [&str; 7] = [
 const WRITING: [&str; 1] = ["escape_formulas"];
 
 /// What the user said about a file. The rest comes from its name and its contents.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Options {
+    pub allowance: Allowance,
     pub format: Option<Format>,
     pub(super) header: Option<bool>,
     pub(super) delimiter: Option<u8>,

@@ -1,11 +1,13 @@
 //! Where an export goes, and how it appears there all at once.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+use super::Allowance;
+use super::objects::Object;
 use crate::{Error, Result};
 
 pub(super) struct Output {
@@ -18,15 +20,18 @@ enum Target {
     File { draft: NamedTempFile, path: PathBuf },
     /// A pipe or a device, which is written as it is and must not be replaced.
     Stream,
+    /// A temporary file that will be uploaded.
+    Object { draft: File, object: Object, allowance: Allowance },
 }
 
 impl Output {
     /// Also returns the file to write to.
-    pub fn create(name: &str) -> Result<(Self, File)> {
-        if name.contains("://") {
-            return Err(Error::unsupported(format!("cannot write {name}: only s3:// URLs work")));
-        }
-        let (target, file) = local(Path::new(name)).map_err(|e| Error::io("write", name, e))?;
+    pub fn create(name: &str, allowance: &Allowance) -> Result<(Self, File)> {
+        let created = match name.contains("://") {
+            true => remote(Object::at(name)?, allowance.clone()),
+            false => local(Path::new(name)),
+        };
+        let (target, file) = created.map_err(|error| Error::io("write", name, error))?;
         Ok((Self { name: name.to_owned(), target }, file))
     }
 
@@ -34,6 +39,10 @@ impl Output {
         let failed = |error| Error::io("write", &self.name, error);
         match self.target {
             Target::Stream => Ok(()),
+            Target::Object { mut draft, object, allowance } => {
+                draft.rewind().map_err(failed)?;
+                object.upload(&draft, &allowance)
+            }
             Target::File { draft, path } => {
                 draft.as_file().sync_all().map_err(failed)?;
                 draft.persist(path).map(drop).map_err(|error| failed(error.error))
@@ -44,6 +53,11 @@ impl Output {
     pub fn failed(&self, error: io::Error) -> Error {
         Error::io("write", &self.name, error)
     }
+}
+
+fn remote(object: Object, allowance: Allowance) -> io::Result<(Target, File)> {
+    let file = tempfile::tempfile()?;
+    Ok((Target::Object { draft: file.try_clone()?, object, allowance }, file))
 }
 
 fn local(path: &Path) -> io::Result<(Target, File)> {

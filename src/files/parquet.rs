@@ -17,12 +17,14 @@ use parquet::file::properties::WriterProperties;
 use super::infer::Guess;
 use super::input::Input;
 use super::pipeline::{Job, Jobs};
+use super::sheet::Guessed;
 use super::{Batch, Options, Wanted, column_named, distinct_names, match_names};
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type};
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 8192;
+const BATCHES_IN_ALLOWANCE: usize = 16;
 const ROW_GROUP_ROWS: usize = 128 << 10;
 const ROW_GROUP_BYTES: usize = 64 << 20;
 /// Field metadata: for each scalar part of the column in order, `1` if it is an interval.
@@ -31,12 +33,23 @@ const INTERVALS_KEY: &str = "silt.intervals";
 pub(super) struct ParquetFile {
     input: Input,
     schema: SchemaRef,
+    pub rows: usize,
+    batch_rows: usize,
 }
 
 impl ParquetFile {
-    pub fn open(input: Input) -> Result<Self> {
-        let schema = builder(&input)?.schema().clone();
-        Ok(Self { input, schema })
+    pub fn open(input: Input, options: &Options) -> Result<Self> {
+        let builder = builder(&input)?;
+        let size = |number: i64| usize::try_from(number).unwrap_or(0);
+        let groups = builder.metadata().row_groups().iter();
+        let widths = groups.map(|group| size(group.total_byte_size() / group.num_rows().max(1)));
+        let batch_bytes = options.allowance.bytes / BATCHES_IN_ALLOWANCE;
+        Ok(Self {
+            input,
+            schema: builder.schema().clone(),
+            rows: size(builder.metadata().file_metadata().num_rows()),
+            batch_rows: (batch_bytes / widths.max().unwrap_or(0).max(1)).clamp(1, BATCH_ROWS),
+        })
     }
 
     fn names(&self) -> Vec<String> {
@@ -51,7 +64,7 @@ impl ParquetFile {
         match_names(&distinct_names(&names), table).map_err(|e| e.context(self.input.name()))
     }
 
-    pub fn guess_columns(&self) -> Result<Vec<(usize, String, Guess)>> {
+    pub fn guess_columns(&self) -> Result<Vec<Guessed>> {
         let columns = distinct_names(&self.names()).into_iter().zip(self.schema.fields());
         let columns = columns.enumerate().map(|(place, (name, stored))| {
             let context = |error: Error| error.context(self.column_name(&name));
@@ -80,7 +93,7 @@ impl ParquetFile {
             return Err(Error::io("read", self.input.name(), "it changed while it was being read"));
         }
         let mask = ProjectionMask::roots(builder.parquet_schema(), places.iter().copied());
-        let reader = builder.with_projection(mask).with_batch_size(BATCH_ROWS).build();
+        let reader = builder.with_projection(mask).with_batch_size(self.batch_rows).build();
         let reader = reader.map_err(|error| unreadable(&self.input, error))?;
         let places: Arc<[usize]> = places.into();
         Ok(Box::new(reader.map(move |batch| {
@@ -139,7 +152,7 @@ impl ParquetWriter {
         let properties = WriterProperties::builder()
             .set_compression(compression)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES.min(options.allowance.bytes / 2)));
         let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties.build()));
         let writer = writer.map_err(|error| Error::io("write", name, error))?;
         Ok(Self { name: name.to_owned(), writer, schema, stored_types })

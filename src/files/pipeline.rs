@@ -19,8 +19,11 @@ pub(super) type Jobs<T> = Box<dyn Iterator<Item = Result<Job<T>>> + Send>;
 type Slot<T> = Receiver<Option<Result<T>>>;
 
 /// The jobs' results, up to the first error. Dropping the iterator stops the workers.
-pub(super) fn run<T: Send + 'static>(jobs: Jobs<T>) -> impl Iterator<Item = Result<T>> + Send {
-    let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+pub(super) fn run<T: Send + 'static>(
+    jobs: Jobs<T>,
+    threads: usize,
+) -> impl Iterator<Item = Result<T>> + Send {
+    let workers = threads.clamp(1, MAX_WORKERS);
     let (queue, slots) = sync_channel(2 * workers);
     let jobs = Arc::new(Mutex::new(Some(jobs)));
     let started = (0..workers).try_for_each(|_| {

@@ -16,14 +16,21 @@ use super::{Batch, Format, Options, Wanted, column_named, convert, distinct_name
 use crate::value::Field;
 use crate::{Error, Result};
 
+/// A column's place, name and type.
+pub(super) type Guessed = (usize, String, Guess);
+
+#[derive(Clone)]
 pub(super) struct Sheet {
     input: Input,
     options: Options,
     shape: Shape,
     /// Cells that go into no column of the table, and so must be empty.
     unclaimed: Vec<usize>,
+    /// For each cell of a row, whether its column is text. That decides which rows are blank.
+    is_text: Vec<bool>,
 }
 
+#[derive(Clone)]
 enum Shape {
     Csv(Layout),
     Json { keys: Vec<String> },
@@ -46,15 +53,29 @@ impl Sheet {
             }
             _ => Shape::Csv(layout::detect(text, format, options, table)?),
         };
-        let mut sheet = Self { input, options: options.clone(), shape, unclaimed: Vec::new() };
+        let options = options.clone();
+        let mut sheet = Self { input, options, shape, unclaimed: Vec::new(), is_text: Vec::new() };
+        sheet.is_text = vec![false; sheet.width()];
         if sheet.width() == 0 {
             // A first row that is broken also gives no columns, and must not pass for an empty file.
-            sheet.chunks(&[])?.next_chunk()?;
+            sheet.chunks()?.next_chunk()?;
         }
-        if let Some(places) = table.map(|table| sheet.places(table)).transpose()?.flatten() {
+        if let Some(table) = table
+            && let Some(places) = sheet.places(table)?
+        {
+            sheet.note_types(&places, table);
             sheet.unclaimed = (0..sheet.width()).filter(|i| !places.contains(&Some(*i))).collect();
         }
         Ok(sheet)
+    }
+
+    /// Takes note of the column that each cell goes into. `places` has one entry for each field.
+    pub fn note_types(&mut self, places: &[Option<usize>], fields: &[Field]) {
+        for (place, field) in places.iter().zip(fields) {
+            if let Some(place) = place {
+                self.is_text[*place] = convert::is_text(&field.ty);
+            }
+        }
     }
 
     pub fn options(&self) -> &Options {
@@ -103,20 +124,14 @@ impl Sheet {
     }
 
     /// Starts a pass over the data rows.
-    pub fn chunks(&self, wanted: &[(Option<usize>, Field)]) -> Result<Box<dyn Chunks>> {
+    pub fn chunks(&self) -> Result<Box<dyn Chunks>> {
         let mut text = Text::open(&self.input, &self.options)?;
         Ok(match &self.shape {
             Shape::Json { keys } => Box::new(JsonChunks::new(text, keys.clone())),
             Shape::PgText { width } => Box::new(PgTextChunks::new(text, &self.options, *width)),
             Shape::Csv(layout) => {
                 text.skip_to(layout.data_line)?;
-                let mut is_text = vec![false; layout.width];
-                for (place, field) in wanted {
-                    if let Some(place) = place {
-                        is_text[*place] = convert::is_text(&field.ty);
-                    }
-                }
-                let null = self.options.null.clone();
+                let (null, is_text) = (self.options.null.clone(), self.is_text.clone());
                 Box::new(CsvChunks { text, dialect: layout.dialect, null, is_text })
             }
         })
@@ -125,10 +140,9 @@ impl Sheet {
     /// A job for each chunk.
     fn jobs<T>(
         &self,
-        wanted: &[(Option<usize>, Field)],
         work: impl Fn(Chunk) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Jobs<T>> {
-        let (mut chunks, work) = (self.chunks(wanted)?, Arc::new(work));
+        let (mut chunks, work) = (self.chunks()?, Arc::new(work));
         let chunks = std::iter::from_fn(move || chunks.next_chunk().transpose());
         Ok(Box::new(chunks.map(move |chunk| {
             let (chunk, work) = (chunk?, work.clone());
@@ -138,7 +152,7 @@ impl Sheet {
 
     pub fn batches(self: &Arc<Self>, wanted: Wanted) -> Result<Jobs<Batch>> {
         let (sheet, survey) = (self.clone(), Survey::new(self.clone(), wanted.clone()));
-        self.jobs(&wanted.clone(), move |chunk| {
+        self.jobs(move |chunk| {
             sheet.check_unclaimed(&chunk)?;
             Batch::build(chunk.lines.len(), &wanted, |place, field| {
                 convert::column(&sheet, &survey, &chunk, place, field)
@@ -161,20 +175,18 @@ impl Sheet {
         Ok(())
     }
 
-    /// Each column's place, name and type. A column with neither a name nor a value is left out.
-    pub fn guess_columns(
-        self: &Arc<Self>,
-        proceed: &dyn Fn() -> Result<()>,
-    ) -> Result<Vec<(usize, String, Guess)>> {
+    /// The columns, and the number of rows. A column with neither a name nor a value is left out.
+    pub fn guess_columns(self: &Arc<Self>) -> Result<(Vec<Guessed>, usize)> {
         let sheet = self.clone();
-        let jobs = self.jobs(&[], move |chunk| {
+        let jobs = self.jobs(move |chunk| {
             let tally = |i| Tally::of(chunk.cells(i), &sheet.options, sheet.has_semicolons());
-            Ok((0..sheet.width()).map(tally).collect::<Vec<_>>())
+            Ok(((0..sheet.width()).map(tally).collect::<Vec<_>>(), chunk.lines.len()))
         })?;
-        let mut totals = vec![Tally::default(); self.width()];
-        for tallies in pipeline::run(jobs) {
-            proceed()?;
-            totals.iter_mut().zip(tallies?).for_each(|(total, tally)| total.add(tally));
+        let (mut totals, mut rows) = (vec![Tally::default(); self.width()], 0);
+        for outcome in pipeline::run(jobs, self.options.allowance.threads) {
+            let (tallies, count) = outcome?;
+            totals.iter_mut().zip(tallies).for_each(|(total, tally)| total.add(tally));
+            rows += count;
         }
         let names = match &self.shape {
             Shape::Csv(Layout { header: Some(names), .. }) | Shape::Json { keys: names } => names,
@@ -182,6 +194,7 @@ impl Sheet {
         };
         let columns = distinct_names(names).into_iter().zip(&totals).enumerate();
         let columns = columns.map(|(place, (name, tally))| (place, name, tally.guess()));
-        Ok(columns.filter(|(i, _, guess)| !(names[*i].is_empty() && guess.is_empty())).collect())
+        let columns = columns.filter(|(i, _, guess)| !(names[*i].is_empty() && guess.is_empty()));
+        Ok((columns.collect(), rows))
     }
 }

@@ -66,7 +66,7 @@ impl Survey {
     fn next_chunk(&self, progress: &mut Progress) -> Result<Option<Chunk>> {
         match &mut progress.chunks {
             Some(chunks) => chunks.next_chunk(),
-            None => progress.chunks.insert(self.sheet.chunks(&self.wanted)?).next_chunk(),
+            None => progress.chunks.insert(self.sheet.chunks()?).next_chunk(),
         }
     }
 

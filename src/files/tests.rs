@@ -59,11 +59,12 @@ fn copy(content: impl AsRef<[u8]>, given: &[(&str, &str)]) -> Result<Vec<String>
 
 /// The columns with their types, then the rows.
 fn infer_path(path: &str) -> Result<Vec<String>> {
-    let table = FileTable::open(path, &Options::default(), &|| Ok(()))?;
+    let table = FileTable::open(path, &Options::default())?;
     let fields: Vec<_> = table.fields().iter().collect();
     let columns: Vec<_> = fields.iter().map(|f| format!("{} {}", f.name, f.ty)).collect();
     let mut result = vec![columns.join("|")];
-    for batch in table.read(&(0..fields.len()).collect::<Vec<_>>()) {
+    let schema = arrow::datatypes::Schema::new(Vec::from_iter(fields.iter().map(|f| f.to_arrow())));
+    for batch in table.read(&(0..fields.len()).collect::<Vec<_>>(), schema.into()) {
         result.extend(lines(batch?.columns(), &fields));
     }
     Ok(result)

@@ -4,13 +4,15 @@ use std::io::Read;
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
-use super::Options;
 use super::input::Input;
+use super::{Allowance, Options};
 use crate::{Error, Result};
 
 /// The first window is small, because often only a file's start is wanted.
 const FIRST_READ: usize = 64 << 10;
 const USUAL_READ: usize = 1 << 20;
+/// A dozen windows may be in flight, and cells and values take several times their text.
+const WINDOWS_IN_ALLOWANCE: usize = 64;
 /// The longest row. It also keeps offsets into a window within 32 bits.
 const MAX_WINDOW: usize = 256 << 20;
 
@@ -19,6 +21,7 @@ pub(super) struct Text {
     bytes: Box<dyn Read + Send>,
     decoder: Decoder,
     raw: Vec<u8>,
+    allowance: Allowance,
     /// Text that has been decoded and not yet taken.
     pub window: String,
     /// The line on which the window starts.
@@ -34,6 +37,7 @@ impl Text {
             bytes: input.reader()?,
             decoder: options.encoding.unwrap_or(UTF_8).new_decoder(),
             raw: Vec::new(),
+            allowance: options.allowance.clone(),
             window: String::new(),
             line: 1,
             at_end: false,
@@ -49,8 +53,10 @@ impl Text {
             let problem = "the row is longer than the limit of 256 MB; is a quote left open?";
             return Err(self.place(self.line, Error::limit(problem)));
         }
-        let usual = if self.raw.is_empty() { FIRST_READ } else { USUAL_READ };
-        let wanted = usual.max(self.window.len());
+        (self.allowance.proceed)()?;
+        let usual = USUAL_READ.min(self.allowance.bytes / WINDOWS_IN_ALLOWANCE);
+        let usual = if self.raw.is_empty() { 0 } else { usual };
+        let wanted = usual.max(FIRST_READ).max(self.window.len());
         self.raw.clear();
         self.raw.reserve(wanted);
         let read = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut self.raw);

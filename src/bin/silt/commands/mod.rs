@@ -149,7 +149,9 @@ fn help(session: &mut Session) -> Result<()> {
 /// `format` is empty if the file's name decides.
 fn import(session: &mut Session, path: &str, table: &str, format: &str) -> Result<()> {
     let exists = schema::relations(session)?.iter().any(|name| schema::same_name(name, table));
-    let (path, table) = (quote_text(path), quote_name(table));
+    // In FROM, a name with no dot or slash would be a table's.
+    let folder = if path.contains(['.', '/']) { "" } else { "./" };
+    let (path, table) = (quote_text(&format!("{folder}{path}")), quote_name(table));
     let sql = match (exists, format) {
         (true, "") => format!("COPY {table} FROM {path}"),
         (true, _) => format!("COPY {table} FROM {path} (FORMAT {format})"),
