@@ -22,6 +22,9 @@ use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Type, Value, array};
 use crate::{Error, Result};
 
+/// What `NUMERIC` with no size means. In the database that wrote a dump it held any number.
+const BARE_NUMERIC: Type = Type::Decimal { precision: 38, scale: 10 };
+
 pub(super) fn is_number(ty: &Type) -> bool {
     ty.is_integer() || matches!(ty, Type::Real | Type::Double | Type::Decimal { .. })
 }
@@ -181,6 +184,12 @@ impl Column<'_> {
             Kind::Nested => return json::to_value(cell, ty),
             Kind::String if *ty == Type::Json => Cow::Owned(json::quoted(cell)),
             Kind::Exact if ty.is_integer() => whole_number(cell.into()),
+            Kind::Exact if *ty == BARE_NUMERIC && has_more_places(cell, 10) => {
+                return Err(Error::invalid(format!(
+                    "{} has more than the 10 places of {ty}; declare a type that holds it",
+                    shown(cell)
+                )));
+            }
             Kind::Exact => cell.into(),
             _ if is_text(ty) || (kind == Kind::String && *ty == Type::Bytes) => cell.into(),
             _ if cell.trim().is_empty() => return Ok(Value::Null),
@@ -263,6 +272,10 @@ impl Column<'_> {
         };
         Ok(format!("{date}{rest}").into())
     }
+}
+
+fn has_more_places(cell: &str, places: usize) -> bool {
+    Number::read(cell, Mark::Point).is_some_and(|n| n.fraction.trim_end_matches('0').len() > places)
 }
 
 /// Spreadsheets and data frames write whole numbers as `12.0` or `1.2E+01`.

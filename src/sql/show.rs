@@ -183,6 +183,14 @@ pub(super) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
             );
         }
     }
+    for table in catalog.tables().filter(|table| !table.schema.has_row_id()) {
+        let last = cx.session.instance.shard.counters.get(table.id);
+        let last = last.filter(|last| *last > 0 && table.schema.lone_integer_key().is_some());
+        if let Some(next) = last.and_then(|last| last.checked_add(1)) {
+            let sql = format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(&table.name));
+            add("counter", &table.name, Some(&table.name), sql);
+        }
+    }
     for view in views::in_order(catalog) {
         add("view", &view.name, Some(&view.name), view_sql(catalog, &view)?);
     }

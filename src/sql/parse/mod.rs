@@ -3,6 +3,8 @@
 mod alter;
 mod own;
 mod parameters;
+mod postgres;
+mod sqlite;
 
 use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::keywords::Keyword;
@@ -11,8 +13,10 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(crate) use alter::{AlterAction, AlterTable, ColumnChange};
 pub(crate) use own::{Copy, CopySource, SequenceOption};
+pub(crate) use sqlite::UNTYPED;
 
 use super::dialect::{SiltDialect, tokenize};
+use super::settings::Dialect;
 use crate::{Error, Result};
 
 const MAX_STATEMENT_BYTES: usize = 256 << 20;
@@ -23,7 +27,7 @@ const STACK_PER_TOKEN: usize = if cfg!(debug_assertions) { 12 << 10 } else { 2 <
 const STACK_BASE: usize = if cfg!(debug_assertions) { 1 << 20 } else { 256 << 10 };
 
 pub(crate) enum Statement {
-    /// Nothing but comments.
+    /// Nothing but comments, or a line of a dump that means nothing here.
     Empty,
     Standard(Box<ast::Statement>),
     Flush(Option<ObjectName>),
@@ -51,6 +55,15 @@ pub(crate) enum Statement {
         options: Vec<SequenceOption>,
     },
     Copy(Copy),
+    /// `PRAGMA foreign_keys`. `OFF` defers them to the commit.
+    ForeignKeys {
+        deferred: bool,
+    },
+    /// `ALTER TABLE … AUTO_INCREMENT`, or a row of `sqlite_sequence`: new keys come after `last`.
+    RaiseKeys {
+        table: ObjectName,
+        last: i64,
+    },
 }
 
 pub(crate) struct Parsed {
@@ -67,6 +80,12 @@ impl Parsed {
     pub fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
         stacker::maybe_grow(self.stack, 2 * self.stack, work)
     }
+
+    /// The same with another statement, whose tree is no higher.
+    pub fn with(&self, statement: ast::Statement) -> Self {
+        let statement = Statement::Standard(Box::new(statement));
+        Self { statement, parameters: self.parameters.clone(), ..*self }
+    }
 }
 
 impl Drop for Parsed {
@@ -78,18 +97,30 @@ impl Drop for Parsed {
 
 /// The one statement in `sql`.
 pub(crate) fn statement(sql: &str) -> Result<Parsed> {
-    let mut statements = split(sql)?;
-    if let Some(second) = statements.get(1).and_then(|tokens| tokens.first()) {
+    single(sql, Dialect::Silt)
+}
+
+/// The one statement in `sql`.
+pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
+    let mut statements = split_in(sql, dialect)?.into_iter();
+    let first = from_tokens(statements.next().unwrap_or_default(), dialect)?;
+    if let Some(second) = statements.as_slice().first().and_then(|tokens| tokens.first()) {
         let error =
             Error::syntax("expected one statement, but found more; use execute_batch for several");
         return Err(error.at(second.span.start.line, second.span.start.column));
     }
-    from_tokens(statements.pop().unwrap_or_default())
+    Ok(first)
 }
 
 /// The statements in `sql`, each parsed when its turn comes.
 pub(crate) fn statements(sql: &str) -> Result<impl Iterator<Item = Result<Parsed>>> {
-    Ok(split(sql)?.into_iter().map(from_tokens))
+    script(sql, Dialect::Silt)
+}
+
+/// The statements in `sql`, each parsed when its turn comes.
+pub(crate) fn script(sql: &str, dialect: Dialect) -> Result<impl Iterator<Item = Result<Parsed>>> {
+    let dialect = if sqlite::is_dump(sql) { Dialect::Sqlite } else { dialect };
+    Ok(split_in(sql, dialect)?.into_iter().map(move |tokens| from_tokens(tokens, dialect)))
 }
 
 /// Enough stack for the tree of any SQL as long as `sql`.
@@ -123,6 +154,13 @@ fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
         .with_tokens_with_locations(tokens)
 }
 
+fn split_in(sql: &str, dialect: Dialect) -> Result<Vec<Vec<TokenWithSpan>>> {
+    Ok(match dialect {
+        Dialect::Silt => split(sql)?,
+        Dialect::Sqlite => split(&sqlite::requote(sql))?.into_iter().map(sqlite::respell).collect(),
+    })
+}
+
 fn split(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
     if sql.len() > MAX_STATEMENT_BYTES {
         return Err(Error::limit("a statement may be at most 256 MB"));
@@ -141,7 +179,7 @@ fn split(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
         .collect())
 }
 
-fn from_tokens(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
+fn from_tokens(mut tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Parsed> {
     let stack = STACK_BASE + STACK_PER_TOKEN * measure(&tokens)?;
     let calls = |token: &TokenWithSpan| matches!(&token.token, Token::Word(w) if ["nextval", "setval"].iter().any(|f| w.value.eq_ignore_ascii_case(f)));
     let mut parsed = Parsed {
@@ -156,7 +194,8 @@ fn from_tokens(mut tokens: Vec<TokenWithSpan>) -> Result<Parsed> {
     let has_colon = tokens.iter().any(|token| token.token == Token::Colon);
     stacker::maybe_grow(stack, 2 * stack, || {
         let mut parser = parser(tokens);
-        parsed.statement = own::statement(&mut parser).map_err(syntax_error)?;
+        postgres::refuse_routine(&mut parser)?;
+        parsed.statement = own::statement(&mut parser, dialect).map_err(syntax_error)?;
         if parser.peek_token_ref().token != Token::EOF {
             return parser.expected("end of statement", parser.peek_token()).map_err(syntax_error);
         }

@@ -5,7 +5,8 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::{IsOptional, Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
-use super::{Statement, alter};
+use super::{Statement, alter, postgres, sqlite};
+use crate::sql::settings::Dialect;
 
 pub(super) type Parsing<T> = Result<T, ParserError>;
 
@@ -48,9 +49,24 @@ fn at_end(parser: &Parser<'_>) -> bool {
     parser.peek_token_ref().token == Token::EOF
 }
 
-pub(super) fn statement(p: &mut Parser<'_>) -> Parsing<Statement> {
+pub(super) fn skip_rest(parser: &mut Parser<'_>) {
+    while !at_end(parser) {
+        parser.advance_token();
+    }
+}
+
+pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Statement> {
+    if dialect == Dialect::Sqlite
+        && let Some(statement) = sqlite::bookkeeping(p)?
+    {
+        return Ok(statement);
+    }
     let table = |p: &mut Parser<'_>| (!at_end(p)).then(|| p.parse_object_name(false)).transpose();
-    Ok(if take_word(p, "FLUSH") || take_word(p, "CHECKPOINT") {
+    Ok(if postgres::take_server_statement(p)? {
+        Statement::Empty
+    } else if p.parse_keyword(K::PRAGMA) {
+        sqlite::pragma(p)?
+    } else if take_word(p, "FLUSH") || take_word(p, "CHECKPOINT") {
         Statement::Flush(table(p)?)
     } else if take_word(p, "COMPACT") {
         Statement::Compact(table(p)?)
@@ -61,7 +77,10 @@ pub(super) fn statement(p: &mut Parser<'_>) -> Parsing<Statement> {
     } else if p.parse_keywords(&[K::ALTER, K::DATABASE]) {
         setting(p, true)?
     } else if p.parse_keywords(&[K::ALTER, K::TABLE]) || p.parse_keywords(&[K::ALTER, K::VIEW]) {
-        Statement::AlterTable(alter::table(p)?)
+        match p.maybe_parse(next_key)? {
+            Some(statement) => statement,
+            None => Statement::AlterTable(alter::table(p)?),
+        }
     } else if p.parse_keywords(&[K::CREATE, K::SEQUENCE]) {
         let if_not_exists = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
         Statement::CreateSequence {
@@ -95,6 +114,14 @@ pub(super) fn statement(p: &mut Parser<'_>) -> Parsing<Statement> {
     })
 }
 
+/// `t AUTO_INCREMENT = 5`, after `ALTER TABLE`.
+fn next_key(p: &mut Parser<'_>) -> Parsing<Statement> {
+    let table = p.parse_object_name(false)?;
+    p.expect_keyword_is(K::AUTO_INCREMENT)?;
+    p.expect_token(&Token::Eq)?;
+    Ok(Statement::RaiseKeys { table, last: integer(p)?.saturating_sub(1) })
+}
+
 fn setting(p: &mut Parser<'_>, stored: bool) -> Parsing<Statement> {
     let reset = p.expect_one_of_keywords(&[K::SET, K::RESET])? == K::RESET;
     take_word(p, "SESSION");
@@ -107,7 +134,7 @@ fn setting(p: &mut Parser<'_>, stored: bool) -> Parsing<Statement> {
 }
 
 /// A string, a word or a number, as text.
-fn plain_value(p: &mut Parser<'_>) -> Parsing<String> {
+pub(super) fn plain_value(p: &mut Parser<'_>) -> Parsing<String> {
     let token = p.next_token();
     match token.token {
         Token::SingleQuotedString(text)
@@ -163,7 +190,7 @@ fn copy(p: &mut Parser<'_>) -> Parsing<Copy> {
     Ok(Copy { source, export, path, options })
 }
 
-fn integer(p: &mut Parser<'_>) -> Parsing<i64> {
+pub(super) fn integer(p: &mut Parser<'_>) -> Parsing<i64> {
     let sign = if p.consume_token(&Token::Minus) { "-" } else { "" };
     let token = p.next_token();
     let number = if let Token::Number(digits, _) = &token.token {

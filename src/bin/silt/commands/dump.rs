@@ -15,7 +15,7 @@ pub fn write(session: &mut Session, patterns: &[&str]) -> Result<()> {
     if session.in_transaction() {
         return write_snapshot(session, patterns);
     }
-    session.connection().execute("BEGIN", &[])?;
+    session.connection().execute("BEGIN READ ONLY", &[])?;
     let written = write_snapshot(session, patterns);
     session.connection().execute("ROLLBACK", &[])?;
     written

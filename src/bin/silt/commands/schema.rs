@@ -58,7 +58,8 @@ pub fn indexes(session: &mut Session, patterns: &[&str]) -> Result<()> {
 }
 
 pub fn definitions(session: &mut Session, patterns: &[&str]) -> Result<()> {
-    let objects = named_objects(session, patterns)?;
+    let mut objects = named_objects(session, patterns)?;
+    objects.retain(|object| object.kind != "counter");
     objects.iter().try_for_each(|object| session.output.line(&format!("{};", object.sql)))
 }
 
