@@ -189,5 +189,5 @@ fn is_number(column: &siltdb::Column) -> bool {
     let name = column.type_name();
     let is_decimal = name.starts_with("DECIMAL") && name.ends_with(')');
     is_decimal
-        || ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", "REAL", "DOUBLE"].contains(&&name[..])
+        || ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", "REAL", "DOUBLE"].contains(&name)
 }
