@@ -44,6 +44,12 @@ fn task_context(runtime: &Arc<RuntimeEnv>, memory: usize, partitions: usize) -> 
     options.optimizer.enable_round_robin_repartition = false;
     // `optimize` has chosen each join's sides, from better estimates.
     options.optimizer.join_reordering = false;
+    // All cores probe one table, which spares the larger side from being copied into partitions.
+    options.optimizer.repartition_joins = false;
+    // For `min(a), max(b + 1)` it drops the rows that cannot lower `a`, and so loses values of `b`.
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // `key_filter` does this.
+    options.optimizer.enable_join_dynamic_filter_pushdown = false;
     let context = TaskContext::default().with_session_config(config);
     Arc::new(context.with_runtime(Arc::clone(runtime)))
 }

@@ -14,6 +14,7 @@ mod error;
 mod explain;
 pub(crate) mod functions;
 mod generated;
+mod key_filter;
 mod node;
 mod optimize;
 mod plan;

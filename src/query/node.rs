@@ -8,10 +8,11 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, NullEquality, ScalarValue, TableReference};
+use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction, WindowFunction};
 use datafusion::logical_expr::{
@@ -401,6 +402,32 @@ pub(super) fn union(mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
 pub(super) fn flatten(input: LogicalPlan, lists: Vec<Column>) -> Result<LogicalPlan> {
     let options = datafusion::common::UnnestOptions::new().with_preserve_nulls(false);
     Ok(LogicalPlan::Unnest(df::Unnest::try_new(Arc::new(input), lists, options)?))
+}
+
+/// `values` in columns named for their positions, as all parts of a recursion have them.
+pub(super) fn numbered_columns(input: LogicalPlan, values: Vec<Expr>) -> Result<LogicalPlan> {
+    project(input, values.into_iter().enumerate().map(|(i, v)| v.alias(i.to_string())).collect())
+}
+
+/// A scan of the rows that the last round of the recursion `name` gave.
+pub(super) fn work_table<'t>(
+    name: &str,
+    types: impl Iterator<Item = &'t DataType>,
+) -> Result<LogicalPlan> {
+    let fields = types.enumerate().map(|(i, ty)| Field::new(i.to_string(), ty.clone(), true));
+    let table = CteWorkTable::new(name, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+    scan(TableReference::bare(name), Arc::new(table))
+}
+
+/// The rows of `start`, and of `step` for as long as it makes any from its [`work_table`].
+pub(super) fn recursion(
+    name: String,
+    start: LogicalPlan,
+    step: LogicalPlan,
+    is_distinct: bool,
+) -> Result<LogicalPlan> {
+    let query = df::RecursiveQuery::try_new(name, Arc::new(start), Arc::new(step), is_distinct)?;
+    Ok(LogicalPlan::RecursiveQuery(query))
 }
 
 /// A node's input, to build a new node on.

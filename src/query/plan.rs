@@ -75,9 +75,7 @@ impl Plan {
     async fn open(mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let logical = std::mem::take(&mut self.logical.tree);
         let (statement, optimized) = self.logical.height.run(|| {
-            let small = optimize::reads_little(&logical);
-            let context = if small { &self.engine.serial } else { &self.engine.parallel };
-            let statement = Statement::start(context);
+            let statement = Statement::start(&self.engine, &logical);
             let optimized = optimize::optimize(logical, statement.execution_props());
             (statement, optimized)
         });

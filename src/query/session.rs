@@ -27,10 +27,11 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
 use super::engine::REGISTRY;
-use super::optimize;
+use super::{Engine, optimize};
 
 pub(super) struct Statement {
     context: Arc<TaskContext>,
+    reads_little: bool,
     runtime: Arc<RuntimeEnv>,
     /// Holds the time that `now()` gives.
     props: ExecutionProps,
@@ -38,11 +39,14 @@ pub(super) struct Statement {
 }
 
 impl Statement {
-    pub fn start(context: &Arc<TaskContext>) -> Self {
+    pub fn start(engine: &Engine, plan: &LogicalPlan) -> Self {
+        let reads_little = optimize::reads_little(plan);
+        let context = if reads_little { &engine.serial } else { &engine.parallel };
         let mut props = ExecutionProps::new();
         props.mark_start_execution(Arc::clone(context.session_config().options()));
         Self {
             context: Arc::clone(context),
+            reads_little,
             runtime: context.runtime_env(),
             props,
             table_options: None,
@@ -74,7 +78,7 @@ impl Session for Statement {
     }
 
     fn physical_optimizers(&self) -> &[Arc<dyn PhysicalOptimizerRule + Send + Sync>] {
-        &optimize::PHYSICAL_RULES
+        if self.reads_little { &optimize::QUICK_RULES } else { &optimize::ALL_RULES }
     }
 
     async fn create_physical_plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {

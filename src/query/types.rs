@@ -84,11 +84,13 @@ fn named(name: &str, modifiers: &[String]) -> Result<Type> {
                 modifiers.join(",")
             )));
         }
-        ("smallserial" | "serial2", _) => Type::SmallInt,
-        ("serial" | "serial4", _) => Type::Integer,
-        ("bigserial" | "serial8", _) => Type::BigInt,
+        ("bool", _) => Type::Boolean,
+        ("float4", _) => Type::Real,
+        ("int2" | "smallserial" | "serial2", _) => Type::SmallInt,
+        ("int4" | "serial" | "serial4", _) => Type::Integer,
+        ("int8" | "bigserial" | "serial8", _) => Type::BigInt,
         ("int1", _) => Type::TinyInt,
-        ("double", _) => Type::Double,
+        ("double" | "float8", _) => Type::Double,
         ("text" | "bpchar" | "ntext" | "name", _) => Type::Text,
         _ => {
             let known = "BOOLEAN TINYINT SMALLINT INTEGER BIGINT REAL DOUBLE FLOAT DECIMAL NUMERIC \

@@ -4,7 +4,7 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{ColumnOption, Expr, Statement, UnaryOperator};
+use sqlparser::ast::{BinaryOperator, ColumnOption, Expr, Statement, UnaryOperator};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -111,7 +111,14 @@ impl Dialect for SiltDialect {
         };
         parser.advance_token();
         let operand = parser.parse_subexpr(self.prec_value(Precedence::AtTz));
-        Some(operand.map(|expr| Expr::UnaryOp { op, expr: Box::new(expr) }))
+        // Views and defaults are stored as text, where `- -1` would become the comment `--1`.
+        let apart = |operand| match operand {
+            Expr::UnaryOp { op: UnaryOperator::Minus, .. } if op == UnaryOperator::Minus => {
+                Expr::Nested(Box::new(operand))
+            }
+            other => other,
+        };
+        Some(operand.map(|operand| Expr::UnaryOp { op, expr: Box::new(apart(operand)) }))
     }
 
     /// sqlparser lets the right side of `IS DISTINCT FROM` swallow `AND` and `OR`.
@@ -121,7 +128,14 @@ impl Dialect for SiltDialect {
         left: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
-        use Keyword::{DISTINCT, FROM, IS, NOT};
+        use Keyword::{BETWEEN, DISTINCT, FROM, IS, NOT, SYMMETRIC};
+        if parser.parse_keywords(&[BETWEEN, SYMMETRIC]) {
+            return Some(between_symmetric(parser, left));
+        }
+        if parser.parse_keywords(&[NOT, BETWEEN, SYMMETRIC]) {
+            let negate = |test| Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) };
+            return Some(between_symmetric(parser, left).map(negate));
+        }
         if is_isnull(parser) {
             parser.advance_token();
             return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
@@ -162,12 +176,14 @@ fn is_isnull(parser: &Parser) -> bool {
 ///
 /// The types `STRUCT(a T)` and `MAP(K, V)` get angle brackets, the one spelling that the parser
 /// knows. A `?` that follows an operand becomes JSON's operator instead of a parameter. The query
-/// `TABLE t` is spelled out, since the parser would drop the two tokens after it.
+/// `TABLE t` is spelled out, since the parser would drop the two tokens after it, and so are
+/// `trim(BOTH FROM s)` and `EXISTS (SELECT FROM t)`.
 pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> {
     let mut tokens = Tokenizer::new(&SiltDialect, sql).tokenize_with_location()?;
     // For each open bracket, whether it belongs to a type.
     let mut brackets = Vec::new();
-    let mut whole_tables = Vec::new();
+    let mut shorthands = Vec::new();
+    let mut is_in_exists = false;
     let (mut second_last, mut last): (Option<usize>, Option<usize>) = (None, None);
     for i in 0..tokens.len() {
         let token_at = |index: Option<usize>| index.map_or(&Token::EOF, |i| &tokens[i].token);
@@ -176,6 +192,7 @@ pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> 
             Token::LParen => {
                 let is_type = matches!(keyword(token_at(last)), Keyword::STRUCT | Keyword::MAP)
                     && (brackets.last() == Some(&true) || precedes_type(token_at(second_last)));
+                is_in_exists = keyword(token_at(last)) == Keyword::EXISTS;
                 brackets.push(is_type);
                 if is_type {
                     tokens[i].token = Token::Lt;
@@ -206,7 +223,30 @@ pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> 
                 tokens[i].token = operator;
             }
             Token::Word(word) if word.keyword == Keyword::TABLE && starts_query(token_at(last)) => {
-                whole_tables.push(i);
+                let words =
+                    [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
+                shorthands.push((i, words.to_vec()));
+            }
+            from @ Token::Word(Word { keyword: Keyword::FROM, .. }) => {
+                let omitted = match keyword(token_at(last)) {
+                    Keyword::BOTH | Keyword::LEADING | Keyword::TRAILING => {
+                        Some(Token::SingleQuotedString(" ".into()))
+                    }
+                    Keyword::SELECT if is_in_exists => Some(Token::Number("1".into(), false)),
+                    _ => None,
+                };
+                shorthands.extend(omitted.map(|omitted| (i, vec![omitted, from.clone()])));
+            }
+            Token::Word(Word { keyword: Keyword::ANY | Keyword::ALL | Keyword::SOME, .. }) => {
+                let is_negated = keyword(token_at(second_last)) == Keyword::NOT;
+                if let Some(like) = last
+                    && let Some(operator) = like_operator(&tokens[like].token, is_negated)
+                {
+                    tokens[like].token = operator;
+                    if let Some(not) = second_last.filter(|_| is_negated) {
+                        tokens[not].token = Token::Whitespace(Whitespace::Space);
+                    }
+                }
             }
             Token::Word(word) if FOREIGN_KEYWORDS.contains(&word.keyword) => {
                 tokens[i].token = Token::Word(Word { keyword: Keyword::NoKeyword, ..word.clone() });
@@ -215,14 +255,33 @@ pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> 
         }
         (second_last, last) = (last, Some(i));
     }
-    for i in whole_tables.into_iter().rev() {
-        let (span, words) = (
-            tokens[i].span,
-            [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")],
-        );
-        tokens.splice(i..=i, words.map(|token| TokenWithSpan::new(token, span)));
+    for (i, spelled_out) in shorthands.into_iter().rev() {
+        let span = tokens[i].span;
+        tokens.splice(i..=i, spelled_out.into_iter().map(|token| TokenWithSpan::new(token, span)));
     }
     Ok(tokens)
+}
+
+/// The operator that means `LIKE` or `ILIKE`. Only those can be followed by `ANY` and `ALL`.
+fn like_operator(word: &Token, is_negated: bool) -> Option<Token> {
+    Some(match (keyword(word), is_negated) {
+        (Keyword::LIKE, false) => Token::DoubleTilde,
+        (Keyword::LIKE, true) => Token::ExclamationMarkDoubleTilde,
+        (Keyword::ILIKE, false) => Token::DoubleTildeAsterisk,
+        (Keyword::ILIKE, true) => Token::ExclamationMarkDoubleTildeAsterisk,
+        _ => return None,
+    })
+}
+
+/// What follows `value BETWEEN SYMMETRIC`, as a test of the bounds in either order.
+fn between_symmetric(parser: &mut Parser, value: &Expr) -> Result<Expr, ParserError> {
+    let between = parser.parse_between(value.clone(), false)?;
+    let mut swapped = between.clone();
+    if let Expr::Between { low, high, .. } = &mut swapped {
+        std::mem::swap(low, high);
+    }
+    let (left, right) = (Box::new(between), Box::new(swapped));
+    Ok(Expr::Nested(Box::new(Expr::BinaryOp { left, op: BinaryOperator::Or, right })))
 }
 
 fn starts_query(after: &Token) -> bool {

@@ -97,7 +97,9 @@ fn element(value: Expr, index: Expr) -> Result<Expr> {
 }
 
 pub(super) fn list(items: Vec<Expr>) -> Result<Expr> {
-    node::call("make_array", typing::unify(items, "ARRAY")?)
+    let items = typing::unify(items, "ARRAY")?;
+    let first = Vec::from_iter(items.first().cloned());
+    typing::packed(node::call("make_array", items)?, &first)
 }
 
 /// `ROW(..)`: a struct whose fields are `f1`, `f2` and so on.
@@ -109,6 +111,7 @@ pub(super) fn structure(fields: Vec<(String, Expr)>) -> Result<Expr> {
     if fields.is_empty() {
         return Err(Error::syntax("a row needs at least one field"));
     }
+    let values: Vec<Expr> = fields.iter().map(|(_, value)| value.clone()).collect();
     let args = fields.into_iter().flat_map(|(name, value)| [lit(name), typing::settle(value)]);
-    node::call("named_struct", args.collect())
+    typing::packed(node::call("named_struct", args.collect())?, &values)
 }

@@ -154,10 +154,7 @@ impl Binder<'_> {
             args.names.push(name);
             args.values.push(match value {
                 FunctionArgExpr::Expr(value) => self.expr(value)?,
-                FunctionArgExpr::QualifiedWildcard(table) => {
-                    let columns = self.columns_of(last_part(table)?)?;
-                    access::structure(columns)?
-                }
+                FunctionArgExpr::QualifiedWildcard(table) => self.whole_row(last_part(table)?)?,
                 _ => return Err(Error::syntax("only count takes * as its argument")),
             });
         }
@@ -174,6 +171,11 @@ impl Binder<'_> {
             return Err(Error::syntax(format!("{} takes no NULLS clause", function.name())));
         }
         let values = args.positional(function.signature())?;
+        let items = if function.name() == "array_agg" { values.clone() } else { Vec::new() };
+        if args.distinct && args.order.is_empty() {
+            // As in PostgreSQL, distinct items come in order.
+            args.order.extend(items.first().map(|item| item.clone().sort(true, false)));
+        }
         let call = resolve(function.name(), values, |values| {
             let (filter, order) = (args.filter.clone(), args.order.clone());
             let function = Arc::clone(function);
@@ -203,7 +205,7 @@ impl Binder<'_> {
             level.aggregates.push((column.clone(), call));
             column
         });
-        typing::signed(node::reference(column, &field))
+        typing::packed(typing::signed(node::reference(column, &field))?, &items)
     }
 
     /// An aggregate belongs to the innermost query whose columns it reads.

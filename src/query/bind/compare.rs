@@ -38,9 +38,7 @@ impl Binder<'_> {
         match expr {
             ast::Expr::Nested(inner) => self.row(inner),
             ast::Expr::Tuple(fields) => self.exprs(fields),
-            ast::Expr::Function(call) if same_name(&last_part(&call.name)?.value, "row") => {
-                self.plain_arguments(call)
-            }
+            ast::Expr::Function(call) if is_row(expr) => self.plain_arguments(call),
             other => Ok(vec![self.expr(other)?]),
         }
     }
@@ -52,11 +50,11 @@ impl Binder<'_> {
         right: &ast::Expr,
     ) -> Result<Expr> {
         match (left, right) {
-            (ast::Expr::Subquery(_), ast::Expr::Tuple(_)) => {
+            (ast::Expr::Subquery(_), row) if is_row(row) => {
                 self.comparison(right, op.swap().unwrap_or(op), left)
             }
-            (ast::Expr::Tuple(fields), ast::Expr::Subquery(query)) => {
-                let (fields, Output { plan, .. }) = (self.exprs(fields)?, self.query(query)?);
+            (row, ast::Expr::Subquery(query)) if is_row(row) => {
+                let (fields, Output { plan, .. }) = (self.row(row)?, self.query(query)?);
                 let outcome = compare_rows(fields, op, node::references(&plan))?;
                 let outcome = node::named(outcome, &self.names.column("comparison"));
                 let plan = node::project(plan, vec![outcome])?;
@@ -106,7 +104,10 @@ impl Binder<'_> {
         all: bool,
         right: &ast::Expr,
     ) -> Result<Expr> {
-        let op = operator(written).and_then(|op| if all { op.negate() } else { Some(op) });
+        let Some(op) = operator(written) else {
+            return self.quantified_pattern(left, written, all, right);
+        };
+        let op = if all { op.negate() } else { Some(op) };
         let op = op.ok_or_else(|| unsupported(format_args!("{written} with ANY or ALL")))?;
         let left = self.row(left)?;
         let any = match right {
@@ -124,6 +125,37 @@ impl Binder<'_> {
             }
         };
         Ok(if all { !any } else { any })
+    }
+
+    /// The same for `LIKE` or `~`: whether any pattern gives the outcome that decides.
+    fn quantified_pattern(
+        &mut self,
+        text: &ast::Expr,
+        op: &BinaryOperator,
+        all: bool,
+        patterns: &ast::Expr,
+    ) -> Result<Expr> {
+        let text = typing::settle(self.expr(text)?);
+        let (rows, is_known) = match patterns {
+            ast::Expr::Array(array) => {
+                let patterns = self.exprs(&array.elem)?.into_iter();
+                let tests = patterns.map(|pattern| self.operator(text.clone(), op, pattern));
+                let joiner = if all { Operator::And } else { Operator::Or };
+                return Ok(node::combine(joiner, tests.collect::<Result<_>>()?));
+            }
+            ast::Expr::Subquery(query) => (self.query(query)?.plan, lit(true)),
+            list => {
+                let list = typing::adopt(self.expr(list)?, &Type::list(Type::Text).to_arrow())?;
+                (self.elements(vec![list.clone()])?, list.is_not_null())
+            }
+        };
+        let Ok([pattern]) = <[Expr; 1]>::try_from(node::references(&rows)) else {
+            return Err(Error::syntax("the subquery must have one column"));
+        };
+        let mut test = [node::named(self.operator(text, op, pattern)?, &self.names.column("test"))];
+        let rows = unnest::values(rows, &mut test, &mut self.names)?;
+        let any = self.any_row(vec![lit(!all)], Operator::Eq, node::project(rows, test.into())?)?;
+        Ok(node::case(vec![(is_known, if all { !any } else { any })], None))
     }
 
     /// `left op ANY (rows)`.
@@ -159,6 +191,15 @@ impl Binder<'_> {
         let rows = self.elements(vec![list.clone()])?;
         let any = self.any_row(vec![value], op, rows)?;
         Ok(node::case(vec![(list.is_not_null(), any)], None))
+    }
+}
+
+fn is_row(expr: &ast::Expr) -> bool {
+    match expr {
+        ast::Expr::Function(call) => {
+            last_part(&call.name).is_ok_and(|name| same_name(&name.value, "row"))
+        }
+        other => matches!(other, ast::Expr::Tuple(_)),
     }
 }
 

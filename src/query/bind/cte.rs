@@ -2,13 +2,11 @@
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::DataType;
 use datafusion::common::Column;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::datasource::cte_worktable::CteWorkTable;
-use datafusion::logical_expr::{Expr, LogicalPlan, RecursiveQuery};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator};
 
 use super::set_operation::is_all;
@@ -106,14 +104,9 @@ impl Binder<'_> {
         step: &SetExpr,
     ) -> Result<(Output, Option<String>)> {
         let name = self.names.table(&cte.alias.name.value);
-        let field = |(i, ty): (usize, &DataType)| {
-            arrow::datatypes::Field::new(i.to_string(), ty.clone(), true)
-        };
-        let schema = Schema::new(types.iter().enumerate().map(field).collect::<Vec<_>>());
-        let table = CteWorkTable::new(name.table(), Arc::new(schema));
         let mut columns = start.columns.clone();
         from::rename_columns(columns.iter_mut().map(|column| &mut column.name), &cte.alias)?;
-        let output = Output { plan: node::scan(name.clone(), Arc::new(table))?, columns };
+        let output = Output { plan: node::work_table(name.table(), types.iter())?, columns };
         self.ctes.push(Cte { name: cte.alias.name.value.clone(), output, uses: 0 });
         let step = self.set_expr(step)?;
         match self.ctes.pop().map_or(0, |cte| cte.uses) {
@@ -142,15 +135,12 @@ impl Binder<'_> {
         let mut columns = start.columns.clone();
         columns.iter_mut().for_each(|column| column.untyped = None);
         let term = |(plan, values): (LogicalPlan, Vec<Expr>)| {
-            let value = |(i, (value, ty)): (usize, (Expr, _))| {
-                Ok(typing::convert(value, ty)?.alias(i.to_string()))
-            };
-            let values = values.into_iter().zip(types).enumerate().map(value);
-            node::project(plan, values.collect::<Result<_>>()?).map(Arc::new)
+            let values =
+                values.into_iter().zip(types).map(|(value, ty)| typing::convert(value, ty));
+            node::numbered_columns(plan, values.collect::<Result<_>>()?)
         };
-        let query =
-            RecursiveQuery::try_new(work_table, term(start.into_branch())?, term(step)?, !all)?;
-        Ok(Output { plan: LogicalPlan::RecursiveQuery(query), columns })
+        let plan = node::recursion(work_table, term(start.into_branch())?, term(step)?, !all)?;
+        Ok(Output { plan, columns })
     }
 }
 

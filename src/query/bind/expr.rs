@@ -2,7 +2,9 @@
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
-use sqlparser::ast::{self, BinaryOperator, CastKind, ExactNumberInfo, UnaryOperator};
+use sqlparser::ast::{
+    self, ArrayElemTypeDef, BinaryOperator, CastKind, ExactNumberInfo, UnaryOperator,
+};
 
 use super::compare::{self, compare};
 use super::typing::{self, condition, describe, known_type};
@@ -14,7 +16,17 @@ use crate::{Error, Result};
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
-        self.unplaced(expr).and_then(seal::limit_depth).map_err(|error| place(error, expr))
+        use ast::Expr::{Exists, InSubquery, Subquery};
+        let is_subquery = matches!(expr, Subquery(_) | Exists { .. } | InSubquery { .. });
+        let mut earlier = self.level()?.subqueries.iter().flatten();
+        if is_subquery && let Some((_, value)) = earlier.find(|(other, _)| other == expr) {
+            return Ok(value.clone());
+        }
+        let value = self.unplaced(expr).and_then(seal::limit_depth).map_err(|e| place(e, expr))?;
+        if is_subquery && let Some(subqueries) = &mut self.level()?.subqueries {
+            subqueries.push((expr.clone(), value.clone()));
+        }
+        Ok(value)
     }
 
     pub(super) fn exprs(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Expr>> {
@@ -42,7 +54,7 @@ impl Binder<'_> {
             }
             E::Cast { kind, expr, data_type, array, format } => {
                 refuse(&[(format.is_some(), "FORMAT in a cast"), (*array, "ARRAY in a cast")])?;
-                cast(self.expr(expr)?, data_type, kind)?
+                cast(self.to_be_cast(expr, data_type, kind)?, data_type, kind)?
             }
             E::TypedString(typed) => {
                 cast(self.literal(&typed.value.value)?, &typed.data_type, &CastKind::Cast)?
@@ -112,7 +124,32 @@ impl Binder<'_> {
 
     /// A row is null if all of its fields are, and not null if none is.
     fn each_field(&mut self, row: &ast::Expr, test: fn(Expr) -> Expr) -> Result<Expr> {
-        Ok(node::combine(Operator::And, self.row(row)?.into_iter().map(test).collect()))
+        let mut fields = self.row(row)?;
+        if let ast::Expr::Identifier(name) = row
+            && self.whole_row(name).is_ok_and(|whole| fields == [whole])
+        {
+            fields = self.columns_of(name)?.into_iter().map(|(_, value)| value).collect();
+        }
+        Ok(node::combine(Operator::And, fields.into_iter().map(test).collect()))
+    }
+
+    /// The operand of a cast. The items of `ARRAY[...]` are cast each, and so need not be alike.
+    fn to_be_cast(
+        &mut self,
+        expr: &ast::Expr,
+        to: &ast::DataType,
+        kind: &CastKind,
+    ) -> Result<Expr> {
+        match (expr, to) {
+            (
+                ast::Expr::Array(array),
+                ast::DataType::Array(ArrayElemTypeDef::SquareBracket(item, None)),
+            ) => {
+                let each = |expr| cast(self.to_be_cast(expr, item, kind)?, item, kind);
+                access::list(array.elem.iter().map(each).collect::<Result<_>>()?)
+            }
+            _ => self.expr(expr),
+        }
     }
 
     fn structure(&mut self, values: &[ast::Expr]) -> Result<Expr> {
@@ -226,13 +263,15 @@ fn cast(value: Expr, written: &ast::DataType, kind: &CastKind) -> Result<Expr> {
     use ast::DataType::{Dec, Decimal, Numeric};
     let mut to = sql_type(written)?;
     let mut value = value;
-    // With no precision given, an exact number keeps the digits that it has.
+    // With no precision given, a number keeps the digits that it has: a float has 15.
     if let Numeric(ExactNumberInfo::None)
     | Decimal(ExactNumberInfo::None)
     | Dec(ExactNumberInfo::None) = written
     {
         value = typing::adopt(value, &to.to_arrow())?;
-        if let Some((whole, scale)) = typing::digits(&typing::sql_type(&value)?) {
+        let from = typing::sql_type(&value)?;
+        if let Some((whole, scale)) = typing::digits(&from).or(from.is_float().then_some((23, 15)))
+        {
             to = Type::Decimal { precision: whole + scale, scale };
         }
     }

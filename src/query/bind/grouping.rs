@@ -86,7 +86,13 @@ impl Binder<'_> {
                 .collect()
         };
         match item {
-            ast::Expr::GroupingSets(sets) => sets.iter().map(|set| positions(set)).collect(),
+            ast::Expr::GroupingSets(sets) => {
+                let item = |set: &Vec<ast::Expr>| {
+                    nested_sets(set).unwrap_or_else(|| ast::Expr::Tuple(set.clone()))
+                };
+                let sets = sets.iter().map(|set| self.sets_of(&item(set), keys));
+                Ok(sets.collect::<Result<Vec<_>>>()?.concat())
+            }
             ast::Expr::Rollup(parts) => {
                 let parts = parts.iter().map(|part| positions(part)).collect::<Result<Vec<_>>>()?;
                 Ok((0..=parts.len()).rev().map(|length| parts[..length].concat()).collect())
@@ -248,6 +254,25 @@ impl Binder<'_> {
             "column \"{name}\" must appear in GROUP BY or be used in an aggregate"
         )))
     }
+}
+
+/// A `ROLLUP` or a `CUBE` inside `GROUPING SETS`, which the parser takes for a call.
+fn nested_sets(set: &[ast::Expr]) -> Option<ast::Expr> {
+    let [ast::Expr::Function(call)] = set else { return None };
+    let ast::FunctionArguments::List(list) = &call.args else { return None };
+    let part = |arg: &ast::FunctionArg| match arg {
+        ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(part)) => Some(match part {
+            ast::Expr::Tuple(keys) => keys.clone(),
+            key => vec![key.clone()],
+        }),
+        _ => None,
+    };
+    let build = match call.name.to_string().to_lowercase().as_str() {
+        "rollup" => ast::Expr::Rollup,
+        "cube" => ast::Expr::Cube,
+        _ => return None,
+    };
+    list.args.iter().map(part).collect::<Option<_>>().map(build)
 }
 
 fn check_set_count(count: usize) -> Result<()> {

@@ -39,8 +39,14 @@ impl Binder<'_> {
         let keeps_right =
             matches!(kind, JoinType::Right | JoinType::RightSemi | JoinType::RightAnti);
         let lateral = is_lateral(&join.relation) && !keeps_right && kind != JoinType::Full;
-        let (right, left_scope) =
+        let (mut right, mut left_scope) =
             self.beside(left.scope, lateral, |b| b.table_factor(&join.relation))?;
+        for (scope, keeping_other) in
+            [(&mut left_scope, JoinType::Right), (&mut right.scope, JoinType::Left)]
+        {
+            let is_padded = kind == keeping_other || kind == JoinType::Full;
+            scope.columns.iter_mut().for_each(|column| column.is_padded |= is_padded);
+        }
         let one_side = match kind {
             JoinType::LeftSemi | JoinType::LeftAnti => Some(left_scope.clone()),
             JoinType::RightSemi | JoinType::RightAnti => Some(right.scope.clone()),

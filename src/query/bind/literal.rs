@@ -3,7 +3,6 @@
 //! As in PostgreSQL, a whole number is an `INTEGER` if it fits one and a number with a point is an
 //! exact decimal, where DataFusion has `BIGINT` and `DOUBLE`.
 
-use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::logical_expr::{Expr, lit};
@@ -66,8 +65,7 @@ pub(super) fn of_value(value: &Value) -> Result<Expr> {
             return node::call("map", vec![keys, values]);
         }
         Value::Decimal(decimal) => {
-            let length = decimal.digits.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
-            Type::Decimal { precision: length.max(decimal.scale), scale: decimal.scale }
+            Type::Decimal { precision: decimal.precision(), scale: decimal.scale }
         }
         Value::Boolean(_) => Type::Boolean,
         Value::Real(_) => Type::Real,
@@ -100,13 +98,4 @@ pub(super) fn constant_value(expr: Expr, clause: &str) -> Result<Value> {
     let ty = typing::sql_type(&expr)?;
     let array = cast_array(&constant(expr, clause)?.to_array()?, &ty, Cast::Explicit)?;
     Ok(array::value_at(&array, 0, &ty))
-}
-
-/// The number of rows that `clause` asks for, or `None` if that is null.
-pub(super) fn row_count(expr: Expr, clause: &str) -> Result<Option<i64>> {
-    match constant(typing::convert(expr, &DataType::Int64)?, clause)? {
-        ScalarValue::Int64(Some(count @ 0..)) => Ok(Some(count)),
-        ScalarValue::Int64(None) => Ok(None),
-        other => Err(Error::invalid(format!("{clause} must not be negative, but is {other}"))),
-    }
 }

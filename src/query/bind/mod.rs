@@ -13,6 +13,7 @@ mod expr;
 mod from;
 mod grouping;
 mod join;
+mod limit;
 mod literal;
 mod order;
 mod scope;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, lit};
-use sqlparser::ast::{self, LimitClause, OrderByExpr, OrderByKind};
+use sqlparser::ast::{self, OrderByExpr, OrderByKind};
 
+use super::limit::Limit;
 use super::scope::{Level, Scope, ScopeColumn};
-use super::{Binder, Output, OutputColumn, literal, place, refuse, typing, unsupported};
+use super::{Binder, Output, OutputColumn, place, refuse, typing, unsupported};
 use crate::query::node::{self, Names};
 use crate::query::unnest;
 use crate::value::same_name;
@@ -19,9 +20,7 @@ pub(super) struct Ending {
     exprs: Vec<Expr>,
     order: Vec<(usize, ast::OrderByOptions)>,
     distinct: Option<Distinct>,
-    skip: i64,
-    fetch: Option<i64>,
-    with_ties: bool,
+    limit: Limit,
 }
 
 enum Distinct {
@@ -113,7 +112,7 @@ impl Binder<'_> {
             }
         };
         if let Some(query) = query {
-            self.limit(query, &mut ending)?;
+            ending.limit = self.limit(query)?;
         }
         Ok(ending)
     }
@@ -162,37 +161,6 @@ impl Binder<'_> {
         }
     }
 
-    fn limit(&mut self, query: &ast::Query, ending: &mut Ending) -> Result<()> {
-        let (mut fetch, skip) = match &query.limit_clause {
-            Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {
-                refuse(&[(!limit_by.is_empty(), "LIMIT BY")])?;
-                (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
-            }
-            Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
-            None => (None, None),
-        };
-        if let Some(clause) = &query.fetch {
-            refuse(&[(clause.percent, "PERCENT"), (fetch.is_some(), "FETCH together with LIMIT")])?;
-            if clause.with_ties && ending.order.is_empty() {
-                return Err(Error::syntax("WITH TIES needs an ORDER BY"));
-            }
-            (fetch, ending.fetch, ending.with_ties) =
-                (clause.quantity.as_ref(), Some(1), clause.with_ties);
-        }
-        let mut count = |expr: &ast::Expr, clause| {
-            let (value, _) =
-                self.scalar_in(Scope::default(), clause, |binder| binder.expr(expr))?;
-            literal::row_count(value, clause).map_err(|error| place(error, expr))
-        };
-        if let Some(fetch) = fetch {
-            ending.fetch = count(fetch, "LIMIT")?;
-        }
-        if let Some(skip) = skip {
-            ending.skip = count(skip, "OFFSET")?.unwrap_or(0);
-        }
-        Ok(())
-    }
-
     /// Puts `ending` on top of `plan`. `exprs` are the ending's, as earlier clauses have left them.
     pub(super) fn finish(
         &mut self,
@@ -220,32 +188,19 @@ impl Binder<'_> {
             Some(Distinct::Rows) => plan = node::distinct(plan)?,
             Some(Distinct::On(keys)) => {
                 let keys = keys.iter().map(|position| values[*position].clone()).collect();
-                plan = self.keep_first(plan, "row_number", (keys, order.clone()), 1)?;
+                let window = (keys, order.clone());
+                let (numbered, number) =
+                    node::number_rows(plan, "row_number", window, &mut self.names)?;
+                plan = node::filter(numbered, vec![number.eq(lit(1_i64))])?;
             }
             None => {}
         }
-        let mut fetch = ending.fetch;
-        if let Some(count) = fetch.take_if(|_| ending.with_ties) {
-            let last = count.saturating_add(ending.skip);
-            plan = self.keep_first(plan, "rank", (Vec::new(), order.clone()), last)?;
-        }
-        plan = node::limit(node::sort(plan, order)?, ending.skip, fetch);
+        plan = self.sort_and_limit(plan, order, ending.limit)?;
         if plan.schema().fields().len() > ending.columns.len() {
             values.truncate(ending.columns.len());
             plan = node::project(plan, values)?;
         }
         Ok(Output { plan, columns: ending.columns })
-    }
-
-    fn keep_first(
-        &mut self,
-        plan: LogicalPlan,
-        numbering: &str,
-        window: (Vec<Expr>, Vec<SortExpr>),
-        count: i64,
-    ) -> Result<LogicalPlan> {
-        let (plan, number) = node::number_rows(plan, numbering, window, &mut self.names)?;
-        node::filter(plan, vec![number.lt_eq(lit(count))])
     }
 }
 

@@ -1,10 +1,11 @@
 //! What users' names mean at each point of a query.
 
 use datafusion::common::Column;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use sqlparser::ast::{self, Ident};
 
 use super::{Binder, access, place_name};
+use crate::query::node;
 use crate::value::same_name;
 use crate::{Error, Result};
 
@@ -23,6 +24,8 @@ pub(super) struct ScopeColumn {
     pub name: String,
     pub expr: Expr,
     pub visibility: Visibility,
+    /// Whether an outer join may fill it with nulls.
+    pub is_padded: bool,
     /// The entry of the binder's mentions, and the position there, of a provider's column.
     pub source: Option<(usize, usize)>,
 }
@@ -38,7 +41,8 @@ pub(super) enum Visibility {
 
 impl ScopeColumn {
     pub fn new(table: Option<String>, name: &str, expr: Expr) -> Self {
-        Self { table, name: name.into(), expr, visibility: Visibility::Everywhere, source: None }
+        let (name, visibility) = (name.into(), Visibility::Everywhere);
+        Self { table, name, expr, visibility, is_padded: false, source: None }
     }
 
     pub fn is_of(&self, table: &str) -> bool {
@@ -109,6 +113,8 @@ pub(super) struct Level {
     /// The same for the arguments of `GROUPING()`.
     pub groupings: Vec<(Column, Vec<Expr>)>,
     pub windows: Vec<ast::NamedWindowDefinition>,
+    /// With `GROUP BY`, the subqueries so far. One that is written twice must be seen to be a key.
+    pub subqueries: Option<Vec<(ast::Expr, Expr)>>,
 }
 
 impl Binder<'_> {
@@ -149,7 +155,10 @@ impl Binder<'_> {
 
     /// The value of a dotted name: a column, perhaps after its table and before struct fields.
     pub(super) fn name(&mut self, parts: &[Ident]) -> Result<Expr> {
-        for depth in (0..self.levels.len()).rev() {
+        // A table's name, however far out, comes before that of a struct column.
+        let is_table = |level: &Level| parts.len() > 1 && level.scope.has_table(&parts[0].value);
+        let table_depth = self.levels.iter().rposition(is_table);
+        for depth in (0..self.levels.len()).rev().filter(|d| table_depth.is_none_or(|t| t == *d)) {
             // `table.column`, then `schema.table.column`, then `column`.
             for position in [1_usize, 2, 0] {
                 let Some(name) = parts.get(position) else { continue };
@@ -163,20 +172,29 @@ impl Binder<'_> {
                     return parts[position + 1..].iter().try_fold(value, access::field);
                 }
             }
-            if parts.len() > 1 && self.levels[depth].scope.has_table(&parts[0].value) {
-                break;
-            }
         }
         if let [name] = parts {
             let outputs = self.level()?.outputs.iter();
             if let Some((_, value)) = outputs.into_iter().find(|(o, _)| same_name(o, &name.value)) {
                 return Ok(value.clone());
             }
-            if let Ok(columns) = self.columns_of(name) {
-                return access::structure(columns);
+            if self.levels.iter().any(|level| level.scope.has_table(&name.value)) {
+                return self.whole_row(name);
             }
         }
         Err(self.unknown(parts))
+    }
+
+    /// A table's row as a struct. It is null where an outer join has filled the row with nulls.
+    pub(super) fn whole_row(&mut self, table: &Ident) -> Result<Expr> {
+        let columns = self.columns_of(table)?;
+        let known = columns.iter().map(|(_, value)| value.clone().is_not_null()).collect();
+        let row = access::structure(columns)?;
+        let mut in_reach = self.levels.iter().rev().flat_map(|level| &level.scope.columns);
+        if !in_reach.find(|column| column.is_of(&table.value)).is_some_and(|c| c.is_padded) {
+            return Ok(row);
+        }
+        Ok(node::case(vec![(node::combine(Operator::Or, known), row)], None))
     }
 
     /// The names and values of `table.*`.

@@ -35,7 +35,10 @@ impl Binder<'_> {
             (bound, scope) = self.scalar_in(scope, "WHERE", |b| b.condition(condition, "WHERE"))?;
             plan = unnest::filter(plan, bound, &mut self.names)?;
         }
-        let level = Level { scope, windows: select.named_window.clone(), ..Level::default() };
+        let has_keys =
+            matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if !keys.is_empty());
+        let (windows, subqueries) = (select.named_window.clone(), has_keys.then(Vec::new));
+        let level = Level { scope, windows, subqueries, ..Level::default() };
         let (clauses, level) = self.within(level, |binder| binder.clauses(select, query))?;
         self.stack_clauses(plan, clauses, level)
     }

@@ -62,12 +62,25 @@ pub(super) fn convert(expr: Expr, to: &DataType) -> Result<Expr> {
 /// `CAST(expr AS to)`.
 pub(super) fn cast_as(expr: Expr, to: &Type) -> Result<Expr> {
     match &expr {
-        Expr::Literal(value, None) => {
+        Expr::Literal(value, None) if to.is_scalar() => {
             let array = cast_array(&value.to_array()?, to, Cast::Explicit)?;
             Ok(literal::of_scalar(ScalarValue::try_from_array(&array, 0)?, to))
         }
         _ => Ok(functions::cast_to(expr, to)),
     }
+}
+
+/// `container`, which is made of `parts`, with those marked as JSON that were. Packing forgets it.
+pub(super) fn packed(container: Expr, parts: &[Expr]) -> Result<Expr> {
+    let is_json = |part: &Expr| matches!(are_json(std::slice::from_ref(part)), Ok(true));
+    if !parts.iter().any(is_json) {
+        return Ok(container);
+    }
+    let mut ty = sql_type(&container)?;
+    for (field, _) in ty.children_mut().iter_mut().zip(parts).filter(|(_, part)| is_json(part)) {
+        field.ty = Type::Json;
+    }
+    cast_as(container, &ty)
 }
 
 /// Makes a quoted literal text, for a place that suggests no other type.

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
     Expr, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+    lit,
 };
 use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 
@@ -78,6 +80,13 @@ impl Binder<'_> {
             let unified = typing::unify(vec![value.clone(), default.clone()], name)?;
             (*value, *default) = (unified[0].clone(), unified[1].clone());
         }
+        if let ("nth_value", [_, position]) = (name, values.as_mut_slice()) {
+            let wanted = typing::convert(position.clone(), &DataType::Int64)?;
+            *position = match literal::constant(wanted, "the position of nth_value")? {
+                ScalarValue::Int64(Some(wanted @ 1..)) => lit(wanted),
+                _ => return Err(Error::invalid("the position of nth_value must be above zero")),
+            };
+        }
         let keys = order_by.iter().map(|key| &key.expr);
         if values.iter().chain(&partition_by).chain(keys).any(is_late) {
             return Err(Error::syntax("a window function cannot hold another, or a set of rows"));
@@ -133,13 +142,17 @@ impl Binder<'_> {
         let offset = self.expr(offset)?;
         let value = match units {
             WindowFrameUnits::Range => literal::constant(offset, CLAUSE)?,
-            _ => ScalarValue::UInt64(literal::row_count(offset, CLAUSE)?.map(i64::unsigned_abs)),
+            _ => literal::constant(typing::convert(offset, &DataType::Int64)?, CLAUSE)?,
         };
         let zero = ScalarValue::new_zero(&value.data_type());
         if value.is_null() || zero.is_ok_and(|zero| value < zero) {
             return Err(Error::invalid(format!("{CLAUSE} must not be null or negative")));
         }
-        Ok(value)
+        Ok(if units == WindowFrameUnits::Range {
+            value
+        } else {
+            value.cast_to(&DataType::UInt64)?
+        })
     }
 
     /// Computes the window functions in `exprs`, and puts their columns in their place.

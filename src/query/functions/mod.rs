@@ -23,6 +23,7 @@ mod tests;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
+use datafusion::common::DFSchema;
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, WindowUDF};
@@ -33,6 +34,7 @@ pub(crate) use cast::{cast_to, try_cast_to};
 pub(crate) use library::returns_set;
 pub(crate) use syntax::rewrite_syntax;
 
+use crate::value::Type;
 use crate::{Error, Result};
 
 /// How the names start of DataFusion's functions that show Arrow's types or files, that read dates
@@ -98,6 +100,12 @@ pub(crate) fn expr_planners() -> Vec<Arc<dyn ExprPlanner>> {
 /// Rules to run after type coercion.
 pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![Arc::new(rules::PostgresMeaning)]
+}
+
+/// The text form of `value`, if values of its type can be equal and yet differ.
+pub(crate) fn spelling(value: &Expr) -> Option<Expr> {
+    let ty = operand::type_in(value, &DFSchema::empty()).ok()??;
+    key::needs_key(&ty).then(|| cast_to(value.clone(), &Type::Text))
 }
 
 /// A call of the scalar function `name`.

@@ -66,7 +66,7 @@ impl PhysicalOptimizerRule for HideConstants {
 
 /// Its input's rows, with no claim about their order or values.
 #[derive(Debug)]
-struct Opaque {
+pub(in crate::query) struct Opaque {
     input: Operator,
     properties: Arc<PlanProperties>,
 }

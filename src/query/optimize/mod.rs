@@ -5,13 +5,14 @@
 
 mod cardinality;
 mod constant;
+mod dependencies;
 mod false_constants;
 mod guard;
 mod implied;
 mod join_graph;
 mod join_keys;
 mod join_order;
-
+mod physical;
 mod projection_chains;
 mod push_filters;
 mod simplify;
@@ -29,23 +30,20 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
-use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
-
 use datafusion::optimizer::eliminate_limit::EliminateLimit;
-
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
-
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerConfig};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 pub(super) use self::cardinality::estimated_rows;
 pub(super) use self::constant::{evaluate, fold};
-use self::false_constants::HideConstants;
+use self::dependencies::ForgetDependencies;
+pub(super) use self::false_constants::Opaque;
 use self::guard::GuardFailures;
+pub(super) use self::guard::may_fail;
 use self::join_order::OrderJoins;
+pub(super) use self::physical::{ALL_RULES, QUICK_RULES};
 use self::projection_chains::BreakProjectionChains;
 use self::push_filters::PushFilters;
 use self::simplify::{Simplifier, Simplify};
@@ -70,18 +68,10 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
         Arc::new(PushDownLimit::new()),
         Arc::new(BreakProjectionChains),
         Arc::new(CommonSubexprEliminate::new()),
+        Arc::new(ForgetDependencies),
         Arc::new(OptimizeProjections::new()),
     ])
 });
-
-pub(super) static PHYSICAL_RULES: LazyLock<Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>> =
-    LazyLock::new(|| {
-        let mut rules = PhysicalOptimizer::new().rules;
-        // Conditions are in their places already. The later rule that places joins' filters stays.
-        rules.retain(|rule| rule.name() != FilterPushdown::new().name());
-        rules.insert(0, Arc::new(HideConstants));
-        rules
-    });
 
 pub(super) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<LogicalPlan> {
     let context = Context::new(props);

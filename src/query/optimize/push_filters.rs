@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue};
+use datafusion::common::{Column, DFSchema, DFSchemaRef, Result, ScalarValue};
 use datafusion::logical_expr::{
     EmptyRelation, Expr, Join, JoinType, LogicalPlan, Operator, Projection,
     TableProviderFilterPushDown, TableScan,
@@ -41,9 +41,8 @@ impl OptimizerRule for PushFilters {
 fn push(plan: LogicalPlan, mut conditions: Vec<Expr>) -> Result<LogicalPlan> {
     conditions
         .retain(|condition| condition.as_literal() != Some(&ScalarValue::Boolean(Some(true))));
-    if conditions.iter().any(|condition| condition.as_literal().is_some()) {
-        let schema = Arc::clone(plan.schema());
-        return Ok(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema }));
+    if conditions.iter().any(never_holds) {
+        return Ok(no_rows(plan.schema()));
     }
     let mut passing = |passes: &dyn Fn(&Column) -> bool| -> Vec<Expr> {
         conditions
@@ -85,6 +84,14 @@ fn push(plan: LogicalPlan, mut conditions: Vec<Expr>) -> Result<LogicalPlan> {
     };
     let plan = plan.map_children(|input| push(input, below.clone()).map(Transformed::yes))?.data;
     Ok(node::filter(plan, conditions)?)
+}
+
+fn never_holds(condition: &Expr) -> bool {
+    condition.as_literal().is_some_and(|value| *value != ScalarValue::Boolean(Some(true)))
+}
+
+fn no_rows(schema: &DFSchemaRef) -> LogicalPlan {
+    LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema: Arc::clone(schema) })
 }
 
 fn is_listed(column: &Column, exprs: &[Expr]) -> bool {
@@ -147,6 +154,9 @@ fn push_into_join(join: Join, mut above: Vec<Expr>) -> Result<LogicalPlan> {
     };
     if kind == Inner {
         on.append(&mut above);
+        if on.iter().any(never_holds) {
+            return Ok(no_rows(&join.schema));
+        }
     }
     let (mut to_left, mut to_right) = (Vec::new(), Vec::new());
     // A side's rows can be dropped for failing `on` unless the join keeps those that do not match.

@@ -5,6 +5,7 @@
 //! use of one, and each step above carries its columns along as *keys* and works within them:
 //! grouping by them, partitioning by them, or matching them in a join.
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{
     self as df, Expr, JoinType, LogicalPlan, Operator, binary_expr, lit,
 };
@@ -17,6 +18,8 @@ pub(super) struct Domain<'a> {
     values: LogicalPlan,
     outer: &'a [Expr],
     names: &'a mut Names,
+    /// The work tables of the recursions being entered, each with its scan that has keys.
+    work_tables: Vec<(String, Keyed)>,
 }
 
 /// A plan with no references to the outer row, and its columns that hold their values.
@@ -38,7 +41,20 @@ pub(super) fn or_empty(result: Expr, call: &Expr) -> Result<Expr> {
 
 impl<'a> Domain<'a> {
     pub fn new(source: LogicalPlan, outer: &'a [Expr], names: &'a mut Names) -> Result<Self> {
-        Ok(Self { values: node::aggregate(source, outer.to_vec(), Vec::new())?, outer, names })
+        let values = node::aggregate(source, outer.to_vec(), Vec::new())?;
+        Ok(Self { values, outer, names, work_tables: Vec::new() })
+    }
+
+    /// Whether the rows of `plan` differ from one value of the domain to another.
+    fn depends(&self, plan: &LogicalPlan) -> Result<bool> {
+        let recurs = plan.exists(|part| Ok(self.work_table(part).is_some()))?;
+        Ok(recurs || is_correlated(plan, self.outer)?)
+    }
+
+    fn work_table(&self, node: &LogicalPlan) -> Option<&Keyed> {
+        let LogicalPlan::TableScan(scan) = node else { return None };
+        let found = self.work_tables.iter().find(|(name, _)| name == scan.table_name.table());
+        found.map(|(_, keyed)| keyed)
     }
 
     /// The domain itself, in new columns.
@@ -50,7 +66,7 @@ impl<'a> Domain<'a> {
 
     /// The rows that `plan` gives for each value of the domain, beside that value.
     pub fn push(&mut self, plan: LogicalPlan) -> Result<Keyed> {
-        if !is_correlated(&plan, self.outer)? {
+        if !self.depends(&plan)? {
             let (values, keys) = self.instance()?;
             return Ok((node::join(values, plan, JoinType::Inner, Vec::new())?, keys));
         }
@@ -87,10 +103,31 @@ impl<'a> Domain<'a> {
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             LogicalPlan::Join(join) => self.join(join),
             LogicalPlan::Union(union) => self.union(union),
-            _ => Err(Error::unsupported(
-                "a recursive query cannot use the columns of an outer query",
-            )),
+            LogicalPlan::RecursiveQuery(query) => self.recursion(query),
+            other => (self.work_table(&other).cloned())
+                .ok_or_else(|| Error::internal("a subquery has a step that cannot be unnested")),
         }
+    }
+
+    /// Each row of the work table carries the keys of the row that it stems from.
+    fn recursion(&mut self, query: df::RecursiveQuery) -> Result<Keyed> {
+        let width = query.schema.fields().len();
+        let start = self.recursive_term(node::take(query.static_term))?;
+        let scan =
+            node::work_table(&query.name, start.schema().fields().iter().map(|f| f.data_type()))?;
+        let keys = node::references(&scan).split_off(width);
+        self.work_tables.push((query.name.clone(), (scan, keys)));
+        let step = self.recursive_term(node::take(query.recursive_term))?;
+        self.work_tables.pop();
+        let plan = node::recursion(query.name, start, step, query.is_distinct)?;
+        let keys = node::references(&plan).split_off(width);
+        Ok((plan, keys))
+    }
+
+    fn recursive_term(&mut self, term: LogicalPlan) -> Result<LogicalPlan> {
+        let own = node::references(&term);
+        let (term, keys) = self.push(term)?;
+        node::numbered_columns(term, [own, keys].concat())
     }
 
     fn limit(&mut self, limit: df::Limit) -> Result<Keyed> {
@@ -133,11 +170,11 @@ impl<'a> Domain<'a> {
         let (left, right, kind) = (node::take(join.left), node::take(join.right), join.join_type);
         let outer = self.outer;
         let on = |keys: &[Expr]| substitute_all(Vec::from_iter(join.filter.clone()), outer, keys);
-        if kind != JoinType::Full && !is_correlated(&right, outer)? {
+        if kind != JoinType::Full && !self.depends(&right)? {
             let (left, keys) = self.push(left)?;
             return Ok((node::join(left, right, kind, on(&keys)?)?, keys));
         }
-        if kind == JoinType::Inner && !is_correlated(&left, outer)? {
+        if kind == JoinType::Inner && !self.depends(&left)? {
             let (right, keys) = self.push(right)?;
             return Ok((node::join(left, right, kind, on(&keys)?)?, keys));
         }

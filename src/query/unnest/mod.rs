@@ -12,6 +12,7 @@
 //! outer values at once ([`domain`]).
 
 mod domain;
+mod guard;
 mod hoist;
 mod lateral;
 mod placeholder;
@@ -25,7 +26,7 @@ use self::placeholder::Subquery;
 pub(super) use self::placeholder::{Kind, has_subquery, is_subquery, subquery};
 use super::bind::row_comparison;
 use super::node::{self, Names};
-use super::shared;
+use super::{functions, shared};
 use crate::Result;
 
 /// The rows of `plan` for which `condition` holds. They may have more columns.
@@ -65,8 +66,10 @@ struct Outer<'n> {
     plan: LogicalPlan,
     /// `plan` before any of those joins, which is cheaper to take outer values from.
     base: LogicalPlan,
-    /// The placeholders dealt with so far, each with its value.
-    done: Vec<(Expr, Expr)>,
+    /// What a row must pass, in this order, to reach the part of the expression in hand.
+    guards: Vec<Expr>,
+    /// The placeholders dealt with so far, each with its guards and its value.
+    done: Vec<(Expr, Vec<Expr>, Expr)>,
     names: &'n mut Names,
 }
 
@@ -84,13 +87,20 @@ impl<'n> Outer<'n> {
             })
         });
         let plan = if may_be_copied { shared::repeatable(plan, names)? } else { plan };
-        Ok(Self { base: plan.clone(), plan, done: Vec::new(), names })
+        Ok(Self::over(plan, names))
+    }
+
+    fn over(plan: LogicalPlan, names: &'n mut Names) -> Self {
+        Self { base: plan.clone(), plan, guards: Vec::new(), done: Vec::new(), names }
     }
 
     fn value(&mut self, expr: Expr) -> Result<Expr> {
         node::replace(expr, |part| {
-            let Some((subquery, args)) = Subquery::of(part) else { return Ok(None) };
-            if let Some((_, value)) = self.done.iter().find(|(other, _)| other == part) {
+            let Some((subquery, args)) = Subquery::of(part) else { return self.guarded(part) };
+            let serves = |(other, guards, _): &&(Expr, Vec<Expr>, Expr)| {
+                other == part && self.guards.starts_with(guards)
+            };
+            if let Some((.., value)) = self.done.iter().find(serves) {
                 return Ok(Some(value.clone()));
             }
             let operands = self.operands(subquery, args)?;
@@ -99,7 +109,7 @@ impl<'n> Outer<'n> {
                 Kind::Exists => self.exists(subquery.rows.clone())?,
                 Kind::Any(op) => self.any(operands, op, subquery.rows.clone())?,
             };
-            self.done.push((part.clone(), value.clone()));
+            self.done.push((part.clone(), self.guards.clone(), value.clone()));
             Ok(Some(value))
         })
     }
@@ -113,6 +123,7 @@ impl<'n> Outer<'n> {
             return self.found_in(operands, subquery.rows.clone());
         }
         match condition {
+            _ if guard::has_fallible_subquery(&condition) => self.value(condition),
             Expr::BinaryExpr(both) if matches!(both.op, Operator::And | Operator::Or) => {
                 Ok(binary_expr(self.truth(*both.left)?, both.op, self.truth(*both.right)?))
             }
@@ -196,9 +207,14 @@ impl<'n> Outer<'n> {
         outer: Vec<Expr>,
     ) -> Result<(Decorrelated, Vec<Expr>)> {
         let in_base = outer.iter().filter_map(node::as_column).all(|c| node::has(&self.base, c));
-        let source = if in_base { &self.base } else { &self.plan };
-        let (rows, keys) = Domain::new(source.clone(), &outer, self.names)?.push(rows)?;
-        Ok((Decorrelated { rows, conditions: domain::same_values(&outer, &keys) }, keys))
+        let source = self.reaching(if in_base { &self.base } else { &self.plan })?;
+        // The subquery may tell apart values that are equal, such as `1 day` and `24 hours`.
+        let spellings: Vec<Expr> = outer.iter().filter_map(functions::spelling).collect();
+        let (source, spelled) = node::extend(source, spellings.clone(), self.names)?;
+        let columns = [outer.clone(), spelled].concat();
+        let (rows, keys) = Domain::new(source, &columns, self.names)?.push(rows)?;
+        let conditions = domain::same_values(&[outer, spellings].concat(), &keys);
+        Ok((Decorrelated { rows, conditions }, keys))
     }
 
     /// The references in `rows` to these rows, and not to those of a query further out.

@@ -13,9 +13,9 @@ use datafusion::logical_expr::{
 };
 
 use super::domain::or_empty;
-use super::{Decorrelated, Outer, carry, hoist, mentions, substitute, substitute_all};
+use super::{Decorrelated, Outer, carry, guard, hoist, mentions, substitute, substitute_all};
 use crate::query::bind::row_comparison;
-use crate::query::node;
+use crate::query::{node, optimize};
 use crate::{Error, Result};
 
 /// Decorrelated rows, of which each outer row matches at most one group with equal `keys`.
@@ -130,7 +130,10 @@ impl Outer<'_> {
         let mut outer = self.outer_references(&rows)?;
         calls.iter().for_each(|call| node::collect_references(call, &mut outer));
         outer.retain(|reference| self.has(reference));
+        // Grouping by equalities also computes groups that no outer row asks for.
+        let may_fail = guard::may_fail(&rows) || calls.iter().any(optimize::may_fail);
         if !calls.iter().any(|call| mentions(call, &outer))
+            && (outer.is_empty() || !may_fail)
             && let Some(hoisted) = hoist::hoist(&rows, &outer, self.names)?
             && let Some(groups) = self.by_equalities(hoisted, &outer)?
         {

@@ -196,8 +196,6 @@ impl Generator {
         let link = self.link(level, level + 1).filter(|_| kind == "FULL" || self.chance(80));
         self.scopes.truncate(level);
         self.scopes.push([left, right].concat());
-        // Silt has no subquery over both sides of a full join.
-        let spare = if kind == "FULL" { std::mem::take(&mut self.budget) } else { 0 };
         let on = match link {
             _ if kind == "CROSS" => String::new(),
             Some(link) => {
@@ -205,7 +203,6 @@ impl Generator {
             }
             None => format!(" ON {}", self.condition(1)),
         };
-        self.budget += spare;
         format!(" {kind} JOIN {table}{on}")
     }
 

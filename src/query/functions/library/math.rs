@@ -106,7 +106,11 @@ fn rounding() -> [Function; 5] {
 }
 
 /// Functions that keep the type of an integer or a decimal.
-fn exact() -> [Function; 5] {
+fn exact() -> [Function; 8] {
+    const WIDER: Returns = Returns::Derived(|args| {
+        let [a, b] = [&args[..1], &args[1..]].map(first_type);
+        Ok(arithmetic::Operator::Add.result(&a, &b))
+    });
     let negate = |params| Overload::batch(params, SAME, negate);
     let negations =
         [&[Param::Integer][..], &[Param::Decimal], &[Param::Double], &[Param::Interval]];
@@ -118,12 +122,38 @@ fn exact() -> [Function; 5] {
         shift(batch, |bits, by, _| bits >> by)
     });
     [
+        Function::new(
+            "gcd",
+            [row!([Integer(a), Integer(b)], WIDER, Ok(whole_number(gcd(*a, *b))))],
+        ),
+        Function::new(
+            "lcm",
+            [row!([Integer(a), Integer(b)], WIDER, {
+                Ok(whole_number((i128::from(*a) * i128::from(*b)).abs() / gcd(*a, *b).max(1)))
+            })],
+        ),
+        Function::new("factorial", [row!([Integer(n)], whole.clone(), factorial(*n))]),
         Function::new("negate", negations.map(negate)),
         Function::new("bit_not", [row!([Integer(bits)], SAME, Ok(Value::Integer(!bits)))]),
         Function::new("<<", [shift_left]),
         Function::new(">>", [shift_right]),
         Function::new("div", [row!([Decimal(a), Decimal(b)], whole, whole_quotient(*a, *b))]),
     ]
+}
+
+fn whole_number(digits: i128) -> Value {
+    Value::Decimal(Decimal { digits, scale: 0 })
+}
+
+fn gcd(a: i64, b: i64) -> i128 {
+    if b == 0 { i128::from(a).abs() } else { gcd(b, a.wrapping_rem(b)) }
+}
+
+fn factorial(n: i64) -> Result<Value> {
+    let product = (1..=i128::from(n)).try_fold(1, i128::checked_mul).filter(|_| n >= 0);
+    product
+        .map(whole_number)
+        .ok_or_else(|| Error::invalid(format!("factorial({n}) is out of range")))
 }
 
 fn negate(batch: &Batch) -> Result<ArrayRef> {

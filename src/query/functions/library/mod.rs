@@ -64,8 +64,17 @@ fn others() -> Vec<Function> {
     });
     let of_any =
         |body| [Overload::row(&[Param::Any], Type::Integer, body).variadic().taking_nulls()];
+    let row_count = row!(
+        [Integer(rows), Text(clause)],
+        Type::BigInt,
+        match rows {
+            0.. => Ok(Value::Integer(*rows)),
+            _ => Err(Error::invalid(format!("{clause} must not be negative, but is {rows}"))),
+        }
+    );
     vec![
         super::key::function(),
+        Function::new("row_count", [row_count]),
         Function::new(
             "num_nulls",
             of_any(|args| count(args.iter().filter(|v| v.is_null()).count())),
@@ -81,6 +90,9 @@ fn others() -> Vec<Function> {
             .volatility(Volatility::Volatile),
         Function::new("uuidv7", [row!([], Type::Uuid, Ok(Value::Uuid(Uuid::now_v7())))])
             .volatility(Volatility::Volatile),
+        Function::new("current_schema", [row!([], Type::Text, text("public"))]),
+        Function::new("current_database", [row!([], Type::Text, text("silt"))])
+            .alias("current_catalog"),
         Function::new("pg_typeof", [type_name.taking_nulls()]),
         Function::new(
             "version",

@@ -49,6 +49,9 @@ fn common_type(key: &Type, offset: &Type) -> crate::Result<Type> {
         _ if key.is_number() && offset.is_number() => match Operator::Add.result(key, offset) {
             // A sum of decimals gains a digit unless it has all of them already.
             Type::Decimal { scale, .. } => Type::Decimal { precision: MAX_PRECISION, scale },
+            // The edge of a frame may lie beyond the range of the key's own type.
+            Type::BigInt => Type::Decimal { precision: MAX_PRECISION, scale: 0 },
+            integer if integer.is_integer() => Type::BigInt,
             other => other,
         },
         _ => {

@@ -1,0 +1,127 @@
+//! The operator that watches a join's keys go by, and then sets the scans' filters.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{NullEquality, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr, lit};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use futures::{TryStreamExt, stream};
+
+use super::Operator;
+use super::key_set::KeySet;
+
+/// One of a join's keys, over the side that is held in memory.
+#[derive(Debug)]
+pub(super) struct Key {
+    pub expr: Arc<dyn PhysicalExpr>,
+    pub nulls: NullEquality,
+    pub targets: Vec<Target>,
+}
+
+/// A scan's filter on one column. It passes every row until the keys are known.
+#[derive(Debug)]
+pub(super) struct Target {
+    column: Arc<dyn PhysicalExpr>,
+    data_type: DataType,
+    filter: Arc<DynamicFilterPhysicalExpr>,
+}
+
+impl Target {
+    pub fn new(schema: &Schema, position: usize) -> Self {
+        let field = schema.field(position);
+        let column: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), position));
+        let filter = DynamicFilterPhysicalExpr::new(vec![Arc::clone(&column)], lit(true));
+        Self { column, data_type: field.data_type().clone(), filter: Arc::new(filter) }
+    }
+
+    pub fn filter(&self) -> Arc<dyn PhysicalExpr> {
+        Arc::clone(&self.filter) as _
+    }
+}
+
+impl Key {
+    fn publish(&self, batches: &[RecordBatch]) -> Result<()> {
+        let values = |batch: &RecordBatch| self.expr.evaluate(batch)?.into_array(batch.num_rows());
+        let values: Vec<ArrayRef> = batches.iter().map(values).collect::<Result<_>>()?;
+        let has_null = values.iter().any(|values| values.logical_null_count() > 0);
+        if has_null && self.nulls == NullEquality::NullEqualsNull {
+            return Ok(());
+        }
+        let keys = Arc::new(KeySet::of(&values)?);
+        self.targets.iter().try_for_each(|target| {
+            target.filter.update(keys.condition(&target.column, &target.data_type))
+        })
+    }
+}
+
+/// Its input's rows, which come in one partition.
+#[derive(Debug)]
+pub(super) struct CollectKeys {
+    input: Operator,
+    keys: Arc<[Key]>,
+}
+
+impl CollectKeys {
+    pub fn over(input: Operator, keys: Vec<Key>) -> Operator {
+        Arc::new(Self { input, keys: keys.into() })
+    }
+}
+
+impl DisplayAs for CollectKeys {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let keys: Vec<_> = self.keys.iter().map(|key| key.expr.to_string()).collect();
+        write!(f, "{}: [{}]", self.name(), keys.join(", "))
+    }
+}
+
+impl ExecutionPlan for CollectKeys {
+    fn name(&self) -> &str {
+        "CollectKeys"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    fn children(&self) -> Vec<&Operator> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Operator>) -> Result<Operator> {
+        Ok(Arc::new(Self { input: children.swap_remove(0), keys: Arc::clone(&self.keys) }))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let (input, keys) = (Arc::clone(&self.input), Arc::clone(&self.keys));
+        // The input starts at the first poll, by when the joins above have set their filters.
+        let start = stream::once(async move { input.execute(partition, context) });
+        // The join holds the same batches, and answers for their memory.
+        let state = (Box::pin(start.try_flatten()), Vec::new(), keys);
+        let batches = stream::try_unfold(state, |(mut input, mut seen, keys)| async move {
+            let Some(batch) = input.try_next().await? else {
+                return keys.iter().try_for_each(|key| key.publish(&seen)).map(|()| None);
+            };
+            seen.push(batch.clone());
+            Ok(Some((batch, (input, seen, keys))))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+}
