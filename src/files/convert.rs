@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, NullBufferBuilder, PrimitiveArray, StringViewBuilder};
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type,
+    TimestampMicrosecondType,
 };
 
 use super::cells::{Chunk, Kind, shown};
@@ -76,7 +77,10 @@ impl Column<'_> {
             ),
             Type::Double => self.primitive::<Float64Type>(
                 |cell| {
-                    let number = cell.parse().ok().filter(|number: &f64| number.is_normal())?;
+                    let number = cell
+                        .parse()
+                        .ok()
+                        .filter(|n: &f64| n.is_normal() || numbers::simple(cell).is_some())?;
                     (!cell.contains('.') || self.has_points()).then_some(number)
                 },
                 |value| match value {
@@ -103,6 +107,14 @@ impl Column<'_> {
                     Value::Date(days) => Some(days),
                     _ => None,
                 }),
+            Type::Timestamp | Type::TimestampTz if !self.sheet.options().has_date_pattern() => self
+                .primitive::<TimestampMicrosecondType>(
+                    |cell| dates::simple_time(cell).map(|(micros, _)| micros),
+                    |value| match value {
+                        Value::Timestamp(micros) | Value::TimestampTz(micros) => Some(micros),
+                        _ => None,
+                    },
+                ),
             _ => {
                 let cells = self.chunk.cells(self.place).enumerate();
                 let values = cells.map(|(row, (cell, kind))| self.value(row, cell, kind));
@@ -164,7 +176,11 @@ impl Column<'_> {
     }
 
     fn value(&self, row: usize, cell: &str, kind: Kind) -> Result<Value> {
-        let value = self.read(cell, kind).and_then(|value| match value {
+        let advise = |error: Error| match self.sheet.advice(self.chunk.lines[row], cell) {
+            Some(advice) => Error::new(error.kind(), format!("{error}; {advice}")),
+            None => error,
+        };
+        let value = self.read(cell, kind).map_err(advise).and_then(|value| match value {
             Value::Null if !self.field.nullable => {
                 Err(Error::constraint("the cell is empty, but the column is NOT NULL"))
             }
@@ -181,6 +197,11 @@ impl Column<'_> {
         let ty = &self.field.ty;
         let spelled = match kind {
             Kind::Null => return Ok(Value::Null),
+            Kind::Free | Kind::Exact
+                if *ty == Type::Boolean && matches!(cell, "true" | "false") =>
+            {
+                return Ok(Value::Boolean(cell == "true"));
+            }
             Kind::Nested => return json::to_value(cell, ty),
             Kind::String if *ty == Type::Json => Cow::Owned(json::quoted(cell)),
             Kind::Exact if ty.is_integer() => whole_number(cell.into()),

@@ -16,12 +16,18 @@ pub(super) struct Dialect {
     quote: Option<u8>,
     /// What protects a quote inside quotes. Usually it is the quote itself.
     escape: u8,
+    /// Whether spaces follow each delimiter, as in `1, Ann, 5`, and are no part of the cell.
+    pub padded: bool,
 }
 
 impl Dialect {
     pub fn new(delimiter: u8, options: &Options) -> Self {
         let quote = options.quote();
-        Self { delimiter, quote, escape: options.escape.or(quote).unwrap_or(b'"') }
+        Self { delimiter, quote, escape: options.escape.or(quote).unwrap_or(b'"'), padded: false }
+    }
+
+    pub fn with_padding(self) -> Self {
+        Self { padded: true, ..self }
     }
 }
 
@@ -81,6 +87,9 @@ impl<'a> Scanner<'a> {
                 return Ok(true);
             }
             at += 1;
+            while self.dialect.padded && bytes.get(at) == Some(&b' ') {
+                at += 1;
+            }
         }
     }
 
@@ -116,6 +125,12 @@ impl<'a> Scanner<'a> {
             content.push(escaped.unwrap_or(c));
         }
         Cow::Owned(content)
+    }
+
+    /// Whether a space follows the delimiter before this cell. `None` if it is empty or quoted.
+    pub fn is_padded(&self, span: Span) -> Option<bool> {
+        let around = self.text.as_bytes().get(span.start.checked_sub(1)?..=span.start)?;
+        (!span.quoted && span.start < span.end).then(|| around.contains(&b' '))
     }
 
     pub fn is_filled(&self, span: Span) -> bool {

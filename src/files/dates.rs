@@ -87,11 +87,36 @@ pub(super) fn by_pattern(text: &str, pattern: &str) -> Option<String> {
 #[inline]
 pub(super) fn simple(text: &str) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text.as_bytes() else { return None };
-    let number = |digits: &[u8]| {
-        let push = |n: u32, d: &u8| d.is_ascii_digit().then(|| n * 10 + u32::from(d - b'0'));
-        digits.iter().try_fold(0, push)
-    };
     let year = number(&[y1, y2, y3, y4]).filter(|year| *year > 0)?;
     let date = NaiveDate::from_ymd_opt(year as i32, number(&[m1, m2])?, number(&[d1, d2])?)?;
     Some(date.to_epoch_days())
+}
+
+/// The quick way for `YYYY-MM-DD HH:MM:SS.ffffff`, in microseconds since 1970. Also says whether
+/// it is marked as UTC.
+#[inline]
+pub(super) fn simple_time(text: &str) -> Option<(i64, bool)> {
+    let (date, time) = text.split_at_checked(10)?;
+    let utc = ["Z", "+00", "+00:00"].iter().find_map(|zone| time.strip_suffix(zone));
+    let &[b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] =
+        utc.unwrap_or(time).as_bytes()
+    else {
+        return None;
+    };
+    let micros = match rest {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=6).contains(&digits.len()) => {
+            number(digits)? * 10u32.pow(6 - digits.len() as u32)
+        }
+        _ => return None,
+    };
+    let part = |digits: [u8; 2], limit| number(&digits).filter(|n| *n < limit).map(i64::from);
+    let hours = i64::from(simple(date)?) * 24 + part([h1, h2], 24)?;
+    let seconds = (hours * 60 + part([m1, m2], 60)?) * 60 + part([s1, s2], 60)?;
+    Some((seconds * 1_000_000 + i64::from(micros), utc.is_some()))
+}
+
+#[inline]
+fn number(digits: &[u8]) -> Option<u32> {
+    digits.iter().try_fold(0, |n, d| d.is_ascii_digit().then(|| n * 10 + u32::from(d - b'0')))
 }

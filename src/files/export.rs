@@ -184,15 +184,15 @@ struct CsvStyle {
 }
 
 impl CsvStyle {
-    /// Quotes whatever a reader could take for null, for a blank row or for any usual delimiter.
+    /// Quotes whatever a reader could take for null, for a blank row, for padding or for a delimiter.
     fn write(&self, cell: &str, is_text: bool, out: &mut String) {
         let is_formula = self.escape_formulas
             && is_text
             && (cell.starts_with(['\t', '\r'])
                 || cell.trim_start().starts_with(['=', '+', '-', '@']));
         let special = |b: u8| b == self.delimiter || b == self.quote || b",;\t|\r\n".contains(&b);
-        if !(is_formula || cell.trim().is_empty() || cell == self.null || cell.bytes().any(special))
-        {
+        let is_blank = cell.trim().is_empty() || cell.starts_with(' ');
+        if !(is_formula || is_blank || cell == self.null || cell.bytes().any(special)) {
             return out.push_str(cell);
         }
         let quote = char::from(self.quote);

@@ -76,7 +76,12 @@ impl Tally {
         semicolons: bool,
     ) -> Self {
         let mut tally = Self::default();
+        let is_plain =
+            !(options.all_text || options.has_date_pattern()) && options.decimal_mark.is_none();
         for (cell, kind) in cells {
+            if kind == Kind::Free && (tally.seen & TEXT != 0 || is_plain && tally.add_usual(cell)) {
+                continue;
+            }
             let trimmed = cell.trim();
             tally.seen |= match kind {
                 Kind::Null => 0,
@@ -97,6 +102,31 @@ impl Tally {
             };
         }
         tally
+    }
+
+    /// The quick way for the usual spellings. It notes just what the other way would.
+    fn add_usual(&mut self, cell: &str) -> bool {
+        if let Some((digits, places)) = numbers::simple(cell) {
+            let (unsigned, fraction) = (cell.trim_start_matches('-'), places.unwrap_or(0) as usize);
+            let whole = unsigned.len() - places.map_or(0, |_| fraction + 1);
+            // Three places may be thousands, and a leading zero makes a code.
+            if fraction == 3 || (whole > 1 && unsigned.starts_with('0')) {
+                return false;
+            }
+            let significant =
+                digits.unsigned_abs().checked_ilog10().map_or(0, |log| log as usize + 1);
+            let digits = Digits { whole, fraction, significant };
+            self.with_point.widen(digits);
+            self.with_comma.widen(if places.is_none() { digits } else { Digits::default() });
+            self.seen |= NUMBER | FINITE | flag(places.is_some(), NOT_COMMA | FRACTION);
+        } else if dates::simple(cell).is_some() {
+            self.seen |= DATE | NO_ZONE;
+        } else if let Some((_, is_utc)) = dates::simple_time(cell) {
+            self.seen |= DATE | TIME_OF_DAY | if is_utc { ZONE } else { NO_ZONE };
+        } else {
+            return false;
+        }
+        true
     }
 
     fn number(&mut self, cell: &str, given: Option<Mark>, semicolons: bool) -> Option<u32> {

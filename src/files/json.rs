@@ -80,7 +80,9 @@ impl Objects {
                         Some(Ok(object)) => visit(line, object).map_err(|e| text.place(line, e))?,
                         Some(Err(error)) if text.at_end || !error.is_eof() => {
                             let line = line + (error.line() as u64).saturating_sub(1);
-                            return Err(text.place(line, malformed(&error)));
+                            let at = rest.lines().nth(error.line().saturating_sub(1));
+                            let near = at.and_then(|at| at.get(error.column().saturating_sub(1)..));
+                            return Err(text.place(line, malformed(&error, near)));
                         }
                         _ => break,
                     }
@@ -115,10 +117,11 @@ impl Objects {
 }
 
 /// The parser's complaint without its position, which counts from the object and not the file.
-fn malformed(error: &serde_json::Error) -> Error {
+fn malformed(error: &serde_json::Error, near: Option<&str>) -> Error {
     let message = error.to_string();
     let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
-    Error::invalid(format!("malformed JSON: {problem}"))
+    let near = near.filter(|_| !error.is_eof()).map(|near| format!(" at {}", shown(near)));
+    Error::invalid(format!("malformed JSON: {problem}{}", near.unwrap_or_default()))
 }
 
 /// The keys that the file uses. For a table, reading stops once all its columns have been seen.
@@ -222,7 +225,7 @@ fn cell(raw: &str, text: &mut String) -> Result<Cell> {
 }
 
 fn from_json<'a, T: Deserialize<'a>>(raw: &'a str) -> Result<T> {
-    serde_json::from_str(raw).map_err(|error| malformed(&error))
+    serde_json::from_str(raw).map_err(|error| malformed(&error, None))
 }
 
 /// Reads one JSON value as `ty`.

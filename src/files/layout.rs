@@ -29,6 +29,8 @@ struct Row {
     line: u64,
     next_line: u64,
     cells: Vec<String>,
+    /// Whether all its delimiters have a space after them. `None` if no cell tells.
+    padded: Option<bool>,
 }
 
 impl Row {
@@ -114,7 +116,18 @@ impl Reading {
             && (table.is_some_and(names_more) || mostly_even(&rows[wide..]));
         let titles = if are_titles { wide } else { 0 };
         rows.drain(..titles);
-        Self { dialect, has_header: is_header(&rows), rows, titles }
+        let has_header = is_header(&rows);
+        // Only a header shows that the spaces are layout. In data alone they may be the values'.
+        let is_padded = has_header
+            && !b" \t".contains(&dialect.delimiter)
+            && rows.first().is_some_and(|header| header.padded == Some(true));
+        if is_padded && !dialect.padded {
+            let padded = Self::new(text, dialect.with_padding(), options, table);
+            if padded.rows.iter().all(|row| row.padded != Some(false)) {
+                return padded;
+            }
+        }
+        Self { dialect, has_header, rows, titles }
     }
 
     /// How well the delimiter fits, or `None` if it does not cut the first row at all.
@@ -149,7 +162,12 @@ fn sample(text: &Text, dialect: Dialect) -> Vec<Row> {
         }
         if spans.iter().any(|span| scanner.is_filled(*span)) {
             let cells = spans.iter().map(|span| scanner.content(*span).trim().to_owned());
-            rows.push(Row { line, next_line: scanner.line, cells: cells.collect() });
+            rows.push(Row {
+                line,
+                next_line: scanner.line,
+                cells: cells.collect(),
+                padded: spans[1..].iter().filter_map(|span| scanner.is_padded(*span)).min(),
+            });
         }
     }
     rows

@@ -153,6 +153,10 @@ impl Options {
         self.quote.unwrap_or(Some(b'"'))
     }
 
+    pub(super) fn has_date_pattern(&self) -> bool {
+        self.date_format.is_some() || self.timestamp_format.is_some()
+    }
+
     /// The format as given, or else as the file's name suggests. Refuses options that it lacks.
     pub(super) fn format_of(&self, path: &str) -> Result<Format> {
         let lower = path.to_ascii_lowercase();

@@ -94,6 +94,16 @@ impl Sheet {
         matches!(self.shape, Shape::Csv(Layout { dialect: Dialect { delimiter: b';', .. }, .. }))
     }
 
+    /// The option that would help with a CSV cell that is no value of its column.
+    pub fn advice(&self, line: u64, cell: &str) -> Option<String> {
+        let Shape::Csv(layout) = &self.shape else { return None };
+        if line == layout.first_line && self.options.header.is_none() {
+            return Some("if this row is not data, give HEADER or SKIP".to_owned());
+        }
+        let is_word = cell.len() <= 12 && !cell.contains(|c: char| c.is_numeric() || c == '\'');
+        is_word.then(|| format!("if it stands for no value, give NULL '{cell}'"))
+    }
+
     pub fn cell_name(&self, line: u64, column: &str) -> String {
         format!("{}, line {line}, column \"{column}\"", self.input.name())
     }

@@ -157,6 +157,29 @@ fn rows_that_do_not_fit_are_refused() {
 }
 
 #[test]
+fn spaces_after_every_delimiter_are_layout() {
+    let padded = "no, to, fee\n1, Käthe,  2.5\n2, \"N, r\", \n";
+    assert_eq!(copy(padded, &[]).unwrap(), ["1|Käthe|2.50", "2|N, r|NULL"]);
+    assert_eq!(copy("no,to\n1, a\n", &[]).unwrap(), ["1| a"]);
+    assert_eq!(copy("no, to\n1, a\n2,b\n", &[]).unwrap(), ["1| a", "2|b"]);
+}
+
+#[test]
+fn an_error_names_the_option_that_helps() {
+    assert_refused(copy("no,fee\n1,n/a\n", &[]), &["line 2", "NULL 'n/a'"]);
+    assert_refused(copy("a,b,c,d\n", &[]), &["line 1", "HEADER"]);
+    assert_refused(copy("{\"fee\": NaN}", &[("format", "json")]), &["line 1", "NaN"]);
+}
+
+#[test]
+fn a_dump_is_not_rounded_to_fit_a_numeric_with_no_size() {
+    let table = [Field::new("n", Type::Decimal { precision: 38, scale: 10 })];
+    let load = |text| copy_path(&Folder::new().put("in.copy", text), &[], &table);
+    assert_eq!(load("0.500000000000000\n").unwrap(), ["0.5000000000"]);
+    assert_refused(load("0.33333333333\n"), &["line 1", "0.33333333333", "10 places"]);
+}
+
+#[test]
 fn without_names_cells_go_by_position() {
     let rows = "7,,,\n1,Käthe,2023-02-01,2500.75\n";
     assert_eq!(copy(rows, &[]).unwrap(), ["7|NULL|NULL|NULL", PARCELS[0]]);
@@ -237,7 +260,7 @@ fn an_unfinished_export_leaves_the_old_file() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 64,
+        cases: 128,
         rng_seed: proptest::test_runner::RngSeed::Fixed(8),
         failure_persistence: None,
         ..Default::default()
@@ -260,6 +283,23 @@ proptest! {
             let expected = lines(&columns, &[&table[0], &table[1]]);
             prop_assert_eq!(copy_path(&path.path("out"), &given, table)?, expected, "{}", format);
         }
+    }
+
+    /// Spaces around a cell send it the slow way.
+    #[test]
+    fn the_quick_ways_agree_with_the_slow_ones(
+        cells in prop_oneof![
+            prop::collection::vec("-?[0-2]{0,4}(\\.[0-2]{0,4})?[0-9]", 1..4),
+            prop::collection::vec(
+                "(1969|2024)-0[12]-[23][09]([ T][012]3:[05]9:[05]9(\\.[09]{1,7})?(Z|\\+00|\\+01)?)?",
+                1..3,
+            ),
+        ],
+    ) {
+        let file = |pad: &str| cells.iter().fold("v\n".to_owned(), |text, cell| text + cell + pad + "\n");
+        let (quick, mut slow) = (infer("in.csv", &file("")), infer("in.csv", &file(" ")));
+        slow.iter_mut().for_each(|line| line.truncate(line.trim_end().len()));
+        prop_assert_eq!(quick, slow);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use sqlparser::ast::ObjectName;
 use super::context::Context;
 use super::parse::{at, object_name};
 use super::syntax::quote;
-use super::{Output, views};
+use super::{Output, copy, views};
 use crate::Result;
 use crate::catalog::{Action, Catalog, DefaultSource, ForeignKey, Object, Sequence, Table, View};
 use crate::value::{Field, FieldId, Type, Value, text};
@@ -62,8 +62,20 @@ pub(super) fn columns_of(
 }
 
 pub(super) fn describe(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
-    let object = object(cx, name)?;
-    let key = if let Object::Table(table) = object { table.schema.key_ids() } else { Vec::new() };
+    let typed = &object_name(name)?.value;
+    let (described, key) =
+        match copy::file_named(cx, typed, cx.reader.catalog().find(typed).is_some())? {
+            Some(file) => {
+                let schema = file.schema();
+                let fields =
+                    schema.fields().iter().map(|field| Ok((Field::from_arrow(field)?, None)));
+                (fields.collect::<Result<_>>()?, Vec::new())
+            }
+            None => match object(cx, name)? {
+                object @ Object::Table(table) => (columns_of(cx, object)?, table.schema.key_ids()),
+                object => (columns_of(cx, object)?, Vec::new()),
+            },
+        };
     let row = |(field, default): (Field, Option<String>)| {
         let (name, ty) = (Value::Text(field.name), Value::Text(field.ty.to_string()));
         vec![
@@ -76,7 +88,7 @@ pub(super) fn describe(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
     };
     let columns =
         text_columns(&["column_name", "data_type", "is_nullable", "is_key", "column_default"]);
-    Ok(Output::rows(columns, columns_of(cx, object)?.into_iter().map(row).collect()))
+    Ok(Output::rows(columns, described.into_iter().map(row).collect()))
 }
 
 pub(super) fn create(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {

@@ -4,6 +4,7 @@ mod alter;
 mod own;
 mod parameters;
 mod postgres;
+mod printable;
 mod sqlite;
 
 use sqlparser::ast::{self, Ident, ObjectName};
@@ -191,6 +192,7 @@ fn from_tokens(mut tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Parse
     if tokens.is_empty() {
         return Ok(parsed);
     }
+    printable::respell(&mut tokens)?;
     let has_colon = tokens.iter().any(|token| token.token == Token::Colon);
     stacker::maybe_grow(stack, 2 * stack, || {
         let mut parser = parser(tokens);
@@ -199,6 +201,7 @@ fn from_tokens(mut tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Parse
         if parser.peek_token_ref().token != Token::EOF {
             return parser.expected("end of statement", parser.peek_token()).map_err(syntax_error);
         }
+        postgres::refuse_setting(&parsed.statement)?;
         if has_colon { parameters::number_named(&mut parsed) } else { Ok(()) }
     })?;
     Ok(parsed)

@@ -5,7 +5,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::own::{Parsing, plain_value, skip_rest, take_word};
-use super::{at, is_default_schema};
+use super::{Statement, at, is_default_schema};
 use crate::{Error, Result};
 
 /// Settings that would change nothing here, whatever their value.
@@ -62,6 +62,18 @@ fn idle_setting(p: &mut Parser<'_>) -> Parsing<()> {
         name => IDLE_SETTINGS.contains(&name),
     };
     require(p, assigns && values.iter().all(is_idle))
+}
+
+/// Refuses one of those with any other value.
+pub(super) fn refuse_setting(statement: &Statement) -> Result<()> {
+    let Statement::Set { name, .. } = statement else { return Ok(()) };
+    let only = match name.as_str() {
+        "client_encoding" => "UTF8",
+        "standard_conforming_strings" => "on",
+        "search_path" => "public",
+        _ => return Ok(()),
+    };
+    Err(Error::unsupported(format!("{name} is always {only}")))
 }
 
 /// `SELECT pg_catalog.set_config('search_path', '', false)`

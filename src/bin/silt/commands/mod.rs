@@ -10,7 +10,7 @@ use clap::ValueEnum;
 
 use crate::failure::{Failure, Result};
 use crate::lexer::{is_any, quote_name, quote_text};
-use crate::output::{Format, Style};
+use crate::output::{Format, Style, wrap};
 use crate::session::{Script, Session};
 
 /// Each command's name, arguments and purpose.
@@ -65,8 +65,7 @@ pub fn run(session: &mut Session, line: &str) -> Result<()> {
         (".open", []) => session.switch_to(":memory:")?,
         (".open", [location]) => session.switch_to(location)?,
         (".read", [path]) => session.run_script(Script::file(Path::new(path))?)?,
-        (".import", [path, table]) => import(session, path, table, "")?,
-        (".import", ["--csv", path, table]) => import(session, path, table, "csv")?,
+        (".import", [flags @ .., path, table]) => import(session, flags, path, table)?,
         (".tables", [] | [_]) => schema::tables(session, arguments)?,
         (".indexes", [] | [_]) => schema::indexes(session, arguments)?,
         (".schema", [] | [_]) => schema::definitions(session, arguments)?,
@@ -135,28 +134,44 @@ fn format(name: &str) -> Result<Format> {
 }
 
 fn help(session: &mut Session) -> Result<()> {
-    let is_narrow = session.output.width().is_some_and(|width| width < 70);
+    let width = session.output.width().unwrap_or(usize::MAX).max(10);
     for (name, arguments, purpose) in COMMANDS {
         session.output.styled(name, Style::Bold)?;
-        let gap =
-            if is_narrow { "\n   ".into() } else { " ".repeat(20 - name.len() - arguments.len()) };
+        let (gap, purpose) = match width {
+            ..70 => ("\n   ".into(), wrap(purpose, width - 3).join("\n   ")),
+            _ => (" ".repeat(20 - name.len() - arguments.len()), purpose.to_owned()),
+        };
         session.output.line(&format!(" {arguments}{gap}{purpose}"))?;
     }
-    session.output.line("\nA PATTERN is a name, in which % and * stand for anything.")?;
-    session.output.line("End SQL with a semicolon. Tab completes; Ctrl-R searches the history.")
+    let notes = [
+        "",
+        "A PATTERN is a name, in which % and * stand for anything.",
+        "End SQL with a semicolon. Tab completes; Ctrl-R searches the history.",
+    ];
+    notes.iter().try_for_each(|note| session.output.line(&wrap(note, width).join("\n")))
 }
 
-/// `format` is empty if the file's name decides.
-fn import(session: &mut Session, path: &str, table: &str, format: &str) -> Result<()> {
+/// `flags` are those of `sqlite3`: `--csv` and `--skip N`.
+fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Result<()> {
+    let skip = match flags {
+        [] => None,
+        ["--csv"] => Some(0),
+        ["--skip", lines] | ["--csv", "--skip", lines] | ["--skip", lines, "--csv"] => {
+            Some(lines.parse::<u64>().map_err(|_| misuse(".import"))?)
+        }
+        _ => return Err(misuse(".import")),
+    };
     let exists = schema::relations(session)?.iter().any(|name| schema::same_name(name, table));
     // In FROM, a name with no dot or slash would be a table's.
     let folder = if path.contains(['.', '/']) { "" } else { "./" };
     let (path, table) = (quote_text(&format!("{folder}{path}")), quote_name(table));
-    let sql = match (exists, format) {
-        (true, "") => format!("COPY {table} FROM {path}"),
-        (true, _) => format!("COPY {table} FROM {path} (FORMAT {format})"),
-        (false, "") => format!("CREATE TABLE {table} AS SELECT * FROM {path}"),
-        (false, _) => format!("CREATE TABLE {table} AS SELECT * FROM read_{format}({path})"),
+    let sql = match (exists, skip) {
+        (true, None) => format!("COPY {table} FROM {path}"),
+        (true, Some(lines)) => format!("COPY {table} FROM {path} (FORMAT csv, SKIP {lines})"),
+        (false, None) => format!("CREATE TABLE {table} AS SELECT * FROM {path}"),
+        (false, Some(lines)) => {
+            format!("CREATE TABLE {table} AS SELECT * FROM read_csv({path}, skip => {lines})")
+        }
     };
     let rows = session.connection().execute(&sql, &[])?;
     if session.interactive && session.output.is_terminal() {

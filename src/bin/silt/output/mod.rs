@@ -9,6 +9,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use siltdb::blocking::Rows;
 
+pub use self::table::wrap;
 use crate::failure::{Failure, Result};
 use crate::watch::Watch;
 
@@ -188,6 +189,5 @@ impl Output {
 fn is_number(column: &siltdb::Column) -> bool {
     let name = column.type_name();
     let is_decimal = name.starts_with("DECIMAL") && name.ends_with(')');
-    is_decimal
-        || ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", "REAL", "DOUBLE"].contains(&name)
+    is_decimal || ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", "REAL", "DOUBLE"].contains(&name)
 }

@@ -147,6 +147,11 @@ impl Table<'_> {
     }
 }
 
+/// All of `line`, in lines no wider than `width`.
+pub fn wrap(line: &str, width: usize) -> Vec<String> {
+    fit_line(line, width, true)
+}
+
 /// `line` as lines no wider than `width`: all of it, or its start and an ellipsis.
 fn fit_line(mut line: &str, width: usize, wraps: bool) -> Vec<String> {
     // At least one character, so that wrapping always moves on.
