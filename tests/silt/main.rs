@@ -1,8 +1,19 @@
 //! Every integration test, in one binary because linking is slow.
 
+mod api;
+mod concurrency;
 mod differential;
 mod durability;
+mod isolation;
+mod layering;
+mod library;
+mod model;
+mod peers;
 mod program;
+mod query_limits;
 mod repl;
+mod scans;
+mod scripts;
 mod shell;
 mod slt_runner;
+mod values;

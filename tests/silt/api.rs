@@ -1,0 +1,193 @@
+//! The Rust API as an application uses it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use futures::TryStreamExt;
+use siltdb::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use siltdb::arrow::datatypes::Int64Type;
+use siltdb::{Database, ErrorKind, Result, Value, params};
+use uuid::Uuid;
+
+use crate::library::{Sql, database};
+use crate::program::assert_has;
+
+const TABLE: &str = "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT, n BIGINT DEFAULT 7)";
+const ENDLESS: &str = "SELECT count(*) FROM generate_series(1, 1000000000000) s(i) WHERE i % 7 = 9";
+
+fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
+fn ids(ids: impl IntoIterator<Item = i64>) -> (&'static str, ArrayRef) {
+    ("id", Arc::new(Int64Array::from_iter_values(ids)))
+}
+
+#[tokio::test]
+async fn the_async_api_writes_reads_and_reopens() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let db = Database::open(folder.path()).await?;
+    let mut conn = db.connect();
+    conn.execute(TABLE, params![]).await?;
+    let put = conn.prepare("INSERT INTO t (id, name) VALUES (?, ?)").await?;
+    assert_eq!(put.execute(params![1, "a"]).await?, 1);
+
+    let tx = conn.transaction().await?;
+    put.execute(params![2, "dropped"]).await?;
+    drop(tx);
+    let tx = conn.transaction().await?;
+    assert_eq!(tx.append("t", batch(vec![ids(3..20_000)])).await?, 19_997);
+    assert_eq!(tx.delete("t", batch(vec![ids([3, 4, -1])])).await?, 2);
+    tx.commit().await?;
+    db.close().await?;
+    assert!(put.execute(params![9, "closed"]).await.is_err());
+
+    let conn = Database::open(folder.path()).await?.connect();
+    let rows = conn.query("SELECT n FROM t WHERE id > $1", params![0]).await?;
+    let batches: Vec<_> = rows.batches().try_collect().await?;
+    let values = batches.iter().flat_map(|batch| batch.column(0).as_primitive::<Int64Type>());
+    assert_eq!(values.flatten().sum::<i64>(), 7 * 19_996);
+    Ok(())
+}
+
+#[test]
+fn append_matches_columns_by_name_and_stores_nothing_of_a_bad_batch() {
+    let conn = database(TABLE).connect();
+    let names = |name| (name, Arc::new(StringArray::from(vec!["a", "b"])) as ArrayRef);
+    conn.append("t", batch(vec![names("NAME"), ids([1, 2])])).unwrap();
+    let unknown = conn.append("t", batch(vec![ids([3, 4]), names("nmae")])).unwrap_err();
+    assert_has(&unknown.to_string(), &["nmae", "did you mean \"name\""]);
+    let too_large = conn.append("t", batch(vec![ids([5, 1 << 40])])).unwrap_err();
+    assert_eq!(too_large.kind(), ErrorKind::InvalidValue);
+    assert!(conn.append("t; DROP TABLE t", batch(vec![ids([6])])).is_err());
+    assert_eq!(conn.text("SELECT * FROM t ORDER BY id"), "1,a,7 2,b,7");
+}
+
+#[test]
+fn rust_values_come_back_as_they_went_in() -> Result<()> {
+    let conn = database(
+        "CREATE TABLE t (id UUID PRIMARY KEY, day DATE, at TIMESTAMPTZ, data BYTEA, doc JSON,
+                         tags TEXT[], missing INTEGER)",
+    )
+    .connect();
+    let (id, day) = (Uuid::from_u128(77), NaiveDate::from_ymd_opt(2024, 2, 29).unwrap());
+    let at = DateTime::from_timestamp_micros(1_700_000_000_123_456).unwrap();
+    let (doc, tags) = (serde_json::json!({"a": [1, null]}), vec!["x".to_owned()]);
+    let values = params![id, day, at, b"\0\xff", doc, tags, None::<i32>];
+    conn.execute("INSERT INTO t VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
+
+    let row = conn.query_row("SELECT * FROM t WHERE id = ?", params![id])?;
+    assert_eq!((row.get::<Uuid>(0)?, row.get::<NaiveDate>("day")?), (id, day));
+    assert_eq!((row.get::<DateTime<Utc>>("at")?, row.get::<Vec<u8>>("data")?), (at, vec![0, 255]));
+    assert_eq!(
+        (row.get::<serde_json::Value>("doc")?, row.get::<Vec<String>>("tags")?),
+        (doc, tags)
+    );
+    assert_eq!(row.get::<Option<i32>>("missing")?, None);
+    assert_has(&row.get::<i32>("missing").unwrap_err().to_string(), &["missing", "Option"]);
+    assert_eq!(row.get::<i32>("day").unwrap_err().kind(), ErrorKind::InvalidValue);
+    assert_eq!(row.get::<i32>(7).unwrap_err().kind(), ErrorKind::NotFound);
+    Ok(())
+}
+
+#[test]
+fn a_parameter_is_a_value_and_never_sql() -> Result<()> {
+    let conn = database(TABLE).connect();
+    let text = "'); DROP TABLE t; -- $1 ? :a";
+    let insert = conn.prepare("INSERT INTO t VALUES (:id, :name, :id)")?;
+    insert.execute(
+        &insert.named(&[("name", Value::Text(text.into())), (":id", Value::Integer(4))])?,
+    )?;
+    let row = conn.query_row("SELECT name, n FROM t WHERE name = $1", params![text])?;
+    assert_eq!((row.get::<String>(0)?, row.get::<i64>(1)?), (text.to_owned(), 4));
+    for sql in ["DELETE FROM t WHERE id = ?", "SELECT * FROM t LIMIT ?"] {
+        assert!(conn.execute(sql, params!["1 OR true"]).is_err(), "{sql}");
+    }
+    assert_has(&insert.execute(params![1]).unwrap_err().to_string(), &["takes 2", "given 1"]);
+    Ok(())
+}
+
+#[test]
+fn prepared_statements_survive_schema_changes() -> Result<()> {
+    let db = database(TABLE);
+    let conn = db.connect();
+    let put = conn.prepare("INSERT INTO t (id, name) VALUES (?, ?)")?;
+    let get = conn.prepare("SELECT * FROM t WHERE id = ?")?;
+    put.execute(params![1, "a"])?;
+    assert_eq!(get.query_row(params![1])?.values(), params![1, "a", 7]);
+    db.connect().run("ALTER TABLE t RENAME name TO old, DROP n, ADD name TEXT DEFAULT 'new'");
+    put.execute(params![2, "b"])?;
+    assert_eq!(get.query_row(params![1])?.values(), params![1, "a", "new"]);
+    assert_eq!(get.query_row(params![2])?.values(), params![2, None::<i32>, "b"]);
+    db.connect().run("DROP TABLE t");
+    assert_eq!(get.query(params![1]).unwrap_err().kind(), ErrorKind::NotFound);
+    Ok(())
+}
+
+#[test]
+fn a_result_keeps_its_snapshot_while_it_is_read() {
+    let conn = database(TABLE).connect();
+    conn.run("INSERT INTO t (id) SELECT * FROM generate_series(1, 50000); FLUSH");
+    let mut rows = conn.query("SELECT id FROM t", &[]).unwrap();
+    rows.next().unwrap().unwrap();
+    conn.run("TRUNCATE t; VACUUM");
+    assert_eq!(rows.map(Result::unwrap).count(), 49_999);
+}
+
+#[test]
+fn cancelling_undoes_the_statement_and_keeps_the_transaction() {
+    let conn = database(TABLE).connect();
+    conn.run("BEGIN; INSERT INTO t (id) VALUES (1)");
+    let handle = conn.cancel_handle();
+    std::thread::scope(|scope| {
+        let endless = scope
+            .spawn(|| conn.fails(&format!("INSERT INTO t (id) {ENDLESS}"), ErrorKind::Cancelled));
+        while !endless.is_finished() {
+            handle.cancel();
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    });
+    conn.run("COMMIT");
+    assert_eq!(conn.text("SELECT id FROM t"), "1");
+}
+
+#[tokio::test]
+async fn dropping_a_future_cancels_its_statement() -> Result<()> {
+    let conn = Database::open(":memory:").await?.connect();
+    conn.execute(TABLE, &[]).await?;
+    let insert = format!("INSERT INTO t (id) {ENDLESS}");
+    assert!(
+        tokio::time::timeout(Duration::from_millis(50), conn.execute(&insert, &[])).await.is_err()
+    );
+    assert_eq!(conn.query_row("SELECT count(*) FROM t", &[]).await?.get::<i64>(0)?, 0);
+    Ok(())
+}
+
+#[test]
+fn the_blocking_api_works_inside_a_runtime() {
+    use tokio::runtime::Builder;
+    for mut builder in [Builder::new_current_thread(), Builder::new_multi_thread()] {
+        builder.build().unwrap().block_on(async {
+            let store = Arc::new(siltdb::object_store::memory::InMemory::new());
+            let db = siltdb::blocking::Database::builder().object_store(store).open("db").unwrap();
+            let conn = db.connect();
+            conn.run(&format!("{TABLE}; INSERT INTO t (id) VALUES (1), (2); COMPACT"));
+            assert_eq!(conn.text("SELECT sum(n) FROM t"), "14");
+        });
+    }
+}
+
+#[test]
+fn a_transaction_larger_than_its_memory_spills_and_is_all_or_nothing() {
+    let conn = database(&format!("{TABLE}; SET memtable_size = '32KB'")).connect();
+    let put = conn.prepare("INSERT INTO t (id) VALUES (?)").unwrap();
+    for (end, rows) in [("ROLLBACK", 0), ("COMMIT", 3000)] {
+        conn.run("BEGIN");
+        (0..5000).for_each(|i| assert_eq!(put.execute(params![i * 7 % 3000]).unwrap(), 1));
+        assert!(conn.number("SELECT sum(bytes) FROM silt.layers WHERE kind = 'memtable'") < 64_000);
+        assert_eq!(conn.number("SELECT count(*) FROM t"), 3000);
+        conn.run(end);
+        assert_eq!(conn.number("SELECT count(*) FROM t"), rows);
+    }
+}

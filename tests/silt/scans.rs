@@ -1,0 +1,68 @@
+//! What a scan reads and skips, as `EXPLAIN ANALYZE` and `silt.metrics` show it.
+
+use siltdb::blocking::Connection;
+
+use crate::library::{Sql, database};
+use crate::program::assert_has;
+
+/// A base of three files, a generation and a memtable.
+fn layered() -> Connection {
+    let connection = database(
+        "SET auto_compact = false;
+         CREATE TABLE t (id INTEGER PRIMARY KEY, day INTEGER, tag INTEGER); CREATE INDEX by_tag ON t (tag)",
+    )
+    .connect();
+    for start in [0, 10_000, 20_000] {
+        let rows = format!("generate_series({start}, {start} + 9999) s(i)");
+        connection.run(&format!("INSERT INTO t SELECT i, i / 100, i % 997 FROM {rows}; COMPACT"));
+    }
+    connection.run("UPDATE t SET tag = 0 WHERE id < 5; FLUSH; DELETE FROM t WHERE id IN (0, 7)");
+    connection
+}
+
+fn explain(connection: &Connection, query: &str) -> String {
+    connection.text(&format!("EXPLAIN ANALYZE {query}"))
+}
+
+#[test]
+fn explain_shows_the_layers_and_their_dead_rows() {
+    let plan = explain(&layered(), "SELECT sum(day) FROM t");
+    // Six rows of the base, one of the generation, and two tombstones.
+    assert_has(
+        &plan,
+        &["memtables=1, generations=1, base_files=3", "files_pruned=0", "dead_rows=9"],
+    );
+}
+
+#[test]
+fn files_are_pruned_by_key_and_by_statistics_also_after_a_rename() {
+    let connection = layered();
+    assert_has(
+        &explain(&connection, "SELECT sum(day) FROM t WHERE id >= 20000"),
+        &["files_pruned=3"],
+    );
+    connection.run("ALTER TABLE t RENAME day TO x, RENAME tag TO day, RENAME x TO tag");
+    let query = "SELECT count(*) FROM t WHERE tag = 150";
+    assert_has(&explain(&connection, query), &["files_pruned=3"]);
+    assert_eq!(connection.number(query), 100);
+}
+
+#[test]
+fn an_index_serves_equality_lists_and_ranges() {
+    let connection = layered();
+    for (condition, count) in [("= 7", 30), ("IN (1, 500)", 60), ("BETWEEN 100 AND 102", 90)] {
+        let query = format!("SELECT count(*) FROM t WHERE tag {condition}");
+        assert_has(&explain(&connection, &query), &["lookup=index by_tag"]);
+        assert_eq!(connection.number(&query), count, "{query}");
+    }
+}
+
+#[test]
+fn a_second_lookup_reads_no_file() {
+    let connection = layered();
+    let misses_after_lookup = || {
+        assert_eq!(connection.number("SELECT day FROM t WHERE id = 12345"), 123);
+        connection.number("SELECT value FROM silt.metrics WHERE name = 'cache_misses'")
+    };
+    assert_eq!(misses_after_lookup(), misses_after_lookup());
+}

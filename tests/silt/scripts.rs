@@ -1,0 +1,39 @@
+//! The project's SQL files: `slt/` in every mode, and the example scripts in `sql/`.
+
+use crate::program::{Desk, assert_has};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+#[track_caller]
+fn run_slt(options: &[&str]) {
+    let folder = format!("{ROOT}/slt");
+    let ran = Desk::new().run(&[&["slt", &folder], options].concat(), "");
+    assert_eq!(ran.status, 0, "{}{}", ran.out, ran.err);
+}
+
+#[test]
+fn slt_files_pass_as_written() {
+    run_slt(&[]);
+}
+
+#[test]
+fn slt_files_pass_with_a_flush_after_every_write() {
+    run_slt(&["--mode", "flush"]);
+}
+
+#[test]
+fn slt_files_pass_with_a_reopen_between_statements() {
+    run_slt(&["--mode", "reopen"]);
+}
+
+#[test]
+fn slt_files_pass_without_the_short_path() {
+    run_slt(&["--set", "short_path=false"]);
+}
+
+#[test]
+fn the_tour_moves_a_row_through_every_layer() {
+    let ran = Desk::new().run(&["--bail", "-f", &format!("{ROOT}/sql/tour.sql")], "");
+    assert_eq!((ran.status, &*ran.err), (0, ""));
+    assert_has(&ran.out, &["memtable", "generation", "base", "dead_rows=3"]);
+}
