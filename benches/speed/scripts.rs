@@ -1,0 +1,105 @@
+//! Work that arrives as text, through the shells.
+
+use std::path::Path;
+
+use fastrand::Rng;
+
+use crate::Result;
+use crate::orders::{self, Order, REPORT};
+use crate::report::{agree, compare, median};
+use crate::shell::Shell;
+use crate::stores::{Keys, Sqlite, Store};
+
+/// Creates the table in a database that has `COPY`.
+pub fn load(shell: &Shell, csv: &Path) -> Result<crate::shell::Ran> {
+    shell.run(&format!(
+        "{}; COPY t FROM '{}' (HEADER); CHECKPOINT;",
+        orders::create("BIGINT"),
+        csv.display()
+    ))
+}
+
+/// Silt's and SQLite's shells, on `rows` rows each.
+fn loaded(folder: &Path, rows: u64) -> Result<(Shell, Shell)> {
+    let (silt, csv) = (Shell::silt(folder), folder.join("orders.csv"));
+    orders::write_csv(&csv, orders::first(rows))?;
+    load(&silt, &csv)?;
+    silt.run("VACUUM;")?;
+    Sqlite::open(folder, Keys::Integer)?.upsert_all(orders::first(rows))?;
+    Ok((silt, Shell::sqlite(folder)))
+}
+
+fn upsert(numbers: impl Iterator<Item = u64>, random: &mut Rng) -> String {
+    let rows: Vec<_> = numbers.map(|n| Order::new(n, random).sql()).collect();
+    format!("INSERT OR REPLACE INTO t VALUES {};\n", rows.join(", "))
+}
+
+fn read(n: u64) -> String {
+    format!("SELECT * FROM t WHERE id = {};\n", orders::key(n))
+}
+
+pub fn live_table(folder: &Path) -> Result<()> {
+    const ROWS: u64 = 2_000_000;
+    let ((silt, sqlite), duckdb) = (loaded(folder, ROWS)?, Shell::duckdb(folder));
+    load(&duckdb, &folder.join("orders.csv"))?;
+    let (mut script, random) = (String::new(), &mut Rng::with_seed(1));
+    for _round in 0..15 {
+        for _ in 0..50 {
+            // Consecutive numbers have keys far apart. A tenth of them are new.
+            let first = random.u64(..ROWS / 10 * 11);
+            script += &upsert(first..first + 20, random);
+        }
+        script.extend(
+            (0..20).map(|_| {
+                format!("DELETE FROM t WHERE id = {};\n", orders::key(random.u64(..ROWS)))
+            }),
+        );
+        script.extend((0..200).map(|_| read(random.u64(..ROWS))));
+        script += REPORT;
+    }
+    let ours = silt.run(&script)?;
+    for (peer, durable) in [(sqlite, "PRAGMA synchronous = FULL;\n"), (duckdb, "")] {
+        let theirs = peer.run(&format!("{durable}{script}"))?;
+        agree(peer.name, &ours.output, &theirs.output)?;
+        compare("live table", (silt.name, ours.time), (peer.name, theirs.time));
+    }
+    Ok(())
+}
+
+pub fn one_row_statements(folder: &Path) -> Result<()> {
+    const ROWS: u64 = 1_000_000;
+    let ((silt, sqlite), random) = (loaded(folder, ROWS)?, &mut Rng::with_seed(1));
+    for (work, count, durability, synchronous) in [
+        ("upsert as text, durable", 10_000, "durable", "FULL"),
+        ("upsert as text, buffered", 100_000, "buffered", "NORMAL"),
+        ("key read as text", 200_000, "durable", "FULL"),
+    ] {
+        let statement = |n| {
+            if work.starts_with("key") { read(n) } else { upsert(n..n + 1, &mut Rng::with_seed(n)) }
+        };
+        let script: String = (0..count).map(|_| random.u64(..ROWS)).map(statement).collect();
+        let ours = silt.run(&format!("SET durability = {durability};\n{script}"))?;
+        let theirs = sqlite.run(&format!("PRAGMA synchronous = {synchronous};\n{script}"))?;
+        agree(work, ours.output, theirs.output)?;
+        compare(work, (silt.name, ours.time / count), (sqlite.name, theirs.time / count));
+    }
+    agree("the tables", silt.run(REPORT)?.output, sqlite.run(REPORT)?.output)
+}
+
+pub fn start_and_exit(folder: &Path) -> Result<()> {
+    const ROWS: u64 = 10_000_000;
+    let (silt, sqlite) = loaded(folder, ROWS)?;
+    let (mut our_times, mut their_times) = (Vec::new(), Vec::new());
+    for n in (0..ROWS).step_by(100_003) {
+        let (ours, theirs) = (silt.run(&read(n))?, sqlite.run(&read(n))?);
+        agree("the row", ours.output, theirs.output)?;
+        our_times.push(ours.time);
+        their_times.push(theirs.time);
+    }
+    compare(
+        "start, read one row, exit",
+        (silt.name, median(our_times)),
+        (sqlite.name, median(their_times)),
+    );
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! The 22 queries with the specification's validation parameters, and comparing their answers.
+
+use tpchgen::q_and_a::{answers_sf1, queries};
+
+use crate::Result;
+
+/// For each query, its parameters and how many rows it asks for.
+const PARAMETERS: [(&str, Option<u32>); 22] = [
+    ("90", None),
+    ("15,BRASS,EUROPE", Some(100)),
+    ("BUILDING,1995-03-15", Some(10)),
+    ("1993-07-01", None),
+    ("ASIA,1994-01-01", None),
+    ("1994-01-01,0.06,24", None),
+    ("FRANCE,GERMANY", None),
+    ("BRAZIL,AMERICA,ECONOMY ANODIZED STEEL", None),
+    ("green", None),
+    ("1993-10-01", Some(20)),
+    ("GERMANY,0.0001", None),
+    ("MAIL,SHIP,1994-01-01", None),
+    ("special,requests", None),
+    ("1995-09-01", None),
+    ("1996-01-01", None),
+    ("Brand#45,MEDIUM POLISHED,49,14,23,45,19,3,36,9", None),
+    ("Brand#23,MED BOX", None),
+    ("300", Some(100)),
+    ("Brand#12,Brand#23,Brand#34,1,10,20", None),
+    ("forest,1994-01-01,CANADA", None),
+    ("SAUDI ARABIA", Some(100)),
+    ("13,31,23,29,30,18,17", None),
+];
+const END: &str = "=end=";
+
+/// For each query its rows, and for each row its cells.
+pub type Answers = Vec<Vec<Vec<String>>>;
+
+/// All queries, with a line after each that [`answers`] looks for.
+pub fn script() -> Result<String> {
+    let mut script = String::new();
+    for (number, (values, limit)) in (1..).zip(PARAMETERS) {
+        let text = queries::query(number).ok_or("a query is missing")?;
+        let mut text = text.replace(":s", "").replace("day (3)", "day");
+        for (i, value) in values.split(',').collect::<Vec<_>>().iter().enumerate().rev() {
+            text = text.replace(&format!(":{}", i + 1), value);
+        }
+        let limit = limit.map_or(String::new(), |rows| format!(" limit {rows}"));
+        script += &format!("{}{limit};\n.print {END}\n", text.trim().trim_end_matches(';'));
+    }
+    Ok(script)
+}
+
+fn cells(lines: std::str::Lines<'_>, separator: char) -> Vec<Vec<String>> {
+    let row = |line: &str| line.split(separator).map(|cell| cell.trim().to_owned()).collect();
+    lines.filter(|line| !line.trim().is_empty()).map(row).collect()
+}
+
+pub fn answers(output: &str) -> Answers {
+    output.split(END).take(PARAMETERS.len()).map(|rows| cells(rows.lines(), '\t')).collect()
+}
+
+pub fn published() -> Answers {
+    let texts = (1..=22).filter_map(answers_sf1::answer);
+    texts.map(|text| cells(text.lines(), '|').split_off(1)).collect()
+}
+
+/// Numbers may differ by `tolerance`. Rows must be in the same order.
+pub fn compare(ours: &Answers, theirs: &Answers, tolerance: f64) -> Result<()> {
+    crate::report::agree("the number of answers", ours.len(), theirs.len())?;
+    let same = |a: &String, b: &String| match (a.parse::<f64>(), b.parse::<f64>()) {
+        (Ok(a), Ok(b)) => (a - b).abs() <= tolerance,
+        _ => a == b,
+    };
+    for (number, (ours, theirs)) in (1..).zip(ours.iter().zip(theirs)) {
+        crate::report::agree(&format!("the rows of Q{number}"), ours.len(), theirs.len())?;
+        for (ours, theirs) in ours.iter().zip(theirs) {
+            if ours.len() != theirs.len() || !ours.iter().zip(theirs).all(|(a, b)| same(a, b)) {
+                return Err(format!("Q{number}: {ours:?} is not {theirs:?}").into());
+            }
+        }
+    }
+    Ok(())
+}
