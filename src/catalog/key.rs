@@ -30,6 +30,9 @@ pub(crate) type Key = SmallVec<[u8; 24]>;
 /// Encoded keys, one for each row of a batch.
 pub(crate) type Keys = BinaryArray;
 
+/// Appends one column's part of the key of a row.
+type PushPart<'a> = Box<dyn Fn(usize, &mut Key) + 'a>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum KeyKind {
     Primary,
@@ -84,8 +87,8 @@ impl KeyKind {
         Ok(Keys::new(OffsetBuffer::new(ends.into()), bytes.into_vec().into(), None))
     }
 
-    /// What appends one column's part for a row. The usual key types need no [`Value`].
-    fn part<'a>(self, array: &'a ArrayRef, ty: &'a Type) -> Box<dyn Fn(usize, &mut Key) + 'a> {
+    /// The usual key types need no [`Value`].
+    fn part<'a>(self, array: &'a ArrayRef, ty: &'a Type) -> PushPart<'a> {
         macro_rules! direct {
             ($array:expr, $value:ident => $push:ident($part:expr)) => {{
                 let array = $array;

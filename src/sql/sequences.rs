@@ -62,10 +62,6 @@ impl Sequences {
         drawn.last = Some(value);
     }
 
-    pub fn last(&self) -> Option<i64> {
-        self.0.drawn.lock().last
-    }
-
     pub fn function(&self, cx: &Context<'_>, name: &str) -> Option<Arc<ScalarUDF>> {
         let (name, shapes) = match name {
             "nextval" => ("nextval", vec![TypeSignature::Any(1)]),

@@ -13,13 +13,20 @@ use super::expression::{Expression, Operand, column_in, inputs};
 use super::syntax;
 use crate::Result;
 use crate::catalog::Table;
+use crate::catalog::row::size_of_value;
+use crate::table::lookup::Location;
 use crate::table::{Access, Condition};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, FieldId, Type, Value, text};
 
-/// A `WHERE` clause that a key or an index can serve.
+/// Rows are held all at once, so more bytes than this are left to DataFusion, which streams.
+const MAX_BYTES: usize = 16 << 20;
+
+/// A `WHERE` clause that a key or an index can serve, or none: a small table is a short range.
 pub(super) struct Lookup {
     table: Arc<Table>,
+    /// The fields that are read, with their positions, unless they are all.
+    only: Option<(Vec<usize>, Vec<Field>)>,
     key: Vec<FieldId>,
     indexes: Vec<Vec<Field>>,
     /// Each on the column at some position. `IN` has several operands, and counts as `=`.
@@ -42,7 +49,9 @@ impl Lookup {
         alias: &str,
         condition: Option<&Expr>,
     ) -> Option<Self> {
-        let condition = condition.filter(|_| cx.settings().short_path)?;
+        if !cx.settings().short_path {
+            return None;
+        }
         let column = |expr: &Expr| position(table, alias, expr);
         let compare = |expr: &Expr| {
             Some(match expr {
@@ -71,15 +80,14 @@ impl Lookup {
             })
         };
         let (mut comparisons, mut rest) = (Vec::new(), Vec::new());
-        for conjunct in syntax::conjuncts(condition) {
+        for conjunct in condition.into_iter().flat_map(syntax::conjuncts) {
             compare(conjunct)
                 .map_or_else(|| rest.push(conjunct), |found| comparisons.extend(found));
         }
         let (key, indexes) = (table.schema.key_ids(), table.indexed_fields().ok()?);
         let leads = |id: FieldId| key[0] == id || indexes.iter().any(|fields| fields[0].id == id);
-        if !comparisons.iter().any(|(i, ..)| leads(table.schema.fields[*i].id))
-            || rest.iter().any(|expr| syntax::has_subquery(expr))
-        {
+        let is_served = comparisons.iter().any(|(i, ..)| leads(table.schema.fields[*i].id));
+        if (condition.is_some() && !is_served) || rest.iter().any(|e| syntax::has_subquery(e)) {
             return None;
         }
         // IS TRUE has the planner check that each is a condition.
@@ -88,7 +96,27 @@ impl Lookup {
             .iter()
             .map(|expr| Expression::new(cx, &condition(expr), &inputs(&[(alias, table.columns())])))
             .collect();
-        Some(Self { table: table.clone(), key, indexes, comparisons, others })
+        Some(Self { table: table.clone(), only: None, key, indexes, comparisons, others })
+    }
+
+    /// Lets it leave null the columns that are neither at `positions` nor needed to find the rows.
+    fn needing(mut self, positions: Option<&[usize]>) -> Self {
+        if let (Some(positions), []) = (positions, &self.others[..]) {
+            let is_needed = |i: &usize| {
+                positions.contains(i) || self.comparisons.iter().any(|(compared, ..)| compared == i)
+            };
+            let fields = self.table.schema.fields.iter().cloned().enumerate();
+            self.only = Some(fields.filter(|(i, _)| is_needed(i)).unzip());
+        }
+        self
+    }
+
+    fn read(&self, location: Location<'_>) -> Result<Vec<Value>> {
+        let all = &self.table.schema.fields;
+        let Some((positions, fields)) = &self.only else { return location.values(all) };
+        let mut row = vec![Value::Null; all.len()];
+        positions.iter().zip(location.values(fields)?).for_each(|(&i, value)| row[i] = value);
+        Ok(row)
     }
 
     /// Whether it can find only a few rows, unless an index repeats its values.
@@ -123,9 +151,11 @@ impl Lookup {
             conditions.push((fields[*position].id, condition));
         }
         let view = cx.reader.view(&self.table);
-        let Some(access) = Access::choose(&self.key, &self.indexes, &conditions) else {
-            return Ok(None);
+        let access = match &conditions[..] {
+            [] => Some(Access::everything()),
+            conditions => Access::choose(&self.key, &self.indexes, conditions),
         };
+        let Some(access) = access else { return Ok(None) };
         let Some(found) = access
             .fetch(&view)?
             .filter(|_| self.others.iter().all(|other| other.validate(cx).is_ok()))
@@ -133,9 +163,13 @@ impl Lookup {
             return Ok(None);
         };
 
-        let mut rows = Vec::with_capacity(found.len());
+        let (mut rows, mut bytes) = (Vec::with_capacity(found.len()), 0);
         'rows: for (_, location) in found {
-            let row = location.values(fields)?;
+            if bytes > MAX_BYTES {
+                return Ok(None);
+            }
+            let row = self.read(location)?;
+            bytes += row.iter().map(size_of_value).sum::<usize>();
             if !self
                 .comparisons
                 .iter()
@@ -273,13 +307,10 @@ impl Select {
             }
             Some(order) => key_direction(table, alias, order)?,
         };
-        let lookup = Lookup::plan(cx, table, alias, select.selection.as_ref())?;
-        Some(Self {
-            lookup,
-            projection: Projection::plan(table, alias, &select.projection)?,
-            descending,
-            limit,
-        })
+        let projection = Projection::plan(table, alias, &select.projection)?;
+        let lookup = Lookup::plan(cx, table, alias, Some(select.selection.as_ref()?))?;
+        let lookup = lookup.needing(projection.positions.as_deref());
+        Some(Self { lookup, projection, descending, limit })
     }
 
     pub fn run(&self, cx: &Context<'_>) -> Result<Option<Output>> {

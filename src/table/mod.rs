@@ -31,7 +31,7 @@ mod writer;
 pub(crate) use access::{Access, Condition};
 pub(crate) use blob::{BLOB_BYTES, encode_row};
 pub(crate) use file::{Bounds, DataFile};
-pub(crate) use files::{FileKind, Files, Hold};
+pub(crate) use files::{Files, Hold};
 pub(crate) use index::{index_entry, store_part};
 pub(crate) use layer::{Layer, Piece, Run, TableView};
 pub(crate) use memtable::{Memtable, MemtableView};

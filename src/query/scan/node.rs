@@ -10,10 +10,10 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result as DfResult, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
-use datafusion::physical_expr_common::physical_expr::{
-    is_dynamic_physical_expr, snapshot_generation,
+use datafusion::physical_expr::{
+    DynamicFilterTracking, EquivalenceProperties, PhysicalExpr, PhysicalSortExpr,
 };
+use datafusion::physical_expr_common::physical_expr::snapshot_generation;
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::filter_pushdown::{
@@ -202,11 +202,18 @@ impl Partition {
         let left = |selected: &Option<BooleanArray>| {
             selected.as_ref().map_or(rows, BooleanArray::true_count)
         };
-        for conjunct in &self.node.scan.conjuncts {
-            if left(&selected) > 0 {
-                selected = Some(conjunct.select(read, rows, selected.as_ref())?);
+        let apply = |conjuncts: &[Conjunct], selected: &mut Option<BooleanArray>| {
+            for conjunct in conjuncts {
+                if left(selected) > 0 {
+                    *selected = Some(conjunct.select(read, rows, selected.as_ref())?);
+                }
             }
-        }
+            Ok::<_, Error>(())
+        };
+        // The query's own filters keep their order, since one may protect the next from an error.
+        let own = &self.node.scan.conjuncts;
+        let (cheap, costly) = own.split_at(own.iter().take_while(|c| c.is_cheap()).count());
+        apply(cheap, &mut selected)?;
         for (filter, useful) in self.node.dynamic.iter().zip(&mut self.useful) {
             let before = left(&selected);
             if before > 0 && (*useful || self.blocks_read.is_multiple_of(RETRY_BLOCKS)) {
@@ -214,6 +221,7 @@ impl Partition {
                 *useful = left(&selected) * 2 <= before;
             }
         }
+        apply(costly, &mut selected)?;
         self.blocks_read += 1;
         read::output(&self.node.schema(), &self.node.scan.projection, read, rows, selected.as_ref())
     }
@@ -263,10 +271,10 @@ impl ExecutionPlan for ScanNode {
             .parent_filters
             .iter()
             .map(|offer| offer.filter.clone())
-            .filter(is_dynamic_physical_expr);
-        node.dynamic.extend(
-            dynamic.map(|expr| Conjunct::dynamic(&self.scan.source, &self.scan.projection, expr)),
-        );
+            .filter(|filter| DynamicFilterTracking::classify(filter).contains_dynamic_filter());
+        for expr in dynamic {
+            node.dynamic.push(Conjunct::dynamic(&self.scan.source, &self.scan.projection, expr)?);
+        }
         Ok(FilterPushdownPropagation::all_unsupported(offered).with_updated_node(Arc::new(node)))
     }
 

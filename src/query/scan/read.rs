@@ -10,6 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 
 use super::TableSource;
 use crate::Result;
@@ -51,8 +52,17 @@ impl Conjunct {
         source: &TableSource,
         projection: &[usize],
         expr: Arc<dyn PhysicalExpr>,
-    ) -> Self {
-        Self { expr, columns: projection.to_vec(), schema: storage_schema(source, projection) }
+    ) -> Result<Self> {
+        let mut columns: Vec<_> =
+            collect_columns(&expr).iter().map(|c| projection[c.index()]).collect();
+        columns.sort_unstable();
+        let schema = storage_schema(source, &columns);
+        Ok(Self { expr: reassign_expr_columns(expr, &schema)?, columns, schema })
+    }
+
+    /// Whether it reads only numbers and their like, which no filter takes long over.
+    pub fn is_cheap(&self) -> bool {
+        self.schema.fields().iter().all(|field| field.data_type().is_primitive())
     }
 
     /// The rows of `selected` (all, if `None`) that pass.

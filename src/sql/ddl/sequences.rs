@@ -190,7 +190,7 @@ impl Editor<'_> {
                 .is_ok_and(|own| default.source == DefaultSource::Sequence(own.id))
         {
             return self.edit(|table| {
-                drop(table.defaults.entry(field.id).and_modify(|default| default.always = always))
+                table.defaults.entry(field.id).and_modify(|default| default.always = always);
             });
         }
         let name = unused_name(format!("{}_{}_seq", self.table.name, field.name), |name| {

@@ -119,7 +119,7 @@ pub(super) fn plan_update(
     };
     let change =
         Change::new(cx, &target, Some(&update.assignments), from, update.selection.clone())?;
-    Ok((target, Action::Change(change)))
+    Ok((target, Action::Change(Box::new(change))))
 }
 
 pub(super) fn plan_delete(
@@ -148,7 +148,7 @@ pub(super) fn plan_delete(
         delete.using.clone().unwrap_or_default(),
         delete.selection.clone(),
     )?;
-    Ok((target, Action::Change(change)))
+    Ok((target, Action::Change(Box::new(change))))
 }
 
 impl Change {

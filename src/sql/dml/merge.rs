@@ -78,7 +78,7 @@ pub(super) fn plan(
         };
         let mut change = Change::new(cx, &target, assignments, from, condition)?;
         change.must_match_once = true;
-        actions.push(Action::Change(change));
+        actions.push(Action::Change(Box::new(change)));
     }
     Ok((target, Action::Merge(actions)))
 }

@@ -48,7 +48,7 @@ struct Target {
 
 enum Action {
     Insert(insert::Insert),
-    Change(change::Change),
+    Change(Box<change::Change>),
     Merge(Vec<Action>),
 }
 
