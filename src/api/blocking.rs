@@ -27,7 +27,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use object_store::ObjectStore;
 
-use super::connection::{Link, bind, finish, no_row, prepare};
+use super::connection::{Link, bind, finish, no_row};
 use super::{CancelHandle, Column, Row};
 use crate::Result;
 use crate::sql::{Output, Prepared};
@@ -89,7 +89,7 @@ pub struct Connection {
 impl Connection {
     /// Runs one statement, and gives the number of rows that it wrote.
     pub fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
-        finish(run(&self.link, &prepare(sql)?, params)?)
+        finish(self.link.call(|session, stop| session.run_sql(sql, params, stop))?)
     }
 
     /// Runs statements that have `;` between them and no parameters, as far as the first error.
@@ -99,7 +99,7 @@ impl Connection {
 
     /// Runs one statement of any kind, and gives its result.
     pub fn query(&self, sql: &str, params: &[Value]) -> Result<Rows> {
-        run(&self.link, &prepare(sql)?, params).map(Rows::new)
+        self.link.call(|session, stop| session.run_sql(sql, params, stop)).map(Rows::new)
     }
 
     /// The first row of a query. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
@@ -109,7 +109,8 @@ impl Connection {
 
     /// Parses a statement once, to run it many times. It survives changes to the schema.
     pub fn prepare(&self, sql: &str) -> Result<Statement> {
-        Ok(Statement { link: self.link.clone(), prepared: Arc::new(prepare(sql)?) })
+        let prepared = self.link.call(|session, _| session.prepare(sql))?;
+        Ok(Statement { link: self.link.clone(), prepared: Arc::new(prepared) })
     }
 
     /// Inserts the rows of `batch`. See [`crate::Connection::append`].

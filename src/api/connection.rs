@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
 use super::{Database, Row, Rows};
-use crate::sql::{Cancellations, Instance, Interrupter, Output, Prepared, Session, parse};
+use crate::sql::{Cancellations, Instance, Interrupter, Output, Prepared, Session};
 use crate::value::Value;
 use crate::{Error, Result};
 
@@ -95,10 +95,6 @@ impl Link {
     }
 }
 
-pub(super) fn prepare(sql: &str) -> Result<Prepared> {
-    parse::statement(sql).map(Prepared::new)
-}
-
 /// Runs the statement to its end, and gives the number of rows that it wrote.
 pub(super) fn finish(output: Output) -> Result<u64> {
     output.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))?;
@@ -157,9 +153,7 @@ impl Connection {
     /// Runs one statement, and gives the number of rows that it wrote.
     pub async fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         let (sql, params) = (sql.to_owned(), params.to_vec());
-        self.link
-            .send(move |session, stop| finish(session.run(&prepare(&sql)?, &params, stop)?))
-            .await
+        self.link.send(move |session, stop| finish(session.run_sql(&sql, &params, stop)?)).await
     }
 
     /// Runs statements that have `;` between them and no parameters, as far as the first error.
@@ -172,7 +166,7 @@ impl Connection {
     pub async fn query(&self, sql: &str, params: &[Value]) -> Result<Rows> {
         let (sql, params) = (sql.to_owned(), params.to_vec());
         self.link
-            .send(move |session, stop| session.run(&prepare(&sql)?, &params, stop).map(Rows::new))
+            .send(move |session, stop| session.run_sql(&sql, &params, stop).map(Rows::new))
             .await
     }
 
@@ -185,7 +179,7 @@ impl Connection {
     /// survives changes to the schema.
     pub async fn prepare(&self, sql: &str) -> Result<Statement> {
         let sql = sql.to_owned();
-        let prepared = self.link.send(move |_, _| prepare(&sql)).await?;
+        let prepared = self.link.send(move |session, _| session.prepare(&sql)).await?;
         Ok(Statement { link: self.link.clone(), prepared: Arc::new(prepared) })
     }
 

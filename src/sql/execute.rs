@@ -9,7 +9,7 @@ use super::dml::{self, Dml};
 use super::parse::{Statement, refuse};
 use super::session::{Call, Prepared, Session};
 use super::short::Select;
-use super::{Output, copy, ddl, show};
+use super::{Output, copy, ddl, dumps, show};
 use crate::catalog::{Catalog, StorageId};
 use crate::{Error, Result};
 
@@ -54,6 +54,9 @@ pub(super) fn statement(
     let statement = &prepared.parsed.statement;
     if let Some(outcome) = session.control(statement, call) {
         return outcome.map(|()| Output::default());
+    }
+    if let Some(outcome) = dumps::intercept(session, prepared, call) {
+        return outcome;
     }
     let interrupt = &|| call.interrupter.check();
     let done = |outcome: Result<()>| outcome.map(|()| Output::default());

@@ -8,6 +8,7 @@ mod copy;
 mod ddl;
 pub(crate) mod dialect;
 mod dml;
+mod dumps;
 mod execute;
 mod expression;
 mod instance;

@@ -7,6 +7,7 @@ use sqlparser::ast;
 
 use super::context::Context;
 use super::dml::RulesCache;
+use super::dumps::{self, Postponed};
 use super::parse::{self, Parsed, Statement, refuse};
 use super::sequences::Sequences;
 use super::settings::{self, Settings, Values};
@@ -45,12 +46,15 @@ pub(crate) struct Session {
     /// The catalog and the count of the handle's changes from which `settings` were worked out.
     resolved_for: Option<(Arc<Catalog>, u64)>,
     open: Option<OpenTransaction>,
+    /// From `PRAGMA foreign_keys=OFF`.
+    pub(super) defers_foreign_keys: bool,
 }
 
 struct OpenTransaction {
     txn: Txn,
     read_only: bool,
     savepoints: Vec<(String, Work)>,
+    postponed: Vec<Postponed>,
 }
 
 /// One attempt at a writing statement.
@@ -73,6 +77,7 @@ impl Session {
             values: Values::new(),
             resolved_for: None,
             open: None,
+            defers_foreign_keys: false,
         }
     }
 
@@ -84,9 +89,27 @@ impl Session {
         self.open = None;
     }
 
+    /// The definitions that wait for the commit. `None` if none can, as a savepoint could not undo it.
+    pub(super) fn postponed(&mut self) -> Option<&mut Vec<Postponed>> {
+        self.open.as_mut().filter(|open| open.savepoints.is_empty()).map(|open| &mut open.postponed)
+    }
+
+    /// Parses one statement, in the connection's dialect.
+    pub fn prepare(&mut self, sql: &str) -> Result<Prepared> {
+        self.resolve_settings()?;
+        parse::single(sql, self.settings.dialect).map(Prepared::new)
+    }
+
+    /// Parses and runs one statement.
+    pub fn run_sql(&mut self, sql: &str, params: &[Value], stop: &Interrupter) -> Result<Output> {
+        let prepared = self.prepare(sql)?;
+        self.run(&prepared, params, stop)
+    }
+
     /// Runs each statement of `sql` to its end, stopping at the first error.
     pub fn run_script(&mut self, sql: &str, interrupter: &Interrupter) -> Result<()> {
-        parse::statements(sql)?.try_for_each(|parsed| {
+        self.resolve_settings()?;
+        parse::script(sql, self.settings.dialect)?.try_for_each(|parsed| {
             let output = self.run(&Prepared::new(parsed?), &[], interrupter)?;
             output.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))
         })
@@ -309,18 +332,25 @@ impl Session {
             self.instance.shard.claim()?;
         }
         let read_only = modes.contains(&Mode::AccessMode(Access::ReadOnly));
-        let txn = if read_only {
+        let mut txn = if read_only {
             Txn::read_only(&self.instance.shard)
         } else {
             Txn::begin(&self.instance.shard)
         }?;
-        self.open = Some(OpenTransaction { txn, read_only, savepoints: Vec::new() });
+        txn.defer_foreign_keys = self.defers_foreign_keys;
+        self.open =
+            Some(OpenTransaction { txn, read_only, savepoints: Vec::new(), postponed: Vec::new() });
         Ok(())
     }
 
     /// The transaction ends, whether or not this succeeds.
     pub fn commit(&mut self, interrupter: &Interrupter) -> Result<()> {
-        let open = self.open.take().ok_or_else(|| no_transaction("COMMIT"))?;
+        let postponed = self.open.as_mut().map(|open| std::mem::take(&mut open.postponed));
+        let call = Call { params: &[], interrupter };
+        let defined = dumps::catch_up(self, postponed.unwrap_or_default(), call);
+        let open = self.open.take();
+        defined?;
+        let open = open.ok_or_else(|| no_transaction("COMMIT"))?;
         open.txn.commit(self.settings.durability, &|| interrupter.check())
     }
 

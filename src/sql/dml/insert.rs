@@ -13,7 +13,7 @@ use crate::sql::output::row_of;
 use crate::sql::parse::{at, object_name, refuse};
 use crate::sql::scope::Scope;
 use crate::sql::settings::Dialect;
-use crate::sql::syntax;
+use crate::sql::{dumps, syntax};
 use crate::txn::{describe, find_by, key_of};
 use crate::value::{Field, FieldId, Value, same_name};
 use crate::{Error, Result};
@@ -298,12 +298,11 @@ impl Insert {
     ) -> Result<()> {
         let mut row = Vec::with_capacity(given.len());
         for (position, mut value) in given.into_iter().enumerate() {
-            // In SQLite, NULL asks for a new key.
-            value.take_if(|v| {
-                v.is_null()
-                    && cx.settings().dialect == Dialect::Sqlite
-                    && table.schema.lone_integer_key() == Some(position)
-            });
+            if cx.settings().dialect == Dialect::Sqlite {
+                // There NULL asks for a new key.
+                value.take_if(|v| v.is_null() && table.schema.lone_integer_key() == Some(position));
+                value = value.map(|value| dumps::as_stored(table, position, value)).transpose()?;
+            }
             match value {
                 Some(_) => require_writable(table, position)?,
                 None if writer.rules.may_draw_taken_key(position) => on_key = OnKey::Fail,
