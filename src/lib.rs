@@ -31,6 +31,8 @@ mod manifest;
 mod proto;
 mod query;
 mod shard;
+#[cfg(test)]
+mod simulation;
 mod sql;
 mod store;
 mod table;

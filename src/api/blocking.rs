@@ -56,6 +56,11 @@ impl Builder {
     pub fn open(self, location: impl AsRef<Path>) -> Result<Database> {
         self.0.open_here(location.as_ref()).map(Database)
     }
+
+    /// Checks the database at `location`, as [`Database::verify`] does.
+    pub fn verify(self, location: impl AsRef<Path>) -> Result<Vec<crate::Error>> {
+        self.0.verify_here(location.as_ref())
+    }
 }
 
 impl Database {
@@ -72,6 +77,16 @@ impl Database {
     /// A new connection, with its own transaction and settings. Use one for each thread.
     pub fn connect(&self) -> Connection {
         Connection { link: Link::new(&self.0) }
+    }
+
+    /// Checks every file of the database at `location`. See [`crate::Database::verify`].
+    pub fn verify(location: impl AsRef<Path>) -> Result<Vec<crate::Error>> {
+        Self::builder().verify(location)
+    }
+
+    /// Copies the database as it is now to `destination`. See [`crate::Database::backup`].
+    pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
+        self.0.backup_here(destination.as_ref())
     }
 
     /// Makes every commit durable and lets another process write. See [`crate::Database::close`].

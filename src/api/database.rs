@@ -7,8 +7,9 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 
 use super::Connection;
+use crate::shard::Shard;
 use crate::sql::Instance;
-use crate::sql::settings::Values;
+use crate::sql::settings::{Settings, Values};
 use crate::store::{ObjectFolder, Store};
 use crate::{Error, Result};
 
@@ -47,17 +48,30 @@ impl Builder {
         on_own_thread(move || self.open_here(&location)).await
     }
 
+    /// Checks the database at `location`, as [`Database::verify`] does.
+    pub async fn verify(self, location: impl AsRef<Path>) -> Result<Vec<Error>> {
+        let location = location.as_ref().to_owned();
+        on_own_thread(move || self.verify_here(&location)).await
+    }
+
     pub(super) fn open_here(self, location: &Path) -> Result<Database> {
-        let store = match self.objects {
-            None => Store::at(location)?,
+        Instance::open(self.store_at(location)?, self.values).map(|instance| Database { instance })
+    }
+
+    pub(super) fn verify_here(self, location: &Path) -> Result<Vec<Error>> {
+        Shard::verify(self.store_at(location)?, Settings::resolve([&self.values])?.tuning)
+    }
+
+    fn store_at(&self, location: &Path) -> Result<Store> {
+        match &self.objects {
+            None => Store::at(location),
             Some(objects) => {
                 let name = location.to_string_lossy();
                 let prefix = object_store::path::Path::parse(&name)
                     .map_err(|error| Error::invalid(error.to_string()))?;
-                Store::Object(ObjectFolder::new(objects, prefix, &name))
+                Ok(Store::Object(ObjectFolder::new(objects.clone(), prefix, &name)))
             }
-        };
-        Instance::open(store, self.values).map(|instance| Database { instance })
+        }
     }
 }
 
@@ -87,6 +101,32 @@ impl Database {
     /// A new connection, with its own transaction and settings. Connections are cheap.
     pub fn connect(&self) -> Connection {
         Connection::new(self)
+    }
+
+    /// Reads all of the database at `location`, checks every checksum, order and reference, and
+    /// gives each problem that it finds. The database may be in use, or too damaged to open.
+    ///
+    /// The call itself fails only if there is no database that this version can read.
+    pub async fn verify(location: impl AsRef<Path>) -> Result<Vec<Error>> {
+        Self::builder().verify(location).await
+    }
+
+    /// Copies the database to a new or empty folder or `s3://` prefix, and verifies the copy.
+    ///
+    /// The copy is a database with every commit that was acknowledged before the call, and only
+    /// whole ones. Writers carry on meanwhile. A copy that was interrupted cannot be opened.
+    pub async fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
+        let (database, destination) = (self.clone(), destination.as_ref().to_owned());
+        on_own_thread(move || database.backup_here(&destination)).await
+    }
+
+    pub(super) fn backup_here(&self, destination: &Path) -> Result<()> {
+        match Store::at(destination)? {
+            Store::Disk(folder) if folder.is_memory() => {
+                Err(Error::invalid("a backup in :memory: would be gone at once"))
+            }
+            destination => self.instance.shard.back_up(destination),
+        }
     }
 
     /// Makes every commit durable and lets another process write. Clones and connections fail from

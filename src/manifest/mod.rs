@@ -42,6 +42,11 @@ impl Manifests {
         Ok(self.numbers()?.pop().unwrap_or(0))
     }
 
+    /// Whether a writer of a later epoch has claimed the shard.
+    pub fn is_epoch_over(&self, epoch: u64) -> Result<bool> {
+        Ok(self.read(self.newest_number()?)?.is_none_or(|newest| newest.epoch > epoch))
+    }
+
     /// The manifest, or `None` if clean-up has taken it. Number 0 is that of an empty shard.
     pub fn read(&self, number: u64) -> Result<Option<Manifest>> {
         if number == 0 {

@@ -16,7 +16,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 const CLEAN_UP_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Job {
+pub(crate) enum Job {
     /// Syncs buffered commits.
     Sync,
     Flush,
@@ -138,7 +138,7 @@ impl Shard {
     }
 
     /// Says when the job wants to run again unasked.
-    fn run(self: &Arc<Self>, job: Job) -> Result<Option<Duration>> {
+    pub fn run(self: &Arc<Self>, job: Job) -> Result<Option<Duration>> {
         match (job, self.writer.get()) {
             (Job::Pins, _) => self.tend_pins(),
             (_, None) => Ok(None),

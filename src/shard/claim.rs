@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -20,7 +20,7 @@ use super::{Shard, marker};
 use crate::catalog::Version;
 use crate::proto::Manifest;
 use crate::store::{LockMode, OpenFile, OpenMode, Store};
-use crate::wal::{Claim, Epoch, Log, fenced};
+use crate::wal::{Claim, Epoch, Log};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Writer {
@@ -52,7 +52,8 @@ impl Shard {
         if self.read_only {
             return Err(Error::new(ErrorKind::ReadOnly, "the database was opened read-only"));
         }
-        let deadline = Instant::now().checked_add(self.tuning().busy_timeout);
+        let clock = self.store.clock();
+        let deadline = clock.instant().checked_add(self.tuning().busy_timeout);
         loop {
             let mut slot = self.follower.lock();
             self.check_open()?;
@@ -73,10 +74,10 @@ impl Shard {
                 }
                 Err(error)
                     if error.kind() == ErrorKind::Busy
-                        && deadline.is_none_or(|at| Instant::now() < at) =>
+                        && deadline.is_none_or(|at| clock.instant() < at) =>
                 {
                     drop(slot);
-                    std::thread::sleep(Duration::from_millis(5));
+                    clock.sleep(Duration::from_millis(5));
                 }
                 Err(error) => return Err(error),
             }
@@ -103,28 +104,25 @@ impl Shard {
         if !self.manifests.create(&manifest)? {
             return Err(rival());
         }
-        self.segments.fence(progress.reader.position(), claim, permanent)?;
+        let fence = self.segments.fence(progress.reader.position(), claim, permanent)?;
         if self.manifests.newest_number()? != manifest.number {
             return Err(rival());
         }
-        if let Err(error) = progress.read_to_end(self) {
+        if let Err(error) = progress.read_to(self, fence) {
             follower.progress = None;
-            return Err(if self.manifests.newest_number()? == manifest.number {
-                error
-            } else {
-                fenced()
-            });
+            let overtaken = self.manifests.newest_number()? != manifest.number;
+            return Err(if overtaken { rival() } else { error });
         }
         let Progress { reader, replay } = progress;
         if reader.epoch > claim.epoch {
-            return Err(fenced());
+            return Err(rival());
         }
         manifest.permanent_segments.extend(&reader.fences);
         manifest.permanent_segments.sort_unstable();
         manifest.permanent_segments.dedup();
 
         let log = Log::resume(reader, claim, replay.version(), self.tuning().segment_bytes())?;
-        self.files.begin_epoch(claim.epoch);
+        self.files.begin_epoch(claim.epoch, self.manifests.clone());
         Ok(Writer {
             claim,
             claimed_at: replay.version(),
@@ -149,8 +147,7 @@ impl Shard {
             }
         };
         if self.manifests.newest_number()? == 0 {
-            let dirs = [&self.segments.dir, &self.files.dir, &self.manifests.dir];
-            dirs.into_iter().try_for_each(|dir| self.store.create_dir(dir))?;
+            self.create_dirs()?;
         }
         let lock = folder.require(&format!("{}/writer.lock", self.dir), OpenMode::Create)?;
         if !lock.try_lock(LockMode::Exclusive)? {
@@ -164,6 +161,11 @@ impl Shard {
         }
         lock.write(format!("{:<10}\n", std::process::id()).as_bytes(), 0)?;
         self.delete_temporaries().map(|()| Some(lock))
+    }
+
+    pub(super) fn create_dirs(&self) -> Result<()> {
+        let dirs = [&self.segments.dir, &self.files.dir, &self.manifests.dir];
+        dirs.into_iter().try_for_each(|dir| self.store.create_dir(dir))
     }
 
     /// Leaves the shard so that the next open is quick, and says so in a last manifest.
@@ -180,6 +182,8 @@ impl Shard {
                 .and(tidied)
                 .and_then(|()| self.clean_up(writer).map(drop))
         });
+        // Under the chain, so that no manifest of this writer follows the next one's claim.
+        let _chain = writer.chain.lock();
         writer.log.fail::<()>(Error::new(ErrorKind::Cancelled, "the database is closed")).ok();
         writer.lock.lock().take();
         outcome.or_else(|error| {

@@ -39,6 +39,8 @@ pub(super) struct Progress {
 pub(super) struct Replay {
     pub manifest: Manifest,
     pub state: Arc<State>,
+    /// The latest among the manifest's and the commits'.
+    pub epoch: u64,
     /// Of the last commit that was read, if any was.
     last_read: Option<Version>,
     /// Each table's flushed version, and the schemas that its rows in the log may have.
@@ -48,7 +50,7 @@ pub(super) struct Replay {
 impl Follower {
     /// Brings the shard's current state up to date, and gives the pin that protects its files.
     pub fn refresh(&mut self, shard: &Arc<Shard>) -> Result<Option<Arc<Pin>>> {
-        let recent = self.checked.is_some_and(|at| at.elapsed() < REFRESH);
+        let recent = !self.is_idle(shard, REFRESH);
         let pin = self.pins.current();
         match (&mut self.progress, &shard.store) {
             (Some(_), Store::Object(_)) if recent => return Ok(pin),
@@ -56,8 +58,8 @@ impl Follower {
             (Some(Progress { reader, replay }), _) if recent && pin.is_some() => {
                 let before = reader.position();
                 let read = reader.read(&mut |at, record| replay.apply(shard, at, record));
-                if reader.position() == before {
-                    return read.map(|()| pin);
+                if read.is_ok() && reader.position() == before {
+                    return Ok(pin);
                 }
                 read.inspect_err(|_| self.progress = None)?;
             }
@@ -80,32 +82,22 @@ impl Follower {
     }
 
     /// Whether no statement has come for `period`.
-    pub fn is_idle(&self, period: Duration) -> bool {
-        self.checked.is_none_or(|at| at.elapsed() > period)
+    pub fn is_idle(&self, shard: &Shard, period: Duration) -> bool {
+        self.checked.is_none_or(|at| shard.store.clock().instant() - at >= period)
     }
 
     /// Reads the newest manifest and all of the log after it.
     pub fn catch_up(&mut self, shard: &Shard, pin: bool) -> Result<&mut Progress> {
-        let started = Instant::now();
-        let mut number = shard.manifests.newest_number()?;
+        let started = shard.store.clock().instant();
         let progress = loop {
-            if pin {
-                self.pins.pin(shard, number)?;
-            }
-            // The pin came in time only if the manifest is still the newest.
-            let mut newest = if pin { shard.manifests.newest_number()? } else { number };
-            if newest == number {
-                let error = match advance(self.progress.take(), shard, number) {
-                    Ok(progress) => break progress,
-                    Err(error) => error,
-                };
+            let number =
+                if pin { self.pins.pin_newest(shard)? } else { shard.manifests.newest_number()? };
+            match advance(self.progress.take(), shard, number) {
+                Ok(progress) => break progress,
                 // Where no pin could be taken, a newer manifest excuses what went missing.
-                newest = shard.manifests.newest_number()?;
-                if newest == number {
-                    return Err(error);
-                }
+                Err(error) if shard.manifests.newest_number()? == number => return Err(error),
+                Err(_) => {}
             }
-            number = newest;
         };
         self.checked = Some(started);
         Ok(self.progress.insert(progress))
@@ -114,47 +106,55 @@ impl Follower {
 
 /// Moves on to manifest `number` and the end of the log, keeping what it can of `before`.
 fn advance(before: Option<Progress>, shard: &Shard, number: u64) -> Result<Progress> {
-    let name = || shard.store.locate(&shard.manifests.path(number));
     let before = match before {
         Some(same) if same.replay.manifest.number == number && number > 0 => {
             return same.read_all(shard);
         }
         other => other,
     };
-    let manifest =
-        shard.manifests.read(number)?.ok_or_else(|| Error::io("read", name(), "it is missing"))?;
-    if number == 0
-        && !(shard.segments.numbers()?.is_empty() && shard.store.list(&shard.files.dir)?.is_empty())
-    {
-        return Err(Error::corrupt(
-            shard.store.locate(&shard.manifests.dir),
-            "it holds no manifest",
-        ));
+    let mut fresh = Progress::start(shard, number)?;
+    if number == 0 {
+        // Nothing can be pinned yet, so a first writer's commits must wait for the next look.
+        return Ok(fresh);
     }
-    let start = Position::from(manifest.replay);
-    let mut replay =
-        Replay::new(shard, manifest).map_err(|problem| Error::corrupt(name(), problem))?;
-
-    if let Some(before) = before.filter(|before| before.reader.position() >= start) {
-        let before = before.read_all(shard)?;
-        if replay.adopt(&before.replay) {
-            return Ok(Progress { reader: before.reader, replay });
+    if let Some(mut before) = before.filter(|b| b.reader.position() >= fresh.reader.position()) {
+        before.read_to(shard, fresh.replay.manifest.log_end.into())?;
+        if fresh.replay.adopt(&before.replay) {
+            return Ok(Progress { reader: before.reader, ..fresh });
         }
     }
-    shard.counters.restore(&replay.manifest.counters);
-    Progress { reader: Reader::new(shard.segments.clone(), start), replay }.read_all(shard)
+    shard.counters.restore(&fresh.replay.manifest.counters);
+    fresh.read_all(shard)
 }
 
 impl Progress {
-    fn read_all(mut self, shard: &Shard) -> Result<Self> {
-        self.read_to_end(shard).map(|()| self)
+    /// At manifest `number`, before any of the log.
+    pub fn start(shard: &Shard, number: u64) -> Result<Self> {
+        let name = || shard.store.locate(&shard.manifests.path(number));
+        let manifest = shard.manifests.read(number)?;
+        let manifest = manifest.ok_or_else(|| Error::io("read", name(), "it is missing"))?;
+        if number == 0
+            && !(shard.segments.numbers()?.is_empty()
+                && shard.store.list(&shard.files.dir)?.is_empty())
+        {
+            let dir = shard.store.locate(&shard.manifests.dir);
+            return Err(Error::corrupt(dir, "it holds no manifest"));
+        }
+        let reader = Reader::new(shard.segments.clone(), manifest.replay.into());
+        let replay =
+            Replay::new(shard, manifest).map_err(|problem| Error::corrupt(name(), problem))?;
+        Ok(Self { reader, replay })
     }
 
-    pub fn read_to_end(&mut self, shard: &Shard) -> Result<()> {
+    fn read_all(mut self, shard: &Shard) -> Result<Self> {
+        self.read_to(shard, self.reader.position()).map(|()| self)
+    }
+
+    /// Replays the rest of the log, which must reach `known_end` and what the manifest has seen.
+    pub fn read_to(&mut self, shard: &Shard, known_end: Position) -> Result<()> {
         let Self { reader, replay } = self;
-        reader.read_all(replay.manifest.log_end.into(), &mut |at, record| {
-            replay.apply(shard, at, record)
-        })
+        let known_end = known_end.max(replay.manifest.log_end.into());
+        reader.read_all(known_end, &mut |at, record| replay.apply(shard, at, record))
     }
 }
 
@@ -171,7 +171,13 @@ impl Replay {
                 storage.schemas.iter().map(|schema| decode_schema(Some(schema)).map(Arc::new));
             flushed.insert(id, (Version(storage.flushed_version), schemas.collect::<Result<_>>()?));
         }
-        Ok(Self { manifest, state: Arc::new(state), last_read: None, flushed })
+        Ok(Self {
+            epoch: manifest.epoch,
+            manifest,
+            state: Arc::new(state),
+            last_read: None,
+            flushed,
+        })
     }
 
     pub fn version(&self) -> Version {
@@ -199,7 +205,7 @@ impl Replay {
         true
     }
 
-    fn apply(&mut self, shard: &Shard, at: Position, record: &[u8]) -> Result<()> {
+    pub fn apply(&mut self, shard: &Shard, at: Position, record: &[u8]) -> Result<()> {
         let applied = Commit::decode(record).map_err(|error| Error::invalid(error.to_string()));
         let applied = applied.and_then(|commit| self.apply_commit(shard, at, &commit));
         applied.map_err(|problem| shard.segments.damaged(at.segment, problem))
@@ -238,7 +244,7 @@ impl Replay {
             })?;
             self.state.add_rows(&shard.files, (storage, &schema), (version, at), &write.rows)?;
         }
-        self.last_read = Some(version);
+        (self.last_read, self.epoch) = (Some(version), self.epoch.max(commit.epoch));
         Ok(())
     }
 }

@@ -25,9 +25,7 @@ pub(super) fn home_shard(store: &Store, create: bool) -> Result<Uuid> {
     if let Some(bytes) = store.read(PATH)? {
         return parse(&String::from_utf8_lossy(&bytes), store);
     }
-    let mut names = store.list("")?;
-    // Another process may be creating the database, and a mounted disk starts with lost+found.
-    names.retain(|name| !(name.starts_with(PATH) && is_temporary(name)) && name != "lost+found");
+    let names = contents_of(store)?;
     if !names.iter().any(|name| name == PATH) {
         if let Some(other) = names.iter().min() {
             return Err(Error::invalid(format!(
@@ -43,6 +41,14 @@ pub(super) fn home_shard(store: &Store, create: bool) -> Result<Uuid> {
     let bytes =
         store.read(PATH)?.ok_or_else(|| Error::io("read", store.locate(PATH), "it is missing"))?;
     parse(&String::from_utf8_lossy(&bytes), store)
+}
+
+/// The names at the top of `store`, without those that an empty one may have.
+pub(super) fn contents_of(store: &Store) -> Result<Vec<String>> {
+    let mut names = store.list("")?;
+    // Another process may be creating the database, and a mounted disk starts with lost+found.
+    names.retain(|name| !(name.starts_with(PATH) && is_temporary(name)) && name != "lost+found");
+    Ok(names)
 }
 
 fn parse(text: &str, store: &Store) -> Result<Uuid> {

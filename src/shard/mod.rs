@@ -8,6 +8,7 @@
 //! Locks are taken in this order: merging, flushing, the chain, the head, the current state.
 
 mod background;
+mod backup;
 mod claim;
 mod clean_up;
 mod commit;
@@ -19,6 +20,7 @@ mod pin;
 mod publish;
 mod state;
 mod tuning;
+mod verify;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -26,6 +28,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+#[cfg(test)]
+pub(crate) use background::Job;
 pub(crate) use commit::{Changes, Durability, Gate, Write};
 pub(crate) use counters::Counters;
 pub(crate) use state::{State, Upper};
@@ -101,6 +105,12 @@ impl Shard {
     /// Opens the database's home shard as a follower, creating the database unless `read_only`.
     pub fn open(store: Store, read_only: bool, tuning: Tuning) -> Result<Arc<Self>> {
         let id = marker::home_shard(&store, !read_only)?;
+        let shard = Self::new(store, id, read_only, tuning)?;
+        shard.snapshot().map(|_| shard)
+    }
+
+    /// A follower that has read nothing yet.
+    fn new(store: Store, id: Uuid, read_only: bool, tuning: Tuning) -> Result<Arc<Self>> {
         let dir = format!("shards/{id}");
         let shard = Arc::new(Self {
             id,
@@ -120,7 +130,10 @@ impl Shard {
             next_id: AtomicU64::new(1),
             closed: AtomicBool::new(false),
         });
-        shard.snapshot().map(|_| shard)
+        if !shard.store.clock().is_running() {
+            shard.workers.stop();
+        }
+        Ok(shard)
     }
 
     pub fn snapshot(self: &Arc<Self>) -> Result<Snapshot> {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::Shard;
 use super::follow::REFRESH;
 use crate::Result;
-use crate::store::{LockMode, OpenFile, OpenMode, Store, clock};
+use crate::store::{LockMode, OpenFile, OpenMode, Store};
 
 const LEASE_MICROS: i64 = 120_000_000;
 /// A lease costs two requests, so it is kept through pauses between statements.
@@ -33,7 +33,7 @@ fn lease_dir(shard: &Shard) -> String {
 }
 
 fn put_lease(store: &Store, dir: &str, manifest: u64) -> Result<(String, i64)> {
-    let expiry = clock::now() + LEASE_MICROS;
+    let expiry = store.clock().now() + LEASE_MICROS;
     let path = format!("{dir}/{manifest}-{expiry}-{}", uuid::Uuid::new_v4().simple());
     store.put(&path, "pin".into()).map(|()| (path, expiry))
 }
@@ -64,7 +64,7 @@ impl Pin {
     fn renew(&self) -> Result<()> {
         let Held::Lease { store, dir, current } = &self.held else { return Ok(()) };
         let mut current = current.lock();
-        if current.1 - clock::now() > LEASE_MICROS / 4 * 3 {
+        if current.1 - store.clock().now() > LEASE_MICROS / 4 * 3 {
             return Ok(());
         }
         // The old lease is left to expire: a listing under way could miss both.
@@ -95,10 +95,22 @@ impl Pins {
         self.current.clone()
     }
 
-    pub fn pin(&mut self, shard: &Shard, manifest: u64) -> Result<()> {
-        if self.current.as_ref().is_some_and(|pin| pin.manifest == manifest) {
-            return Ok(());
+    /// Gives the number of the newest manifest, having pinned it or an older one if it can.
+    pub fn pin_newest(&mut self, shard: &Shard) -> Result<u64> {
+        let mut number = shard.manifests.newest_number()?;
+        while self.current.as_ref().is_none_or(|pin| pin.manifest != number) {
+            self.pin(shard, number)?;
+            // Clean-up may have been there first, but not for what is the newest after the pin.
+            let pinned = std::mem::replace(&mut number, shard.manifests.newest_number()?);
+            // A lease covers later manifests too. A lock does only if its file was not deleted.
+            if number == pinned || (pinned > 0 && matches!(shard.store, Store::Object(_))) {
+                break;
+            }
         }
+        Ok(number)
+    }
+
+    fn pin(&mut self, shard: &Shard, manifest: u64) -> Result<()> {
         self.current = match (Pin::take(shard, manifest), &shard.store) {
             (Err(error), Store::Object(_)) => {
                 tracing::debug!(%error, "reading without a pin, as with read-only credentials");
@@ -114,14 +126,11 @@ impl Pins {
 impl Shard {
     /// Lets go of an idle follower's pin and renews leases. Says when to look again.
     pub(super) fn tend_pins(&self) -> Result<Option<Duration>> {
+        let patience = if matches!(self.store, Store::Disk(_)) { REFRESH } else { IDLE_LEASE };
         let live: Vec<_> = {
             let mut follower = self.follower.lock();
             let Some(follower) = &mut *follower else { return Ok(None) };
-            if follower.is_idle(if matches!(self.store, Store::Disk(_)) {
-                REFRESH
-            } else {
-                IDLE_LEASE
-            }) {
+            if follower.is_idle(self, patience) {
                 follower.pins.current = None;
             }
             follower.pins.taken.retain(|pin| pin.strong_count() > 0);
@@ -161,7 +170,7 @@ impl Shard {
             let (Some(Ok(manifest)), Some(Ok(expiry))) = (numbers.next(), numbers.next()) else {
                 continue;
             };
-            if expiry as i64 > clock::now() {
+            if expiry as i64 > self.store.clock().now() {
                 pinned.push(manifest);
             } else {
                 self.store.delete(&format!("{dir}/{name}"))?;

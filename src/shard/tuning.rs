@@ -42,6 +42,7 @@ impl Tuning {
     }
 
     pub(super) fn segment_bytes(&self) -> u64 {
-        (self.flush_bytes() as u64 / 4).clamp(16 << 10, 16 << 20)
+        let flush = self.flush_bytes() as u64;
+        (flush / 4).clamp(flush.min(16 << 10), 16 << 20)
     }
 }

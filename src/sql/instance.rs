@@ -54,6 +54,10 @@ impl Instance {
 
     /// Sets or clears a value for all connections.
     pub fn set(&self, name: &str, value: Option<&str>) -> Result<()> {
+        // What the program has forbidden stays so, whatever becomes of a stored default.
+        if name == "file_access" && !self.settings(&Values::new(), &Values::new())?.file_access {
+            return Ok(());
+        }
         match value {
             Some(value) => self.values.lock().insert(name.into(), value.into()),
             None => self.values.lock().remove(name),

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::clock::{Clock, SystemClock};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,14 +26,14 @@ pub(crate) enum LockMode {
     Exclusive,
 }
 
-/// A file system, rooted at the database's folder, which is `""`.
+/// A file system, rooted at the database's folder, which is `""`. The folder around it is `".."`.
 pub(crate) trait Disk: Send + Sync {
     fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>>;
     /// Fails with `AlreadyExists` rather than replace `to`.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, path: &str) -> io::Result<()>;
     fn list(&self, dir: &str) -> io::Result<Vec<String>>;
-    /// Creates `dir`, if missing, in a parent that exists. The root is created durably.
+    /// Creates `dir`, if missing, in a parent that exists. The root's parents are made to.
     fn create_dir(&self, dir: &str) -> io::Result<()>;
     fn sync_dir(&self, dir: &str) -> io::Result<()>;
 }
@@ -57,11 +58,12 @@ pub(crate) fn is_temporary(name: &str) -> bool {
 pub(crate) struct DiskFolder {
     disk: Arc<dyn Disk>,
     name: Arc<str>,
+    pub clock: Arc<dyn Clock>,
 }
 
 impl DiskFolder {
     pub fn new(disk: Arc<dyn Disk>, name: String) -> Self {
-        Self { disk, name: name.into() }
+        Self { disk, name: name.into(), clock: Arc::new(SystemClock) }
     }
 
     pub fn locate(&self, path: &str) -> String {
@@ -138,7 +140,7 @@ impl DiskFolder {
             self.create_dir(parent(dir))?;
         }
         self.disk.create_dir(dir).map_err(|e| Error::io("create", self.locate(dir), e))?;
-        if dir.is_empty() { Ok(()) } else { self.sync_dir(parent(dir)) }
+        self.sync_dir(if dir.is_empty() { ".." } else { parent(dir) })
     }
 
     pub fn sync_dir(&self, dir: &str) -> Result<()> {

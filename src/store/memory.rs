@@ -1,8 +1,8 @@
-//! A [`Disk`] in memory, for `:memory:`. One handle owns it, so its locks are always free.
+//! A [`Disk`] in memory, for `:memory:`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -10,19 +10,49 @@ use super::{Disk, DiskFile, LockMode, OpenMode};
 
 #[derive(Default)]
 pub(crate) struct MemoryDisk {
-    files: Mutex<BTreeMap<String, MemoryFile>>,
+    files: Mutex<BTreeMap<String, Arc<Contents>>>,
 }
 
-#[derive(Clone, Default)]
-struct MemoryFile(Arc<RwLock<Vec<u8>>>);
+#[derive(Default)]
+struct Contents {
+    bytes: RwLock<Vec<u8>>,
+    lock: MemoryLock,
+}
+
+struct MemoryFile {
+    contents: Arc<Contents>,
+    locked: Mutex<Option<Arc<LockMode>>>,
+}
+
+/// A file lock within one process.
+#[derive(Default)]
+pub(crate) struct MemoryLock(Mutex<Weak<LockMode>>);
+
+impl MemoryLock {
+    /// The lock is held until the result is dropped. `None` if it is not free.
+    pub fn try_take(&self, mode: LockMode) -> Option<Arc<LockMode>> {
+        let mut holders = self.0.lock();
+        match holders.upgrade() {
+            Some(held) => {
+                matches!((*held, mode), (LockMode::Shared, LockMode::Shared)).then_some(held)
+            }
+            None => {
+                let held = Arc::new(mode);
+                *holders = Arc::downgrade(&held);
+                Some(held)
+            }
+        }
+    }
+}
 
 impl Disk for MemoryDisk {
     fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
         let mut files = self.files.lock();
-        Ok(Box::new(match mode {
+        let contents = match mode {
             OpenMode::Create => files.entry(path.into()).or_default().clone(),
             _ => files.get(path).ok_or(ErrorKind::NotFound)?.clone(),
-        }))
+        };
+        Ok(Box::new(MemoryFile { contents, locked: Mutex::default() }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -59,22 +89,25 @@ impl Disk for MemoryDisk {
 
 impl DiskFile for MemoryFile {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.read().len() as u64)
+        Ok(self.contents.bytes.read().len() as u64)
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        io::Read::read(&mut self.0.read().get(offset as usize..).unwrap_or_default(), buffer)
+        io::Read::read(
+            &mut self.contents.bytes.read().get(offset as usize..).unwrap_or_default(),
+            buffer,
+        )
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        let mut contents = self.0.write();
+        let mut contents = self.contents.bytes.write();
         let mut cursor = io::Cursor::new(&mut *contents);
         cursor.set_position(offset);
         io::Write::write_all(&mut cursor, bytes)
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.0.write().truncate(size as usize);
+        self.contents.bytes.write().truncate(size as usize);
         Ok(())
     }
 
@@ -82,7 +115,9 @@ impl DiskFile for MemoryFile {
         Ok(())
     }
 
-    fn try_lock(&self, _: LockMode) -> io::Result<bool> {
-        Ok(true)
+    fn try_lock(&self, mode: LockMode) -> io::Result<bool> {
+        let mut locked = self.locked.lock();
+        *locked = self.contents.lock.try_take(mode);
+        Ok(locked.is_some())
     }
 }

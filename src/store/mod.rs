@@ -16,8 +16,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub(crate) use clock::Clock;
 pub(crate) use disk::{Disk, DiskFile, DiskFolder, LockMode, OpenFile, OpenMode, is_temporary};
 pub(crate) use memory::MemoryDisk;
+#[cfg(test)]
+pub(crate) use memory::MemoryLock;
 pub(crate) use object::{ObjectFolder, block_on};
 
 use crate::Result;
@@ -48,6 +51,13 @@ impl Store {
 
     pub fn memory() -> Self {
         Self::Disk(DiskFolder::new(Arc::new(MemoryDisk::default()), MEMORY.into()))
+    }
+
+    pub fn clock(&self) -> &dyn Clock {
+        match self {
+            Self::Disk(folder) => &*folder.clock,
+            Self::Object(folder) => &*folder.clock,
+        }
     }
 
     /// `path` as a user would find it, for messages.

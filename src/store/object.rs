@@ -5,10 +5,13 @@ use std::sync::{Arc, LazyLock, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::join_all;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
 use tokio::runtime::{Builder, Runtime};
 
+use super::clock::{Clock, SystemClock};
+use super::s3::without_secrets;
 use crate::{Error, Result};
 
 const CREATE_ATTEMPTS: u32 = 6;
@@ -28,20 +31,34 @@ pub(crate) fn block_on<T: Send + 'static>(
     replies.recv().map_err(|_| Error::io("finish", "a request", "the object store panicked"))
 }
 
+async fn get(objects: Arc<dyn ObjectStore>, path: Path) -> object_store::Result<Bytes> {
+    objects.get(&path).await?.bytes().await
+}
+
 #[derive(Clone)]
 pub(crate) struct ObjectFolder {
     objects: Arc<dyn ObjectStore>,
     prefix: Path,
     name: Arc<str>,
+    pub clock: Arc<dyn Clock>,
 }
 
 impl ObjectFolder {
     pub fn new(objects: Arc<dyn ObjectStore>, prefix: Path, name: &str) -> Self {
-        Self { objects, prefix, name: name.trim_end_matches('/').into() }
+        let name = name.trim_end_matches('/').into();
+        Self { objects, prefix, name, clock: Arc::new(SystemClock) }
     }
 
     pub fn locate(&self, path: &str) -> String {
         format!("{}/{path}", self.name).trim_end_matches('/').into()
+    }
+
+    fn key(&self, path: &str) -> Path {
+        self.prefix.parts().chain(Path::from(path).parts()).collect()
+    }
+
+    fn failed(&self, action: &str, path: &str, error: object_store::Error) -> Error {
+        Error::io(action, self.locate(path), without_secrets(error.to_string()))
     }
 
     fn request<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
@@ -49,8 +66,7 @@ impl ObjectFolder {
         path: &str,
         request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
     ) -> Result<object_store::Result<T>> {
-        let path = self.prefix.parts().chain(Path::from(path).parts()).collect();
-        block_on(request(self.objects.clone(), path))
+        block_on(request(self.objects.clone(), self.key(path)))
     }
 
     fn found<T>(
@@ -62,14 +78,19 @@ impl ObjectFolder {
         match reply {
             Ok(value) => Ok(Some(value)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(Error::io(action, self.locate(path), error)),
+            Err(error) => Err(self.failed(action, path, error)),
         }
     }
 
     pub(super) fn read(&self, path: &str) -> Result<Option<Bytes>> {
-        let get =
-            async |objects: Arc<dyn ObjectStore>, path| objects.get(&path).await?.bytes().await;
         self.found("read", path, self.request(path, get)?)
+    }
+
+    /// Like [`read`](Self::read) for each of `paths`, all at once.
+    pub fn read_many(&self, paths: &[String]) -> Result<Vec<Option<Bytes>>> {
+        let gets = paths.iter().map(|path| get(self.objects.clone(), self.key(path)));
+        let replies = block_on(join_all(gets))?;
+        paths.iter().zip(replies).map(|(path, reply)| self.found("read", path, reply)).collect()
     }
 
     pub(super) fn read_range(&self, path: &str, range: Range<u64>) -> Result<Option<Bytes>> {
@@ -90,31 +111,37 @@ impl ObjectFolder {
             }
             attempt += 1;
             if attempt == CREATE_ATTEMPTS {
-                return Err(Error::io("create", self.locate(path), error));
+                return Err(self.failed("create", path, error));
             }
-            std::thread::sleep(Duration::from_millis(5 << attempt));
+            self.clock.sleep(Duration::from_millis(5 << attempt));
         }
     }
 
     fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<object_store::Result<()>> {
-        self.request(path, |objects, path| async move {
+        use object_store::Error::{NotImplemented, NotSupported};
+        let put = |objects: Arc<dyn ObjectStore>, path| async move {
             objects.put_opts(&path, bytes.into(), PutMode::Create.into()).await.map(drop)
-        })
+        };
+        match self.request(path, put)? {
+            Err(NotImplemented { .. } | NotSupported { .. }) => Err(self.lacks_create_only()),
+            reply => Ok(reply),
+        }
+    }
+
+    fn lacks_create_only(&self) -> Error {
+        Error::unsupported(format!(
+            "{} lacks create-only puts (If-None-Match), without which two writers could overwrite \
+             each other's commits",
+            self.name
+        ))
     }
 
     /// Checks that the store refuses to create `path` again, which holds `bytes` already.
     pub fn require_create_only(&self, path: &str, bytes: Bytes) -> Result<()> {
-        use object_store::Error::{AlreadyExists, NotImplemented, NotSupported};
         match self.put_if_absent(path, bytes)? {
-            Err(AlreadyExists { .. }) => Ok(()),
-            Ok(()) | Err(NotImplemented { .. } | NotSupported { .. }) => {
-                Err(Error::unsupported(format!(
-                    "{} lacks create-only puts (If-None-Match), without which two writers could \
-                     overwrite each other's commits",
-                    self.name
-                )))
-            }
-            Err(error) => Err(Error::io("write", self.locate(path), error)),
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
+            Ok(()) => Err(self.lacks_create_only()),
+            Err(error) => Err(self.failed("write", path, error)),
         }
     }
 
@@ -133,15 +160,14 @@ impl ObjectFolder {
             }
             upload.finish().await
         };
-        self.request(path, put)?.map(drop).map_err(|e| Error::io("write", self.locate(path), e))
+        self.request(path, put)?.map(drop).map_err(|e| self.failed("write", path, e))
     }
 
     pub(super) fn list(&self, dir: &str) -> Result<Vec<String>> {
         let list = |objects: Arc<dyn ObjectStore>, dir| async move {
             objects.list_with_delimiter(Some(&dir)).await
         };
-        let listed =
-            self.request(dir, list)?.map_err(|e| Error::io("list", self.locate(dir), e))?;
+        let listed = self.request(dir, list)?.map_err(|e| self.failed("list", dir, e))?;
         let paths = listed.objects.iter().map(|o| &o.location).chain(&listed.common_prefixes);
         Ok(paths.filter_map(Path::filename).map(String::from).collect())
     }

@@ -15,6 +15,12 @@ pub(super) struct OsDisk {
 
 impl OsDisk {
     pub fn new(root: &Path) -> Result<Self> {
+        if root.is_file() {
+            return Err(Error::invalid(format!(
+                "{} is not a Silt database: it is a file, and a database is a folder",
+                root.display()
+            )));
+        }
         let absolute = std::path::absolute(root);
         Ok(Self { root: absolute.map_err(|e| Error::io("open", format!("{root:?}"), e))? })
     }
@@ -44,12 +50,16 @@ impl Disk for OsDisk {
     fn create_dir(&self, dir: &str) -> io::Result<()> {
         let missing = self.root.ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(self.root.join(dir))?;
-        let mut changed = self.root.ancestors().skip(1).take(missing);
-        changed.try_for_each(|folder| File::open(folder)?.sync_all())
+        let mut above_parent = self.root.ancestors().take(missing + 1).skip(2);
+        above_parent.try_for_each(|folder| File::open(folder)?.sync_all())
     }
 
     fn sync_dir(&self, dir: &str) -> io::Result<()> {
-        File::open(self.root.join(dir))?.sync_all()
+        match File::open(self.root.join(dir)) {
+            // A folder that was handed to us inside one that we may not read is its owner's to sync.
+            Err(e) if dir == ".." && e.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+            folder => folder?.sync_all(),
+        }
     }
 }
 
@@ -83,6 +93,21 @@ impl DiskFile for File {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
             Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    /// The simulation stops above this layer. Linux cannot sync `/proc`, which shows that it was asked.
+    #[test]
+    fn syncs_reach_the_operating_system() {
+        let disk = OsDisk::new(Path::new("/proc/self")).unwrap();
+        let file = disk.open("status", OpenMode::Read).unwrap();
+        for synced in [file.sync(), disk.sync_dir(""), disk.sync_dir("..")] {
+            assert_eq!(synced.unwrap_err().kind(), io::ErrorKind::InvalidInput);
         }
     }
 }

@@ -2,16 +2,17 @@
 //! them this process still needs.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::cache::{BlockCache, Owner};
+use crate::manifest::Manifests;
 use crate::proto::{Extent, FileId};
 use crate::store::Store;
-use crate::wal::Epoch;
+use crate::wal::{Epoch, fenced};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
@@ -28,8 +29,8 @@ pub(crate) struct Files {
     pub cache: BlockCache,
     /// How many [`Hold`]s each file has.
     held: Mutex<HashMap<FileId, usize>>,
-    /// 0 until the shard is claimed.
-    epoch: AtomicU64,
+    /// Once the shard is claimed: this writer's epoch, and where a later one would show.
+    writer: OnceLock<(Epoch, Manifests)>,
     next_number: AtomicU64,
 }
 
@@ -62,13 +63,13 @@ impl Files {
             dir: format!("{shard_dir}/data"),
             cache: BlockCache::new(cache_bytes)?,
             held: Mutex::default(),
-            epoch: AtomicU64::new(0),
+            writer: OnceLock::new(),
             next_number: AtomicU64::new(1),
         }))
     }
 
-    pub fn begin_epoch(&self, epoch: Epoch) {
-        self.epoch.store(epoch.0, Ordering::SeqCst);
+    pub fn begin_epoch(&self, epoch: Epoch, manifests: Manifests) {
+        self.writer.get_or_init(|| (epoch, manifests));
     }
 
     pub fn hold(self: &Arc<Self>, id: FileId) -> Hold {
@@ -82,9 +83,9 @@ impl Files {
 
     /// A name for a new file.
     pub(super) fn reserve(self: &Arc<Self>) -> Result<Hold> {
-        match self.epoch.load(Ordering::SeqCst) {
-            0 => Err(Error::internal("a file was written before the shard was claimed")),
-            epoch => Ok(self.hold(FileId { epoch, number: self.next_number() })),
+        match self.writer.get() {
+            None => Err(Error::internal("a file was written before the shard was claimed")),
+            Some(&(Epoch(epoch), _)) => Ok(self.hold(FileId { epoch, number: self.next_number() })),
         }
     }
 
@@ -122,10 +123,15 @@ impl Files {
         Error::corrupt(self.store.locate(&self.path(id, kind)), problem)
     }
 
-    /// A follower that could not pin its manifest may find that the writer has cleaned up.
+    /// A follower that could not pin its manifest may find that the writer has cleaned up. So may
+    /// a writer that another has replaced.
     fn missing(&self, id: FileId, kind: FileKind) -> Error {
-        if self.epoch.load(Ordering::SeqCst) > 0 {
-            return self.damaged(id, kind, "it is missing");
+        if let Some((epoch, manifests)) = self.writer.get() {
+            return match manifests.is_epoch_over(epoch.0) {
+                Ok(true) => fenced(),
+                Ok(false) => self.damaged(id, kind, "it is missing"),
+                Err(error) => error,
+            };
         }
         let name = self.store.locate(&self.path(id, kind));
         Error::new(

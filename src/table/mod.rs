@@ -26,6 +26,7 @@ mod parquet_types;
 mod rows;
 mod scan;
 pub(crate) mod sort;
+pub(crate) mod verify;
 mod writer;
 
 pub(crate) use access::{Access, Condition};

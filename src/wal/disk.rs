@@ -44,12 +44,18 @@ impl Segment {
         self.file.read(offset, self.file.size()?.saturating_sub(offset) as usize)
     }
 
-    /// Whether any frame behind `end` says that the segment was durable past it.
-    pub fn synced_past(&self, end: Position) -> Result<bool> {
+    /// Whether the frames up to `offset` fill it.
+    pub fn ends_by(&self, offset: u64) -> bool {
+        offset >= self.capacity
+    }
+
+    /// How far the segment was durable, by the first frame behind `end` that says more than `end`.
+    fn synced_past(&self, end: Position) -> Result<Option<Position>> {
         let rest = self.rest(end.offset)?;
-        Ok((0..written_length(&rest)).any(|skip| {
+        Ok((0..written_length(&rest)).find_map(|skip| {
             let at = Position { offset: end.offset + skip as u64, ..end };
-            Frame::read(&rest[skip..], at).is_some_and(|frame| frame.synced > end.offset)
+            let offset = Frame::read(&rest[skip..], at)?.synced;
+            (offset > end.offset).then_some(Position { offset, ..end })
         }))
     }
 
@@ -103,18 +109,32 @@ fn written_length(bytes: &[u8]) -> usize {
 
 pub(super) fn read(folder: &DiskFolder, reader: &mut Reader, visit: Visitor<'_>) -> Result<()> {
     loop {
-        let number = reader.position.segment;
-        if reader.file.is_none() {
-            reader.file = Segment::open(folder, &reader.segments, number, OpenMode::Read)?;
+        let mut next = reader.position;
+        if let Some(segment) = &mut reader.file {
+            segment.read(&mut reader.position, visit)?;
+            if !segment.ends_by(reader.position.offset) {
+                return Ok(());
+            }
+            next = Position::start_of(next.segment + 1);
         }
-        let Some(segment) = &mut reader.file else { return Ok(()) };
-        reader.position.offset = reader.position.offset.max(FIRST_FRAME);
-        segment.read(&mut reader.position, visit)?;
-        if reader.position.offset < segment.capacity {
-            return Ok(());
+        // A full segment is left only for one that exists: until then its end may not be durable.
+        let opened = Segment::open(folder, &reader.segments, next.segment, OpenMode::Read)?;
+        let Some(mut segment) = opened else { return Ok(()) };
+        next.offset = next.offset.max(FIRST_FRAME);
+        if segment.file.size()? < next.offset {
+            return Err(reader.segments.damaged(next.segment, "it is cut short"));
         }
-        (reader.position, reader.file) = (Position::start_of(number + 1), None);
+        segment.synced = next.offset;
+        (reader.position, reader.file) = (next, Some(segment));
     }
+}
+
+/// How far the log must be whole, going by what lies behind the place where `reader` stopped.
+pub(super) fn evident_end(reader: &Reader) -> Result<Position> {
+    let last = reader.segments.numbers()?.pop();
+    let last = last.map(|segment| Position { segment, offset: FIRST_FRAME });
+    let synced = reader.file.as_ref().map(|segment| segment.synced_past(reader.position));
+    Ok(last.max(synced.transpose()?.flatten()).unwrap_or(reader.position))
 }
 
 pub(super) struct DiskAppender {
@@ -149,10 +169,16 @@ impl DiskAppender {
         };
         end.offset = end.offset.max(FIRST_FRAME);
         let file_size = segment.file.size()?;
-        Ok(Self { folder, segments, claim, capacity, segment, end, pending: Vec::new(), file_size })
+        let pending = Vec::new();
+        let mut appender =
+            Self { folder, segments, claim, capacity, segment, end, pending, file_size };
+        appender.leave_if_full().map(|()| appender)
     }
 
-    fn next_segment(&mut self) -> Result<()> {
+    fn leave_if_full(&mut self) -> Result<()> {
+        if !self.segment.ends_by(self.end.offset) {
+            return Ok(());
+        }
         // A segment's existence says that the one before is whole.
         self.hand_over()?;
         self.segment.file.sync()?;
@@ -203,7 +229,7 @@ impl Appender for DiskAppender {
         let frame = Frame { synced: self.segment.synced, payload };
         frame.write(self.end, &mut self.pending);
         self.end.offset += frame.size() as u64;
-        if self.end.offset >= self.segment.capacity { self.next_segment() } else { Ok(()) }
+        self.leave_if_full()
     }
 
     fn hand_over(&mut self) -> Result<()> {
@@ -215,7 +241,9 @@ impl Appender for DiskAppender {
             let ahead = self.file_size.clamp(ZEROS_AHEAD.start, ZEROS_AHEAD.end);
             self.file_size =
                 (self.end.offset + ahead).min(self.segment.capacity).max(self.end.offset);
-            self.pending.resize((self.file_size - start) as usize, 0);
+            // The zeros go first, so that a full disk fails the commit before it is in the file.
+            let zeros = vec![0; (self.file_size - self.end.offset) as usize];
+            self.segment.file.write(&zeros, self.end.offset)?;
         }
         self.segment.file.write(&self.pending, start)?;
         self.pending.clear();

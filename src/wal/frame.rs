@@ -79,3 +79,34 @@ pub(super) fn read_segment_header(
         Some(header) => Ok(header),
     }
 }
+
+/// A segment with right checksums, after `edit` has changed its header or its commits.
+#[cfg(test)]
+pub(crate) fn reframe(
+    bytes: &[u8],
+    segment: u64,
+    is_object: bool,
+    edit: impl FnOnce(&mut [Vec<u8>]),
+) -> Vec<u8> {
+    let at = |offset: usize| Position { segment, offset: offset as u64 };
+    let (mut offset, mut frames) = (0, Vec::new());
+    while let Some(frame) = Frame::read(&bytes[offset..], at(offset)) {
+        offset = (offset + frame.size()).max(SEGMENT_HEADER_BYTES);
+        frames.push(frame);
+    }
+    let mut records: Vec<_> = frames.iter().map(|frame| frame.payload.to_vec()).collect();
+    records.retain(|record| !record.is_empty());
+    edit(&mut records);
+
+    let (mut out, mut edited) = (vec![0; SEGMENT_HEADER_BYTES], records[1..].iter());
+    for Frame { synced, payload } in frames.drain(1..) {
+        let payload = if payload.is_empty() { payload } else { edited.next().unwrap() };
+        Frame { synced, payload }.write(at(out.len()), &mut out);
+    }
+    let mut header = SegmentHeader::decode(&records[0][..]).unwrap_or_default();
+    if is_object {
+        header.capacity = (out.len() - SEGMENT_HEADER_BYTES) as u64;
+    }
+    out[..SEGMENT_HEADER_BYTES].copy_from_slice(&write_segment_header(&header, segment));
+    out
+}

@@ -10,6 +10,8 @@ mod writer;
 
 use uuid::Uuid;
 
+#[cfg(test)]
+pub(crate) use frame::reframe;
 pub(crate) use object::fenced;
 pub(crate) use writer::Log;
 
@@ -27,7 +29,7 @@ pub(crate) struct Position {
 }
 
 impl Position {
-    fn start_of(segment: u64) -> Self {
+    pub fn start_of(segment: u64) -> Self {
         Self { segment, offset: 0 }
     }
 }
@@ -93,10 +95,10 @@ impl Segments {
     }
 
     /// Takes the first free slot from `from` on, so that no earlier writer can commit again.
-    /// A disk needs no fence, because there the writer holds a lock.
-    pub fn fence(&self, from: Position, claim: Claim, permanent: bool) -> Result<()> {
+    /// A disk needs no fence, because there the writer holds a lock. Gives the place after it.
+    pub fn fence(&self, from: Position, claim: Claim, permanent: bool) -> Result<Position> {
         match &self.store {
-            Store::Disk(_) => Ok(()),
+            Store::Disk(_) => Ok(from),
             Store::Object(_) => object::fence(self, from.segment, claim, permanent),
         }
     }
@@ -111,15 +113,18 @@ pub(crate) struct Reader {
     position: Position,
     /// The segment at `position`, on a disk, once it has been opened.
     file: Option<disk::Segment>,
-    /// The permanent fences that have been passed.
+    /// The fences that have been passed and must stay for good.
     pub fences: Vec<u64>,
+    /// The other fences since the last commit.
+    passing_fences: Vec<u64>,
     /// The latest epoch among the segments that have been passed on an object store.
     pub epoch: Epoch,
 }
 
 impl Reader {
     pub fn new(segments: Segments, from: Position) -> Self {
-        Self { segments, position: from, file: None, fences: Vec::new(), epoch: Epoch(0) }
+        let (fences, passing_fences) = Default::default();
+        Self { segments, position: from, file: None, fences, passing_fences, epoch: Epoch(0) }
     }
 
     pub fn position(&self) -> Position {
@@ -130,30 +135,36 @@ impl Reader {
     pub fn read(&mut self, visit: Visitor<'_>) -> Result<()> {
         match &self.segments.store {
             Store::Disk(folder) => disk::read(&folder.clone(), self, visit),
-            Store::Object(_) => object::read(self, visit),
+            Store::Object(folder) => object::read(&folder.clone(), self, visit),
         }
     }
 
     /// Like [`read`](Self::read), and proves that what stopped it is the end of the log, at or
     /// past `known_end`, and not damage with commits behind it.
     pub fn read_all(&mut self, known_end: Position, visit: Visitor<'_>) -> Result<()> {
-        let mut suspect = None;
-        loop {
+        self.read(visit)?;
+        let end = match &self.segments.store {
+            Store::Disk(_) => known_end.max(disk::evident_end(self)?),
+            Store::Object(_) => known_end,
+        };
+        // A live writer may have added that much since the read. Then another read gets there.
+        if self.position < end {
             self.read(visit)?;
-            let later_segment = self.segments.numbers()?.last() > Some(&self.position.segment);
-            let synced_further = self.file.as_ref().map(|f| f.synced_past(self.position));
-            if !(later_segment
-                || synced_further.transpose()? == Some(true)
-                || self.position < known_end)
-            {
-                return Ok(());
+        }
+        if self.position < end { Err(self.cut_short()) } else { Ok(()) }
+    }
+
+    fn cut_short(&self) -> Error {
+        let Position { segment, offset } = self.position;
+        match &self.file {
+            None => self.segments.damaged(segment, "it is missing"),
+            Some(file) if file.ends_by(offset) => {
+                self.segments.damaged(segment + 1, "it is missing")
             }
-            // A live writer may have added all that since the read. Then another read gets further.
-            if suspect.replace(self.position) == Some(self.position) {
-                let Position { segment, offset } = self.position;
-                let problem = format!("commits are missing or unreadable from byte {offset} on");
-                return Err(self.segments.damaged(segment, problem));
-            }
+            Some(_) => self.segments.damaged(
+                segment,
+                format!("commits are missing or unreadable from byte {offset} on"),
+            ),
         }
     }
 }

@@ -8,19 +8,20 @@ use super::frame::{self, Frame, SEGMENT_HEADER_BYTES};
 use super::writer::{Appender, SyncJob};
 use super::{Claim, Epoch, Position, Reader, Segments, Visitor};
 use crate::proto::SegmentHeader;
+use crate::store::ObjectFolder;
 use crate::{Error, ErrorKind, Result};
 
 /// Replaying a segment costs a request, which takes as long as replaying this many bytes.
 const SEGMENT_COST: u64 = 256 << 10;
+const READ_AT_ONCE: usize = 16;
 
-fn get(segments: &Segments, number: u64) -> Result<Option<(SegmentHeader, bytes::Bytes)>> {
-    let Some(bytes) = segments.store.read(&segments.path(number))? else { return Ok(None) };
-    let header = frame::read_segment_header(&bytes, segments.shard, number)
+fn header_of(bytes: &[u8], segments: &Segments, number: u64) -> Result<SegmentHeader> {
+    let header = frame::read_segment_header(bytes, segments.shard, number)
         .map_err(|problem| segments.damaged(number, problem))?;
     if bytes.len().checked_sub(SEGMENT_HEADER_BYTES) != Some(header.capacity as usize) {
         return Err(segments.damaged(number, "its length has changed"));
     }
-    Ok(Some((header, bytes)))
+    Ok(header)
 }
 
 fn put(
@@ -43,29 +44,53 @@ pub(crate) fn fenced() -> Error {
     Error::new(ErrorKind::Fenced, "another writer has taken over the database")
 }
 
-pub(super) fn read(reader: &mut Reader, visit: Visitor<'_>) -> Result<()> {
-    while let Some((header, bytes)) = get(&reader.segments, reader.position.segment)? {
-        let start = reader.position;
-        let (mut offset, mut records) = (SEGMENT_HEADER_BYTES, Vec::new());
-        while offset < bytes.len() {
-            let frame = Frame::read(&bytes[offset..], Position { offset: offset as u64, ..start });
-            let problem =
-                || reader.segments.damaged(start.segment, format!("bad checksum at byte {offset}"));
-            let frame = frame.ok_or_else(problem)?;
-            offset += frame.size();
-            records.push(frame.payload);
+/// Reads as far as one listing goes, so that a busy writer cannot keep it going.
+pub(super) fn read(folder: &ObjectFolder, reader: &mut Reader, visit: Visitor<'_>) -> Result<()> {
+    let Some(last) = reader.segments.numbers()?.pop() else { return Ok(()) };
+    while reader.position.segment <= last {
+        let numbers = (reader.position.segment..=last).take(READ_AT_ONCE);
+        let paths: Vec<_> = numbers.map(|number| reader.segments.path(number)).collect();
+        for bytes in folder.read_many(&paths)? {
+            read_segment(&bytes.ok_or_else(|| reader.cut_short())?, reader, visit)?;
         }
-        records.into_iter().try_for_each(|record| visit(start, record))?;
-        if header.permanent {
-            reader.fences.push(start.segment);
-        }
-        reader.epoch = reader.epoch.max(Epoch(header.epoch));
-        reader.position = Position::start_of(start.segment + 1);
     }
     Ok(())
 }
 
-pub(super) fn fence(segments: &Segments, from: u64, claim: Claim, permanent: bool) -> Result<()> {
+fn read_segment(bytes: &[u8], reader: &mut Reader, visit: Visitor<'_>) -> Result<()> {
+    let start = reader.position;
+    let header = header_of(bytes, &reader.segments, start.segment)?;
+    let (mut offset, mut records) = (SEGMENT_HEADER_BYTES, Vec::new());
+    while offset < bytes.len() {
+        let frame = Frame::read(&bytes[offset..], Position { offset: offset as u64, ..start });
+        let problem =
+            || reader.segments.damaged(start.segment, format!("bad checksum at byte {offset}"));
+        let frame = frame.ok_or_else(problem)?;
+        offset += frame.size();
+        records.push(frame.payload);
+    }
+    records.iter().try_for_each(|record| visit(start, record))?;
+
+    // The slot that a paused writer will try next may hold the late fence of a claim that lost.
+    // So a permanent fence makes those just before it permanent too.
+    match records.is_empty() {
+        true => reader.passing_fences.push(start.segment),
+        false => reader.passing_fences.clear(),
+    }
+    if header.permanent {
+        reader.fences.append(&mut reader.passing_fences);
+    }
+    reader.epoch = reader.epoch.max(Epoch(header.epoch));
+    reader.position = Position::start_of(start.segment + 1);
+    Ok(())
+}
+
+pub(super) fn fence(
+    segments: &Segments,
+    from: u64,
+    claim: Claim,
+    permanent: bool,
+) -> Result<Position> {
     let header = SegmentHeader { permanent, ..segments.header(claim, 0) };
     let mut slot = from;
     loop {
@@ -73,7 +98,7 @@ pub(super) fn fence(segments: &Segments, from: u64, claim: Claim, permanent: boo
         slot = slot.max(segments.numbers()?.pop().map_or(0, |last| last + 1));
         for _ in 0..8 {
             if put(segments, slot, header.clone(), &[])? {
-                return Ok(());
+                return Ok(Position::start_of(slot + 1));
             }
             slot += 1;
         }
@@ -115,10 +140,9 @@ impl Appender for ObjectAppender {
         Ok(Box::new(move || {
             while !put(&segments, slot, segments.header(claim, 0), &records)? {
                 // Only the late fence of a claim that lost may be stepped over.
-                match get(&segments, slot)? {
-                    Some((other, _)) if other.epoch < claim.epoch.0 && other.capacity == 0 => {
-                        slot += 1
-                    }
+                let taken = segments.store.read(&segments.path(slot))?;
+                match taken.map(|bytes| header_of(&bytes, &segments, slot)).transpose()? {
+                    Some(other) if other.epoch <= claim.epoch.0 && other.capacity == 0 => slot += 1,
                     _ => return Err(fenced()),
                 }
             }

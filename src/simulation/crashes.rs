@@ -1,0 +1,319 @@
+//! A crash at every call that changes the store, and again during the recovery from each.
+//!
+//! A [`Run`] takes a database through several lives of its writer, with a follower beside it. After
+//! each step, every state that the store passed through in that step is crashed and recovered by a
+//! short run of its own. What that finds must be the model as of some commit, no earlier than the
+//! last that was acknowledged as durable or shown to a follower.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::disk::SimulatedDisk;
+use super::objects::SimulatedObjects;
+use super::process::{Process, StillClock};
+use super::workload::Model;
+use super::{Handle, Medium, for_seeds};
+use crate::shard::{Job, Shard};
+use crate::sql::settings::Settings;
+use crate::store::{Clock, Store};
+use crate::{ErrorKind, Result};
+
+/// What the database may hold after a crash.
+#[derive(Clone, Debug)]
+struct Expected {
+    /// The last state that is surely durable, then each acknowledged one after it.
+    acknowledged: Vec<Model>,
+    /// What a commit would give that is under way, or that failed.
+    doubtful: Vec<Model>,
+}
+
+impl Expected {
+    fn exactly(model: Model) -> Self {
+        Self { acknowledged: vec![model], doubtful: Vec::new() }
+    }
+
+    fn latest(&self) -> &Model {
+        self.acknowledged.last().unwrap()
+    }
+
+    /// Notes that `model`, and so all before it, is durable.
+    fn settle(&mut self, model: &Model) {
+        let at = self.acknowledged.iter().position(|other| other == model);
+        self.acknowledged.drain(..at.unwrap_or(0));
+    }
+
+    fn settle_all(&mut self) {
+        self.acknowledged.drain(..self.acknowledged.len() - 1);
+    }
+
+    #[track_caller]
+    fn check(&self, found: &Model) {
+        let allowed = self.acknowledged.contains(found) || self.doubtful.contains(found);
+        assert!(allowed, "found {found:?}\nbut {self:?}");
+    }
+}
+
+struct Run<'a> {
+    medium: Arc<dyn Medium>,
+    clock: Arc<StillClock>,
+    rng: Rng,
+    expected: Expected,
+    /// Whether the operating system still has all that was handed to it.
+    cache_is_intact: bool,
+    /// How many crashes this run comes after.
+    depth: u32,
+    durability: &'static str,
+    blobs: bool,
+    /// The quick share takes one in so many of a seed's crashes.
+    one_in: u64,
+    crashes: &'a Cell<u64>,
+}
+
+/// One process's time as the writer.
+struct Life {
+    process: Arc<Process>,
+    handle: Handle,
+    durable: bool,
+}
+
+/// A reader in another process. It may be in a transaction, which must see one of some states.
+struct Follower {
+    handle: Handle,
+    began_at: Option<Expected>,
+}
+
+impl Run<'_> {
+    fn process(&mut self) -> (Arc<Process>, Store) {
+        let process = Process::new(&self.clock, self.rng.fork(), None);
+        (process.clone(), self.medium.clone().store(process))
+    }
+
+    /// Crashes at the calls that `process` has just made, which gave `outcome`. An error needs a cause.
+    #[track_caller]
+    fn after<T>(&mut self, process: &Process, outcome: Result<T>) -> Option<T> {
+        let (copies, failures) = {
+            let mut state = process.state.lock();
+            (state.copies.as_mut().map(std::mem::take), state.failures)
+        };
+        if let Err(error) = &outcome {
+            assert!(failures > 0 && error.kind() == ErrorKind::Io, "{error:?}");
+        }
+        for medium in copies.into_iter().flatten() {
+            // Recoveries are many and alike, so between them they crash at every call.
+            if self.depth == 0 || self.rng.u8(..12) == 0 {
+                self.crash(medium);
+            }
+        }
+        outcome.ok()
+    }
+
+    fn crash(&mut self, medium: Arc<dyn Medium>) {
+        let mut rng = self.rng.fork();
+        if !rng.u64(..).is_multiple_of(self.one_in) && self.depth == 0 {
+            return;
+        }
+        self.crashes.set(self.crashes.get() + 1);
+        let (clock, expected) = (self.clock.clone(), self.expected.clone());
+        let mut run = Run { medium, clock, rng, expected, depth: self.depth + 1, ..*self };
+        run.medium.set_room(None);
+        if run.depth > 1 || run.rng.u8(..3) > 0 {
+            run.cut_power();
+        }
+        let Some(mut life) = run.recover(0) else { unreachable!("no call failed") };
+        if run.rng.u8(..16) == 0 {
+            run.verify();
+        }
+        if run.depth == 1 && run.rng.u8(..4) == 0 {
+            run.commit(&mut life);
+            run.crash(run.medium.copy());
+        }
+        life.process.kill();
+    }
+
+    fn cut_power(&mut self) {
+        self.medium.cut_power(&mut self.rng);
+        self.cache_is_intact = false;
+    }
+
+    fn verify(&mut self) {
+        let problems = Shard::verify(self.process().1, Settings::default().tuning).unwrap();
+        assert!(problems.is_empty(), "{problems:?}");
+    }
+
+    /// Opens the database, checks what it holds, and becomes its writer.
+    fn recover(&mut self, fails_one_in: u32) -> Option<Life> {
+        let (process, store) = self.process();
+        process.state.lock().copies = (self.depth < 2).then(Vec::new);
+        process.state.lock().fails_one_in = fails_one_in;
+        let settings = [("memtable_size", "1KB"), ("durability", self.durability)];
+        let mut handle = self.after(&process, Handle::open(store, &settings))?;
+        let found = self.after(&process, Model::read(&mut handle, self.depth == 0))?;
+        self.expected.check(&found);
+        if self.cache_is_intact && self.medium.has_cache() {
+            let mut handed_over = self.expected.clone();
+            handed_over.settle_all();
+            handed_over.check(&found);
+        }
+        // What a follower has shown is durable. After a failed sync it takes a writer to see to that.
+        if !self.medium.has_failed_a_sync() {
+            self.expected = Expected::exactly(found.clone());
+        } else if found != *self.expected.latest() {
+            self.expected.acknowledged.push(found.clone());
+        }
+        self.cache_is_intact = true;
+        self.after(&process, handle.shard().claim())?;
+        self.expected = Expected::exactly(found);
+        Some(Life { process, handle, durable: self.durability == "durable" })
+    }
+
+    /// Says whether it went well.
+    fn commit(&mut self, life: &mut Life) -> bool {
+        if self.after(&life.process, life.handle.keep_up()).is_none() {
+            return false;
+        }
+        let mut model = self.expected.latest().clone();
+        let statements = model.next_commit(&mut self.rng, self.blobs && self.depth == 0);
+        self.expected.doubtful.push(model.clone());
+        let committed = self.after(&life.process, life.handle.commit(&statements)).is_some();
+        if committed && model != *self.expected.latest() {
+            self.expected.doubtful.clear();
+            self.expected.acknowledged.push(model);
+            if life.durable {
+                self.expected.settle_all();
+            }
+        } else if committed {
+            self.expected.doubtful.pop();
+        } else if let Some(shown) = self.after(&life.process, Model::read(&mut life.handle, false))
+        {
+            assert_eq!(shown, *self.expected.latest(), "a commit that failed is visible");
+        }
+        committed
+    }
+
+    fn step(&mut self, life: &mut Life, follower: &mut Option<Follower>) -> bool {
+        let Life { process, handle, durable } = life;
+        let outcome = match self.rng.u8(..40) {
+            0 => handle.run("FLUSH").map(drop),
+            1 => handle.run("COMPACT").map(drop),
+            2 => handle.run("VACUUM").map(drop),
+            3..=5 => handle.work(Job::Flush),
+            6..=8 => handle.work(Job::Merge),
+            9 => {
+                let synced = self.after(process, handle.work(Job::Sync)).is_some();
+                if synced {
+                    self.expected.settle_all();
+                }
+                return synced;
+            }
+            10 if self.durability == "buffered" => {
+                *durable ^= true;
+                let mode = if *durable { "durable" } else { "buffered" };
+                handle.run(&format!("SET durability = '{mode}'")).map(drop)
+            }
+            11..=14 => {
+                self.follow(follower);
+                Ok(())
+            }
+            _ => return self.commit(life),
+        };
+        self.after(process, outcome).is_some()
+    }
+
+    fn follow(&mut self, follower: &mut Option<Follower>) {
+        let follower = follower.get_or_insert_with(|| {
+            let handle = Handle::open(self.process().1, &[("access", "read_only")]).unwrap();
+            Follower { handle, began_at: None }
+        });
+        if !self.medium.has_cache() || self.rng.bool() {
+            self.clock.sleep(Duration::from_secs(2));
+        }
+        follower.handle.work(Job::Pins).unwrap();
+        let Some(began_at) = follower.began_at.take() else {
+            follower.handle.run("BEGIN").unwrap();
+            follower.began_at = Some(self.expected.clone());
+            return;
+        };
+        let found = Model::read(&mut follower.handle, self.rng.u8(..4) == 0).unwrap();
+        follower.handle.run("COMMIT").unwrap();
+        began_at.check(&found);
+        if !self.medium.has_failed_a_sync() {
+            self.expected.settle(&found);
+        }
+    }
+
+    fn lives(&mut self, count: u32, has_faults: bool) {
+        let mut follower = None;
+        for _ in 0..count {
+            let fails_one_in = if has_faults { [0, 40, 150, 400][self.rng.usize(..4)] } else { 0 };
+            let Some(mut life) = self.recover(fails_one_in) else { continue };
+            if has_faults && fails_one_in == 0 {
+                self.medium.set_room(Some(self.rng.usize(..10_000)));
+            }
+            let mut failed_steps = 0;
+            for _ in 0..self.rng.u32(5..40) {
+                failed_steps += u32::from(!self.step(&mut life, &mut follower));
+                if failed_steps == 3 {
+                    break;
+                }
+            }
+            if self.rng.bool() && self.after(&life.process, life.handle.shard().close()).is_some() {
+                self.expected.settle_all();
+            }
+            life.process.kill();
+            drop(life);
+            self.medium.set_room(None);
+            self.crash(self.medium.copy());
+            if self.rng.u8(..3) == 0 {
+                follower = None;
+                self.cut_power();
+            }
+        }
+        self.recover(0).unwrap().process.kill();
+        self.verify();
+    }
+}
+
+/// Gives the number of crashes, and what the database held in the end.
+fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64) -> (u64, Model) {
+    let crashes = Cell::new(0);
+    let mut run = Run {
+        medium,
+        clock: StillClock::new(),
+        rng: Rng::with_seed(seed),
+        expected: Expected::exactly(Model::default()),
+        cache_is_intact: true,
+        depth: 0,
+        durability: ["durable", "buffered"][seed as usize % 2],
+        blobs: seed % 16 == 5,
+        one_in,
+        crashes: &crashes,
+    };
+    let has_faults = seed % 4 >= 2;
+    run.lives(if has_faults { 8 } else { 3 }, has_faults);
+    (crashes.get(), run.expected.latest().clone())
+}
+
+fn crash_often<M: Medium + Default + 'static>(quick: std::ops::Range<u64>) {
+    let (mut crashes, one_in) = (0, if std::env::var("SILT_SEEDS").is_ok() { 1 } else { 20 });
+    for_seeds(quick, |seed| crashes += simulate(Arc::new(M::default()), seed, one_in).0);
+    println!("{crashes} crashes");
+}
+
+#[test]
+fn no_crash_loses_a_commit_on_a_disk() {
+    crash_often::<SimulatedDisk>(0..8);
+}
+
+#[test]
+fn no_crash_loses_a_commit_on_an_object_store() {
+    crash_often::<SimulatedObjects>(0..4);
+}
+
+#[test]
+fn a_seed_repeats_its_run() {
+    let run = || simulate(Arc::new(SimulatedDisk::default()), 3, 50);
+    assert_eq!(run(), run());
+}

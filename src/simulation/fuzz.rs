@@ -1,0 +1,215 @@
+//! Fuzzes the readers of the log, manifests and companion files.
+//!
+//! A run changes one file of a sample database and then repairs its checksums, so that the change
+//! reaches the decoders. The database may then hold other rows, but nothing may panic or hang.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use super::disk::SimulatedDisk;
+use super::objects::SimulatedObjects;
+use super::process::{Process, StillClock};
+use super::{Handle, Medium, for_seeds, mutate};
+use crate::proto::{DataFile, Manifest};
+use crate::shard::{Job, Shard};
+use crate::sql::settings::Settings;
+use crate::store::Store;
+use crate::wal::reframe;
+use crate::{Error, Result};
+
+const SCRIPT: &str = "
+    CREATE TABLE p (id SERIAL PRIMARY KEY, name VARCHAR(9) UNIQUE, price DECIMAL(9, 2) DEFAULT 1.5);
+    CREATE TABLE t (id BIGINT, k TEXT, p INTEGER REFERENCES p, s STRUCT<a DATE, b DOUBLE[]>,
+        m MAP(TEXT, BOOLEAN), v FLOAT[2], PRIMARY KEY (id, k));
+    CREATE VIEW w AS SELECT id FROM t;
+    ALTER DATABASE SET threads = 1;
+    INSERT INTO p (name) VALUES ('a'), ('b'), ('c');
+    INSERT INTO t VALUES (1, 'x', 1, ROW(DATE '2020-02-02', ARRAY[1.0]), MAP(ARRAY['k'], ARRAY[true]), ARRAY[1, 2]);
+    COMPACT;
+    INSERT INTO p VALUES (2, 'd', 2);
+    DELETE FROM p WHERE id = 3;
+    FLUSH p;
+    INSERT INTO t VALUES (2, 'y', 1, ROW(DATE '2020-02-02', ARRAY[1.0]), MAP(ARRAY['k'], ARRAY[true]), ARRAY[1, 2]);
+    ALTER TABLE t ADD COLUMN e SMALLINT DEFAULT 3";
+
+/// What only the log will have.
+const TAIL: &str = "
+    ALTER TABLE p ADD COLUMN at TIMESTAMP;
+    INSERT INTO p (name, at) VALUES ('e', '2020-02-02');
+    INSERT INTO t (id, k, p) SELECT i, repeat('z', 300), 1 FROM generate_series(5, 20) AS s (i);
+    INSERT INTO t VALUES (3, 'y', 2, ROW(DATE '2020-02-02', ARRAY[1.0]), MAP(ARRAY['k'], ARRAY[true]), ARRAY[1, 2], 4);
+    DELETE FROM t WHERE id = 1 AND k = 'x'";
+
+/// A copy of the sample database.
+pub struct Subject {
+    store: Store,
+    shard: String,
+}
+
+pub struct Sample(Arc<dyn Medium>);
+
+fn store_on(medium: Arc<dyn Medium>) -> (Arc<Process>, Store) {
+    let process = Process::new(&StillClock::new(), Rng::with_seed(0), None);
+    (process.clone(), medium.store(process))
+}
+
+impl Sample {
+    pub fn on<M: Medium + Default + 'static>() -> Self {
+        let medium = Arc::new(M::default());
+        let (process, store) = store_on(medium.clone());
+        let mut handle = Handle::open(store, &[("memtable_size", "4KB")]).unwrap();
+        SCRIPT.split(';').for_each(|sql| drop(handle.run(sql).unwrap()));
+        handle.work(Job::Merge).unwrap();
+        TAIL.split(';').for_each(|sql| drop(handle.run(sql).unwrap()));
+        process.kill();
+        Self(medium)
+    }
+
+    pub fn copy(&self) -> Subject {
+        let store = store_on(self.0.copy()).1;
+        Subject { shard: format!("shards/{}", store.list("shards").unwrap()[0]), store }
+    }
+}
+
+impl Subject {
+    fn edit(&self, path: &str, edit: impl FnOnce(&mut Vec<u8>)) {
+        let mut bytes = self.store.read(path).unwrap().unwrap().to_vec();
+        edit(&mut bytes);
+        self.store.delete(path).and_then(|()| self.store.put(path, bytes.into())).unwrap();
+    }
+
+    fn numbered(&self, folder: &str, extension: &str) -> Vec<(u64, String)> {
+        let dir = format!("{}/{folder}", self.shard);
+        let numbers = self.store.list_numbered(&dir, extension).unwrap().into_iter();
+        numbers.map(|number| (number, crate::store::numbered(&dir, number, extension))).collect()
+    }
+
+    pub fn edit_manifest(&self, edit: impl FnOnce(&mut Vec<u8>)) {
+        self.edit(&self.numbered("manifests", "manifest").pop().unwrap().1, |bytes| {
+            bytes.truncate(bytes.len() - 4);
+            edit(bytes);
+            bytes.extend(crc32c::crc32c(bytes).to_le_bytes());
+        });
+    }
+
+    /// `pick` chooses one among so many.
+    pub fn edit_companion(
+        &self,
+        pick: impl FnOnce(usize) -> usize,
+        edit: impl FnOnce(&mut Vec<u8>),
+    ) {
+        self.edit_manifest(|bytes| {
+            let mut manifest = Manifest::decode(&bytes[..]).unwrap();
+            let runs = manifest
+                .storages
+                .iter_mut()
+                .flat_map(|s| s.base.iter_mut().chain(&mut s.generations));
+            let mut digests = Vec::new();
+            for DataFile { id, companion_sha256, parts, .. } in runs.flat_map(|run| &mut run.files)
+            {
+                digests.push((id.unwrap(), companion_sha256));
+                let parts = parts.iter_mut().flat_map(|part| &mut part.file);
+                digests.extend(parts.map(|part| (part.id.unwrap(), &mut part.companion_sha256)));
+            }
+            let (id, digest) = digests.swap_remove(pick(digests.len()));
+            self.edit(
+                &format!("{}/data/{}-{}.companion", self.shard, id.epoch, id.number),
+                |bytes| {
+                    edit(bytes);
+                    *digest = Sha256::digest(bytes).to_vec();
+                },
+            );
+            *bytes = manifest.encode_to_vec();
+        });
+    }
+
+    /// `edit` gets the header of a segment, then its commits.
+    pub fn edit_segment(
+        &self,
+        pick: impl FnOnce(usize) -> usize,
+        edit: impl FnOnce(&mut [Vec<u8>]),
+    ) {
+        let segments = self.numbered("log", "log");
+        let (number, path) = &segments[pick(segments.len())];
+        let is_object = matches!(self.store, Store::Object(_));
+        self.edit(path, |bytes| *bytes = reframe(bytes, *number, is_object, edit));
+    }
+
+    pub fn problems(&self) -> Vec<Error> {
+        Shard::verify(self.store.clone(), Settings::default().tuning).unwrap()
+    }
+
+    /// Reads it, and with `thorough`, also scans it, writes to it and merges it.
+    pub fn exercise(&self, thorough: bool) {
+        fn survives<T>(outcome: Result<T>) -> Option<T> {
+            outcome
+                .inspect_err(|error| assert!(!error.to_string().contains("panicked"), "{error}"))
+                .ok()
+        }
+        let Some(mut handle) = survives(Handle::open(self.store.clone(), &[])) else { return };
+        let reads = "SELECT * FROM p WHERE id > 0; SELECT * FROM t WHERE id < 6; SELECT id FROM p WHERE name = 'd'";
+        let more = "SELECT * FROM p, t; SELECT * FROM w; INSERT INTO p (name) VALUES ('f'); VACUUM";
+        for sql in reads.split(';').chain(more.split(';').filter(|_| thorough)) {
+            survives(handle.run(sql));
+        }
+        if thorough {
+            self.problems();
+        }
+    }
+}
+
+/// `SILT_FUZZ_SECONDS` ends a long range of seeds early.
+fn fuzz(damage: impl Fn(&Subject, &mut Rng, &mut dyn FnMut(&mut Vec<u8>))) {
+    let samples = [Sample::on::<SimulatedDisk>(), Sample::on::<SimulatedObjects>()];
+    assert!(samples.iter().all(|sample| sample.copy().problems().is_empty()));
+    let seconds = std::env::var("SILT_FUZZ_SECONDS").map_or(u64::MAX, |text| text.parse().unwrap());
+    let (started, mut runs) = (Instant::now(), 0);
+    for_seeds(0..60, |seed| {
+        if started.elapsed() > Duration::from_secs(seconds) {
+            return;
+        }
+        let mut rng = Rng::with_seed(seed);
+        let (subject, mut changes) = (samples[usize::from(seed % 8 == 7)].copy(), rng.fork());
+        damage(&subject, &mut rng, &mut |bytes| {
+            for _ in 0..[1, 1, 2, 4][changes.usize(..4)] {
+                let mutate = if changes.u8(..8) == 0 { mutate::bytes } else { mutate::message };
+                mutate(bytes, &mut changes);
+            }
+        });
+        subject.exercise(rng.u8(..6) == 0);
+        runs += 1;
+    });
+    println!("{runs} runs");
+}
+
+#[test]
+fn fuzz_the_log() {
+    fuzz(|subject, rng, change| {
+        if rng.u8(..6) == 0 {
+            // Without repairs, for the framing.
+            let (_, path) = rng.choice(subject.numbered("log", "log")).unwrap();
+            return subject.edit(&path, change);
+        }
+        let mut other = rng.fork();
+        subject.edit_segment(
+            |count| other.usize(..count),
+            |records| {
+                change(&mut records[rng.usize(..records.len())]);
+            },
+        );
+    });
+}
+
+#[test]
+fn fuzz_manifests() {
+    fuzz(|subject, _, change| subject.edit_manifest(change));
+}
+
+#[test]
+fn fuzz_companions() {
+    fuzz(|subject, rng, change| subject.edit_companion(|count| rng.usize(..count), change));
+}

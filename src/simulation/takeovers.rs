@@ -1,0 +1,321 @@
+//! Writers that take an object store from each other, paused at any request for any time.
+//!
+//! Each process is a thread, but only one runs at a time: it stops before each request until the
+//! test gives it a turn.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::objects::SimulatedObjects;
+use super::process::{Process, StillClock};
+use super::{Handle, Medium, for_seeds};
+use crate::shard::{Job, Shard};
+use crate::sql::settings::Settings;
+use crate::store::{Clock, Store};
+use crate::value::Value;
+use crate::{ErrorKind, Result};
+
+/// A process's end of the turn-taking.
+pub struct Turns {
+    one_at_a_time: Semaphore,
+    asks: mpsc::Sender<Option<String>>,
+    granted: Arc<Semaphore>,
+}
+
+impl Turns {
+    pub async fn wait(&self, request: String) -> SemaphorePermit<'_> {
+        let turn = self.one_at_a_time.acquire().await.unwrap();
+        // Once a test has failed, nobody listens.
+        if self.asks.send(Some(request)).is_ok() {
+            self.granted.acquire().await.unwrap().forget();
+        }
+        turn
+    }
+}
+
+/// The test's end of it.
+struct Actor {
+    /// The request that it waits to make. `None` once it has ended.
+    next: Option<String>,
+    asks: mpsc::Receiver<Option<String>>,
+    granted: Arc<Semaphore>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Actor {
+    fn step(&mut self) {
+        self.granted.add_permits(1);
+        self.listen();
+    }
+
+    fn listen(&mut self) {
+        self.next = self.asks.recv().unwrap();
+        if self.next.is_none() {
+            self.thread.take().unwrap().join().unwrap();
+        }
+    }
+
+    /// Runs it until it is about to create an object in `folder`.
+    fn run_to_create_in(&mut self, folder: &str) {
+        let is_there = |next: &String| next.starts_with("create") && next.contains(folder);
+        while !is_there(self.next.as_ref().unwrap()) {
+            self.step();
+        }
+    }
+
+    fn finish(&mut self) {
+        while self.next.is_some() {
+            self.step();
+        }
+    }
+}
+
+/// What the processes have been told.
+#[derive(Default)]
+struct Ledger {
+    next_id: i64,
+    /// Each row that was acknowledged as durable, and when.
+    acknowledged: Vec<(i64, i64)>,
+    /// Of the latest claim that succeeded.
+    epoch: u64,
+}
+
+#[derive(Clone)]
+struct World {
+    objects: Arc<SimulatedObjects>,
+    clock: Arc<StillClock>,
+    ledger: Arc<Mutex<Ledger>>,
+}
+
+/// Errors that a fault or a rival explains.
+fn tolerate<T>(outcome: Result<T>) -> Option<T> {
+    let expected = [ErrorKind::Io, ErrorKind::Busy, ErrorKind::Fenced];
+    outcome.inspect_err(|error| assert!(expected.contains(&error.kind()), "{error:?}")).ok()
+}
+
+impl World {
+    fn new() -> Self {
+        let world =
+            Self { objects: Arc::default(), clock: StillClock::new(), ledger: Arc::default() };
+        let create = |name| format!("CREATE TABLE {name} (id BIGINT PRIMARY KEY)");
+        world.claim(world.store()).unwrap().commit(&["a", "b"].map(create)).unwrap();
+        world
+    }
+
+    /// For a process that nothing interrupts.
+    fn store(&self) -> Store {
+        self.objects.clone().store(Process::new(&self.clock, Rng::with_seed(0), None))
+    }
+
+    fn spawn(
+        &self,
+        mut rng: Rng,
+        fails_one_in: u32,
+        work: impl FnOnce(&Self, Store, &mut Rng) + Send + 'static,
+    ) -> Actor {
+        struct Ends(mpsc::Sender<Option<String>>);
+        impl Drop for Ends {
+            fn drop(&mut self) {
+                self.0.send(None).ok();
+            }
+        }
+        let ((sender, asks), granted) = (mpsc::channel(), Arc::new(Semaphore::new(0)));
+        let turns = Turns {
+            one_at_a_time: Semaphore::new(1),
+            asks: sender.clone(),
+            granted: granted.clone(),
+        };
+        let process = Process::new(&self.clock, rng.fork(), Some(turns));
+        process.state.lock().fails_one_in = fails_one_in;
+        let world = self.clone();
+        let thread = std::thread::spawn(move || {
+            let _ends = Ends(sender);
+            work(&world, world.objects.clone().store(process), &mut rng);
+        });
+        let mut actor = Actor { next: None, asks, granted, thread: Some(thread) };
+        actor.listen();
+        actor
+    }
+
+    fn claim(&self, store: Store) -> Result<Handle> {
+        let handle = Handle::open(store, &[("memtable_size", "1KB"), ("access", "writer")])?;
+        let mut ledger = self.ledger.lock();
+        ledger.epoch = ledger.epoch.max(handle.shard().epoch_and_syncs().unwrap().0);
+        Ok(handle)
+    }
+
+    /// Adds a new row to both tables.
+    fn commit(&self, handle: &mut Handle) -> Result<()> {
+        let (id, latest_epoch) = {
+            let mut ledger = self.ledger.lock();
+            ledger.next_id += 1;
+            (ledger.next_id, ledger.epoch)
+        };
+        handle.commit(&["a", "b"].map(|name| format!("INSERT INTO {name} VALUES ({id})")))?;
+        let epoch = handle.shard().epoch_and_syncs().unwrap().0;
+        assert!(epoch >= latest_epoch, "a fenced writer acknowledged row {id}");
+        self.ledger.lock().acknowledged.push((id, self.clock.now()));
+        Ok(())
+    }
+
+    fn write(&self, store: Store, rng: &mut Rng) -> Result<()> {
+        let mut handle = self.claim(store)?;
+        for _ in 0..rng.u8(..6) {
+            match rng.u8(..8) {
+                0 | 1 => handle.run("VACUUM").map(drop),
+                2 => handle.run("FLUSH a").and_then(|_| handle.work(Job::Merge)),
+                _ => self.commit(&mut handle),
+            }?;
+        }
+        handle.shard().close()
+    }
+
+    /// Checks that `handle` sees whole commits, and all that are `lag` microseconds old.
+    fn read(&self, handle: &mut Handle, lag: i64) -> Result<BTreeSet<i64>> {
+        let (due, known) = (self.clock.now() - lag, self.ledger.lock().acknowledged.clone());
+        handle.run("BEGIN")?;
+        let [a, b] =
+            ["a", "b"].map(|name| handle.run(&format!("SELECT id FROM {name} WHERE id > 0")));
+        handle.run("ROLLBACK")?;
+        let (a, b) = (a?, b?);
+        assert_eq!(a, b, "half of a commit is there");
+        let id =
+            |row: &Vec<Value>| if let Value::Integer(id) = row[0] { id } else { unreachable!() };
+        let ids: BTreeSet<_> = a.iter().map(id).collect();
+        let lost = known.iter().find(|(id, at)| *at <= due && !ids.contains(id));
+        assert_eq!(lost, None, "an acknowledged row is missing");
+        Ok(ids)
+    }
+
+    fn follow(&self, store: Store) {
+        let Some(mut handle) = tolerate(Handle::open(store, &[("access", "read_only")])) else {
+            return;
+        };
+        let mut seen = BTreeSet::new();
+        for _ in 0..6 {
+            self.clock.sleep(Duration::from_secs(1));
+            if let Some(ids) = tolerate(self.read(&mut handle, 2_000_000)) {
+                assert!(ids.is_superset(&seen), "a row that a follower showed is gone");
+                seen = ids;
+            }
+        }
+    }
+
+    fn check(&self) {
+        self.read(&mut self.claim(self.store()).unwrap(), 0).unwrap();
+        let problems = Shard::verify(self.store(), Settings::default().tuning).unwrap();
+        assert!(problems.is_empty(), "{problems:?}");
+    }
+}
+
+#[test]
+fn writers_that_take_over_lose_nothing() {
+    for_seeds(0..20, |seed| {
+        let (world, mut rng) = (World::new(), Rng::with_seed(seed));
+        let fails_one_in = [0, 0, 25][seed as usize % 3];
+        let writer = |world: &World, store: Store, rng: &mut Rng| {
+            for _ in 0..2 {
+                tolerate(world.write(store.clone(), rng));
+            }
+        };
+        let mut actors: Vec<_> =
+            (0..3).map(|_| world.spawn(rng.fork(), fails_one_in, writer)).collect();
+        if seed % 2 == 0 {
+            actors
+                .push(world.spawn(rng.fork(), fails_one_in, |world, store, _| world.follow(store)));
+        }
+        while !actors.is_empty() {
+            let (chosen, length) = (rng.usize(..actors.len()), [1, 4, 20, 150][rng.usize(..4)]);
+            let actor = &mut actors[chosen];
+            // Most can go wrong in a pause just before a create.
+            let mut steps = 0..rng.u32(1..=length);
+            while let Some(next) = &actor.next
+                && (steps.next().is_some() || !(next.starts_with("create") || rng.u8(..4) == 0))
+            {
+                actor.step();
+            }
+            actors.retain(|actor| actor.next.is_some());
+            // Long enough for every lease to expire.
+            if rng.u8(..4) == 0 {
+                world.clock.sleep(Duration::from_secs(600));
+            }
+        }
+        world.check();
+    });
+}
+
+/// Takes over, and deletes all that clean-up may.
+fn take_over_and_vacuum(world: &World) {
+    world.clock.sleep(Duration::from_secs(600));
+    let mut handle = world.claim(world.store()).unwrap();
+    world.commit(&mut handle).unwrap();
+    handle.run("VACUUM").unwrap();
+}
+
+#[test]
+fn a_paused_writer_finds_its_next_slots_taken_after_any_clean_up() {
+    for next_step in ["INSERT INTO a VALUES (-1)", "FLUSH"] {
+        let world = World::new();
+        let mut paused = world.claim(world.store()).unwrap();
+        world.commit(&mut paused).unwrap();
+        (0..3).for_each(|_| take_over_and_vacuum(&world));
+        assert_eq!(paused.run(next_step).unwrap_err().kind(), ErrorKind::Fenced);
+        assert_eq!(world.commit(&mut paused).unwrap_err().kind(), ErrorKind::Fenced);
+        world.check();
+    }
+}
+
+#[test]
+fn a_fenced_writer_is_told_so_when_its_files_are_gone() {
+    let world = World::new();
+    let mut paused = world.claim(world.store()).unwrap();
+    world.commit(&mut paused).unwrap();
+    paused.run("FLUSH").unwrap();
+    let mut second = world.claim(world.store()).unwrap();
+    second.run("TRUNCATE a").and_then(|_| second.run("VACUUM")).unwrap();
+    assert_eq!(world.read(&mut paused, i64::MAX / 2).unwrap_err().kind(), ErrorKind::Fenced);
+}
+
+#[test]
+fn the_late_fence_of_a_lost_claim_neither_stops_a_writer_nor_frees_its_slot() {
+    for is_taken_over in [false, true] {
+        let world = World::new();
+        let mut loser = world.spawn(Rng::with_seed(0), 0, |_, store, _| {
+            let claimed = Handle::open(store, &[("access", "writer"), ("busy_timeout", "0")]);
+            assert_eq!(claimed.err().unwrap().kind(), ErrorKind::Busy);
+        });
+        loser.run_to_create_in("/log/");
+        let mut writer = world.claim(world.store()).unwrap();
+        loser.finish();
+        if is_taken_over {
+            take_over_and_vacuum(&world);
+        }
+        let expected = is_taken_over.then_some(ErrorKind::Fenced);
+        assert_eq!(world.commit(&mut writer).err().map(|error| error.kind()), expected);
+        world.check();
+    }
+}
+
+#[test]
+fn a_claim_that_fills_a_freed_manifest_slot_goes_no_further() {
+    let world = World::new();
+    let mut slow = world.spawn(Rng::with_seed(0), 0, |_, store, _| {
+        let claimed = Handle::open(store, &[("access", "writer"), ("busy_timeout", "0")]);
+        assert_eq!(claimed.err().unwrap().kind(), ErrorKind::Busy);
+    });
+    slow.run_to_create_in("/manifests/");
+    world.clock.sleep(Duration::from_secs(600));
+    // Its first manifest is deleted, and the log is still all there.
+    let mut writer = world.claim(world.store()).unwrap();
+    world.commit(&mut writer).unwrap();
+    writer.run("FLUSH a").and_then(|_| writer.work(Job::Merge)).unwrap();
+    slow.finish();
+    world.commit(&mut writer).unwrap();
+    world.check();
+}
