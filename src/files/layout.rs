@@ -45,6 +45,8 @@ struct Reading {
     /// From the header or first data row on, without blank rows.
     rows: Vec<Row>,
     titles: usize,
+    /// Whether a quote was out of place, which ended the rows.
+    is_broken: bool,
     has_header: bool,
 }
 
@@ -98,7 +100,7 @@ pub(super) fn detect(
 
 impl Reading {
     fn new(text: &Text, dialect: Dialect, options: &Options, table: Option<&[Field]>) -> Self {
-        let mut rows = sample(text, dialect);
+        let (mut rows, is_broken) = sample(text, dialect);
         let is_header = |rows: &[Row]| {
             options.header.unwrap_or_else(|| match table {
                 Some(table) => rows.first().is_some_and(|row| named(row, table) > 0),
@@ -127,7 +129,7 @@ impl Reading {
                 return padded;
             }
         }
-        Self { dialect, has_header, rows, titles }
+        Self { dialect, has_header, rows, titles, is_broken }
     }
 
     /// How well the delimiter fits, or `None` if it does not cut the first row at all.
@@ -135,7 +137,11 @@ impl Reading {
         let first = self.rows.first().filter(|row| row.cells.len() > 1)?;
         let names = table.filter(|_| self.has_header).map_or(0, |table| named(first, table));
         let suits_table = table.is_some_and(|table| table.len() == first.cells.len());
-        Some((names, even_rows(&self.rows), std::cmp::Reverse(self.titles), suits_table))
+        // A wrong delimiter may see more rows, since it cuts those that have a line break in quotes.
+        let even = even_rows(&self.rows);
+        let is_flawless = even > 1 && even == self.rows.len() && !self.is_broken;
+        let evenness = if is_flawless { usize::MAX } else { even };
+        Some((names, evenness, std::cmp::Reverse(self.titles), suits_table))
     }
 }
 
@@ -151,14 +157,15 @@ fn choose(mut readings: Vec<Reading>, text: &Text, table: Option<&[Field]>) -> O
     readings.into_iter().next()
 }
 
-/// The first rows that are not blank. Broken quoting ends them; reading the data reports it.
-fn sample(text: &Text, dialect: Dialect) -> Vec<Row> {
+/// The first rows that are not blank. Also says whether broken quoting ended them.
+fn sample(text: &Text, dialect: Dialect) -> (Vec<Row>, bool) {
     let mut scanner = Scanner::new(&text.window[..text.whole_lines()], dialect, text.line);
     let (mut rows, mut spans) = (Vec::new(), Vec::new());
     while rows.len() < SAMPLE_ROWS {
         let line = scanner.line;
-        if !matches!(scanner.next_row(&mut spans), Ok(true)) {
-            break;
+        match scanner.next_row(&mut spans) {
+            Ok(true) => {}
+            ended => return (rows, ended.is_err()),
         }
         if spans.iter().any(|span| scanner.is_filled(*span)) {
             let cells = spans.iter().map(|span| scanner.content(*span).trim().to_owned());
@@ -170,7 +177,7 @@ fn sample(text: &Text, dialect: Dialect) -> Vec<Row> {
             });
         }
     }
-    rows
+    (rows, false)
 }
 
 fn named(row: &Row, table: &[Field]) -> usize {

@@ -1,18 +1,23 @@
 //! Users' Parquet files.
 //!
 //! Parquet has no type that holds a SQL interval, so intervals are written as text, and a note on
-//! the column says which of its parts to read back as intervals.
+//! the column says which of its parts to read back as intervals. Other programs use Parquet's own
+//! coarser one, of which the library reads either the months or the rest. So it is read twice.
 
 use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Field as ArrowField, Schema, SchemaRef};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::Compression;
+use arrow::datatypes::{DataType, Field as ArrowField, IntervalUnit, Schema, SchemaRef};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, ConvertedType, LogicalType};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
+use parquet::schema::types::{SchemaDescriptor, Type as ParquetType};
 
 use super::infer::Guess;
 use super::input::Input;
@@ -33,13 +38,25 @@ const INTERVALS_KEY: &str = "silt.intervals";
 pub(super) struct ParquetFile {
     input: Input,
     schema: SchemaRef,
+    /// Parquet's own word on each column. Arrow's schema lacks some of it.
+    stored: Arc<ParquetType>,
     pub rows: usize,
     batch_rows: usize,
 }
 
 impl ParquetFile {
     pub fn open(input: Input, options: &Options) -> Result<Self> {
-        let builder = builder(&input)?;
+        let builder = builder(&input, ArrowReaderOptions::new())?;
+        let mut leaves = builder.parquet_schema().columns().iter();
+        let nested_interval = leaves.find(|leaf| {
+            leaf.converted_type() == ConvertedType::INTERVAL && leaf.path().parts().len() > 1
+        });
+        if let Some(leaf) = nested_interval {
+            return Err(unreadable(
+                &input,
+                format!("the nested INTERVAL {} is not supported", leaf.path()),
+            ));
+        }
         let size = |number: i64| usize::try_from(number).unwrap_or(0);
         let groups = builder.metadata().row_groups().iter();
         let widths = groups.map(|group| size(group.total_byte_size() / group.num_rows().max(1)));
@@ -47,6 +64,7 @@ impl ParquetFile {
         Ok(Self {
             input,
             schema: builder.schema().clone(),
+            stored: builder.parquet_schema().root_schema_ptr(),
             rows: size(builder.metadata().file_metadata().num_rows()),
             batch_rows: (batch_bytes / widths.max().unwrap_or(0).max(1)).clamp(1, BATCH_ROWS),
         })
@@ -69,6 +87,9 @@ impl ParquetFile {
         let columns = columns.enumerate().map(|(place, (name, stored))| {
             let context = |error: Error| error.context(self.column_name(&name));
             let mut ty = Field::from_arrow(stored).map_err(context)?.ty;
+            if self.is_stored_as(place, ConvertedType::JSON) {
+                ty = Type::Json;
+            }
             let mut notes = stored.metadata().get(INTERVALS_KEY).map_or("", String::as_str).chars();
             for_each_scalar(&mut ty, &mut |part| {
                 if notes.next() == Some('1') {
@@ -80,6 +101,10 @@ impl ParquetFile {
         columns.collect()
     }
 
+    fn is_stored_as(&self, place: usize, ty: ConvertedType) -> bool {
+        self.stored.get_fields()[place].get_basic_info().converted_type() == ty
+    }
+
     fn column_name(&self, name: &str) -> String {
         format!("{}, column \"{name}\"", self.input.name())
     }
@@ -88,30 +113,58 @@ impl ParquetFile {
         let mut places: Vec<usize> = wanted.iter().filter_map(|(place, _)| *place).collect();
         places.sort_unstable();
         places.dedup();
-        let builder = builder(&self.input)?;
-        if *builder.schema() != self.schema {
-            return Err(Error::io("read", self.input.name(), "it changed while it was being read"));
-        }
-        let mask = ProjectionMask::roots(builder.parquet_schema(), places.iter().copied());
-        let reader = builder.with_projection(mask).with_batch_size(self.batch_rows).build();
-        let reader = reader.map_err(|error| unreadable(&self.input, error))?;
-        let places: Arc<[usize]> = places.into();
+        let is_interval = |place: &usize| self.is_stored_as(*place, ConvertedType::INTERVAL);
+        let intervals: Vec<_> = places.iter().copied().filter(is_interval).collect();
+        let reader = self.reader(&places, IntervalUnit::DayTime)?;
+        let months =
+            (!intervals.is_empty()).then(|| self.reader(&intervals, IntervalUnit::YearMonth));
+        let (mut months, places) = (months.transpose()?, Arc::new((places, intervals)));
         Ok(Box::new(reader.map(move |batch| {
-            let batch = batch.map_err(|error| unreadable(&self.input, error))?;
+            let failed = |error| unreadable(&self.input, error);
+            let batch = batch.map_err(failed)?;
+            let months = months.as_mut().and_then(Iterator::next).transpose().map_err(failed)?;
             let (file, wanted, places) = (self.clone(), wanted.clone(), places.clone());
             Ok(Box::new(move || {
                 Batch::build(batch.num_rows(), &wanted, |place, field| {
-                    let stored = batch.column(places.partition_point(|other| *other < place));
-                    cast_array(stored, &field.ty, Cast::Assignment)
+                    let (places, intervals) = &*places;
+                    let mut stored = batch.column(places.partition_point(|p| *p < place)).clone();
+                    if let (Some(months), Ok(at)) = (&months, intervals.binary_search(&place)) {
+                        let whole = |part| arrow::compute::cast(part, &Type::Interval.to_arrow());
+                        let (months, rest) = (whole(months.column(at))?, whole(&stored)?);
+                        stored = arrow::compute::kernels::numeric::add(&months, &rest)?;
+                    }
+                    cast_array(&stored, &field.ty, Cast::Assignment)
                         .map_err(|error| error.context(file.column_name(&field.name)))
                 })
             }) as Job<Batch>)
         })))
     }
+
+    /// A reader of the columns at `places`, which gives the part of each interval that `unit` says.
+    fn reader(&self, places: &[usize], unit: IntervalUnit) -> Result<ParquetRecordBatchReader> {
+        let fields = self.schema.fields().iter().enumerate().map(|(place, field)| {
+            match self.is_stored_as(place, ConvertedType::INTERVAL) {
+                true => ArrowField::clone(field).with_data_type(DataType::Interval(unit)).into(),
+                false => field.clone(),
+            }
+        });
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let builder = builder(&self.input, ArrowReaderOptions::new().with_schema(schema))?;
+        if builder.parquet_schema().root_schema_ptr() != self.stored {
+            return Err(Error::io("read", self.input.name(), "it changed while it was being read"));
+        }
+        let mask = ProjectionMask::roots(builder.parquet_schema(), places.iter().copied());
+        let reader = builder.with_projection(mask).with_batch_size(self.batch_rows).build();
+        reader.map_err(|error| unreadable(&self.input, error))
+    }
 }
 
-fn builder(input: &Input) -> Result<ParquetRecordBatchReaderBuilder<File>> {
-    ParquetRecordBatchReaderBuilder::try_new(input.file()?).map_err(|e| unreadable(input, e))
+fn builder(
+    input: &Input,
+    options: ArrowReaderOptions,
+) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+    ParquetRecordBatchReaderBuilder::try_new_with_options(input.file()?, options)
+        .map_err(|error| unreadable(input, error))
 }
 
 fn unreadable(input: &Input, cause: impl std::fmt::Display) -> Error {
@@ -153,7 +206,14 @@ impl ParquetWriter {
             .set_compression(compression)
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
             .set_max_row_group_bytes(Some(ROW_GROUP_BYTES.min(options.allowance.bytes / 2)));
-        let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties.build()));
+        let writer = annotated(&schema, columns).and_then(|stored| {
+            let options = ArrowWriterOptions::new().with_properties(properties.build());
+            ArrowWriter::try_new_with_options(
+                file,
+                schema.clone(),
+                options.with_parquet_schema(stored),
+            )
+        });
         let writer = writer.map_err(|error| Error::io("write", name, error))?;
         Ok(Self { name: name.to_owned(), writer, schema, stored_types })
     }
@@ -172,6 +232,24 @@ impl ParquetWriter {
     fn failed(&self, error: ParquetError) -> Error {
         Error::io("write", &self.name, error)
     }
+}
+
+/// Parquet's schema, with UUID and JSON columns marked so that other programs know them.
+fn annotated(schema: &Schema, columns: &[Field]) -> Result<SchemaDescriptor, ParquetError> {
+    let plain = ArrowSchemaConverter::new().convert(schema)?;
+    let fields = plain.root_schema().get_fields().iter().zip(columns).map(|(stored, column)| {
+        let (logical, length) = match column.ty {
+            Type::Uuid => (LogicalType::Uuid, 16),
+            Type::Json => (LogicalType::Json, -1),
+            _ => return Ok(stored.clone()),
+        };
+        let field = ParquetType::primitive_type_builder(stored.name(), stored.get_physical_type())
+            .with_repetition(stored.get_basic_info().repetition());
+        field.with_logical_type(Some(logical)).with_length(length).build().map(Arc::new)
+    });
+    let root = ParquetType::group_type_builder(plain.name())
+        .with_fields(fields.collect::<Result<_, _>>()?);
+    Ok(SchemaDescriptor::new(Arc::new(root.build()?)))
 }
 
 fn as_stored(column: &Field) -> (Type, ArrowField) {

@@ -157,6 +157,35 @@ fn rows_that_do_not_fit_are_refused() {
 }
 
 #[test]
+fn commas_in_titles_and_in_quotes_do_not_make_the_delimiter() {
+    let quoted = "no\tto\n".to_owned() + &"1\t\"a, b\nc, d\"\n".repeat(3);
+    assert_eq!(infer("in.csv", &quoted)[..2], ["no BIGINT|to TEXT", "1|a, b\nc, d"]);
+    let titled = "All, so far\t\nParcels\t\nno\tto\n1\ta,b\n2\ta,b\n";
+    assert_eq!(infer("in.csv", titled)[..2], ["no BIGINT|to TEXT", "1|a,b"]);
+}
+
+#[test]
+fn parquets_own_interval_keeps_its_months() {
+    use ::parquet::data_type::FixedLenByteArrayType;
+    use ::parquet::file::writer::SerializedFileWriter;
+
+    let folder = Folder::new();
+    let schema = "message m { required fixed_len_byte_array(12) wait (INTERVAL); }";
+    let schema = ::parquet::schema::parser::parse_message_type(schema).unwrap();
+    let file = std::fs::File::create(folder.path("in.parquet")).unwrap();
+    let mut writer = SerializedFileWriter::new(file, schema.into(), Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    let value = [14u32, 2, 3500].map(u32::to_le_bytes).concat();
+    column.typed::<FixedLenByteArrayType>().write_batch(&[value.into()], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    writer.close().unwrap();
+    let read = infer_path(&folder.path("in.parquet")).unwrap();
+    assert_eq!(read, ["wait INTERVAL", "1 year 2 mons 2 days 00:00:03.5"]);
+}
+
+#[test]
 fn spaces_after_every_delimiter_are_layout() {
     let padded = "no, to, fee\n1, Käthe,  2.5\n2, \"N, r\", \n";
     assert_eq!(copy(padded, &[]).unwrap(), ["1|Käthe|2.50", "2|N, r|NULL"]);

@@ -30,9 +30,10 @@ pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> 
     session.connection().execute(&sql, &[]).map_err(|error| rename(error.into()))?;
     session.watch.stop();
     let mut rows = BufReader::new(std::fs::File::open(&path).map_err(spool_failed)?);
-    let mut line = String::new();
-    while rows.read_line(&mut line).map_err(spool_failed)? > 0 {
-        session.output.text(&line)?;
+    let mut line = Vec::new();
+    while rows.read_until(b'\n', &mut line).map_err(spool_failed)? > 0 {
+        session.watch.check()?;
+        session.output.bytes(&line)?;
         line.clear();
     }
     Ok(())

@@ -74,6 +74,7 @@ fn adapt(
     match adapted {
         S::CreateTable(mut create) => {
             values::type_untyped_columns(&mut create, &catalog);
+            values::respell_clocks(&mut create)?;
             postponed::create_table(session, create, &catalog, with, call).map(Some)
         }
         S::CreateView(_) => {

@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, ColumnOption, DataType, ForeignKeyConstraint, TableConstraint};
 
 use crate::catalog::{Catalog, Table};
-use crate::sql::parse::{UNTYPED, object_name};
+use crate::sql::parse::{self, UNTYPED, object_name};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value, same_name, text};
 use crate::{Error, Result};
@@ -46,6 +46,24 @@ fn as_type(value: Value, ty: &Type) -> Result<Value> {
         }
         _ => Ok(value),
     }
+}
+
+/// SQLite's ways of saying "now" in a default, as expressions that give the same text here.
+pub(super) fn respell_clocks(create: &mut ast::CreateTable) -> Result<()> {
+    for option in create.columns.iter_mut().flat_map(|column| &mut column.options) {
+        let ColumnOption::Default(default) = &mut option.option else { continue };
+        let mut inner = &*default;
+        while let ast::Expr::Nested(nested) = inner {
+            inner = nested;
+        }
+        *default = parse::expression(match inner.to_string().to_lowercase().as_str() {
+            "current_timestamp" | "datetime('now')" => "date_trunc('second', LOCALTIMESTAMP)",
+            "current_time" | "time('now')" => "strftime('%H:%M:%S', 'now')",
+            "date('now')" => "CURRENT_DATE",
+            _ => continue,
+        })?;
+    }
+    Ok(())
 }
 
 /// An untyped column is text, unless it is a foreign key, which needs its parent's type. A parent

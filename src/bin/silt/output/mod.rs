@@ -151,6 +151,14 @@ impl Output {
         written.map_err(|error| Failure::io("write", &self.name, error))
     }
 
+    /// Writes bytes as they are, or to a terminal as text.
+    pub fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.terminal {
+            return self.text(&String::from_utf8_lossy(bytes));
+        }
+        self.writer.write_all(bytes).map_err(|error| Failure::io("write", &self.name, error))
+    }
+
     pub fn line(&mut self, text: &str) -> Result<()> {
         self.text(text)?;
         self.text("\n")

@@ -21,7 +21,11 @@ pub fn at(
     session: &mut Session,
 ) -> rustyline::Result<(usize, Vec<Pair>)> {
     let typed = &line[..cursor];
-    let paths = || FilenameCompleter::new().complete_path(line, cursor);
+    let paths = || {
+        let (start, mut paths) = FilenameCompleter::new().complete_path(line, cursor)?;
+        paths.retain(|path| printable(&path.replacement) == path.replacement);
+        Ok((start, paths))
+    };
     if typed.trim_start().starts_with('.') {
         let start = typed.rfind(' ').map_or(0, |space| space + 1);
         let words: Vec<String> = match typed[..start].split_whitespace().collect::<Vec<_>>()[..] {
