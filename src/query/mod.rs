@@ -19,6 +19,7 @@ mod node;
 mod optimize;
 mod plan;
 mod planner;
+mod recursion;
 mod row_expr;
 pub(crate) mod scan;
 mod session;

@@ -12,7 +12,6 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, NullEquality, ScalarValue, TableReference};
-use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction, WindowFunction};
 use datafusion::logical_expr::{
@@ -22,6 +21,7 @@ use datafusion::logical_expr::{
 
 pub(super) use super::coalesce::coalesce;
 use super::engine::{REGISTRY, Registry};
+use super::recursion::WorkTable;
 use crate::Result;
 
 /// The schema to give DataFusion for an expression that holds only references.
@@ -415,7 +415,8 @@ pub(super) fn work_table<'t>(
     types: impl Iterator<Item = &'t DataType>,
 ) -> Result<LogicalPlan> {
     let fields = types.enumerate().map(|(i, ty)| Field::new(i.to_string(), ty.clone(), true));
-    let table = CteWorkTable::new(name, Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+    let table =
+        WorkTable { name: name.into(), schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())) };
     scan(TableReference::bare(name), Arc::new(table))
 }
 

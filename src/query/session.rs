@@ -27,7 +27,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
 use super::engine::REGISTRY;
-use super::{Engine, optimize};
+use super::{Engine, optimize, recursion};
 
 pub(super) struct Statement {
     context: Arc<TaskContext>,
@@ -55,7 +55,9 @@ impl Statement {
 
     /// The physical plan for a plan that is optimized already.
     pub async fn lower(&self, optimized: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        DefaultPhysicalPlanner::default().create_physical_plan(optimized, self).await
+        recursion::connect(
+            DefaultPhysicalPlanner::default().create_physical_plan(optimized, self).await?,
+        )
     }
 }
 

@@ -12,7 +12,6 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, Statistics};
-use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
@@ -26,6 +25,7 @@ use tokio::sync::OnceCell;
 use super::generated::stream_scan;
 use super::node::{self, Names};
 use super::optimize;
+use super::recursion::WorkTable;
 use crate::Error;
 
 /// `plan` in a form that can be copied: itself, if every run of it gives the same rows.
@@ -43,8 +43,7 @@ pub(super) fn varies(plan: &LogicalPlan) -> Result<bool> {
 
 /// `plan`, run once. One that depends on an outer row or a recursion's step stays as it is.
 pub(super) fn share(plan: LogicalPlan, names: &mut Names) -> crate::Result<LogicalPlan> {
-    let recurs =
-        plan.exists(|part| Ok(node::provider(part).is_some_and(|p| p.is::<CteWorkTable>())));
+    let recurs = plan.exists(|part| Ok(node::provider(part).is_some_and(|p| p.is::<WorkTable>())));
     if recurs? || !node::free_references(&plan)?.is_empty() || plan.schema().fields().is_empty() {
         return Ok(plan);
     }

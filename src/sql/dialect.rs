@@ -107,6 +107,7 @@ impl Dialect for SiltDialect {
         let op = match parser.peek_token_ref().token {
             Token::Minus => UnaryOperator::Minus,
             Token::Plus => UnaryOperator::Plus,
+            Token::LParen if starts_values(parser) => return Some(values_subquery(parser)),
             _ => return None,
         };
         parser.advance_token();
@@ -165,6 +166,18 @@ impl Dialect for SiltDialect {
         let option = || ColumnOption::DialectSpecific(vec![Token::make_keyword("AUTOINCREMENT")]);
         Ok(found.map(|_| Ok(Some(option()))))
     }
+}
+
+fn starts_values(parser: &Parser) -> bool {
+    keyword(&parser.peek_nth_token_ref(1).token) == Keyword::VALUES
+        && parser.peek_nth_token_ref(2).token == Token::LParen
+}
+
+/// `(VALUES (1))` as a value, which the parser would take for a call.
+fn values_subquery(parser: &mut Parser) -> Result<Expr, ParserError> {
+    parser.expect_token(&Token::LParen)?;
+    let query = parser.parse_query()?;
+    parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))
 }
 
 fn is_isnull(parser: &Parser) -> bool {

@@ -8,10 +8,10 @@ const STACK_BYTES: usize = 256 << 10;
 /// The first value that `sql` gives, where the table `t` has the ids 1 to 3, each with `n` = 10 × id.
 fn first_value(sql: &str) -> siltdb::Result<String> {
     let database = Database::open(":memory:").unwrap();
-    let mut connection = database.connect();
+    let connection = database.connect();
     connection.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER)", &[]).unwrap();
     connection.execute("INSERT INTO t VALUES (1, 10), (2, 20), (3, 30)", &[]).unwrap();
-    let mut run = |sql| {
+    let run = |sql| {
         let row = connection.query(sql, &[])?.next().expect("a row")?;
         Ok(row.values()[0].to_string())
     };

@@ -86,7 +86,7 @@ fn element(value: Expr, index: Expr) -> Result<Expr> {
         DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
             // DataFusion counts a negative index from the end.
             let index = typing::convert(index, &DataType::Int64)?;
-            let index = node::case(vec![(index.clone().gt(lit(0_i64)), index)], None);
+            let index = node::call("greatest", vec![index, lit(0_i64)])?;
             typing::coerce(node::call("array_element", vec![value, index])?)
         }
         other => match typing::quoted(&index) {

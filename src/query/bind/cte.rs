@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 
 use arrow::datatypes::DataType;
 use datafusion::common::Column;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator};
 
@@ -124,14 +123,6 @@ impl Binder<'_> {
         types: &[DataType],
         all: bool,
     ) -> Result<Output> {
-        let mut reads = 0;
-        step.0.exists(|part| {
-            reads += usize::from(
-                matches!(part, LogicalPlan::TableScan(s) if s.table_name.table() == work_table),
-            );
-            Ok(false)
-        })?;
-        refuse(&[(reads > 1, "this kind of correlated subquery in a recursive query")])?;
         let mut columns = start.columns.clone();
         columns.iter_mut().for_each(|column| column.untyped = None);
         let term = |(plan, values): (LogicalPlan, Vec<Expr>)| {

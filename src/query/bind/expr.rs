@@ -1,7 +1,7 @@
 //! Binding an expression: each form of syntax, with its operands given their types.
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
 use sqlparser::ast::{
     self, ArrayElemTypeDef, BinaryOperator, CastKind, ExactNumberInfo, UnaryOperator,
 };
@@ -226,19 +226,27 @@ impl Binder<'_> {
         branches: &[ast::CaseWhen],
         otherwise: Option<&ast::Expr>,
     ) -> Result<Expr> {
-        let operand = operand.map(|operand| self.expr(operand)).transpose()?;
+        let mut operand = operand.map(|operand| self.expr(operand)).transpose()?;
+        // Comparing `random()` with each value in turn would draw it anew each time.
+        let mut drawn_once = operand.take_if(|operand| operand.is_volatile());
         let (mut tests, mut results) = (Vec::new(), Vec::new());
         for branch in branches {
             tests.push(match &operand {
                 Some(value) => compare(value.clone(), Operator::Eq, self.expr(&branch.condition)?)?,
+                None if drawn_once.is_some() => self.expr(&branch.condition)?,
                 None => self.condition(&branch.condition, "WHEN")?,
             });
             results.push(self.expr(&branch.result)?);
         }
         results.push(otherwise.map_or(Ok(node::null()), |otherwise| self.expr(otherwise))?);
+        if let Some(operand) = drawn_once {
+            tests = typing::unify([tests, vec![operand]].concat(), "CASE")?;
+            drawn_once = tests.pop();
+        }
         typing::choice(results, "CASE", |mut results| {
-            let otherwise = results.pop();
-            Ok(node::case(tests.into_iter().zip(results).collect(), otherwise))
+            let otherwise = results.pop().map(Box::new);
+            let branches = tests.into_iter().map(Box::new).zip(results.into_iter().map(Box::new));
+            Ok(Expr::Case(Case::new(drawn_once.map(Box::new), branches.collect(), otherwise)))
         })
     }
 }

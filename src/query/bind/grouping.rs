@@ -145,6 +145,11 @@ impl Binder<'_> {
         let (input, mut columns) = node::extend(input, values, &mut self.names)?;
         let mut read = Vec::new();
         for expr in later {
+            // A constant is a key only as a whole output, never as a part of one.
+            if let Some(position) = keys.iter().position(|key| key == expr) {
+                *expr = columns[position].clone();
+                continue;
+            }
             *expr = node::replace(std::mem::take(expr), |part| {
                 let position = keys.iter().position(|key| key == part);
                 Ok(position

@@ -138,8 +138,13 @@ fn similar_to(text: Expr, negated: bool, pattern: Expr, escape: Option<ValueWith
 /// anything finer is cut off.
 fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
     let ty = DataType::Interval { fields: None, precision: None };
-    if interval.fractional_seconds_precision.is_some() || interval.leading_precision.is_some() {
-        return Err(Error::unsupported("a precision in an INTERVAL literal is not supported"));
+    // On another field, as in `DAY (3)`, a precision only makes room for digits.
+    let of_seconds = interval.leading_field == Some(DateTimeField::Second)
+        && interval.leading_precision.is_some();
+    if interval.fractional_seconds_precision.is_some() || of_seconds {
+        return Err(Error::unsupported(
+            "a precision of seconds in an INTERVAL literal is not supported",
+        ));
     }
     let Some(field) = interval.last_field.as_ref().or(interval.leading_field.as_ref()) else {
         return Ok(cast(take(&mut interval.value), ty));

@@ -15,6 +15,8 @@ const UNKNOWN_ROWS: f64 = 1_000.0;
 /// The share of rows that pass a test about which nothing is known.
 const UNKNOWN_SHARE: f64 = 0.3;
 const EQUAL_SHARE: f64 = 0.1;
+/// A test of an aggregate mostly looks for the few groups that stand out.
+const HAVING_SHARE: f64 = 0.1;
 
 #[derive(Clone, Default)]
 pub(super) struct Estimate {
@@ -45,6 +47,9 @@ impl Estimate {
         match plan {
             LogicalPlan::TableScan(scan) => {
                 return Self::of_table(plan, scan).filtered(&scan.filters);
+            }
+            LogicalPlan::Filter(filter) if matches!(*filter.input, LogicalPlan::Aggregate(_)) => {
+                last.rows = (last.rows * HAVING_SHARE).max(1.0);
             }
             LogicalPlan::Filter(filter) => {
                 return last.filtered(&node::split(Operator::And, filter.predicate.clone()));

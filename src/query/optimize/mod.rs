@@ -48,6 +48,7 @@ use self::projection_chains::BreakProjectionChains;
 use self::push_filters::PushFilters;
 use self::simplify::{Simplifier, Simplify};
 use super::generated::Generated;
+use super::recursion::WorkTable;
 use super::{functions, node};
 
 /// Fewer rows than this take longer to spread over cores than to process.
@@ -112,7 +113,9 @@ fn analyze(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
 pub(super) fn reads_little(plan: &LogicalPlan) -> bool {
     let mut rows = 0_usize;
     let counted = plan.apply(|part| {
-        if let Some(table) = node::provider(part).filter(|table| !table.is::<Generated>()) {
+        if let Some(table) = node::provider(part)
+            .filter(|table| !table.is::<Generated>() && !table.is::<WorkTable>())
+        {
             let known = table.statistics().and_then(|s| s.num_rows.get_value().copied());
             rows = rows.saturating_add(known.unwrap_or(FEW_ROWS));
         }

@@ -32,7 +32,8 @@ impl Outer<'_> {
             && let LogicalPlan::Aggregate(aggregate) = &*select.input
             && aggregate.group_expr.is_empty()
         {
-            if !correlated {
+            // What may fail is computed only where it is used.
+            if !correlated && !optimize::may_fail(&select.expr[0]) {
                 let mut exprs = Vec::new();
                 let value = carry(&node::references(&rows), &mut exprs, self.names)?.swap_remove(0);
                 self.join(node::project(rows, exprs)?, JoinType::Inner, Vec::new())?;

@@ -46,7 +46,7 @@ impl Generator {
             return self.leaf(kind);
         }
         let depth = depth - 1;
-        match (self.random.u8(..if kind == Kind::Boolean { 24 } else { 9 }), kind) {
+        match (self.random.u8(..if kind == Kind::Boolean { 28 } else { 13 }), kind) {
             (0, _) => format!("coalesce({}, {})", self.expr(kind, depth), self.expr(kind, depth)),
             (1, _) => format!("nullif({}, {})", self.expr(kind, depth), self.expr(kind, depth)),
             (2, _) => {
@@ -55,7 +55,18 @@ impl Generator {
                 format!("CASE WHEN {when} THEN {then}{otherwise} END")
             }
             (3 | 4, _) if self.may_nest() => format!("({})", self.single_value(kind)),
+            (9, _) => {
+                let compared = self.kind();
+                let [value, first, second] = [(); 3].map(|()| self.expr(compared, depth));
+                let [a, b] = [(); 2].map(|()| self.leaf(kind));
+                format!("CASE {value} WHEN {first} THEN {a} WHEN {second} THEN {b} END")
+            }
+            (10, _) if self.postgres => {
+                let [a, b] = [(); 2].map(|()| self.expr(kind, depth));
+                format!("{}({a}, {b})", self.pick(&["greatest", "least"]))
+            }
             (_, Kind::Boolean) => self.condition(depth),
+            (11 | 12, _) => self.function(kind, depth),
             (_, Kind::Text) => format!("({} || {})", self.expr(kind, depth), self.leaf(kind)),
             (5, Kind::Integer) => {
                 let (dividend, divisor) = (self.expr(kind, depth), self.leaf(kind));
@@ -66,6 +77,27 @@ impl Generator {
             _ => {
                 let (left, right) = (self.expr(kind, depth), self.expr(Kind::Integer, depth));
                 format!("({left} {} {right})", self.pick(&["+", "-"]))
+            }
+        }
+    }
+
+    /// A cast, a division or a call, whose operand may be of another kind.
+    fn function(&mut self, kind: Kind, depth: u8) -> String {
+        let integer = format!("CAST({} AS INTEGER)", self.expr(Kind::Integer, depth));
+        let (divisor, text) = (self.leaf(Kind::Integer), self.leaf(Kind::Text));
+        match (kind, self.random.u8(..3)) {
+            (Kind::Text, 0) => format!("CAST({integer} AS TEXT)"),
+            (Kind::Text, 1) => format!("substr({text}, 1, abs({integer}))"),
+            (Kind::Text, _) => format!("replace({text}, 'a', {})", self.leaf(kind)),
+            (Kind::Number, _) => format!("({integer} / 2.0)"),
+            (_, 0) => format!("length({text})"),
+            (_, 1) if self.postgres => {
+                let later =
+                    format!("DATE '2024-01-31' + {integer} % 30 * INTERVAL '1 month 1 day'");
+                format!("CAST(extract(day FROM {later}) AS INTEGER)")
+            }
+            _ => {
+                format!("CASE WHEN {divisor} <> 0 THEN {integer} / CAST({divisor} AS INTEGER) END")
             }
         }
     }
@@ -138,6 +170,8 @@ impl Generator {
         let level = self.scopes.len() - 1;
         let counted = self.kind();
         let (function, of) = match (kind, self.random.u8(..4)) {
+            (Kind::Boolean, 0) if self.postgres => (self.pick(&["bool_and", "bool_or"]), kind),
+            (Kind::Text, 0) if !in_window => ("string_agg", kind),
             (Kind::Boolean, _) => {
                 return format!("({} > 1)", self.aggregate(Kind::Integer, in_window));
             }
@@ -150,6 +184,9 @@ impl Generator {
         else {
             return if kind == Kind::Integer { "count(*)".to_owned() } else { self.constant(kind) };
         };
+        if function == "string_agg" {
+            return format!("string_agg({column}, '-' ORDER BY {column} {})", self.direction());
+        }
         let distinct = self.maybe(if in_window { 0 } else { 20 }, |_| "DISTINCT ".to_owned());
         let value = if self.chance(30) {
             format!("coalesce({column}, {})", self.expr(of, 1))
@@ -162,6 +199,32 @@ impl Generator {
 
     pub fn constant(&mut self, kind: Kind) -> String {
         format!("({})", literal(&mut self.random, kind))
+    }
+
+    /// A window function that depends on the order of rows. Rows that tie in it are alike.
+    pub fn positional_window(&mut self) -> String {
+        let level = self.scopes.len() - 1;
+        let mut columns = self.scopes[level].clone();
+        self.random.shuffle(&mut columns);
+        let keys: Vec<_> =
+            columns.iter().map(|c| format!("{} {}", c.sql, self.direction())).collect();
+        let partition =
+            self.maybe(50, |_| format!("PARTITION BY {} ", columns[columns.len() - 1].sql));
+        let value = self.column_at(level, Kind::Integer).unwrap_or_else(|| "1".to_owned());
+        let call = match self.random.u8(..6) {
+            0 => self.pick(&["row_number()", "ntile(3)"]).to_owned(),
+            1 => format!("{}({value}, 2, 0)", self.pick(&["lag", "lead"])),
+            2 => format!("{}({value})", self.pick(&["lag", "lead", "first_value", "last_value"])),
+            3 => format!("nth_value({value}, 2)"),
+            _ => format!("{}({value})", self.pick(&["sum", "count", "min", "max"])),
+        };
+        let frame = self.pick(&[
+            "UNBOUNDED PRECEDING AND CURRENT ROW",
+            "1 PRECEDING AND 1 FOLLOWING",
+            "3 PRECEDING AND 2 PRECEDING",
+            "1 FOLLOWING AND UNBOUNDED FOLLOWING",
+        ]);
+        format!("{call} OVER ({partition}ORDER BY {} ROWS BETWEEN {frame})", keys.join(", "))
     }
 
     /// A window function whose value is the same for any order of rows that tie.

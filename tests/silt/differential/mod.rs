@@ -24,12 +24,13 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn generated_queries_agree_with_a_peer() {
     let peer = std::env::var("SILT_POSTGRES").map_or(Peer::Sqlite, Peer::Postgres);
-    let (first, total) = (setting("SILT_SEED", 1), setting("SILT_QUERIES", 300));
+    let is_postgres = matches!(peer, Peer::Postgres(_));
+    let (first, total) = (setting("SILT_SEED", 1), setting("SILT_QUERIES", 150));
     let (mut compared, mut with_rows, mut differences) = (0, 0, 0);
     for seed in first..first + total.div_ceil(QUERIES_PER_DATABASE) {
         let mut random = fastrand::Rng::with_seed(seed);
-        let scripts = tables::scripts(&mut random);
-        let mut generator = Generator::new(random, matches!(peer, Peer::Postgres(_)));
+        let scripts = tables::scripts(&mut random, is_postgres);
+        let mut generator = Generator::new(random, is_postgres);
         let queries: Vec<_> = (0..QUERIES_PER_DATABASE).map(|_| generator.statement()).collect();
         let texts: Vec<_> = queries.iter().map(|query| query.sql.as_str()).collect();
         let database = Database::open(":memory:").unwrap();

@@ -123,6 +123,9 @@ impl Generator {
         let source = self.source();
         let groups = self.maybe(25, Self::group_by);
         let output = |(n, kind): (usize, &Kind)| match kind {
+            Kind::Integer if n == 0 && self.chance(7) => {
+                format!("{} AS c0", self.positional_window())
+            }
             Kind::Integer if self.chance(10) => format!("{} AS c{n}", self.window()),
             _ => format!("{} AS c{n}", self.expr(*kind, 2)),
         };
@@ -227,6 +230,12 @@ impl Generator {
         let mut query = self.query(&kinds);
         if self.chance(20) {
             query = format!("WITH w AS ({query}) SELECT * FROM w UNION ALL SELECT * FROM w");
+        } else if kinds == [Kind::Integer] && self.chance(50) {
+            let start = format!("SELECT CAST(c0 AS INTEGER) FROM ({query}) q");
+            let next = format!("SELECT min(n) FROM {} WHERE id > c0", self.pick(&TABLES));
+            query = format!(
+                "WITH RECURSIVE w (c0) AS ({start} UNION SELECT ({next}) FROM w) SELECT * FROM w"
+            );
         }
         let column = |(n, kind)| Column { sql: format!("{alias}.c{n}"), kind };
         (format!("({query}) {alias}"), kinds.into_iter().enumerate().map(column).collect())

@@ -43,7 +43,8 @@ pub struct Scripts {
     pub plain: String,
 }
 
-pub fn scripts(random: &mut Rng) -> Scripts {
+/// SQLite has no NaN, so the floats take that and negative zero only `with_odd_floats`.
+pub fn scripts(random: &mut Rng, with_odd_floats: bool) -> Scripts {
     let (mut layered, mut plain) = (Vec::new(), String::new());
     let columns = COLUMNS.map(|(name, declared, _)| format!("{name} {declared}")).join(", ");
     for table in TABLES {
@@ -59,7 +60,10 @@ pub fn scripts(random: &mut Rng) -> Scripts {
                     live.remove(&id);
                     layered.push(format!("DELETE FROM {table} WHERE id = {id}"));
                 } else {
-                    let insert = format!("INSERT INTO {table} VALUES ({id}, {})", values(random));
+                    let insert = format!(
+                        "INSERT INTO {table} VALUES ({id}, {})",
+                        values(random, with_odd_floats)
+                    );
                     live.insert(id, insert.clone());
                     layered.push(insert);
                 }
@@ -77,10 +81,15 @@ pub fn scripts(random: &mut Rng) -> Scripts {
     Scripts { layered, plain }
 }
 
-fn values(random: &mut Rng) -> String {
+fn values(random: &mut Rng, with_odd_floats: bool) -> String {
     let value = |&(_, declared, kind): &(&str, &str, Kind)| {
         let is_null = !declared.ends_with("NOT NULL") && random.u8(..4) == 0;
-        if is_null { "NULL".to_owned() } else { literal(random, kind) }
+        match random.u8(..8) {
+            _ if is_null => "NULL".to_owned(),
+            0 if with_odd_floats && declared.starts_with("DOUBLE") => "'NaN'".to_owned(),
+            1 if with_odd_floats && declared.starts_with("DOUBLE") => "'-0'".to_owned(),
+            _ => literal(random, kind),
+        }
     };
     COLUMNS[1..].iter().map(value).collect::<Vec<_>>().join(", ")
 }

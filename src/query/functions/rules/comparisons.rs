@@ -30,7 +30,7 @@ pub(super) fn compare_keys(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
             }
             None => Ok(false),
         },
-        Expr::ScalarFunction(call) if call.name() == "nullif" => {
+        Expr::ScalarFunction(call) if call.name() == "nullif" && !call.args[0].is_volatile() => {
             let [value, other] = call.args.as_slice() else { return Ok(false) };
             let (mut left, mut right) = (value.clone(), other.clone());
             if !together(&mut left, [&mut right], schema)? {
