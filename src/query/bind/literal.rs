@@ -50,22 +50,41 @@ pub(super) fn number(digits: &str) -> Result<Expr> {
 pub(super) fn of_value(value: &Value) -> Result<Expr> {
     let all =
         |values: &mut dyn Iterator<Item = &Value>| values.map(of_value).collect::<Result<_>>();
-    let ty = match value {
-        Value::Null => return Ok(node::null()),
-        Value::Text(text) => return Ok(lit(text)),
-        Value::Integer(n) => return Ok(i32::try_from(*n).map_or_else(|_| lit(*n), lit)),
-        Value::List(items) => return Ok(optimize::fold(access::list(all(&mut items.iter())?)?)),
-        Value::Struct(fields) => {
-            let field = |(name, value): &(String, Value)| Ok((name.clone(), of_value(value)?));
-            return access::structure(fields.iter().map(field).collect::<Result<_>>()?);
+    let ty = type_of(&[value]);
+    match (value, array::build(&ty, [value])) {
+        (Value::Null, _) => Ok(node::null()),
+        (Value::Text(text), _) => Ok(lit(text)),
+        // Parts of different types meet as they would in SQL.
+        (Value::List(items), built) if built.is_err() || ty == Type::list(Type::Text) => {
+            Ok(optimize::fold(access::list(all(&mut items.iter())?)?))
         }
-        Value::Map(entries) => {
+        (Value::Struct(fields), _) => {
+            let field = |(name, value): &(String, Value)| Ok((name.clone(), of_value(value)?));
+            access::structure(fields.iter().map(field).collect::<Result<_>>()?)
+        }
+        (Value::Map(entries), Err(_)) => {
             let keys = access::list(all(&mut entries.iter().map(|entry| &entry.0))?)?;
             let values = access::list(all(&mut entries.iter().map(|entry| &entry.1))?)?;
-            return node::call("map", vec![keys, values]);
+            node::call("map", vec![keys, values])
         }
-        Value::Decimal(decimal) => {
-            Type::Decimal { precision: decimal.precision(), scale: decimal.scale }
+        (_, built) => Ok(of_scalar(ScalarValue::try_from_array(&built?, 0)?, &ty)),
+    }
+}
+
+/// The type of `values`, if they are alike. A null, at any depth, takes that of its neighbours.
+fn type_of<'a>(values: &[&'a Value]) -> Type {
+    let inside = |part: &dyn Fn(&'a Value) -> Vec<&'a Value>| {
+        type_of(&values.iter().copied().flat_map(part).collect::<Vec<_>>())
+    };
+    let is_wide = |value: &&Value| matches!(value, Value::Integer(n) if i32::try_from(*n).is_err());
+    match values.iter().find(|value| !value.is_null()).unwrap_or(&&Value::Null) {
+        Value::Null | Value::Text(_) => Type::Text,
+        Value::Integer(_) if values.iter().any(is_wide) => Type::BigInt,
+        Value::Integer(_) => Type::Integer,
+        Value::Decimal(first) => {
+            let digits = |v: &&Value| if let Value::Decimal(d) = v { d.precision() } else { 1 };
+            let precision = values.iter().map(digits).fold(1, u8::max);
+            Type::Decimal { precision, scale: first.scale }
         }
         Value::Boolean(_) => Type::Boolean,
         Value::Real(_) => Type::Real,
@@ -78,8 +97,30 @@ pub(super) fn of_value(value: &Value) -> Result<Expr> {
         Value::Interval(_) => Type::Interval,
         Value::Uuid(_) => Type::Uuid,
         Value::Json(_) => Type::Json,
-    };
-    Ok(of_scalar(ScalarValue::try_from_array(&array::build(&ty, [value])?, 0)?, &ty))
+        Value::List(_) => Type::list(inside(&|value| match value {
+            Value::List(items) => items.iter().collect(),
+            _ => Vec::new(),
+        })),
+        Value::Map(_) => {
+            let side = |pick: fn(&(Value, Value)) -> &Value| {
+                inside(&|value| match value {
+                    Value::Map(entries) => entries.iter().map(pick).collect(),
+                    _ => Vec::new(),
+                })
+            };
+            Type::map(side(|entry| &entry.0), side(|entry| &entry.1))
+        }
+        Value::Struct(first) => {
+            let field = |(i, (name, _)): (usize, &(String, Value))| {
+                let ty = inside(&|value| match value {
+                    Value::Struct(fields) => fields.get(i).map(|f| &f.1).into_iter().collect(),
+                    _ => Vec::new(),
+                });
+                Field::new(name, ty)
+            };
+            Type::Struct(first.iter().enumerate().map(field).collect())
+        }
+    }
 }
 
 /// A literal that remembers being JSON, if it is.

@@ -12,10 +12,10 @@ use arrow::datatypes::{Float32Type, Float64Type};
 use super::library::json::normalize;
 use super::overload::{Overload, Param, Returns};
 use super::scalar::Function;
+use crate::Result;
 use crate::value::array::{build, values};
 use crate::value::calendar::DAY;
 use crate::value::{Interval, Type, Value};
-use crate::{Error, Result};
 
 pub(super) const NAME: &str = "comparison_key";
 
@@ -48,7 +48,7 @@ pub(super) fn key(value: &Value) -> Result<Value> {
     Ok(match value {
         Value::Real(v) => Value::Real(real(*v)),
         Value::Double(v) => Value::Double(double(*v)),
-        Value::Interval(v) => Value::Interval(interval(*v)?),
+        Value::Interval(v) => Value::Interval(interval(*v)),
         Value::Json(text) => Value::Json(normalize(text, true)?),
         Value::List(items) => Value::List(items.iter().map(key).collect::<Result<_>>()?),
         Value::Struct(fields) => {
@@ -71,16 +71,14 @@ fn real(float: f32) -> f32 {
     if float.is_nan() { f32::NAN } else { float + 0.0 }
 }
 
-/// The same length, with under 30 days and under 24 hours, neither of them negative.
-fn interval(interval: Interval) -> Result<Interval> {
-    let length = interval.length_in_micros();
-    let days = length.div_euclid(DAY.into());
-    Ok(Interval {
-        months: days
-            .div_euclid(30)
-            .try_into()
-            .map_err(|_| Error::invalid("interval out of range"))?,
-        days: days.rem_euclid(30) as i32,
-        micros: length.rem_euclid(DAY.into()) as i64,
-    })
+/// The same length, with as many months as fit, and then as many days.
+fn interval(interval: Interval) -> Interval {
+    let mut rest = interval.length_in_micros();
+    let mut take = |unit: i128| {
+        let count = rest.div_euclid(unit).clamp(i32::MIN.into(), i32::MAX.into());
+        rest -= count * unit;
+        count as i32
+    };
+    let (months, days) = (take(30 * i128::from(DAY)), take(DAY.into()));
+    Interval { months, days, micros: rest as i64 }
 }
