@@ -2,11 +2,12 @@
 //!
 //! ```sh
 //! pip install duckdb-cli
-//! cargo bench --bench csv_load -- [MEGABYTES] [MEMORY_LIMIT]
+//! cargo bench --bench csv_load -- [MEGABYTES] [MEMORY_LIMIT] [RUNS]
 //! ```
 //!
-//! The file is TPC-H's `lineitem` with a header, 1,000 MB by default. Each load is a whole process
-//! that creates the table, copies and closes its database. `DUCKDB` names the peer's program.
+//! The file is TPC-H's `lineitem` with a header, 1,000 MB by default, and is kept in `target/tmp`.
+//! Each load is a whole process that creates the table, copies and closes its database.
+//! `SILT_DUCKDB` names the peer's program.
 
 use std::error::Error;
 use std::fs::File;
@@ -21,7 +22,6 @@ use tpchgen::generators::LineItemGenerator;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const RUNS: usize = 3;
 const MEGABYTES_AT_SCALE_1: f64 = 766.0;
 const TABLE: &str = "CREATE TABLE lineitem (
     l_orderkey BIGINT, l_partkey BIGINT, l_suppkey BIGINT, l_linenumber INTEGER,
@@ -36,24 +36,29 @@ fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let megabytes: f64 = arguments.next().map_or(Ok(1000.0), |text| text.parse())?;
     let limit = arguments.next().unwrap_or_else(|| "2GB".to_owned());
-    let folder = tempfile::tempdir()?;
-    let csv = folder.path().join("lineitem.csv");
-    generate(&csv, megabytes / MEGABYTES_AT_SCALE_1)?;
+    let count: usize = arguments.next().map_or(Ok(3), |text| text.parse())?;
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let csv = folder.join(format!("lineitem-{megabytes}.csv"));
+    if !csv.exists() {
+        let draft = csv.with_extension("part");
+        generate(&draft, megabytes / MEGABYTES_AT_SCALE_1)?;
+        std::fs::rename(draft, &csv)?;
+    }
     println!(
-        "{} MB of CSV, memory_limit {limit}, best of {RUNS}",
+        "{} MB of CSV, memory_limit {limit}, best of {count}",
         csv.metadata()?.len() / 1_000_000
     );
 
     let load =
         format!("SET memory_limit = '{limit}'; {TABLE}; COPY lineitem FROM '{}'", csv.display());
-    let duckdb = std::env::var("DUCKDB").unwrap_or_else(|_| "duckdb".to_owned());
+    let duckdb = std::env::var("SILT_DUCKDB").unwrap_or_else(|_| "duckdb".to_owned());
     let shells =
         [("Silt", env!("CARGO_BIN_EXE_silt"), "--format=csv"), ("DuckDB", &duckdb, "-csv")];
     let mut answers = Vec::new();
     for (name, program, as_csv) in shells {
         let mut runs = Vec::new();
-        for _ in 0..RUNS {
-            let home = tempfile::tempdir_in(folder.path())?;
+        for _ in 0..count {
+            let home = tempfile::tempdir_in(folder)?;
             let shell = |sql: &str| {
                 let mut command = Command::new(program);
                 command.arg(home.path().join("db")).args([as_csv, "-c", sql]);

@@ -46,7 +46,7 @@ impl Object {
             object_store::Error::NotFound { .. } if action == "read" => {
                 Error::not_found(format!("file {} not found", self.url))
             }
-            error => Error::io(action, &self.url, error),
+            error => Error::io(action, &self.url, s3::without_secrets(error.to_string())),
         })
     }
 

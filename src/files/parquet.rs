@@ -5,6 +5,7 @@
 //! coarser one, of which the library reads either the months or the rest. So it is read twice.
 
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -115,14 +116,16 @@ impl ParquetFile {
         places.dedup();
         let is_interval = |place: &usize| self.is_stored_as(*place, ConvertedType::INTERVAL);
         let intervals: Vec<_> = places.iter().copied().filter(is_interval).collect();
-        let reader = self.reader(&places, IntervalUnit::DayTime)?;
+        let mut reader = self.reader(&places, IntervalUnit::DayTime)?;
         let months =
             (!intervals.is_empty()).then(|| self.reader(&intervals, IntervalUnit::YearMonth));
         let (mut months, places) = (months.transpose()?, Arc::new((places, intervals)));
-        Ok(Box::new(reader.map(move |batch| {
-            let failed = |error| unreadable(&self.input, error);
-            let batch = batch.map_err(failed)?;
-            let months = months.as_mut().and_then(Iterator::next).transpose().map_err(failed)?;
+        let input = self.input.clone();
+        let batches = std::iter::from_fn(move || next_batch(&mut reader, &input));
+        Ok(Box::new(batches.map(move |batch| {
+            let batch = batch?;
+            let months =
+                months.as_mut().and_then(|months| next_batch(months, &self.input)).transpose()?;
             let (file, wanted, places) = (self.clone(), wanted.clone(), places.clone());
             Ok(Box::new(move || {
                 Batch::build(batch.num_rows(), &wanted, |place, field| {
@@ -163,8 +166,27 @@ fn builder(
     input: &Input,
     options: ArrowReaderOptions,
 ) -> Result<ParquetRecordBatchReaderBuilder<File>> {
-    ParquetRecordBatchReaderBuilder::try_new_with_options(input.file()?, options)
-        .map_err(|error| unreadable(input, error))
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(input.file()?, options)
+        .map_err(|error| unreadable(input, error))?;
+    let chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());
+    let mut numbers = chunks.flat_map(|chunk| {
+        [
+            chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()),
+            chunk.compressed_size(),
+        ]
+    });
+    if numbers.any(|number| number < 0) {
+        return Err(unreadable(input, "its footer is damaged"));
+    }
+    Ok(builder)
+}
+
+/// The library panics on some kinds of damage, since pages carry no checksum that it could test.
+fn next_batch(reader: &mut ParquetRecordBatchReader, input: &Input) -> Option<Result<RecordBatch>> {
+    match catch_unwind(AssertUnwindSafe(|| reader.next())) {
+        Ok(batch) => Some(batch?.map_err(|error| unreadable(input, error))),
+        Err(_) => Some(Err(unreadable(input, "it is damaged"))),
+    }
 }
 
 fn unreadable(input: &Input, cause: impl std::fmt::Display) -> Error {

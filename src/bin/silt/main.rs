@@ -9,6 +9,7 @@ mod repl;
 mod session;
 mod slt;
 mod splitter;
+mod upkeep;
 mod watch;
 
 use std::io::{self, IsTerminal};
@@ -61,6 +62,18 @@ struct Arguments {
 enum Tool {
     /// Run sqllogictest files
     Slt(slt::Arguments),
+    /// Check every checksum, order and reference, and list all problems
+    Verify {
+        /// A folder or s3://bucket/prefix
+        db: String,
+    },
+    /// Copy a database, which may be in use, and verify the copy
+    Backup {
+        /// A folder or s3://bucket/prefix
+        db: String,
+        /// A new or empty folder or s3://bucket/prefix
+        dest: String,
+    },
 }
 
 type Setting = (String, String);
@@ -80,6 +93,8 @@ fn main() -> ExitCode {
     let mut arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let succeeded = start_logging().and_then(|()| match arguments.tool.take() {
         Some(Tool::Slt(arguments)) => slt::run(&arguments),
+        Some(Tool::Verify { db }) => upkeep::verify(&db),
+        Some(Tool::Backup { db, dest }) => upkeep::backup(&db, &dest),
         None => shell(arguments, &matches),
     });
     match succeeded {

@@ -1,6 +1,6 @@
 //! From lines of input to statements and dot commands. It does no I/O and reads each byte once.
 
-use crate::lexer::{Lexer, Token, is_any};
+use super::lexer::{Lexer, Token, is_any};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Statement {

@@ -96,7 +96,8 @@ impl Drop for Parsed {
     }
 }
 
-/// The one statement in `sql`.
+/// The one statement in `sql`, in Silt's own dialect.
+#[cfg(test)]
 pub(crate) fn statement(sql: &str) -> Result<Parsed> {
     single(sql, Dialect::Silt)
 }
@@ -111,11 +112,6 @@ pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
         return Err(error.at(second.span.start.line, second.span.start.column));
     }
     Ok(first)
-}
-
-/// The statements in `sql`, each parsed when its turn comes.
-pub(crate) fn statements(sql: &str) -> Result<impl Iterator<Item = Result<Parsed>>> {
-    script(sql, Dialect::Silt)
 }
 
 /// The statements in `sql`, each parsed when its turn comes.

@@ -1,5 +1,8 @@
 //! The shell as scripts use it.
 
+mod dumps;
+mod imports;
+
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
@@ -145,6 +148,9 @@ fn import_fills_a_table_or_makes_one() {
     let script = "CREATE TABLE t (a INT, b DOUBLE);\n.import it's.csv T\n.import it's.csv 'x\"; y'
         SELECT * FROM t; SELECT * FROM \"x\"\"; y\";";
     assert_eq!(desk.csv(":memory:", script), "7,1.5\n1.5,007\n");
+    desk.write("other", "x,y\n1,2\n");
+    let script = "CREATE TABLE t (a INT, b INT);\n.import --csv --skip 1 other t\nTABLE t";
+    assert_eq!(desk.csv(":memory:", script), "1,2\n");
 }
 
 #[test]
@@ -157,6 +163,13 @@ fn copy_streams_through_the_shell() {
     assert_eq!(desk.run(&["db"], "COPY t FROM stdin;\n4\tcut sh").status, 1);
     assert_eq!(desk.run(&["db"], "COPY missing FROM stdin;\nDROP TABLE t;\n\\.\n").status, 1);
     assert_eq!(desk.csv("db", "SELECT sum(a) FROM t"), "6\n");
+}
+
+#[test]
+fn an_export_to_standard_output_may_be_binary() {
+    let desk = Desk::new();
+    desk.csv(":memory:", ".output out.parquet\nCOPY (SELECT 7 AS a) TO stdout (FORMAT parquet);");
+    assert_eq!(desk.csv(":memory:", "SELECT a FROM 'out.parquet'"), "7\n");
 }
 
 #[test]

@@ -1,0 +1,186 @@
+//! Dumps from SQLite, from PostgreSQL and from Silt itself.
+//!
+//! Each `*-dump.sql` is what the real program wrote for the `*-source.sql` beside it. The rows that
+//! arrive are held against SQLite's own, and against the text that PostgreSQL gave for them.
+
+use rusqlite::types::Value as Lite;
+use siltdb::Value;
+use siltdb::blocking::Database;
+
+use crate::program::{Desk, assert_has};
+
+const SQLITE_DUMP: &str = include_str!("sqlite-dump.sql");
+const POSTGRES_DUMP: &str = include_str!("postgres-dump.sql");
+
+/// Loads `dump` into `first`, and the `.dump` of that into `second`, whose own must be the same.
+fn load_twice(desk: &Desk, dump: &str) -> [&'static str; 2] {
+    desk.csv("first", dump);
+    let own = desk.csv("first", ".dump");
+    desk.csv("second", &own);
+    assert_eq!(desk.csv("second", ".dump"), own);
+    ["first", "second"]
+}
+
+#[track_caller]
+fn assert_refused(desk: &Desk, db: &str, sql: &str, parts: &[&str]) {
+    let ran = desk.run(&[db], sql);
+    assert_eq!(ran.status, 1, "{sql}");
+    assert_has(&ran.err, parts);
+}
+
+fn is_same(ours: &Value, theirs: &Lite) -> bool {
+    match (ours, theirs) {
+        (Value::Null, Lite::Null) => true,
+        (Value::Boolean(ours), Lite::Integer(theirs)) => i64::from(*ours) == *theirs,
+        (Value::Double(ours), Lite::Real(theirs)) => ours == theirs,
+        (Value::Decimal(ours), Lite::Real(theirs)) => ours.to_string() == format!("{theirs:.2}"),
+        (Value::Bytes(ours), Lite::Blob(theirs)) => ours == theirs,
+        (_, Lite::Integer(theirs)) => ours.to_string() == theirs.to_string(),
+        (_, Lite::Real(theirs)) => ours.to_string() == theirs.to_string(),
+        (_, Lite::Text(theirs)) => ours.to_string() == *theirs,
+        _ => false,
+    }
+}
+
+fn assert_equal_to_sqlite(database: &Database) {
+    let sqlite = rusqlite::Connection::open_in_memory().unwrap();
+    sqlite.execute_batch("PRAGMA foreign_keys=OFF").unwrap();
+    sqlite.execute_batch(include_str!("sqlite-source.sql")).unwrap();
+    for table in ["Order Lines", "order", "stock-item", "readings", "paid totals", "big_orders"] {
+        let keys = if table == "Order Lines" { "1, 2" } else { "1 NULLS LAST" };
+        let sql = format!("SELECT * FROM \"{table}\" ORDER BY {keys}");
+        let mut statement = sqlite.prepare(&sql).unwrap();
+        let width = statement.column_count();
+        let theirs = statement.query_map([], |row| (0..width).map(|i| row.get(i)).collect());
+        let theirs: Vec<Vec<Lite>> = theirs.unwrap().map(Result::unwrap).collect();
+        let ours = database.connect().query(&sql, &[]).unwrap();
+        let ours: Vec<_> = ours.map(|row| row.unwrap().values().to_vec()).collect();
+        let (ours, theirs) = (ours.concat(), theirs.concat());
+        assert!(!ours.is_empty() && ours.len() == theirs.len(), "{table}: {ours:?}");
+        for (ours, theirs) in ours.iter().zip(&theirs) {
+            assert!(is_same(ours, theirs), "{table}: {ours:?} is not {theirs:?}");
+        }
+    }
+}
+
+#[test]
+fn a_database_arrives_equal_from_sqlite() {
+    let desk = Desk::new();
+    for db in load_twice(&desk, SQLITE_DUMP) {
+        assert_equal_to_sqlite(&Database::open(desk.path(db)).unwrap());
+        assert_eq!(desk.csv(db, ".indexes"), "by sku\nby_due\n");
+        let lines = "INSERT INTO \"Order Lines\" VALUES";
+        assert_refused(&desk, db, &format!("{lines} (9, 1, 7, 1)"), &["foreign key"]);
+        assert_refused(&desk, db, &format!("{lines} (1, 1, 9, 1)"), &["foreign key"]);
+        assert_refused(&desk, db, &format!("{lines} (1, 1, 7, -1)"), &["price"]);
+        let script = "INSERT INTO \"order\" DEFAULT VALUES RETURNING id, paid, note;
+            DELETE FROM \"order\" WHERE id = 1; SELECT count(*) FROM \"Order Lines\";";
+        assert_eq!(desk.csv(db, script), "41,false,none\n1\n");
+    }
+}
+
+#[test]
+fn the_library_loads_a_dump_of_sqlite_too() {
+    let database = Database::open(":memory:").unwrap();
+    database.connect().execute_batch(SQLITE_DUMP).unwrap();
+    assert_equal_to_sqlite(&database);
+}
+
+#[test]
+fn an_orphan_in_a_dump_of_sqlite_stores_nothing() {
+    let desk = Desk::new();
+    let dump = SQLITE_DUMP.replace("VALUES(2,1,NULL,", "VALUES(77,1,NULL,");
+    assert_refused(&desk, "db", &dump, &["nothing was committed", "Order Lines", "77"]);
+    assert_eq!(desk.csv("db", ".tables"), "");
+}
+
+/// Holds each table against the rows that `dump` has for it, and gives their number.
+fn assert_equal_to_copies(desk: &Desk, db: &str, dump: &str) -> usize {
+    let as_postgres = |line: &str| {
+        let cells = line.split('\t').map(|cell| match cell {
+            "true" | "false" => &cell[..1],
+            _ => cell,
+        });
+        cells.collect::<Vec<_>>().join("\t")
+    };
+    let (mut lines, mut count) = (dump.lines(), 0);
+    while let Some(copy) = lines.find_map(|line| line.strip_suffix(" FROM stdin;")) {
+        let mut theirs: Vec<_> =
+            lines.by_ref().take_while(|l| *l != "\\.").map(as_postgres).collect();
+        let ours = desk.csv(db, &format!("{copy} TO stdout"));
+        let mut ours: Vec<_> = ours.lines().map(as_postgres).collect();
+        theirs.sort();
+        ours.sort();
+        assert_eq!(ours, theirs, "{copy}");
+        count += ours.len();
+    }
+    count
+}
+
+#[test]
+fn a_database_arrives_equal_from_postgres() {
+    let desk = Desk::new();
+    for db in load_twice(&desk, POSTGRES_DUMP) {
+        assert_eq!(assert_equal_to_copies(&desk, db, POSTGRES_DUMP), 12);
+        assert_eq!(desk.csv(db, ".indexes"), "by_due\nby_token\n");
+        assert_refused(&desk, db, "INSERT INTO lines VALUES (9, 1)", &["foreign key"]);
+        let orders = "INSERT INTO \"order\"";
+        assert_refused(&desk, db, &format!("{orders} VALUES (9, 1)"), &["GENERATED ALWAYS"]);
+        assert_refused(&desk, db, "UPDATE \"order\" SET state = 'x'", &["state_check"]);
+        let script = "SELECT * FROM totals ORDER BY id; SELECT * FROM big_orders;
+            SELECT nextval('tickets');
+            INSERT INTO \"Customer List\" VALUES (DEFAULT, 'new') RETURNING id, country, tags;
+            INSERT INTO \"order\" (customer) VALUES (4) RETURNING id, state, due - current_date;";
+        assert_eq!(desk.csv(db, script), "1,19.99,1\n2,,0\n1\n105\n4,DE,{}\n3,new,30\n");
+    }
+}
+
+/// `SILT_PG_DUMP` names any further output of `pg_dump`, such as Chinook's.
+#[test]
+fn a_given_dump_of_postgres_arrives_equal() {
+    let Some(path) = std::env::var_os("SILT_PG_DUMP") else { return };
+    let (desk, dump) = (Desk::new(), std::fs::read_to_string(path).unwrap());
+    for db in load_twice(&desk, &dump) {
+        assert!(assert_equal_to_copies(&desk, db, &dump) > 0);
+        let keys = desk.csv(db, "SELECT count(*) FROM silt.objects WHERE kind = 'foreign key'");
+        assert_eq!(keys.trim(), dump.matches(" FOREIGN KEY (").count().to_string());
+    }
+}
+
+#[test]
+fn definitions_keep_runs_of_quotes() {
+    let desk = Desk::new();
+    let script = r#"
+        CREATE TABLE t (a TEXT DEFAULT 'x''''y', "b""""" TEXT DEFAULT N'\''' CHECK ("b""""" <> ''''''));
+        CREATE VIEW v AS SELECT a || '''''' || "b""""" AS joined FROM t;"#;
+    for db in load_twice(&desk, script) {
+        assert_eq!(desk.csv(db, "INSERT INTO t DEFAULT VALUES; TABLE v"), "x''y''\\'\n");
+        assert_refused(&desk, db, "INSERT INTO t VALUES ('', '''''')", &["check"]);
+    }
+}
+
+#[test]
+fn every_type_and_odd_name_survives_a_dump() {
+    let desk = Desk::new();
+    let script = r#"
+        CREATE TABLE "a""; DROP TABLE b; --" (
+          "select" INTEGER PRIMARY KEY, i1 TINYINT, r REAL, d DOUBLE, n DECIMAL(38,3), "two
+        lines" VARCHAR(9) DEFAULT 'it''s', b BYTEA, tz TIMESTAMPTZ, iv INTERVAL, u UUID, j JSON,
+          l TEXT[], s STRUCT("odd ""one" INTEGER, "from" DATE[]), m MAP(TEXT, DOUBLE), v FLOAT[2]
+        ) WITH (on_conflict = 'error');
+        INSERT INTO "a""; DROP TABLE b; --" VALUES
+          (-2147483648, -128, 'NaN', '-0', -12345678901234567890123456789012345.678, E'\r\n\\'');',
+           X'00ff', '0001-01-01 00:00:00.000001+00', '-1 year 2 days', gen_random_uuid(), '"\u0000"',
+           ARRAY['', NULL, 'NULL', '{"}'], ROW(1, ARRAY[DATE '2020-01-01']),
+           MAP(ARRAY['k=,'], ARRAY[1e-300]), ARRAY[0.1, 2]);
+        INSERT INTO "a""; DROP TABLE b; --" ("select") VALUES (0);
+        CREATE TABLE old (a INTEGER CHECK (a > 0)); INSERT INTO old VALUES (1), (1);
+        CREATE VIEW "the view" AS SELECT a FROM old;
+        ALTER TABLE old RENAME COLUMN a TO "new a"; ALTER TABLE old RENAME TO "new";
+        CREATE SEQUENCE falling INCREMENT -2; SELECT nextval('falling');"#;
+    let rows = r#"SELECT * FROM "a""; DROP TABLE b; --" ORDER BY 1; SELECT * FROM "the view";
+        SELECT nextval('falling')"#;
+    let [first, second] = load_twice(&desk, script).map(|db| desk.csv(db, rows));
+    assert_eq!(first, second);
+    assert!(second.ends_with("\n1\n1\n-3\n"), "{second}");
+}

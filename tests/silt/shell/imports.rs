@@ -1,0 +1,88 @@
+//! Files that people import, through the shell.
+
+use crate::program::{Desk, assert_has};
+
+const ORDERS: &str =
+    "CREATE TABLE t (id INTEGER PRIMARY KEY, customer TEXT, ordered DATE, amount DECIMAL(10,2));";
+const SHOW: &str = "SELECT id, customer, ordered, amount FROM t ORDER BY id;";
+const THREE: &str =
+    "1,Zoë Müller,2024-03-04,1234.50\n2,Tom Reed,2024-03-25,19.99\n3,Ana Peña,2024-11-02,-5.00\n";
+
+/// What the output has, or else what the error has.
+type Outcome = Result<&'static str, &'static [&'static str]>;
+
+/// `SILT_IMPORT_CASES` names a folder that has these files. Each is read into a table, and alone.
+#[test]
+fn the_given_files_have_their_stated_results() {
+    let Ok(folder) = std::env::var("SILT_IMPORT_CASES") else { return };
+    let same = |outcome: Outcome| [outcome; 2];
+    let plain =
+        "bom-crlf utf16-tabs semicolons thousands title-rows blank-rows day-first header-order";
+    let plain = plain.split(' ').map(|name| (format!("{name}.csv"), same(Ok(THREE))));
+    let others: [(&str, [Outcome; 2]); 8] = [
+        ("windows-1252.csv", same(Err(&["line 2", "ENCODING"]))),
+        ("ambiguous-dates.csv", [Err(&["ordered", "DATEFORMAT"]), Ok(",03/04/2024,")]),
+        ("unknown-column.csv", [Err(&["discount"]), Ok(THREE)]),
+        ("leading-zeros.csv", same(Ok("\n2,01067,2024-03-25,19.99\n3,007,"))),
+        ("quoted-newline.csv", same(Ok("1,\"Müller, Zoë\nc/o \"\"The Mill\"\"\",2024-03-04,"))),
+        ("late-bad-value.csv", [Err(&["line 29", "amount", "12.5O"]), Ok(",12.5O\n")]),
+        ("cut-short.csv", same(Err(&["line 4"]))),
+        ("keys-vary.jsonl", same(Ok("2,Tom Reed,2024-03-25,19.99\n3,,2024-11-02,-5.00\n"))),
+    ];
+    for (name, outcomes) in plain.chain(others.map(|(name, both)| (name.to_owned(), both))) {
+        for (create, outcome) in [ORDERS, ""].into_iter().zip(outcomes) {
+            let (desk, import) = (Desk::new(), format!("{create}\n.import {folder}/{name} t\n"));
+            let show =
+                if name.starts_with("unknown") { "SELECT * FROM t ORDER BY id" } else { SHOW };
+            match outcome {
+                Ok(rows) => assert_has(&desk.csv("db", &format!("{import}{show}")), &[rows]),
+                Err(parts) => {
+                    assert_has(&desk.run(&["db"], import).err, &[parts, &[&name]].concat());
+                    assert_eq!(desk.run(&["db"], SHOW).out, "");
+                }
+            }
+        }
+    }
+    let copy = |name: &str, option: &str| {
+        Desk::new().csv("db", &format!("{ORDERS} COPY t FROM '{folder}/{name}' ({option}); {SHOW}"))
+    };
+    assert_eq!(copy("windows-1252.csv", "ENCODING 'windows-1252'"), THREE);
+    let dates = copy("ambiguous-dates.csv", "DATEFORMAT '%m/%d/%Y'");
+    assert_has(&dates, &["2024-03-04", "2024-03-05", "2024-11-02"]);
+}
+
+#[test]
+fn a_failure_late_in_a_long_file_stores_nothing() {
+    let desk = Desk::new();
+    let rows: String = (1..=40_000).map(|id| format!("{id};x;01/02/2024;1.500\r\n")).collect();
+    let top = format!("Orders\r\n\r\nID;customer;ordered;amount\r\n{rows}");
+    desk.write("bad.csv", format!("{top}0;y;13/02/2024;0,5\r\n;z;;\r\n"));
+    desk.write("good.csv", format!("{top}0;y;13/02/2024;0,5\r\n"));
+    let ran =
+        desk.run(&["db", "--set", "memtable_size=64KB"], format!("{ORDERS}\n.import bad.csv t"));
+    assert_has(&ran.err, &["bad.csv, line 40005, column \"id\""]);
+    let totals = "SELECT count(*), min(ordered), sum(amount) FROM";
+    let script = format!("{totals} t;\n.import good.csv t\n{totals} t; {totals} 'good.csv';");
+    assert_eq!(
+        desk.csv("db", &script),
+        "0,,\n40001,2024-02-01,60000000.50\n40001,2024-02-01,60000000.5\n"
+    );
+}
+
+#[test]
+fn a_file_has_the_same_rows_whichever_columns_are_read() {
+    let desk = Desk::new();
+    desk.write("notes", "n,note\n1,a\n,\"\"\n");
+    let script = "SELECT count(*) FROM './notes'; SELECT count(note) FROM './notes';
+        .import notes notes\nSELECT count(*) FROM notes";
+    assert_eq!(desk.csv(":memory:", script), "2\n2\n2\n");
+}
+
+#[test]
+fn a_broken_constraint_names_the_file() {
+    let desk = Desk::new();
+    desk.write("in.csv", "a\n1\n-7\n");
+    let ran = desk.run(&[], "CREATE TABLE t (a INT CHECK (a > 0));\n.import in.csv t\nTABLE t;");
+    assert_has(&ran.err, &["in.csv", "t_a_check", "-7"]);
+    assert_eq!(ran.out, "");
+}
