@@ -217,6 +217,11 @@ impl Run<'_> {
                 self.follow(follower);
                 Ok(())
             }
+            15 if self.medium.has_cache() => {
+                let second = Handle::open(self.process().1, &[("access", "writer")]);
+                assert_eq!(second.err().map(|error| error.kind()), Some(ErrorKind::Busy));
+                Ok(())
+            }
             _ => return self.commit(life),
         };
         self.after(process, outcome).is_some()
@@ -316,4 +321,40 @@ fn no_crash_loses_a_commit_on_an_object_store() {
 fn a_seed_repeats_its_run() {
     let run = || simulate(Arc::new(SimulatedDisk::default()), 3, 50);
     assert_eq!(run(), run());
+}
+
+#[test]
+fn a_backup_is_whole_or_no_database() {
+    let media: [fn() -> Arc<dyn Medium>; 2] =
+        [|| Arc::new(SimulatedDisk::default()), || Arc::new(SimulatedObjects::default())];
+    for_seeds(0..4, |seed| {
+        let (clock, mut rng) = (StillClock::new(), Rng::with_seed(seed));
+        let process = || Process::new(&clock, Rng::with_seed(seed), None);
+        let (source, destination) = (media[seed as usize % 2](), media[seed as usize / 2 % 2]());
+        let settings = [("memtable_size", "1KB"), ("durability", "buffered")];
+        let mut handle = Handle::open(source.store(process()), &settings).unwrap();
+        let mut model = Model::default();
+        for _ in 0..12 {
+            handle
+                .keep_up()
+                .and_then(|()| handle.commit(&model.next_commit(&mut rng, false)))
+                .unwrap();
+        }
+        let copying = process();
+        copying.state.lock().copies = Some(Vec::new());
+        handle.shard().back_up(destination.clone().store(copying.clone())).unwrap();
+
+        let mut read = |medium: Arc<dyn Medium>| {
+            medium.cut_power(&mut rng);
+            let mut copy = Handle::open(medium.store(process()), &[("access", "read_only")])?;
+            Model::read(&mut copy, false)
+        };
+        for interrupted in copying.state.lock().copies.take().unwrap() {
+            match read(interrupted) {
+                Ok(found) => assert_eq!(found, model),
+                Err(error) => assert!(error.to_string().contains("database"), "{error}"),
+            }
+        }
+        assert_eq!(read(destination).unwrap(), model);
+    });
 }

@@ -6,6 +6,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use fastrand::Rng;
@@ -28,6 +29,7 @@ use crate::store::{ObjectFolder, Store};
 pub struct SimulatedObjects {
     objects: InMemory,
     room: Mutex<Option<usize>>,
+    pub ignores_create_only: AtomicBool,
 }
 
 impl Medium for SimulatedObjects {
@@ -40,7 +42,7 @@ impl Medium for SimulatedObjects {
     }
 
     fn copy(&self) -> Arc<dyn Medium> {
-        Arc::new(Self { objects: self.objects.fork(), room: Mutex::default() })
+        Arc::new(Self { objects: self.objects.fork(), ..Self::default() })
     }
 
     fn cut_power(&self, _: &mut Rng) {}
@@ -100,12 +102,15 @@ impl ObjectStore for Client {
         &self,
         path: &Path,
         payload: PutPayload,
-        options: PutOptions,
+        mut options: PutOptions,
     ) -> Result<PutResult> {
         if let Some(room) = &mut *self.server.room.lock() {
             let left = room.checked_sub(payload.content_length());
             self.process.state.lock().failures += u32::from(left.is_none());
             *room = left.ok_or_else(|| failure("over quota"))?;
+        }
+        if self.server.ignores_create_only.load(Ordering::SeqCst) {
+            options.mode = PutMode::Overwrite;
         }
         let verb = if options.mode == PutMode::Create { "create" } else { "put" };
         self.request(verb, path, self.server.objects.put_opts(path, payload, options)).await

@@ -250,6 +250,11 @@ fn writers_that_take_over_lose_nothing() {
     });
 }
 
+fn claim_in_vain(_: &World, store: Store, _: &mut Rng) {
+    let claimed = Handle::open(store, &[("access", "writer"), ("busy_timeout", "0")]);
+    assert_eq!(claimed.err().map(|error| error.kind()), Some(ErrorKind::Busy));
+}
+
 /// Takes over, and deletes all that clean-up may.
 fn take_over_and_vacuum(world: &World) {
     world.clock.sleep(Duration::from_secs(600));
@@ -286,10 +291,7 @@ fn a_fenced_writer_is_told_so_when_its_files_are_gone() {
 fn the_late_fence_of_a_lost_claim_neither_stops_a_writer_nor_frees_its_slot() {
     for is_taken_over in [false, true] {
         let world = World::new();
-        let mut loser = world.spawn(Rng::with_seed(0), 0, |_, store, _| {
-            let claimed = Handle::open(store, &[("access", "writer"), ("busy_timeout", "0")]);
-            assert_eq!(claimed.err().unwrap().kind(), ErrorKind::Busy);
-        });
+        let mut loser = world.spawn(Rng::with_seed(0), 0, claim_in_vain);
         loser.run_to_create_in("/log/");
         let mut writer = world.claim(world.store()).unwrap();
         loser.finish();
@@ -305,10 +307,7 @@ fn the_late_fence_of_a_lost_claim_neither_stops_a_writer_nor_frees_its_slot() {
 #[test]
 fn a_claim_that_fills_a_freed_manifest_slot_goes_no_further() {
     let world = World::new();
-    let mut slow = world.spawn(Rng::with_seed(0), 0, |_, store, _| {
-        let claimed = Handle::open(store, &[("access", "writer"), ("busy_timeout", "0")]);
-        assert_eq!(claimed.err().unwrap().kind(), ErrorKind::Busy);
-    });
+    let mut slow = world.spawn(Rng::with_seed(0), 0, claim_in_vain);
     slow.run_to_create_in("/manifests/");
     world.clock.sleep(Duration::from_secs(600));
     // Its first manifest is deleted, and the log is still all there.
@@ -318,4 +317,56 @@ fn a_claim_that_fills_a_freed_manifest_slot_goes_no_further() {
     slow.finish();
     world.commit(&mut writer).unwrap();
     world.check();
+}
+
+#[test]
+fn a_claim_that_is_overtaken_before_its_replay_goes_no_further() {
+    let world = World::new();
+    let mut slow = world.spawn(Rng::with_seed(0), 0, claim_in_vain);
+    slow.run_to_create_in("/log/");
+    // Its fence, and the listing that shows its manifest to be the newest.
+    (0..2).for_each(|_| slow.step());
+    let mut writer = world.claim(world.store()).unwrap();
+    slow.finish();
+    world.commit(&mut writer).unwrap();
+    world.check();
+}
+
+#[test]
+fn of_two_claims_to_one_epoch_one_wins() {
+    let world = World::new();
+    let mut slow = world.spawn(Rng::with_seed(0), 0, claim_in_vain);
+    slow.run_to_create_in("/manifests/");
+    let mut writer = world.claim(world.store()).unwrap();
+    slow.finish();
+    world.commit(&mut writer).unwrap();
+    world.check();
+}
+
+#[test]
+fn a_fenced_writer_cleans_up_nothing_of_its_successor() {
+    let world = World::new();
+    let paused = world.claim(world.store()).unwrap();
+    take_over_and_vacuum(&world);
+    paused.work(Job::Merge).unwrap();
+    world.check();
+}
+
+#[test]
+fn unclear_replies_to_creates_cost_no_commit_and_repeat_none() {
+    let world = World::new();
+    let process = Process::new(&world.clock, Rng::with_seed(0), None);
+    let mut writer = world.claim(world.objects.clone().store(process.clone())).unwrap();
+    process.state.lock().fails_one_in = 12;
+    (0..40).for_each(|_| world.commit(&mut writer).unwrap());
+    assert!(process.state.lock().failures > 3);
+    process.kill();
+    world.check();
+}
+
+#[test]
+fn no_writer_claims_a_store_that_cannot_fence() {
+    let world = World::new();
+    world.objects.ignores_create_only.store(true, std::sync::atomic::Ordering::SeqCst);
+    assert_eq!(world.claim(world.store()).err().unwrap().kind(), ErrorKind::Unsupported);
 }

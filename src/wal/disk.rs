@@ -119,7 +119,10 @@ pub(super) fn read(folder: &DiskFolder, reader: &mut Reader, visit: Visitor<'_>)
         }
         // A full segment is left only for one that exists: until then its end may not be durable.
         let opened = Segment::open(folder, &reader.segments, next.segment, OpenMode::Read)?;
-        let Some(mut segment) = opened else { return Ok(()) };
+        let Some(mut segment) = opened else {
+            // Only a manifest gives a place inside a segment that has not been opened.
+            return if next.offset > 0 { Err(reader.cut_short()) } else { Ok(()) };
+        };
         next.offset = next.offset.max(FIRST_FRAME);
         if segment.file.size()? < next.offset {
             return Err(reader.segments.damaged(next.segment, "it is cut short"));

@@ -1,0 +1,97 @@
+//! Reading in one process while another writes.
+
+use std::time::{Duration, Instant};
+
+use siltdb::ErrorKind;
+use siltdb::blocking::Database;
+use tempfile::TempDir;
+
+use super::{Shell, contents, count, ledger, read_only, rows, silt, text};
+
+fn writer(folder: &TempDir) -> Shell {
+    let mut shell = Shell::start(silt(), text(folder.path()), &[ledger::SMALL]);
+    shell.run(ledger::SCHEMA);
+    shell
+}
+
+#[test]
+fn a_reader_sees_only_whole_commits() {
+    let folder = TempDir::new().unwrap();
+    let (mut writer, last) = (writer(&folder), count("SILT_FOLLOWED_COMMITS", 60));
+    let reader = read_only(folder.path()).unwrap();
+    let mut seen = vec![0];
+    std::thread::scope(|scope| {
+        let writing = scope.spawn(|| ledger::write(&mut writer.talk, 0, last));
+        while !writing.is_finished() {
+            // A handle that keeps up, and one that starts from nothing.
+            seen.push(ledger::read(reader.connect()));
+            seen.push(ledger::read(read_only(folder.path()).unwrap().connect()));
+        }
+    });
+    assert!(seen.is_sorted(), "{seen:?}");
+    assert_eq!(ledger::read(reader.connect()), last);
+    writer.quit();
+    seen.dedup();
+    println!("{} different versions were read", seen.len());
+}
+
+#[test]
+fn a_statement_sees_every_commit_acknowledged_before_it() {
+    let folder = TempDir::new().unwrap();
+    let mut writer = writer(&folder);
+    let reader = Database::open(folder.path()).unwrap().connect();
+    for n in 1..=40 {
+        assert_eq!(ledger::write(&mut writer.talk, n - 1, n), n);
+        assert_eq!(rows(&reader, "SELECT n FROM progress WHERE id = 0").unwrap(), [n.to_string()]);
+    }
+}
+
+#[test]
+fn a_transaction_keeps_its_files_through_vacuum_and_then_lets_them_go() {
+    let folder = TempDir::new().unwrap();
+    let mut writer = writer(&folder);
+    ledger::write(&mut writer.talk, 0, 18);
+    let mut reader = read_only(folder.path()).unwrap().connect();
+    let transaction = reader.transaction().unwrap();
+    ledger::write(&mut writer.talk, 18, 30);
+    writer.run("DROP TABLE this; DROP TABLE that; DROP TABLE progress");
+    // The pin must outlast the handle's own, and the writer that it was taken from.
+    std::thread::sleep(Duration::from_millis(1600));
+    writer.quit();
+    let vacuum =
+        || Database::open(folder.path()).unwrap().connect().execute("VACUUM", &[]).unwrap();
+    vacuum();
+    assert_eq!(ledger::check(|sql| rows(&transaction, sql).unwrap()), 18);
+
+    drop(transaction);
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while contents(folder.path()).keys().any(|path| text(path).ends_with(".parquet")) {
+        assert!(Instant::now() < deadline, "an idle reader keeps files for ever");
+        std::thread::sleep(Duration::from_millis(100));
+        vacuum();
+    }
+}
+
+#[test]
+fn a_second_writer_is_told_who_has_the_database_and_gets_it_after() {
+    let folder = TempDir::new().unwrap();
+    let first = writer(&folder);
+    let second = Database::builder().set("busy_timeout", "20ms").open(folder.path()).unwrap();
+    let error = second.connect().execute_batch(&ledger::commit(1)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Busy);
+    assert!(error.to_string().contains(&format!("process {}", first.process.id())), "{error}");
+    drop(first);
+    second.connect().execute_batch(&ledger::commit(1)).unwrap();
+    assert_eq!(ledger::read(second.connect()), 1);
+}
+
+#[test]
+fn reading_changes_no_byte() {
+    let folder = TempDir::new().unwrap();
+    ledger::write(&mut writer(&folder).talk, 0, 15);
+    let before = contents(folder.path());
+    assert_eq!(ledger::read(Database::open(folder.path()).unwrap().connect()), 15);
+    let refused = read_only(folder.path()).unwrap().connect().execute("VACUUM", &[]);
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::ReadOnly);
+    assert!(before == contents(folder.path()));
+}
