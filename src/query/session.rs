@@ -27,11 +27,11 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
 use super::engine::REGISTRY;
-use super::{Engine, optimize, recursion};
+use super::{Engine, optimize};
 
 pub(super) struct Statement {
     context: Arc<TaskContext>,
-    reads_little: bool,
+    rules: [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 1],
     runtime: Arc<RuntimeEnv>,
     /// Holds the time that `now()` gives.
     props: ExecutionProps,
@@ -46,7 +46,7 @@ impl Statement {
         props.mark_start_execution(Arc::clone(context.session_config().options()));
         Self {
             context: Arc::clone(context),
-            reads_little,
+            rules: [Arc::new(optimize::PhysicalRules { reads_little })],
             runtime: context.runtime_env(),
             props,
             table_options: None,
@@ -55,9 +55,7 @@ impl Statement {
 
     /// The physical plan for a plan that is optimized already.
     pub async fn lower(&self, optimized: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        recursion::connect(
-            DefaultPhysicalPlanner::default().create_physical_plan(optimized, self).await?,
-        )
+        DefaultPhysicalPlanner::default().create_physical_plan(optimized, self).await
     }
 }
 
@@ -80,7 +78,7 @@ impl Session for Statement {
     }
 
     fn physical_optimizers(&self) -> &[Arc<dyn PhysicalOptimizerRule + Send + Sync>] {
-        if self.reads_little { &optimize::QUICK_RULES } else { &optimize::ALL_RULES }
+        &self.rules
     }
 
     async fn create_physical_plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {

@@ -12,10 +12,8 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result, Statistics};
-use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
@@ -24,44 +22,30 @@ use datafusion::physical_plan::{
 
 type Operator = Arc<dyn ExecutionPlan>;
 
-#[derive(Debug)]
-pub(super) struct HideConstants;
-
-impl PhysicalOptimizerRule for HideConstants {
-    fn optimize(&self, plan: Operator, _: &ConfigOptions) -> Result<Operator> {
-        let hidden = plan.transform_up(|part| {
-            let is_window = part.is::<WindowAggExec>() || part.is::<BoundedWindowAggExec>();
-            let hash = part.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type);
-            let nested =
-                part.downcast_ref::<NestedLoopJoinExec>().map(NestedLoopJoinExec::join_type);
-            let mut padded = match hash.or(nested) {
-                Some(JoinType::Left) => [false, true],
-                Some(JoinType::Right) => [true, false],
-                Some(JoinType::Full) => [true, true],
-                _ if is_window => [true, true],
-                _ => return Ok(Transformed::no(part)),
+pub(super) fn hide_constants(plan: Operator) -> Result<Operator> {
+    let hidden = plan.transform_up(|part| {
+        let is_window = part.is::<WindowAggExec>() || part.is::<BoundedWindowAggExec>();
+        let hash = part.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type);
+        let nested = part.downcast_ref::<NestedLoopJoinExec>().map(NestedLoopJoinExec::join_type);
+        let mut padded = match hash.or(nested) {
+            Some(JoinType::Left) => [false, true],
+            Some(JoinType::Right) => [true, false],
+            Some(JoinType::Full) => [true, true],
+            _ if is_window => [true, true],
+            _ => return Ok(Transformed::no(part)),
+        }
+        .into_iter();
+        part.map_children(|input| {
+            let knows_any = |part: &Operator| {
+                Ok(!part.properties().equivalence_properties().eq_group().is_empty())
+            };
+            if padded.next() == Some(true) && input.exists(knows_any)? {
+                return Ok(Transformed::yes(Opaque::over(input)));
             }
-            .into_iter();
-            part.map_children(|input| {
-                let knows_any = |part: &Operator| {
-                    Ok(!part.properties().equivalence_properties().eq_group().is_empty())
-                };
-                if padded.next() == Some(true) && input.exists(knows_any)? {
-                    return Ok(Transformed::yes(Opaque::over(input)));
-                }
-                Ok(Transformed::no(input))
-            })
-        });
-        Ok(hidden?.data)
-    }
-
-    fn name(&self) -> &str {
-        "hide_constants"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+            Ok(Transformed::no(input))
+        })
+    });
+    Ok(hidden?.data)
 }
 
 /// Its input's rows, with no claim about their order or values.

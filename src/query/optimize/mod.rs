@@ -43,7 +43,7 @@ pub(super) use self::false_constants::Opaque;
 use self::guard::GuardFailures;
 pub(super) use self::guard::may_fail;
 use self::join_order::OrderJoins;
-pub(super) use self::physical::{ALL_RULES, QUICK_RULES};
+pub(super) use self::physical::PhysicalRules;
 use self::projection_chains::BreakProjectionChains;
 use self::push_filters::PushFilters;
 use self::simplify::{Simplifier, Simplify};

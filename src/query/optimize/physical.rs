@@ -1,48 +1,90 @@
 //! The rules for physical plans: DataFusion's, with ours in place of those that give wrong answers.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
+use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
+use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
+use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
+use datafusion::physical_optimizer::limited_distinct_aggregation::LimitedDistinctAggregation;
+use datafusion::physical_optimizer::output_requirements::OutputRequirements;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
+use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::projection::remove_unnecessary_projections;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-use super::false_constants::HideConstants;
-use crate::query::key_filter;
+use super::false_constants::hide_constants;
+use crate::query::{key_filter, recursion};
 
 type Operator = Arc<dyn ExecutionPlan>;
-type SharedRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+type Rule = fn(Operator, &ConfigOptions) -> Result<Operator>;
 
-/// For a query that reads little, where planning takes most of the time.
-pub(in crate::query) static QUICK_RULES: LazyLock<Vec<SharedRule>> = LazyLock::new(|| {
-    let pushdowns = [FilterPushdown::new(), FilterPushdown::new_post_optimization()];
-    let mended = |rule: SharedRule| match rule.name() {
-        // Conditions are in their places already.
-        name if pushdowns.iter().any(|pushdown| pushdown.name() == name) => None,
-        name if name == ProjectionPushdown::new().name() => {
-            Some(Rule::shared("merge_projections", merge_projections))
-        }
-        name if name == AggregateStatistics::new().name() => {
-            Some(Rule::shared("count_from_statistics", count_from_statistics))
-        }
-        _ => Some(rule),
-    };
-    let stock = PhysicalOptimizer::new().rules.into_iter().filter_map(mended);
-    [Arc::new(HideConstants) as _].into_iter().chain(stock).collect()
-});
+/// A query that reads little spends its time in planning, and gets only the rules that it needs.
+#[derive(Debug)]
+pub(in crate::query) struct PhysicalRules {
+    pub reads_little: bool,
+}
 
-pub(in crate::query) static ALL_RULES: LazyLock<Vec<SharedRule>> = LazyLock::new(|| {
-    let last = Rule::shared("filter_while_running", filter_while_running);
-    QUICK_RULES.iter().cloned().chain([last]).collect()
-});
+impl PhysicalOptimizerRule for PhysicalRules {
+    fn name(&self) -> &str {
+        "physical_rules"
+    }
+
+    /// A count from statistics is never null, where the aggregate might have been.
+    fn schema_check(&self) -> bool {
+        false
+    }
+
+    fn optimize(&self, plan: Operator, config: &ConfigOptions) -> Result<Operator> {
+        let reads_much = !self.reads_little;
+        let needs_arranging = reads_much || plan.exists(|part| Ok(has_requirements(part)))?;
+        let rules: [(bool, Rule); _] = [
+            (true, |plan, _| hide_constants(plan)),
+            (reads_much, count_from_statistics),
+            (reads_much, stock::<LimitedDistinctAggregation>),
+            (needs_arranging, |plan, config| {
+                OutputRequirements::new_add_mode().optimize(plan, config)
+            }),
+            (needs_arranging, stock::<EnsureRequirements>),
+            (true, stock::<CombinePartialFinalAggregate>),
+            (reads_much, stock::<OptimizeAggregateOrder>),
+            (needs_arranging, |plan, config| {
+                OutputRequirements::new_remove_mode().optimize(plan, config)
+            }),
+            (true, stock::<LimitPushdown>),
+            (reads_much, merge_projections),
+            (true, stock::<EnsureCooperative>),
+            (needs_arranging, stock::<SanityCheckPlan>),
+            (reads_much, filter_while_running),
+            (true, |plan, _| recursion::connect(plan)),
+        ];
+        rules
+            .iter()
+            .filter(|(applies, _)| *applies)
+            .try_fold(plan, |plan, (_, rule)| rule(plan, config))
+    }
+}
+
+fn stock<R: PhysicalOptimizerRule + Default>(
+    plan: Operator,
+    config: &ConfigOptions,
+) -> Result<Operator> {
+    R::default().optimize(plan, config)
+}
+
+/// Whether the operator's input must be sorted, or its own partitions be merged.
+fn has_requirements(operator: &Operator) -> bool {
+    operator.output_partitioning().partition_count() > 1
+        || operator.required_input_ordering().iter().any(Option::is_some)
+}
 
 /// Half of DataFusion's rule. The other half computes parts of a join's condition for every row
 /// of a side, also those that a `CASE` guards.
@@ -68,33 +110,4 @@ fn filter_while_running(plan: Operator, config: &ConfigOptions) -> Result<Operat
         return Ok(plan);
     }
     key_filter::connect(FilterPushdown::new_post_optimization().optimize(plan, config)?, config)
-}
-
-type Rewrite = fn(Operator, &ConfigOptions) -> Result<Operator>;
-
-#[derive(Debug)]
-struct Rule {
-    name: &'static str,
-    rewrite: Rewrite,
-}
-
-impl Rule {
-    fn shared(name: &'static str, rewrite: Rewrite) -> SharedRule {
-        Arc::new(Self { name, rewrite })
-    }
-}
-
-impl PhysicalOptimizerRule for Rule {
-    fn optimize(&self, plan: Operator, config: &ConfigOptions) -> Result<Operator> {
-        (self.rewrite)(plan, config)
-    }
-
-    fn name(&self) -> &str {
-        self.name
-    }
-
-    /// An answer from statistics is never null, where the aggregate might have been.
-    fn schema_check(&self) -> bool {
-        false
-    }
 }
