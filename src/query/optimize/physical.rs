@@ -22,6 +22,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::false_constants::hide_constants;
+use super::yielding;
 use crate::query::{key_filter, recursion};
 
 type Operator = Arc<dyn ExecutionPlan>;
@@ -64,6 +65,7 @@ impl PhysicalOptimizerRule for PhysicalRules {
             (true, stock::<EnsureCooperative>),
             (needs_arranging, stock::<SanityCheckPlan>),
             (reads_much, filter_while_running),
+            (true, |plan, _| yielding::after_joins(plan)),
             (true, |plan, _| recursion::connect(plan)),
         ];
         rules
