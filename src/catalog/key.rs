@@ -11,6 +11,8 @@
 //! share their first parts form one [`KeyRange`]. An index entry is the same, except that a byte
 //! before each part says whether it is null.
 
+use std::cmp::Ordering;
+
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{Int32Type, Int64Type};
@@ -216,12 +218,44 @@ impl KeyRange {
     }
 }
 
+/// The order of keys, which is that of their bytes. Most differ in the first eight, and those
+/// compare as one number.
+#[inline]
+pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+        _ => a.cmp(b),
+    }
+}
+
+/// A key that an ordered map sorts by [`compare`].
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct SortedKey(pub Key);
+
+impl SortedKey {
+    pub fn new(key: &[u8]) -> Self {
+        Self(Key::from_slice(key))
+    }
+}
+
+impl Ord for SortedKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare(&self.0, &other.0)
+    }
+}
+
+impl PartialOrd for SortedKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 /// The first position in `within` whose key is not below `key`. The keys must be sorted.
 pub(crate) fn lower_bound(keys: &Keys, within: std::ops::Range<usize>, key: &[u8]) -> usize {
     let (mut low, mut high) = (within.start, within.end);
     while low < high {
         let middle = low + (high - low) / 2;
-        if keys.value(middle) < key { low = middle + 1 } else { high = middle }
+        if compare(keys.value(middle), key).is_lt() { low = middle + 1 } else { high = middle }
     }
     low
 }

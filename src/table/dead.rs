@@ -23,7 +23,7 @@ use super::files::{FileKind, Files, Hold, extent};
 use super::layer::{Layer, Piece, TableView};
 use super::memtable::MemtableView;
 use crate::catalog::Version;
-use crate::catalog::key::{Key, KeyRange, Keys, lower_bound};
+use crate::catalog::key::{Key, KeyRange, Keys, compare, lower_bound};
 use crate::proto;
 use crate::{Error, Result};
 
@@ -155,7 +155,7 @@ impl Shadows {
                     return visit(keys);
                 }
                 let mut keys: Vec<Key> = view.keys(from..view.len)?;
-                keys.sort_unstable();
+                keys.sort_unstable_by(|a, b| compare(a, b));
                 let keys = Arc::new(Keys::from_iter_values(keys));
                 self.sorted[layer].get_or_init(|| (from, keys.clone()));
                 visit(&keys)
@@ -183,7 +183,7 @@ fn mark_shadowed(file: &DataFile, newer: &Keys, dead: &mut Bitmap) -> Result<()>
         let stride = 2 * keys.len() / (end - next) + 1;
         let mut row = 0;
         for key in (next..end).take_while(|&i| in_file(i)).map(|i| newer.value(i)) {
-            let near = row + stride < keys.len() && key <= keys.value(row + stride);
+            let near = row + stride < keys.len() && compare(key, keys.value(row + stride)).is_le();
             row = lower_bound(keys, row..if near { row + stride } else { keys.len() }, key);
             if row < keys.len() && keys.value(row) == key {
                 Arc::make_mut(dead).insert(layout.block_rows(block).start + row as u32);

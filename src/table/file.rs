@@ -30,7 +30,7 @@ use super::files::{FileKind, Files, Hold};
 use super::index::Part;
 use super::parquet_types::{file_schema, relabel};
 use super::rows::Batch;
-use crate::catalog::key::{KeyKind, KeyRange, Keys, lower_bound};
+use crate::catalog::key::{KeyKind, KeyRange, Keys, compare, lower_bound};
 use crate::catalog::{Schema, decode_schema, reconcile};
 use crate::proto::{self, Companion, FileId};
 use crate::value::array::value_at;
@@ -88,7 +88,8 @@ impl Layout {
 
     /// The only block that can hold `key`.
     pub fn block_for(&self, key: &[u8]) -> usize {
-        self.companion.blocks.partition_point(|block| &block.first_key[..] <= key).saturating_sub(1)
+        let blocks = &self.companion.blocks;
+        blocks.partition_point(|block| compare(&block.first_key, key).is_le()).saturating_sub(1)
     }
 
     /// The block that holds `position`, and the row there.

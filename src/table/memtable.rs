@@ -13,7 +13,7 @@
 //! turn full blocks into Arrow columns once and keep those in the block cache.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Bound, Range};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -26,7 +26,7 @@ use super::files::{Files, Hold};
 use super::rows::{Batch, decode_columns};
 use super::{BLOCK_BYTES, BLOCK_ROWS, blob};
 use crate::Result;
-use crate::catalog::key::{Key, KeyKind, KeyRange};
+use crate::catalog::key::{Key, KeyKind, KeyRange, SortedKey};
 use crate::catalog::row::Row;
 use crate::catalog::{Schema, Version, reconcile};
 use crate::value::{Field, Value};
@@ -52,7 +52,7 @@ struct Contents {
     owner: Owner,
     arena: Vec<u8>,
     entries: Vec<Entry>,
-    index: BTreeMap<Key, u32>,
+    index: BTreeMap<SortedKey, u32>,
     /// Where each full block ends, and the size of the block after them.
     block_ends: Vec<u32>,
     open_block_bytes: usize,
@@ -68,7 +68,7 @@ struct Entry {
 
 struct IndexPart {
     signature: Key,
-    entries: BTreeSet<(Key, u32)>,
+    entries: BTreeSet<(SortedKey, u32)>,
     covered: u32,
 }
 
@@ -117,7 +117,7 @@ impl Memtable {
             let offset = end - rest.len();
             let row = Row::parse(&mut rest)?;
             let position = contents.entries.len() as u32;
-            let previous = contents.index.insert(Key::from_slice(row.key), position);
+            let previous = contents.index.insert(SortedKey::new(row.key), position);
             contents.entries.push(Entry { offset, version, previous, tombstone: row.tombstone });
 
             contents.open_block_bytes += end - rest.len() - offset;
@@ -141,7 +141,7 @@ impl Memtable {
         let mut parts = self.parts.lock();
         let contents = &mut *self.contents.write();
         for position in (len..contents.entries.len() as u32).rev() {
-            let key = Key::from_slice(contents.row(position)?.key);
+            let key = SortedKey::new(contents.row(position)?.key);
             match contents.entries[position as usize].previous {
                 Some(previous) => contents.index.insert(key, previous),
                 None => contents.index.remove(&key),
@@ -235,19 +235,19 @@ impl MemtableView {
     /// The position of the key's newest row, and whether that is a tombstone.
     pub fn find(&self, key: &[u8]) -> Option<(u32, bool)> {
         let contents = self.memtable.contents.read();
-        let position = contents.visible(*contents.index.get(key)?, self.len)?;
+        let position = contents.visible(*contents.index.get(&SortedKey::new(key))?, self.len)?;
         Some((position, contents.entries[position as usize].tombstone))
     }
 
     /// Up to `limit` keys of `range` in order, each as [`find`](Self::find) gives it.
     pub(super) fn find_range(&self, range: &KeyRange, limit: usize) -> Vec<(Key, u32, bool)> {
         let contents = self.memtable.contents.read();
-        let from =
-            contents.index.range::<[u8], _>((Bound::Included(&range.start[..]), Bound::Unbounded));
-        let found = from.take_while(|(key, _)| range.reaches(key)).filter_map(|(key, &newest)| {
-            let position = contents.visible(newest, self.len)?;
-            Some((key.clone(), position, contents.entries[position as usize].tombstone))
-        });
+        let from = contents.index.range(SortedKey::new(&range.start)..);
+        let found =
+            from.take_while(|(key, _)| range.reaches(&key.0)).filter_map(|(key, &newest)| {
+                let position = contents.visible(newest, self.len)?;
+                Some((key.0.clone(), position, contents.entries[position as usize].tombstone))
+            });
         found.take(limit).collect()
     }
 
@@ -364,14 +364,14 @@ impl MemtableView {
         });
         let part = &mut parts[at];
         while part.covered < self.len {
-            part.entries
-                .insert((KeyKind::Entry.encode(&self.values(part.covered, fields)?), part.covered));
+            let entry = KeyKind::Entry.encode(&self.values(part.covered, fields)?);
+            part.entries.insert((SortedKey(entry), part.covered));
             part.covered += 1;
         }
         let entries = part
             .entries
-            .range((range.start.clone(), 0)..)
-            .take_while(|(entry, _)| range.reaches(entry));
+            .range((SortedKey::new(&range.start), 0)..)
+            .take_while(|(entry, _)| range.reaches(&entry.0));
         Ok(entries.map(|(_, position)| *position).filter(|&p| p < self.len).take(limit).collect())
     }
 }

@@ -14,7 +14,7 @@ use super::rows::Batch;
 use super::writer::RunWriter;
 use crate::Result;
 use crate::catalog::Schema;
-use crate::catalog::key::{KeyRange, lower_bound};
+use crate::catalog::key::{KeyRange, compare, lower_bound};
 
 type Blocks = Box<dyn Iterator<Item = Result<Batch>>>;
 
@@ -56,7 +56,7 @@ impl Cursor {
 /// The heap's top is the least key, and of equal keys the newest.
 impl Ord for Cursor {
     fn cmp(&self, other: &Self) -> Ordering {
-        other.key().cmp(self.key()).then(self.age.cmp(&other.age))
+        compare(other.key(), self.key()).then(self.age.cmp(&other.age))
     }
 }
 

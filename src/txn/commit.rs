@@ -72,7 +72,7 @@ impl Txn {
                 .iter()
                 .filter_map(|(id, private)| Some((*id, private.to_write()?)))
                 .collect(),
-            counters: self.work.counters.clone(),
+            counters: self.work.counters.to_vec(),
         }
     }
 

@@ -3,6 +3,7 @@
 //! Actions run in rounds. Each looks at the parent rows that the round before wrote and writes to
 //! their children, until a round writes nothing. Only then are the constraints checked.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -31,13 +32,13 @@ impl Txn {
         check_row: CheckRow<'_>,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        let (catalog, snapshot) = (self.catalog().clone(), self.snapshot.clone());
-        let mut before = start.clone();
+        let mut before = Cow::Borrowed(start);
         while self
             .span(&before, interrupt)
             .written_tables()
-            .any(|t| catalog.references_to(t.id).next().is_some())
+            .any(|t| self.catalog().references_to(t.id).next().is_some())
         {
+            let (catalog, snapshot) = (self.catalog().clone(), self.snapshot.clone());
             let (after, mut next_moves) = (self.savepoint(), Moves::new());
             let span = Span {
                 snapshot: &snapshot,
@@ -60,7 +61,7 @@ impl Txn {
                     )?;
                 }
             }
-            (before, moves) = (after, next_moves);
+            (before, moves) = (Cow::Owned(after), next_moves);
         }
         self.span(start, interrupt).check(true, &|key| !(key.deferred || self.defer_foreign_keys))
     }

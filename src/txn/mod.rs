@@ -17,6 +17,8 @@ mod write;
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub(crate) use constraints::{describe, duplicate, find_by};
 pub(crate) use foreign_keys::Moves;
 pub(crate) use private::Private;
@@ -43,11 +45,12 @@ pub(crate) struct Txn {
 #[derive(Clone)]
 pub(crate) struct Work {
     catalog: Arc<Catalog>,
-    writes: Vec<(StorageId, Private)>,
+    /// Inline, like the counters, so that the copy for each statement allocates nothing.
+    writes: SmallVec<[(StorageId, Private); 2]>,
     /// Tables whose every row a change of definition relied on.
     relied_on: Vec<StorageId>,
     /// The counters used, each with the greatest key that was written against it.
-    counters: Vec<(ObjectId, i64)>,
+    counters: SmallVec<[(ObjectId, i64); 2]>,
 }
 
 impl Work {
@@ -140,7 +143,7 @@ impl Txn {
 
 impl Work {
     fn nothing(catalog: Arc<Catalog>) -> Self {
-        Self { catalog, writes: Vec::new(), relied_on: Vec::new(), counters: Vec::new() }
+        Self { catalog, writes: SmallVec::new(), relied_on: Vec::new(), counters: SmallVec::new() }
     }
 }
 

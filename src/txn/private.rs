@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::Result;
 use crate::catalog::{Table, Version};
 use crate::shard::{Interrupt, Shard, Write};
@@ -18,7 +20,7 @@ const FAN_IN: usize = 16;
 #[derive(Clone, Default)]
 pub(crate) struct Private {
     /// Oldest first.
-    layers: Vec<Layer>,
+    layers: SmallVec<[Layer; 1]>,
 }
 
 fn run_of(files: Vec<Arc<DataFile>>) -> Layer {
@@ -78,7 +80,8 @@ impl Private {
             };
             layers = layers.chunks(FAN_IN).map(merge).collect::<Result<_>>()?;
             if layers.len() <= 1 {
-                self.layers.splice(start.., layers);
+                self.layers.truncate(start);
+                self.layers.extend(layers);
                 return Ok(());
             }
         }
