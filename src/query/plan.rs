@@ -62,6 +62,11 @@ impl Plan {
         Ok(Arc::new(View { schema: schema_of(&self.columns), plan: self.logical }))
     }
 
+    /// Whether two runs of it may give different rows.
+    pub fn varies(&self) -> Result<bool> {
+        Ok(self.logical.height.run(|| super::shared::varies(&self.logical.tree))?)
+    }
+
     pub fn scanned_columns(&self) -> Result<Mentions> {
         Ok(self.mentions.clone())
     }

@@ -29,6 +29,8 @@ const CLOSING_BYTES: u64 = 8 << 20;
 enum Plan {
     Merge,
     Compact(Range<usize>),
+    /// Rewrites the base files that hold dropped fields.
+    Purge,
 }
 
 /// What the table's flushed generations need next, and how many bytes that reads.
@@ -179,6 +181,11 @@ impl Shard {
     pub fn vacuum(self: &Arc<Self>, interrupt: Interrupt<'_>) -> Result<()> {
         self.compact(None, interrupt)?;
         let writer = self.writer()?;
+        let storages: Vec<_> = self.state().tables.keys().copied().collect();
+        for storage in storages {
+            let _merging = writer.merging.lock();
+            self.rewrite(writer, storage, Plan::Purge, interrupt)?;
+        }
         self.publish(writer, None, false)?;
         self.clean_up(writer).map(drop)
     }
@@ -200,6 +207,13 @@ impl Shard {
             (layers.base.clone(), layers.flushed().cloned().collect());
         drop(state);
         let (edit, counter) = match plan {
+            Plan::Purge => {
+                let purged =
+                    merge::purge(&base, &table.schema, self.run_writer(&table)?, interrupt)?;
+                let Some(purged) = purged else { return Ok(()) };
+                inputs = vec![base];
+                (Edit::Merge(storage, Arc::new(purged)), &self.metrics.merges)
+            }
             _ if inputs.is_empty() => return Ok(()),
             Plan::Merge => {
                 let small = self.tuning().file_bytes() as u64 / 64;

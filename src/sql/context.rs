@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sqlparser::ast::{self, ObjectName};
 
 use super::parse::{at, object_name};
-use super::scope::Scope;
+use super::scope::{Provider, Scope};
 use super::session::{Call, Session};
 use super::settings::Settings;
 use super::{Batches, Interrupter, Output};
@@ -26,6 +26,8 @@ pub(super) struct Context<'a> {
     pub writes: bool,
     /// Set when planning has bound a function to this statement, so that no other may use the plan.
     pub binds_functions: Cell<bool>,
+    /// Rows in memory that all of the statement's queries can name.
+    pub temporary: Vec<(String, Provider)>,
 }
 
 impl<'a> Context<'a> {
@@ -37,12 +39,18 @@ impl<'a> Context<'a> {
             interrupter: call.interrupter,
             writes,
             binds_functions: Cell::new(false),
+            temporary: Vec::new(),
         }
     }
 
     /// The same statement at a later moment.
     pub fn at(&self, reader: Reader) -> Self {
-        Self { reader, binds_functions: Cell::new(false), ..*self }
+        Self {
+            reader,
+            binds_functions: Cell::new(false),
+            temporary: self.temporary.clone(),
+            ..*self
+        }
     }
 
     pub fn settings(&self) -> &Settings {

@@ -5,16 +5,17 @@
 //! own to disagree with. Parameters are compiled as columns, so one plan serves all their values.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::ArrayRef;
+use datafusion::logical_expr::Volatility;
 use parking_lot::Mutex;
 use sqlparser::ast::{self, Expr, Ident, UnaryOperator};
 
 use super::context::Context;
 use super::scope::{Scope, table_of};
 use super::syntax;
-use crate::query::RowExpr;
+use crate::query::{RowExpr, functions};
 use crate::value::array::{build, repeat, value_at};
 use crate::value::{Field, Type, Value, same_name, text};
 use crate::{Error, ErrorKind, Result};
@@ -93,6 +94,24 @@ pub(super) fn column_in<'a>(
     inputs.position(|(table, field)| fits(table) && same_name(&field.name, &name.value))
 }
 
+/// Whether `expr` may give each row another value.
+pub(super) fn is_volatile(expr: &Expr) -> bool {
+    let found = ast::visit_expressions(expr, |expr| {
+        let Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
+        let name =
+            call.name.0.last().map(|part| part.to_string().to_lowercase()).unwrap_or_default();
+        let is_it = |f: &datafusion::logical_expr::ScalarUDF| {
+            f.name() == name || f.aliases().contains(&name)
+        };
+        let volatile = name == "nextval"
+            || functions::scalar()
+                .iter()
+                .any(|f| is_it(f) && f.signature().volatility == Volatility::Volatile);
+        if volatile { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    found.is_break()
+}
+
 pub(super) enum Expression {
     Operand(Operand),
     Input(usize),
@@ -105,6 +124,8 @@ pub(super) struct Computed {
     /// The parameters that it uses.
     parameters: Vec<usize>,
     has_subquery: bool,
+    /// Worked out when it is first asked.
+    is_volatile: OnceLock<bool>,
     /// With the types of the parameters that it was compiled for.
     compiled: Mutex<Option<(Vec<Type>, Arc<RowExpr>)>>,
 }
@@ -135,12 +156,17 @@ impl Expression {
             inputs: inputs.clone(),
             parameters,
             has_subquery,
+            is_volatile: OnceLock::new(),
             compiled,
         }))
     }
 
     pub fn has_subquery(&self) -> bool {
         matches!(self, Self::Computed(computed) if computed.has_subquery)
+    }
+
+    pub fn is_volatile(&self) -> bool {
+        matches!(self, Self::Computed(c) if *c.is_volatile.get_or_init(|| is_volatile(&c.expr)))
     }
 
     /// Raises the errors that need no row, as planning a query does even if it will find none.
@@ -201,6 +227,7 @@ impl Expression {
             inputs: inputs.clone(),
             parameters: Vec::new(),
             has_subquery: false,
+            is_volatile: OnceLock::new(),
             compiled,
         }))
     }
@@ -237,7 +264,8 @@ impl Computed {
         expr: Expr,
         inputs: &[(Option<String>, Field)],
     ) -> Result<Arc<RowExpr>> {
-        cx.with_planner(&Scope::new(cx), |planner| planner.expression(expr, inputs)).map(Arc::new)
+        let scope = Scope { is_reused: true, ..Scope::new(cx) };
+        cx.with_planner(&scope, |planner| planner.expression(expr, inputs)).map(Arc::new)
     }
 
     fn compile(&self, cx: &Context<'_>) -> Result<Arc<RowExpr>> {

@@ -30,6 +30,8 @@ pub(super) struct Scope<'a> {
     /// How many views enclose that one.
     pub depth: usize,
     pub show_row_ids: bool,
+    /// Whether what is planned may be kept for later statements.
+    pub is_reused: bool,
     /// Tables of rows in memory, which hide others of the same name.
     pub temporary: Vec<(String, Provider)>,
     /// Each name that was found in the catalog.
@@ -43,7 +45,8 @@ impl<'a> Scope<'a> {
             view: None,
             depth: 0,
             show_row_ids: false,
-            temporary: Vec::new(),
+            is_reused: false,
+            temporary: cx.temporary.clone(),
             found: RefCell::default(),
         }
     }
@@ -117,7 +120,9 @@ impl Relations for Scope<'_> {
     }
 
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.cx.session.sequences.function(self.cx, name)
+        let session = self.cx.session;
+        let clock = session.clock.function(name, self.is_reused);
+        clock.or_else(|| session.sequences.function(self.cx, name))
     }
 }
 

@@ -1,5 +1,5 @@
-//! The functions that belong to a connection: `nextval`, `currval`, `setval`, `lastval`,
-//! `last_insert_rowid` and `current_version`.
+//! The functions that belong to a connection: `nextval`, `currval`, `setval`, `lastval` and
+//! `current_version`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -67,7 +67,7 @@ impl Sequences {
             "nextval" => ("nextval", vec![TypeSignature::Any(1)]),
             "currval" => ("currval", vec![TypeSignature::Any(1)]),
             "setval" => ("setval", vec![TypeSignature::Any(2), TypeSignature::Any(3)]),
-            "lastval" | "last_insert_rowid" => ("lastval", vec![TypeSignature::Nullary]),
+            "lastval" => ("lastval", vec![TypeSignature::Nullary]),
             "current_version" => ("current_version", vec![TypeSignature::Nullary]),
             _ => return None,
         };

@@ -13,6 +13,7 @@ use super::sequences::Sequences;
 use super::settings::{self, Settings, Values};
 use super::{Instance, Interrupter, Output, execute};
 use crate::catalog::Catalog;
+use crate::query::functions::Clock;
 use crate::txn::{Txn, Work};
 use crate::value::{Value, same_name};
 use crate::{Error, ErrorKind, Result};
@@ -40,6 +41,7 @@ pub(crate) struct Session {
     pub instance: Arc<Instance>,
     pub(super) settings: Settings,
     pub(super) sequences: Sequences,
+    pub(super) clock: Clock,
     pub(super) rules: RulesCache,
     /// From `SET`.
     values: Values,
@@ -73,6 +75,7 @@ impl Session {
             sequences: Sequences::new(&instance.shard),
             instance,
             settings: Settings::default(),
+            clock: Clock::default(),
             rules: RulesCache::default(),
             values: Values::new(),
             resolved_for: None,
@@ -143,6 +146,7 @@ impl Session {
         work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>,
     ) -> Result<T> {
         self.resolve_settings()?;
+        self.clock.begin_statement();
         let interrupter = interrupter.with_timeout(self.settings.statement_timeout);
         interrupter.check()?;
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)))

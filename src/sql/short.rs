@@ -179,8 +179,11 @@ impl Lookup {
                 continue;
             }
             for other in &self.others {
-                if other.test(cx, &row[self.table.schema.visible()])? != Some(true) {
-                    continue 'rows;
+                match other.test(cx, &row[self.table.schema.visible()]) {
+                    Ok(Some(true)) => {}
+                    Ok(_) => continue 'rows,
+                    // A plan may rule the row out before it gets to the test that fails.
+                    Err(_) => return Ok(None),
                 }
             }
             rows.push(row);

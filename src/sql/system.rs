@@ -223,7 +223,8 @@ fn tables(cx: &Context<'_>) -> Result<Rows> {
 fn columns(cx: &Context<'_>) -> Result<Rows> {
     let mut rows = Rows::new();
     for object in cx.reader.catalog().objects() {
-        for (i, (field, default)) in show::columns_of(cx, object)?.into_iter().enumerate() {
+        let columns = show::columns_of(cx, object).map_err(|error| error.context(object))?;
+        for (i, (field, default)) in columns.into_iter().enumerate() {
             let sizes = match field.ty {
                 Type::Varchar(length) => [number(length), Value::Null, Value::Null],
                 Type::Decimal { precision, scale } => {

@@ -13,7 +13,7 @@ use super::context::Context;
 use super::parse::{self, at, is_default_schema, object_name, refuse};
 use super::scope::Scope;
 use super::syntax::quote;
-use crate::catalog::{Catalog, Object, ObjectId, View, ViewSource};
+use crate::catalog::{Catalog, Object, ObjectId, View, ViewSource, reconcile};
 use crate::query::Plan;
 use crate::txn::Txn;
 use crate::value::{Field, Type, same_name};
@@ -39,25 +39,35 @@ pub(super) fn plan(cx: &Context<'_>, view: &View, depth: usize) -> Result<Plan> 
     }
 }
 
-/// Those of the fields of `then` that still exist, with today's types and the names of then.
+/// Those of the columns of `then` that still exist, with today's types and the names of then.
 pub(super) fn as_it_was(then: &[Field], now: &[Field]) -> Vec<Field> {
-    let restore = |old: &Field| {
-        let current = now.iter().find(|field| field.id == old.id)?;
-        let mut field = Field { name: old.name.clone(), ..current.clone() };
-        let children = as_it_was(old.ty.children(), current.ty.children());
-        match &mut field.ty {
-            Type::Struct(fields) if !children.is_empty() => *fields = children,
-            ty if ty.children().len() == children.len() => {
-                ty.children_mut().clone_from_slice(&children)
-            }
-            _ => {}
-        }
-        field.initial =
-            crate::catalog::reconcile::value(Some((current.initial.clone(), &current.ty)), &field)
-                .ok()?;
-        Some(field)
-    };
+    let restore = |old: &Field| with_names_of(old, now.iter().find(|field| field.id == old.id)?);
     then.iter().filter_map(restore).collect()
+}
+
+/// A nested field that is newer than the view shows too, but never under an older one's name.
+fn with_names_of(old: &Field, current: &Field) -> Option<Field> {
+    let mut field = Field { name: old.name.clone(), ..current.clone() };
+    for child in field.ty.children_mut() {
+        match old.ty.children().iter().find(|old| old.id == child.id) {
+            Some(old) => *child = with_names_of(old, child)?,
+            None if old.ty.children().iter().any(|old| same_name(&old.name, &child.name)) => {
+                child.name = format!("{}_{}", child.name, child.id.0)
+            }
+            None => {}
+        }
+    }
+    field.initial = reconcile::value(Some((current.initial.clone(), &current.ty)), &field).ok()?;
+    Some(field)
+}
+
+/// `ty` with names that no cast will match, so that one goes by position.
+fn nameless(ty: &Type) -> Type {
+    let mut ty = ty.clone();
+    for child in ty.children_mut() {
+        (child.name, child.ty) = (format!("silt.{}", child.id.0), nameless(&child.ty));
+    }
+    ty
 }
 
 pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) -> Result<()> {
@@ -121,8 +131,19 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     }) {
         return Err(Error::invalid(format!("view \"{}\" would be made from itself", view.name)));
     }
+    if let (Some(Object::View(old)), [dependent, ..]) =
+        (txn.catalog().get(id), &dependents(txn.catalog(), id)[..])
+        && !old.columns.iter().zip(&view.columns).all(|(old, new)| same_name(old, new))
+    {
+        return Err(Error::constraint(format!(
+            "view \"{}\" must keep its columns ({}), because view \"{}\" reads it",
+            view.name,
+            old.columns.join(", "),
+            dependent.name
+        )));
+    }
     txn.catalog_mut().put(Object::View(Arc::new(view))).map_err(at(name))?;
-    revalidate(cx, txn, id, false)
+    revalidate(cx, txn, id, None)
 }
 
 fn sources(scope: &Scope<'_>, plan: &Plan) -> Result<Vec<ViewSource>> {
@@ -174,22 +195,24 @@ pub(super) fn in_order(catalog: &Catalog) -> Vec<Arc<View>> {
     ordered
 }
 
-/// After a change to `object`, checks the views that read it. With `cascade`, drops those that broke.
+/// After a change to `object`, checks the views that read it. With `cascade`, drops those that
+/// broke. It is `None` for a statement that takes no `CASCADE`.
 pub(super) fn revalidate(
     cx: &Context<'_>,
     txn: &mut Txn,
     object: ObjectId,
-    cascade: bool,
+    cascade: Option<bool>,
 ) -> Result<()> {
     for view in dependents(txn.catalog(), object) {
         let now = cx.at(txn.reader());
         match require_columns(txn.catalog(), &view).and_then(|()| plan(&now, &view, 0)) {
             Ok(_) => {}
-            Err(_) if cascade => txn.catalog_mut().remove(view.id),
+            Err(_) if cascade == Some(true) => txn.catalog_mut().remove(view.id),
             Err(error) => {
                 return Err(Error::constraint(format!(
-                    "view \"{}\" would break ({error}); drop it first, or use CASCADE",
-                    view.name
+                    "view \"{}\" would break ({error}); drop it first{}",
+                    view.name,
+                    cascade.map_or("", |_| ", or use CASCADE")
                 )));
             }
         }
@@ -230,7 +253,8 @@ pub(super) fn definition(catalog: &Catalog, view: &View) -> Result<String> {
             Some(match old.ty.to_string() == new.ty.to_string() {
                 true => format!("{} AS {}", quote(&new.name), quote(&old.name)),
                 false => {
-                    format!("CAST({} AS {}) AS {}", quote(&new.name), old.ty, quote(&old.name))
+                    let (column, name) = (quote(&new.name), quote(&old.name));
+                    format!("CAST(CAST({column} AS {}) AS {}) AS {name}", nameless(&old.ty), old.ty)
                 }
             })
         };

@@ -68,7 +68,9 @@ struct Entry {
 
 struct IndexPart {
     signature: Key,
-    entries: BTreeSet<(SortedKey, u32)>,
+    /// Each entry with its row's key, so that writing a row again and again adds nothing.
+    /// A search checks that the key's row still has the entry.
+    entries: BTreeSet<(SortedKey, Key)>,
     covered: u32,
 }
 
@@ -147,10 +149,7 @@ impl Memtable {
                 None => contents.index.remove(&key),
             };
         }
-        for part in parts.iter_mut().filter(|part| part.covered > len) {
-            part.entries.retain(|(_, position)| *position < len);
-            part.covered = len;
-        }
+        parts.iter_mut().for_each(|part| part.covered = part.covered.min(len));
         self.files.cache.forget(
             contents.owner,
             contents.block_ends.len(),
@@ -348,7 +347,8 @@ impl MemtableView {
         })
     }
 
-    /// Up to `limit` positions, dead ones too, whose entries in the index on `fields` are in `range`.
+    /// Up to `limit` positions, each its key's newest, whose entries in the index on `fields` are
+    /// in `range`.
     pub(super) fn search(
         &self,
         fields: &[Field],
@@ -363,15 +363,22 @@ impl MemtableView {
             parts.len() - 1
         });
         let part = &mut parts[at];
-        while part.covered < self.len {
-            let entry = KeyKind::Entry.encode(&self.values(part.covered, fields)?);
-            part.entries.insert((SortedKey(entry), part.covered));
+        let entry_at = |at| self.values(at, fields).map(|values| KeyKind::Entry.encode(&values));
+        for key in self.keys(part.covered..self.len)? {
+            part.entries.insert((SortedKey(entry_at(part.covered)?), key));
             part.covered += 1;
         }
-        let entries = part
-            .entries
-            .range((SortedKey::new(&range.start), 0)..)
-            .take_while(|(entry, _)| range.reaches(&entry.0));
-        Ok(entries.map(|(_, position)| *position).filter(|&p| p < self.len).take(limit).collect())
+        let mut positions = Vec::new();
+        for (entry, key) in part.entries.range((SortedKey::new(&range.start), Key::new())..) {
+            if !range.reaches(&entry.0) || positions.len() == limit {
+                break;
+            }
+            if let Some((position, false)) = self.find(key)
+                && entry_at(position)? == entry.0
+            {
+                positions.push(position);
+            }
+        }
+        Ok(positions)
     }
 }

@@ -15,6 +15,7 @@ use super::writer::RunWriter;
 use crate::Result;
 use crate::catalog::Schema;
 use crate::catalog::key::{KeyRange, compare, lower_bound};
+use crate::value::Field;
 
 type Blocks = Box<dyn Iterator<Item = Result<Batch>>>;
 
@@ -205,11 +206,48 @@ pub(crate) fn into_base(
         let oldest = Arc::new(Run { files: touched, ..Run::default() });
         let layers: Vec<_> =
             std::iter::once(&oldest).chain(rest).cloned().map(Layer::Run).collect();
-        files = Merge::new(&layers, schema, false)?.write_around(&kept, writer, interrupt)?;
-        files.extend(kept);
-        files.sort_by(|a, b| a.info.first_key.cmp(&b.info.first_key));
+        files = rewrite_around(&layers, kept, schema, writer, interrupt)?;
     }
     Ok(Run { first: base.first, last: generations.last().map_or(base.last, |run| run.last), files })
+}
+
+/// The base without the values of dropped fields, or `None` if it holds none.
+pub(crate) fn purge(
+    base: &Run,
+    schema: &Arc<Schema>,
+    writer: RunWriter,
+    interrupt: &dyn Fn() -> Result<()>,
+) -> Result<Option<Run>> {
+    fn lost_any(stored: &[Field], now: &[Field]) -> bool {
+        stored.iter().any(|old| {
+            let new = now.iter().find(|new| new.id == old.id);
+            new.is_none_or(|new| lost_any(old.ty.children(), new.ty.children()))
+        })
+    }
+    let (mut stale, mut kept) = (Vec::new(), Vec::new());
+    for file in base.files.iter().cloned() {
+        let is_stale = lost_any(&file.layout()?.schema.fields, &schema.fields);
+        if is_stale { stale.push(file) } else { kept.push(file) }
+    }
+    if stale.is_empty() {
+        return Ok(None);
+    }
+    let stale = Layer::Run(Arc::new(Run { files: stale, ..Run::default() }));
+    Ok(Some(Run { files: rewrite_around(&[stale], kept, schema, writer, interrupt)?, ..*base }))
+}
+
+/// The files of a base: `kept`, and new ones with the live rows of `layers`.
+fn rewrite_around(
+    layers: &[Layer],
+    kept: Vec<Arc<DataFile>>,
+    schema: &Arc<Schema>,
+    writer: RunWriter,
+    interrupt: &dyn Fn() -> Result<()>,
+) -> Result<Vec<Arc<DataFile>>> {
+    let mut files = Merge::new(layers, schema, false)?.write_around(&kept, writer, interrupt)?;
+    files.extend(kept);
+    files.sort_by(|a, b| a.info.first_key.cmp(&b.info.first_key));
+    Ok(files)
 }
 
 /// Whether the files of `generation` can join `base` unchanged.

@@ -60,7 +60,7 @@ impl Txn {
         let nothing = Work::nothing(self.work.catalog.clone());
         self.span(&nothing, interrupt)
             .check(false, &|key| key.deferred || self.defer_foreign_keys)?;
-        Ok(self.changed_catalog() || !self.work.writes.is_empty() || !self.work.counters.is_empty())
+        Ok(self.changed_catalog() || !self.work.writes.is_empty() || self.work.moved_counter)
     }
 
     fn changes(&self) -> Changes {

@@ -4,13 +4,11 @@
 //! The commit runs the same checks again on top of what others have committed meanwhile.
 
 use super::{Txn, Work};
-use crate::catalog::key::Key;
-use crate::catalog::key::{KeyKind, KeyRange};
+use crate::catalog::key::{Key, KeyKind, KeyRange, MAX_KEY_BYTES, too_long};
 use crate::catalog::{Catalog, ForeignKey, Index, Table};
 use crate::shard::{Interrupt, Snapshot};
 use crate::table::TableView;
 use crate::table::lookup::Location;
-use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, FieldId, Value};
 use crate::{Error, Result};
 
@@ -40,30 +38,34 @@ pub(crate) fn duplicate(table: &Table, name: &str, ids: &[FieldId], values: &[Va
     }
 }
 
+pub(super) fn too_long_in<'a>(
+    table: &Table,
+    fields: impl IntoIterator<Item = &'a Field>,
+    values: impl IntoIterator<Item = &'a Value>,
+) -> Error {
+    too_long().context(format!("{} in \"{}\"", describe(fields, values), table.name))
+}
+
 /// The live rows of `table` that have `values` in `fields`, which are indexed or lead its key.
-/// The values may be of other types, as in a foreign key. A null matches nothing.
+/// The values may be of other types that encode as the same keys. A null matches nothing.
 pub(crate) fn find_by<'a>(
     view: &'a TableView,
     table: &Table,
     fields: &[Field],
     values: &[Value],
 ) -> Result<Vec<(Key, Location<'a>)>> {
-    // A value that is too long or too large for the column is in none of its rows.
-    let fit = |(field, value): (&Field, &Value)| {
-        cast_value(value.clone(), &field.ty, Cast::Assignment).ok().filter(|v| !v.is_null())
-    };
-    let Some(values) = fields.iter().zip(values).map(fit).collect::<Option<Vec<_>>>() else {
+    if values.iter().any(Value::is_null) {
         return Ok(Vec::new());
-    };
+    }
     let ids: Vec<_> = fields.iter().map(|field| field.id).collect();
     let found = if table.key_starts_with(&ids) {
-        let range = KeyRange::prefix(KeyKind::Primary.encode(&values));
+        let range = KeyRange::prefix(KeyKind::Primary.encode(values));
         view.find_range(
             &KeyRange { point: ids.len() == table.schema.key.len(), ..range },
             usize::MAX,
         )?
     } else {
-        view.search(fields, &KeyRange::point(KeyKind::Entry.encode(&values)), usize::MAX)?
+        view.search(fields, &KeyRange::point(KeyKind::Entry.encode(values)), usize::MAX)?
     };
     Ok(found.unwrap_or_default())
 }
@@ -238,8 +240,8 @@ impl Txn {
         self.rely_on(table);
         let check = UniqueCheck::new(table, index, self.view(table))?;
         check.view.visit_rows(&check.fields, interrupt, &mut |values| {
-            if KeyKind::Entry.encode(&values).len() > crate::catalog::key::MAX_KEY_BYTES {
-                return Err(crate::catalog::key::too_long());
+            if KeyKind::Entry.encode(&values).len() > MAX_KEY_BYTES {
+                return Err(too_long_in(table, &check.fields, &values));
             }
             if index.unique { check.run(&values) } else { Ok(()) }
         })

@@ -51,6 +51,8 @@ pub(crate) struct Work {
     relied_on: Vec<StorageId>,
     /// The counters used, each with the greatest key that was written against it.
     counters: SmallVec<[(ObjectId, i64); 2]>,
+    /// Whether it moved a counter by name, which is a change even if no row was written.
+    moved_counter: bool,
 }
 
 impl Work {
@@ -143,7 +145,13 @@ impl Txn {
 
 impl Work {
     fn nothing(catalog: Arc<Catalog>) -> Self {
-        Self { catalog, writes: SmallVec::new(), relied_on: Vec::new(), counters: SmallVec::new() }
+        Self {
+            catalog,
+            writes: SmallVec::new(),
+            relied_on: Vec::new(),
+            counters: SmallVec::new(),
+            moved_counter: false,
+        }
     }
 }
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type};
 
+use super::constraints::too_long_in;
 use super::{Private, Txn};
-use crate::catalog::key::{Key, KeyKind, MAX_KEY_BYTES, too_long};
+use crate::catalog::key::{Key, KeyKind, MAX_KEY_BYTES};
 use crate::catalog::row::{Row, size_of_value};
 use crate::catalog::{DefaultSource, ObjectId, Sequence, Table};
 use crate::table::{BLOB_BYTES, Batch, data_bytes, encode_row, index_entry};
@@ -99,18 +100,21 @@ impl Txn {
             .try_for_each(|(field, value)| check_not_null(table, field, value))?;
         let key = key_of(table, &row);
         if key.len() > MAX_KEY_BYTES {
-            return Err(too_long());
+            let values = table.schema.key.iter().map(|&i| &row[i]);
+            return Err(too_long_in(table, table.schema.key_fields(), values));
         }
         if row.iter().map(size_of_value).sum::<usize>() > MAX_KEY_BYTES / 4 {
             for fields in table.indexed() {
-                if index_entry(&row, &table.positions(fields)?).len() > MAX_KEY_BYTES {
-                    return Err(too_long());
+                let positions = table.positions(fields)?;
+                if index_entry(&row, &positions).len() > MAX_KEY_BYTES {
+                    let values = positions.iter().map(|&i| &row[i]);
+                    return Err(too_long_in(table, &table.fields(fields)?, values));
                 }
             }
         }
         for (position, counter) in counted_columns(table) {
             if let Value::Integer(value) = row[position] {
-                self.note_key(counter, value);
+                self.count_key(counter, value);
             }
         }
         encode_row(&self.shard.files, &table.schema, &key, &mut row, out)
@@ -171,14 +175,19 @@ impl Txn {
             let keys = arrow::compute::cast(&batch.columns[position], &DataType::Int64)?;
             arrow::compute::max(keys.as_primitive::<Int64Type>())
                 .into_iter()
-                .for_each(|max| self.note_key(counter, max));
+                .for_each(|max| self.count_key(counter, max));
         }
         let (private, shard) = self.private_mut(table);
         private.add_sorted(shard, table, batches)
     }
 
-    /// Has the commit log `counter`, raised to at least `key`.
+    /// Has the commit log `counter`, raised to at least `key`, even if it writes no row.
     pub fn note_key(&mut self, counter: ObjectId, key: i64) {
+        self.work.moved_counter = true;
+        self.count_key(counter, key);
+    }
+
+    fn count_key(&mut self, counter: ObjectId, key: i64) {
         // Keys that a falling sequence gave must not push it back up.
         let falls = matches!(self.work.catalog.get(counter), Some(crate::catalog::Object::Sequence(s)) if s.increment < 0);
         let key = if falls { i64::MIN } else { key };
@@ -219,7 +228,7 @@ impl Txn {
             self.greatest_key(sequence.id).max(stored.flatten()).filter(|_| sequence.increment > 0);
         let value =
             self.shard.counters.update(sequence.id, |last| sequence.after(last.max(floor)))?;
-        self.note_key(sequence.id, i64::MIN);
+        self.count_key(sequence.id, i64::MIN);
         Ok(value)
     }
 }

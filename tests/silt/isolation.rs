@@ -148,6 +148,13 @@ fn a_new_constraint_and_a_row_that_breaks_it_do_not_both_commit() {
 }
 
 #[test]
+fn dropping_or_truncating_discards_no_row_that_it_did_not_see() {
+    for discard in ["TRUNCATE card", "CREATE TABLE copy AS SELECT * FROM card; DROP TABLE card"] {
+        second_loses("INSERT INTO card VALUES (7, 1)", discard, "SELECT id FROM card", "7");
+    }
+}
+
+#[test]
 fn a_transaction_keeps_its_schema() {
     with_two(|a, b, maintain| {
         b.run("ALTER TABLE account DROP COLUMN cents; DROP TABLE card; COMMIT");

@@ -9,6 +9,7 @@ use crate::Result;
 use crate::catalog::Check;
 use crate::sql::dml::Rules;
 use crate::sql::parse::{self, refuse};
+use crate::sql::syntax::quote;
 use crate::value::array::build;
 use crate::value::same_name;
 
@@ -59,7 +60,8 @@ fn rename(expr: &mut Expr, path: &[Ident], to: &Ident) {
                 && steps.iter().zip(self.path).all(fits)
                 && let Some(Some(name)) = steps.get_mut(self.path.len() - 1)
             {
-                (name.value, name.quote_style) = (self.to.value.clone(), self.to.quote_style);
+                name.value.clone_from(&self.to.value);
+                name.quote_style = (quote(&name.value) != name.value).then_some('"');
             }
             ControlFlow::Continue(())
         }
@@ -147,6 +149,14 @@ impl Editor<'_> {
             .map(|number| Ok(rules.checked_columns(self.cx, number)?.contains(&column)));
         let mut reads = reads.collect::<Result<Vec<_>>>()?.into_iter();
         self.edit(|table| table.checks.retain(|_| reads.next() == Some(false)))
+    }
+
+    /// Drops the checks that read a nested field that is gone.
+    pub fn drop_broken_checks(&mut self) -> Result<()> {
+        let (cx, rules) = (self.cx, Rules::of(self.cx, self.txn, &self.table)?);
+        let mut numbers = 0..;
+        let mut is_sound = || numbers.next().is_some_and(|n| rules.checked_columns(cx, n).is_ok());
+        self.edit(|table| table.checks.retain(|_| is_sound()))
     }
 
     pub fn rename_in_checks(&mut self, path: &[Ident], to: &Ident) -> Result<()> {

@@ -2,20 +2,17 @@
 //!
 //! These change the schema and no file. Older rows are reconciled when they are read.
 
-use std::ops::ControlFlow;
-
-use datafusion::logical_expr::Volatility;
 use sqlparser::ast::{self, ColumnOption, Expr, GeneratedAs, Ident, TableConstraint};
 
 use super::{Editor, sequences};
 use crate::catalog::{ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile};
-use crate::query::{functions, sql_type};
+use crate::query::sql_type;
 use crate::sql::dml::{Rules, fit};
-use crate::sql::expression::{Expression, Inputs, Operand};
-use crate::sql::parse::{ColumnChange, SequenceOption, at, refuse};
+use crate::sql::expression::{Expression, Inputs, Operand, is_volatile};
+use crate::sql::parse::{self, ColumnChange, SequenceOption, at, refuse};
 use crate::sql::settings::Dialect;
 use crate::txn::{check_not_null, describe};
-use crate::value::cast::{Cast, cast_value};
+use crate::value::cast::{Cast, can_cast, cast_value};
 use crate::value::{Field, FieldId, Type, Value, same_name};
 use crate::{Error, Result};
 
@@ -70,24 +67,6 @@ fn reshape_initials(old: &Field, new: &mut Field) -> Result<()> {
     }
     new.initial = reconcile::value(Some((old.initial.clone(), &old.ty)), new)?;
     Ok(())
-}
-
-/// Whether `expr` may give each row another value.
-fn is_volatile(expr: &Expr) -> bool {
-    let found = ast::visit_expressions(expr, |expr| {
-        let Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
-        let name =
-            call.name.0.last().map(|part| part.to_string().to_lowercase()).unwrap_or_default();
-        let is_it = |f: &datafusion::logical_expr::ScalarUDF| {
-            f.name() == name || f.aliases().contains(&name)
-        };
-        let volatile = name == "nextval"
-            || functions::scalar()
-                .iter()
-                .any(|f| is_it(f) && f.signature().volatility == Volatility::Volatile);
-        if volatile { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    found.is_break()
 }
 
 /// What a column's definition says beside its name and type.
@@ -216,8 +195,28 @@ impl Editor<'_> {
             .filter(|old| schema.fields.get(position).is_some_and(|new| new.id == old.id))
         {
             reshape_initials(old, &mut schema.fields[position])?;
+            self.require_same_default(old, &schema.fields[position])?;
         }
         self.set_schema(schema)
+    }
+
+    /// A default is SQL, which would put its values in other fields if the column's shape changed.
+    fn require_same_default(&self, old: &Field, new: &Field) -> Result<()> {
+        let source = self.table.defaults.get(&old.id).filter(|_| !old.ty.is_scalar());
+        let Some(DefaultSource::Sql(sql)) = source.map(|default| &default.source) else {
+            return Ok(());
+        };
+        let default = Expression::stored(parse::expression(sql)?, &Inputs::default());
+        let value = default.evaluate(&self.now(), &[])?;
+        let before = fit(self.cx, &self.table, old, value.clone())?;
+        let meant = reconcile::value(Some((before, &old.ty)), new)?.to_string();
+        if fit(self.cx, &self.table, new, value).is_ok_and(|after| after.to_string() == meant) {
+            return Ok(());
+        }
+        Err(Error::constraint(format!(
+            "the default of \"{}\" would no longer fit it; DROP DEFAULT first, and set it again after",
+            old.name
+        )))
     }
 
     fn require_free(&self, fields: &[Field], name: &str, except: Option<FieldId>) -> Result<()> {
@@ -337,7 +336,7 @@ impl Editor<'_> {
         }
         schema.key = key.iter().filter_map(|&id| schema.position(id)).collect();
         self.set_reshaped(schema, path[0])?;
-        self.compile_checks()
+        if cascade { self.drop_broken_checks() } else { self.compile_checks() }
     }
 
     pub fn rename_column(&mut self, names: &[Ident], to: &Ident) -> Result<()> {
@@ -423,7 +422,14 @@ impl Editor<'_> {
                 DefaultSource::Sql(expr.to_string())
             }
             (None, _) => {
-                Expression::stored(expr.clone(), &Inputs::default()).validate(&self.now())?;
+                let default = Expression::stored(expr.clone(), &Inputs::default());
+                let (_, ty) = default.evaluate_columns(&self.now(), &[], 0)?;
+                if ty.is_scalar() && field.ty.is_scalar() && !can_cast(&ty, &field.ty) {
+                    return Err(Error::invalid(format!(
+                        "the default of \"{}\" is a {ty}, which is no {}",
+                        field.name, field.ty
+                    )));
+                }
                 DefaultSource::Sql(expr.to_string())
             }
         };

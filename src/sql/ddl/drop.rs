@@ -3,11 +3,12 @@
 use sqlparser::ast::{self, ObjectType};
 
 use super::{Editor, edit_table};
-use crate::catalog::{DefaultSource, Object, ObjectId, StorageId};
+use crate::catalog::{DefaultSource, Index, Object, ObjectId, StorageId};
 use crate::sql::context::Context;
 use crate::sql::parse::{at, object_name, refuse};
 use crate::sql::views;
 use crate::txn::Txn;
+use crate::value::same_name;
 use crate::{Error, Result};
 
 pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statement) -> Result<()> {
@@ -36,9 +37,17 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
     for name in names {
         let name = object_name(name)?;
         if *object_type == ObjectType::Index {
-            match txn.catalog().table_with_index(&name.value).map(|table| table.id) {
+            let is_constraint =
+                |index: &Index| index.constraint && same_name(&index.name, &name.value);
+            match txn.catalog().table_with_index(&name.value).cloned() {
+                Some(table) if table.indexes.iter().any(is_constraint) => {
+                    return Err(at(name)(Error::constraint(format!(
+                        "\"{}\" is a constraint of \"{}\"; use ALTER TABLE … DROP CONSTRAINT",
+                        name.value, table.name
+                    ))));
+                }
                 Some(table) => {
-                    Editor::new(cx, txn, table)?.drop_constraint(name, false, *cascade)?
+                    Editor::new(cx, txn, table.id)?.drop_constraint(name, false, *cascade)?
                 }
                 None if *if_exists => {}
                 None => {
@@ -96,6 +105,9 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result
                 })?;
             }
         }
+        if let Object::Table(table) = &object {
+            txn.rely_on(table);
+        }
         txn.catalog_mut().remove(id);
     }
     Ok(())
@@ -135,6 +147,7 @@ pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
             }
             tables.push(child);
         }
+        txn.rely_on(parent);
         let storage = StorageId(txn.allocate_id());
         edit_table(txn, parent.id, |table| table.storage = storage)?;
         next += 1;

@@ -20,6 +20,7 @@ use super::parse::Statement;
 use super::{Output, views};
 use crate::catalog::{ObjectId, Schema, Table};
 use crate::txn::Txn;
+use crate::value::FieldId;
 use crate::{Error, Result};
 
 /// Fails, naming the statement, unless [`run`] takes it.
@@ -65,11 +66,14 @@ struct Editor<'a> {
     table: Arc<Table>,
     /// Whether the statement is creating it, so that it has no rows.
     fresh: bool,
+    /// The columns whose values the statement has changed.
+    converted: Vec<FieldId>,
 }
 
 impl<'a> Editor<'a> {
     fn new(cx: &'a Context<'a>, txn: &'a mut Txn, id: ObjectId) -> Result<Self> {
-        Ok(Self { cx, table: txn.catalog().table_by_id(id)?.clone(), txn, fresh: false })
+        let table = txn.catalog().table_by_id(id)?.clone();
+        Ok(Self { cx, table, txn, fresh: false, converted: Vec::new() })
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Table)) -> Result<()> {

@@ -18,6 +18,19 @@ use crate::{Error, Result};
 /// Turns a block's columns under the old schema into those under the new one.
 type Convert<'a> = &'a mut dyn FnMut(&mut Txn, Vec<ArrayRef>) -> Result<Vec<ArrayRef>>;
 
+/// Gives each field inside `to` the id and `NOT NULL` of its namesake in `from`, or a new id.
+fn inherit(from: &Type, to: &mut Type, schema: &mut Schema) {
+    for child in to.children_mut() {
+        match from.children().iter().find(|old| same_name(&old.name, &child.name)) {
+            Some(old) => {
+                (child.id, child.nullable) = (old.id, old.nullable);
+                inherit(&old.ty, &mut child.ty, schema);
+            }
+            None => schema.assign_ids(child),
+        }
+    }
+}
+
 /// `to` with the field ids of `from`, if it has the same shape. `leaves` judges each pair of scalars.
 fn align(from: &Type, to: &Type, leaves: &dyn Fn(&Type, &Type) -> bool) -> Option<Type> {
     if from.children().is_empty() || to.children().is_empty() {
@@ -77,17 +90,11 @@ impl Editor<'_> {
                 self.set_reshaped(schema, path[0])?;
             }
             None => {
-                let mut retyped = Field { ty: to, ..field.clone() };
-                match align(&field.ty, &retyped.ty, &|_, _| true) {
-                    Some(aligned) => retyped.ty = aligned,
-                    None => retyped
-                        .ty
-                        .children_mut()
-                        .iter_mut()
-                        .for_each(|child| schema.assign_ids(child)),
-                }
-                *field_at_mut(&mut schema, path) = retyped;
+                let mut to = to;
+                inherit(&field.ty, &mut to, &mut schema);
+                field_at_mut(&mut schema, path).ty = to;
                 self.convert(schema, path, using)?;
+                self.converted.push(old.schema.fields[path[0]].id);
             }
         }
         self.check_link_types()?;
@@ -97,7 +104,7 @@ impl Editor<'_> {
             self.set_default(path[0], Some(&parse::expression(sql)?))?;
         }
         self.compile_checks()?;
-        views::revalidate(self.cx, self.txn, old.id, false)
+        views::revalidate(self.cx, self.txn, old.id, None)
     }
 
     /// Rewrites the table under `schema`, in which the field at `path` has another type.
@@ -113,7 +120,16 @@ impl Editor<'_> {
         }
         let using = using
             .map(|expr| Expression::stored(expr.clone(), &inputs(&[(&old.name, old.columns())])));
-        using.iter().try_for_each(|using| using.validate(cx))?;
+        for i in using.as_ref().map(|using| using.inputs_used(cx)).transpose()?.unwrap_or_default()
+        {
+            let read = &old.columns()[i];
+            if self.converted.contains(&read.id) {
+                return Err(Error::unsupported(format!(
+                    "USING cannot read \"{}\", which the same statement has already converted",
+                    read.name
+                )));
+            }
+        }
         let (column, leaf) = (schema.fields[path[0]].clone(), field_at(&schema, path).ty.clone());
         let convert = |columns: &[ArrayRef]| {
             let Some(using) = &using else {

@@ -53,9 +53,15 @@ pub(super) fn option_of(option: &SequenceOptions) -> Result<Option<SequenceOptio
 
 /// The sequence of a default that is just `nextval('name')`, so that it follows the sequence by id.
 pub(super) fn drawn_by(catalog: &Catalog, expr: &Expr) -> Result<Option<ObjectId>> {
-    let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expr
-    else {
-        return Ok(None);
+    let (name, list) = match expr {
+        Expr::Nested(inner) => return drawn_by(catalog, inner),
+        Expr::Cast { expr, data_type, .. } if sql_type(data_type)?.is_integer() => {
+            return drawn_by(catalog, expr);
+        }
+        Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {
+            (name, list)
+        }
+        _ => return Ok(None),
     };
     let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &list.args[..] else {
         return Ok(None);

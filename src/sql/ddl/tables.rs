@@ -74,7 +74,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
         Schema::keyless(),
     );
     let table = txn.catalog_mut().put_table(table).map_err(at(name))?;
-    let mut editor = Editor { cx, txn, table, fresh: true };
+    let mut editor = Editor { fresh: true, ..Editor::new(cx, txn, table.id)? };
 
     let plan = create
         .query
@@ -139,7 +139,11 @@ impl Editor<'_> {
                     return Ok(());
                 }
                 let constraints = self.add_column(parent, column)?;
-                self.add_constraints(constraints)
+                self.add_constraints(constraints)?;
+                match parent[..] {
+                    [] => Ok(()),
+                    _ => views::revalidate(self.cx, self.txn, self.table.id, None),
+                }
             }
             AlterAction::DropColumn { path, if_exists: true, .. }
                 if self.resolve(path).is_err() =>
@@ -148,7 +152,7 @@ impl Editor<'_> {
             }
             AlterAction::DropColumn { path, cascade, .. } => {
                 self.drop_column(path, *cascade)?;
-                views::revalidate(self.cx, self.txn, self.table.id, *cascade)
+                views::revalidate(self.cx, self.txn, self.table.id, Some(*cascade))
             }
             AlterAction::RenameColumn { path, to } => self.rename_column(path, to),
             AlterAction::ChangeColumn { path, change } => self.change_column(path, change),

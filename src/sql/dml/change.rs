@@ -222,6 +222,11 @@ impl Change {
         )?)?;
         let plan = cx.plan(&Scope { show_row_ids: true, ..Scope::new(cx) }, query)?;
         let columns = plan.columns().to_vec();
+        // A query takes unnest() and the like, which give no one value for each row.
+        self.assignments
+            .iter()
+            .filter(|_| self.from.is_empty())
+            .try_for_each(|set| set.validate(cx))?;
 
         for batch in cx.start(plan)? {
             let batch = batch?;

@@ -1,7 +1,8 @@
 //! `MERGE`, as one `UPDATE … FROM`, `DELETE … USING` or `INSERT … SELECT` for each `WHEN`.
 //!
 //! All of them read the tables as the statement found them, and each takes only the rows that no
-//! earlier clause of its kind took.
+//! earlier clause of its kind took. A source that may differ from one reading to the next is read
+//! once, into memory.
 
 use sqlparser::ast::{
     self, Expr, MergeAction, MergeClauseKind as Kind, MergeInsertKind, SelectItem, TableWithJoins,
@@ -9,11 +10,20 @@ use sqlparser::ast::{
 
 use super::change::Change;
 use super::insert::Insert;
-use super::{Action, Target};
+use super::{Action, Target, Writer};
 use crate::sql::context::Context;
-use crate::sql::parse::refuse;
+use crate::sql::parse::{object_name, refuse};
+use crate::sql::scope::{Scope, table_of};
 use crate::sql::syntax;
 use crate::{Error, Result};
+
+const HELD_SOURCE: &str = "silt.source";
+
+pub(super) struct Merge {
+    /// The source's query, if its rows must be held in memory.
+    held: Option<Box<ast::Query>>,
+    clauses: Vec<Action>,
+}
 
 pub(super) fn returning(merge: &ast::Merge) -> Result<Option<&Vec<SelectItem>>> {
     match &merge.output {
@@ -30,6 +40,12 @@ pub(super) fn plan(
 ) -> Result<(Target, Action)> {
     let target = Target::of_factor(cx, &merge.table, with)?;
     let source = TableWithJoins { relation: merge.source.clone(), joins: Vec::new() };
+    let everything = vec![SelectItem::Wildcard(Default::default())];
+    let query = target.in_scope(syntax::select(everything, vec![source.clone()], None)?)?;
+    let (source, held) = match cx.plan(&Scope::new(cx), query.clone())?.varies()? {
+        true => (syntax::table(HELD_SOURCE, name_of(&merge.source)?), Some(Box::new(query))),
+        false => (source, None),
+    };
     let unmatched_in = |other: TableWithJoins| {
         let one = SelectItem::UnnamedExpr(Expr::value(ast::Value::Boolean(true)));
         let subquery = Box::new(syntax::select(vec![one], vec![other], Some((*merge.on).clone()))?);
@@ -80,7 +96,29 @@ pub(super) fn plan(
         change.must_match_once = true;
         actions.push(Action::Change(Box::new(change)));
     }
-    Ok((target, Action::Merge(actions)))
+    Ok((target, Action::Merge(Merge { held, clauses: actions })))
+}
+
+fn name_of(source: &ast::TableFactor) -> Result<&str> {
+    use ast::TableFactor::{Derived, Table};
+    match source {
+        Table { alias: Some(alias), .. } | Derived { alias: Some(alias), .. } => {
+            Ok(&alias.name.value)
+        }
+        Table { name, .. } => Ok(&object_name(name)?.value),
+        _ => Err(Error::syntax("the source of this MERGE must be a subquery with an alias")),
+    }
+}
+
+impl Merge {
+    pub fn run(&self, cx: &Context<'_>, target: &Target, writer: &mut Writer<'_>) -> Result<()> {
+        let mut cx = cx.at(cx.reader.clone());
+        if let Some(query) = &self.held {
+            let source = cx.query((**query).clone())?.collected()?;
+            cx.temporary.push((HELD_SOURCE.into(), table_of(&source.columns, &source.rows)?));
+        }
+        self.clauses.iter().try_for_each(|clause| clause.run(&cx, target, writer))
+    }
 }
 
 fn plan_insert(

@@ -21,6 +21,7 @@ pub(super) use writer::{OnKey, Writer};
 
 use super::Output;
 use super::context::Context;
+use super::expression::{Expression, inputs};
 use super::scope::{Scope, table_of};
 use super::short::Projection;
 use super::syntax;
@@ -49,7 +50,7 @@ struct Target {
 enum Action {
     Insert(insert::Insert),
     Change(Box<change::Change>),
-    Merge(Vec<Action>),
+    Merge(merge::Merge),
 }
 
 enum Returning {
@@ -199,7 +200,15 @@ impl Dml {
             vec![syntax::table(NAME, alias)],
             None,
         )?)?;
-        cx.output(cx.plan(&scope, query)?)
+        let plan = cx.plan(&scope, query)?;
+        // A query takes aggregates and the like, which give no value for each row.
+        let row = inputs(&[(alias, table.columns())]);
+        for item in items {
+            if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item {
+                Expression::new(cx, expr, &row).validate(cx)?;
+            }
+        }
+        cx.output(plan)
     }
 }
 
@@ -208,9 +217,7 @@ impl Action {
         match self {
             Self::Insert(insert) => insert.run(cx, target, writer),
             Self::Change(change) => change.run(cx, target, writer),
-            Self::Merge(clauses) => {
-                clauses.iter().try_for_each(|clause| clause.run(cx, target, writer))
-            }
+            Self::Merge(merge) => merge.run(cx, target, writer),
         }
     }
 }

@@ -117,8 +117,14 @@ impl Rules {
     /// Whether the default at `position` draws a key that some row could have already.
     pub fn may_draw_taken_key(&self, position: usize) -> bool {
         let schema = &self.table.schema;
-        matches!(&self.defaults[position], Fallback::Sequence(sequence)
-            if schema.key.contains(&position) && (sequence.increment < 0 || schema.lone_integer_key().is_none()))
+        schema.key.contains(&position)
+            && match &self.defaults[position] {
+                Fallback::Sequence(sequence) => {
+                    sequence.increment < 0 || schema.lone_integer_key().is_none()
+                }
+                Fallback::Computed(expression) => expression.is_volatile(),
+                Fallback::Constant(_) | Fallback::NextKey => false,
+            }
     }
 
     /// The default of the field at `position`, for one row.

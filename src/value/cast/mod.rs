@@ -14,7 +14,7 @@ pub(crate) use columns::cast_array;
 use super::calendar::{self, DAY};
 use super::decimal::MAX_PRECISION;
 use super::text::{self, excerpt, json};
-use super::{Decimal, Field, Interval, Type, Value};
+use super::{Decimal, Field, Interval, Type, Value, same_name};
 use crate::{Error, Result};
 
 /// Why a value is converted.
@@ -206,10 +206,17 @@ fn cast_vector(items: Vec<Value>, length: u32) -> Result<Value> {
     }
 }
 
-fn cast_struct(values: Vec<(String, Value)>, fields: &[Field], how: Cast) -> Result<Value> {
+/// Fields match by name. Those with no namesake, as in `ROW(1, 2)`, match in order.
+fn cast_struct(mut values: Vec<(String, Value)>, fields: &[Field], how: Cast) -> Result<Value> {
     if values.len() != fields.len() {
         let (found, ty) = (values.len(), Type::Struct(fields.to_vec()));
         return Err(Error::invalid(format!("cannot convert a row of {found} values to {ty}")));
+    }
+    let place = |name: &str| fields.iter().position(|field| same_name(&field.name, name));
+    if values.iter().zip(fields).any(|((name, _), field)| *name != field.name) {
+        let named: Vec<_> = values.iter().filter_map(|(name, _)| place(name)).collect();
+        let mut free = (0..fields.len()).filter(|i| !named.contains(i));
+        values.sort_by_cached_key(|(name, _)| place(name).or_else(|| free.next()));
     }
     let cast = |((_, value), field): (_, &Field)| match cast_value(value, &field.ty, how) {
         Ok(value) => Ok((field.name.clone(), value)),

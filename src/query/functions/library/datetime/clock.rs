@@ -1,61 +1,84 @@
 //! `now()` and its relatives, in microseconds. They stand still while a statement runs.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use chrono::Utc;
-use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::common::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use parking_lot::Mutex;
 
 use crate::query::functions::operand::scalar;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
 
-pub(crate) fn clocks() -> [Arc<ScalarUDF>; 5] {
-    let clock = |name, aliases: &[&str], ty: Type, volatility| {
-        let aliases = aliases.iter().map(|alias| alias.to_string()).collect();
-        let signature = Signature::nullary(volatility);
-        Arc::new(Clock { name, aliases, shown_as: ty.to_arrow(), signature }.into())
-    };
-    let start = ["current_timestamp", "statement_timestamp", "transaction_timestamp"];
-    [
-        clock("now", &start, Type::TimestampTz, Volatility::Stable),
-        clock("localtimestamp", &[], Type::Timestamp, Volatility::Stable),
-        clock("current_date", &["today"], Type::Date, Volatility::Stable),
-        clock("current_time", &["localtime"], Type::Time, Volatility::Stable),
-        clock("clock_timestamp", &[], Type::TimestampTz, Volatility::Volatile),
-    ]
-}
-
 pub(super) fn now() -> i64 {
     Utc::now().timestamp_micros()
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Clock {
+/// A connection's time. Each statement stops it when it first looks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Clock(Arc<Mutex<Option<i64>>>);
+
+impl Clock {
+    pub fn begin_statement(&self) {
+        *self.0.lock() = None;
+    }
+
+    fn read(&self) -> i64 {
+        *self.0.lock().get_or_insert_with(now)
+    }
+
+    /// The function called `name`, if it tells the time. For a query that is a constant. An
+    /// expression that is `reused` by later statements reads the clock whenever it runs.
+    pub fn function(&self, name: &str, reused: bool) -> Option<Arc<ScalarUDF>> {
+        let (name, ty) = match name {
+            "now" | "current_timestamp" | "statement_timestamp" | "transaction_timestamp" => {
+                ("now", Type::TimestampTz)
+            }
+            "localtimestamp" => ("localtimestamp", Type::Timestamp),
+            "current_date" | "today" => ("current_date", Type::Date),
+            "current_time" | "localtime" => ("current_time", Type::Time),
+            _ => return None,
+        };
+        Some(match reused {
+            true => reading(name, ty, Some(self.clone()), Volatility::Volatile),
+            false => {
+                let stopped = Self(Arc::new(Mutex::new(Some(self.read()))));
+                reading(name, ty, Some(stopped), Volatility::Immutable)
+            }
+        })
+    }
+}
+
+/// `clock_timestamp()`, which never stands still.
+pub(crate) fn clocks() -> [Arc<ScalarUDF>; 1] {
+    [reading("clock_timestamp", Type::TimestampTz, None, Volatility::Volatile)]
+}
+
+fn reading(
     name: &'static str,
-    aliases: Vec<String>,
-    shown_as: DataType,
+    ty: Type,
+    clock: Option<Clock>,
+    volatility: Volatility,
+) -> Arc<ScalarUDF> {
+    Arc::new(Reading { name, ty, clock, signature: Signature::nullary(volatility) }.into())
+}
+
+#[derive(Debug)]
+struct Reading {
+    name: &'static str,
+    ty: Type,
+    clock: Option<Clock>,
     signature: Signature,
 }
 
-impl Clock {
-    fn show(&self, micros: i64) -> Result<ScalarValue> {
-        let ty = Type::from_arrow(&self.shown_as)?;
-        Ok(scalar(&cast_value(Value::TimestampTz(micros), &ty, Cast::Explicit)?, &ty)?)
-    }
-}
-
-impl ScalarUDFImpl for Clock {
+impl ScalarUDFImpl for Reading {
     fn name(&self) -> &str {
         self.name
-    }
-
-    fn aliases(&self) -> &[String] {
-        &self.aliases
     }
 
     fn signature(&self) -> &Signature {
@@ -63,20 +86,25 @@ impl ScalarUDFImpl for Clock {
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(self.shown_as.clone())
-    }
-
-    fn simplify(&self, args: Vec<Expr>, info: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        let start = info.query_execution_start_time();
-        Ok(match start.filter(|_| self.signature.volatility == Volatility::Stable) {
-            Some(start) => {
-                ExprSimplifyResult::Simplified(lit(self.show(start.timestamp_micros())?))
-            }
-            None => ExprSimplifyResult::Original(args),
-        })
+        Ok(self.ty.to_arrow())
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        self.show(now()).map(ColumnarValue::Scalar)
+        let time = Value::TimestampTz(self.clock.as_ref().map_or_else(now, Clock::read));
+        Ok(ColumnarValue::Scalar(scalar(&cast_value(time, &self.ty, Cast::Explicit)?, &self.ty)?))
+    }
+}
+
+impl PartialEq for Reading {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Reading {}
+
+impl Hash for Reading {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
     }
 }
