@@ -28,6 +28,7 @@ mod stack;
 mod types;
 mod unnest;
 mod view;
+pub(crate) mod walk;
 
 pub(crate) use engine::Engine;
 pub(crate) use plan::Plan;

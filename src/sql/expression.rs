@@ -15,7 +15,7 @@ use sqlparser::ast::{self, Expr, Ident, UnaryOperator};
 use super::context::Context;
 use super::scope::{Scope, table_of};
 use super::syntax;
-use crate::query::{RowExpr, functions};
+use crate::query::{RowExpr, functions, walk};
 use crate::value::array::{build, repeat, value_at};
 use crate::value::{Field, Type, Value, same_name, text};
 use crate::{Error, ErrorKind, Result};
@@ -96,7 +96,7 @@ pub(super) fn column_in<'a>(
 
 /// Whether `expr` may give each row another value.
 pub(super) fn is_volatile(expr: &Expr) -> bool {
-    let found = ast::visit_expressions(expr, |expr| {
+    let found = walk::expressions(expr, |expr| {
         let Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
         let name =
             call.name.0.last().map(|part| part.to_string().to_lowercase()).unwrap_or_default();
@@ -142,7 +142,7 @@ impl Expression {
             }
         }
         let mut parameters = Vec::new();
-        let _ = ast::visit_expressions(expr, |expr| {
+        let _ = walk::expressions(expr, |expr| {
             if let Some(Operand::Parameter(i)) =
                 matches!(expr, Expr::Value(_)).then(|| Operand::of(expr)).flatten()
             {
@@ -288,7 +288,7 @@ impl Computed {
             return Ok(plan.clone());
         }
         let mut expr = self.expr.clone();
-        let _ = ast::visit_expressions_mut(&mut expr, |expr| {
+        let _ = walk::expressions_mut(&mut expr, |expr| {
             if let Some(Operand::Parameter(i)) =
                 matches!(expr, Expr::Value(_)).then(|| Operand::of(expr)).flatten()
             {

@@ -8,6 +8,7 @@ use sqlparser::ast::{
 };
 
 use super::parse;
+use crate::query::walk;
 use crate::{Error, Result};
 
 /// `name` as an identifier in SQL text. It is quoted unless that is plainly needless.
@@ -131,15 +132,11 @@ pub(super) fn is_default(expr: &Expr) -> bool {
 }
 
 pub(super) fn has_subquery(expr: &Expr) -> bool {
-    struct Finder;
-    impl ast::Visitor for Finder {
-        type Break = ();
-
-        fn pre_visit_query(&mut self, _: &ast::Query) -> ControlFlow<()> {
-            ControlFlow::Break(())
-        }
-    }
-    ast::Visit::visit(expr, &mut Finder).is_break()
+    let stop = |part: walk::Part<'_>| match part {
+        walk::Part::Query => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    walk::parts(expr, stop).is_break()
 }
 
 /// Whether `item` is `*` or `name.*` with none of the options that some dialects allow.

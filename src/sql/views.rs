@@ -15,6 +15,7 @@ use super::scope::Scope;
 use super::syntax::quote;
 use crate::catalog::{Catalog, Object, ObjectId, View, ViewSource, reconcile};
 use crate::query::Plan;
+use crate::query::walk;
 use crate::txn::Txn;
 use crate::value::{Field, Type, same_name};
 use crate::{Error, Result};
@@ -270,8 +271,9 @@ pub(super) fn definition(catalog: &Catalog, view: &View) -> Result<String> {
         return Ok(view.sql.clone());
     }
     let mut query = parse::query(&view.sql)?;
-    let _ = ast::visit_relations_mut(&mut query, |name| {
-        if name.0.len() == 2
+    let _ = walk::parts_mut(&mut query, |part| {
+        if let walk::PartMut::Relation(name) = part
+            && name.0.len() == 2
             && name.0[0].as_ident().is_some_and(|schema| is_default_schema(&schema.value))
         {
             name.0.remove(0);

@@ -10,6 +10,7 @@ use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator};
 
 use super::set_operation::is_all;
 use super::{Binder, Output, from, last_part, place_name, refuse, typing};
+use crate::query::walk;
 use crate::query::{node, shared};
 use crate::value::{Type, same_name};
 use crate::{Error, Result};
@@ -138,7 +139,7 @@ impl Binder<'_> {
 /// How often `query` reads a table called `name`.
 fn uses_of(name: &ast::Ident, query: &ast::Query) -> usize {
     let mut uses = 0;
-    let ControlFlow::<Infallible>::Continue(()) = ast::visit_relations(query, |table| {
+    let ControlFlow::<Infallible>::Continue(()) = walk::relations(query, |table| {
         uses +=
             usize::from(last_part(table).is_ok_and(|table| same_name(&table.value, &name.value)));
         ControlFlow::Continue(())

@@ -18,12 +18,13 @@ use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
 };
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
-use sqlparser::ast::{self, BinaryOperator, VisitMut, VisitorMut};
+use sqlparser::ast::{self, BinaryOperator, VisitorMut};
 
 use super::Binder;
 use super::typing::{self, describe, known_type};
 use crate::query::engine::REGISTRY;
 use crate::query::node::{self, NO_COLUMNS};
+use crate::query::walk;
 use crate::{Error, Result};
 
 impl Binder<'_> {
@@ -31,7 +32,7 @@ impl Binder<'_> {
         let mut template = form.clone();
 
         let mut operands = Operands { inside: false, taken: Vec::new() };
-        let ControlFlow::Continue(()) = template.visit(&mut operands);
+        let ControlFlow::Continue(()) = walk::with_visitor(&mut template, &mut operands);
         let bound = self.exprs(&operands.taken)?;
         typing::signed(typing::coerce(translate(template, bound)?)?)
     }

@@ -9,6 +9,7 @@ use sqlparser::ast::{
 
 use crate::query::functions;
 use crate::query::stack::Height;
+use crate::query::walk;
 use crate::{Error, Result};
 
 /// `a + b + c + ...` is flat to the parser, but as deep as it is long to everything after.
@@ -46,7 +47,7 @@ impl Shape {
 /// Measures `syntax`, and balances its chains of `AND` and `OR`. Safe on any stack.
 pub(in crate::query) fn measure(syntax: &mut impl VisitMut) -> Shape {
     let mut shape = Shape::default();
-    let ControlFlow::Continue(()) = syntax.visit(&mut shape);
+    let ControlFlow::Continue(()) = walk::with_visitor(syntax, &mut shape);
     shape
 }
 
@@ -120,7 +121,7 @@ fn balanced(mut operands: Vec<Expr>, op: &BinaryOperator) -> Expr {
 
 /// Names each output column after what was written, then lets `functions` rewrite that.
 pub(in crate::query) fn prepare(syntax: &mut impl VisitMut) -> Result<()> {
-    syntax.visit(&mut Prepare).break_value().map_or(Ok(()), Err)
+    walk::with_visitor(syntax, &mut Prepare).break_value().map_or(Ok(()), Err)
 }
 
 struct Prepare;

@@ -7,6 +7,7 @@ use sqlparser::ast::{self, AccessExpr, Expr, Ident};
 use super::Editor;
 use crate::Result;
 use crate::catalog::Check;
+use crate::query::walk;
 use crate::sql::dml::Rules;
 use crate::sql::parse::{self, refuse};
 use crate::sql::syntax::quote;
@@ -66,7 +67,7 @@ fn rename(expr: &mut Expr, path: &[Ident], to: &Ident) {
             ControlFlow::Continue(())
         }
     }
-    let _ = ast::VisitMut::visit(expr, &mut Renamer { path, to, seen: Vec::new() });
+    let _ = walk::with_visitor(expr, &mut Renamer { path, to, seen: Vec::new() });
 }
 
 impl Editor<'_> {
@@ -80,7 +81,7 @@ impl Editor<'_> {
         )?;
         // Without the table's name, which may change.
         let (mut expr, mut columns) = ((*check.expr).clone(), Vec::new());
-        let _ = ast::visit_expressions_mut(&mut expr, |expr| {
+        let _ = walk::expressions_mut(&mut expr, |expr| {
             if let Expr::CompoundIdentifier(names) = expr
                 && same_name(&names[0].value, &self.table.name)
                 && self.table.schema.find(&names[1].value).is_some()

@@ -9,6 +9,7 @@ use sqlparser::ast::{self, BinaryOperator, Expr, Statement};
 
 use crate::catalog::Catalog;
 use crate::query::sql_type;
+use crate::query::walk;
 use crate::value::{Type, same_name};
 
 /// Says whether anything changed.
@@ -37,7 +38,7 @@ pub(super) fn quote_truths(statement: &mut Statement, catalog: &Catalog) -> bool
             changed = true;
         }
     };
-    let _ = ast::visit_expressions_mut(statement, |expr| {
+    let _ = walk::expressions_mut(statement, |expr| {
         match expr {
             Expr::BinaryOp { left, op: BinaryOperator::Eq | BinaryOperator::NotEq, right } => {
                 compare(left, right);

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use sqlparser::ast::{self, ColumnOption, ForeignKeyConstraint, Ident, TableConstraint};
 
 use crate::catalog::{Catalog, ObjectId};
+use crate::query::walk;
 use crate::sql::parse::{AlterAction, AlterTable, Statement, object_name};
 use crate::sql::session::{Call, Prepared, Session};
 use crate::sql::{Output, ddl};
@@ -94,7 +95,7 @@ fn lacks_source(view: &Prepared, catalog: &Catalog, error: &Error) -> bool {
     let is_missing = |name: &Ident| {
         catalog.require("table", &name.value).is_err_and(|e| e.to_string() == error.to_string())
     };
-    let found = ast::visit_relations(&**statement, |name| match object_name(name) {
+    let found = walk::relations(&**statement, |name| match object_name(name) {
         Ok(name) if is_missing(name) => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     });

@@ -2,10 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, VisitMut, VisitorMut};
+use sqlparser::ast::{self, VisitorMut};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::{Copy, CopySource, Parsed, Statement};
+use crate::query::walk;
 use crate::{Error, Result};
 
 const MAX_PARAMETERS: usize = 65_535;
@@ -53,9 +54,11 @@ impl<F: FnMut(&mut String, (u64, u64))> VisitorMut for Named<F> {
 /// Numbers each `:name` in the order of first appearance. Only the parser can tell one from a slice.
 pub(super) fn number_named(parsed: &mut Parsed) -> Result<()> {
     let mut visit = |found: &mut dyn FnMut(&mut String, (u64, u64))| match &mut parsed.statement {
-        Statement::Standard(statement) => statement.visit(&mut Named(found)).is_continue(),
+        Statement::Standard(statement) => {
+            walk::with_visitor(statement, &mut Named(found)).is_continue()
+        }
         Statement::Copy(Copy { source: CopySource::Query(query), .. }) => {
-            query.visit(&mut Named(found)).is_continue()
+            walk::with_visitor(query, &mut Named(found)).is_continue()
         }
         _ => true,
     };
