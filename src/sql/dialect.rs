@@ -220,9 +220,8 @@ pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, TokenizerError> 
                 }
             }
             Token::RParen => {
-                if brackets.pop() == Some(true) {
-                    tokens[i].token = Token::Gt;
-                }
+                let is_type = brackets.pop() == Some(true);
+                tokens[i].token = if is_type { Token::Gt } else { Token::RParen };
             }
             Token::Placeholder(text) if text == "?" && ends_operand(token_at(last)) => {
                 let operator = match tokens.get(i + 1).map(|next| &next.token) {

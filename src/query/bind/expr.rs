@@ -54,7 +54,7 @@ impl Binder<'_> {
             }
             E::Cast { kind, expr, data_type, array, format } => {
                 refuse(&[(format.is_some(), "FORMAT in a cast"), (*array, "ARRAY in a cast")])?;
-                cast(self.to_be_cast(expr, data_type, kind)?, data_type, kind)?
+                cast(self.cast_operand(expr, data_type, kind)?, data_type, kind)?
             }
             E::TypedString(typed) => {
                 cast(self.literal(&typed.value.value)?, &typed.data_type, &CastKind::Cast)?
@@ -134,7 +134,7 @@ impl Binder<'_> {
     }
 
     /// The operand of a cast. The items of `ARRAY[...]` are cast each, and so need not be alike.
-    fn to_be_cast(
+    fn cast_operand(
         &mut self,
         expr: &ast::Expr,
         to: &ast::DataType,
@@ -145,7 +145,7 @@ impl Binder<'_> {
                 ast::Expr::Array(array),
                 ast::DataType::Array(ArrayElemTypeDef::SquareBracket(item, None)),
             ) => {
-                let each = |expr| cast(self.to_be_cast(expr, item, kind)?, item, kind);
+                let each = |expr| cast(self.cast_operand(expr, item, kind)?, item, kind);
                 access::list(array.elem.iter().map(each).collect::<Result<_>>()?)
             }
             _ => self.expr(expr),
