@@ -151,7 +151,7 @@ impl DataFile {
             return Ok(layout);
         }
         let bytes = self.files().read_unchecked(self.id(), FileKind::Companion)?;
-        let layout = parse_companion(&bytes, &self.info);
+        let layout = parse_companion(&bytes, &self.info, self.is_part);
         let layout = layout
             .map_err(|problem| self.files().damaged(self.id(), FileKind::Companion, problem))?;
         Ok(self.layout.get_or_init(|| layout))
@@ -398,7 +398,7 @@ fn read_bounds(footer: &ArrowReaderMetadata, position: usize) -> ParquetResult<B
     })
 }
 
-fn parse_companion(bytes: &[u8], info: &proto::DataFile) -> Result<Layout, String> {
+fn parse_companion(bytes: &[u8], info: &proto::DataFile, is_part: bool) -> Result<Layout, String> {
     if Sha256::digest(bytes)[..] != info.companion_sha256[..] {
         return Err("its SHA-256 does not match".into());
     }
@@ -415,7 +415,9 @@ fn parse_companion(bytes: &[u8], info: &proto::DataFile) -> Result<Layout, Strin
         );
     }
     let filter = std::mem::take(&mut companion.key_filter);
+    let types = || schema.fields.iter().map(|field| &field.ty);
     if starts.last() != Some(&info.rows)
+        || (is_part && !types().eq([&Type::Bytes, &Type::Integer]))
         || filter.len() < 32
         || !(companion.extras || info.blobs.is_empty())
     {
@@ -424,6 +426,9 @@ fn parse_companion(bytes: &[u8], info: &proto::DataFile) -> Result<Layout, Strin
     let tombstones =
         RoaringBitmap::deserialize_from(&std::mem::take(&mut companion.tombstones)[..]);
     let tombstones = Arc::new(tombstones.map_err(|error| error.to_string())?);
+    if tombstones.len() != u64::from(info.tombstones) || tombstones.max() >= Some(info.rows) {
+        return Err("its tombstones are not those of its data file".into());
+    }
     let bounds = schema.fields.iter().map(|_| OnceLock::new()).collect();
     Ok(Layout { schema, tombstones, companion, starts, filter: Sbbf::new(&filter), bounds })
 }
