@@ -9,6 +9,8 @@ mod validate;
 use prost::Message;
 use uuid::Uuid;
 
+pub(crate) use validate::check_commit;
+
 use crate::proto::{FORMAT, Manifest};
 use crate::store::{Store, numbered};
 use crate::{Error, Result};

@@ -4,18 +4,33 @@ use std::collections::HashSet;
 
 use uuid::Uuid;
 
-use crate::proto::{DataFile, FORMAT, FileId, LogPosition, Manifest, Run, Storage};
+use crate::proto::{
+    Catalog, Commit, DataFile, FORMAT, FileId, LogPosition, Manifest, Run, Storage,
+};
 
 /// Fails with every problem at once.
 pub(super) fn check(manifest: &Manifest, shard: Uuid, number: u64) -> Result<(), String> {
-    let mut checker = Checker { manifest, files: HashSet::new(), problems: Vec::new() };
-    checker.header(shard, number);
-    checker.storages();
-    if checker.problems.is_empty() { Ok(()) } else { Err(checker.problems.join("; ")) }
+    let mut checker = Checker::new(manifest.epoch, manifest.version);
+    checker.header(manifest, shard, number);
+    checker.catalog(manifest.catalog.as_ref());
+    checker.storages(manifest);
+    checker.finish()
 }
 
-struct Checker<'a> {
-    manifest: &'a Manifest,
+/// The same for the parts of a commit that a manifest will come to hold.
+pub(crate) fn check_commit(commit: &Commit) -> Result<(), String> {
+    let mut checker = Checker::new(commit.epoch, commit.version);
+    checker.catalog(commit.catalog.as_ref());
+    commit.writes.iter().flat_map(|write| &write.generation).for_each(|run| checker.run(run));
+    checker.finish()
+}
+
+/// No database counts this far, and below it adding to a count cannot overflow.
+const MAX_COUNT: u64 = 1 << 62;
+
+struct Checker {
+    epoch: u64,
+    version: u64,
     files: HashSet<FileId>,
     problems: Vec<String>,
 }
@@ -29,21 +44,42 @@ macro_rules! require {
     };
 }
 
-impl Checker<'_> {
-    fn header(&mut self, shard: Uuid, number: u64) {
-        let m = self.manifest;
+impl Checker {
+    fn new(epoch: u64, version: u64) -> Self {
+        Self { epoch, version, files: HashSet::new(), problems: Vec::new() }
+    }
+
+    fn finish(self) -> Result<(), String> {
+        if self.problems.is_empty() { Ok(()) } else { Err(self.problems.join("; ")) }
+    }
+
+    fn header(&mut self, m: &Manifest, shard: Uuid, number: u64) {
         require!(self, m.format == FORMAT, "its format is {}, not {FORMAT}", m.format);
         require!(self, m.shard == shard.as_bytes(), "it belongs to another shard");
         require!(self, m.number == number, "it calls itself number {}", m.number);
         require!(self, (1..=number).contains(&m.epoch), "its epoch {} is impossible", m.epoch);
         let place = |position: Option<LogPosition>| position.map(|p| (p.segment, p.offset));
         require!(self, place(m.replay) <= place(m.log_end), "replay starts past the log's end");
+        let end = m.log_end.unwrap_or_default();
+        let greatest = number.max(m.version).max(end.segment).max(end.offset);
+        require!(self, greatest < MAX_COUNT, "it counts impossibly far");
     }
 
-    fn storages(&mut self) {
-        let tables = self.manifest.catalog.iter().flat_map(|catalog| &catalog.tables);
+    fn catalog(&mut self, catalog: Option<&Catalog>) {
+        let Some(catalog) = catalog else { return };
+        let mut schemas = catalog.tables.iter().flat_map(|table| &table.schema);
+        let has_room = schemas.all(|schema| schema.version.max(schema.next_field) < 1 << 31);
+        require!(
+            self,
+            has_room && catalog.next_id < MAX_COUNT,
+            "its catalog counts impossibly far"
+        );
+    }
+
+    fn storages(&mut self, manifest: &Manifest) {
+        let tables = manifest.catalog.iter().flat_map(|catalog| &catalog.tables);
         let mut unseen: HashSet<u64> = tables.map(|table| table.storage).collect();
-        for storage in &self.manifest.storages {
+        for storage in &manifest.storages {
             let id = storage.id;
             require!(self, unseen.remove(&id), "storage {id} is listed twice or has no table");
             self.storage(storage);
@@ -52,11 +88,7 @@ impl Checker<'_> {
 
     fn storage(&mut self, storage: &Storage) {
         let (id, flushed) = (storage.id, storage.flushed_version);
-        require!(
-            self,
-            flushed <= self.manifest.version,
-            "storage {id} is flushed past the manifest"
-        );
+        require!(self, flushed <= self.version, "storage {id} is flushed past the manifest");
         let mut covered = 0;
         if let Some(base) = &storage.base {
             let has_tombstones = base.files.iter().any(|file| file.tombstones > 0);
@@ -92,11 +124,7 @@ impl Checker<'_> {
         let id = file.id.unwrap_or_default();
         let name = format_args!("file {}-{}", id.epoch, id.number);
         require!(self, self.files.insert(id), "{name} is listed twice");
-        require!(
-            self,
-            (1..=self.manifest.epoch).contains(&id.epoch),
-            "{name} has an impossible epoch"
-        );
+        require!(self, (1..=self.epoch).contains(&id.epoch), "{name} has an impossible epoch");
         require!(
             self,
             file.rows > 0 && file.tombstones <= file.rows,
@@ -105,10 +133,6 @@ impl Checker<'_> {
         require!(self, file.first_key <= file.last_key, "{name} has a reversed key range");
         require!(self, file.companion_sha256.len() == 32, "{name} has a bad digest");
         let mark = file.dead.as_ref().map_or(0, |dead| dead.mark);
-        require!(
-            self,
-            mark <= self.manifest.version,
-            "{name} has dead rows from past the manifest"
-        );
+        require!(self, mark <= self.version, "{name} has dead rows from past the manifest");
     }
 }

@@ -13,6 +13,7 @@ use super::background::Job;
 use super::pin::{Pin, Pins};
 use super::state::{Layers, State};
 use crate::catalog::{Catalog, Schema, StorageId, Version, decode_schema};
+use crate::manifest::check_commit;
 use crate::proto::{Commit, Manifest};
 use crate::store::Store;
 use crate::table::Run;
@@ -218,6 +219,7 @@ impl Replay {
         if !follows {
             return Err(Error::invalid(format!("commit {} is out of sequence", version.0)));
         }
+        check_commit(commit).map_err(Error::invalid)?;
         if version > in_manifest {
             if let Some(changes) = &commit.catalog {
                 let catalog = self.state.catalog.with_changes(changes)?;
@@ -232,6 +234,13 @@ impl Replay {
                 continue;
             }
             if let Some(run) = &write.generation {
+                let is_its_own = (run.first_version, run.last_version) == (version.0, version.0);
+                if !is_its_own || self.state.catalog.table_stored_in(storage).is_none() {
+                    return Err(Error::invalid(format!(
+                        "commit {} has a stray generation",
+                        version.0
+                    )));
+                }
                 self.state.add_generation(storage, Run::decode(&shard.files, run));
                 continue;
             }

@@ -334,11 +334,15 @@ fn a_backup_is_whole_or_no_database() {
         let settings = [("memtable_size", "1KB"), ("durability", "buffered")];
         let mut handle = Handle::open(source.store(process()), &settings).unwrap();
         let mut model = Model::default();
-        for _ in 0..12 {
-            handle
-                .keep_up()
-                .and_then(|()| handle.commit(&model.next_commit(&mut rng, false)))
-                .unwrap();
+        for count in 0.. {
+            let statements = model.next_commit(&mut rng, false);
+            handle.keep_up().and_then(|()| handle.commit(&statements)).unwrap();
+            // A small insert comes last, since only that is sure to be still buffered.
+            if count > 10
+                && matches!(&statements[..], [sql] if sql.starts_with("INSERT") && sql.len() < 300)
+            {
+                break;
+            }
         }
         let copying = process();
         copying.state.lock().copies = Some(Vec::new());

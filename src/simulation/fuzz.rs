@@ -14,7 +14,7 @@ use super::disk::SimulatedDisk;
 use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::{Handle, Medium, for_seeds, mutate};
-use crate::proto::{DataFile, Manifest};
+use crate::proto::{Commit, Companion, DataFile, Manifest, TypeName};
 use crate::shard::{Job, Shard};
 use crate::sql::settings::Settings;
 use crate::store::Store;
@@ -152,7 +152,7 @@ impl Subject {
         }
         let Some(mut handle) = survives(Handle::open(self.store.clone(), &[])) else { return };
         let reads = "SELECT * FROM p WHERE id > 0; SELECT * FROM t WHERE id < 6; SELECT id FROM p WHERE name = 'd'";
-        let more = "SELECT * FROM p, t; SELECT * FROM w; INSERT INTO p (name) VALUES ('f'); VACUUM";
+        let more = "SELECT * FROM p, t; SELECT * FROM w; INSERT INTO p (name) VALUES ('f'); ALTER TABLE t ADD COLUMN f INT; VACUUM";
         for sql in reads.split(';').chain(more.split(';').filter(|_| thorough)) {
             survives(handle.run(sql));
         }
@@ -212,4 +212,58 @@ fn fuzz_manifests() {
 #[test]
 fn fuzz_companions() {
     fuzz(|subject, rng, change| subject.edit_companion(|count| rng.usize(..count), change));
+}
+
+fn edit<M: Message + Default>(change: impl FnOnce(&mut M)) -> impl FnOnce(&mut Vec<u8>) {
+    |bytes| {
+        let mut message = M::decode(&bytes[..]).unwrap();
+        change(&mut message);
+        *bytes = message.encode_to_vec();
+    }
+}
+
+/// Each case breaks a rule that no checksum guards. Most were found by fuzzing.
+#[test]
+fn well_formed_nonsense_is_reported_as_damage() {
+    let sample = Sample::on::<SimulatedDisk>();
+    let check = |expected: &str, damage: &dyn Fn(&Subject)| {
+        let subject = sample.copy();
+        damage(&subject);
+        let problems = format!("{:?}", subject.problems());
+        assert!(
+            problems.contains("is damaged") && problems.contains(expected),
+            "{expected}: {problems}"
+        );
+        subject.exercise(true);
+    };
+    let manifest =
+        |expected, change: fn(&mut Manifest)| check(expected, &|s| s.edit_manifest(edit(change)));
+    manifest("impossibly far", |m| m.version = u64::MAX);
+    manifest("impossibly far", |m| m.catalog.as_mut().unwrap().next_id = u64::MAX);
+    manifest("not those in the manifest", |m| {
+        m.storages[0].base.as_mut().unwrap().files[0].last_key.push(0)
+    });
+
+    // The first is that of a table's base, and the second that of its index part.
+    let companion = |expected, number, change: fn(&mut Companion)| {
+        check(expected, &|s| s.edit_companion(|_| number, edit(change)))
+    };
+    companion("does not lead to every row", 0, |c| c.key_filter.fill(0));
+    companion("does not describe", 1, |c| {
+        c.schema.as_mut().unwrap().fields[0].set_type(TypeName::Text)
+    });
+
+    let bulk_write = |expected, change: fn(&mut crate::proto::Run)| {
+        let each = |commit: &mut Commit| {
+            commit.writes.iter_mut().flat_map(|w| &mut w.generation).for_each(change)
+        };
+        check(expected, &|s| {
+            s.edit_segment(
+                |count| count - 1,
+                |records| records[1..].iter_mut().for_each(|record| edit(each)(record)),
+            )
+        })
+    };
+    bulk_write("impossible row counts", |run| run.files[0].rows = 0);
+    bulk_write("stray generation", |run| run.first_version = 1);
 }

@@ -10,6 +10,7 @@ mod fuzz;
 mod mutate;
 mod objects;
 mod process;
+mod recovery;
 mod takeovers;
 mod workload;
 

@@ -62,6 +62,9 @@ pub struct State {
     pub dead: bool,
     /// One call in this many fails. Zero for none.
     pub fails_one_in: u32,
+    pub spares_reads: bool,
+    /// After so many more changes, one fails, or with `true`, the process dies.
+    pub breaks: Option<(u32, bool)>,
     pub failures: u32,
     /// If wanted, a copy of the medium from before each call that changes it. Reads need none: a
     /// crash at a read leaves what a crash at the next change does.
@@ -70,12 +73,24 @@ pub struct State {
 
 impl Process {
     pub fn new(clock: &Arc<StillClock>, rng: Rng, turns: Option<Turns>) -> Arc<Self> {
-        let state = State { rng, dead: false, fails_one_in: 0, failures: 0, copies: None };
+        let state = State {
+            rng,
+            dead: false,
+            fails_one_in: 0,
+            spares_reads: false,
+            breaks: None,
+            failures: 0,
+            copies: None,
+        };
         Arc::new(Self { clock: clock.clone(), turns, state: Mutex::new(state) })
     }
 
     /// Decides the fate of a call that only reads.
     pub fn call(&self) -> Fate {
+        if self.state.lock().spares_reads { Fate::Succeeds } else { self.fate() }
+    }
+
+    fn fate(&self) -> Fate {
         let state = &mut *self.state.lock();
         if state.dead {
             return Fate::Fails;
@@ -89,10 +104,15 @@ impl Process {
 
     /// Decides the fate of a call that changes `medium`.
     pub fn change(&self, medium: &dyn Medium) -> Fate {
-        if let Some(copies) = &mut self.state.lock().copies {
-            copies.push(medium.copy());
+        let mut state = self.state.lock();
+        state.copies.iter_mut().for_each(|copies| copies.push(medium.copy()));
+        match state.breaks.take() {
+            Some((0, true)) => state.dead = true,
+            Some((0, false)) => return Fate::Unclear,
+            later => state.breaks = later.map(|(changes, dies)| (changes - 1, dies)),
         }
-        self.call()
+        drop(state);
+        self.fate()
     }
 
     pub fn kill(&self) {

@@ -307,12 +307,13 @@ fn the_late_fence_of_a_lost_claim_neither_stops_a_writer_nor_frees_its_slot() {
 #[test]
 fn a_claim_that_fills_a_freed_manifest_slot_goes_no_further() {
     let world = World::new();
+    let open = || Handle::open(world.store(), &[]).unwrap();
+    // This row stays in the log, so all of that stays, and only the manifests tell of the rival.
+    world.commit(&mut open()).unwrap();
     let mut slow = world.spawn(Rng::with_seed(0), 0, claim_in_vain);
     slow.run_to_create_in("/manifests/");
     world.clock.sleep(Duration::from_secs(600));
-    // Its first manifest is deleted, and the log is still all there.
-    let mut writer = world.claim(world.store()).unwrap();
-    world.commit(&mut writer).unwrap();
+    let mut writer = open();
     writer.run("FLUSH a").and_then(|_| writer.work(Job::Merge)).unwrap();
     slow.finish();
     world.commit(&mut writer).unwrap();
@@ -356,8 +357,10 @@ fn a_fenced_writer_cleans_up_nothing_of_its_successor() {
 fn unclear_replies_to_creates_cost_no_commit_and_repeat_none() {
     let world = World::new();
     let process = Process::new(&world.clock, Rng::with_seed(0), None);
-    let mut writer = world.claim(world.objects.clone().store(process.clone())).unwrap();
-    process.state.lock().fails_one_in = 12;
+    let mut writer = Handle::open(world.objects.clone().store(process.clone()), &[]).unwrap();
+    writer.shard().claim().unwrap();
+    process.state.lock().fails_one_in = 4;
+    process.state.lock().spares_reads = true;
     (0..40).for_each(|_| world.commit(&mut writer).unwrap());
     assert!(process.state.lock().failures > 3);
     process.kill();

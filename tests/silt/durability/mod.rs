@@ -9,6 +9,7 @@ mod followers;
 mod full_disk;
 mod kills;
 mod ledger;
+mod limits;
 mod places;
 mod requests;
 mod s3;

@@ -1,0 +1,131 @@
+//! The narrow cases, which a random workload meets too seldom for the quick share.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::disk::SimulatedDisk;
+use super::objects::SimulatedObjects;
+use super::process::{Process, StillClock};
+use super::{Handle, Medium};
+use crate::ErrorKind;
+use crate::shard::Job;
+use crate::store::Clock;
+use crate::value::Value;
+
+const CREATE: &str = "CREATE TABLE t (id BIGINT PRIMARY KEY, pad TEXT)";
+const READ: &str = "SELECT id FROM t WHERE id > 0";
+
+fn insert(id: u32, pad: usize) -> String {
+    format!("INSERT INTO t (id, pad) VALUES ({id}, '{}')", "x".repeat(pad))
+}
+
+fn open(medium: &Arc<dyn Medium>, durability: &str) -> (Arc<Process>, Handle) {
+    let process = Process::new(&StillClock::new(), Rng::with_seed(0), None);
+    let settings = [("memtable_size", "1KB"), ("durability", durability)];
+    (process.clone(), Handle::open(medium.clone().store(process), &settings).unwrap())
+}
+
+/// A writer on a new disk, at version 1.
+fn start(durability: &str) -> (Arc<dyn Medium>, Arc<Process>, Handle) {
+    let disk: Arc<dyn Medium> = Arc::new(SimulatedDisk::default());
+    let (process, mut handle) = open(&disk, durability);
+    handle.run(CREATE).unwrap();
+    (disk, process, handle)
+}
+
+fn version(handle: &Handle) -> u64 {
+    handle.shard().snapshot().unwrap().version.0
+}
+
+#[track_caller]
+fn assert_power_cuts_leave(disk: &Arc<dyn Medium>, versions: RangeInclusive<u64>, rng: &mut Rng) {
+    for _ in 0..4 {
+        let disk = disk.copy();
+        disk.cut_power(rng);
+        let found = version(&open(&disk, "durable").1);
+        assert!(versions.contains(&found), "version {found} is not in {versions:?}");
+    }
+}
+
+/// The commits fill a segment, change the schema, and end with a bulk write.
+#[test]
+fn each_call_of_a_commit_may_fail_or_be_the_last() {
+    let mut script: Vec<_> = (1..=4).map(|id| insert(id, 230)).collect();
+    script.extend(["ALTER TABLE t ADD COLUMN n BIGINT".into(), insert(5, 1), insert(6, 1100)]);
+    let rng = &mut Rng::with_seed(0);
+    for (durability, dies) in [("durable", false), ("durable", true), ("buffered", false)] {
+        for call in 0.. {
+            let (disk, process, mut handle) = start(durability);
+            process.state.lock().breaks = Some((call, dies));
+            let done = 1 + script.iter().take_while(|sql| handle.run(sql).is_ok()).count() as u64;
+            if process.state.lock().breaks.take().is_some() {
+                assert!(call > 20);
+                break;
+            }
+            assert_eq!(version(&handle), done, "a commit that failed is visible");
+            // Clean-up may fail now, but must leave what the log may name.
+            handle.work(Job::Merge).ok();
+            let all_durable = handle.shard().close().is_ok() || durability == "durable";
+            assert_power_cuts_leave(&disk, if all_durable { done } else { 1 }..=done + 1, rng);
+
+            let (_, mut next) = open(&disk, "durable");
+            next.run(READ).and_then(|_| next.run(&insert(7, 1))).unwrap();
+            assert!(version(&next) > done);
+            assert_power_cuts_leave(&disk, version(&next)..=version(&next), rng);
+        }
+    }
+}
+
+#[test]
+fn a_commit_behind_a_torn_one_never_comes_back() {
+    let (disk, _, mut handle) = start("buffered");
+    handle.run(&insert(1, 1)).and_then(|_| handle.run(&insert(2, 1))).unwrap();
+    for seed in 0..40 {
+        let disk = disk.copy();
+        disk.cut_power(&mut Rng::with_seed(seed));
+        let (process, mut handle) = open(&disk, "buffered");
+        // Its record is as long as the one that it may replace.
+        let rows = handle.run(&insert(3, 1)).and_then(|_| handle.run(READ)).unwrap();
+        process.kill();
+        assert_eq!(open(&disk, "durable").1.run(READ).unwrap(), rows);
+    }
+}
+
+#[test]
+fn the_background_sync_makes_buffered_commits_durable() {
+    let (disk, _, mut handle) = start("buffered");
+    (1..=4).for_each(|id| drop(handle.run(&insert(id, 1)).unwrap()));
+    handle.work(Job::Sync).unwrap();
+    assert_power_cuts_leave(&disk, 5..=5, &mut Rng::with_seed(0));
+}
+
+#[test]
+fn a_pin_keeps_files_for_as_long_as_it_is_renewed() {
+    let (disk, objects) =
+        (|| Arc::new(SimulatedDisk::default()), || Arc::new(SimulatedObjects::default()));
+    let cases: [(Arc<dyn Medium>, _); 3] = [(disk(), true), (objects(), true), (objects(), false)];
+    for (medium, renews) in cases {
+        let clock = StillClock::new();
+        let open = || {
+            let process = Process::new(&clock, Rng::with_seed(0), None);
+            Handle::open(medium.clone().store(process), &[]).unwrap()
+        };
+        let mut writer = open();
+        [CREATE, &insert(1, 1), "FLUSH"].iter().for_each(|sql| drop(writer.run(sql).unwrap()));
+        let mut follower = open();
+        follower.run("BEGIN").and_then(|_| writer.run("TRUNCATE t")).unwrap();
+        for _ in 0..5 {
+            clock.sleep(Duration::from_secs(60));
+            if renews {
+                follower.work(Job::Pins).unwrap();
+            }
+            writer.run("VACUUM").unwrap();
+        }
+        let expected =
+            if renews { Ok(vec![vec![Value::Integer(1)]]) } else { Err(ErrorKind::Busy) };
+        assert_eq!(follower.run(READ).map_err(|error| error.kind()), expected);
+    }
+}
