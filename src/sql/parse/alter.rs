@@ -146,8 +146,7 @@ fn change(p: &mut Parser<'_>) -> Parsing<ColumnChange> {
         }
     } else if p.parse_keywords(&[K::SET, K::DEFAULT]) {
         ColumnChange::Default(Some(p.parse_expr()?))
-    } else if p.parse_keywords(&[K::DROP, K::DEFAULT]) || p.parse_keywords(&[K::DROP, K::IDENTITY])
-    {
+    } else if p.parse_keywords(&[K::DROP, K::DEFAULT]) {
         ColumnChange::Default(None)
     } else if p.parse_keywords(&[K::SET, K::NOT, K::NULL]) {
         ColumnChange::NotNull(true)

@@ -5,6 +5,7 @@ mod own;
 mod parameters;
 mod postgres;
 mod printable;
+mod refused;
 mod sqlite;
 
 use sqlparser::ast::{self, Ident, ObjectName};
@@ -193,7 +194,8 @@ fn from_tokens(mut tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Parse
     stacker::maybe_grow(stack, 2 * stack, || {
         let mut parser = parser(tokens);
         postgres::refuse_routine(&mut parser)?;
-        parsed.statement = own::statement(&mut parser, dialect).map_err(syntax_error)?;
+        parsed.statement = own::statement(&mut parser, dialect)
+            .map_err(|error| refused::find(&parser).unwrap_or_else(|| syntax_error(error)))?;
         if parser.peek_token_ref().token != Token::EOF {
             return parser.expected("end of statement", parser.peek_token()).map_err(syntax_error);
         }

@@ -2,6 +2,7 @@
 
 mod dumps;
 mod imports;
+mod objects;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
