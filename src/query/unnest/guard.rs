@@ -52,9 +52,7 @@ impl Outer<'_> {
 
     /// The rows of `source` that pass the guards, as far as it has the columns for those.
     pub(super) fn reaching(&self, source: &LogicalPlan) -> Result<LogicalPlan> {
-        let is_missing = |part: &Expr| {
-            node::as_column(part).is_some_and(|column| self.has(part) && !node::has(source, column))
-        };
+        let is_missing = |part: &Expr| node::as_column(part).is_some_and(|c| !node::has(source, c));
         let guards = self.guards.iter().cloned();
         let usable =
             guards.take_while(|guard| !guard.is_volatile() && !node::contains(guard, is_missing));
