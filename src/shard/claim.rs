@@ -147,6 +147,8 @@ impl Shard {
             }
         };
         if self.manifests.newest_number()? == 0 {
+            // Whoever made the marker may have died before syncing its name, which must come first.
+            folder.sync_dir("")?;
             self.create_dirs()?;
         }
         let lock = folder.require(&format!("{}/writer.lock", self.dir), OpenMode::Create)?;

@@ -129,3 +129,17 @@ fn a_pin_keeps_files_for_as_long_as_it_is_renewed() {
         assert_eq!(follower.run(READ).map_err(|error| error.kind()), expected);
     }
 }
+
+#[test]
+fn a_database_survives_two_deaths_and_a_power_cut_while_it_is_created() {
+    let rng = &mut Rng::with_seed(0);
+    for calls in (0..8).flat_map(|first| (0..8).map(move |second| [first, second])) {
+        let disk: Arc<dyn Medium> = Arc::new(SimulatedDisk::default());
+        for call in calls {
+            let process = Process::new(&StillClock::new(), Rng::with_seed(0), None);
+            process.state.lock().breaks = Some((call, true));
+            assert!(Handle::open(disk.clone().store(process), &[("access", "writer")]).is_err());
+        }
+        (0..4).for_each(|_| assert_power_cuts_leave(&disk, 0..=0, rng));
+    }
+}
