@@ -14,7 +14,7 @@
 use std::cmp::Ordering;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
-use arrow::buffer::OffsetBuffer;
+use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{Int32Type, Int64Type};
 use smallvec::SmallVec;
 
@@ -77,6 +77,14 @@ impl KeyKind {
 
     /// The key of each row of `columns`.
     pub fn encode_columns(self, columns: &[(&ArrayRef, &Type)]) -> Result<Keys> {
+        if let (Self::Primary, [(array, Type::BigInt)]) = (self, columns)
+            && array.null_count() == 0
+        {
+            let numbers = array.as_primitive::<Int64Type>().values().iter();
+            let words: Vec<_> = numbers.map(|number| (number ^ i64::MIN).to_be()).collect();
+            let offsets = OffsetBuffer::from_repeated_length(8, words.len());
+            return Ok(Keys::new(offsets, Buffer::from_vec(words), None));
+        }
         let parts: Vec<_> = columns.iter().map(|(array, ty)| self.part(array, ty)).collect();
         let rows = columns.first().map_or(0, |(array, _)| array.len());
         let mut bytes = Key::with_capacity(rows * 9 * columns.len());

@@ -23,17 +23,16 @@ use prost::Message;
 use roaring::RoaringBitmap;
 use sha2::{Digest, Sha256};
 
-use super::blob;
 use super::cache::{KEYS, Owner, Slot};
 use super::dead::KnownDead;
 use super::files::{FileKind, Files, Hold};
 use super::index::Part;
 use super::parquet_types::{file_schema, relabel};
 use super::rows::Batch;
+use super::{blob, packed};
 use crate::catalog::key::{KeyKind, KeyRange, Keys, compare, lower_bound};
 use crate::catalog::{Schema, decode_schema, reconcile};
 use crate::proto::{self, Companion, FileId};
-use crate::value::array::value_at;
 use crate::value::{Field, Type, Value};
 use crate::{Error, Result};
 
@@ -210,7 +209,7 @@ impl DataFile {
         Slot { owner: Owner::File(self.id()), block, column }
     }
 
-    /// The stored columns at `positions` for one block, through the cache.
+    /// The stored columns at `positions` for one block, [`packed`], through the cache.
     pub(super) fn columns(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
         let cache = &self.files().cache;
         let cached: Vec<_> = positions.iter().map(|&i| cache.get(self.slot(block, i))).collect();
@@ -219,6 +218,7 @@ impl DataFile {
         missing.sort_unstable();
         missing.dedup();
         let decoded = if missing.is_empty() { Vec::new() } else { self.decode(block, &missing)? };
+        let decoded = decoded.into_iter().map(packed::pack).collect::<Result<Vec<_>>>()?;
         missing
             .iter()
             .zip(&decoded)
@@ -248,7 +248,9 @@ impl DataFile {
             return Ok(keys);
         }
         let schema = &self.layout()?.schema;
-        let columns = self.columns(block, &schema.key)?;
+        let columns = self.columns(block, &schema.key)?.into_iter().zip(schema.key_fields());
+        let columns = columns.map(|(column, field)| packed::unpack(&column, &field.ty.to_arrow()));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
         let typed: Vec<_> =
             columns.iter().zip(schema.key_fields().map(|field| &field.ty)).collect();
         let keys: ArrayRef = Arc::new(KeyKind::Primary.encode_columns(&typed)?);
@@ -336,7 +338,7 @@ impl DataFile {
                 return Ok(value);
             }
             let typed = stored.map(|(array, i)| (array, &layout.schema.fields[i].ty));
-            reconcile::value(typed.map(|(array, ty)| (value_at(&array, row, ty), ty)), field)
+            reconcile::value(typed.map(|(array, ty)| (packed::value(&array, row, ty), ty)), field)
         };
         wanted.iter().map(value).collect()
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use super::blob;
 use super::file::DataFile;
 use super::files::Files;
 use super::memtable::MemtableView;
+use super::{blob, unpack};
 use crate::Result;
 use crate::catalog::key::KeyRange;
 use crate::catalog::{Schema, Version, reconcile};
@@ -124,6 +124,21 @@ impl Piece {
 
     /// The `wanted` columns of a block of `rows` rows, whatever schema it was written with.
     pub fn read(&self, block: usize, rows: usize, wanted: &[&Field]) -> Result<Vec<ArrayRef>> {
+        let columns = self.read_packed(block, rows, wanted)?;
+        columns
+            .iter()
+            .zip(wanted)
+            .map(|(column, field)| unpack(column, &field.ty.to_arrow()))
+            .collect()
+    }
+
+    /// The same, except that the caller must [`unpack`] the columns.
+    pub fn read_packed(
+        &self,
+        block: usize,
+        rows: usize,
+        wanted: &[&Field],
+    ) -> Result<Vec<ArrayRef>> {
         if wanted.is_empty() {
             return Ok(Vec::new());
         }
@@ -140,8 +155,15 @@ impl Piece {
         let mut stored = stored.iter().zip(positions.iter().map(|&i| &schema.fields[i])).peekable();
         let column = |field: &&Field| {
             let stored = stored.next_if(|(_, stored)| stored.id == field.id);
-            let column =
-                reconcile::column(stored.map(|(array, stored)| (array, &stored.ty)), field, rows)?;
+            let column = match stored {
+                Some((array, Field { ty, .. })) if *ty == field.ty && blobs.is_none() => {
+                    array.clone()
+                }
+                Some((array, Field { ty, .. })) => {
+                    reconcile::column(Some((&unpack(array, &ty.to_arrow())?, ty)), field, rows)?
+                }
+                None => reconcile::column(None, field, rows)?,
+            };
             match &blobs {
                 Some(references) => blob::fill(files, references, field, column),
                 None => Ok(column),

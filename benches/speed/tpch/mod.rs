@@ -10,8 +10,6 @@ use crate::Result;
 use crate::report::{agree, compare};
 use crate::shell::{Ran, Shell};
 
-/// The published answers are rounded to cents.
-const CENT: f64 = 0.0051;
 /// DuckDB divides and averages in floats.
 const FLOAT_ERROR: f64 = 1e-5;
 
@@ -28,7 +26,7 @@ impl Both {
     fn query(&self, work: &str, passes: usize) -> Result<queries::Answers> {
         let (ours, theirs) = self.time(work, &queries::script()?.repeat(passes))?;
         let ours = answers(&ours.output);
-        queries::compare(&ours, &answers(&theirs.output), FLOAT_ERROR).map(|()| ours)
+        queries::compare(&ours, &answers(&theirs.output), |_| FLOAT_ERROR).map(|()| ours)
     }
 }
 
@@ -36,7 +34,7 @@ pub fn scale_one(folder: &Path) -> Result<()> {
     let both = Both(Shell::silt(folder), Shell::duckdb(folder));
     both.time("load from Parquet", &data::generate(folder, 1.0)?)?;
     let answers = both.query("three passes of the 22 queries", 3)?;
-    queries::compare(&answers, &queries::published(), CENT)?;
+    queries::compare_with_published(answers)?;
     println!("  all 22 answers are the published ones");
 
     both.0.run("ALTER DATABASE SET auto_compact = false;")?;

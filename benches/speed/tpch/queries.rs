@@ -58,22 +58,31 @@ pub fn answers(output: &str) -> Answers {
     output.split(END).take(PARAMETERS.len()).map(|rows| cells(rows.lines(), '\t')).collect()
 }
 
-pub fn published() -> Answers {
+/// The published answers are rounded to cents.
+pub fn compare_with_published(mut ours: Answers) -> Result<()> {
+    // In the generator's copy, the keys of Q11 have lost their last two digits.
+    for row in &mut ours[10] {
+        row[0] = row[0][..row[0].len().saturating_sub(2)].to_owned();
+    }
     let texts = (1..=22).filter_map(answers_sf1::answer);
-    texts.map(|text| cells(text.lines(), '|').split_off(1)).collect()
+    let published = texts.map(|text| cells(text.lines(), '|').split_off(1)).collect();
+    // It has 348406.02 for Q17, whose exact answer is 348406.054.
+    compare(&ours, &published, |number| if number == 17 { 0.04 } else { 0.0051 })
 }
 
-/// Numbers may differ by `tolerance`. Rows must be in the same order.
-pub fn compare(ours: &Answers, theirs: &Answers, tolerance: f64) -> Result<()> {
+/// Numbers may differ by the query's `tolerance`. Rows must be in the same order.
+pub fn compare(ours: &Answers, theirs: &Answers, tolerance: fn(u32) -> f64) -> Result<()> {
     crate::report::agree("the number of answers", ours.len(), theirs.len())?;
-    let same = |a: &String, b: &String| match (a.parse::<f64>(), b.parse::<f64>()) {
-        (Ok(a), Ok(b)) => (a - b).abs() <= tolerance,
+    let same = |number, a: &String, b: &String| match (a.parse::<f64>(), b.parse::<f64>()) {
+        (Ok(a), Ok(b)) => (a - b).abs() <= tolerance(number),
         _ => a == b,
     };
     for (number, (ours, theirs)) in (1..).zip(ours.iter().zip(theirs)) {
         crate::report::agree(&format!("the rows of Q{number}"), ours.len(), theirs.len())?;
         for (ours, theirs) in ours.iter().zip(theirs) {
-            if ours.len() != theirs.len() || !ours.iter().zip(theirs).all(|(a, b)| same(a, b)) {
+            if ours.len() != theirs.len()
+                || !ours.iter().zip(theirs).all(|(a, b)| same(number, a, b))
+            {
                 return Err(format!("Q{number}: {ours:?} is not {theirs:?}").into());
             }
         }

@@ -164,7 +164,7 @@ impl Partition {
         self.dead_rows.add(live.as_ref().map_or(0, BooleanArray::false_count));
         let read = |positions: &[usize]| {
             let fields: Vec<_> = positions.iter().map(|&i| &scan.source.fields[i]).collect();
-            piece.read(block.number, block.rows.len(), &fields)
+            piece.read_packed(block.number, block.rows.len(), &fields)
         };
         self.filter(&read, block.rows.len(), live)
     }

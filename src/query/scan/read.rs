@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterBuilder, prep_null_mask_filter};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef, UInt8Type};
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
@@ -14,11 +15,12 @@ use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 
 use super::TableSource;
 use crate::Result;
+use crate::table::unpack;
 
 /// When fewer than one row in this many is left, a filter sees only those.
 const SPARSE: usize = 16;
 
-/// Gives a block's columns at some of the table's positions.
+/// Gives a block's columns at some of the table's positions, still packed.
 pub(super) type Columns<'a> = &'a dyn Fn(&[usize]) -> Result<Vec<ArrayRef>>;
 
 /// One of the filters that a row must all pass.
@@ -72,7 +74,38 @@ impl Conjunct {
         rows: usize,
         selected: Option<&BooleanArray>,
     ) -> Result<BooleanArray> {
-        let batch = batch(&self.schema, read(&self.columns)?, rows)?;
+        let columns = read(&self.columns)?;
+        let passed = match self.test_dictionary(&columns) {
+            Some(passed) => passed,
+            None => self.test_rows(columns, rows, selected)?,
+        };
+        Ok(BooleanArray::new(selected.map_or(passed.clone(), |s| s.values() & &passed), None))
+    }
+
+    /// Tests each distinct value once. `None` if that fails, since the value may be a dead row's.
+    fn test_dictionary(&self, columns: &[ArrayRef]) -> Option<BooleanBuffer> {
+        let [column] = columns else { return None };
+        let coded = column.as_dictionary_opt::<UInt8Type>()?;
+        let values = coded.values();
+        let mut passes = [0u8; 256];
+        let passed = self.test_rows(vec![values.clone()], values.len(), None).ok()?;
+        passed.set_indices().for_each(|code| passes[code] = 1);
+        let byte = |codes: &[u8]| {
+            codes.iter().rev().fold(0, |bits, &code| bits << 1 | passes[usize::from(code)])
+        };
+        let (whole, rest) = coded.keys().values().as_chunks::<8>();
+        let bytes: Vec<u8> = whole.iter().map(|codes| byte(codes)).chain([byte(rest)]).collect();
+        Some(BooleanBuffer::new(bytes.into(), 0, coded.len()))
+    }
+
+    /// What it says of a row that is not `selected` means nothing.
+    fn test_rows(
+        &self,
+        columns: Vec<ArrayRef>,
+        rows: usize,
+        selected: Option<&BooleanArray>,
+    ) -> Result<BooleanBuffer> {
+        let batch = batch(&self.schema, columns, rows)?;
         let passed = match selected {
             None => self.expr.evaluate(&batch)?,
             Some(few) if few.true_count() * SPARSE < rows => {
@@ -89,10 +122,7 @@ impl Conjunct {
         let passed = passed.as_boolean();
         let passed =
             if passed.null_count() > 0 { prep_null_mask_filter(passed) } else { passed.clone() };
-        Ok(BooleanArray::new(
-            selected.map_or(passed.values().clone(), |s| s.values() & passed.values()),
-            None,
-        ))
+        Ok(passed.into_parts().0)
     }
 }
 
@@ -103,6 +133,9 @@ fn storage_schema(source: &TableSource, columns: &[usize]) -> SchemaRef {
 }
 
 fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let columns =
+        columns.iter().zip(schema.fields()).map(|(c, field)| unpack(c, field.data_type()));
+    let columns = columns.collect::<Result<_>>()?;
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }
