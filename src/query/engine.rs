@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionStateDefaults, TaskContext};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::prelude::SessionConfig;
 
-use super::functions;
+use super::{functions, memory};
 use crate::{Error, Result};
 
 /// Runs a database's queries within its share of memory and cores.
@@ -23,15 +22,16 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(memory_bytes: usize, threads: usize) -> Result<Self> {
-        let pool: Arc<dyn MemoryPool> = Arc::new(FairSpillPool::new(memory_bytes));
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
+        let runtime = memory::runtime(memory_bytes)?;
         let context = |partitions| task_context(&runtime, memory_bytes, partitions);
         Ok(Self { serial: context(1), parallel: context(threads.max(1)) })
     }
 }
 
 fn task_context(runtime: &Arc<RuntimeEnv>, memory: usize, partitions: usize) -> Arc<TaskContext> {
-    let mut config = SessionConfig::new().with_target_partitions(partitions);
+    let batch_rows = memory::batch_rows(memory / partitions);
+    let mut config =
+        SessionConfig::new().with_target_partitions(partitions).with_batch_size(batch_rows);
     let options = config.options_mut();
     // Field metadata, such as JSON's, does not survive every operator, and need not.
     options.execution.skip_physical_aggregate_schema_check = true;

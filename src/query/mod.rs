@@ -15,6 +15,7 @@ mod explain;
 pub(crate) mod functions;
 mod generated;
 mod key_filter;
+mod memory;
 mod node;
 mod optimize;
 mod plan;

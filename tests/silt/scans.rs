@@ -66,3 +66,18 @@ fn a_second_lookup_reads_no_file() {
     };
     assert_eq!(misses_after_lookup(), misses_after_lookup());
 }
+
+#[test]
+fn a_sort_and_an_aggregation_larger_than_memory_spill() {
+    let connection = database(
+        "CREATE TABLE t AS SELECT repeat('x', 200) || i AS note FROM generate_series(1, 100000) s(i);
+         SET memory_limit = '32MB'",
+    )
+    .connect();
+    for query in [
+        "SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY note DESC) AS n FROM t)",
+        "SELECT sum(n) FROM (SELECT count(*) AS n FROM t GROUP BY note)",
+    ] {
+        assert_eq!(connection.number(query), 100_000);
+    }
+}

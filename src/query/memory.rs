@@ -1,0 +1,86 @@
+//! Sharing out the queries' memory, so that a sort or an aggregation can always spill.
+//!
+//! Left to itself, DataFusion merges as many spilled runs at once as the pool can hold. The next
+//! merge, on another core or above it in the plan, then finds nothing left and fails. Here a merge
+//! takes a few runs of small batches, which bounds it, and in return is not counted.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::execution::memory_pool::{
+    FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+
+const RUNS_PER_MERGE: usize = 12;
+
+pub(super) fn runtime(bytes: usize) -> Result<Arc<RuntimeEnv>> {
+    RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(Pool(FairSpillPool::new(bytes))))
+        .with_max_spill_merge_fan_in(RUNS_PER_MERGE)
+        .build_arc()
+}
+
+/// The rows in an operator's batches, where each core has `bytes`.
+pub(super) fn batch_rows(bytes: usize) -> usize {
+    (bytes >> 14).clamp(256, 8192)
+}
+
+#[derive(Debug)]
+struct Pool(FairSpillPool);
+
+fn is_merge(reservation: &MemoryReservation) -> bool {
+    let name = reservation.consumer().name();
+    name.starts_with("ExternalSorterMerge") || name.starts_with("SortPreservingMerge")
+}
+
+impl MemoryPool for Pool {
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        // An operator that holds nothing has nothing left to spill.
+        if is_merge(reservation) || (reservation.consumer().can_spill() && reservation.size() == 0)
+        {
+            self.grow(reservation, bytes);
+            return Ok(());
+        }
+        self.0.try_grow(reservation, bytes)
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.0.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.0.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        if !is_merge(reservation) {
+            self.0.grow(reservation, bytes);
+        }
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        if !is_merge(reservation) {
+            self.0.shrink(reservation, bytes);
+        }
+    }
+
+    fn reserved(&self) -> usize {
+        self.0.reserved()
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        self.0.memory_limit()
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
