@@ -259,7 +259,8 @@ impl Column<'_> {
         if let Some(respelled) = patterns().find_map(|pattern| dates::by_pattern(cell, pattern)) {
             return Ok(respelled.into());
         }
-        if cell.get(..10).and_then(dates::simple).is_some() {
+        let contradicts_iso = patterns().any(|pattern| pattern.starts_with("%Y-%d"));
+        if !contradicts_iso && cell.get(..10).and_then(dates::simple).is_some() {
             return Ok(cell.into());
         }
         let refuse = |problem: &str| Error::invalid(format!("{} {problem}", shown(cell)));

@@ -115,7 +115,7 @@ impl Reading {
         });
         let are_titles = !top_is_header
             && is_header(&rows[wide..])
-            && (table.is_some_and(names_more) || mostly_even(&rows[wide..]));
+            && (table.is_some_and(names_more) || are_above_a_table(&rows, wide));
         let titles = if are_titles { wide } else { 0 };
         rows.drain(..titles);
         let has_header = is_header(&rows);
@@ -191,9 +191,17 @@ fn even_rows(rows: &[Row]) -> usize {
     rows.iter().filter(|row| Some(row.cells.len()) == width).count()
 }
 
-/// Keeps a stray delimiter in a one-column file from turning the rows above it into titles.
-fn mostly_even(rows: &[Row]) -> bool {
-    even_rows(rows) > 1 && even_rows(rows) * 2 > rows.len()
+/// Whether the first `titles` rows stand above a table with a header. Stray delimiters in a
+/// one-column file, or empty cells in its first rows, must not turn data into titles.
+fn are_above_a_table(rows: &[Row], titles: usize) -> bool {
+    let (above, table) = rows.split_at(titles);
+    let is_even = even_rows(table) > 1 && even_rows(table) * 2 > table.len();
+    let stands_out = || {
+        table.len() > above.len()
+            || above.last().is_some_and(|last| last.next_line < table[0].line)
+            || table[1].cells.iter().any(|cell| looks_typed(cell))
+    };
+    is_even && looks_like_header(table) && stands_out()
 }
 
 /// With no table to go by, the first row is a header unless it has numbers or dates wherever the

@@ -164,6 +164,13 @@ impl Options {
         let by_name = match extension {
             Some("copy") => Some(Format::Text),
             Some("text") | None => None,
+            Some(other @ ("xlsx" | "xls" | "ods" | "zip" | "zst" | "bz2" | "xz"))
+                if self.format.is_none() =>
+            {
+                return Err(Error::unsupported(format!(
+                    "{path}: .{other} files are not supported; use CSV, JSON or Parquet"
+                )));
+            }
             Some(other) => Format::named(other),
         };
         let format = self.format.or(by_name).unwrap_or(Format::Csv);

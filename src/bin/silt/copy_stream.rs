@@ -25,6 +25,7 @@ pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> 
     };
     if reads {
         spool(session, script, &file)?;
+        session.watch.check()?;
         return session.print(&sql, &[]).map_err(rename);
     }
     session.connection().execute(&sql, &[]).map_err(|error| rename(error.into()))?;

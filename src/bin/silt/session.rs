@@ -1,7 +1,7 @@
 //! A database, a connection and an output, and scripts run against them.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read};
+use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read, Write};
 use std::path::Path;
 use std::time::Instant;
 
@@ -106,6 +106,7 @@ impl Session {
     /// Ends the session, whose work came to `outcome`. True if nothing failed.
     pub fn close(mut self, outcome: Result<()>) -> bool {
         let flushed = self.output.flush();
+        let outcome = outcome.and_then(|()| self.report_open_transaction());
         drop(self.connection);
         let closed = self.database.close().map_err(Failure::from);
         for failure in [outcome, flushed, closed].into_iter().filter_map(Result::err) {
@@ -113,6 +114,18 @@ impl Session {
             failure.report(None);
         }
         !self.failed
+    }
+
+    /// A dump that was cut short must not seem to have loaded.
+    fn report_open_transaction(&self) -> Result<()> {
+        let problem = "the input ended inside a transaction, which was rolled back";
+        match self.in_transaction() {
+            true if self.bail && !self.interactive => return Err(Failure::new(problem)),
+            // With standard error closed there is nobody to warn.
+            true => drop(writeln!(io::stderr(), "warning: {problem}")),
+            false => {}
+        }
+        Ok(())
     }
 
     pub fn in_transaction(&self) -> bool {

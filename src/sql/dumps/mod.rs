@@ -28,7 +28,9 @@ pub(super) fn intercept(
     match &prepared.parsed.statement {
         Statement::ForeignKeys { deferred } => {
             session.defers_foreign_keys = *deferred;
-            Some(session.set("dialect", Some("sqlite"), false, call))
+            // Keys that SQLite keeps apart, such as 1 and '1', must not replace each other here.
+            let strict = session.set("on_conflict", Some("error"), false, call);
+            Some(strict.and_then(|_| session.set("dialect", Some("sqlite"), false, call)))
         }
         Statement::RaiseKeys { table, last } => Some(raise_keys(session, table, *last, call)),
         Statement::Standard(statement) if session.settings.dialect == Dialect::Sqlite => {
@@ -70,7 +72,8 @@ fn adapt(
     let catalog = session.read(call, |cx| Ok(cx.reader.catalog().clone()))?;
     let with = |statement: ast::Statement| Prepared::new(prepared.parsed.with(statement));
     let mut adapted = statement.clone();
-    let changed = booleans::quote_truths(&mut adapted, &catalog);
+    let changed =
+        booleans::quote_truths(&mut adapted, &catalog) | values::like_any_case(&mut adapted);
     match adapted {
         S::CreateTable(mut create) => {
             values::type_untyped_columns(&mut create, &catalog);

@@ -1,8 +1,11 @@
 //! Values from a database whose columns keep anything. One that its column would change is refused.
 
+use std::ops::ControlFlow;
+
 use sqlparser::ast::{self, ColumnOption, DataType, ForeignKeyConstraint, TableConstraint};
 
 use crate::catalog::{Catalog, Table};
+use crate::query::walk;
 use crate::sql::parse::{self, UNTYPED, object_name};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value, same_name, text};
@@ -41,11 +44,27 @@ fn as_type(value: Value, ty: &Type) -> Result<Value> {
             };
             let Ok(stored) = cast(&value, ty) else { return Ok(value) };
             let (given, kept) = (digits(&value)?, digits(&stored)?);
-            let noise = given.abs().max(1.0) * FLOAT_NOISE;
+            let places = if let Type::Decimal { scale, .. } = ty { i32::from(*scale) } else { 0 };
+            let noise = (given.abs().max(1.0) * FLOAT_NOISE).min(0.1f64.powi(places.min(8) + 3));
             if (given - kept).abs() <= noise { Ok(stored) } else { changed(&value) }
         }
         _ => Ok(value),
     }
+}
+
+/// SQLite's `LIKE` is `ILIKE`. Says whether there was one.
+pub(super) fn like_any_case(statement: &mut ast::Statement) -> bool {
+    let mut changed = false;
+    let _ = walk::expressions_mut(statement, |part| {
+        if matches!(part, ast::Expr::Like { .. })
+            && let ast::Expr::Like { negated, any, expr, pattern, escape_char } = part.clone()
+        {
+            (*part, changed) =
+                (ast::Expr::ILike { negated, any, expr, pattern, escape_char }, true);
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    changed
 }
 
 /// SQLite's ways of saying "now" in a default, as expressions that give the same text here.

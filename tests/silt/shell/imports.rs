@@ -86,3 +86,14 @@ fn a_broken_constraint_names_the_file() {
     assert_has(&ran.err, &["in.csv", "t_a_check", "-7"]);
     assert_eq!(ran.out, "");
 }
+
+#[test]
+fn rows_with_one_filled_cell_are_no_titles_unless_a_table_stands_below_them() {
+    let desk = Desk::new();
+    desk.write("gaps.csv", "k,\n2,\n3,x\n4,y\n");
+    let script = "CREATE TABLE t (id INT, name TEXT); COPY t FROM 'gaps.csv' (HEADER); SELECT sum(id) FROM t;";
+    assert_eq!(desk.csv(":memory:", script), "9\n");
+    desk.write("names.csv", "name\nAnn\nBob\nSmith, John\nDoe, Jane\n");
+    let ran = desk.run(&["--format", "csv", "-c", "SELECT count(*) FROM 'names.csv'"], "");
+    assert!(ran.status == 1 || ran.out == "count\n4\n", "{ran:?}");
+}

@@ -184,3 +184,26 @@ fn every_type_and_odd_name_survives_a_dump() {
     assert_eq!(first, second);
     assert!(second.ends_with("\n1\n1\n-3\n"), "{second}");
 }
+
+#[test]
+fn a_dump_loses_no_row_in_silence() {
+    let desk = Desk::new();
+    let start =
+        "PRAGMA foreign_keys=OFF; BEGIN; CREATE TABLE p(k PRIMARY KEY); INSERT INTO p VALUES(1);";
+    assert_refused(
+        &desk,
+        ":memory:",
+        &format!("{start} INSERT INTO p VALUES('1'); COMMIT;"),
+        &["duplicate"],
+    );
+    let cut_short = desk.run(&["--bail"], start);
+    assert_eq!(cut_short.status, 1);
+    assert_has(&cut_short.err, &["ended inside a transaction"]);
+}
+
+#[test]
+fn like_from_sqlite_ignores_case() {
+    let script =
+        "PRAGMA foreign_keys=OFF; CREATE VIEW v AS SELECT 'Ab' LIKE 'a%' AS m; SELECT m FROM v;";
+    assert_eq!(Desk::new().csv(":memory:", script), "true\n");
+}
