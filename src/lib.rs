@@ -40,6 +40,12 @@ mod txn;
 mod value;
 mod wal;
 
+/// Has `cargo test` run the manual's Rust examples.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/transactions.md")]
+struct Manual;
+
 pub use api::{
     Builder, CancelHandle, Column, ColumnIndex, Connection, Database, FromValue, Row, Rows,
     Statement, ToValue, Transaction, blocking,

@@ -151,9 +151,12 @@ impl Shard {
             folder.sync_dir("")?;
             self.create_dirs()?;
         }
-        let lock = folder.require(&format!("{}/writer.lock", self.dir), OpenMode::Create)?;
+        // The lock is on the marker. People delete a file that looks like a stale lock, and a second
+        // writer would then lock a new one.
+        let lock = folder.require(marker::PATH, OpenMode::Write)?;
+        let note = folder.require(&format!("{}/writer.pid", self.dir), OpenMode::Create)?;
         if !lock.try_lock(LockMode::Exclusive)? {
-            let holder = String::from_utf8_lossy(&lock.read(0, 10)?).trim().parse::<u32>();
+            let holder = String::from_utf8_lossy(&note.read(0, 10)?).trim().parse::<u32>();
             let holder = holder.map_or("another process".into(), |id| format!("process {id}"));
             let place = self.store.locate("");
             return Err(Error::new(
@@ -161,7 +164,7 @@ impl Shard {
                 format!("{holder} is writing to {place}; close it, or raise busy_timeout"),
             ));
         }
-        lock.write(format!("{:<10}\n", std::process::id()).as_bytes(), 0)?;
+        note.write(format!("{:<10}\n", std::process::id()).as_bytes(), 0)?;
         self.delete_temporaries().map(|()| Some(lock))
     }
 

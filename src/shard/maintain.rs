@@ -9,11 +9,11 @@ use super::claim::Writer;
 use super::publish::Edit;
 use super::state::{Layers, State};
 use super::{Interrupt, Shard};
-use crate::Result;
 use crate::catalog::{StorageId, Table};
 use crate::store::Store;
 use crate::table::merge::{self, Merge};
 use crate::table::{Layer, Run, RunWriter, dead, store_part};
+use crate::{ErrorKind, Result};
 
 /// Each change of schema starts a memtable. This many are flushed, however small.
 const MAX_MEMTABLES: usize = 8;
@@ -280,13 +280,15 @@ impl Shard {
         if changed { self.publish(writer, None, false) } else { Ok(()) }
     }
 
-    /// Compacts and merges until nothing is due that reads at most `max_bytes`.
+    /// Compacts and merges until nothing is due that reads at most `max_bytes`. A table with a
+    /// damaged file holds up no other, and its error comes last.
     fn settle(
         self: &Arc<Self>,
         writer: &Writer,
         max_bytes: u64,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
+        let (mut damaged, mut outcome) = (Vec::new(), Ok(()));
         while self.tuning().auto_compact {
             let state = self.state();
             let plans = state
@@ -294,15 +296,21 @@ impl Shard {
                 .iter()
                 .filter_map(|(&id, layers)| Some((id, plan(layers)?, layers.upper.len())));
             let urgent = plans
-                .filter(|(_, (_, bytes), _)| *bytes <= max_bytes)
+                .filter(|(id, (_, bytes), _)| *bytes <= max_bytes && !damaged.contains(id))
                 .max_by_key(|(.., layers)| *layers);
             let Some((storage, (plan, _), _)) = urgent else { break };
             drop(state);
-            self.rewrite(writer, storage, plan, interrupt)?;
+            match self.rewrite(writer, storage, plan, interrupt) {
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    damaged.push(storage);
+                    outcome = Err(error);
+                }
+                other => other?,
+            }
             // Under steady writes this loop may never end.
             self.clean_up(writer)?;
         }
-        Ok(())
+        outcome
     }
 
     /// All that the merging thread does, short of clean-up.
@@ -344,6 +352,13 @@ impl Shard {
         }
         self.flush_frozen(writer, &|| Ok(()))?;
         let _merging = writer.merging.lock();
-        self.settle(writer, CLOSING_BYTES, &|| Ok(()))
+        match self.settle(writer, CLOSING_BYTES, &|| Ok(())) {
+            // Whoever reads that table gets the error. This handle's commits are safe all the same.
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                tracing::error!(%error, "a table was left uncompacted");
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 }

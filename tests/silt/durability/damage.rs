@@ -16,7 +16,7 @@ use crate::program::assert_has;
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 const KINDS: [&str; 8] =
-    ["SILT", ".manifest", ".log", ".parquet", ".companion", ".dead", ".blob", ".lock"];
+    ["SILT", ".manifest", ".log", ".parquet", ".companion", ".dead", ".blob", ".pid"];
 
 /// By scans, by key and through an index.
 const QUERIES: [&str; 4] = [
@@ -133,7 +133,7 @@ fn trial(number: u64) -> bool {
         assert!(error.kind() == ErrorKind::Corrupt || kind == "SILT", "{error:?}");
     }
     // The log has padding and commits that are flushed, and a manifest may be outdated.
-    let must_be_found = outcome.is_err() || ![".log", ".manifest", ".lock"].contains(&kind);
+    let must_be_found = outcome.is_err() || ![".log", ".manifest", ".pid"].contains(&kind);
     assert!(!must_be_found || !problems.is_empty(), "verify missed byte {at} of {path:?}");
     outcome.is_err()
 }

@@ -80,6 +80,10 @@ fn a_second_writer_is_told_who_has_the_database_and_gets_it_after() {
     let error = second.connect().execute_batch(&ledger::commit(1)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Busy);
     assert!(error.to_string().contains(&format!("process {}", first.process.id())), "{error}");
+    let note = glob::glob(&format!("{}/shards/*/writer.pid", text(folder.path()))).unwrap().next();
+    std::fs::remove_file(note.unwrap().unwrap()).unwrap();
+    let error = second.connect().execute_batch(&ledger::commit(1)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Busy);
     drop(first);
     second.connect().execute_batch(&ledger::commit(1)).unwrap();
     assert_eq!(ledger::read(second.connect()), 1);
