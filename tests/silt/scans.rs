@@ -70,14 +70,14 @@ fn a_second_lookup_reads_no_file() {
 #[test]
 fn a_sort_and_an_aggregation_larger_than_memory_spill() {
     let connection = database(
-        "CREATE TABLE t AS SELECT repeat('x', 200) || i AS note FROM generate_series(1, 100000) s(i);
-         SET memory_limit = '32MB'",
+        "CREATE TABLE t AS SELECT repeat('x', 200) || i AS note FROM generate_series(1, 200000) s(i);
+         SET memory_limit = '96MB'",
     )
     .connect();
     for query in [
         "SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY note DESC) AS n FROM t)",
         "SELECT sum(n) FROM (SELECT count(*) AS n FROM t GROUP BY note)",
     ] {
-        assert_eq!(connection.number(query), 100_000);
+        assert_eq!(connection.number(query), 200_000);
     }
 }

@@ -76,7 +76,7 @@ fn names_from_sql_never_become_paths() {
     }
     drop(connection);
     let own =
-        r"^a/b/db/(SILT|shards/[0-9a-f-]{36}/(writer\.lock|(data|log|manifests)/[0-9-]+\.[a-z]+))$";
+        r"^a/b/db/(SILT|shards/[0-9a-f-]{36}/(writer\.pid|(data|log|manifests)/[0-9-]+\.[a-z]+))$";
     let own = regex::Regex::new(own).unwrap();
     contents(folder.path()).keys().for_each(|path| assert!(own.is_match(text(path)), "{path:?}"));
 }

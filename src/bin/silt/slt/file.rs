@@ -13,7 +13,9 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
-use sqllogictest::{Condition, DefaultColumnType, ExpectedError, QueryExpect, StatementExpect};
+use sqllogictest::{
+    Condition, DefaultColumnType, ExpectedError, QueryExpect, RecordOutput, StatementExpect,
+};
 
 use super::Arguments;
 use super::original::{self, Expectation};
@@ -183,7 +185,13 @@ impl Run<'_> {
         let (mut failure, mut rewritten) = (None, None);
         // Our client never waits, so the runner's futures are ready at once.
         if self.arguments.rewrite && sql_of(record).is_some() {
-            let output = self.runner.apply_record(prepared).now_or_never()?;
+            let output = match (record, self.runner.apply_record(prepared).now_or_never()?) {
+                // The crate leaves a `statement error` alone if its SQL is a query.
+                (Record::Statement { .. }, RecordOutput::Query { rows, error, .. }) => {
+                    RecordOutput::Statement { count: rows.len() as u64, error }
+                }
+                (_, output) => output,
+            };
             rewritten = sqllogictest::update_record_with_output(
                 record,
                 &output,
