@@ -14,17 +14,18 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, ProjectionMask};
-use parquet::basic::{Compression, ConvertedType, LogicalType};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, ConvertedType};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
-use parquet::schema::types::{SchemaDescriptor, Type as ParquetType};
+use parquet::schema::types::Type as ParquetType;
 
 use super::infer::Guess;
 use super::input::Input;
 use super::pipeline::{Job, Jobs};
 use super::sheet::Guessed;
 use super::{Batch, Options, Wanted, column_named, distinct_names, match_names};
+use crate::table::annotated;
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type};
 use crate::{Error, Result};
@@ -254,24 +255,6 @@ impl ParquetWriter {
     fn failed(&self, error: ParquetError) -> Error {
         Error::io("write", &self.name, error)
     }
-}
-
-/// Parquet's schema, with UUID and JSON columns marked so that other programs know them.
-fn annotated(schema: &Schema, columns: &[Field]) -> Result<SchemaDescriptor, ParquetError> {
-    let plain = ArrowSchemaConverter::new().convert(schema)?;
-    let fields = plain.root_schema().get_fields().iter().zip(columns).map(|(stored, column)| {
-        let (logical, length) = match column.ty {
-            Type::Uuid => (LogicalType::Uuid, 16),
-            Type::Json => (LogicalType::Json, -1),
-            _ => return Ok(stored.clone()),
-        };
-        let field = ParquetType::primitive_type_builder(stored.name(), stored.get_physical_type())
-            .with_repetition(stored.get_basic_info().repetition());
-        field.with_logical_type(Some(logical)).with_length(length).build().map(Arc::new)
-    });
-    let root = ParquetType::group_type_builder(plain.name())
-        .with_fields(fields.collect::<Result<_, _>>()?);
-    Ok(SchemaDescriptor::new(Arc::new(root.build()?)))
 }
 
 fn as_stored(column: &Field) -> (Type, ArrowField) {

@@ -38,6 +38,7 @@ pub(crate) use index::{index_entry, store_part};
 pub(crate) use layer::{Layer, Piece, Run, TableView};
 pub(crate) use memtable::{Memtable, MemtableView};
 pub(crate) use packed::unpack;
+pub(crate) use parquet_types::annotated;
 pub(crate) use rows::{Batch, data_bytes};
 pub(crate) use scan::live_mask;
 pub(crate) use writer::RunWriter;

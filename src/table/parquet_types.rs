@@ -8,7 +8,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, make_array};
 use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
-use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use parquet::arrow::{ArrowSchemaConverter, PARQUET_FIELD_ID_META_KEY};
+use parquet::basic::LogicalType;
+use parquet::errors::Result as ParquetResult;
+use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
 use crate::Result;
 use crate::catalog::{ROW_ID, Schema};
@@ -45,6 +48,42 @@ fn stored_field(field: &Field) -> ArrowField {
     };
     let id = HashMap::from([(PARQUET_FIELD_ID_META_KEY.into(), field.id.0.to_string())]);
     ArrowField::new(&field.name, data_type, true).with_metadata(id)
+}
+
+/// Parquet's schema, with the UUIDs and JSON among `columns` marked so that other programs know them.
+pub(crate) fn annotated(
+    schema: &ArrowSchema,
+    columns: &[Field],
+) -> ParquetResult<SchemaDescriptor> {
+    fn leaves(field: &Field) -> Vec<&Type> {
+        match field.ty.children() {
+            [] => vec![&field.ty],
+            children => children.iter().flat_map(leaves).collect(),
+        }
+    }
+    let plain = ArrowSchemaConverter::new().convert(schema)?.root_schema_ptr();
+    annotate(&plain, &mut columns.iter().flat_map(leaves)).map(SchemaDescriptor::new)
+}
+
+fn annotate(stored: &TypePtr, leaves: &mut dyn Iterator<Item = &Type>) -> ParquetResult<TypePtr> {
+    if let ParquetType::GroupType { basic_info, fields } = &**stored {
+        let fields =
+            fields.iter().map(|field| annotate(field, leaves)).collect::<ParquetResult<_>>()?;
+        return Ok(Arc::new(ParquetType::GroupType { basic_info: basic_info.clone(), fields }));
+    }
+    let (logical, length) = match leaves.next() {
+        Some(Type::Uuid) => (LogicalType::Uuid, 16),
+        Some(Type::Json) => (LogicalType::Json, -1),
+        _ => return Ok(stored.clone()),
+    };
+    let info = stored.get_basic_info();
+    ParquetType::primitive_type_builder(stored.name(), stored.get_physical_type())
+        .with_repetition(info.repetition())
+        .with_id(info.has_id().then(|| info.id()))
+        .with_logical_type(Some(logical))
+        .with_length(length)
+        .build()
+        .map(Arc::new)
 }
 
 /// `array` under a type that has the same layout.

@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 use super::file::{DataFile, FOOTER_TAIL};
 use super::files::{FileKind, Files, Hold, extent};
 use super::index::PartBuilder;
-use super::parquet_types::{file_schema, relabel};
+use super::parquet_types::{annotated, file_schema, relabel};
 use super::rows::Batch;
 use super::{BLOCK_BYTES, BLOCK_ROWS, blob};
 use crate::catalog::key::Keys;
@@ -172,6 +172,7 @@ impl FileWriter {
         }
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
+            .with_parquet_schema(annotated(&arrow_schema, &schema.fields).map_err(Error::internal)?)
             .with_skip_arrow_metadata(true);
         Ok(Self {
             files: files.clone(),

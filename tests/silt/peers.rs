@@ -46,7 +46,8 @@ fn duckdb_reads_the_base_files() {
     assert!(files.len() > 1);
     let query = |source: &str| {
         format!(
-            "SELECT id, a, b, c, d, e, f, g, h, i, j, lower(hex(k)), l, m, n, extract(epoch FROM o)::BIGINT,
+            "SELECT id, a, b, c, d, e, f, g, h, i, j, CASE WHEN k IS NOT NULL THEN lower(hex(k)) END,
+               l, m, n, extract(epoch FROM o)::BIGINT,
                p, q, r[1], r[2], s.x, s.y, u['k'], v[2] FROM {source} ORDER BY id;"
         )
     };

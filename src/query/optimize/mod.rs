@@ -16,6 +16,7 @@ mod physical;
 mod projection_chains;
 mod push_filters;
 mod simplify;
+mod unsorted_merges;
 mod yielding;
 
 use std::sync::{Arc, LazyLock};

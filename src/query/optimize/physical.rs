@@ -22,7 +22,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::false_constants::hide_constants;
-use super::yielding;
+use super::{unsorted_merges, yielding};
 use crate::query::{key_filter, recursion};
 
 type Operator = Arc<dyn ExecutionPlan>;
@@ -62,6 +62,7 @@ impl PhysicalOptimizerRule for PhysicalRules {
             }),
             (true, stock::<LimitPushdown>),
             (reads_much, merge_projections),
+            (needs_arranging, |plan, _| unsorted_merges::sort_inputs(plan)),
             (true, stock::<EnsureCooperative>),
             (needs_arranging, stock::<SanityCheckPlan>),
             (reads_much, filter_while_running),
