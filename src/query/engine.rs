@@ -38,6 +38,8 @@ fn task_context(runtime: &Arc<RuntimeEnv>, memory: usize, partitions: usize) -> 
     let reserve = &mut options.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(memory / (8 * partitions));
     options.optimizer.max_passes = 1;
+    // It would interleave a union's inputs, and fail when a later rule changes one of them.
+    options.optimizer.prefer_existing_union = true;
     // It sets aside room for as many groups as LIMIT says, however large that is.
     options.optimizer.enable_topk_aggregation = false;
     // Scans split themselves over the cores, and other rows must keep their order.

@@ -1,8 +1,8 @@
 //! Sorting the input of a merge that is not known to be sorted.
 //!
 //! DataFusion leaves a constant out of a sort's keys, and above a union or a join forgets that it
-//! was constant. Its own check of the plan then fails, as for
-//! `SELECT a, 3 FROM t UNION ALL SELECT a, count(*) FROM u GROUP BY ROLLUP (a) ORDER BY 1, 2`.
+//! was constant. Its own check of the plan then fails, as when a constant column of a grouped
+//! subquery is joined and then sorted by.
 
 use std::sync::Arc;
 

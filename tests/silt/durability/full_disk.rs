@@ -16,8 +16,10 @@ fn write_until_full(mut shell: Shell, db: &Path, done: u64, cause: &str) -> u64 
     assert!(acknowledged < done + 5000, "the disk never filled up");
     assert_has(&shell.errors(), &["error: ", text(db), cause]);
     assert_eq!(shell.process.wait().unwrap().code(), Some(1));
-    assert_eq!(ledger::read(read_only(db).unwrap().connect()), acknowledged);
-    acknowledged
+    // The commit that got the error is there, whole, if its record was the last thing to fit.
+    let found = ledger::read(read_only(db).unwrap().connect());
+    assert!((acknowledged..=acknowledged + 1).contains(&found), "{found} of {acknowledged}");
+    found
 }
 
 fn write_again(db: &Path, done: u64) -> u64 {
