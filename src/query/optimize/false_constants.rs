@@ -12,8 +12,10 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result, Statistics};
+use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
@@ -48,18 +50,26 @@ pub(super) fn hide_constants(plan: Operator) -> Result<Operator> {
     Ok(hidden?.data)
 }
 
-/// Its input's rows, with no claim about their order or values.
+/// Its input's rows, with fewer claims about their order and values, or none.
 #[derive(Debug)]
 pub(in crate::query) struct Opaque {
     input: Operator,
+    keep: Keep,
     properties: Arc<PlanProperties>,
 }
 
+/// From what is known of the input to what is claimed of the output.
+type Keep = fn(&EquivalenceProperties) -> EquivalenceProperties;
+
 impl Opaque {
     fn over(input: Operator) -> Operator {
-        let nothing_known = EquivalenceProperties::new(input.schema());
-        let properties = input.properties().as_ref().clone().with_eq_properties(nothing_known);
-        Arc::new(Self { input, properties: Arc::new(properties) })
+        Self::keeping(input, |known| EquivalenceProperties::new(Arc::clone(known.schema())))
+    }
+
+    pub(super) fn keeping(input: Operator, keep: Keep) -> Operator {
+        let known = input.properties().as_ref();
+        let properties = known.clone().with_eq_properties(keep(known.equivalence_properties()));
+        Arc::new(Self { input, keep, properties: Arc::new(properties) })
     }
 }
 
@@ -102,7 +112,16 @@ impl ExecutionPlan for Opaque {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Operator>) -> Result<Operator> {
-        Ok(Self::over(children.swap_remove(0)))
+        Ok(Self::keeping(children.swap_remove(0), self.keep))
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        _: FilterPushdownPhase,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterDescription> {
+        FilterDescription::from_children(filters, &self.children())
     }
 
     fn execute(

@@ -7,6 +7,7 @@ mod cardinality;
 mod constant;
 mod dependencies;
 mod false_constants;
+mod false_keys;
 mod guard;
 mod implied;
 mod join_graph;

@@ -22,7 +22,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::false_constants::hide_constants;
-use super::{unsorted_merges, yielding};
+use super::{false_keys, unsorted_merges, yielding};
 use crate::query::{key_filter, recursion};
 
 type Operator = Arc<dyn ExecutionPlan>;
@@ -51,6 +51,7 @@ impl PhysicalOptimizerRule for PhysicalRules {
             (true, |plan, _| hide_constants(plan)),
             (reads_much, count_from_statistics),
             (reads_much, stock::<LimitedDistinctAggregation>),
+            (true, |plan, _| false_keys::hide_keys(plan)),
             (needs_arranging, |plan, config| {
                 OutputRequirements::new_add_mode().optimize(plan, config)
             }),
