@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::kernels::{cmp::lt, zip::zip};
 use arrow::datatypes::Float64Type;
 
 use super::{SAME, first_type};
@@ -106,7 +107,7 @@ fn rounding() -> [Function; 5] {
 }
 
 /// Functions that keep the type of an integer or a decimal.
-fn exact() -> [Function; 8] {
+fn exact() -> [Function; 9] {
     const WIDER: Returns = Returns::Derived(|args| {
         let [a, b] = [&args[..1], &args[1..]].map(first_type);
         Ok(arithmetic::Operator::Add.result(&a, &b))
@@ -114,6 +115,7 @@ fn exact() -> [Function; 8] {
     let negate = |params| Overload::batch(params, SAME, negate);
     let negations =
         [&[Param::Integer][..], &[Param::Decimal], &[Param::Double], &[Param::Interval]];
+    let numbers = [&[Param::Integer][..], &[Param::Decimal], &[Param::Double]];
     let whole = Type::Decimal { precision: MAX_PRECISION, scale: 0 };
     let shift_left = Overload::batch(&[Param::Integer, Param::Integer], SAME, |batch| {
         shift(batch, |bits, by, spare| bits << by << spare >> spare)
@@ -134,6 +136,7 @@ fn exact() -> [Function; 8] {
         ),
         Function::new("factorial", [row!([Integer(n)], whole.clone(), factorial(*n))]),
         Function::new("negate", negations.map(negate)),
+        Function::new("abs", numbers.map(|params| Overload::batch(params, SAME, abs))),
         Function::new("bit_not", [row!([Integer(bits)], SAME, Ok(Value::Integer(!bits)))]),
         Function::new("<<", [shift_left]),
         Function::new(">>", [shift_right]),
@@ -158,6 +161,13 @@ fn factorial(n: i64) -> Result<Value> {
 
 fn negate(batch: &Batch) -> Result<ArrayRef> {
     arithmetic::negate(&batch.operands[0].clone().cast(&batch.result)?)
+}
+
+fn abs(batch: &Batch) -> Result<ArrayRef> {
+    let number = batch.operands[0].clone().cast(&batch.result)?;
+    let negated = arithmetic::negate(&number)
+        .map_err(|_| Error::invalid(format!("abs is out of range for type {}", number.ty)))?;
+    Ok(zip(&lt(&number.array, &negated)?, &negated, &number.array)?)
 }
 
 /// `apply` gets the bits, the distance, and how many of the 64 bits the type does not use.
