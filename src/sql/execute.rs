@@ -39,7 +39,7 @@ impl Prepared {
         }
         let plan = match statement {
             S::Query(query) => Plan::Select(Select::plan(cx, query).map(Arc::new)),
-            other => Plan::Dml(Arc::new(Dml::plan(cx, other)?)),
+            other => Plan::Dml(Arc::new(Dml::plan(cx, other)?.with_more_rows(&self.parsed))),
         };
         *cached = Some(CachedPlan { catalog: catalog.clone(), short_path, plan: plan.clone() });
         Ok(plan)

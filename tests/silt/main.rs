@@ -7,6 +7,7 @@ mod durability;
 mod isolation;
 mod layering;
 mod library;
+mod long_statements;
 mod model;
 mod peers;
 mod program;

@@ -1,5 +1,7 @@
 //! `INSERT`, with `ON CONFLICT` and SQLite's spellings of it.
 
+use std::sync::Arc;
+
 use sqlparser::ast::{
     self, ConflictTarget, Ident, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict,
 };
@@ -10,7 +12,7 @@ use crate::catalog::Table;
 use crate::sql::context::Context;
 use crate::sql::expression::{Expression, Inputs, inputs};
 use crate::sql::output::row_of;
-use crate::sql::parse::{at, object_name, refuse};
+use crate::sql::parse::{MoreRows, at, object_name, refuse};
 use crate::sql::scope::Scope;
 use crate::sql::settings::Dialect;
 use crate::sql::{dumps, syntax};
@@ -25,15 +27,25 @@ pub(super) struct Insert {
     /// The fields that the statement names. `None` is as many as it gives, from the first on.
     positions: Option<Vec<usize>>,
     source: Source,
+    /// More of the same `VALUES`.
+    pub more_rows: Option<Arc<MoreRows>>,
     /// `None` is whatever the table or the setting says.
     on_key: Option<OnKey>,
     on_conflict: Option<OnConflict>,
 }
 
 enum Source {
-    /// A cell is `None` where it says `DEFAULT`.
-    Values(Vec<Vec<Option<Expression>>>),
+    Values(Rows),
     Query(Box<ast::Query>),
+}
+
+/// A cell is `None` where it says `DEFAULT`.
+type Rows = Vec<Vec<Option<Expression>>>;
+
+fn rows_of(cx: &Context<'_>, values: &ast::Values) -> Rows {
+    let none = Inputs::default();
+    let cell = |expr| (!syntax::is_default(expr)).then(|| Expression::new(cx, expr, &none));
+    values.rows.iter().map(|row| row.content.iter().map(cell).collect()).collect()
 }
 
 struct OnConflict {
@@ -200,21 +212,16 @@ impl Insert {
         let source = match source.map(|query| (query, &*query.body)) {
             None => Source::Values(vec![Vec::new()]),
             Some((query, SetExpr::Values(values))) if only_values(query) => {
-                let none = Inputs::default();
-                let cell = |expr: &ast::Expr| {
-                    (!syntax::is_default(expr)).then(|| Expression::new(cx, expr, &none))
-                };
-                Source::Values(
-                    values.rows.iter().map(|row| row.content.iter().map(cell).collect()).collect(),
-                )
+                Source::Values(rows_of(cx, values))
             }
             Some((query, _)) => Source::Query(Box::new(target.in_scope(query.clone())?)),
         };
-        Ok(Self { positions, source, on_key: None, on_conflict: None })
+        Ok(Self { positions, source, more_rows: None, on_key: None, on_conflict: None })
     }
 
     pub fn is_quick(&self) -> bool {
-        matches!(&self.source, Source::Values(rows) if rows.len() <= QUICK_ROWS && !rows.iter().flatten().flatten().any(Expression::has_subquery))
+        self.more_rows.is_none()
+            && matches!(&self.source, Source::Values(rows) if rows.len() <= QUICK_ROWS && !rows.iter().flatten().flatten().any(Expression::has_subquery))
     }
 
     /// The positions that `given` values go to.
@@ -245,20 +252,26 @@ impl Insert {
         match &self.source {
             Source::Values(rows) => {
                 let positions = self.positions(table, rows.first().map_or(0, Vec::len))?;
-                for cells in rows {
-                    if cells.len() != positions.len() {
-                        return Err(Error::syntax(
-                            "the rows of VALUES must all have the same length",
-                        ));
+                let mut insert = |rows: &Rows| {
+                    for cells in rows {
+                        if cells.len() != positions.len() {
+                            return Err(Error::syntax(
+                                "the rows of VALUES must all have the same length",
+                            ));
+                        }
+                        let mut given = vec![None; table.schema.fields.len()];
+                        for (&position, cell) in positions.iter().zip(cells) {
+                            given[position] =
+                                cell.as_ref().map(|cell| cell.evaluate(cx, &[])).transpose()?;
+                        }
+                        self.insert_row(cx, table, writer, given, on_key)?;
                     }
-                    let mut given = vec![None; table.schema.fields.len()];
-                    for (&position, cell) in positions.iter().zip(cells) {
-                        given[position] =
-                            cell.as_ref().map(|cell| cell.evaluate(cx, &[])).transpose()?;
-                    }
-                    self.insert_row(cx, table, writer, given, on_key)?;
-                }
-                Ok(())
+                    Ok(())
+                };
+                insert(rows)?;
+                self.more_rows
+                    .iter()
+                    .try_for_each(|more| more.visit(|values| insert(&rows_of(cx, values))))
             }
             Source::Query(query) => {
                 let plan = cx.plan(&Scope::new(cx), (**query).clone())?;

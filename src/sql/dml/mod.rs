@@ -22,6 +22,7 @@ pub(super) use writer::{OnKey, Writer};
 use super::Output;
 use super::context::Context;
 use super::expression::{Expression, inputs};
+use super::parse::Parsed;
 use super::scope::{Scope, table_of};
 use super::short::Projection;
 use super::syntax;
@@ -157,6 +158,14 @@ impl Dml {
                 None => Returning::Query(items.clone()),
             });
         Ok(Self { target, action, returning })
+    }
+
+    /// The same with the rows that `parsed` has left as text.
+    pub fn with_more_rows(mut self, parsed: &Parsed) -> Self {
+        if let Action::Insert(insert) = &mut self.action {
+            insert.more_rows.clone_from(&parsed.more_rows);
+        }
+        self
     }
 
     /// Whether it is over too soon to be worth running beside other writers.

@@ -1,6 +1,7 @@
 //! From text to statements. sqlparser does most of it; [`own`] has the statements that it lacks.
 
 mod alter;
+mod long;
 mod own;
 mod parameters;
 mod postgres;
@@ -8,15 +9,19 @@ mod printable;
 mod refused;
 mod sqlite;
 
+use std::sync::Arc;
+
 use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, TokenizerError};
 
 pub(crate) use alter::{AlterAction, AlterTable, ColumnChange};
+pub(crate) use long::MoreRows;
 pub(crate) use own::{Copy, CopySource, SequenceOption};
 pub(crate) use sqlite::UNTYPED;
 
+use self::long::Text;
 use super::dialect::{SiltDialect, tokenize};
 use super::settings::Dialect;
 use crate::{Error, Result};
@@ -74,7 +79,15 @@ pub(crate) struct Parsed {
     pub parameters: Vec<Option<String>>,
     /// Whether it calls `nextval` or `setval`, which makes even a query a write.
     pub uses_sequences: bool,
+    /// For a long `INSERT`, the rows that are not in `statement`.
+    pub more_rows: Option<Arc<MoreRows>>,
     stack: usize,
+}
+
+#[derive(Default)]
+struct Unparsed {
+    tokens: Vec<TokenWithSpan>,
+    more_rows: Option<Arc<MoreRows>>,
 }
 
 impl Parsed {
@@ -86,7 +99,8 @@ impl Parsed {
     /// The same with another statement, whose tree is no higher.
     pub fn with(&self, statement: ast::Statement) -> Self {
         let statement = Statement::Standard(Box::new(statement));
-        Self { statement, parameters: self.parameters.clone(), ..*self }
+        let (parameters, more_rows) = (self.parameters.clone(), self.more_rows.clone());
+        Self { statement, parameters, more_rows, ..*self }
     }
 }
 
@@ -105,9 +119,9 @@ pub(crate) fn statement(sql: &str) -> Result<Parsed> {
 
 /// The one statement in `sql`.
 pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
-    let mut statements = split_in(sql, dialect)?.into_iter();
-    let first = from_tokens(statements.next().unwrap_or_default(), dialect)?;
-    if let Some(second) = statements.as_slice().first().and_then(|tokens| tokens.first()) {
+    let mut statements = unparsed(sql, dialect)?;
+    let first = from_tokens(statements.next().transpose()?.unwrap_or_default(), dialect)?;
+    if let Some(second) = statements.next().transpose()?.as_ref().and_then(|s| s.tokens.first()) {
         let error =
             Error::syntax("expected one statement, but found more; use execute_batch for several");
         return Err(error.at(second.span.start.line, second.span.start.column));
@@ -118,7 +132,7 @@ pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
 /// The statements in `sql`, each parsed when its turn comes.
 pub(crate) fn script(sql: &str, dialect: Dialect) -> Result<impl Iterator<Item = Result<Parsed>>> {
     let dialect = if sqlite::is_dump(sql) { Dialect::Sqlite } else { dialect };
-    Ok(split_in(sql, dialect)?.into_iter().map(move |tokens| from_tokens(tokens, dialect)))
+    Ok(unparsed(sql, dialect)?.map(move |statement| from_tokens(statement?, dialect)))
 }
 
 /// Enough stack for the tree of any SQL as long as `sql`.
@@ -128,17 +142,17 @@ pub(crate) fn stack_for(sql: &str) -> usize {
 
 /// An expression that the catalog stores as text.
 pub(crate) fn expression(sql: &str) -> Result<ast::Expr> {
-    parser(split(sql)?.concat()).parse_expr().map_err(syntax_error)
+    parser_of(sql)?.parse_expr().map_err(syntax_error)
 }
 
 /// A query that the catalog stores as text.
 pub(crate) fn query(sql: &str) -> Result<ast::Query> {
-    parser(split(sql)?.concat()).parse_query().map(|query| *query).map_err(syntax_error)
+    parser_of(sql)?.parse_query().map(|query| *query).map_err(syntax_error)
 }
 
 /// A possibly qualified name, given as a string.
 pub(crate) fn name(text: &str) -> Result<ObjectName> {
-    let mut parser = parser(split(text)?.concat());
+    let mut parser = parser_of(text)?;
     let name = parser
         .parse_object_name(false)
         .and_then(|name| parser.expect_token(&Token::EOF).map(|_| name));
@@ -152,22 +166,41 @@ fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
         .with_tokens_with_locations(tokens)
 }
 
-fn split_in(sql: &str, dialect: Dialect) -> Result<Vec<Vec<TokenWithSpan>>> {
-    Ok(match dialect {
-        Dialect::Silt => split(sql)?,
-        Dialect::Sqlite => split(&sqlite::requote(sql))?.into_iter().map(sqlite::respell).collect(),
-    })
+fn parser_of(sql: &str) -> Result<Parser<'static>> {
+    Ok(parser(split(Text::whole(sql), Dialect::Silt)?.concat()))
 }
 
-fn split(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
+fn unparsed(sql: &str, dialect: Dialect) -> Result<impl Iterator<Item = Result<Unparsed>>> {
     if sql.len() > MAX_STATEMENT_BYTES {
         return Err(Error::limit("a statement may be at most 256 MB"));
     }
-    let mut tokens = tokenize(sql).map_err(|error| syntax_error(error.into()))?;
+    Ok(long::parts(sql, dialect).flat_map(move |part| {
+        let (statements, error) = match long::statements(part, dialect) {
+            Ok(statements) => (statements, None),
+            Err(error) => (Vec::new(), Some(Err(error))),
+        };
+        statements.into_iter().map(Ok).chain(error)
+    }))
+}
+
+fn respell(tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Vec<TokenWithSpan> {
+    if dialect == Dialect::Sqlite { sqlite::respell(tokens) } else { tokens }
+}
+
+/// The tokens of each statement in `text`.
+fn split(text: Text<'_>, dialect: Dialect) -> Result<Vec<Vec<TokenWithSpan>>> {
+    let sql = if dialect == Dialect::Sqlite { sqlite::requote(text.sql) } else { text.sql.into() };
+    let mut tokens = tokenize(&sql).map_err(|error| {
+        syntax_error(TokenizerError { location: text.locate(error.location), ..error }.into())
+    })?;
+    for TokenWithSpan { span, .. } in &mut tokens {
+        *span = Span::new(text.locate(span.start), text.locate(span.end));
+    }
     let is_blank = |token: &TokenWithSpan| {
         matches!(token.token, Token::Whitespace(_) | Token::SemiColon | Token::EOF)
     };
     tokens.truncate(tokens.iter().rposition(|token| !is_blank(token)).map_or(0, |last| last + 1));
+    tokens.drain(..tokens.iter().position(|token| !is_blank(token)).unwrap_or(0));
     if !tokens.is_empty() && !tokens.iter().any(|token| token.token == Token::SemiColon) {
         return Ok(vec![tokens]);
     }
@@ -177,13 +210,15 @@ fn split(sql: &str) -> Result<Vec<Vec<TokenWithSpan>>> {
         .collect())
 }
 
-fn from_tokens(mut tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Result<Parsed> {
+fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
+    let Unparsed { mut tokens, more_rows } = unparsed;
     let stack = STACK_BASE + STACK_PER_TOKEN * measure(&tokens)?;
     let calls = |token: &TokenWithSpan| matches!(&token.token, Token::Word(w) if ["nextval", "setval"].iter().any(|f| w.value.eq_ignore_ascii_case(f)));
     let mut parsed = Parsed {
         statement: Statement::Empty,
         parameters: vec![None; parameters::number(&mut tokens)?],
         uses_sequences: tokens.iter().any(calls),
+        more_rows,
         stack,
     };
     if tokens.is_empty() {
