@@ -7,7 +7,6 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionStateDefaults, TaskContext};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
-use datafusion::prelude::SessionConfig;
 
 use super::{functions, memory};
 use crate::{Error, Result};
@@ -24,19 +23,19 @@ impl Engine {
     pub fn new(memory_bytes: usize, threads: usize) -> Result<Self> {
         let runtime = memory::runtime(memory_bytes)?;
         let context = |partitions| task_context(&runtime, memory_bytes, partitions);
-        Ok(Self { serial: context(1), parallel: context(threads.max(1)) })
+        Ok(Self { serial: context(1)?, parallel: context(threads.max(1))? })
     }
 }
 
-fn task_context(runtime: &Arc<RuntimeEnv>, memory: usize, partitions: usize) -> Arc<TaskContext> {
-    let batch_rows = memory::batch_rows(memory / partitions);
-    let mut config =
-        SessionConfig::new().with_target_partitions(partitions).with_batch_size(batch_rows);
+fn task_context(
+    runtime: &Arc<RuntimeEnv>,
+    memory: usize,
+    partitions: usize,
+) -> Result<Arc<TaskContext>> {
+    let mut config = memory::config(memory / partitions)?.with_target_partitions(partitions);
     let options = config.options_mut();
     // Field metadata, such as JSON's, does not survive every operator, and need not.
     options.execution.skip_physical_aggregate_schema_check = true;
-    let reserve = &mut options.execution.sort_spill_reservation_bytes;
-    *reserve = (*reserve).min(memory / (8 * partitions));
     options.optimizer.max_passes = 1;
     // It would interleave a union's inputs, and fail when a later rule changes one of them.
     options.optimizer.prefer_existing_union = true;
@@ -53,7 +52,7 @@ fn task_context(runtime: &Arc<RuntimeEnv>, memory: usize, partitions: usize) -> 
     // `key_filter` does this.
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     let context = TaskContext::default().with_session_config(config);
-    Arc::new(context.with_runtime(Arc::clone(runtime)))
+    Ok(Arc::new(context.with_runtime(Arc::clone(runtime))))
 }
 
 /// Every function, under each of its names.

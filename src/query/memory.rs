@@ -8,23 +8,42 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::config::ConfigNonZeroUsize;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::prelude::SessionConfig;
+
+use super::spill;
 
 const RUNS_PER_MERGE: usize = 12;
 
 pub(super) fn runtime(bytes: usize) -> Result<Arc<RuntimeEnv>> {
+    let disk = DiskManagerBuilder::default()
+        .with_temp_file_factory(Arc::new(spill::Files))
+        .with_max_spill_merge_fan_in(RUNS_PER_MERGE);
     RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(Pool(FairSpillPool::new(bytes))))
-        .with_max_spill_merge_fan_in(RUNS_PER_MERGE)
+        .with_disk_manager_builder(disk)
         .build_arc()
 }
 
-/// The rows in an operator's batches, where each core has `bytes`.
-pub(super) fn batch_rows(bytes: usize) -> usize {
-    (bytes >> 14).clamp(256, 8192)
+/// Settings under which operators keep within `bytes` on each core.
+pub(super) fn config(bytes: usize) -> Result<SessionConfig> {
+    let batch_rows = (bytes >> 14).clamp(256, 8192);
+    let mut config = SessionConfig::new().with_batch_size(batch_rows);
+    let options = &mut config.options_mut().execution;
+    options.sort_spill_reservation_bytes = options.sort_spill_reservation_bytes.min(bytes / 8);
+    // A sort joins batches up to this size and cuts them up again, counting all text for each piece.
+    options.sort_in_place_threshold_bytes = 128 * batch_rows;
+    // Whether grouping on each core pays must be judged before its table first runs out of room.
+    options.skip_partial_aggregation_probe_rows_threshold = 12 * batch_rows;
+    // A file for each batch that waits between cores. When two cores add to open files at once, the
+    // reader waits for more of the first file while they wait for it to read the second, for ever.
+    options.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1)?;
+    Ok(config)
 }
 
 #[derive(Debug)]

@@ -25,6 +25,7 @@ mod row_expr;
 pub(crate) mod scan;
 mod session;
 mod shared;
+mod spill;
 mod stack;
 mod types;
 mod unnest;

@@ -8,6 +8,7 @@ mod isolation;
 mod layering;
 mod library;
 mod long_statements;
+mod memory;
 mod model;
 mod peers;
 mod program;

@@ -17,7 +17,9 @@ mod physical;
 mod projection_chains;
 mod push_filters;
 mod simplify;
+mod sort_batches;
 mod unsorted_merges;
+mod window_text;
 mod yielding;
 
 use std::sync::{Arc, LazyLock};
@@ -74,6 +76,7 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
         Arc::new(CommonSubexprEliminate::new()),
         Arc::new(ForgetDependencies),
         Arc::new(OptimizeProjections::new()),
+        Arc::new(window_text::CopyWindowText),
     ])
 });
 

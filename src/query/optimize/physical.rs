@@ -22,7 +22,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::false_constants::hide_constants;
-use super::{false_keys, unsorted_merges, yielding};
+use super::{false_keys, sort_batches, unsorted_merges, yielding};
 use crate::query::{key_filter, recursion};
 
 type Operator = Arc<dyn ExecutionPlan>;
@@ -67,6 +67,7 @@ impl PhysicalOptimizerRule for PhysicalRules {
             (true, stock::<EnsureCooperative>),
             (needs_arranging, stock::<SanityCheckPlan>),
             (reads_much, filter_while_running),
+            (true, |plan, _| sort_batches::trim_inputs(plan)),
             (true, |plan, _| yielding::after_joins(plan)),
             (true, |plan, _| recursion::connect(plan)),
         ];
