@@ -2,7 +2,7 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=proto");
-    let files = ["catalog.proto", "files.proto", "log.proto", "manifest.proto"];
+    let files = ["catalog.proto", "files.proto", "log.proto", "manifest.proto", "worker.proto"];
     prost_build::Config::new().compile_fds(protox::compile(files, ["proto"])?)?;
     Ok(())
 }

@@ -46,11 +46,15 @@ mod wal;
 #[doc = include_str!("../docs/transactions.md")]
 struct Manual;
 
+#[cfg(feature = "distributed")]
+pub use api::Worker;
 pub use api::{
-    Builder, CancelHandle, Column, ColumnIndex, Connection, Database, FromValue, Row, Rows,
-    Statement, ToValue, Transaction, blocking,
+    Builder, CancelHandle, Change, Changes, Column, ColumnIndex, Connection, Database, FromValue,
+    Row, Rows, Statement, ToValue, Transaction, blocking,
 };
 pub use arrow;
 pub use error::{Error, ErrorKind, Result};
 pub use object_store;
+pub use shard::Operation;
+pub use uuid;
 pub use value::{Decimal, Interval, Value};

@@ -1,30 +1,36 @@
-//! Silt beside SQLite and DuckDB, on disk, with equal durability. Answers must agree.
+//! Silt beside SQLite, DuckDB and Lance, on disk, with equal durability. Answers must agree.
 //!
 //! ```sh
-//! pip install duckdb-cli          # and sqlite3's shell from the system's packages
-//! cargo bench --bench speed -- [NAME]...
+//! pip install duckdb-cli pylance  # and sqlite3's shell from the system's packages, and MinIO
+//! cargo bench --all-features --bench speed -- [NAME]...
 //! ```
 //!
-//! With no name all parts run, which takes about half an hour. Files go to the folder for
-//! temporary files; with `SILT_BENCH_DIR` they go there instead, and are kept.
+//! With no name all parts run, which takes about three quarters of an hour. Files go to the folder for
+//! temporary files; with `SILT_BENCH_DIR` they go there instead, and are kept. `SILT_PYTHON` names
+//! the interpreter that has Lance, and `SILT_MINIO` the server, if the path has neither.
 
 mod constraints;
+mod csv;
+mod history;
 mod keyed;
 mod limits;
 mod orders;
+mod process;
 mod report;
 mod schema;
 mod scripts;
+mod search;
 mod shell;
 mod stores;
 mod tpch;
+mod writers;
 
 use std::path::{Path, PathBuf};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 type Part = fn(&Path) -> Result<()>;
 
-const PARTS: [(&str, Part); 13] = [
+const PARTS: &[(&str, Part)] = &[
     ("live", scripts::live_table),
     ("keys", keyed::integer_keys),
     ("uuid", keyed::uuid_keys),
@@ -32,6 +38,14 @@ const PARTS: [(&str, Part); 13] = [
     ("start", scripts::start_and_exit),
     ("tpch", tpch::scale_one),
     ("tpch-layers", tpch::across_layers),
+    #[cfg(feature = "distributed")]
+    ("tpch-workers", tpch::workers::through_two),
+    ("csv", csv::load),
+    ("lookup", search::lookup::beside_sqlite),
+    ("fts", search::text::beside_fts5),
+    ("vectors", search::vectors::beside_lance),
+    ("views", history::commits),
+    ("writers", writers::one_and_four),
     ("alter", schema::alter),
     ("blobs", schema::large_values),
     ("constraints", constraints::insert),
@@ -43,11 +57,10 @@ const PARTS: [(&str, Part); 13] = [
 fn main() -> Result<()> {
     let names: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
     if let Some(unknown) = names.iter().find(|name| PARTS.iter().all(|part| part.0 != *name)) {
-        return Err(
-            format!("no part is called {unknown}; try {:?}", PARTS.map(|part| part.0)).into()
-        );
+        let known: Vec<_> = PARTS.iter().map(|part| part.0).collect();
+        return Err(format!("no part is called {unknown}; try {known:?}").into());
     }
-    for (name, part) in PARTS {
+    for &(name, part) in PARTS {
         if names.is_empty() || names.iter().any(|wanted| wanted == name) {
             println!("\n{name}");
             let temporary = tempfile::tempdir()?;

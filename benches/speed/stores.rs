@@ -115,7 +115,7 @@ impl Store for Silt {
 }
 
 pub struct Sqlite {
-    connection: rusqlite::Connection,
+    pub connection: rusqlite::Connection,
     keys: Keys,
 }
 

@@ -22,13 +22,16 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use object_store::ObjectStore;
+use uuid::Uuid;
 
+use super::changes::Follow;
 use super::connection::{Link, bind, finish, no_row};
-use super::{CancelHandle, Column, Row};
+use super::{CancelHandle, Change, Column, Row};
 use crate::Result;
 use crate::sql::{Output, Prepared};
 use crate::value::Value;
@@ -77,6 +80,16 @@ impl Database {
     /// A new connection, with its own transaction and settings. Use one for each thread.
     pub fn connect(&self) -> Connection {
         Connection { link: Link::new(&self.0) }
+    }
+
+    /// The changes to `table` after version `after`. See [`crate::Database::changes`].
+    pub fn changes(&self, table: &str, after: u64) -> Result<Changes> {
+        Follow::new(&self.0.instance, table, after).map(Changes)
+    }
+
+    /// The shard that the row with this primary key belongs to. See [`crate::Database::shard_of`].
+    pub fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
+        self.0.instance.shard_of(table, key)
     }
 
     /// Checks every file of the database at `location`. See [`crate::Database::verify`].
@@ -230,6 +243,30 @@ impl Deref for Transaction<'_> {
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         self.connection.link.abandon_transaction();
+    }
+}
+
+/// A table's changes, as an iterator that waits for new ones and ends only after an error.
+pub struct Changes(Follow);
+
+impl Changes {
+    /// The next change, or `None` if none has come within `timeout`.
+    pub fn next_timeout(&mut self, timeout: Duration) -> Result<Option<Change>> {
+        self.0.next(timeout)
+    }
+}
+
+impl Iterator for Changes {
+    type Item = Result<Change>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.0.has_failed() { None } else { self.0.next(Duration::MAX).transpose() }
+    }
+}
+
+impl fmt::Debug for Changes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Changes").finish_non_exhaustive()
     }
 }
 

@@ -5,13 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use object_store::ObjectStore;
+use uuid::Uuid;
 
-use super::Connection;
+use super::changes::Follow;
+use super::{Changes, Connection};
 use crate::shard::Shard;
 use crate::sql::Instance;
 use crate::sql::settings::{Settings, Values};
 use crate::store::{ObjectFolder, Store};
-use crate::{Error, Result};
+use crate::{Error, Result, Value};
 
 /// An open database. Clones are cheap and share it, across threads and tasks.
 ///
@@ -55,7 +57,16 @@ impl Builder {
     }
 
     pub(super) fn open_here(self, location: &Path) -> Result<Database> {
-        Instance::open(self.store_at(location)?, self.values).map(|instance| Database { instance })
+        let store = self.store_at(location)?;
+        // Another process can find a folder, or a bucket by its address, and nothing else.
+        let address = match &store {
+            Store::Disk(folder) if folder.is_memory() => None,
+            Store::Disk(_) => {
+                std::path::absolute(location).ok().map(|path| path.display().to_string())
+            }
+            Store::Object(_) => self.objects.is_none().then(|| location.display().to_string()),
+        };
+        Instance::open_at(store, self.values, address).map(|instance| Database { instance })
     }
 
     pub(super) fn verify_here(self, location: &Path) -> Result<Vec<Error>> {
@@ -101,6 +112,24 @@ impl Database {
     /// A new connection, with its own transaction and settings. Connections are cheap.
     pub fn connect(&self) -> Connection {
         Connection::new(self)
+    }
+
+    /// The changes to `table` after version `after`, and then each new commit's as it comes, also
+    /// from another process. They are what `changes()` gives in SQL.
+    ///
+    /// An earlier version than the current one needs the setting `history`. The stream keeps the log
+    /// from where it has read, so drop one that is no longer read.
+    pub async fn changes(&self, table: &str, after: u64) -> Result<Changes> {
+        let (instance, table) = (self.instance.clone(), table.to_owned());
+        on_own_thread(move || Follow::new(&instance, &table, after).map(Changes::new)).await
+    }
+
+    /// The shard that the row with this primary key belongs to, as `silt.shards` names it. Producers
+    /// that send each shard's rows to one process never take shards from each other.
+    pub async fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
+        let (instance, table, key) = (self.instance.clone(), table.to_owned(), key.to_vec());
+        let job = self.instance.runtime()?.spawn_blocking(move || instance.shard_of(&table, &key));
+        job.await.map_err(Error::internal)?
     }
 
     /// Reads all of the database at `location`, checks every checksum, order and reference, and

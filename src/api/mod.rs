@@ -2,12 +2,18 @@
 //! calls on the database's own threads, so it works under any executor.
 
 pub mod blocking;
+mod changes;
 mod connection;
 mod convert;
 mod database;
 mod rows;
+#[cfg(feature = "distributed")]
+mod worker;
 
+pub use changes::{Change, Changes};
 pub use connection::{CancelHandle, Connection, Statement, Transaction};
 pub use convert::{FromValue, ToValue};
 pub use database::{Builder, Database};
 pub use rows::{Column, ColumnIndex, Row, Rows};
+#[cfg(feature = "distributed")]
+pub use worker::Worker;

@@ -72,6 +72,10 @@ impl sealed::Locate for &str {
 }
 
 impl Row {
+    pub(super) fn new(columns: Arc<[Field]>, values: Vec<Value>) -> Self {
+        Self { columns, values }
+    }
+
     /// The value in a column, given by position or by name, as a Rust type.
     pub fn get<T: FromValue>(&self, column: impl ColumnIndex) -> Result<T> {
         let at = column.locate(self)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Object, ObjectId, Schema, Sequence,
-    StorageId, Table, View, ViewSource, row,
+    StorageId, Table, Version, View, ViewLogSpec, ViewSource, row,
 };
 use crate::proto::{self, TypeName, column_default::Source};
 use crate::value::{Field, FieldId, Type};
@@ -39,6 +39,7 @@ impl Catalog {
         };
         let mut changes = proto::Catalog {
             next_id: self.next_id,
+            home_version: self.home_version.0,
             dropped: dropped.map(|id| id.0).collect(),
             settings: self.settings.iter().map(setting).collect(),
             ..Default::default()
@@ -61,6 +62,7 @@ impl Catalog {
 
         let mut catalog = self.clone();
         catalog.next_id = changes.next_id;
+        catalog.home_version = Version(changes.home_version);
         catalog.settings =
             changes.settings.iter().map(|s| (s.name.clone(), s.value.clone())).collect();
         // All the old names go first, since two objects may have swapped theirs.
@@ -75,6 +77,17 @@ impl Table {
     /// Whether both have the same definition.
     pub fn same_as(&self, other: &Self) -> bool {
         std::ptr::eq(self, other) || encode_table(self) == encode_table(other)
+    }
+
+    /// Whether rows that were written for one are right for the other. An index that refuses no
+    /// row makes no difference, since its parts can be built at any time.
+    pub fn takes_rows_of(&self, other: &Self) -> bool {
+        let binding = |table| {
+            let mut table = encode_table(table);
+            table.indexes.retain(|index| index.unique);
+            table
+        };
+        std::ptr::eq(self, other) || binding(self) == binding(other)
     }
 }
 
@@ -172,6 +185,7 @@ fn encode_table(table: &Table) -> proto::Table {
         fields: numbers(&index.fields),
         unique: index.unique,
         constraint: index.constraint,
+        search: index.search.clone(),
     };
     let foreign_key = |key: &ForeignKey| proto::ForeignKey {
         name: key.name.clone(),
@@ -193,6 +207,7 @@ fn encode_table(table: &Table) -> proto::Table {
         indexes: table.indexes.iter().map(index).collect(),
         foreign_keys: table.foreign_keys.iter().map(foreign_key).collect(),
         replaces: table.replaces,
+        sharding: table.sharding.clone(),
     }
 }
 
@@ -210,6 +225,7 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
         fields: ids(&index.fields),
         unique: index.unique,
         constraint: index.constraint,
+        search: index.search.clone(),
     };
     let foreign_key = |key: &proto::ForeignKey| ForeignKey {
         name: key.name.clone(),
@@ -220,7 +236,7 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
         on_update: key.on_update(),
         deferred: key.deferred,
     };
-    Ok(Object::Table(Arc::new(Table {
+    let table = Table {
         id: ObjectId(table.id),
         name: table.name.clone(),
         storage: StorageId(table.storage),
@@ -231,7 +247,14 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
         indexes: table.indexes.iter().map(index).collect(),
         foreign_keys: table.foreign_keys.iter().map(foreign_key).collect(),
         replaces: table.replaces,
-    })))
+        sharding: table.sharding.clone(),
+    };
+    let key = table.schema.key_ids();
+    let mut shard_fields = table.sharding.iter().flat_map(|spec| &spec.fields);
+    if !shard_fields.all(|by| key.contains(&FieldId(by.field))) {
+        return Err(Error::invalid("a shard column is not in its table's key"));
+    }
+    Ok(Object::Table(Arc::new(table)))
 }
 
 fn encode_view(view: &View) -> proto::View {
@@ -247,6 +270,12 @@ fn encode_view(view: &View) -> proto::View {
         sql: view.sql.clone(),
         columns: view.columns.clone(),
         sources: view.sources.iter().map(source).collect(),
+        log: view.log.as_ref().map(|log| proto::ViewLogSpec {
+            storage: log.storage.0,
+            fields: log.fields.iter().map(encode_field).collect(),
+            event_time: log.event_time.map(|position| position as u32),
+            retention: log.retention,
+        }),
     }
 }
 
@@ -265,7 +294,22 @@ fn decode_view(view: &proto::View) -> Result<Object> {
         sql: view.sql.clone(),
         columns: view.columns.clone(),
         sources: view.sources.iter().map(source).collect::<Result<_>>()?,
+        log: view.log.as_ref().map(decode_view_log).transpose()?,
     })))
+}
+
+fn decode_view_log(log: &proto::ViewLogSpec) -> Result<ViewLogSpec> {
+    let event_time = log.event_time.map(|position| position as usize);
+    if log.fields.len() <= event_time.unwrap_or(0) {
+        return Err(Error::invalid("a view log lacks a column"));
+    }
+    let fields = log.fields.iter().map(decode_field).collect::<Result<_>>()?;
+    Ok(ViewLogSpec {
+        storage: StorageId(log.storage),
+        fields,
+        event_time,
+        retention: log.retention,
+    })
 }
 
 fn encode_sequence(sequence: &Sequence) -> proto::Sequence {

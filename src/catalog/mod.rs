@@ -8,6 +8,7 @@ pub(crate) mod key;
 pub(crate) mod reconcile;
 pub(crate) mod row;
 mod schema;
+pub(crate) mod sharding;
 mod table;
 
 use std::collections::{BTreeMap, HashMap};
@@ -16,7 +17,10 @@ use std::sync::Arc;
 
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
 pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema};
-pub(crate) use table::{Action, Check, ColumnDefault, DefaultSource, ForeignKey, Index, Table};
+pub(crate) use table::{
+    Action, Check, ColumnDefault, DefaultSource, ForeignKey, Index, Method, Metric, Search,
+    SearchIndex, Table,
+};
 
 use crate::value::{Field, FieldId, same_name};
 use crate::{Error, Result};
@@ -35,7 +39,7 @@ impl Version {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ObjectId(pub u64);
 
-/// A table's rows. The table gets new storage when it is truncated or rewritten.
+/// The rows of a table or a view log. A table gets new storage when it is truncated or rewritten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StorageId(pub u64);
 
@@ -47,6 +51,25 @@ pub(crate) struct View {
     pub sql: String,
     pub columns: Vec<String>,
     pub sources: Vec<ViewSource>,
+    /// Where an append-only materialized view keeps its rows.
+    pub log: Option<ViewLogSpec>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ViewLogSpec {
+    pub storage: StorageId,
+    pub fields: Vec<Field>,
+    /// A position in `fields`.
+    pub event_time: Option<usize>,
+    /// In microseconds.
+    pub retention: Option<i64>,
+}
+
+impl ViewLogSpec {
+    /// The earliest event time that the view shows, once it has seen `frontier`.
+    pub fn horizon(&self, frontier: Option<i64>) -> Option<i64> {
+        Some(frontier?.saturating_sub(self.retention?))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -107,6 +130,7 @@ impl Object {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Table(_) => "table",
+            Self::View(view) if view.log.is_some() => "materialized view",
             Self::View(_) => "view",
             Self::Sequence(_) => "sequence",
         }
@@ -137,6 +161,8 @@ pub(crate) struct Catalog {
     pub next_id: u64,
     /// The defaults that `ALTER DATABASE SET` stored.
     pub settings: BTreeMap<String, String>,
+    /// In a member shard: the version of the home shard that its one table was copied from.
+    pub home_version: Version,
 }
 
 impl Catalog {
@@ -194,6 +220,23 @@ impl Catalog {
 
     pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {
         self.objects().filter_map(|o| if let Object::View(v) = o { Some(v) } else { None })
+    }
+
+    /// The append-only materialized views.
+    pub fn view_logs(&self) -> impl Iterator<Item = (&Arc<View>, &ViewLogSpec)> {
+        self.views().filter_map(|view| Some((view, view.log.as_ref()?)))
+    }
+
+    /// Those that are made from `table`.
+    pub fn view_logs_of(
+        &self,
+        table: ObjectId,
+    ) -> impl Iterator<Item = (&Arc<View>, &ViewLogSpec)> {
+        self.view_logs().filter(move |(view, _)| view.sources.iter().any(|s| s.object == table))
+    }
+
+    pub fn view_log_in(&self, storage: StorageId) -> Option<&ViewLogSpec> {
+        self.view_logs().map(|(_, log)| log).find(|log| log.storage == storage)
     }
 
     pub fn sequences(&self) -> impl Iterator<Item = &Arc<Sequence>> {

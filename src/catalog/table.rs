@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{ObjectId, Schema, StorageId};
-pub(crate) use crate::proto::{Action, Check};
+use crate::proto::ShardSpec;
+pub(crate) use crate::proto::{Action, Check, Method, Metric, Search};
 use crate::value::{Field, FieldId};
 use crate::{Error, Result};
 
@@ -22,6 +23,8 @@ pub(crate) struct Table {
     pub foreign_keys: Vec<ForeignKey>,
     /// The table's own `on_conflict`: whether `INSERT` replaces a row that has its key.
     pub replaces: Option<bool>,
+    /// `None` if its rows are in the home shard.
+    pub sharding: Option<ShardSpec>,
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +47,16 @@ pub(crate) struct Index {
     pub unique: bool,
     /// Declared as a `UNIQUE` constraint, not by `CREATE INDEX`.
     pub constraint: bool,
+    /// `None` for an ordered index.
+    pub search: Option<Search>,
+}
+
+/// A full-text or vector index, with its one column.
+#[derive(Clone, Debug)]
+pub(crate) struct SearchIndex {
+    pub name: String,
+    pub field: Field,
+    pub search: Search,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +84,7 @@ impl Table {
             indexes: Vec::new(),
             foreign_keys: Vec::new(),
             replaces: None,
+            sharding: None,
         }
     }
 
@@ -106,10 +120,11 @@ impl Table {
         self.schema.key_fields().map(|field| &field.id).take(ids.len()).eq(ids)
     }
 
-    /// The column lists that need index parts: those of indexes, and of foreign keys so that a
+    /// The column lists that need ordered parts: those of indexes, and of foreign keys so that a
     /// parent finds its children. Equal lists share their parts.
     pub fn indexed(&self) -> Vec<&[FieldId]> {
-        let indexes = self.indexes.iter().map(|index| &index.fields[..]);
+        let ordered = self.indexes.iter().filter(|index| index.search.is_none());
+        let indexes = ordered.map(|index| &index.fields[..]);
         let mut lists: Vec<_> =
             indexes.chain(self.foreign_keys.iter().map(|k| &k.fields[..])).collect();
         lists.retain(|fields| !self.key_starts_with(fields));
@@ -121,6 +136,25 @@ impl Table {
     /// The columns of each list of [`indexed`](Self::indexed).
     pub fn indexed_fields(&self) -> Result<Vec<Vec<Field>>> {
         self.indexed().into_iter().map(|ids| self.fields(ids)).collect()
+    }
+
+    pub fn search_indexes(&self) -> impl Iterator<Item = SearchIndex> {
+        self.indexes.iter().filter_map(|index| {
+            let search = index.search.clone()?;
+            let field = self.schema.fields[self.schema.position(*index.fields.first()?)?].clone();
+            Some(SearchIndex { name: index.name.clone(), field, search })
+        })
+    }
+
+    /// Fails if the table is sharded, and so cannot do `what`.
+    pub fn require_unsharded(&self, what: &str) -> Result<()> {
+        match self.sharding {
+            None => Ok(()),
+            Some(_) => Err(Error::unsupported(format!(
+                "\"{}\" is sharded, so it does not support {what}",
+                self.name
+            ))),
+        }
     }
 
     /// The names of the key, the constraints and the indexes.

@@ -5,11 +5,13 @@
 //! may name files that are gone, and would lose commits in silence.
 
 mod validate;
+mod view_logs;
 
 use prost::Message;
 use uuid::Uuid;
 
 pub(crate) use validate::check_commit;
+pub(crate) use view_logs::{MAX_SEGMENTS, view_objects};
 
 use crate::proto::{FORMAT, Manifest};
 use crate::store::{Store, numbered};
@@ -71,17 +73,32 @@ impl Manifests {
         validate::check(manifest, self.shard, manifest.number).map_err(|problems| {
             Error::internal(format!("a manifest was not written: {problems}"))
         })?;
-        let mut bytes = manifest.encode_to_vec();
-        bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
-        self.store.create(&self.path(manifest.number), bytes.into())
+        self.store.create(&self.path(manifest.number), seal(manifest).into())
+    }
+
+    /// The manifest in an image, whose bytes have been checked.
+    pub fn decode_image(&self, bytes: &[u8]) -> Result<Manifest, String> {
+        let manifest = Manifest::decode(bytes).map_err(|error| error.to_string())?;
+        validate::check(&manifest, self.shard, manifest.number).map(|()| manifest)
     }
 }
 
-fn decode(bytes: &[u8], shard: Uuid, number: u64) -> Result<Manifest, String> {
+/// `message` with a checksum after it.
+pub(crate) fn seal(message: &impl Message) -> Vec<u8> {
+    let mut bytes = message.encode_to_vec();
+    bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
+    bytes
+}
+
+pub(crate) fn unseal<M: Message + Default>(bytes: &[u8]) -> Result<M, String> {
     let (body, crc) = bytes.split_last_chunk().ok_or("it is cut short")?;
     if crc32c::crc32c(body) != u32::from_le_bytes(*crc) {
         return Err("its checksum does not match".into());
     }
-    let manifest = Manifest::decode(body).map_err(|error| error.to_string())?;
+    M::decode(body).map_err(|error| error.to_string())
+}
+
+fn decode(bytes: &[u8], shard: Uuid, number: u64) -> Result<Manifest, String> {
+    let manifest = unseal(bytes)?;
     validate::check(&manifest, shard, number).map(|()| manifest)
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use uuid::Uuid;
 
 use crate::proto::{
-    Catalog, Commit, DataFile, FORMAT, FileId, LogPosition, Manifest, Run, Storage,
+    Catalog, Commit, DataFile, FORMAT, FileId, Image, LogPosition, Manifest, Run, Storage,
 };
 
 /// Fails with every problem at once.
@@ -14,6 +14,8 @@ pub(super) fn check(manifest: &Manifest, shard: Uuid, number: u64) -> Result<(),
     checker.header(manifest, shard, number);
     checker.catalog(manifest.catalog.as_ref());
     checker.storages(manifest);
+    checker.view_logs(manifest);
+    checker.images(manifest);
     checker.finish()
 }
 
@@ -22,17 +24,18 @@ pub(crate) fn check_commit(commit: &Commit) -> Result<(), String> {
     let mut checker = Checker::new(commit.epoch, commit.version);
     checker.catalog(commit.catalog.as_ref());
     commit.writes.iter().flat_map(|write| &write.generation).for_each(|run| checker.run(run));
+    commit.view_writes.iter().for_each(|write| checker.view_write(write));
     checker.finish()
 }
 
 /// No database counts this far, and below it adding to a count cannot overflow.
-const MAX_COUNT: u64 = 1 << 62;
+pub(super) const MAX_COUNT: u64 = 1 << 62;
 
-struct Checker {
-    epoch: u64,
-    version: u64,
+pub(super) struct Checker {
+    pub epoch: u64,
+    pub version: u64,
     files: HashSet<FileId>,
-    problems: Vec<String>,
+    pub problems: Vec<String>,
 }
 
 macro_rules! require {
@@ -43,6 +46,8 @@ macro_rules! require {
         }
     };
 }
+
+pub(super) use require;
 
 impl Checker {
     fn new(epoch: u64, version: u64) -> Self {
@@ -74,6 +79,27 @@ impl Checker {
             has_room && catalog.next_id < MAX_COUNT,
             "its catalog counts impossibly far"
         );
+    }
+
+    fn images(&mut self, manifest: &Manifest) {
+        let history = manifest.history.as_ref().map_or(&[][..], |history| &history.images);
+        let place = |image: &Image| image.replay.map(|p| (p.segment, p.offset));
+        let ordered = history.is_sorted_by(|a, b| a.version < b.version && place(a) <= place(b));
+        require!(self, ordered, "its history is out of order");
+        let mut names = HashSet::new();
+        for Image { name, .. } in &manifest.snapshots {
+            require!(self, names.insert(name.to_lowercase()), "snapshot {name} is listed twice");
+        }
+        for image in history.iter().chain(&manifest.snapshots) {
+            let (version, is_stored) =
+                (image.version, image.file.is_some() && image.extent.is_some());
+            require!(
+                self,
+                version <= self.version,
+                "the image of version {version} is from past the manifest"
+            );
+            require!(self, is_stored, "the image of version {version} has no file");
+        }
     }
 
     fn storages(&mut self, manifest: &Manifest) {

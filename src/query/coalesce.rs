@@ -17,10 +17,13 @@ pub(super) fn coalesce(first: Expr, second: Expr) -> Expr {
     let is_atom = |expr: &Expr| node::as_column(expr).is_some() || expr.as_literal().is_some();
     // Only `CASE` keeps an error in `second` from rows that do not need it.
     if !is_atom(&first) && (is_atom(&second) || first.is_volatile()) {
-        return ScalarUDF::from(Eager(Signature::any(2, Volatility::Immutable)))
-            .call(vec![first, second]);
+        return eager().call(vec![first, second]);
     }
     node::case(vec![(first.clone().is_not_null(), first)], Some(second))
+}
+
+pub(super) fn eager() -> ScalarUDF {
+    Eager(Signature::any(2, Volatility::Immutable)).into()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -34,6 +34,10 @@ impl Explain {
             DisplayableExecutionPlan::new(physical.as_ref())
         };
         let mut text = operators.indent(self.verbose).to_string();
+        #[cfg(feature = "distributed")]
+        if let Some(stages) = super::distributed::describe(&physical, self.analyze).await? {
+            text = stages;
+        }
         if self.verbose {
             text = format!("{}\n\n{text}", logical.display_indent());
         }

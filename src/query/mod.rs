@@ -9,6 +9,8 @@
 
 mod bind;
 mod coalesce;
+#[cfg(feature = "distributed")]
+pub(crate) mod distributed;
 mod engine;
 mod error;
 mod explain;
@@ -27,6 +29,7 @@ mod session;
 mod shared;
 mod spill;
 mod stack;
+pub(crate) mod text_search;
 mod types;
 mod unnest;
 mod view;
@@ -34,6 +37,6 @@ pub(crate) mod walk;
 
 pub(crate) use engine::Engine;
 pub(crate) use plan::Plan;
-pub(crate) use planner::{HIDDEN_KEY, Planner, Relations};
+pub(crate) use planner::{HIDDEN_KEY, Planner, Relations, Workers};
 pub(crate) use row_expr::RowExpr;
 pub(crate) use types::sql_type;

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::stream::{self, BoxStream, StreamExt};
 
 use super::explain::Explain;
 use super::session::Statement;
 use super::stack::{Height, Tall};
 use super::view::View;
-use super::{Engine, optimize};
+use super::{Engine, Workers, optimize};
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type};
 use crate::{Error, Result};
@@ -27,6 +28,8 @@ pub(crate) struct Plan {
     columns: Vec<Field>,
     mentions: Mentions,
     explain: Option<Explain>,
+    #[cfg_attr(not(feature = "distributed"), expect(dead_code))]
+    workers: Option<Workers>,
 }
 
 impl Plan {
@@ -37,7 +40,18 @@ impl Plan {
         columns: Vec<Field>,
         mentions: Mentions,
     ) -> Self {
-        Self { engine, logical: Tall { tree, height }, columns, mentions, explain: None }
+        Self {
+            engine,
+            logical: Tall { tree, height },
+            columns,
+            mentions,
+            explain: None,
+            workers: None,
+        }
+    }
+
+    pub(super) fn on(self, workers: Option<Workers>) -> Self {
+        Self { workers, ..self }
     }
 
     /// The plan that describes this one, a line a row.
@@ -85,14 +99,35 @@ impl Plan {
             (statement, optimized)
         });
         let optimized = optimized?;
-        let physical = statement.lower(&optimized).await?;
+        let (physical, context) = self.lower(statement, &optimized).await?;
         let (columns, schema) = (self.columns.clone(), schema_of(&self.columns));
         if let Some(explain) = self.explain {
-            let lines = explain.describe(&optimized, physical, statement.task_ctx()).await?;
+            let lines = explain.describe(&optimized, physical, context).await?;
             return Ok(stream::iter([Ok(RecordBatch::try_new(schema, vec![lines])?)]).boxed());
         }
-        let batches = execute_stream(physical, statement.task_ctx())?;
-        Ok(batches.map(move |batch| conform(&batch?, &columns, &schema)).boxed())
+        let batches = execute_stream(Arc::clone(&physical), context)?;
+        Ok(batches
+            .map(move |batch| {
+                // Its scans pin what workers read.
+                let _plan = &physical;
+                conform(&batch?, &columns, &schema)
+            })
+            .boxed())
+    }
+
+    async fn lower(
+        &self,
+        statement: Statement,
+        optimized: &LogicalPlan,
+    ) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
+        #[cfg(feature = "distributed")]
+        if let Some(workers) = &self.workers
+            && let Some(spread) =
+                super::distributed::spread(&self.engine, workers, optimized).await?
+        {
+            return Ok(spread);
+        }
+        Ok((statement.lower(optimized).await?, statement.task_ctx()))
     }
 }
 

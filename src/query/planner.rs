@@ -9,6 +9,7 @@ use sqlparser::ast;
 use super::bind::{self, Binder};
 use super::explain::Explain;
 use super::{Engine, Plan, RowExpr};
+use crate::shard::Moment;
 use crate::value::Field;
 use crate::{Result, Value};
 
@@ -19,6 +20,9 @@ pub(crate) const HIDDEN_KEY: &str = "silt.hidden";
 pub(crate) trait Relations {
     /// The table or view with this name, in parts as it was typed.
     fn table(&self, name: &[String]) -> Result<Arc<dyn TableProvider>>;
+
+    /// The same as it was at `moment`.
+    fn table_at(&self, name: &[String], moment: &Moment) -> Result<Arc<dyn TableProvider>>;
 
     /// The rows of a function in `FROM`, or `None` if there is no such function here.
     fn table_function(
@@ -31,17 +35,33 @@ pub(crate) trait Relations {
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>>;
 }
 
+/// The processes over which scans of sharded tables are spread.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "distributed"), expect(dead_code))]
+pub(crate) struct Workers {
+    /// Each a host and a port.
+    pub addresses: Arc<[String]>,
+    /// Where they find the database.
+    pub location: Option<String>,
+}
+
 /// Plans the queries and expressions of one statement.
 pub(crate) struct Planner<'a> {
     engine: &'a Engine,
     relations: &'a dyn Relations,
     params: &'a [Value],
+    workers: Option<Workers>,
 }
 
 impl<'a> Planner<'a> {
     /// `params` are the values of `$1` and onwards. Text is typed like a quoted literal.
-    pub fn new(engine: &'a Engine, relations: &'a dyn Relations, params: &'a [Value]) -> Self {
-        Self { engine, relations, params }
+    pub fn new(
+        engine: &'a Engine,
+        relations: &'a dyn Relations,
+        params: &'a [Value],
+        workers: Option<Workers>,
+    ) -> Self {
+        Self { engine, relations, params, workers }
     }
 
     pub fn query(&self, mut query: ast::Query) -> Result<Plan> {
@@ -52,7 +72,8 @@ impl<'a> Planner<'a> {
             let mut binder = Binder::new(self.relations, self.params);
             let (plan, columns) = binder.statement(&query)?;
             let height = shape.height_over(binder.tallest_view());
-            Ok(Plan::new(self.engine.clone(), plan, height, columns, binder.into_mentions()))
+            Ok(Plan::new(self.engine.clone(), plan, height, columns, binder.into_mentions())
+                .on(self.workers.clone()))
         })
     }
 

@@ -23,6 +23,7 @@ pub(crate) struct RowExpr {
     schema: SchemaRef,
     ty: Type,
     arrow_type: DataType,
+    is_steady: bool,
 }
 
 #[derive(Default)]
@@ -40,6 +41,7 @@ impl RowExpr {
             Ok(matches!(part, Expr::ScalarFunction(call)
                 if call.func.signature().volatility == Volatility::Stable))
         })?;
+        let is_steady = !(reads_clock || bound.expr.is_volatile());
         let physical = optimize::compile(bound.expr.clone(), &schema)?;
         let code = Code { logical: bound.expr, physical: (!reads_clock).then_some(physical) };
         Ok(Self {
@@ -47,6 +49,7 @@ impl RowExpr {
             inputs: bound.inputs,
             schema,
             arrow_type: ty.to_arrow(),
+            is_steady,
             ty,
         })
     }
@@ -54,6 +57,11 @@ impl RowExpr {
     /// The type of the result. A lone `NULL` or quoted literal is text.
     pub fn ty(&self) -> &Type {
         &self.ty
+    }
+
+    /// Whether the same inputs always give the same value.
+    pub fn is_steady(&self) -> bool {
+        self.is_steady
     }
 
     /// The positions of the inputs that the expression reads.

@@ -42,11 +42,15 @@ impl Statement {
     pub fn start(engine: &Engine, plan: &LogicalPlan) -> Self {
         let reads_little = optimize::reads_little(plan);
         let context = if reads_little { &engine.serial } else { &engine.parallel };
+        Self::on(context, optimize::PhysicalRules { reads_little, is_shipped: false })
+    }
+
+    pub fn on(context: &Arc<TaskContext>, rules: optimize::PhysicalRules) -> Self {
         let mut props = ExecutionProps::new();
         props.mark_start_execution(Arc::clone(context.session_config().options()));
         Self {
             context: Arc::clone(context),
-            rules: [Arc::new(optimize::PhysicalRules { reads_little })],
+            rules: [Arc::new(rules)],
             runtime: context.runtime_env(),
             props,
             table_options: None,

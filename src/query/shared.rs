@@ -56,6 +56,11 @@ pub(super) fn share(plan: LogicalPlan, names: &mut Names) -> crate::Result<Logic
     node::rename(node::scan(names.table("shared"), Arc::new(table))?, &columns)
 }
 
+/// The plan that `provider` shares, if it is of that kind.
+pub(super) fn plan_of(provider: &dyn TableProvider) -> Option<&LogicalPlan> {
+    provider.downcast_ref::<Shared>().map(|shared| &shared.plan)
+}
+
 /// The batches, with the memory that they are charged to.
 type Rows =
     SharedFuture<BoxFuture<'static, crate::Result<Arc<(Vec<RecordBatch>, MemoryReservation)>>>>;

@@ -20,14 +20,16 @@ pub(crate) enum Job {
     /// Syncs buffered commits.
     Sync,
     Flush,
-    /// Compacts, merges, stores index parts and dead rows, and cleans up.
+    /// Compacts, merges, stores dead rows, and cleans up.
     Merge,
+    /// Stores index parts. That can take minutes, which must not hold up merges.
+    Index,
     /// Looks after a follower's pins.
     Pins,
 }
 
 #[derive(Default)]
-pub(super) struct Workers([Worker; 4]);
+pub(super) struct Workers([Worker; 5]);
 
 #[derive(Default)]
 struct Worker {
@@ -145,6 +147,9 @@ impl Shard {
             (Job::Sync, Some(writer)) => writer.log.sync_all().map(|()| None),
             // Closing would only start an interrupted flush again.
             (Job::Flush, Some(writer)) => self.flush_frozen(writer, &|| Ok(())).map(|()| None),
+            (Job::Index, Some(_)) => {
+                self.finish_indexes(None, &|| self.check_open()).map(|()| None)
+            }
             (Job::Merge, Some(writer)) => {
                 self.maintain(writer, &|| self.check_open())?;
                 Ok(self.clean_up(writer)?.then_some(CLEAN_UP_DELAY))

@@ -6,7 +6,7 @@
 //! next manifest and next log segment then find their slots taken.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::background::Job;
 use super::commit::Head;
 use super::follow::{Follower, Progress};
-use super::publish::Chain;
+use super::publish::{Chain, Edit};
 use super::{Shard, marker};
 use crate::catalog::Version;
 use crate::proto::Manifest;
@@ -33,6 +33,9 @@ pub(super) struct Writer {
     /// One flush, and one compaction or merge, runs at a time.
     pub flushing: Mutex<()>,
     pub merging: Mutex<()>,
+    pub indexing: Mutex<()>,
+    /// Whether the next flush must take the view logs, even if no memtable is due.
+    pub views_due: AtomicBool,
     /// Whether background work has fallen so far behind that writes must wait.
     pub stalled: AtomicBool,
     lock: Mutex<Option<OpenFile>>,
@@ -66,10 +69,13 @@ impl Shard {
             match self.try_claim(follower) {
                 Ok(writer) => {
                     follower.show(self);
+                    writer.chain.lock().show(self);
                     let writer = self.writer.get_or_init(|| writer);
                     *slot = None;
+                    self.writers.fetch_add(1, Ordering::Relaxed);
                     self.review(writer);
                     self.wake(Job::Merge);
+                    self.wake_indexing();
                     return Ok(writer);
                 }
                 Err(error)
@@ -96,7 +102,7 @@ impl Shard {
             epoch: claim.epoch.0,
             writer: claim.writer.as_bytes().to_vec(),
             closed: false,
-            ..before.clone()
+            ..Manifest::clone(before)
         };
         manifest.permanent_manifests.extend(permanent.then_some(manifest.number));
 
@@ -127,10 +133,12 @@ impl Shard {
             claim,
             claimed_at: replay.version(),
             log,
-            head: Mutex::new(Head::new(replay.version())),
+            head: Mutex::new(Head::new(replay)),
             chain: Mutex::new(Chain::new(&self.files, manifest)),
             flushing: Mutex::new(()),
             merging: Mutex::new(()),
+            indexing: Mutex::new(()),
+            views_due: AtomicBool::new(false),
             stalled: AtomicBool::new(false),
             lock: Mutex::new(lock),
         })
@@ -138,11 +146,15 @@ impl Shard {
 
     /// On a disk, takes the writer's lock. On an object store, checks that fencing can work.
     fn lock_folder(&self) -> Result<Option<OpenFile>> {
+        let (home, locked) = match &self.membership {
+            None => (self.id, marker::PATH.into()),
+            Some(membership) => (membership.home, self.register(membership)?),
+        };
         let folder = match &self.store {
             Store::Disk(folder) => folder,
             Store::Object(folder) => {
                 return folder
-                    .require_create_only(marker::PATH, marker::contents(self.id).into())
+                    .require_create_only(marker::PATH, marker::contents(home).into())
                     .map(|()| None);
             }
         };
@@ -151,14 +163,14 @@ impl Shard {
             folder.sync_dir("")?;
             self.create_dirs()?;
         }
-        // The lock is on the marker. People delete a file that looks like a stale lock, and a second
-        // writer would then lock a new one.
-        let lock = folder.require(marker::PATH, OpenMode::Write)?;
+        // The lock is on the marker, or a member's record. People delete a file that looks like a
+        // stale lock, and a second writer would then lock a new one.
+        let lock = folder.require(&locked, OpenMode::Write)?;
         let note = folder.require(&format!("{}/writer.pid", self.dir), OpenMode::Create)?;
         if !lock.try_lock(LockMode::Exclusive)? {
             let holder = String::from_utf8_lossy(&note.read(0, 10)?).trim().parse::<u32>();
             let holder = holder.map_or("another process".into(), |id| format!("process {id}"));
-            let place = self.store.locate("");
+            let place = self.store.locate(if self.membership.is_some() { &self.dir } else { "" });
             return Err(Error::new(
                 ErrorKind::Busy,
                 format!("{holder} is writing to {place}; close it, or raise busy_timeout"),
@@ -183,7 +195,7 @@ impl Shard {
                 return Ok(());
             }
             let tidied = self.tidy_for_close(writer);
-            self.publish(writer, None, true)
+            self.publish(writer, &Edit::Close)
                 .and(tidied)
                 .and_then(|()| self.clean_up(writer).map(drop))
         });

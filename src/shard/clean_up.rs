@@ -3,16 +3,15 @@
 //! In this process, whatever needs a file holds it: the newest manifest, the current state, a
 //! snapshot, a job that is writing it. Followers are in other processes, so a file that nothing
 //! holds is first noted as an *orphan* of the newest manifest, and is deleted once no follower pins
-//! an older one. Log segments before the replay position go the same way.
+//! an older one. Log segments before the replay position, and before history, go the same way.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Shard;
 use super::claim::Writer;
 use crate::Result;
 use crate::store::is_temporary;
 use crate::table::Files;
-use crate::wal::Position;
 
 /// Paths, each with the number of a manifest from which on nobody needs it.
 #[derive(Default)]
@@ -22,7 +21,9 @@ impl Shard {
     /// Says whether anything had to be left for later.
     pub(super) fn clean_up(&self, writer: &Writer) -> Result<bool> {
         let mut chain = writer.chain.lock();
-        let newest = &chain.newest;
+        self.hold_images(&mut chain)?;
+        let in_images: HashSet<_> = chain.images.values().flatten().map(|hold| hold.id).collect();
+        let newest = chain.newest.clone();
         let (mut unneeded, mut left) = (Vec::new(), false);
 
         // The listing comes first: a file is held from before it exists.
@@ -33,11 +34,11 @@ impl Shard {
                 continue;
             };
             match self.files.is_held(id) {
-                true => left |= !chain.named.contains_key(&id),
+                true => left |= !chain.named.contains_key(&id) && !in_images.contains(&id),
                 false => unneeded.push(format!("{}/{name}", self.files.dir)),
             }
         }
-        let replay = Position::from(newest.replay).segment;
+        let replay = newest.log_start().segment;
         let replayed = self.segments.numbers()?.into_iter().take_while(|&segment| segment < replay);
         unneeded.extend(
             replayed
@@ -47,11 +48,14 @@ impl Shard {
         // A commit whose outcome is unknown has let go of files that the log may name.
         writer.log.check()?;
 
+        chain.pins.retain(|pin| pin.strong_count() > 0);
+        let own_pin = chain.pins.iter().find_map(|pin| Some(pin.upgrade()?.manifest));
         let mut outdated = self.manifests.numbers()?;
         outdated.retain(|number| {
-            *number < newest.number && !newest.permanent_manifests.contains(number)
+            *number < own_pin.unwrap_or(newest.number)
+                && !newest.permanent_manifests.contains(number)
         });
-        let oldest_pin = self.delete_unpinned(&outdated)?;
+        let oldest_pin = self.delete_unpinned(&outdated)?.into_iter().chain(own_pin).min();
 
         let (number, known) = (newest.number, std::mem::take(&mut chain.orphans.0));
         for path in unneeded {

@@ -18,13 +18,16 @@ use prost::Message;
 
 use super::background::Job;
 use super::claim::Writer;
-use super::state::Layers;
+use super::follow::Replay;
+use super::retain::Logged;
+use super::state::{Layers, State};
 use super::{Interrupt, Shard, Snapshot};
-use crate::Result;
 use crate::catalog::{Catalog, ObjectId, Schema, StorageId, Version};
-use crate::proto::{Commit, TableWrite};
-use crate::store::clock;
+use crate::manifest::MAX_SEGMENTS;
+use crate::proto::{Commit, TableWrite, ViewWrite};
+use crate::table::view_log::{Entry, Segment};
 use crate::table::{DataFile, Run};
+use crate::{Error, Result};
 
 /// Memtable sizes are looked at after this many commits at the latest.
 const COMMITS_PER_REVIEW: usize = 64;
@@ -42,6 +45,7 @@ pub(crate) struct Changes {
     pub writes: Vec<(StorageId, Write)>,
     /// The counters that it used, and the least that each must now be.
     pub counters: Vec<(ObjectId, i64)>,
+    pub view_rows: Vec<(StorageId, Arc<Segment>)>,
 }
 
 pub(crate) enum Write {
@@ -53,6 +57,10 @@ pub(crate) enum Write {
 /// The end of the commits, durable or not.
 pub(super) struct Head {
     pub version: Version,
+    /// When that was committed. It never goes back, so that a time names one version.
+    pub time: i64,
+    /// The files that unflushed commits name.
+    pub logged: Vec<Logged>,
     /// The last commit that may not be seen before it is durable.
     last_durable: Version,
     /// The commits and bytes since memtable sizes were looked at.
@@ -64,9 +72,12 @@ pub(super) struct Head {
 }
 
 impl Head {
-    pub fn new(version: Version) -> Self {
+    pub fn new(replay: &Replay) -> Self {
+        let version = replay.version();
         Self {
             version,
+            time: replay.time,
+            logged: replay.logged.clone(),
             last_durable: version,
             unreviewed: (0, 0),
             dropped: Vec::new(),
@@ -107,10 +118,28 @@ impl Shard {
     pub(super) fn make_visible(&self, version: Version) {
         let mut current = self.current.lock();
         current.version = current.version.max(version);
+        self.advanced.notify_all();
     }
 }
 
-impl Gate<'_> {
+/// Commits that have left the gate and wait for their sync.
+pub(crate) struct Unsynced<'a> {
+    shard: &'a Shard,
+    writer: &'a Writer,
+    version: Version,
+    last_durable: Version,
+}
+
+impl Unsynced<'_> {
+    pub fn wait(&self) -> Result<()> {
+        // A buffered commit waits too, if showing it would show a durable one before its time.
+        self.writer.log.sync(self.last_durable)?;
+        self.shard.make_visible(self.version);
+        Ok(())
+    }
+}
+
+impl<'a> Gate<'a> {
     /// Every commit so far, those that still wait for their sync too. What is read from it must
     /// not be shown to anyone before [`open`](Self::open) has returned.
     pub fn snapshot(&self) -> Snapshot {
@@ -128,23 +157,32 @@ impl Gate<'_> {
 
     /// Lets the next commit in, then waits until all commits so far may be seen.
     pub fn open(self) -> Result<()> {
+        self.release().wait()
+    }
+
+    /// The first half of [`open`](Self::open).
+    pub fn release(self) -> Unsynced<'a> {
         let Self { shard, writer, head } = self;
-        let (version, last_durable) = (head.version, head.last_durable);
-        drop(head);
-        // A buffered commit waits too, if showing it would show a durable one before its time.
-        writer.log.sync(last_durable)?;
-        shard.make_visible(version);
-        Ok(())
+        Unsynced { shard, writer, version: head.version, last_durable: head.last_durable }
     }
 
     /// Logs and applies the next commit. It counts once [`open`](Self::open) has returned.
     pub fn commit(&mut self, changes: Changes, durability: Durability) -> Result<()> {
         let (shard, log, version) = (self.shard, &self.writer.log, self.head.version.next());
         let mut state = shard.current.lock().state.clone();
+        if !changes.view_rows.is_empty() {
+            require_room(&state, changes.view_rows.len())?;
+        }
+        let view_write = |(storage, segment): &(StorageId, Arc<Segment>)| ViewWrite {
+            storage: storage.0,
+            segment: Some(segment.info.clone()),
+            rows: segment.inline().to_vec(),
+        };
         let mut record = Commit {
             version: version.0,
             epoch: self.writer.claim.epoch.0,
-            time: clock::now(),
+            time: shard.store.clock().now().max(self.head.time),
+            view_writes: changes.view_rows.iter().map(view_write).collect(),
             catalog: changes.catalog.as_ref().map(|catalog| catalog.changes_since(&state.catalog)),
             writes: Vec::with_capacity(changes.writes.len()),
             counters: changes
@@ -178,7 +216,7 @@ impl Gate<'_> {
             log.sync(version)?;
         }
 
-        let unchanged = state.clone();
+        let (unchanged, has_new_catalog) = (state.clone(), changes.catalog.is_some());
         if let Some(catalog) = changes.catalog {
             self.head.dropped.extend(state.set_catalog(catalog));
         }
@@ -189,12 +227,21 @@ impl Gate<'_> {
                 (version, logged_at),
                 &record.writes[i].rows,
             );
-            added.or_else(|error| log.fail(error))?;
+            let blobs = added.or_else(|error| log.fail(error))?;
+            self.head.logged.extend(blobs.into_iter().map(|hold| Logged {
+                version,
+                storage,
+                hold,
+            }));
+        }
+        for (storage, segment) in changes.view_rows {
+            state.add_view_rows(storage, Entry { version, logged_at, segment });
         }
         generations.iter().for_each(|(storage, run)| state.add_generation(*storage, run.clone()));
 
         let head = &mut *self.head;
-        head.version = version;
+        (head.version, head.time) = (version, record.time);
+        head.logged.extend(Logged::in_commit(&shard.files, &record));
         head.wants_manifest |= !generations.is_empty() || !head.dropped.is_empty();
         if buffered {
             shard.wake(Job::Sync)
@@ -216,6 +263,20 @@ impl Gate<'_> {
         if head.wants_manifest {
             shard.wake(Job::Flush);
         }
+        if has_new_catalog {
+            shard.wake_indexing();
+        }
         Ok(())
+    }
+}
+
+/// Refuses a commit whose `segments` a manifest might not be able to list.
+fn require_room(state: &State, segments: usize) -> Result<()> {
+    let most: usize = state.view_logs.values().map(|log| log.most_segments()).sum();
+    match most + 5 * segments <= MAX_SEGMENTS {
+        true => Ok(()),
+        false => Err(Error::limit(format!(
+            "append-only views may have at most {MAX_SEGMENTS} segments; run COMPACT, or drop a view"
+        ))),
     }
 }

@@ -11,12 +11,14 @@ use prost::Message;
 use super::Shard;
 use super::background::Job;
 use super::pin::{Pin, Pins};
+use super::retain::Logged;
 use super::state::{Layers, State};
 use crate::catalog::{Catalog, Schema, StorageId, Version, decode_schema};
 use crate::manifest::check_commit;
 use crate::proto::{Commit, Manifest};
 use crate::store::Store;
 use crate::table::Run;
+use crate::table::view_log::{Entry, Segment, ViewLog};
 use crate::wal::{Position, Reader};
 use crate::{Error, Result};
 
@@ -29,7 +31,7 @@ pub(super) struct Follower {
     /// `None` until the first read, and after a failed one.
     pub progress: Option<Progress>,
     pub pins: Pins,
-    checked: Option<Instant>,
+    pub checked: Option<Instant>,
 }
 
 pub(super) struct Progress {
@@ -38,14 +40,25 @@ pub(super) struct Progress {
 }
 
 pub(super) struct Replay {
-    pub manifest: Manifest,
+    pub manifest: Arc<Manifest>,
     pub state: Arc<State>,
     /// The latest among the manifest's and the commits'.
     pub epoch: u64,
+    /// When its version was committed.
+    pub time: i64,
+    /// The files that the replayed commits name.
+    pub logged: Vec<Logged>,
+    /// Whether it replays the past, which must leave the shard's counters alone.
+    pub is_past: bool,
     /// Of the last commit that was read, if any was.
     last_read: Option<Version>,
     /// Each table's flushed version, and the schemas that its rows in the log may have.
     flushed: HashMap<StorageId, (Version, Vec<Arc<Schema>>)>,
+}
+
+pub(super) fn decode_commit(record: &[u8]) -> Result<Commit> {
+    let commit = Commit::decode(record).map_err(|error| Error::invalid(error.to_string()))?;
+    check_commit(&commit).map_err(Error::invalid).map(|()| commit)
 }
 
 impl Follower {
@@ -79,6 +92,7 @@ impl Follower {
         if let Some(Progress { replay, .. }) = &self.progress {
             let mut current = shard.current.lock();
             (current.state, current.version) = (replay.state.clone(), replay.version());
+            current.manifest = replay.manifest.clone();
         }
     }
 
@@ -160,7 +174,7 @@ impl Progress {
 }
 
 impl Replay {
-    fn new(shard: &Shard, manifest: Manifest) -> Result<Self> {
+    pub fn new(shard: &Shard, manifest: Manifest) -> Result<Self> {
         let catalog =
             Catalog::default().with_changes(&manifest.catalog.clone().unwrap_or_default())?;
         let mut state = State { catalog: Arc::new(catalog), ..State::default() };
@@ -172,9 +186,17 @@ impl Replay {
                 storage.schemas.iter().map(|schema| decode_schema(Some(schema)).map(Arc::new));
             flushed.insert(id, (Version(storage.flushed_version), schemas.collect::<Result<_>>()?));
         }
+        for log in &manifest.view_logs {
+            let id = StorageId(log.storage);
+            state.view_logs.insert(id, Arc::new(ViewLog::decode(&shard.files, log)));
+            flushed.insert(id, (Version(log.flushed_version), Vec::new()));
+        }
         Ok(Self {
             epoch: manifest.epoch,
-            manifest,
+            time: manifest.time,
+            logged: Vec::new(),
+            is_past: false,
+            manifest: Arc::new(manifest),
             state: Arc::new(state),
             last_read: None,
             flushed,
@@ -202,35 +224,51 @@ impl Replay {
                 state.layers_mut(storage).upper.push(layer.clone());
             }
         }
-        (self.state, self.last_read) = (state, older.last_read);
+        for (&storage, log) in &older.state.view_logs {
+            let unflushed =
+                log.tail().into_iter().filter(|entry| !self.is_flushed(storage, entry.version));
+            unflushed.for_each(|entry| state.add_view_rows(storage, entry));
+        }
+        let logged =
+            older.logged.iter().filter(|file| !self.is_flushed(file.storage, file.version));
+        self.logged = logged.cloned().collect();
+        (self.state, self.last_read, self.time) = (state, older.last_read, older.time);
         true
     }
 
+    /// Whether the manifest's files hold what the commit of `version` wrote to `storage`.
+    fn is_flushed(&self, storage: StorageId, version: Version) -> bool {
+        version
+            <= self.flushed.get(&storage).map_or(Version(self.manifest.version), |found| found.0)
+    }
+
     pub fn apply(&mut self, shard: &Shard, at: Position, record: &[u8]) -> Result<()> {
-        let applied = Commit::decode(record).map_err(|error| Error::invalid(error.to_string()));
-        let applied = applied.and_then(|commit| self.apply_commit(shard, at, &commit));
+        let applied =
+            decode_commit(record).and_then(|commit| self.apply_commit(shard, at, &commit));
         applied.map_err(|problem| shard.segments.damaged(at.segment, problem))
     }
 
-    fn apply_commit(&mut self, shard: &Shard, at: Position, commit: &Commit) -> Result<()> {
+    pub fn apply_commit(&mut self, shard: &Shard, at: Position, commit: &Commit) -> Result<()> {
         let (version, in_manifest) = (Version(commit.version), Version(self.manifest.version));
         let follows =
             self.last_read.map_or(version <= in_manifest.next(), |last| version == last.next());
         if !follows {
             return Err(Error::invalid(format!("commit {} is out of sequence", version.0)));
         }
-        check_commit(commit).map_err(Error::invalid)?;
         if version > in_manifest {
             if let Some(changes) = &commit.catalog {
                 let catalog = self.state.catalog.with_changes(changes)?;
                 self.state.set_catalog(Arc::new(catalog));
             }
-            shard.counters.restore(&commit.counters);
+            if !self.is_past {
+                shard.counters.restore(&commit.counters);
+            }
+            self.time = commit.time;
         }
         for write in &commit.writes {
             let storage = StorageId(write.storage);
             let flushed = self.flushed.get(&storage);
-            if version <= flushed.map_or(in_manifest, |(flushed, _)| *flushed) {
+            if self.is_flushed(storage, version) {
                 continue;
             }
             if let Some(run) = &write.generation {
@@ -251,8 +289,29 @@ impl Replay {
             let schema = schema.ok_or_else(|| {
                 Error::invalid(format!("commit {} has an unknown schema", version.0))
             })?;
-            self.state.add_rows(&shard.files, (storage, &schema), (version, at), &write.rows)?;
+            let blobs = self.state.add_rows(
+                &shard.files,
+                (storage, &schema),
+                (version, at),
+                &write.rows,
+            )?;
+            self.logged.extend(blobs.into_iter().map(|hold| Logged { version, storage, hold }));
         }
+        for write in &commit.view_writes {
+            let storage = StorageId(write.storage);
+            if self.is_flushed(storage, version) {
+                continue;
+            }
+            if self.state.catalog.view_log_in(storage).is_none() {
+                return Err(Error::invalid(format!("commit {} has rows for no view", version.0)));
+            }
+            let segment =
+                Segment::new(&shard.files, &write.segment.clone().unwrap_or_default(), &write.rows);
+            self.state.add_view_rows(storage, Entry { version, logged_at: at, segment });
+        }
+        let bulk = Logged::in_commit(&shard.files, commit);
+        let bulk: Vec<_> = bulk.filter(|file| !self.is_flushed(file.storage, version)).collect();
+        self.logged.extend(bulk);
         (self.last_read, self.epoch) = (Some(version), self.epoch.max(commit.epoch));
         Ok(())
     }

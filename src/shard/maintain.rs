@@ -1,10 +1,9 @@
-//! Moving rows down a table's layers: when to flush, compact and merge, and doing it.
+//! Moving flushed rows down a table's layers: when to compact and merge, and doing it.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::background::Job;
 use super::claim::Writer;
 use super::publish::Edit;
 use super::state::{Layers, State};
@@ -12,17 +11,15 @@ use super::{Interrupt, Shard};
 use crate::catalog::{StorageId, Table};
 use crate::store::Store;
 use crate::table::merge::{self, Merge};
-use crate::table::{Layer, Run, RunWriter, dead, store_part};
+use crate::table::{Layer, Run, RunWriter, dead, view_log};
 use crate::{ErrorKind, Result};
 
-/// Each change of schema starts a memtable. This many are flushed, however small.
-const MAX_MEMTABLES: usize = 8;
 /// This many generations of similar size are compacted into one.
 const COMPACT_AT: usize = 4;
 /// Generations are merged once they have a quarter as many rows as the base.
 const BASE_TO_GENERATIONS: u64 = 4;
 /// Writes wait when a table has this many generations.
-const STALL_AT: usize = 24;
+pub(super) const STALL_AT: usize = 24;
 /// Closing compacts no more than this, so that a short-lived process stays quick.
 const CLOSING_BYTES: u64 = 8 << 20;
 
@@ -58,106 +55,12 @@ fn plan(layers: &Layers) -> Option<(Plan, u64)> {
 }
 
 impl Shard {
-    fn state(&self) -> Arc<State> {
+    pub(super) fn state(&self) -> Arc<State> {
         self.current.lock().state.clone()
     }
 
-    fn run_writer(&self, table: &Table) -> Result<RunWriter> {
+    pub(super) fn run_writer(&self, table: &Table) -> Result<RunWriter> {
         RunWriter::new(&self.files, table, self.tuning().file_bytes())
-    }
-
-    /// Freezes the memtables that are due, and decides whether writes must wait.
-    pub(super) fn review(self: &Arc<Self>, writer: &Writer) {
-        let (state, tuning) = (self.state(), self.tuning());
-        let size = tuning.flush_bytes();
-        let (mut total, mut frozen, mut largest) = (0, 0, None);
-        let mut stalled = false;
-        for layers in state.tables.values() {
-            let bytes: usize = layers.memtables().map(|memtable| memtable.bytes()).sum();
-            let active: usize =
-                layers.memtables().filter(|m| !m.is_frozen()).map(|m| m.bytes()).sum();
-            // A quiet table must not keep the log from being pruned.
-            let oldest =
-                layers.memtables().find(|memtable| !memtable.is_frozen()).and_then(|m| m.logged_at);
-            let holds_log =
-                oldest.is_some_and(|at| writer.log.cost_since(at) >= (size as u64).max(64 << 10));
-            if active >= size || holds_log || layers.memtables().count() >= MAX_MEMTABLES {
-                layers.freeze();
-            } else if largest.is_none_or(|(most, _)| active > most) {
-                largest = Some((active, layers));
-            }
-            let waiting = layers.memtables().filter(|memtable| memtable.is_frozen()).count();
-            (total, frozen) = (total + bytes, frozen + waiting);
-            stalled |= waiting > 2 && bytes > 2 * size;
-            stalled |= tuning.auto_compact && layers.flushed().count() >= STALL_AT;
-        }
-        if let Some((1.., layers)) =
-            largest.filter(|_| frozen == 0 && total > tuning.memtable_budget() / 2)
-        {
-            layers.freeze();
-            frozen += 1;
-        }
-        writer
-            .stalled
-            .store(stalled || (frozen > 0 && total > tuning.memtable_budget()), Ordering::Relaxed);
-        if frozen > 0 {
-            self.wake(Job::Flush);
-        }
-    }
-
-    /// Turns the frozen memtables into generations, each table's oldest first.
-    pub(super) fn flush_frozen(
-        self: &Arc<Self>,
-        writer: &Writer,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        let _flushing = writer.flushing.lock();
-        // Under the gate, since a commit may be adding to a memtable that has just been frozen.
-        let (catalog, due) = {
-            let _head = writer.head.lock();
-            let state = self.state();
-            let frozen = |(&storage, layers): (&StorageId, &Arc<Layers>)| {
-                layers
-                    .memtables()
-                    .take_while(|m| m.is_frozen())
-                    .map(|m| (storage, m.view_all()))
-                    .collect::<Vec<_>>()
-            };
-            let due: Vec<_> = state.tables.iter().flat_map(frozen).collect();
-            (state.catalog.clone(), due)
-        };
-        for (storage, view) in due {
-            let Some(table) = catalog.table_stored_in(storage) else { continue };
-            let (first, last) = view.versions();
-            let merge = Merge::new(&[Layer::Memtable(view)], &table.schema, true)?;
-            let files = merge.write(self.run_writer(table)?, interrupt)?;
-            self.publish(
-                writer,
-                Some(Edit::Flush(storage, Arc::new(Run { first, last, files }))),
-                false,
-            )?;
-            self.metrics.flushes.fetch_add(1, Ordering::Relaxed);
-        }
-        let wants_manifest = writer.head.lock().wants_manifest;
-        if wants_manifest { self.publish(writer, None, false) } else { Ok(()) }
-    }
-
-    /// `FLUSH`, of one table or all.
-    pub fn flush(
-        self: &Arc<Self>,
-        only: Option<StorageId>,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        let writer = self.writer()?;
-        writer.log.check()?;
-        let state = self.state();
-        state
-            .tables
-            .iter()
-            .filter(|(id, _)| only.is_none_or(|only| only == **id))
-            .for_each(|(_, l)| l.freeze());
-        drop(state);
-        self.flush_frozen(writer, interrupt)
     }
 
     /// `COMPACT`, of one table or all.
@@ -168,13 +71,16 @@ impl Shard {
     ) -> Result<()> {
         self.flush(only, interrupt)?;
         let writer = self.writer()?;
-        let _merging = writer.merging.lock();
+        let merging = writer.merging.lock();
         let storages: Vec<_> = self.state().tables.keys().copied().collect();
         for storage in storages.into_iter().filter(|&id| only.is_none_or(|only| only == id)) {
             self.rewrite(writer, storage, Plan::Merge, interrupt)?;
-            self.finish_indexes(writer, storage, interrupt)?;
         }
-        Ok(())
+        if only.is_none() {
+            self.compact_views(writer, true, interrupt)?;
+        }
+        drop(merging);
+        self.finish_indexes(only, interrupt)
     }
 
     /// `VACUUM`.
@@ -186,7 +92,8 @@ impl Shard {
             let _merging = writer.merging.lock();
             self.rewrite(writer, storage, Plan::Purge, interrupt)?;
         }
-        self.publish(writer, None, false)?;
+        self.finish_indexes(None, interrupt)?;
+        self.publish(writer, &Edit::Nothing)?;
         self.clean_up(writer).map(drop)
     }
 
@@ -238,7 +145,7 @@ impl Shard {
                 (Edit::Compaction(storage, Arc::new(run)), &self.metrics.compactions)
             }
         };
-        self.publish(writer, Some(edit), false)?;
+        self.publish(writer, &edit)?;
         counter.fetch_add(1, Ordering::Relaxed);
         let chain = writer.chain.lock();
         let replaced = inputs
@@ -249,35 +156,26 @@ impl Shard {
         Ok(())
     }
 
-    /// Gives each file that a manifest lists a stored part for each index, and no other parts.
-    fn finish_indexes(
+    /// Compacts the view logs until nothing is due. If `thorough`, all that can be saved is.
+    fn compact_views(
         self: &Arc<Self>,
         writer: &Writer,
-        storage: StorageId,
+        thorough: bool,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        let state = self.state();
-        let (Some(table), Some(layers)) =
-            (state.catalog.table_stored_in(storage), state.tables.get(&storage))
-        else {
-            return Ok(());
-        };
-        let (wanted, mut changed) = (table.indexed_fields()?, false);
-        let mut files: Vec<_> =
-            layers.flushed().chain([&layers.base]).flat_map(|run| run.files.clone()).collect();
-        drop(state);
-        let chain = writer.chain.lock();
-        files.retain(|file| chain.named.contains_key(&file.id()));
-        drop(chain);
-        for file in &files {
-            changed |= file.retain_parts(&wanted);
-            for fields in wanted.iter().filter(|fields| !file.has_stored_part(fields)) {
-                interrupt()?;
-                store_part(file, fields)?;
-                changed = true;
+        loop {
+            let state = self.state();
+            let logs = state
+                .catalog
+                .view_logs()
+                .filter_map(|(_, spec)| Some((spec, &**state.view_logs.get(&spec.storage)?)));
+            let rewrites = view_log::compact(&self.files, &logs.collect::<Vec<_>>(), thorough)?;
+            if rewrites.is_empty() {
+                return Ok(());
             }
+            self.publish(writer, &Edit::CompactViews(rewrites))?;
+            interrupt()?;
         }
-        if changed { self.publish(writer, None, false) } else { Ok(()) }
     }
 
     /// Compacts and merges until nothing is due that reads at most `max_bytes`. A table with a
@@ -310,7 +208,11 @@ impl Shard {
             // Under steady writes this loop may never end.
             self.clean_up(writer)?;
         }
-        outcome
+        if self.tuning().auto_compact {
+            outcome.and(self.compact_views(writer, false, interrupt))
+        } else {
+            outcome
+        }
     }
 
     /// All that the merging thread does, short of clean-up.
@@ -325,13 +227,12 @@ impl Shard {
         let storages: Vec<_> = self.state().tables.keys().copied().collect();
         for storage in storages {
             interrupt()?;
-            self.finish_indexes(writer, storage, interrupt)?;
             let view = {
                 let current = self.current.lock();
                 current.state.view(storage, current.version)
             };
             if dead::is_worth_storing(&view) && dead::store(&self.files, view, interrupt)? {
-                self.publish(writer, None, false)?;
+                self.publish(writer, &Edit::Nothing)?;
             }
         }
         Ok(())
@@ -349,6 +250,16 @@ impl Shard {
             if oldest.is_some_and(|at| writer.log.cost_since(at) > tolerable) {
                 layers.freeze();
             }
+        }
+        let mut views = self
+            .state()
+            .view_logs
+            .values()
+            .filter_map(|log| log.oldest())
+            .collect::<Vec<_>>()
+            .into_iter();
+        if views.any(|(_, at)| writer.log.cost_since(at) > tolerable) {
+            writer.views_due.store(true, Ordering::SeqCst);
         }
         self.flush_frozen(writer, &|| Ok(()))?;
         let _merging = writer.merging.lock();

@@ -5,7 +5,10 @@
 //! log and the memtables ([`commit`]), and background work turns memtables into generations and
 //! generations into the base ([`maintain`]), each step made real by one manifest ([`publish`]).
 //!
-//! Locks are taken in this order: merging, flushing, the chain, the head, the current state.
+//! The home shard also keeps the past ([`retain`], [`past`], [`feed`]), and knows the shards of
+//! sharded tables ([`members`]), each of which is a whole [`Shard`] again.
+//!
+//! Locks are taken in this order: indexing, merging, flushing, the chain, the head, the current state.
 
 mod background;
 mod backup;
@@ -13,32 +16,44 @@ mod claim;
 mod clean_up;
 mod commit;
 mod counters;
+mod feed;
+mod flush;
 mod follow;
+mod indexing;
 mod maintain;
 mod marker;
+mod members;
+mod past;
 mod pin;
 mod publish;
+mod retain;
 mod state;
 mod tuning;
 mod verify;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use uuid::Uuid;
 
 #[cfg(test)]
 pub(crate) use background::Job;
-pub(crate) use commit::{Changes, Durability, Gate, Write};
+pub(crate) use commit::{Changes, Durability, Gate, Unsynced, Write};
 pub(crate) use counters::Counters;
+pub use feed::Operation;
+pub(crate) use feed::{Change, Feed};
+pub(crate) use members::in_parallel;
+pub(crate) use past::{Moment, Retained};
 pub(crate) use state::{State, Upper};
 pub(crate) use tuning::Tuning;
 
 use crate::catalog::{Catalog, StorageId, Version};
 use crate::manifest::Manifests;
+use crate::proto::Manifest;
 use crate::store::Store;
-use crate::table::{Files, Run, TableView};
+use crate::table::{BlockCache, Files, Run, TableView};
 use crate::wal::Segments;
 use crate::{Error, ErrorKind, Result};
 
@@ -49,7 +64,13 @@ pub(crate) struct Shard {
     pub id: Uuid,
     pub files: Arc<Files>,
     pub counters: Counters,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
+    /// `None` for the home shard.
+    pub membership: Option<members::Membership>,
+    /// The member shards that this handle has used.
+    members: Mutex<BTreeMap<Uuid, Arc<Shard>>>,
+    /// How many of the database's shards this handle writes.
+    writers: Arc<AtomicU64>,
     store: Store,
     dir: String,
     manifests: Manifests,
@@ -57,6 +78,8 @@ pub(crate) struct Shard {
     read_only: bool,
     tuning: Mutex<Tuning>,
     current: Mutex<Current>,
+    /// Signals that more commits are visible.
+    advanced: Condvar,
     /// `None` once the shard is claimed.
     follower: Mutex<Option<follow::Follower>>,
     writer: OnceLock<claim::Writer>,
@@ -71,6 +94,9 @@ struct Current {
     /// The newest commit that readers may see. Memtables may hold later ones, not yet durable.
     version: Version,
     watches: Vec<Weak<Watch>>,
+    /// The newest manifest, and the writer's own pin on it.
+    manifest: Arc<Manifest>,
+    pin: Option<Arc<pin::Pin>>,
 }
 
 #[derive(Default)]
@@ -109,14 +135,28 @@ impl Shard {
         shard.snapshot().map(|_| shard)
     }
 
-    /// A follower that has read nothing yet.
+    /// A home shard's follower that has read nothing yet.
     fn new(store: Store, id: Uuid, read_only: bool, tuning: Tuning) -> Result<Arc<Self>> {
+        let cache = BlockCache::new(tuning.cache_bytes())?;
+        Ok(Arc::new(Self::follower(store, id, read_only, tuning, cache)))
+    }
+
+    pub fn follower(
+        store: Store,
+        id: Uuid,
+        read_only: bool,
+        tuning: Tuning,
+        cache: Arc<BlockCache>,
+    ) -> Self {
         let dir = format!("shards/{id}");
-        let shard = Arc::new(Self {
+        let shard = Self {
             id,
-            files: Files::new(store.clone(), &dir, tuning.cache_bytes())?,
+            files: Files::new(store.clone(), &dir, cache),
             counters: Counters::default(),
-            metrics: Metrics::default(),
+            metrics: Arc::default(),
+            membership: None,
+            members: Mutex::default(),
+            writers: Arc::default(),
             manifests: Manifests::new(store.clone(), id, &dir),
             segments: Segments::new(store.clone(), id, &dir),
             store,
@@ -124,16 +164,17 @@ impl Shard {
             read_only,
             tuning: Mutex::new(tuning),
             current: Mutex::default(),
+            advanced: Condvar::new(),
             follower: Mutex::new(Some(follow::Follower::default())),
             writer: OnceLock::new(),
             workers: background::Workers::default(),
             next_id: AtomicU64::new(1),
             closed: AtomicBool::new(false),
-        });
+        };
         if !shard.store.clock().is_running() {
             shard.workers.stop();
         }
-        Ok(shard)
+        shard
     }
 
     pub fn snapshot(self: &Arc<Self>) -> Result<Snapshot> {
@@ -164,6 +205,23 @@ impl Shard {
         Ok(take(None))
     }
 
+    /// Has a follower's next snapshot look for a newer manifest, however recently it has looked.
+    pub fn expire(&self) {
+        if self.writer.get().is_none()
+            && let Some(follower) = &mut *self.follower.lock()
+        {
+            follower.checked = None;
+        }
+    }
+
+    pub fn memtable_bytes(&self) -> usize {
+        self.state().memtables().map(|memtable| memtable.bytes()).sum()
+    }
+
+    pub fn is_writer(&self) -> bool {
+        self.writer.get().is_some()
+    }
+
     /// The catalog as last seen, without looking for newer commits.
     pub fn last_catalog(&self) -> Arc<Catalog> {
         self.current.lock().state.catalog.clone()
@@ -178,11 +236,14 @@ impl Shard {
     }
 
     pub fn tuning(&self) -> Tuning {
-        *self.tuning.lock()
+        Tuning { writers: self.writers.load(Ordering::Relaxed).max(1), ..*self.tuning.lock() }
     }
 
     pub fn tune(self: &Arc<Self>, tuning: Tuning) {
-        *self.tuning.lock() = tuning;
+        if std::mem::replace(&mut *self.tuning.lock(), tuning) == tuning {
+            return;
+        }
+        self.open_members().iter().for_each(|member| member.tune(tuning));
         self.files.cache.set_capacity(tuning.cache_bytes());
         if let Some(writer) = self.writer.get() {
             writer.log.set_segment_bytes(tuning.segment_bytes());
@@ -195,7 +256,7 @@ impl Shard {
         self.writer.get().map(|writer| (writer.claim.epoch.0, writer.log.syncs()))
     }
 
-    fn check_open(&self) -> Result<()> {
+    pub fn check_open(&self) -> Result<()> {
         match self.closed.load(Ordering::SeqCst) {
             true => Err(Error::new(ErrorKind::Cancelled, "the database is closed")),
             false => Ok(()),
@@ -207,8 +268,12 @@ impl Shard {
         if self.closed.swap(true, Ordering::SeqCst) {
             return Ok(());
         }
+        let members = std::mem::take(&mut *self.members.lock());
+        let members: Vec<_> = members.into_values().collect();
+        let closed = in_parallel(&members, |member| Ok(member.close()));
         self.workers.stop();
         self.follower.lock().take();
-        self.writer.get().map_or(Ok(()), |writer| self.resign(writer))
+        let own = self.writer.get().map_or(Ok(()), |writer| self.resign(writer));
+        closed?.into_iter().fold(own, Result::and)
     }
 }

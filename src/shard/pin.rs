@@ -19,13 +19,21 @@ const LEASE_MICROS: i64 = 120_000_000;
 const IDLE_LEASE: Duration = Duration::from_secs(10);
 
 pub(super) struct Pin {
-    manifest: u64,
+    pub manifest: u64,
     held: Held,
 }
 
 enum Held {
-    Lock { _file: OpenFile },
-    Lease { store: Store, dir: String, current: Mutex<(String, i64)> },
+    /// By the writer's own readers of the log. Its chain knows them.
+    Own,
+    Lock {
+        _file: OpenFile,
+    },
+    Lease {
+        store: Store,
+        dir: String,
+        current: Mutex<(String, i64)>,
+    },
 }
 
 fn lease_dir(shard: &Shard) -> String {
@@ -39,6 +47,10 @@ fn put_lease(store: &Store, dir: &str, manifest: u64) -> Result<(String, i64)> {
 }
 
 impl Pin {
+    pub fn own(manifest: u64) -> Arc<Self> {
+        Arc::new(Self { manifest, held: Held::Own })
+    }
+
     /// `None` if the manifest is being cleaned up, or there is none yet.
     fn take(shard: &Shard, manifest: u64) -> Result<Option<Self>> {
         let held = match &shard.store {

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::catalog::{Catalog, Schema, StorageId, Version, encode_schema};
+use crate::manifest::view_objects;
 use crate::proto;
-use crate::table::{Files, Layer, Memtable, Run, TableView};
+use crate::table::view_log::{Entry, ViewLog};
+use crate::table::{Files, Hold, Layer, Memtable, Run, TableView};
 use crate::wal::Position;
 
 /// A new one is made only when a layer or the catalog comes or goes, not for each commit.
@@ -15,6 +17,7 @@ pub(crate) struct State {
     pub catalog: Arc<Catalog>,
     /// A table that never had rows is absent.
     pub tables: BTreeMap<StorageId, Arc<Layers>>,
+    pub view_logs: BTreeMap<StorageId, Arc<ViewLog>>,
 }
 
 #[derive(Clone, Default)]
@@ -110,29 +113,63 @@ impl State {
         let mut before = std::mem::take(&mut state.tables);
         state.tables =
             catalog.tables().filter_map(|table| before.remove_entry(&table.storage)).collect();
+        state.view_logs.retain(|&storage, _| catalog.view_log_in(storage).is_some());
         state.catalog = catalog;
         before.into_values().collect()
     }
 
     /// Adds the rows of the commit of `version`, which replay finds from `logged_at`.
+    /// Gives the blobs that they name.
     pub(super) fn add_rows(
         self: &mut Arc<Self>,
         files: &Arc<Files>,
         (storage, schema): (StorageId, &Arc<Schema>),
         (version, logged_at): (Version, Position),
         rows: &[u8],
-    ) -> Result<()> {
+    ) -> Result<Vec<Hold>> {
         if let Some(Upper::Memtable(top)) =
             self.tables.get(&storage).and_then(|table| table.upper.last())
             && !top.is_frozen()
             && top.schema.version == schema.version
         {
-            return top.append(version, rows).map(drop);
+            let known = top.blob_count();
+            return top.append(version, rows).map(|_| top.blobs(known));
         }
         let memtable = Memtable::new(files, schema.clone(), Some(logged_at));
         memtable.append(version, rows)?;
-        self.layers_mut(storage).upper.push(Upper::Memtable(memtable));
-        Ok(())
+        self.layers_mut(storage).upper.push(Upper::Memtable(memtable.clone()));
+        Ok(memtable.blobs(0))
+    }
+
+    pub(super) fn view_log_mut(self: &mut Arc<Self>, storage: StorageId) -> Option<&mut ViewLog> {
+        Arc::make_mut(self).view_logs.get_mut(&storage).map(Arc::make_mut)
+    }
+
+    pub(super) fn add_view_rows(self: &mut Arc<Self>, storage: StorageId, entry: Entry) {
+        match self.view_logs.get(&storage) {
+            Some(log) => log.append(entry),
+            None => Arc::make_mut(self).view_logs.entry(storage).or_default().append(entry),
+        }
+    }
+
+    /// From where replay finds all that only memory holds.
+    pub(super) fn unflushed_from(&self) -> Option<Position> {
+        let views = self.view_logs.values().filter_map(|log| Some(log.oldest()?.1));
+        self.memtables().filter_map(|memtable| memtable.logged_at).chain(views).min()
+    }
+
+    /// `manifest` with this state in it, as of `version`.
+    pub(super) fn encode(&self, version: Version, manifest: proto::Manifest) -> proto::Manifest {
+        let view_logs: Vec<_> =
+            self.view_logs.iter().map(|(&id, log)| log.encode(id, version)).collect();
+        proto::Manifest {
+            version: version.0,
+            catalog: Some(self.catalog.changes_since(&Catalog::default())),
+            storages: self.tables.iter().map(|(&id, layers)| layers.encode(id, version)).collect(),
+            view_objects: view_objects(&view_logs),
+            view_logs,
+            ..manifest
+        }
     }
 
     /// Adds a bulk write. Later rows go above it, so that layers never interleave in time.

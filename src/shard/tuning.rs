@@ -11,15 +11,19 @@ pub(crate) struct Tuning {
     pub memtable_size: u64,
     pub auto_compact: bool,
     pub busy_timeout: Duration,
+    /// How long versions stay, if the handle overrides the database's stored setting.
+    pub history: Option<Duration>,
+    /// How many shards share the memtables' quarter.
+    pub writers: u64,
 }
 
 impl Tuning {
-    pub(super) fn cache_bytes(&self) -> u64 {
+    pub fn cache_bytes(&self) -> u64 {
         self.memory_limit / 4
     }
 
     pub(super) fn memtable_budget(&self) -> usize {
-        (self.memory_limit / 4) as usize
+        (self.memory_limit / 4 / self.writers) as usize
     }
 
     pub fn query_bytes(&self) -> usize {

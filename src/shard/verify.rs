@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::background::Job;
-use super::follow::Progress;
+use super::follow::{Progress, Replay};
 use super::pin::Pin;
-use super::{Shard, Tuning, marker};
+use super::{Shard, Snapshot, Tuning, marker};
+use crate::catalog::Version;
+use crate::proto::{FileId, Manifest};
 use crate::store::Store;
 use crate::table::verify;
 use crate::wal::{Position, Reader};
@@ -16,7 +18,16 @@ impl Shard {
     /// Every problem of the database in `store`.
     pub fn verify(store: Store, tuning: Tuning) -> Result<Vec<Error>> {
         match marker::home_shard(&store, false) {
-            Ok(id) => Self::new(store, id, true, tuning)?.with_newest_pinned(Self::problems),
+            Ok(id) => {
+                let home = Self::new(store, id, true, tuning)?;
+                let mut problems = Vec::new();
+                for (storage, id) in home.recorded_members()? {
+                    problems.extend(home.read_record(storage, id).err());
+                    problems
+                        .extend(home.member_by_id(storage, id).with_newest_pinned(Self::problems)?);
+                }
+                Ok([home.with_newest_pinned(Self::problems)?, problems].concat())
+            }
             Err(error) if error.kind() == ErrorKind::Corrupt => Ok(vec![error]),
             Err(error) => Err(error),
         }
@@ -49,11 +60,15 @@ impl Shard {
                     problems.push(problem);
                     self.check_segments(progress.reader.position().segment + 1, &mut problems)?;
                 }
-                let (state, version) = (&progress.replay.state, progress.replay.version());
-                let log = self.store.locate(&self.segments.dir);
-                for table in state.catalog.tables() {
-                    verify::check(table, &state.view(table.storage, version), &log, &mut problems);
-                }
+                let (Replay { state, manifest, .. }, mut known) =
+                    (&progress.replay, HashSet::new());
+                let present = Snapshot {
+                    state: state.clone(),
+                    version: progress.replay.version(),
+                    _pin: None,
+                };
+                self.check_state(&present, &mut known, &mut problems);
+                self.check_past(manifest, &mut known, &mut problems);
             }
             // Only the manifest says which data files count, and what they should hold.
             Err(problem) => {
@@ -65,6 +80,43 @@ impl Shard {
         let mut seen = HashSet::new();
         problems.retain(|problem| seen.insert(problem.to_string()));
         Ok(problems)
+    }
+
+    /// Checks the tables and view logs of `moment`, without the files that are `known` already.
+    fn check_state(
+        &self,
+        moment: &Snapshot,
+        known: &mut HashSet<FileId>,
+        problems: &mut Vec<Error>,
+    ) {
+        let (state, version) = (&moment.state, moment.version);
+        let log = self.store.locate(&self.segments.dir);
+        for table in state.catalog.tables() {
+            verify::check(table, &state.view(table.storage, version), &log, known, problems);
+        }
+        for (_, spec) in state.catalog.view_logs() {
+            let segments = state.view_logs.get(&spec.storage).map(|log| log.segments(version));
+            problems
+                .extend(segments.iter().flatten().filter_map(|segment| segment.verify(spec).err()));
+        }
+    }
+
+    /// Checks each image, and each of history's with the commits up to the next.
+    fn check_past(
+        &self,
+        manifest: &Manifest,
+        known: &mut HashSet<FileId>,
+        problems: &mut Vec<Error>,
+    ) {
+        let ends = manifest.history_images().iter().skip(1).map(|image| image.version);
+        let ends = ends.chain([manifest.version]).map(|end| Some((Version(end), i64::MAX)));
+        let history = manifest.history_images().iter().zip(ends);
+        for (image, until) in history.chain(manifest.snapshots.iter().map(|image| (image, None))) {
+            match self.read_image(image).and_then(|start| self.replay(start, until, &|| Ok(()))) {
+                Ok(past) => self.check_state(&past, known, problems),
+                Err(problem) => problems.push(problem),
+            }
+        }
     }
 
     /// Checks the frames of the segments from number `first` on, which replay cannot reach.

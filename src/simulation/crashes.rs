@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::archive;
 use super::disk::SimulatedDisk;
 use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
@@ -67,6 +68,8 @@ struct Run<'a> {
     depth: u32,
     durability: &'static str,
     blobs: bool,
+    /// Whether the snapshot exists. `None` from an attempt to change that until one succeeds.
+    has_snapshot: Option<bool>,
     /// The quick share takes one in so many of a seed's crashes.
     one_in: u64,
     crashes: &'a Cell<u64>,
@@ -152,6 +155,10 @@ impl Run<'_> {
         let mut handle = self.after(&process, Handle::open(store, &settings))?;
         let found = self.after(&process, Model::read(&mut handle, self.depth == 0))?;
         self.expected.check(&found);
+        if found.has_archive() {
+            let exists = self.after(&process, archive::check_snapshot(&mut handle))?;
+            assert_eq!(self.has_snapshot.unwrap_or(exists), exists, "whether the snapshot exists");
+        }
         if self.cache_is_intact && self.medium.has_cache() {
             let mut handed_over = self.expected.clone();
             handed_over.settle_all();
@@ -193,9 +200,22 @@ impl Run<'_> {
         committed
     }
 
+    /// Creates the snapshot or drops it, and says whether that went well.
+    fn toggle_snapshot(&mut self, life: &mut Life) -> bool {
+        let Some(exists) = self.after(&life.process, archive::check_snapshot(&mut life.handle))
+        else {
+            return false;
+        };
+        self.has_snapshot = None;
+        let sql = if exists { "DROP SNAPSHOT kept" } else { "CREATE SNAPSHOT kept" };
+        let done = self.after(&life.process, life.handle.run(sql)).is_some();
+        self.has_snapshot = done.then_some(!exists);
+        done
+    }
+
     fn step(&mut self, life: &mut Life, follower: &mut Option<Follower>) -> bool {
         let Life { process, handle, durable } = life;
-        let outcome = match self.rng.u8(..40) {
+        let outcome = match self.rng.u8(..44) {
             0 => handle.run("FLUSH").map(drop),
             1 => handle.run("COMPACT").map(drop),
             2 => handle.run("VACUUM").map(drop),
@@ -222,6 +242,8 @@ impl Run<'_> {
                 assert_eq!(second.err().map(|error| error.kind()), Some(ErrorKind::Busy));
                 Ok(())
             }
+            16 | 17 => handle.work(Job::Index),
+            18..=20 if self.expected.latest().has_archive() => return self.toggle_snapshot(life),
             _ => return self.commit(life),
         };
         self.after(process, outcome).is_some()
@@ -282,7 +304,7 @@ impl Run<'_> {
 }
 
 /// Gives the number of crashes, and what the database held in the end.
-fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64) -> (u64, Model) {
+fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64, archive: bool) -> (u64, Model) {
     let crashes = Cell::new(0);
     let mut run = Run {
         medium,
@@ -293,33 +315,53 @@ fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64) -> (u64, Model) {
         depth: 0,
         durability: ["durable", "buffered"][seed as usize % 2],
         blobs: seed % 16 == 5,
+        has_snapshot: Some(false),
         one_in,
         crashes: &crashes,
     };
+    if archive {
+        let (process, store) = run.process();
+        let mut handle = Handle::open(store, &[("memtable_size", "1KB")]).unwrap();
+        run.expected = Expected::exactly(Model::with_archive(&mut handle).unwrap());
+        handle.shard().close().unwrap();
+        process.kill();
+    }
     let has_faults = seed % 4 >= 2;
     run.lives(if has_faults { 8 } else { 3 }, has_faults);
     (crashes.get(), run.expected.latest().clone())
 }
 
-fn crash_often<M: Medium + Default + 'static>(quick: std::ops::Range<u64>) {
-    let (mut crashes, one_in) = (0, if std::env::var("SILT_SEEDS").is_ok() { 1 } else { 20 });
-    for_seeds(quick, |seed| crashes += simulate(Arc::new(M::default()), seed, one_in).0);
+fn crash_often<M: Medium + Default + 'static>(quick: std::ops::Range<u64>, archive: bool) {
+    // Reading an archive takes several planned queries.
+    let share = if archive { 80 } else { 20 };
+    let (mut crashes, one_in) = (0, if std::env::var("SILT_SEEDS").is_ok() { 1 } else { share });
+    for_seeds(quick, |seed| crashes += simulate(Arc::new(M::default()), seed, one_in, archive).0);
     println!("{crashes} crashes");
 }
 
 #[test]
 fn no_crash_loses_a_commit_on_a_disk() {
-    crash_often::<SimulatedDisk>(0..8);
+    crash_often::<SimulatedDisk>(0..8, false);
 }
 
 #[test]
 fn no_crash_loses_a_commit_on_an_object_store() {
-    crash_often::<SimulatedObjects>(0..4);
+    crash_often::<SimulatedObjects>(0..4, false);
+}
+
+#[test]
+fn no_crash_loses_or_doubles_a_change_or_a_view_row_on_a_disk() {
+    crash_often::<SimulatedDisk>(0..4, true);
+}
+
+#[test]
+fn no_crash_loses_or_doubles_a_change_or_a_view_row_on_an_object_store() {
+    crash_often::<SimulatedObjects>(1..3, true);
 }
 
 #[test]
 fn a_seed_repeats_its_run() {
-    let run = || simulate(Arc::new(SimulatedDisk::default()), 3, 50);
+    let run = || simulate(Arc::new(SimulatedDisk::default()), 3, 50, false);
     assert_eq!(run(), run());
 }
 

@@ -44,13 +44,44 @@ const TAIL: &str = "
     INSERT INTO t VALUES (3, 'y', 2, ROW(DATE '2020-02-02', ARRAY[1.0]), MAP(ARRAY['k'], ARRAY[true]), ARRAY[1, 2], 4);
     DELETE FROM t WHERE id = 1 AND k = 'x'";
 
+/// Search indexes, history, a view log and a sharded table, for between the two scripts above.
+const EXTRAS: &str = "
+    ALTER DATABASE SET history = '7 days';
+    CREATE TABLE d (id INTEGER PRIMARY KEY, ts TIMESTAMP, body TEXT, v FLOAT[2]);
+    CREATE INDEX words ON d USING fts (body) WITH (stemmer = 'english');
+    CREATE INDEX graph ON d USING hnsw (v) WITH (metric = 'cosine', m = 8);
+    CREATE MATERIALIZED VIEW seen WITH (append_only = true, event_time = 'ts', retention = '7 days')
+        AS SELECT id, ts, upper(body) AS loud FROM d WHERE id > 0;
+    INSERT INTO d VALUES (1, '2020-02-02', 'fine silt', ARRAY[1, 2]), (2, '2020-02-03', 'clay', NULL);
+    CREATE SNAPSHOT kept;
+    INSERT INTO d VALUES (2, '2020-02-04', 'silt and clay', ARRAY[2, 1]);
+    FLUSH d;
+    CREATE INDEX CONCURRENTLY cells ON t USING ivf_pq (v) WITH (lists = 2, subvectors = 1);
+    CREATE TABLE spread (r TEXT, id INTEGER, PRIMARY KEY (r, id))
+        WITH (shard_by = 'identity(r), bucket(2, id)');
+    INSERT INTO spread VALUES ('north', 1);
+    INSERT INTO d VALUES (3, '2020-02-05', 'sand', ARRAY[0, 1])";
+
+const EXTRA_READS: &str = "
+    SELECT id, bm25(body, 'silt') FROM d WHERE matches(body, 'silt');
+    SELECT id FROM d ORDER BY cosine_distance(v, ARRAY[1, 1]) LIMIT 1;
+    SELECT * FROM seen WHERE ts > TIMESTAMP '2020-02-02';
+    SELECT * FROM d AT (SNAPSHOT => 'kept');
+    SELECT * FROM d AT (VERSION => 17);
+    SELECT * FROM changes('d', 15);
+    SELECT * FROM spread";
+
 /// A copy of the sample database.
 pub struct Subject {
     store: Store,
     shard: String,
 }
 
-pub struct Sample(Arc<dyn Medium>);
+pub struct Sample {
+    medium: Arc<dyn Medium>,
+    /// The folder of the home shard.
+    shard: String,
+}
 
 fn store_on(medium: Arc<dyn Medium>) -> (Arc<Process>, Store) {
     let process = Process::new(&StillClock::new(), Rng::with_seed(0), None);
@@ -59,19 +90,25 @@ fn store_on(medium: Arc<dyn Medium>) -> (Arc<Process>, Store) {
 
 impl Sample {
     pub fn on<M: Medium + Default + 'static>() -> Self {
-        let medium = Arc::new(M::default());
+        Self::build(Arc::new(M::default()), false)
+    }
+
+    fn build(medium: Arc<dyn Medium>, has_extras: bool) -> Self {
         let (process, store) = store_on(medium.clone());
-        let mut handle = Handle::open(store, &[("memtable_size", "4KB")]).unwrap();
+        let mut handle = Handle::open(store.clone(), &[("memtable_size", "4KB")]).unwrap();
         SCRIPT.split(';').for_each(|sql| drop(handle.run(sql).unwrap()));
-        handle.work(Job::Merge).unwrap();
+        let shard = format!("shards/{}", store.list("shards").unwrap()[0]);
+        if has_extras {
+            EXTRAS.split(';').for_each(|sql| drop(handle.run(sql).unwrap()));
+        }
+        handle.work(Job::Merge).and_then(|()| handle.work(Job::Index)).unwrap();
         TAIL.split(';').for_each(|sql| drop(handle.run(sql).unwrap()));
         process.kill();
-        Self(medium)
+        Self { medium, shard }
     }
 
     pub fn copy(&self) -> Subject {
-        let store = store_on(self.0.copy()).1;
-        Subject { shard: format!("shards/{}", store.list("shards").unwrap()[0]), store }
+        Subject { store: store_on(self.medium.copy()).1, shard: self.shard.clone() }
     }
 }
 
@@ -153,7 +190,8 @@ impl Subject {
         let Some(mut handle) = survives(Handle::open(self.store.clone(), &[])) else { return };
         let reads = "SELECT * FROM p WHERE id > 0; SELECT * FROM t WHERE id < 6; SELECT id FROM p WHERE name = 'd'";
         let more = "SELECT * FROM p, t; SELECT * FROM w; INSERT INTO p (name) VALUES ('f'); ALTER TABLE t ADD COLUMN f INT; VACUUM";
-        for sql in reads.split(';').chain(more.split(';').filter(|_| thorough)) {
+        let more = EXTRA_READS.split(';').chain(more.split(';'));
+        for sql in reads.split(';').chain(more.filter(|_| thorough)) {
             survives(handle.run(sql));
         }
         if thorough {
@@ -163,8 +201,10 @@ impl Subject {
 }
 
 /// `SILT_FUZZ_SECONDS` ends a long range of seeds early.
-fn fuzz(damage: impl Fn(&Subject, &mut Rng, &mut dyn FnMut(&mut Vec<u8>))) {
-    let samples = [Sample::on::<SimulatedDisk>(), Sample::on::<SimulatedObjects>()];
+fn fuzz(has_extras: bool, damage: impl Fn(&Subject, &mut Rng, &mut dyn FnMut(&mut Vec<u8>))) {
+    let media: [Arc<dyn Medium>; 2] =
+        [Arc::new(SimulatedDisk::default()), Arc::new(SimulatedObjects::default())];
+    let samples = media.map(|medium| Sample::build(medium, has_extras));
     assert!(samples.iter().all(|sample| sample.copy().problems().is_empty()));
     let seconds = std::env::var("SILT_FUZZ_SECONDS").map_or(u64::MAX, |text| text.parse().unwrap());
     let (started, mut runs) = (Instant::now(), 0);
@@ -188,7 +228,7 @@ fn fuzz(damage: impl Fn(&Subject, &mut Rng, &mut dyn FnMut(&mut Vec<u8>))) {
 
 #[test]
 fn fuzz_the_log() {
-    fuzz(|subject, rng, change| {
+    fuzz(true, |subject, rng, change| {
         if rng.u8(..6) == 0 {
             // Without repairs, for the framing.
             let (_, path) = rng.choice(subject.numbered("log", "log")).unwrap();
@@ -206,12 +246,12 @@ fn fuzz_the_log() {
 
 #[test]
 fn fuzz_manifests() {
-    fuzz(|subject, _, change| subject.edit_manifest(change));
+    fuzz(true, |subject, _, change| subject.edit_manifest(change));
 }
 
 #[test]
 fn fuzz_companions() {
-    fuzz(|subject, rng, change| subject.edit_companion(|count| rng.usize(..count), change));
+    fuzz(false, |subject, rng, change| subject.edit_companion(|count| rng.usize(..count), change));
 }
 
 fn edit<M: Message + Default>(change: impl FnOnce(&mut M)) -> impl FnOnce(&mut Vec<u8>) {

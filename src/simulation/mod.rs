@@ -4,6 +4,7 @@
 //! tests run the background jobs themselves. So a seed repeats a run exactly. `SILT_SEEDS=17` runs
 //! that seed of a test, and `SILT_SEEDS=0-999` more than the quick share.
 
+mod archive;
 mod crashes;
 mod disk;
 mod fuzz;

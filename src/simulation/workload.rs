@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::Handle;
+use super::archive::Archive;
 use crate::Result;
 use crate::table::BLOB_BYTES;
 use crate::value::Value;
@@ -14,7 +15,10 @@ const NAMES: [&str; 3] = ["a", "b", "c"];
 const KEYS: i64 = 24;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Model(BTreeMap<String, Arc<Table>>);
+pub struct Model {
+    tables: BTreeMap<String, Arc<Table>>,
+    archive: Option<Archive>,
+}
 
 /// `(id, n, pad)`, and for a while `extra`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,12 +49,24 @@ impl Row {
 }
 
 impl Model {
+    /// Gives a new database an [`Archive`], to which most commits then go.
+    pub fn with_archive(handle: &mut Handle) -> Result<Self> {
+        Ok(Self { archive: Some(Archive::create(handle)?), ..Self::default() })
+    }
+
+    pub fn has_archive(&self) -> bool {
+        self.archive.is_some()
+    }
+
     /// What `handle` shows: by key and through each index, or with `scan`, by full scans.
     pub fn read(handle: &mut Handle, scan: bool) -> Result<Self> {
         let mut model = Self::default();
         // In a transaction, this is its catalog for as long as the handle has no other statement.
         let catalog = handle.shard().last_catalog();
-        for table in catalog.tables() {
+        if catalog.tables().any(|table| table.name == Archive::TABLE) {
+            model.archive = Some(Archive::read(handle)?);
+        }
+        for table in catalog.tables().filter(|table| NAMES.contains(&table.name.as_str())) {
             let (name, has_extra) = (table.name.clone(), table.columns().len() == 4);
             let index = table.indexes.first().map(|index| index.name.clone());
             let filter = if scan { "" } else { "WHERE id >= 0" };
@@ -61,33 +77,38 @@ impl Model {
                 let by_index = handle.run(&format!("SELECT id FROM {name} WHERE n = {}", row.n))?;
                 assert_eq!(by_index, [[Value::Integer(*id)]], "through the index of {name}");
             }
-            model.0.insert(name, Arc::new(Table { rows, has_extra, index }));
+            model.tables.insert(name, Arc::new(Table { rows, has_extra, index }));
         }
         Ok(model)
     }
 
     /// The statements of a random commit, which the model then reflects.
     pub fn next_commit(&mut self, rng: &mut Rng, blobs: bool) -> Vec<String> {
+        if let Some(archive) = &mut self.archive
+            && rng.u8(..4) > 0
+        {
+            return archive.next_commit(rng);
+        }
         let count = [1, 1, 2, 3][rng.usize(..4)];
         (0..count).map(|_| self.next_statement(rng, blobs)).collect()
     }
 
     fn next_statement(&mut self, rng: &mut Rng, blobs: bool) -> String {
         let name = NAMES[rng.usize(..NAMES.len())];
-        let free = NAMES.into_iter().find(|name| !self.0.contains_key(*name));
-        let Some(shared) = self.0.get_mut(name) else {
-            self.0.insert(name.into(), Arc::default());
+        let free = NAMES.into_iter().find(|name| !self.tables.contains_key(*name));
+        let Some(shared) = self.tables.get_mut(name) else {
+            self.tables.insert(name.into(), Arc::default());
             return format!("CREATE TABLE {name} (id BIGINT PRIMARY KEY, n BIGINT, pad TEXT)");
         };
         let (table, id, n) = (Arc::make_mut(shared), rng.i64(0..KEYS), rng.i64(0..));
         match (rng.u8(..32), free) {
             (0, _) => {
-                self.0.remove(name);
+                self.tables.remove(name);
                 format!("DROP TABLE {name}")
             }
             (1 | 2, Some(free)) => {
-                let table = self.0.remove(name);
-                self.0.extend(table.map(|table| (free.into(), table)));
+                let table = self.tables.remove(name);
+                self.tables.extend(table.map(|table| (free.into(), table)));
                 format!("ALTER TABLE {name} RENAME TO {free}")
             }
             (3, _) => {

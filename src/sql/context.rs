@@ -12,7 +12,7 @@ use super::settings::Settings;
 use super::{Batches, Interrupter, Output};
 use crate::Result;
 use crate::catalog::Table;
-use crate::query::{Plan, Planner};
+use crate::query::{Plan, Planner, Workers};
 use crate::txn::Reader;
 use crate::value::Value;
 
@@ -71,7 +71,12 @@ impl<'a> Context<'a> {
         scope: &Scope<'_>,
         plan: impl FnOnce(&Planner<'_>) -> Result<T>,
     ) -> Result<T> {
-        plan(&Planner::new(&self.session.instance.engine(self.settings())?, scope, self.params))
+        let (instance, settings) = (&self.session.instance, self.settings());
+        let workers = (!settings.workers.is_empty()).then(|| Workers {
+            addresses: settings.workers.clone(),
+            location: instance.address.clone(),
+        });
+        plan(&Planner::new(&instance.engine(settings)?, scope, self.params, workers))
     }
 
     pub fn plan(&self, scope: &Scope<'_>, query: ast::Query) -> Result<Plan> {

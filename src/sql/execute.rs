@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use sqlparser::ast::{self, ObjectName, Statement as S};
+use sqlparser::ast::{self, Statement as S};
 
 use super::context::Context;
 use super::dml::{self, Dml};
-use super::parse::{Statement, refuse};
+use super::parse::{CopySource, Statement, object_name, refuse};
 use super::session::{Call, Prepared, Session};
 use super::short::Select;
-use super::{Output, copy, ddl, dumps, show};
-use crate::catalog::{Catalog, StorageId};
+use super::{Output, copy, ddl, dumps, show, upkeep};
+use crate::catalog::Catalog;
+use crate::txn::Txn;
 use crate::{Error, Result};
 
 /// What was worked out from a statement, for one catalog and one value of `short_path`.
@@ -58,21 +59,11 @@ pub(super) fn statement(
     if let Some(outcome) = dumps::intercept(session, prepared, call) {
         return outcome;
     }
-    let interrupt = &|| call.interrupter.check();
     let done = |outcome: Result<()>| outcome.map(|()| Output::default());
     match statement {
         Statement::Empty => Ok(Output::default()),
         Statement::Standard(statement) => standard(session, prepared, statement, call),
-        Statement::Flush(table) => {
-            done(session.instance.shard.flush(storage(session, "FLUSH", table, call)?, interrupt))
-        }
-        Statement::Compact(table) => done(
-            session.instance.shard.compact(storage(session, "COMPACT", table, call)?, interrupt),
-        ),
-        Statement::Vacuum => done(
-            storage(session, "VACUUM", &None, call)
-                .and_then(|_| session.instance.shard.vacuum(interrupt)),
-        ),
+        Statement::Upkeep(upkeep) => done(upkeep::run(session, upkeep, call)),
         Statement::Set { name, value, stored } => {
             session.set(name, value.as_deref(), *stored, call)
         }
@@ -81,23 +72,16 @@ pub(super) fn statement(
         Statement::ShowCreate(name) => session.read(call, |cx| show::create(cx, name)),
         Statement::Describe(name) => session.read(call, |cx| show::describe(cx, name)),
         Statement::Copy(copy) if copy.export => session.read(call, |cx| copy::export(cx, copy)),
-        Statement::Copy(copy) => session.write(call, false, &|cx, txn| copy::import(cx, txn, copy)),
+        Statement::Copy(copy) => {
+            let table = if let CopySource::Table(name, _) = &copy.source {
+                &object_name(name)?.value
+            } else {
+                ""
+            };
+            session.write_rows(table, call, false, &|cx, txn| copy::import(cx, txn, copy))
+        }
         definition => session.write(call, false, &|cx, txn| ddl::run(cx, txn, definition)),
     }
-}
-
-/// Claims the shard for a statement that moves committed rows, and finds the table that it names.
-fn storage(
-    session: &Session,
-    what: &str,
-    table: &Option<ObjectName>,
-    call: Call<'_>,
-) -> Result<Option<StorageId>> {
-    if session.in_transaction() {
-        return Err(Error::invalid(format!("{what} cannot run inside a transaction")));
-    }
-    session.instance.shard.claim()?;
-    table.as_ref().map(|name| session.read(call, |cx| Ok(cx.table(name)?.storage))).transpose()
 }
 
 fn standard(
@@ -107,8 +91,10 @@ fn standard(
     call: Call<'_>,
 ) -> Result<Output> {
     match statement {
-        S::Query(query) if dml::inside(query).is_some() => {
-            session.write(call, false, &|cx, txn| dml::run_with(cx, txn, query))
+        S::Query(query) if let Some(inner) = dml::inside(query) => {
+            session.write_rows(dml::table_name(inner), call, false, &|cx, txn| {
+                dml::run_with(cx, txn, query)
+            })
         }
         S::Query(query) if prepared.parsed.uses_sequences => {
             session.write(call, false, &|cx, _| cx.query((**query).clone()))
@@ -122,16 +108,22 @@ fn standard(
             cx.query((**query).clone())
         }),
         S::Insert(_) | S::Update(_) | S::Delete(_) | S::Merge(_) => {
+            let run = |cx: &Context<'_>, txn: &mut Txn| match prepared.plan(cx, statement)? {
+                Plan::Dml(dml) => dml.run(cx, txn),
+                Plan::Select(_) => Err(Error::internal("a write was planned as a query")),
+            };
+            if session.is_sharded(dml::table_name(statement))? {
+                return session.write_sharded(call, &run);
+            }
             // Whether it is quick follows from the plan, and the plan is made again if this is outdated.
-            session.instance.shard.claim()?;
+            if !session.in_transaction() {
+                session.instance.shard.claim()?;
+            }
             let quick = !session.in_transaction()
                 && session.read(call, |cx| {
                     Ok(matches!(prepared.plan(cx, statement)?, Plan::Dml(dml) if dml.is_quick()))
                 })?;
-            session.write(call, quick, &|cx, txn| match prepared.plan(cx, statement)? {
-                Plan::Dml(dml) => dml.run(cx, txn),
-                Plan::Select(_) => Err(Error::internal("a write was planned as a query")),
-            })
+            session.write(call, quick, &run)
         }
         S::Explain { analyze, verbose, statement, format, options, estimate, .. } => {
             let (mut analyze, mut verbose) = (*analyze, *verbose);
@@ -154,7 +146,14 @@ fn standard(
         }
         _ => {
             ddl::require_known(statement)?;
-            session.write(call, false, &|cx, txn| ddl::run(cx, txn, &prepared.parsed.statement))
+            let output = session
+                .write(call, false, &|cx, txn| ddl::run(cx, txn, &prepared.parsed.statement))?;
+            match statement {
+                S::CreateIndex(create) if !(create.concurrently || session.in_transaction()) => {
+                    upkeep::finish_index(session, &create.table_name, call).map(|()| output)
+                }
+                _ => Ok(output),
+            }
         }
     }
 }

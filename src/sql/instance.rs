@@ -5,18 +5,24 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
+use uuid::Uuid;
 
 use super::settings::{Access, Settings, Values};
+use crate::catalog::Schema;
 use crate::query::Engine;
-use crate::shard::Shard;
+use crate::shard::{Shard, Tuning};
 use crate::store::Store;
-use crate::{Error, Result};
+use crate::txn::check_not_null;
+use crate::value::cast::{Cast, cast_value};
+use crate::{Error, Result, Value};
 
 /// Reserved, not used: plans and their streams nest as deep as their SQL.
 const THREAD_STACK: usize = 256 << 20;
 
 pub(crate) struct Instance {
     pub shard: Arc<Shard>,
+    /// Where another process finds the database, if one can.
+    pub address: Option<String>,
     /// From the builder, and from `SET` of the settings that connections share.
     values: Mutex<Values>,
     /// Counts changes to `values`, so that connections notice them cheaply.
@@ -27,11 +33,17 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
+    #[cfg(test)]
     pub fn open(store: Store, values: Values) -> Result<Arc<Self>> {
+        Self::open_at(store, values, None)
+    }
+
+    pub fn open_at(store: Store, values: Values, address: Option<String>) -> Result<Arc<Self>> {
         let settings = Settings::resolve([&values])?;
         let instance = Arc::new(Self {
             shard: Shard::open(store, settings.access == Access::ReadOnly, settings.tuning)?,
             values: Mutex::new(values),
+            address,
             changes: AtomicU64::new(0),
             engine: Mutex::new(None),
             runtime: OnceLock::new(),
@@ -69,10 +81,35 @@ impl Instance {
     /// Has the shard follow the committed settings, and gives those.
     pub fn retune(&self) -> Result<Settings> {
         let settings = self.settings(&self.shard.last_catalog().settings, &Values::new())?;
-        if settings.tuning != self.shard.tuning() {
-            self.shard.tune(settings.tuning);
-        }
+        let is_overridden = self.values.lock().contains_key("history");
+        self.shard.tune(Tuning {
+            history: settings.tuning.history.filter(|_| is_overridden),
+            ..settings.tuning
+        });
         Ok(settings)
+    }
+
+    pub fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
+        let catalog = self.shard.snapshot()?.state.catalog.clone();
+        let table = catalog.table(table)?;
+        if table.sharding.is_none() {
+            return Ok(self.shard.id);
+        }
+        let Schema { fields, key: positions, .. } = &*table.schema;
+        if key.len() != positions.len() {
+            return Err(Error::invalid(format!(
+                "the key of \"{}\" has {} columns, not {}",
+                table.name,
+                positions.len(),
+                key.len()
+            )));
+        }
+        let mut row = vec![Value::Null; fields.len()];
+        for (&position, value) in positions.iter().zip(key) {
+            row[position] = cast_value(value.clone(), &fields[position].ty, Cast::Assignment)?;
+            check_not_null(table, &fields[position], &row[position])?;
+        }
+        Ok(self.shard.member_id(table, &table.shard_values(|position| &row[position])))
     }
 
     pub fn engine(&self, settings: &Settings) -> Result<Engine> {
@@ -85,16 +122,17 @@ impl Instance {
 
     /// The threads that run queries, and the async API's blocking calls.
     pub fn runtime(&self) -> Result<&Handle> {
-        let build = || {
-            Builder::new_multi_thread()
-                .thread_name("silt-query")
-                .thread_stack_size(THREAD_STACK)
-                .enable_time()
-                .build()
-        };
-        let runtime = self.runtime.get_or_init(build).as_ref();
+        let runtime = self.runtime.get_or_init(start_runtime).as_ref();
         runtime.map(Runtime::handle).map_err(|error| Error::io("start", "the query threads", error))
     }
+}
+
+pub(crate) fn start_runtime() -> std::io::Result<Runtime> {
+    Builder::new_multi_thread()
+        .thread_name("silt-query")
+        .thread_stack_size(THREAD_STACK)
+        .enable_all()
+        .build()
 }
 
 impl Drop for Instance {

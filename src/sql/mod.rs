@@ -23,9 +23,13 @@ mod short;
 mod show;
 mod syntax;
 mod system;
+mod upkeep;
+mod view_logs;
 mod views;
 
 pub(crate) use instance::Instance;
+#[cfg(feature = "distributed")]
+pub(crate) use instance::start_runtime;
 pub(crate) use interrupt::{Cancellations, Interrupter};
 pub(crate) use output::{Batches, Output, row_of};
 pub(crate) use scope::{batch_of, schema_of};

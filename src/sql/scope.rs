@@ -13,9 +13,11 @@ use super::parse::is_default_schema;
 use super::{copy, system, views};
 use crate::catalog::{Object, ROW_ID, View};
 use crate::query::Relations;
-use crate::query::scan::TableSource;
+use crate::query::scan::{self, TableSource};
+use crate::shard::Moment;
 use crate::value::array::build;
-use crate::value::{Field, Value, same_name};
+use crate::value::cast::{Cast, cast_value};
+use crate::value::{Field, Type, Value, same_name};
 use crate::{Error, Result};
 
 /// What `UPDATE` and `DELETE` call the key of a table that declares none.
@@ -82,7 +84,15 @@ impl<'a> Scope<'a> {
                         ..table.schema.fields[0].clone()
                     });
                 }
-                Arc::new(TableSource::new(&self.cx.reader, table, fields))
+                Arc::new(TableSource::new(
+                    &self.cx.reader,
+                    table,
+                    fields,
+                    self.cx.settings().effort,
+                )?)
+            }
+            Object::View(view) if let Some(log) = &view.log => {
+                scan::view_log(&self.cx.reader, &view.name, log)
             }
             Object::View(view) => {
                 views::plan(self.cx, view, self.depth + 1)?.into_view(&view.columns)?
@@ -111,12 +121,53 @@ impl Relations for Scope<'_> {
         }
     }
 
+    fn table_at(&self, name: &[String], moment: &Moment) -> Result<Provider> {
+        let (cx, name) = match name {
+            [name] => (self.cx, name),
+            [schema, name] if is_default_schema(schema) => (self.cx, name),
+            _ => {
+                return Err(Error::unsupported(format!(
+                    "{} has no past for AT to read",
+                    name.join(".")
+                )));
+            }
+        };
+        let past = cx.session.instance.shard.past(&cx.reader.snapshot, moment, &|| cx.check())?;
+        let (version, cx) = (past.version.0, cx.at(cx.reader.at(past)));
+        match cx
+            .reader
+            .catalog()
+            .require("table", name)
+            .map_err(|error| error.context(format!("at version {version}")))?
+        {
+            Object::Table(table) => table.require_unsharded("AT")?,
+            Object::View(_) | Object::Sequence(_) => {}
+        }
+        Scope { depth: self.depth, ..Scope::new(&cx) }.object(name)
+    }
+
     fn table_function(
         &self,
         name: &str,
         args: Vec<(Option<String>, Value)>,
     ) -> Result<Option<Provider>> {
-        copy::table_function(self.cx, name, args)
+        if name != "changes" {
+            return copy::table_function(self.cx, name, args);
+        }
+        let malformed = || {
+            Error::invalid(
+                "changes takes the name of a table and a version, as in changes('t', 41)",
+            )
+        };
+        let [(None, Value::Text(table)), (None, after)] = &args[..] else {
+            return Err(malformed());
+        };
+        let Value::Integer(after) = cast_value(after.clone(), &Type::BigInt, Cast::Assignment)?
+        else {
+            return Err(malformed());
+        };
+        let (shard, present) = (&self.cx.session.instance.shard, &self.cx.reader.snapshot);
+        scan::changes(shard, present, present.state.catalog.table(table)?, after).map(Some)
     }
 
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {

@@ -11,10 +11,10 @@ use super::dumps::{self, Postponed};
 use super::parse::{self, Parsed, Statement, refuse};
 use super::sequences::Sequences;
 use super::settings::{self, Settings, Values};
-use super::{Instance, Interrupter, Output, execute};
-use crate::catalog::Catalog;
+use super::{Instance, Interrupter, Output, execute, view_logs};
+use crate::catalog::{Catalog, Object};
 use crate::query::functions::Clock;
-use crate::txn::{Txn, Work};
+use crate::txn::{Txn, Work, run_sharded};
 use crate::value::{Value, same_name};
 use crate::{Error, ErrorKind, Result};
 
@@ -43,6 +43,7 @@ pub(crate) struct Session {
     pub(super) sequences: Sequences,
     pub(super) clock: Clock,
     pub(super) rules: RulesCache,
+    pub(super) view_recipes: view_logs::Recipes,
     /// From `SET`.
     values: Values,
     /// The catalog and the count of the handle's changes from which `settings` were worked out.
@@ -77,6 +78,7 @@ impl Session {
             settings: Settings::default(),
             clock: Clock::default(),
             rules: RulesCache::default(),
+            view_recipes: Default::default(),
             values: Values::new(),
             resolved_for: None,
             open: None,
@@ -184,7 +186,7 @@ impl Session {
         stored: bool,
         call: Call<'_>,
     ) -> Result<Output> {
-        let mut trial = self.settings;
+        let mut trial = self.settings.clone();
         trial.set(
             name,
             &value.map_or_else(|| Settings::default().get(name), |value| Ok(value.into()))?,
@@ -199,6 +201,12 @@ impl Session {
             Some(value) => values.insert(name.into(), value.into()),
             None => values.remove(name),
         };
+        if name == "workers" && !trial.workers.is_empty() && (stored || !self.settings.file_access)
+        {
+            return Err(Error::invalid(
+                "workers cannot be stored in the database, or set with file_access off",
+            ));
+        }
         if stored {
             self.write(call, false, &|_, txn| {
                 assign(&mut txn.catalog_mut().settings, value);
@@ -229,31 +237,88 @@ impl Session {
         work(&Context::new(self, reader, call, false))
     }
 
-    /// Runs a statement that writes: in the open transaction, or else in one of its own.
+    /// Whether a statement that writes to `table` must leave the home shard unclaimed.
+    pub(super) fn is_sharded(&self, table: &str) -> Result<bool> {
+        let is_in = |catalog: &Catalog| matches!(catalog.find(table), Some(Object::Table(table)) if table.sharding.is_some());
+        let shard = &self.instance.shard;
+        match (&self.open, &self.resolved_for) {
+            (Some(open), _) => Ok(is_in(open.txn.catalog())),
+            (None, Some((catalog, _))) if shard.is_writer() || is_in(catalog) => Ok(is_in(catalog)),
+            (None, _) => {
+                shard.expire();
+                Ok(is_in(&shard.snapshot()?.state.catalog))
+            }
+        }
+    }
+
+    /// Runs a statement that writes rows to `table`.
+    pub(super) fn write_rows(
+        &mut self,
+        table: &str,
+        call: Call<'_>,
+        quick: bool,
+        work: Write<'_>,
+    ) -> Result<Output> {
+        if self.is_sharded(table)? {
+            self.write_sharded(call, work)
+        } else {
+            self.write(call, quick, work)
+        }
+    }
+
+    pub(super) fn write_sharded(&mut self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
+        self.require_writable()?;
+        self.write_in_transaction(call, work).unwrap_or_else(|| {
+            let (home, interrupt) = (&self.instance.shard, &|| call.interrupter.check());
+            run_sharded(home, self.settings.durability, interrupt, &|txn| {
+                self.attempt(txn, call, work)
+            })
+        })
+    }
+
+    fn require_writable(&self) -> Result<()> {
+        match self.open.as_ref().is_some_and(|open| open.read_only) {
+            true => Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only")),
+            false => Ok(()),
+        }
+    }
+
+    /// `None` if no transaction is open.
+    fn write_in_transaction(&mut self, call: Call<'_>, work: Write<'_>) -> Option<Result<Output>> {
+        let mut open = self.open.take()?;
+        let start = open.txn.savepoint();
+        let output = self.attempt(&mut open.txn, call, work);
+        if output.is_err()
+            && let Err(error) = open.txn.roll_back_to(&start)
+        {
+            return Some(Err(error));
+        }
+        self.open = Some(open);
+        Some(output)
+    }
+
+    /// Runs a statement that writes to the home shard: in the open transaction, or else in one of its own.
     ///
     /// On its own it cannot fail with a conflict. If it is `quick` it runs under the gate from the
     /// start. Otherwise it runs beside other writers, and under the gate only if that conflicts.
     pub(super) fn write(&mut self, call: Call<'_>, quick: bool, work: Write<'_>) -> Result<Output> {
         let (shard, interrupt) = (&self.instance.shard.clone(), &|| call.interrupter.check());
-        if self.open.as_ref().is_some_and(|open| open.read_only) {
-            return Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only"));
-        }
+        self.require_writable()?;
+        self.open.iter().try_for_each(|open| open.txn.require_no_member())?;
         shard.admit(interrupt)?;
         // The claim may have found stored settings.
         self.resolve_settings()?;
-        if let Some(mut open) = self.open.take() {
-            let start = open.txn.savepoint();
-            let output = self.attempt(&mut open.txn, call, work);
-            if output.is_err() {
-                open.txn.roll_back_to(&start)?;
-            }
-            self.open = Some(open);
-            return output;
+        if let Some(outcome) = self.write_in_transaction(call, work) {
+            return outcome;
         }
         let durability = self.settings.durability;
+        let attempt = |txn: &mut Txn| {
+            let output = self.attempt(txn, call, work)?;
+            view_logs::derive(self, txn, call).map(|()| output)
+        };
         if !quick {
             let mut txn = Txn::begin(shard)?;
-            let output = self.attempt(&mut txn, call, work)?;
+            let output = attempt(&mut txn)?;
             match txn.commit(durability, interrupt) {
                 Err(error) if error.kind() == ErrorKind::Conflict => {}
                 outcome => return outcome.map(|()| output),
@@ -261,8 +326,7 @@ impl Session {
         }
         let mut gate = shard.gate()?;
         let mut txn = Txn::exclusive(shard, &gate);
-        let output = self.attempt(&mut txn, call, work);
-        let output = output.and_then(|output| {
+        let output = attempt(&mut txn).and_then(|output| {
             txn.commit_exclusive(&mut gate, durability, interrupt).map(|()| output)
         });
         gate.open().and(output)
@@ -275,7 +339,7 @@ impl Session {
             .take_used()
             .into_iter()
             .for_each(|sequence| txn.note_key(sequence, i64::MIN));
-        Ok(output)
+        txn.require_one_shard().map(|()| output)
     }
 
     /// `BEGIN`, `COMMIT`, `ROLLBACK` and savepoints. `None` for any other statement.
@@ -354,7 +418,8 @@ impl Session {
         let defined = dumps::catch_up(self, postponed.unwrap_or_default(), call);
         let open = self.open.take();
         defined?;
-        let open = open.ok_or_else(|| no_transaction("COMMIT"))?;
+        let mut open = open.ok_or_else(|| no_transaction("COMMIT"))?;
+        view_logs::derive(self, &mut open.txn, call)?;
         open.txn.commit(self.settings.durability, &|| interrupter.check())
     }
 

@@ -4,31 +4,38 @@
 //! size the engine belong to the whole handle, and `SET` changes them for all its connections.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 
 use crate::shard::{Durability, Tuning};
+use crate::table::search::Effort;
 use crate::value::{Type, Value, text};
 use crate::{Error, Result};
 
 /// Values as they were written, by the setting's name.
 pub(crate) type Values = BTreeMap<String, String>;
 
-pub(crate) const NAMES: [&str; 12] = [
+pub(crate) const NAMES: [&str; 17] = [
     "access",
     "auto_compact",
     "busy_timeout",
     "dialect",
     "durability",
     "file_access",
+    "history",
+    "hnsw_ef",
+    "ivf_probes",
+    "ivf_refine",
     "memory_limit",
     "memtable_size",
     "on_conflict",
     "short_path",
     "statement_timeout",
     "threads",
+    "workers",
 ];
 
 const ACCESS: [(&str, Access); 3] =
@@ -66,7 +73,7 @@ pub(crate) enum Dialect {
     Sqlite,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub access: Access,
     pub tuning: Tuning,
@@ -79,6 +86,9 @@ pub(crate) struct Settings {
     pub statement_timeout: Duration,
     pub dialect: Dialect,
     pub file_access: bool,
+    pub effort: Effort,
+    /// Each a host and a port.
+    pub workers: Arc<[String]>,
 }
 
 impl Default for Settings {
@@ -91,6 +101,8 @@ impl Default for Settings {
                 memtable_size: 64 << 20,
                 auto_compact: true,
                 busy_timeout: Duration::from_secs(5),
+                history: None,
+                writers: 1,
             },
             threads,
             durability: Durability::Durable,
@@ -99,13 +111,18 @@ impl Default for Settings {
             statement_timeout: Duration::ZERO,
             dialect: Dialect::Silt,
             file_access: true,
+            effort: Effort::default(),
+            workers: Arc::default(),
         }
     }
 }
 
 /// Whether the setting belongs to the handle rather than to a connection.
 pub(crate) fn is_shared(name: &str) -> bool {
-    matches!(name, "auto_compact" | "busy_timeout" | "memory_limit" | "memtable_size" | "threads")
+    matches!(
+        name,
+        "auto_compact" | "busy_timeout" | "history" | "memory_limit" | "memtable_size" | "threads"
+    )
 }
 
 impl Settings {
@@ -121,10 +138,15 @@ impl Settings {
         match name {
             "access" => self.access = choice(value, &ACCESS).map_err(named)?,
             "auto_compact" => self.tuning.auto_compact = boolean(value).map_err(named)?,
-            "busy_timeout" => self.tuning.busy_timeout = duration(value).map_err(named)?,
+            "busy_timeout" => self.tuning.busy_timeout = text::duration(value).map_err(named)?,
             "dialect" => self.dialect = choice(value, &DIALECT).map_err(named)?,
             "durability" => self.durability = choice(value, &DURABILITY).map_err(named)?,
             "file_access" => self.file_access = boolean(value).map_err(named)?,
+            "history" => self.tuning.history = Some(text::duration(value).map_err(named)?),
+            "hnsw_ef" => self.effort.hnsw_ef = count(value, 1..=65_536).map_err(named)?,
+            "ivf_probes" => self.effort.ivf_probes = count(value, 1..=65_536).map_err(named)?,
+            "ivf_refine" => self.effort.ivf_refine = count(value, 1..=65_536).map_err(named)?,
+            "workers" => self.workers = addresses(value).map_err(named)?,
             "memory_limit" => {
                 self.tuning.memory_limit = size(value, 16 << 20..=u64::MAX / 2).map_err(named)?
             }
@@ -133,13 +155,8 @@ impl Settings {
             }
             "on_conflict" => self.replaces = on_conflict(value)?,
             "short_path" => self.short_path = boolean(value).map_err(named)?,
-            "statement_timeout" => self.statement_timeout = duration(value).map_err(named)?,
-            "threads" => {
-                let threads = value.parse().ok().filter(|threads| (1..=1024).contains(threads));
-                self.threads = threads.ok_or_else(|| {
-                    named(Error::invalid(format!("'{value}' is not from 1 to 1024")))
-                })?;
-            }
+            "statement_timeout" => self.statement_timeout = text::duration(value).map_err(named)?,
+            "threads" => self.threads = count(value, 1..=1024).map_err(named)?,
             _ => return Err(unknown(name)),
         }
         Ok(())
@@ -169,6 +186,14 @@ impl Settings {
             "dialect" => label(self.dialect, &DIALECT),
             "durability" => label(self.durability, &DURABILITY),
             "file_access" => self.file_access.to_string(),
+            "history" => {
+                self.tuning.history.filter(|time| !time.is_zero()).map_or("0".into(), duration)
+            }
+            "hnsw_ef" => self.effort.hnsw_ef.to_string(),
+            "ivf_probes" => self.effort.ivf_probes.to_string(),
+            "ivf_refine" => self.effort.ivf_refine.to_string(),
+            "workers" if self.workers.is_empty() => "none".into(),
+            "workers" => self.workers.join(","),
             "memory_limit" => size(self.tuning.memory_limit),
             "memtable_size" => size(self.tuning.memtable_size),
             "on_conflict" => label(self.replaces, &ON_CONFLICT),
@@ -190,7 +215,7 @@ pub(crate) fn on_conflict(value: &str) -> Result<bool> {
     choice(value, &ON_CONFLICT).map_err(|error| error.context("invalid value for on_conflict"))
 }
 
-fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T> {
+pub(super) fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T> {
     let found = choices.iter().find(|(label, _)| label.eq_ignore_ascii_case(value));
     found.map(|(_, choice)| *choice).ok_or_else(|| {
         let labels: Vec<_> = choices.iter().map(|(label, _)| *label).collect();
@@ -198,12 +223,40 @@ fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T> {
     })
 }
 
-fn boolean(value: &str) -> Result<bool> {
+pub(super) fn count(value: &str, allowed: RangeInclusive<usize>) -> Result<usize> {
+    value.parse().ok().filter(|count| allowed.contains(count)).ok_or_else(|| {
+        Error::invalid(format!("'{value}' is not from {} to {}", allowed.start(), allowed.end()))
+    })
+}
+
+fn addresses(value: &str) -> Result<Arc<[String]>> {
+    if value.trim().is_empty() || value.eq_ignore_ascii_case("none") {
+        return Ok(Arc::default());
+    }
+    if !cfg!(feature = "distributed") {
+        return Err(Error::unsupported(
+            "this Silt was built without the cargo feature `distributed`",
+        ));
+    }
+    let address = |text: &str| match text.trim().rsplit_once(':') {
+        Some((host, port))
+            if !host.is_empty()
+                && !host.contains(['/', '@', ' '])
+                && port.parse::<u16>().is_ok() =>
+        {
+            Ok(text.trim().into())
+        }
+        _ => Err(Error::invalid(format!("'{text}' is not an address such as '127.0.0.1:7001'"))),
+    };
+    value.split(',').map(address).collect()
+}
+
+pub(super) fn boolean(value: &str) -> Result<bool> {
     Ok(text::parse(value, &Type::Boolean)? == Value::Boolean(true))
 }
 
 /// As in PostgreSQL, a kilobyte is 1,024 bytes.
-fn size(value: &str, allowed: std::ops::RangeInclusive<u64>) -> Result<u64> {
+fn size(value: &str, allowed: RangeInclusive<u64>) -> Result<u64> {
     let binary = ["KB", "MB", "GB", "TB"]
         .iter()
         .fold(value.to_uppercase(), |text, unit| text.replace(unit, &format!("{}iB", &unit[..1])));
@@ -220,17 +273,4 @@ fn size(value: &str, allowed: std::ops::RangeInclusive<u64>) -> Result<u64> {
         }
         _ => Ok(bytes),
     }
-}
-
-/// As in PostgreSQL, a bare number is milliseconds.
-fn duration(value: &str) -> Result<Duration> {
-    let micros = match (value.parse::<u32>(), text::parse(value, &Type::Interval)) {
-        _ if value.eq_ignore_ascii_case("none") => Some(0),
-        (Ok(millis), _) => Some(u64::from(millis) * 1000),
-        (_, Ok(Value::Interval(interval))) => interval.length_in_micros().try_into().ok(),
-        _ => None,
-    };
-    micros
-        .map(Duration::from_micros)
-        .ok_or_else(|| Error::invalid(format!("'{value}' is not a time such as '5s'")))
 }

@@ -150,7 +150,16 @@ impl Lookup {
             };
             conditions.push((fields[*position].id, condition));
         }
-        let view = cx.reader.view(&self.table);
+        let view = match self.table.sharding {
+            None => cx.reader.view(&self.table),
+            Some(_)
+                if let Ok([only]) =
+                    <[_; 1]>::try_from(cx.reader.views(&self.table, &conditions)?) =>
+            {
+                only.rows
+            }
+            Some(_) => return Ok(None),
+        };
         let access = match &conditions[..] {
             [] => Some(Access::everything()),
             conditions => Access::choose(&self.key, &self.indexes, conditions),
@@ -349,7 +358,7 @@ fn key_direction(table: &Table, alias: &str, order: &ast::OrderBy) -> Option<boo
 }
 
 /// Whether it has no clause but a select list, `FROM` and `WHERE`.
-fn is_plain(select: &ast::Select) -> bool {
+pub(super) fn is_plain(select: &ast::Select) -> bool {
     let ast::Select {
         select_token: _,
         projection: _,

@@ -5,10 +5,10 @@ use sqlparser::ast::ObjectName;
 use super::context::Context;
 use super::parse::{at, object_name};
 use super::syntax::quote;
-use super::{Output, copy, views};
-use crate::Result;
+use super::{Output, copy, ddl, views};
 use crate::catalog::{Action, Catalog, DefaultSource, ForeignKey, Object, Sequence, Table, View};
 use crate::value::{Field, FieldId, Type, Value, text};
+use crate::{Interval, Result};
 
 pub(super) fn text_columns(names: &[&str]) -> Vec<Field> {
     names.iter().map(|name| Field::new(*name, Type::Text)).collect()
@@ -49,6 +49,9 @@ pub(super) fn columns_of(
             .iter()
             .map(|field| (field.clone(), default_of(cx.reader.catalog(), table, field)))
             .collect(),
+        Object::View(view) if let Some(log) = &view.log => {
+            log.fields.iter().map(|field| (field.clone(), None)).collect()
+        }
         Object::View(view) => {
             let plan = views::plan(cx, view, 0)?;
             plan.columns()
@@ -134,12 +137,16 @@ pub(super) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
         for index in table.indexes.iter().filter(|index| !index.constraint) {
             let (unique, columns) =
                 (if index.unique { "UNIQUE " } else { "" }, column_list(table, &index.fields)?);
+            let search = index.search.as_ref().map(|search| {
+                (format!("USING {} ", search.method().name()), ddl::options_sql(search))
+            });
+            let (method, options) = search.unwrap_or_default();
             add(
                 "index",
                 &index.name,
                 Some(&table.name),
                 format!(
-                    "CREATE {unique}INDEX {} ON {} ({columns})",
+                    "CREATE {unique}INDEX {} ON {} {method}({columns}){options}",
                     quote(&index.name),
                     quote(&table.name)
                 ),
@@ -204,7 +211,12 @@ pub(super) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
         }
     }
     for view in views::in_order(catalog) {
-        add("view", &view.name, Some(&view.name), view_sql(catalog, &view)?);
+        add(
+            Object::View(view.clone()).kind(),
+            &view.name,
+            Some(&view.name),
+            view_sql(catalog, &view)?,
+        );
     }
     Ok(rows)
 }
@@ -267,12 +279,19 @@ fn table_sql(catalog: &Catalog, table: &Table, with_foreign_keys: bool) -> Resul
     for key in table.foreign_keys.iter().filter(|_| with_foreign_keys) {
         lines.push(foreign_key_sql(catalog, table, key)?);
     }
-    let options = match table.replaces {
-        None => "",
-        Some(true) => " WITH (on_conflict = 'replace')",
-        Some(false) => " WITH (on_conflict = 'error')",
-    };
+    let on_conflict =
+        table.replaces.map(|replaces| if replaces { "replace" } else { "error" }.into());
+    let options = with_clause([("on_conflict", on_conflict), ("shard_by", ddl::shard_by(table))]);
     Ok(format!("CREATE TABLE {} (\n  {}\n){options}", quote(&table.name), lines.join(",\n  ")))
+}
+
+/// ` WITH (…)` of the options that have a value, if any has.
+fn with_clause<const N: usize>(options: [(&str, Option<String>); N]) -> String {
+    let set = options.into_iter().filter_map(|(name, value)| {
+        Some(format!("{name} = {}", text::literal(&Value::Text(value?))))
+    });
+    let set: Vec<_> = set.collect();
+    if set.is_empty() { String::new() } else { format!(" WITH ({})", set.join(", ")) }
 }
 
 fn foreign_key_sql(catalog: &Catalog, table: &Table, key: &ForeignKey) -> Result<String> {
@@ -294,8 +313,23 @@ fn foreign_key_sql(catalog: &Catalog, table: &Table, key: &ForeignKey) -> Result
 
 fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
     let columns: Vec<_> = view.columns.iter().map(|name| quote(name)).collect();
+    let options = view.log.as_ref().map(|log| {
+        let event_time = log.event_time.map(|position| log.fields[position].name.clone());
+        let retention = log
+            .retention
+            .map(|micros| Value::Interval(Interval { micros, ..Interval::default() }).to_string());
+        (
+            "MATERIALIZED ",
+            with_clause([
+                ("append_only", Some("true".into())),
+                ("event_time", event_time),
+                ("retention", retention),
+            ]),
+        )
+    });
+    let (kind, options) = options.unwrap_or_default();
     Ok(format!(
-        "CREATE VIEW {} ({}) AS {}",
+        "CREATE {kind}VIEW {} ({}){options} AS {}",
         quote(&view.name),
         columns.join(", "),
         views::definition(catalog, view)?

@@ -4,11 +4,13 @@ use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use sqlparser::ast::{
-    self, BinaryOperator, Expr, Ident, ObjectName, SelectItem, SetExpr, TableFactor, TableWithJoins,
+    self, BinaryOperator, CreateTableOptions, Expr, Ident, ObjectName, SelectItem, SetExpr,
+    SqlOption, TableFactor, TableWithJoins,
 };
 
+use super::expression::Operand;
 use super::parse;
-use crate::query::walk;
+use crate::query::{text_search, walk};
 use crate::{Error, Result};
 
 /// `name` as an identifier in SQL text. It is quoted unless that is plainly needless.
@@ -131,12 +133,53 @@ pub(super) fn is_default(expr: &Expr) -> bool {
     matches!(expr, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }
 
+/// A text search counts as one, since it reads its column's index and statistics.
 pub(super) fn has_subquery(expr: &Expr) -> bool {
     let stop = |part: walk::Part<'_>| match part {
         walk::Part::Query => ControlFlow::Break(()),
+        walk::Part::Expr(Expr::Function(call)) if is_text_search(&call.name) => {
+            ControlFlow::Break(())
+        }
         _ => ControlFlow::Continue(()),
     };
     walk::parts(expr, stop).is_break()
+}
+
+fn is_text_search(function: &ObjectName) -> bool {
+    let name = function.0.last().and_then(|part| part.as_ident());
+    name.is_some_and(|name| {
+        text_search::NAMES.iter().any(|known| name.value.eq_ignore_ascii_case(known))
+    })
+}
+
+/// A value in `WITH (name = value)`, as text.
+pub(super) fn option_value(value: &Expr) -> Result<String> {
+    match value {
+        Expr::Identifier(word) => Ok(word.value.clone()),
+        _ if let Some(Operand::Literal(value)) = Operand::of(value) => Ok(value.to_string()),
+        _ => {
+            Err(Error::syntax(format!("an option takes a string, a word or a number, not {value}")))
+        }
+    }
+}
+
+/// The names and values in the `WITH (…)` of a `statement`.
+pub(super) fn options<'a>(
+    statement: &str,
+    options: &'a CreateTableOptions,
+) -> Result<Vec<(&'a Ident, String)>> {
+    let refuse = |what: &dyn std::fmt::Display| {
+        Error::unsupported(format!("{statement} does not support {what}"))
+    };
+    let option = |option: &'a SqlOption| match option {
+        SqlOption::KeyValue { key, value } => Ok((key, option_value(value)?)),
+        other => Err(refuse(&format_args!("the option {other}"))),
+    };
+    match options {
+        CreateTableOptions::None => Ok(Vec::new()),
+        CreateTableOptions::With(options) => options.iter().map(option).collect(),
+        other => Err(refuse(other)),
+    }
 }
 
 /// Whether `item` is `*` or `name.*` with none of the options that some dialects allow.

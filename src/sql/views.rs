@@ -13,6 +13,7 @@ use super::context::Context;
 use super::parse::{self, at, is_default_schema, object_name, refuse};
 use super::scope::Scope;
 use super::syntax::quote;
+use super::view_logs;
 use crate::catalog::{Catalog, Object, ObjectId, View, ViewSource, reconcile};
 use crate::query::Plan;
 use crate::query::walk;
@@ -75,7 +76,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     refuse(
         "CREATE VIEW",
         &[
-            (create.materialized, "MATERIALIZED"),
+            (create.materialized && create.or_replace, "OR REPLACE with MATERIALIZED"),
             (create.temporary, "TEMPORARY"),
             (
                 create.or_alter
@@ -91,7 +92,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
                     || !create.cluster_by.is_empty(),
                 "other databases' clauses",
             ),
-            (create.options != CreateTableOptions::None, "options"),
+            (!create.materialized && create.options != CreateTableOptions::None, "options"),
             (
                 create
                     .columns
@@ -105,7 +106,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     let name = object_name(&create.name)?;
     let id = match txn.catalog().find(&name.value) {
         Some(_) if create.if_not_exists => return Ok(()),
-        Some(Object::View(old)) if create.or_replace => old.id,
+        Some(Object::View(old)) if create.or_replace && old.log.is_none() => old.id,
         _ => ObjectId(txn.allocate_id()),
     };
     let scope = Scope::new(cx);
@@ -120,7 +121,8 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     let columns: Vec<_> = listed
         .chain(plan.columns().iter().skip(create.columns.len()).map(|f| f.name.clone()))
         .collect();
-    let view = View {
+    let mut view = View {
+        log: None,
         id,
         name: name.value.clone(),
         sql: create.query.to_string(),
@@ -143,7 +145,12 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
             dependent.name
         )));
     }
-    txn.catalog_mut().put(Object::View(Arc::new(view))).map_err(at(name))?;
+    if create.materialized {
+        view.log = Some(view_logs::spec(txn, &view, &plan, &create.options)?);
+    }
+    let view = Arc::new(view);
+    txn.catalog_mut().put(Object::View(view.clone())).map_err(at(name))?;
+    view_logs::fill(cx, txn, &view)?;
     revalidate(cx, txn, id, None)
 }
 
@@ -206,8 +213,9 @@ pub(super) fn revalidate(
 ) -> Result<()> {
     for view in dependents(txn.catalog(), object) {
         let now = cx.at(txn.reader());
-        match require_columns(txn.catalog(), &view).and_then(|()| plan(&now, &view, 0)) {
-            Ok(_) => {}
+        let plan = require_columns(txn.catalog(), &view).and_then(|()| plan(&now, &view, 0));
+        match plan.and_then(|plan| view_logs::follow_types(txn, &view, &plan)) {
+            Ok(()) => {}
             Err(_) if cascade == Some(true) => txn.catalog_mut().remove(view.id),
             Err(error) => {
                 return Err(Error::constraint(format!(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray};
 use prost::Message;
 
-use super::files::{FileKind, Files, Hold, extent};
+use super::files::{FileKind, Files, Hold};
 use crate::catalog::row::{self, Row};
 use crate::catalog::{Schema, decode_field, encode_field, reconcile};
 use crate::proto::{BlobRef, BlobRefs};
@@ -39,10 +39,10 @@ pub(crate) fn encode_row(
             }
             _ => {}
         }
-        let (hold, mut bytes) = (files.reserve()?, Vec::new());
+        let mut bytes = Vec::new();
         row::encode_value(&std::mem::take(value), &mut bytes);
-        let extent = Some(extent(&bytes, 0..bytes.len()));
-        files.write(hold.id, FileKind::Blob, bytes.into())?;
+        let (hold, extent) = files.create(FileKind::Blob, bytes)?;
+        let extent = Some(extent);
         refs.blobs.push(BlobRef { field: Some(encode_field(field)), file: Some(hold.id), extent });
         holds.push(hold);
     }

@@ -1,7 +1,12 @@
-//! The cache of decoded columns, one entry for each column of a block.
+//! The cache that all of a database's shards share: an entry for each decoded column of a block,
+//! and for each part of a search index.
 //!
 //! Eviction is by CLOCK-Pro: an entry that was read once goes before any that was read again, so a
 //! large scan cannot push out what lookups use.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::ArrayRef;
 use quick_cache::Weighter;
@@ -14,7 +19,8 @@ use crate::{Error, Result};
 /// What a block belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Owner {
-    File(FileId),
+    /// With the number that the cache gave its shard.
+    File(u64, FileId),
     /// A memtable, or an index part that is not stored.
     Memory(u64),
 }
@@ -30,31 +36,60 @@ pub(super) struct Slot {
 }
 
 #[derive(Clone)]
+enum Entry {
+    Column(ArrayRef),
+    /// With its size.
+    Part(Arc<dyn Any + Send + Sync>, usize),
+}
+
+#[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<Slot, ArrayRef> for ByBytes {
-    fn weight(&self, _: &Slot, array: &ArrayRef) -> u64 {
-        array.get_array_memory_size() as u64 + 128
+impl Weighter<Slot, Entry> for ByBytes {
+    fn weight(&self, _: &Slot, entry: &Entry) -> u64 {
+        128 + match entry {
+            Entry::Column(array) => array.get_array_memory_size() as u64,
+            Entry::Part(_, bytes) => *bytes as u64,
+        }
     }
 }
 
-pub(crate) struct BlockCache(Cache<Slot, ArrayRef, ByBytes>);
+pub(crate) struct BlockCache(Cache<Slot, Entry, ByBytes>, AtomicU64);
 
 impl BlockCache {
-    pub(super) fn new(bytes: u64) -> Result<Self> {
+    pub fn new(bytes: u64) -> Result<Arc<Self>> {
         let mut options = OptionsBuilder::new();
         options.shards(4).estimated_items_capacity(1 << 15).weight_capacity(bytes);
         let options = options.build().map_err(Error::internal)?;
         let (hasher, lifecycle) = (DefaultHashBuilder::default(), DefaultLifecycle::default());
-        Ok(Self(Cache::with_options(options, ByBytes, hasher, lifecycle)))
+        Ok(Arc::new(Self(Cache::with_options(options, ByBytes, hasher, lifecycle), 0.into())))
+    }
+
+    /// A number for an [`Owner`] that no other has.
+    pub(super) fn next_number(&self) -> u64 {
+        self.1.fetch_add(1, Ordering::Relaxed)
     }
 
     pub(super) fn get(&self, slot: Slot) -> Option<ArrayRef> {
-        self.0.get(&slot)
+        if let Entry::Column(array) = self.0.get(&slot)? { Some(array) } else { None }
     }
 
     pub(super) fn insert(&self, slot: Slot, array: ArrayRef) {
-        self.0.insert(slot, array);
+        self.0.insert(slot, Entry::Column(array));
+    }
+
+    /// The index part that `owner` holds. `load` gives it, and its size, if it is not here.
+    pub(super) fn part<T: Any + Send + Sync>(
+        &self,
+        owner: Owner,
+        load: impl FnOnce() -> Result<(T, usize)>,
+    ) -> Result<Arc<T>> {
+        let load = || load().map(|(part, bytes)| Entry::Part(Arc::new(part), bytes));
+        let part = match self.0.get_or_insert_with(&Slot { owner, block: 0, column: 0 }, load)? {
+            Entry::Part(part, _) => part.downcast().ok(),
+            Entry::Column(_) => None,
+        };
+        part.ok_or_else(|| Error::internal("a file was read as two kinds of thing"))
     }
 
     /// Drops what belongs to something that is gone.

@@ -16,6 +16,7 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, AsArray};
+use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
 use super::file::DataFile;
@@ -75,6 +76,45 @@ pub(crate) struct Shadows {
     sorted: Vec<OnceLock<(u32, Arc<Keys>)>>,
 }
 
+/// A piece, with the view that decides which of its rows are dead.
+#[derive(Clone)]
+pub(crate) struct Placed {
+    pub shadows: Arc<Shadows>,
+    pub layer: usize,
+    pub piece: Piece,
+    /// Worked out by whoever asks first.
+    dead: Arc<Mutex<Option<Bitmap>>>,
+}
+
+impl Placed {
+    pub fn dead_rows(&self) -> Result<Bitmap> {
+        Ok(match &mut *self.dead.lock() {
+            Some(dead) => dead.clone(),
+            unknown => unknown.insert(self.shadows.dead_rows(self.layer, &self.piece)?).clone(),
+        })
+    }
+
+    pub fn is_base(&self) -> bool {
+        self.layer == 0 && self.shadows.view.shared > 0
+    }
+
+    /// The number of its generation, unless it is a memtable or a transaction's own.
+    pub fn generation(&self) -> Option<Version> {
+        match &self.shadows.view.layers[self.layer] {
+            Layer::Run(run) if self.layer < self.shadows.view.shared => Some(run.last),
+            _ => None,
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self.piece {
+            Piece::Memtable(_) => "memtable",
+            Piece::File(_) if self.is_base() => "base",
+            Piece::File(_) => "generation",
+        }
+    }
+}
+
 impl Shadows {
     pub fn new(view: TableView) -> Self {
         Self { sorted: view.layers.iter().map(|_| OnceLock::new()).collect(), view }
@@ -84,8 +124,17 @@ impl Shadows {
         &self.view
     }
 
+    /// All that have rows, oldest first.
+    pub fn pieces(self: &Arc<Self>) -> Vec<Placed> {
+        let layers = self.view.layers.iter().enumerate().filter(|(_, layer)| layer.rows() > 0);
+        let pieces = layers.flat_map(|(i, layer)| layer.pieces().into_iter().map(move |p| (i, p)));
+        let place =
+            |(layer, piece)| Placed { shadows: self.clone(), layer, piece, dead: Arc::default() };
+        pieces.map(place).collect()
+    }
+
     /// The positions that a scan must leave out of `piece`, which is in layer number `layer`.
-    pub fn dead_rows(&self, layer: usize, piece: &Piece) -> Result<Bitmap> {
+    fn dead_rows(&self, layer: usize, piece: &Piece) -> Result<Bitmap> {
         match piece {
             Piece::Memtable(view) => self.in_memtable(layer, view).map(Arc::new),
             Piece::File(file) => self.in_file(layer, file),

@@ -23,7 +23,7 @@ use prost::Message;
 use roaring::RoaringBitmap;
 use sha2::{Digest, Sha256};
 
-use super::cache::{KEYS, Owner, Slot};
+use super::cache::{KEYS, Slot};
 use super::dead::KnownDead;
 use super::files::{FileKind, Files, Hold};
 use super::index::Part;
@@ -50,6 +50,7 @@ pub(crate) struct DataFile {
     footer: OnceLock<ArrowReaderMetadata>,
     pub(super) dead: Mutex<KnownDead>,
     pub(super) parts: Mutex<Vec<Part>>,
+    pub(super) search_parts: Mutex<Vec<(proto::SearchPart, Hold)>>,
 }
 
 /// What the companion says.
@@ -105,6 +106,10 @@ impl DataFile {
 
     pub(super) fn describe(files: &Arc<Files>, info: &proto::DataFile, is_part: bool) -> Arc<Self> {
         let mut info = info.clone();
+        let held = |part: proto::SearchPart| {
+            let hold = files.hold(part.file.unwrap_or_default());
+            (part, hold)
+        };
         Arc::new(Self {
             is_part,
             hold: files.hold(info.id.unwrap_or_default()),
@@ -115,6 +120,7 @@ impl DataFile {
             parts: Mutex::new(
                 info.parts.drain(..).map(|part| Part::stored(files, &part)).collect(),
             ),
+            search_parts: Mutex::new(info.search_parts.drain(..).map(held).collect()),
             info,
         })
     }
@@ -122,7 +128,13 @@ impl DataFile {
     /// The file as a manifest or a log record lists it.
     pub fn encode(&self) -> proto::DataFile {
         let parts = self.parts.lock().iter().filter_map(Part::encode).collect();
-        proto::DataFile { parts, dead: self.dead.lock().encode(), ..self.info.clone() }
+        let search_parts = self.search_parts.lock().iter().map(|(part, _)| part.clone()).collect();
+        proto::DataFile {
+            parts,
+            search_parts,
+            dead: self.dead.lock().encode(),
+            ..self.info.clone()
+        }
     }
 
     pub fn id(&self) -> FileId {
@@ -206,7 +218,7 @@ impl DataFile {
     }
 
     fn slot(&self, block: usize, column: usize) -> Slot {
-        Slot { owner: Owner::File(self.id()), block, column }
+        Slot { owner: self.files().owner(self.id()), block, column }
     }
 
     /// The stored columns at `positions` for one block, [`packed`], through the cache.
@@ -374,9 +386,12 @@ impl DataFile {
 
     /// Makes room in the cache once a merge has replaced the file.
     pub fn evict(&self) {
+        for (_, hold) in self.search_parts.lock().iter() {
+            self.files().cache.forget(self.files().owner(hold.id), 1, 1);
+        }
         if let Some(layout) = self.layout.get() {
             self.files().cache.forget(
-                Owner::File(self.id()),
+                self.files().owner(self.id()),
                 layout.block_count(),
                 layout.schema.fields.len() + 2,
             );

@@ -2,6 +2,7 @@
 //! them this process still needs.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -21,12 +22,29 @@ pub(crate) enum FileKind {
     Companion,
     Blob,
     DeadRows,
+    SearchPart,
+    ViewSegments,
+    Image,
+}
+
+impl FileKind {
+    pub const ALL: [Self; 7] = [
+        Self::Parquet,
+        Self::Companion,
+        Self::Blob,
+        Self::DeadRows,
+        Self::SearchPart,
+        Self::ViewSegments,
+        Self::Image,
+    ];
 }
 
 pub(crate) struct Files {
     pub store: Store,
     pub dir: String,
-    pub cache: BlockCache,
+    pub cache: Arc<BlockCache>,
+    /// What the cache knows this shard by.
+    number: u64,
     /// How many [`Hold`]s each file has.
     held: Mutex<HashMap<FileId, usize>>,
     /// Once the shard is claimed: this writer's epoch, and where a later one would show.
@@ -57,15 +75,16 @@ impl Drop for Hold {
 }
 
 impl Files {
-    pub fn new(store: Store, shard_dir: &str, cache_bytes: u64) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
+    pub fn new(store: Store, shard_dir: &str, cache: Arc<BlockCache>) -> Arc<Self> {
+        Arc::new(Self {
             store,
             dir: format!("{shard_dir}/data"),
-            cache: BlockCache::new(cache_bytes)?,
+            number: cache.next_number(),
+            cache,
             held: Mutex::default(),
             writer: OnceLock::new(),
             next_number: AtomicU64::new(1),
-        }))
+        })
     }
 
     pub fn begin_epoch(&self, epoch: Epoch, manifests: Manifests) {
@@ -91,7 +110,11 @@ impl Files {
 
     /// A name in the cache for something that only memory holds.
     pub(super) fn memory_owner(&self) -> Owner {
-        Owner::Memory(self.next_number())
+        Owner::Memory(self.cache.next_number())
+    }
+
+    pub(super) fn owner(&self, id: FileId) -> Owner {
+        Owner::File(self.number, id)
     }
 
     fn next_number(&self) -> u64 {
@@ -104,6 +127,9 @@ impl Files {
             FileKind::Companion => "companion",
             FileKind::Blob => "blob",
             FileKind::DeadRows => "dead",
+            FileKind::SearchPart => "index",
+            FileKind::ViewSegments => "segments",
+            FileKind::Image => "image",
         };
         format!("{}/{}-{}.{extension}", self.dir, id.epoch, id.number)
     }
@@ -114,12 +140,7 @@ impl Files {
         Some(FileId { epoch: epoch.parse().ok()?, number: number.parse().ok()? })
     }
 
-    pub(super) fn damaged(
-        &self,
-        id: FileId,
-        kind: FileKind,
-        problem: impl std::fmt::Display,
-    ) -> Error {
+    pub fn damaged(&self, id: FileId, kind: FileKind, problem: impl std::fmt::Display) -> Error {
         Error::corrupt(self.store.locate(&self.path(id, kind)), problem)
     }
 
@@ -144,6 +165,26 @@ impl Files {
         self.store.put(&self.path(id, kind), bytes)
     }
 
+    /// Stores `bytes` as a new file, to be read whole with [`read_one`](Self::read_one).
+    pub fn create(self: &Arc<Self>, kind: FileKind, bytes: Vec<u8>) -> Result<(Hold, Extent)> {
+        let (hold, whole) = (self.reserve()?, extent(&bytes, 0..bytes.len()));
+        self.write(hold.id, kind, bytes.into()).map(|()| (hold, whole))
+    }
+
+    /// All of `range`. The caller checks it.
+    pub(super) fn read_range(
+        &self,
+        id: FileId,
+        kind: FileKind,
+        range: Range<u64>,
+    ) -> Result<Bytes> {
+        let bytes = self.store.read_range(&self.path(id, kind), range.clone())?;
+        match bytes.ok_or_else(|| self.missing(id, kind))? {
+            bytes if bytes.len() as u64 == range.end - range.start => Ok(bytes),
+            _ => Err(self.damaged(id, kind, "it is cut short")),
+        }
+    }
+
     /// The whole file. The caller checks it.
     pub(super) fn read_unchecked(&self, id: FileId, kind: FileKind) -> Result<Bytes> {
         self.store.read(&self.path(id, kind))?.ok_or_else(|| self.missing(id, kind))
@@ -158,18 +199,11 @@ impl Files {
     ) -> Result<Vec<Bytes>> {
         let gap = if matches!(self.store, Store::Object(_)) { 1 << 20 } else { 4 << 10 };
         let end = |extent: &Extent| extent.offset.saturating_add(extent.length);
-        let path = self.path(id, kind);
         let mut pieces = Vec::with_capacity(extents.len());
         for group in extents.chunk_by(|a, b| b.offset.checked_sub(end(a)).is_some_and(|d| d <= gap))
         {
             let range = group[0].offset..end(&group[group.len() - 1]);
-            let bytes = self
-                .store
-                .read_range(&path, range.clone())?
-                .ok_or_else(|| self.missing(id, kind))?;
-            if bytes.len() as u64 != range.end - range.start {
-                return Err(self.damaged(id, kind, "it is cut short"));
-            }
+            let bytes = self.read_range(id, kind, range.clone())?;
             for extent in group {
                 let piece = bytes.slice(
                     (extent.offset - range.start) as usize..(end(extent) - range.start) as usize,
@@ -187,18 +221,13 @@ impl Files {
         Ok(pieces)
     }
 
-    pub(super) fn read_one(
-        &self,
-        id: FileId,
-        kind: FileKind,
-        extent: Option<Extent>,
-    ) -> Result<Bytes> {
+    pub fn read_one(&self, id: FileId, kind: FileKind, extent: Option<Extent>) -> Result<Bytes> {
         Ok(self.read(id, kind, &[extent.unwrap_or_default()])?.remove(0))
     }
 }
 
 /// The place and checksum of `range` in `file`.
-pub(super) fn extent(file: &[u8], range: std::ops::Range<usize>) -> Extent {
+pub(super) fn extent(file: &[u8], range: Range<usize>) -> Extent {
     Extent {
         offset: range.start as u64,
         length: range.len() as u64,

@@ -195,6 +195,11 @@ pub(crate) fn store_part(file: &Arc<DataFile>, fields: &[Field]) -> Result<()> {
 }
 
 impl DataFile {
+    /// Whether it has a part of any index.
+    pub fn has_parts(&self) -> bool {
+        !(self.parts.lock().is_empty() && self.search_parts.lock().is_empty())
+    }
+
     pub fn has_stored_part(&self, fields: &[Field]) -> bool {
         let signature = signature(fields);
         self.parts

@@ -14,6 +14,7 @@ use crate::catalog::key::KeyRange;
 use crate::catalog::{Schema, Version, reconcile};
 use crate::proto;
 use crate::value::Field;
+use crate::value::array::build;
 
 /// Files in key order that do not overlap: a generation, or the base.
 #[derive(Clone, Default)]
@@ -111,6 +112,25 @@ pub(crate) enum Piece {
 }
 
 impl Piece {
+    /// Dead rows and tombstones included.
+    pub fn rows(&self) -> u32 {
+        match self {
+            Self::Memtable(view) => view.len,
+            Self::File(file) => file.info.rows,
+        }
+    }
+
+    /// The `wanted` columns of the rows at `positions`, which ascend.
+    pub fn take(&self, positions: &[u32], wanted: &[Field]) -> Result<Vec<ArrayRef>> {
+        let row = |&position: &u32| match self {
+            Self::Memtable(view) => view.values(position, wanted),
+            Self::File(file) => file.values(position, wanted),
+        };
+        let rows = positions.iter().map(row).collect::<Result<Vec<_>>>()?;
+        let column = |(i, field): (usize, &Field)| build(&field.ty, rows.iter().map(|row| &row[i]));
+        wanted.iter().enumerate().map(column).collect()
+    }
+
     /// The positions in each block.
     pub fn blocks(&self) -> Result<Vec<Range<u32>>> {
         Ok(match self {

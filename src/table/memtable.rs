@@ -24,6 +24,7 @@ use roaring::RoaringBitmap;
 use super::cache::{Owner, Slot};
 use super::files::{Files, Hold};
 use super::rows::{Batch, decode_columns};
+use super::search::MemtableParts;
 use super::{BLOCK_BYTES, BLOCK_ROWS, blob};
 use crate::Result;
 use crate::catalog::key::{Key, KeyKind, KeyRange, SortedKey};
@@ -46,6 +47,7 @@ pub(crate) struct Memtable {
     contents: RwLock<Contents>,
     /// Brought up to date when they are searched, so an unused index costs a write nothing.
     parts: Mutex<Vec<IndexPart>>,
+    pub(super) search_parts: MemtableParts,
 }
 
 struct Contents {
@@ -106,7 +108,8 @@ impl Memtable {
             blobs: Vec::new(),
         });
         let (files, frozen, parts) = (files.clone(), AtomicBool::new(false), Mutex::default());
-        Arc::new(Self { schema, logged_at, files, frozen, contents, parts })
+        let search_parts = MemtableParts::default();
+        Arc::new(Self { schema, logged_at, files, frozen, contents, parts, search_parts })
     }
 
     /// Adds encoded rows, and returns the new length.
@@ -140,6 +143,7 @@ impl Memtable {
 
     /// Forgets the rows from `len` on. Only for a private memtable with no longer view in use.
     pub fn truncate(&self, len: u32) -> Result<()> {
+        self.search_parts.clear();
         let mut parts = self.parts.lock();
         let contents = &mut *self.contents.write();
         for position in (len..contents.entries.len() as u32).rev() {
@@ -172,7 +176,16 @@ impl Memtable {
 
     pub fn bytes(&self) -> usize {
         let contents = self.contents.read();
-        contents.arena.len() + contents.entries.len() * ROW_OVERHEAD
+        contents.arena.len() + contents.entries.len() * ROW_OVERHEAD + self.search_parts.bytes()
+    }
+
+    /// The blobs that its rows name, in order, without the first `skip`.
+    pub fn blobs(&self, skip: usize) -> Vec<Hold> {
+        self.contents.read().blobs[skip..].to_vec()
+    }
+
+    pub fn blob_count(&self) -> usize {
+        self.contents.read().blobs.len()
     }
 
     /// The rows of the commits through `version`.

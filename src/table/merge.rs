@@ -17,7 +17,7 @@ use crate::catalog::Schema;
 use crate::catalog::key::{KeyRange, compare, lower_bound};
 use crate::value::Field;
 
-type Blocks = Box<dyn Iterator<Item = Result<Batch>>>;
+type Blocks = Box<dyn Iterator<Item = Result<Batch>> + Send>;
 
 fn blocks_of(layer: &Layer, schema: &Arc<Schema>) -> Blocks {
     let schema = schema.clone();

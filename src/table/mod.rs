@@ -26,14 +26,17 @@ mod packed;
 mod parquet_types;
 mod rows;
 mod scan;
+pub(crate) mod search;
 pub(crate) mod sort;
 pub(crate) mod verify;
+pub(crate) mod view_log;
 mod writer;
 
 pub(crate) use access::{Access, Condition};
 pub(crate) use blob::{BLOB_BYTES, encode_row};
+pub(crate) use cache::BlockCache;
 pub(crate) use file::{Bounds, DataFile};
-pub(crate) use files::{Files, Hold};
+pub(crate) use files::{FileKind, Files, Hold};
 pub(crate) use index::{index_entry, store_part};
 pub(crate) use layer::{Layer, Piece, Run, TableView};
 pub(crate) use memtable::{Memtable, MemtableView};

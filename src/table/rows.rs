@@ -7,13 +7,13 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, new_null
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 
-use super::{BLOCK_BYTES, BLOCK_ROWS, blob};
+use super::{BLOCK_BYTES, BLOCK_ROWS, Files, blob};
 use crate::Result;
 use crate::catalog::key::{KeyKind, Keys};
 use crate::catalog::row::Row;
 use crate::catalog::{Schema, reconcile};
-use crate::value::Value;
-use crate::value::array::build;
+use crate::value::array::{build, value_at};
+use crate::value::{Field, Value};
 
 #[derive(Clone)]
 pub(crate) struct Batch {
@@ -114,6 +114,17 @@ impl Batch {
         .without_unused_extras())
     }
 
+    /// The values of one row under `schema`, with its blobs read.
+    pub fn values(&self, files: &Files, schema: &Schema, row: usize) -> Result<Vec<Value>> {
+        let references = self.blobs.as_ref().filter(|references| references.is_valid(row));
+        let value = |(column, field): (&ArrayRef, &Field)| {
+            let apart =
+                references.map(|all| blob::read(files, all.value(row), field)).transpose()?;
+            Ok(apart.flatten().unwrap_or_else(|| value_at(column, row, &field.ty)))
+        };
+        self.columns.iter().zip(&schema.fields).map(value).collect()
+    }
+
     /// The `_tombstone` and `_blobs` columns.
     pub(super) fn extras(&self) -> [ArrayRef; 2] {
         let none = || BooleanArray::new(arrow::buffer::BooleanBuffer::new_unset(self.len()), None);
@@ -135,7 +146,7 @@ impl Batch {
         if std::ptr::eq(from, to) {
             return Ok(self);
         }
-        let column = |wanted: &crate::value::Field| {
+        let column = |wanted: &Field| {
             let stored = from.position(wanted.id).map(|i| (&self.columns[i], &from.fields[i].ty));
             reconcile::column(stored, wanted, self.len())
         };

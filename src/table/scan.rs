@@ -1,16 +1,21 @@
 //! Reading all live rows of a view on the calling thread, for checks and rewrites.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder};
 use roaring::RoaringBitmap;
 
-use super::dead::Shadows;
-use super::{Piece, TableView};
+use super::TableView;
+use super::dead::{Placed, Shadows};
 use crate::Result;
 use crate::value::array::value_at;
 use crate::value::{Field, Value};
 
+type Blocks = std::iter::Enumerate<std::vec::IntoIter<Range<u32>>>;
+
 /// Which of the positions in `rows` are not in `dead`. `None` if all of them.
-pub(crate) fn live_mask(dead: &RoaringBitmap, rows: std::ops::Range<u32>) -> Option<BooleanArray> {
+pub(crate) fn live_mask(dead: &RoaringBitmap, rows: Range<u32>) -> Option<BooleanArray> {
     let mut dead = dead.range(rows.clone()).peekable();
     dead.peek()?;
     let mut mask = BooleanBufferBuilder::new(rows.len());
@@ -25,32 +30,23 @@ impl TableView {
         &self,
         wanted: Vec<Field>,
     ) -> impl FnMut() -> Result<Option<Vec<ArrayRef>>> + use<> {
-        let layers = self.layers.iter().enumerate();
-        let pieces: Vec<_> = layers
-            .flat_map(|(i, layer)| layer.pieces().into_iter().map(move |piece| (i, piece)))
-            .collect();
-        let (shadows, mut pieces) = (Shadows::new(self.clone()), pieces.into_iter());
-        let mut open: Option<(
-            Piece,
-            _,
-            std::iter::Enumerate<std::vec::IntoIter<std::ops::Range<u32>>>,
-        )> = None;
+        let mut pieces = Arc::new(Shadows::new(self.clone())).pieces().into_iter();
+        let mut open: Option<(Placed, Blocks)> = None;
         move || loop {
-            if let Some((piece, dead, blocks)) = &mut open
+            if let Some((placed, blocks)) = &mut open
                 && let Some((block, rows)) = blocks.next()
             {
-                let dead: &std::sync::Arc<RoaringBitmap> = dead;
-                let columns = piece.read(block, rows.len(), &wanted.iter().collect::<Vec<_>>())?;
-                let Some(mask) = live_mask(dead, rows) else { return Ok(Some(columns)) };
+                let columns =
+                    placed.piece.read(block, rows.len(), &wanted.iter().collect::<Vec<_>>())?;
+                let Some(mask) = live_mask(&*placed.dead_rows()?, rows) else {
+                    return Ok(Some(columns));
+                };
                 let live = columns.iter().map(|column| Ok(arrow::compute::filter(column, &mask)?));
                 return live.collect::<Result<_>>().map(Some);
             }
-            let Some((layer, piece)) = pieces.next() else { return Ok(None) };
-            open = Some((
-                piece.clone(),
-                shadows.dead_rows(layer, &piece)?,
-                piece.blocks()?.into_iter().enumerate(),
-            ));
+            let Some(placed) = pieces.next() else { return Ok(None) };
+            let blocks = placed.piece.blocks()?.into_iter().enumerate();
+            open = Some((placed, blocks));
         }
     }
 

@@ -3,6 +3,7 @@
 //! A query checks what it reads. This also checks what no query may ever read, and that the files
 //! agree with each other: a wrong key filter or index would hide rows without any bad checksum.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
@@ -30,33 +31,28 @@ pub(crate) fn files_of(file: &proto::DataFile) -> Vec<(FileId, FileKind)> {
         file.id.into_iter().flat_map(|id| [(id, FileKind::Parquet), (id, FileKind::Companion)]);
     own.chain(file.blobs.iter().map(|&id| (id, FileKind::Blob)))
         .chain(file.dead.and_then(|dead| dead.file).map(|id| (id, FileKind::DeadRows)))
+        .chain(file.search_parts.iter().filter_map(|part| Some((part.file?, FileKind::SearchPart))))
         .chain(file.parts.iter().flat_map(|part| &part.file).flat_map(files_of))
         .collect()
 }
 
-/// The files that a layer needs.
-pub(crate) fn files_in(layer: &Layer) -> Result<Vec<(FileId, FileKind)>> {
-    let mut needed = Vec::new();
-    match layer {
-        Layer::Run(run) => needed.extend(run.encode().files.iter().flat_map(files_of)),
-        Layer::Memtable(view) => {
-            for block in 0..view.blocks().len() {
-                for references in view.columns(block, &[])?.1.iter().flatten().flatten() {
-                    let ids = blob::references(references)?.into_iter().flat_map(|blob| blob.file);
-                    needed.extend(ids.map(|id| (id, FileKind::Blob)));
-                }
-            }
-        }
-    }
-    Ok(needed)
-}
-
 /// Adds the problems of `table` to `problems`. `log` names the place that its memtables came from.
-pub(crate) fn check(table: &Table, view: &TableView, log: &str, problems: &mut Vec<Error>) {
+/// Data files that are `known` are passed over, and the others become so.
+pub(crate) fn check(
+    table: &Table,
+    view: &TableView,
+    log: &str,
+    known: &mut HashSet<FileId>,
+    problems: &mut Vec<Error>,
+) {
     let mut checker = Checker { table, view, problems };
     for (number, layer) in view.layers.iter().enumerate() {
         match layer {
-            Layer::Run(run) => run.files.iter().for_each(|file| checker.file(file, number)),
+            Layer::Run(run) => run
+                .files
+                .iter()
+                .filter(|file| known.insert(file.id()))
+                .for_each(|file| checker.file(file, number)),
             Layer::Memtable(rows) => {
                 for batch in rows.clone().sorted() {
                     let batch = batch.map_err(|problem| Error::corrupt(log, problem));
@@ -93,6 +89,13 @@ impl Checker<'_> {
         }
         for part in &listed.parts {
             self.note(self.part(file, part));
+        }
+        for part in &listed.search_parts {
+            let id = part.file.unwrap_or_default();
+            self.note(file.files().read_one(id, FileKind::SearchPart, part.extent).map(drop));
+        }
+        for index in self.table.search_indexes() {
+            self.note(file.search_part(&index).map(drop));
         }
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::constraints::Span;
 use super::{Txn, Work, describe};
-use crate::catalog::{StorageId, Table, Version};
+use crate::catalog::{Catalog, Index, ObjectId, StorageId, Table, Version};
 use crate::shard::{Changes, Durability, Gate, Interrupt, Snapshot, Upper, Watch};
 use crate::table::Layer;
 use crate::{Error, ErrorKind, Result};
@@ -23,6 +23,10 @@ impl Txn {
     }
 
     pub fn commit(mut self, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
+        self.require_one_shard()?;
+        if let Some(member) = self.take_written_members()?.pop() {
+            return member.commit(durability, interrupt);
+        }
         if !self.seal(interrupt)? {
             return Ok(());
         }
@@ -43,12 +47,17 @@ impl Txn {
         durability: Durability,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
+        if let Some(member) = self.members.first() {
+            let mut tables = member.catalog().tables();
+            return tables.try_for_each(|table| Err(table.changed_elsewhere()));
+        }
         if self.seal(interrupt)? { gate.commit(self.changes(), durability) } else { Ok(()) }
     }
 
     /// Does the work that needs no gate. Says whether there is anything to commit.
-    fn seal(&mut self, interrupt: Interrupt<'_>) -> Result<bool> {
-        let Work { catalog, writes, .. } = &mut self.work;
+    pub(super) fn seal(&mut self, interrupt: Interrupt<'_>) -> Result<bool> {
+        let Work { catalog, writes, view_rows, .. } = &mut self.work;
+        view_rows.retain(|(storage, _)| catalog.view_log_in(*storage).is_some());
         writes.retain(|(storage, private)| {
             catalog.table_stored_in(*storage).is_some() && private.differs_from(None)
         });
@@ -60,10 +69,14 @@ impl Txn {
         let nothing = Work::nothing(self.work.catalog.clone());
         self.span(&nothing, interrupt)
             .check(false, &|key| key.deferred || self.defer_foreign_keys)?;
-        Ok(self.changed_catalog() || !self.work.writes.is_empty() || self.work.moved_counter)
+        Ok(self.has_changes())
     }
 
-    fn changes(&self) -> Changes {
+    pub(super) fn has_changes(&self) -> bool {
+        self.changed_catalog() || !self.work.writes.is_empty() || self.work.moved_counter
+    }
+
+    pub(super) fn changes(&self) -> Changes {
         Changes {
             catalog: self.changed_catalog().then(|| self.work.catalog.clone()),
             writes: self
@@ -73,10 +86,11 @@ impl Txn {
                 .filter_map(|(id, private)| Some((*id, private.to_write()?)))
                 .collect(),
             counters: self.work.counters.to_vec(),
+            view_rows: self.work.view_rows.clone(),
         }
     }
 
-    fn check_conflicts(&self, gate: &Gate<'_>, interrupt: Interrupt<'_>) -> Result<()> {
+    pub(super) fn check_conflicts(&self, gate: &Gate<'_>, interrupt: Interrupt<'_>) -> Result<()> {
         let head = gate.snapshot();
         if head.version == self.snapshot.version {
             return Ok(());
@@ -107,10 +121,19 @@ impl Txn {
             self.work.writes.iter().filter_map(|(storage, _)| mine.table_stored_in(*storage))
         {
             if they_changed_catalog
-                && !theirs.table_by_id(table.id).is_ok_and(|now| now.same_as(table))
+                && !theirs.table_by_id(table.id).is_ok_and(|now| now.takes_rows_of(table))
             {
                 return Err(conflict(format!(
                     "another transaction altered, truncated or dropped \"{}\"",
+                    table.name
+                )));
+            }
+            let logs = |catalog: &Catalog| {
+                Vec::from_iter(catalog.view_logs_of(table.id).map(|(_, log)| log.storage))
+            };
+            if they_changed_catalog && logs(mine) != logs(theirs) {
+                return Err(conflict(format!(
+                    "another transaction changed the views of \"{}\"",
                     table.name
                 )));
             }
@@ -124,7 +147,13 @@ impl Txn {
             after: &self.work,
             interrupt,
         };
-        span.check(true, &|_| true).map_err(|error| match error.kind() {
+        // Others have not checked their rows against a unique index that this one adds.
+        let recheck = |(id, index): &(ObjectId, Index)| {
+            let Ok(table) = catalog.table_by_id(*id) else { return Ok(()) };
+            span.check_unique(table, index, &self.recent_layers(table.storage, &head, watch))
+        };
+        let checked = self.work.new_unique.iter().try_for_each(recheck);
+        checked.and_then(|()| span.check(true, &|_| true)).map_err(|error| match error.kind() {
             ErrorKind::Constraint => {
                 conflict(format!("after another transaction's commit, {error}"))
             }

@@ -7,8 +7,8 @@ use super::{Txn, Work};
 use crate::catalog::key::{Key, KeyKind, KeyRange, MAX_KEY_BYTES, too_long};
 use crate::catalog::{Catalog, ForeignKey, Index, Table};
 use crate::shard::{Interrupt, Snapshot};
-use crate::table::TableView;
 use crate::table::lookup::Location;
+use crate::table::{Layer, TableView};
 use crate::value::{Field, FieldId, Value};
 use crate::{Error, Result};
 
@@ -104,15 +104,29 @@ impl Span<'_> {
         })
     }
 
+    /// Checks the keys of `layers`, each from a position on, against `index` if the table has it.
+    pub fn check_unique(
+        &self,
+        table: &Table,
+        index: &Index,
+        layers: &[(Layer, u32)],
+    ) -> Result<()> {
+        if !table.indexes.iter().any(|own| own.unique && own.fields == index.fields) {
+            return Ok(());
+        }
+        let check = UniqueCheck::new(table, index, self.view(table))?;
+        layers
+            .iter()
+            .try_for_each(|(layer, from)| layer.visit_keys(*from, &mut |key| check.row(key)))
+    }
+
     /// Checks what was written between the two moments, against `UNIQUE` if `unique`, and against
     /// the foreign keys that are `due`.
     pub fn check(&self, unique: bool, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
         for table in self.written_tables() {
             for index in table.indexes.iter().filter(|index| unique && index.unique) {
                 let check = UniqueCheck::new(table, index, self.view(table))?;
-                self.visit_written_keys(table, |key| {
-                    check.view.get(key, &check.fields)?.map_or(Ok(()), |v| check.run(&v))
-                })?;
+                self.visit_written_keys(table, |key| check.row(key))?;
             }
             for key in table.foreign_keys.iter().filter(|key| due(key)) {
                 let link = Link::new(self, table, key)?;
@@ -146,6 +160,10 @@ struct UniqueCheck<'a> {
 impl<'a> UniqueCheck<'a> {
     fn new(table: &'a Table, index: &'a Index, view: TableView) -> Result<Self> {
         Ok(Self { table, index, fields: table.fields(&index.fields)?, view })
+    }
+
+    fn row(&self, key: &[u8]) -> Result<()> {
+        self.view.get(key, &self.fields)?.map_or(Ok(()), |values| self.run(&values))
     }
 
     fn run(&self, values: &[Value]) -> Result<()> {
@@ -237,7 +255,10 @@ impl Txn {
         index: &Index,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        self.rely_on(table);
+        if index.unique {
+            table.require_unsharded("adding UNIQUE")?;
+            self.work.new_unique.push((table.id, index.clone()));
+        }
         let check = UniqueCheck::new(table, index, self.view(table))?;
         check.view.visit_rows(&check.fields, interrupt, &mut |values| {
             if KeyKind::Entry.encode(&values).len() > MAX_KEY_BYTES {
@@ -255,8 +276,8 @@ impl Txn {
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
         let parent = self.catalog().table_by_id(key.parent)?.clone();
-        self.rely_on(table);
-        self.rely_on(&parent);
+        self.all_rows(table, "foreign keys")?;
+        self.all_rows(&parent, "foreign keys")?;
         let link = Link::new(&self.span(&self.work, interrupt), table, key)?;
         link.children
             .visit_rows(&link.fields, interrupt, &mut |values| link.require_parent(&values))

@@ -32,6 +32,7 @@ impl Txn {
         check_row: CheckRow<'_>,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
+        self.finish_members(start, interrupt)?;
         let mut before = Cow::Borrowed(start);
         while self
             .span(&before, interrupt)

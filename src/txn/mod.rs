@@ -7,27 +7,34 @@
 //!
 //! Private layers only grow, so a savepoint is a copy of their list with each memtable's length.
 //! Isolation is snapshot isolation, and optimistic: nothing is locked until [`commit`], where the
-//! first to arrive wins.
+//! first to arrive wins. For each member shard that it writes, it has a transaction within
+//! ([`members`]).
 
 mod commit;
 mod constraints;
 mod foreign_keys;
+mod members;
 mod private;
+mod view_logs;
 mod write;
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use uuid::Uuid;
 
 pub(crate) use constraints::{describe, duplicate, find_by};
 pub(crate) use foreign_keys::Moves;
+pub(crate) use members::run_sharded;
 pub(crate) use private::Private;
 pub(crate) use write::{check_not_null, key_of};
 
+use self::members::Shared;
 use crate::Result;
-use crate::catalog::{Catalog, ObjectId, StorageId, Table};
+use crate::catalog::{Catalog, Index, ObjectId, StorageId, Table};
 use crate::shard::{Gate, Shard, Snapshot, Watch};
 use crate::table::TableView;
+use crate::table::view_log::Segment;
 
 pub(crate) struct Txn {
     pub shard: Arc<Shard>,
@@ -36,7 +43,11 @@ pub(crate) struct Txn {
     watch: Option<Arc<Watch>>,
     work: Work,
     /// Cloned by each reader that may outlive its statement.
-    readers: Arc<()>,
+    shared: Arc<Shared>,
+    /// One for each member shard that it has come to write.
+    members: Vec<Txn>,
+    /// Whether it is one statement, which may write several shards.
+    spans_shards: bool,
     /// Whether all foreign keys wait for the commit, as in a dump that has children before parents.
     pub defer_foreign_keys: bool,
 }
@@ -53,6 +64,13 @@ pub(crate) struct Work {
     counters: SmallVec<[(ObjectId, i64); 2]>,
     /// Whether it moved a counter by name, which is a change even if no row was written.
     moved_counter: bool,
+    view_rows: Vec<(StorageId, Arc<Segment>)>,
+    /// The storage that a rewrite filled, with its rows then. They are not new to a view log.
+    rewritten: Vec<(StorageId, Private)>,
+    /// The unique indexes that it checked against the snapshot's rows.
+    new_unique: Vec<(ObjectId, Index)>,
+    /// In a savepoint or a reader, that of each member's transaction.
+    members: Vec<(Uuid, Work)>,
 }
 
 impl Work {
@@ -92,7 +110,9 @@ impl Txn {
             snapshot,
             watch,
             work,
-            readers: Arc::new(()),
+            shared: Arc::new(Shared::new(shard)),
+            members: Vec::new(),
+            spans_shards: false,
             defer_foreign_keys: false,
         }
     }
@@ -110,7 +130,7 @@ impl Txn {
         self.shard.allocate_id(Arc::make_mut(&mut self.work.catalog))
     }
 
-    /// The table's rows as they are now. Later writes do not show in it.
+    /// The table's rows in this shard as they are now. Later writes do not show in it.
     pub fn view(&self, table: &Table) -> TableView {
         self.work.view(&self.snapshot, table.storage)
     }
@@ -119,9 +139,17 @@ impl Txn {
     pub fn reader(&self) -> Reader {
         Reader {
             snapshot: self.snapshot.clone(),
-            work: self.work.clone(),
-            _count: self.readers.clone(),
+            work: self.savepoint(),
+            shared: self.shared.clone(),
         }
+    }
+
+    /// The table's rows, for a change of definition that must see them all, which is called `what`.
+    /// The commit fails if another has written to the table since the snapshot.
+    pub fn all_rows(&mut self, table: &Table, what: &str) -> Result<TableView> {
+        table.require_unsharded(what)?;
+        self.rely_on(table);
+        Ok(self.view(table))
     }
 
     /// Makes the commit fail if another has written to `table` since the snapshot.
@@ -130,12 +158,17 @@ impl Txn {
     }
 
     pub fn savepoint(&self) -> Work {
-        self.work.clone()
+        let members = self.members.iter().map(|member| (member.shard.id, member.savepoint()));
+        Work { members: members.collect(), ..self.work.clone() }
     }
 
     pub fn roll_back_to(&mut self, savepoint: &Work) -> Result<()> {
-        self.work = savepoint.clone();
-        let shared = Arc::strong_count(&self.readers) > 1;
+        self.work = Work { members: Vec::new(), ..savepoint.clone() };
+        self.members.truncate(savepoint.members.len());
+        for (member, (_, savepoint)) in self.members.iter_mut().zip(&savepoint.members) {
+            member.roll_back_to(savepoint)?;
+        }
+        let shared = Arc::strong_count(&self.shared) > 1;
         self.work
             .writes
             .iter_mut()
@@ -151,6 +184,10 @@ impl Work {
             relied_on: Vec::new(),
             counters: SmallVec::new(),
             moved_counter: false,
+            view_rows: Vec::new(),
+            rewritten: Vec::new(),
+            new_unique: Vec::new(),
+            members: Vec::new(),
         }
     }
 }
@@ -160,7 +197,7 @@ impl Work {
 pub(crate) struct Reader {
     pub snapshot: Snapshot,
     pub work: Work,
-    _count: Arc<()>,
+    shared: Arc<Shared>,
 }
 
 impl Reader {
@@ -168,7 +205,18 @@ impl Reader {
         &self.work.catalog
     }
 
+    /// Of a table that is not sharded. [`views`](Self::views) serves any.
     pub fn view(&self, table: &Table) -> TableView {
         self.work.view(&self.snapshot, table.storage)
+    }
+
+    pub fn is_same_moment(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
+    /// The database as it was at `snapshot`.
+    pub fn at(&self, snapshot: Snapshot) -> Self {
+        let work = Work::nothing(snapshot.state.catalog.clone());
+        Self { snapshot, work, shared: Arc::new(Shared::past(&self.shared.home)) }
     }
 }

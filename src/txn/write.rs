@@ -136,6 +136,9 @@ impl Txn {
         table: &Table,
         next: &mut dyn FnMut(&mut Self) -> Result<Option<Vec<ArrayRef>>>,
     ) -> Result<()> {
+        if table.sharding.is_some() && self.shard.membership.is_none() {
+            return self.spread_batches(table, next);
+        }
         let tuning = self.shard.tuning();
         let (mut waiting, mut bytes, mut spilled) = (Vec::new(), 0, false);
         while let Some(columns) = next(self)? {
@@ -208,6 +211,7 @@ impl Txn {
 
     /// A key above every one that `table`, whose key is one integer, has ever held.
     pub fn next_key(&mut self, table: &Table) -> Result<i64> {
+        table.require_unsharded("generated keys; give the key a value")?;
         let own = self.greatest_key(table.id);
         self.shard.counters.update(table.id, |last| {
             let next = last.max(own).unwrap_or(0).max(0).checked_add(1);

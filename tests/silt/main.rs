@@ -4,6 +4,7 @@ mod api;
 mod concurrency;
 mod differential;
 mod durability;
+mod history;
 mod isolation;
 mod layering;
 mod library;
@@ -16,6 +17,10 @@ mod query_limits;
 mod repl;
 mod scans;
 mod scripts;
+mod search;
+mod shards;
 mod shell;
 mod slt_runner;
 mod values;
+#[cfg(feature = "distributed")]
+mod workers;

@@ -37,3 +37,17 @@ fn the_tour_moves_a_row_through_every_layer() {
     assert_eq!((ran.status, &*ran.err), (0, ""));
     assert_has(&ran.out, &["memtable", "generation", "base", "dead_rows=3"]);
 }
+
+#[test]
+fn the_search_script_finds_by_words_and_by_vectors() {
+    let ran = Desk::new().run(&["--bail", "-f", &format!("{ROOT}/sql/search.sql")], "");
+    assert_eq!((ran.status, &*ran.err), (0, ""));
+    assert_has(&ran.out, &["Leek pie", "search=index recipe_words"]);
+}
+
+#[test]
+fn the_history_script_undoes_an_update() {
+    let ran = Desk::new().run(&["--bail", "-f", &format!("{ROOT}/sql/history.sql")], "");
+    assert_eq!((ran.status, &*ran.err), (0, ""));
+    assert_has(&ran.out, &["upsert", "delete", "restored: 825"]);
+}

@@ -2,6 +2,8 @@
 
 mod data;
 mod queries;
+#[cfg(feature = "distributed")]
+pub mod workers;
 
 use std::path::Path;
 

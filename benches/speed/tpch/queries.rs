@@ -36,6 +36,11 @@ pub type Answers = Vec<Vec<Vec<String>>>;
 
 /// All queries, with a line after each that [`answers`] looks for.
 pub fn script() -> Result<String> {
+    script_of("")
+}
+
+/// The same, with `prefix` before each query.
+pub fn script_of(prefix: &str) -> Result<String> {
     let mut script = String::new();
     for (number, (values, limit)) in (1..).zip(PARAMETERS) {
         let text = queries::query(number).ok_or("a query is missing")?;
@@ -44,7 +49,12 @@ pub fn script() -> Result<String> {
             text = text.replace(&format!(":{}", i + 1), value);
         }
         let limit = limit.map_or(String::new(), |rows| format!(" limit {rows}"));
-        script += &format!("{}{limit};\n.print {END}\n", text.trim().trim_end_matches(';'));
+        // Q15 has a statement before its query, and one after.
+        for statement in text.split(';').map(str::trim).filter(|text| !text.is_empty()) {
+            let prefix = if statement.starts_with("select") { prefix } else { "" };
+            script += &format!("{prefix}{statement}{limit};\n");
+        }
+        script += &format!(".print {END}\n");
     }
     Ok(script)
 }

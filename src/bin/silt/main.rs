@@ -11,6 +11,8 @@ mod slt;
 mod splitter;
 mod upkeep;
 mod watch;
+#[cfg(feature = "distributed")]
+mod worker;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -74,6 +76,18 @@ enum Tool {
         /// A new or empty folder or s3://bucket/prefix
         dest: String,
     },
+    /// Run parts of other processes' queries on sharded tables
+    ///
+    /// Any address but loopback needs a token in SILT_WORKER_TOKEN, and --allow.
+    #[cfg(feature = "distributed")]
+    Worker {
+        /// An address and a port, such as 127.0.0.1:7001
+        #[arg(long, value_name = "ADDRESS")]
+        listen: std::net::SocketAddr,
+        /// Read only databases inside this folder or s3://bucket/prefix; may be repeated
+        #[arg(long, value_name = "LOCATION")]
+        allow: Vec<String>,
+    },
 }
 
 type Setting = (String, String);
@@ -95,6 +109,8 @@ fn main() -> ExitCode {
         Some(Tool::Slt(arguments)) => slt::run(&arguments),
         Some(Tool::Verify { db }) => upkeep::verify(&db),
         Some(Tool::Backup { db, dest }) => upkeep::backup(&db, &dest),
+        #[cfg(feature = "distributed")]
+        Some(Tool::Worker { listen, allow }) => worker::run(listen, &allow),
         None => shell(arguments, &matches),
     });
     match succeeded {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::common::Column;
 use datafusion::logical_expr::JoinType;
-use sqlparser::ast::{self, Ident, TableAlias, TableFactor};
+use sqlparser::ast::{self, Ident, TableAlias, TableFactor, TableVersion};
 
 use super::scope::{Relation, Scope, ScopeColumn, Visibility};
 use super::{Binder, Output, last_part, name_parts, place, place_name, refuse, unsupported};
@@ -78,7 +78,7 @@ impl Binder<'_> {
                 index_hints,
             } => {
                 refuse(&[
-                    (version.is_some(), "reading a table AT an earlier version"),
+                    (version.is_some() && args.is_some(), "AT on a function"),
                     (sample.is_some(), "TABLESAMPLE"),
                     (!with_hints.is_empty() || !index_hints.is_empty(), "a table hint"),
                     (!partitions.is_empty(), "PARTITION"),
@@ -93,7 +93,7 @@ impl Binder<'_> {
                         *with_ordinality,
                         alias.as_ref(),
                     )?,
-                    None => self.table(&name_parts(name)?, alias.as_ref())?,
+                    None => self.table(&name_parts(name)?, version.as_ref(), alias.as_ref())?,
                 };
                 (relation, alias)
             }
@@ -129,13 +129,25 @@ impl Binder<'_> {
         Ok((relation, alias.as_ref()))
     }
 
-    fn table(&mut self, parts: &[Ident], alias: Option<&TableAlias>) -> Result<Relation> {
+    fn table(
+        &mut self,
+        parts: &[Ident],
+        version: Option<&TableVersion>,
+        alias: Option<&TableAlias>,
+    ) -> Result<Relation> {
         let name = parts.last().map_or("", |name| &name.value);
         if let Some(output) = if parts.len() == 1 { self.cte(name)? } else { None } {
+            refuse(&[(version.is_some(), "AT on a WITH query")])?;
             return Ok(output.into_relation(Some(name)));
         }
         let typed: Vec<String> = parts.iter().map(|part| part.value.clone()).collect();
-        let provider = self.relations.table(&typed)?;
+        let provider = match version {
+            Some(version) => {
+                let moment = self.moment(version)?;
+                self.relations.table_at(&typed, &moment)?
+            }
+            None => self.relations.table(&typed)?,
+        };
         self.provided(provider, alias.map_or(name, |alias| &alias.name.value))
     }
 

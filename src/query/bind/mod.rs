@@ -15,6 +15,7 @@ mod grouping;
 mod join;
 mod limit;
 mod literal;
+mod moment;
 mod order;
 mod scope;
 mod seal;

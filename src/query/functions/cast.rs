@@ -55,17 +55,21 @@ pub(super) fn cast_operand(expr: &Expr) -> Option<&Expr> {
 }
 
 #[derive(Debug, PartialEq)]
-struct CastTo {
+pub(super) struct CastTo {
     name: String,
-    to: Type,
+    pub to: Type,
     /// Whether a value that does not convert becomes null.
-    lenient: bool,
+    pub lenient: bool,
     signature: Signature,
 }
 
 impl CastTo {
     fn function(to: &Type, lenient: bool) -> ScalarUDF {
         let name = format!("{}cast_as_{to}", if lenient { "try_" } else { "" }).to_lowercase();
+        Self::named(name, to, lenient)
+    }
+
+    pub fn named(name: String, to: &Type, lenient: bool) -> ScalarUDF {
         let signature = Signature::any(1, Volatility::Immutable);
         ScalarUDF::new_from_impl(Self { name, to: to.clone(), lenient, signature })
     }

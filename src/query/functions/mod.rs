@@ -13,6 +13,8 @@ mod library;
 mod operand;
 mod operators;
 mod overload;
+#[cfg(feature = "distributed")]
+pub(super) mod recipe;
 mod rules;
 mod scalar;
 mod shift;
@@ -73,6 +75,7 @@ static SCALAR: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         json::json_contains_udf(),
         json::json_length_udf(),
     ]);
+    stock.extend(super::text_search::functions());
     overlay(stock, library::functions(), |f| names(f.name(), f.aliases()))
 });
 

@@ -62,7 +62,7 @@ pub(in crate::query) struct Opaque {
 type Keep = fn(&EquivalenceProperties) -> EquivalenceProperties;
 
 impl Opaque {
-    fn over(input: Operator) -> Operator {
+    pub fn over(input: Operator) -> Operator {
         Self::keeping(input, |known| EquivalenceProperties::new(Arc::clone(known.schema())))
     }
 

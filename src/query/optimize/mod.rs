@@ -16,6 +16,7 @@ mod join_order;
 mod physical;
 mod projection_chains;
 mod push_filters;
+mod scans;
 mod simplify;
 mod sort_batches;
 mod unsorted_merges;
@@ -51,10 +52,11 @@ use self::join_order::OrderJoins;
 pub(super) use self::physical::PhysicalRules;
 use self::projection_chains::BreakProjectionChains;
 use self::push_filters::PushFilters;
+use self::scans::{OpenShards, RankScans};
 use self::simplify::{Simplifier, Simplify};
 use super::generated::Generated;
 use super::recursion::WorkTable;
-use super::{functions, node};
+use super::{functions, node, text_search};
 
 /// Fewer rows than this take longer to spread over cores than to process.
 const FEW_ROWS: usize = 20_000;
@@ -67,11 +69,13 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
     Optimizer::with_rules(vec![
         Arc::new(Simplify),
         Arc::new(PushFilters),
+        Arc::new(OpenShards),
         Arc::new(OrderJoins),
         Arc::new(GuardFailures),
         // A top-k of no rows panics.
         Arc::new(EliminateLimit::new()),
         Arc::new(PushDownLimit::new()),
+        Arc::new(RankScans),
         Arc::new(BreakProjectionChains),
         Arc::new(CommonSubexprEliminate::new()),
         Arc::new(ForgetDependencies),
@@ -82,7 +86,7 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
 
 pub(super) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<LogicalPlan> {
     let context = Context::new(props);
-    OPTIMIZER.optimize(analyze(plan, &context.options)?, &context, |_, _| {})
+    OPTIMIZER.optimize(analyze(text_search::resolve(plan)?, &context.options)?, &context, |_, _| {})
 }
 
 /// The code for a bound expression over `inputs`, by the same rules as in a query. The clock is

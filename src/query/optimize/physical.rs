@@ -32,6 +32,8 @@ type Rule = fn(Operator, &ConfigOptions) -> Result<Operator>;
 #[derive(Debug)]
 pub(in crate::query) struct PhysicalRules {
     pub reads_little: bool,
+    /// Whether its operators may run in other processes, where no filter can reach them.
+    pub is_shipped: bool,
 }
 
 impl PhysicalOptimizerRule for PhysicalRules {
@@ -66,7 +68,7 @@ impl PhysicalOptimizerRule for PhysicalRules {
             (needs_arranging, |plan, _| unsorted_merges::sort_inputs(plan)),
             (true, stock::<EnsureCooperative>),
             (needs_arranging, stock::<SanityCheckPlan>),
-            (reads_much, filter_while_running),
+            (reads_much && !self.is_shipped, filter_while_running),
             (true, |plan, _| sort_batches::trim_inputs(plan)),
             (true, |plan, _| yielding::after_joins(plan)),
             (true, |plan, _| recursion::connect(plan)),

@@ -1,6 +1,7 @@
 //! The scan as a leaf of a physical plan. Its partitions take the surviving blocks in turn.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
@@ -26,20 +27,20 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
-use parking_lot::Mutex;
-use roaring::RoaringBitmap;
 
 use super::conditions::sorts_as_key;
 use super::prune::{Block, Pruner, Survivors};
 use super::read::{self, Columns, Conjunct};
-use super::{TableSource, Work};
-use crate::table::{Layer, Piece, live_mask};
+use super::{TableSource, Work, search};
+use crate::table::{Layer, Piece, TableView, live_mask};
 use crate::{Error, Result};
 
 /// Fewer rows than this are not worth another core.
 const ROWS_PER_PARTITION: usize = 1 << 15;
 /// A dynamic filter that lets most rows through is tried again only on every so many blocks.
 const RETRY_BLOCKS: usize = 16;
+/// So few rows of a memtable are decoded one by one, rather than with their whole block.
+const FEW_CHOSEN: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct ScanNode {
@@ -56,8 +57,6 @@ struct Scan {
     work: Work,
     /// Dead ones included.
     rows: usize,
-    /// For each piece, worked out by the partition that gets there first.
-    dead: Vec<Mutex<Option<Arc<RoaringBitmap>>>>,
 }
 
 impl ScanNode {
@@ -68,15 +67,17 @@ impl ScanNode {
         work: Work,
         cores: usize,
     ) -> Result<Self> {
-        let (rows, pieces, sorted) = match &work {
-            Work::Found { rows, .. } => (*rows, 0, true),
-            Work::Blocks(Survivors { pieces, blocks, .. }) => {
-                let layer_of = |block: &Block| pieces[block.piece].0;
-                let one_run = blocks.first().zip(blocks.last()).is_some_and(|(first, last)| {
-                    layer_of(first) == layer_of(last)
-                        && matches!(pieces[first.piece].1, Piece::File(_))
+        let (rows, sorted) = match &work {
+            Work::Found { rows, .. } => (*rows, true),
+            Work::Blocks(survivors @ Survivors { pieces, blocks, .. }) => {
+                let ends = blocks.first().zip(blocks.last());
+                let one_run = ends.is_some_and(|(first, last)| {
+                    let (first, last) = (&pieces[first.piece], &pieces[last.piece]);
+                    first.layer == last.layer
+                        && Arc::ptr_eq(&first.shadows, &last.shadows)
+                        && matches!(first.piece, Piece::File(_))
                 });
-                (blocks.iter().map(|block| block.rows.len()).sum(), pieces.len(), one_run)
+                (blocks.iter().map(|block| survivors.rows_in(block)).sum(), one_run)
             }
         };
         let schema = Arc::new(source.schema.project(&projection)?);
@@ -100,9 +101,9 @@ impl ScanNode {
             Boundedness::Bounded,
         )
         .with_scheduling_type(SchedulingType::Cooperative);
-        let dead = (0..pieces).map(|_| Mutex::new(None)).collect();
+
         Ok(Self {
-            scan: Arc::new(Scan { source, projection, conjuncts, work, rows, dead }),
+            scan: Arc::new(Scan { source, projection, conjuncts, work, rows }),
             dynamic: Vec::new(),
             properties: Arc::new(properties),
             metrics: ExecutionPlanMetricsSet::new(),
@@ -139,6 +140,7 @@ impl Partition {
                     },
                     *rows,
                     None,
+                    None,
                 )
             }
             Work::Blocks(survivors) if at < survivors.blocks.len() => {
@@ -151,22 +153,28 @@ impl Partition {
     }
 
     fn read(&mut self, scan: &Scan, survivors: &Survivors, block: &Block) -> Result<RecordBatch> {
-        let (layer, piece) = &survivors.pieces[block.piece];
+        let (placed, piece) =
+            (&survivors.pieces[block.piece], &survivors.pieces[block.piece].piece);
         if !self.may_pass(piece, block)? {
             self.skipped.add(1);
             return Ok(RecordBatch::new_empty(self.node.schema()));
         }
-        let dead = match &mut *scan.dead[block.piece].lock() {
-            Some(dead) => dead.clone(),
-            unknown => unknown.insert(scan.source.shadows.dead_rows(*layer, piece)?).clone(),
+        let read = |positions: &[usize]| scan.source.read(piece, block, positions);
+        let Some((chosen, answered)) = survivors.chosen(block) else {
+            let live = live_mask(&*placed.dead_rows()?, block.rows.clone());
+            self.dead_rows.add(live.as_ref().map_or(0, BooleanArray::false_count));
+            return self.filter(&read, block.rows.len(), live, None);
         };
-        let live = live_mask(&dead, block.rows.clone());
-        self.dead_rows.add(live.as_ref().map_or(0, BooleanArray::false_count));
-        let read = |positions: &[usize]| {
-            let fields: Vec<_> = positions.iter().map(|&i| &scan.source.fields[i]).collect();
-            piece.read_packed(block.number, block.rows.len(), &fields)
-        };
-        self.filter(&read, block.rows.len(), live)
+        if matches!(piece, Piece::Memtable(_)) && chosen.len() <= FEW_CHOSEN {
+            let take = |positions: &[usize]| {
+                let fields: Vec<_> =
+                    positions.iter().map(|&i| scan.source.fields[i].clone()).collect();
+                piece.take(chosen, &fields)
+            };
+            return self.filter(&take, chosen.len(), None, answered);
+        }
+        let mask = BooleanArray::new(search::mask(chosen, block.rows.clone()), None);
+        self.filter(&read, block.rows.len(), Some(mask), answered)
     }
 
     /// Whether the block's bounds leave room for a row that the dynamic filters allow.
@@ -193,27 +201,29 @@ impl Partition {
         Ok(keep[block.number])
     }
 
+    /// `answered` is the filter that an index has applied already.
     fn filter(
         &mut self,
         read: Columns<'_>,
         rows: usize,
         mut selected: Option<BooleanArray>,
+        answered: Option<usize>,
     ) -> Result<RecordBatch> {
         let left = |selected: &Option<BooleanArray>| {
             selected.as_ref().map_or(rows, BooleanArray::true_count)
         };
-        let apply = |conjuncts: &[Conjunct], selected: &mut Option<BooleanArray>| {
-            for conjunct in conjuncts {
+        let own = &self.node.scan.conjuncts;
+        let apply = |conjuncts: Range<usize>, selected: &mut Option<BooleanArray>| {
+            for i in conjuncts.filter(|&i| Some(i) != answered) {
                 if left(selected) > 0 {
-                    *selected = Some(conjunct.select(read, rows, selected.as_ref())?);
+                    *selected = Some(own[i].select(read, rows, selected.as_ref())?);
                 }
             }
             Ok::<_, Error>(())
         };
         // The query's own filters keep their order, since one may protect the next from an error.
-        let own = &self.node.scan.conjuncts;
-        let (cheap, costly) = own.split_at(own.iter().take_while(|c| c.is_cheap()).count());
-        apply(cheap, &mut selected)?;
+        let cheap = own.iter().take_while(|c| c.is_cheap()).count();
+        apply(0..cheap, &mut selected)?;
         for (filter, useful) in self.node.dynamic.iter().zip(&mut self.useful) {
             let before = left(&selected);
             if before > 0 && (*useful || self.blocks_read.is_multiple_of(RETRY_BLOCKS)) {
@@ -221,7 +231,7 @@ impl Partition {
                 *useful = left(&selected) * 2 <= before;
             }
         }
-        apply(costly, &mut selected)?;
+        apply(cheap..own.len(), &mut selected)?;
         self.blocks_read += 1;
         read::output(&self.node.schema(), &self.node.scan.projection, read, rows, selected.as_ref())
     }
@@ -320,7 +330,7 @@ impl ExecutionPlan for ScanNode {
         let rows = match args.partition() {
             None if conjuncts.is_empty()
                 && self.dynamic.is_empty()
-                && source.view().is_all_live() =>
+                && source.views().all(TableView::is_all_live) =>
             {
                 Precision::Exact(*rows)
             }
@@ -344,27 +354,28 @@ impl DisplayAs for ScanNode {
             }
         }
         let (mut memtables, mut generations, mut base_files) = (0, 0, 0);
-        for (number, layer) in
-            source.view().layers.iter().enumerate().filter(|(_, layer)| layer.rows() > 0)
-        {
+        let layers =
+            source.views().flat_map(|view| view.layers.iter().zip(0..).map(move |l| (view, l)));
+        for (view, (layer, number)) in layers.filter(|(_, (layer, _))| layer.rows() > 0) {
             match layer {
                 Layer::Memtable(_) => memtables += 1,
-                Layer::Run(base) if number == 0 && source.view().shared > 0 => {
-                    base_files = base.files.len()
+                Layer::Run(base) if number == 0 && view.shared > 0 => {
+                    base_files += base.files.len()
                 }
                 Layer::Run(_) => generations += 1,
             }
         }
+        if source.table.sharding.is_some() {
+            write!(f, ", shards={}", source.shards().len())?;
+        }
         write!(f, ", memtables={memtables}, generations={generations}, base_files={base_files}")?;
         match work {
             Work::Found { through, .. } => write!(f, ", lookup={through}"),
-            Work::Blocks(s) => write!(
-                f,
-                ", files_pruned={}, blocks_pruned={}, blocks={}",
-                s.files_pruned,
-                s.blocks_pruned,
-                s.blocks.len()
-            ),
+            Work::Blocks(s) => {
+                let (files, pruned, left) = (s.files_pruned, s.blocks_pruned, s.blocks.len());
+                write!(f, ", files_pruned={files}, blocks_pruned={pruned}, blocks={left}")?;
+                s.searched.iter().try_for_each(|searched| searched.describe(&s.pieces, f))
+            }
         }
     }
 }

@@ -12,16 +12,19 @@ use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
+use super::TableSource;
 use super::read::Conjunct;
-use super::{TableSource, Work};
+use super::search::Searched;
 use crate::Result;
 use crate::catalog::key::KeyRange;
+use crate::table::dead::Placed;
 use crate::table::{Bounds, DataFile, Piece};
 
 #[derive(Default)]
 pub(super) struct Survivors {
-    /// Each with the number of its layer.
-    pub pieces: Vec<(usize, Piece)>,
+    pub pieces: Vec<Placed>,
+    /// What a search index has made of them.
+    pub searched: Option<Searched>,
     pub blocks: Vec<Block>,
     pub files_pruned: usize,
     pub blocks_pruned: usize,
@@ -39,49 +42,40 @@ pub(super) fn blocks(
     source: &TableSource,
     ranges: Option<&[KeyRange]>,
     conjuncts: &[Conjunct],
-) -> Result<Work> {
-    let has_files = source
-        .view()
-        .layers
-        .iter()
-        .flat_map(|layer| layer.pieces())
-        .any(|p| matches!(p, Piece::File(_)));
+) -> Result<Survivors> {
+    let pieces = source.pieces();
+    let has_files = pieces.iter().any(|placed| matches!(placed.piece, Piece::File(_)));
     let pruners: Vec<_> = conjuncts.iter().filter(|_| has_files).filter_map(Pruner::new).collect();
     let mut survivors = Survivors::default();
-    for (number, layer) in source.view().layers.iter().enumerate() {
-        for piece in layer.pieces() {
-            if let (Piece::File(file), Some(ranges)) = (&piece, ranges)
-                && !ranges.iter().any(|range| file.overlaps(range))
-            {
-                survivors.files_pruned += 1;
-                continue;
-            }
-            let blocks = piece.blocks()?;
-            let mut keep = vec![true; blocks.len()];
-            if let Piece::File(file) = &piece {
-                if let Some(ranges) = ranges {
-                    keep.fill(false);
-                    for range in ranges {
-                        file.blocks_in(range)?.for_each(|block| keep[block] = true);
-                    }
-                }
-                pruners
-                    .iter()
-                    .try_for_each(|pruner| pruner.narrow(source, file, &blocks, &mut keep))?;
-                survivors.files_pruned += usize::from(!keep.contains(&true));
-            }
-            survivors.blocks_pruned += keep.iter().filter(|keep| !**keep).count();
-            let kept = blocks.into_iter().enumerate().filter(|(block, _)| keep[*block]);
-            let place = survivors.pieces.len();
-            survivors.blocks.extend(kept.map(|(number, rows)| Block {
-                piece: place,
-                number,
-                rows,
-            }));
-            survivors.pieces.push((number, piece));
+    for placed in pieces {
+        let piece = &placed.piece;
+        if let (Piece::File(file), Some(ranges)) = (piece, ranges)
+            && !ranges.iter().any(|range| file.overlaps(range))
+        {
+            survivors.files_pruned += 1;
+            continue;
         }
+        let blocks = piece.blocks()?;
+        let mut keep = vec![true; blocks.len()];
+        if let Piece::File(file) = piece {
+            if let Some(ranges) = ranges {
+                keep.fill(false);
+                for range in ranges {
+                    file.blocks_in(range)?.for_each(|block| keep[block] = true);
+                }
+            }
+            pruners
+                .iter()
+                .try_for_each(|pruner| pruner.narrow(source, file, &blocks, &mut keep))?;
+            survivors.files_pruned += usize::from(!keep.contains(&true));
+        }
+        survivors.blocks_pruned += keep.iter().filter(|keep| !**keep).count();
+        let kept = blocks.into_iter().enumerate().filter(|(block, _)| keep[*block]);
+        let place = survivors.pieces.len();
+        survivors.blocks.extend(kept.map(|(number, rows)| Block { piece: place, number, rows }));
+        survivors.pieces.push(placed);
     }
-    Ok(Work::Blocks(survivors))
+    Ok(survivors)
 }
 
 /// A filter, turned into a test of each block's bounds.

@@ -6,16 +6,18 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBa
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterBuilder, prep_null_mask_filter};
 use arrow::datatypes::{Schema, SchemaRef, UInt8Type};
-use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::Expr;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use super::TableSource;
+use super::prune::Block;
 use crate::Result;
-use crate::table::unpack;
+use crate::table::{Piece, unpack};
 
 /// When fewer than one row in this many is left, a filter sees only those.
 const SPARSE: usize = 16;
@@ -33,7 +35,7 @@ pub(super) struct Conjunct {
 }
 
 impl Conjunct {
-    pub fn compile(source: &TableSource, state: &dyn Session, filter: &Expr) -> Result<Self> {
+    pub fn compile(source: &TableSource, props: &ExecutionProps, filter: &Expr) -> Result<Self> {
         let unqualified = filter.clone().transform(|expr| match expr {
             Expr::Column(column) => {
                 Ok(Transformed::yes(Expr::Column(Column::new_unqualified(column.name))))
@@ -44,8 +46,12 @@ impl Conjunct {
         let is_named = |&i: &usize| named.iter().any(|column| column.name == source.fields[i].name);
         let columns: Vec<_> = (0..source.fields.len()).filter(is_named).collect();
         let schema = storage_schema(source, &columns);
-        let expr =
-            state.create_physical_expr(unqualified.data, &DFSchema::try_from(schema.clone())?)?;
+        let expr = create_physical_expr(
+            &unqualified.data,
+            &DFSchema::try_from(schema.clone())?,
+            props,
+            &PhysicalPlanningContext::default(),
+        )?;
         Ok(Self { expr, columns, schema })
     }
 
@@ -123,6 +129,19 @@ impl Conjunct {
         let passed =
             if passed.null_count() > 0 { prep_null_mask_filter(passed) } else { passed.clone() };
         Ok(passed.into_parts().0)
+    }
+}
+
+impl TableSource {
+    /// [`Columns`] of a block of `piece`.
+    pub(super) fn read(
+        &self,
+        piece: &Piece,
+        block: &Block,
+        positions: &[usize],
+    ) -> Result<Vec<ArrayRef>> {
+        let fields: Vec<_> = positions.iter().map(|&i| &self.fields[i]).collect();
+        piece.read_packed(block.number, block.rows.len(), &fields)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::value::{Field, Type};
 const WORTH_BOUNDS: usize = 1000;
 
 pub(super) fn of_table(source: &TableSource) -> Statistics {
-    let rows = source.view().layers.iter().map(Layer::rows).sum::<u64>() as usize;
+    let rows = source.views().flat_map(|view| &view.layers).map(Layer::rows).sum::<u64>() as usize;
     let lone_key = |field: &Field| {
         source.table.schema.key.len() == 1 && source.table.key_starts_with(&[field.id])
     };
@@ -59,9 +59,8 @@ fn bounds(source: &TableSource, field: &Field) -> Option<(i64, i64)> {
         ),
     };
     let runs = source
-        .view()
-        .layers
-        .iter()
+        .views()
+        .flat_map(|view| &view.layers)
         .filter_map(|layer| if let Layer::Run(run) = layer { Some(run) } else { None });
     let of_files = runs.flat_map(|run| &run.files).filter_map(|file| {
         let bounds = file.bounds(field).ok()??;

@@ -16,7 +16,7 @@ mod guard;
 mod hoist;
 mod lateral;
 mod placeholder;
-mod summary;
+pub(super) mod summary;
 
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, Operator, binary_expr};
 

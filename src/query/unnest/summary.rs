@@ -52,7 +52,7 @@ impl Outer<'_> {
         let calls =
             vec![node::count_rows()?, node::aggregate_call("first_value", value, Vec::new())?];
         let rows = if correlated { rows } else { node::limit(rows, 0, Some(2)) };
-        Ok(ScalarUDF::from(OnlyRow::default()).call(self.summarize(rows, calls)?))
+        Ok(only_row().call(self.summarize(rows, calls)?))
     }
 
     pub(super) fn exists(&mut self, rows: LogicalPlan) -> Result<Expr> {
@@ -241,4 +241,8 @@ impl ScalarUDFImpl for OnlyRow {
         }
         Ok(call.args.swap_remove(1))
     }
+}
+
+pub(in crate::query) fn only_row() -> ScalarUDF {
+    OnlyRow::default().into()
 }

@@ -131,9 +131,9 @@ impl Editor<'_> {
         if self.fresh || self.table.checks.is_empty() {
             return Ok(());
         }
-        self.txn.rely_on(&self.table);
+        let all = self.txn.all_rows(&self.table, "adding a CHECK")?;
         let rules = Rules::of(self.cx, self.txn, &self.table)?;
-        let mut rows = self.txn.view(&self.table).batches(self.table.columns().to_vec());
+        let mut rows = all.batches(self.table.columns().to_vec());
         while let Some(columns) = rows()? {
             self.cx.check().and_then(|()| rules.check_columns(self.cx, &columns))?;
         }

@@ -394,13 +394,16 @@ impl Editor<'_> {
         let key = table.schema.key_fields().filter(|_| !table.schema.has_row_id());
         let wanted: Vec<_> =
             std::iter::once(&table.schema.fields[path[0]]).chain(key).cloned().collect();
-        self.txn.rely_on(&table);
-        self.txn.view(&table).visit_rows(&wanted, &|| self.cx.check(), &mut |row| {
-            check_not_null(&table, &wanted[0], &row[0]).map_err(|error| match &wanted[1..] {
-                [] => error,
-                key => error.context(format!("in the row with {}", describe(key, &row[1..]))),
-            })
-        })
+        self.txn.all_rows(&table, "adding NOT NULL")?.visit_rows(
+            &wanted,
+            &|| self.cx.check(),
+            &mut |row| {
+                check_not_null(&table, &wanted[0], &row[0]).map_err(|error| match &wanted[1..] {
+                    [] => error,
+                    key => error.context(format!("in the row with {}", describe(key, &row[1..]))),
+                })
+            },
+        )
     }
 
     pub fn set_default(&mut self, position: usize, expr: Option<&Expr>) -> Result<()> {

@@ -25,7 +25,7 @@ fn key_columns(table: &Table, names: Vec<&Ident>) -> Result<Vec<usize>> {
 }
 
 /// An index serves both directions, so `ASC` and `DESC` make no difference to it.
-fn names_of(columns: &[IndexColumn]) -> Result<Vec<&Ident>> {
+pub(super) fn names_of(columns: &[IndexColumn]) -> Result<Vec<&Ident>> {
     let name = |column| match column {
         &IndexColumn {
             column: ast::OrderByExpr { expr: Expr::Identifier(ref name), .. },
@@ -73,13 +73,10 @@ pub(super) fn create_index(
     txn: &mut Txn,
     create: &ast::CreateIndex,
 ) -> Result<()> {
-    if let Some(kind) = create
+    let method = create
         .using
         .as_ref()
-        .filter(|kind| !matches!(kind, ast::IndexType::BTree | ast::IndexType::Hash))
-    {
-        return Err(Error::unsupported(format!("CREATE INDEX does not support USING {kind}")));
-    }
+        .filter(|kind| !matches!(kind, ast::IndexType::BTree | ast::IndexType::Hash));
     refuse(
         "CREATE INDEX",
         &[
@@ -87,7 +84,7 @@ pub(super) fn create_index(
             (!create.include.is_empty(), "INCLUDE"),
             (create.nulls_distinct == Some(false), "NULLS NOT DISTINCT"),
             (
-                !(create.with.is_empty()
+                !((create.with.is_empty() || method.is_some())
                     && create.index_options.is_empty()
                     && create.alter_options.is_empty()),
                 "options",
@@ -100,12 +97,11 @@ pub(super) fn create_index(
     {
         return Ok(());
     }
-    Editor::new(cx, txn, cx.table(&create.table_name)?.id)?.add_index(
-        name,
-        &create.columns,
-        create.unique,
-        false,
-    )
+    let mut editor = Editor::new(cx, txn, cx.table(&create.table_name)?.id)?;
+    match method {
+        Some(method) => editor.add_search_index(name, &method.to_string(), create),
+        None => editor.add_index(name, &create.columns, create.unique, false),
+    }
 }
 
 impl Editor<'_> {
@@ -219,7 +215,13 @@ impl Editor<'_> {
         let positions = key_columns(&self.table, names_of(columns)?)?;
         let name =
             self.constraint_name(name, &positions, if constraint { "key" } else { "idx" })?;
-        let index = Index { name, fields: ids_at(&self.table, &positions), unique, constraint };
+        let index = Index {
+            name,
+            fields: ids_at(&self.table, &positions),
+            unique,
+            constraint,
+            search: None,
+        };
         self.edit(|table| table.indexes.push(index.clone()))?;
         self.txn.check_index(&self.table, &index, &|| self.cx.check())
     }

@@ -29,7 +29,11 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
     let kind = object_type.to_string().to_lowercase();
     if !matches!(
         object_type,
-        ObjectType::Table | ObjectType::View | ObjectType::Sequence | ObjectType::Index
+        ObjectType::Table
+            | ObjectType::View
+            | ObjectType::MaterializedView
+            | ObjectType::Sequence
+            | ObjectType::Index
     ) {
         return Err(Error::unsupported(format!("DROP {object_type} is not supported")));
     }

@@ -8,13 +8,17 @@ mod columns;
 mod constraints;
 mod drop;
 mod retype;
+mod search;
 mod sequences;
+mod sharding;
 mod tables;
 
 use std::sync::Arc;
 
 use sqlparser::ast::Statement as S;
 
+pub(super) use self::search::options_sql;
+pub(super) use self::sharding::shard_by;
 use super::context::Context;
 use super::parse::Statement;
 use super::{Output, views};

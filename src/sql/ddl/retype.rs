@@ -82,6 +82,10 @@ impl Editor<'_> {
                 field.name
             )));
         }
+        for index in old.search_indexes().filter(|index| index.field.id == field.id) {
+            super::search::require_suits(&index.search, &Field { ty: to.clone(), ..field.clone() })
+                .map_err(|error| error.context(format!("index \"{}\"", index.name)))?;
+        }
         match align(&field.ty, &to, if in_keys { &keeps_keys } else { &widens })
             .filter(|_| using.is_none())
         {
@@ -159,8 +163,10 @@ impl Editor<'_> {
     /// Writes the live rows to new storage under `schema`, and checks every constraint on them.
     pub fn rewrite(&mut self, mut schema: Schema, convert: Convert<'_>) -> Result<()> {
         let (cx, old, storage) = (self.cx, self.table.clone(), StorageId(self.txn.allocate_id()));
-        self.txn.rely_on(&old);
-        let mut rows = self.txn.view(&old).batches(old.schema.fields.clone());
+        let mut rows = self
+            .txn
+            .all_rows(&old, "a change that rewrites its rows")?
+            .batches(old.schema.fields.clone());
         schema.fields.iter_mut().for_each(clear_initials);
         self.edit(|table| table.storage = storage)?;
         self.set_schema(schema)?;
@@ -180,6 +186,7 @@ impl Editor<'_> {
             self.txn.roll_back_to(&before)?;
             return self.find_duplicate(&mut source.batches(old.schema.fields.clone()), convert);
         }
+        self.txn.note_rewrite(&old, &table)?;
         self.check_all_rows()
     }
 

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
-use sqlparser::ast::{self, CreateTableOptions, Expr, SqlOption, TableConstraint};
+use sqlparser::ast::{self, CreateTableOptions, TableConstraint};
 
 use super::Editor;
 use crate::catalog::{Object, ObjectId, Schema, StorageId, Table, View};
 use crate::sql::context::Context;
 use crate::sql::dml::{OnKey, Writer};
-use crate::sql::expression::Operand;
+
 use crate::sql::parse::{AlterAction, AlterTable, at, object_name, refuse};
 use crate::sql::scope::Scope;
-use crate::sql::{Output, settings, views};
+use crate::sql::{Output, settings, syntax, views};
 use crate::txn::Txn;
-use crate::value::{Field, Value};
+use crate::value::Field;
 use crate::{Error, Result};
 
 fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
@@ -104,7 +104,13 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
     }
     constraints.extend(create.constraints.iter().cloned());
     editor.add_constraints(constraints)?;
-    editor.set_options(&create.table_options)?;
+    for (name, value) in syntax::options("CREATE TABLE", &create.table_options)? {
+        editor.set_option(name, Some(&value))?;
+    }
+    editor.check_sharding()?;
+    if plan.is_some() {
+        editor.table.require_unsharded("CREATE TABLE AS; create it, then INSERT")?;
+    }
 
     let (Some(plan), table) = (plan, editor.table) else { return Ok(Output::default()) };
     let (mut batches, mut writer) = (cx.start(plan)?, Writer::new(cx, txn, &table)?);
@@ -126,7 +132,8 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
         _ => {}
     }
     let mut editor = Editor::new(cx, txn, cx.table(&alter.name)?.id)?;
-    alter.actions.iter().try_for_each(|action| editor.apply(action))
+    alter.actions.iter().try_for_each(|action| editor.apply(action))?;
+    editor.check_sharding()
 }
 
 impl Editor<'_> {
@@ -181,33 +188,13 @@ impl Editor<'_> {
         constraints.iter().try_for_each(|constraint| self.add_constraint(constraint))
     }
 
-    fn set_options(&mut self, options: &CreateTableOptions) -> Result<()> {
-        let options = match options {
-            CreateTableOptions::None => return Ok(()),
-            CreateTableOptions::With(options) => options,
-            other => {
-                return Err(Error::unsupported(format!("CREATE TABLE does not support {other}")));
-            }
-        };
-        options.iter().try_for_each(|option| match option {
-            SqlOption::KeyValue { key, value: Expr::Identifier(word) } => {
-                self.set_option(key, Some(&word.value))
-            }
-            SqlOption::KeyValue { key, value }
-                if let Some(Operand::Literal(Value::Text(text))) = Operand::of(value) =>
-            {
-                self.set_option(key, Some(&text))
-            }
-            other => {
-                Err(Error::unsupported(format!("CREATE TABLE does not support the option {other}")))
-            }
-        })
-    }
-
     fn set_option(&mut self, name: &ast::Ident, value: Option<&str>) -> Result<()> {
+        if name.value.eq_ignore_ascii_case("shard_by") {
+            return self.set_sharding(value).map_err(at(name));
+        }
         if !name.value.eq_ignore_ascii_case("on_conflict") {
             return Err(at(name)(Error::unsupported(format!(
-                "table option {name} is not supported; there is only on_conflict"
+                "table option {name} is not supported; there are on_conflict and shard_by"
             ))));
         }
         let replaces = value.map(settings::on_conflict).transpose()?;

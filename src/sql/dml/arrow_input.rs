@@ -29,13 +29,14 @@ fn positions(table: &Table, batch: &RecordBatch) -> Result<Vec<usize>> {
 impl Session {
     fn write_batch(
         &mut self,
+        table: &str,
         batch: &RecordBatch,
         interrupter: &Interrupter,
         work: Write<'_>,
     ) -> Result<u64> {
         let quick = batch.num_rows() <= QUICK_ROWS;
         let output = self.guarded(interrupter, |session, interrupter| {
-            session.write(Call { params: &[], interrupter }, quick, work)
+            session.write_rows(table, Call { params: &[], interrupter }, quick, work)
         })?;
         Ok(output.changed.unwrap_or(0))
     }
@@ -47,7 +48,7 @@ impl Session {
         batch: &RecordBatch,
         interrupter: &Interrupter,
     ) -> Result<u64> {
-        self.write_batch(batch, interrupter, &|cx, txn| {
+        self.write_batch(table, batch, interrupter, &|cx, txn| {
             let table = cx.reader.catalog().table(table)?;
             let positions = positions(table, batch)?;
             positions.iter().try_for_each(|&position| require_writable(table, position))?;
@@ -66,7 +67,7 @@ impl Session {
         batch: &RecordBatch,
         interrupter: &Interrupter,
     ) -> Result<u64> {
-        self.write_batch(batch, interrupter, &|cx, txn| {
+        self.write_batch(table, batch, interrupter, &|cx, txn| {
             let table = cx.reader.catalog().table(table)?;
             let (positions, fields) = (positions(table, batch)?, &table.schema.fields);
             if positions.len() != table.schema.key.len()
@@ -82,15 +83,14 @@ impl Session {
                 .zip(batch.columns())
                 .map(|(&i, column)| fit_array(cx, table, &fields[i], column));
             let columns = columns.collect::<Result<Vec<_>>>()?;
-            let (mut writer, view) = (Writer::new(cx, txn, table)?, cx.reader.view(table));
+            let mut writer = Writer::new(cx, txn, table)?;
             let mut row = vec![Value::Null; fields.len()];
             for at in 0..batch.num_rows() {
                 for (&i, column) in positions.iter().zip(&columns) {
                     row[i] = value_at(column, at, &fields[i].ty);
                     crate::txn::check_not_null(table, &fields[i], &row[i])?;
                 }
-                let key = key_of(table, &row);
-                if view.find(&key)?.is_some() && writer.touch(key) {
+                if writer.rows_beside(&row)?.find(&key_of(table, &row))?.is_some() {
                     writer.delete(&row)?;
                 }
             }

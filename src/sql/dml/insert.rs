@@ -353,10 +353,10 @@ impl OnConflict {
     fn clash(
         &self,
         table: &Table,
-        writer: &Writer<'_>,
+        writer: &mut Writer<'_>,
         row: &[Value],
     ) -> Result<Option<Vec<Value>>> {
-        let view = writer.txn.view(table);
+        let view = writer.rows_beside(row)?;
         for fields in &self.arbiters {
             let values: Vec<_> = fields
                 .iter()

@@ -22,7 +22,7 @@ pub(super) use writer::{OnKey, Writer};
 use super::Output;
 use super::context::Context;
 use super::expression::{Expression, inputs};
-use super::parse::Parsed;
+use super::parse::{Parsed, object_name};
 use super::scope::{Scope, table_of};
 use super::short::Projection;
 use super::syntax;
@@ -68,6 +68,25 @@ pub(super) fn inside(query: &ast::Query) -> Option<&Statement> {
         | SetExpr::Merge(inner) => Some(inner),
         _ => None,
     }
+}
+
+/// The name of the table that `statement` writes. Empty if planning will refuse it.
+pub(super) fn table_name(statement: &Statement) -> &str {
+    let factor = match statement {
+        Statement::Insert(ast::Insert { table: ast::TableObject::TableName(name), .. }) => {
+            return object_name(name).map_or("", |name| &name.value);
+        }
+        Statement::Update(update) => Some(&update.table.relation),
+        Statement::Delete(delete) => {
+            let (ast::FromTable::WithFromKeyword(from) | ast::FromTable::WithoutKeyword(from)) =
+                &delete.from;
+            from.first().map(|from| &from.relation)
+        }
+        Statement::Merge(merge) => Some(&merge.table),
+        _ => None,
+    };
+    let name = factor.and_then(syntax::plain_table).and_then(|(name, _)| object_name(name).ok());
+    name.map_or("", |name| &name.value)
 }
 
 pub(super) fn run_with(cx: &Context<'_>, txn: &mut Txn, query: &ast::Query) -> Result<Output> {

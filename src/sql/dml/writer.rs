@@ -39,6 +39,8 @@ pub(crate) struct Writer<'a> {
     pub returned: Option<Vec<Vec<Value>>>,
     /// Rows whose key an update changed. They go in last, once every old key is vacated.
     moved: Private,
+    /// The first of those as it was. Its shard holds their files meanwhile.
+    first_moved: Option<Vec<Value>>,
     moves: Moves,
     /// The keys of rows that must not be written twice.
     touched: HashSet<Key>,
@@ -56,6 +58,7 @@ impl<'a> Writer<'a> {
             returned: None,
             moved: Private::default(),
             moves: Moves::new(),
+            first_moved: None,
             touched: HashSet::new(),
         })
     }
@@ -97,12 +100,25 @@ impl<'a> Writer<'a> {
         self.rules.check(self.cx, &row)?;
         if on_key == OnKey::Fail && !self.table.schema.has_row_id() {
             let has_key = self.table.schema.key.iter().all(|&i| !row[i].is_null());
-            if has_key && self.txn.view(self.table).find(&key_of(self.table, &row))?.is_some() {
+            if has_key && self.is_taken(&row)? {
                 return Err(self.duplicate_key(&row));
             }
         }
         self.record(&row)?;
-        self.txn.put(self.table, row)
+        self.put(row)
+    }
+
+    fn put(&mut self, row: Vec<Value>) -> Result<()> {
+        self.txn.for_row(self.table, &row)?.put(self.table, row)
+    }
+
+    /// The rows as they are now, in the shard that `row` belongs to.
+    pub fn rows_beside(&mut self, row: &[Value]) -> Result<TableView> {
+        Ok(self.txn.for_row(self.table, row)?.view(self.table))
+    }
+
+    fn is_taken(&mut self, row: &[Value]) -> Result<bool> {
+        Ok(self.rows_beside(row)?.find(&key_of(self.table, row))?.is_some())
     }
 
     /// Inserts batches that give the fields at `positions`. The others take their defaults.
@@ -165,11 +181,23 @@ impl<'a> Writer<'a> {
         self.record(&row)?;
         let key = key_of(self.table, &row);
         if key == old_key {
-            return self.txn.put(self.table, row);
+            return self.put(row);
         }
-        self.txn.delete(self.table, &old_values)?;
-        let (duplicate, mut encoded) = (self.key_values(&row), Vec::new());
-        let _blobs = self.txn.encode(self.table, row, &mut encoded)?;
+        let mut old = vec![Value::Null; row.len()];
+        self.table
+            .schema
+            .key
+            .iter()
+            .zip(&old_values)
+            .for_each(|(&i, value)| old[i] = value.clone());
+        self.txn.for_row(self.table, &old)?.delete(self.table, &old_values)?;
+        if self.txn.catalog().references_to(self.table.id).next().is_some() {
+            self.moves.insert((self.table.storage, old_key), key.clone());
+        }
+        let txn = self.txn.for_row(self.table, self.first_moved.get_or_insert(old))?;
+        let (duplicate, mut encoded): (Vec<_>, _) =
+            (self.table.schema.key.iter().map(|&i| row[i].clone()).collect(), Vec::new());
+        let _blobs = txn.encode(self.table, row, &mut encoded)?;
         if TableView::private(self.moved.layers().to_vec()).find(&key)?.is_some() {
             return Err(self::duplicate(
                 self.table,
@@ -178,16 +206,14 @@ impl<'a> Writer<'a> {
                 &duplicate,
             ));
         }
-        if self.txn.catalog().references_to(self.table.id).next().is_some() {
-            self.moves.insert((self.table.storage, old_key), key);
-        }
-        self.moved.append(&self.txn.shard, self.table, &encoded)
+        self.moved.append(&txn.shard, self.table, &encoded)
     }
 
     /// Deletes `row`, of which only the key's columns need values unless rows are returned.
     pub fn delete(&mut self, row: &[Value]) -> Result<()> {
         self.record(row)?;
-        self.txn.delete(self.table, &self.key_values(row))
+        let key = self.key_values(row);
+        self.txn.for_row(self.table, row)?.delete(self.table, &key)
     }
 
     /// Ends the statement, with its foreign keys' actions and its constraints. Gives its row count.
@@ -204,14 +230,13 @@ impl<'a> Writer<'a> {
     }
 
     fn insert_moved(&mut self) -> Result<()> {
-        let (vacated, moved) =
-            (self.txn.view(self.table), TableView::private(self.moved.layers().to_vec()));
-        let (table, cx) = (self.table, self.cx);
-        moved.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| match vacated
-            .find(&key_of(table, &row))?
+        let (table, cx, moved) =
+            (self.table, self.cx, TableView::private(self.moved.layers().to_vec()));
+        moved.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| match self
+            .is_taken(&row)?
         {
-            Some(_) => Err(self.duplicate_key(&row)),
-            None => self.txn.put(table, row),
+            true => Err(self.duplicate_key(&row)),
+            false => self.put(row),
         })
     }
 }

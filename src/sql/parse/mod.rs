@@ -18,7 +18,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan, TokenizerError};
 
 pub(crate) use alter::{AlterAction, AlterTable, ColumnChange};
 pub(crate) use long::MoreRows;
-pub(crate) use own::{Copy, CopySource, SequenceOption};
+pub(crate) use own::{Copy, CopySource, SequenceOption, Upkeep};
 pub(crate) use sqlite::UNTYPED;
 
 use self::long::Text;
@@ -37,9 +37,7 @@ pub(crate) enum Statement {
     /// Nothing but comments, or a line of a dump that means nothing here.
     Empty,
     Standard(Box<ast::Statement>),
-    Flush(Option<ObjectName>),
-    Compact(Option<ObjectName>),
-    Vacuum,
+    Upkeep(Upkeep),
     /// `SET`, or with `stored`, `ALTER DATABASE SET`. No value means the default.
     Set {
         name: String,
@@ -143,6 +141,18 @@ pub(crate) fn stack_for(sql: &str) -> usize {
 /// An expression that the catalog stores as text.
 pub(crate) fn expression(sql: &str) -> Result<ast::Expr> {
     parser_of(sql)?.parse_expr().map_err(syntax_error)
+}
+
+/// An expression in a string that a user wrote, with nothing after it.
+pub(crate) fn whole_expression(sql: &str) -> Result<ast::Expr> {
+    let [tokens] = <[_; 1]>::try_from(split(Text::whole(sql), Dialect::Silt)?)
+        .map_err(|_| Error::syntax("expected one expression"))?;
+    if tokens.len() > MAX_NESTING / 4 {
+        return Err(too_deep());
+    }
+    let mut parser = parser(tokens);
+    let expr = parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
+    expr.map_err(syntax_error)
 }
 
 /// A query that the catalog stores as text.

@@ -23,6 +23,15 @@ pub(crate) enum CopySource {
     Query(Box<ast::Query>),
 }
 
+/// A statement that moves or keeps committed rows, and so is no commit.
+pub(crate) enum Upkeep {
+    Flush(Option<ObjectName>),
+    Compact(Option<ObjectName>),
+    Vacuum,
+    CreateSnapshot { name: Ident, if_not_exists: bool },
+    DropSnapshot { name: Ident, if_exists: bool },
+}
+
 pub(crate) enum SequenceOption {
     As(ast::DataType),
     Start(i64),
@@ -67,16 +76,25 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.parse_keyword(K::PRAGMA) {
         sqlite::pragma(p)?
     } else if take_word(p, "FLUSH") || take_word(p, "CHECKPOINT") {
-        Statement::Flush(table(p)?)
+        Statement::Upkeep(Upkeep::Flush(table(p)?))
     } else if take_word(p, "COMPACT") {
-        Statement::Compact(table(p)?)
+        Statement::Upkeep(Upkeep::Compact(table(p)?))
     } else if p.parse_keyword(K::VACUUM) {
-        Statement::Vacuum
+        Statement::Upkeep(Upkeep::Vacuum)
+    } else if p.parse_keywords(&[K::CREATE, K::SNAPSHOT]) {
+        let if_not_exists = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
+        Statement::Upkeep(Upkeep::CreateSnapshot { if_not_exists, name: p.parse_identifier()? })
+    } else if p.parse_keywords(&[K::DROP, K::SNAPSHOT]) {
+        let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
+        Statement::Upkeep(Upkeep::DropSnapshot { if_exists, name: p.parse_identifier()? })
     } else if p.peek_keyword(K::SET) || p.peek_keyword(K::RESET) {
         setting(p, false)?
     } else if p.parse_keywords(&[K::ALTER, K::DATABASE]) {
         setting(p, true)?
-    } else if p.parse_keywords(&[K::ALTER, K::TABLE]) || p.parse_keywords(&[K::ALTER, K::VIEW]) {
+    } else if p.parse_keywords(&[K::ALTER, K::TABLE])
+        || p.parse_keywords(&[K::ALTER, K::VIEW])
+        || p.parse_keywords(&[K::ALTER, K::MATERIALIZED, K::VIEW])
+    {
         match p.maybe_parse(next_key)? {
             Some(statement) => statement,
             None => Statement::AlterTable(alter::table(p)?),
@@ -98,6 +116,7 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.parse_keywords(&[K::SHOW, K::TABLES]) {
         Statement::ShowTables
     } else if p.parse_keywords(&[K::SHOW, K::CREATE]) {
+        take_word(p, "MATERIALIZED");
         p.expect_one_of_keywords(&[K::TABLE, K::VIEW, K::SEQUENCE])?;
         Statement::ShowCreate(p.parse_object_name(false)?)
     } else if p.parse_keywords(&[K::SHOW, K::COLUMNS, K::FROM])

@@ -7,6 +7,8 @@ pub(crate) mod json;
 mod nested;
 mod numbers;
 
+use std::time::Duration;
+
 use std::fmt;
 
 pub(crate) use numbers::{decimal_digits, number};
@@ -122,6 +124,19 @@ fn boolean(word: &str) -> Option<bool> {
         return Some(true);
     }
     (begins("false", 1) || begins("no", 1) || begins("off", 2) || word == "0").then_some(false)
+}
+
+/// A length of time in a setting or an option. As in PostgreSQL, a bare number is milliseconds.
+pub(crate) fn duration(value: &str) -> Result<Duration> {
+    let micros = match (value.parse::<u32>(), parse(value, &Type::Interval)) {
+        _ if value.eq_ignore_ascii_case("none") => Some(0),
+        (Ok(millis), _) => Some(u64::from(millis) * 1000),
+        (_, Ok(Value::Interval(interval))) => interval.length_in_micros().try_into().ok(),
+        _ => None,
+    };
+    micros
+        .map(Duration::from_micros)
+        .ok_or_else(|| Error::invalid(format!("'{value}' is not a time such as '5s'")))
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ mod places;
 mod requests;
 mod s3;
 pub mod server;
+mod shards;
 mod splitting;
 
 use std::collections::BTreeMap;
@@ -42,7 +43,7 @@ fn run_with(mut command: Command, arguments: &[&str]) -> Ran {
     run(command, b"")
 }
 
-fn text(path: &Path) -> &str {
+pub fn text(path: &Path) -> &str {
     path.to_str().unwrap()
 }
 
@@ -51,13 +52,13 @@ fn read_only(path: &Path) -> siltdb::Result<Database> {
 }
 
 #[track_caller]
-fn assert_verifies(path: &Path) {
+pub fn assert_verifies(path: &Path) {
     let problems = Database::verify(path).unwrap();
     assert!(problems.is_empty(), "{problems:?}");
 }
 
 /// Each row as its values with commas between.
-fn rows(connection: &Connection, sql: &str) -> siltdb::Result<Vec<String>> {
+pub fn rows(connection: &Connection, sql: &str) -> siltdb::Result<Vec<String>> {
     let line = |row: siltdb::Row| {
         row.values().iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
     };
@@ -65,7 +66,7 @@ fn rows(connection: &Connection, sql: &str) -> siltdb::Result<Vec<String>> {
 }
 
 /// The bytes of every file under `folder`, by its path from there.
-fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let paths = glob::glob(&format!("{}/**/*", glob::Pattern::escape(text(folder)))).unwrap();
     let read =
         |path: PathBuf| (path.strip_prefix(folder).unwrap().into(), std::fs::read(&path).unwrap());

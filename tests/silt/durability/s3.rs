@@ -13,14 +13,14 @@ use super::server::{KEY, Quirk, READER, SECRET, Server};
 use super::{Shell, count, ledger, read_only, run_with, silt, text};
 use crate::program::assert_has;
 
-const DB: &str = "s3://bucket/db";
+pub const DB: &str = "s3://bucket/db";
 
-fn shell(server: &Server) -> Shell {
+pub(super) fn shell(server: &Server) -> Shell {
     Shell::start(server.silt(), DB, &[ledger::SMALL])
 }
 
 #[track_caller]
-fn assert_verifies(server: &Server, db: &str) {
+pub fn assert_verifies(server: &Server, db: &str) {
     let ran = run_with(server.silt(), &["verify", db]);
     assert_eq!((&*ran.out, &*ran.err), ("ok\n", ""));
 }

@@ -58,6 +58,7 @@ impl Run {
 
     fn alter(&mut self, action: String) {
         self.execute(format!("ALTER TABLE {} {action}", self.table.name));
+        self.table.alterations += 1;
     }
 
     fn edit(&mut self, path: &[String], edit: impl Fn(&mut Value)) {
@@ -133,11 +134,13 @@ impl Run {
             (Shape::Integer(_), _) => {
                 self.alter(format!("ALTER COLUMN {column} TYPE TEXT"));
                 self.edit(&path, |value| *value = Value::Text(value.to_string()));
+                self.table.conversions += 1;
                 Shape::Text
             }
             (Shape::Text, _) if place.parent.is_empty() => {
                 self.alter(format!("ALTER COLUMN {column} TYPE SMALLINT USING length({column})"));
                 self.edit(&path, |value| *value = Value::Integer(value.to_string().len() as i64));
+                self.table.conversions += 1;
                 Shape::Integer(0)
             }
             _ => return,

@@ -8,7 +8,7 @@ use super::shape::fields_of;
 use super::table::Table;
 use crate::library::Sql;
 
-fn rows(table: &Table, keys: impl IntoIterator<Item = i64>) -> Vec<Vec<Value>> {
+pub fn rows(table: &Table, keys: impl IntoIterator<Item = i64>) -> Vec<Vec<Value>> {
     let row = |k: i64| {
         let values = std::mem::take(fields_of(&mut table.rows[&k].clone())).into_iter();
         [Value::Integer(k)].into_iter().chain(values.map(|field| field.1)).collect()
@@ -17,7 +17,7 @@ fn rows(table: &Table, keys: impl IntoIterator<Item = i64>) -> Vec<Vec<Value>> {
 }
 
 fn select(table: &Table) -> String {
-    format!("SELECT k, {} FROM {}", table.column_names(), table.name)
+    format!("SELECT k, {} FROM {}", table.column_names(), table.source())
 }
 
 pub fn all_rows(connection: &Connection, table: &Table) {
@@ -27,22 +27,22 @@ pub fn all_rows(connection: &Connection, table: &Table) {
 
 /// One query of some kind.
 pub fn one(connection: &Connection, table: &Table, random: &mut Rng) {
-    let (filter, name) = (table.some_filter(random), &table.name);
+    let (filter, name, from) = (table.some_filter(random), &table.name, table.source());
     let number = |n: Option<i64>| n.map_or(Value::Null, Value::Integer);
     let count = |n: usize| Value::Integer(n as i64);
     let (sql, expected) = match (random.u8(..10), table.some_integer(random)) {
         (0, _) => return all_rows(connection, table),
-        (1, _) => (format!("SELECT count(*) FROM {name}"), vec![vec![count(table.rows.len())]]),
+        (1, _) => (format!("SELECT count(*) FROM {from}"), vec![vec![count(table.rows.len())]]),
         (2, _) => {
             let (passing, sql) = (&filter.passing, &filter.sql);
             let row = vec![count(passing.len()), number(passing.first().copied())];
-            (format!("SELECT count(*), min(k) FROM {name} WHERE {sql}"), vec![row])
+            (format!("SELECT count(*), min(k) FROM {from} WHERE {sql}"), vec![row])
         }
         (3, Some(path)) => {
             let column = format!("{name}.{}", path.join("."));
             let values = || table.rows.keys().filter_map(|&k| table.integer(k, &path));
             let row = vec![count(values().count()), number(values().min()), number(values().max())];
-            (format!("SELECT count({column}), min({column}), max({column}) FROM {name}"), vec![row])
+            (format!("SELECT count({column}), min({column}), max({column}) FROM {from}"), vec![row])
         }
         (4, Some(path)) => {
             let mut keys: Vec<_> = table.rows.keys().copied().collect();

@@ -5,8 +5,12 @@
 
 mod changes;
 mod checks;
+mod past;
+mod search;
 mod shape;
+mod shards;
 mod table;
+mod twins;
 mod writes;
 
 use fastrand::Rng;

@@ -51,6 +51,12 @@ pub struct Table {
     pub shape: Shape,
     pub defaults: BTreeMap<String, Value>,
     pub rows: BTreeMap<i64, Value>,
+    /// The `AT` clause by which queries reach this state, if it is not the present one.
+    pub at: String,
+    /// How many `ALTER TABLE`s it has been through.
+    pub alterations: u32,
+    /// How many of those converted its values.
+    pub conversions: u32,
 }
 
 /// A `WHERE` clause, and the rows that pass it.
@@ -62,7 +68,22 @@ pub struct Filter {
 impl Table {
     pub fn new(key: Key, random: &mut Rng) -> Self {
         let (k, shape) = (Shape::Integer(0), Shape::random_struct(random, 2));
-        Self { name: "t".into(), key, k, shape, defaults: BTreeMap::new(), rows: BTreeMap::new() }
+        Self {
+            name: "t".into(),
+            key,
+            k,
+            shape,
+            defaults: BTreeMap::new(),
+            rows: BTreeMap::new(),
+            at: String::new(),
+            alterations: 0,
+            conversions: 0,
+        }
+    }
+
+    /// What follows `FROM`.
+    pub fn source(&self) -> String {
+        format!("{}{}", self.name, self.at)
     }
 
     pub fn columns(&self) -> &[(String, Shape)] {
@@ -128,7 +149,7 @@ impl Table {
                 value(k).is_none() && k < key
             }),
             _ => filter(
-                format!("k IN (SELECT k FROM {} WHERE {column} IN ({n}, 0))", self.name),
+                format!("k IN (SELECT k FROM {} WHERE {column} IN ({n}, 0))", self.source()),
                 &|k| value(k) == Some(n) || value(k) == Some(0),
             ),
         }

@@ -24,14 +24,26 @@ pub fn write(session: &mut Session, patterns: &[&str]) -> Result<()> {
 /// A dump that fails midway lacks its `COMMIT`, so loading it stores nothing.
 fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let objects = schema::named_objects(session, patterns)?;
+    let members = "SELECT DISTINCT table_name FROM silt.shards WHERE table_name IS NOT NULL";
+    let sharded = session.connection().query(members, &[])?.map(|row| row?.get(0));
+    let (sharded, mut postponed) = (sharded.collect::<siltdb::Result<Vec<String>>>()?, Vec::new());
     session.output.line("BEGIN;")?;
     for object in objects {
+        if object.kind == "materialized view" {
+            session.output.line(
+                "-- This view starts again from its table's rows; silt backup keeps its own.",
+            )?;
+        }
         session.output.line(&format!("{};", object.sql))?;
-        if object.kind == "table" {
-            write_rows(session, &quote_name(&object.name))?;
+        match object.kind.as_str() {
+            "table" if sharded.contains(&object.name) => postponed.push(object.name),
+            "table" => write_rows(session, &quote_name(&object.name))?,
+            _ => {}
         }
     }
-    session.output.line("COMMIT;")
+    session.output.line("COMMIT;")?;
+    // A transaction can write only one shard.
+    postponed.iter().try_for_each(|table| write_rows(session, &quote_name(table)))
 }
 
 fn write_rows(session: &mut Session, table: &str) -> Result<()> {

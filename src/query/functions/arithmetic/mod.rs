@@ -79,8 +79,7 @@ pub(super) fn plan(left: Expr, operator: Operator, right: Expr, ty: &Type) -> Ex
     steps.push((operator, ty.to_arrow()));
     args.push(right);
     let name = steps.iter().map(|(operator, _)| operator.symbol()).collect();
-    let signature = Signature::user_defined(Volatility::Immutable);
-    call(&ScalarUDF::new_from_impl(Chain { name, steps, signature }), args)
+    call(&Chain::named(name, steps), args)
 }
 
 /// The type of an operand, without a walk through a long chain.
@@ -98,13 +97,17 @@ fn as_chain(expr: &Expr) -> Option<(&Chain, &[Expr])> {
 
 /// Operators applied from left to right, each with the type of its result.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Chain {
+pub(super) struct Chain {
     name: String,
-    steps: Vec<(Operator, DataType)>,
+    pub steps: Vec<(Operator, DataType)>,
     signature: Signature,
 }
 
 impl Chain {
+    pub fn named(name: String, steps: Vec<(Operator, DataType)>) -> ScalarUDF {
+        Self { name, steps, signature: Signature::user_defined(Volatility::Immutable) }.into()
+    }
+
     fn result(&self) -> &DataType {
         self.steps.last().map_or(&DataType::Null, |(_, ty)| ty)
     }

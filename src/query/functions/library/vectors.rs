@@ -5,56 +5,34 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array};
 use arrow::datatypes::Float32Type;
 
+use crate::catalog::Metric;
 use crate::query::functions::operand::Operand;
 use crate::query::functions::overload::{Overload, Param};
 use crate::query::functions::scalar::{Batch, Function};
 use crate::value::Type;
 use crate::{Error, Result};
 
-/// Sums are kept apart in this many lanes, so that the compiler can vectorise them.
-const LANES: usize = 8;
-
 pub(super) fn functions() -> Vec<Function> {
-    let distance =
-        |name, body| Function::new(name, [Overload::batch(&[Param::Any; 2], Type::Double, body)]);
+    let distance = |metric: Metric, body| {
+        Function::new(metric.function(), [Overload::batch(&[Param::Any; 2], Type::Double, body)])
+    };
     vec![
-        distance("l2_distance", |batch| {
-            each_pair(batch, |a, b| sum(a, b, |x, y| (x - y) * (x - y)).sqrt())
-        }),
-        distance("cosine_distance", |batch| each_pair(batch, cosine)),
-        distance("dot_distance", |batch| each_pair(batch, |a, b| 0.0 - dot(a, b))),
+        distance(Metric::L2, |batch| each_pair(batch, Metric::L2)),
+        distance(Metric::Cosine, |batch| each_pair(batch, Metric::Cosine)),
+        distance(Metric::Dot, |batch| each_pair(batch, Metric::Dot)),
     ]
 }
 
-fn sum(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut lanes = [0.0; LANES];
-    let mut add = |a: &[f32], b: &[f32]| {
-        for (lane, (x, y)) in lanes.iter_mut().zip(a.iter().zip(b)) {
-            *lane += term((*x).into(), (*y).into());
-        }
-    };
-    a.iter().zip(b).for_each(|(a, b)| add(a, b));
-    add(a_rest, b_rest);
-    lanes.iter().sum()
-}
-
-fn dot(a: &[f32], b: &[f32]) -> f64 {
-    sum(a, b, |x, y| x * y)
-}
-
-/// A zero vector has no direction. Its distance is NaN, which sorts last.
-fn cosine(a: &[f32], b: &[f32]) -> f64 {
-    match (dot(a, a) * dot(b, b)).sqrt() {
-        0.0 => f64::NAN,
-        norms => 1.0 - (dot(a, b) / norms).clamp(-1.0, 1.0),
-    }
-}
-
-fn each_pair(batch: &Batch, distance: impl Fn(&[f32], &[f32]) -> f64) -> Result<ArrayRef> {
+fn each_pair(batch: &Batch, metric: Metric) -> Result<ArrayRef> {
     let (left, right) = (as_floats(&batch.operands[0])?, as_floats(&batch.operands[1])?);
-    let distances = (0..batch.rows).map(|row| match (vector(&left, row)?, vector(&right, row)?) {
-        (Some(a), Some(b)) if a.len() == b.len() => Ok(Some(distance(a, b))),
+    // A constant is checked once.
+    let (first_left, first_right) = (vector(&left, 0)?, vector(&right, 0)?);
+    let pair = |row| {
+        let a = if left.constant { first_left } else { vector(&left, row)? };
+        Result::<_>::Ok((a, if right.constant { first_right } else { vector(&right, row)? }))
+    };
+    let distances = (0..batch.rows).map(|row| match pair(row)? {
+        (Some(a), Some(b)) if a.len() == b.len() => Ok(Some(metric.distance(a, b))),
         (Some(a), Some(b)) => Err(Error::invalid(format!(
             "vectors of {} and {} numbers have no distance",
             a.len(),
@@ -73,7 +51,6 @@ fn as_floats(operand: &Operand) -> Result<Operand> {
 }
 
 fn vector(operand: &Operand, row: usize) -> Result<Option<&[f32]>> {
-    let row = if operand.constant { 0 } else { row };
     if operand.array.is_null(row) {
         return Ok(None);
     }

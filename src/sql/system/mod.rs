@@ -1,31 +1,41 @@
 //! The tables of `information_schema`, which show the catalog, and of `silt`, which show the engine.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+mod engine;
 
 use super::context::Context;
 use super::scope::{Provider, table_of};
 use super::show::{self, yes_or_no};
-use super::{settings, views};
+use super::views;
 use crate::catalog::{Object, Table};
-use crate::table::dead::Shadows;
-use crate::table::{Layer, Piece};
+
 use crate::value::{Field, FieldId, Type, Value};
 use crate::{Error, Result};
 
 type Rows = Vec<Vec<Value>>;
 type Source = fn(&Context<'_>) -> Result<Rows>;
 
-/// Each with its columns, which are text unless they end in `#` (an integer) or `?` (a boolean).
-const TABLES: [(&str, &str, Source); 13] = [
-    ("silt.layers", "table_name kind generation# path rows# dead_rows# bytes#", layers),
-    ("silt.shards", "shard version# is_writer? epoch#", shards),
+/// Each with its columns, which are text unless they end in `#` (an integer), `?` (a boolean)
+/// or `@` (a time).
+const TABLES: [(&str, &str, Source); 15] = [
+    (
+        "silt.layers",
+        "table_name kind generation# path rows# dead_rows# bytes# shard",
+        engine::layers,
+    ),
+    ("silt.shards", "shard table_name shard_values version# is_writer? epoch#", engine::shards),
     (
         "silt.indexes",
-        "index_name table_name kind columns is_unique? files# files_indexed#",
-        indexes,
+        "index_name table_name kind columns is_unique? files# files_indexed# indexed_through#",
+        engine::indexes,
     ),
-    ("silt.settings", "name value", settings),
-    ("silt.metrics", "name value#", metrics),
+    (
+        "silt.view_logs",
+        "view_name rows# segments# bytes# objects# unflushed_rows# frontier@",
+        engine::view_logs,
+    ),
+    ("silt.snapshots", "name version# created_at@", engine::snapshots),
+    ("silt.settings", "name value", engine::settings),
+    ("silt.metrics", "name value#", engine::metrics),
     ("silt.objects", "kind name table_name sql", show::objects),
     ("information_schema.schemata", "catalog_name schema_name", schemata),
     ("information_schema.tables", "table_catalog table_schema table_name table_type", tables),
@@ -68,6 +78,7 @@ pub(super) fn table(cx: &Context<'_>, schema: &str, name: &str) -> Result<Provid
     };
     let column = |spec: &str| match spec.split_at(spec.len() - 1) {
         (name, "#") => Field::new(name, Type::BigInt),
+        (name, "@") => Field::new(name, Type::TimestampTz),
         (name, "?") => Field::new(name, Type::Boolean),
         _ => Field::new(spec, Type::Text),
     };
@@ -87,123 +98,6 @@ fn about(name: &str, rest: impl IntoIterator<Item = Value>) -> Vec<Value> {
     [text("silt"), text("public"), text(name)].into_iter().chain(rest).collect()
 }
 
-/// One row for each memtable and file, newest first. Dead rows include tombstones.
-fn layers(cx: &Context<'_>) -> Result<Rows> {
-    let mut rows = Rows::new();
-    for table in cx.reader.catalog().tables() {
-        let shadows = Shadows::new(cx.reader.view(table));
-        let view = shadows.view();
-        for (at, layer) in
-            view.layers.iter().enumerate().rev().filter(|(_, layer)| layer.rows() > 0)
-        {
-            for piece in layer.pieces() {
-                cx.check()?;
-                let generation =
-                    if at < view.shared { number(layer.last_version().0) } else { Value::Null };
-                let (kind, generation, path, count, bytes) = match &piece {
-                    Piece::Memtable(own) => (
-                        "memtable",
-                        Value::Null,
-                        Value::Null,
-                        own.len,
-                        number(own.memtable.bytes()),
-                    ),
-                    Piece::File(file) => {
-                        let kind = if at == 0 && view.shared > 0 { "base" } else { "generation" };
-                        (
-                            kind,
-                            generation,
-                            text(file.path()),
-                            file.info.rows,
-                            number(file.info.bytes),
-                        )
-                    }
-                };
-                let dead = number(shadows.dead_rows(at, &piece)?.len());
-                rows.push(vec![
-                    text(&table.name),
-                    text(kind),
-                    generation,
-                    path,
-                    number(count),
-                    dead,
-                    bytes,
-                ]);
-            }
-        }
-    }
-    Ok(rows)
-}
-
-fn shards(cx: &Context<'_>) -> Result<Rows> {
-    let shard = &cx.session.instance.shard;
-    let epoch = shard.epoch_and_syncs().map(|(epoch, _)| epoch);
-    Ok(vec![vec![
-        text(shard.id),
-        number(cx.reader.snapshot.version.0),
-        Value::Boolean(epoch.is_some()),
-        epoch.map_or(Value::Null, number),
-    ]])
-}
-
-fn indexes(cx: &Context<'_>) -> Result<Rows> {
-    let mut rows = Rows::new();
-    for table in cx.reader.catalog().tables() {
-        let view = cx.reader.view(table);
-        let files: Vec<_> = view
-            .layers
-            .iter()
-            .flat_map(|layer| if let Layer::Run(run) = layer { &run.files[..] } else { &[] })
-            .collect();
-        for index in &table.indexes {
-            let fields = table.fields(&index.fields)?;
-            let ready = files.iter().filter(|file| {
-                table.key_starts_with(&index.fields) || file.has_stored_part(&fields)
-            });
-            let (columns, unique) =
-                (text(show::column_list(table, &index.fields)?), Value::Boolean(index.unique));
-            rows.push(vec![
-                text(&index.name),
-                text(&table.name),
-                text("ordered"),
-                columns,
-                unique,
-                number(files.len()),
-                number(ready.count()),
-            ]);
-        }
-    }
-    Ok(rows)
-}
-
-fn settings(cx: &Context<'_>) -> Result<Rows> {
-    settings::NAMES
-        .iter()
-        .map(|name| Ok(vec![text(*name), text(cx.settings().get(name)?)]))
-        .collect()
-}
-
-fn metrics(cx: &Context<'_>) -> Result<Rows> {
-    let shard = &cx.session.instance.shard;
-    let (hits, misses) = shard.files.cache.hits_and_misses();
-    let count = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
-    let metrics = [
-        ("syncs", shard.epoch_and_syncs().map_or(0, |(_, syncs)| syncs)),
-        ("flushes", count(&shard.metrics.flushes)),
-        ("compactions", count(&shard.metrics.compactions)),
-        ("merges", count(&shard.metrics.merges)),
-        ("stalls", count(&shard.metrics.stalls)),
-        ("cache_hits", hits),
-        ("cache_misses", misses),
-        ("cache_bytes", shard.files.cache.bytes()),
-        (
-            "memtable_bytes",
-            cx.reader.snapshot.state.memtables().map(|memtable| memtable.bytes() as u64).sum(),
-        ),
-    ];
-    Ok(metrics.into_iter().map(|(name, value)| vec![text(name), number(value)]).collect())
-}
-
 fn schemata(_: &Context<'_>) -> Result<Rows> {
     Ok(["information_schema", "public", "silt"]
         .into_iter()
@@ -214,6 +108,9 @@ fn schemata(_: &Context<'_>) -> Result<Rows> {
 fn tables(cx: &Context<'_>) -> Result<Rows> {
     let row = |object: &Object| match object {
         Object::Table(table) => Some(about(&table.name, [text("BASE TABLE")])),
+        Object::View(view) if view.log.is_some() => {
+            Some(about(&view.name, [text("MATERIALIZED VIEW")]))
+        }
         Object::View(view) => Some(about(&view.name, [text("VIEW")])),
         Object::Sequence(_) => None,
     };

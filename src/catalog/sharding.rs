@@ -1,0 +1,80 @@
+//! Which shard of a table a row belongs to.
+//!
+//! Each field of the spec turns one key column into a *shard value*, and rows with the same values
+//! share a shard:
+//!
+//! ```text
+//! identity(region), bucket(4, id)        ('eu', 34, …)  ->  ('eu', 3)
+//! ```
+//!
+//! `bucket` is Apache Iceberg's transform, so that programs elsewhere can route rows too.
+
+use super::Table;
+use crate::proto::ShardField;
+use crate::value::{Field, FieldId, Type, Value};
+
+pub(crate) const MAX_SHARDS: usize = 1024;
+
+impl Table {
+    /// The fields of its spec, each with the position of its column. None if it is not sharded.
+    pub fn shard_fields(&self) -> impl Iterator<Item = (ShardField, usize)> {
+        let fields = self.sharding.iter().flat_map(|spec| &spec.fields);
+        fields.filter_map(|by| Some((*by, self.schema.position(FieldId(by.field))?)))
+    }
+
+    /// The shard values of the row that has `column(i)` at position `i`.
+    pub fn shard_values<'a>(&self, column: impl Fn(usize) -> &'a Value) -> Vec<Value> {
+        self.shard_fields().map(|(by, position)| by.apply(column(position))).collect()
+    }
+}
+
+impl ShardField {
+    pub fn apply(self, value: &Value) -> Value {
+        match self.buckets {
+            0 => value.clone(),
+            buckets => Value::Integer(((hash(value) & i32::MAX as u32) % buckets).into()),
+        }
+    }
+
+    /// Whether equal keys of type `ty` always give it the same value, and Iceberg defines that.
+    pub fn suits(self, ty: &Type) -> bool {
+        match ty {
+            Type::Real | Type::Double | Type::Interval | Type::Json => false,
+            Type::Boolean => self.buckets == 0,
+            _ => ty.is_scalar(),
+        }
+    }
+
+    /// The type of its values, where `column` is its column.
+    pub fn value_type(self, column: &Field) -> &Type {
+        if self.buckets == 0 { &column.ty } else { &Type::Integer }
+    }
+
+    /// As `shard_by` spells it.
+    pub fn describe(self, column: &str) -> String {
+        match self.buckets {
+            0 => format!("identity({column})"),
+            buckets => format!("bucket({buckets}, {column})"),
+        }
+    }
+}
+
+fn hash(value: &Value) -> u32 {
+    // Reading from a slice cannot fail.
+    let of = |mut bytes: &[u8]| murmur3::murmur3_32(&mut bytes, 0).unwrap_or_default();
+    match value {
+        Value::Integer(v) | Value::Time(v) | Value::Timestamp(v) | Value::TimestampTz(v) => {
+            of(&v.to_le_bytes())
+        }
+        Value::Date(days) => of(&i64::from(*days).to_le_bytes()),
+        Value::Decimal(decimal) => {
+            // Two's complement in as few bytes as hold the sign.
+            let spare_bits = (decimal.digits ^ (decimal.digits >> 127)).leading_zeros() - 1;
+            of(&decimal.digits.to_be_bytes()[spare_bits as usize / 8..])
+        }
+        Value::Text(text) => of(text.as_bytes()),
+        Value::Bytes(bytes) => of(bytes),
+        Value::Uuid(uuid) => of(uuid.as_bytes()),
+        _ => 0,
+    }
+}

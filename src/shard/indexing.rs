@@ -1,0 +1,105 @@
+//! Catching indexes up: giving each file the parts that it lacks, and no others.
+//!
+//! A part counts once a manifest lists it with its file. That list is all the record of progress
+//! that there is, so a file that a merge has just written is simply not caught up.
+
+use std::sync::Arc;
+
+use super::background::Job;
+use super::claim::Writer;
+use super::publish::Edit;
+use super::{Interrupt, Shard};
+use crate::catalog::{StorageId, Table};
+use crate::table::{DataFile, store_part};
+use crate::{Error, ErrorKind, Result};
+
+impl Shard {
+    pub(super) fn wake_indexing(self: &Arc<Self>) {
+        let state = self.state();
+        let has_parts = || {
+            let runs =
+                state.tables.values().flat_map(|layers| layers.flushed().chain([&layers.base]));
+            runs.flat_map(|run| &run.files).any(|file| file.has_parts())
+        };
+        let is_indexed =
+            |table: &Arc<Table>| !(table.indexes.is_empty() && table.foreign_keys.is_empty());
+        if state.catalog.tables().any(is_indexed) || has_parts() {
+            self.wake(Job::Index);
+        }
+    }
+
+    /// For one table or all. A damaged file holds up no other, and its error comes last.
+    pub fn finish_indexes(
+        self: &Arc<Self>,
+        only: Option<StorageId>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        let writer = self.writer()?;
+        let _indexing = loop {
+            match writer.indexing.try_lock_for(std::time::Duration::from_millis(10)) {
+                Some(guard) => break guard,
+                None => interrupt()?,
+            }
+        };
+        let (state, mut due) = (self.state(), Vec::new());
+        for table in state.catalog.tables().filter(|t| only.is_none_or(|only| only == t.storage)) {
+            let layers = state.tables.get(&table.storage).into_iter();
+            let runs = layers.flat_map(|layers| layers.flushed().chain([&layers.base]));
+            due.extend(
+                runs.flat_map(|run| &run.files).map(|file| (table.clone(), Arc::downgrade(file))),
+            );
+        }
+        drop(state);
+        let (mut changed, mut outcome) = (false, Ok(()));
+        for (table, file) in due {
+            let Some(file) = file.upgrade() else { continue };
+            match self.index_file(writer, &table, &file, interrupt) {
+                Ok(changes) => changed |= changes,
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
+                Err(error) if error.kind() == ErrorKind::Corrupt => outcome = Err(error),
+                Err(error) => return Err(error),
+            }
+        }
+        if changed { self.publish(writer, &Edit::Nothing).and(outcome) } else { outcome }
+    }
+
+    /// Says whether the file's parts changed. Gives up with a conflict once the file is replaced.
+    fn index_file(
+        &self,
+        writer: &Writer,
+        table: &Table,
+        file: &Arc<DataFile>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<bool> {
+        let go_on = || {
+            interrupt().and_then(|()| writer.log.check())?;
+            let state = self.state();
+            let layers = state.tables.get(&table.storage).into_iter();
+            let mut runs = layers.flat_map(|layers| layers.flushed().chain([&layers.base]));
+            let is_live = runs.any(|run| {
+                run.file_for(&file.info.first_key).is_some_and(|own| Arc::ptr_eq(own, file))
+            });
+            let is_wanted = state
+                .catalog
+                .table_stored_in(table.storage)
+                .is_some_and(|now| now.indexes.len() >= table.indexes.len());
+            if is_live && is_wanted {
+                Ok(())
+            } else {
+                Err(Error::conflict("the part is no longer needed"))
+            }
+        };
+        let (ordered, search): (_, Vec<_>) =
+            (table.indexed_fields()?, table.search_indexes().collect());
+        let mut changed = file.retain_parts(&ordered) | file.retain_search_parts(&search);
+        for fields in ordered.iter().filter(|fields| !file.has_stored_part(fields)) {
+            go_on().and_then(|()| store_part(file, fields))?;
+            changed = true;
+        }
+        for index in search.iter().filter(|index| file.lacks_search_part(index)) {
+            file.store_search_part(index, &go_on)?;
+            changed = true;
+        }
+        Ok(changed)
+    }
+}

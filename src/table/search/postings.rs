@@ -1,0 +1,204 @@
+//! Where each word occurs in a piece: in a tantivy segment for a file, in a map for a memtable.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use prost::Message;
+use tantivy::directory::{Directory, RamDirectory};
+use tantivy::postings::Postings as _;
+use tantivy::schema::{Field, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
+use tantivy::{
+    DocSet, Index, InvertedIndexReader, SegmentReader, SingleSegmentIndexWriter, TantivyDocument,
+    TantivyError, Term,
+};
+
+use super::Analyzer;
+use crate::proto::TextPart;
+use crate::{Error, Result};
+
+/// The only field of a segment.
+const WORDS: Field = Field::from_field_id(0);
+/// Sizes tantivy's first table of words, which grows as it must.
+const WRITER_BYTES: usize = 1 << 20;
+
+/// Rows in order, each with a number.
+pub(super) type Pairs = Vec<(u32, u32)>;
+
+pub(super) trait Postings {
+    /// The number of words in each row.
+    fn lengths(&self) -> &[u32];
+    /// The sum of the first `rows` lengths.
+    fn words_in(&self, rows: u32) -> u64;
+    /// The rows that have `word`, each with how often.
+    fn counts(&self, word: &str) -> Result<Pairs>;
+    /// Each place of `word` in `rows`, which all have it.
+    fn places(&self, word: &str, rows: &[u32]) -> Result<Pairs>;
+}
+
+pub(super) struct SegmentBuilder {
+    analyzer: Analyzer,
+    directory: RamDirectory,
+    writer: SingleSegmentIndexWriter,
+    lengths: Vec<u32>,
+}
+
+impl SegmentBuilder {
+    pub fn new(analyzer: Analyzer) -> Result<Self> {
+        let indexing = TextFieldIndexing::default()
+            .set_tokenizer("whitespace")
+            .set_fieldnorms(false)
+            .set_index_option(IndexRecordOption::WithFreqsAndPositions);
+        let mut schema = Schema::builder();
+        schema.add_text_field("words", TextOptions::default().set_indexing_options(indexing));
+        let directory = RamDirectory::create();
+        let writer = Index::builder()
+            .schema(schema.build())
+            .single_segment_index_writer(directory.clone(), WRITER_BYTES)
+            .map_err(Error::internal)?;
+        Ok(Self { analyzer, directory, writer, lengths: Vec::new() })
+    }
+
+    pub fn add(&mut self, text: &str) -> Result<()> {
+        let (mut words, mut length) = (String::with_capacity(text.len() + 1), 0);
+        self.analyzer.visit(text, |word| {
+            words.extend([word, " "]);
+            length += 1;
+        });
+        self.lengths.push(length);
+        let mut document = TantivyDocument::new();
+        document.add_text(WORDS, words);
+        self.writer.add_document(document).map_err(Error::internal)
+    }
+
+    pub fn finish(self) -> Result<Vec<u8>> {
+        let index = self.writer.finalize().map_err(Error::internal)?;
+        let mut part = TextPart { lengths: self.lengths, ..TextPart::default() };
+        for path in index.directory().list_managed_files() {
+            let bytes = self.directory.atomic_read(&path).map_err(Error::internal)?;
+            part.files.insert(path.display().to_string(), bytes);
+        }
+        Ok(part.encode_to_vec())
+    }
+}
+
+pub(crate) struct Segment {
+    words: Arc<InvertedIndexReader>,
+    lengths: Vec<u32>,
+    total: u64,
+}
+
+impl Segment {
+    pub(super) fn load(bytes: &[u8], rows: u32) -> Result<Self, String> {
+        let part = TextPart::decode(bytes).map_err(|error| error.to_string())?;
+        let open = || {
+            let directory = RamDirectory::create();
+            for (name, bytes) in &part.files {
+                directory.atomic_write(Path::new(name), bytes)?;
+            }
+            let segments = Index::open(directory)?.searchable_segments()?;
+            let whole = segments.iter().find(|segment| segment.meta().max_doc() == rows);
+            let words = whole.map(|segment| SegmentReader::open(segment)?.inverted_index(WORDS));
+            words.transpose()
+        };
+        match open().map_err(|error: TantivyError| error.to_string())? {
+            Some(words) if part.lengths.len() == rows as usize => {
+                let total = part.lengths.iter().copied().map(u64::from).sum();
+                Ok(Self { words, lengths: part.lengths, total })
+            }
+            _ => Err("it does not index its data file".into()),
+        }
+    }
+}
+
+impl Postings for Segment {
+    fn lengths(&self) -> &[u32] {
+        &self.lengths
+    }
+
+    fn words_in(&self, _: u32) -> u64 {
+        self.total
+    }
+
+    fn counts(&self, word: &str) -> Result<Pairs> {
+        let term = Term::from_field_text(WORDS, word);
+        let blocks = self.words.read_block_postings(&term, IndexRecordOption::WithFreqs);
+        let Some(mut block) = blocks.map_err(Error::internal)? else { return Ok(Pairs::new()) };
+        let mut counts = Pairs::with_capacity(block.doc_freq() as usize);
+        while !block.docs().is_empty() {
+            counts.extend(block.docs().iter().copied().zip(block.freqs().iter().copied()));
+            block.advance();
+        }
+        Ok(counts)
+    }
+
+    fn places(&self, word: &str, rows: &[u32]) -> Result<Pairs> {
+        let term = Term::from_field_text(WORDS, word);
+        let postings = self.words.read_postings(&term, IndexRecordOption::WithFreqsAndPositions);
+        let Some(mut postings) = postings.map_err(Error::internal)? else {
+            return Ok(Pairs::new());
+        };
+        let (mut places, mut in_row) = (Pairs::new(), Vec::new());
+        for &row in rows {
+            postings.seek(row);
+            postings.positions(&mut in_row);
+            places.extend(in_row.iter().map(|&place| (row, place)));
+        }
+        Ok(places)
+    }
+}
+
+/// A memtable's part. A tantivy segment cannot grow, and this must with every commit.
+#[derive(Default)]
+pub(super) struct Growing {
+    places: HashMap<String, Pairs>,
+    lengths: Vec<u32>,
+    /// The sum of the lengths through each row.
+    totals: Vec<u64>,
+    pub bytes: usize,
+}
+
+impl Growing {
+    pub fn add(&mut self, text: &str, analyzer: &mut Analyzer) {
+        let (row, mut place) = (self.lengths.len() as u32, 0);
+        analyzer.visit(text, |word| {
+            match self.places.get_mut(word) {
+                Some(places) => places.push((row, place)),
+                None => {
+                    self.places.insert(word.into(), vec![(row, place)]);
+                    self.bytes += word.len() + 80;
+                }
+            }
+            place += 1;
+        });
+        self.totals.push(self.words_in(row) + u64::from(place));
+        self.lengths.push(place);
+        self.bytes += 12 + 12 * place as usize;
+    }
+
+    fn of(&self, word: &str) -> &[(u32, u32)] {
+        self.places.get(word).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Postings for Growing {
+    fn lengths(&self) -> &[u32] {
+        &self.lengths
+    }
+
+    fn words_in(&self, rows: u32) -> u64 {
+        self.totals[..rows as usize].last().copied().unwrap_or(0)
+    }
+
+    fn counts(&self, word: &str) -> Result<Pairs> {
+        Ok(count_by_row(self.of(word)))
+    }
+
+    fn places(&self, word: &str, _: &[u32]) -> Result<Pairs> {
+        Ok(self.of(word).to_vec())
+    }
+}
+
+pub(super) fn count_by_row(places: &[(u32, u32)]) -> Pairs {
+    places.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.len() as u32)).collect()
+}

@@ -1,0 +1,149 @@
+//! What a text query asks for, and how well a row answers it.
+//!
+//! ```text
+//! lsm "merge tree" OR btree        phrases        [lsm] [merge tree] [btree]
+//!                                  alternatives   0 and 1, or 2
+//! ```
+//!
+//! Whether a row matches, and its score, follow from how often it has each phrase. An index and a
+//! scan only count, so they agree to the last bit.
+
+use std::collections::HashMap;
+use std::ops::AddAssign;
+
+use super::Analyzer;
+use crate::{Error, Result};
+
+/// Okapi BM25's usual constants.
+const K1: f64 = 1.2;
+const B: f64 = 0.75;
+const MAX_WORDS: usize = 1024;
+
+pub(crate) struct TextQuery {
+    /// Distinct and sorted.
+    pub(super) words: Vec<String>,
+    /// Distinct, each as places in `words`. A lone word is a phrase too.
+    pub(super) phrases: Vec<Vec<usize>>,
+    /// Each as places in `phrases`. A row must have all those of one.
+    pub(super) alternatives: Vec<Vec<usize>>,
+}
+
+impl TextQuery {
+    pub fn parse(text: &str, analyzer: &mut Analyzer) -> Result<Self> {
+        let written = alternatives(text, analyzer).map_err(|problem| {
+            let shown = &text[..text.floor_char_boundary(80)];
+            Error::invalid(format!("the text query '{shown}' {problem}"))
+        })?;
+        let mut words: Vec<String> = written.iter().flatten().flatten().cloned().collect();
+        if words.len() > MAX_WORDS {
+            return Err(Error::limit(format!("a text query may have at most {MAX_WORDS} words")));
+        }
+        words.sort_unstable();
+        words.dedup();
+        let (mut phrases, mut known) = (Vec::new(), HashMap::new());
+        let mut number = |phrase: Vec<String>| {
+            *known.entry(phrase).or_insert_with_key(|phrase| {
+                phrases.push(phrase.iter().flat_map(|word| words.binary_search(word)).collect());
+                phrases.len() - 1
+            })
+        };
+        let alternatives =
+            written.into_iter().map(|all| all.into_iter().map(&mut number).collect()).collect();
+        Ok(Self { words, phrases, alternatives })
+    }
+
+    /// The number of words in `text`, and how often it has each phrase.
+    pub fn count(&self, text: &str, analyzer: &mut Analyzer) -> (u32, Vec<u32>) {
+        let mut words = Vec::new();
+        analyzer.visit(text, |word| {
+            words.push(self.words.binary_search_by(|own| (**own).cmp(word)).unwrap_or(usize::MAX))
+        });
+        let count = |phrase: &Vec<usize>| {
+            words.windows(phrase.len()).filter(|run| *run == &phrase[..]).count() as u32
+        };
+        (words.len() as u32, self.phrases.iter().map(count).collect())
+    }
+
+    pub fn is_met_by(&self, counts: &[u32]) -> bool {
+        self.alternatives.iter().any(|all| all.iter().all(|&phrase| counts[phrase] > 0))
+    }
+}
+
+/// The words of each phrase of each alternative.
+fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Vec<String>>>, String> {
+    if text.matches('"').count() % 2 == 1 {
+        return Err("has a quote that is not closed".into());
+    }
+    let terms = text.split('"').enumerate().flat_map(|(i, stretch)| match i % 2 {
+        0 => stretch.split_whitespace().map(|term| (term, false)).collect(),
+        _ => vec![(stretch, true)],
+    });
+    let (mut done, mut phrases, mut joiner) = (Vec::new(), Vec::new(), None);
+    let dangling = |joiner: &str| format!("needs a word on each side of {joiner}");
+    for term in terms {
+        match term {
+            ("NOT", false) => return Err("cannot use NOT; write AND NOT matches(…) in SQL".into()),
+            (word @ ("OR" | "AND"), false) => {
+                if phrases.is_empty() || joiner.replace(word).is_some() {
+                    return Err(dangling(word));
+                }
+                done.extend((word == "OR").then(|| std::mem::take(&mut phrases)));
+            }
+            (term, _) => {
+                let mut words = Vec::new();
+                analyzer.visit(term, |word| words.push(word.to_owned()));
+                if !words.is_empty() {
+                    phrases.push(words);
+                    joiner = None;
+                }
+            }
+        }
+    }
+    match joiner {
+        Some(word) => Err(dangling(word)),
+        None if phrases.is_empty() => Err("has no words".into()),
+        None => Ok(done.into_iter().chain([phrases]).collect()),
+    }
+}
+
+/// Of live rows only, so that a score does not depend on how far merges have come.
+#[derive(Default)]
+pub(crate) struct Statistics {
+    pub(super) rows: u64,
+    pub(super) words: u64,
+    /// For each phrase of a query.
+    pub(super) rows_with: Vec<u64>,
+}
+
+impl AddAssign<&Self> for Statistics {
+    fn add_assign(&mut self, other: &Self) {
+        (self.rows, self.words) = (self.rows + other.rows, self.words + other.words);
+        self.rows_with.resize(self.rows_with.len().max(other.rows_with.len()), 0);
+        self.rows_with.iter_mut().zip(&other.rows_with).for_each(|(sum, more)| *sum += more);
+    }
+}
+
+pub(crate) struct Scorer {
+    /// For each phrase. A rare one weighs more.
+    weights: Vec<f64>,
+    mean_length: f64,
+}
+
+impl Scorer {
+    pub fn new(table: &Statistics) -> Self {
+        let rows = table.rows as f64;
+        let weight = |&with: &u64| ((rows - with as f64 + 0.5) / (with as f64 + 0.5)).ln_1p();
+        Self {
+            weights: table.rows_with.iter().map(weight).collect(),
+            mean_length: table.words.max(1) as f64 / rows.max(1.0),
+        }
+    }
+
+    /// The score of a row of `length` words that has each phrase `counts` times.
+    pub fn score(&self, length: u32, counts: &[u32]) -> f64 {
+        let damping = K1 * (1.0 - B + B * f64::from(length) / self.mean_length);
+        self.weights.iter().zip(counts).fold(0.0, |score, (weight, &count)| {
+            score + weight * f64::from(count) * (K1 + 1.0) / (f64::from(count) + damping)
+        })
+    }
+}

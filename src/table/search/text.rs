@@ -1,0 +1,141 @@
+//! Answering a text query for one piece, from its part or by reading every row.
+
+use arrow::array::AsArray;
+use roaring::RoaringBitmap;
+
+use super::part::{MemtablePart, Part};
+use super::postings::{Pairs, Postings, count_by_row};
+use super::{Analyzer, Scorer, Statistics, TextQuery};
+use crate::Result;
+use crate::catalog::SearchIndex;
+use crate::table::Piece;
+use crate::table::dead::Placed;
+use crate::value::Field;
+
+/// The live rows of a piece that match a query.
+pub(crate) struct Matches {
+    pub positions: Vec<u32>,
+    pub statistics: Statistics,
+    /// For each of `positions`.
+    lengths: Vec<u32>,
+    /// For each phrase, the live rows that have it, and how often.
+    counts: Vec<Pairs>,
+}
+
+impl Matches {
+    /// Each of `positions` with its score.
+    pub fn scores(&self, scorer: &Scorer) -> impl Iterator<Item = (f64, u32)> {
+        let mut rest: Vec<_> = self.counts.iter().map(|rows| rows.iter().peekable()).collect();
+        let mut counts = vec![0; rest.len()];
+        self.positions.iter().zip(&self.lengths).map(move |(&position, &length)| {
+            for (count, rest) in counts.iter_mut().zip(&mut rest) {
+                while rest.next_if(|(row, _)| *row < position).is_some() {}
+                *count = rest.next_if(|(row, _)| *row == position).map_or(0, |found| found.1);
+            }
+            (scorer.score(length, &counts), position)
+        })
+    }
+}
+
+/// `None` if the piece is a file whose part is not built yet.
+pub(crate) fn find(
+    placed: &Placed,
+    index: &SearchIndex,
+    query: &TextQuery,
+) -> Result<Option<Matches>> {
+    let (rows, dead) = (placed.piece.rows(), placed.dead_rows()?);
+    let search = |postings: &dyn Postings| find_in(postings, rows, &dead, query).map(Some);
+    match &placed.piece {
+        Piece::File(file) => match file.search_part(index)?.as_deref() {
+            Some(Part::Text(segment)) => search(segment),
+            _ => Ok(None),
+        },
+        Piece::Memtable(view) => view.with_search_part(index, |part| match part {
+            MemtablePart::Text(growing) => search(growing),
+            MemtablePart::Vectors(_) => Ok(None),
+        }),
+    }
+}
+
+/// Among the first `rows` rows.
+fn find_in(
+    postings: &dyn Postings,
+    rows: u32,
+    dead: &RoaringBitmap,
+    query: &TextQuery,
+) -> Result<Matches> {
+    let mut counts = Vec::new();
+    for phrase in &query.phrases {
+        let words: Vec<_> = phrase.iter().map(|&word| query.words[word].as_str()).collect();
+        let mut found = count_phrase(postings, &words)?;
+        found.retain(|&(row, _)| row < rows && !dead.contains(row));
+        counts.push(found);
+    }
+    let mut positions = Vec::new();
+    for all in &query.alternatives {
+        positions.extend(rows_in_all(all.iter().map(|&phrase| &counts[phrase]).collect()));
+    }
+    // The alternatives are sorted runs, which this sort merges.
+    positions.sort();
+    positions.dedup();
+    let length = |row: u32| postings.lengths().get(row as usize).copied().unwrap_or(0);
+    let dead_words = dead.iter().fold(0, |sum, row| sum + u64::from(length(row)));
+    let statistics = Statistics {
+        rows: u64::from(rows).saturating_sub(dead.len()),
+        words: postings.words_in(rows).saturating_sub(dead_words),
+        rows_with: counts.iter().map(|rows| rows.len() as u64).collect(),
+    };
+    let lengths = positions.iter().map(|&row| length(row)).collect();
+    Ok(Matches { positions, statistics, lengths, counts })
+}
+
+fn count_phrase(postings: &dyn Postings, words: &[&str]) -> Result<Pairs> {
+    let mut counts = words.iter().map(|word| postings.counts(word)).collect::<Result<Vec<_>>>()?;
+    if words.len() == 1 {
+        return Ok(counts.swap_remove(0));
+    }
+    let rows = rows_in_all(counts.iter().collect());
+    let mut starts = postings.places(words[0], &rows)?;
+    for (offset, word) in (1..).zip(&words[1..]) {
+        let mut places = postings.places(word, &rows)?.into_iter().peekable();
+        starts.retain(|&(row, start)| {
+            let wanted = (row, start + offset);
+            while places.next_if(|place| *place < wanted).is_some() {}
+            places.peek() == Some(&wanted)
+        });
+    }
+    Ok(count_by_row(&starts))
+}
+
+fn rows_in_all(mut lists: Vec<&Pairs>) -> Vec<u32> {
+    lists.sort_by_key(|list| list.len());
+    let mut rows: Vec<u32> = lists[0].iter().map(|(row, _)| *row).collect();
+    for list in &lists[1..] {
+        let mut rest = list.iter().map(|(row, _)| *row).peekable();
+        rows.retain(|row| {
+            while rest.next_if(|other| other < row).is_some() {}
+            rest.peek() == Some(row)
+        });
+    }
+    rows
+}
+
+/// The statistics of a piece that has no part.
+pub(crate) fn count_by_scan(
+    placed: &Placed,
+    field: &Field,
+    query: &TextQuery,
+    analyzer: &mut Analyzer,
+) -> Result<Statistics> {
+    let dead = placed.dead_rows()?;
+    let mut total = Statistics { rows_with: vec![0; query.phrases.len()], ..Statistics::default() };
+    for (block, rows) in placed.piece.blocks()?.into_iter().enumerate() {
+        let texts = placed.piece.read(block, rows.len(), &[field])?.remove(0);
+        for (_, text) in rows.zip(texts.as_string_view()).filter(|(row, _)| !dead.contains(*row)) {
+            let (length, counts) = query.count(text.unwrap_or_default(), analyzer);
+            (total.rows, total.words) = (total.rows + 1, total.words + u64::from(length));
+            total.rows_with.iter_mut().zip(counts).for_each(|(sum, n)| *sum += u64::from(n > 0));
+        }
+    }
+    Ok(total)
+}

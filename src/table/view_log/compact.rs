@@ -1,0 +1,103 @@
+//! Keeping view logs small: few segments for their bytes, and few bytes that nothing shows.
+
+use std::collections::HashMap;
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use super::segment::{Packer, SEGMENT_BYTES, in_groups};
+use super::{Segment, ViewLog};
+use crate::Result;
+use crate::catalog::{StorageId, ViewLogSpec};
+use crate::proto::FileId;
+use crate::table::Files;
+
+/// This many of the newest segments are joined, if they are of similar size.
+const JOIN_AT: usize = 8;
+/// One round ends once its object has this size.
+const OBJECT_BYTES: usize = 4 * SEGMENT_BYTES;
+
+/// Adjacent segments, and the one that has what is left of their rows.
+pub(crate) struct Rewrite {
+    pub storage: StorageId,
+    sequences: RangeInclusive<u64>,
+    joined: Option<Arc<Segment>>,
+}
+
+impl ViewLog {
+    pub fn apply_rewrite(&mut self, rewrite: &Rewrite) {
+        let (first, last) = rewrite.sequences.clone().into_inner();
+        let start = self.flushed.partition_point(|segment| segment.info.last_sequence < first);
+        let end = self.flushed.partition_point(|segment| segment.info.last_sequence <= last);
+        self.flushed.splice(start..end, rewrite.joined.iter().map(|new| new.numbered(first, last)));
+        // What follows segments that expired takes over their numbers, so that a gap means loss.
+        if let Some([before, after]) = self.flushed.get_mut(start.saturating_sub(1)..=start) {
+            *after = after.numbered(before.info.last_sequence + 1, after.info.last_sequence);
+        }
+    }
+}
+
+/// One round of rewrites, or none if nothing is due. If `thorough`, all that can be saved is.
+pub(crate) fn compact(
+    files: &Arc<Files>,
+    logs: &[(&ViewLogSpec, &ViewLog)],
+    thorough: bool,
+) -> Result<Vec<Rewrite>> {
+    let mut used: HashMap<Option<FileId>, u64> = HashMap::new();
+    for segment in logs.iter().flat_map(|(_, log)| &log.flushed) {
+        *used.entry(segment.info.object).or_default() += segment.info.length;
+    }
+    let (mut packer, mut planned) = (Packer::default(), Vec::new());
+    for &(spec, log) in logs {
+        let horizon = spec.horizon(log.frontier);
+        let is_wasteful = |Segment { info, .. }: &Segment| match thorough {
+            true => info.min_time < horizon || used[&info.object] < info.object_bytes,
+            false => info.max_time < horizon || used[&info.object] < info.object_bytes / 2,
+        };
+        for group in plan(&log.flushed, thorough, is_wasteful) {
+            if packer.bytes() >= OBJECT_BYTES {
+                break;
+            }
+            let group = &log.flushed[group];
+            let sequences =
+                group[0].info.first_sequence..=group[group.len() - 1].info.last_sequence;
+            let has_rows = packer.add(group, horizon.map(|horizon| (spec, horizon)))?;
+            planned.push((spec.storage, sequences, has_rows));
+        }
+    }
+    let mut packed = packer.finish(files)?.into_iter();
+    let rewrite = |(storage, sequences, has_rows): (_, _, bool)| Rewrite {
+        storage,
+        sequences,
+        joined: has_rows.then(|| packed.next()).flatten(),
+    };
+    Ok(planned.into_iter().map(rewrite).collect())
+}
+
+/// The runs of `segments` to rewrite, in order.
+fn plan(
+    segments: &[Arc<Segment>],
+    thorough: bool,
+    is_wasteful: impl Fn(&Segment) -> bool,
+) -> Vec<Range<usize>> {
+    let mut groups =
+        in_groups(segments, |segment| segment.info.row_bytes < SEGMENT_BYTES as u64 / 2);
+    if let Some(newest) = groups.pop_if(|_| !thorough) {
+        // The newest run still grows. Joining all of it each time would copy a row without end.
+        let (mut start, mut above) = (newest.end, 0);
+        while start > newest.start
+            && (above == 0 || segments[start - 1].info.row_bytes <= 2 * above)
+        {
+            start -= 1;
+            above += segments[start].info.row_bytes;
+        }
+        if newest.len() >= 4 * JOIN_AT {
+            start = newest.start;
+        } else if newest.end - start < JOIN_AT {
+            start = newest.end;
+        }
+        groups.extend((newest.start..start).map(|i| i..i + 1));
+        groups.extend((start < newest.end).then_some(start..newest.end));
+    }
+    groups.retain(|group| group.len() > 1 || is_wasteful(&segments[group.start]));
+    groups
+}
