@@ -4,6 +4,7 @@ mod api;
 mod concurrency;
 mod differential;
 mod durability;
+mod format;
 mod history;
 mod isolation;
 mod layering;
