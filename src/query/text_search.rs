@@ -287,6 +287,11 @@ fn trace(
     };
     match expr {
         Expr::Alias(alias) => trace(&alias.expr, inputs, found),
+        // As a full join makes of the columns in its USING.
+        Expr::ScalarFunction(call) if call.name() == "coalesce" => {
+            let columns = call.args.iter().filter(|arg| arg.as_literal().is_none());
+            columns.for_each(|arg| trace(arg, inputs, found))
+        }
         Expr::Column(column) if let Some((input, position)) = place(column) => {
             trace_output(input, position, found)
         }

@@ -114,6 +114,28 @@ impl Shard {
         Ok(members)
     }
 
+    /// An error for each member that holds a table, but that no scan can find.
+    pub(super) fn unrecorded_members(&self) -> Result<Vec<Error>> {
+        // The folders come first: a member has its record before it has one.
+        let (folders, recorded) = (self.store.list("shards")?, self.recorded_members()?);
+        let mut problems = Vec::new();
+        for id in folders.iter().filter_map(|name| name.parse::<Uuid>().ok()) {
+            if id == self.id || recorded.iter().any(|(_, other)| *other == id) {
+                continue;
+            }
+            let member = self.member_by_id(StorageId(0), id);
+            let manifest =
+                member.manifests.read(member.manifests.newest_number()?)?.unwrap_or_default();
+            let catalog = Catalog::default().with_changes(&manifest.catalog.unwrap_or_default())?;
+            let was_emptied = manifest.version > 0 && catalog.tables().next().is_none();
+            if manifest.number > 0 && !was_emptied {
+                let folder = self.store.locate(&member.dir);
+                problems.push(Error::corrupt(folder, format!("its record in {DIR}/ is missing")));
+            }
+        }
+        Ok(problems)
+    }
+
     /// The members of `table` that may hold rows that meet `conditions`.
     pub fn members_of(
         &self,
@@ -246,7 +268,12 @@ impl Shard {
         let is_dead = |(storage, _): &(StorageId, Uuid)| {
             now.state.catalog.table_stored_in(*storage).is_none()
         };
-        for (storage, id) in recorded.into_iter().filter(is_dead) {
+        let dead: Vec<_> = recorded.into_iter().filter(is_dead).collect();
+        // A reader from before the drop finds its shards by their records.
+        if dead.is_empty() || self.clean_up(self.writer()?)? {
+            return Ok(());
+        }
+        for (storage, id) in dead {
             let open = self.members.lock().remove(&id);
             let member = open.unwrap_or_else(|| self.member_by_id(storage, id));
             let emptied = member.adopt(None, now.version).and_then(|()| member.vacuum(interrupt));

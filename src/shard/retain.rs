@@ -194,7 +194,8 @@ impl Shard {
         images.retain(|id, _| named.contains_key(id));
         for image in newest.images() {
             if let Entry::Vacant(slot) = images.entry(image.file.unwrap_or_default()) {
-                let named = self.read_image(image)?.files();
+                let stuck = "no file can be removed until this image goes, with its snapshot or with history";
+                let named = self.read_image(image).map_err(|error| error.context(stuck))?.files();
                 slot.insert(named.into_iter().map(|(id, _)| self.files.hold(id)).collect());
             }
         }

@@ -20,7 +20,7 @@ impl Shard {
         match marker::home_shard(&store, false) {
             Ok(id) => {
                 let home = Self::new(store, id, true, tuning)?;
-                let mut problems = Vec::new();
+                let mut problems = home.unrecorded_members()?;
                 for (storage, id) in home.recorded_members()? {
                     problems.extend(home.read_record(storage, id).err());
                     problems

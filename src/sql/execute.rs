@@ -148,12 +148,12 @@ fn standard(
             ddl::require_known(statement)?;
             let output = session
                 .write(call, false, &|cx, txn| ddl::run(cx, txn, &prepared.parsed.statement))?;
-            match statement {
-                S::CreateIndex(create) if !(create.concurrently || session.in_transaction()) => {
-                    upkeep::finish_index(session, &create.table_name, call).map(|()| output)
-                }
-                _ => Ok(output),
+            if let S::CreateIndex(create) = statement
+                && !(create.concurrently || session.in_transaction())
+            {
+                upkeep::finish_index(session, &create.table_name, call);
             }
+            Ok(output)
         }
     }
 }

@@ -9,7 +9,7 @@ use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::logical_expr::ScalarUDF;
 
 use super::context::Context;
-use super::parse::is_default_schema;
+use super::parse::{is_default_schema, refuse};
 use super::{copy, system, views};
 use crate::catalog::{Object, ROW_ID, View};
 use crate::query::Relations;
@@ -34,6 +34,8 @@ pub(super) struct Scope<'a> {
     pub show_row_ids: bool,
     /// Whether what is planned may be kept for later statements.
     pub is_reused: bool,
+    /// Whether the query is to become a view.
+    pub is_stored: bool,
     /// Tables of rows in memory, which hide others of the same name.
     pub temporary: Vec<(String, Provider)>,
     /// Each name that was found in the catalog.
@@ -48,6 +50,7 @@ impl<'a> Scope<'a> {
             depth: 0,
             show_row_ids: false,
             is_reused: false,
+            is_stored: false,
             temporary: cx.temporary.clone(),
             found: RefCell::default(),
         }
@@ -122,6 +125,7 @@ impl Relations for Scope<'_> {
     }
 
     fn table_at(&self, name: &[String], moment: &Moment) -> Result<Provider> {
+        refuse("a view", &[(self.is_stored, "AT, since the past does not last")])?;
         let (cx, name) = match name {
             [name] => (self.cx, name),
             [schema, name] if is_default_schema(schema) => (self.cx, name),
@@ -154,6 +158,7 @@ impl Relations for Scope<'_> {
         if name != "changes" {
             return copy::table_function(self.cx, name, args);
         }
+        refuse("a view", &[(self.is_stored, "changes(), since the past does not last")])?;
         let malformed = || {
             Error::invalid(
                 "changes takes the name of a table and a version, as in changes('t', 41)",

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use sqlparser::ast::{
     self, BinaryOperator, CreateTableOptions, Expr, Ident, ObjectName, SelectItem, SetExpr,
-    SqlOption, TableFactor, TableWithJoins,
+    SqlOption, TableFactor, TableWithJoins, Visit,
 };
 
 use super::expression::Operand;
@@ -143,6 +143,14 @@ pub(super) fn has_subquery(expr: &Expr) -> bool {
         _ => ControlFlow::Continue(()),
     };
     walk::parts(expr, stop).is_break()
+}
+
+pub(super) fn has_text_search(tree: &impl Visit) -> bool {
+    let stop = |expr: &Expr| match expr {
+        Expr::Function(call) if is_text_search(&call.name) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    walk::expressions(tree, stop).is_break()
 }
 
 fn is_text_search(function: &ObjectName) -> bool {

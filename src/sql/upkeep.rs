@@ -52,12 +52,18 @@ pub(super) fn run(session: &Session, upkeep: &Upkeep, call: Call<'_>) -> Result<
 }
 
 /// Waits until a new index has its parts, in the shards that this process writes.
-pub(super) fn finish_index(session: &Session, table: &ObjectName, call: Call<'_>) -> Result<()> {
+///
+/// The index is committed and gives right answers without them, so the statement cannot fail now.
+/// What is left falls to the background job, which reports its own errors.
+pub(super) fn finish_index(session: &Session, table: &ObjectName, call: Call<'_>) {
     let finish =
         |shard: &Arc<Shard>, only| shard.finish_indexes(only, &|| call.interrupter.check());
-    let finished = each_shard(session, Some(table), false, call, &finish);
-    finished.map_err(|error| error.context("the index was created, but has not caught up"))
+    if let Err(error) = each_shard(session, Some(table), false, call, &finish) {
+        tracing::warn!(%error, "a new index has not caught up");
+    }
 }
+
+type Work<'a> = &'a dyn Fn(&Arc<Shard>, Option<StorageId>) -> Result<()>;
 
 /// Does `work` in each shard of `table`, or of the database. Member shards that this process does
 /// not write yet are claimed if `takes_over`, and otherwise left out.
@@ -66,7 +72,7 @@ fn each_shard(
     table: Option<&ObjectName>,
     takes_over: bool,
     call: Call<'_>,
-    work: &dyn Fn(&Arc<Shard>, Option<StorageId>) -> Result<()>,
+    work: Work<'_>,
 ) -> Result<()> {
     let home = &session.instance.shard;
     home.expire();

@@ -161,13 +161,16 @@ pub(super) fn derive(session: &Session, txn: &mut Txn, call: Call<'_>) -> Result
         else {
             continue;
         };
-        let Some(upserts) = txn.upserts(table)? else { continue };
-        let derived = match txn.snapshot.state.catalog.get(view.id) {
-            Some(_) => {
+        let before = &txn.snapshot.state.catalog;
+        let (is_new, was_emptied) =
+            (before.get(view.id).is_none(), before.table_stored_in(table.storage).is_none());
+        let derived = match txn.upserts(table)? {
+            None if !(is_new && was_emptied) => continue,
+            Some(upserts) if !is_new => {
                 Recipe::of(&cx, txn, view).and_then(|recipe| recipe.run(&cx, txn, spec, &upserts))
             }
             // A view starts with the rows that its first commit leaves.
-            None => fill(&cx, txn, view),
+            _ => fill(&cx, txn, view),
         };
         derived.map_err(|error| error.context(format!("in view \"{}\"", view.name)))?;
     }
@@ -206,7 +209,8 @@ impl Recipe {
             source.ok_or_else(|| refusal("a view, a file or a system table in FROM"))?;
         let (fields, alias) =
             (views::as_it_was(&source.fields, table.columns()), alias.unwrap_or(&source.name));
-        let (row, scope) = (inputs(&[(alias, &fields)]), Scope::new(cx));
+        let (row, scope) =
+            (inputs(&[(alias, &fields)]), Scope { is_reused: true, ..Scope::new(cx) });
         let compile = |expr: &Expr| {
             if syntax::has_subquery(expr) {
                 return Err(refusal("a subquery or a text search"));
@@ -303,7 +307,7 @@ impl Recipe {
 }
 
 /// The `SELECT` that `query` is, and its table's alias, if it has nothing but a list and a filter.
-fn plain_select(query: &ast::Query) -> Result<(&ast::Select, Option<&String>)> {
+pub(super) fn plain_select(query: &ast::Query) -> Result<(&ast::Select, Option<&String>)> {
     let SetExpr::Select(select) = &*query.body else {
         return Err(refusal("a set operation or VALUES"));
     };

@@ -7,7 +7,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use sqlparser::ast::{self, CreateTableOptions};
+use sqlparser::ast::{self, CreateTableOptions, Expr, Ident, SelectItem};
 
 use super::context::Context;
 use super::parse::{self, at, is_default_schema, object_name, refuse};
@@ -109,7 +109,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
         Some(Object::View(old)) if create.or_replace && old.log.is_none() => old.id,
         _ => ObjectId(txn.allocate_id()),
     };
-    let scope = Scope::new(cx);
+    let scope = Scope { is_stored: true, ..Scope::new(cx) };
     let plan = cx.plan(&scope, (*create.query).clone())?;
     if create.columns.len() > plan.columns().len() {
         return Err(Error::syntax(format!(
@@ -240,6 +240,60 @@ fn require_columns(catalog: &Catalog, view: &View) -> Result<()> {
     Ok(())
 }
 
+/// SQL that gives column `old` from a table whose columns are `now`.
+fn column_as_it_was(old: &Field, now: &[Field]) -> Option<String> {
+    let new = now.iter().find(|field| field.id == old.id)?;
+    Some(match old.ty.to_string() == new.ty.to_string() {
+        true => quote(&new.name).to_string(),
+        false => format!("CAST(CAST({} AS {}) AS {})", quote(&new.name), nameless(&old.ty), old.ty),
+    })
+}
+
+/// The query of an append-only view, which can have no `WITH`, in the names that `table` has now.
+fn restated(view: &View, source: &ViewSource, table: &str, now: &[Field]) -> Result<String> {
+    let (query, then) = (parse::query(&view.sql)?, as_it_was(&source.fields, now));
+    let (select, alias) = view_logs::plain_select(&query)?;
+    let find = |name: &Ident| then.iter().find(|old| same_name(&old.name, &name.value));
+    let restate = |expr: &Expr| -> Result<String> {
+        let mut expr = expr.clone();
+        let failed = walk::expressions_mut(&mut expr, |part| {
+            let names = match &*part {
+                Expr::Identifier(name) => std::slice::from_ref(name),
+                Expr::CompoundIdentifier(names)
+                    if same_name(&names[0].value, alias.unwrap_or(&source.name))
+                        && find(&names[1]).is_some() =>
+                {
+                    &names[1..]
+                }
+                Expr::CompoundIdentifier(names) => names,
+                _ => return ControlFlow::Continue(()),
+            };
+            let Some(column) = find(&names[0]).and_then(|old| column_as_it_was(old, now)) else {
+                return ControlFlow::Continue(());
+            };
+            let steps: String = names[1..].iter().map(|name| format!(".{name}")).collect();
+            let text = if steps.is_empty() { column } else { format!("({column}){steps}") };
+            parse::expression(&text).map_or_else(ControlFlow::Break, |new| {
+                *part = new;
+                ControlFlow::Continue(())
+            })
+        });
+        failed.break_value().map_or_else(|| Ok(expr.to_string()), Err)
+    };
+    let mut items = Vec::new();
+    for item in &select.projection {
+        match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
+                items.push(restate(expr)?)
+            }
+            _ => items.extend(then.iter().filter_map(|old| column_as_it_was(old, now))),
+        }
+    }
+    let filter = select.selection.as_ref().map(restate).transpose()?;
+    let filter = filter.map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
+    Ok(format!("SELECT {} FROM {}{filter}", items.join(", "), quote(table)))
+}
+
 /// A query that means today what the view's meant when it was written. Where a table has changed
 /// since, a `WITH` shows it as it was.
 pub(super) fn definition(catalog: &Catalog, view: &View) -> Result<String> {
@@ -257,16 +311,11 @@ pub(super) fn definition(catalog: &Catalog, view: &View) -> Result<String> {
         {
             continue;
         }
-        let column = |old: &Field| {
-            let new = now.iter().find(|field| field.id == old.id)?;
-            Some(match old.ty.to_string() == new.ty.to_string() {
-                true => format!("{} AS {}", quote(&new.name), quote(&old.name)),
-                false => {
-                    let (column, name) = (quote(&new.name), quote(&old.name));
-                    format!("CAST(CAST({column} AS {}) AS {}) AS {name}", nameless(&old.ty), old.ty)
-                }
-            })
-        };
+        if view.log.is_some() {
+            return restated(view, source, object.name(), now);
+        }
+        let column =
+            |old: &Field| Some(format!("{} AS {}", column_as_it_was(old, now)?, quote(&old.name)));
         let columns: Vec<_> = then.iter().filter_map(column).collect();
         let columns = if columns.is_empty() { "*".into() } else { columns.join(", ") };
         shims.push(format!(

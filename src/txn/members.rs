@@ -228,6 +228,10 @@ impl Txn {
         let mut members = std::mem::take(&mut self.members);
         members.retain(|member| !member.work.writes.is_empty());
         members.sort_by_key(|member| member.shard.id);
+        if !(members.is_empty() || self.spans_shards) {
+            // Another process may have changed the table since the transaction began.
+            self.shard.snapshot()?;
+        }
         for table in members.iter().flat_map(|member| member.catalog().tables()) {
             if !self
                 .shard

@@ -297,3 +297,24 @@ fn a_scan_skips_segments_by_event_time() {
         assert_has(&plan, &[&format!("segments_pruned={pruned}")]);
     }
 }
+
+#[test]
+fn the_definition_of_a_view_follows_its_table() {
+    let table =
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, a INTEGER, b INTEGER, s STRUCT(x INTEGER))";
+    let connection = database(&format!("{table};
+         CREATE MATERIALIZED VIEW seen WITH (append_only = true) AS SELECT *, t.a - b AS gap, s.x FROM t WHERE a > 1;
+         ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME s.x TO y;
+         ALTER TABLE t ADD z TEXT; ALTER TABLE t RENAME TO u")).connect();
+    let query = connection.text("SELECT view_definition FROM information_schema.views");
+    connection.run(&format!(
+        "CREATE MATERIALIZED VIEW again (id, a, b, s, gap, x) WITH (append_only = true) AS {query};
+         INSERT INTO u VALUES (1, 5, 2, {{'y': 9}}, 'z'), (2, 0, 7, NULL, 'z')"
+    ));
+    for view in ["seen", "again"] {
+        assert_eq!(
+            connection.text(&format!("SELECT concat(id, a, b, s.x, gap, x) FROM {view}")),
+            "152939"
+        );
+    }
+}

@@ -227,9 +227,9 @@ pub fn assert_damage_is_named(folder: &Path, pattern: &str, sql: &str) {
     let intact: Vec<_> = paths.iter().map(|path| std::fs::read(path).unwrap()).collect();
     for damage in ["garbled", "cut", "removed"] {
         for (path, bytes) in paths.iter().zip(&intact) {
-            let mut bytes = bytes.clone();
+            let (mut bytes, first) = (bytes.clone(), 20.min(bytes.len() / 2));
             match damage {
-                "garbled" => bytes.iter_mut().skip(20).step_by(40).for_each(|byte| *byte ^= 1),
+                "garbled" => bytes.iter_mut().skip(first).step_by(40).for_each(|byte| *byte ^= 1),
                 _ => bytes.truncate(bytes.len() / 2),
             }
             match damage {
@@ -287,6 +287,10 @@ fn a_follower_and_a_backup_use_the_indexes() {
     let database = Database::builder().set("access", "writer").open(folder.path()).unwrap();
     let follower = read_only(folder.path()).unwrap().connect();
     let mut points = fill(&database.connect());
+    // A follower looks for new files about once a second.
+    let has_parts = || follower.text("SELECT min(files_indexed) FROM silt.indexes") == "1";
+    let mut looks = (0..600).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(100)));
+    assert!(looks.any(|_| has_parts()));
     assert_sees_indexes(&follower, &mut points);
 
     database.backup(copy.path()).unwrap();
@@ -411,4 +415,12 @@ fn writers_commit_while_an_index_is_created() {
     assert_eq!(writer.text(progress), "1,1");
     assert_eq!(writer.text(FIND_NOTES), "7 107 157 300");
     assert_base_is_indexed(&writer, FIND_NOTES, "words");
+}
+
+#[test]
+fn a_ranked_text_search_reads_only_the_best_rows() {
+    let connection = Database::open(":memory:").unwrap().connect();
+    connection.run(&format!("{NOTES}; {INDEX_NOTES}"));
+    let plan = connection.text("EXPLAIN ANALYZE SELECT id FROM note WHERE matches(body, 'bed') ORDER BY bm25(body, 'bed') DESC LIMIT 3");
+    assert_has(plan.split_once("SiltScan").unwrap().1, &["output_rows=3,"]);
 }

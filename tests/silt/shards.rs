@@ -277,3 +277,32 @@ fn vacuum_frees_the_files_of_a_dropped_table() {
         assert_verifies(folder.path());
     }
 }
+
+#[test]
+fn a_reader_keeps_its_shards_through_a_truncate_and_a_vacuum() {
+    let folder = folder_with(&format!("{TABLE}; {FILL}"));
+    let [reader, writer] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());
+    reader.execute_batch("BEGIN").unwrap();
+    assert_rows(&reader, "SELECT count(*) FROM t", &["40"]);
+    writer.execute_batch("TRUNCATE t; VACUUM").unwrap();
+    assert_rows(&reader, "SELECT count(*) FROM t", &["40"]);
+}
+
+#[test]
+fn a_commit_to_a_table_that_another_process_dropped_is_a_conflict() {
+    let folder = folder_with(TABLE);
+    let [one, other] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());
+    one.execute_batch("BEGIN; INSERT INTO t VALUES (1, 1)").unwrap();
+    other.execute_batch("DROP TABLE t").unwrap();
+    assert_eq!(one.execute_batch("COMMIT").unwrap_err().kind(), ErrorKind::Conflict);
+}
+
+#[test]
+fn verify_reports_a_shard_that_has_lost_its_record() {
+    let folder = folder_with(&format!("{TABLE}; {FILL}"));
+    std::fs::remove_file(&files(folder.path(), "members/")[0]).unwrap();
+    assert_has(
+        &format!("{:?}", Database::verify(folder.path()).unwrap()),
+        &["members/ is missing"],
+    );
+}

@@ -12,7 +12,8 @@ use super::Operator;
 use super::worker::Databases;
 use crate::Error;
 use crate::proto::worker::Node;
-use crate::query::optimize::Opaque;
+use crate::proto::worker::node::Passage;
+use crate::query::optimize::{Hidden, Opaque, TrimBatches};
 use crate::query::scan::shipped::ShippedScan;
 
 /// A worker's has the databases that it may read.
@@ -26,12 +27,20 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let scan = node.downcast_ref::<ShippedScan>().map(ShippedScan::encode).transpose()?;
-        if scan.is_none() && !node.is::<Opaque>() {
-            return Err(
-                Error::unsupported(format!("{} cannot be sent to a worker", node.name())).into()
-            );
-        }
-        out.extend(Node { scan }.encode_to_vec());
+        let passage = match node.downcast_ref::<Opaque>().map(|opaque| opaque.hidden) {
+            Some(Hidden::Everything) => Passage::HideEverything,
+            Some(Hidden::UniqueKeys) => Passage::HideUniqueKeys,
+            None if node.is::<TrimBatches>() => Passage::TrimBatches,
+            None if scan.is_some() => Passage::default(),
+            None => {
+                return Err(Error::unsupported(format!(
+                    "{} cannot be sent to a worker",
+                    node.name()
+                ))
+                .into());
+            }
+        };
+        out.extend(Node { scan, passage: passage.into() }.encode_to_vec());
         Ok(())
     }
 
@@ -43,8 +52,12 @@ impl PhysicalExtensionCodec for Codec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Operator> {
         match (Node::decode(bytes), inputs, &self.0) {
-            (Ok(Node { scan: None }), [input], _) => Ok(Opaque::over(Arc::clone(input))),
-            (Ok(Node { scan: Some(scan) }), [], Some(databases)) => {
+            (Ok(node @ Node { scan: None, .. }), [input], _) => Ok(match node.passage() {
+                Passage::HideEverything => Opaque::hiding(Hidden::Everything, Arc::clone(input)),
+                Passage::HideUniqueKeys => Opaque::hiding(Hidden::UniqueKeys, Arc::clone(input)),
+                Passage::TrimBatches => Arc::new(TrimBatches(Arc::clone(input))),
+            }),
+            (Ok(Node { scan: Some(scan), .. }), [], Some(databases)) => {
                 let open = databases.at(&scan.location)?;
                 Ok(Arc::new(ShippedScan::decode(scan, open, context)?))
             }

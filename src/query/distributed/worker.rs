@@ -23,6 +23,7 @@ use super::channel::{self, Channels, RECIPES_HEADER, TOKEN_HEADER, VERSION_HEADE
 use super::codec::Codec;
 use super::portable::only_reads_silt;
 use crate::catalog::Version;
+use crate::proto::worker::ShardVersion;
 use crate::query::functions::{self, recipe};
 use crate::query::memory;
 use crate::query::scan::shipped::Open;
@@ -42,7 +43,8 @@ pub(super) struct Databases {
     allowed: Vec<String>,
     tuning: Tuning,
     cache: Arc<BlockCache>,
-    shards: Cache<(String, Uuid), Arc<Kept>>,
+    /// By location, shard and writer.
+    shards: Cache<(String, Uuid, Vec<u8>), Arc<Kept>>,
 }
 
 /// A location in a form in which one inside another starts with it.
@@ -69,21 +71,19 @@ impl Databases {
             )));
         }
         let (databases, location) = (self.clone(), found?);
-        Ok(Arc::new(move |id, manifest, version| databases.open(&location, id, manifest, version)))
+        Ok(Arc::new(move |sent| databases.open(&location, sent)))
     }
 
-    fn open(
-        &self,
-        location: &str,
-        id: Uuid,
-        manifest: u64,
-        version: Version,
-    ) -> Result<(Arc<Shard>, Snapshot)> {
-        let kept = self.shards.get_or_insert_with(&(location.into(), id), || {
-            let store = Store::at(Path::new(location))?;
-            let shard = Shard::follower(store, id, true, self.tuning, self.cache.clone());
-            Result::<_>::Ok(Arc::new((Arc::new(shard), Mutex::new(None))))
-        })?;
+    fn open(&self, location: &str, sent: &ShardVersion) -> Result<(Arc<Shard>, Snapshot)> {
+        let id =
+            Uuid::from_slice(&sent.shard).map_err(|error| Error::invalid(error.to_string()))?;
+        let (manifest, version) = (sent.manifest, Version(sent.version));
+        let kept =
+            self.shards.get_or_insert_with(&(location.into(), id, sent.writer.clone()), || {
+                let store = Store::at(Path::new(location))?;
+                let shard = Shard::follower(store, id, true, self.tuning, self.cache.clone());
+                Result::<_>::Ok(Arc::new((Arc::new(shard), Mutex::new(None))))
+            })?;
         let snapshot = match &mut *kept.1.lock() {
             Some((from, snapshot)) if (*from, snapshot.version) == (manifest, version) => {
                 snapshot.clone()

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Float32Type, Float64Type};
+use datafusion::logical_expr::Expr;
 
 use super::library::json::normalize;
 use super::overload::{Overload, Param, Returns};
@@ -18,6 +19,14 @@ use crate::value::calendar::DAY;
 use crate::value::{Interval, Type, Value};
 
 pub(super) const NAME: &str = "comparison_key";
+
+/// The value that `expr` is the key of, or `expr` itself.
+pub(crate) fn without_key(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::ScalarFunction(call) if call.name() == NAME => &call.args[0],
+        _ => expr,
+    }
+}
 
 /// Whether values of `ty` can differ from their keys.
 pub(super) fn needs_key(ty: &Type) -> bool {

@@ -11,7 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{JoinType, Result, Statistics};
+use datafusion::common::{Constraints, JoinType, Result, Statistics};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
@@ -54,22 +54,31 @@ pub(super) fn hide_constants(plan: Operator) -> Result<Operator> {
 #[derive(Debug)]
 pub(in crate::query) struct Opaque {
     input: Operator,
-    keep: Keep,
+    pub hidden: Hidden,
     properties: Arc<PlanProperties>,
 }
 
-/// From what is known of the input to what is claimed of the output.
-type Keep = fn(&EquivalenceProperties) -> EquivalenceProperties;
+#[derive(Clone, Copy, Debug)]
+pub(in crate::query) enum Hidden {
+    Everything,
+    UniqueKeys,
+}
 
 impl Opaque {
-    pub fn over(input: Operator) -> Operator {
-        Self::keeping(input, |known| EquivalenceProperties::new(Arc::clone(known.schema())))
+    fn over(input: Operator) -> Operator {
+        Self::hiding(Hidden::Everything, input)
     }
 
-    pub(super) fn keeping(input: Operator, keep: Keep) -> Operator {
+    pub fn hiding(hidden: Hidden, input: Operator) -> Operator {
         let known = input.properties().as_ref();
-        let properties = known.clone().with_eq_properties(keep(known.equivalence_properties()));
-        Arc::new(Self { input, keep, properties: Arc::new(properties) })
+        let claimed = match hidden {
+            Hidden::Everything => EquivalenceProperties::new(input.schema()),
+            Hidden::UniqueKeys => {
+                known.equivalence_properties().clone().with_constraints(Constraints::default())
+            }
+        };
+        let properties = Arc::new(known.clone().with_eq_properties(claimed));
+        Arc::new(Self { input, hidden, properties })
     }
 }
 
@@ -112,7 +121,7 @@ impl ExecutionPlan for Opaque {
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Operator>) -> Result<Operator> {
-        Ok(Self::keeping(children.swap_remove(0), self.keep))
+        Ok(Self::hiding(self.hidden, children.swap_remove(0)))
     }
 
     fn gather_filters_for_pushdown(

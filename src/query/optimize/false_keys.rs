@@ -8,12 +8,12 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Constraints, Result};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 
-use super::Opaque;
+use super::false_constants::{Hidden, Opaque};
 
 pub(super) fn hide_keys(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let hide = |part: Arc<dyn ExecutionPlan>| {
@@ -21,9 +21,7 @@ pub(super) fn hide_keys(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Executio
             *aggregate.mode() != AggregateMode::Partial && !aggregate.group_expr().is_empty()
         });
         Ok(match gives_groups {
-            true => Transformed::yes(Opaque::keeping(part, |known| {
-                known.clone().with_constraints(Constraints::default())
-            })),
+            true => Transformed::yes(Opaque::hiding(Hidden::UniqueKeys, part)),
             false => Transformed::no(part),
         })
     };

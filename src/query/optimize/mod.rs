@@ -45,7 +45,6 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 pub(super) use self::cardinality::estimated_rows;
 pub(super) use self::constant::{evaluate, fold};
 use self::dependencies::ForgetDependencies;
-pub(super) use self::false_constants::Opaque;
 use self::guard::GuardFailures;
 pub(super) use self::guard::may_fail;
 use self::join_order::OrderJoins;
@@ -54,6 +53,11 @@ use self::projection_chains::BreakProjectionChains;
 use self::push_filters::PushFilters;
 use self::scans::{OpenShards, RankScans};
 use self::simplify::{Simplifier, Simplify};
+#[cfg(feature = "distributed")]
+pub(super) use self::{
+    false_constants::{Hidden, Opaque},
+    sort_batches::TrimBatches,
+};
 use super::generated::Generated;
 use super::recursion::WorkTable;
 use super::{functions, node, text_search};

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Sort, TableScan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::catalog::{Method, Metric};
+use crate::query::functions::without_key;
 use crate::query::node;
 use crate::query::scan::{Order, Ranking, TableSource};
 use crate::query::text_search::TextCall;
@@ -94,7 +95,7 @@ impl OptimizerRule for RankScans {
 /// `None` unless nothing but projections lies between `sort` and a scan.
 fn ranking_of(sort: &Sort) -> Option<Ranking> {
     let (key, mut input) = (sort.expr.first()?, &*sort.input);
-    let mut value = key.expr.clone();
+    let mut value = without_key(&key.expr).clone();
     while let LogicalPlan::Projection(projection) = input {
         let defined = |part: &Expr| {
             let position = part

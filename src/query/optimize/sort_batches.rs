@@ -68,7 +68,7 @@ fn with_own_text(data: ArrayData) -> Result<ArrayData> {
 }
 
 #[derive(Debug)]
-struct TrimBatches(Operator);
+pub(in crate::query) struct TrimBatches(pub Operator);
 
 impl DisplayAs for TrimBatches {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {

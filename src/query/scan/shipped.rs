@@ -20,12 +20,11 @@ use datafusion::physical_plan::{
     PlanProperties,
 };
 use datafusion_proto::bytes::Serializeable;
-use uuid::Uuid;
 
 use super::TableSource;
 use super::node::ScanNode;
 use super::read::Conjunct;
-use crate::catalog::{Catalog, Object, Version, decode_field, encode_field};
+use crate::catalog::{Catalog, Object, decode_field, encode_field};
 use crate::proto::worker::{Scan, ShardVersion};
 use crate::shard::{Retained, Shard, Snapshot};
 use crate::table::dead::Shadows;
@@ -36,9 +35,9 @@ pub(in crate::query) struct Shipping {
     pub location: String,
 }
 
-/// How a worker gets a shard, by its location and id, at a version, from a manifest.
+/// How a worker gets a shard, of one location.
 pub(in crate::query) type Open =
-    Arc<dyn Fn(Uuid, u64, Version) -> Result<(Arc<Shard>, Snapshot)> + Send + Sync>;
+    Arc<dyn Fn(&ShardVersion) -> Result<(Arc<Shard>, Snapshot)> + Send + Sync>;
 
 #[derive(Clone)]
 enum Shards {
@@ -149,6 +148,7 @@ impl ShippedScan {
                 shard: shard.id.as_bytes().to_vec(),
                 manifest: manifest.number,
                 version: view.version.0,
+                writer: manifest.writer.clone(),
             });
         }
         let mut catalog = Catalog::default();
@@ -191,9 +191,7 @@ impl ShippedScan {
         let mut source = self.source.clone();
         if let Shards::Sent(versions, open) = &self.shards {
             let rows = |sent: &ShardVersion| {
-                let id = Uuid::from_slice(&sent.shard)
-                    .map_err(|error| Error::invalid(error.to_string()))?;
-                let (shard, snapshot) = open(id, sent.manifest, Version(sent.version))?;
+                let (shard, snapshot) = open(sent)?;
                 Ok((shard, Arc::new(Shadows::new(snapshot.table(source.table.storage)))))
             };
             source.shards = Some(versions.iter().map(rows).collect::<Result<_>>()?);

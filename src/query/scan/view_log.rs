@@ -58,7 +58,9 @@ fn may_meet(segment: &Segment, condition: &Condition) -> bool {
         Condition::OneOf(values) => {
             values.iter().any(|value| (min..=max).contains(&event_time(value)))
         }
-        Condition::Above(value, _) => max >= event_time(value),
-        Condition::Below(value, _) => min <= event_time(value),
+        Condition::Above(value, true) => max >= event_time(value),
+        Condition::Above(value, false) => max > event_time(value),
+        Condition::Below(value, true) => min <= event_time(value),
+        Condition::Below(value, false) => min < event_time(value),
     }
 }

@@ -10,7 +10,7 @@ use crate::catalog::Check;
 use crate::query::walk;
 use crate::sql::dml::Rules;
 use crate::sql::parse::{self, refuse};
-use crate::sql::syntax::quote;
+use crate::sql::syntax::{self, quote};
 use crate::value::array::build;
 use crate::value::same_name;
 
@@ -77,6 +77,10 @@ impl Editor<'_> {
             &[
                 (check.enforced == Some(false), "NOT ENFORCED"),
                 (!self.cx.params.is_empty(), "parameters"),
+                (
+                    syntax::has_text_search(&*check.expr),
+                    "a text search, whose meaning an index can change",
+                ),
             ],
         )?;
         // Without the table's name, which may change.

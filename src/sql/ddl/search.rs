@@ -1,5 +1,7 @@
 //! `CREATE INDEX … USING fts`, `hnsw` or `ivf_pq`, and their options.
 
+use std::collections::HashSet;
+
 use sqlparser::ast::{self, BinaryOperator, Expr, Ident};
 
 use super::Editor;
@@ -95,6 +97,10 @@ impl Editor<'_> {
             &[
                 (create.unique, "UNIQUE"),
                 (create.columns.len() > 1, "several columns; index each apart"),
+                (
+                    create.columns.iter().any(|column| column.column.options != Default::default()),
+                    "an order",
+                ),
             ],
         )?;
         let mut search =
@@ -102,6 +108,7 @@ impl Editor<'_> {
         if method == Method::Hnsw {
             (search.m, search.ef_construction) = (16, 100);
         }
+        let mut given = HashSet::new();
         for option in &create.with {
             let (name, value) = match option {
                 Expr::BinaryOp { left, op: BinaryOperator::Eq, right }
@@ -121,6 +128,9 @@ impl Editor<'_> {
                     "{what} has no option {name}; it has {}",
                     known.join(", ")
                 ))));
+            }
+            if !given.insert(option.clone()) {
+                return Err(at(name)(Error::syntax(format!("{option} is given twice"))));
             }
             let set = set_option(&mut search, &option, &option_value(value)?);
             set.map_err(|error| at(name)(error.context(format!("invalid value for {option}"))))?;

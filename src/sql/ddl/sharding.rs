@@ -63,7 +63,7 @@ impl Editor<'_> {
                 {
                     (count, column)
                 }
-                _ => return Err(malformed()),
+                _ => return Err(malformed().context(format!("cannot shard by {transform}"))),
             };
             shards = shards.saturating_mul(buckets.max(1));
             if shards > MAX_SHARDS as i64 {

@@ -142,6 +142,7 @@ pub(super) fn plan(
         let update = match &clause.action {
             OnConflictAction::DoNothing => None,
             OnConflictAction::DoUpdate(update) => {
+                target.refuse_stemmed_search("ON CONFLICT", update)?;
                 let both = inputs(&[
                     (&target.alias, target.table.columns()),
                     ("excluded", target.table.columns()),

@@ -22,7 +22,7 @@ pub(super) use writer::{OnKey, Writer};
 use super::Output;
 use super::context::Context;
 use super::expression::{Expression, inputs};
-use super::parse::{Parsed, object_name};
+use super::parse::{Parsed, object_name, refuse};
 use super::scope::{Scope, table_of};
 use super::short::Projection;
 use super::syntax;
@@ -100,6 +100,15 @@ pub(super) fn run_with(cx: &Context<'_>, txn: &mut Txn, query: &ast::Query) -> R
 }
 
 impl Target {
+    /// `clause` sees copies of rows, which no longer show whose words are stemmed.
+    fn refuse_stemmed_search(&self, clause: &str, tree: &impl ast::Visit) -> Result<()> {
+        let stems = self.table.search_indexes().any(|index| !index.search.stemmer.is_empty());
+        refuse(
+            clause,
+            &[(stems && syntax::has_text_search(tree), "a text search on a table with a stemmer")],
+        )
+    }
+
     fn new(
         cx: &Context<'_>,
         name: &ObjectName,
@@ -171,6 +180,9 @@ impl Dml {
             Statement::Merge(merge) => (merge::plan(cx, merge, with)?, merge::returning(merge)?),
             _ => return Err(Error::internal("not a statement that writes rows")),
         };
+        if let Some(items) = returning {
+            target.refuse_stemmed_search("RETURNING", items)?;
+        }
         let returning =
             returning.map(|items| match Projection::plan(&target.table, &target.alias, items) {
                 Some(columns) => Returning::Columns(columns),

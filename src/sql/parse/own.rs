@@ -159,6 +159,9 @@ pub(super) fn plain_value(p: &mut Parser<'_>) -> Parsing<String> {
         Token::SingleQuotedString(text)
         | Token::EscapedStringLiteral(text)
         | Token::Number(text, _) => Ok(text),
+        Token::Minus if matches!(p.peek_token().token, Token::Number(..)) => {
+            Ok(format!("-{}", p.next_token()))
+        }
         Token::Word(word) => Ok(word.value),
         _ => p.expected("a string, a word or a number", token),
     }

@@ -13,11 +13,11 @@ use super::hnsw::{self, Graph};
 use super::ivf_pq::{self, Lists};
 use super::nearest::{EXACT_ROWS, Vectors, dimensions, vector_at};
 use super::postings::{Growing, Segment, SegmentBuilder};
-use crate::Result;
 use crate::catalog::{Method, SearchIndex, row};
 use crate::proto::SearchPart;
 use crate::table::{DataFile, FileKind, MemtableView, Piece};
 use crate::value::Value;
+use crate::{ErrorKind, Result};
 
 /// Raised when words are cut differently, or a crate changes its format. Older parts then belong
 /// to no index, so their files are scanned until new ones are built.
@@ -68,7 +68,12 @@ impl DataFile {
             Ok((part, bytes.len() + 16 * self.info.rows as usize))
         };
         let part = files.cache.part(files.owner(id), load);
-        part.map(Some).map_err(|error| error.context(format!("index \"{}\"", index.name)))
+        part.map(Some).map_err(|error| match error.kind() {
+            ErrorKind::Corrupt => {
+                error.context(format!("index \"{}\" must be dropped and created again", index.name))
+            }
+            _ => error.context(format!("index \"{}\"", index.name)),
+        })
     }
 
     pub fn store_search_part(

@@ -69,6 +69,13 @@ impl TextQuery {
     }
 }
 
+/// Whether other search engines read `term` as more than its words.
+fn is_foreign_operator(term: &str) -> bool {
+    let negated =
+        term.strip_prefix(['-', '!']).is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+    negated || term.contains(['(', ')']) || term.ends_with('*') || term == "|"
+}
+
 /// The words of each phrase of each alternative.
 fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Vec<String>>>, String> {
     if text.matches('"').count() % 2 == 1 {
@@ -88,6 +95,11 @@ fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Vec<Strin
                     return Err(dangling(word));
                 }
                 done.extend((word == "OR").then(|| std::mem::take(&mut phrases)));
+            }
+            (term, false) if is_foreign_operator(term) => {
+                return Err(format!(
+                    "cannot use {term}: there are no brackets, prefixes or negation; put it in double quotes to find its words"
+                ));
             }
             (term, _) => {
                 let mut words = Vec::new();

@@ -45,6 +45,7 @@ impl AnalyzerRule for PostgresMeaning {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let rewritten = plan.transform_up_with_subqueries(|plan| {
             rewrite_expressions(plan)?
+                .transform_data(offsets::split_by_key)?
                 .transform_data(comparisons::sort_by_keys)?
                 .transform_data(groups::group_by_keys)
         });

@@ -3,8 +3,13 @@
 //! DataFusion adds the two to find the frame's edge, and takes any failure for an overflow.
 //! Without this, `RANGE 1 PRECEDING` over a `BIGINT` silently means `UNBOUNDED PRECEDING`.
 
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{Expr, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, SortExpr, Window, WindowFrameBound, WindowFrameUnits,
+};
 
 use crate::Error;
 use crate::query::functions::arithmetic::Operator;
@@ -39,6 +44,30 @@ pub(super) fn type_range_offsets(expr: &mut Expr, schema: &DFSchema) -> Result<b
         *offset = scalar(&cast_value(value_of(offset)?, &key_type, Cast::Explicit)?, &key_type)?;
     }
     Ok(true)
+}
+
+/// One window node sorts one way, and a cast may have given some of its calls another key.
+pub(super) fn split_by_key(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    fn keys(call: &Expr) -> Option<&[SortExpr]> {
+        match call {
+            Expr::Alias(alias) => keys(&alias.expr),
+            Expr::WindowFunction(call) => Some(&call.params.order_by),
+            _ => None,
+        }
+    }
+    match plan {
+        LogicalPlan::Window(Window { input, window_expr, .. })
+            if window_expr.windows(2).any(|pair| keys(&pair[0]) != keys(&pair[1])) =>
+        {
+            let stack = |input, calls: &[Expr]| {
+                Window::try_new(calls.to_vec(), input)
+                    .map(|window| Arc::new(LogicalPlan::Window(window)))
+            };
+            let top = window_expr.chunk_by(|a, b| keys(a) == keys(b)).try_fold(input, stack)?;
+            Ok(Transformed::yes(Arc::unwrap_or_clone(top)))
+        }
+        other => Ok(Transformed::no(other)),
+    }
 }
 
 /// The type in which a key can be moved by an offset.
