@@ -38,9 +38,13 @@ pub enum ErrorKind {
     Corrupt,
     /// The disk or the object store failed.
     Io,
+    /// A bug in Silt.
+    Internal,
 }
 
 /// An error from Silt. Its message says what happened and where.
+///
+/// Its conversions to and from DataFusion's errors are not part of the API.
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -69,6 +73,12 @@ impl Error {
     /// The line and column in the SQL text, both counted from 1, if the error has a place there.
     pub fn position(&self) -> Option<(u64, u64)> {
         self.0.position
+    }
+
+    /// An error of the kind [`InvalidValue`](ErrorKind::InvalidValue), for a
+    /// [`FromValue`](crate::FromValue) of your own.
+    pub fn invalid_value(message: impl Into<String>) -> Self {
+        Self::invalid(message)
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -100,7 +110,7 @@ impl Error {
     /// A state that Silt's own code should have ruled out.
     #[cold]
     pub(crate) fn internal(problem: impl fmt::Display) -> Self {
-        Self::unsupported(format!("internal error: {problem}"))
+        Self::new(ErrorKind::Internal, format!("internal error: {problem}"))
     }
 
     /// `what` (`column "amout" not found in "orders"`), with the nearest of `known` as a hint.
@@ -116,6 +126,18 @@ impl Error {
         match nearest.filter(|(edits, _)| *edits <= (name.len() + 1) / 3) {
             Some((_, other)) => Self::not_found(format!("{what}; did you mean \"{other}\"?")),
             None => Self::not_found(what),
+        }
+    }
+
+    pub(crate) fn of_arrow(error: &ArrowError) -> Self {
+        match error {
+            ArrowError::ExternalError(inner) => {
+                inner.downcast_ref().cloned().unwrap_or_else(|| Self::invalid(inner.to_string()))
+            }
+            ArrowError::DivideByZero => Self::invalid("division by zero"),
+            ArrowError::IoError(message, _) => Self::new(ErrorKind::Io, message),
+            ArrowError::NotYetImplemented(message) => Self::unsupported(message),
+            other => Self::invalid(other.to_string()),
         }
     }
 
@@ -151,15 +173,6 @@ impl std::error::Error for Error {}
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
-        match error {
-            ArrowError::ExternalError(inner) => match inner.downcast::<Self>() {
-                Ok(own) => *own,
-                Err(other) => Self::invalid(other.to_string()),
-            },
-            ArrowError::DivideByZero => Self::invalid("division by zero"),
-            ArrowError::IoError(message, _) => Self::new(ErrorKind::Io, message),
-            ArrowError::NotYetImplemented(message) => Self::unsupported(message),
-            other => Self::invalid(other.to_string()),
-        }
+        Self::of_arrow(&error)
     }
 }

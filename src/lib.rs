@@ -46,15 +46,19 @@ mod wal;
 #[doc = include_str!("../docs/transactions.md")]
 struct Manual;
 
-#[cfg(feature = "distributed")]
-pub use api::Worker;
+#[cfg(doctest)]
+#[doc = include_str!("../docs/history.md")]
+struct HistoryManual;
+
 pub use api::{
     Builder, CancelHandle, Change, Changes, Column, ColumnIndex, Connection, Database, FromValue,
     Row, Rows, Statement, ToValue, Transaction, blocking,
 };
+#[cfg(feature = "distributed")]
+pub use api::{Worker, WorkerBuilder};
 pub use arrow;
 pub use error::{Error, ErrorKind, Result};
 pub use object_store;
 pub use shard::Operation;
-pub use uuid;
 pub use value::{Decimal, Interval, Value};
+pub use {chrono, serde_json, uuid};

@@ -67,19 +67,19 @@ fn measure<S: Store>(folder: &Path, keys: Keys) -> Result<Figures> {
     let silt_only = |store: &S, sql| if S::NAME == Silt::NAME { store.run(sql) } else { Ok(()) };
     let store = S::open(folder, keys)?;
     store.upsert_all(orders::first(ROWS))?;
-    silt_only(&store, "COMPACT")?;
+    store.run("VACUUM")?;
 
     store.set_durable(true)?;
     let durable = time_upserts(&store, &random_orders(5000, ROWS, random))?;
     let shared = from_threads(&store, random)?;
+    // Enough for flushes and merges to be part of the time.
     let orders = random_orders(1_000_000, ROWS, random);
     let batched =
-        time_each(200, |i| store.upsert_all(&orders[i as usize * 1000..][..1000]))? / 1000;
+        time_each(1000, |i| store.upsert_all(&orders[i as usize * 1000..][..1000]))? / 1000;
     store.set_durable(false)?;
-    // Enough for flushes and merges to be part of the time.
-    let buffered = time_upserts(&store, &orders)?;
+    let buffered = time_upserts(&store, &random_orders(1_000_000, ROWS, random))?;
 
-    silt_only(&store, "COMPACT")?;
+    store.run("VACUUM")?;
     store.upsert_all(random_orders(100_000, ROWS, random))?;
     silt_only(&store, "FLUSH")?;
     store.upsert_all(random_orders(10_000, ROWS, random))?;
@@ -87,9 +87,10 @@ fn measure<S: Store>(folder: &Path, keys: Keys) -> Result<Figures> {
 
     let store = S::open(folder, keys)?;
     let cold = figures.reads(&store, 1000, None, random)?;
+    figures.reads(&store, ROWS, None, random)?;
+    let following = figures.reads(&store, ROWS / 4, None, random)?;
     // A write makes Silt the database's writer, which need not look for another's commits.
     store.upsert(&orders[0])?;
-    figures.reads(&store, ROWS, None, random)?;
     let warm = figures.reads(&store, ROWS, None, random)?;
     let range = figures.reads(&store, 50_000, Some(SHORT_RANGE), random)?;
     figures.times = vec![
@@ -98,6 +99,7 @@ fn measure<S: Store>(folder: &Path, keys: Keys) -> Result<Figures> {
         ("upsert, buffered", buffered),
         ("upsert, 1,000 in a durable transaction", batched),
         ("key read, warm, all layers", warm),
+        ("the same, by a handle that has not written", following),
         ("key read, the first 1,000 after opening", cold),
         ("range of 20 keys", range),
     ];

@@ -72,6 +72,9 @@ pub fn small_memory(folder: &Path) -> Result<()> {
             Ok(ran) => {
                 agree(step, &*ran.output, answer)?;
                 println!("  {step:18} {:9.2?} {:5} MB at most", ran.time, ran.megabytes);
+                if ran.megabytes >= 512 {
+                    return Err(format!("{step} took twice the limit").into());
+                }
             }
             Err(error) if step == "join" && error.to_string().contains("memory_limit") => {
                 println!("  {step:18} {}", error.to_string().trim())
@@ -90,7 +93,10 @@ pub fn steady_writes(folder: &Path) -> Result<()> {
     let (store, random) = (Silt::open(folder, Keys::Integer)?, &mut Rng::with_seed(1));
     store.upsert_all(orders::first(ROWS))?;
     store.run("VACUUM; SET durability = buffered")?;
-    println!("  compacted, the folder has {:.0} MB", megabytes_in(folder)?);
+    let compacted = megabytes_in(folder)?;
+    let bound = 2.5 * compacted + 2.0 * 64.0;
+    println!("  compacted, the folder has {compacted:.0} MB, and it may have {bound:.0}");
+    let mut is_steady = true;
     let generations =
         "SELECT count(DISTINCT generation) FROM silt.layers WHERE kind = 'generation'";
     for tenth in 1..=10 {
@@ -108,6 +114,12 @@ pub fn steady_writes(folder: &Path) -> Result<()> {
             "  {tenth:2}/10: {rate:7.0} upserts a second, the longest {longest:9.2?}, {most_bytes:5.0} MB at most, {} generations",
             store.number(generations)?
         );
+        is_steady &= longest < Duration::from_secs(1) && most_bytes < bound;
     }
-    agree("the rows", store.number("SELECT count(*) FROM t")?, ROWS as i64)
+    agree("the rows", store.number("SELECT count(*) FROM t")?, ROWS as i64)?;
+    if is_steady {
+        Ok(())
+    } else {
+        Err("a commit waited a second, or the folder grew too large".into())
+    }
 }

@@ -25,7 +25,9 @@ fn loaded(folder: &Path, rows: u64) -> Result<(Shell, Shell)> {
     orders::write_csv(&csv, orders::first(rows))?;
     load(&silt, &csv)?;
     silt.run("VACUUM;")?;
-    Sqlite::open(folder, Keys::Integer)?.upsert_all(orders::first(rows))?;
+    let sqlite = Sqlite::open(folder, Keys::Integer)?;
+    sqlite.upsert_all(orders::first(rows))?;
+    sqlite.run("VACUUM")?;
     Ok((silt, Shell::sqlite(folder)))
 }
 

@@ -29,11 +29,11 @@ use arrow::datatypes::SchemaRef;
 use object_store::ObjectStore;
 use uuid::Uuid;
 
-use super::changes::Follow;
-use super::connection::{Link, bind, finish, no_row};
+use super::changes::ChangeReader;
+use super::connection::{Link, bind, no_row};
 use super::{CancelHandle, Change, Column, Row};
 use crate::Result;
-use crate::sql::{Output, Prepared};
+use crate::sql::{Output, Prepared, Session};
 use crate::value::Value;
 
 /// An open database. See [`crate::Database`].
@@ -84,7 +84,7 @@ impl Database {
 
     /// The changes to `table` after version `after`. See [`crate::Database::changes`].
     pub fn changes(&self, table: &str, after: u64) -> Result<Changes> {
-        Follow::new(&self.0.instance, table, after).map(Changes)
+        ChangeReader::new(&self.0.instance, table, after).map(Changes)
     }
 
     /// The shard that the row with this primary key belongs to. See [`crate::Database::shard_of`].
@@ -117,7 +117,7 @@ pub struct Connection {
 impl Connection {
     /// Runs one statement, and gives the number of rows that it wrote.
     pub fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
-        finish(self.link.call(|session, stop| session.run_sql(sql, params, stop))?)
+        self.link.call(|session, stop| session.run_sql(sql, params, stop))?.finish()
     }
 
     /// Runs statements that have `;` between them and no parameters, as far as the first error.
@@ -182,7 +182,7 @@ pub struct Statement {
 impl Statement {
     /// Runs it, and gives the number of rows that it wrote.
     pub fn execute(&self, params: &[Value]) -> Result<u64> {
-        finish(run(&self.link, &self.prepared, params)?)
+        run(&self.link, &self.prepared, params)?.finish()
     }
 
     /// Runs it, and gives its result.
@@ -223,7 +223,7 @@ pub struct Transaction<'a> {
 impl Transaction<'_> {
     /// Commits. See [`crate::Transaction::commit`].
     pub fn commit(self) -> Result<()> {
-        self.link.call(|session, stop| session.commit(stop))
+        self.link.call(|session, stop| session.guarded(stop, Session::commit))
     }
 
     /// Undoes all that it did.
@@ -247,7 +247,7 @@ impl Drop for Transaction<'_> {
 }
 
 /// A table's changes, as an iterator that waits for new ones and ends only after an error.
-pub struct Changes(Follow);
+pub struct Changes(ChangeReader);
 
 impl Changes {
     /// The next change, or `None` if none has come within `timeout`.

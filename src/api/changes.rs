@@ -50,7 +50,7 @@ impl Change {
 }
 
 /// What both kinds of stream are made of.
-pub(super) struct Follow {
+pub(super) struct ChangeReader {
     feed: Feed,
     columns: Arc<[Field]>,
     /// A stream that has failed may have lost a change, so it gives nothing else.
@@ -58,7 +58,7 @@ pub(super) struct Follow {
     instance: Arc<Instance>,
 }
 
-impl Follow {
+impl ChangeReader {
     pub fn new(instance: &Arc<Instance>, table: &str, after: u64) -> Result<Self> {
         let shard = &instance.shard;
         shard.expire();
@@ -110,18 +110,23 @@ impl Follow {
     }
 }
 
-type Step = (Box<Follow>, Result<Option<Change>>);
+type Step = (Box<ChangeReader>, Result<Option<Change>>);
 
 /// A table's changes, in the order of their commits. It waits for new ones, and ends only after an
 /// error. See [`Database::changes`](crate::Database::changes).
 pub struct Changes {
-    idle: Option<Box<Follow>>,
+    idle: Option<Box<ChangeReader>>,
     waiting: Option<JoinHandle<Step>>,
 }
 
 impl Changes {
-    pub(super) fn new(follow: Follow) -> Self {
-        Self { idle: Some(Box::new(follow)), waiting: None }
+    pub(super) fn new(reader: ChangeReader) -> Self {
+        Self { idle: Some(Box::new(reader)), waiting: None }
+    }
+
+    /// Waits for the next change. It is `None` only after an error.
+    pub async fn next_change(&mut self) -> Result<Option<Change>> {
+        futures::StreamExt::next(self).await.transpose()
     }
 }
 
@@ -130,18 +135,18 @@ impl Stream for Changes {
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            if let Some(mut follow) = self.idle.take() {
-                let runtime = follow.instance.runtime()?.clone();
+            if let Some(mut reader) = self.idle.take() {
+                let runtime = reader.instance.runtime()?.clone();
                 self.waiting = Some(runtime.spawn_blocking(move || {
-                    let next = follow.next(WAIT);
-                    (follow, next)
+                    let next = reader.next(WAIT);
+                    (reader, next)
                 }));
             }
             let Some(waiting) = &mut self.waiting else { return Poll::Ready(None) };
             let step = ready!(waiting.poll_unpin(context));
             self.waiting = None;
-            let (follow, next) = step.map_err(Error::internal)?;
-            self.idle = (!follow.has_failed()).then_some(follow);
+            let (reader, next) = step.map_err(Error::internal)?;
+            self.idle = (!reader.has_failed()).then_some(reader);
             if let Some(next) = next.transpose() {
                 return Poll::Ready(Some(next));
             }

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
 use super::{Database, Row, Rows};
-use crate::sql::{Cancellations, Instance, Interrupter, Output, Prepared, Session};
+use crate::sql::{Cancellations, Instance, Interrupter, Prepared, Session};
 use crate::value::Value;
 use crate::{Error, Result};
 
@@ -95,12 +95,6 @@ impl Link {
     }
 }
 
-/// Runs the statement to its end, and gives the number of rows that it wrote.
-pub(super) fn finish(output: Output) -> Result<u64> {
-    output.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))?;
-    Ok(output.changed.unwrap_or(0))
-}
-
 pub(super) fn no_row() -> Error {
     Error::not_found("the query returned no row")
 }
@@ -153,10 +147,11 @@ impl Connection {
     /// Runs one statement, and gives the number of rows that it wrote.
     pub async fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         let (sql, params) = (sql.to_owned(), params.to_vec());
-        self.link.send(move |session, stop| finish(session.run_sql(&sql, &params, stop)?)).await
+        self.link.send(move |session, stop| session.run_sql(&sql, &params, stop)?.finish()).await
     }
 
     /// Runs statements that have `;` between them and no parameters, as far as the first error.
+    /// All are read in the dialect that is set when it starts, unless they are an SQLite dump.
     pub async fn execute_batch(&self, sql: &str) -> Result<()> {
         let sql = sql.to_owned();
         self.link.send(move |session, stop| session.run_script(&sql, stop)).await
@@ -230,7 +225,7 @@ impl Statement {
     /// Runs it, and gives the number of rows that it wrote.
     pub async fn execute(&self, params: &[Value]) -> Result<u64> {
         let (prepared, params) = (self.prepared.clone(), params.to_vec());
-        self.link.send(move |session, stop| finish(session.run(&prepared, &params, stop)?)).await
+        self.link.send(move |session, stop| session.run(&prepared, &params, stop)?.finish()).await
     }
 
     /// Runs it, and gives its result.
@@ -269,7 +264,7 @@ impl Transaction<'_> {
     /// Commits. If another transaction has changed the same rows first, the error is
     /// [`Conflict`](crate::ErrorKind::Conflict): nothing was written, and it can be run again.
     pub async fn commit(self) -> Result<()> {
-        self.link.send(|session, stop| session.commit(stop)).await
+        self.link.send(|session, stop| session.guarded(stop, Session::commit)).await
     }
 
     /// Undoes all that it did.

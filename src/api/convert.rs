@@ -28,7 +28,8 @@ pub trait ToValue {
 
 /// A type that [`Row::get`](crate::Row::get) can give.
 pub trait FromValue: Sized {
-    /// Converts `value`, or fails if that would change it. Only an `Option` takes `NULL`.
+    /// Converts `value`, or fails if that would change it. A float takes the nearest number.
+    /// Only an `Option` takes `NULL`.
     fn from_value(value: &Value) -> Result<Self>;
 }
 
@@ -80,21 +81,22 @@ fn whole(number: Decimal) -> Option<i128> {
     (number.digits % unit == 0).then_some(number.digits / unit)
 }
 
-fn float(value: &Value) -> Option<f64> {
-    if let Ok(Value::Double(float)) = cast_value(value.clone(), &Type::Double, Cast::Assignment) {
-        Some(float)
-    } else {
-        None
-    }
+fn cast(number: &Value, to: Type) -> Option<Value> {
+    cast_value(number.clone(), &to, Cast::Assignment).ok()
 }
 
 // `u8` is left out, so that `Vec<u8>` can be bytes rather than a list.
 integers!(i8, i16, i32, i64, isize, u16, u32, u64, usize);
 convert!(bool, |v| Value::Boolean(*v), { Value::Boolean(v) => Some(*v), Value::Integer(v @ (0 | 1)) => Some(*v == 1) });
-convert!(f32, |v| Value::Real(*v), { Value::Real(v) => Some(*v), Value::Double(v) => Some(*v as f32) });
+convert!(f32, |v| Value::Real(*v), {
+    Value::Real(v) => Some(*v),
+    number @ (Value::Double(_) | Value::Integer(_) | Value::Decimal(_)) =>
+        cast(number, Type::Real).and_then(|real| Self::from_value(&real).ok()),
+});
 convert!(f64, |v| Value::Double(*v), {
     Value::Double(v) => Some(*v),
-    number @ (Value::Real(_) | Value::Integer(_) | Value::Decimal(_)) => float(number),
+    number @ (Value::Real(_) | Value::Integer(_) | Value::Decimal(_)) =>
+        cast(number, Type::Double).and_then(|double| Self::from_value(&double).ok()),
 });
 convert!(String, |v| Value::Text(v.clone()), { Value::Text(v) | Value::Json(v) => Some(v.clone()) });
 convert!(Vec<u8>, |v| Value::Bytes(v.clone()), { Value::Bytes(v) => Some(v.clone()) });

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use object_store::ObjectStore;
 use uuid::Uuid;
 
-use super::changes::Follow;
+use super::changes::ChangeReader;
 use super::{Changes, Connection};
 use crate::shard::Shard;
 use crate::sql::Instance;
@@ -121,7 +121,7 @@ impl Database {
     /// from where it has read, so drop one that is no longer read.
     pub async fn changes(&self, table: &str, after: u64) -> Result<Changes> {
         let (instance, table) = (self.instance.clone(), table.to_owned());
-        on_own_thread(move || Follow::new(&instance, &table, after).map(Changes::new)).await
+        on_own_thread(move || ChangeReader::new(&instance, &table, after).map(Changes::new)).await
     }
 
     /// The shard that the row with this primary key belongs to, as `silt.shards` names it. Producers

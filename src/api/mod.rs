@@ -16,4 +16,4 @@ pub use convert::{FromValue, ToValue};
 pub use database::{Builder, Database};
 pub use rows::{Column, ColumnIndex, Row, Rows};
 #[cfg(feature = "distributed")]
-pub use worker::Worker;
+pub use worker::{Worker, WorkerBuilder};

@@ -10,7 +10,8 @@ use arrow::datatypes::SchemaRef;
 use futures::Stream;
 
 use super::FromValue;
-use crate::sql::{Batches, Output, batch_of, row_of, schema_of};
+use crate::sql::{Batches, Output};
+use crate::value::array::{batch_of, row_of, schema_of};
 use crate::value::{Field, Value, same_name};
 use crate::{Error, Result};
 
@@ -63,11 +64,14 @@ impl sealed::Locate for usize {
 
 impl sealed::Locate for &str {
     fn locate(&self, row: &Row) -> Result<usize> {
-        let names = || row.columns.iter().map(|column| column.name.as_str());
         let missing = || {
-            Error::unknown_name(format!("column \"{self}\" not found in the result"), self, names())
+            Error::unknown_name(
+                format!("column \"{self}\" not found in the result"),
+                self,
+                row.names(),
+            )
         };
-        names().position(|name| same_name(name, self)).ok_or_else(missing)
+        row.names().position(|name| same_name(name, self)).ok_or_else(missing)
     }
 }
 
@@ -81,6 +85,11 @@ impl Row {
         let at = column.locate(self)?;
         T::from_value(&self.values[at])
             .map_err(|error| error.context(format!("column \"{}\"", self.columns[at].name)))
+    }
+
+    /// The columns' names, in order.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.columns.iter().map(|column| column.name.as_str())
     }
 
     /// All values, in the columns' order.

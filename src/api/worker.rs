@@ -17,14 +17,28 @@ pub struct Worker {
     allowed: Vec<String>,
 }
 
-impl Worker {
+/// What a [`Worker`] requires of queries. Any address but loopback needs a token and a location.
+#[derive(Clone, Default)]
+pub struct WorkerBuilder {
+    token: Option<String>,
+    allowed: Vec<String>,
+}
+
+impl WorkerBuilder {
+    /// Runs only the queries of processes that have `token` in `SILT_WORKER_TOKEN`. An empty one is none.
+    pub fn token(self, token: &str) -> Self {
+        Self { token: (!token.is_empty()).then(|| token.into()), ..self }
+    }
+
+    /// Reads only databases inside this folder or `s3://` prefix, or another that is allowed.
+    pub fn allow(mut self, location: &str) -> Self {
+        self.allowed.push(location.into());
+        self
+    }
+
     /// Listens on `address`.
-    ///
-    /// With a `token`, only queries from a process that has it in `SILT_WORKER_TOKEN` are run. With
-    /// `allowed` folders or `s3://` prefixes, only databases inside those are read. Any address but
-    /// loopback needs both.
-    pub fn bind(address: SocketAddr, token: Option<&str>, allowed: &[String]) -> Result<Self> {
-        let token = token.filter(|token| !token.is_empty()).map(String::from);
+    pub fn bind(self, address: SocketAddr) -> Result<Worker> {
+        let Self { token, allowed } = self;
         if !address.ip().is_loopback() && (token.is_none() || allowed.is_empty()) {
             return Err(Error::invalid(format!(
                 "{address} is not a loopback address, so a worker there needs a token in SILT_WORKER_TOKEN and locations in --allow"
@@ -33,7 +47,14 @@ impl Worker {
         let allowed = allowed.iter().map(|location| canonical(location)).collect::<Result<_>>()?;
         let listener =
             TcpListener::bind(address).map_err(|error| Error::io("listen on", address, error))?;
-        Ok(Self { listener, token, allowed })
+        Ok(Worker { listener, token, allowed })
+    }
+}
+
+impl Worker {
+    /// For starting one.
+    pub fn builder() -> WorkerBuilder {
+        WorkerBuilder::default()
     }
 
     /// Where it listens, with the port that the system chose if that was 0.
@@ -58,5 +79,11 @@ impl Worker {
 impl std::fmt::Debug for Worker {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Worker").field("listener", &self.listener).finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for WorkerBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WorkerBuilder").field("allowed", &self.allowed).finish_non_exhaustive()
     }
 }

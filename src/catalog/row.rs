@@ -53,6 +53,9 @@ impl<'a> Row<'a> {
         let key = take(input, key_length)?;
         let mut body = take(input, body_length)?;
         let [flags] = fixed(&mut body)?;
+        if flags > TOMBSTONE | HAS_BLOBS {
+            return Err(malformed());
+        }
         let blobs = (flags & HAS_BLOBS != 0).then(|| bytes(&mut body)).transpose()?;
         Ok(Self { key, tombstone: flags & TOMBSTONE != 0, blobs, values: body })
     }

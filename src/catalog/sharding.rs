@@ -10,10 +10,15 @@
 //! `bucket` is Apache Iceberg's transform, so that programs elsewhere can route rows too.
 
 use super::Table;
+use crate::Error;
 use crate::proto::ShardField;
 use crate::value::{Field, FieldId, Type, Value};
 
 pub(crate) const MAX_SHARDS: usize = 1024;
+
+pub(crate) fn too_many_shards() -> Error {
+    Error::limit("a table may have at most 1,024 shards")
+}
 
 impl Table {
     /// The fields of its spec, each with the position of its column. None if it is not sharded.

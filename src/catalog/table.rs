@@ -146,6 +146,12 @@ impl Table {
         })
     }
 
+    /// The full-text index that says how a column's words are read.
+    pub fn text_index(&self, column: FieldId) -> Option<SearchIndex> {
+        self.search_indexes()
+            .find(|index| index.field.id == column && index.search.method() == Method::Fts)
+    }
+
     /// Fails if the table is sharded, and so cannot do `what`.
     pub fn require_unsharded(&self, what: &str) -> Result<()> {
         match self.sharding {

@@ -26,10 +26,6 @@ use crate::{Error, Result};
 /// What `NUMERIC` with no size means. In the database that wrote a dump it held any number.
 const BARE_NUMERIC: Type = Type::Decimal { precision: 38, scale: 10 };
 
-pub(super) fn is_number(ty: &Type) -> bool {
-    ty.is_integer() || matches!(ty, Type::Real | Type::Double | Type::Decimal { .. })
-}
-
 pub(super) fn has_date(ty: &Type) -> bool {
     matches!(ty, Type::Date | Type::Timestamp | Type::TimestampTz)
 }
@@ -203,7 +199,7 @@ impl Column<'_> {
                 return Ok(Value::Boolean(cell == "true"));
             }
             Kind::Nested => return json::to_value(cell, ty),
-            Kind::String if *ty == Type::Json => Cow::Owned(json::quoted(cell)),
+            Kind::String if *ty == Type::Json => Cow::Owned(crate::value::text::json::quote(cell)),
             Kind::Exact if ty.is_integer() => whole_number(cell.into()),
             Kind::Exact if *ty == BARE_NUMERIC && has_more_places(cell, 10) => {
                 return Err(Error::invalid(format!(
@@ -215,7 +211,7 @@ impl Column<'_> {
             _ if is_text(ty) || (kind == Kind::String && *ty == Type::Bytes) => cell.into(),
             _ if cell.trim().is_empty() => return Ok(Value::Null),
             _ if ty.is_integer() => whole_number(self.number(cell.trim())?),
-            _ if is_number(ty) => self.number(cell.trim())?,
+            _ if ty.is_number() => self.number(cell.trim())?,
             _ if has_date(ty) => self.date(cell.trim())?,
             _ => cell.into(),
         };

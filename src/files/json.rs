@@ -261,7 +261,8 @@ pub(super) fn to_value(raw: &str, ty: &Type) -> Result<Value> {
 }
 
 impl Value {
-    /// The value as JSON, on one line. What JSON has no type for, such as a date, is a string.
+    /// The value as JSON, on one line. What JSON has no type for, such as a date, is a
+    /// string of its usual text.
     pub fn to_json(&self) -> String {
         let mut json = String::new();
         // Writing to a string cannot fail.
@@ -288,7 +289,7 @@ fn write(value: &Value, out: &mut String) -> fmt::Result {
         }
         Value::Struct(fields) => write_object(fields.iter().map(|(k, v)| (k, v)), out),
         Value::Map(entries) => write_object(entries.iter().map(|(k, v)| (k.to_string(), v)), out),
-        other => out.write_str(&quoted(&other.to_string())),
+        other => out.write_str(&text::json::quote(&other.to_string())),
     }
 }
 
@@ -298,12 +299,8 @@ pub(super) fn write_object<'a>(
 ) -> fmt::Result {
     out.push('{');
     for (index, (key, value)) in members.enumerate() {
-        write!(out, "{}{}:", if index > 0 { "," } else { "" }, quoted(key.as_ref()))?;
+        write!(out, "{}{}:", if index > 0 { "," } else { "" }, text::json::quote(key.as_ref()))?;
         write(value, out)?;
     }
     out.write_char('}')
-}
-
-pub(super) fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }

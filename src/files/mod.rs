@@ -46,11 +46,9 @@ use self::input::Input;
 use self::parquet::ParquetFile;
 use self::pipeline::Jobs;
 use self::sheet::Sheet;
+use crate::catalog::MAX_COLUMNS;
 use crate::value::{Field, same_name};
 use crate::{Error, Result};
-
-/// The most columns that a file may have, which is the most that a table may.
-const MAX_COLUMNS: usize = 2000;
 
 /// What reading or writing files may use.
 #[derive(Clone)]

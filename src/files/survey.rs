@@ -77,7 +77,7 @@ impl Survey {
             let mut cells = (chunk.cells(place).zip(&chunk.lines))
                 .filter(|((_, kind), _)| matches!(kind, Kind::Free | Kind::String))
                 .map(|((cell, _), line)| (cell.trim(), *line));
-            if convert::is_number(&field.ty) && proof.mark.is_none() {
+            if field.ty.is_number() && proof.mark.is_none() {
                 proof.mark =
                     cells.find_map(|(cell, line)| Some((numbers::proven_mark(cell)?, line)));
             } else if convert::has_date(&field.ty) && proof.order.is_none() {

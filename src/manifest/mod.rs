@@ -64,8 +64,17 @@ impl Manifests {
         }
         let path = self.path(number);
         let Some(bytes) = self.store.read(&path)? else { return Ok(None) };
-        let decoded = decode(&bytes, self.shard, number);
-        decoded.map(Some).map_err(|problem| Error::corrupt(self.store.locate(&path), problem))
+        let name = || self.store.locate(&path);
+        let manifest: Manifest =
+            checked(&bytes).map_err(|problem| Error::corrupt(name(), problem))?;
+        if manifest.format > FORMAT || !manifest.requires.is_empty() {
+            return Err(Error::unsupported(format!(
+                "{} was written by a newer Silt; upgrade to open it",
+                name()
+            )));
+        }
+        let valid = validate::check(&manifest, self.shard, number);
+        valid.map(|()| Some(manifest)).map_err(|problem| Error::corrupt(name(), problem))
     }
 
     /// Stores `manifest`, unless another writer has taken its number. Says whether it did.
@@ -73,7 +82,7 @@ impl Manifests {
         validate::check(manifest, self.shard, manifest.number).map_err(|problems| {
             Error::internal(format!("a manifest was not written: {problems}"))
         })?;
-        self.store.create(&self.path(manifest.number), seal(manifest).into())
+        self.store.create(&self.path(manifest.number), with_checksum(manifest).into())
     }
 
     /// The manifest in an image, whose bytes have been checked.
@@ -84,21 +93,16 @@ impl Manifests {
 }
 
 /// `message` with a checksum after it.
-pub(crate) fn seal(message: &impl Message) -> Vec<u8> {
+pub(crate) fn with_checksum(message: &impl Message) -> Vec<u8> {
     let mut bytes = message.encode_to_vec();
     bytes.extend(crc32c::crc32c(&bytes).to_le_bytes());
     bytes
 }
 
-pub(crate) fn unseal<M: Message + Default>(bytes: &[u8]) -> Result<M, String> {
+pub(crate) fn checked<M: Message + Default>(bytes: &[u8]) -> Result<M, String> {
     let (body, crc) = bytes.split_last_chunk().ok_or("it is cut short")?;
     if crc32c::crc32c(body) != u32::from_le_bytes(*crc) {
         return Err("its checksum does not match".into());
     }
     M::decode(body).map_err(|error| error.to_string())
-}
-
-fn decode(bytes: &[u8], shard: Uuid, number: u64) -> Result<Manifest, String> {
-    let manifest = unseal(bytes)?;
-    validate::check(&manifest, shard, number).map(|()| manifest)
 }

@@ -1,16 +1,17 @@
 //! Errors on their way into DataFusion and out of it.
 
-use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 
-use crate::{Error, ErrorKind};
+use crate::Error;
 
+#[doc(hidden)]
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
         Self::External(Box::new(error))
     }
 }
 
+#[doc(hidden)]
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let mut cause: Option<&(dyn std::error::Error + 'static)> = Some(&error);
@@ -21,12 +22,7 @@ impl From<DataFusionError> for Error {
             cause = current.source();
         }
         match error.find_root() {
-            DataFusionError::ArrowError(inner, _) => match inner.as_ref() {
-                ArrowError::DivideByZero => Self::invalid("division by zero"),
-                ArrowError::IoError(message, _) => Self::new(ErrorKind::Io, message),
-                ArrowError::NotYetImplemented(message) => Self::unsupported(message),
-                other => Self::invalid(other.to_string()),
-            },
+            DataFusionError::ArrowError(inner, _) => Self::of_arrow(inner),
             DataFusionError::ResourcesExhausted(message) => out_of_memory(message),
             DataFusionError::NotImplemented(message) => Self::unsupported(message),
             DataFusionError::Plan(message) => Self::syntax(message),

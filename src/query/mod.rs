@@ -35,8 +35,13 @@ mod unnest;
 mod view;
 pub(crate) mod walk;
 
+pub(crate) use bind::height_of;
 pub(crate) use engine::Engine;
 pub(crate) use plan::Plan;
 pub(crate) use planner::{HIDDEN_KEY, Planner, Relations, Workers};
 pub(crate) use row_expr::RowExpr;
+pub(crate) use stack::Height;
 pub(crate) use types::sql_type;
+
+/// A physical plan.
+type Physical = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

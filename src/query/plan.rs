@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
@@ -11,10 +11,11 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::stream::{self, BoxStream, StreamExt};
 
 use super::explain::Explain;
-use super::session::Statement;
+use super::session::QuerySession;
 use super::stack::{Height, Tall};
 use super::view::View;
 use super::{Engine, Workers, optimize};
+use crate::value::array::schema_of;
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type};
 use crate::{Error, Result};
@@ -78,11 +79,11 @@ impl Plan {
 
     /// Whether two runs of it may give different rows.
     pub fn varies(&self) -> Result<bool> {
-        Ok(self.logical.height.run(|| super::shared::varies(&self.logical.tree))?)
+        Ok(self.logical.height.run(|| super::shared::varies_by_statement(&self.logical.tree))?)
     }
 
-    pub fn scanned_columns(&self) -> Result<Mentions> {
-        Ok(self.mentions.clone())
+    pub fn scanned_columns(&self) -> &Mentions {
+        &self.mentions
     }
 
     /// Starts the query. Each column has exactly the Arrow type of its entry in `columns()`.
@@ -94,7 +95,7 @@ impl Plan {
     async fn open(mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let logical = std::mem::take(&mut self.logical.tree);
         let (statement, optimized) = self.logical.height.run(|| {
-            let statement = Statement::start(&self.engine, &logical);
+            let statement = QuerySession::start(&self.engine, &logical);
             let optimized = optimize::optimize(logical, statement.execution_props());
             (statement, optimized)
         });
@@ -117,7 +118,7 @@ impl Plan {
 
     async fn lower(
         &self,
-        statement: Statement,
+        statement: QuerySession,
         optimized: &LogicalPlan,
     ) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
         #[cfg(feature = "distributed")]
@@ -129,10 +130,6 @@ impl Plan {
         }
         Ok((statement.lower(optimized).await?, statement.task_ctx()))
     }
-}
-
-fn schema_of(columns: &[Field]) -> SchemaRef {
-    Arc::new(Schema::new(columns.iter().map(Field::to_arrow).collect::<Vec<_>>()))
 }
 
 /// DataFusion has several Arrow types for some SQL types, where callers expect one.

@@ -26,8 +26,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{TryStreamExt, stream};
 
 use super::generated::stream_scan;
-
-type Operator = Arc<dyn ExecutionPlan>;
+use crate::query::Physical;
 
 /// For each recursion that is under way, by name, the rows of its last round.
 #[derive(Clone, Default)]
@@ -55,7 +54,7 @@ impl TableProvider for WorkTable {
         projection: Option<&Vec<usize>>,
         _: &[Expr],
         limit: Option<usize>,
-    ) -> Result<Operator> {
+    ) -> Result<Physical> {
         stream_scan(Arc::new(self.clone()), projection, limit)
     }
 }
@@ -76,7 +75,7 @@ impl PartitionStream for WorkTable {
 }
 
 /// Puts a [`Round`] on the step of each recursion in `plan`, which is otherwise final.
-pub(super) fn connect(plan: Operator) -> Result<Operator> {
+pub(super) fn connect(plan: Physical) -> Result<Physical> {
     let connected = plan.transform_up(|part| {
         let Some(recursion) = part.downcast_ref::<RecursiveQueryExec>() else {
             return Ok(Transformed::no(part));
@@ -92,8 +91,8 @@ pub(super) fn connect(plan: Operator) -> Result<Operator> {
 #[derive(Clone, Debug)]
 struct Round {
     name: String,
-    last_rows: Operator,
-    step: Operator,
+    last_rows: Physical,
+    step: Physical,
 }
 
 impl Round {
@@ -132,7 +131,7 @@ impl ExecutionPlan for Round {
         self.step.properties()
     }
 
-    fn children(&self) -> Vec<&Operator> {
+    fn children(&self) -> Vec<&Physical> {
         vec![&self.last_rows, &self.step]
     }
 
@@ -143,7 +142,7 @@ impl ExecutionPlan for Round {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Operator>) -> Result<Operator> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Physical>) -> Result<Physical> {
         let (step, last_rows) = (children.swap_remove(1), children.swap_remove(0));
         Ok(Arc::new(Self { name: self.name.clone(), last_rows, step }))
     }

@@ -29,16 +29,16 @@ use datafusion::prelude::SessionConfig;
 use super::engine::REGISTRY;
 use super::{Engine, optimize};
 
-pub(super) struct Statement {
+pub(super) struct QuerySession {
     context: Arc<TaskContext>,
     rules: [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 1],
     runtime: Arc<RuntimeEnv>,
-    /// Holds the time that `now()` gives.
+
     props: ExecutionProps,
     table_options: Option<Box<TableOptions>>,
 }
 
-impl Statement {
+impl QuerySession {
     pub fn start(engine: &Engine, plan: &LogicalPlan) -> Self {
         let reads_little = optimize::reads_little(plan);
         let context = if reads_little { &engine.serial } else { &engine.parallel };
@@ -64,7 +64,7 @@ impl Statement {
 }
 
 #[async_trait]
-impl Session for Statement {
+impl Session for QuerySession {
     fn session_id(&self) -> &str {
         "silt"
     }

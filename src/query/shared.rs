@@ -41,9 +41,24 @@ pub(super) fn varies(plan: &LogicalPlan) -> Result<bool> {
     })
 }
 
+/// The same for two statements, which also run each shared subplan anew.
+pub(super) fn varies_by_statement(plan: &LogicalPlan) -> Result<bool> {
+    let shares = plan.exists(|part| Ok(node::provider(part).is_some_and(|p| p.is::<Shared>())))?;
+    Ok(shares || varies(plan)?)
+}
+
 /// `plan`, run once. One that depends on an outer row or a recursion's step stays as it is.
 pub(super) fn share(plan: LogicalPlan, names: &mut Names) -> crate::Result<LogicalPlan> {
-    let recurs = plan.exists(|part| Ok(node::provider(part).is_some_and(|p| p.is::<WorkTable>())));
+    // A recursion is visited before its work table.
+    let mut own = Vec::new();
+    let recurs = plan.exists(|part| {
+        if let LogicalPlan::RecursiveQuery(query) = part {
+            own.push(query.name.clone());
+        }
+        Ok(node::provider(part).is_some_and(|p| {
+            p.downcast_ref::<WorkTable>().is_some_and(|table| !own.contains(&table.name))
+        }))
+    });
     if recurs? || !node::free_references(&plan)?.is_empty() || plan.schema().fields().is_empty() {
         return Ok(plan);
     }

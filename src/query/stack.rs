@@ -17,7 +17,7 @@ const ORDINARY: Height = Height(64);
 
 /// About how many levels a query's trees have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Height(pub usize);
+pub(crate) struct Height(pub usize);
 
 impl Height {
     fn bytes(self) -> usize {

@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 
 use super::scan::TableSource;
 use super::{node, shared};
-use crate::catalog::{Method, SearchIndex, Table};
+use crate::catalog::{SearchIndex, Table};
 use crate::table::Piece;
 use crate::table::dead::Placed;
 use crate::table::search::{self, Analyzer, Scorer, Statistics, TextQuery};
@@ -240,10 +240,7 @@ fn bind(
             .iter()
             .find(|corpus| corpus.is_of(&source.table, &field) && corpus.source.is_as_of(&source));
         same.cloned().unwrap_or_else(|| {
-            let is_its = |index: &SearchIndex| {
-                index.field.id == field.id && index.search.method() == Method::Fts
-            };
-            let index = source.table.search_indexes().find(is_its);
+            let index = source.table.text_index(field.id);
             known
                 .push_mut(Arc::new(Corpus { source, field, index, prepared: Mutex::default() }))
                 .clone()
@@ -287,10 +284,12 @@ fn trace(
     };
     match expr {
         Expr::Alias(alias) => trace(&alias.expr, inputs, found),
-        // As a full join makes of the columns in its USING.
-        Expr::ScalarFunction(call) if call.name() == "coalesce" => {
-            let columns = call.args.iter().filter(|arg| arg.as_literal().is_none());
-            columns.for_each(|arg| trace(arg, inputs, found))
+        // `COALESCE` is one too, as is a column in the `USING` of a full join.
+        Expr::Case(case) => {
+            let results = case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr);
+            results
+                .filter(|result| result.as_literal().is_none())
+                .for_each(|result| trace(result, inputs, found))
         }
         Expr::Column(column) if let Some((input, position)) = place(column) => {
             trace_output(input, position, found)

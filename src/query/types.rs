@@ -45,7 +45,7 @@ pub(crate) fn sql_type(written: &DataType) -> Result<Type> {
         D::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => Type::Time,
         D::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => Type::TimestampTz,
         D::Timestamp(..) | D::Datetime(_) => Type::Timestamp,
-        D::Interval { fields: None, .. } => Type::Interval,
+        D::Interval { fields: None, precision: None | Some(6) } => Type::Interval,
         D::Uuid => Type::Uuid,
         D::JSON | D::JSONB => Type::Json,
         D::Array(ArrayElemTypeDef::SquareBracket(element, Some(length)))

@@ -29,7 +29,7 @@ pub(crate) enum Job {
 }
 
 #[derive(Default)]
-pub(super) struct Workers([Worker; 5]);
+pub(super) struct Jobs([Worker; 5]);
 
 #[derive(Default)]
 struct Worker {
@@ -46,7 +46,7 @@ struct WorkerState {
     failure: Option<Error>,
 }
 
-impl Workers {
+impl Jobs {
     /// Fails if flushes or merges are failing, in which case waiting for them is no use.
     pub fn check(&self) -> Result<()> {
         let failure = [Job::Flush, Job::Merge]
@@ -92,7 +92,7 @@ impl Worker {
 impl Shard {
     /// Has `job` run soon, and once more if it is running now.
     pub(super) fn wake(self: &Arc<Self>, job: Job) {
-        let worker = &self.workers.0[job as usize];
+        let worker = &self.jobs.0[job as usize];
         if worker.wanted.swap(true, Ordering::SeqCst) {
             return;
         }
@@ -112,7 +112,7 @@ impl Shard {
     }
 
     fn work(self: &Arc<Self>, job: Job) {
-        let worker = &self.workers.0[job as usize];
+        let worker = &self.jobs.0[job as usize];
         let mut again = None;
         while worker.wait(true, again) {
             if matches!(job, Job::Sync) && !worker.wait(false, Some(BUFFERED_DELAY)) {

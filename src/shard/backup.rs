@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::follow::{Progress, Replay};
 use super::{Shard, marker, members};
 use crate::catalog::Version;
-use crate::manifest::seal;
+use crate::manifest::with_checksum;
 use crate::proto::Manifest;
 use crate::store::Store;
 use crate::table::FileKind;
@@ -42,7 +42,7 @@ impl Shard {
         let copy = Self::new(destination, self.id, true, self.tuning())?;
         let source = Self::new(self.store.clone(), self.id, true, self.tuning())?;
         for (storage, id) in self.recorded_members()? {
-            let record = seal(&self.read_record(storage, id)?);
+            let record = with_checksum(&self.read_record(storage, id)?);
             source.member_by_id(storage, id).copy_and_verify(&copy.member_by_id(storage, id))?;
             copy.store.create_dir(members::DIR)?;
             copy.store.put(&members::record_path(storage, id), record.into())?;

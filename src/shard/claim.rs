@@ -16,7 +16,7 @@ use super::background::Job;
 use super::commit::Head;
 use super::follow::{Follower, Progress};
 use super::publish::{Chain, Edit};
-use super::{Shard, marker};
+use super::{Interrupt, Shard, marker};
 use crate::catalog::Version;
 use crate::proto::Manifest;
 use crate::store::{LockMode, OpenFile, OpenMode, Store};
@@ -48,6 +48,11 @@ impl Shard {
     }
 
     pub(super) fn writer(self: &Arc<Self>) -> Result<&Writer> {
+        self.writer_unless(&|| Ok(()))
+    }
+
+    /// `interrupt` can end the wait for another process's lock.
+    pub(super) fn writer_unless(self: &Arc<Self>, interrupt: Interrupt<'_>) -> Result<&Writer> {
         self.check_open()?;
         if let Some(writer) = self.writer.get() {
             return Ok(writer);
@@ -83,6 +88,7 @@ impl Shard {
                         && deadline.is_none_or(|at| clock.instant() < at) =>
                 {
                     drop(slot);
+                    interrupt()?;
                     clock.sleep(Duration::from_millis(5));
                 }
                 Err(error) => return Err(error),

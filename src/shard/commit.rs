@@ -18,7 +18,7 @@ use prost::Message;
 
 use super::background::Job;
 use super::claim::Writer;
-use super::follow::Replay;
+use super::follow::{Replay, decode_commit};
 use super::retain::Logged;
 use super::state::{Layers, State};
 use super::{Interrupt, Shard, Snapshot};
@@ -96,13 +96,13 @@ pub(crate) struct Gate<'a> {
 impl Shard {
     /// Claims the shard, and waits while background work is too far behind.
     pub fn admit(self: &Arc<Self>, interrupt: Interrupt<'_>) -> Result<()> {
-        let writer = self.writer()?;
+        let writer = self.writer_unless(interrupt)?;
         if writer.stalled.load(Ordering::Relaxed) {
             self.metrics.stalls.fetch_add(1, Ordering::Relaxed);
         }
         while writer.stalled.load(Ordering::Relaxed) {
             interrupt().and_then(|()| self.check_open()).and_then(|()| writer.log.check())?;
-            self.workers.check()?;
+            self.jobs.check()?;
             std::thread::sleep(Duration::from_millis(1));
         }
         Ok(())
@@ -209,6 +209,12 @@ impl<'a> Gate<'a> {
         }
 
         let bytes = record.encode_to_vec();
+        if changes.catalog.is_some() {
+            // Once logged, a catalog that cannot be read back would keep the database from opening.
+            let read = decode_commit(&bytes)
+                .and_then(|read| state.catalog.with_changes(&read.catalog.unwrap_or_default()));
+            read.map_err(|error| error.context("the definition cannot be stored"))?;
+        }
         let structural = changes.catalog.is_some() || !generations.is_empty();
         let buffered = durability == Durability::Buffered && !structural;
         let logged_at = log.append(version, &bytes, buffered)?;

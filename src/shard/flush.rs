@@ -23,7 +23,7 @@ impl Shard {
         let size = tuning.flush_bytes();
         let (mut total, mut frozen, mut largest) = (0, 0, None);
         // A quiet table or view must not keep the log from being pruned.
-        let holds_log = |at| writer.log.cost_since(at) >= (size as u64).max(64 << 10);
+        let holds_log = |at| writer.log.cost_since(at) >= tuning.replay_bytes();
         let view_bytes: usize = state.view_logs.values().map(|log| log.tail_bytes()).sum();
         let mut views = state.view_logs.values().filter_map(|log| log.oldest());
         if view_bytes >= size || views.any(|(_, at)| holds_log(at)) {

@@ -134,7 +134,7 @@ fn advance(before: Option<Progress>, shard: &Shard, number: u64) -> Result<Progr
     }
     if let Some(mut before) = before.filter(|b| b.reader.position() >= fresh.reader.position()) {
         before.read_to(shard, fresh.replay.manifest.log_end.into())?;
-        if fresh.replay.adopt(&before.replay) {
+        if fresh.replay.keep_unflushed(&before.replay) {
             return Ok(Progress { reader: before.reader, ..fresh });
         }
     }
@@ -209,7 +209,7 @@ impl Replay {
 
     /// Takes the unflushed layers of `older`, which has read further, in place of replaying them.
     /// That cannot be done if the manifest's files hold part of one of its memtables.
-    fn adopt(&mut self, older: &Self) -> bool {
+    fn keep_unflushed(&mut self, older: &Self) -> bool {
         if older.version() < self.version() {
             return false;
         }

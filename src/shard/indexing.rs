@@ -17,8 +17,7 @@ impl Shard {
     pub(super) fn wake_indexing(self: &Arc<Self>) {
         let state = self.state();
         let has_parts = || {
-            let runs =
-                state.tables.values().flat_map(|layers| layers.flushed().chain([&layers.base]));
+            let runs = state.tables.values().flat_map(|layers| layers.stored());
             runs.flat_map(|run| &run.files).any(|file| file.has_parts())
         };
         let is_indexed =
@@ -44,7 +43,7 @@ impl Shard {
         let (state, mut due) = (self.state(), Vec::new());
         for table in state.catalog.tables().filter(|t| only.is_none_or(|only| only == t.storage)) {
             let layers = state.tables.get(&table.storage).into_iter();
-            let runs = layers.flat_map(|layers| layers.flushed().chain([&layers.base]));
+            let runs = layers.flat_map(|layers| layers.stored());
             due.extend(
                 runs.flat_map(|run| &run.files).map(|file| (table.clone(), Arc::downgrade(file))),
             );
@@ -75,7 +74,7 @@ impl Shard {
             interrupt().and_then(|()| writer.log.check())?;
             let state = self.state();
             let layers = state.tables.get(&table.storage).into_iter();
-            let mut runs = layers.flat_map(|layers| layers.flushed().chain([&layers.base]));
+            let mut runs = layers.flat_map(|layers| layers.stored());
             let is_live = runs.any(|run| {
                 run.file_for(&file.info.first_key).is_some_and(|own| Arc::ptr_eq(own, file))
             });

@@ -59,7 +59,7 @@ impl Shard {
         self.current.lock().state.clone()
     }
 
-    pub(super) fn run_writer(&self, table: &Table) -> Result<RunWriter> {
+    pub fn run_writer(&self, table: &Table) -> Result<RunWriter> {
         RunWriter::new(&self.files, table, self.tuning().file_bytes())
     }
 
@@ -251,14 +251,8 @@ impl Shard {
                 layers.freeze();
             }
         }
-        let mut views = self
-            .state()
-            .view_logs
-            .values()
-            .filter_map(|log| log.oldest())
-            .collect::<Vec<_>>()
-            .into_iter();
-        if views.any(|(_, at)| writer.log.cost_since(at) > tolerable) {
+        let is_costly = |(_, at)| writer.log.cost_since(at) > tolerable;
+        if self.state().view_logs.values().filter_map(|log| log.oldest()).any(is_costly) {
             writer.views_due.store(true, Ordering::SeqCst);
         }
         self.flush_frozen(writer, &|| Ok(()))?;

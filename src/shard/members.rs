@@ -6,16 +6,15 @@
 //! that flushes, merges and replay need, and which each commit brings up to date.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Changes, Durability, Interrupt, Shard};
+use super::{Changes, Durability, Interrupt, Shard, in_parallel};
 use crate::catalog::key::KeyKind;
-use crate::catalog::sharding::MAX_SHARDS;
+use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Catalog, Object, StorageId, Table, Version, row};
-use crate::manifest::{seal, unseal};
+use crate::manifest::{checked, with_checksum};
 use crate::proto::Member;
 use crate::store::Store;
 use crate::table::Condition;
@@ -23,8 +22,6 @@ use crate::value::{FieldId, Value};
 use crate::{Error, Result};
 
 pub(super) const DIR: &str = "members";
-/// How many members are opened, synced or closed at once. That is mostly waiting for the store.
-const AT_ONCE: usize = 16;
 
 pub(crate) struct Membership {
     pub(super) home: Uuid,
@@ -36,29 +33,6 @@ pub(crate) struct Membership {
 
 pub(super) fn record_path(storage: StorageId, id: Uuid) -> String {
     format!("{DIR}/{}-{id}.shard", storage.0)
-}
-
-/// The results of `work` for each of `items`, in order.
-pub(crate) fn in_parallel<T: Sync, R: Send>(
-    items: &[T],
-    work: impl Fn(&T) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let next = AtomicUsize::new(0);
-    let share = || {
-        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        numbers.map_while(|i| Some((i, work(items.get(i)?)))).collect::<Vec<_>>()
-    };
-    std::thread::scope(|scope| {
-        // What a thread that cannot be started would have done falls to the others.
-        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, share).ok();
-        let others: Vec<_> = (1..items.len().min(AT_ONCE)).filter_map(spawn).collect();
-        let mut results = share();
-        for thread in others {
-            results.extend(thread.join().map_err(|_| Error::internal("a thread panicked"))?);
-        }
-        results.sort_by_key(|(i, _)| *i);
-        results.into_iter().map(|(_, result)| result).collect()
-    })
 }
 
 impl Shard {
@@ -192,7 +166,7 @@ impl Shard {
             .store
             .read(&path)?
             .ok_or("it is missing".into())
-            .and_then(|b| unseal::<Member>(&b));
+            .and_then(|b| checked::<Member>(&b));
         let own = |record: Member| match record.shard == id.as_bytes() {
             true => Ok(record),
             false => Err("it belongs to another shard".into()),
@@ -227,7 +201,7 @@ impl Shard {
             if recorded.iter().filter(|(storage, _)| *storage == membership.storage).count()
                 >= MAX_SHARDS
             {
-                return Err(Error::limit("a table may have at most 1,024 shards"));
+                return Err(too_many_shards());
             }
             let mut record = Member {
                 shard: self.id.as_bytes().to_vec(),
@@ -237,7 +211,7 @@ impl Shard {
             };
             membership.values.iter().for_each(|value| row::encode_value(value, &mut record.values));
             self.store.create_dir(DIR)?;
-            self.store.create(&path, seal(&record).into())?;
+            self.store.create(&path, with_checksum(&record).into())?;
         }
         // Whoever made it may have died before syncing its name.
         if let Store::Disk(folder) = &self.store {
@@ -248,7 +222,11 @@ impl Shard {
 
     /// Has a member take `table`, as the home shard has it at `version`, unless its own is newer.
     /// With no table, it lets go of all its rows.
-    pub fn adopt(self: &Arc<Self>, table: Option<&Arc<Table>>, version: Version) -> Result<()> {
+    pub fn take_table(
+        self: &Arc<Self>,
+        table: Option<&Arc<Table>>,
+        version: Version,
+    ) -> Result<()> {
         let mut gate = self.gate()?;
         let outcome = match gate.snapshot().state.catalog.following(table, version) {
             Ok(Some(catalog)) => {
@@ -265,8 +243,10 @@ impl Shard {
     pub fn remove_dead_members(self: &Arc<Self>, interrupt: Interrupt<'_>) -> Result<()> {
         // The listing comes first: a table is in the catalog before it has a member.
         let (recorded, now) = (self.recorded_members()?, self.snapshot()?);
+        // A writer that has been replaced does not know the tables of its successor.
+        let catalog = &now.state.catalog;
         let is_dead = |(storage, _): &(StorageId, Uuid)| {
-            now.state.catalog.table_stored_in(*storage).is_none()
+            storage.0 < catalog.next_id && catalog.table_stored_in(*storage).is_none()
         };
         let dead: Vec<_> = recorded.into_iter().filter(is_dead).collect();
         // A reader from before the drop finds its shards by their records.
@@ -276,7 +256,8 @@ impl Shard {
         for (storage, id) in dead {
             let open = self.members.lock().remove(&id);
             let member = open.unwrap_or_else(|| self.member_by_id(storage, id));
-            let emptied = member.adopt(None, now.version).and_then(|()| member.vacuum(interrupt));
+            let emptied =
+                member.take_table(None, now.version).and_then(|()| member.vacuum(interrupt));
             member.close().and(emptied)?;
             if self.store.list(&member.files.dir)?.is_empty() {
                 // The record goes first, since nothing looks at a member that has none.

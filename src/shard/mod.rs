@@ -23,6 +23,8 @@ mod indexing;
 mod maintain;
 mod marker;
 mod members;
+mod named;
+mod parallel;
 mod past;
 mod pin;
 mod publish;
@@ -44,8 +46,10 @@ pub(crate) use commit::{Changes, Durability, Gate, Unsynced, Write};
 pub(crate) use counters::Counters;
 pub use feed::Operation;
 pub(crate) use feed::{Change, Feed};
-pub(crate) use members::in_parallel;
-pub(crate) use past::{Moment, Retained};
+pub(crate) use parallel::in_parallel;
+pub(crate) use past::Moment;
+#[cfg(feature = "distributed")]
+pub(crate) use past::Retained;
 pub(crate) use state::{State, Upper};
 pub(crate) use tuning::Tuning;
 
@@ -83,7 +87,7 @@ pub(crate) struct Shard {
     /// `None` once the shard is claimed.
     follower: Mutex<Option<follow::Follower>>,
     writer: OnceLock<claim::Writer>,
-    workers: background::Workers,
+    jobs: background::Jobs,
     next_id: AtomicU64,
     closed: AtomicBool,
 }
@@ -167,12 +171,12 @@ impl Shard {
             advanced: Condvar::new(),
             follower: Mutex::new(Some(follow::Follower::default())),
             writer: OnceLock::new(),
-            workers: background::Workers::default(),
+            jobs: background::Jobs::default(),
             next_id: AtomicU64::new(1),
             closed: AtomicBool::new(false),
         };
         if !shard.store.clock().is_running() {
-            shard.workers.stop();
+            shard.jobs.stop();
         }
         shard
     }
@@ -271,7 +275,7 @@ impl Shard {
         let members = std::mem::take(&mut *self.members.lock());
         let members: Vec<_> = members.into_values().collect();
         let closed = in_parallel(&members, |member| Ok(member.close()));
-        self.workers.stop();
+        self.jobs.stop();
         self.follower.lock().take();
         let own = self.writer.get().map_or(Ok(()), |writer| self.resign(writer));
         closed?.into_iter().fold(own, Result::and)

@@ -17,15 +17,15 @@ use std::time::Duration;
 use prost::Message;
 
 use super::claim::Writer;
+use super::named::files_of;
 use super::publish::{Chain, Edit};
 use super::{Interrupt, Shard};
+use crate::Result;
 use crate::catalog::{Catalog, StorageId, Version};
-use crate::proto::{Commit, FileId, History, Image, LoggedFile, Manifest};
-use crate::table::verify::files_of;
+use crate::proto::{Commit, History, Image, LoggedFile, Manifest};
 use crate::table::{FileKind, Files, Hold};
-use crate::value::{same_name, text};
+use crate::value::text;
 use crate::wal::Position;
-use crate::{Error, Result};
 
 /// However little is written, history gets an image this often in each period, so that it can expire.
 const IMAGES_PER_PERIOD: i64 = 4;
@@ -54,55 +54,6 @@ impl Logged {
             storage: StorageId(storage),
             hold: files.hold(id),
         })
-    }
-}
-
-impl Manifest {
-    pub(super) fn history_images(&self) -> &[Image] {
-        self.history.as_ref().map_or(&[], |history| &history.images)
-    }
-
-    pub(super) fn images(&self) -> impl Iterator<Item = &Image> {
-        self.history_images().iter().chain(&self.snapshots)
-    }
-
-    pub(crate) fn snapshot(&self, name: &str) -> Result<&Image> {
-        self.snapshots.iter().find(|snapshot| same_name(&snapshot.name, name)).ok_or_else(|| {
-            let known = self.snapshots.iter().map(|snapshot| snapshot.name.as_str());
-            Error::unknown_name(format!("snapshot \"{name}\" not found"), name, known)
-        })
-    }
-
-    /// Where the log that is still needed starts.
-    pub(super) fn log_start(&self) -> Position {
-        self.history_images().first().map_or(self.replay, |image| image.replay).into()
-    }
-
-    fn flushed_versions(&self) -> impl Iterator<Item = (u64, u64)> {
-        let tables = self.storages.iter().map(|storage| (storage.id, storage.flushed_version));
-        tables.chain(self.view_logs.iter().map(|log| (log.storage, log.flushed_version)))
-    }
-
-    pub(super) fn is_all_flushed(&self) -> bool {
-        self.flushed_versions().all(|(_, version)| version == self.version)
-    }
-
-    pub(super) fn flushed_version(&self, storage: StorageId) -> Version {
-        let found = self.flushed_versions().find(|(id, _)| *id == storage.0);
-        Version(found.map_or(self.version, |(_, version)| version))
-    }
-
-    /// Those that it names itself, not through an image or the log.
-    pub(super) fn files(&self) -> Vec<(FileId, FileKind)> {
-        let runs = self.storages.iter().flat_map(|s| s.base.iter().chain(&s.generations));
-        let views =
-            self.view_objects.iter().filter_map(|o| Some((o.object?, FileKind::ViewSegments)));
-        let images = self.images().filter_map(|image| Some((image.file?, FileKind::Image)));
-        runs.flat_map(|run| &run.files).flat_map(files_of).chain(views).chain(images).collect()
-    }
-
-    pub(super) fn logged_files(&self) -> impl Iterator<Item = FileId> {
-        self.history.iter().flat_map(|history| &history.files).filter_map(|logged| logged.file)
     }
 }
 
@@ -138,7 +89,7 @@ impl Shard {
         let is_due = images.last().is_none_or(|image| {
             let between = cost(image.replay).saturating_sub(cost(last.replay));
             image.version < last.version
-                && (between >= (self.tuning().flush_bytes() as u64).max(64 << 10)
+                && (between >= self.tuning().replay_bytes()
                     || last.time.saturating_sub(image.time) >= period / IMAGES_PER_PERIOD)
         });
         let new = is_due.then(|| self.write_image(last.clone())).transpose()?;

@@ -56,6 +56,11 @@ impl Layers {
             .map_while(|layer| if let Upper::Generation(run) = layer { Some(run) } else { None })
     }
 
+    /// Those and the base.
+    pub fn stored(&self) -> impl Iterator<Item = &Arc<Run>> {
+        self.flushed().chain([&self.base])
+    }
+
     pub fn freeze(&self) {
         self.memtables().for_each(|memtable| memtable.freeze());
     }

@@ -11,6 +11,7 @@ pub(crate) struct Tuning {
     pub memtable_size: u64,
     pub auto_compact: bool,
     pub busy_timeout: Duration,
+    pub threads: usize,
     /// How long versions stay, if the handle overrides the database's stored setting.
     pub history: Option<Duration>,
     /// How many shards share the memtables' quarter.
@@ -33,6 +34,11 @@ impl Tuning {
     /// The size at which a memtable is flushed, and a transaction spills. The budget holds two.
     pub fn flush_bytes(&self) -> usize {
         (self.memtable_size as usize).min(self.memtable_budget() / 2)
+    }
+
+    /// How much log a quiet table may hold back, and history may have between two images.
+    pub(super) fn replay_bytes(&self) -> u64 {
+        (self.flush_bytes() as u64).max(64 << 10)
     }
 
     /// How many rows a bulk write sorts at a time, in bytes.

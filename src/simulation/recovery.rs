@@ -11,6 +11,8 @@ use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::{Handle, Medium};
 use crate::ErrorKind;
+use crate::manifest::Manifests;
+use crate::proto::Manifest;
 use crate::shard::Job;
 use crate::store::Clock;
 use crate::value::Value;
@@ -142,4 +144,56 @@ fn a_database_survives_two_deaths_and_a_power_cut_while_it_is_created() {
         }
         (0..4).for_each(|_| assert_power_cuts_leave(&disk, 0..=0, rng));
     }
+}
+
+#[test]
+fn after_a_failed_write_or_sync_the_handle_refuses_writes() {
+    for call in 0..2 {
+        let (_, process, mut handle) = start("durable");
+        process.state.lock().breaks = Some((call, false));
+        handle.run(&insert(1, 1)).unwrap_err();
+        let error = handle.run(&insert(2, 1)).unwrap_err();
+        assert!(error.to_string().contains("until the database is reopened"), "{error}");
+    }
+}
+
+#[test]
+fn a_quiet_table_does_not_hold_the_log() {
+    let (_, _, mut handle) = start("buffered");
+    handle.run("CREATE TABLE quiet (id BIGINT PRIMARY KEY)").unwrap();
+    handle.run("INSERT INTO quiet VALUES (1)").unwrap();
+    for id in 1..400 {
+        handle.run(&insert(id, 300)).and_then(|_| handle.keep_up()).unwrap();
+    }
+    handle.work(Job::Flush).unwrap();
+    let held = "SELECT 1 FROM silt.layers WHERE table_name = 'quiet' AND kind = 'memtable'";
+    assert!(handle.run(held).unwrap().is_empty());
+}
+
+#[test]
+fn the_parts_that_constraints_need_are_written_with_their_file() {
+    for rule in ["UNIQUE", "REFERENCES t"] {
+        let (_, _, mut handle) = start("durable");
+        let create = format!("CREATE TABLE c (id BIGINT PRIMARY KEY, n BIGINT {rule})");
+        for sql in [create.as_str(), "INSERT INTO c VALUES (1, NULL)", "FLUSH"] {
+            handle.run(sql).unwrap();
+        }
+        let state = handle.shard().snapshot().unwrap().state;
+        let run = state.tables.values().flat_map(|layers| layers.flushed()).next().unwrap();
+        assert!(run.files[0].has_parts(), "{rule}");
+    }
+}
+
+#[test]
+fn a_manifest_of_a_later_release_is_refused_and_not_called_damage() {
+    let (disk, _, handle) = start("durable");
+    let (id, store) = (handle.shard().id, handle.shard().files.store.clone());
+    drop(handle);
+    let manifests = Manifests::new(store, id, &format!("shards/{id}"));
+    let last = manifests.read(manifests.newest_number().unwrap()).unwrap().unwrap();
+    let next = Manifest { number: last.number + 1, requires: vec!["wings".into()], ..last };
+    assert!(manifests.create(&next).unwrap());
+    let process = Process::new(&StillClock::new(), Rng::with_seed(0), None);
+    let error = Handle::open(disk.store(process), &[]).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
 }

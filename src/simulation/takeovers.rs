@@ -373,3 +373,35 @@ fn no_writer_claims_a_store_that_cannot_fence() {
     world.objects.ignores_create_only.store(true, std::sync::atomic::Ordering::SeqCst);
     assert_eq!(world.claim(world.store()).err().unwrap().kind(), ErrorKind::Unsupported);
 }
+
+#[test]
+fn a_follower_reads_the_manifest_again_after_its_pin() {
+    let world = World::new();
+    let mut first = world.claim(world.store()).unwrap();
+    for _ in 0..2 {
+        world.commit(&mut first).and_then(|()| first.run("FLUSH a")).unwrap();
+    }
+    // The first has not closed, so this claim's manifest outlives its files.
+    let mut writer = world.claim(world.store()).unwrap();
+    let mut follower = world.spawn(Rng::with_seed(0), 0, |world, store, _| {
+        world.read(&mut Handle::open(store, &[("access", "read_only")]).unwrap(), 0).unwrap();
+    });
+    while !follower.next.as_ref().unwrap().contains("/pins/") {
+        follower.step();
+    }
+    writer.run("COMPACT a").and_then(|_| writer.work(Job::Merge)).unwrap();
+    follower.finish();
+}
+
+#[test]
+fn a_replaced_writer_leaves_the_sharded_tables_of_its_successor() {
+    let world = World::new();
+    let first = world.claim(world.store()).unwrap();
+    let mut second = world.claim(world.store()).unwrap();
+    second.run("CREATE TABLE s (id BIGINT PRIMARY KEY) WITH (shard_by = 'identity(id)')").unwrap();
+    second.run("INSERT INTO s VALUES (1)").unwrap();
+    drop(second);
+    tolerate(first.shard().remove_dead_members(&|| Ok(())));
+    let mut reader = Handle::open(world.store(), &[]).unwrap();
+    assert_eq!(reader.run("SELECT id FROM s WHERE id = 1").unwrap(), [[Value::Integer(1)]]);
+}

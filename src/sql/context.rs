@@ -43,7 +43,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The same statement at a later moment.
+    /// The same statement at another moment.
     pub fn at(&self, reader: Reader) -> Self {
         Self {
             reader,

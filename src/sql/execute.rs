@@ -9,6 +9,7 @@ use super::dml::{self, Dml};
 use super::parse::{CopySource, Statement, object_name, refuse};
 use super::session::{Call, Prepared, Session};
 use super::short::Select;
+use super::short_search::RankedSearch;
 use super::{Output, copy, ddl, dumps, show, upkeep};
 use crate::catalog::Catalog;
 use crate::txn::Txn;
@@ -19,17 +20,18 @@ use crate::{Error, Result};
 pub(super) struct CachedPlan {
     catalog: Arc<Catalog>,
     short_path: bool,
-    plan: Plan,
+    plan: Route,
 }
 
 #[derive(Clone)]
-enum Plan {
+enum Route {
     Select(Option<Arc<Select>>),
+    Search(Arc<RankedSearch>),
     Dml(Arc<Dml>),
 }
 
 impl Prepared {
-    fn plan(&self, cx: &Context<'_>, statement: &S) -> Result<Plan> {
+    fn plan(&self, cx: &Context<'_>, statement: &S) -> Result<Route> {
         let (catalog, short_path) = (cx.reader.catalog(), cx.settings().short_path);
         let mut cached = self.plan.lock();
         if let Some(cached) = cached
@@ -39,8 +41,13 @@ impl Prepared {
             return Ok(cached.plan.clone());
         }
         let plan = match statement {
-            S::Query(query) => Plan::Select(Select::plan(cx, query).map(Arc::new)),
-            other => Plan::Dml(Arc::new(Dml::plan(cx, other)?.with_more_rows(&self.parsed))),
+            S::Query(query) => match Select::plan(cx, query) {
+                None if let Some(search) = RankedSearch::plan(cx, query) => {
+                    Route::Search(Arc::new(search))
+                }
+                select => Route::Select(select.map(Arc::new)),
+            },
+            other => Route::Dml(Arc::new(Dml::plan(cx, other)?.with_more_rows(&self.parsed))),
         };
         *cached = Some(CachedPlan { catalog: catalog.clone(), short_path, plan: plan.clone() });
         Ok(plan)
@@ -100,28 +107,28 @@ fn standard(
             session.write(call, false, &|cx, _| cx.query((**query).clone()))
         }
         S::Query(query) => session.read(call, |cx| {
-            if let Plan::Select(Some(select)) = prepared.plan(cx, statement)?
-                && let Some(output) = select.run(cx)?
-            {
-                return Ok(output);
-            }
-            cx.query((**query).clone())
+            let short = match prepared.plan(cx, statement)? {
+                Route::Select(Some(select)) => select.run(cx)?,
+                Route::Search(search) => search.run(cx)?,
+                _ => None,
+            };
+            short.map_or_else(|| cx.query((**query).clone()), Ok)
         }),
         S::Insert(_) | S::Update(_) | S::Delete(_) | S::Merge(_) => {
             let run = |cx: &Context<'_>, txn: &mut Txn| match prepared.plan(cx, statement)? {
-                Plan::Dml(dml) => dml.run(cx, txn),
-                Plan::Select(_) => Err(Error::internal("a write was planned as a query")),
+                Route::Dml(dml) => dml.run(cx, txn),
+                _ => Err(Error::internal("a write was planned as a query")),
             };
             if session.is_sharded(dml::table_name(statement))? {
                 return session.write_sharded(call, &run);
             }
             // Whether it is quick follows from the plan, and the plan is made again if this is outdated.
             if !session.in_transaction() {
-                session.instance.shard.claim()?;
+                session.instance.shard.admit(&|| call.interrupter.check())?;
             }
             let quick = !session.in_transaction()
                 && session.read(call, |cx| {
-                    Ok(matches!(prepared.plan(cx, statement)?, Plan::Dml(dml) if dml.is_quick()))
+                    Ok(matches!(prepared.plan(cx, statement)?, Route::Dml(dml) if dml.is_quick()))
                 })?;
             session.write(call, quick, &run)
         }

@@ -15,7 +15,7 @@ use sqlparser::ast::{self, Expr, Ident, UnaryOperator};
 use super::context::Context;
 use super::scope::{Scope, table_of};
 use super::syntax;
-use crate::query::{RowExpr, functions, walk};
+use crate::query::{Height, RowExpr, functions, height_of, walk};
 use crate::value::array::{build, repeat, value_at};
 use crate::value::{Field, Type, Value, same_name, text};
 use crate::{Error, ErrorKind, Result};
@@ -120,6 +120,8 @@ pub(super) enum Expression {
 
 pub(super) struct Computed {
     expr: Expr,
+    /// Of a stored one. Any other lives on a stack that was sized for its statement.
+    height: Height,
     inputs: Inputs,
     /// The parameters that it uses.
     parameters: Vec<usize>,
@@ -152,6 +154,7 @@ impl Expression {
         });
         let (has_subquery, compiled) = (syntax::has_subquery(expr), Mutex::new(None));
         Self::Computed(Box::new(Computed {
+            height: Height::default(),
             expr: expr.clone(),
             inputs: inputs.clone(),
             parameters,
@@ -220,9 +223,10 @@ impl Expression {
     }
 
     /// An expression that the catalog stores. It may be evaluated by columns.
-    pub fn stored(expr: Expr, inputs: &Inputs) -> Self {
+    pub fn stored(mut expr: Expr, inputs: &Inputs) -> Self {
         let compiled = Mutex::new(None);
         Self::Computed(Box::new(Computed {
+            height: height_of(&mut expr),
             expr,
             inputs: inputs.clone(),
             parameters: Vec::new(),
@@ -257,6 +261,13 @@ fn type_as_column(value: &Value) -> Option<Type> {
     })
 }
 
+impl Drop for Computed {
+    fn drop(&mut self) {
+        let expr = std::mem::replace(&mut self.expr, Expr::value(ast::Value::Null));
+        self.height.run(|| drop(expr));
+    }
+}
+
 impl Computed {
     fn plan(
         &self,
@@ -287,6 +298,15 @@ impl Computed {
         {
             return Ok(plan.clone());
         }
+        self.height.run(|| self.compile_for(cx, types, &mut compiled))
+    }
+
+    fn compile_for(
+        &self,
+        cx: &Context<'_>,
+        types: Vec<Type>,
+        compiled: &mut Option<(Vec<Type>, Arc<RowExpr>)>,
+    ) -> Result<Arc<RowExpr>> {
         let mut expr = self.expr.clone();
         let _ = walk::expressions_mut(&mut expr, |expr| {
             if let Some(Operand::Parameter(i)) =

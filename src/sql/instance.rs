@@ -23,7 +23,9 @@ pub(crate) struct Instance {
     pub shard: Arc<Shard>,
     /// Where another process finds the database, if one can.
     pub address: Option<String>,
-    /// From the builder, and from `SET` of the settings that connections share.
+    /// From the builder.
+    pub(super) opened_with: Values,
+    /// Those, and from `SET` of the settings that connections share.
     values: Mutex<Values>,
     /// Counts changes to `values`, so that connections notice them cheaply.
     changes: AtomicU64,
@@ -42,6 +44,7 @@ impl Instance {
         let settings = Settings::resolve([&values])?;
         let instance = Arc::new(Self {
             shard: Shard::open(store, settings.access == Access::ReadOnly, settings.tuning)?,
+            opened_with: values.clone(),
             values: Mutex::new(values),
             address,
             changes: AtomicU64::new(0),
@@ -75,18 +78,18 @@ impl Instance {
             None => self.values.lock().remove(name),
         };
         self.changes.fetch_add(1, Ordering::Release);
-        self.retune().map(drop)
+        self.retune()
     }
 
-    /// Has the shard follow the committed settings, and gives those.
-    pub fn retune(&self) -> Result<Settings> {
+    /// Has the shard follow the committed settings.
+    pub fn retune(&self) -> Result<()> {
         let settings = self.settings(&self.shard.last_catalog().settings, &Values::new())?;
         let is_overridden = self.values.lock().contains_key("history");
         self.shard.tune(Tuning {
             history: settings.tuning.history.filter(|_| is_overridden),
             ..settings.tuning
         });
-        Ok(settings)
+        Ok(())
     }
 
     pub fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
@@ -113,7 +116,7 @@ impl Instance {
     }
 
     pub fn engine(&self, settings: &Settings) -> Result<Engine> {
-        let size = (settings.tuning.query_bytes(), settings.threads);
+        let size = (settings.tuning.query_bytes(), settings.tuning.threads);
         Ok(match &mut *self.engine.lock() {
             Some((built_for, engine)) if *built_for == size => engine.clone(),
             outdated => outdated.insert((size, Engine::new(size.0, size.1)?)).1.clone(),

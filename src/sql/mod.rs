@@ -6,6 +6,7 @@
 mod context;
 mod copy;
 mod ddl;
+mod definitions;
 pub(crate) mod dialect;
 mod dml;
 mod dumps;
@@ -20,6 +21,7 @@ mod sequences;
 mod session;
 pub(crate) mod settings;
 mod short;
+mod short_search;
 mod show;
 mod syntax;
 mod system;
@@ -31,6 +33,6 @@ pub(crate) use instance::Instance;
 #[cfg(feature = "distributed")]
 pub(crate) use instance::start_runtime;
 pub(crate) use interrupt::{Cancellations, Interrupter};
-pub(crate) use output::{Batches, Output, row_of};
-pub(crate) use scope::{batch_of, schema_of};
+pub(crate) use output::{Batches, Output};
+
 pub(crate) use session::{Prepared, Session, already_open};

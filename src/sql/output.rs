@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use super::{Instance, Interrupter};
 use crate::query::Plan;
-use crate::value::array::value_at;
+use crate::value::array::row_of;
 use crate::value::{Field, Value};
 use crate::{Error, Result};
 
@@ -38,6 +38,12 @@ impl Output {
         Self { changed: Some(count), ..Self::default() }
     }
 
+    /// Runs the query to its end, and gives the number of rows that were written.
+    pub fn finish(self) -> Result<u64> {
+        self.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))?;
+        Ok(self.changed.unwrap_or(0))
+    }
+
     /// The same, with the query run to its end.
     pub fn collected(mut self) -> Result<Self> {
         for batch in self.batches.take().into_iter().flatten() {
@@ -46,15 +52,6 @@ impl Output {
         }
         Ok(self)
     }
-}
-
-pub(crate) fn row_of(batch: &RecordBatch, row: usize, columns: &[Field]) -> Vec<Value> {
-    batch
-        .columns()
-        .iter()
-        .zip(columns)
-        .map(|(column, field)| value_at(column, row, &field.ty))
-        .collect()
 }
 
 /// A query that runs on the database's threads, a little ahead of its reader. Dropping it stops it.

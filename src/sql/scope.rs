@@ -3,8 +3,6 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::logical_expr::ScalarUDF;
 
@@ -15,7 +13,7 @@ use crate::catalog::{Object, ROW_ID, View};
 use crate::query::Relations;
 use crate::query::scan::{self, TableSource};
 use crate::shard::Moment;
-use crate::value::array::build;
+use crate::value::array::batch_of;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Type, Value, same_name};
 use crate::{Error, Result};
@@ -186,23 +184,4 @@ impl Relations for Scope<'_> {
 pub(super) fn table_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<Provider> {
     let batch = batch_of(columns, rows)?;
     Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
-}
-
-pub(crate) fn batch_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<RecordBatch> {
-    let arrays = columns
-        .iter()
-        .enumerate()
-        .map(|(i, field)| build(&field.ty, rows.iter().map(|row| &row[i])));
-    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-    Ok(RecordBatch::try_new_with_options(
-        schema_of(columns),
-        arrays.collect::<Result<_>>()?,
-        &options,
-    )?)
-}
-
-pub(crate) fn schema_of(columns: &[Field]) -> Arc<Schema> {
-    Arc::new(Schema::new(
-        columns.iter().map(|field| field.to_arrow().with_nullable(true)).collect::<Vec<_>>(),
-    ))
 }

@@ -13,12 +13,12 @@ use super::sequences::Sequences;
 use super::settings::{self, Settings, Values};
 use super::{Instance, Interrupter, Output, execute, view_logs};
 use crate::catalog::{Catalog, Object};
-use crate::query::functions::Clock;
+use crate::query::functions::StatementTime;
 use crate::txn::{Txn, Work, run_sharded};
 use crate::value::{Value, same_name};
 use crate::{Error, ErrorKind, Result};
 
-/// A parsed statement, with its short-path plan for as long as the catalog stays the same.
+/// A parsed statement, with what was planned from it for as long as the catalog stays the same.
 pub(crate) struct Prepared {
     pub parsed: Parsed,
     pub(super) plan: Mutex<Option<execute::CachedPlan>>,
@@ -41,7 +41,7 @@ pub(crate) struct Session {
     pub instance: Arc<Instance>,
     pub(super) settings: Settings,
     pub(super) sequences: Sequences,
-    pub(super) clock: Clock,
+    pub(super) clock: StatementTime,
     pub(super) rules: RulesCache,
     pub(super) view_recipes: view_logs::Recipes,
     /// From `SET`.
@@ -76,7 +76,7 @@ impl Session {
             sequences: Sequences::new(&instance.shard),
             instance,
             settings: Settings::default(),
-            clock: Clock::default(),
+            clock: StatementTime::default(),
             rules: RulesCache::default(),
             view_recipes: Default::default(),
             values: Values::new(),
@@ -114,9 +114,8 @@ impl Session {
     /// Runs each statement of `sql` to its end, stopping at the first error.
     pub fn run_script(&mut self, sql: &str, interrupter: &Interrupter) -> Result<()> {
         self.resolve_settings()?;
-        parse::script(sql, self.settings.dialect)?.try_for_each(|parsed| {
-            let output = self.run(&Prepared::new(parsed?), &[], interrupter)?;
-            output.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))
+        parse::script(sql, self.settings.dialect).try_for_each(|parsed| {
+            self.run(&Prepared::new(parsed?), &[], interrupter)?.finish().map(drop)
         })
     }
 
@@ -142,7 +141,7 @@ impl Session {
 
     /// Runs `work` under the current settings. A panic, which is a bug, ends the transaction and
     /// not the program.
-    pub(super) fn guarded<T>(
+    pub fn guarded<T>(
         &mut self,
         interrupter: &Interrupter,
         work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>,
@@ -212,11 +211,14 @@ impl Session {
                 assign(&mut txn.catalog_mut().settings, value);
                 Ok(Output::default())
             })?;
-            // So that it applies at once.
-            self.values.remove(name);
-            self.instance.set(name, None)?;
+            // So that it applies at once. A transaction may still roll back, and could not undo this.
+            if !self.in_transaction() {
+                self.values.remove(name);
+                self.instance.set(name, None)?;
+            }
         } else if settings::is_shared(name) {
-            self.instance.set(name, value)?;
+            self.instance
+                .set(name, value.or(self.instance.opened_with.get(name).map(String::as_str)))?;
         } else {
             assign(&mut self.values, value);
         }

@@ -77,7 +77,7 @@ pub(crate) enum Dialect {
 pub(crate) struct Settings {
     pub access: Access,
     pub tuning: Tuning,
-    pub threads: usize,
+
     pub durability: Durability,
     /// `on_conflict`: whether `INSERT` replaces a row that has its key.
     pub replaces: bool,
@@ -97,6 +97,7 @@ impl Default for Settings {
         Self {
             access: Access::Auto,
             tuning: Tuning {
+                threads,
                 memory_limit,
                 memtable_size: 64 << 20,
                 auto_compact: true,
@@ -104,7 +105,6 @@ impl Default for Settings {
                 history: None,
                 writers: 1,
             },
-            threads,
             durability: Durability::Durable,
             replaces: true,
             short_path: true,
@@ -156,7 +156,7 @@ impl Settings {
             "on_conflict" => self.replaces = on_conflict(value)?,
             "short_path" => self.short_path = boolean(value).map_err(named)?,
             "statement_timeout" => self.statement_timeout = text::duration(value).map_err(named)?,
-            "threads" => self.threads = count(value, 1..=1024).map_err(named)?,
+            "threads" => self.tuning.threads = count(value, 1..=1024).map_err(named)?,
             _ => return Err(unknown(name)),
         }
         Ok(())
@@ -200,7 +200,7 @@ impl Settings {
             "short_path" => self.short_path.to_string(),
             "statement_timeout" if self.statement_timeout.is_zero() => "none".into(),
             "statement_timeout" => duration(self.statement_timeout),
-            "threads" => self.threads.to_string(),
+            "threads" => self.tuning.threads.to_string(),
             _ => return Err(unknown(name)),
         })
     }

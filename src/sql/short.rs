@@ -20,7 +20,7 @@ use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, FieldId, Type, Value, text};
 
 /// Rows are held all at once, so more bytes than this are left to DataFusion, which streams.
-const MAX_BYTES: usize = 16 << 20;
+pub(super) const MAX_BYTES: usize = 16 << 20;
 
 /// A `WHERE` clause that a key or an index can serve, or none: a small table is a short range.
 pub(super) struct Lookup {
@@ -35,7 +35,7 @@ pub(super) struct Lookup {
     others: Vec<Expression>,
 }
 
-fn position(table: &Table, alias: &str, expr: &Expr) -> Option<usize> {
+pub(super) fn position(table: &Table, alias: &str, expr: &Expr) -> Option<usize> {
     Some(
         column_in(expr, table.columns().iter().map(|field| (Some(alias), field)))?
             + table.schema.visible().start,
@@ -261,7 +261,13 @@ impl Projection {
             };
             for i in found {
                 let field = &table.schema.fields[i];
-                columns.push(Field::new(name.unwrap_or(&field.name), field.ty.clone()));
+                // As in a plan, whose Arrow types do not hold a length.
+                let ty = match &field.ty {
+                    Type::Varchar(_) => Type::Text,
+                    ty if ty.is_scalar() => ty.clone(),
+                    _ => Field::from_arrow(&field.to_arrow()).ok()?.ty,
+                };
+                columns.push(Field::new(name.unwrap_or(&field.name), ty));
                 positions.push(i);
             }
         }
@@ -270,12 +276,49 @@ impl Projection {
             .then(|| Self { columns: columns.into(), positions: (!whole).then_some(positions) })
     }
 
+    /// The table's field for each of the columns.
+    pub fn fields<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = &'a Field> {
+        let position = |column: usize| self.positions.as_ref().map_or(column, |at| at[column]);
+        (0..self.columns.len()).map(move |column| &table.schema.fields[position(column)])
+    }
+
     pub fn apply(&self, mut rows: Vec<Vec<Value>>) -> Output {
         if let Some(positions) = &self.positions {
             rows.iter_mut()
                 .for_each(|row| *row = positions.iter().map(|&i| row[i].clone()).collect());
         }
         Output::rows(self.columns.clone(), rows)
+    }
+}
+
+/// A query of one table, with no clause but `WHERE`, `ORDER BY` and `LIMIT`.
+pub(super) struct Simple<'a> {
+    pub select: &'a ast::Select,
+    pub table: &'a Arc<Table>,
+    pub alias: &'a str,
+    pub limit: Option<Operand>,
+}
+
+impl<'a> Simple<'a> {
+    pub fn of(cx: &'a Context<'_>, query: &'a ast::Query) -> Option<Self> {
+        let ast::SetExpr::Select(select) = &*query.body else { return None };
+        let ([from], true) = (&select.from[..], syntax::is_bare(query) && syntax::is_plain(select))
+        else {
+            return None;
+        };
+        let (name, alias) =
+            syntax::plain_table(&from.relation).filter(|_| from.joins.is_empty())?;
+        let table = cx.table(name).ok()?;
+        let limit = match &query.limit_clause {
+            None => None,
+            Some(ast::LimitClause::LimitOffset { limit: Some(limit), offset: None, limit_by })
+                if limit_by.is_empty() =>
+            {
+                Some(Operand::of(limit)?)
+            }
+            Some(_) => return None,
+        };
+        Some(Self { select, table, alias: alias.map_or(&table.name, |alias| &alias.value), limit })
     }
 }
 
@@ -289,23 +332,7 @@ pub(super) struct Select {
 
 impl Select {
     pub fn plan(cx: &Context<'_>, query: &ast::Query) -> Option<Self> {
-        let ast::SetExpr::Select(select) = &*query.body else { return None };
-        let ([from], true) = (&select.from[..], syntax::is_bare(query) && is_plain(select)) else {
-            return None;
-        };
-        let (name, alias) =
-            syntax::plain_table(&from.relation).filter(|_| from.joins.is_empty())?;
-        let table = cx.table(name).ok()?;
-        let alias = alias.map_or(&table.name, |alias| &alias.value);
-        let limit = match &query.limit_clause {
-            None => None,
-            Some(ast::LimitClause::LimitOffset { limit: Some(limit), offset: None, limit_by })
-                if limit_by.is_empty() =>
-            {
-                Some(Operand::of(limit)?)
-            }
-            Some(_) => return None,
-        };
+        let Simple { select, table, alias, limit } = Simple::of(cx, query)?;
         let descending = match &query.order_by {
             None => false,
             // An alias could hide a column from ORDER BY.
@@ -355,46 +382,4 @@ fn key_direction(table: &Table, alias: &str, order: &ast::OrderBy) -> Option<boo
     };
     (terms.len() <= table.schema.key.len() && terms.iter().zip(&table.schema.key).all(follows))
         .then_some(descending)
-}
-
-/// Whether it has no clause but a select list, `FROM` and `WHERE`.
-pub(super) fn is_plain(select: &ast::Select) -> bool {
-    let ast::Select {
-        select_token: _,
-        projection: _,
-        from: _,
-        selection: _,
-        top_before_distinct: _,
-        window_before_qualify: _,
-        flavor: ast::SelectFlavor::Standard,
-        distinct: None,
-        select_modifiers: None,
-        top: None,
-        exclude: None,
-        into: None,
-        prewhere: None,
-        having: None,
-        qualify: None,
-        value_table_mode: None,
-        group_by: ast::GroupByExpr::Expressions(groups, modifiers),
-        optimizer_hints,
-        lateral_views,
-        connect_by,
-        cluster_by,
-        distribute_by,
-        sort_by,
-        named_window,
-    } = select
-    else {
-        return false;
-    };
-    let lists = [
-        groups.len(),
-        modifiers.len(),
-        optimizer_hints.len(),
-        lateral_views.len(),
-        connect_by.len(),
-    ];
-    lists == [0; 5]
-        && [cluster_by.len(), distribute_by.len(), sort_by.len(), named_window.len()] == [0; 4]
 }

@@ -128,6 +128,20 @@ pub(super) fn conjuncts(expr: &Expr) -> Vec<&Expr> {
     parts
 }
 
+/// The name, in lower case, and the arguments, if `expr` is a call with nothing more to it.
+pub(super) fn plain_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
+    let Expr::Function(call) = expr else { return None };
+    let ast::FunctionArguments::List(list) = &call.args else { return None };
+    let args = list.args.iter().map(|arg| match arg {
+        ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    let args = args.collect::<Option<Vec<_>>>()?;
+    let texts: Vec<_> = args.iter().map(ToString::to_string).collect();
+    let is_plain = format!("{}({})", call.name, texts.join(", ")) == expr.to_string();
+    is_plain.then(|| (call.name.to_string().to_lowercase(), args))
+}
+
 /// Whether `expr` is the word `DEFAULT`.
 pub(super) fn is_default(expr: &Expr) -> bool {
     matches!(expr, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
@@ -203,4 +217,46 @@ pub(super) fn plain_wildcard(item: &SelectItem, name: &str) -> bool {
         _ => return false,
     };
     *options == ast::WildcardAdditionalOptions::default()
+}
+
+/// Whether it has no clause but a select list, `FROM` and `WHERE`.
+pub(super) fn is_plain(select: &ast::Select) -> bool {
+    let ast::Select {
+        select_token: _,
+        projection: _,
+        from: _,
+        selection: _,
+        top_before_distinct: _,
+        window_before_qualify: _,
+        flavor: ast::SelectFlavor::Standard,
+        distinct: None,
+        select_modifiers: None,
+        top: None,
+        exclude: None,
+        into: None,
+        prewhere: None,
+        having: None,
+        qualify: None,
+        value_table_mode: None,
+        group_by: ast::GroupByExpr::Expressions(groups, modifiers),
+        optimizer_hints,
+        lateral_views,
+        connect_by,
+        cluster_by,
+        distribute_by,
+        sort_by,
+        named_window,
+    } = select
+    else {
+        return false;
+    };
+    let lists = [
+        groups.len(),
+        modifiers.len(),
+        optimizer_hints.len(),
+        lateral_views.len(),
+        connect_by.len(),
+    ];
+    lists == [0; 5]
+        && [cluster_by.len(), distribute_by.len(), sort_by.len(), named_window.len()] == [0; 4]
 }

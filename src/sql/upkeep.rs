@@ -97,7 +97,7 @@ fn each_shard(
         for member in
             home.members_of(table, &[])?.iter().filter(|member| takes_over || member.is_writer())
         {
-            member.adopt(Some(table), version)?;
+            member.take_table(Some(table), version)?;
             work(member, None)?;
         }
     }

@@ -17,7 +17,7 @@ use super::expression::inputs;
 use super::parse::{self, at};
 use super::scope::Scope;
 use super::session::{Call, Session};
-use super::{settings, short, syntax, views};
+use super::{ddl, settings, syntax, views};
 use crate::catalog::reconcile::keeps_keys;
 use crate::catalog::{Object, ObjectId, StorageId, Table, View, ViewLogSpec};
 use crate::query::{Plan, RowExpr};
@@ -64,6 +64,7 @@ pub(super) fn spec(
                 view.name
             )));
         }
+        ddl::require_shallow(&column.ty, 0)?;
         fields.push(Field {
             id: FieldId(fields.len() as u32 + 1),
             ..Field::new(name, column.ty.clone())
@@ -189,9 +190,7 @@ impl Recipe {
         if let Some(recipe) = known.get(&view.id).filter(is_current) {
             return Ok(recipe.clone());
         }
-        let stack = parse::stack_for(&view.sql);
-        let recipe =
-            Arc::new(stacker::maybe_grow(stack, 2 * stack, || Self::compile(cx, txn, view))?);
+        let recipe = Arc::new(parse::with_stack_for(&view.sql, || Self::compile(cx, txn, view))?);
         known.retain(|id, _| catalog.get(*id).is_some());
         known.insert(view.id, recipe.clone());
         Ok(recipe)
@@ -319,7 +318,7 @@ pub(super) fn plain_select(query: &ast::Query) -> Result<(&ast::Select, Option<&
         (select.distinct.is_some(), "DISTINCT"),
         (query.order_by.is_some() || query.limit_clause.is_some(), "ORDER BY or LIMIT"),
         (
-            !(syntax::is_bare(query) && short::is_plain(select)),
+            !(syntax::is_bare(query) && syntax::is_plain(select)),
             "WITH, a window or any clause but WHERE",
         ),
     ];

@@ -27,8 +27,7 @@ pub(super) fn plan(cx: &Context<'_>, view: &View, depth: usize) -> Result<Plan> 
     if depth > MAX_DEPTH {
         return Err(Error::limit(format!("views may be nested at most {MAX_DEPTH} deep")));
     }
-    let stack = parse::stack_for(&view.sql);
-    let plan = stacker::maybe_grow(stack, 2 * stack, || {
+    let plan = parse::with_stack_for(&view.sql, || {
         cx.plan(&Scope { view: Some(view), depth, ..Scope::new(cx) }, parse::query(&view.sql)?)
     })?;
     match plan.columns().len() == view.columns.len() {
@@ -155,7 +154,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
 }
 
 fn sources(scope: &Scope<'_>, plan: &Plan) -> Result<Vec<ViewSource>> {
-    let scanned = plan.scanned_columns()?;
+    let scanned = plan.scanned_columns();
     let mut sources: Vec<ViewSource> = Vec::new();
     for (name, object, provider) in scope.found.borrow().iter() {
         let fields =
@@ -297,6 +296,10 @@ fn restated(view: &View, source: &ViewSource, table: &str, now: &[Field]) -> Res
 /// A query that means today what the view's meant when it was written. Where a table has changed
 /// since, a `WITH` shows it as it was.
 pub(super) fn definition(catalog: &Catalog, view: &View) -> Result<String> {
+    parse::with_stack_for(&view.sql, || with_shims(catalog, view))
+}
+
+fn with_shims(catalog: &Catalog, view: &View) -> Result<String> {
     let mut shims = Vec::new();
     for source in &view.sources {
         let Some(object) = catalog.get(source.object) else { continue };

@@ -144,8 +144,8 @@ impl Files {
         Error::corrupt(self.store.locate(&self.path(id, kind)), problem)
     }
 
-    /// A follower that could not pin its manifest may find that the writer has cleaned up. So may
-    /// a writer that another has replaced.
+    /// On an object store, a follower that could not pin its manifest may find that the writer has
+    /// cleaned up. So may a writer that another has replaced.
     fn missing(&self, id: FileId, kind: FileKind) -> Error {
         if let Some((epoch, manifests)) = self.writer.get() {
             return match manifests.is_epoch_over(epoch.0) {
@@ -153,6 +153,9 @@ impl Files {
                 Ok(false) => self.damaged(id, kind, "it is missing"),
                 Err(error) => error,
             };
+        }
+        if matches!(self.store, Store::Disk(_)) {
+            return self.damaged(id, kind, "it is missing");
         }
         let name = self.store.locate(&self.path(id, kind));
         Error::new(

@@ -7,6 +7,7 @@ use arrow::array::ArrayRef;
 
 use super::file::DataFile;
 use super::files::Files;
+use super::lookup::Location;
 use super::memtable::MemtableView;
 use super::{blob, unpack};
 use crate::Result;
@@ -120,12 +121,16 @@ impl Piece {
         }
     }
 
+    pub fn locate(&self, position: u32) -> Location<'_> {
+        match self {
+            Self::Memtable(view) => Location::Memtable(view, position),
+            Self::File(file) => Location::File(file, position),
+        }
+    }
+
     /// The `wanted` columns of the rows at `positions`, which ascend.
     pub fn take(&self, positions: &[u32], wanted: &[Field]) -> Result<Vec<ArrayRef>> {
-        let row = |&position: &u32| match self {
-            Self::Memtable(view) => view.values(position, wanted),
-            Self::File(file) => file.values(position, wanted),
-        };
+        let row = |&position: &u32| self.locate(position).values(wanted);
         let rows = positions.iter().map(row).collect::<Result<Vec<_>>>()?;
         let column = |(i, field): (usize, &Field)| build(&field.ty, rows.iter().map(|row| &row[i]));
         wanted.iter().enumerate().map(column).collect()

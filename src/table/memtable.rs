@@ -55,6 +55,8 @@ struct Contents {
     arena: Vec<u8>,
     entries: Vec<Entry>,
     index: BTreeMap<SortedKey, u32>,
+    /// The positions of the rows that are tombstones or have a previous one.
+    killers: Vec<u32>,
     /// Where each full block ends, and the size of the block after them.
     block_ends: Vec<u32>,
     open_block_bytes: usize,
@@ -103,6 +105,7 @@ impl Memtable {
             arena: Vec::new(),
             entries: Vec::new(),
             index: BTreeMap::new(),
+            killers: Vec::new(),
             block_ends: Vec::new(),
             open_block_bytes: 0,
             blobs: Vec::new(),
@@ -124,6 +127,7 @@ impl Memtable {
             let position = contents.entries.len() as u32;
             let previous = contents.index.insert(SortedKey::new(row.key), position);
             contents.entries.push(Entry { offset, version, previous, tombstone: row.tombstone });
+            contents.killers.extend((previous.is_some() || row.tombstone).then_some(position));
 
             contents.open_block_bytes += end - rest.len() - offset;
             if let Some(references) = row.blobs.map(blob::references).transpose()? {
@@ -162,6 +166,7 @@ impl Memtable {
         contents.arena.truncate(contents.offset_of(len));
         contents.entries.truncate(len as usize);
         contents.block_ends.retain(|&end| end <= len);
+        contents.killers.truncate(contents.killers.partition_point(|&position| position < len));
         Ok(())
     }
 
@@ -293,11 +298,17 @@ impl MemtableView {
 
     /// The tombstones, and the rows that a later one in this view replaced.
     pub(super) fn dead(&self) -> RoaringBitmap {
-        let mut dead = RoaringBitmap::new();
-        for (position, entry) in (0..self.len).zip(&self.memtable.contents.read().entries) {
-            dead.extend(entry.previous.into_iter().chain(entry.tombstone.then_some(position)));
-        }
-        dead
+        let contents = self.memtable.contents.read();
+        let killed = |&position: &u32| {
+            let entry = &contents.entries[position as usize];
+            entry.previous.into_iter().chain(entry.tombstone.then_some(position))
+        };
+        contents
+            .killers
+            .iter()
+            .take_while(|&&position| position < self.len)
+            .flat_map(killed)
+            .collect()
     }
 
     pub(super) fn blocks(&self) -> Vec<Range<u32>> {

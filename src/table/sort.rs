@@ -11,6 +11,7 @@ const ROWS_PER_THREAD: usize = 1 << 16;
 /// Writes `batches` in key order. Of equal keys the last one stays.
 pub(crate) fn write(
     batches: &[Batch],
+    threads: usize,
     writer: impl Fn() -> Result<RunWriter> + Sync,
 ) -> Result<Vec<Arc<DataFile>>> {
     let order = sorted(batches);
@@ -24,8 +25,9 @@ pub(crate) fn write(
         writer.finish()
     };
     // Encoding is the larger part of a load, and ranges of keys can be encoded side by side.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-    let share = order.len().div_ceil(cores).max(ROWS_PER_THREAD).next_multiple_of(BLOCK_ROWS);
+
+    let share =
+        order.len().div_ceil(threads.min(4)).max(ROWS_PER_THREAD).next_multiple_of(BLOCK_ROWS);
     std::thread::scope(|scope| {
         let mut parts = order.chunks(share);
         let own = parts.next().unwrap_or_default();

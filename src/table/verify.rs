@@ -25,17 +25,6 @@ use crate::{Error, Result};
 
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 
-/// The files that `file` stands for: itself, its companion, blobs, dead rows and index parts.
-pub(crate) fn files_of(file: &proto::DataFile) -> Vec<(FileId, FileKind)> {
-    let own =
-        file.id.into_iter().flat_map(|id| [(id, FileKind::Parquet), (id, FileKind::Companion)]);
-    own.chain(file.blobs.iter().map(|&id| (id, FileKind::Blob)))
-        .chain(file.dead.and_then(|dead| dead.file).map(|id| (id, FileKind::DeadRows)))
-        .chain(file.search_parts.iter().filter_map(|part| Some((part.file?, FileKind::SearchPart))))
-        .chain(file.parts.iter().flat_map(|part| &part.file).flat_map(files_of))
-        .collect()
-}
-
 /// Adds the problems of `table` to `problems`. `log` names the place that its memtables came from.
 /// Data files that are `known` are passed over, and the others become so.
 pub(crate) fn check(

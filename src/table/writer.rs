@@ -103,9 +103,14 @@ impl RunWriter {
         };
         file.write(block)?;
         for part in parts.iter_mut() {
-            let position =
-                |field: &Field| self.schema.position(field.id).map(|i| block.columns[i].clone());
-            part.add(&part.fields.iter().filter_map(position).collect::<Vec<_>>())?;
+            let column = |field: &Field| {
+                let column = block.columns[self.schema.position(field.id)?].clone();
+                Some(match &block.blobs {
+                    Some(references) => blob::fill(&self.files, references, field, column),
+                    None => Ok(column),
+                })
+            };
+            part.add(&part.fields.iter().filter_map(column).collect::<Result<Vec<_>>>()?)?;
         }
         let held = file.held_bytes() + parts.iter().map(PartBuilder::bytes).sum::<usize>();
         if file.info.rows >= FILE_ROWS || held >= self.file_bytes {

@@ -182,8 +182,11 @@ impl Txn {
         memtables.dedup_by(|a, b| Arc::ptr_eq(a, b));
         let memtables =
             memtables.into_iter().map(|m| (Layer::Memtable(m.view_all()), m.len_at(since)));
+        // A claim may replay the snapshot's rows into another memtable, so a run can span `since`.
+        let held = self.snapshot.state.tables.get(&storage).into_iter().flat_map(|l| l.memtables());
+        let covered = held.map(|m| m.view_all().versions().1).fold(since, Version::max);
         let runs = watch.0.lock();
-        let runs = runs.iter().filter(|(id, run)| *id == storage && run.first > since);
+        let runs = runs.iter().filter(|(id, run)| *id == storage && run.last > covered);
         let all = memtables.chain(runs.map(|(_, run)| (Layer::Run(run.clone()), 0)));
         all.filter(|(layer, from)| layer.rows() > u64::from(*from)).collect()
     }

@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use super::{Moves, Reader, Txn, Work, check_not_null};
 use crate::catalog::key::{Key, KeyKind};
+use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Schema, Table, reconcile};
 use crate::shard::{Durability, Gate, Interrupt, Shard, Snapshot, Unsynced, Watch, in_parallel};
 use crate::table::{Condition, TableView, data_bytes};
@@ -148,9 +149,12 @@ impl Txn {
             return Err(two_shards());
         }
         let shard = self.shard.member(table, values)?;
-        let is_held = self.shared.seen.lock().get(&shard.id).is_some_and(|seen| seen.1.is_none());
-        if !is_held {
-            shard.admit(&|| Ok(()))?;
+        // With a gate in hand it must not wait out a stall, whose end may wait for that gate.
+        let holds_gate = self.shared.seen.lock().values().any(|seen| seen.1.is_none());
+        if holds_gate {
+            shard.claim()?
+        } else {
+            shard.admit(&|| Ok(()))?
         }
         let (snapshot, watch) = self.shared.see(&shard)?;
         let mut member = Self { shared: self.shared.clone(), ..Self::on(&shard, snapshot, watch) };
@@ -181,6 +185,10 @@ impl Txn {
                 let own = own.collect::<Result<Vec<_>>>()?;
                 bytes += own.iter().map(|column| data_bytes(column)).sum::<Result<usize>>()?;
                 waiting.entry(key).or_insert((values, Vec::new())).1.push(own);
+            }
+            // Before the claims, each of which leaves a shard behind.
+            if waiting.len() > MAX_SHARDS {
+                return Err(too_many_shards());
             }
             if columns.is_none() || bytes >= room {
                 for (values, batches) in std::mem::take(&mut waiting).into_values() {

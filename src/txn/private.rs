@@ -12,7 +12,7 @@ use crate::Result;
 use crate::catalog::{Table, Version};
 use crate::shard::{Interrupt, Shard, Write};
 use crate::table::merge::Merge;
-use crate::table::{Batch, DataFile, Layer, Memtable, MemtableView, Run, RunWriter};
+use crate::table::{Batch, DataFile, Layer, Memtable, MemtableView, Run, sort};
 
 /// How many generations one merge reads. Each holds a block in memory.
 const FAN_IN: usize = 16;
@@ -25,10 +25,6 @@ pub(crate) struct Private {
 
 fn run_of(files: Vec<Arc<DataFile>>) -> Layer {
     Layer::Run(Arc::new(Run { files, ..Run::default() }))
-}
-
-fn writer(shard: &Shard, table: &Table) -> Result<RunWriter> {
-    RunWriter::new(&shard.files, table, shard.tuning().file_bytes())
 }
 
 impl Private {
@@ -58,7 +54,8 @@ impl Private {
 
     /// Sorts `batches` into a generation. Of equal keys the last one stays.
     pub fn add_sorted(&mut self, shard: &Shard, table: &Table, batches: &[Batch]) -> Result<()> {
-        self.layers.push(run_of(crate::table::sort::write(batches, || writer(shard, table))?));
+        let files = sort::write(batches, shard.tuning().threads, || shard.run_writer(table))?;
+        self.layers.push(run_of(files));
         Ok(())
     }
 
@@ -75,7 +72,7 @@ impl Private {
             let merge = |group: &[Layer]| match concatenate(group) {
                 Some(files) => Ok(run_of(files)),
                 None => Merge::new(group, &table.schema, true)?
-                    .write(writer(shard, table)?, interrupt)
+                    .write(shard.run_writer(table)?, interrupt)
                     .map(run_of),
             };
             layers = layers.chunks(FAN_IN).map(merge).collect::<Result<_>>()?;

@@ -8,7 +8,7 @@ use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 
-use super::{Decimal, Interval, Type, Value};
+use super::{Decimal, Field, Interval, Type, Value};
 use crate::{Error, Result};
 
 /// The value in `row` of `array`, whose Arrow type must be that of `ty`.
@@ -187,4 +187,32 @@ fn offsets(lengths: impl Iterator<Item = usize> + Clone) -> Result<OffsetBuffer<
 
 fn mismatch(value: &Value, ty: &Type) -> Error {
     Error::invalid(format!("{value:?} is not a value of type {ty}"))
+}
+
+pub(crate) fn row_of(batch: &RecordBatch, row: usize, columns: &[Field]) -> Vec<Value> {
+    batch
+        .columns()
+        .iter()
+        .zip(columns)
+        .map(|(column, field)| value_at(column, row, &field.ty))
+        .collect()
+}
+
+pub(crate) fn batch_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<RecordBatch> {
+    let arrays = columns
+        .iter()
+        .enumerate()
+        .map(|(i, field)| build(&field.ty, rows.iter().map(|row| &row[i])));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    Ok(RecordBatch::try_new_with_options(
+        schema_of(columns),
+        arrays.collect::<Result<_>>()?,
+        &options,
+    )?)
+}
+
+pub(crate) fn schema_of(columns: &[Field]) -> Arc<Schema> {
+    Arc::new(Schema::new(
+        columns.iter().map(|field| field.to_arrow().with_nullable(true)).collect::<Vec<_>>(),
+    ))
 }

@@ -123,6 +123,18 @@ impl Type {
         self.is_integer() || self.is_float() || matches!(self, Self::Decimal { .. })
     }
 
+    /// The digits before and after the point that an exact number can have.
+    pub fn digits(&self) -> Option<(u8, u8)> {
+        Some(match *self {
+            Self::TinyInt => (3, 0),
+            Self::SmallInt => (5, 0),
+            Self::Integer => (10, 0),
+            Self::BigInt => (19, 0),
+            Self::Decimal { precision, scale } => (precision.saturating_sub(scale), scale),
+            _ => return None,
+        })
+    }
+
     pub fn is_scalar(&self) -> bool {
         !matches!(self, Self::Vector(_) | Self::List(_) | Self::Map(_) | Self::Struct(_))
     }

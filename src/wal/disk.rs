@@ -31,12 +31,7 @@ impl Segment {
         mode: OpenMode,
     ) -> Result<Option<Self>> {
         let Some(file) = folder.open(&segments.path(number), mode)? else { return Ok(None) };
-        let header = frame::read_segment_header(
-            &file.read(0, SEGMENT_HEADER_BYTES)?,
-            segments.shard,
-            number,
-        )
-        .map_err(|problem| segments.damaged(number, problem))?;
+        let header = segments.read_header(&file.read(0, SEGMENT_HEADER_BYTES)?, number)?;
         Ok(Some(Self { file: Arc::new(file), capacity: header.capacity, synced: FIRST_FRAME }))
     }
 

@@ -83,6 +83,19 @@ impl Segments {
         Error::corrupt(self.store.locate(&self.path(segment)), problem)
     }
 
+    /// The header at the start of `bytes`, which are those of segment `number`.
+    fn read_header(&self, bytes: &[u8], number: u64) -> Result<SegmentHeader> {
+        let header = frame::read_segment_header(bytes, self.shard, number)
+            .map_err(|problem| self.damaged(number, problem))?;
+        if header.is_object != matches!(self.store, Store::Object(_)) {
+            return Err(self.damaged(
+                number,
+                "it was copied between a disk and an object store; use silt backup for that",
+            ));
+        }
+        Ok(header)
+    }
+
     fn header(&self, claim: Claim, capacity: u64) -> SegmentHeader {
         SegmentHeader {
             format: FORMAT,
@@ -91,6 +104,7 @@ impl Segments {
             writer: claim.writer.as_bytes().to_vec(),
             capacity,
             permanent: false,
+            is_object: matches!(self.store, Store::Object(_)),
         }
     }
 

@@ -16,8 +16,7 @@ const SEGMENT_COST: u64 = 256 << 10;
 const READ_AT_ONCE: usize = 16;
 
 fn header_of(bytes: &[u8], segments: &Segments, number: u64) -> Result<SegmentHeader> {
-    let header = frame::read_segment_header(bytes, segments.shard, number)
-        .map_err(|problem| segments.damaged(number, problem))?;
+    let header = segments.read_header(bytes, number)?;
     if bytes.len().checked_sub(SEGMENT_HEADER_BYTES) != Some(header.capacity as usize) {
         return Err(segments.damaged(number, "its length has changed"));
     }

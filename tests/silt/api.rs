@@ -191,3 +191,52 @@ fn a_transaction_larger_than_its_memory_spills_and_is_all_or_nothing() {
         assert_eq!(conn.number("SELECT count(*) FROM t"), rows);
     }
 }
+
+#[tokio::test]
+async fn a_task_can_own_a_database() -> Result<()> {
+    let db = Database::open(":memory:").await?;
+    let task = tokio::spawn(async move {
+        let mut conn = db.connect();
+        let tx = conn.transaction().await?;
+        let row = tx.query_row("SELECT 1.5 AS small, 1e300::DOUBLE AS large", &[]).await?;
+        tx.commit().await.map(|()| row)
+    });
+    let row = task.await.unwrap()?;
+    assert_eq!(row.names().collect::<Vec<_>>(), ["small", "large"]);
+    assert_eq!(row.get::<f32>("small")?, 1.5);
+    assert_eq!(row.get::<f32>("large").unwrap_err().kind(), ErrorKind::InvalidValue);
+    Ok(())
+}
+
+#[test]
+fn both_paths_give_a_column_the_same_type() {
+    let conn =
+        database("CREATE TABLE v (id INTEGER PRIMARY KEY, a VARCHAR(3), b VARCHAR(3)[])").connect();
+    let [short, planned] = [true, false].map(|short| {
+        conn.run(&format!("SET short_path = {short}"));
+        conn.query("SELECT * FROM v WHERE id = 1", &[]).unwrap().columns().to_vec()
+    });
+    assert_eq!(short, planned);
+}
+
+#[test]
+fn a_long_check_runs_on_a_small_stack() {
+    let terms: Vec<_> = (0..3000).map(|n| format!("a = {n}")).collect();
+    let db = database(&format!("CREATE TABLE c (a INTEGER CHECK ({}))", terms.join(" OR ")));
+    let write = move || {
+        let conn = db.connect();
+        conn.run("INSERT INTO c VALUES (2999); ALTER TABLE c RENAME COLUMN a TO b");
+        conn.fails("INSERT INTO c VALUES (3000)", ErrorKind::Constraint);
+    };
+    std::thread::Builder::new().stack_size(256 << 10).spawn(write).unwrap().join().unwrap();
+}
+
+#[test]
+fn an_index_that_came_during_a_transaction_finds_its_large_value() {
+    let db = database(TABLE);
+    let (writer, other) = (db.connect(), db.connect());
+    writer.run("BEGIN; INSERT INTO t (id, name) VALUES (1, repeat('z', 1100000))");
+    other.run("CREATE INDEX by_name ON t (name)");
+    writer.run("COMMIT; FLUSH");
+    assert_eq!(other.text("SELECT id FROM t WHERE name > 'a'"), "1");
+}

@@ -424,3 +424,15 @@ fn a_ranked_text_search_reads_only_the_best_rows() {
     let plan = connection.text("EXPLAIN ANALYZE SELECT id FROM note WHERE matches(body, 'bed') ORDER BY bm25(body, 'bed') DESC LIMIT 3");
     assert_has(plan.split_once("SiltScan").unwrap().1, &["output_rows=3,"]);
 }
+
+#[test]
+fn an_index_may_start_empty_and_search_is_exact_under_1000_rows() {
+    for method in [HNSW, IVF_PQ] {
+        let connection = database("SET auto_compact = false").connect();
+        let mut points = Points::create(&connection, 0);
+        connection.run(&format!("CREATE INDEX near ON point USING {method}'l2')"));
+        points.upsert(&connection, 0..999);
+        connection.run("COMPACT; SET hnsw_ef = 1; SET ivf_probes = 1; SET ivf_refine = 1");
+        assert_eq!(points.recall(&connection, "l2", FILTERS[0]), 1.0);
+    }
+}

@@ -65,11 +65,15 @@ fn cells(lines: std::str::Lines<'_>, separator: char) -> Vec<Vec<String>> {
 }
 
 pub fn answers(output: &str) -> Answers {
-    output.split(END).take(PARAMETERS.len()).map(|rows| cells(rows.lines(), '\t')).collect()
+    output.trim_end().split_terminator(END).map(|rows| cells(rows.lines(), '\t')).collect()
 }
 
 /// The published answers are rounded to cents.
 pub fn compare_with_published(mut ours: Answers) -> Result<()> {
+    let first_pass = ours[..PARAMETERS.len()].to_vec();
+    ours.chunks(PARAMETERS.len())
+        .try_for_each(|pass| compare(&pass.to_vec(), &first_pass, |_| 1e-6))?;
+    ours = first_pass;
     // In the generator's copy, the keys of Q11 have lost their last two digits.
     for row in &mut ours[10] {
         row[0] = row[0][..row[0].len().saturating_sub(2)].to_owned();
@@ -87,7 +91,7 @@ pub fn compare(ours: &Answers, theirs: &Answers, tolerance: fn(u32) -> f64) -> R
         (Ok(a), Ok(b)) => (a - b).abs() <= tolerance(number),
         _ => a == b,
     };
-    for (number, (ours, theirs)) in (1..).zip(ours.iter().zip(theirs)) {
+    for (number, (ours, theirs)) in (1..=22).cycle().zip(ours.iter().zip(theirs)) {
         crate::report::agree(&format!("the rows of Q{number}"), ours.len(), theirs.len())?;
         for (ours, theirs) in ours.iter().zip(theirs) {
             if ours.len() != theirs.len()

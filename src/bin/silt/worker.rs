@@ -8,8 +8,9 @@ use siltdb::Worker;
 use crate::failure::{Failure, Result};
 
 pub fn run(address: SocketAddr, allowed: &[String]) -> Result<bool> {
+    let builder = Worker::builder().token(&std::env::var("SILT_WORKER_TOKEN").unwrap_or_default());
     let worker =
-        Worker::bind(address, std::env::var("SILT_WORKER_TOKEN").ok().as_deref(), allowed)?;
+        allowed.iter().fold(builder, |builder, place| builder.allow(place)).bind(address)?;
     let written = writeln!(io::stdout(), "listening on {}", worker.address()?);
     written.map_err(|error| Failure::io("write", "standard output", error))?;
     worker.serve()?;

@@ -80,7 +80,7 @@ fn element(value: Expr, index: Expr) -> Result<Expr> {
             let found = typing::coerce(node::call("map_extract", vec![value, key])?)?;
             node::call("array_element", vec![found, lit(1_i64)])
         }
-        DataType::Utf8View if typing::sql_type(&value)? == Type::Json => {
+        DataType::Utf8View if typing::type_of_expr(&value)? == Type::Json => {
             typing::coerce(node::call("->", vec![value, index])?)
         }
         DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {

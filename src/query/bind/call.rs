@@ -32,6 +32,13 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
+    pub fn require_unnamed(&self, function: &str) -> Result<()> {
+        match self.names.iter().all(Option::is_none) {
+            true => Ok(()),
+            false => Err(Error::unsupported(format!("{function} takes no named arguments"))),
+        }
+    }
+
     /// Takes the values, with the named ones in their parameters' places.
     pub fn positional(&mut self, signature: &Signature) -> Result<Vec<Expr>> {
         let values = std::mem::take(&mut self.values);
@@ -80,6 +87,9 @@ impl Binder<'_> {
         }
         refuse(&[(!call.within_group.is_empty(), "WITHIN GROUP on a scalar function")])?;
         args.check_plain(&name)?;
+        if matches!(name.as_str(), "row" | "grouping") || table_function::returns_rows(&name) {
+            args.require_unnamed(&name)?;
+        }
         match name.as_str() {
             "row" => access::row(args.values),
             "grouping" => self.grouping_call(args.values),

@@ -178,7 +178,7 @@ impl Binder<'_> {
     }
 
     fn any_element(&mut self, value: Expr, op: Operator, list: Expr) -> Result<Expr> {
-        let list_type = Type::list(typing::sql_type(&value)?).to_arrow();
+        let list_type = Type::list(typing::type_of_expr(&value)?).to_arrow();
         let list = optimize::fold(typing::adopt(list, &list_type)?);
         if let Expr::Literal(ScalarValue::List(array), _) = &list
             && arrow::array::Array::null_count(array.as_ref()) == 0
@@ -290,7 +290,7 @@ fn comparable(left: Expr, right: Expr) -> Result<(Expr, Expr)> {
 
 /// Like the common type, but wide enough to lose no digits.
 fn comparison_type(a: &DataType, b: &DataType) -> Option<DataType> {
-    let digits = |data_type| typing::digits(&Type::from_arrow(data_type).ok()?);
+    let digits = |data_type| Type::from_arrow(data_type).ok()?.digits();
     Some(match typing::common_type(a, b)? {
         DataType::Float32 => DataType::Float64,
         DataType::Decimal128(38, scale) => {

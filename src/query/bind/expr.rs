@@ -276,10 +276,13 @@ fn cast(value: Expr, written: &ast::DataType, kind: &CastKind) -> Result<Expr> {
     | Decimal(ExactNumberInfo::None)
     | Dec(ExactNumberInfo::None) = written
     {
-        value = typing::adopt(value, &to.to_arrow())?;
-        let from = typing::sql_type(&value)?;
-        if let Some((whole, scale)) = typing::digits(&from).or(from.is_float().then_some((23, 15)))
-        {
+        let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
+        value = match typing::adopt(value.clone(), &to.to_arrow()) {
+            Err(_) if is_lenient => value,
+            adopted => adopted?,
+        };
+        let from = typing::type_of_expr(&value)?;
+        if let Some((whole, scale)) = from.digits().or(from.is_float().then_some((23, 15))) {
             to = Type::Decimal { precision: whole + scale, scale };
         }
     }

@@ -15,12 +15,14 @@ use crate::{Error, Result};
 const MAX_SETS: usize = 4_096;
 
 /// The aggregates whose result shows the order of their input.
-const ORDERED: [&str; 7] = [
+const ORDERED: [&str; 9] = [
     "array_agg",
     "string_agg",
     "group_concat",
     "json_agg",
     "jsonb_agg",
+    "json_object_agg",
+    "jsonb_object_agg",
     "first_value",
     "last_value",
 ];

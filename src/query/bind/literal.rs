@@ -136,7 +136,7 @@ pub(super) fn constant(expr: Expr, clause: &str) -> Result<ScalarValue> {
 }
 
 pub(super) fn constant_value(expr: Expr, clause: &str) -> Result<Value> {
-    let ty = typing::sql_type(&expr)?;
+    let ty = typing::type_of_expr(&expr)?;
     let array = cast_array(&constant(expr, clause)?.to_array()?, &ty, Cast::Explicit)?;
     Ok(array::value_at(&array, 0, &ty))
 }

@@ -39,16 +39,17 @@ use sqlparser::ast::{self, Spanned};
 
 pub(super) use self::compare::row_comparison;
 use self::cte::Cte;
+pub(super) use self::order::expose;
 use self::scope::{Level, Scope, ScopeColumn};
+pub(crate) use self::syntax::height_of;
 pub(super) use self::syntax::{measure, prepare};
 use super::node::{self, Names};
 use super::plan::Mentions;
 use super::stack::Height;
 use super::{Relations, unnest};
+use crate::catalog::MAX_COLUMNS;
 use crate::value::Field;
 use crate::{Error, Result, Value};
-
-const MAX_COLUMNS: usize = 2_000;
 
 pub(super) struct Binder<'a> {
     relations: &'a dyn Relations,

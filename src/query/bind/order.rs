@@ -207,7 +207,10 @@ impl Binder<'_> {
 /// The order that a subquery's `ORDER BY` gives its rows, and the plan with the columns for it.
 ///
 /// DataFusion drops a sort that nothing above requires, so `array_agg` must ask for it again.
-pub(super) fn expose(plan: LogicalPlan, names: &mut Names) -> Result<(LogicalPlan, Vec<SortExpr>)> {
+pub(in crate::query) fn expose(
+    plan: LogicalPlan,
+    names: &mut Names,
+) -> Result<(LogicalPlan, Vec<SortExpr>)> {
     match &plan {
         LogicalPlan::Sort(sort) => {
             let key =

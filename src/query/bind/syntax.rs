@@ -51,6 +51,11 @@ pub(in crate::query) fn measure(syntax: &mut impl VisitMut) -> Shape {
     shape
 }
 
+/// The height of an expression that outlives its statement, once [`measure`] has balanced it.
+pub(crate) fn height_of(expr: &mut Expr) -> Height {
+    measure(expr).height()
+}
+
 impl VisitorMut for Shape {
     type Break = Infallible;
 

@@ -27,6 +27,7 @@ impl Binder<'_> {
         let table = alias.map_or(name.as_str(), |alias| &alias.name.value);
         let (args, _) = self.scalar_in(Scope::default(), "FROM", |b| b.argument_list(args))?;
         if returns_rows(&name) {
+            args.require_unnamed(&name)?;
             let plan = self.series_or_elements(&name, args.values, with_ordinality)?;
             return element_columns(plan, &name, table, with_ordinality);
         }
@@ -154,7 +155,7 @@ pub(super) fn returns_rows(name: &str) -> bool {
 
 /// Marks `element` as JSON if `list` holds that, which flattening forgets.
 pub(super) fn as_element(element: Expr, list: &Expr) -> Result<Expr> {
-    match typing::sql_type(list)? {
+    match typing::type_of_expr(list)? {
         Type::List(item) if item.ty == Type::Json => typing::cast_as(element, &Type::Json),
         _ => Ok(element),
     }

@@ -32,7 +32,7 @@ pub(super) fn known_type(expr: &Expr) -> Result<DataType> {
     if quoted(expr).is_some() { Ok(DataType::Null) } else { node::type_of(expr) }
 }
 
-pub(super) fn sql_type(expr: &Expr) -> Result<Type> {
+pub(super) fn type_of_expr(expr: &Expr) -> Result<Type> {
     Ok(Field::from_arrow(&*node::field_of(expr)?)?.ty)
 }
 
@@ -76,7 +76,7 @@ pub(super) fn packed(container: Expr, parts: &[Expr]) -> Result<Expr> {
     if !parts.iter().any(is_json) {
         return Ok(container);
     }
-    let mut ty = sql_type(&container)?;
+    let mut ty = type_of_expr(&container)?;
     for (field, _) in ty.children_mut().iter_mut().zip(parts).filter(|(_, part)| is_json(part)) {
         field.ty = Type::Json;
     }
@@ -134,7 +134,7 @@ fn are_json(exprs: &[Expr]) -> Result<bool> {
     for expr in exprs {
         match known_type(expr)? {
             DataType::Null => {}
-            DataType::Utf8View if sql_type(expr)? == Type::Json => any = true,
+            DataType::Utf8View if type_of_expr(expr)? == Type::Json => any = true,
             _ => return Ok(false),
         }
     }
@@ -188,33 +188,21 @@ pub(super) fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
 
 fn common_scalar(a: Type, b: Type) -> Option<Type> {
     use Type::{Date, Double, Real, Timestamp, TimestampTz};
-    let is_number = |ty: &Type| matches!(ty, Real | Double) || digits(ty).is_some();
+
     Some(match (&a, &b) {
         _ if a == b => a,
-        (Double, other) | (other, Double) if is_number(other) => Double,
-        (Real, other) | (other, Real) if is_number(other) => Real,
+        (Double, other) | (other, Double) if other.is_number() => Double,
+        (Real, other) | (other, Real) if other.is_number() => Real,
         (TimestampTz, Date | Timestamp) | (Date | Timestamp, TimestampTz) => TimestampTz,
         (Timestamp, Date) | (Date, Timestamp) => Timestamp,
         _ => {
-            let ((a_whole, a_scale), (b_whole, b_scale)) = (digits(&a)?, digits(&b)?);
+            let ((a_whole, a_scale), (b_whole, b_scale)) = (a.digits()?, b.digits()?);
             if a.is_integer() && b.is_integer() {
                 return Some(if a_whole > b_whole { a } else { b });
             }
             let scale = a_scale.max(b_scale);
             Type::Decimal { precision: (a_whole.max(b_whole) + scale).min(38), scale }
         }
-    })
-}
-
-/// The digits before and after the point that an exact number can have.
-pub(super) fn digits(ty: &Type) -> Option<(u8, u8)> {
-    Some(match *ty {
-        Type::TinyInt => (3, 0),
-        Type::SmallInt => (5, 0),
-        Type::Integer => (10, 0),
-        Type::BigInt => (19, 0),
-        Type::Decimal { precision, scale } => (precision.saturating_sub(scale), scale),
-        _ => return None,
     })
 }
 

@@ -42,6 +42,11 @@ impl Binder<'_> {
                 )])?;
                 WindowFunctionDefinition::WindowUDF(Arc::clone(function))
             }
+            (_, Some(function))
+                if args.nulls.is_some() && !function.supports_null_handling_clause() =>
+            {
+                return Err(Error::syntax(format!("{name} takes no NULLS clause")));
+            }
             (_, Some(function)) => WindowFunctionDefinition::AggregateUDF(Arc::clone(function)),
             _ if REGISTRY.scalar.contains_key(name) => {
                 return Err(Error::syntax(format!(

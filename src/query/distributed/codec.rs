@@ -8,7 +8,7 @@ use datafusion::execution::TaskContext;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use prost::Message;
 
-use super::Operator;
+use super::Physical;
 use super::worker::Databases;
 use crate::Error;
 use crate::proto::worker::Node;
@@ -22,7 +22,7 @@ pub(super) struct Codec(pub Option<Arc<Databases>>);
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(
         &self,
-        node: Operator,
+        node: Physical,
         out: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
@@ -47,10 +47,10 @@ impl PhysicalExtensionCodec for Codec {
     fn try_decode(
         &self,
         bytes: &[u8],
-        inputs: &[Operator],
+        inputs: &[Physical],
         context: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
-    ) -> Result<Operator> {
+    ) -> Result<Physical> {
         match (Node::decode(bytes), inputs, &self.0) {
             (Ok(node @ Node { scan: None, .. }), [input], _) => Ok(match node.passage() {
                 Passage::HideEverything => Opaque::hiding(Hidden::Everything, Arc::clone(input)),

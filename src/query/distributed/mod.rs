@@ -17,7 +17,7 @@ use datafusion::common::Result as DfResult;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::ExecutionPlan;
+
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
     DistributedLeafExec, DistributedMetricsFormat, RouteTasksEvent, RouteTasksEventResponse,
@@ -30,18 +30,17 @@ use self::channel::Channels;
 use self::codec::Codec;
 use super::optimize::PhysicalRules;
 use super::scan::shipped::{ShippedScan, Shipping};
-use super::session::Statement;
+use super::session::QuerySession;
 use super::{Engine, Workers};
+use crate::query::Physical;
 use crate::{Error, Result};
-
-type Operator = Arc<dyn ExecutionPlan>;
 
 /// The plan that runs `optimized` on `workers`, and its context. `None` if it should run here.
 pub(super) async fn spread(
     engine: &Engine,
     workers: &Workers,
     optimized: &LogicalPlan,
-) -> Result<Option<(Operator, Arc<TaskContext>)>> {
+) -> Result<Option<(Physical, Arc<TaskContext>)>> {
     let Some((logical, recipes)) = portable::prepare(optimized)? else { return Ok(None) };
     let location = workers.location.clone().ok_or_else(|| {
         Error::unsupported("workers can read only a database in a folder or at an s3:// address")
@@ -56,7 +55,7 @@ pub(super) async fn spread(
         .with_session_config(config.clone())
         .with_runtime(engine.parallel.runtime_env());
     let statement =
-        Statement::on(&Arc::new(local), PhysicalRules { reads_little: false, is_shipped: true });
+        QuerySession::on(&Arc::new(local), PhysicalRules { reads_little: false, is_shipped: true });
     let physical = statement.lower(&logical).await?;
     let Some(headers) = channel::headers(&recipes)?.filter(|_| portable::can_travel(&physical))
     else {
@@ -105,13 +104,13 @@ pub(super) async fn spread(
 fn share_out(event: ScaleUpLeafNodeEvent<'_>) -> Option<DfResult<ScaleUpLeafNodeEventResponse>> {
     let scan = event.plan.downcast_ref::<ShippedScan>()?;
     let shares =
-        (0..event.task_count).map(|task| Arc::new(scan.share(task, event.task_count)) as Operator);
+        (0..event.task_count).map(|task| Arc::new(scan.share(task, event.task_count)) as Physical);
     let leaf = DistributedLeafExec::try_new(Arc::clone(event.plan), shares);
     Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
 }
 
 /// The stages of `plan`, if it has any. With `metrics` it must have run.
-pub(super) async fn describe(plan: &Operator, metrics: bool) -> Result<Option<String>> {
+pub(super) async fn describe(plan: &Physical, metrics: bool) -> Result<Option<String>> {
     if !plan.is::<DistributedExec>() {
         return Ok(None);
     }
@@ -130,11 +129,11 @@ pub(super) async fn describe(plan: &Operator, metrics: bool) -> Result<Option<St
 
 /// Hands the crate's planner the plan that ours has made.
 #[derive(Debug)]
-struct Planned(Operator);
+struct Planned(Physical);
 
 #[async_trait]
 impl QueryPlanner for Planned {
-    async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> DfResult<Operator> {
+    async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> DfResult<Physical> {
         Ok(Arc::clone(&self.0))
     }
 }

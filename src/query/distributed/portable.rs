@@ -14,7 +14,7 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion_distributed::NetworkBoundaryExt;
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 
-use super::Operator;
+use super::Physical;
 use super::codec::Codec;
 use crate::Result;
 use crate::proto::worker::{Recipe, Recipes};
@@ -72,13 +72,13 @@ pub(super) fn prepare(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Recipes
     Ok((is_sharded && !stays).then_some((renamed.data, Recipes { recipes })))
 }
 
-pub(super) fn can_travel(plan: &Operator) -> bool {
+pub(super) fn can_travel(plan: &Physical) -> bool {
     // The mark that tells JSON from text is lost from a computed value.
     let loses_type = |expr: &Arc<dyn PhysicalExpr>| {
         let is_computed = expr.is::<ScalarFunctionExpr>() || expr.is::<Literal>();
         Ok(is_computed && !expr.return_field(&Schema::empty())?.metadata().is_empty())
     };
-    let stays = |part: &Operator| -> DfResult<bool> {
+    let stays = |part: &Physical| -> DfResult<bool> {
         let found = part.apply_expressions(&mut |expr| {
             Ok(if expr.exists(loses_type)? {
                 TreeNodeRecursion::Stop
@@ -93,7 +93,7 @@ pub(super) fn can_travel(plan: &Operator) -> bool {
 }
 
 /// Whether a worker may run this operator: it writes nothing, and reads no file of its own choice.
-pub(super) fn only_reads_silt(part: &Operator) -> bool {
+pub(super) fn only_reads_silt(part: &Physical) -> bool {
     match part.children().len() {
         0 => {
             part.is::<ShippedScan>()

@@ -177,12 +177,12 @@ mod tests {
     use datafusion::prelude::SessionConfig;
 
     use super::*;
-    use crate::query::distributed::Operator;
+    use crate::query::distributed::Physical;
 
     #[test]
     fn a_plan_with_a_source_of_its_own_is_refused() {
         let (schema, session_config) = (Arc::new(Schema::empty()), &SessionConfig::new());
-        let is_run = |leaf: Operator| {
+        let is_run = |leaf: Physical| {
             let plan = Arc::new(CoalescePartitionsExec::new(leaf));
             vet(WorkerPlanRewriteEvent { plan, session_config }).is_ok()
         };

@@ -34,7 +34,7 @@ use datafusion_functions_json::udfs as json;
 
 pub(crate) use cast::{cast_to, try_cast_to};
 pub(crate) use key::without_key;
-pub(crate) use library::datetime::Clock;
+pub(crate) use library::datetime::StatementTime;
 pub(crate) use library::returns_set;
 pub(crate) use syntax::rewrite_syntax;
 

@@ -21,7 +21,11 @@ pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
         Expr::Cast {
             data_type: DataType::Timestamp(places, _) | DataType::Time(places, _),
             ..
-        } => match places.take() {
+        }
+        | Expr::TypedString(ast::TypedString {
+            data_type: DataType::Timestamp(places, _) | DataType::Time(places, _),
+            ..
+        }) => match places.take() {
             Some(places) => call("round_seconds", vec![take(expr), number(places)]),
             None => return Ok(()),
         },
@@ -89,6 +93,20 @@ fn shorthand(function: &mut ast::Function) -> Option<Expr> {
             conditions: vec![CaseWhen { condition: take(condition), result: take(yes) }],
             else_result: Some(Box::new(take(no))),
         },
+        ("regexp_count" | "regexp_instr", [_, pattern, ..]) => {
+            **pattern = call("regexp_syntax", vec![take(pattern)]);
+            return None;
+        }
+        ("age", [at]) => call(
+            "age",
+            vec![
+                cast(
+                    call("current_date", Vec::new()),
+                    DataType::Timestamp(None, ast::TimezoneInfo::None),
+                ),
+                take(at),
+            ],
+        ),
         ("mod", [a, b]) => binary(take(a), BinaryOperator::Modulo, take(b)),
         ("date", [value]) => cast(take(value), DataType::Date),
         _ => return None,

@@ -14,7 +14,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{TryStreamExt, stream};
 
-use super::Operator;
+use super::Physical;
 use super::key_set::KeySet;
 
 /// One of a join's keys, over the side that is held in memory.
@@ -64,12 +64,12 @@ impl Key {
 /// Its input's rows, which come in one partition.
 #[derive(Debug)]
 pub(super) struct CollectKeys {
-    input: Operator,
+    input: Physical,
     keys: Arc<[Key]>,
 }
 
 impl CollectKeys {
-    pub fn over(input: Operator, keys: Vec<Key>) -> Operator {
+    pub fn over(input: Physical, keys: Vec<Key>) -> Physical {
         Arc::new(Self { input, keys: keys.into() })
     }
 }
@@ -90,7 +90,7 @@ impl ExecutionPlan for CollectKeys {
         self.input.properties()
     }
 
-    fn children(&self) -> Vec<&Operator> {
+    fn children(&self) -> Vec<&Physical> {
         vec![&self.input]
     }
 
@@ -101,7 +101,7 @@ impl ExecutionPlan for CollectKeys {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Operator>) -> Result<Operator> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Physical>) -> Result<Physical> {
         Ok(Arc::new(Self { input: children.swap_remove(0), keys: Arc::clone(&self.keys) }))
     }
 

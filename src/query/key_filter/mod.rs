@@ -21,7 +21,7 @@ use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
-use datafusion::physical_plan::ExecutionPlan;
+
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -38,11 +38,10 @@ use datafusion::physical_plan::union::UnionExec;
 
 use self::collect::{CollectKeys, Key, Target};
 use super::optimize::Opaque;
-
-type Operator = Arc<dyn ExecutionPlan>;
+use crate::query::Physical;
 
 /// Connects each hash join in `plan`, which is otherwise final, to the scans that it can help.
-pub(super) fn connect(plan: Operator, config: &ConfigOptions) -> Result<Operator> {
+pub(super) fn connect(plan: Physical, config: &ConfigOptions) -> Result<Physical> {
     let connected = plan.transform_up(|part| {
         let Some(join) = part.downcast_ref::<HashJoinExec>() else {
             return Ok(Transformed::no(part));
@@ -68,12 +67,12 @@ pub(super) fn connect(plan: Operator, config: &ConfigOptions) -> Result<Operator
 
 /// `plan` with a filter, noted in `targets`, in each scan that its `column` comes from.
 fn reach_scans(
-    plan: Operator,
+    plan: Physical,
     column: usize,
     targets: &mut Vec<Target>,
     config: &ConfigOptions,
-) -> Result<Operator> {
-    let mut inputs: Vec<Operator> = plan.children().into_iter().cloned().collect();
+) -> Result<Physical> {
+    let mut inputs: Vec<Physical> = plan.children().into_iter().cloned().collect();
     if inputs.is_empty() {
         let target = Target::new(&plan.schema(), column);
         let filter = ChildFilterPushdownResult { filter: target.filter(), child_results: vec![] };
@@ -90,7 +89,7 @@ fn reach_scans(
 
 /// The inputs of `plan`, each with a column, whose rows matter only to rows of `plan` that have
 /// the same value in `column`.
-fn sources(plan: &Operator, column: usize) -> Vec<(usize, usize)> {
+fn sources(plan: &Physical, column: usize) -> Vec<(usize, usize)> {
     let inputs = plan.children();
     let of_only_input = |expr| Vec::from_iter(source_column(expr, inputs[0]).map(|c| (0, c)));
     if plan.fetch().is_some() {
@@ -150,7 +149,7 @@ fn keeps_unmatched(join: &HashJoinExec, side: JoinSide) -> bool {
 }
 
 /// The column of `input` that `expr` is, as it stands or as an integer of another width.
-fn source_column(expr: &Arc<dyn PhysicalExpr>, input: &Operator) -> Option<usize> {
+fn source_column(expr: &Arc<dyn PhysicalExpr>, input: &Physical) -> Option<usize> {
     let Some(cast) = expr.downcast_ref::<CastExpr>() else {
         return expr.downcast_ref::<Column>().map(Column::index);
     };

@@ -13,7 +13,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 
-use super::false_constants::{Hidden, Opaque};
+use super::opaque::{Hidden, Opaque};
 
 pub(super) fn hide_keys(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let hide = |part: Arc<dyn ExecutionPlan>| {

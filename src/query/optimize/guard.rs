@@ -57,7 +57,13 @@ impl OptimizerRule for GuardFailures {
 
 /// Whether `expr` has a call that fails on ordinary values. Overflow is too rare to count.
 pub(in crate::query) fn may_fail(expr: &Expr) -> bool {
-    const FALLIBLE: [&str; 10] = [
+    const FALLIBLE: [&str; 16] = [
+        "->",
+        "#>",
+        "asin",
+        "acos",
+        "atanh",
+        "exp",
         "cast_as_",
         "to_",
         "make_",

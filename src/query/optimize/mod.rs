@@ -13,6 +13,7 @@ mod implied;
 mod join_graph;
 mod join_keys;
 mod join_order;
+mod opaque;
 mod physical;
 mod projection_chains;
 mod push_filters;
@@ -55,7 +56,7 @@ use self::scans::{OpenShards, RankScans};
 use self::simplify::{Simplifier, Simplify};
 #[cfg(feature = "distributed")]
 pub(super) use self::{
-    false_constants::{Hidden, Opaque},
+    opaque::{Hidden, Opaque},
     sort_batches::TrimBatches,
 };
 use super::generated::Generated;

@@ -1,7 +1,5 @@
 //! The rules for physical plans: DataFusion's, with ours in place of those that give wrong answers.
 
-use std::sync::Arc;
-
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
@@ -16,17 +14,16 @@ use datafusion::physical_optimizer::limited_distinct_aggregation::LimitedDistinc
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::projection::remove_unnecessary_projections;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::false_constants::hide_constants;
 use super::{false_keys, sort_batches, unsorted_merges, yielding};
+use crate::query::Physical;
 use crate::query::{key_filter, recursion};
-
-type Operator = Arc<dyn ExecutionPlan>;
-type Rule = fn(Operator, &ConfigOptions) -> Result<Operator>;
+type Rule = fn(Physical, &ConfigOptions) -> Result<Physical>;
 
 /// A query that reads little spends its time in planning, and gets only the rules that it needs.
 #[derive(Debug)]
@@ -46,7 +43,7 @@ impl PhysicalOptimizerRule for PhysicalRules {
         false
     }
 
-    fn optimize(&self, plan: Operator, config: &ConfigOptions) -> Result<Operator> {
+    fn optimize(&self, plan: Physical, config: &ConfigOptions) -> Result<Physical> {
         let reads_much = !self.reads_little;
         let needs_arranging = reads_much || plan.exists(|part| Ok(has_requirements(part)))?;
         let rules: [(bool, Rule); _] = [
@@ -81,27 +78,27 @@ impl PhysicalOptimizerRule for PhysicalRules {
 }
 
 fn stock<R: PhysicalOptimizerRule + Default>(
-    plan: Operator,
+    plan: Physical,
     config: &ConfigOptions,
-) -> Result<Operator> {
+) -> Result<Physical> {
     R::default().optimize(plan, config)
 }
 
 /// Whether the operator's input must be sorted, or its own partitions be merged.
-fn has_requirements(operator: &Operator) -> bool {
+fn has_requirements(operator: &Physical) -> bool {
     operator.output_partitioning().partition_count() > 1
         || operator.required_input_ordering().iter().any(Option::is_some)
 }
 
 /// Half of DataFusion's rule. The other half computes parts of a join's condition for every row
 /// of a side, also those that a `CASE` guards.
-fn merge_projections(plan: Operator, _: &ConfigOptions) -> Result<Operator> {
+fn merge_projections(plan: Physical, _: &ConfigOptions) -> Result<Physical> {
     Ok(plan.transform_down(remove_unnecessary_projections)?.data)
 }
 
 /// Answers `count` without a scan where the rows are known. For other aggregates DataFusion's rule
 /// takes a constant column to have its value even if there is no row.
-fn count_from_statistics(plan: Operator, config: &ConfigOptions) -> Result<Operator> {
+fn count_from_statistics(plan: Physical, config: &ConfigOptions) -> Result<Physical> {
     let asks_more = plan.exists(|part| {
         let whole = part.downcast_ref::<AggregateExec>().filter(|a| a.group_expr().is_empty());
         let mut calls = whole.into_iter().flat_map(AggregateExec::aggr_expr);
@@ -111,7 +108,7 @@ fn count_from_statistics(plan: Operator, config: &ConfigOptions) -> Result<Opera
 }
 
 /// Has joins and top-k sorts tell the scans beneath them which rows they can still use.
-fn filter_while_running(plan: Operator, config: &ConfigOptions) -> Result<Operator> {
+fn filter_while_running(plan: Physical, config: &ConfigOptions) -> Result<Physical> {
     // A recursion runs its operators again, and the first round's filters would lose it rows.
     if plan.exists(|part| Ok(part.is::<RecursiveQueryExec>()))? {
         return Ok(plan);

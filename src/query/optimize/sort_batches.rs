@@ -7,6 +7,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::query::Physical;
 use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringViewArray,
     make_array,
@@ -22,11 +23,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{TryStreamExt, stream};
 
-type Operator = Arc<dyn ExecutionPlan>;
-
-pub(super) fn trim_inputs(plan: Operator) -> Result<Operator> {
+pub(super) fn trim_inputs(plan: Physical) -> Result<Physical> {
     // A top-k copies the few rows that it keeps.
-    let trim = |part: Operator| match part.is::<SortExec>() && part.fetch().is_none() {
+    let trim = |part: Physical| match part.is::<SortExec>() && part.fetch().is_none() {
         true => part.map_children(|input| Ok(Transformed::yes(Arc::new(TrimBatches(input))))),
         false => Ok(Transformed::no(part)),
     };
@@ -68,7 +67,7 @@ fn with_own_text(data: ArrayData) -> Result<ArrayData> {
 }
 
 #[derive(Debug)]
-pub(in crate::query) struct TrimBatches(pub Operator);
+pub(in crate::query) struct TrimBatches(pub Physical);
 
 impl DisplayAs for TrimBatches {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
@@ -85,7 +84,7 @@ impl ExecutionPlan for TrimBatches {
         self.0.properties()
     }
 
-    fn children(&self) -> Vec<&Operator> {
+    fn children(&self) -> Vec<&Physical> {
         vec![&self.0]
     }
 
@@ -96,7 +95,7 @@ impl ExecutionPlan for TrimBatches {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Operator>) -> Result<Operator> {
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Physical>) -> Result<Physical> {
         Ok(Arc::new(Self(children.swap_remove(0))))
     }
 

@@ -18,7 +18,7 @@ fn condition(filter: &Expr, fields: &[Field]) -> Option<(FieldId, Condition)> {
                 list.list.iter().map(|item| constant(item, field)).collect::<Option<_>>()?;
             Some((field.id, Condition::OneOf(values)))
         }
-        // A short IN list arrives as a chain of ORs.
+        // As in `a IN (1, 2) OR a = 3`.
         Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => {
             let mut alternatives =
                 datafusion::logical_expr::utils::split_binary(filter, Operator::Or).into_iter();

@@ -15,7 +15,7 @@ use super::TableSource;
 use super::prune::{Block, Survivors};
 use super::read::Conjunct;
 use crate::Result;
-use crate::catalog::{Method, SearchIndex};
+use crate::catalog::SearchIndex;
 use crate::query::text_search::{Corpus, TextCall};
 use crate::table::dead::Placed;
 use crate::table::live_mask;
@@ -74,11 +74,8 @@ fn indexed_text<'a>(source: &TableSource, filter: &'a Expr) -> Option<(SearchInd
     let (call, column, query) =
         TextCall::with_constant(filter).filter(|(call, ..)| !call.scores)?;
     let field = source.fields.iter().find(|field| field.name == column.name)?;
-    let index = source.table.search_indexes().find(|index| {
-        index.field.id == field.id
-            && index.search.method() == Method::Fts
-            && index.search.stemmer == call.stemmer
-    });
+    let index =
+        source.table.text_index(field.id).filter(|index| index.search.stemmer == call.stemmer);
     Some((index?, query))
 }
 

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
 };
 
 use super::{carry, is_correlated, substitute, substitute_all};
+use crate::query::bind;
 use crate::query::node::{self, Names};
 use crate::{Error, Result};
 
@@ -132,11 +133,8 @@ impl<'a> Domain<'a> {
 
     fn limit(&mut self, limit: df::Limit) -> Result<Keyed> {
         let (skip, fetch) = node::limit_counts(&limit);
-        let order = match &*limit.input {
-            LogicalPlan::Sort(sort) => sort.expr.clone(),
-            _ => Vec::new(),
-        };
-        let (input, keys) = self.push(node::take(limit.input))?;
+        let (input, order) = bind::expose(node::take(limit.input), self.names)?;
+        let (input, keys) = self.push(input)?;
         let (input, number) =
             node::number_rows(input, "row_number", (keys.clone(), order), self.names)?;
         let mut range = vec![number.clone().gt(lit(skip))];

@@ -26,7 +26,7 @@ fn options(cx: &Context<'_>, given: &[(String, Option<String>)]) -> Result<Optio
     let (mut options, interrupter) = (Options::parse(given)?, cx.interrupter.clone());
     options.allowance = Allowance {
         bytes: settings.tuning.query_bytes() / 2,
-        threads: settings.threads,
+        threads: settings.tuning.threads,
         proceed: Arc::new(move || interrupter.check()),
     };
     Ok(options)

@@ -15,7 +15,7 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 
 use crate::files::FileTable;
-use crate::sql::schema_of;
+use crate::value::array::schema_of;
 
 pub(super) struct FileSource {
     files: Arc<FileTable>,

@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use sqlparser::ast::{self, AccessExpr, Expr, Ident};
 
 use super::Editor;
-use crate::Result;
 use crate::catalog::Check;
 use crate::query::walk;
 use crate::sql::dml::Rules;
@@ -13,6 +12,7 @@ use crate::sql::parse::{self, refuse};
 use crate::sql::syntax::{self, quote};
 use crate::value::array::build;
 use crate::value::same_name;
+use crate::{Error, Result};
 
 /// The names along `s.a`, `(s).a` or `l[1].a`. A subscript is `None`.
 fn steps(expr: &mut Expr) -> Vec<Option<&mut Ident>> {
@@ -167,9 +167,11 @@ impl Editor<'_> {
     pub fn rename_in_checks(&mut self, path: &[Ident], to: &Ident) -> Result<()> {
         let mut checks = self.table.checks.clone();
         for check in &mut checks {
-            let mut expr = parse::expression(&check.sql)?;
-            rename(&mut expr, path, to);
-            check.sql = expr.to_string();
+            check.sql = parse::with_stack_for(&check.sql, || {
+                let mut expr = parse::expression(&check.sql)?;
+                rename(&mut expr, path, to);
+                Ok::<_, Error>(expr.to_string())
+            })?;
         }
         self.edit(|table| table.checks = checks)?;
         self.compile_checks()

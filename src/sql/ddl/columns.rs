@@ -34,7 +34,7 @@ pub(super) fn dotted(path: &[Ident]) -> String {
     path.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
 }
 
-pub(super) fn require_shallow(ty: &Type, above: usize) -> Result<()> {
+pub(in crate::sql) fn require_shallow(ty: &Type, above: usize) -> Result<()> {
     if above > MAX_TYPE_DEPTH {
         return Err(Error::limit(format!(
             "a column's type may be nested at most {MAX_TYPE_DEPTH} deep"

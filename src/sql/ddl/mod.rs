@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::Statement as S;
 
+pub(super) use self::columns::require_shallow;
 pub(super) use self::search::options_sql;
 pub(super) use self::sharding::shard_by;
 use super::context::Context;

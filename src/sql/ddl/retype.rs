@@ -11,7 +11,7 @@ use crate::sql::expression::{Expression, inputs};
 use crate::sql::{parse, views};
 use crate::txn::{Txn, duplicate, key_of};
 use crate::value::array::{build, value_at, values};
-use crate::value::cast::{Cast, cast_array};
+use crate::value::cast::{Cast, cast_array, cast_value};
 use crate::value::{Field, Type, Value, same_name};
 use crate::{Error, Result};
 
@@ -137,6 +137,12 @@ impl Editor<'_> {
         let (column, leaf) = (schema.fields[path[0]].clone(), field_at(&schema, path).ty.clone());
         let convert = |columns: &[ArrayRef]| {
             let Some(using) = &using else {
+                // An array does not say that it holds JSON, and would be cast as plain text.
+                if old.schema.fields[path[0]].ty == Type::Json {
+                    let cast = |value| cast_value(value, &column.ty, Cast::Assignment);
+                    let cast = values(&columns[path[0]], &Type::Json).into_iter().map(cast);
+                    return build(&column.ty, &cast.collect::<Result<Vec<_>>>()?);
+                }
                 return cast_array(&columns[path[0]], &column.ty, Cast::Assignment);
             };
             let (computed, _) =

@@ -93,7 +93,13 @@ fn define(
     let (mut greatest, mut restart) = (i64::MAX, None);
     for option in options {
         match option {
-            SequenceOption::As(ty) => greatest = greatest_of(&sql_type(ty)?)?,
+            SequenceOption::As(ty) => {
+                greatest = greatest_of(&sql_type(ty)?)?;
+                // Bounds that were only those of the old type follow the new one.
+                let is_a_limit = |bound: i64| [i16::MAX.into(), i32::MAX.into()].contains(&bound);
+                max.take_if(|max| *max == sequence.max && is_a_limit(*max));
+                min.take_if(|min| *min == sequence.min && is_a_limit(!*min));
+            }
             SequenceOption::Start(value) => start = Some(*value),
             SequenceOption::Restart(value) => restart = Some(*value),
             SequenceOption::Increment(by) => sequence.increment = *by,

@@ -1,6 +1,6 @@
 //! The table option `shard_by`, and what a sharded table cannot have.
 
-use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
+use sqlparser::ast::Expr;
 
 use super::Editor;
 use crate::catalog::sharding::MAX_SHARDS;
@@ -8,7 +8,7 @@ use crate::catalog::{DefaultSource, Table};
 use crate::proto::{ShardField, ShardSpec};
 use crate::sql::expression::Operand;
 use crate::sql::parse;
-use crate::sql::syntax::quote;
+use crate::sql::syntax::{plain_call, quote};
 use crate::value::{FieldId, Value};
 use crate::{Error, Result};
 
@@ -24,27 +24,6 @@ fn malformed() -> Error {
     Error::syntax("shard_by takes bucket(n, column) and identity(column), with commas between")
 }
 
-/// The name and the arguments, if `expr` is a call with nothing more to it.
-fn call(expr: &Expr) -> Result<(String, Vec<&Expr>)> {
-    let Expr::Function(call) = expr else { return Err(malformed()) };
-    let FunctionArguments::List(list) = &call.args else { return Err(malformed()) };
-    let args = list.args.iter().map(|arg| match arg {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
-        _ => Err(malformed()),
-    });
-    let args = args.collect::<Result<Vec<_>>>()?;
-    let plain = format!(
-        "{}({})",
-        call.name,
-        args.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-    );
-    if plain == expr.to_string() {
-        Ok((call.name.to_string().to_lowercase(), args))
-    } else {
-        Err(malformed())
-    }
-}
-
 impl Editor<'_> {
     pub fn set_sharding(&mut self, value: Option<&str>) -> Result<()> {
         let Some(value) = value.filter(|_| self.fresh) else {
@@ -53,8 +32,8 @@ impl Editor<'_> {
         let text = format!("shard_by({value})");
         let list = parse::whole_expression(&text).map_err(|_| malformed())?;
         let (mut fields, mut shards) = (Vec::<ShardField>::new(), 1_i64);
-        for transform in call(&list)?.1 {
-            let (name, args) = call(transform)?;
+        for transform in plain_call(&list).ok_or_else(malformed)?.1 {
+            let (name, args) = plain_call(transform).ok_or_else(malformed)?;
             let (buckets, column) = match (name.as_str(), &args[..]) {
                 ("identity", [Expr::Identifier(column)]) => (0, column),
                 ("bucket", [count, Expr::Identifier(column)])

@@ -125,6 +125,9 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
     let name = object_name(&alter.name)?;
     match (txn.catalog().find(&name.value), &alter.actions[..]) {
         (None, _) if alter.if_exists => return Ok(()),
+        (Some(table @ Object::Table(_)), _) if alter.of_view => {
+            return Err(at(name)(Error::invalid(format!("{table} is not a view"))));
+        }
         (Some(Object::View(view)), [AlterAction::RenameTable(to)]) => {
             let renamed = View { name: object_name(to)?.value.clone(), ..View::clone(view) };
             return txn.catalog_mut().put(Object::View(Arc::new(renamed)));

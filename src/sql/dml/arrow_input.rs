@@ -5,7 +5,7 @@ use sqlparser::ast::Ident;
 
 use super::insert::{positions_of, require_writable};
 use super::rules::fit_array;
-use super::{OnKey, Writer};
+use super::{OnKey, QUICK_ROWS, Writer};
 use crate::catalog::Table;
 use crate::sql::session::{Call, Session, Write};
 use crate::sql::{Interrupter, Output};
@@ -13,9 +13,6 @@ use crate::txn::key_of;
 use crate::value::Value;
 use crate::value::array::value_at;
 use crate::{Error, Result};
-
-/// Larger batches are prepared beside other writers, not under the gate.
-const QUICK_ROWS: usize = 256;
 
 fn positions(table: &Table, batch: &RecordBatch) -> Result<Vec<usize>> {
     let names: Vec<_> =

@@ -85,7 +85,7 @@ impl Assignments {
     }
 }
 
-pub(super) struct Change {
+pub(super) struct UpdateOrDelete {
     /// `None` for a `DELETE`.
     assignments: Option<Assignments>,
     /// The other tables, of `FROM` or `USING`.
@@ -117,9 +117,14 @@ pub(super) fn plan_update(
         ) => from.clone(),
         None => Vec::new(),
     };
-    let change =
-        Change::new(cx, &target, Some(&update.assignments), from, update.selection.clone())?;
-    Ok((target, Action::Change(Box::new(change))))
+    let change = UpdateOrDelete::new(
+        cx,
+        &target,
+        Some(&update.assignments),
+        from,
+        update.selection.clone(),
+    )?;
+    Ok((target, Action::UpdateOrDelete(Box::new(change))))
 }
 
 pub(super) fn plan_delete(
@@ -141,17 +146,17 @@ pub(super) fn plan_delete(
         ],
     )?;
     let target = Target::of_factor(cx, &from[0].relation, with)?;
-    let change = Change::new(
+    let change = UpdateOrDelete::new(
         cx,
         &target,
         None,
         delete.using.clone().unwrap_or_default(),
         delete.selection.clone(),
     )?;
-    Ok((target, Action::Change(Box::new(change))))
+    Ok((target, Action::UpdateOrDelete(Box::new(change))))
 }
 
-impl Change {
+impl UpdateOrDelete {
     pub fn new(
         cx: &Context<'_>,
         target: &Target,

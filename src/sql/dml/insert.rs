@@ -7,21 +7,18 @@ use sqlparser::ast::{
 };
 
 use super::change::Assignments;
-use super::{Action, OnKey, Target, Writer};
+use super::{Action, OnKey, QUICK_ROWS, Target, Writer};
 use crate::catalog::Table;
 use crate::sql::context::Context;
 use crate::sql::expression::{Expression, Inputs, inputs};
-use crate::sql::output::row_of;
 use crate::sql::parse::{MoreRows, at, object_name, refuse};
 use crate::sql::scope::Scope;
 use crate::sql::settings::Dialect;
 use crate::sql::{dumps, syntax};
 use crate::txn::{describe, find_by, key_of};
-use crate::value::{Field, FieldId, Value, same_name};
+use crate::value::array::row_of;
+use crate::value::{Field, FieldId, Type, Value, same_name};
 use crate::{Error, Result};
-
-/// More rows than this are prepared beside other writers, not under the gate.
-const QUICK_ROWS: usize = 256;
 
 pub(super) struct Insert {
     /// The fields that the statement names. `None` is as many as it gives, from the first on.
@@ -280,7 +277,11 @@ impl Insert {
                     (plan.columns().to_vec(), self.positions(table, plan.columns().len())?);
                 positions.iter().try_for_each(|&position| require_writable(table, position))?;
                 let mut batches = cx.start(plan)?;
-                if self.on_conflict.is_none() {
+                // An array does not say that it holds JSON, and would be cast as plain text.
+                let reads_json = columns.iter().zip(&*positions).any(|(column, &i)| {
+                    column.ty == Type::Json && table.schema.fields[i].ty != Type::Json
+                });
+                if self.on_conflict.is_none() && !reads_json {
                     return writer.insert_batches(&positions, on_key, &mut || {
                         Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
                     });

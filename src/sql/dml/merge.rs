@@ -8,7 +8,7 @@ use sqlparser::ast::{
     self, Expr, MergeAction, MergeClauseKind as Kind, MergeInsertKind, SelectItem, TableWithJoins,
 };
 
-use super::change::Change;
+use super::change::UpdateOrDelete;
 use super::insert::Insert;
 use super::{Action, Target, Writer};
 use crate::sql::context::Context;
@@ -92,9 +92,9 @@ pub(super) fn plan(
             }
             MergeAction::Delete { .. } => None,
         };
-        let mut change = Change::new(cx, &target, assignments, from, condition)?;
+        let mut change = UpdateOrDelete::new(cx, &target, assignments, from, condition)?;
         change.must_match_once = true;
-        actions.push(Action::Change(Box::new(change)));
+        actions.push(Action::UpdateOrDelete(Box::new(change)));
     }
     Ok((target, Action::Merge(Merge { held, clauses: actions })))
 }

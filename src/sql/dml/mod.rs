@@ -31,6 +31,9 @@ use crate::txn::Txn;
 use crate::value::Value;
 use crate::{Error, Result};
 
+/// More rows than this are prepared beside other writers, not under the gate.
+const QUICK_ROWS: usize = 256;
+
 /// A statement that has been checked against one catalog, and can run many times.
 pub(super) struct Dml {
     target: Target,
@@ -50,7 +53,7 @@ struct Target {
 
 enum Action {
     Insert(insert::Insert),
-    Change(Box<change::Change>),
+    UpdateOrDelete(Box<change::UpdateOrDelete>),
     Merge(merge::Merge),
 }
 
@@ -203,7 +206,7 @@ impl Dml {
     pub fn is_quick(&self) -> bool {
         match &self.action {
             Action::Insert(insert) => insert.is_quick(),
-            Action::Change(change) => change.is_quick(),
+            Action::UpdateOrDelete(change) => change.is_quick(),
             Action::Merge(_) => false,
         }
     }
@@ -256,7 +259,7 @@ impl Action {
     fn run(&self, cx: &Context<'_>, target: &Target, writer: &mut Writer<'_>) -> Result<()> {
         match self {
             Self::Insert(insert) => insert.run(cx, target, writer),
-            Self::Change(change) => change.run(cx, target, writer),
+            Self::UpdateOrDelete(change) => change.run(cx, target, writer),
             Self::Merge(merge) => merge.run(cx, target, writer),
         }
     }

@@ -132,6 +132,7 @@ impl Postponed {
             // It may have been dropped since.
             let Some(table) = cx.reader.catalog().get(table) else { return Ok(Output::default()) };
             let alter = AlterTable {
+                of_view: false,
                 name: vec![Ident::with_quote('"', table.name())].into(),
                 if_exists: false,
                 actions: vec![AlterAction::AddConstraint(Box::new((**key).clone().into()))],

@@ -10,6 +10,8 @@ use super::own::{Parsing, SequenceOption, sequence_options, take_word};
 pub(crate) struct AlterTable {
     pub name: ObjectName,
     pub if_exists: bool,
+    /// Whether it was written `ALTER VIEW`.
+    pub of_view: bool,
     pub actions: Vec<AlterAction>,
 }
 
@@ -66,10 +68,11 @@ pub(super) fn path(p: &mut Parser<'_>) -> Parsing<Vec<Ident>> {
     Ok(path)
 }
 
-pub(super) fn table(p: &mut Parser<'_>) -> Parsing<AlterTable> {
+pub(super) fn table(p: &mut Parser<'_>, of_view: bool) -> Parsing<AlterTable> {
     let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
     take_word(p, "ONLY");
     Ok(AlterTable {
+        of_view,
         if_exists,
         name: p.parse_object_name(false)?,
         actions: p.parse_comma_separated(action)?,

@@ -19,6 +19,7 @@ use super::{Statement, Unparsed, from_tokens, respell, split};
 use crate::sql::settings::Dialect;
 use crate::{Error, Result};
 
+const MAX_STATEMENT_BYTES: usize = 256 << 20;
 const MAX_TOKENS: usize = 2_000_000;
 /// What a number or a sign weighs. The weights follow the memory that each takes once parsed.
 const TOKEN_WEIGHT: usize = 4;
@@ -99,6 +100,9 @@ pub(super) fn parts(sql: &str, dialect: Dialect) -> impl Iterator<Item = Text<'_
 
 /// The tokens of each statement in one of the [`parts`].
 pub(super) fn statements(mut text: Text<'_>, dialect: Dialect) -> Result<Vec<Unparsed>> {
+    if text.sql.len() > MAX_STATEMENT_BYTES {
+        return Err(Error::limit("a statement may be at most 256 MB"));
+    }
     let cuts = (text.sql.len() > SHORT_BYTES).then(|| cuts(text.sql, dialect)).flatten();
     let Some([first, others @ ..]) = cuts.as_deref() else {
         check_tokens(text, dialect)?;

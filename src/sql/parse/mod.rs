@@ -26,7 +26,6 @@ use super::dialect::{SiltDialect, tokenize};
 use super::settings::Dialect;
 use crate::{Error, Result};
 
-const MAX_STATEMENT_BYTES: usize = 256 << 20;
 const MAX_NESTING: usize = 1000;
 /// The most tokens that may chain into one expression. Its tree is about as high as it is long.
 const MAX_CHAIN: usize = 200_000;
@@ -117,7 +116,7 @@ pub(crate) fn statement(sql: &str) -> Result<Parsed> {
 
 /// The one statement in `sql`.
 pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
-    let mut statements = unparsed(sql, dialect)?;
+    let mut statements = unparsed(sql, dialect);
     let first = from_tokens(statements.next().transpose()?.unwrap_or_default(), dialect)?;
     if let Some(second) = statements.next().transpose()?.as_ref().and_then(|s| s.tokens.first()) {
         let error =
@@ -128,14 +127,15 @@ pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
 }
 
 /// The statements in `sql`, each parsed when its turn comes.
-pub(crate) fn script(sql: &str, dialect: Dialect) -> Result<impl Iterator<Item = Result<Parsed>>> {
+pub(crate) fn script(sql: &str, dialect: Dialect) -> impl Iterator<Item = Result<Parsed>> {
     let dialect = if sqlite::is_dump(sql) { Dialect::Sqlite } else { dialect };
-    Ok(unparsed(sql, dialect)?.map(move |statement| from_tokens(statement?, dialect)))
+    unparsed(sql, dialect).map(move |statement| from_tokens(statement?, dialect))
 }
 
-/// Enough stack for the tree of any SQL as long as `sql`.
-pub(crate) fn stack_for(sql: &str) -> usize {
-    STACK_BASE + STACK_PER_TOKEN * (sql.len() / 2).min(MAX_CHAIN)
+/// Runs `work` with enough stack for the tree of any SQL as long as `sql`.
+pub(crate) fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
+    let stack = STACK_BASE + STACK_PER_TOKEN * (sql.len() / 2).min(MAX_CHAIN);
+    stacker::maybe_grow(stack, 2 * stack, work)
 }
 
 /// An expression that the catalog stores as text.
@@ -180,17 +180,14 @@ fn parser_of(sql: &str) -> Result<Parser<'static>> {
     Ok(parser(split(Text::whole(sql), Dialect::Silt)?.concat()))
 }
 
-fn unparsed(sql: &str, dialect: Dialect) -> Result<impl Iterator<Item = Result<Unparsed>>> {
-    if sql.len() > MAX_STATEMENT_BYTES {
-        return Err(Error::limit("a statement may be at most 256 MB"));
-    }
-    Ok(long::parts(sql, dialect).flat_map(move |part| {
+fn unparsed(sql: &str, dialect: Dialect) -> impl Iterator<Item = Result<Unparsed>> {
+    long::parts(sql, dialect).flat_map(move |part| {
         let (statements, error) = match long::statements(part, dialect) {
             Ok(statements) => (statements, None),
             Err(error) => (Vec::new(), Some(Err(error))),
         };
         statements.into_iter().map(Ok).chain(error)
-    }))
+    })
 }
 
 fn respell(tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Vec<TokenWithSpan> {

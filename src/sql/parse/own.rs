@@ -91,13 +91,14 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
         setting(p, false)?
     } else if p.parse_keywords(&[K::ALTER, K::DATABASE]) {
         setting(p, true)?
-    } else if p.parse_keywords(&[K::ALTER, K::TABLE])
-        || p.parse_keywords(&[K::ALTER, K::VIEW])
+    } else if p.parse_keywords(&[K::ALTER, K::VIEW])
         || p.parse_keywords(&[K::ALTER, K::MATERIALIZED, K::VIEW])
     {
+        Statement::AlterTable(alter::table(p, true)?)
+    } else if p.parse_keywords(&[K::ALTER, K::TABLE]) {
         match p.maybe_parse(next_key)? {
             Some(statement) => statement,
-            None => Statement::AlterTable(alter::table(p)?),
+            None => Statement::AlterTable(alter::table(p, false)?),
         }
     } else if p.parse_keywords(&[K::CREATE, K::SEQUENCE]) {
         let if_not_exists = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);

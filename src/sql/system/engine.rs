@@ -9,7 +9,7 @@ use crate::Result;
 use crate::catalog::{Index, Table, Version};
 use crate::shard::Shard;
 use crate::sql::context::Context;
-use crate::sql::{settings, show};
+use crate::sql::{definitions, settings};
 use crate::table::dead::Shadows;
 use crate::table::{DataFile, Layer, Piece};
 use crate::value::Value;
@@ -123,7 +123,7 @@ pub(super) fn indexes(cx: &Context<'_>) -> Result<Rows> {
                 text(
                     index.search.as_ref().map_or("ordered".into(), |search| search.method().name()),
                 ),
-                text(show::column_list(table, &index.fields)?),
+                text(definitions::column_list(table, &index.fields)?),
                 Value::Boolean(index.unique),
                 number(files),
                 number(indexed),

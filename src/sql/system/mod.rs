@@ -3,6 +3,7 @@
 mod engine;
 
 use super::context::Context;
+use super::definitions;
 use super::scope::{Provider, table_of};
 use super::show::{self, yes_or_no};
 use super::views;
@@ -36,7 +37,7 @@ const TABLES: [(&str, &str, Source); 15] = [
     ("silt.snapshots", "name version# created_at@", engine::snapshots),
     ("silt.settings", "name value", engine::settings),
     ("silt.metrics", "name value#", engine::metrics),
-    ("silt.objects", "kind name table_name sql", show::objects),
+    ("silt.objects", "kind name table_name sql", definitions::objects),
     ("information_schema.schemata", "catalog_name schema_name", schemata),
     ("information_schema.tables", "table_catalog table_schema table_name table_type", tables),
     (

@@ -24,5 +24,5 @@ mod words;
 pub(crate) use nearest::{Effort, nearest};
 pub(super) use part::MemtableParts;
 pub(crate) use query::{Scorer, Statistics, TextQuery};
-pub(crate) use text::{count_by_scan, find};
+pub(crate) use text::{best, count_by_scan, find};
 pub(crate) use words::Analyzer;

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use prost::Message;
+use roaring::RoaringBitmap;
 use tantivy::directory::{Directory, RamDirectory};
 use tantivy::postings::Postings as _;
 use tantivy::schema::{Field, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
@@ -30,10 +32,18 @@ pub(super) trait Postings {
     fn lengths(&self) -> &[u32];
     /// The sum of the first `rows` lengths.
     fn words_in(&self, rows: u32) -> u64;
+    /// The sum of the lengths of `rows`.
+    fn words_of(&self, rows: &Arc<RoaringBitmap>) -> u64 {
+        sum_of(self.lengths(), rows)
+    }
     /// The rows that have `word`, each with how often.
     fn counts(&self, word: &str) -> Result<Pairs>;
     /// Each place of `word` in `rows`, which all have it.
     fn places(&self, word: &str, rows: &[u32]) -> Result<Pairs>;
+}
+
+fn sum_of(lengths: &[u32], rows: &RoaringBitmap) -> u64 {
+    rows.iter().filter_map(|row| lengths.get(row as usize)).map(|&length| u64::from(length)).sum()
 }
 
 pub(super) struct SegmentBuilder {
@@ -86,6 +96,8 @@ pub(crate) struct Segment {
     words: Arc<InvertedIndexReader>,
     lengths: Vec<u32>,
     total: u64,
+    /// The last question to `words_of` and its answer. A file's dead rows seldom change.
+    last_sum: Mutex<(Arc<RoaringBitmap>, u64)>,
 }
 
 impl Segment {
@@ -104,7 +116,7 @@ impl Segment {
         match open().map_err(|error: TantivyError| error.to_string())? {
             Some(words) if part.lengths.len() == rows as usize => {
                 let total = part.lengths.iter().copied().map(u64::from).sum();
-                Ok(Self { words, lengths: part.lengths, total })
+                Ok(Self { words, lengths: part.lengths, total, last_sum: Mutex::default() })
             }
             _ => Err("it does not index its data file".into()),
         }
@@ -112,6 +124,14 @@ impl Segment {
 }
 
 impl Postings for Segment {
+    fn words_of(&self, rows: &Arc<RoaringBitmap>) -> u64 {
+        let mut last = self.last_sum.lock();
+        if !Arc::ptr_eq(&last.0, rows) {
+            *last = (rows.clone(), sum_of(&self.lengths, rows));
+        }
+        last.1
+    }
+
     fn lengths(&self) -> &[u32] {
         &self.lengths
     }

@@ -1,5 +1,7 @@
 //! Answering a text query for one piece, from its part or by reading every row.
 
+use std::sync::Arc;
+
 use arrow::array::AsArray;
 use roaring::RoaringBitmap;
 
@@ -10,6 +12,7 @@ use crate::Result;
 use crate::catalog::SearchIndex;
 use crate::table::Piece;
 use crate::table::dead::Placed;
+use crate::table::lookup::Location;
 use crate::value::Field;
 
 /// The live rows of a piece that match a query.
@@ -57,11 +60,41 @@ pub(crate) fn find(
     }
 }
 
+/// The `count` best matches in all of a table's `pieces`, best first, each with its score. `None`
+/// if a file's part is not built yet.
+pub(crate) fn best<'a>(
+    pieces: &'a [Placed],
+    index: &SearchIndex,
+    query: &TextQuery,
+    count: usize,
+) -> Result<Option<Vec<(f64, Location<'a>)>>> {
+    let found = pieces.iter().map(|piece| find(piece, index, query));
+    let Some(found) = found.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+    let mut total = Statistics::default();
+    found.iter().for_each(|matches| total += &matches.statistics);
+    let (scorer, mut hits) = (Scorer::new(&total), Vec::new());
+    for (piece, matches) in found.iter().enumerate() {
+        hits.extend(matches.scores(&scorer).map(|(score, row)| (score, (piece, row))));
+    }
+    let order =
+        |a: &(f64, (usize, u32)), b: &(f64, (usize, u32))| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+    if count < hits.len() {
+        hits.select_nth_unstable_by(count, order);
+        hits.truncate(count);
+    }
+    hits.sort_unstable_by(order);
+    Ok(Some(
+        hits.into_iter()
+            .map(|(score, (piece, row))| (score, pieces[piece].piece.locate(row)))
+            .collect(),
+    ))
+}
+
 /// Among the first `rows` rows.
 fn find_in(
     postings: &dyn Postings,
     rows: u32,
-    dead: &RoaringBitmap,
+    dead: &Arc<RoaringBitmap>,
     query: &TextQuery,
 ) -> Result<Matches> {
     let mut counts = Vec::new();
@@ -79,10 +112,10 @@ fn find_in(
     positions.sort();
     positions.dedup();
     let length = |row: u32| postings.lengths().get(row as usize).copied().unwrap_or(0);
-    let dead_words = dead.iter().fold(0, |sum, row| sum + u64::from(length(row)));
+
     let statistics = Statistics {
         rows: u64::from(rows).saturating_sub(dead.len()),
-        words: postings.words_in(rows).saturating_sub(dead_words),
+        words: postings.words_in(rows).saturating_sub(postings.words_of(dead)),
         rows_with: counts.iter().map(|rows| rows.len() as u64).collect(),
     };
     let lengths = positions.iter().map(|&row| length(row)).collect();

@@ -194,3 +194,19 @@ fn verify_lists_every_problem() {
         assert_has(&ran.err, &paths.iter().map(|path| text(path)).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_cut_after_a_close_and_damage_before_the_tail_are_reported() {
+    for (mut files, cuts) in [(SAMPLE.closed.clone(), true), (SAMPLE.unclosed.clone(), false)] {
+        let path = of_kind(&files, ".log").pop().unwrap().clone();
+        let bytes = files.get_mut(&path).unwrap();
+        let middle = bytes.iter().rposition(|&byte| byte != 0).unwrap() / 2;
+        if cuts {
+            bytes.truncate(middle)
+        } else {
+            bytes[middle] ^= 1
+        }
+        let error = Database::open(lay_out(&files).path()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}");
+    }
+}

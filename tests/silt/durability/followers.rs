@@ -7,6 +7,7 @@ use siltdb::blocking::Database;
 use tempfile::TempDir;
 
 use super::{Shell, contents, count, ledger, read_only, rows, silt, text};
+use crate::library::Sql;
 
 fn writer(folder: &TempDir) -> Shell {
     let mut shell = Shell::start(silt(), text(folder.path()), &[ledger::SMALL]);
@@ -98,4 +99,41 @@ fn reading_changes_no_byte() {
     let refused = read_only(folder.path()).unwrap().connect().execute("VACUUM", &[]);
     assert_eq!(refused.unwrap_err().kind(), ErrorKind::ReadOnly);
     assert!(before == contents(folder.path()));
+}
+
+#[test]
+fn a_transaction_from_before_the_claim_conflicts_if_replay_found_commits() {
+    let folder = TempDir::new().unwrap();
+    let [first, late] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());
+    first.run("CREATE TABLE t (id INTEGER PRIMARY KEY)");
+    late.run("BEGIN");
+    first.run("INSERT INTO t VALUES (1); FLUSH");
+    drop(first);
+    late.run("INSERT INTO t VALUES (2)");
+    late.fails("COMMIT", ErrorKind::Conflict);
+}
+
+/// The follower has rows 1 and 2 in one memtable, which its claim cannot keep.
+#[test]
+fn a_transaction_from_before_the_claim_sees_conflicts_after_it() {
+    let folder = TempDir::new().unwrap();
+    let first = Database::open(folder.path()).unwrap().connect();
+    first.run("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let second = Database::open(folder.path()).unwrap();
+    first.run("FLUSH; INSERT INTO t VALUES (2)");
+    let (early, late) = (second.connect(), second.connect());
+    early.run("BEGIN");
+    drop(first);
+    late.run("INSERT INTO t VALUES (3); FLUSH");
+    early.run("INSERT INTO t VALUES (3)");
+    early.fails("COMMIT", ErrorKind::Conflict);
+}
+
+#[test]
+fn a_timeout_ends_the_wait_for_another_writer() {
+    let folder = TempDir::new().unwrap();
+    let [first, second] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());
+    first.run("CREATE TABLE t (id INTEGER PRIMARY KEY)");
+    second.run("SET busy_timeout = '5 minutes'; SET statement_timeout = '50ms'");
+    second.fails("INSERT INTO t VALUES (1)", ErrorKind::Cancelled);
 }

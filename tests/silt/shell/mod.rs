@@ -185,3 +185,13 @@ fn a_failed_export_leaves_no_file() {
     }
     assert_eq!((desk.files(), desk.read("old.csv")), (vec!["old.csv".to_owned()], "kept".into()));
 }
+
+#[test]
+fn results_are_whole_and_come_before_the_error_that_follows_them() {
+    let desk = Desk::new();
+    let file = std::fs::File::create(desk.path("both")).unwrap();
+    let mut command = desk.command(&["-c", ".help", "-c", "SELECT repeat('x', 5000); SELEC"]);
+    command.stdout(file.try_clone().unwrap()).stderr(file).status().unwrap();
+    let both = desk.read("both");
+    assert_has(both.split_once("error: ").unwrap().0, &[".nullvalue", &"x".repeat(5000)]);
+}

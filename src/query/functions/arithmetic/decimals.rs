@@ -17,15 +17,9 @@ pub(crate) const QUOTIENT_SCALE: u8 = 16;
 /// The places that a product keeps when it cannot keep all. It leaves room for any `BIGINT`.
 const PRODUCT_SCALE: u8 = 18;
 
-/// The digits before and after the point.
+/// The digits before and after the point. Any other operand counts as a `BIGINT`.
 fn digits(ty: &Type) -> (u8, u8) {
-    match ty {
-        Type::Decimal { precision, scale } => (precision.saturating_sub(*scale), *scale),
-        Type::TinyInt => (3, 0),
-        Type::SmallInt => (5, 0),
-        Type::Integer => (10, 0),
-        _ => (19, 0),
-    }
+    ty.digits().unwrap_or((19, 0))
 }
 
 pub(super) fn result_type(operator: Operator, left: &Type, right: &Type) -> Type {

@@ -29,11 +29,14 @@ pub(super) fn functions() -> Vec<Function> {
     });
     let to_string = [
         row!([List(items), Text(separator)], Type::Text, join(items, separator, None)),
-        row!(
-            [List(items), Text(separator), Text(null)],
-            Type::Text,
-            join(items, separator, Some(null))
-        ),
+        Overload::row(&[Param::List, Param::Text, Param::Text], Type::Text, |args| match args {
+            [Value::List(items), Value::Text(separator), Value::Text(null)] => {
+                join(items, separator, Some(null))
+            }
+            [Value::List(items), Value::Text(separator), _] => join(items, separator, None),
+            _ => Ok(Value::Null),
+        })
+        .taking_nulls(),
     ];
     let split = [&[Param::Text; 2][..], &[Param::Text; 3]]
         .map(|params| Overload::row(params, Type::list(Type::Text), split).taking_nulls());
@@ -142,6 +145,8 @@ fn common_list(a: &Type, b: &Type) -> Type {
         _ if a != b && a.is_number() && b.is_number() => Operator::Add.result(&a, &b),
         // An empty `ARRAY[]` counts as a list of text.
         (Type::Text, _) => b,
+        (Type::Date, Type::Timestamp | Type::TimestampTz)
+        | (Type::Timestamp, Type::TimestampTz) => b,
         _ => a,
     })
 }

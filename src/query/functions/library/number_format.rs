@@ -6,6 +6,8 @@ use crate::value::decimal::MAX_PRECISION;
 use crate::value::text::{decimal_digits, excerpt, number};
 use crate::{Error, Result, Value};
 
+const MAX_TEMPLATE_BYTES: usize = 1000;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Mark {
     /// `9`, or `0` if it is shown even when it leads.
@@ -35,6 +37,11 @@ struct Template {
 
 impl Template {
     fn parse(text: &str) -> Result<Self> {
+        if text.len() > MAX_TEMPLATE_BYTES {
+            return Err(Error::limit(format!(
+                "a template for a number may have at most {MAX_TEMPLATE_BYTES} bytes"
+            )));
+        }
         let (mut template, mut rest, mut quoted) = (Self::default(), text, false);
         while let Some(c) = rest.chars().next() {
             let pair = rest.get(..2).map(str::to_ascii_uppercase).unwrap_or_default();

@@ -53,6 +53,12 @@ pub(super) fn functions() -> Vec<Function> {
         )
         .alias("regexp_split_to_table"),
         Function::new("regexp_substr", [matched]),
+        Function::new(
+            "regexp_like",
+            with_flags(Type::Boolean, |batch| {
+                with_regex(batch, |s, regex, _| Value::Boolean(regex.is_match(s)))
+            }),
+        ),
     ]
 }
 

@@ -173,11 +173,19 @@ fn quote_literal(value: &Value) -> String {
 }
 
 fn quote_ident(name: &str) -> String {
+    /// PostgreSQL's reserved words that sqlparser would take for an alias.
+    const RESERVED: &str = "all and any array as asc asymmetric authorization between binary both \
+        case cast check collate collation column concurrently constraint create current_catalog \
+        current_date current_role current_schema current_time current_timestamp current_user \
+        default deferrable desc distinct do else false foreign freeze grant ilike in initially \
+        into is isnull leading like localtime localtimestamp not notnull null only or overlaps \
+        placing primary references session_user similar some symmetric table then to trailing \
+        true unique user variadic verbose when";
     use sqlparser::keywords::{ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_TABLE_ALIAS};
     let keyword =
         ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).map(|i| ALL_KEYWORDS_INDEX[i]);
     let is_reserved = keyword.is_ok_and(|keyword| RESERVED_FOR_TABLE_ALIAS.contains(&keyword))
-        || ["and", "case", "false", "not", "null", "or", "table", "true", "user"].contains(&name);
+        || RESERVED.split_whitespace().any(|word| word == name);
     let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_');
     if is_plain && !is_reserved {

@@ -46,15 +46,7 @@ pub(super) fn narrow_constant(expr: &mut Expr, schema: &DFSchema) -> Result<bool
 
 /// Whether every value keeps its identity and its place in the order.
 fn is_widening(from: &Type, to: &Type) -> bool {
-    let whole_digits = |ty: &Type| match ty {
-        Type::TinyInt => Some((3, 0)),
-        Type::SmallInt => Some((5, 0)),
-        Type::Integer => Some((10, 0)),
-        Type::BigInt => Some((19, 0)),
-        Type::Decimal { precision, scale } => Some((precision.saturating_sub(*scale), *scale)),
-        _ => None,
-    };
-    match (whole_digits(from), whole_digits(to)) {
+    match (from.digits(), to.digits()) {
         (Some(from), Some(wider)) => from.0 <= wider.0 && from.1 <= wider.1,
         _ => matches!(
             (from, to),

@@ -1,9 +1,8 @@
 //! `+ - * /` on dates, times and intervals, and `age`.
 
 use chrono::{Datelike, Months};
-use datafusion::logical_expr::Volatility;
 
-use super::{MOMENT, clock};
+use super::MOMENT;
 use crate::query::functions::overload::{Overload, Param, row};
 use crate::query::functions::scalar::Function;
 use crate::value::calendar::{self, DAY};
@@ -71,14 +70,8 @@ pub(super) fn functions() -> Vec<Function> {
             _ => scale_interval(*v, |part| part / divisor),
         }
     );
-    let age = [
-        row!([Timestamp(a), Timestamp(b)], Type::Interval, age(*a, *b).map(Value::Interval)),
-        row!(
-            [Timestamp(at)],
-            Type::Interval,
-            age(clock::now() / DAY * DAY, *at).map(Value::Interval)
-        ),
-    ];
+    let age =
+        [row!([Timestamp(a), Timestamp(b)], Type::Interval, age(*a, *b).map(Value::Interval))];
     let of_all =
         |body| [Overload::row(&[Param::Interval], Type::Interval, body).variadic().taking_nulls()];
     let overlaps = [
@@ -101,7 +94,7 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("*", multiply),
         Function::new("/", [divide]),
         Function::new("%", []),
-        Function::new("age", age).volatility(Volatility::Stable),
+        Function::new("age", age),
         Function::new(
             "justify_hours",
             [row!([Interval(v)], Type::Interval, justify(*v, true, false))],

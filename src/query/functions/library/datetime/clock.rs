@@ -21,9 +21,9 @@ pub(super) fn now() -> i64 {
 
 /// A connection's time. Each statement stops it when it first looks.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Clock(Arc<Mutex<Option<i64>>>);
+pub(crate) struct StatementTime(Arc<Mutex<Option<i64>>>);
 
-impl Clock {
+impl StatementTime {
     pub fn begin_statement(&self) {
         *self.0.lock() = None;
     }
@@ -62,7 +62,7 @@ pub(crate) fn clocks() -> [Arc<ScalarUDF>; 1] {
 fn reading(
     name: &'static str,
     ty: Type,
-    clock: Option<Clock>,
+    clock: Option<StatementTime>,
     volatility: Volatility,
 ) -> Arc<ScalarUDF> {
     Arc::new(Reading { name, ty, clock, signature: Signature::nullary(volatility) }.into())
@@ -72,7 +72,7 @@ fn reading(
 struct Reading {
     name: &'static str,
     ty: Type,
-    clock: Option<Clock>,
+    clock: Option<StatementTime>,
     signature: Signature,
 }
 
@@ -90,7 +90,7 @@ impl ScalarUDFImpl for Reading {
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let time = Value::TimestampTz(self.clock.as_ref().map_or_else(now, Clock::read));
+        let time = Value::TimestampTz(self.clock.as_ref().map_or_else(now, StatementTime::read));
         Ok(ColumnarValue::Scalar(scalar(&cast_value(time, &self.ty, Cast::Explicit)?, &self.ty)?))
     }
 }

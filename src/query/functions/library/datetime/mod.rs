@@ -16,7 +16,7 @@ use chrono::NaiveDate;
 use datafusion::logical_expr::Volatility;
 
 pub(crate) use arithmetic::{add_interval, scale_interval};
-pub(crate) use clock::Clock;
+pub(crate) use clock::StatementTime;
 pub(super) use clock::clocks;
 
 use super::number_format;

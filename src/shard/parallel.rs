@@ -1,0 +1,31 @@
+//! Doing the same for many shards at once.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::{Error, Result};
+
+/// How many are opened, synced or closed at once. That is mostly waiting for the store.
+const AT_ONCE: usize = 16;
+
+/// The results of `work` for each of `items`, in order.
+pub(crate) fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let next = AtomicUsize::new(0);
+    let share = || {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        numbers.map_while(|i| Some((i, work(items.get(i)?)))).collect::<Vec<_>>()
+    };
+    std::thread::scope(|scope| {
+        // What a thread that cannot be started would have done falls to the others.
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, share).ok();
+        let others: Vec<_> = (1..items.len().min(AT_ONCE)).filter_map(spawn).collect();
+        let mut results = share();
+        for thread in others {
+            results.extend(thread.join().map_err(|_| Error::internal("a thread panicked"))?);
+        }
+        results.sort_by_key(|(i, _)| *i);
+        results.into_iter().map(|(_, result)| result).collect()
+    })
+}
