@@ -23,35 +23,90 @@ pub fn uuid_keys(folder: &Path) -> Result<()> {
     beside_sqlite(folder, Keys::Uuid)
 }
 
-fn beside_sqlite(folder: &Path, keys: Keys) -> Result<()> {
-    let (ours, theirs) = (measure::<Silt>(folder, keys)?, measure::<Sqlite>(folder, keys)?);
-    agree("the rows read", ours.checksum, theirs.checksum)?;
-    for ((work, ours), (_, theirs)) in ours.times.into_iter().zip(theirs.times) {
-        compare(work, (Silt::NAME, ours), (Sqlite::NAME, theirs));
-    }
-    Ok(())
-}
-
-#[derive(Default)]
-struct Figures {
-    times: Vec<(&'static str, Duration)>,
+/// One database, and what it has been asked so far. Both are asked the same.
+struct Side<S> {
+    store: S,
+    random: Rng,
     checksum: i64,
 }
 
-impl Figures {
-    fn reads(
-        &mut self,
-        store: &impl Store,
-        count: u64,
-        span: Option<i64>,
-        random: &mut Rng,
-    ) -> Result<Duration> {
+impl<S: Store> Side<S> {
+    fn load(folder: &Path, keys: Keys) -> Result<Self> {
+        let store = S::open(folder, keys)?;
+        store.upsert_all(orders::first(ROWS))?;
+        store.run("VACUUM")?;
+        store.set_durable(true)?;
+        Ok(Self { store, random: Rng::with_seed(1), checksum: 0 })
+    }
+
+    fn upserts(&mut self, count: usize) -> Result<Duration> {
+        time_upserts(&self.store, &random_orders(count, ROWS, &mut self.random))
+    }
+
+    fn transactions(&mut self, count: u64) -> Result<Duration> {
+        let orders = random_orders(count as usize * 1000, ROWS, &mut self.random);
+        Ok(time_each(count, |i| self.store.upsert_all(&orders[i as usize * 1000..][..1000]))?
+            / 1000)
+    }
+
+    fn reads(&mut self, count: u64, span: Option<i64>) -> Result<Duration> {
         time_each(count, |_| {
-            let key = orders::key(random.u64(..ROWS));
-            self.checksum += store.read(key, span.map(|span| (key + span).min((1 << 62) - 1)))?;
+            let key = orders::key(self.random.u64(..ROWS));
+            self.checksum +=
+                self.store.read(key, span.map(|span| (key + span).min((1 << 62) - 1)))?;
             Ok(())
         })
     }
+
+    /// Leaves Silt with rows in the base, in a generation and in the log.
+    fn reopen(mut self, folder: &Path, keys: Keys) -> Result<Self> {
+        self.store.run("VACUUM")?;
+        self.store.upsert_all(random_orders(100_000, ROWS, &mut self.random))?;
+        if S::NAME == Silt::NAME {
+            self.store.run("FLUSH")?;
+        }
+        self.store.upsert_all(random_orders(10_000, ROWS, &mut self.random))?;
+        drop(self.store);
+        Ok(Self { store: S::open(folder, keys)?, ..self })
+    }
+}
+
+fn beside_sqlite(folder: &Path, keys: Keys) -> Result<()> {
+    let (mut silt, mut sqlite) =
+        (Side::<Silt>::load(folder, keys)?, Side::<Sqlite>::load(folder, keys)?);
+    // They take turns, so that both meet the same noise.
+    macro_rules! both {
+        ($work:literal, $turns:literal, |$side:ident| $time:expr) => {
+            let (mut ours, mut theirs) = (Duration::ZERO, Duration::ZERO);
+            for _ in 0..$turns {
+                ours += {
+                    let $side = &mut silt;
+                    $time?
+                };
+                theirs += {
+                    let $side = &mut sqlite;
+                    $time?
+                };
+            }
+            compare($work, (Silt::NAME, ours / $turns), (Sqlite::NAME, theirs / $turns));
+        };
+    }
+    both!("upsert, durable", 20, |side| side.upserts(500));
+    both!("upsert, durable, 8 threads", 4, |side| from_threads(&side.store, &mut side.random));
+    // One long turn each, so that flushes and merges are part of the time.
+    both!("upsert, 1,000 in a durable transaction", 1, |side| side.transactions(1000));
+    silt.store.set_durable(false).and(sqlite.store.set_durable(false))?;
+    both!("upsert, buffered", 1, |side| side.upserts(1_000_000));
+
+    (silt, sqlite) = (silt.reopen(folder, keys)?, sqlite.reopen(folder, keys)?);
+    both!("key read, the first 1,000 after opening", 1, |side| side.reads(1000, None));
+    silt.reads(ROWS / 2, None).and(sqlite.reads(ROWS / 2, None))?;
+    both!("key read, warm, by a handle that has not written", 5, |side| side.reads(50_000, None));
+    // A write makes Silt the database's writer, which need not look for another's commits.
+    silt.upserts(1).and(sqlite.upserts(1))?;
+    both!("key read, warm, all layers", 10, |side| side.reads(100_000, None));
+    both!("range of 20 keys", 5, |side| side.reads(10_000, Some(SHORT_RANGE)));
+    agree("the rows read", silt.checksum, sqlite.checksum)
 }
 
 pub fn random_orders(count: usize, rows: u64, random: &mut Rng) -> Vec<Order> {
@@ -62,53 +117,9 @@ pub fn time_upserts(store: &impl Store, orders: &[Order]) -> Result<Duration> {
     time_each(orders.len() as u64, |i| store.upsert(&orders[i as usize]))
 }
 
-fn measure<S: Store>(folder: &Path, keys: Keys) -> Result<Figures> {
-    let (random, mut figures) = (&mut Rng::with_seed(1), Figures::default());
-    let silt_only = |store: &S, sql| if S::NAME == Silt::NAME { store.run(sql) } else { Ok(()) };
-    let store = S::open(folder, keys)?;
-    store.upsert_all(orders::first(ROWS))?;
-    store.run("VACUUM")?;
-
-    store.set_durable(true)?;
-    let durable = time_upserts(&store, &random_orders(5000, ROWS, random))?;
-    let shared = from_threads(&store, random)?;
-    // Enough for flushes and merges to be part of the time.
-    let orders = random_orders(1_000_000, ROWS, random);
-    let batched =
-        time_each(1000, |i| store.upsert_all(&orders[i as usize * 1000..][..1000]))? / 1000;
-    store.set_durable(false)?;
-    let buffered = time_upserts(&store, &random_orders(1_000_000, ROWS, random))?;
-
-    store.run("VACUUM")?;
-    store.upsert_all(random_orders(100_000, ROWS, random))?;
-    silt_only(&store, "FLUSH")?;
-    store.upsert_all(random_orders(10_000, ROWS, random))?;
-    drop(store);
-
-    let store = S::open(folder, keys)?;
-    let cold = figures.reads(&store, 1000, None, random)?;
-    figures.reads(&store, ROWS, None, random)?;
-    let following = figures.reads(&store, ROWS / 4, None, random)?;
-    // A write makes Silt the database's writer, which need not look for another's commits.
-    store.upsert(&orders[0])?;
-    let warm = figures.reads(&store, ROWS, None, random)?;
-    let range = figures.reads(&store, 50_000, Some(SHORT_RANGE), random)?;
-    figures.times = vec![
-        ("upsert, durable", durable),
-        ("upsert, durable, 8 threads", shared),
-        ("upsert, buffered", buffered),
-        ("upsert, 1,000 in a durable transaction", batched),
-        ("key read, warm, all layers", warm),
-        ("the same, by a handle that has not written", following),
-        ("key read, the first 1,000 after opening", cold),
-        ("range of 20 keys", range),
-    ];
-    Ok(figures)
-}
-
 /// Each thread has keys of its own, so that the last write of each key is the same in every run.
 fn from_threads(store: &impl Store, random: &mut Rng) -> Result<Duration> {
-    const EACH: usize = 2000;
+    const EACH: usize = 1000;
     let mut work = Vec::new();
     for thread in 0..THREADS as u64 {
         let number =

@@ -236,6 +236,14 @@ pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
+/// A key's first eight bytes. Most keys differ there, and so sort with no pointer to follow.
+pub(crate) fn head(key: &[u8]) -> u64 {
+    key.first_chunk().map_or_else(
+        || (0..8).fold(0, |head, i| head << 8 | u64::from(*key.get(i).unwrap_or(&0))),
+        |bytes| u64::from_be_bytes(*bytes),
+    )
+}
+
 /// A key that an ordered map sorts by [`compare`].
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct SortedKey(pub Key);
@@ -266,4 +274,53 @@ pub(crate) fn lower_bound(keys: &Keys, within: std::ops::Range<usize>, key: &[u8
         if compare(keys.value(middle), key).is_lt() { low = middle + 1 } else { high = middle }
     }
     low
+}
+
+/// [`lower_bound`] in all of `keys`, for when each one looked at is a cache miss. It guesses the
+/// place as if they were spread evenly, and widens its search from there.
+pub(crate) fn seek(keys: &Keys, key: &[u8]) -> usize {
+    let Some(last) = keys.len().checked_sub(1) else { return 0 };
+    let span = head(keys.value(last)).saturating_sub(head(keys.value(0)));
+    if span == 0 {
+        return lower_bound(keys, 0..keys.len(), key);
+    }
+    let improve = |guess: usize| {
+        let off = (i128::from(head(key)) - i128::from(head(keys.value(guess)))) as f64;
+        guess.saturating_add_signed((off / span as f64 * last as f64) as isize).min(last)
+    };
+    let (guess, mut reach) = (improve(improve(0)), 4);
+    loop {
+        let (low, high) = (guess.saturating_sub(reach), (guess + reach).min(last));
+        if (low == 0 || compare(keys.value(low), key).is_lt())
+            && (high == last || compare(keys.value(high), key).is_ge())
+        {
+            return lower_bound(keys, low..high + 1, key);
+        }
+        reach *= 8;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seeking_finds_what_bisecting_does_however_keys_are_spread() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for count in [0, 1, 2, 9, 300, 3000] {
+            for skew in [0, 8, 64] {
+                let mut key = || {
+                    (random.u64(..) >> random.u32(..=skew).min(63)).to_be_bytes()
+                        [..random.usize(1..=8)]
+                        .to_vec()
+                };
+                let mut stored: Vec<_> = (0..count).map(|_| key()).collect();
+                stored.sort();
+                let keys = Keys::from_iter_values(&stored);
+                for wanted in (0..100).map(|_| key()).chain(stored.iter().cloned()) {
+                    assert_eq!(seek(&keys, &wanted), stored.partition_point(|key| *key < wanted));
+                }
+            }
+        }
+    }
 }

@@ -35,16 +35,25 @@ impl<'a> Row<'a> {
         values: &[Value],
         out: &mut Vec<u8>,
     ) {
-        let mut body = Vec::with_capacity(128);
-        body.push(if tombstone { TOMBSTONE } else { 0 } | blobs.map_or(0, |_| HAS_BLOBS));
-        if let Some(blobs) = blobs {
-            put_bytes(blobs, &mut body);
-        }
-        values.iter().for_each(|value| encode_value(value, &mut body));
         encode_varint(key.len() as u64, out);
-        encode_varint(body.len() as u64, out);
+        // The body's length is not known yet, and mostly takes one byte.
+        let length_at = out.len();
+        out.push(0);
         out.extend_from_slice(key);
-        out.extend_from_slice(&body);
+        let body_at = out.len();
+        out.push(if tombstone { TOMBSTONE } else { 0 } | blobs.map_or(0, |_| HAS_BLOBS));
+        if let Some(blobs) = blobs {
+            put_bytes(blobs, out);
+        }
+        values.iter().for_each(|value| encode_value(value, out));
+        match out.len() - body_at {
+            short @ ..0x80 => out[length_at] = short as u8,
+            long => {
+                let mut length = Vec::new();
+                encode_varint(long as u64, &mut length);
+                out.splice(length_at..=length_at, length);
+            }
+        }
     }
 
     /// Takes the first row off `input`.

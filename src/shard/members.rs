@@ -10,13 +10,13 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Changes, Durability, Interrupt, Shard, in_parallel};
+use super::{Changes, Durability, Interrupt, Shard};
 use crate::catalog::key::KeyKind;
 use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Catalog, Object, StorageId, Table, Version, row};
 use crate::manifest::{checked, with_checksum};
 use crate::proto::Member;
-use crate::store::Store;
+use crate::store::{Store, in_parallel};
 use crate::table::Condition;
 use crate::value::{FieldId, Value};
 use crate::{Error, Result};

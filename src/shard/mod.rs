@@ -24,7 +24,7 @@ mod maintain;
 mod marker;
 mod members;
 mod named;
-mod parallel;
+
 mod past;
 mod pin;
 mod publish;
@@ -46,7 +46,7 @@ pub(crate) use commit::{Changes, Durability, Gate, Unsynced, Write};
 pub(crate) use counters::Counters;
 pub use feed::Operation;
 pub(crate) use feed::{Change, Feed};
-pub(crate) use parallel::in_parallel;
+
 pub(crate) use past::Moment;
 #[cfg(feature = "distributed")]
 pub(crate) use past::Retained;
@@ -56,7 +56,7 @@ pub(crate) use tuning::Tuning;
 use crate::catalog::{Catalog, StorageId, Version};
 use crate::manifest::Manifests;
 use crate::proto::Manifest;
-use crate::store::Store;
+use crate::store::{Store, in_parallel};
 use crate::table::{BlockCache, Files, Run, TableView};
 use crate::wal::Segments;
 use crate::{Error, ErrorKind, Result};

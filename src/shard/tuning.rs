@@ -46,6 +46,11 @@ impl Tuning {
         (self.flush_bytes() * 4).min(self.memtable_budget() / 2)
     }
 
+    /// How many files a bulk write builds side by side, in the eighth of the memory that is for that.
+    pub fn bulk_threads(&self) -> usize {
+        self.threads.min(4)
+    }
+
     /// The size at which a data file ends. Tiny memtables give tiny files, so tests see many.
     pub fn file_bytes(&self) -> usize {
         self.flush_bytes().min((self.memory_limit / 32) as usize).min(64 << 20)

@@ -13,6 +13,7 @@ use super::expression::{Expression, Operand, column_in, inputs};
 use super::syntax;
 use crate::Result;
 use crate::catalog::Table;
+use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::row::size_of_value;
 use crate::table::lookup::Location;
 use crate::table::{Access, Condition};
@@ -33,6 +34,8 @@ pub(super) struct Lookup {
     comparisons: Vec<(usize, Op, Vec<Operand>)>,
     /// The rest of the clause, over the visible columns.
     others: Vec<Expression>,
+    /// Whether the clause is just `=` on each column of the key, in order, and one shard has all rows.
+    is_point: bool,
 }
 
 pub(super) fn position(table: &Table, alias: &str, expr: &Expr) -> Option<usize> {
@@ -92,11 +95,17 @@ impl Lookup {
         }
         // IS TRUE has the planner check that each is a condition.
         let condition = |expr: &Expr| Expr::IsTrue(Box::new(Expr::Nested(Box::new(expr.clone()))));
-        let others = rest
+        let others: Vec<_> = rest
             .iter()
             .map(|expr| Expression::new(cx, &condition(expr), &inputs(&[(alias, table.columns())])))
             .collect();
-        Some(Self { table: table.clone(), only: None, key, indexes, comparisons, others })
+        let fixed = comparisons
+            .iter()
+            .map(|(i, op, operands)| (*op == Op::Eq && operands.len() == 1).then_some(i));
+        let is_point = fixed.eq(table.schema.key.iter().map(Some))
+            && others.is_empty()
+            && table.sharding.is_none();
+        Some(Self { table: table.clone(), only: None, key, indexes, comparisons, others, is_point })
     }
 
     /// Lets it leave null the columns that are neither at `positions` nor needed to find the rows.
@@ -134,8 +143,26 @@ impl Lookup {
                 .any(|index| index.unique && index.fields.iter().all(|&id| fixed(id)))
     }
 
+    fn run_point(&self, cx: &Context<'_>) -> Result<Option<Vec<Vec<Value>>>> {
+        let mut key = Key::new();
+        for (position, _, operands) in &self.comparisons {
+            let ty = &self.table.schema.fields[*position].ty;
+            let Some(value) = operands[0].value(cx.params).ok().and_then(|v| comparable(v, ty))
+            else {
+                return Ok(None);
+            };
+            KeyKind::Primary.push(&value, &mut key);
+        }
+        let view = cx.reader.view(&self.table);
+        let row = view.find(&key)?.map(|location| self.read(location)).transpose()?;
+        Ok(Some(Vec::from_iter(row)))
+    }
+
     /// The whole rows that pass, in key order. `None` leaves the statement to DataFusion.
     pub fn run(&self, cx: &Context<'_>) -> Result<Option<Vec<Vec<Value>>>> {
+        if self.is_point {
+            return self.run_point(cx);
+        }
         let fields = &self.table.schema.fields;
         let mut conditions = Vec::with_capacity(self.comparisons.len());
         for (position, op, operands) in &self.comparisons {

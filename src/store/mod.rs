@@ -9,6 +9,7 @@ mod disk;
 mod memory;
 mod object;
 mod os;
+mod parallel;
 pub(crate) mod s3;
 
 use std::ops::Range;
@@ -24,6 +25,7 @@ pub(crate) use memory::MemoryLock;
 pub(crate) use object::{ObjectFolder, block_on};
 
 use crate::Result;
+pub(crate) use parallel::in_parallel;
 
 const MEMORY: &str = ":memory:";
 

@@ -8,10 +8,11 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use ahash::RandomState;
 use arrow::array::ArrayRef;
+use quick_cache::OptionsBuilder;
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder};
 
 use crate::proto::FileId;
 use crate::{Error, Result};
@@ -54,14 +55,14 @@ impl Weighter<Slot, Entry> for ByBytes {
     }
 }
 
-pub(crate) struct BlockCache(Cache<Slot, Entry, ByBytes>, AtomicU64);
+pub(crate) struct BlockCache(Cache<Slot, Entry, ByBytes, RandomState>, AtomicU64);
 
 impl BlockCache {
     pub fn new(bytes: u64) -> Result<Arc<Self>> {
         let mut options = OptionsBuilder::new();
         options.shards(4).estimated_items_capacity(1 << 15).weight_capacity(bytes);
         let options = options.build().map_err(Error::internal)?;
-        let (hasher, lifecycle) = (DefaultHashBuilder::default(), DefaultLifecycle::default());
+        let (hasher, lifecycle) = (RandomState::new(), DefaultLifecycle::default());
         Ok(Arc::new(Self(Cache::with_options(options, ByBytes, hasher, lifecycle), 0.into())))
     }
 
@@ -107,6 +108,11 @@ impl BlockCache {
 
     pub fn bytes(&self) -> u64 {
         self.0.weight()
+    }
+
+    /// Whether `bytes` more would leave half of it free.
+    pub(super) fn has_ample_room(&self, bytes: u64) -> bool {
+        self.bytes() + bytes <= self.0.capacity() / 2
     }
 
     pub fn hits_and_misses(&self) -> (u64, u64) {

@@ -22,15 +22,17 @@ use parquet::file::reader::{ChunkReader, Length};
 use prost::Message;
 use roaring::RoaringBitmap;
 use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
 
 use super::cache::{KEYS, Slot};
 use super::dead::KnownDead;
 use super::files::{FileKind, Files, Hold};
 use super::index::Part;
 use super::parquet_types::{file_schema, relabel};
+use super::read_ahead::ReadAhead;
 use super::rows::Batch;
 use super::{blob, packed};
-use crate::catalog::key::{KeyKind, KeyRange, Keys, compare, lower_bound};
+use crate::catalog::key::{KeyKind, KeyRange, Keys, compare, seek};
 use crate::catalog::{Schema, decode_schema, reconcile};
 use crate::proto::{self, Companion, FileId};
 use crate::value::{Field, Type, Value};
@@ -48,6 +50,7 @@ pub(crate) struct DataFile {
     _blobs: Vec<Hold>,
     layout: OnceLock<Layout>,
     footer: OnceLock<ArrowReaderMetadata>,
+    read_ahead: ReadAhead,
     pub(super) dead: Mutex<KnownDead>,
     pub(super) parts: Mutex<Vec<Part>>,
     pub(super) search_parts: Mutex<Vec<(proto::SearchPart, Hold)>>,
@@ -116,6 +119,7 @@ impl DataFile {
             _blobs: info.blobs.iter().map(|&id| files.hold(id)).collect(),
             layout: OnceLock::new(),
             footer: OnceLock::new(),
+            read_ahead: ReadAhead::default(),
             dead: Mutex::new(KnownDead::new(files, info.dead.take())),
             parts: Mutex::new(
                 info.parts.drain(..).map(|part| Part::stored(files, &part)).collect(),
@@ -311,7 +315,7 @@ impl DataFile {
         for block in self.blocks_in(range)? {
             let (keys, start) = (self.keys(block)?, self.layout()?.starts[block]);
             let keys: &Keys = keys.as_binary();
-            for row in lower_bound(keys, 0..keys.len(), &range.start)..keys.len() {
+            for row in seek(keys, &range.start)..keys.len() {
                 if !range.reaches(keys.value(row)) || !visit(keys.value(row), start + row as u32)? {
                     return Ok(());
                 }
@@ -329,18 +333,27 @@ impl DataFile {
         let block = layout.block_for(key);
         let keys = self.keys(block)?;
         let keys: &Keys = keys.as_binary();
-        let row = lower_bound(keys, 0..keys.len(), key);
+        let row = seek(keys, key);
         let position = layout.starts[block] + row as u32;
         Ok((row < keys.len() && keys.value(row) == key)
             .then(|| (position, layout.tombstones.contains(position))))
     }
 
-    pub(super) fn values(&self, position: u32, wanted: &[Field]) -> Result<Vec<Value>> {
+    pub(super) fn values(self: &Arc<Self>, position: u32, wanted: &[Field]) -> Result<Vec<Value>> {
         let layout = self.layout()?;
         let (block, row) = layout.place(position);
-        let positions: Vec<_> =
+        let positions: SmallVec<[_; 8]> =
             wanted.iter().filter_map(|field| layout.schema.position(field.id)).collect();
-        let mut stored = self.columns(block, &positions)?.into_iter().zip(positions).peekable();
+        let cached = positions.iter().map(|&i| self.files().cache.get(self.slot(block, i)));
+        let columns: SmallVec<[_; 8]> = match cached.collect() {
+            Some(columns) => columns,
+            None => {
+                self.read_ahead.note_miss(self, &positions);
+                self.columns(block, &positions)?.into()
+            }
+        };
+        columns.iter().for_each(|column| packed::touch(column, row));
+        let mut stored = columns.iter().zip(positions).peekable();
         let references = self.blobs(block)?.filter(|references| references.is_valid(row));
         let value = |field: &Field| {
             let stored = stored.next_if(|(_, i)| layout.schema.fields[*i].id == field.id);
@@ -350,9 +363,11 @@ impl DataFile {
                 return Ok(value);
             }
             let typed = stored.map(|(array, i)| (array, &layout.schema.fields[i].ty));
-            reconcile::value(typed.map(|(array, ty)| (packed::value(&array, row, ty), ty)), field)
+            reconcile::value(typed.map(|(array, ty)| (packed::value(array, row, ty), ty)), field)
         };
-        wanted.iter().map(value).collect()
+        let mut values = Vec::with_capacity(wanted.len());
+        wanted.iter().map(value).try_for_each(|value| value.map(|value| values.push(value)))?;
+        Ok(values)
     }
 
     /// Each block's bounds for `wanted`, where Parquet's statistics can be trusted. They leave out

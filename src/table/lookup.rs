@@ -117,7 +117,7 @@ impl TableView {
         for layer in &self.layers {
             match layer {
                 Layer::Memtable(view) => {
-                    let found = view.find_range(range, limit.saturating_add(1)).into_iter();
+                    let found = view.find_range(range, limit.saturating_add(1))?.into_iter();
                     rows.extend(found.map(|(key, at, dead)| {
                         (key, (!dead).then_some(Location::Memtable(view, at)))
                     }));

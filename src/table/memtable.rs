@@ -9,15 +9,20 @@
 //! Rows are only ever added, so a snapshot is a length. A lookup follows `previous` back to below
 //! that length; a row is dead if one below that length has it as its `previous`.
 //!
+//! The index is a hash table, because a tree this large costs a write several cache misses. The keys
+//! are put in order for a flush, and for the first read of a range.
+//!
 //! Rows stay as the log encoded them, which makes a write a copy and a lookup one decode. Scans
 //! turn full blocks into Arrow columns once and keep those in the block cache.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ahash::RandomState;
 use arrow::array::{ArrayRef, BinaryArray};
+use hashbrown::HashTable;
 use parking_lot::{Mutex, RwLock};
 use roaring::RoaringBitmap;
 
@@ -27,7 +32,7 @@ use super::rows::{Batch, decode_columns};
 use super::search::MemtableParts;
 use super::{BLOCK_BYTES, BLOCK_ROWS, blob};
 use crate::Result;
-use crate::catalog::key::{Key, KeyKind, KeyRange, SortedKey};
+use crate::catalog::key::{Key, KeyKind, KeyRange, SortedKey, head};
 use crate::catalog::row::Row;
 use crate::catalog::{Schema, Version, reconcile};
 use crate::value::{Field, Value};
@@ -45,7 +50,9 @@ pub(crate) struct Memtable {
     files: Arc<Files>,
     frozen: AtomicBool,
     contents: RwLock<Contents>,
-    /// Brought up to date when they are searched, so an unused index costs a write nothing.
+    /// The keys of so many rows, in order.
+    ordered: RwLock<(u32, BTreeSet<SortedKey>)>,
+    /// Like those, brought up to date when they are searched, so an unused index costs a write nothing.
     parts: Mutex<Vec<IndexPart>>,
     pub(super) search_parts: MemtableParts,
 }
@@ -54,7 +61,9 @@ struct Contents {
     owner: Owner,
     arena: Vec<u8>,
     entries: Vec<Entry>,
-    index: BTreeMap<SortedKey, u32>,
+    /// Each key's hash and newest position.
+    index: HashTable<(u32, u32)>,
+    hasher: RandomState,
     /// The positions of the rows that are tombstones or have a previous one.
     killers: Vec<u32>,
     /// Where each full block ends, and the size of the block after them.
@@ -78,7 +87,38 @@ struct IndexPart {
     covered: u32,
 }
 
+/// A hash as the table wants it, which looks at both ends.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 impl Contents {
+    fn hash(&self, key: &[u8]) -> u32 {
+        self.hasher.hash_one(key) as u32
+    }
+
+    /// The position of the key's newest row.
+    fn newest(&self, key: &[u8], hash: u32) -> Option<u32> {
+        let is_it = |&(other, position): &(u32, u32)| {
+            other == hash && self.row(position).is_ok_and(|row| row.key == key)
+        };
+        self.index.find(spread(hash), is_it).map(|found| found.1)
+    }
+
+    /// Changes the newest position of a key that has this hash. `None` is no row.
+    fn reindex(&mut self, hash: u32, from: Option<u32>, to: Option<u32>) {
+        let found =
+            from.and_then(|from| self.index.find_entry(spread(hash), |at| at.1 == from).ok());
+        match (found, to) {
+            (Some(entry), Some(to)) => entry.into_mut().1 = to,
+            (Some(entry), None) => drop(entry.remove()),
+            (None, Some(to)) => {
+                drop(self.index.insert_unique(spread(hash), (hash, to), |at| spread(at.0)))
+            }
+            (None, None) => {}
+        }
+    }
+
     fn row(&self, position: u32) -> Result<Row<'_>> {
         Row::parse(&mut &self.arena[self.entries[position as usize].offset..])
     }
@@ -104,15 +144,16 @@ impl Memtable {
             owner: files.memory_owner(),
             arena: Vec::new(),
             entries: Vec::new(),
-            index: BTreeMap::new(),
+            index: HashTable::new(),
+            hasher: RandomState::new(),
             killers: Vec::new(),
             block_ends: Vec::new(),
             open_block_bytes: 0,
             blobs: Vec::new(),
         });
         let (files, frozen, parts) = (files.clone(), AtomicBool::new(false), Mutex::default());
-        let search_parts = MemtableParts::default();
-        Arc::new(Self { schema, logged_at, files, frozen, contents, parts, search_parts })
+        let (ordered, search_parts) = Default::default();
+        Arc::new(Self { schema, logged_at, files, frozen, contents, ordered, parts, search_parts })
     }
 
     /// Adds encoded rows, and returns the new length.
@@ -125,7 +166,9 @@ impl Memtable {
             let offset = end - rest.len();
             let row = Row::parse(&mut rest)?;
             let position = contents.entries.len() as u32;
-            let previous = contents.index.insert(SortedKey::new(row.key), position);
+            let hash = contents.hash(row.key);
+            let previous = contents.newest(row.key, hash);
+            contents.reindex(hash, previous, Some(position));
             contents.entries.push(Entry { offset, version, previous, tombstone: row.tombstone });
             contents.killers.extend((previous.is_some() || row.tombstone).then_some(position));
 
@@ -148,14 +191,14 @@ impl Memtable {
     /// Forgets the rows from `len` on. Only for a private memtable with no longer view in use.
     pub fn truncate(&self, len: u32) -> Result<()> {
         self.search_parts.clear();
+        // A key that is left over there leads to no row.
+        let covered = &mut self.ordered.write().0;
+        *covered = len.min(*covered);
         let mut parts = self.parts.lock();
         let contents = &mut *self.contents.write();
         for position in (len..contents.entries.len() as u32).rev() {
-            let key = SortedKey::new(contents.row(position)?.key);
-            match contents.entries[position as usize].previous {
-                Some(previous) => contents.index.insert(key, previous),
-                None => contents.index.remove(&key),
-            };
+            let hash = contents.hash(contents.row(position)?.key);
+            contents.reindex(hash, Some(position), contents.entries[position as usize].previous);
         }
         parts.iter_mut().for_each(|part| part.covered = part.covered.min(len));
         self.files.cache.forget(
@@ -252,20 +295,34 @@ impl MemtableView {
     /// The position of the key's newest row, and whether that is a tombstone.
     pub fn find(&self, key: &[u8]) -> Option<(u32, bool)> {
         let contents = self.memtable.contents.read();
-        let position = contents.visible(*contents.index.get(&SortedKey::new(key))?, self.len)?;
+        let position = contents.visible(contents.newest(key, contents.hash(key))?, self.len)?;
         Some((position, contents.entries[position as usize].tombstone))
     }
 
     /// Up to `limit` keys of `range` in order, each as [`find`](Self::find) gives it.
-    pub(super) fn find_range(&self, range: &KeyRange, limit: usize) -> Vec<(Key, u32, bool)> {
-        let contents = self.memtable.contents.read();
-        let from = contents.index.range(SortedKey::new(&range.start)..);
-        let found =
-            from.take_while(|(key, _)| range.reaches(&key.0)).filter_map(|(key, &newest)| {
-                let position = contents.visible(newest, self.len)?;
-                Some((key.0.clone(), position, contents.entries[position as usize].tombstone))
-            });
-        found.take(limit).collect()
+    pub(super) fn find_range(
+        &self,
+        range: &KeyRange,
+        limit: usize,
+    ) -> Result<Vec<(Key, u32, bool)>> {
+        let ordered = &self.memtable.ordered;
+        if ordered.read().0 < self.len {
+            let (covered, keys) = &mut *ordered.write();
+            let new = self.keys(*covered..self.len)?.into_iter().map(SortedKey);
+            // Collecting sorts, which is much quicker than inserting one by one.
+            if keys.is_empty() {
+                *keys = new.collect()
+            } else {
+                keys.extend(new)
+            }
+            *covered = self.len.max(*covered);
+        }
+        let ordered = ordered.read();
+        let keys = ordered.1.range(SortedKey::new(&range.start)..).map(|key| &key.0);
+        let found = keys.take_while(|key| range.reaches(key)).filter_map(|key| {
+            self.find(key).map(|(position, tombstone)| (key.clone(), position, tombstone))
+        });
+        Ok(found.take(limit).collect())
     }
 
     pub fn keys(&self, positions: Range<u32>) -> Result<Vec<Key>> {
@@ -355,20 +412,26 @@ impl MemtableView {
     }
 
     /// Each key's newest row, in key order.
-    pub(super) fn sorted(self) -> impl Iterator<Item = Result<Batch>> {
+    pub(super) fn sorted(self) -> Result<impl Iterator<Item = Result<Batch>>> {
         let positions: Vec<u32> = {
             let contents = self.memtable.contents.read();
-            contents
-                .index
-                .values()
-                .filter_map(|&newest| contents.visible(newest, self.len))
-                .collect()
+            let mut is_newest = vec![true; self.len as usize];
+            let replaced =
+                contents.entries[..self.len as usize].iter().filter_map(|entry| entry.previous);
+            replaced.for_each(|position| is_newest[position as usize] = false);
+            let keyed =
+                (0..self.len).filter(|&position| is_newest[position as usize]).map(|position| {
+                    contents.row(position).map(|row| (head(row.key), row.key, position))
+                });
+            let mut keyed = keyed.collect::<Result<Vec<_>>>()?;
+            keyed.sort_unstable();
+            keyed.into_iter().map(|(.., position)| position).collect()
         };
-        (0..positions.len()).step_by(BLOCK_ROWS).map(move |start| {
+        Ok((0..positions.len()).step_by(BLOCK_ROWS).map(move |start| {
             let contents = self.memtable.contents.read();
             let rows = contents.rows(positions[start..].iter().copied().take(BLOCK_ROWS))?;
             Batch::decode(&self.memtable.schema, &rows)
-        })
+        }))
     }
 
     /// Up to `limit` positions, each its key's newest, whose entries in the index on `fields` are

@@ -5,37 +5,43 @@
 
 use std::cmp::Ordering;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::BLOCK_ROWS;
 use super::file::DataFile;
 use super::layer::{Layer, Run};
 use super::rows::Batch;
 use super::writer::RunWriter;
-use crate::Result;
+use super::{BLOCK_ROWS, ROWS_PER_THREAD};
 use crate::catalog::Schema;
-use crate::catalog::key::{KeyRange, compare, lower_bound};
+use crate::catalog::key::{Key, KeyRange, compare, lower_bound};
+use crate::store::in_parallel;
 use crate::value::Field;
+use crate::{Error, Result};
 
 type Blocks = Box<dyn Iterator<Item = Result<Batch>> + Send>;
 
-fn blocks_of(layer: &Layer, schema: &Arc<Schema>) -> Blocks {
-    let schema = schema.clone();
-    match layer.clone() {
+/// The layer's rows with keys in `range`. No batch is empty.
+fn blocks_of(layer: &Layer, schema: &Arc<Schema>, range: &KeyRange) -> Result<Blocks> {
+    let (schema, range) = (schema.clone(), range.clone());
+    let batches: Blocks = match layer {
         Layer::Memtable(view) => {
             let stored = view.memtable.schema.clone();
-            Box::new(view.sorted().map(move |batch| batch?.reconcile(&stored, &schema)))
+            Box::new(view.clone().sorted()?.map(move |batch| batch?.reconcile(&stored, &schema)))
         }
         Layer::Run(run) => {
-            Box::new(run.files.clone().into_iter().flat_map(move |file| -> Blocks {
-                let schema = schema.clone();
-                match file.layout().map(|layout| layout.block_count()) {
-                    Ok(count) => Box::new((0..count).map(move |block| file.batch(block, &schema))),
-                    Err(error) => Box::new(std::iter::once(Err(error))),
-                }
-            }))
+            let mut blocks = Vec::new();
+            for file in run.files_in(&range) {
+                blocks.extend(file.blocks_in(&range)?.map(|block| (file.clone(), block)));
+            }
+            Box::new(blocks.into_iter().map(move |(file, block)| file.batch(block, &schema)))
         }
-    }
+    };
+    let within = move |batch: Batch| {
+        let place = |key: &Key| lower_bound(&batch.keys, 0..batch.len(), key);
+        let (start, end) = (place(&range.start), range.end.as_ref().map_or(batch.len(), place));
+        (start < end).then(|| batch.slice(start, end - start))
+    };
+    Ok(Box::new(batches.filter_map(move |batch| batch.map(&within).transpose())))
 }
 
 struct Cursor {
@@ -84,9 +90,18 @@ pub(crate) struct Merge {
 impl Merge {
     /// `layers` are oldest first. Rows come out under `schema`.
     pub fn new(layers: &[Layer], schema: &Arc<Schema>, keep_tombstones: bool) -> Result<Self> {
+        Self::within(layers, schema, keep_tombstones, &KeyRange::default())
+    }
+
+    fn within(
+        layers: &[Layer],
+        schema: &Arc<Schema>,
+        keep_tombstones: bool,
+        range: &KeyRange,
+    ) -> Result<Self> {
         let mut cursors = BinaryHeap::new();
         for (age, layer) in layers.iter().enumerate() {
-            let mut rest = blocks_of(layer, schema);
+            let mut rest = blocks_of(layer, schema, range)?;
             if let Some(batch) = rest.next().transpose()? {
                 cursors.push(Box::new(Cursor { age, rest, batch, row: 0, slot: 0 }));
             }
@@ -168,6 +183,53 @@ impl Merge {
     }
 }
 
+/// Merges a bulk write's `layers`, tombstones included, with a range of keys for each thread.
+///
+/// Only the caller's thread can ask `interrupt`, so it tells the others to stop.
+pub(crate) fn side_by_side(
+    layers: &[Layer],
+    schema: &Arc<Schema>,
+    threads: usize,
+    writer: impl Fn() -> Result<RunWriter> + Sync,
+    interrupt: &dyn Fn() -> Result<()>,
+) -> Result<Vec<Arc<DataFile>>> {
+    let mut starts = Vec::new();
+    for layer in layers {
+        let Layer::Run(run) = layer else { continue };
+        for file in &run.files {
+            let layout = file.layout()?;
+            starts.extend(
+                (0..layout.block_count()).map(|block| Key::from_slice(layout.first_key(block))),
+            );
+        }
+    }
+    starts.sort_unstable();
+    let share = starts.len().div_ceil(threads).max(ROWS_PER_THREAD / BLOCK_ROWS);
+    let mut ranges = vec![KeyRange::default()];
+    for start in starts.into_iter().step_by(share).skip(1) {
+        ranges.last_mut().into_iter().for_each(|last| last.end = Some(start.clone()));
+        ranges.push(KeyRange { start, ..KeyRange::default() });
+    }
+    let merge = |range: &KeyRange, interrupt: &dyn Fn() -> Result<()>| {
+        Merge::within(layers, schema, true, range)?.write(writer()?, interrupt)
+    };
+    if let [all] = &ranges[..] {
+        return merge(all, interrupt);
+    }
+    let stopped = OnceLock::<Error>::new();
+    let go_on = || stopped.get().cloned().map_or(Ok(()), Err);
+    std::thread::scope(|scope| {
+        let rest = || in_parallel(&ranges[1..], |range| merge(range, &go_on));
+        let rest = std::thread::Builder::new().spawn_scoped(scope, rest);
+        let rest = rest.map_err(|error| Error::io("start", "a thread", error))?;
+        let first = merge(&ranges[0], interrupt).inspect_err(|error| {
+            stopped.get_or_init(|| error.clone());
+        });
+        let rest = rest.join().map_err(|_| Error::internal("writing a file panicked"))?;
+        Ok([first?, rest?.concat()].concat())
+    })
+}
+
 /// How many small files the base may gain by taking generations as they are.
 const SMALL_FILES: usize = 4;
 
@@ -198,9 +260,9 @@ pub(crate) fn into_base(
         let (mut touched, mut kept) = (Vec::new(), Vec::new());
         for file in files {
             let range = KeyRange::spanning(&file.info.first_key, &file.info.last_key);
-            let shadowed = rest.iter().try_fold(false, |any, run| {
-                Ok::<_, crate::Error>(any || run.has_key_in(&range)?)
-            })?;
+            let shadowed = rest
+                .iter()
+                .try_fold(false, |any, run| Ok::<_, Error>(any || run.has_key_in(&range)?))?;
             if shadowed || is_small(&&file) { touched.push(file) } else { kept.push(file) }
         }
         let oldest = Arc::new(Run { files: touched, ..Run::default() });

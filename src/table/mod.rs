@@ -24,6 +24,7 @@ mod memtable;
 pub(crate) mod merge;
 mod packed;
 mod parquet_types;
+mod read_ahead;
 mod rows;
 mod scan;
 pub(crate) mod search;
@@ -49,3 +50,5 @@ pub(crate) use writer::RunWriter;
 /// A block is the unit of reading, checksums and caching. It ends at whichever limit comes first.
 const BLOCK_ROWS: usize = 8192;
 const BLOCK_BYTES: usize = 2 << 20;
+/// Below this many rows a second thread costs more than it saves.
+const ROWS_PER_THREAD: usize = 1 << 16;

@@ -10,7 +10,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, StringViewArray, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DictionaryArray, StringViewArray, UInt32Array,
+    downcast_primitive_array,
+};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type, UInt8Type};
 
@@ -85,6 +88,18 @@ pub(crate) fn unpack(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         _ => return Ok(array.clone()),
     };
     Ok(Arc::new(decimals.with_data_type(to.clone())))
+}
+
+/// Has the processor fetch a row's cell, so that the waits for several columns overlap.
+pub(super) fn touch(array: &ArrayRef, row: usize) {
+    use std::hint::black_box;
+    let array = array.as_ref();
+    downcast_primitive_array!(
+    array => { black_box(array.values().get(row).copied()); }
+    DataType::Utf8View => { black_box(array.as_string_view().views().get(row).copied()); }
+    DataType::Dictionary(..) => { black_box(array.as_dictionary::<UInt8Type>().keys().values().get(row).copied()); }
+    _ => {}
+    )
 }
 
 /// One value of a column of type `ty`, without unpacking the others.

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{BLOCK_ROWS, Batch, DataFile, RunWriter};
-use crate::{Error, Result};
-
-/// Below this many rows a second thread costs more than it saves.
-const ROWS_PER_THREAD: usize = 1 << 16;
+use super::{BLOCK_ROWS, Batch, DataFile, ROWS_PER_THREAD, RunWriter};
+use crate::Result;
+use crate::catalog::key::head;
+use crate::store::in_parallel;
 
 /// Writes `batches` in key order. Of equal keys the last one stays.
 pub(crate) fn write(
@@ -15,7 +14,7 @@ pub(crate) fn write(
     writer: impl Fn() -> Result<RunWriter> + Sync,
 ) -> Result<Vec<Arc<DataFile>>> {
     let order = sorted(batches);
-    let write = |part: &[(u32, u32)]| {
+    let write = |part: &&[(u32, u32)]| {
         let mut writer = writer()?;
         for picks in part.chunks(BLOCK_ROWS) {
             let picks: Vec<_> =
@@ -26,21 +25,8 @@ pub(crate) fn write(
     };
     // Encoding is the larger part of a load, and ranges of keys can be encoded side by side.
 
-    let share =
-        order.len().div_ceil(threads.min(4)).max(ROWS_PER_THREAD).next_multiple_of(BLOCK_ROWS);
-    std::thread::scope(|scope| {
-        let mut parts = order.chunks(share);
-        let own = parts.next().unwrap_or_default();
-        let others: Vec<_> = parts
-            .map(|part| std::thread::Builder::new().spawn_scoped(scope, || write(part)))
-            .collect();
-        let mut files = write(own)?;
-        for thread in others {
-            let thread = thread.map_err(|error| Error::io("start", "a thread", error))?;
-            files.extend(thread.join().map_err(|_| Error::internal("writing a file panicked"))??);
-        }
-        Ok(files)
-    })
+    let share = order.len().div_ceil(threads).max(ROWS_PER_THREAD).next_multiple_of(BLOCK_ROWS);
+    Ok(in_parallel(&Vec::from_iter(order.chunks(share)), write)?.concat())
 }
 
 /// The batch and row of each key's last occurrence, in key order.
@@ -52,12 +38,7 @@ fn sorted(batches: &[Batch]) -> Vec<(u32, u32)> {
     if all().map(key).is_sorted_by(|a, b| a < b) {
         return all().collect();
     }
-    // Most keys differ in their first bytes, which sort as a number with no pointer to follow.
-    let head = |key: &[u8]| {
-        let mut bytes = [0; 8];
-        bytes[..key.len().min(8)].copy_from_slice(&key[..key.len().min(8)]);
-        u64::from_be_bytes(bytes)
-    };
+
     let mut rows: Vec<_> = all().map(|at| (head(key(at)), at)).collect();
     rows.sort_unstable_by(|a, b| {
         a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))).then(b.1.cmp(&a.1))

@@ -43,7 +43,11 @@ pub(crate) fn check(
                 .filter(|file| known.insert(file.id()))
                 .for_each(|file| checker.file(file, number)),
             Layer::Memtable(rows) => {
-                for batch in rows.clone().sorted() {
+                let batches = rows
+                    .clone()
+                    .sorted()
+                    .map_err(|problem| checker.problems.push(Error::corrupt(log, problem)));
+                for batch in batches.into_iter().flatten() {
                     let batch = batch.map_err(|problem| Error::corrupt(log, problem));
                     let checked = batch.and_then(|batch| checker.blobs(rows.files(), &batch));
                     checker.note(checked);

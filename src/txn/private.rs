@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::Result;
 use crate::catalog::{Table, Version};
 use crate::shard::{Interrupt, Shard, Write};
-use crate::table::merge::Merge;
+use crate::table::merge::side_by_side;
 use crate::table::{Batch, DataFile, Layer, Memtable, MemtableView, Run, sort};
 
 /// How many generations one merge reads. Each holds a block in memory.
@@ -54,7 +54,8 @@ impl Private {
 
     /// Sorts `batches` into a generation. Of equal keys the last one stays.
     pub fn add_sorted(&mut self, shard: &Shard, table: &Table, batches: &[Batch]) -> Result<()> {
-        let files = sort::write(batches, shard.tuning().threads, || shard.run_writer(table))?;
+        let files =
+            sort::write(batches, shard.tuning().bulk_threads(), || shard.run_writer(table))?;
         self.layers.push(run_of(files));
         Ok(())
     }
@@ -67,13 +68,18 @@ impl Private {
         start: usize,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        let mut layers = self.layers[start..].to_vec();
+        let (mut layers, threads) = (self.layers[start..].to_vec(), shard.tuning().bulk_threads());
         loop {
             let merge = |group: &[Layer]| match concatenate(group) {
                 Some(files) => Ok(run_of(files)),
-                None => Merge::new(group, &table.schema, true)?
-                    .write(shard.run_writer(table)?, interrupt)
-                    .map(run_of),
+                None => side_by_side(
+                    group,
+                    &table.schema,
+                    threads,
+                    || shard.run_writer(table),
+                    interrupt,
+                )
+                .map(run_of),
             };
             layers = layers.chunks(FAN_IN).map(merge).collect::<Result<_>>()?;
             if layers.len() <= 1 {

@@ -16,6 +16,9 @@ const FIRST_FRAME: u64 = SEGMENT_HEADER_BYTES as u64;
 /// How far ahead a file is filled with zeros, so that a sync has no size to update.
 const ZEROS_AHEAD: std::ops::Range<u64> = 16 << 10..1 << 20;
 
+/// Linux caches a file in pieces as large as its writes, and a small write to a large piece is slow.
+static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
+
 pub(super) struct Segment {
     file: Arc<OpenFile>,
     capacity: u64,
@@ -240,8 +243,11 @@ impl Appender for DiskAppender {
             self.file_size =
                 (self.end.offset + ahead).min(self.segment.capacity).max(self.end.offset);
             // The zeros go first, so that a full disk fails the commit before it is in the file.
-            let zeros = vec![0; (self.file_size - self.end.offset) as usize];
-            self.segment.file.write(&zeros, self.end.offset)?;
+            for at in (self.end.offset..self.file_size).step_by(ZEROS.len()) {
+                self.segment
+                    .file
+                    .write(&ZEROS[..ZEROS.len().min((self.file_size - at) as usize)], at)?;
+            }
         }
         self.segment.file.write(&self.pending, start)?;
         self.pending.clear();

@@ -12,6 +12,9 @@ use crate::{Error, Result};
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;
 
+/// How often a sync gives way to threads that may join it. Each time takes under a microsecond.
+const PATIENCE: usize = 100;
+
 /// Makes what was appended before it durable, and says how far that is. Runs with no lock held.
 pub(super) type SyncJob = Box<dyn FnOnce() -> Result<Position> + Send>;
 
@@ -41,6 +44,8 @@ struct Tail {
     synced_end: Position,
     syncing: bool,
     syncs: u64,
+    /// How many commits were under way at the end of the last sync, its own included.
+    crowd: u64,
     /// Set for good by the first failure: a second `fsync` can report success for lost bytes.
     failure: Option<Error>,
 }
@@ -82,6 +87,7 @@ impl Log {
             synced_end,
             syncing: false,
             syncs: 0,
+            crowd: 0,
             failure: None,
         };
         Ok(Self { tail: Mutex::new(tail), sync_ended: Condvar::new() })
@@ -129,10 +135,19 @@ impl Log {
     }
 
     fn lead_sync(tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
+        // Those whom the last sync released are probably about to commit again, and can share this one.
+        for _ in 0..PATIENCE {
+            if tail.appended.0 - tail.synced.0 >= tail.crowd {
+                break;
+            }
+            MutexGuard::unlocked(tail, std::thread::yield_now);
+        }
+        tail.check()?;
         let (version, job) = (tail.appended, tail.appender.begin_sync()?);
         let end = MutexGuard::unlocked(tail, job)?;
         // A sync by `append` may have failed meanwhile, and taken this one's error with it.
         tail.check()?;
+        tail.crowd = tail.appended.0 - tail.synced.0;
         (tail.synced, tail.synced_end) = (version, end);
         tail.syncs += 1;
         tail.appender.finish_sync(end)

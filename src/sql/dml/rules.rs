@@ -1,6 +1,6 @@
 //! What a table's definition does to each row that is written: casts, defaults and `CHECK`s.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -19,7 +19,7 @@ use crate::{Error, Result};
 
 /// A connection's compiled rules, for the latest definition of each table that it wrote to.
 #[derive(Default)]
-pub(crate) struct RulesCache(Mutex<HashMap<ObjectId, Arc<Rules>>>);
+pub(crate) struct RulesCache(Mutex<BTreeMap<ObjectId, Arc<Rules>>>);
 
 pub(crate) struct Rules {
     table: Arc<Table>,

@@ -1,10 +1,10 @@
-//! Doing the same for many shards at once.
+//! Doing the same for several shards, or ranges of keys, at once.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::{Error, Result};
 
-/// How many are opened, synced or closed at once. That is mostly waiting for the store.
+/// More than the cores, since opening, syncing or closing a shard is mostly waiting for the store.
 const AT_ONCE: usize = 16;
 
 /// The results of `work` for each of `items`, in order.
