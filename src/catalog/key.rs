@@ -12,6 +12,8 @@
 //! before each part says whether it is null.
 
 use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::LazyLock;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
@@ -82,7 +84,13 @@ impl KeyKind {
         {
             let numbers = array.as_primitive::<Int64Type>().values().iter();
             let words: Vec<_> = numbers.map(|number| (number ^ i64::MIN).to_be()).collect();
-            let offsets = OffsetBuffer::from_repeated_length(8, words.len());
+            // Full blocks share theirs, which then stay in the processor's cache.
+            static SHARED: LazyLock<OffsetBuffer<i32>> =
+                LazyLock::new(|| OffsetBuffer::from_repeated_length(8, 8192));
+            let offsets = match words.len() + 1 == SHARED.len() {
+                true => SHARED.clone(),
+                false => OffsetBuffer::from_repeated_length(8, words.len()),
+            };
             return Ok(Keys::new(offsets, Buffer::from_vec(words), None));
         }
         let parts: Vec<_> = columns.iter().map(|(array, ty)| self.part(array, ty)).collect();
@@ -267,7 +275,7 @@ impl PartialOrd for SortedKey {
 }
 
 /// The first position in `within` whose key is not below `key`. The keys must be sorted.
-pub(crate) fn lower_bound(keys: &Keys, within: std::ops::Range<usize>, key: &[u8]) -> usize {
+pub(crate) fn lower_bound(keys: &Keys, within: Range<usize>, key: &[u8]) -> usize {
     let (mut low, mut high) = (within.start, within.end);
     while low < high {
         let middle = low + (high - low) / 2;
@@ -277,18 +285,19 @@ pub(crate) fn lower_bound(keys: &Keys, within: std::ops::Range<usize>, key: &[u8
 }
 
 /// [`lower_bound`] in all of `keys`, for when each one looked at is a cache miss. It guesses the
-/// place as if they were spread evenly, and widens its search from there.
-pub(crate) fn seek(keys: &Keys, key: &[u8]) -> usize {
+/// place as if their heads were spread evenly over `heads`, and widens its search from there.
+pub(crate) fn seek(keys: &Keys, heads: Range<u64>, key: &[u8]) -> usize {
     let Some(last) = keys.len().checked_sub(1) else { return 0 };
-    let span = head(keys.value(last)).saturating_sub(head(keys.value(0)));
+    let span = heads.end.saturating_sub(heads.start);
     if span == 0 {
         return lower_bound(keys, 0..keys.len(), key);
     }
-    let improve = |guess: usize| {
-        let off = (i128::from(head(key)) - i128::from(head(keys.value(guess)))) as f64;
+    let improve = |guess: usize, found: u64| {
+        let off = (i128::from(head(key)) - i128::from(found)) as f64;
         guess.saturating_add_signed((off / span as f64 * last as f64) as isize).min(last)
     };
-    let (guess, mut reach) = (improve(improve(0)), 4);
+    let first = improve(0, heads.start);
+    let (guess, mut reach) = (improve(first, head(keys.value(first))), 4);
     loop {
         let (low, high) = (guess.saturating_sub(reach), (guess + reach).min(last));
         if (low == 0 || compare(keys.value(low), key).is_lt())
@@ -318,7 +327,10 @@ mod tests {
                 stored.sort();
                 let keys = Keys::from_iter_values(&stored);
                 for wanted in (0..100).map(|_| key()).chain(stored.iter().cloned()) {
-                    assert_eq!(seek(&keys, &wanted), stored.partition_point(|key| *key < wanted));
+                    let place = stored.partition_point(|key| *key < wanted);
+                    for heads in [0..0, 0..1000, 0..u64::MAX] {
+                        assert_eq!(seek(&keys, heads, &wanted), place);
+                    }
                 }
             }
         }

@@ -267,7 +267,10 @@ impl Column<'_> {
             None => return Ok(cell.into()),
             Some((Spelling::Clear(date), rest)) => (date, rest),
             Some((Spelling::ShortYear, _)) => {
-                return Err(refuse("has no whole year; give a DATEFORMAT such as '%d/%m/%y'"));
+                let mark = cell.chars().find(|c| !c.is_ascii_digit()).unwrap_or('/');
+                return Err(refuse(&format!(
+                    "has no whole year; give a DATEFORMAT such as '%d{mark}%m{mark}%y'"
+                )));
             }
             Some((Spelling::Ordered { day_first, month_first }, rest)) => {
                 let contrary = |first: &str, line: u64| {

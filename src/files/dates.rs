@@ -74,7 +74,7 @@ fn three_numbers(text: &str) -> Option<([&str; 3], char, &str)> {
 pub(super) fn by_pattern(text: &str, pattern: &str) -> Option<String> {
     let mut parsed = Parsed::new();
     let rest = chrono::format::parse_and_remainder(&mut parsed, text, StrftimeItems::new(pattern));
-    let rest = rest.ok()?;
+    let rest = rest.ok().filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))?;
     // `%Y` also takes two digits, and would put `3/4/24` in the first century.
     let date = parsed.to_naive_date().ok().filter(|date| date.year() >= 100)?;
     let has_time = parsed.hour_mod_12().is_some();

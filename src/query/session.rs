@@ -33,7 +33,6 @@ pub(super) struct QuerySession {
     context: Arc<TaskContext>,
     rules: [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 1],
     runtime: Arc<RuntimeEnv>,
-
     props: ExecutionProps,
     table_options: Option<Box<TableOptions>>,
 }

@@ -24,7 +24,6 @@ mod maintain;
 mod marker;
 mod members;
 mod named;
-
 mod past;
 mod pin;
 mod publish;
@@ -46,7 +45,6 @@ pub(crate) use commit::{Changes, Durability, Gate, Unsynced, Write};
 pub(crate) use counters::Counters;
 pub use feed::Operation;
 pub(crate) use feed::{Change, Feed};
-
 pub(crate) use past::Moment;
 #[cfg(feature = "distributed")]
 pub(crate) use past::Retained;

@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use crate::table::BLOCK_BYTES;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Tuning {
     pub memory_limit: u64,
@@ -46,9 +48,9 @@ impl Tuning {
         (self.flush_bytes() * 4).min(self.memtable_budget() / 2)
     }
 
-    /// How many files a bulk write builds side by side, in the eighth of the memory that is for that.
-    pub fn bulk_threads(&self) -> usize {
-        self.threads.min(4)
+    /// How many threads a bulk write may use, if each holds a file and a block of so many `runs`.
+    pub fn bulk_threads(&self, runs: usize) -> usize {
+        (self.sort_bytes() / (runs * BLOCK_BYTES)).clamp(1, self.threads.min(4))
     }
 
     /// The size at which a data file ends. Tiny memtables give tiny files, so tests see many.

@@ -77,7 +77,6 @@ pub(crate) enum Dialect {
 pub(crate) struct Settings {
     pub access: Access,
     pub tuning: Tuning,
-
     pub durability: Durability,
     /// `on_conflict`: whether `INSERT` replaces a row that has its key.
     pub replaces: bool,

@@ -23,9 +23,9 @@ pub(crate) use memory::MemoryDisk;
 #[cfg(test)]
 pub(crate) use memory::MemoryLock;
 pub(crate) use object::{ObjectFolder, block_on};
+pub(crate) use parallel::in_parallel;
 
 use crate::Result;
-pub(crate) use parallel::in_parallel;
 
 const MEMORY: &str = ":memory:";
 

@@ -6,7 +6,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use ahash::RandomState;
 use arrow::array::ArrayRef;
@@ -55,7 +55,12 @@ impl Weighter<Slot, Entry> for ByBytes {
     }
 }
 
-pub(crate) struct BlockCache(Cache<Slot, Entry, ByBytes, RandomState>, AtomicU64);
+pub(crate) struct BlockCache {
+    entries: Cache<Slot, Entry, ByBytes, RandomState>,
+    next_number: AtomicU64,
+    /// Whether a thread is reading ahead into it. One is enough.
+    pub(super) is_filling: AtomicBool,
+}
 
 impl BlockCache {
     pub fn new(bytes: u64) -> Result<Arc<Self>> {
@@ -63,20 +68,21 @@ impl BlockCache {
         options.shards(4).estimated_items_capacity(1 << 15).weight_capacity(bytes);
         let options = options.build().map_err(Error::internal)?;
         let (hasher, lifecycle) = (RandomState::new(), DefaultLifecycle::default());
-        Ok(Arc::new(Self(Cache::with_options(options, ByBytes, hasher, lifecycle), 0.into())))
+        let entries = Cache::with_options(options, ByBytes, hasher, lifecycle);
+        Ok(Arc::new(Self { entries, next_number: 0.into(), is_filling: false.into() }))
     }
 
     /// A number for an [`Owner`] that no other has.
     pub(super) fn next_number(&self) -> u64 {
-        self.1.fetch_add(1, Ordering::Relaxed)
+        self.next_number.fetch_add(1, Ordering::Relaxed)
     }
 
     pub(super) fn get(&self, slot: Slot) -> Option<ArrayRef> {
-        if let Entry::Column(array) = self.0.get(&slot)? { Some(array) } else { None }
+        if let Entry::Column(array) = self.entries.get(&slot)? { Some(array) } else { None }
     }
 
     pub(super) fn insert(&self, slot: Slot, array: ArrayRef) {
-        self.0.insert(slot, Entry::Column(array));
+        self.entries.insert(slot, Entry::Column(array));
     }
 
     /// The index part that `owner` holds. `load` gives it, and its size, if it is not here.
@@ -86,10 +92,11 @@ impl BlockCache {
         load: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
         let load = || load().map(|(part, bytes)| Entry::Part(Arc::new(part), bytes));
-        let part = match self.0.get_or_insert_with(&Slot { owner, block: 0, column: 0 }, load)? {
-            Entry::Part(part, _) => part.downcast().ok(),
-            Entry::Column(_) => None,
-        };
+        let part =
+            match self.entries.get_or_insert_with(&Slot { owner, block: 0, column: 0 }, load)? {
+                Entry::Part(part, _) => part.downcast().ok(),
+                Entry::Column(_) => None,
+            };
         part.ok_or_else(|| Error::internal("a file was read as two kinds of thing"))
     }
 
@@ -97,25 +104,25 @@ impl BlockCache {
     pub(super) fn forget(&self, owner: Owner, blocks: usize, columns: usize) {
         for block in 0..blocks {
             for column in (0..columns).chain([KEYS]) {
-                self.0.remove(&Slot { owner, block, column });
+                self.entries.remove(&Slot { owner, block, column });
             }
         }
     }
 
     pub fn set_capacity(&self, bytes: u64) {
-        self.0.set_capacity(bytes);
+        self.entries.set_capacity(bytes);
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.weight()
+        self.entries.weight()
     }
 
     /// Whether `bytes` more would leave half of it free.
     pub(super) fn has_ample_room(&self, bytes: u64) -> bool {
-        self.bytes() + bytes <= self.0.capacity() / 2
+        self.bytes() + bytes <= self.entries.capacity() / 2
     }
 
     pub fn hits_and_misses(&self) -> (u64, u64) {
-        (self.0.hits(), self.0.misses())
+        (self.entries.hits(), self.entries.misses())
     }
 }

@@ -5,6 +5,7 @@
 //! companion's SHA-256, so every byte that is read has been checked, back to the manifest.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, UInt64Array};
@@ -15,26 +16,23 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::bloom_filter::Sbbf;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, Length};
-use prost::Message;
-use roaring::RoaringBitmap;
-use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use super::cache::{KEYS, Slot};
 use super::dead::KnownDead;
 use super::files::{FileKind, Files, Hold};
 use super::index::Part;
+use super::layout::{Layout, parse_companion};
 use super::parquet_types::{file_schema, relabel};
 use super::read_ahead::ReadAhead;
 use super::rows::Batch;
 use super::{blob, packed};
-use crate::catalog::key::{KeyKind, KeyRange, Keys, compare, seek};
-use crate::catalog::{Schema, decode_schema, reconcile};
-use crate::proto::{self, Companion, FileId};
+use crate::catalog::key::{KeyKind, KeyRange, Keys};
+use crate::catalog::{Schema, reconcile};
+use crate::proto::{self, FileId};
 use crate::value::{Field, Type, Value};
 use crate::{Error, Result};
 
@@ -50,22 +48,10 @@ pub(crate) struct DataFile {
     _blobs: Vec<Hold>,
     layout: OnceLock<Layout>,
     footer: OnceLock<ArrowReaderMetadata>,
-    read_ahead: ReadAhead,
+    pub(super) read_ahead: ReadAhead,
     pub(super) dead: Mutex<KnownDead>,
     pub(super) parts: Mutex<Vec<Part>>,
     pub(super) search_parts: Mutex<Vec<(proto::SearchPart, Hold)>>,
-}
-
-/// What the companion says.
-pub(super) struct Layout {
-    pub schema: Schema,
-    pub tombstones: Arc<RoaringBitmap>,
-    /// Without the fields that are parsed into the others.
-    companion: Companion,
-    /// The position of each block's first row, then the number of rows.
-    starts: Vec<u32>,
-    filter: Sbbf,
-    bounds: Vec<OnceLock<Bounds>>,
 }
 
 /// For each block, values that a column's lie between, and how many are null. Null means unknown.
@@ -74,32 +60,6 @@ pub(crate) struct Bounds {
     pub min: ArrayRef,
     pub max: ArrayRef,
     pub nulls: UInt64Array,
-}
-
-impl Layout {
-    pub fn block_count(&self) -> usize {
-        self.starts.len() - 1
-    }
-
-    pub fn block_rows(&self, block: usize) -> Range<u32> {
-        self.starts[block]..self.starts[block + 1]
-    }
-
-    pub fn first_key(&self, block: usize) -> &[u8] {
-        &self.companion.blocks[block].first_key
-    }
-
-    /// The only block that can hold `key`.
-    pub fn block_for(&self, key: &[u8]) -> usize {
-        let blocks = &self.companion.blocks;
-        blocks.partition_point(|block| compare(&block.first_key, key).is_le()).saturating_sub(1)
-    }
-
-    /// The block that holds `position`, and the row there.
-    pub fn place(&self, position: u32) -> (usize, usize) {
-        let block = self.starts.partition_point(|&start| start <= position) - 1;
-        (block, (position - self.starts[block]) as usize)
-    }
 }
 
 impl DataFile {
@@ -227,13 +187,27 @@ impl DataFile {
 
     /// The stored columns at `positions` for one block, [`packed`], through the cache.
     pub(super) fn columns(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
+        self.columns_or(block, positions, || ()).map(SmallVec::into_vec)
+    }
+
+    fn columns_or(
+        &self,
+        block: usize,
+        positions: &[usize],
+        on_miss: impl FnOnce(),
+    ) -> Result<SmallVec<[ArrayRef; 8]>> {
         let cache = &self.files().cache;
-        let cached: Vec<_> = positions.iter().map(|&i| cache.get(self.slot(block, i))).collect();
+        let cached: SmallVec<[_; 8]> =
+            positions.iter().map(|&i| cache.get(self.slot(block, i))).collect();
+        if cached.iter().all(Option::is_some) {
+            return Ok(cached.into_iter().flatten().collect());
+        }
+        on_miss();
         let mut missing: Vec<_> =
             positions.iter().zip(&cached).filter(|(_, c)| c.is_none()).map(|(&i, _)| i).collect();
         missing.sort_unstable();
         missing.dedup();
-        let decoded = if missing.is_empty() { Vec::new() } else { self.decode(block, &missing)? };
+        let decoded = self.decode(block, &missing)?;
         let decoded = decoded.into_iter().map(packed::pack).collect::<Result<Vec<_>>>()?;
         missing
             .iter()
@@ -315,7 +289,7 @@ impl DataFile {
         for block in self.blocks_in(range)? {
             let (keys, start) = (self.keys(block)?, self.layout()?.starts[block]);
             let keys: &Keys = keys.as_binary();
-            for row in seek(keys, &range.start)..keys.len() {
+            for row in self.layout()?.seek(block, keys, &range.start)..keys.len() {
                 if !range.reaches(keys.value(row)) || !visit(keys.value(row), start + row as u32)? {
                     return Ok(());
                 }
@@ -333,7 +307,7 @@ impl DataFile {
         let block = layout.block_for(key);
         let keys = self.keys(block)?;
         let keys: &Keys = keys.as_binary();
-        let row = seek(keys, key);
+        let row = layout.seek(block, keys, key);
         let position = layout.starts[block] + row as u32;
         Ok((row < keys.len() && keys.value(row) == key)
             .then(|| (position, layout.tombstones.contains(position))))
@@ -344,14 +318,7 @@ impl DataFile {
         let (block, row) = layout.place(position);
         let positions: SmallVec<[_; 8]> =
             wanted.iter().filter_map(|field| layout.schema.position(field.id)).collect();
-        let cached = positions.iter().map(|&i| self.files().cache.get(self.slot(block, i)));
-        let columns: SmallVec<[_; 8]> = match cached.collect() {
-            Some(columns) => columns,
-            None => {
-                self.read_ahead.note_miss(self, &positions);
-                self.columns(block, &positions)?.into()
-            }
-        };
+        let columns = self.columns_or(block, &positions, || self.note_miss(&positions))?;
         columns.iter().for_each(|column| packed::touch(column, row));
         let mut stored = columns.iter().zip(positions).peekable();
         let references = self.blobs(block)?.filter(|references| references.is_valid(row));
@@ -401,6 +368,7 @@ impl DataFile {
 
     /// Makes room in the cache once a merge has replaced the file.
     pub fn evict(&self) {
+        self.read_ahead.is_pointless.store(true, Ordering::Relaxed);
         for (_, hold) in self.search_parts.lock().iter() {
             self.files().cache.forget(self.files().owner(hold.id), 1, 1);
         }
@@ -428,41 +396,6 @@ fn read_bounds(footer: &ArrowReaderMetadata, position: usize) -> ParquetResult<B
         max: converter.row_group_maxes(groups)?,
         nulls: converter.row_group_null_counts(groups)?,
     })
-}
-
-fn parse_companion(bytes: &[u8], info: &proto::DataFile, is_part: bool) -> Result<Layout, String> {
-    if Sha256::digest(bytes)[..] != info.companion_sha256[..] {
-        return Err("its SHA-256 does not match".into());
-    }
-    let mut companion = Companion::decode(bytes).map_err(|error| error.to_string())?;
-    let schema =
-        decode_schema(companion.schema.take().as_ref()).map_err(|error| error.to_string())?;
-    let columns = schema.fields.len() + if companion.extras { 2 } else { 0 };
-    let mut starts = vec![0u32];
-    for block in &companion.blocks {
-        let end = starts[starts.len() - 1].checked_add(block.rows);
-        starts.push(
-            end.filter(|_| block.rows > 0 && block.columns.len() == columns)
-                .ok_or("a block is malformed")?,
-        );
-    }
-    let filter = std::mem::take(&mut companion.key_filter);
-    let types = || schema.fields.iter().map(|field| &field.ty);
-    if starts.last() != Some(&info.rows)
-        || (is_part && !types().eq([&Type::Bytes, &Type::Integer]))
-        || filter.len() < 32
-        || !(companion.extras || info.blobs.is_empty())
-    {
-        return Err("it does not describe its data file".into());
-    }
-    let tombstones =
-        RoaringBitmap::deserialize_from(&std::mem::take(&mut companion.tombstones)[..]);
-    let tombstones = Arc::new(tombstones.map_err(|error| error.to_string())?);
-    if tombstones.len() != u64::from(info.tombstones) || tombstones.max() >= Some(info.rows) {
-        return Err("its tombstones are not those of its data file".into());
-    }
-    let bounds = schema.fields.iter().map(|_| OnceLock::new()).collect();
-    Ok(Layout { schema, tombstones, companion, starts, filter: Sbbf::new(&filter), bounds })
 }
 
 /// The checked parts of a file, each at its offset. Parquet's reader sees nothing else.

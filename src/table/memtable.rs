@@ -113,7 +113,7 @@ impl Contents {
             (Some(entry), Some(to)) => entry.into_mut().1 = to,
             (Some(entry), None) => drop(entry.remove()),
             (None, Some(to)) => {
-                drop(self.index.insert_unique(spread(hash), (hash, to), |at| spread(at.0)))
+                self.index.insert_unique(spread(hash), (hash, to), |at| spread(at.0));
             }
             (None, None) => {}
         }
@@ -191,14 +191,17 @@ impl Memtable {
     /// Forgets the rows from `len` on. Only for a private memtable with no longer view in use.
     pub fn truncate(&self, len: u32) -> Result<()> {
         self.search_parts.clear();
-        // A key that is left over there leads to no row.
-        let covered = &mut self.ordered.write().0;
+        let (covered, ordered) = &mut *self.ordered.write();
         *covered = len.min(*covered);
         let mut parts = self.parts.lock();
         let contents = &mut *self.contents.write();
         for position in (len..contents.entries.len() as u32).rev() {
-            let hash = contents.hash(contents.row(position)?.key);
-            contents.reindex(hash, Some(position), contents.entries[position as usize].previous);
+            let (key, previous) =
+                (contents.row(position)?.key, contents.entries[position as usize].previous);
+            if previous.is_none() {
+                ordered.remove(&SortedKey::new(key));
+            }
+            contents.reindex(contents.hash(key), Some(position), previous);
         }
         parts.iter_mut().for_each(|part| part.covered = part.covered.min(len));
         self.files.cache.forget(

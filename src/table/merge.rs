@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::file::DataFile;
 use super::layer::{Layer, Run};
@@ -204,7 +205,8 @@ pub(crate) fn side_by_side(
         }
     }
     starts.sort_unstable();
-    let share = starts.len().div_ceil(threads).max(ROWS_PER_THREAD / BLOCK_ROWS);
+    let rows = layers.iter().map(Layer::rows).sum::<u64>() as usize;
+    let share = starts.len().div_ceil((rows / ROWS_PER_THREAD).clamp(1, threads)).max(1);
     let mut ranges = vec![KeyRange::default()];
     for start in starts.into_iter().step_by(share).skip(1) {
         ranges.last_mut().into_iter().for_each(|last| last.end = Some(start.clone()));
@@ -217,16 +219,19 @@ pub(crate) fn side_by_side(
         return merge(all, interrupt);
     }
     let stopped = OnceLock::<Error>::new();
+    let stop = |error: &Error| {
+        stopped.get_or_init(|| error.clone());
+    };
     let go_on = || stopped.get().cloned().map_or(Ok(()), Err);
+    let all = || in_parallel(&ranges, |range| merge(range, &go_on).inspect_err(stop));
     std::thread::scope(|scope| {
-        let rest = || in_parallel(&ranges[1..], |range| merge(range, &go_on));
-        let rest = std::thread::Builder::new().spawn_scoped(scope, rest);
-        let rest = rest.map_err(|error| Error::io("start", "a thread", error))?;
-        let first = merge(&ranges[0], interrupt).inspect_err(|error| {
-            stopped.get_or_init(|| error.clone());
-        });
-        let rest = rest.join().map_err(|_| Error::internal("writing a file panicked"))?;
-        Ok([first?, rest?.concat()].concat())
+        let merging = std::thread::Builder::new().spawn_scoped(scope, all);
+        let merging = merging.map_err(|error| Error::io("start", "a thread", error))?;
+        while !merging.is_finished() {
+            interrupt().unwrap_or_else(|error| stop(&error));
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(merging.join().map_err(|_| Error::internal("writing a file panicked"))??.concat())
     })
 }
 

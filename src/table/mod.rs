@@ -19,6 +19,7 @@ mod file;
 mod files;
 mod index;
 mod layer;
+mod layout;
 pub(crate) mod lookup;
 mod memtable;
 pub(crate) mod merge;
@@ -49,6 +50,6 @@ pub(crate) use writer::RunWriter;
 
 /// A block is the unit of reading, checksums and caching. It ends at whichever limit comes first.
 const BLOCK_ROWS: usize = 8192;
-const BLOCK_BYTES: usize = 2 << 20;
+pub(crate) const BLOCK_BYTES: usize = 2 << 20;
 /// Below this many rows a second thread costs more than it saves.
 const ROWS_PER_THREAD: usize = 1 << 16;

@@ -92,13 +92,15 @@ pub(crate) fn unpack(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 /// Has the processor fetch a row's cell, so that the waits for several columns overlap.
 pub(super) fn touch(array: &ArrayRef, row: usize) {
-    use std::hint::black_box;
+    fn load<T: Copy>(cells: &[T], row: usize) {
+        std::hint::black_box(cells.get(row).copied());
+    }
     let array = array.as_ref();
     downcast_primitive_array!(
-    array => { black_box(array.values().get(row).copied()); }
-    DataType::Utf8View => { black_box(array.as_string_view().views().get(row).copied()); }
-    DataType::Dictionary(..) => { black_box(array.as_dictionary::<UInt8Type>().keys().values().get(row).copied()); }
-    _ => {}
+        array => load(array.values(), row),
+        DataType::Utf8View => load(array.as_string_view().views(), row),
+        DataType::Dictionary(..) => load(array.as_dictionary::<UInt8Type>().keys().values(), row),
+        _ => {}
     )
 }
 

@@ -55,7 +55,7 @@ impl Private {
     /// Sorts `batches` into a generation. Of equal keys the last one stays.
     pub fn add_sorted(&mut self, shard: &Shard, table: &Table, batches: &[Batch]) -> Result<()> {
         let files =
-            sort::write(batches, shard.tuning().bulk_threads(), || shard.run_writer(table))?;
+            sort::write(batches, shard.tuning().bulk_threads(1), || shard.run_writer(table))?;
         self.layers.push(run_of(files));
         Ok(())
     }
@@ -68,18 +68,21 @@ impl Private {
         start: usize,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        let (mut layers, threads) = (self.layers[start..].to_vec(), shard.tuning().bulk_threads());
+        let mut layers = self.layers[start..].to_vec();
         loop {
             let merge = |group: &[Layer]| match concatenate(group) {
                 Some(files) => Ok(run_of(files)),
-                None => side_by_side(
-                    group,
-                    &table.schema,
-                    threads,
-                    || shard.run_writer(table),
-                    interrupt,
-                )
-                .map(run_of),
+                None => {
+                    let threads = shard.tuning().bulk_threads(group.len());
+                    side_by_side(
+                        group,
+                        &table.schema,
+                        threads,
+                        || shard.run_writer(table),
+                        interrupt,
+                    )
+                    .map(run_of)
+                }
             };
             layers = layers.chunks(FAN_IN).map(merge).collect::<Result<_>>()?;
             if layers.len() <= 1 {

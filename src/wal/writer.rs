@@ -1,5 +1,7 @@
 //! Group commit: of the threads that wait for the log, one syncs for all.
 
+use std::time::{Duration, Instant};
+
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::disk::DiskAppender;
@@ -12,8 +14,8 @@ use crate::{Error, Result};
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;
 
-/// How often a sync gives way to threads that may join it. Each time takes under a microsecond.
-const PATIENCE: usize = 100;
+/// How long a sync gives way to threads that may join it.
+const PATIENCE: Duration = Duration::from_micros(100);
 
 /// Makes what was appended before it durable, and says how far that is. Runs with no lock held.
 pub(super) type SyncJob = Box<dyn FnOnce() -> Result<Position> + Send>;
@@ -136,10 +138,8 @@ impl Log {
 
     fn lead_sync(tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
         // Those whom the last sync released are probably about to commit again, and can share this one.
-        for _ in 0..PATIENCE {
-            if tail.appended.0 - tail.synced.0 >= tail.crowd {
-                break;
-            }
+        let started = Instant::now();
+        while tail.appended.0 - tail.synced.0 < tail.crowd && started.elapsed() < PATIENCE {
             MutexGuard::unlocked(tail, std::thread::yield_now);
         }
         tail.check()?;

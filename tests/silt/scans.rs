@@ -85,7 +85,7 @@ fn a_sort_and_an_aggregation_larger_than_memory_spill() {
 /// Enough rows for several sorted runs, which threads then merge by ranges of keys.
 #[test]
 fn a_large_unsorted_load_keeps_the_last_row_of_each_key() {
-    let conn = database("SET threads = 3; SET memtable_size = '1MB'; CREATE TABLE big (id BIGINT PRIMARY KEY, n BIGINT)").connect();
+    let conn = database("SET threads = 3; SET memtable_size = '3MB'; CREATE TABLE big (id BIGINT PRIMARY KEY, n BIGINT)").connect();
     conn.run("INSERT INTO big SELECT i * 7919 % 200000, i FROM generate_series(0, 249999) s(i) ORDER BY i");
     assert_eq!(conn.text("SELECT count(*), min(n), max(n) FROM big"), "200000,50000,249999");
     assert_eq!(conn.number("SELECT sum(rows) FROM silt.layers"), 200_000);

@@ -315,6 +315,16 @@ pub(super) fn unknown_function(name: &str) -> Error {
     if REGISTRY.window.contains_key(name) {
         return Error::syntax(format!("{name} is a window function, so it needs OVER"));
     }
+    let instead = match name {
+        "datetime" => Some("now() - INTERVAL '1 day', or strftime"),
+        "json_extract" => Some("doc ->> 'name', or doc #>> '{name,inner}'"),
+        "last_insert_rowid" => Some("RETURNING, or lastval()"),
+        "to_tsvector" | "to_tsquery" | "plainto_tsquery" => Some("matches(column, 'words')"),
+        _ => None,
+    };
+    if let Some(instead) = instead {
+        return Error::not_found(format!("function \"{name}\" not found; use {instead}"));
+    }
     let names =
         REGISTRY.scalar.keys().chain(REGISTRY.aggregate.keys()).chain(REGISTRY.window.keys());
     Error::unknown_name(format!("function \"{name}\" not found"), name, names.map(String::as_str))

@@ -188,7 +188,6 @@ pub(super) fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
 
 fn common_scalar(a: Type, b: Type) -> Option<Type> {
     use Type::{Date, Double, Real, Timestamp, TimestampTz};
-
     Some(match (&a, &b) {
         _ if a == b => a,
         (Double, other) | (other, Double) if other.is_number() => Double,

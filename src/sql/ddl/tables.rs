@@ -9,7 +9,6 @@ use super::Editor;
 use crate::catalog::{Object, ObjectId, Schema, StorageId, Table, View};
 use crate::sql::context::Context;
 use crate::sql::dml::{OnKey, Writer};
-
 use crate::sql::parse::{AlterAction, AlterTable, at, object_name, refuse};
 use crate::sql::scope::Scope;
 use crate::sql::{Output, settings, syntax, views};

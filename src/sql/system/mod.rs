@@ -8,7 +8,6 @@ use super::scope::{Provider, table_of};
 use super::show::{self, yes_or_no};
 use super::views;
 use crate::catalog::{Object, Table};
-
 use crate::value::{Field, FieldId, Type, Value};
 use crate::{Error, Result};
 

@@ -112,7 +112,6 @@ fn find_in(
     positions.sort();
     positions.dedup();
     let length = |row: u32| postings.lengths().get(row as usize).copied().unwrap_or(0);
-
     let statistics = Statistics {
         rows: u64::from(rows).saturating_sub(dead.len()),
         words: postings.words_in(rows).saturating_sub(postings.words_of(dead)),

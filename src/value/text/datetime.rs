@@ -96,6 +96,13 @@ impl<'a> Parts<'a> {
                     let offset = Zone::Fixed(read_offset(&mut text)?);
                     parts.zone.replace(offset).is_none().then_some(())?;
                 }
+                // PostgreSQL reads `01.03.2024` month first, which nobody who writes it means.
+                b'.' if parts.count == 2
+                    && parts.numbers[0].len() <= 2
+                    && parts.month_name.is_none() =>
+                {
+                    return None;
+                }
                 b'-' | b'/' | b'.' if parts.count > 0 || parts.month_name.is_some() => {
                     text = &text[1..];
                 }

@@ -14,12 +14,9 @@ use siltdb::blocking::{Connection, Database};
 
 use self::peer::{Answer, Peer};
 use self::queries::Generator;
+use crate::library::setting;
 
 const QUERIES_PER_DATABASE: u64 = 50;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect(name))
-}
 
 #[test]
 fn generated_queries_agree_with_a_peer() {

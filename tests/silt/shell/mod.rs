@@ -195,3 +195,13 @@ fn results_are_whole_and_come_before_the_error_that_follows_them() {
     let both = desk.read("both");
     assert_has(both.split_once("error: ").unwrap().0, &[".nullvalue", &"x".repeat(5000)]);
 }
+
+#[test]
+fn import_takes_an_encoding_and_a_date_format_must_fit_the_whole_date() {
+    let desk = Desk::new();
+    desk.write("de.csv", b"Name;Tag\nM\xfcller;01.03.2024\n");
+    let twice = ".import --encoding windows-1252 de.csv t\n".repeat(2);
+    assert_eq!(desk.csv("db", &(twice + "SELECT * FROM t")), "Müller,2024-03-01\n".repeat(2));
+    let copy = "COPY t FROM 'de.csv' (ENCODING 'windows-1252', DATEFORMAT '%d.%m.%y')";
+    assert_has(&desk.run(&["db", "-c", copy], "").err, &["01.03.2024", "%d.%m.%y"]);
+}

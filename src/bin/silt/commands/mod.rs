@@ -19,7 +19,7 @@ pub const COMMANDS: [(&str, &str, &str); 17] = [
     (".dump", "[PATTERN]...", "Write the database, or some tables, as SQL"),
     (".headers", "on|off", "Show or hide the names of columns"),
     (".help", "", "Show this list"),
-    (".import", "FILE TABLE", "Load a file, creating the table if need be"),
+    (".import", "[FLAGS] FILE TABLE", "Load a file; takes --csv, --skip N, --encoding NAME"),
     (".indexes", "[PATTERN]", "List the indexes of tables"),
     (".layers", "[PATTERN]", "Draw memtables, generations and base"),
     (".mode", "[FORMAT]", "table, csv, tsv, json, jsonl, markdown or line"),
@@ -153,24 +153,34 @@ fn help(session: &mut Session) -> Result<()> {
 
 /// `flags` are those of `sqlite3`: `--csv` and `--skip N`.
 fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Result<()> {
-    let skip = match flags {
-        [] => None,
-        ["--csv"] => Some(0),
-        ["--skip", lines] | ["--csv", "--skip", lines] | ["--skip", lines, "--csv"] => {
-            Some(lines.parse::<u64>().map_err(|_| misuse(".import"))?)
+    // Any flag says that the file is CSV.
+    let (mut flags, mut options) = (flags.iter(), Vec::new());
+    let is_csv = flags.len() > 0;
+    while let Some(&flag) = flags.next() {
+        match flag {
+            "--csv" => {}
+            "--skip" if let Some(Ok(lines)) = flags.next().map(|n| n.parse::<u64>()) => {
+                options.push(("skip", lines.to_string()))
+            }
+            "--encoding" if let Some(name) = flags.next() => {
+                options.push(("encoding", quote_text(name)))
+            }
+            _ => return Err(misuse(".import")),
         }
-        _ => return Err(misuse(".import")),
+    }
+    let spelled = |between: &str| -> String {
+        options.iter().map(|(name, value)| format!(", {name}{between}{value}")).collect()
     };
     let exists = schema::relations(session)?.iter().any(|name| schema::same_name(name, table));
     // In FROM, a name with no dot or slash would be a table's.
     let folder = if path.contains(['.', '/']) { "" } else { "./" };
     let (path, table) = (quote_text(&format!("{folder}{path}")), quote_name(table));
-    let sql = match (exists, skip) {
-        (true, None) => format!("COPY {table} FROM {path}"),
-        (true, Some(lines)) => format!("COPY {table} FROM {path} (FORMAT csv, SKIP {lines})"),
-        (false, None) => format!("CREATE TABLE {table} AS SELECT * FROM {path}"),
-        (false, Some(lines)) => {
-            format!("CREATE TABLE {table} AS SELECT * FROM read_csv({path}, skip => {lines})")
+    let sql = match (exists, is_csv) {
+        (true, false) => format!("COPY {table} FROM {path}"),
+        (true, true) => format!("COPY {table} FROM {path} (FORMAT csv{})", spelled(" ")),
+        (false, false) => format!("CREATE TABLE {table} AS SELECT * FROM {path}"),
+        (false, true) => {
+            format!("CREATE TABLE {table} AS SELECT * FROM read_csv({path}{})", spelled(" => "))
         }
     };
     let rows = session.connection().execute(&sql, &[])?;
