@@ -254,6 +254,7 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
     if !shard_fields.all(|by| key.contains(&FieldId(by.field))) {
         return Err(Error::invalid("a shard column is not in its table's key"));
     }
+    table.search_indexes().try_for_each(|index| index.search.require_suits(&index.field))?;
     Ok(Object::Table(Arc::new(table)))
 }
 

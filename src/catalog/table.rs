@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{ObjectId, Schema, StorageId};
 use crate::proto::ShardSpec;
 pub(crate) use crate::proto::{Action, Check, Method, Metric, Search};
-use crate::value::{Field, FieldId};
+use crate::value::{Field, FieldId, Type};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -169,5 +169,30 @@ impl Table {
         let indexes = self.indexes.iter().map(|index| &index.name);
         let keys = self.foreign_keys.iter().map(|key| &key.name).chain([&self.key_name]);
         checks.chain(indexes).chain(keys).map(String::as_str).filter(|name| !name.is_empty())
+    }
+}
+
+impl Method {
+    pub(crate) fn name(self) -> String {
+        self.as_str_name().to_lowercase()
+    }
+}
+
+impl Search {
+    /// Fails unless an index of this kind can be on `field`.
+    pub(crate) fn require_suits(&self, field: &Field) -> Result<()> {
+        let needed = match (self.method(), &field.ty) {
+            (Method::Fts, Type::Text | Type::Varchar(_)) => return Ok(()),
+            (Method::Fts, _) => "a text column",
+            (_, Type::Vector(length)) if self.subvectors <= *length => return Ok(()),
+            (_, Type::Vector(_)) => "at least as many numbers as subvectors",
+            _ => "a vector column, such as FLOAT[128]",
+        };
+        Err(Error::invalid(format!(
+            "{} needs {needed}, but \"{}\" is {}",
+            self.method().name(),
+            field.name,
+            field.ty
+        )))
     }
 }

@@ -284,6 +284,12 @@ fn well_formed_nonsense_is_reported_as_damage() {
         m.storages[0].base.as_mut().unwrap().files[0].last_key.push(0)
     });
 
+    manifest("fts needs a text column", |m| {
+        let table = &mut m.catalog.as_mut().unwrap().tables[0];
+        let search = Some(crate::proto::Search::default());
+        table.indexes.push(crate::proto::Index { fields: vec![1], search, ..Default::default() });
+    });
+
     // The first is that of a table's base, and the second that of its index part.
     let companion = |expected, number, change: fn(&mut Companion)| {
         check(expected, &|s| s.edit_companion(|_| number, edit(change)))

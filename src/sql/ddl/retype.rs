@@ -83,7 +83,9 @@ impl Editor<'_> {
             )));
         }
         for index in old.search_indexes().filter(|index| index.field.id == field.id) {
-            super::search::require_suits(&index.search, &Field { ty: to.clone(), ..field.clone() })
+            index
+                .search
+                .require_suits(&Field { ty: to.clone(), ..field.clone() })
                 .map_err(|error| error.context(format!("index \"{}\"", index.name)))?;
         }
         match align(&field.ty, &to, if in_keys { &keeps_keys } else { &widens })

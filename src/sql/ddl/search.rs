@@ -12,17 +12,13 @@ use crate::sql::parse::{at, refuse};
 use crate::sql::settings::{choice, count};
 use crate::sql::syntax::option_value;
 use crate::table::search::Analyzer;
-use crate::value::{Field, Type};
+
 use crate::{Error, Result};
 
 const METRICS: [(&str, Metric); 3] =
     [("l2", Metric::L2), ("cosine", Metric::Cosine), ("dot", Metric::Dot)];
 
 impl Method {
-    pub(in crate::sql) fn name(self) -> String {
-        self.as_str_name().to_lowercase()
-    }
-
     fn options(self) -> &'static [&'static str] {
         match self {
             Self::Fts => &["stemmer"],
@@ -63,22 +59,6 @@ pub(in crate::sql) fn options_sql(search: &Search) -> String {
     };
     let options: Vec<_> = search.method().options().iter().filter_map(option).collect();
     if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) }
-}
-
-pub(super) fn require_suits(search: &Search, field: &Field) -> Result<()> {
-    let needed = match (search.method(), &field.ty) {
-        (Method::Fts, Type::Text | Type::Varchar(_)) => return Ok(()),
-        (Method::Fts, _) => "a text column",
-        (_, Type::Vector(length)) if search.subvectors <= *length => return Ok(()),
-        (_, Type::Vector(_)) => "at least as many numbers as subvectors",
-        _ => "a vector column, such as FLOAT[128]",
-    };
-    Err(Error::invalid(format!(
-        "{} needs {needed}, but \"{}\" is {}",
-        search.method().name(),
-        field.name,
-        field.ty
-    )))
 }
 
 impl Editor<'_> {
@@ -138,7 +118,7 @@ impl Editor<'_> {
         let positions = positions_of(&self.table, names_of(&create.columns)?)?;
         let field = &self.table.schema.fields
             [*positions.first().ok_or_else(|| Error::syntax("an index needs a column"))?];
-        require_suits(&search, field)?;
+        search.require_suits(field)?;
         if let Some(other) = self
             .table
             .search_indexes()

@@ -19,7 +19,7 @@ pub const COMMANDS: [(&str, &str, &str); 17] = [
     (".dump", "[PATTERN]...", "Write the database, or some tables, as SQL"),
     (".headers", "on|off", "Show or hide the names of columns"),
     (".help", "", "Show this list"),
-    (".import", "[FLAGS] FILE TABLE", "Load a file; takes --csv, --skip N, --encoding NAME"),
+    (".import", "FILE TABLE", "Load a file, after any --skip N, --encoding NAME"),
     (".indexes", "[PATTERN]", "List the indexes of tables"),
     (".layers", "[PATTERN]", "Draw memtables, generations and base"),
     (".mode", "[FORMAT]", "table, csv, tsv, json, jsonl, markdown or line"),
@@ -165,7 +165,11 @@ fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Res
             "--encoding" if let Some(name) = flags.next() => {
                 options.push(("encoding", quote_text(name)))
             }
-            _ => return Err(misuse(".import")),
+            _ => {
+                return Err(Failure::new(
+                    "usage: .import [--csv] [--skip N] [--encoding NAME] FILE TABLE",
+                ));
+            }
         }
     }
     let spelled = |between: &str| -> String {
