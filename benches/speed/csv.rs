@@ -34,7 +34,7 @@ pub fn load(folder: &Path) -> Result<()> {
     let (ours, theirs) = (silt.run(&script)?, duckdb.run(&script)?);
     agree("the tables", silt.run(CHECK)?.output, duckdb.run(CHECK)?.output)?;
     compare(&work, (silt.name, ours.time), (duckdb.name, theirs.time));
-    println!("  Silt took {} MB at most, and DuckDB {} MB", ours.megabytes, theirs.megabytes);
+    println!("  Silt took {} MB at most", ours.megabytes);
     Ok(())
 }
 

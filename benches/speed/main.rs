@@ -5,7 +5,7 @@
 //! cargo bench --all-features --bench speed -- [NAME]...
 //! ```
 //!
-//! With no name all parts run, which takes about three quarters of an hour. Files go to the folder for
+//! With no name all parts run, which takes about half an hour. Files go to the folder for
 //! temporary files; with `SILT_BENCH_DIR` they go there instead, and are kept. `SILT_PYTHON` names
 //! the interpreter that has Lance, and `SILT_MINIO` the server, if the path has neither.
 
