@@ -49,16 +49,14 @@ use self::dependencies::ForgetDependencies;
 use self::guard::GuardFailures;
 pub(super) use self::guard::may_fail;
 use self::join_order::OrderJoins;
+pub(super) use self::opaque::Opaque;
 pub(super) use self::physical::PhysicalRules;
 use self::projection_chains::BreakProjectionChains;
 use self::push_filters::PushFilters;
 use self::scans::{OpenShards, RankScans};
 use self::simplify::{Simplifier, Simplify};
 #[cfg(feature = "distributed")]
-pub(super) use self::{
-    opaque::{Hidden, Opaque},
-    sort_batches::TrimBatches,
-};
+pub(super) use self::{opaque::Hidden, sort_batches::TrimBatches};
 use super::generated::Generated;
 use super::recursion::WorkTable;
 use super::{functions, node, text_search};
