@@ -35,6 +35,66 @@ fn a_long_insert_is_cut_only_between_rows() {
 }
 
 #[test]
+fn plain_literals_mean_what_they_mean_to_the_parser() {
+    let plain = [
+        "1, 'it''s', -0.5, TRUE, '2024-02-29'",
+        "-9223372036854775808, '', 1., false, NULL",
+        "'7', 12, 99.999, 't', null",
+        r"2.5, '\', '1e2', NULL, '1999-01-01'",
+        "-0, True, -1, 'no', NULL",
+    ];
+    let others =
+        ["- 1, N'a', 1e1, NOT true, DEFAULT", "1_0, 'a' || 'b', .5, NULL, DATE '2000-01-01'"];
+    let row = |i: usize| {
+        let cells = if i % 9000 == 0 { others[i / 9000 % 2] } else { plain[i % plain.len()] };
+        format!("({}, {cells})", i % 25_000)
+    };
+    let rows = (0..30_000).map(row).collect::<Vec<_>>().join(",");
+    let columns = "k INTEGER, a BIGINT, b TEXT, c DECIMAL(6, 2), d BOOLEAN, e DATE";
+    for (more, clause, count) in [
+        ("PRIMARY KEY (k)", "", 25_000),
+        ("PRIMARY KEY (k)", "ON CONFLICT DO NOTHING", 25_000),
+        ("id INTEGER PRIMARY KEY, f TEXT DEFAULT 'f'", "", 30_000),
+    ] {
+        let [quick, parsed] = [true, false].map(|is_quick| {
+            let c = connect();
+            c.execute(&format!("CREATE TABLE u ({columns}, {more})"), &[]).unwrap();
+            // A parameter keeps the statement in one piece.
+            let (last, params) = if is_quick { ("NULL", &[][..]) } else { ("?", &[Value::Null][..]) };
+            let sql = format!("INSERT INTO u (k, a, b, c, d, e) VALUES {rows}, (-1, 1, 1, 1, NULL, {last}) {clause}");
+            c.execute(&sql, params).unwrap();
+            let all = c.query("SELECT * FROM u", &[]).unwrap();
+let mut all: Vec<_> = all.map(|row| format!("{:?}", row.unwrap().values())).collect();
+all.sort();
+all
+        });
+        assert_eq!(quick.len(), count + 1);
+        assert!(quick == parsed, "{more} {clause}");
+    }
+}
+
+#[test]
+fn plain_literals_are_checked_like_any_others() {
+    let c = connect();
+    let columns = "id SMALLINT PRIMARY KEY CHECK (id <> -5), s VARCHAR(5) UNIQUE";
+    c.execute(&format!("CREATE TABLE u ({columns})"), &[]).unwrap();
+    for (verb, last, problem) in [
+        ("INSERT", "(40000, NULL)", "out of range"),
+        ("INSERT", "(-1, 'too long')", "column \"s\""),
+        ("INSERT", "(-5, NULL)", "check constraint"),
+        ("INSERT", "(-1, 'a'), (-2, 'a')", "unique"),
+        ("INSERT", "(-1, -'a')", "\"a\""),
+        ("INSERT", "(-1, nullable)", "nullable"),
+        ("INSERT", "(-1, NULL, NULL)", "same length"),
+        ("INSERT OR ABORT", "(0, NULL)", "duplicate"),
+    ] {
+        let sql = format!("{verb} INTO u VALUES {}, {last}", rows(&["NULL"]));
+        assert_has(&c.execute(&sql, &[]).unwrap_err().to_string(), &[problem]);
+        assert_eq!(value(&c, "SELECT count(*) FROM u"), "0");
+    }
+}
+
+#[test]
 fn the_clauses_of_a_long_insert_hold_for_all_its_rows() {
     let (c, insert) = (connect(), format!("INSERT INTO t VALUES {}", rows(&["'new'"])));
     assert_eq!(c.execute(&format!("{insert} LIMIT 3"), &[]).unwrap(), 3);

@@ -2,21 +2,23 @@
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use sqlparser::ast::{
     self, ConflictTarget, Ident, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict,
 };
 
 use super::change::Assignments;
+use super::rules::fit;
 use super::{Action, OnKey, QUICK_ROWS, Target, Writer};
 use crate::catalog::Table;
 use crate::sql::context::Context;
 use crate::sql::expression::{Expression, Inputs, inputs};
-use crate::sql::parse::{MoreRows, at, object_name, refuse};
+use crate::sql::parse::{Piece, at, object_name, refuse};
 use crate::sql::scope::Scope;
 use crate::sql::settings::Dialect;
 use crate::sql::{dumps, syntax};
 use crate::txn::{describe, find_by, key_of};
-use crate::value::array::row_of;
+use crate::value::array::{build, row_of};
 use crate::value::{Field, FieldId, Type, Value, same_name};
 use crate::{Error, Result};
 
@@ -25,7 +27,7 @@ pub(super) struct Insert {
     positions: Option<Vec<usize>>,
     source: Source,
     /// More of the same `VALUES`.
-    pub more_rows: Option<Arc<MoreRows>>,
+    pub more_rows: Option<Arc<[Piece]>>,
     /// `None` is whatever the table or the setting says.
     on_key: Option<OnKey>,
     on_conflict: Option<OnConflict>,
@@ -240,7 +242,7 @@ impl Insert {
 
     pub fn run(&self, cx: &Context<'_>, target: &Target, writer: &mut Writer<'_>) -> Result<()> {
         let table = &*target.table;
-        let on_key = self.on_key.unwrap_or_else(|| OnKey::usual(cx, table));
+
         if let Some((assignments, condition)) =
             self.on_conflict.as_ref().and_then(|clause| clause.update.as_ref())
         {
@@ -250,26 +252,8 @@ impl Insert {
         match &self.source {
             Source::Values(rows) => {
                 let positions = self.positions(table, rows.first().map_or(0, Vec::len))?;
-                let mut insert = |rows: &Rows| {
-                    for cells in rows {
-                        if cells.len() != positions.len() {
-                            return Err(Error::syntax(
-                                "the rows of VALUES must all have the same length",
-                            ));
-                        }
-                        let mut given = vec![None; table.schema.fields.len()];
-                        for (&position, cell) in positions.iter().zip(cells) {
-                            given[position] =
-                                cell.as_ref().map(|cell| cell.evaluate(cx, &[])).transpose()?;
-                        }
-                        self.insert_row(cx, table, writer, given, on_key)?;
-                    }
-                    Ok(())
-                };
-                insert(rows)?;
-                self.more_rows
-                    .iter()
-                    .try_for_each(|more| more.visit(|values| insert(&rows_of(cx, values))))
+                self.insert_values(cx, table, writer, &positions, rows)?;
+                self.insert_pieces(cx, table, writer, &positions)
             }
             Source::Query(query) => {
                 let plan = cx.plan(&Scope::new(cx), (**query).clone())?;
@@ -282,19 +266,21 @@ impl Insert {
                     column.ty == Type::Json && table.schema.fields[i].ty != Type::Json
                 });
                 if self.on_conflict.is_none() && !reads_json {
-                    return writer.insert_batches(&positions, on_key, &mut || {
+                    return writer.insert_batches(&positions, self.on_key(cx, table), &mut || {
                         Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
                     });
                 }
                 for batch in batches {
                     let batch = batch?;
                     for row in 0..batch.num_rows() {
-                        let mut given = vec![None; table.schema.fields.len()];
-                        positions
-                            .iter()
-                            .zip(row_of(&batch, row, &columns))
-                            .for_each(|(&i, value)| given[i] = Some(value));
-                        self.insert_row(cx, table, writer, given, on_key)?;
+                        let cells = row_of(&batch, row, &columns).into_iter();
+                        self.insert_row(
+                            cx,
+                            table,
+                            writer,
+                            &positions,
+                            cells.map(|cell| Ok(Some(cell))),
+                        )?;
                     }
                 }
                 Ok(())
@@ -302,16 +288,84 @@ impl Insert {
         }
     }
 
-    /// `given` has, for each field, the statement's value or `None`.
+    fn on_key(&self, cx: &Context<'_>, table: &Table) -> OnKey {
+        self.on_key.unwrap_or_else(|| OnKey::usual(cx, table))
+    }
+
+    fn insert_values(
+        &self,
+        cx: &Context<'_>,
+        table: &Table,
+        writer: &mut Writer<'_>,
+        positions: &[usize],
+        rows: &Rows,
+    ) -> Result<()> {
+        rows.iter().try_for_each(|cells| {
+            if cells.len() != positions.len() {
+                return Err(Error::syntax("the rows of VALUES must all have the same length"));
+            }
+            let evaluate = |cell: &Option<Expression>| {
+                cell.as_ref().map(|cell| cell.evaluate(cx, &[])).transpose()
+            };
+            self.insert_row(cx, table, writer, positions, cells.iter().map(evaluate))
+        })
+    }
+
+    /// Inserts the rest of a long `VALUES`. A stretch of plain literals is one bulk write.
+    fn insert_pieces(
+        &self,
+        cx: &Context<'_>,
+        table: &Table,
+        writer: &mut Writer<'_>,
+        positions: &[usize],
+    ) -> Result<()> {
+        let Some(pieces) = &self.more_rows else { return Ok(()) };
+        let is_short_path = cx.settings().short_path && cx.settings().dialect == Dialect::Silt;
+        let read = |piece: &Piece| is_short_path.then(|| piece.literals(positions.len()))?;
+        let mut pieces = pieces.iter().map(|piece| read(piece).ok_or(piece)).peekable();
+        while let Some(piece) = pieces.next() {
+            match piece {
+                Err(piece) => piece.parse(|values| {
+                    self.insert_values(cx, table, writer, positions, &rows_of(cx, values))
+                })?,
+                Ok(cells) if self.on_conflict.is_some() => {
+                    let mut cells = cells.into_iter().map(|cell| Ok(Some(cell)));
+                    while cells.len() > 0 {
+                        self.insert_row(
+                            cx,
+                            table,
+                            writer,
+                            positions,
+                            cells.by_ref().take(positions.len()),
+                        )?;
+                    }
+                }
+                Ok(cells) => {
+                    let mut first = Some(cells);
+                    writer.insert_batches(positions, self.on_key(cx, table), &mut || {
+                        let cells = first.take().or_else(|| pieces.next_if(Result::is_ok)?.ok());
+                        cells.map(|cells| columns_of(cx, table, positions, cells)).transpose()
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `cells` has, for each of `positions`, the statement's value or `None` for the default.
     fn insert_row(
         &self,
         cx: &Context<'_>,
         table: &Table,
         writer: &mut Writer<'_>,
-        given: Vec<Option<Value>>,
-        mut on_key: OnKey,
+        positions: &[usize],
+        cells: impl Iterator<Item = Result<Option<Value>>>,
     ) -> Result<()> {
-        let mut row = Vec::with_capacity(given.len());
+        let mut given = vec![None; table.schema.fields.len()];
+        for (&position, cell) in positions.iter().zip(cells) {
+            given[position] = cell?;
+        }
+        let (mut row, mut on_key) = (Vec::with_capacity(given.len()), self.on_key(cx, table));
         for (position, mut value) in given.into_iter().enumerate() {
             if cx.settings().dialect == Dialect::Sqlite {
                 // There NULL asks for a new key.
@@ -348,6 +402,23 @@ impl Insert {
         }
         writer.update(old, assignments.evaluate(cx, &both)?)
     }
+}
+
+/// `cells`, which go row after row to the fields at `positions`, as a column for each.
+fn columns_of(
+    cx: &Context<'_>,
+    table: &Table,
+    positions: &[usize],
+    mut cells: Vec<Value>,
+) -> Result<Vec<ArrayRef>> {
+    positions.iter().try_for_each(|&position| require_writable(table, position))?;
+    let fields = positions.iter().map(|&position| &table.schema.fields[position]);
+    for (cell, field) in cells.iter_mut().zip(fields.clone().cycle()) {
+        *cell = fit(cx, table, field, std::mem::take(cell))?;
+    }
+    let column =
+        |(i, field): (usize, &Field)| build(&field.ty, cells[i..].iter().step_by(positions.len()));
+    fields.enumerate().map(column).collect()
 }
 
 impl OnConflict {

@@ -10,13 +10,13 @@
 //!
 //! What cannot be cut has a limit on its tokens.
 
-use std::sync::Arc;
-
 use sqlparser::ast::{self, SetExpr};
 use sqlparser::tokenizer::{Location, TokenWithSpan};
 
-use super::{Statement, Unparsed, from_tokens, respell, split};
+use super::lexemes::{is, is_blank, lexemes, words};
+use super::{Statement, Unparsed, from_tokens, literals, respell, split};
 use crate::sql::settings::Dialect;
+use crate::value::Value;
 use crate::{Error, Result};
 
 const MAX_STATEMENT_BYTES: usize = 256 << 20;
@@ -26,7 +26,8 @@ const TOKEN_WEIGHT: usize = 4;
 const QUERY_WEIGHT: usize = 32 * TOKEN_WEIGHT;
 /// Text up to this long is parsed whole.
 const SHORT_BYTES: usize = 1 << 20;
-const PIECE_BYTES: usize = 64 << 10;
+/// Too short, with one more row of any usual size, to need its tokens counted.
+const PIECE_BYTES: usize = 56 << 10;
 
 /// A part of what the user wrote, and where it starts.
 #[derive(Clone, Copy)]
@@ -58,23 +59,27 @@ impl<'a> Text<'a> {
     }
 }
 
-/// The rows of an `INSERT` that come after those in its tree.
-pub(crate) struct MoreRows {
-    pieces: Vec<(String, Location)>,
+/// Some of the rows of an `INSERT` that come after those in its tree.
+pub(crate) struct Piece {
+    sql: String,
+    start: Location,
     dialect: Dialect,
 }
 
-impl MoreRows {
-    /// Parses each piece in turn, and calls `each` with enough stack for it.
-    pub fn visit(&self, mut each: impl FnMut(&ast::Values) -> Result<()>) -> Result<()> {
-        const HEAD: &str = "INSERT INTO t VALUES";
-        self.pieces.iter().try_for_each(|(sql, start)| {
-            let parts = [Text::whole(HEAD), Text { sql, start: *start }];
-            let tokens = joined(parts, self.dialect)?;
-            let parsed = from_tokens(Unparsed { tokens, more_rows: None }, self.dialect)?;
-            let values = values_of(&parsed.statement);
-            parsed.with_stack(|| each(values.ok_or_else(|| Error::internal("rows were miscut"))?))
-        })
+impl Piece {
+    /// Its cells, row after row, if each row is `width` plain literals.
+    pub fn literals(&self, width: usize) -> Option<Vec<Value>> {
+        (self.dialect == Dialect::Silt).then(|| literals::cells(&self.sql, width))?
+    }
+
+    /// Parses it, and calls `visit` with enough stack for it.
+    pub fn parse(&self, visit: impl FnOnce(&ast::Values) -> Result<()>) -> Result<()> {
+        let parts =
+            [Text::whole("INSERT INTO t VALUES"), Text { sql: &self.sql, start: self.start }];
+        let tokens = joined(parts, self.dialect)?;
+        let parsed = from_tokens(Unparsed { tokens, more_rows: None }, self.dialect)?;
+        let values = values_of(&parsed.statement);
+        parsed.with_stack(|| visit(values.ok_or_else(|| Error::internal("rows were miscut"))?))
     }
 }
 
@@ -113,11 +118,15 @@ pub(super) fn statements(mut text: Text<'_>, dialect: Dialect) -> Result<Vec<Unp
     let mut piece = |end: &usize| {
         let _comma = text.take(1);
         let piece = text.take(end - (length - text.sql.len()));
-        check_tokens(piece, dialect).map(|()| (piece.sql.to_owned(), piece.start))
+        check_tokens(piece, dialect).map(|()| Piece {
+            sql: piece.sql.to_owned(),
+            start: piece.start,
+            dialect,
+        })
     };
-    let pieces = others.iter().map(&mut piece).collect::<Result<_>>()?;
+    let more_rows = Some(others.iter().map(&mut piece).collect::<Result<_>>()?);
     [head, text].into_iter().try_for_each(|part| check_tokens(part, dialect))?;
-    let more_rows = Some(Arc::new(MoreRows { pieces, dialect }));
+
     Ok(vec![Unparsed { tokens: joined([head, text], dialect)?, more_rows }])
 }
 
@@ -163,7 +172,7 @@ fn weight_of(lexeme: &[u8]) -> usize {
 /// since those are numbered throughout.
 fn cuts(sql: &str, dialect: Dialect) -> Option<Vec<usize>> {
     let is_parameter = |lexeme: &[u8]| matches!(lexeme, b"?" | b":" | b"$");
-    let mut words = lexemes(sql, dialect).filter(|(_, lexeme)| !is_blank(lexeme));
+    let mut words = words(sql, dialect);
     words.next().filter(|(_, first)| is(first, &["insert", "replace"]))?;
     let (mut depth, mut has_parameters) = (0_isize, false);
     // Of what is in brackets, only the closing one is left.
@@ -186,71 +195,4 @@ fn cuts(sql: &str, dialect: Dialect) -> Option<Vec<usize>> {
     }
     outer.for_each(drop);
     (!has_parameters).then_some(cuts)
-}
-
-fn is(word: &[u8], any: &[&str]) -> bool {
-    any.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()))
-}
-
-fn is_blank(lexeme: &[u8]) -> bool {
-    matches!(lexeme, [b'\t'..=b'\r' | b' '] | [b'-', b'-', ..] | [b'/', b'*', ..])
-}
-
-/// Each token of `sql` with its offset, found without copying. An operator comes sign by sign.
-fn lexemes(sql: &str, dialect: Dialect) -> impl Iterator<Item = (usize, &[u8])> {
-    let mut rest = sql.as_bytes();
-    std::iter::from_fn(move || {
-        let at = sql.len() - rest.len();
-        let length = lexeme_length(rest, dialect).unwrap_or(rest.len());
-        rest.split_off(..length).filter(|lexeme| !lexeme.is_empty()).map(|lexeme| (at, lexeme))
-    })
-}
-
-/// `None` if it does not end before `text` does.
-fn lexeme_length(text: &[u8], dialect: Dialect) -> Option<usize> {
-    let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | 0x80..);
-    let run = |from: usize, takes: &dyn Fn(&u8) -> bool| {
-        Some(from + text[from..].iter().position(|byte| !takes(byte))?)
-    };
-    match text {
-        [] => None,
-        [quote @ (b'\'' | b'"' | b'`'), ..] => quoted_length(text, 1, *quote, *quote),
-        [b'e' | b'E', b'\'', ..] => quoted_length(text, 2, b'\'', b'\\'),
-        [b'[', ..] if dialect == Dialect::Sqlite => Some(memchr::memchr(b']', text)? + 1),
-        [b'-', b'-', ..] => memchr::memchr2(b'\n', b'\r', text),
-        [b'/', b'*', ..] => comment_length(text),
-        [b':', b':', ..] => Some(2),
-        [b'$', ..] => match text.split_at(run(1, &in_name)? + 1) {
-            (tag @ [.., b'$'], body) => Some(memchr::memmem::find(body, tag)? + 2 * tag.len()),
-            _ => Some(1),
-        },
-        [b'0'..=b'9', ..] => match run(0, &u8::is_ascii_digit)? {
-            whole if text[whole] == b'.' => run(whole + 1, &u8::is_ascii_digit),
-            whole => Some(whole),
-        },
-        [first, ..] if in_name(first) => run(0, &|byte| in_name(byte) || *byte == b'$'),
-        _ => Some(1),
-    }
-}
-
-fn quoted_length(text: &[u8], mut at: usize, quote: u8, escape: u8) -> Option<usize> {
-    loop {
-        at += memchr::memchr2(quote, escape, text.get(at..)?)? + 1;
-        if text[at - 1] == quote && text.get(at) != Some(&quote) {
-            return Some(at);
-        }
-        at += 1;
-    }
-}
-
-fn comment_length(text: &[u8]) -> Option<usize> {
-    let (mut depth, mut at) = (1, 2);
-    while depth > 0 {
-        match text.get(at..at + 2)? {
-            b"*/" => (depth, at) = (depth - 1, at + 2),
-            b"/*" => (depth, at) = (depth + 1, at + 2),
-            _ => at += 1,
-        }
-    }
-    Some(at)
 }

@@ -1,6 +1,8 @@
 //! From text to statements. sqlparser does most of it; [`own`] has the statements that it lacks.
 
 mod alter;
+mod lexemes;
+mod literals;
 mod long;
 mod own;
 mod parameters;
@@ -17,7 +19,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan, TokenizerError};
 
 pub(crate) use alter::{AlterAction, AlterTable, ColumnChange};
-pub(crate) use long::MoreRows;
+pub(crate) use long::Piece;
 pub(crate) use own::{Copy, CopySource, SequenceOption, Upkeep};
 pub(crate) use sqlite::UNTYPED;
 
@@ -77,14 +79,14 @@ pub(crate) struct Parsed {
     /// Whether it calls `nextval` or `setval`, which makes even a query a write.
     pub uses_sequences: bool,
     /// For a long `INSERT`, the rows that are not in `statement`.
-    pub more_rows: Option<Arc<MoreRows>>,
+    pub more_rows: Option<Arc<[Piece]>>,
     stack: usize,
 }
 
 #[derive(Default)]
 struct Unparsed {
     tokens: Vec<TokenWithSpan>,
-    more_rows: Option<Arc<MoreRows>>,
+    more_rows: Option<Arc<[Piece]>>,
 }
 
 impl Parsed {
