@@ -110,12 +110,48 @@ fn the_shell_examples_load_save_verify_and_back_up() {
     assert_eq!(sh(&desk, &server, restored), "sum\n2930.65\n");
 }
 
+/// Needs `sqlite3`, and the PostgreSQL that `SILT_POSTGRES` names, where it makes and drops `shop`.
+#[test]
+fn the_dump_examples_load_and_save() {
+    let Ok(postgres) = std::env::var("SILT_POSTGRES") else { return };
+    let (desk, server) = (Desk::new(), Server::start());
+    desk.write("postgres", postgres);
+    let prepare = r#"
+        sqlite3 old.db "CREATE TABLE a (n INTEGER PRIMARY KEY); INSERT INTO a VALUES (1)"
+        postgres="$(cat postgres)"
+        pg_dump() { command pg_dump "$postgres dbname=$1"; }
+        psql -Xq "$postgres" -c 'CREATE DATABASE shop'
+        trap 'psql -Xq "$postgres" -c "DROP DATABASE shop"' EXIT
+        psql -Xq "$postgres dbname=shop" -c 'CREATE TABLE b AS SELECT 2 AS n'
+    "#;
+    sh(&desk, &server, &(prepare.to_owned() + &blocks("docs/import-export.md", "sh").concat()));
+    let restore = desk.read("backup.sql") + "SELECT * FROM a, b";
+    assert_eq!(desk.csv("restored.db", &restore), "1,2\n");
+}
+
+#[test]
+fn the_conformance_command_runs_a_folder() {
+    let desk = Desk::new();
+    desk.write("FOLDER/a.test", "onlyif postgresql\nquery I nosort\nSELECT 1\n----\n1\n");
+    let printed =
+        sh(&desk, &Server::start(), &format!("exec 2>&1\n{}", blocks("docs/sql.md", "sh")[0]));
+    assert_has(&printed, &["1 passed"]);
+}
+
 #[cfg(feature = "distributed")]
 #[test]
 fn the_scaling_page_shards_and_spreads() {
     use crate::workers::Worker;
 
-    let (desk, [first, second]) = (Desk::new(), [Worker::start(), Worker::start()]);
+    let desk = Desk::new();
+    let start = |line: &str| {
+        let words = line.split_whitespace().skip(1).take_while(|word| *word != "&");
+        // The printed ports may be taken.
+        let words = words.map(|word| word.replace(":7001", ":0").replace(":7002", ":0"));
+        Worker::spawn(desk.command(&[]).args(words))
+    };
+    let workers: Vec<_> = blocks("docs/scaling.md", "sh")[1].lines().map(start).collect();
+    let [first, second] = &workers[..] else { panic!("two workers") };
     let [sharding, spreading] = &blocks("docs/scaling.md", "sql")[..] else { panic!("two blocks") };
     let printed = desk.csv("shop.db", sharding);
     assert_has(&printed, &["shards=2"]);

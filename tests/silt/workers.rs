@@ -36,7 +36,7 @@ impl Worker {
         Self::spawn(Command::new(env!("CARGO_BIN_EXE_silt")).args(LISTEN))
     }
 
-    fn spawn(command: &mut Command) -> Self {
+    pub fn spawn(command: &mut Command) -> Self {
         let process = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut worker, mut line) = (Self { address: String::new(), process }, String::new());
         BufReader::new(worker.process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();

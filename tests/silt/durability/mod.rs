@@ -16,6 +16,7 @@ mod s3;
 pub mod server;
 mod shards;
 mod splitting;
+mod together;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
