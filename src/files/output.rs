@@ -78,3 +78,19 @@ fn local(path: &Path) -> io::Result<(Target, File)> {
     let file = draft.as_file().try_clone()?;
     Ok((Target::File { draft, path }, file))
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    /// Linux cannot sync `/proc`, which shows that it was asked.
+    #[test]
+    fn a_file_that_cannot_be_synced_does_not_appear() {
+        let folder = tempfile::tempdir().unwrap();
+        let (name, path) =
+            (NamedTempFile::new_in(&folder).unwrap().into_temp_path(), folder.path().join("out"));
+        let draft = NamedTempFile::from_parts(File::open("/proc/self/status").unwrap(), name);
+        Output { name: "out".into(), target: Target::File { draft, path } }.publish().unwrap_err();
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+}

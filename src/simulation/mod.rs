@@ -101,7 +101,8 @@ impl Handle {
         let state = self.shard().snapshot()?.state;
         let tables = || state.tables.values();
         let view_bytes: usize = state.view_logs.values().map(|log| log.tail_bytes()).sum();
-        let flush = tables().any(|layers| layers.memtables().count() > 2) || view_bytes > 2 * self.shard().tuning().flush_bytes();
+        let flush = tables().any(|layers| layers.memtables().count() > 2)
+            || view_bytes > 2 * self.shard().tuning().flush_bytes();
         let merge = tables().any(|layers| layers.upper.len() > 6);
         drop(state);
         if flush || merge {

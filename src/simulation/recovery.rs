@@ -82,6 +82,47 @@ fn each_call_of_a_commit_may_fail_or_be_the_last() {
 }
 
 #[test]
+fn a_shard_whose_first_writer_died_at_any_call_keeps_the_commits_of_the_next() {
+    let rng = &mut Rng::with_seed(0);
+    let rows = |disk: &Arc<dyn Medium>| {
+        open(disk, "durable").1.run("SELECT id FROM s WHERE id > 1").unwrap()
+    };
+    for call in 0.. {
+        let (disk, process, mut handle) = start("durable");
+        handle
+            .run("CREATE TABLE s (id BIGINT PRIMARY KEY) WITH (shard_by = 'bucket(1, id)')")
+            .unwrap();
+        process.state.lock().breaks = Some((call, true));
+        if handle.run("INSERT INTO s VALUES (1)").is_ok() {
+            assert!(call > 10);
+            break;
+        }
+        drop(handle);
+        let (_, mut next) = open(&disk, "durable");
+        next.run("INSERT INTO s VALUES (2)")
+            .and_then(|_| next.run("INSERT INTO s VALUES (3)"))
+            .unwrap();
+        for _ in 0..4 {
+            let disk = disk.copy();
+            disk.cut_power(rng);
+            assert_eq!(rows(&disk), [2, 3].map(|id| [Value::Integer(id)]));
+        }
+    }
+}
+
+#[test]
+fn a_backup_writes_a_long_log_in_parts() {
+    let process = || Process::new(&StillClock::new(), Rng::with_seed(0), None);
+    let mut handle =
+        Handle::open(Arc::new(SimulatedObjects::default()).store(process()), &[]).unwrap();
+    handle.run(CREATE).unwrap();
+    (0..20).for_each(|id| drop(handle.run(&insert(id, 500_000)).unwrap()));
+    let copy = Arc::new(SimulatedObjects::default()).store(process());
+    handle.shard().back_up(copy.clone()).unwrap();
+    assert_eq!(copy.list(&format!("shards/{}/log", handle.shard().id)).unwrap().len(), 2);
+}
+
+#[test]
 fn a_commit_behind_a_torn_one_never_comes_back() {
     let (disk, _, mut handle) = start("buffered");
     handle.run(&insert(1, 1)).and_then(|_| handle.run(&insert(2, 1))).unwrap();

@@ -11,14 +11,17 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use uuid::Uuid;
 
 use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::{Handle, Medium, for_seeds};
+use crate::catalog::Version;
 use crate::shard::{Job, Shard};
 use crate::sql::settings::Settings;
 use crate::store::{Clock, Store};
 use crate::value::Value;
+use crate::wal::{Claim, Epoch, Log, Position, Reader, Segments};
 use crate::{ErrorKind, Result};
 
 /// A process's end of the turn-taking.
@@ -331,6 +334,49 @@ fn a_claim_that_is_overtaken_before_its_replay_goes_no_further() {
     slow.finish();
     world.commit(&mut writer).unwrap();
     world.check();
+}
+
+#[test]
+fn a_fence_whose_slot_a_commit_took_goes_in_the_next() {
+    let world = World::new();
+    let mut old = world.claim(world.store()).unwrap();
+    let mut new = world.spawn(Rng::with_seed(0), 0, |world, store, _| {
+        let _handle = world.claim(store.clone()).unwrap();
+        store.read("claimed").unwrap();
+    });
+    new.run_to_create_in("/log/");
+    world.commit(&mut old).unwrap();
+    while !new.next.as_ref().unwrap().contains("claimed") {
+        new.step();
+    }
+    assert_eq!(world.commit(&mut old).unwrap_err().kind(), ErrorKind::Fenced);
+    new.finish();
+    world.check();
+}
+
+/// No order of claims leads here. It is the last defence, should a fence ever be lost.
+#[test]
+fn a_writer_steps_over_no_commit_of_an_earlier_one() {
+    let segments = Segments::new(World::new().store(), Uuid::nil(), "other");
+    let reader = Reader::new(segments, Position::start_of(1));
+    let commit = |epoch| {
+        let claim = Claim { epoch: Epoch(epoch), writer: Uuid::new_v4() };
+        let log = Log::resume(&reader, claim, Version(0), 0)?;
+        log.append(Version(1), b"a commit", false).and_then(|_| log.sync_all())
+    };
+    commit(1).unwrap();
+    assert_eq!(commit(2).unwrap_err().kind(), ErrorKind::Fenced);
+}
+
+#[test]
+fn closing_says_that_a_takeover_cost_buffered_commits() {
+    for (durability, expected) in [("durable", None), ("buffered", Some(ErrorKind::Fenced))] {
+        let world = World::new();
+        let mut old = Handle::open(world.store(), &[("durability", durability)]).unwrap();
+        old.run("INSERT INTO a VALUES (-1)").unwrap();
+        take_over_and_vacuum(&world);
+        assert_eq!(old.shard().close().err().map(|error| error.kind()), expected);
+    }
 }
 
 #[test]

@@ -110,4 +110,13 @@ mod tests {
             assert_eq!(synced.unwrap_err().kind(), io::ErrorKind::InvalidInput);
         }
     }
+
+    /// The root is reached through a missing folder, so all between the two counts as new.
+    #[test]
+    fn the_folders_above_a_new_root_are_synced() {
+        let folder = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("/proc", folder.path().join("proc")).unwrap();
+        let disk = OsDisk::new(&folder.path().join("new/../proc/self/fd")).unwrap();
+        assert_eq!(disk.create_dir("").unwrap_err().kind(), io::ErrorKind::InvalidInput);
+    }
 }
