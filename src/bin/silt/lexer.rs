@@ -43,6 +43,7 @@ impl Lexer {
 
     /// The token at `at`, which is within `text`, and its end. `is_sqlite` is asked only where
     /// the dialects differ.
+    #[inline]
     pub fn next(
         &mut self,
         text: &str,

@@ -153,17 +153,20 @@ impl Session {
 
     fn run_lines(&mut self, script: &mut Script) -> Result<()> {
         let mut splitter = Splitter::default();
-        let mut line = Vec::new();
+
         // The last line that was not UTF-8. A statement that touches it must not run.
         let mut garbled = 0;
         loop {
+            let mut line = Vec::new();
             let has_more = script.read_line(&mut line, &mut self.output)?;
-            let text = String::from_utf8_lossy(&line);
-            if text.as_bytes() != line {
+            let mut text = String::from_utf8(line).unwrap_or_else(|error| {
                 garbled = script.lines_read;
+                String::from_utf8_lossy(error.as_bytes()).into_owned()
+            });
+            if script.lines_read == 1 && text.starts_with('\u{feff}') {
+                text.remove(0);
             }
-            let mark = if script.lines_read == 1 { "\u{feff}" } else { "" };
-            splitter.push(text.strip_prefix(mark).unwrap_or(&text));
+            splitter.push(text);
             while let Some(statement) = (splitter.next(|| self.is_sqlite()))
                 .or_else(|| if has_more { None } else { splitter.finish() })
             {

@@ -29,11 +29,10 @@ impl Shape {
     fn after(self, token: &str) -> Self {
         let is = |words: &[&str]| is_any(token, words);
         match self {
-            Self::Plain => self,
             Self::Empty if is(&["create"]) => Self::Create,
             Self::Create if is(&["or", "replace", "temp", "temporary"]) => self,
             Self::Create if is(&["trigger", "function", "procedure"]) => Self::Routine,
-            Self::Empty | Self::Create => Self::Plain,
+            Self::Empty | Self::Create | Self::Plain => Self::Plain,
             Self::Routine if is(&["begin"]) => Self::Body,
             Self::Routine => self,
             Self::BodyBetweenStatements if is(&["end"]) => Self::Plain,
@@ -57,12 +56,12 @@ pub struct Splitter {
 
 impl Splitter {
     /// Adds whole lines. Only the last line of the input may lack its line end.
-    pub fn push(&mut self, lines: &str) {
+    pub fn push(&mut self, lines: String) {
         let done = self.start.map_or(self.at, |(start, _)| start);
         self.text.drain(..done);
         self.at -= done;
         self.start = self.start.map(|(_, line)| (0, line));
-        self.text.push_str(lines);
+        if self.text.is_empty() { self.text = lines } else { self.text.push_str(&lines) }
     }
 
     /// Counts lines that were taken from the input for something else.
@@ -93,6 +92,7 @@ impl Splitter {
                 (Token::Symbol(b';'), Shape::Plain | Shape::Create | Shape::Routine) => {
                     return self.take(from);
                 }
+                (_, Shape::Plain) => {}
                 _ => {
                     self.start.get_or_insert((from, line));
                     self.shape = self.shape.after(text);
@@ -114,6 +114,16 @@ impl Splitter {
     fn take(&mut self, end: usize) -> Option<Statement> {
         let (start, line) = self.start.take()?;
         self.shape = Shape::Empty;
-        Some(Statement { text: self.text[start..end].to_owned(), line, is_command: false })
+        // A statement may be 256 MB, so the shorter of it and the rest is what gets copied.
+        let text = if end - start > self.text.len() - end {
+            let rest = self.text.split_off(end);
+            let mut text = std::mem::replace(&mut self.text, rest);
+            text.drain(..start);
+            self.at -= end;
+            text
+        } else {
+            self.text[start..end].to_owned()
+        };
+        Some(Statement { text, line, is_command: false })
     }
 }

@@ -12,12 +12,29 @@ pub(super) fn is_blank(lexeme: &[u8]) -> bool {
 
 /// Each token of `sql` with its offset, found without copying. An operator comes sign by sign.
 pub(super) fn lexemes(sql: &str, dialect: Dialect) -> impl Iterator<Item = (usize, &[u8])> {
-    let mut rest = sql.as_bytes();
-    std::iter::from_fn(move || {
-        let at = sql.len() - rest.len();
-        let length = lexeme_length(rest, dialect).unwrap_or(rest.len());
-        rest.split_off(..length).filter(|lexeme| !lexeme.is_empty()).map(|lexeme| (at, lexeme))
-    })
+    Lexemes { sql: sql.as_bytes(), at: 0, dialect }
+}
+
+struct Lexemes<'a> {
+    sql: &'a [u8],
+    at: usize,
+    dialect: Dialect,
+}
+
+impl<'a> Iterator for Lexemes<'a> {
+    type Item = (usize, &'a [u8]);
+
+    /// Most lexemes are a byte long, and a call would cost more than they do.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (at, rest) = (self.at, &self.sql[self.at..]);
+        let length = match rest.first()? {
+            b'(' | b')' | b',' | b' ' => 1,
+            _ => lexeme_length(rest, self.dialect).unwrap_or(rest.len()),
+        };
+        self.at += length;
+        Some((at, &rest[..length]))
+    }
 }
 
 /// The [`lexemes`] that are neither space nor comment.
@@ -26,7 +43,6 @@ pub(super) fn words(sql: &str, dialect: Dialect) -> impl Iterator<Item = (usize,
 }
 
 /// `None` if it does not end before `text` does.
-#[inline]
 fn lexeme_length(text: &[u8], dialect: Dialect) -> Option<usize> {
     let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | 0x80..);
 

@@ -22,7 +22,7 @@ fn split(script: &str, is_sqlite: bool, mut batch: impl FnMut() -> usize) -> Vec
     let (mut splitter, mut statements) = (Splitter::default(), Vec::new());
     let mut lines = script.split_inclusive('\n').peekable();
     while lines.peek().is_some() {
-        splitter.push(&lines.by_ref().take(batch()).collect::<String>());
+        splitter.push(lines.by_ref().take(batch()).collect());
         statements.extend(std::iter::from_fn(|| splitter.next(|| is_sqlite)));
     }
     statements.extend(splitter.finish());

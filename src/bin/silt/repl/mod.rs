@@ -102,7 +102,7 @@ impl Hinter for Prompt<'_, '_> {
 impl Validator for Prompt<'_, '_> {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let mut splitter = Splitter::default();
-        splitter.push(context.input());
+        splitter.push(context.input().into());
         while splitter.next(|| self.session.borrow_mut().is_sqlite()).is_some() {}
         Ok(match splitter.is_pending() {
             true => ValidationResult::Incomplete,

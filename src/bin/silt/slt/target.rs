@@ -86,7 +86,7 @@ impl Target {
     /// Runs a record's statements, and gives the last one's result.
     fn run(&mut self, id: usize, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
         let mut splitter = Splitter::default();
-        splitter.push(sql);
+        splitter.push(sql.into());
         let mut output = DBOutput::StatementComplete(0);
         while let Some(statement) = splitter.next(|| false).or_else(|| splitter.finish()) {
             let result = catch_unwind(AssertUnwindSafe(|| self.query(id, &statement.text)));
