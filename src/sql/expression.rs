@@ -94,22 +94,32 @@ pub(super) fn column_in<'a>(
     inputs.position(|(table, field)| fits(table) && same_name(&field.name, &name.value))
 }
 
-/// Whether `expr` may give each row another value.
-pub(super) fn is_volatile(expr: &Expr) -> bool {
+/// Whether `expr` calls a function whose name `is_wanted`.
+fn calls(expr: &Expr, is_wanted: impl Fn(&str) -> bool) -> bool {
     let found = walk::expressions(expr, |expr| {
         let Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
         let name =
             call.name.0.last().map(|part| part.to_string().to_lowercase()).unwrap_or_default();
-        let is_it = |f: &datafusion::logical_expr::ScalarUDF| {
-            f.name() == name || f.aliases().contains(&name)
-        };
-        let volatile = name == "nextval"
-            || functions::scalar()
-                .iter()
-                .any(|f| is_it(f) && f.signature().volatility == Volatility::Volatile);
-        if volatile { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if is_wanted(name.trim_matches('"')) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     });
     found.is_break()
+}
+
+/// Whether `expr` may give each row another value.
+pub(super) fn is_volatile(expr: &Expr) -> bool {
+    calls(expr, |name| {
+        let is_it = |f: &datafusion::logical_expr::ScalarUDF| {
+            f.name() == name || f.aliases().iter().any(|alias| alias == name)
+        };
+        name == "nextval"
+            || functions::scalar()
+                .iter()
+                .any(|f| is_it(f) && f.signature().volatility == Volatility::Volatile)
+    })
 }
 
 pub(super) enum Expression {
@@ -170,6 +180,11 @@ impl Expression {
 
     pub fn is_volatile(&self) -> bool {
         matches!(self, Self::Computed(c) if *c.is_volatile.get_or_init(|| is_volatile(&c.expr)))
+    }
+
+    pub fn uses_sequence(&self) -> bool {
+        let is_one = |name: &str| matches!(name, "nextval" | "currval" | "setval" | "lastval");
+        matches!(self, Self::Computed(computed) if calls(&computed.expr, is_one))
     }
 
     /// Raises the errors that need no row, as planning a query does even if it will find none.

@@ -46,31 +46,52 @@ fn plain_literals_mean_what_they_mean_to_the_parser() {
     let others =
         ["- 1, N'a', 1e1, NOT true, DEFAULT", "1_0, 'a' || 'b', .5, NULL, DATE '2000-01-01'"];
     let row = |i: usize| {
-        let cells = if i % 9000 == 0 { others[i / 9000 % 2] } else { plain[i % plain.len()] };
-        format!("({}, {cells})", i % 25_000)
+        let cells =
+            if i >= 25_000 && i % 2000 < 2 { others[i % 2] } else { plain[i % plain.len()] };
+        format!("({}, {cells})", i % 1001)
     };
     let rows = (0..30_000).map(row).collect::<Vec<_>>().join(",");
-    let columns = "k INTEGER, a BIGINT, b TEXT, c DECIMAL(6, 2), d BOOLEAN, e DATE";
+    let drawn = "id INTEGER PRIMARY KEY DEFAULT nextval('s'), f BIGINT DEFAULT currval('s')";
     for (more, clause, count) in [
-        ("PRIMARY KEY (k)", "", 25_000),
-        ("PRIMARY KEY (k)", "ON CONFLICT DO NOTHING", 25_000),
-        ("id INTEGER PRIMARY KEY, f TEXT DEFAULT 'f'", "", 30_000),
+        ("PRIMARY KEY (k)", "", 1001),
+        ("PRIMARY KEY (k)", "ON CONFLICT DO NOTHING", 1001),
+        ("id INTEGER PRIMARY KEY, f TEXT DEFAULT 'f', g BOOLEAN DEFAULT (0)", "", 30_000),
+        (drawn, "", 30_000),
     ] {
-        let [quick, parsed] = [true, false].map(|is_quick| {
-            let c = connect();
-            c.execute(&format!("CREATE TABLE u ({columns}, {more})"), &[]).unwrap();
-            // A parameter keeps the statement in one piece.
-            let (last, params) = if is_quick { ("NULL", &[][..]) } else { ("?", &[Value::Null][..]) };
-            let sql = format!("INSERT INTO u (k, a, b, c, d, e) VALUES {rows}, (-1, 1, 1, 1, NULL, {last}) {clause}");
-            c.execute(&sql, params).unwrap();
-            let all = c.query("SELECT * FROM u", &[]).unwrap();
-let mut all: Vec<_> = all.map(|row| format!("{:?}", row.unwrap().values())).collect();
-all.sort();
-all
-        });
-        assert_eq!(quick.len(), count + 1);
-        assert!(quick == parsed, "{more} {clause}");
+        // A parameter keeps the statement in one piece.
+        let cut = stored(more, &format!("{rows}, (-1, 1, 1, 1, NULL, NULL) {clause}"), &[]);
+        let whole =
+            stored(more, &format!("{rows}, (-1, 1, 1, 1, NULL, ?) {clause}"), &[Value::Null]);
+        assert_eq!(cut.len(), count + 1);
+        assert!(cut == whole, "{more} {clause}");
     }
+}
+
+/// The rows that inserting `values` leaves in a table that has `more` in its definition.
+fn stored(more: &str, values: &str, params: &[Value]) -> Vec<String> {
+    let columns = "k INTEGER, a BIGINT, b TEXT, c DECIMAL(6, 2), d BOOLEAN, e DATE";
+    let c = connect();
+    // With a small memtable, a bulk write of this size goes straight to files.
+    c.execute_batch("SET memtable_size = '4MB'; CREATE SEQUENCE s").unwrap();
+    c.execute(&format!("CREATE TABLE u ({columns}, {more})"), &[]).unwrap();
+    c.execute(&format!("INSERT INTO u (k, a, b, c, d, e) VALUES {values}"), params).unwrap();
+    let all = c.query("SELECT * FROM u", &[]).unwrap();
+    let mut all: Vec<_> = all.map(|row| format!("{:?}", row.unwrap().values())).collect();
+    all.sort();
+    all
+}
+
+#[test]
+fn the_last_row_of_a_key_wins_in_a_bulk_write() {
+    let c = connect();
+    c.execute("SET memtable_size = '4MB'", &[]).unwrap();
+    let rows: Vec<_> = (0..100_000).map(|i| format!("({}, '{i}')", i % 1000)).collect();
+    c.execute(&format!("INSERT INTO t VALUES {}", rows.join(",")), &[]).unwrap();
+    assert_eq!(value(&c, "SELECT count(*) FROM t WHERE s::INTEGER = 99000 + id"), "1000");
+    assert_eq!(
+        value(&c, "SELECT count(*) FROM silt.layers WHERE kind = 'memtable' AND rows > 0"),
+        "0"
+    );
 }
 
 #[test]

@@ -153,7 +153,6 @@ impl Session {
 
     fn run_lines(&mut self, script: &mut Script) -> Result<()> {
         let mut splitter = Splitter::default();
-
         // The last line that was not UTF-8. A statement that touches it must not run.
         let mut garbled = 0;
         loop {

@@ -286,7 +286,7 @@ impl Editor<'_> {
         if differs_by_row && !self.fresh {
             let (cx, rules) = (self.cx, Rules::of(self.cx, self.txn, &self.table)?);
             self.rewrite(Schema::clone(&self.table.schema), &mut |txn, mut columns| {
-                columns[path[0]] = rules.defaults(cx, txn, path[0], columns[0].len())?;
+                columns[path[0]] = rules.defaults(cx, txn, &path[..1], columns[0].len())?.remove(0);
                 Ok(columns)
             })?;
         }

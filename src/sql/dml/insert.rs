@@ -242,7 +242,6 @@ impl Insert {
 
     pub fn run(&self, cx: &Context<'_>, target: &Target, writer: &mut Writer<'_>) -> Result<()> {
         let table = &*target.table;
-
         if let Some((assignments, condition)) =
             self.on_conflict.as_ref().and_then(|clause| clause.update.as_ref())
         {
@@ -311,7 +310,7 @@ impl Insert {
         })
     }
 
-    /// Inserts the rest of a long `VALUES`. A stretch of plain literals is one bulk write.
+    /// Inserts the rest of a long `VALUES`. As far as it is plain literals, it is one bulk write.
     fn insert_pieces(
         &self,
         cx: &Context<'_>,
@@ -320,36 +319,33 @@ impl Insert {
         positions: &[usize],
     ) -> Result<()> {
         let Some(pieces) = &self.more_rows else { return Ok(()) };
-        let is_short_path = cx.settings().short_path && cx.settings().dialect == Dialect::Silt;
-        let read = |piece: &Piece| is_short_path.then(|| piece.literals(positions.len()))?;
-        let mut pieces = pieces.iter().map(|piece| read(piece).ok_or(piece)).peekable();
-        while let Some(piece) = pieces.next() {
-            match piece {
-                Err(piece) => piece.parse(|values| {
-                    self.insert_values(cx, table, writer, positions, &rows_of(cx, values))
-                })?,
-                Ok(cells) if self.on_conflict.is_some() => {
-                    let mut cells = cells.into_iter().map(|cell| Ok(Some(cell)));
-                    while cells.len() > 0 {
-                        self.insert_row(
-                            cx,
-                            table,
-                            writer,
-                            positions,
-                            cells.by_ref().take(positions.len()),
-                        )?;
-                    }
-                }
-                Ok(cells) => {
-                    let mut first = Some(cells);
-                    writer.insert_batches(positions, self.on_key(cx, table), &mut || {
-                        let cells = first.take().or_else(|| pieces.next_if(Result::is_ok)?.ok());
-                        cells.map(|cells| columns_of(cx, table, positions, cells)).transpose()
-                    })?;
-                }
-            }
+        // SQLite's dialect gives some literals another meaning, and a prepared statement may have
+        // been cut up under another dialect than it runs in.
+        let may_skip_parser = cx.settings().short_path && cx.settings().dialect == Dialect::Silt;
+        let literals = |piece: &Piece| may_skip_parser.then(|| piece.literals(positions.len()))?;
+        let mut pieces = pieces.iter().map(|piece| (piece, literals(piece))).peekable();
+        // There is only one, because each leaves a layer that later lookups must search.
+        if self.on_conflict.is_none() {
+            writer.insert_batches(positions, self.on_key(cx, table), &mut || {
+                let cells =
+                    pieces.next_if(|(_, cells)| cells.is_some()).and_then(|(_, cells)| cells);
+                cells.map(|cells| columns_of(cx, table, positions, cells)).transpose()
+            })?;
         }
-        Ok(())
+        pieces.try_for_each(|(piece, cells)| {
+            cx.check()?;
+            let Some(cells) = cells else {
+                return piece.parse(|values| {
+                    self.insert_values(cx, table, writer, positions, &rows_of(cx, values))
+                });
+            };
+            let mut cells = cells.into_iter().map(|cell| Ok(Some(cell)));
+            while cells.len() > 0 {
+                let row = cells.by_ref().take(positions.len());
+                self.insert_row(cx, table, writer, positions, row)?;
+            }
+            Ok(())
+        })
     }
 
     /// `cells` has, for each of `positions`, the statement's value or `None` for the default.

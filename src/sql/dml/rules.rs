@@ -45,6 +45,11 @@ fn how(cx: &Context<'_>, field: &Field) -> Cast {
     }
 }
 
+/// A table that SQLite's dialect made keeps its `DEFAULT 0` for a boolean.
+fn how_default(field: &Field) -> Cast {
+    if field.ty == Type::Boolean { Cast::Explicit } else { Cast::Assignment }
+}
+
 fn in_column(table: &Table, field: &Field) -> impl FnOnce(Error) -> Error {
     move |error| error.context(format!("column \"{}\" of \"{}\"", field.name, table.name))
 }
@@ -144,30 +149,45 @@ impl Rules {
             }
             Fallback::NextKey => drawn(None, txn.next_key(table)?),
         };
-        // A table that SQLite's dialect made keeps its DEFAULT 0 for a boolean.
-        let how = if field.ty == Type::Boolean { Cast::Explicit } else { Cast::Assignment };
-        cast_value(value, &field.ty, how).map_err(in_column(table, field))
+        cast_value(value, &field.ty, how_default(field)).map_err(in_column(table, field))
     }
 
-    /// The default of the field at `position`, for `rows` rows.
+    /// The defaults of the fields at `positions`, for `rows` rows.
     pub fn defaults(
         &self,
         cx: &Context<'_>,
         txn: &mut Txn,
-        position: usize,
+        positions: &[usize],
         rows: usize,
-    ) -> Result<ArrayRef> {
-        let field = &self.table.schema.fields[position];
-        match &self.defaults[position] {
-            Fallback::Constant(_) => repeat(&field.ty, &self.default(cx, txn, position)?, rows),
-            Fallback::Computed(expression) => {
-                fit_array(cx, &self.table, field, &expression.evaluate_columns(cx, &[], rows)?.0)
+    ) -> Result<Vec<ArrayRef>> {
+        // Sequences are used row by row, since two columns may share one.
+        let uses_sequence = |&position: &usize| match &self.defaults[position] {
+            Fallback::Constant(_) => false,
+            Fallback::Computed(expression) => expression.uses_sequence(),
+            Fallback::Sequence(_) | Fallback::NextKey => true,
+        };
+        let mut drawn: Vec<_> =
+            positions.iter().map(|position| uses_sequence(position).then(Vec::new)).collect();
+        for _ in 0..rows {
+            for (values, &position) in drawn.iter_mut().zip(positions) {
+                if let Some(values) = values {
+                    values.push(self.default(cx, txn, position)?);
+                }
             }
-            _ => build(
-                &field.ty,
-                &(0..rows).map(|_| self.default(cx, txn, position)).collect::<Result<Vec<_>>>()?,
-            ),
         }
+        let column = |(drawn, &position): (Option<Vec<Value>>, &usize)| {
+            let field = &self.table.schema.fields[position];
+            match (drawn, &self.defaults[position]) {
+                (Some(values), _) => build(&field.ty, &values),
+                (None, Fallback::Computed(expression)) if expression.is_volatile() => {
+                    let (array, _) = expression.evaluate_columns(cx, &[], rows)?;
+                    cast_array(&array, &field.ty, how_default(field))
+                        .map_err(in_column(&self.table, field))
+                }
+                (None, _) => repeat(&field.ty, &self.default(cx, txn, position)?, rows),
+            }
+        };
+        drawn.into_iter().zip(positions).map(column).collect()
     }
 
     /// Runs the table's `CHECK`s on a whole row.

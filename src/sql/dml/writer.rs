@@ -130,18 +130,19 @@ impl<'a> Writer<'a> {
     ) -> Result<()> {
         let (cx, table, rules) = (self.cx, self.table, self.rules.clone());
         let fields = &table.schema.fields;
+        let omitted: Vec<_> = (0..fields.len()).filter(|i| !positions.contains(i)).collect();
         let mut complete = |txn: &mut Txn| -> Result<Option<Vec<ArrayRef>>> {
             cx.check()?;
             let Some(given) = next()? else { return Ok(None) };
             let rows = given.first().map_or(0, |column| column.len());
-            let column =
-                |(position, field)| match positions.iter().position(|&given| given == position) {
-                    Some(i) => fit_array(cx, table, field, &given[i]),
-                    None => rules.defaults(cx, txn, position, rows),
-                };
-            fields.iter().enumerate().map(column).collect::<Result<_>>().map(Some)
+            let fit = |(&i, column)| fit_array(cx, table, &fields[i], column);
+            let mut columns = positions.iter().zip(&given).map(fit).collect::<Result<Vec<_>>>()?;
+            columns.extend(rules.defaults(cx, txn, &omitted, rows)?);
+            let mut placed: Vec<_> = positions.iter().chain(&omitted).zip(columns).collect();
+            placed.sort_by_key(|(position, _)| **position);
+            Ok(Some(placed.into_iter().map(|(_, column)| column).collect()))
         };
-        if (0..fields.len()).any(|i| !positions.contains(&i) && rules.may_draw_taken_key(i)) {
+        if omitted.iter().any(|&i| rules.may_draw_taken_key(i)) {
             on_key = OnKey::Fail;
         }
         if (on_key == OnKey::Replace || table.schema.has_row_id()) && self.returned.is_none() {

@@ -37,3 +37,22 @@ fn literal(sql: &str) -> Option<Value> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_rows_of_plain_literals_are_read() {
+        let read = cells("(-1, 'it''s'), /* ) */ (NULL, true)", 2).unwrap();
+        assert_eq!(
+            read,
+            [Value::Integer(-1), Value::Text("it's".into()), Value::Null, Value::Boolean(true)]
+        );
+        for rows in
+            ["(1)", "(1, 2, 3)", "(1, 2),", "(1, - 2)", "(1, 1 + 1)", "(1, DEFAULT)", "(1, E'a')"]
+        {
+            assert_eq!(cells(rows, 2), None, "{rows}");
+        }
+    }
+}

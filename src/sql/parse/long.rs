@@ -126,7 +126,6 @@ pub(super) fn statements(mut text: Text<'_>, dialect: Dialect) -> Result<Vec<Unp
     };
     let more_rows = Some(others.iter().map(&mut piece).collect::<Result<_>>()?);
     [head, text].into_iter().try_for_each(|part| check_tokens(part, dialect))?;
-
     Ok(vec![Unparsed { tokens: joined([head, text], dialect)?, more_rows }])
 }
 
