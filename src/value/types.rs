@@ -135,6 +135,11 @@ impl Type {
         })
     }
 
+    /// Whether it may be in a key or an index. Equal JSON values may differ in their bytes.
+    pub fn is_key(&self) -> bool {
+        self.is_scalar() && *self != Self::Json
+    }
+
     pub fn is_scalar(&self) -> bool {
         !matches!(self, Self::Vector(_) | Self::List(_) | Self::Map(_) | Self::Struct(_))
     }

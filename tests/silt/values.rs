@@ -160,10 +160,13 @@ fn values_of_every_type_survive_every_layer() {
 }
 
 #[test]
-fn every_scalar_type_is_a_key_that_equals_and_sorts_as_sql_does() {
+fn every_scalar_type_but_json_is_a_key_that_equals_and_sorts_as_sql_does() {
     let mut runner = TestRunner::deterministic();
-    let keys: Vec<_> =
-        scalars().iter().map(|(ty, values)| (*ty, draw(values, &mut runner))).collect();
+    let keys: Vec<_> = scalars()
+        .iter()
+        .filter(|(ty, _)| *ty != "JSON")
+        .map(|(ty, values)| (*ty, draw(values, &mut runner)))
+        .collect();
     let write = |connection: &Connection| {
         for (i, (ty, values)) in keys.iter().enumerate() {
             connection.run(&format!("CREATE TABLE keyed{i} (k {ty} PRIMARY KEY, n INTEGER)"));

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// The positions of the columns of a key or an index.
 fn key_columns(table: &Table, names: Vec<&Ident>) -> Result<Vec<usize>> {
     let positions = positions_of(table, names)?;
-    match positions.iter().map(|&i| &table.schema.fields[i]).find(|field| !field.ty.is_scalar()) {
+    match positions.iter().map(|&i| &table.schema.fields[i]).find(|field| !field.ty.is_key()) {
         Some(field) => Err(Error::unsupported(format!(
             "\"{}\" is a {}, which cannot be in a key or an index",
             field.name, field.ty
