@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Syntax,
     /// A table, column, function, setting or file does not exist.
     NotFound,
+    /// `query_row` ran its query, which returned no row.
+    NoRow,
     /// A value has the wrong type, is out of range, or cannot be computed.
     InvalidValue,
     /// The change would break a key, `NOT NULL`, `UNIQUE`, `CHECK` or a foreign key.
@@ -30,7 +32,7 @@ pub enum ErrorKind {
     ReadOnly,
     /// A limit on size, depth or memory was reached.
     Limit,
-    /// The statement was cancelled or timed out.
+    /// The statement was cancelled or timed out, or its database was closed.
     Cancelled,
     /// Silt does not implement this.
     Unsupported,
@@ -99,6 +101,11 @@ impl Error {
     #[cold]
     pub(crate) fn corrupt(file: impl fmt::Display, problem: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Corrupt, format!("{file} is damaged: {problem}"))
+    }
+
+    /// `file` needs something that a later release added.
+    pub(crate) fn too_new(file: impl fmt::Display) -> Self {
+        Self::unsupported(format!("{file} was written by a newer Silt; upgrade to open it"))
     }
 
     /// A failed attempt to `action` ("read", "sync") `file`.

@@ -68,10 +68,7 @@ impl Manifests {
         let manifest: Manifest =
             checked(&bytes).map_err(|problem| Error::corrupt(name(), problem))?;
         if manifest.format > FORMAT || !manifest.requires.is_empty() {
-            return Err(Error::unsupported(format!(
-                "{} was written by a newer Silt; upgrade to open it",
-                name()
-            )));
+            return Err(Error::too_new(name()));
         }
         let valid = validate::check(&manifest, self.shard, number);
         valid.map(|()| Some(manifest)).map_err(|problem| Error::corrupt(name(), problem))

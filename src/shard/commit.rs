@@ -190,6 +190,7 @@ impl<'a> Gate<'a> {
                 .iter()
                 .map(|&(id, floor)| shard.counters.raise(id, floor))
                 .collect(),
+            requires: Vec::new(),
         };
         let (mut schemas, mut generations) = (Vec::new(), Vec::new());
         for (storage, write) in changes.writes {

@@ -58,7 +58,21 @@ pub(super) struct Replay {
 
 pub(super) fn decode_commit(record: &[u8]) -> Result<Commit> {
     let commit = Commit::decode(record).map_err(|error| Error::invalid(error.to_string()))?;
-    check_commit(&commit).map_err(Error::invalid).map(|()| commit)
+    if commit.requires.is_empty() {
+        check_commit(&commit).map_err(Error::invalid)?;
+    }
+    Ok(commit)
+}
+
+/// The commit in `record`, which was read from the log at `at`.
+pub(super) fn read_commit(shard: &Shard, at: Position, record: &[u8]) -> Result<Commit> {
+    let commit =
+        decode_commit(record).map_err(|error| shard.segments.damaged(at.segment, error))?;
+    if commit.requires.is_empty() {
+        Ok(commit)
+    } else {
+        Err(Error::too_new(shard.segments.locate(at.segment)))
+    }
 }
 
 impl Follower {
@@ -243,8 +257,7 @@ impl Replay {
     }
 
     pub fn apply(&mut self, shard: &Shard, at: Position, record: &[u8]) -> Result<()> {
-        let applied =
-            decode_commit(record).and_then(|commit| self.apply_commit(shard, at, &commit));
+        let applied = self.apply_commit(shard, at, &read_commit(shard, at, record)?);
         applied.map_err(|problem| shard.segments.damaged(at.segment, problem))
     }
 

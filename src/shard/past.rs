@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::follow::{Progress, Replay, decode_commit};
+use super::follow::{Progress, Replay, read_commit};
 use super::pin::Pin;
 use super::{Interrupt, Shard, Snapshot};
 use crate::catalog::Version;
@@ -182,9 +182,7 @@ impl Shard {
     ) -> Result<()> {
         let mut stopped = false;
         let outcome = reader.read(&mut |at, record| {
-            let commit =
-                decode_commit(record).map_err(|error| self.segments.damaged(at.segment, error))?;
-            stopped = !visit(at, commit)?;
+            stopped = !visit(at, read_commit(self, at, record)?)?;
             if stopped { Err(Error::internal("reading was stopped")) } else { Ok(()) }
         });
         if stopped { Ok(()) } else { outcome }

@@ -313,3 +313,12 @@ fn well_formed_nonsense_is_reported_as_damage() {
     bulk_write("impossible row counts", |run| run.files[0].rows = 0);
     bulk_write("stray generation", |run| run.first_version = 1);
 }
+
+#[test]
+fn a_commit_of_a_later_release_is_refused_and_not_called_damage() {
+    let subject = Sample::on::<SimulatedDisk>().copy();
+    let demand = |commit: &mut Commit| commit.requires.push("wings".into());
+    subject.edit_segment(|count| count - 1, |records| edit(demand)(records.last_mut().unwrap()));
+    let error = Handle::open(subject.store.clone(), &[]).err().unwrap();
+    assert_eq!(error.kind(), crate::ErrorKind::Unsupported, "{error}");
+}

@@ -79,8 +79,12 @@ impl Segments {
         self.store.list_numbered(&self.dir, EXTENSION)
     }
 
+    pub fn locate(&self, segment: u64) -> String {
+        self.store.locate(&self.path(segment))
+    }
+
     pub fn damaged(&self, segment: u64, problem: impl std::fmt::Display) -> Error {
-        Error::corrupt(self.store.locate(&self.path(segment)), problem)
+        Error::corrupt(self.locate(segment), problem)
     }
 
     /// The header at the start of `bytes`, which are those of segment `number`.
