@@ -20,6 +20,9 @@
 //!
 //! [`blocking`] offers the same without `async`. **`INSERT` on an existing primary key replaces the
 //! row**, unless the setting or table option `on_conflict` is `'error'`.
+//!
+//! Some calls take or give types of [`arrow`] and [`object_store`]. Name those through this crate's
+//! re-exports, which are always the versions that it was built with.
 
 #![warn(missing_docs)]
 
@@ -54,7 +57,9 @@ pub use api::{
     Builder, CancelHandle, Change, Changes, Column, ColumnIndex, Connection, Database, FromValue,
     Row, Rows, Statement, ToValue, Transaction, blocking,
 };
+// These serve `silt worker`, and are not part of the API.
 #[cfg(feature = "distributed")]
+#[doc(hidden)]
 pub use api::{Worker, WorkerBuilder};
 pub use arrow;
 pub use error::{Error, ErrorKind, Result};

@@ -130,7 +130,7 @@ impl Connection {
         self.link.call(|session, stop| session.run_sql(sql, params, stop)).map(Rows::new)
     }
 
-    /// The first row of a query. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
+    /// The first row of a query. If there is none, the error is [`NoRow`](crate::ErrorKind::NoRow).
     pub fn query_row(&self, sql: &str, params: &[Value]) -> Result<Row> {
         self.query(sql, params)?.next().ok_or_else(no_row)?
     }
@@ -190,7 +190,7 @@ impl Statement {
         run(&self.link, &self.prepared, params).map(Rows::new)
     }
 
-    /// Its first row. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
+    /// Its first row. If there is none, the error is [`NoRow`](crate::ErrorKind::NoRow).
     pub fn query_row(&self, params: &[Value]) -> Result<Row> {
         self.query(params)?.next().ok_or_else(no_row)?
     }

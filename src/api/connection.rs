@@ -96,7 +96,7 @@ impl Link {
 }
 
 pub(super) fn no_row() -> Error {
-    Error::not_found("the query returned no row")
+    Error::new(crate::ErrorKind::NoRow, "the query returned no row")
 }
 
 /// The values of `named` in the order of the statement's parameters.
@@ -165,7 +165,7 @@ impl Connection {
             .await
     }
 
-    /// The first row of a query. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
+    /// The first row of a query. If there is none, the error is [`NoRow`](crate::ErrorKind::NoRow).
     pub async fn query_row(&self, sql: &str, params: &[Value]) -> Result<Row> {
         self.query(sql, params).await?.next_row().await?.ok_or_else(no_row)
     }
@@ -236,7 +236,7 @@ impl Statement {
             .await
     }
 
-    /// Its first row. If there is none, the error is [`NotFound`](crate::ErrorKind::NotFound).
+    /// Its first row. If there is none, the error is [`NoRow`](crate::ErrorKind::NoRow).
     pub async fn query_row(&self, params: &[Value]) -> Result<Row> {
         self.query(params).await?.next_row().await?.ok_or_else(no_row)
     }

@@ -24,10 +24,17 @@ pub struct Database {
 }
 
 /// The settings with which a database is opened, and where it is stored.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Builder {
     values: Values,
     objects: Option<Arc<dyn ObjectStore>>,
+}
+
+/// Leaves out the store, whose own `Debug` may show its credentials.
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Builder").field("settings", &self.values).finish_non_exhaustive()
+    }
 }
 
 impl Builder {

@@ -120,6 +120,7 @@ fn prepared_statements_survive_schema_changes() -> Result<()> {
     put.execute(params![2, "b"])?;
     assert_eq!(get.query_row(params![1])?.values(), params![1, "a", "new"]);
     assert_eq!(get.query_row(params![2])?.values(), params![2, None::<i32>, "b"]);
+    assert_eq!(get.query_row(params![3]).unwrap_err().kind(), ErrorKind::NoRow);
     db.connect().run("DROP TABLE t");
     assert_eq!(get.query(params![1]).unwrap_err().kind(), ErrorKind::NotFound);
     Ok(())
