@@ -88,3 +88,19 @@ fn exact_arithmetic_is_near_that_of_doubles_or_an_error() {
     }
     assert!(answers > 500, "only {answers} operations gave an answer");
 }
+
+/// Stored views, defaults and checks may call any function, so one that DataFusion drops must be
+/// written here, and one that it adds must be kept for good or left out.
+#[test]
+fn no_function_comes_or_goes_unnoticed() {
+    let (scalar, aggregate, window) = (super::scalar(), super::aggregate(), super::window());
+    let offered: std::collections::BTreeSet<_> =
+        (scalar.iter().flat_map(|f| super::names(f.name(), f.aliases())))
+            .chain(aggregate.iter().flat_map(|f| super::names(f.name(), f.aliases())))
+            .chain(window.iter().flat_map(|f| super::names(f.name(), f.aliases())))
+            .collect();
+    let promised =
+        include_str!("../../../tests/fixtures/functions.txt").split_whitespace().collect();
+    let changed: Vec<_> = offered.symmetric_difference(&promised).collect();
+    assert!(changed.is_empty(), "{changed:?}");
+}
