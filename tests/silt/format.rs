@@ -1,56 +1,58 @@
-//! A database of format 1, kept as it was written, must open for good.
+//! Databases of format 1, kept as they were written, must open for good.
 //!
-//! `tests/fixtures/format-1` has the database, the scripts that made it, and the rows to expect.
+//! `tests/fixtures/format-1` has one from a disk and one from an object store, the scripts that made
+//! them, and the rows to expect.
 
 use std::path::Path;
 
-use crate::program::Desk;
+use tempfile::TempDir;
+
+use crate::durability::server::Server;
+use crate::durability::{contents, text};
+use crate::program::run;
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 
-fn copy_folder(from: &Path, to: &Path) {
-    std::fs::create_dir(to).unwrap();
-    for entry in from.read_dir().unwrap().map(Result::unwrap) {
-        let (from, to) = (entry.path(), to.join(entry.file_name()));
-        if from.is_dir() {
-            copy_folder(&from, &to);
-        } else {
-            std::fs::write(to, std::fs::read(from).unwrap()).unwrap();
-        }
+/// Calls `check` for a copy of each database, with its location and a way to run the program.
+fn for_each_copy(check: impl Fn(&str, &dyn Fn(&[&str]) -> String)) {
+    let (folder, server) = (TempDir::new().unwrap(), Server::start());
+    for (path, bytes) in contents(&Path::new(FIXTURE).join("db")) {
+        let path = folder.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
     }
+    for (path, bytes) in contents(&Path::new(FIXTURE).join("objects")) {
+        server.put(&format!("db/{}", text(&path)), bytes);
+    }
+    let silt = |arguments: &[&str]| {
+        let mut command = server.silt();
+        command.args(arguments);
+        let ran = run(command, b"");
+        assert_eq!(ran.status, 0, "{arguments:?}: {}{}", ran.out, ran.err);
+        ran.out
+    };
+    [text(folder.path()), "s3://bucket/db"].into_iter().for_each(|db| check(db, &silt));
 }
 
-/// A desk with a copy of the database as `db`.
-fn desk() -> Desk {
-    let desk = Desk::new();
-    copy_folder(&Path::new(FIXTURE).join("db"), &desk.path("db"));
-    desk
-}
-
-#[track_caller]
-fn succeed(desk: &Desk, arguments: &[&str]) {
-    let ran = desk.run(arguments, "");
-    assert_eq!(ran.status, 0, "{}{}", ran.out, ran.err);
-}
-
-#[track_caller]
-fn assert_intact(desk: &Desk) {
-    succeed(desk, &["verify", "db"]);
-    succeed(desk, &["slt", "--db", "db", &format!("{FIXTURE}/rows.slt")]);
+fn assert_intact(db: &str, silt: &dyn Fn(&[&str]) -> String) {
+    silt(&["verify", db]);
+    silt(&["slt", "--db", db, &format!("{FIXTURE}/rows.slt")]);
 }
 
 #[test]
 fn format_1_gives_every_row() {
-    let desk = desk();
-    assert_intact(&desk);
-    let layers = "SELECT kind FROM silt.layers WHERE table_name = 'notes' ORDER BY kind;";
-    assert_eq!(desk.csv("db", layers), "base\ngeneration\nmemtable\n");
+    for_each_copy(|db, silt| {
+        assert_intact(db, silt);
+        let layers = "SELECT kind FROM silt.layers WHERE table_name = 'notes' ORDER BY kind";
+        assert_eq!(silt(&[db, "--format=csv", "-c", layers]), "kind\nbase\ngeneration\nmemtable\n");
+    });
 }
 
 #[test]
 fn format_1_is_recovered_and_merged_by_a_new_writer() {
-    let desk = desk();
-    succeed(&desk, &["slt", "--db", "db", &format!("{FIXTURE}/writes.slt")]);
-    succeed(&desk, &["db", "-c", "VACUUM"]);
-    assert_intact(&desk);
+    for_each_copy(|db, silt| {
+        silt(&["slt", "--db", db, &format!("{FIXTURE}/writes.slt")]);
+        silt(&[db, "-c", "VACUUM"]);
+        assert_intact(db, silt);
+    });
 }

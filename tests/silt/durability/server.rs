@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::TryStreamExt;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::{ObjectMeta, ObjectStore};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use s3s::access::{S3Access, S3AccessContext};
 use s3s::dto::PutObjectInput;
 use s3s::{S3Request, S3Result, s3_error};
@@ -104,6 +104,10 @@ impl Server {
         let builder = AmazonS3Builder::new().with_endpoint(&self.endpoint).with_allow_http(true);
         let builder = builder.with_access_key_id(KEY).with_secret_access_key(SECRET);
         builder.with_bucket_name("bucket").build().unwrap()
+    }
+
+    pub fn put(&self, key: &str, bytes: Vec<u8>) {
+        self.runtime.block_on(self.client().put(&key.into(), bytes.into())).unwrap();
     }
 
     /// The keys under `prefix`.
