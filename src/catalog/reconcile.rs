@@ -81,7 +81,7 @@ pub(crate) fn value(stored: Option<(Value, &Type)>, wanted: &Field) -> Result<Va
 
 /// Whether every value of the scalar type `from` is a value of `to`, so that no file need change.
 pub(crate) fn widens(from: &Type, to: &Type) -> bool {
-    match (digits(from), to) {
+    match (from.digits(), to) {
         _ if keeps_keys(from, to) => true,
         (Some((whole, fraction)), Type::Decimal { precision, scale }) => {
             whole <= precision - scale && fraction <= *scale
@@ -94,24 +94,12 @@ pub(crate) fn widens(from: &Type, to: &Type) -> bool {
 /// Whether `from` widens to `to` with every value keeping its encoded key.
 pub(crate) fn keeps_keys(from: &Type, to: &Type) -> bool {
     match (from, to) {
-        _ if from.is_integer() && to.is_integer() => digits(from) <= digits(to),
+        _ if from.is_integer() && to.is_integer() => from.digits() <= to.digits(),
         (Type::Decimal { precision: p, scale: s }, Type::Decimal { precision, scale }) => {
             p <= precision && s == scale
         }
         (Type::Varchar(before), Type::Varchar(after)) => before <= after,
         (Type::Varchar(_), Type::Text) | (Type::Real, Type::Double) => true,
         _ => from == to,
-    }
-}
-
-/// How many digits an exact type may have before and after the point.
-fn digits(ty: &Type) -> Option<(u8, u8)> {
-    match ty {
-        Type::TinyInt => Some((3, 0)),
-        Type::SmallInt => Some((5, 0)),
-        Type::Integer => Some((10, 0)),
-        Type::BigInt => Some((19, 0)),
-        Type::Decimal { precision, scale } => Some((precision - scale, *scale)),
-        _ => None,
     }
 }

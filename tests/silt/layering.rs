@@ -10,12 +10,10 @@ const ORDER: [&str; 14] = [
 
 #[test]
 fn no_module_uses_one_above_it() {
-    let used = Regex::new(r"(?m)(?:\bcrate::\{?|^use |^pub use )(\w+)").unwrap();
-    let rank = |name: &str| {
-        let name =
-            if name.starts_with("datafusion") || name == "sqlparser" { "query" } else { name };
-        ORDER.iter().position(|module| *module == name)
-    };
+    let inside = Regex::new(r"\bcrate::(\w+|\{[^;]*)").unwrap();
+    let outside = Regex::new(r"\b(datafusion\w*|sqlparser)::").unwrap();
+    let in_braces = Regex::new(r"(?:^\{|,)\s*(\w+)").unwrap();
+    let rank = |name: &str| ORDER.iter().position(|module| *module == name);
     for (own, module) in ORDER.iter().enumerate() {
         let root = format!("{}/src/{module}", env!("CARGO_MANIFEST_DIR"));
         let patterns = [format!("{root}.rs"), format!("{root}/**/*.rs")];
@@ -26,10 +24,14 @@ fn no_module_uses_one_above_it() {
             let text = std::fs::read_to_string(&file).unwrap();
             let code: Vec<_> =
                 text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-            let code = code.join("\n").replace("\nuse crate::", "\ncrate::");
-            for name in used.captures_iter(&code).map(|found| found[1].to_owned()) {
-                let is_child = file.with_file_name(format!("{name}.rs")).exists();
-                assert!(is_child || rank(&name) <= Some(own), "{} uses {name}", file.display());
+            let code = code.join("\n");
+            let mut used = Vec::from_iter(outside.is_match(&code).then_some("query"));
+            for (_, [path]) in inside.captures_iter(&code).map(|found| found.extract()) {
+                used.push(path);
+                used.extend(in_braces.captures_iter(path).map(|found| found.extract::<1>().1[0]));
+            }
+            for name in used {
+                assert!(rank(name) <= Some(own), "{} uses {name}", file.display());
             }
         }
     }

@@ -72,6 +72,17 @@ fn the_history_page_restores_its_rows() {
 }
 
 #[test]
+fn the_history_page_shows_its_error() {
+    let script = &blocks("docs/history.md", "sql")[0];
+    let ran = Desk::new()
+        .run(&["db", "-c", script, "-c", "SELECT * FROM account AT (VERSION => 99)"], "");
+    assert_has(
+        &ran.err,
+        &[blocks("docs/history.md", "text")[0].trim().trim_start_matches("error: ")],
+    );
+}
+
+#[test]
 fn the_index_page_finds_its_notes() {
     let printed = Desk::new().csv("db", &blocks("docs/indexes.md", "sql").concat());
     let ids: Vec<_> = printed.lines().take(5).map(|line| &line[..1]).collect();
