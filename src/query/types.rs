@@ -57,7 +57,7 @@ pub(crate) fn sql_type(written: &DataType) -> Result<Type> {
             ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
         ) => Type::list(sql_type(element)?),
         D::Map(key, value) => match sql_type(key)? {
-            key if key.is_scalar() => Type::map(key, sql_type(value)?),
+            key if key.is_key() => Type::map(key, sql_type(value)?),
             key => return Err(Error::invalid(format!("a map's keys cannot be of type {key}"))),
         },
         D::Struct(fields, _) => structure(fields)?,

@@ -135,7 +135,7 @@ impl Type {
         })
     }
 
-    /// Whether it may be in a key or an index. Equal JSON values may differ in their bytes.
+    /// Whether it may be in a key or an index, or be a map's key. Equal JSON values may differ in their bytes.
     pub fn is_key(&self) -> bool {
         self.is_scalar() && *self != Self::Json
     }

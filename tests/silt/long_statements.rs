@@ -48,13 +48,13 @@ fn plain_literals_mean_what_they_mean_to_the_parser() {
     let row = |i: usize| {
         let cells =
             if i >= 25_000 && i % 2000 < 2 { others[i % 2] } else { plain[i % plain.len()] };
-        format!("({}, {cells})", i % 1001)
+        format!("({}, {cells})", i % 20_001)
     };
     let rows = (0..30_000).map(row).collect::<Vec<_>>().join(",");
     let drawn = "id INTEGER PRIMARY KEY DEFAULT nextval('s'), f BIGINT DEFAULT currval('s')";
     for (more, clause, count) in [
-        ("PRIMARY KEY (k)", "", 1001),
-        ("PRIMARY KEY (k)", "ON CONFLICT DO NOTHING", 1001),
+        ("PRIMARY KEY (k)", "", 20_001),
+        ("PRIMARY KEY (k)", "ON CONFLICT DO NOTHING", 20_001),
         ("id INTEGER PRIMARY KEY, f TEXT DEFAULT 'f', g BOOLEAN DEFAULT (0)", "", 30_000),
         (drawn, "", 30_000),
     ] {

@@ -7,7 +7,7 @@ use sqlparser::ast::{self, ColumnOption, Expr, GeneratedAs, Ident, TableConstrai
 use super::{Editor, sequences};
 use crate::catalog::{ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile};
 use crate::query::sql_type;
-use crate::sql::dml::{Rules, fit};
+use crate::sql::dml::{Rules, fit_default};
 use crate::sql::expression::{Expression, Inputs, Operand, is_volatile};
 use crate::sql::parse::{self, ColumnChange, SequenceOption, at, refuse};
 use crate::sql::settings::Dialect;
@@ -208,9 +208,9 @@ impl Editor<'_> {
         };
         let default = Expression::stored(parse::expression(sql)?, &Inputs::default());
         let value = default.evaluate(&self.now(), &[])?;
-        let before = fit(self.cx, &self.table, old, value.clone())?;
+        let before = fit_default(&self.table, old, value.clone())?;
         let meant = reconcile::value(Some((before, &old.ty)), new)?.to_string();
-        if fit(self.cx, &self.table, new, value).is_ok_and(|after| after.to_string() == meant) {
+        if fit_default(&self.table, new, value).is_ok_and(|after| after.to_string() == meant) {
             return Ok(());
         }
         Err(Error::constraint(format!(
@@ -274,7 +274,7 @@ impl Editor<'_> {
         if let Some(expr) = options.default.filter(|_| !differs_by_row && !self.fresh) {
             let value =
                 Expression::stored(expr.clone(), &Inputs::default()).evaluate(self.cx, &[])?;
-            field.initial = fit(self.cx, &self.table, &field, value)?;
+            field.initial = fit_default(&self.table, &field, value)?;
         }
         let filled = !field.initial.is_null();
         let path = self.add_field(&parent, field).map_err(at(&column.name))?;

@@ -76,7 +76,7 @@ impl Editor<'_> {
         let is_map_key = path.len() > 1
             && path[path.len() - 1] == 0
             && matches!(field_at(&old.schema, &path[..path.len() - 1]).ty, Type::Map(_));
-        if (in_keys && !to.is_key()) || (is_map_key && !to.is_scalar()) {
+        if (in_keys || is_map_key) && !to.is_key() {
             return Err(Error::invalid(format!(
                 "\"{}\" is in a key or an index, so it cannot be a {to}",
                 field.name

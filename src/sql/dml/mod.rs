@@ -16,7 +16,7 @@ use std::sync::Arc;
 use sqlparser::ast::{self, Ident, ObjectName, SelectItem, SetExpr, Statement};
 
 pub(super) use insert::positions_of;
-pub(super) use rules::{Rules, RulesCache, fit};
+pub(super) use rules::{Rules, RulesCache, fit_default};
 pub(super) use writer::{OnKey, Writer};
 
 use super::Output;

@@ -45,18 +45,19 @@ fn how(cx: &Context<'_>, field: &Field) -> Cast {
     }
 }
 
-/// A table that SQLite's dialect made keeps its `DEFAULT 0` for a boolean.
-fn how_default(field: &Field) -> Cast {
-    if field.ty == Type::Boolean { Cast::Explicit } else { Cast::Assignment }
-}
-
 fn in_column(table: &Table, field: &Field) -> impl FnOnce(Error) -> Error {
     move |error| error.context(format!("column \"{}\" of \"{}\"", field.name, table.name))
 }
 
 /// `value` as `field` of `table` stores it.
-pub(crate) fn fit(cx: &Context<'_>, table: &Table, field: &Field, value: Value) -> Result<Value> {
+pub(super) fn fit(cx: &Context<'_>, table: &Table, field: &Field, value: Value) -> Result<Value> {
     cast_value(value, &field.ty, how(cx, field)).map_err(in_column(table, field))
+}
+
+/// Like [`fit`], for a default. A table that SQLite's dialect made keeps its `DEFAULT 0` for a boolean.
+pub(crate) fn fit_default(table: &Table, field: &Field, value: Value) -> Result<Value> {
+    let how = if field.ty == Type::Boolean { Cast::Explicit } else { Cast::Assignment };
+    cast_value(value, &field.ty, how).map_err(in_column(table, field))
 }
 
 pub(super) fn fit_array(
@@ -149,7 +150,7 @@ impl Rules {
             }
             Fallback::NextKey => drawn(None, txn.next_key(table)?),
         };
-        cast_value(value, &field.ty, how_default(field)).map_err(in_column(table, field))
+        fit_default(table, field, value)
     }
 
     /// The defaults of the fields at `positions`, for `rows` rows.
@@ -160,15 +161,25 @@ impl Rules {
         positions: &[usize],
         rows: usize,
     ) -> Result<Vec<ArrayRef>> {
-        // Sequences are used row by row, since two columns may share one.
         let uses_sequence = |&position: &usize| match &self.defaults[position] {
             Fallback::Constant(_) => false,
             Fallback::Computed(expression) => expression.uses_sequence(),
             Fallback::Sequence(_) | Fallback::NextKey => true,
         };
+        // Two columns may share a sequence, so those that use any take turns, row by row.
+        let visible =
+            positions.iter().filter(|position| self.table.schema.visible().contains(position));
+        let may_share = visible.filter(|position| uses_sequence(position)).count() > 1;
+        let takes_turns = |position: &usize| {
+            uses_sequence(position)
+                && (may_share || !matches!(self.defaults[*position], Fallback::Computed(_)))
+        };
         let mut drawn: Vec<_> =
-            positions.iter().map(|position| uses_sequence(position).then(Vec::new)).collect();
-        for _ in 0..rows {
+            positions.iter().map(|position| takes_turns(position).then(Vec::new)).collect();
+        for row in 0..rows {
+            if row % 256 == 0 {
+                cx.check()?;
+            }
             for (values, &position) in drawn.iter_mut().zip(positions) {
                 if let Some(values) = values {
                     values.push(self.default(cx, txn, position)?);
@@ -179,10 +190,15 @@ impl Rules {
             let field = &self.table.schema.fields[position];
             match (drawn, &self.defaults[position]) {
                 (Some(values), _) => build(&field.ty, &values),
-                (None, Fallback::Computed(expression)) if expression.is_volatile() => {
-                    let (array, _) = expression.evaluate_columns(cx, &[], rows)?;
-                    cast_array(&array, &field.ty, how_default(field))
-                        .map_err(in_column(&self.table, field))
+                (None, Fallback::Computed(expression))
+                    if expression.is_volatile() || expression.uses_sequence() =>
+                {
+                    let (array, ty) = expression.evaluate_columns(cx, &[], rows)?;
+                    let fit = |value| fit_default(&self.table, field, value);
+                    build(
+                        &field.ty,
+                        &values(&array, &ty).into_iter().map(fit).collect::<Result<Vec<_>>>()?,
+                    )
                 }
                 (None, _) => repeat(&field.ty, &self.default(cx, txn, position)?, rows),
             }

@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
 use parking_lot::Mutex;
 
 use crate::query::functions::operand::scalar;
+use crate::value::array::build;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
 
@@ -89,9 +90,17 @@ impl ScalarUDFImpl for Reading {
         Ok(self.ty.to_arrow())
     }
 
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let time = Value::TimestampTz(self.clock.as_ref().map_or_else(now, StatementTime::read));
-        Ok(ColumnarValue::Scalar(scalar(&cast_value(time, &self.ty, Cast::Explicit)?, &self.ty)?))
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let read = || {
+            let time =
+                Value::TimestampTz(self.clock.as_ref().map_or_else(now, StatementTime::read));
+            cast_value(time, &self.ty, Cast::Explicit)
+        };
+        if self.clock.is_some() {
+            return Ok(ColumnarValue::Scalar(scalar(&read()?, &self.ty)?));
+        }
+        let times = (0..call.number_rows).map(|_| read()).collect::<crate::Result<Vec<_>>>()?;
+        Ok(ColumnarValue::Array(build(&self.ty, &times)?))
     }
 }
 
