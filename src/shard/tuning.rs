@@ -49,8 +49,9 @@ impl Tuning {
     }
 
     /// How many threads a bulk write may use, if each holds a file and a block of so many `runs`.
+    /// The blocks take at most the memtables' share, which the write's own rows do not use.
     pub fn bulk_threads(&self, runs: usize) -> usize {
-        (self.sort_bytes() / (runs * BLOCK_BYTES)).clamp(1, self.threads.min(4))
+        (2 * self.sort_bytes() / (runs * BLOCK_BYTES)).clamp(1, self.threads.min(4))
     }
 
     /// The size at which a data file ends. Tiny memtables give tiny files, so tests see many.
