@@ -30,6 +30,7 @@ mod api;
 mod catalog;
 mod error;
 mod files;
+mod interrupt;
 mod manifest;
 mod proto;
 mod query;

@@ -13,7 +13,6 @@ mod dumps;
 mod execute;
 mod expression;
 mod instance;
-mod interrupt;
 mod output;
 pub(crate) mod parse;
 mod scope;
@@ -29,10 +28,10 @@ mod upkeep;
 mod view_logs;
 mod views;
 
+pub(crate) use crate::interrupt::{Cancellations, Interrupter};
 pub(crate) use instance::Instance;
 #[cfg(feature = "distributed")]
 pub(crate) use instance::start_runtime;
-pub(crate) use interrupt::{Cancellations, Interrupter};
 pub(crate) use output::{Batches, Output};
 
 pub(crate) use session::{Prepared, Session, already_open};

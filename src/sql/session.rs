@@ -150,6 +150,7 @@ impl Session {
         self.clock.begin_statement();
         let interrupter = interrupter.with_timeout(self.settings.statement_timeout);
         interrupter.check()?;
+        let _entered = interrupter.enter();
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)))
             .unwrap_or_else(|_| {
                 self.roll_back();

@@ -3,9 +3,22 @@
 use regex::Regex;
 
 /// Lowest first.
-const ORDER: [&str; 14] = [
-    "error", "proto", "value", "store", "catalog", "wal", "manifest", "table", "shard", "txn",
-    "query", "files", "sql", "api",
+const ORDER: [&str; 15] = [
+    "error",
+    "interrupt",
+    "proto",
+    "value",
+    "store",
+    "catalog",
+    "wal",
+    "manifest",
+    "table",
+    "shard",
+    "txn",
+    "query",
+    "files",
+    "sql",
+    "api",
 ];
 
 #[test]
