@@ -31,6 +31,25 @@ fn slt_files_pass_without_the_short_path() {
     run_slt(&["--set", "short_path=false"]);
 }
 
+/// Without one, a record passes on any error, even on a slip in its own SQL.
+#[test]
+fn every_expected_error_has_a_pattern() {
+    let record = regex::Regex::new(r"^(?:statement|query)\s+error\b(.*)").unwrap();
+    let files = crate::search::files(format!("{ROOT}/slt").as_ref(), "*.slt");
+    assert!(!files.is_empty());
+    let mut bare = Vec::new();
+    for file in files {
+        for (number, line) in (1..).zip(std::fs::read_to_string(&file).unwrap().lines()) {
+            let Some(found) = record.captures(line) else { continue };
+            let pattern = regex::Regex::new(found[1].trim()).unwrap();
+            if pattern.is_match("") || pattern.is_match("\u{1}\u{1}\u{1}") {
+                bare.push(format!("{}:{number}", file.display()));
+            }
+        }
+    }
+    assert!(bare.is_empty(), "these accept any error: {bare:#?}");
+}
+
 #[test]
 fn the_tour_moves_a_row_through_every_layer() {
     let ran = Desk::new().run(&["--bail", "-f", &format!("{ROOT}/sql/tour.sql")], "");

@@ -93,3 +93,18 @@ fn modes_flush_or_reopen_and_skip_what_would_notice() {
     desk.run(&["slt", "writes.slt", "--mode", "flush", "--db", "db"], "");
     assert_eq!(desk.csv("db", "SELECT kind FROM silt.layers WHERE rows > 0"), "generation\n");
 }
+
+/// No statement is meant to cause an internal error, so this one's error quotes the words of one.
+#[test]
+fn an_internal_error_is_no_expected_error() {
+    let desk = Desk::new();
+    let sql = "SELECT 'internal error: oops'::INTEGER";
+    let records = format!("statement error\n{sql}\n\nquery error oops\n{sql}\n");
+    desk.write("bug.slt", &records);
+    for options in [&["slt", "bug.slt"][..], &["slt", "bug.slt", "--override"]] {
+        let ran = desk.run(options, "");
+        assert_eq!(ran.status, 1);
+        assert_has(&ran.out, &["bug.slt:1: a bug", "bug.slt:4: a bug", "0 passed, 2 failed"]);
+    }
+    assert_eq!(desk.read("bug.slt"), records);
+}

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use siltdb::Value;
-use siltdb::blocking::{Connection, Database};
+use siltdb::blocking::{Connection, Database, Rows};
+use siltdb::{ErrorKind, Row, Value};
 use sqllogictest::{DB, DBOutput, DefaultColumnType};
 use tempfile::TempDir;
 
@@ -107,19 +107,31 @@ impl Target {
 
     /// The outer error is a fault, and the inner one is the statement's.
     fn query(&mut self, id: usize, sql: &str) -> Result<Result<DBOutput<DefaultColumnType>>> {
-        let rows = self.connection(id)?.query(sql, &[]);
-        Ok(rows.map_err(Failure::from).and_then(|rows| {
+        let read = |rows: Rows| {
             if rows.columns().is_empty() {
-                return Ok(DBOutput::StatementComplete(rows.changed().unwrap_or(0)));
+                return Ok(Answer::Changed(rows.changed().unwrap_or(0)));
             }
-            let types = rows.columns().iter().map(column_type).collect::<Vec<_>>();
-            let rows = rows.map(|row| Ok(row?.values().to_vec())).collect::<Result<Vec<_>>>()?;
-            let rows = match &self.expectation {
-                Some(expectation) => expectation.lines(types.len(), &rows)?,
-                None => rows.iter().map(|row| row.iter().map(shown).collect()).collect(),
-            };
-            Ok(DBOutput::Rows { types, rows })
-        }))
+            let types = rows.columns().iter().map(column_type).collect();
+            let rows = rows.map(|row| row.map(Row::into_values));
+            Ok(Answer::Rows(types, rows.collect::<siltdb::Result<_>>()?))
+        };
+        match self.connection(id)?.query(sql, &[]).and_then(read) {
+            Err(error) if is_bug(&error) => Err(Failure::new(format!("a bug in Silt: {error}"))),
+            Err(error) => Ok(Err(error.into())),
+            Ok(answer) => Ok(self.output(answer)),
+        }
+    }
+
+    fn output(&self, answer: Answer) -> Result<DBOutput<DefaultColumnType>> {
+        let (types, rows) = match answer {
+            Answer::Changed(count) => return Ok(DBOutput::StatementComplete(count)),
+            Answer::Rows(types, rows) => (types, rows),
+        };
+        let rows = match &self.expectation {
+            Some(expectation) => expectation.lines(types.len(), &rows)?,
+            None => rows.iter().map(|row| row.iter().map(shown).collect()).collect(),
+        };
+        Ok(DBOutput::Rows { types, rows })
     }
 
     fn disturb(&mut self, id: usize, has_written: bool) -> Result<()> {
@@ -134,6 +146,19 @@ impl Target {
             _ => Ok(()),
         }
     }
+}
+
+/// What a statement that succeeded gave.
+enum Answer {
+    Changed(u64),
+    Rows(Vec<DefaultColumnType>, Vec<Vec<Value>>),
+}
+
+/// Whether `error` tells of a panic or a broken invariant. One that a worker or DataFusion has
+/// wrapped in another error has lost its kind, and is known by its words.
+fn is_bug(error: &siltdb::Error) -> bool {
+    error.kind() == ErrorKind::Internal
+        || error.to_string().to_ascii_lowercase().contains("internal error: ")
 }
 
 fn column_type(column: &siltdb::Column) -> DefaultColumnType {
