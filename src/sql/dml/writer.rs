@@ -10,7 +10,7 @@ use crate::catalog::Table;
 use crate::catalog::key::Key;
 use crate::sql::context::Context;
 use crate::table::TableView;
-use crate::txn::{Moves, Private, Txn, duplicate, key_of};
+use crate::txn::{Moves, Private, Txn, check_not_null, describe, duplicate, key_of};
 use crate::value::Value;
 use crate::value::array::value_at;
 use crate::{Error, Result};
@@ -39,7 +39,7 @@ pub(crate) struct Writer<'a> {
     pub returned: Option<Vec<Vec<Value>>>,
     /// Rows whose key an update changed. They go in last, once every old key is vacated.
     moved: Private,
-    /// The first of those as it was. Its shard holds their files meanwhile.
+    /// The old key of the first such row. If they outgrow memory, its shard holds their files.
     first_moved: Option<Vec<Value>>,
     moves: Moves,
     /// The keys of rows that must not be written twice.
@@ -191,6 +191,7 @@ impl<'a> Writer<'a> {
             .iter()
             .zip(&old_values)
             .for_each(|(&i, value)| old[i] = value.clone());
+        self.require_same_shard(&old, &row)?;
         self.txn.for_row(self.table, &old)?.delete(self.table, &old_values)?;
         if self.txn.catalog().references_to(self.table.id).next().is_some() {
             self.moves.insert((self.table.storage, old_key), key.clone());
@@ -208,6 +209,24 @@ impl<'a> Writer<'a> {
             ));
         }
         self.moved.append(&txn.shard, self.table, &encoded)
+    }
+
+    /// Shards commit one by one, so a failure between a delete in one and an insert in another
+    /// would lose the row.
+    fn require_same_shard(&self, old: &[Value], new: &[Value]) -> Result<()> {
+        let table = self.table;
+        for (_, position) in table.shard_fields() {
+            check_not_null(table, &table.schema.fields[position], &new[position])?;
+        }
+        if table.shard_values(|i| &old[i]) == table.shard_values(|i| &new[i]) {
+            return Ok(());
+        }
+        Err(Error::unsupported(format!(
+            "an update cannot move {} in \"{}\" to another shard; \
+             insert the row under its new key, and then delete the old one",
+            describe(table.schema.key_fields(), &self.key_values(old)),
+            table.name
+        )))
     }
 
     /// Deletes `row`, of which only the key's columns need values unless rows are returned.
