@@ -76,7 +76,10 @@ impl sealed::Locate for &str {
 }
 
 impl Row {
-    pub(super) fn new(columns: Arc<[Field]>, values: Vec<Value>) -> Self {
+    pub(super) fn new(columns: Arc<[Field]>, mut values: Vec<Value>) -> Self {
+        for (value, column) in values.iter_mut().zip(columns.iter()) {
+            value.unpad(&column.ty);
+        }
         Self { columns, values }
     }
 
@@ -212,7 +215,7 @@ impl Rows {
                 },
             }
         };
-        Poll::Ready(Some(Ok(Row { columns: self.fields.clone(), values })))
+        Poll::Ready(Some(Ok(Row::new(self.fields.clone(), values))))
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Object, ObjectId, Schema, Sequence,
     StorageId, Table, Version, View, ViewLogSpec, ViewSource, row,
 };
-use crate::proto::{self, TypeName, column_default::Source};
+use crate::proto::{self, Narrowing, TypeName, column_default::Source};
 use crate::value::{Field, FieldId, Type};
 use crate::{Error, Result};
 
@@ -100,7 +100,8 @@ fn ids(numbers: &[u32]) -> Vec<FieldId> {
 }
 
 pub(crate) fn encode_field(field: &Field) -> proto::Field {
-    let (name, size, scale) = match &field.ty {
+    let (name, size, scale) = match field.ty.base() {
+        _ if let Type::Char(Some(limit)) = field.ty => (TypeName::Varchar, limit, 0),
         Type::Decimal { precision, scale } => (TypeName::Decimal, (*precision).into(), *scale),
         Type::Varchar(limit) => (TypeName::Varchar, *limit, 0),
         Type::Vector(length) => (TypeName::Vector, *length, 0),
@@ -111,6 +112,13 @@ pub(crate) fn encode_field(field: &Field) -> proto::Field {
             let found = PLAIN_TYPES.iter().find(|(_, ty)| ty == plain).map(|(name, _)| *name);
             (found.unwrap_or_default(), 0, 0)
         }
+    };
+    let (narrowing, places) = match field.ty {
+        Type::Char(_) => (Narrowing::Char, None),
+        Type::Numeric => (Narrowing::Numeric, None),
+        Type::Jsonb => (Narrowing::Jsonb, None),
+        Type::Rounded(_, places) => (Narrowing::Plain, Some(places.into())),
+        _ => (Narrowing::Plain, None),
     };
     let mut initial = Vec::new();
     row::encode_value(&field.initial, &mut initial);
@@ -123,7 +131,26 @@ pub(crate) fn encode_field(field: &Field) -> proto::Field {
         children: field.ty.children().iter().map(encode_field).collect(),
         nullable: field.nullable,
         initial,
+        narrowing: narrowing.into(),
+        places,
     }
+}
+
+/// The type of `field`, given the one that its values are stored as.
+fn narrowed(stored: Type, field: &proto::Field) -> Option<Type> {
+    Some(match (Narrowing::try_from(field.narrowing).ok()?, field.places, stored) {
+        (Narrowing::Plain, None, plain) => plain,
+        (
+            Narrowing::Plain,
+            Some(places @ 0..=5),
+            clock @ (Type::Time | Type::Timestamp | Type::TimestampTz),
+        ) => Type::Rounded(Box::new(clock), places as u8),
+        (Narrowing::Char, None, Type::Text) => Type::Char(None),
+        (Narrowing::Char, None, Type::Varchar(limit)) => Type::Char(Some(limit)),
+        (Narrowing::Numeric, None, decimal) if decimal == *Type::Numeric.base() => Type::Numeric,
+        (Narrowing::Jsonb, None, Type::Json) => Type::Jsonb,
+        _ => return None,
+    })
 }
 
 pub(crate) fn decode_field(field: &proto::Field) -> Result<Field> {
@@ -140,6 +167,7 @@ pub(crate) fn decode_field(field: &proto::Field) -> Result<Field> {
         TypeName::Struct if !children.is_empty() => Type::Struct(children),
         plain => PLAIN_TYPES.into_iter().find(|(name, _)| *name == plain).ok_or_else(invalid)?.1,
     };
+    let ty = narrowed(ty, field).ok_or_else(invalid)?;
     let initial = row::decode_value(&mut &field.initial[..], &ty)?;
     Ok(Field {
         id: FieldId(field.id),
@@ -179,6 +207,7 @@ fn encode_table(table: &Table) -> proto::Table {
             DefaultSource::Sequence(id) => Source::Sequence(id.0),
         }),
         always: default.always,
+        edition: default.edition.into(),
     };
     let index = |index: &Index| proto::Index {
         name: index.name.clone(),
@@ -218,7 +247,8 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
             Some(Source::Sequence(id)) => DefaultSource::Sequence(ObjectId(*id)),
             None => return Err(Error::invalid("a default has no source")),
         };
-        Ok((FieldId(default.field), ColumnDefault { source, always: default.always }))
+        let (always, edition) = (default.always, default.edition());
+        Ok((FieldId(default.field), ColumnDefault { source, always, edition }))
     };
     let index = |index: &proto::Index| Index {
         name: index.name.clone(),
@@ -269,6 +299,7 @@ fn encode_view(view: &View) -> proto::View {
         id: view.id.0,
         name: view.name.clone(),
         sql: view.sql.clone(),
+        edition: view.edition.into(),
         columns: view.columns.clone(),
         sources: view.sources.iter().map(source).collect(),
         log: view.log.as_ref().map(|log| proto::ViewLogSpec {
@@ -293,6 +324,7 @@ fn decode_view(view: &proto::View) -> Result<Object> {
         id: ObjectId(view.id),
         name: view.name.clone(),
         sql: view.sql.clone(),
+        edition: view.edition(),
         columns: view.columns.clone(),
         sources: view.sources.iter().map(source).collect::<Result<_>>()?,
         log: view.log.as_ref().map(decode_view_log).transpose()?,

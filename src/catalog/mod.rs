@@ -4,6 +4,7 @@
 //! Objects refer to each other, and to columns, by id, so a rename changes one string.
 
 mod encoding;
+pub(crate) mod features;
 pub(crate) mod key;
 pub(crate) mod reconcile;
 pub(crate) mod row;
@@ -18,8 +19,8 @@ use std::sync::Arc;
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
 pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema};
 pub(crate) use table::{
-    Action, Check, ColumnDefault, DefaultSource, ForeignKey, Index, Method, Metric, Search,
-    SearchIndex, Table,
+    Action, Check, ColumnDefault, DefaultSource, Edition, ForeignKey, Index, Method, Metric,
+    Search, SearchIndex, Table,
 };
 
 use crate::value::{Field, FieldId, same_name};
@@ -49,6 +50,7 @@ pub(crate) struct View {
     pub name: String,
     /// The query as it was written. `sources` says what its names meant then.
     pub sql: String,
+    pub edition: Edition,
     pub columns: Vec<String>,
     pub sources: Vec<ViewSource>,
     /// Where an append-only materialized view keeps its rows.

@@ -81,7 +81,7 @@ pub(crate) fn value(stored: Option<(Value, &Type)>, wanted: &Field) -> Result<Va
 
 /// Whether every value of the scalar type `from` is a value of `to`, so that no file need change.
 pub(crate) fn widens(from: &Type, to: &Type) -> bool {
-    match (from.digits(), to) {
+    match (from.digits(), to.base()) {
         _ if keeps_keys(from, to) => true,
         (Some((whole, fraction)), Type::Decimal { precision, scale }) => {
             whole <= precision - scale && fraction <= *scale
@@ -98,8 +98,15 @@ pub(crate) fn keeps_keys(from: &Type, to: &Type) -> bool {
         (Type::Decimal { precision: p, scale: s }, Type::Decimal { precision, scale }) => {
             p <= precision && s == scale
         }
-        (Type::Varchar(before), Type::Varchar(after)) => before <= after,
-        (Type::Varchar(_), Type::Text) | (Type::Real, Type::Double) => true,
-        _ => from == to,
+        (Type::Numeric, _) | (_, Type::Numeric) => keeps_keys(from.base(), to.base()),
+        (Type::Varchar(before) | Type::Char(Some(before)), Type::Varchar(after))
+        | (Type::Char(Some(before)), Type::Char(Some(after))) => before <= after,
+        (Type::Rounded(_, before), Type::Rounded(_, after)) => {
+            from.base() == to.base() && before <= after
+        }
+        (Type::Varchar(_), Type::Text)
+        | (Type::Char(_), Type::Char(None))
+        | (Type::Real, Type::Double) => true,
+        _ => from == to || from.base() == to,
     }
 }

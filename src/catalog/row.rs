@@ -84,7 +84,7 @@ impl<'a> Row<'a> {
         for (field, column) in fields.iter().zip(columns) {
             match (column, &field.ty) {
                 (Some(column), ty) => column.push(decode_value(&mut input, ty)?),
-                (None, Type::Text | Type::Varchar(_) | Type::Json | Type::Bytes) => {
+                (None, ty) if ty.is_text() || ty.is_json() || *ty == Type::Bytes => {
                     if fixed(&mut input)? != [0] {
                         bytes(&mut input)?;
                     }
@@ -144,9 +144,10 @@ pub(crate) fn encode_value(value: &Value, out: &mut Vec<u8>) {
 }
 
 pub(crate) fn decode_value(input: &mut &[u8], ty: &Type) -> Result<Value> {
-    if fixed(input)? == [0] {
-        return Ok(Value::Null);
-    }
+    if fixed(input)? == [0] { Ok(Value::Null) } else { decode_payload(input, ty) }
+}
+
+fn decode_payload(input: &mut &[u8], ty: &Type) -> Result<Value> {
     let list = |input: &mut &[u8], element: &Type| -> Result<Value> {
         let items = (0..length(input)?).map(|_| decode_value(input, element));
         items.collect::<Result<_>>().map(Value::List)
@@ -164,6 +165,9 @@ pub(crate) fn decode_value(input: &mut &[u8], ty: &Type) -> Result<Value> {
         }
         Type::Text | Type::Varchar(_) => Value::Text(text(input)?),
         Type::Json => Value::Json(text(input)?),
+        Type::Char(_) | Type::Numeric | Type::Jsonb | Type::Rounded(..) => {
+            decode_payload(input, ty.base())?
+        }
         Type::Bytes => Value::Bytes(bytes(input)?.to_vec()),
         Type::Date => Value::Date(signed(input)? as i32),
         Type::Time => Value::Time(signed(input)?),

@@ -43,7 +43,7 @@ impl ShardField {
 
     /// Whether equal keys of type `ty` always give it the same value, and Iceberg defines that.
     pub fn suits(self, ty: &Type) -> bool {
-        match ty {
+        match ty.base() {
             Type::Real | Type::Double | Type::Interval | Type::Json => false,
             Type::Boolean => self.buckets == 0,
             _ => ty.is_scalar(),

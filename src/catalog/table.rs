@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{ObjectId, Schema, StorageId};
 use crate::proto::ShardSpec;
-pub(crate) use crate::proto::{Action, Check, Method, Metric, Search};
+pub(crate) use crate::proto::{Action, Check, Edition, Method, Metric, Search};
 use crate::value::{Field, FieldId, Type};
 use crate::{Error, Result};
 
@@ -32,6 +32,7 @@ pub(crate) struct ColumnDefault {
     pub source: DefaultSource,
     /// `GENERATED ALWAYS`: statements may not give a value.
     pub always: bool,
+    pub edition: Edition,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -182,7 +183,7 @@ impl Search {
     /// Fails unless an index of this kind can be on `field`.
     pub(crate) fn require_suits(&self, field: &Field) -> Result<()> {
         let needed = match (self.method(), &field.ty) {
-            (Method::Fts, Type::Text | Type::Varchar(_)) => return Ok(()),
+            (Method::Fts, ty) if ty.is_text() => return Ok(()),
             (Method::Fts, _) => "a text column",
             (_, Type::Vector(length)) if self.subvectors <= *length => return Ok(()),
             (_, Type::Vector(_)) => "at least as many numbers as subvectors",

@@ -23,15 +23,16 @@ use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Type, Value, array};
 use crate::{Error, Result};
 
-/// What `NUMERIC` with no size means. In the database that wrote a dump it held any number.
+/// What a column of format 1 is if it was declared as `NUMERIC` with no size. In the database that
+/// wrote a dump it held any number.
 const BARE_NUMERIC: Type = Type::Decimal { precision: 38, scale: 10 };
 
 pub(super) fn has_date(ty: &Type) -> bool {
-    matches!(ty, Type::Date | Type::Timestamp | Type::TimestampTz)
+    matches!(ty.base(), Type::Date | Type::Timestamp | Type::TimestampTz)
 }
 
 pub(super) fn is_text(ty: &Type) -> bool {
-    matches!(ty, Type::Text | Type::Varchar(_))
+    ty.is_text()
 }
 
 /// The column at `place` in `chunk`, as values of `field`.
@@ -57,9 +58,14 @@ struct Column<'a> {
 impl Column<'_> {
     fn to_array(&self) -> Result<ArrayRef> {
         let integer = |cell: &str| numbers::simple(cell).filter(|n| n.1.is_none()).map(|n| n.0);
-        match self.field.ty {
-            Type::Text => self.text(usize::MAX),
-            Type::Varchar(limit) => self.text(limit as usize),
+        // What the quick way reads is never rounded, so it suits a `NUMERIC` too.
+        let ty = if self.field.ty == Type::Numeric { self.field.ty.base() } else { &self.field.ty };
+        match *ty {
+            Type::Text => self.text(|_| true),
+            Type::Varchar(limit) => self.text(|cell| cell.len() <= limit as usize),
+            Type::Char(Some(limit)) => {
+                self.text(|cell| cell.len() <= limit as usize && !cell.ends_with(' '))
+            }
             Type::BigInt => self.primitive::<Int64Type>(integer, |value| match value {
                 Value::Integer(number) => Some(number),
                 _ => None,
@@ -119,11 +125,12 @@ impl Column<'_> {
         }
     }
 
-    fn text(&self, limit: usize) -> Result<ArrayRef> {
+    /// `fits` says whether a cell can be stored as it is.
+    fn text(&self, fits: impl Fn(&str) -> bool) -> Result<ArrayRef> {
         let cells = self.chunk.cells(self.place);
         let mut builder = StringViewBuilder::with_capacity(cells.len());
         for (row, (cell, kind)) in cells.enumerate() {
-            if kind != Kind::Null && cell.len() <= limit {
+            if kind != Kind::Null && fits(cell) {
                 builder.append_value(cell);
             } else if let Value::Text(text) = self.value(row, cell, kind)? {
                 builder.append_value(text);
@@ -199,7 +206,7 @@ impl Column<'_> {
                 return Ok(Value::Boolean(cell == "true"));
             }
             Kind::Nested => return json::to_value(cell, ty),
-            Kind::String if *ty == Type::Json => Cow::Owned(crate::value::text::json::quote(cell)),
+            Kind::String if ty.is_json() => Cow::Owned(crate::value::text::json::quote(cell)),
             Kind::Exact if ty.is_integer() => whole_number(cell.into()),
             Kind::Exact if *ty == BARE_NUMERIC && has_more_places(cell, 10) => {
                 return Err(Error::invalid(format!(

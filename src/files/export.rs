@@ -120,7 +120,7 @@ impl TextWriter {
         for index in 0..arrays.first().map_or(0, |array| array.len()) {
             let columns = arrays.iter().zip(&self.columns);
             row.clear();
-            row.extend(columns.map(|(array, column)| array::value_at(array, index, &column.ty)));
+            row.extend(columns.map(|(array, column)| array::unpadded_at(array, index, &column.ty)));
             self.write_row(&row, &mut cell).map_err(io::Error::other)?;
             self.has_rows = true;
         }

@@ -236,7 +236,7 @@ pub(super) fn to_value(raw: &str, ty: &Type) -> Result<Value> {
     };
     let value = match (raw.as_bytes(), ty) {
         (b"null", _) => Value::Null,
-        (_, Type::Json) => text::parse(raw, ty)?,
+        (_, Type::Json | Type::Jsonb) => text::parse(raw, ty)?,
         ([b'"', ..], _) => Value::Text(from_json(raw)?),
         ([b'[', ..], Type::List(element)) => elements(&element.ty)?,
         ([b'[', ..], Type::Vector(_)) => elements(&Type::Real)?,

@@ -41,7 +41,7 @@ pub(crate) use plan::Plan;
 pub(crate) use planner::{HIDDEN_KEY, Planner, Relations, Workers};
 pub(crate) use row_expr::RowExpr;
 pub(crate) use stack::Height;
-pub(crate) use types::sql_type;
+pub(crate) use types::{FIXED_NUMERIC, sql_type};
 
 /// A physical plan.
 type Physical = std::sync::Arc<dyn datafusion::physical_plan::ExecutionPlan>;

@@ -25,7 +25,7 @@ use crate::catalog::{SearchIndex, Table};
 use crate::table::Piece;
 use crate::table::dead::Placed;
 use crate::table::search::{self, Analyzer, Scorer, Statistics, TextQuery};
-use crate::value::{Field, Type};
+use crate::value::Field;
 use crate::{Error, Result};
 
 /// A query that differs from row to row has its statistics kept for this many texts.
@@ -307,8 +307,7 @@ fn trace_output(
     if let Some(source) =
         provider.as_ref().and_then(|provider| provider.downcast_ref::<TableSource>())
     {
-        let field =
-            source.fields.get(position).filter(|f| matches!(f.ty, Type::Text | Type::Varchar(_)));
+        let field = source.fields.get(position).filter(|f| f.ty.is_text());
         return found(field.map(|field| (source.clone(), field.clone())));
     }
     stacker::maybe_grow(64 << 10, 1 << 20, || match plan {

@@ -7,8 +7,9 @@ use sqlparser::ast::{
 use crate::value::{Field, Type, same_name};
 use crate::{Error, Result};
 
-/// `NUMERIC` with no precision.
-const ANY_DECIMAL: Type = Type::Decimal { precision: 38, scale: 10 };
+/// The name of what `NUMERIC` means in stored SQL of the first edition: a `DECIMAL(38,10)`, but for
+/// a cast of a number, which keeps its digits.
+pub(crate) const FIXED_NUMERIC: &str = "FIXED_NUMERIC";
 const MAX_VECTOR_LENGTH: u64 = 65_535;
 
 /// The type that `written` names.
@@ -29,25 +30,32 @@ pub(crate) fn sql_type(written: &DataType) -> Result<Type> {
         D::Decimal(size) | D::Numeric(size) | D::Dec(size) => decimal(size)?,
         D::Text | D::TinyText | D::MediumText | D::LongText | D::String(None) => Type::Text,
         D::Clob(_) | D::CharacterLargeObject(_) | D::CharLargeObject(_) => Type::Text,
-        D::Char(None) | D::Character(None) => Type::Varchar(1),
+        D::Char(None) | D::Character(None) => Type::Char(Some(1)),
+        D::Char(Some(length)) | D::Character(Some(length)) => match length {
+            CharacterLength::IntegerLength { length, .. } => Type::Char(Some(limit(*length)?)),
+            CharacterLength::Max => Type::Text,
+        },
         D::Varchar(length)
         | D::Nvarchar(length)
         | D::CharacterVarying(length)
-        | D::CharVarying(length)
-        | D::Char(length)
-        | D::Character(length) => match length {
-            Some(CharacterLength::IntegerLength { length, .. }) => varchar(*length)?,
+        | D::CharVarying(length) => match length {
+            Some(CharacterLength::IntegerLength { length, .. }) => Type::Varchar(limit(*length)?),
             Some(CharacterLength::Max) | None => Type::Text,
         },
         D::Bytea | D::Blob(_) | D::TinyBlob | D::MediumBlob | D::LongBlob => Type::Bytes,
         D::Binary(None) | D::Varbinary(_) | D::Bytes(None) => Type::Bytes,
         D::Date => Type::Date,
-        D::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => Type::Time,
-        D::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => Type::TimestampTz,
-        D::Timestamp(..) | D::Datetime(_) => Type::Timestamp,
+        D::Time(places, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            clock(Type::Time, *places)
+        }
+        D::Timestamp(places, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => {
+            clock(Type::TimestampTz, *places)
+        }
+        D::Timestamp(places, _) | D::Datetime(places) => clock(Type::Timestamp, *places),
         D::Interval { fields: None, precision: None | Some(6) } => Type::Interval,
         D::Uuid => Type::Uuid,
-        D::JSON | D::JSONB => Type::Json,
+        D::JSON => Type::Json,
+        D::JSONB => Type::Jsonb,
         D::Array(ArrayElemTypeDef::SquareBracket(element, Some(length)))
             if matches!(sql_type(element)?, Type::Real) || matches!(**element, D::Float(_)) =>
         {
@@ -76,7 +84,8 @@ fn named(name: &str, modifiers: &[String]) -> Result<Type> {
         _ => None,
     };
     Ok(match (name.to_lowercase().as_str(), size) {
-        ("nchar" | "bpchar" | "varchar2", Some(length)) => varchar(length)?,
+        ("nchar" | "bpchar", Some(length)) => Type::Char(Some(limit(length)?)),
+        ("varchar2", Some(length)) => Type::Varchar(limit(length)?),
         ("vector", Some(length)) => vector(length)?,
         _ if !modifiers.is_empty() => {
             return Err(Error::not_found(format!(
@@ -91,10 +100,13 @@ fn named(name: &str, modifiers: &[String]) -> Result<Type> {
         ("int8" | "bigserial" | "serial8", _) => Type::BigInt,
         ("int1", _) => Type::TinyInt,
         ("double" | "float8", _) => Type::Double,
-        ("text" | "bpchar" | "ntext" | "name", _) => Type::Text,
+        ("text" | "ntext" | "name", _) => Type::Text,
+        ("bpchar", _) => Type::Char(None),
+        _ if same_name(name, FIXED_NUMERIC) => Type::Decimal { precision: 38, scale: 10 },
         _ => {
             let known = "BOOLEAN TINYINT SMALLINT INTEGER BIGINT REAL DOUBLE FLOAT DECIMAL NUMERIC \
-                TEXT VARCHAR BYTEA BLOB DATE TIME TIMESTAMP TIMESTAMPTZ INTERVAL UUID JSON SERIAL";
+                TEXT VARCHAR CHAR BYTEA BLOB DATE TIME TIMESTAMP TIMESTAMPTZ INTERVAL UUID JSON \
+                JSONB SERIAL";
             let what = format!("type \"{name}\" not found");
             return Err(Error::unknown_name(what, name, known.split_whitespace()));
         }
@@ -103,7 +115,7 @@ fn named(name: &str, modifiers: &[String]) -> Result<Type> {
 
 fn decimal(size: &ExactNumberInfo) -> Result<Type> {
     let (precision, scale) = match *size {
-        ExactNumberInfo::None => return Ok(ANY_DECIMAL),
+        ExactNumberInfo::None => return Ok(Type::Numeric),
         ExactNumberInfo::Precision(precision) => (precision, 0),
         ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
     };
@@ -118,12 +130,29 @@ fn decimal(size: &ExactNumberInfo) -> Result<Type> {
     }
 }
 
-fn varchar(length: u64) -> Result<Type> {
-    match u32::try_from(length) {
-        Ok(length @ 1..) => Ok(Type::Varchar(length)),
-        _ => {
-            Err(Error::invalid(format!("VARCHAR({length}) needs a length from 1 to {}", u32::MAX)))
-        }
+/// The length of a `VARCHAR` or a `CHAR`.
+fn limit(length: u64) -> Result<u32> {
+    u32::try_from(length).ok().filter(|length| *length > 0).ok_or_else(|| {
+        Error::invalid(format!(
+            "VARCHAR and CHAR need a length from 1 to {}, not {length}",
+            u32::MAX
+        ))
+    })
+}
+
+/// Every time has at most six places of seconds, so more than five need no rounding.
+fn clock(ty: Type, places: Option<u64>) -> Type {
+    match places {
+        Some(places @ 0..=5) => Type::Rounded(Box::new(ty), places as u8),
+        _ => ty,
+    }
+}
+
+/// Whether `written` is a decimal type with no precision.
+pub(super) fn is_unsized_decimal(written: &DataType) -> bool {
+    match written {
+        DataType::Custom(name, _) => same_name(&name.to_string(), FIXED_NUMERIC),
+        _ => matches!(sql_type(written), Ok(Type::Numeric)),
     }
 }
 

@@ -6,7 +6,8 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use sqlparser::ast::{
-    Expr, ObjectName, Query, Select, ValueWithSpan, Visit, VisitMut, Visitor, VisitorMut,
+    Expr, ObjectName, Query, Select, TableFactor, ValueWithSpan, Visit, VisitMut, Visitor,
+    VisitorMut,
 };
 
 pub(crate) enum Part<'a> {
@@ -22,6 +23,7 @@ pub(crate) enum PartMut<'a> {
     Query(&'a mut Query),
     Select(&'a mut Select),
     Relation(&'a mut ObjectName),
+    Table(&'a mut TableFactor),
     Value(&'a mut ValueWithSpan),
 }
 
@@ -55,6 +57,7 @@ pub(crate) fn with_visitor<V: VisitorMut>(
         PartMut::Query(query) => visitor.pre_visit_query(query),
         PartMut::Select(select) => visitor.pre_visit_select(select),
         PartMut::Relation(name) => visitor.pre_visit_relation(name),
+        PartMut::Table(table) => visitor.pre_visit_table_factor(table),
         PartMut::Value(value) => visitor.pre_visit_value(value),
     })
 }
@@ -123,6 +126,10 @@ impl VisitorMut for Editor<'_> {
 
     fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<()> {
         self.0(PartMut::Relation(name))
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<()> {
+        self.0(PartMut::Table(table))
     }
 
     fn pre_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<()> {

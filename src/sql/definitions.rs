@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::syntax::quote;
-use super::{ddl, views};
+use super::{ddl, editions, views};
 use crate::catalog::{Action, Catalog, DefaultSource, ForeignKey, Object, Sequence, Table, View};
 use crate::value::{Field, FieldId, Value, text};
 use crate::{Interval, Result};
@@ -135,8 +135,12 @@ pub(super) fn column_list(table: &Table, ids: &[FieldId]) -> Result<String> {
 }
 
 pub(super) fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Option<String> {
-    Some(match &table.defaults.get(&field.id)?.source {
-        DefaultSource::Sql(sql) => sql.clone(),
+    let default = table.defaults.get(&field.id)?;
+    Some(match &default.source {
+        // SQL that does not parse is shown as it is, and fails where it is used.
+        DefaultSource::Sql(sql) => {
+            editions::expression_sql(sql, default.edition).unwrap_or_else(|_| sql.clone())
+        }
         DefaultSource::Sequence(id) => {
             format!("nextval({})", text::literal(&Value::Text(quote(catalog.get(*id)?.name()))))
         }
@@ -174,12 +178,10 @@ pub(super) fn table_sql(
             column_list(table, &index.fields)?
         ));
     }
-    lines.extend(
-        table
-            .checks
-            .iter()
-            .map(|check| format!("CONSTRAINT {} CHECK ({})", quote(&check.name), check.sql)),
-    );
+    for check in &table.checks {
+        let sql = editions::expression_sql(&check.sql, check.edition())?;
+        lines.push(format!("CONSTRAINT {} CHECK ({sql})", quote(&check.name)));
+    }
     for key in table.foreign_keys.iter().filter(|_| with_foreign_keys) {
         lines.push(foreign_key_sql(catalog, table, key)?);
     }

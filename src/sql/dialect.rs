@@ -21,6 +21,10 @@ const FOREIGN_KEYWORDS: &[Keyword] = {
     ]
 };
 
+/// The operator that stands for `<=>` in stored SQL of the first edition. There it is a comparison,
+/// and binds as one.
+pub(crate) const NULL_SAFE_EQUALS: &str = "<=>";
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SiltDialect;
 
@@ -94,7 +98,12 @@ impl Dialect for SiltDialect {
             | Token::DoubleTilde
             | Token::DoubleTildeAsterisk
             | Token::ExclamationMarkDoubleTilde
-            | Token::ExclamationMarkDoubleTildeAsterisk => {
+            | Token::ExclamationMarkDoubleTildeAsterisk
+            | Token::Spaceship => Some(Ok(self.prec_value(Precedence::PgOther))),
+            Token::CustomBinaryOperator(op) if op == NULL_SAFE_EQUALS => {
+                Some(Ok(self.prec_value(Precedence::Eq)))
+            }
+            _ if distance_operator(parser).is_some() => {
                 Some(Ok(self.prec_value(Precedence::PgOther)))
             }
             _ if is_isnull(parser) => Some(Ok(self.prec_value(Precedence::Is))),
@@ -137,6 +146,13 @@ impl Dialect for SiltDialect {
             let negate = |test| Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) };
             return Some(between_symmetric(parser, left).map(negate));
         }
+        if let Some(symbol) = distance_operator(parser) {
+            parser.advance_token();
+            parser.advance_token();
+            let (left, op) = (Box::new(left.clone()), BinaryOperator::Custom(symbol.into()));
+            let right = parser.parse_subexpr(precedence).map(Box::new);
+            return Some(right.map(|right| Expr::BinaryOp { left, op, right }));
+        }
         if is_isnull(parser) {
             parser.advance_token();
             return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
@@ -178,6 +194,21 @@ fn values_subquery(parser: &mut Parser) -> Result<Expr, ParserError> {
     parser.expect_token(&Token::LParen)?;
     let query = parser.parse_query()?;
     parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))
+}
+
+/// The operator between vectors that comes next, if one does. Each is read as two tokens.
+fn distance_operator(parser: &Parser) -> Option<&'static str> {
+    let first = parser.peek_token_ref();
+    if first.token != Token::Lt {
+        return None;
+    }
+    let second = parser.peek_nth_token_ref(1);
+    match second.token {
+        _ if first.span.end != second.span.start => None,
+        Token::Arrow => Some("<->"),
+        Token::HashArrow => Some("<#>"),
+        _ => None,
+    }
 }
 
 fn is_isnull(parser: &Parser) -> bool {

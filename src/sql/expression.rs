@@ -16,7 +16,7 @@ use super::context::Context;
 use super::scope::{Scope, table_of};
 use super::syntax;
 use crate::query::{Height, RowExpr, functions, height_of, walk};
-use crate::value::array::{build, repeat, value_at};
+use crate::value::array::{build, repeat, unpadded_at};
 use crate::value::{Field, Type, Value, same_name, text};
 use crate::{Error, ErrorKind, Result};
 
@@ -124,7 +124,7 @@ pub(super) fn is_volatile(expr: &Expr) -> bool {
 
 pub(super) enum Expression {
     Operand(Operand),
-    Input(usize),
+    Input(usize, Type),
     Computed(Box<Computed>),
 }
 
@@ -147,9 +147,8 @@ impl Expression {
         if cx.settings().short_path {
             let named =
                 || column_in(expr, inputs.iter().map(|(table, field)| (table.as_deref(), field)));
-            if let Some(plain) =
-                Operand::of(expr).map(Self::Operand).or_else(|| named().map(Self::Input))
-            {
+            let input = || named().map(|i| Self::Input(i, inputs[i].1.ty.clone()));
+            if let Some(plain) = Operand::of(expr).map(Self::Operand).or_else(input) {
                 return plain;
             }
         }
@@ -199,7 +198,7 @@ impl Expression {
     pub fn inputs_used(&self, cx: &Context<'_>) -> Result<Vec<usize>> {
         Ok(match self {
             Self::Operand(_) => Vec::new(),
-            Self::Input(i) => vec![*i],
+            Self::Input(i, _) => vec![*i],
             Self::Computed(c) => c
                 .compile(cx)?
                 .inputs_used()
@@ -214,12 +213,16 @@ impl Expression {
     pub fn evaluate(&self, cx: &Context<'_>, row: &[Value]) -> Result<Value> {
         match self {
             Self::Operand(operand) => operand.value(cx.params).cloned(),
-            Self::Input(i) => Ok(row[*i].clone()),
+            Self::Input(i, ty) => {
+                let mut value = row[*i].clone();
+                value.unpad(ty);
+                Ok(value)
+            }
             Self::Computed(computed) if computed.has_subquery => computed.query(cx, row),
             Self::Computed(computed) => {
                 let (array, ty) =
                     computed.run(cx, 1, &|i| build(&computed.inputs[i].1.ty, [&row[i]]))?;
-                Ok(value_at(&array, 0, &ty))
+                Ok(unpadded_at(&array, 0, &ty))
             }
         }
     }

@@ -10,6 +10,7 @@ mod definitions;
 pub(crate) mod dialect;
 mod dml;
 mod dumps;
+mod editions;
 mod execute;
 mod expression;
 mod instance;

@@ -241,7 +241,10 @@ fn mirrored(op: &Op) -> Op {
 
 /// `value` as a column of type `ty` would hold it, if comparing with that is the same thing.
 fn comparable(value: &Value, ty: &Type) -> Option<Value> {
-    match (value, ty) {
+    match (value, ty.base()) {
+        (Value::Text(text), _) if matches!(ty, Type::Char(_)) => {
+            Some(Value::Text(text.trim_end_matches(' ').into()))
+        }
         (Value::Integer(_), _) if ty.is_integer() => Some(value.clone()),
         (Value::Text(_), Type::Text | Type::Varchar(_))
         | (Value::Boolean(_), Type::Boolean)
@@ -259,7 +262,7 @@ fn comparable(value: &Value, ty: &Type) -> Option<Value> {
             cast_value(value.clone(), ty, Cast::Assignment).ok()
         }
         (Value::Text(literal), Type::Uuid | Type::Date | Type::Timestamp | Type::TimestampTz) => {
-            text::parse(literal, ty).ok()
+            text::parse(literal, ty.base()).ok()
         }
         _ => None,
     }
@@ -291,6 +294,8 @@ impl Projection {
                 // As in a plan, whose Arrow types do not hold a length.
                 let ty = match &field.ty {
                     Type::Varchar(_) => Type::Text,
+                    Type::Char(_) => Type::Char(None),
+                    Type::Rounded(clock, _) => Type::clone(clock),
                     ty if ty.is_scalar() => ty.clone(),
                     _ => Field::from_arrow(&field.to_arrow()).ok()?.ty,
                 };

@@ -25,7 +25,7 @@ use crate::table::TableView;
 use crate::table::view_log::SegmentWriter;
 use crate::txn::Txn;
 use crate::value::array::value_at;
-use crate::value::cast::{Cast, cast_array};
+use crate::value::cast::{Cast, cast_column};
 use crate::value::{Field, FieldId, Type, same_name, text};
 use crate::{Error, Result};
 
@@ -197,7 +197,7 @@ impl Recipe {
     }
 
     fn compile(cx: &Context<'_>, txn: &Txn, view: &Arc<View>) -> Result<Self> {
-        let query = parse::query(&view.sql)?;
+        let query = super::editions::query(view)?;
         let (select, alias) = plain_select(&query)?;
         let source =
             view.sources.iter().find_map(|source| match txn.catalog().get(source.object) {
@@ -285,7 +285,7 @@ impl Recipe {
             }
             let column = |(expr, field): (&RowExpr, &Field)| match evaluate(expr, &block)? {
                 array if *expr.ty() == field.ty => Ok(array),
-                array => cast_array(&array, &field.ty, Cast::Assignment),
+                array => cast_column(&array, expr.ty(), &field.ty, Cast::Assignment),
             };
             let columns =
                 self.columns.iter().zip(&spec.fields).map(column).collect::<Result<Vec<_>>>()?;

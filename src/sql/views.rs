@@ -13,7 +13,7 @@ use super::context::Context;
 use super::parse::{self, at, is_default_schema, object_name, refuse};
 use super::scope::Scope;
 use super::syntax::quote;
-use super::view_logs;
+use super::{editions, view_logs};
 use crate::catalog::{Catalog, Object, ObjectId, View, ViewSource, reconcile};
 use crate::query::Plan;
 use crate::query::walk;
@@ -28,7 +28,7 @@ pub(super) fn plan(cx: &Context<'_>, view: &View, depth: usize) -> Result<Plan> 
         return Err(Error::limit(format!("views may be nested at most {MAX_DEPTH} deep")));
     }
     let plan = parse::with_stack_for(&view.sql, || {
-        cx.plan(&Scope { view: Some(view), depth, ..Scope::new(cx) }, parse::query(&view.sql)?)
+        cx.plan(&Scope { view: Some(view), depth, ..Scope::new(cx) }, editions::query(view)?)
     })?;
     match plan.columns().len() == view.columns.len() {
         true => Ok(plan),
@@ -125,6 +125,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
         id,
         name: name.value.clone(),
         sql: create.query.to_string(),
+        edition: editions::needed_by(&*create.query),
         columns,
         sources: sources(&scope, &plan)?,
     };
@@ -250,7 +251,7 @@ fn column_as_it_was(old: &Field, now: &[Field]) -> Option<String> {
 
 /// The query of an append-only view, which can have no `WITH`, in the names that `table` has now.
 fn restated(view: &View, source: &ViewSource, table: &str, now: &[Field]) -> Result<String> {
-    let (query, then) = (parse::query(&view.sql)?, as_it_was(&source.fields, now));
+    let (query, then) = (editions::query(view)?, as_it_was(&source.fields, now));
     let (select, alias) = view_logs::plain_select(&query)?;
     let find = |name: &Ident| then.iter().find(|old| same_name(&old.name, &name.value));
     let restate = |expr: &Expr| -> Result<String> {
@@ -327,10 +328,10 @@ fn with_shims(catalog: &Catalog, view: &View) -> Result<String> {
             quote(object.name())
         ));
     }
+    let mut query = editions::query(view)?;
     if shims.is_empty() {
-        return Ok(view.sql.clone());
+        return Ok(query.to_string());
     }
-    let mut query = parse::query(&view.sql)?;
     let _ = walk::parts_mut(&mut query, |part| {
         if let walk::PartMut::Relation(name) = part
             && name.0.len() == 2

@@ -33,7 +33,7 @@ pub(super) fn signature(fields: &[Field]) -> Key {
     let mut signature = Key::new();
     for field in fields {
         signature.extend(field.id.0.to_le_bytes());
-        signature.push(match field.ty {
+        signature.push(match field.ty.base() {
             Type::Real | Type::Double => 1,
             Type::Decimal { scale, .. } => 2 + scale,
             _ => 0,

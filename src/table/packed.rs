@@ -110,7 +110,7 @@ pub(super) fn value(array: &ArrayRef, row: usize, ty: &Type) -> Value {
         Value::Integer(digits) => Value::Decimal(Decimal { digits: digits.into(), scale }),
         null => null,
     };
-    match (array.data_type(), ty) {
+    match (array.data_type(), ty.base()) {
         (DataType::Dictionary(..), _) => {
             let coded = array.as_dictionary::<UInt8Type>();
             value_at(coded.values(), coded.keys().value(row).into(), ty)

@@ -73,7 +73,7 @@ fn annotate(stored: &TypePtr, leaves: &mut dyn Iterator<Item = &Type>) -> Parque
     }
     let (logical, length) = match leaves.next() {
         Some(Type::Uuid) => (LogicalType::Uuid, 16),
-        Some(Type::Json) => (LogicalType::Json, -1),
+        Some(Type::Json | Type::Jsonb) => (LogicalType::Json, -1),
         _ => return Ok(stored.clone()),
     };
     let info = stored.get_basic_info();

@@ -167,7 +167,7 @@ impl FileWriter {
         // Rows are sorted by the first key column, so its differences are small.
         let first = schema.key[0];
         if matches!(
-            schema.fields[first].ty,
+            schema.fields[first].ty.base(),
             Type::Integer | Type::BigInt | Type::Timestamp | Type::TimestampTz
         ) {
             let path = ColumnPath::new(vec![arrow_schema.field(first).name().clone()]);

@@ -17,12 +17,17 @@ pub(crate) fn describe<'a>(
     fields: impl IntoIterator<Item = &'a Field>,
     values: impl IntoIterator<Item = &'a Value>,
 ) -> String {
-    let shorten = |value: &Value| {
+    let shorten = |field: &Field, value: &Value| {
+        let mut value = value.clone();
+        value.unpad(&field.ty);
         let text = value.to_string();
         text.char_indices().nth(80).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
     };
-    let (names, values): (Vec<_>, Vec<_>) =
-        fields.into_iter().map(|f| f.name.as_str()).zip(values.into_iter().map(shorten)).unzip();
+    let (names, values): (Vec<_>, Vec<_>) = fields
+        .into_iter()
+        .zip(values)
+        .map(|(f, value)| (f.name.as_str(), shorten(f, value)))
+        .unzip();
     format!("({}) = ({})", names.join(", "), values.join(", "))
 }
 

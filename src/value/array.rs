@@ -8,6 +8,7 @@ use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 
+use super::decimal::{MAX_PRECISION, NUMERIC_SCALE};
 use super::{Decimal, Field, Interval, Type, Value};
 use crate::{Error, Result};
 
@@ -29,6 +30,9 @@ pub(crate) fn value_at(array: &dyn Array, row: usize, ty: &Type) -> Value {
         Type::Double => Value::Double(at::<Float64Type>(array, row)),
         Type::Decimal { scale, .. } => {
             Value::Decimal(Decimal { digits: at::<Decimal128Type>(array, row), scale: *scale })
+        }
+        Type::Char(_) | Type::Numeric | Type::Jsonb | Type::Rounded(..) => {
+            value_at(array, row, ty.base())
         }
         Type::Text | Type::Varchar(_) => Value::Text(array.as_string_view().value(row).into()),
         Type::Json => Value::Json(array.as_string_view().value(row).into()),
@@ -61,6 +65,13 @@ pub(crate) fn value_at(array: &dyn Array, row: usize, ty: &Type) -> Value {
             Value::Struct(columns.map(|(f, c)| (f.name.clone(), value_at(c, row, &f.ty))).collect())
         }
     }
+}
+
+/// Like [`value_at`], for a value that will be shown or converted rather than stored as it is.
+pub(crate) fn unpadded_at(array: &dyn Array, row: usize, ty: &Type) -> Value {
+    let mut value = value_at(array, row, ty);
+    value.unpad(ty);
+    value
 }
 
 /// Every value of `array`, whose Arrow type must be that of `ty`.
@@ -106,7 +117,7 @@ fn build_from(ty: &Type, values: &[&Value]) -> Result<ArrayRef> {
         let valid: NullBuffer = values.iter().map(|value| !value.is_null()).collect();
         (valid.null_count() > 0).then_some(valid)
     };
-    Ok(match (ty, ty.to_arrow()) {
+    Ok(match (ty.base(), ty.to_arrow()) {
         (Type::Boolean, _) => {
             Arc::new(payloads!(Value::Boolean(v) => Some(*v)).collect::<Result<BooleanArray>>()?)
         }
@@ -117,7 +128,7 @@ fn build_from(ty: &Type, values: &[&Value]) -> Result<ArrayRef> {
         (Type::Real, _) => primitive!(Float32Array, Value::Real(v) => Some(*v)),
         (Type::Double, _) => primitive!(Float64Array, Value::Double(v) => Some(*v)),
         (Type::Decimal { scale, .. }, _) => {
-            primitive!(Decimal128Array, Value::Decimal(v) => (v.scale == *scale).then_some(v.digits))
+            primitive!(Decimal128Array, Value::Decimal(v) => padded(*v, *scale))
         }
         (Type::Date, _) => primitive!(Date32Array, Value::Date(v) => Some(*v)),
         (Type::Time, _) => primitive!(Time64MicrosecondArray, Value::Time(v) => Some(*v)),
@@ -178,6 +189,15 @@ fn build_from(ty: &Type, values: &[&Value]) -> Result<ArrayRef> {
     })
 }
 
+/// The digits of `number` at `scale`. Only a `NUMERIC` may have lost zeros on its way here.
+fn padded(number: Decimal, scale: u8) -> Option<i128> {
+    match number.scale {
+        own if own == scale => Some(number.digits),
+        own if own < scale && scale == NUMERIC_SCALE => number.digits_as(MAX_PRECISION, scale),
+        _ => None,
+    }
+}
+
 fn offsets(lengths: impl Iterator<Item = usize> + Clone) -> Result<OffsetBuffer<i32>> {
     if lengths.clone().sum::<usize>() > i32::MAX as usize {
         return Err(Error::limit("one batch of a column holds more than 2 GB"));
@@ -189,12 +209,13 @@ fn mismatch(value: &Value, ty: &Type) -> Error {
     Error::invalid(format!("{value:?} is not a value of type {ty}"))
 }
 
+/// A row of a query's result.
 pub(crate) fn row_of(batch: &RecordBatch, row: usize, columns: &[Field]) -> Vec<Value> {
     batch
         .columns()
         .iter()
         .zip(columns)
-        .map(|(column, field)| value_at(column, row, &field.ty))
+        .map(|(column, field)| unpadded_at(column, row, &field.ty))
         .collect()
 }
 

@@ -4,6 +4,8 @@ use super::Decimal;
 
 /// The most digits that a decimal holds.
 pub(crate) const MAX_PRECISION: u8 = 38;
+/// The places of a `NUMERIC` with no precision. They leave room for any `BIGINT`.
+pub(crate) const NUMERIC_SCALE: u8 = 18;
 
 const POWERS_OF_TEN: [i128; MAX_PRECISION as usize + 1] = {
     let mut powers = [1; MAX_PRECISION as usize + 1];

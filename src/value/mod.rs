@@ -4,6 +4,8 @@ pub(crate) mod array;
 pub(crate) mod calendar;
 pub(crate) mod cast;
 pub(crate) mod decimal;
+pub(crate) mod jsonb;
+pub(crate) mod power;
 #[cfg(test)]
 pub(crate) mod samples;
 pub(crate) mod text;
@@ -28,9 +30,9 @@ pub enum Value {
     Real(f32),
     /// `DOUBLE`.
     Double(f64),
-    /// `DECIMAL`.
+    /// `DECIMAL` or `NUMERIC`.
     Decimal(Decimal),
-    /// `TEXT` or `VARCHAR`.
+    /// `TEXT`, `VARCHAR` or `CHAR`.
     Text(String),
     /// `BYTEA`.
     Bytes(Vec<u8>),
@@ -46,7 +48,7 @@ pub enum Value {
     Interval(Interval),
     /// `UUID`.
     Uuid(uuid::Uuid),
-    /// `JSON`, as its text.
+    /// `JSON` or `JSONB`, as its text.
     Json(String),
     /// A list or a vector.
     List(Vec<Value>),
@@ -60,6 +62,29 @@ impl Value {
     /// Whether this is SQL's `NULL`.
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
+    }
+
+    /// Takes the padding zeros off each `NUMERIC` in a value of type `ty`, as users must see it.
+    /// Rows and keys need all 18 places, so the value must be cast again before it is stored.
+    pub(crate) fn unpad(&mut self, ty: &Type) {
+        match (self, ty) {
+            (Self::Decimal(number), Type::Numeric) => *number = number.trimmed(),
+            (Self::List(items), Type::List(element)) => {
+                items.iter_mut().for_each(|item| item.unpad(&element.ty));
+            }
+            (Self::Struct(values), Type::Struct(fields)) => {
+                for ((_, value), field) in values.iter_mut().zip(fields) {
+                    value.unpad(&field.ty);
+                }
+            }
+            (Self::Map(entries), Type::Map(entry)) => {
+                for (key, value) in entries {
+                    key.unpad(&entry[0].ty);
+                    value.unpad(&entry[1].ty);
+                }
+            }
+            _ => {}
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::{Field, Type, Value};
 pub(crate) fn extremes() -> Vec<(Type, Vec<Value>)> {
     let nines = "9".repeat(38);
     let moments = ["0001-01-01", "9999-12-31 23:59:59.999999", "0044-03-15 12:00 BC", "-infinity"];
-    let spellings: [(Type, &[&str]); 23] = [
+    let spellings: [(Type, &[&str]); 28] = [
         (Type::Boolean, &["true", "false"]),
         (Type::TinyInt, &["-128", "127"]),
         (Type::SmallInt, &["-32768", "2"]),
@@ -28,6 +28,11 @@ pub(crate) fn extremes() -> Vec<(Type, Vec<Value>)> {
         (Type::Interval, &["0", "1 mon -30 days", "-2147483648 mons -2147483648 days -2562047:00"]),
         (Type::Uuid, &["ffffffff-0000-0000-0000-000000000001"]),
         (Type::Json, &["null", "1e999", r#"{"a": [1, "b"]}"#, "[]"]),
+        (Type::Char(Some(3)), &["", " é "]),
+        (Type::Numeric, &["-99999999999999999999.999999999999999999", "1e-18", "2.50"]),
+        (Type::Jsonb, &["1e2", r#"{"b":[],"a":"é"}"#]),
+        (Type::Rounded(Box::new(Type::Time), 0), &["23:59:59.5"]),
+        (Type::Rounded(Box::new(Type::Timestamp), 2), &["1969-12-31 23:59:59.995", "infinity"]),
         (Type::Vector(2), &["[0, -3.4e38]"]),
         (Type::list(Type::Integer), &["{}", "{1,NULL}", "{0,-1}"]),
         (Type::Struct(vec![Field::new("a", Type::Text)]), &["()", "(\"\")"]),

@@ -1,4 +1,17 @@
 //! SQL types, and the one Arrow type that stands for each.
+//!
+//! Some types only narrow another, their [base](Type::base): a cast brings each value to one form,
+//! and from then on it is stored, sorted and compared like any value of the base.
+//!
+//! ```text
+//! CHAR(n)        TEXT             no spaces at the end
+//! NUMERIC        DECIMAL(38,18)   never rounded to fit, and shown without padding zeros
+//! JSONB          JSON             in the normal form
+//! TIMESTAMP(p)   TIMESTAMP        rounded; likewise TIME(p) and TIMESTAMPTZ(p)
+//! ```
+//!
+//! In a query, a field's metadata *marks* the types that share their Arrow type with another and
+//! yet behave differently. Lengths and a time's precision matter only to a cast, and are dropped.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -7,10 +20,13 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field as ArrowField, Fields, IntervalUnit, TimeUnit};
 
 use super::Value;
+use super::decimal::{MAX_PRECISION, NUMERIC_SCALE};
 use crate::{Error, Result};
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 const JSON_EXTENSION: &str = "arrow.json";
+/// The metadata that tells a type from its base. Its value is the type's name.
+const MARK_KEY: &str = "silt.type";
 
 /// Names keep their letter case and match without it.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
@@ -44,21 +60,29 @@ impl Field {
 
     /// The field as queries see it. JSON is text that carries Arrow's JSON extension name.
     pub fn to_arrow(&self) -> ArrowField {
-        let field = ArrowField::new(&self.name, self.ty.to_arrow(), self.nullable);
-        match self.ty {
-            Type::Json => {
-                field.with_metadata(HashMap::from([(EXTENSION_KEY.into(), JSON_EXTENSION.into())]))
-            }
-            _ => field,
+        let mut metadata = HashMap::new();
+        if self.ty.is_json() {
+            metadata.insert(EXTENSION_KEY.into(), JSON_EXTENSION.into());
         }
+        let mark = match self.ty {
+            Type::Char(_) => Some("bpchar"),
+            Type::Numeric => Some("numeric"),
+            Type::Jsonb => Some("jsonb"),
+            _ => None,
+        };
+        metadata.extend(mark.map(|mark| (MARK_KEY.into(), mark.into())));
+        ArrowField::new(&self.name, self.ty.to_arrow(), self.nullable).with_metadata(metadata)
     }
 
     /// A nullable field of the SQL type that holds every value of an Arrow field.
     pub fn from_arrow(field: &ArrowField) -> Result<Self> {
-        let is_json = field.metadata().get(EXTENSION_KEY).is_some_and(|e| e == JSON_EXTENSION);
-        let ty = match Type::from_arrow(field.data_type())? {
-            Type::Text if is_json => Type::Json,
-            ty => ty,
+        let note = |key| field.metadata().get(key).map(String::as_str);
+        let ty = match (Type::from_arrow(field.data_type())?, note(MARK_KEY)) {
+            (Type::Text, Some("bpchar")) => Type::Char(None),
+            (Type::Text, Some("jsonb")) => Type::Jsonb,
+            (Type::Text, _) if note(EXTENSION_KEY) == Some(JSON_EXTENSION) => Type::Json,
+            (ty, Some("numeric")) if ty == *Type::Numeric.base() => Type::Numeric,
+            (ty, _) => ty,
         };
         Ok(Self::new(field.name(), ty))
     }
@@ -94,6 +118,13 @@ pub(crate) enum Type {
     Interval,
     Uuid,
     Json,
+    /// Text of at most this many characters, whose spaces at the end are dropped.
+    Char(Option<u32>),
+    /// `NUMERIC` with no precision.
+    Numeric,
+    Jsonb,
+    /// A time or a timestamp with this many places of seconds.
+    Rounded(Box<Type>, u8),
     /// Exactly this many 32-bit floats.
     Vector(u32),
     List(Box<Field>),
@@ -111,6 +142,35 @@ impl Type {
         Self::Map(Box::new([Field::new("key", key), Field::new("value", value)]))
     }
 
+    /// The type that this one narrows, or else itself.
+    pub fn base(&self) -> &Self {
+        match self {
+            Self::Char(_) => &Self::Text,
+            Self::Numeric => &Self::Decimal { precision: MAX_PRECISION, scale: NUMERIC_SCALE },
+            Self::Jsonb => &Self::Json,
+            Self::Rounded(clock, _) => clock,
+            other => other,
+        }
+    }
+
+    /// Whether it takes a mark to tell an array of this type from one of plain text or decimals.
+    pub fn is_marked(&self) -> bool {
+        matches!(self, Self::Json | Self::Jsonb | Self::Char(_) | Self::Numeric)
+    }
+
+    /// The type that shares its Arrow type with this one, and needs no mark.
+    pub fn unmarked(&self) -> &Self {
+        if self.is_json() { &Self::Text } else { self.base() }
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_))
+    }
+
+    pub fn is_json(&self) -> bool {
+        matches!(self, Self::Json | Self::Jsonb)
+    }
+
     pub fn is_integer(&self) -> bool {
         matches!(self, Self::TinyInt | Self::SmallInt | Self::Integer | Self::BigInt)
     }
@@ -120,12 +180,12 @@ impl Type {
     }
 
     pub fn is_number(&self) -> bool {
-        self.is_integer() || self.is_float() || matches!(self, Self::Decimal { .. })
+        self.is_integer() || self.is_float() || matches!(self.base(), Self::Decimal { .. })
     }
 
     /// The digits before and after the point that an exact number can have.
     pub fn digits(&self) -> Option<(u8, u8)> {
-        Some(match *self {
+        Some(match *self.base() {
             Self::TinyInt => (3, 0),
             Self::SmallInt => (5, 0),
             Self::Integer => (10, 0),
@@ -137,7 +197,7 @@ impl Type {
 
     /// Whether it may be in a key or an index, or be a map's key. Equal JSON values may differ in their bytes.
     pub fn is_key(&self) -> bool {
-        self.is_scalar() && *self != Self::Json
+        self.is_scalar() && !self.is_json()
     }
 
     pub fn is_scalar(&self) -> bool {
@@ -174,6 +234,9 @@ impl Type {
             Self::Double => DataType::Float64,
             Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
             Self::Text | Self::Varchar(_) | Self::Json => DataType::Utf8View,
+            Self::Char(_) | Self::Numeric | Self::Jsonb | Self::Rounded(..) => {
+                self.base().to_arrow()
+            }
             Self::Bytes => DataType::Binary,
             Self::Date => DataType::Date32,
             Self::Time => DataType::Time64(TimeUnit::Microsecond),
@@ -262,6 +325,11 @@ impl fmt::Display for Type {
             Self::Interval => "INTERVAL",
             Self::Uuid => "UUID",
             Self::Json => "JSON",
+            Self::Jsonb => "JSONB",
+            Self::Numeric => "NUMERIC",
+            Self::Char(None) => "BPCHAR",
+            Self::Char(Some(n)) => return write!(f, "CHAR({n})"),
+            Self::Rounded(clock, places) => return write!(f, "{clock}({places})"),
             Self::Decimal { precision, scale } => return write!(f, "DECIMAL({precision},{scale})"),
             Self::Varchar(n) => return write!(f, "VARCHAR({n})"),
             Self::Vector(n) => return write!(f, "FLOAT[{n}]"),

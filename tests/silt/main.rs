@@ -1,6 +1,7 @@
 //! Every integration test, in one binary because linking is slow.
 
 mod api;
+mod column_types;
 mod concurrency;
 mod differential;
 mod durability;

@@ -7,7 +7,7 @@ use sqlparser::ast::{self, AccessExpr, Ident, Subscript};
 use super::typing::{self, describe};
 use super::{Binder, place_name, unsupported};
 use crate::query::node;
-use crate::value::{Type, same_name};
+use crate::value::{Field, Type, same_name};
 use crate::{Error, Result};
 
 impl Binder<'_> {
@@ -76,18 +76,32 @@ fn element(value: Expr, index: Expr) -> Result<Expr> {
             let DataType::Struct(entry) = entries.data_type() else {
                 return Err(Error::internal("a map's entries are not structs"));
             };
-            let key = typing::convert(index, entry[0].data_type())?;
+            let key = match Field::from_arrow(&entry[0])?.ty {
+                ty @ Type::Char(_) => typing::cast_as(index, &ty)?,
+                _ => typing::convert(index, entry[0].data_type())?,
+            };
             let found = typing::coerce(node::call("map_extract", vec![value, key])?)?;
-            node::call("array_element", vec![found, lit(1_i64)])
+            let found = node::call("array_element", vec![found, lit(1_i64)])?;
+            typing::as_picked(found, &Field::from_arrow(&entry[1])?.ty)
         }
-        DataType::Utf8View if typing::type_of_expr(&value)? == Type::Json => {
-            typing::coerce(node::call("->", vec![value, index])?)
+        DataType::Utf8View if typing::type_of_expr(&value)?.is_json() => {
+            // A subscript is a step of a path: the value says whether it is a name or a position.
+            let ty = typing::known_type(&index)?;
+            if !(ty.is_null() || ty.is_string() || ty.is_integer()) {
+                let ty = describe(&ty);
+                return Err(Error::invalid(format!(
+                    "a subscript of JSON must be text or an integer, not {ty}"
+                )));
+            }
+            let path = list(vec![typing::cast_as(index, &Type::Text)?])?;
+            typing::coerce(node::call("#>", vec![value, path])?)
         }
-        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
             // DataFusion counts a negative index from the end.
             let index = typing::convert(index, &DataType::Int64)?;
             let index = node::call("greatest", vec![index, lit(0_i64)])?;
-            typing::coerce(node::call("array_element", vec![value, index])?)
+            let found = typing::coerce(node::call("array_element", vec![value, index])?)?;
+            typing::as_picked(found, &Field::from_arrow(&item)?.ty)
         }
         other => match typing::quoted(&index) {
             Some(name) if matches!(other, DataType::Struct(_)) => field(value, &Ident::new(name)),

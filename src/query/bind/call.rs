@@ -11,14 +11,29 @@ use sqlparser::ast::{
 };
 
 use super::typing::{self, describe, known_type};
-use super::{Binder, access, last_part, order, refuse, table_function, unsupported};
+use super::{Binder, access, last_part, name_parts, order, refuse, table_function, unsupported};
 use crate::query::engine::REGISTRY;
-use crate::query::node;
 use crate::query::unnest::{self, Kind};
+use crate::query::{functions, node};
+use crate::value::Type;
 use crate::{Error, Result};
 
 /// Functions that return one of their arguments.
 const CHOICES: [&str; 3] = ["nullif", "greatest", "least"];
+/// Aggregate and window functions whose result has the type of their first argument.
+const PICKS: [&str; 11] = [
+    "any_value",
+    "first_value",
+    "lag",
+    "last_value",
+    "lead",
+    "max",
+    "median",
+    "min",
+    "nth_value",
+    "percentile_cont",
+    "quantile_cont",
+];
 
 /// What stands between a call's brackets, and the clauses after them.
 #[derive(Default)]
@@ -73,7 +88,7 @@ impl Binder<'_> {
         let mut args = self.arguments(call, &name)?;
         if let Some(over) = &call.over {
             refuse(&[(!call.within_group.is_empty(), "WITHIN GROUP with OVER")])?;
-            return self.window_call(&name, args, over);
+            return keeping_marks(&name, args, |args| self.window_call(&name, args, over));
         }
         if let Some(function) = REGISTRY.aggregate.get(&name).filter(|_| name != "grouping") {
             if !call.within_group.is_empty() {
@@ -83,7 +98,7 @@ impl Binder<'_> {
                 args.order = self.sort_keys(&call.within_group)?;
                 args.values.splice(..0, args.order.iter().map(|key| key.expr.clone()));
             }
-            return self.aggregate_call(function, args);
+            return keeping_marks(&name, args, |args| self.aggregate_call(function, args));
         }
         refuse(&[(!call.within_group.is_empty(), "WITHIN GROUP on a scalar function")])?;
         args.check_plain(&name)?;
@@ -101,7 +116,17 @@ impl Binder<'_> {
     pub(super) fn scalar_call(&mut self, name: &str, mut args: Arguments) -> Result<Expr> {
         let found = self.relations.function(name).or_else(|| REGISTRY.scalar.get(name).cloned());
         let function: Arc<ScalarUDF> = found.ok_or_else(|| unknown_function(name))?;
-        let values = args.positional(function.signature())?;
+        let mut values = args.positional(function.signature())?;
+        if functions::reads_jsonb(name)
+            && let Some(document) = values.first_mut().filter(|v| typing::quoted(v).is_some())
+        {
+            *document = functions::cast_to(std::mem::take(document), &Type::Jsonb);
+        }
+        if let ("power" | "pow", [base, exponent]) = (name, values.as_slice())
+            && let Some(power) = decimal_power(base, exponent)?
+        {
+            return Ok(power);
+        }
         let build =
             |values| Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&function), values));
         let call = |values| typing::signed(resolve(name, values, build)?);
@@ -117,12 +142,12 @@ impl Binder<'_> {
         }
     }
 
-    /// The arguments of a call that takes no clauses.
-    pub(super) fn plain_arguments(&mut self, call: &ast::Function) -> Result<Vec<Expr>> {
-        let name = call.name.to_string();
+    /// The fields of `ROW(...)`.
+    pub(super) fn row_arguments(&mut self, call: &ast::Function) -> Result<Vec<Expr>> {
         refuse(&[(call.over.is_some() || !call.within_group.is_empty(), "a window on a row")])?;
-        let args = self.arguments(call, &name)?;
-        args.check_plain(&name)?;
+        let args = self.arguments(call, "row")?;
+        args.check_plain("row")?;
+        args.require_unnamed("row")?;
         Ok(args.values)
     }
 
@@ -135,6 +160,7 @@ impl Binder<'_> {
                 [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" => {
                     Arguments { values: vec![lit(1_i64)], ..args }
                 }
+                written if name == "row" => self.fields_of_row(written)?,
                 written => self.argument_list(written)?,
             };
             args.distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
@@ -149,6 +175,26 @@ impl Binder<'_> {
         args.nulls = nulls.map(Into::into);
         if let Some(filter) = &call.filter {
             args.filter = Some(Box::new(self.condition(filter, "FILTER")?));
+        }
+        Ok(args)
+    }
+
+    /// In a `ROW`, as in a select list, `t.*` stands for each column of a table or field of a struct.
+    fn fields_of_row(&mut self, written: &[FunctionArg]) -> Result<Arguments> {
+        let mut args = Arguments::default();
+        for arg in written {
+            if let FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name)) = arg {
+                let fields = self.columns_of(last_part(name)?).or_else(|error| {
+                    let value = self.name(&name_parts(name)?);
+                    value.and_then(|value| access::fields(&value)).map_err(|_| error)
+                })?;
+                args.names.extend(fields.iter().map(|_| None));
+                args.values.extend(fields.into_iter().map(|(_, value)| value));
+            } else {
+                let one = self.argument_list(std::slice::from_ref(arg))?;
+                args.names.extend(one.names);
+                args.values.extend(one.values);
+            }
         }
         Ok(args)
     }
@@ -265,13 +311,55 @@ impl Binder<'_> {
             return Err(Error::syntax("the subquery of ARRAY must have one column"));
         };
         let (plan, order) = order::expose(plan, &mut self.names)?;
-        let call = node::aggregate_call("array_agg", item, order)?;
+        let call = node::aggregate_call("array_agg", item.clone(), order)?;
         let empty = typing::convert(access::list(Vec::new())?, &node::type_of(&call)?)?;
         let call = node::named(call, &self.names.column("array"));
         let plan = node::aggregate(plan, Vec::new(), vec![call])?;
         let list = unnest::subquery(Kind::Scalar, plan, Vec::new(), &mut self.names)?;
-        Ok(node::coalesce(list, empty))
+        typed_like(node::coalesce(list, empty), "array_agg", Some(item))
     }
+}
+
+/// What `bind` makes of the arguments of an aggregate or window function, with the type of the first
+/// one if the function picks among its values.
+fn keeping_marks(
+    function: &str,
+    mut args: Arguments,
+    bind: impl FnOnce(Arguments) -> Result<Expr>,
+) -> Result<Expr> {
+    let first = args.values.first().cloned();
+    if let Some(value) = args.values.first_mut().filter(|_| PICKS.contains(&function))
+        && let Some(list) = typing::unmark_elements(value)?
+    {
+        if matches!(function, "min" | "max") && list.children()[0].ty.is_json() {
+            return Err(unsupported(format_args!("{function} of {list}")));
+        }
+        return typing::cast_as(bind(args)?, &list);
+    }
+    typed_like(bind(args)?, function, first)
+}
+
+/// The `result` of a function, with the mark of its `first` argument if it is one of those values or
+/// a list of them.
+fn typed_like(result: Expr, function: &str, first: Option<Expr>) -> Result<Expr> {
+    let Some(first) = first.filter(|_| function == "array_agg" || PICKS.contains(&function)) else {
+        return Ok(result);
+    };
+    match typing::marked_type(&first)? {
+        None | Some(Type::Json) => Ok(result),
+        Some(ty) if function != "array_agg" => typing::as_picked(result, &ty),
+        Some(ty) if typing::type_of_expr(&result)? == Type::list(ty.clone()) => Ok(result),
+        Some(ty) => typing::cast_as(result, &Type::list(ty)),
+    }
+}
+
+/// `power(base, exponent)`, if that is a decimal. A quoted literal beside a decimal is one too.
+fn decimal_power(base: &Expr, exponent: &Expr) -> Result<Option<Expr>> {
+    let types = [known_type(base)?, known_type(exponent)?];
+    let Some(decimal) = types.iter().find(|ty| ty.is_decimal()) else { return Ok(None) };
+    let (base, exponent) =
+        (typing::adopt(base.clone(), decimal)?, typing::adopt(exponent.clone(), decimal)?);
+    functions::decimal_power(&base, &exponent, &node::NO_COLUMNS)
 }
 
 /// The call that `build` makes of `values`, with those cast to what the function takes.

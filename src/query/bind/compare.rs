@@ -27,7 +27,6 @@ pub(super) fn operator(op: &BinaryOperator) -> Option<Operator> {
         BinaryOperator::LtEq => Operator::LtEq,
         BinaryOperator::Gt => Operator::Gt,
         BinaryOperator::GtEq => Operator::GtEq,
-        BinaryOperator::Spaceship => Operator::IsNotDistinctFrom,
         _ => return None,
     })
 }
@@ -38,7 +37,7 @@ impl Binder<'_> {
         match expr {
             ast::Expr::Nested(inner) => self.row(inner),
             ast::Expr::Tuple(fields) => self.exprs(fields),
-            ast::Expr::Function(call) if is_row(expr) => self.plain_arguments(call),
+            ast::Expr::Function(call) if is_row(expr) => self.row_arguments(call),
             other => Ok(vec![self.expr(other)?]),
         }
     }
@@ -264,7 +263,9 @@ pub(super) fn compare(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
 /// Both values in one type. Where it can, a constant takes the type of the other side, which
 /// leaves a column bare for the scan to prune by.
 fn comparable(left: Expr, right: Expr) -> Result<(Expr, Expr)> {
-    let (left, right) = (typing::adopt(left, &known_type(&right)?)?, right);
+    let left = unpadded_beside(left, &right)?;
+    let right = unpadded_beside(right, &left)?;
+    let left = typing::adopt(left, &known_type(&right)?)?;
     let right = typing::adopt(right, &known_type(&left)?)?;
     let (a, b) = (known_type(&left)?, known_type(&right)?);
     if a.is_null() {
@@ -286,6 +287,18 @@ fn comparable(left: Expr, right: Expr) -> Result<(Expr, Expr)> {
         Some(left) => (left, right),
         None => (wide_left, wide_right),
     })
+}
+
+/// A quoted literal that meets a `CHAR` is one too, and so loses the spaces at its end.
+fn unpadded_beside(value: Expr, other: &Expr) -> Result<Expr> {
+    match typing::quoted(&value) {
+        Some(text)
+            if text.ends_with(' ') && typing::marked_type(other)? == Some(Type::Char(None)) =>
+        {
+            Ok(lit(text.trim_end_matches(' ')))
+        }
+        _ => Ok(value),
+    }
 }
 
 /// Like the common type, but wide enough to lose no digits.

@@ -74,9 +74,11 @@ impl Binder<'_> {
         let start = self.set_expr(left)?;
         let mut types: Vec<DataType> =
             start.plan.schema().fields().iter().map(|f| f.data_type().clone()).collect();
+        let marks = start.clone().into_branch().1;
+        let mut marks = marks.iter().map(typing::marked_type).collect::<Result<Vec<_>>>()?;
         // The step may widen a column, and must then be bound again for the wider input.
         let output = loop {
-            let (step, work_table) = self.step(cte, &start, &types, right)?;
+            let (step, work_table) = self.step(cte, &start, (&types, &marks), right)?;
             let Some(work_table) = work_table else {
                 let union = self.set_operation(SetOperator::Union, all, vec![start, step])?;
                 break self.order_output(union, query)?;
@@ -86,10 +88,11 @@ impl Binder<'_> {
             refuse(&[(ordered, "ORDER BY or LIMIT in a recursive query")])?;
             let step = step.into_branch();
             let wider = widened(&types, &step.1)?;
-            if wider == types {
-                break self.iterate(work_table, start, step, &types, all)?;
+            let common = common_marks(&marks, &wider, &step.1)?;
+            if wider == types && common == marks {
+                break self.iterate(work_table, start, step, (&types, &marks), all)?;
             }
-            types = wider;
+            (types, marks) = (wider, common);
         };
         self.ctes.truncate(outer);
         Ok(output)
@@ -100,13 +103,14 @@ impl Binder<'_> {
         &mut self,
         cte: &ast::Cte,
         start: &Output,
-        types: &[DataType],
+        (types, marks): Columns<'_>,
         step: &SetExpr,
     ) -> Result<(Output, Option<String>)> {
         let name = self.names.table(&cte.alias.name.value);
         let mut columns = start.columns.clone();
         from::rename_columns(columns.iter_mut().map(|column| &mut column.name), &cte.alias)?;
-        let output = Output { plan: node::work_table(name.table(), types.iter())?, columns };
+        let plan = marked(node::work_table(name.table(), types.iter())?, marks)?;
+        let output = Output { plan, columns };
         self.ctes.push(Cte { name: cte.alias.name.value.clone(), output, uses: 0 });
         let step = self.set_expr(step)?;
         match self.ctes.pop().map_or(0, |cte| cte.uses) {
@@ -121,19 +125,51 @@ impl Binder<'_> {
         work_table: String,
         start: Output,
         step: (LogicalPlan, Vec<Expr>),
-        types: &[DataType],
+        (types, marks): Columns<'_>,
         all: bool,
     ) -> Result<Output> {
         let mut columns = start.columns.clone();
         columns.iter_mut().for_each(|column| column.untyped = None);
         let term = |(plan, values): (LogicalPlan, Vec<Expr>)| {
-            let values =
-                values.into_iter().zip(types).map(|(value, ty)| typing::convert(value, ty));
+            let values = values.into_iter().zip(types).map(|(value, ty)| typing::plain(value, ty));
             node::numbered_columns(plan, values.collect::<Result<_>>()?)
         };
         let plan = node::recursion(work_table, term(start.into_branch())?, term(step)?, !all)?;
-        Ok(Output { plan, columns })
+        Ok(Output { plan: marked(plan, marks)?, columns })
     }
+}
+
+/// The Arrow types of a recursion's columns, and for each its marked type, if it has one.
+type Columns<'a> = (&'a [DataType], &'a [Option<Type>]);
+
+/// `plan` with the marks of its columns. Rows go round a recursion without them, since DataFusion
+/// refuses parts whose marks differ.
+fn marked(plan: LogicalPlan, marks: &[Option<Type>]) -> Result<LogicalPlan> {
+    if marks.iter().all(Option::is_none) {
+        return Ok(plan);
+    }
+    let mark = |(value, mark): (Expr, &Option<Type>)| match mark {
+        Some(ty) => typing::cast_as(value, ty),
+        None => Ok(value),
+    };
+    let values = node::references(&plan).into_iter().zip(marks).map(mark).collect::<Result<_>>()?;
+    node::numbered_columns(plan, values)
+}
+
+/// The marks that hold for both the rows so far and those of a step, once they have `types`.
+fn common_marks(
+    marks: &[Option<Type>],
+    types: &[DataType],
+    step: &[Expr],
+) -> Result<Vec<Option<Type>>> {
+    let common = |((mark, ty), value): ((&Option<Type>, &DataType), &Expr)| {
+        let mut sides = vec![mark.clone().unwrap_or(Type::Text)];
+        if !typing::known_type(value)?.is_null() {
+            sides.push(typing::type_of_expr(value)?);
+        }
+        Ok(typing::mark_of(&sides, ty))
+    };
+    marks.iter().zip(types).zip(step).map(common).collect()
 }
 
 /// How often `query` reads a table called `name`.

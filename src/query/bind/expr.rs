@@ -2,13 +2,13 @@
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
-use sqlparser::ast::{
-    self, ArrayElemTypeDef, BinaryOperator, CastKind, ExactNumberInfo, UnaryOperator,
-};
+use sqlparser::ast::{self, ArrayElemTypeDef, BinaryOperator, CastKind, UnaryOperator};
 
 use super::compare::{self, compare};
 use super::typing::{self, condition, describe, known_type};
 use super::{Binder, access, literal, place, refuse, seal, unsupported};
+use crate::catalog::Metric;
+use crate::query::types::is_unsized_decimal;
 use crate::query::unnest::{self, Kind};
 use crate::query::{functions, node, sql_type};
 use crate::value::Type;
@@ -119,6 +119,17 @@ impl Binder<'_> {
 
     fn subquery(&mut self, kind: Kind, query: &ast::Query) -> Result<Expr> {
         let plan = self.query(query)?.plan;
+        if matches!(kind, Kind::Scalar)
+            && let [value] = node::references(&plan).as_mut_slice()
+            && let Some(list) = typing::unmark_elements(value)?
+        {
+            let value = node::named(value.clone(), &self.names.column("list"));
+            let plan = node::project(plan, vec![value])?;
+            return typing::cast_as(
+                unnest::subquery(kind, plan, Vec::new(), &mut self.names)?,
+                &list,
+            );
+        }
         unnest::subquery(kind, plan, Vec::new(), &mut self.names)
     }
 
@@ -206,6 +217,9 @@ impl Binder<'_> {
             return Ok(binary_expr(self.condition(left, word)?, op, self.condition(right, word)?));
         }
         let (mut left, mut right) = (self.expr(left)?, self.expr(right)?);
+        if let Some(metric) = metric_of(op) {
+            return distance(left, op, right, metric);
+        }
         if matches!(op, B::Plus | B::Minus | B::Multiply | B::Divide | B::Modulo | B::PGExp)
             || matches!(op, B::BitwiseAnd | B::BitwiseOr | B::PGBitwiseXor)
         {
@@ -251,6 +265,30 @@ impl Binder<'_> {
     }
 }
 
+/// The distance between vectors that `op` stands for, if it is one of pgvector's operators.
+fn metric_of(op: &BinaryOperator) -> Option<Metric> {
+    match op {
+        BinaryOperator::Spaceship => Some(Metric::Cosine),
+        BinaryOperator::Custom(symbol) if symbol == "<->" => Some(Metric::L2),
+        BinaryOperator::Custom(symbol) if symbol == "<#>" => Some(Metric::Dot),
+        _ => None,
+    }
+}
+
+fn distance(left: Expr, op: &BinaryOperator, right: Expr, metric: Metric) -> Result<Expr> {
+    use DataType::{FixedSizeList, LargeList, List, Null};
+    for ty in [known_type(&left)?, known_type(&right)?] {
+        if !matches!(ty, FixedSizeList(..) | List(_) | LargeList(_) | Null) {
+            let hint = match metric {
+                Metric::Cosine => "; to compare with nulls, use IS NOT DISTINCT FROM",
+                _ => "",
+            };
+            return Err(Error::invalid(format!("{op} takes vectors, not {}{hint}", describe(&ty))));
+        }
+    }
+    node::call(metric.function(), vec![left, right])
+}
+
 /// Types the untyped operand of an arithmetic operator by the other operand's type.
 fn operand_beside(operand: Expr, op: &BinaryOperator, other: &DataType) -> Result<Expr> {
     let interval = Type::Interval.to_arrow();
@@ -268,23 +306,24 @@ fn operand_beside(operand: Expr, op: &BinaryOperator, other: &DataType) -> Resul
 }
 
 fn cast(value: Expr, written: &ast::DataType, kind: &CastKind) -> Result<Expr> {
-    use ast::DataType::{Dec, Decimal, Numeric};
     let mut to = sql_type(written)?;
     let mut value = value;
-    // With no precision given, a number keeps the digits that it has: a float has 15.
-    if let Numeric(ExactNumberInfo::None)
-    | Decimal(ExactNumberInfo::None)
-    | Dec(ExactNumberInfo::None) = written
-    {
+    // With no precision given, an exact number keeps the digits that it has.
+    if is_unsized_decimal(written) {
         let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
         value = match typing::adopt(value.clone(), &to.to_arrow()) {
             Err(_) if is_lenient => value,
             adopted => adopted?,
         };
         let from = typing::type_of_expr(&value)?;
-        if let Some((whole, scale)) = from.digits().or(from.is_float().then_some((23, 15))) {
-            to = Type::Decimal { precision: whole + scale, scale };
-        }
+        to = match (&from, from.digits()) {
+            (Type::Numeric, _) => from,
+            (_, Some((whole, scale))) => Type::Decimal { precision: whole + scale, scale },
+            _ if from.is_float() && to != Type::Numeric => {
+                Type::Decimal { precision: 38, scale: 15 }
+            }
+            _ => to,
+        };
     }
     match (kind, &value) {
         (CastKind::Cast | CastKind::DoubleColon, Expr::Literal(..))

@@ -120,7 +120,10 @@ impl Binder<'_> {
             conditions.push(compare(a.clone(), Operator::Eq, b.clone())?);
             let sides = typing::unify(vec![a, b], "USING")?;
             let value = match kind {
-                JoinType::Full => node::coalesce(sides[0].clone(), sides[1].clone()),
+                JoinType::Full => {
+                    let either = node::coalesce(sides[0].clone(), sides[1].clone());
+                    typing::as_picked(either, &typing::type_of_expr(&sides[0])?)?
+                }
                 JoinType::Right => sides[1].clone(),
                 _ => sides[0].clone(),
             };

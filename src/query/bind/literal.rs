@@ -123,10 +123,10 @@ fn type_of<'a>(values: &[&'a Value]) -> Type {
     }
 }
 
-/// A literal that remembers being JSON, if it is.
+/// A literal that has the mark of its type, if that needs one.
 pub(super) fn of_scalar(value: ScalarValue, ty: &Type) -> Expr {
-    let json = || FieldMetadata::from(&Field::new("", Type::Json).to_arrow());
-    Expr::Literal(value, (*ty == Type::Json).then(json))
+    let mark = || FieldMetadata::from(&Field::new("", ty.clone()).to_arrow());
+    Expr::Literal(value, ty.is_marked().then(mark))
 }
 
 /// The value of `expr`, which `clause` needs before the query runs.
@@ -138,5 +138,5 @@ pub(super) fn constant(expr: Expr, clause: &str) -> Result<ScalarValue> {
 pub(super) fn constant_value(expr: Expr, clause: &str) -> Result<Value> {
     let ty = typing::type_of_expr(&expr)?;
     let array = cast_array(&constant(expr, clause)?.to_array()?, &ty, Cast::Explicit)?;
-    Ok(array::value_at(&array, 0, &ty))
+    Ok(array::unpadded_at(&array, 0, &ty))
 }

@@ -153,10 +153,10 @@ pub(super) fn returns_rows(name: &str) -> bool {
     name == "unnest" || functions::returns_set(name)
 }
 
-/// Marks `element` as JSON if `list` holds that, which flattening forgets.
+/// Gives `element` the mark that the elements of `list` have, which flattening forgets.
 pub(super) fn as_element(element: Expr, list: &Expr) -> Result<Expr> {
     match typing::type_of_expr(list)? {
-        Type::List(item) if item.ty == Type::Json => typing::cast_as(element, &Type::Json),
+        Type::List(item) if item.ty.is_marked() => typing::cast_as(element, &item.ty),
         _ => Ok(element),
     }
 }

@@ -70,15 +70,47 @@ pub(super) fn cast_as(expr: Expr, to: &Type) -> Result<Expr> {
     }
 }
 
-/// `container`, which is made of `parts`, with those marked as JSON that were. Packing forgets it.
+/// The type of `expr`, if only a mark on its field tells that from plain text or a decimal.
+pub(super) fn marked_type(expr: &Expr) -> Result<Option<Type>> {
+    let data_type = known_type(expr)?;
+    if data_type != DataType::Utf8View && data_type != Type::Numeric.to_arrow() {
+        return Ok(None);
+    }
+    Ok(Some(type_of_expr(expr)?).filter(Type::is_marked))
+}
+
+/// `picked`, which is one of some values of type `ty`, with the mark that picking it has lost.
+/// A picked `JSON` value is text, as stored views rely on.
+pub(super) fn as_picked(picked: Expr, ty: &Type) -> Result<Expr> {
+    if ty.is_marked() && *ty != Type::Json && node::type_of(&picked)? == ty.to_arrow() {
+        return cast_as(picked, ty);
+    }
+    Ok(picked)
+}
+
+/// Takes the mark off the elements of `value`, if it is a list, and gives the type that it had.
+/// DataFusion drops that mark from a list that it holds alone, and then refuses its own result.
+pub(super) fn unmark_elements(value: &mut Expr) -> Result<Option<Type>> {
+    let DataType::List(item) = node::type_of(value)? else { return Ok(None) };
+    if item.metadata().is_empty() {
+        return Ok(None);
+    }
+    let element = Field::from_arrow(&item)?.ty;
+    *value = cast_as(std::mem::take(value), &Type::list(element.unmarked().clone()))?;
+    Ok(Some(Type::list(element)))
+}
+
+/// `container`, which is made of `parts`, with the marks of their types. Packing forgets those.
 pub(super) fn packed(container: Expr, parts: &[Expr]) -> Result<Expr> {
-    let is_json = |part: &Expr| matches!(are_json(std::slice::from_ref(part)), Ok(true));
-    if !parts.iter().any(is_json) {
+    let marks = parts.iter().map(marked_type).collect::<Result<Vec<_>>>()?;
+    if marks.iter().all(Option::is_none) {
         return Ok(container);
     }
     let mut ty = type_of_expr(&container)?;
-    for (field, _) in ty.children_mut().iter_mut().zip(parts).filter(|(_, part)| is_json(part)) {
-        field.ty = Type::Json;
+    for (field, mark) in ty.children_mut().iter_mut().zip(marks) {
+        if let Some(mark) = mark {
+            field.ty = mark;
+        }
     }
     cast_as(container, &ty)
 }
@@ -115,9 +147,6 @@ pub(super) fn condition(expr: Expr, clause: &str) -> Result<Expr> {
 pub(super) fn unify(exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
     let mut common = common_of(&exprs, construct)?;
     let mut exprs = exprs;
-    if common.is_string() && are_json(&exprs)? {
-        return exprs.into_iter().map(|expr| cast_as(expr, &Type::Json)).collect();
-    }
     if common.is_decimal() {
         exprs = exprs.into_iter().map(|expr| adopt(expr, &common)).collect::<Result<_>>()?;
         common = common_of(&exprs, construct)?;
@@ -125,32 +154,60 @@ pub(super) fn unify(exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
     if common.is_null() && exprs.iter().any(|expr| quoted(expr).is_some()) {
         common = DataType::Utf8View;
     }
-    exprs.into_iter().map(|expr| convert(expr, &common)).collect()
+    if let Some(ty) = common_mark(&exprs, &common)? {
+        return exprs.into_iter().map(|expr| cast_as(expr, &ty)).collect();
+    }
+    // A union would take the mark of one branch for all of them.
+    exprs.into_iter().map(|expr| plain(expr, &common)).collect()
 }
 
-/// Whether those of `exprs` that have a type are JSON, and there are any.
-fn are_json(exprs: &[Expr]) -> Result<bool> {
-    let mut any = false;
+/// Like [`convert`], but the result has no mark.
+pub(super) fn plain(expr: Expr, to: &DataType) -> Result<Expr> {
+    match marked_type(&expr)? {
+        Some(_) => cast_as(expr, &Type::from_arrow(to)?),
+        None => convert(expr, to),
+    }
+}
+
+/// The marked type that `exprs` have in common, given their common Arrow type.
+fn common_mark(exprs: &[Expr], common: &DataType) -> Result<Option<Type>> {
+    if *common != DataType::Utf8View && *common != Type::Numeric.to_arrow() {
+        return Ok(None);
+    }
+    let mut types = Vec::new();
     for expr in exprs {
-        match known_type(expr)? {
-            DataType::Null => {}
-            DataType::Utf8View if type_of_expr(expr)? == Type::Json => any = true,
-            _ => return Ok(false),
+        if !known_type(expr)?.is_null() {
+            types.push(type_of_expr(expr)?);
         }
     }
-    Ok(any)
+    Ok(mark_of(&types, common))
 }
 
-/// What `choose` makes of `values`, one of which it returns. Choosing forgets that text is JSON.
+/// One `NUMERIC` among exact numbers makes all of them so. Text is marked only if all of it is.
+pub(super) fn mark_of(types: &[Type], common: &DataType) -> Option<Type> {
+    let first = types.first()?;
+    if types.contains(&Type::Numeric) {
+        return Some(Type::Numeric).filter(|ty| ty.to_arrow() == *common);
+    }
+    if first.is_marked() && types.iter().all(|ty| ty == first) {
+        return Some(first.clone());
+    }
+    types.iter().all(Type::is_json).then_some(Type::Json)
+}
+
+/// What `choose` makes of `values`, one of which it returns. Choosing forgets their mark.
 pub(super) fn choice(
     values: Vec<Expr>,
     construct: &str,
     choose: impl FnOnce(Vec<Expr>) -> Result<Expr>,
 ) -> Result<Expr> {
     let values = unify(values, construct)?;
-    let is_json = are_json(&values)?;
+    let mark = values.first().map(marked_type).transpose()?.flatten();
     let chosen = choose(values)?;
-    if is_json { cast_as(chosen, &Type::Json) } else { Ok(chosen) }
+    match mark {
+        Some(ty) => cast_as(chosen, &ty),
+        None => Ok(chosen),
+    }
 }
 
 fn common_of(exprs: &[Expr], construct: &str) -> Result<DataType> {
@@ -170,7 +227,14 @@ pub(super) fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         return Some(a.clone());
     }
     let nested = |name: &str, a: &FieldRef, b: &FieldRef| {
-        Some(Arc::new(ArrowField::new(name, common_type(a.data_type(), b.data_type())?, true)))
+        let common = common_type(a.data_type(), b.data_type())?;
+        let type_of = |field: &FieldRef| Field::from_arrow(field).ok().map(|field| field.ty);
+        let types: Vec<_> =
+            [a, b].into_iter().filter(|f| !f.data_type().is_null()).filter_map(type_of).collect();
+        Some(Arc::new(match mark_of(&types, &common) {
+            Some(ty) => Field::new(name, ty).to_arrow(),
+            None => ArrowField::new(name, common, true),
+        }))
     };
     Some(match (a, b) {
         (A::Null, _) => b.clone(),

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 use super::operand::{Operand, call, field_of, result, type_in, type_of};
 use crate::Error;
 use crate::value::array::build;
-use crate::value::cast::{Cast, can_cast, cast_array, cast_value};
+use crate::value::cast::{Cast, can_cast, cast_column, cast_value};
 use crate::value::{Type, Value};
 
 /// `CAST(expr AS to)`. A constant is converted at once.
@@ -129,10 +129,9 @@ impl ScalarUDFImpl for CastTo {
             };
             build(&self.to, &(0..operand.array.len()).map(cast).collect::<crate::Result<Vec<_>>>()?)
         };
-        // An array does not say that it holds JSON, and would be read as plain text.
-        let array = match self.lenient || operand.ty == Type::Json {
+        let array = match self.lenient {
             true => one_by_one()?,
-            false => cast_array(&operand.array, &self.to, Cast::Explicit)?,
+            false => cast_column(&operand.array, &operand.ty, &self.to, Cast::Explicit)?,
         };
         Ok(result(array, operand.constant)?)
     }

@@ -2,7 +2,8 @@
 //!
 //! Arrow compares floats by their bits, so -0.0 is below 0.0 and a NaN with its sign set is below
 //! everything. It compares intervals part by part, so 40 days is less than a month. It compares
-//! JSON as text. A key has the type of its value, and equal values have identical keys.
+//! JSON as text. Equal values have identical keys. A key has the type of its value, but that of
+//! JSON is text.
 
 use std::sync::Arc;
 
@@ -10,12 +11,12 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Float32Type, Float64Type};
 use datafusion::logical_expr::Expr;
 
-use super::library::json::normalize;
 use super::overload::{Overload, Param, Returns};
 use super::scalar::Function;
 use crate::Result;
 use crate::value::array::{build, values};
 use crate::value::calendar::DAY;
+use crate::value::jsonb::Tree;
 use crate::value::{Interval, Type, Value};
 
 pub(super) const NAME: &str = "comparison_key";
@@ -30,13 +31,24 @@ pub(crate) fn without_key(expr: &Expr) -> &Expr {
 
 /// Whether values of `ty` can differ from their keys.
 pub(super) fn needs_key(ty: &Type) -> bool {
-    matches!(ty, Type::Real | Type::Double | Type::Interval | Type::Json | Type::Vector(_))
+    matches!(ty, Type::Real | Type::Double | Type::Interval | Type::Vector(_))
+        || ty.is_json()
         || ty.children().iter().any(|field| needs_key(&field.ty))
 }
 
+fn key_type(ty: &Type) -> Type {
+    let mut key = ty.unmarked().clone();
+    for field in key.children_mut() {
+        field.ty = key_type(&field.ty);
+    }
+    key
+}
+
 pub(super) fn function() -> Function {
-    let same = Returns::Derived(|args| Ok(args[0].ty.clone().unwrap_or(Type::Text)));
-    let form = Overload::batch(&[Param::Any], same, |batch| keys(&batch.array(0)?, &batch.result));
+    let returns = Returns::Derived(|args| Ok(args[0].ty.as_ref().map_or(Type::Text, key_type)));
+    let form = Overload::batch(&[Param::Any], returns, |batch| {
+        keys(&batch.array(0)?, &batch.operands[0].ty)
+    });
     Function::new(NAME, [form])
 }
 
@@ -47,7 +59,7 @@ pub(super) fn keys(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
             Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(double))
         }
         _ if needs_key(ty) => {
-            build(ty, &values(array, ty).iter().map(key).collect::<Result<Vec<_>>>()?)?
+            build(&key_type(ty), &values(array, ty).iter().map(key).collect::<Result<Vec<_>>>()?)?
         }
         _ => array.clone(),
     })
@@ -58,7 +70,7 @@ pub(super) fn key(value: &Value) -> Result<Value> {
         Value::Real(v) => Value::Real(real(*v)),
         Value::Double(v) => Value::Double(double(*v)),
         Value::Interval(v) => Value::Interval(interval(*v)),
-        Value::Json(text) => Value::Json(normalize(text, true)?),
+        Value::Json(text) => Value::Text(Tree::parse(text)?.sort_key()),
         Value::List(items) => Value::List(items.iter().map(key).collect::<Result<_>>()?),
         Value::Struct(fields) => {
             let fields = fields.iter().map(|(name, value)| Ok((name.clone(), key(value)?)));

@@ -13,12 +13,13 @@ mod library;
 mod operand;
 mod operators;
 mod overload;
+mod power;
 #[cfg(feature = "distributed")]
 pub(super) mod recipe;
 mod rules;
 mod scalar;
 mod shift;
-mod syntax;
+pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -35,7 +36,9 @@ use datafusion_functions_json::udfs as json;
 pub(crate) use cast::{cast_to, try_cast_to};
 pub(crate) use key::without_key;
 pub(crate) use library::datetime::StatementTime;
+pub(crate) use library::json::reads_jsonb;
 pub(crate) use library::returns_set;
+pub(crate) use power::decimal_power;
 pub(crate) use syntax::rewrite_syntax;
 
 use crate::value::Type;

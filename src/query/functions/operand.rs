@@ -12,9 +12,12 @@ use datafusion::logical_expr::{
 };
 
 use crate::Result;
-use crate::value::array::{build, value_at};
-use crate::value::cast::{Cast, cast_array};
+use crate::value::array::{build, unpadded_at};
+use crate::value::cast::{Cast, cast_array, cast_column};
+use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE};
 use crate::value::{Field, Type, Value};
+
+const NUMERIC_PLACES: i8 = NUMERIC_SCALE as i8;
 
 /// The SQL type of a field, or `None` for a `NULL` or a quoted literal that has no type yet.
 pub(super) fn type_of(field: &ArrowField) -> Result<Option<Type>> {
@@ -30,7 +33,9 @@ pub(super) fn type_of(field: &ArrowField) -> Result<Option<Type>> {
 pub(super) fn type_in(expr: &Expr, schema: &DFSchema) -> Result<Option<Type>> {
     // A whole field is costly, since it spells out the expression as its name.
     match expr.get_type(schema)? {
-        DataType::Utf8View => type_of(&expr.to_field(schema)?.1),
+        DataType::Utf8View | DataType::Decimal128(MAX_PRECISION, NUMERIC_PLACES) => {
+            type_of(&expr.to_field(schema)?.1)
+        }
         other => type_of(&ArrowField::new("", other, true)),
     }
 }
@@ -47,7 +52,7 @@ pub(super) fn scalar(value: &Value, ty: &Type) -> Result<ScalarValue> {
 
 fn only_value(array: &ArrayRef) -> Result<ScalarValue> {
     Ok(match array.as_list_opt::<i32>() {
-        // DataFusion's conversion forgets that a list's elements are JSON.
+        // DataFusion's conversion forgets the mark of a list's elements.
         Some(list) => ScalarValue::List(Arc::new(list.clone())),
         None => ScalarValue::try_from_array(array, 0)?,
     })
@@ -65,7 +70,7 @@ pub(super) fn call(function: &ScalarUDF, args: Vec<Expr>) -> Expr {
     evaluate(function, &args).unwrap_or_else(|| function.call(args))
 }
 
-fn literal(value: ScalarValue, field: &ArrowField) -> Expr {
+pub(super) fn literal(value: ScalarValue, field: &ArrowField) -> Expr {
     Expr::Literal(value, Some(FieldMetadata::from(field.metadata())).filter(|m| !m.is_empty()))
 }
 
@@ -130,13 +135,13 @@ impl Operand {
         let array = match (&self.ty, to) {
             // Whoever reads the JSON finds what is wrong with it.
             (Type::Text, Type::Json) => self.array,
-            _ => cast_array(&self.array, to, Cast::Explicit)?,
+            _ => cast_column(&self.array, &self.ty, to, Cast::Explicit)?,
         };
         Ok(Self { array, ty: to.clone(), constant: self.constant })
     }
 
     pub fn value(&self, row: usize) -> Value {
-        value_at(&self.array, if self.constant { 0 } else { row }, &self.ty)
+        unpadded_at(&self.array, if self.constant { 0 } else { row }, &self.ty)
     }
 
     /// An array with a value for each of `rows` rows.

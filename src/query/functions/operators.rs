@@ -7,7 +7,7 @@ use sqlparser::ast::BinaryOperator as Op;
 
 use super::arithmetic::{self, Operator, operand_type};
 use super::operand::type_in;
-use super::{call_named, cast_to};
+use super::{call_named, cast_to, decimal_power};
 use crate::Result;
 use crate::value::Type;
 
@@ -20,7 +20,7 @@ impl ExprPlanner for Operators {
         expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> DfResult<PlannerResult<RawBinaryExpr>> {
-        let is_json = |side| type_in(side, schema).map(|ty| ty == Some(Type::Json));
+        let is_json = |side| type_in(side, schema).map(|ty| ty.is_some_and(|ty| ty.is_json()));
         let has_json = || Ok::<_, crate::Error>(is_json(&expr.left)? || is_json(&expr.right)?);
         let function = match expr.op {
             Op::Plus => return planned(plan_arithmetic(expr, Operator::Add, schema)),
@@ -29,7 +29,10 @@ impl ExprPlanner for Operators {
             Op::Divide => return planned(plan_arithmetic(expr, Operator::Divide, schema)),
             Op::Modulo => return planned(plan_arithmetic(expr, Operator::Remainder, schema)),
             Op::StringConcat => return planned(plan_concatenation(expr, schema)),
-            Op::PGExp | Op::BitwiseXor => "power",
+            Op::PGExp | Op::BitwiseXor => match decimal_power(&expr.left, &expr.right, schema)? {
+                Some(power) => return planned(Ok(power)),
+                None => "power",
+            },
             Op::PGBitwiseShiftLeft => "<<",
             Op::PGBitwiseShiftRight => ">>",
             Op::PGStartsWith => "starts_with",
@@ -101,7 +104,9 @@ fn plan_arithmetic(expr: RawBinaryExpr, operator: Operator, schema: &DFSchema) -
         ));
     }
     match (&left_type, operator) {
-        (Type::Json, Operator::Subtract) => call_named("jsonb_delete", vec![left, right]),
+        (Type::Json | Type::Jsonb, Operator::Subtract) => {
+            call_named("jsonb_delete", vec![left, right])
+        }
         _ => call_named(operator.symbol(), vec![left, right]),
     }
 }
@@ -109,7 +114,7 @@ fn plan_arithmetic(expr: RawBinaryExpr, operator: Operator, schema: &DFSchema) -
 /// The type of a `NULL` or a quoted literal whose other operand has type `known`.
 fn type_beside(known: &Type, operator: Operator) -> Type {
     match (known, operator) {
-        (Type::Json, _) => Type::Text,
+        (Type::Json | Type::Jsonb, _) => Type::Text,
         (Type::Interval, Operator::Multiply | Operator::Divide) => Type::Double,
         (Type::Date | Type::Time | Type::Timestamp | Type::TimestampTz, Operator::Add) => {
             Type::Interval
@@ -122,7 +127,10 @@ fn type_beside(known: &Type, operator: Operator) -> Type {
 fn plan_concatenation(expr: RawBinaryExpr, schema: &DFSchema) -> Result<Expr> {
     let RawBinaryExpr { left, right, .. } = expr;
     let types = [type_in(&left, schema)?, type_in(&right, schema)?];
-    let all_are = |ty: Type| types.iter().flatten().all(|t| *t == ty) && types.contains(&Some(ty));
+    let all_are = |ty: Type| {
+        let known = || types.iter().flatten();
+        known().next().is_some() && known().all(|t| *t.base() == ty)
+    };
     let is_list = |ty: &Type| matches!(ty, Type::List(_) | Type::Vector(_));
     if types.iter().flatten().any(is_list) {
         call_named("array_cat", vec![left, right])

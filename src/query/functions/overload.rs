@@ -31,6 +31,7 @@ pub(super) enum Param {
 impl Param {
     /// How far an argument is from fitting exactly, if it fits. The order is PostgreSQL's.
     fn distance(self, argument: &Type) -> Option<u32> {
+        let argument = argument.base();
         Some(match (self, argument) {
             (Self::Any, _) => 5,
             (Self::Decimal, Type::Decimal { .. }) => 0,
@@ -54,7 +55,7 @@ impl Param {
     pub fn target(self, argument: Option<&Type>) -> Type {
         match (self, argument) {
             (Self::Any | Self::List, Some(ty))
-            | (Self::Decimal, Some(ty @ Type::Decimal { .. })) => ty.clone(),
+            | (Self::Decimal, Some(ty @ (Type::Decimal { .. } | Type::Numeric))) => ty.clone(),
             (Self::Decimal, Some(_)) => Type::Decimal { precision: 19, scale: 0 },
             (Self::Decimal, None) => Type::Decimal { precision: 38, scale: 16 },
             (Self::List, None) => Type::list(Type::Text),

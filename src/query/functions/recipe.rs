@@ -33,8 +33,7 @@ impl Recipe {
         };
         let function = function.inner();
         if let Some(Chain { steps, .. }) = function.downcast_ref() {
-            let types =
-                steps.iter().map(|(_, ty)| Type::from_arrow(ty).ok()).collect::<Option<_>>()?;
+            let types = steps.iter().map(|(_, ty)| ty.clone()).collect();
             return Some(recipe(
                 Kind::Arithmetic,
                 steps.iter().map(|(op, _)| op.symbol()).collect(),
@@ -68,8 +67,7 @@ impl Recipe {
                         .into_iter()
                         .find(|op| op.symbol().starts_with(symbol))
                 };
-                let steps =
-                    self.text.chars().filter_map(operator).zip(types.iter().map(Type::to_arrow));
+                let steps = self.text.chars().filter_map(operator).zip(types.iter().cloned());
                 Ok(Chain::named(name(&self.text), steps.collect()))
             }
             (kind @ (Kind::Cast | Kind::TryCast), [to]) => {

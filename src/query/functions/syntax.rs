@@ -19,11 +19,13 @@ pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
             call("timezone", vec![take(time_zone), take(timestamp)])
         }
         Expr::Cast {
-            data_type: DataType::Timestamp(places, _) | DataType::Time(places, _),
+            data_type:
+                DataType::Timestamp(places, _) | DataType::Time(places, _) | DataType::Datetime(places),
             ..
         }
         | Expr::TypedString(ast::TypedString {
-            data_type: DataType::Timestamp(places, _) | DataType::Time(places, _),
+            data_type:
+                DataType::Timestamp(places, _) | DataType::Time(places, _) | DataType::Datetime(places),
             ..
         }) => match places.take() {
             Some(places) => call("round_seconds", vec![take(expr), number(places)]),
@@ -206,7 +208,7 @@ fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
     Ok(cast(quoted(value.to_string()), ty))
 }
 
-fn take(expr: &mut Expr) -> Expr {
+pub(crate) fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(ast::Value::Null))
 }
 
@@ -222,11 +224,11 @@ fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 
-fn cast(expr: Expr, data_type: DataType) -> Expr {
+pub(crate) fn cast(expr: Expr, data_type: DataType) -> Expr {
     Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, array: false, format: None }
 }
 
-fn call(name: &str, args: Vec<Expr>) -> Expr {
+pub(crate) fn call(name: &str, args: Vec<Expr>) -> Expr {
     let args = args.into_iter().map(|arg| FunctionArg::Unnamed(arg.into())).collect();
     let list = FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() };
     Expr::Function(ast::Function {

@@ -70,6 +70,7 @@ fn bounds(source: &TableSource, field: &Field) -> Option<(i64, i64)> {
 }
 
 fn scalar(steps: i64, ty: &Type) -> Option<ScalarValue> {
+    let ty = ty.base();
     match ty {
         Type::Decimal { precision, scale } => {
             Some(ScalarValue::Decimal128(Some(steps.into()), *precision, *scale as i8))

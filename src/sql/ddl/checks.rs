@@ -8,6 +8,7 @@ use super::Editor;
 use crate::catalog::Check;
 use crate::query::walk;
 use crate::sql::dml::Rules;
+use crate::sql::editions;
 use crate::sql::parse::{self, refuse};
 use crate::sql::syntax::{self, quote};
 use crate::value::array::build;
@@ -110,7 +111,8 @@ impl Editor<'_> {
             if columns.len() == 1 { &columns } else { &[] },
             "check",
         )?;
-        self.edit(|table| table.checks.push(Check { name, sql: expr.to_string() }))?;
+        let edition = editions::needed_by(&expr).into();
+        self.edit(|table| table.checks.push(Check { name, sql: expr.to_string(), edition }))?;
         self.compile_checks()?;
         self.run_checks()
     }

@@ -8,6 +8,7 @@ use super::{Editor, sequences};
 use crate::catalog::{ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile};
 use crate::query::sql_type;
 use crate::sql::dml::{Rules, fit_default};
+use crate::sql::editions;
 use crate::sql::expression::{Expression, Inputs, Operand, is_volatile};
 use crate::sql::parse::{self, ColumnChange, SequenceOption, at, refuse};
 use crate::sql::settings::Dialect;
@@ -202,11 +203,9 @@ impl Editor<'_> {
 
     /// A default is SQL, which would put its values in other fields if the column's shape changed.
     fn require_same_default(&self, old: &Field, new: &Field) -> Result<()> {
-        let source = self.table.defaults.get(&old.id).filter(|_| !old.ty.is_scalar());
-        let Some(DefaultSource::Sql(sql)) = source.map(|default| &default.source) else {
-            return Ok(());
-        };
-        let default = Expression::stored(parse::expression(sql)?, &Inputs::default());
+        let sql = editions::default_sql(&self.table, old)?;
+        let Some(sql) = sql.filter(|_| !old.ty.is_scalar()) else { return Ok(()) };
+        let default = Expression::stored(parse::expression(&sql)?, &Inputs::default());
         let value = default.evaluate(&self.now(), &[])?;
         let before = fit_default(&self.table, old, value.clone())?;
         let meant = reconcile::value(Some((before, &old.ty)), new)?.to_string();
@@ -300,6 +299,8 @@ impl Editor<'_> {
         Ok(match (sql_type(written)?, self.cx.settings().dialect) {
             (Type::Integer, Dialect::Sqlite) => Type::BigInt,
             (Type::Real, Dialect::Sqlite) => Type::Double,
+            // SQLite keeps a time as it was given, whatever the column says.
+            (Type::Rounded(clock, _), Dialect::Sqlite) => *clock,
             (ty, _) => ty,
         })
     }
@@ -436,8 +437,7 @@ impl Editor<'_> {
                 DefaultSource::Sql(expr.to_string())
             }
         };
-        self.edit(|table| {
-            drop(table.defaults.insert(field.id, ColumnDefault { source, always: false }))
-        })
+        let default = ColumnDefault { source, always: false, edition: editions::needed_by(expr) };
+        self.edit(|table| drop(table.defaults.insert(field.id, default)))
     }
 }

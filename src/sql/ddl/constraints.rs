@@ -289,7 +289,8 @@ impl Editor<'_> {
         {
             let theirs = catalog.table_by_id(key.parent)?.fields(&key.parent_fields)?;
             for (from, to) in child.fields(&key.fields)?.iter().zip(&theirs) {
-                if !(keeps_keys(&from.ty, &to.ty) || keeps_keys(&to.ty, &from.ty)) {
+                let (a, b) = (from.ty.base(), to.ty.base());
+                if !(keeps_keys(a, b) || keeps_keys(b, a)) {
                     let sides = format!(
                         "\"{}\" is {} and \"{}\" is {}",
                         from.name, from.ty, to.name, to.ty

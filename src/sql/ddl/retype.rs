@@ -6,12 +6,12 @@ use sqlparser::ast::Expr;
 use super::Editor;
 use super::columns::{field_at, field_at_mut, require_shallow};
 use crate::catalog::reconcile::{keeps_keys, widens};
-use crate::catalog::{DefaultSource, Schema, StorageId};
+use crate::catalog::{Schema, StorageId};
 use crate::sql::expression::{Expression, inputs};
-use crate::sql::{parse, views};
+use crate::sql::{editions, parse, views};
 use crate::txn::{Txn, duplicate, key_of};
 use crate::value::array::{build, value_at, values};
-use crate::value::cast::{Cast, cast_array, cast_value};
+use crate::value::cast::{Cast, cast_column};
 use crate::value::{Field, Type, Value, same_name};
 use crate::{Error, Result};
 
@@ -104,10 +104,8 @@ impl Editor<'_> {
             }
         }
         self.check_link_types()?;
-        if let Some(DefaultSource::Sql(sql)) =
-            old.defaults.get(&old.schema.fields[path[0]].id).map(|default| &default.source)
-        {
-            self.set_default(path[0], Some(&parse::expression(sql)?))?;
+        if let Some(sql) = editions::default_sql(&old, &old.schema.fields[path[0]])? {
+            self.set_default(path[0], Some(&parse::expression(&sql)?))?;
         }
         self.compile_checks()?;
         views::revalidate(self.cx, self.txn, old.id, None)
@@ -139,17 +137,12 @@ impl Editor<'_> {
         let (column, leaf) = (schema.fields[path[0]].clone(), field_at(&schema, path).ty.clone());
         let convert = |columns: &[ArrayRef]| {
             let Some(using) = &using else {
-                // An array does not say that it holds JSON, and would be cast as plain text.
-                if old.schema.fields[path[0]].ty == Type::Json {
-                    let cast = |value| cast_value(value, &column.ty, Cast::Assignment);
-                    let cast = values(&columns[path[0]], &Type::Json).into_iter().map(cast);
-                    return build(&column.ty, &cast.collect::<Result<Vec<_>>>()?);
-                }
-                return cast_array(&columns[path[0]], &column.ty, Cast::Assignment);
+                let from = &old.schema.fields[path[0]].ty;
+                return cast_column(&columns[path[0]], from, &column.ty, Cast::Assignment);
             };
-            let (computed, _) =
+            let (computed, from) =
                 using.evaluate_columns(cx, &columns[old.schema.visible()], columns[0].len())?;
-            let computed = cast_array(&computed, &leaf, Cast::Assignment)?;
+            let computed = cast_column(&computed, &from, &leaf, Cast::Assignment)?;
             if path.len() == 1 {
                 return Ok(computed);
             }

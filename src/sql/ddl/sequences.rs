@@ -7,7 +7,7 @@ use sqlparser::ast::{
 };
 
 use super::{Editor, unused_name};
-use crate::catalog::{Catalog, ColumnDefault, DefaultSource, Object, ObjectId, Sequence};
+use crate::catalog::{Catalog, ColumnDefault, DefaultSource, Edition, Object, ObjectId, Sequence};
 use crate::query::sql_type;
 use crate::sql::expression::Operand;
 use crate::sql::parse::{SequenceOption, at, object_name};
@@ -211,7 +211,8 @@ impl Editor<'_> {
         let sequence = blank(self.txn, name, Some((self.table.id, field.id)));
         let source = DefaultSource::Sequence(sequence.id);
         define(self.txn, sequence, true, options)?;
-        self.edit(|table| drop(table.defaults.insert(field.id, ColumnDefault { source, always })))
+        let default = ColumnDefault { source, always, edition: Edition::First };
+        self.edit(|table| drop(table.defaults.insert(field.id, default)))
     }
 
     pub fn drop_owned_sequence(&mut self, field: FieldId, cascade: bool) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::sql::short::Lookup;
 use crate::sql::syntax;
 use crate::txn::{describe, key_of};
 use crate::value::Value;
-use crate::value::array::value_at;
+use crate::value::array::{unpadded_at, value_at};
 use crate::{Error, Result};
 
 /// `SET a = …, b = DEFAULT`: for each a field's position, and its new value unless that is the default.
@@ -258,7 +258,7 @@ impl UpdateOrDelete {
                     continue;
                 };
                 let mut new = (old.len()..columns.len())
-                    .map(|i| value_at(batch.column(i), at, &columns[i].ty));
+                    .map(|i| unpadded_at(batch.column(i), at, &columns[i].ty));
                 writer.update(
                     row,
                     assignments.0.iter().map(|(position, value)| {

@@ -260,11 +260,14 @@ impl Insert {
                     (plan.columns().to_vec(), self.positions(table, plan.columns().len())?);
                 positions.iter().try_for_each(|&position| require_writable(table, position))?;
                 let mut batches = cx.start(plan)?;
-                // An array does not say that it holds JSON, and would be cast as plain text.
-                let reads_json = columns.iter().zip(&*positions).any(|(column, &i)| {
-                    column.ty == Type::Json && table.schema.fields[i].ty != Type::Json
+                // An array does not say that it holds JSON or a `NUMERIC`, and would be cast as plain
+                // text or with its padding zeros.
+                let needs_types = columns.iter().zip(&*positions).any(|(column, &i)| {
+                    let to = &table.schema.fields[i].ty;
+                    column.ty.is_json() && !to.is_json()
+                        || column.ty == Type::Numeric && !to.is_number()
                 });
-                if self.on_conflict.is_none() && !reads_json {
+                if self.on_conflict.is_none() && !needs_types {
                     return writer.insert_batches(&positions, self.on_key(cx, table), &mut || {
                         Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
                     });

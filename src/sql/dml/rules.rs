@@ -8,11 +8,11 @@ use parking_lot::Mutex;
 
 use crate::catalog::{DefaultSource, ObjectId, Sequence, Table};
 use crate::sql::context::Context;
+use crate::sql::editions;
 use crate::sql::expression::{Expression, Inputs, Operand, inputs};
-use crate::sql::parse;
 use crate::sql::settings::Dialect;
 use crate::txn::{Txn, describe};
-use crate::value::array::{build, repeat, value_at, values};
+use crate::value::array::{build, repeat, unpadded_at, value_at, values};
 use crate::value::cast::{Cast, cast_array, cast_value};
 use crate::value::{Field, Type, Value};
 use crate::{Error, Result};
@@ -79,25 +79,26 @@ impl Rules {
             return Ok(rules.clone());
         }
         let default = |(position, field): (usize, &Field)| {
-            Ok(match table.defaults.get(&field.id).map(|default| &default.source) {
-                Some(DefaultSource::Sequence(id)) => {
+            Ok(match table.defaults.get(&field.id).map(|d| (&d.source, d.edition)) {
+                Some((DefaultSource::Sequence(id), _)) => {
                     Fallback::Sequence(txn.catalog().sequence_by_id(*id)?.clone())
                 }
-                Some(DefaultSource::Sql(sql)) => match parse::expression(sql)? {
-                    expr if let Some(Operand::Literal(value)) = Operand::of(&expr) => {
-                        Fallback::Constant(value)
+                Some((DefaultSource::Sql(sql), edition)) => {
+                    match editions::expression(sql, edition)? {
+                        expr if let Some(Operand::Literal(value)) = Operand::of(&expr) => {
+                            Fallback::Constant(value)
+                        }
+                        expr => Fallback::Computed(Expression::stored(expr, &Inputs::default())),
                     }
-                    expr => Fallback::Computed(Expression::stored(expr, &Inputs::default())),
-                },
+                }
                 None if table.schema.lone_integer_key() == Some(position) => Fallback::NextKey,
                 None => Fallback::Constant(Value::Null),
             })
         };
         let columns = inputs(&[(&table.name, table.columns())]);
-        let checks = table
-            .checks
-            .iter()
-            .map(|check| Ok(Expression::stored(parse::expression(&check.sql)?, &columns)));
+        let checks = table.checks.iter().map(|check| {
+            Ok(Expression::stored(editions::expression(&check.sql, check.edition())?, &columns))
+        });
         let defaults =
             table.schema.fields.iter().enumerate().map(default).collect::<Result<_>>()?;
         let rules = Arc::new(Self {
@@ -194,11 +195,8 @@ impl Rules {
                     if expression.is_volatile() || expression.uses_sequence() =>
                 {
                     let (array, ty) = expression.evaluate_columns(cx, &[], rows)?;
-                    let fit = |value| fit_default(&self.table, field, value);
-                    build(
-                        &field.ty,
-                        &values(&array, &ty).into_iter().map(fit).collect::<Result<Vec<_>>>()?,
-                    )
+                    let fit = |row| fit_default(&self.table, field, unpadded_at(&array, row, &ty));
+                    build(&field.ty, &(0..rows).map(fit).collect::<Result<Vec<_>>>()?)
                 }
                 (None, _) => repeat(&field.ty, &self.default(cx, txn, position)?, rows),
             }

@@ -27,7 +27,7 @@ fn as_type(value: Value, ty: &Type) -> Result<Value> {
         let value = text::excerpt(&text::literal(value));
         Err(Error::invalid(format!("{value} would change as {ty}; declare a type that holds it")))
     };
-    match (&value, ty) {
+    match (&value, ty.base()) {
         (Value::Text(text), Type::Bytes) => Ok(Value::Bytes(text.as_bytes().into())),
         (Value::Integer(number), Type::Boolean) if !(0..=1).contains(number) => changed(&value),
         // SQLite's functions read an offset, where a cast to TIMESTAMP would drop it.
@@ -42,11 +42,19 @@ fn as_type(value: Value, ty: &Type) -> Result<Value> {
                 Value::Double(float) => Ok::<_, Error>(float),
                 _ => Ok(f64::NAN),
             };
-            let Ok(stored) = cast(&value, ty) else { return Ok(value) };
+            // A `NUMERIC` has room for the noise, so it is given the float, which has 15 digits.
+            let source =
+                if *ty == Type::Numeric { cast(&value, &Type::Double)? } else { value.clone() };
+            let Ok(stored) = cast(&source, ty) else { return Ok(value) };
             let (given, kept) = (digits(&value)?, digits(&stored)?);
-            let places = if let Type::Decimal { scale, .. } = ty { i32::from(*scale) } else { 0 };
+            let places =
+                if let Type::Decimal { scale, .. } = ty.base() { i32::from(*scale) } else { 0 };
             let noise = (given.abs().max(1.0) * FLOAT_NOISE).min(0.1f64.powi(places.min(8) + 3));
-            if (given - kept).abs() <= noise { Ok(stored) } else { changed(&value) }
+            match (given - kept).abs() <= noise {
+                true => Ok(stored),
+                false if *ty == Type::Numeric && matches!(value, Value::Decimal(_)) => Ok(value),
+                false => changed(&value),
+            }
         }
         _ => Ok(value),
     }

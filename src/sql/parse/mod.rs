@@ -24,8 +24,9 @@ pub(crate) use own::{Copy, CopySource, SequenceOption, Upkeep};
 pub(crate) use sqlite::UNTYPED;
 
 use self::long::Text;
-use super::dialect::{SiltDialect, tokenize};
+use super::dialect::{NULL_SAFE_EQUALS, SiltDialect, tokenize};
 use super::settings::Dialect;
+use crate::catalog::Edition;
 use crate::{Error, Result};
 
 const MAX_NESTING: usize = 1000;
@@ -140,9 +141,29 @@ pub(crate) fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(stack, 2 * stack, work)
 }
 
-/// An expression that the catalog stores as text.
+/// An expression that Silt itself wrote as text.
 pub(crate) fn expression(sql: &str) -> Result<ast::Expr> {
     parser_of(sql)?.parse_expr().map_err(syntax_error)
+}
+
+/// An expression that the catalog stores as text, by the grammar of its edition.
+pub(crate) fn stored_expression(sql: &str, edition: Edition) -> Result<ast::Expr> {
+    parser_of_edition(sql, edition)?.parse_expr().map_err(syntax_error)
+}
+
+/// The same for a query.
+pub(crate) fn stored_query(sql: &str, edition: Edition) -> Result<ast::Query> {
+    parser_of_edition(sql, edition)?.parse_query().map(|query| *query).map_err(syntax_error)
+}
+
+fn parser_of_edition(sql: &str, edition: Edition) -> Result<Parser<'static>> {
+    let mut tokens = parser_of(sql)?.into_tokens();
+    for TokenWithSpan { token, .. } in &mut tokens {
+        if *token == Token::Spaceship && edition == Edition::First {
+            *token = Token::CustomBinaryOperator(NULL_SAFE_EQUALS.into());
+        }
+    }
+    Ok(parser(tokens))
 }
 
 /// An expression in a string that a user wrote, with nothing after it.
@@ -157,7 +178,7 @@ pub(crate) fn whole_expression(sql: &str) -> Result<ast::Expr> {
     expr.map_err(syntax_error)
 }
 
-/// A query that the catalog stores as text.
+/// A query that Silt itself wrote as text.
 pub(crate) fn query(sql: &str) -> Result<ast::Query> {
     parser_of(sql)?.parse_query().map(|query| *query).map_err(syntax_error)
 }

@@ -123,7 +123,9 @@ fn columns(cx: &Context<'_>) -> Result<Rows> {
         let columns = show::columns_of(cx, object).map_err(|error| error.context(object))?;
         for (i, (field, default)) in columns.into_iter().enumerate() {
             let sizes = match field.ty {
-                Type::Varchar(length) => [number(length), Value::Null, Value::Null],
+                Type::Varchar(length) | Type::Char(Some(length)) => {
+                    [number(length), Value::Null, Value::Null]
+                }
                 Type::Decimal { precision, scale } => {
                     [Value::Null, number(precision), number(scale)]
                 }

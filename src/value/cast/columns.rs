@@ -8,8 +8,8 @@ use arrow::datatypes::*;
 
 use super::{Cast, cast_value, float_to_integer, one_nan, to_real};
 use crate::Result;
-use crate::value::array::{build, value_at};
-use crate::value::decimal::{MAX_PRECISION, power_of_ten};
+use crate::value::array::{build, unpadded_at};
+use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, power_of_ten};
 use crate::value::text::json;
 use crate::value::{Decimal, Type, calendar};
 
@@ -19,11 +19,15 @@ pub(crate) fn cast_array(array: &ArrayRef, to: &Type, how: Cast) -> Result<Array
         return Ok(new_null_array(&to.to_arrow(), array.len()));
     }
     let from = Type::from_arrow(array.data_type())?;
-    let array = arrow_cast(array, &from)?;
-    if let Some(cast) = cast_whole(&array, &from, to) {
+    cast_column(&arrow_cast(array, &from)?, &from, to, how)
+}
+
+/// The same for an array of type `from`. An array alone does not say that it holds JSON or `NUMERIC`.
+pub(crate) fn cast_column(array: &ArrayRef, from: &Type, to: &Type, how: Cast) -> Result<ArrayRef> {
+    if let Some(cast) = cast_whole(array, from, to) {
         return Ok(cast);
     }
-    let values = (0..array.len()).map(|row| cast_value(value_at(&array, row, &from), to, how));
+    let values = (0..array.len()).map(|row| cast_value(unpadded_at(array, row, from), to, how));
     build(to, &values.collect::<Result<Vec<_>>>()?)
 }
 
@@ -40,6 +44,18 @@ fn cast_whole(array: &ArrayRef, from: &Type, to: &Type) -> Option<ArrayRef> {
     let unchanged_if = |fits: bool| fits.then(|| array.clone());
     match (from, to) {
         _ if from == to && holds_any_value(to) => Some(array.clone()),
+        (Type::Varchar(_) | Type::Char(_) | Type::Json | Type::Jsonb, Type::Text)
+        | (Type::Jsonb, Type::Json) => Some(array.clone()),
+        (Type::Varchar(_) | Type::Char(_), _) => cast_whole(array, &Type::Text, to),
+        (Type::Numeric | Type::Rounded(..), _) => cast_whole(array, from.base(), to),
+        (_, Type::Numeric) if from.digits().is_some_and(|(_, scale)| scale <= NUMERIC_SCALE) => {
+            cast_whole(array, from, to.base())
+        }
+        (Type::Text, Type::Char(limit)) => {
+            let limit = limit.map_or(usize::MAX, |limit| limit as usize);
+            let fits = |text: &str| text.len() <= limit && !text.ends_with(' ');
+            unchanged_if(array.as_string_view().iter().flatten().all(fits))
+        }
         (Type::Text, Type::Varchar(limit)) => {
             unchanged_if(array.as_string_view().lengths().all(|bytes| bytes <= *limit))
         }
@@ -123,27 +139,29 @@ fn map<A: ArrowPrimitiveType, B: ArrowPrimitiveType>(
 /// Whether everything that the Arrow type can hold is a value of `ty` as it stands.
 fn holds_any_value(ty: &Type) -> bool {
     use Type::*;
-    !matches!(ty, Real | Double | Decimal { .. } | Varchar(_) | Json | Vector(_) | Map(_))
+    !matches!(ty, Real | Double | Decimal { .. } | Varchar(_) | Vector(_) | Map(_) | Rounded(..))
+        && !ty.is_marked()
         && ty.children().iter().all(|field| holds_any_value(&field.ty))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::value::array::value_at;
     use crate::value::cast::can_cast;
     use crate::value::{Value, samples};
 
     #[test]
     fn columns_convert_as_their_values_do() {
         let samples = samples::extremes();
-        // As an array, JSON is plain text.
-        for (from, values) in samples.iter().filter(|(ty, _)| *ty != Type::Json) {
+        for (from, values) in &samples {
             for value in values {
                 let array = build(from, [&Value::Null, value]).unwrap();
+                let value = unpadded_at(&array, 1, from);
                 for (to, _) in &samples {
                     for how in [Cast::Explicit, Cast::Assignment] {
                         let alone = cast_value(value.clone(), to, how);
-                        let in_column = cast_array(&array, to, how).map(|cast| {
+                        let in_column = cast_column(&array, from, to, how).map(|cast| {
                             assert_eq!(cast.data_type(), &to.to_arrow());
                             assert!(cast.is_null(0));
                             value_at(&cast, 1, to)

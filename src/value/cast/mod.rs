@@ -4,25 +4,27 @@
 //! and leaves the rest, and the wording of every error, to `cast_value`.
 
 mod columns;
+mod narrow;
 
 use std::collections::HashSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-pub(crate) use columns::cast_array;
+pub(crate) use columns::{cast_array, cast_column};
 
 use super::calendar::{self, DAY};
 use super::decimal::MAX_PRECISION;
 use super::text::{self, excerpt, json};
-use super::{Decimal, Field, Interval, Type, Value, same_name};
+use super::{Decimal, Field, Interval, Type, Value, jsonb, same_name};
 use crate::{Error, Result};
 
 /// Why a value is converted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Cast {
-    /// `CAST`: too long a text is cut, and integers and booleans convert to each other.
+    /// `CAST`: too long a text is cut, a float is rounded to the places of a `NUMERIC`, and integers
+    /// and booleans convert to each other.
     Explicit,
-    /// Storing in a column: both of those are errors.
+    /// Storing in a column: all of those are errors.
     Assignment,
 }
 
@@ -34,11 +36,18 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
             V::Integer(v)
         }
         (V::Text(v), T::Text) => V::Text(v),
-        (V::Text(v), T::Varchar(limit)) => V::Text(fit_text(v, *limit, how)?),
+        (V::Text(v), T::Varchar(limit)) => V::Text(fit_text(v, *limit, to, how)?),
+        (V::Null, _) => V::Null,
+        (value, T::Char(limit)) => narrow::to_char(value, *limit, how)?,
+        (value, T::Numeric) => narrow::to_numeric(value, how)?,
+        (value, T::Rounded(clock, places)) => {
+            narrow::round_seconds(cast_value(value, clock, how)?, *places)?
+        }
+        (V::Text(v) | V::Json(v), T::Jsonb) => V::Json(jsonb::normalize(&v)?),
+        (value, T::Jsonb) => V::Json(jsonb::normalize(&json::encode(&value))?),
         (V::Text(v) | V::Json(v), T::Json) => json::validate(&v).map(|()| V::Json(v))?,
         (V::Text(v), _) => text::parse(&v, to)?,
-        (value @ V::Null, _)
-        | (value @ V::Boolean(_), T::Boolean)
+        (value @ V::Boolean(_), T::Boolean)
         | (value @ V::Bytes(_), T::Bytes)
         | (value @ V::Date(_), T::Date)
         | (value @ V::Time(0..=DAY), T::Time)
@@ -87,6 +96,7 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
 /// Whether `CAST` converts any value of one type to the other.
 pub(crate) fn can_cast(from: &Type, to: &Type) -> bool {
     use Type::*;
+    let (from, to) = (from.base(), to.base());
     let children =
         || from.children().iter().zip(to.children()).all(|(a, b)| can_cast(&a.ty, &b.ty));
     match (from, to) {
@@ -176,14 +186,14 @@ fn float_to_integer(float: f64) -> Option<i64> {
     (i64::MIN as f64..-(i64::MIN as f64)).contains(&rounded).then_some(rounded as i64)
 }
 
-fn fit_text(mut text: String, limit: u32, how: Cast) -> Result<String> {
+fn fit_text(mut text: String, limit: u32, ty: &Type, how: Cast) -> Result<String> {
     if text.len() > limit as usize
         && let Some((end, _)) = text.char_indices().nth(limit as usize)
     {
         // The standard lets spaces at the end be cut off silently.
         if how == Cast::Assignment && text[end..].bytes().any(|byte| byte != b' ') {
             let text = excerpt(&text);
-            return Err(Error::constraint(format!("\"{text}\" is too long for VARCHAR({limit})")));
+            return Err(Error::constraint(format!("\"{text}\" is too long for {ty}")));
         }
         text.truncate(end);
     }

@@ -103,10 +103,10 @@ pub(crate) fn encode(value: &Value) -> String {
 pub(crate) fn decode(text: &str, ty: &Type) -> Result<Value> {
     let value = match (Json::parse(text)?, ty) {
         (Json::Null, _) => Value::Null,
-        (Json::String(string), _) if *ty != Type::Json => Value::Text(string),
-        (_, Type::Json | Type::Text | Type::Varchar(_)) => Value::Json(text.into()),
+        (Json::String(string), _) if !ty.is_json() => Value::Text(string),
+        _ if ty.is_json() || ty.is_text() => Value::Json(text.into()),
         (Json::Boolean(boolean), _) => Value::Boolean(boolean),
-        (Json::Number(number), Type::Real | Type::Double) => parse(number, ty)?,
+        (Json::Number(number), Type::Real | Type::Double | Type::Numeric) => parse(number, ty)?,
         (Json::Number(number), _) => super::number(number)?,
         (Json::Array(items), Type::List(_) | Type::Vector(_)) => {
             let item = ty.children().first().map_or(&Type::Real, |field| &field.ty);

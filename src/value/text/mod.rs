@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use std::fmt;
 
-pub(crate) use numbers::{decimal_digits, number};
+pub(crate) use numbers::{Written, decimal_digits, number};
 
 use super::cast::{Cast, cast_value};
 use super::{Type, Value};
@@ -54,7 +54,10 @@ pub(crate) fn parse(text: &str, ty: &Type) -> Result<Value> {
         Type::Double => return numbers::float(word, ty).map(Value::Double),
         Type::Decimal { precision, scale } => return numbers::decimal(word, *precision, *scale),
         Type::Text => Some(Value::Text(text.into())),
-        Type::Varchar(_) => return cast_value(Value::Text(text.into()), ty, Cast::Assignment),
+        Type::Numeric => return numbers::numeric(word),
+        Type::Varchar(_) | Type::Char(_) | Type::Jsonb | Type::Rounded(..) => {
+            return cast_value(Value::Text(text.into()), ty, Cast::Assignment);
+        }
         Type::Bytes => bytes::parse(text).map(Value::Bytes),
         Type::Date => datetime::date(word).map(Value::Date),
         Type::Time => datetime::time(word).map(Value::Time),

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use super::{excerpt, invalid_input};
 use crate::value::cast::{Cast, cast_value, out_of_range};
-use crate::value::decimal::{MAX_PRECISION, power_of_ten};
+use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, power_of_ten};
 use crate::value::{Decimal, Type, Value};
 use crate::{Error, Result};
 
@@ -63,16 +63,31 @@ pub(super) fn decimal(text: &str, precision: u8, scale: u8) -> Result<Value> {
     Ok(Value::Decimal(Decimal { digits, scale }))
 }
 
+/// A `NUMERIC` with no precision, which is never rounded.
+pub(super) fn numeric(text: &str) -> Result<Value> {
+    let (ty, scale) = (Type::Numeric, NUMERIC_SCALE);
+    let written = Written::parse(text).ok_or_else(|| invalid_input(text, &ty))?;
+    let kept = usize::try_from(written.point() + i64::from(scale)).unwrap_or(0);
+    if written.digits().skip(kept).any(|digit| digit != 0) {
+        return Err(Error::invalid(format!(
+            "{} has more than the {scale} places of {ty}; round it, or use a DECIMAL(p,s) that holds it",
+            excerpt(text)
+        )));
+    }
+    let digits = written.digits_as(MAX_PRECISION, scale).ok_or_else(|| out_of_range(text, &ty))?;
+    Ok(Value::Decimal(Decimal { digits, scale }))
+}
+
 /// A number as it was written, of any length.
-struct Written<'a> {
-    negative: bool,
+pub(crate) struct Written<'a> {
+    pub negative: bool,
     whole: &'a str,
     fraction: &'a str,
     exponent: i32,
 }
 
 impl<'a> Written<'a> {
-    fn parse(text: &'a str) -> Option<Self> {
+    pub fn parse(text: &'a str) -> Option<Self> {
         let negative = text.starts_with('-');
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
@@ -85,16 +100,21 @@ impl<'a> Written<'a> {
         valid.then_some(Self { negative, whole, fraction, exponent })
     }
 
-    fn digits(&self) -> impl Iterator<Item = u8> {
+    pub fn digits(&self) -> impl Iterator<Item = u8> {
         self.whole.bytes().chain(self.fraction.bytes()).map(|byte| byte - b'0')
     }
 
-    fn scale(&self) -> i64 {
+    /// How many of the digits come before the point, once the exponent has moved it.
+    pub fn point(&self) -> i64 {
+        self.whole.len() as i64 + i64::from(self.exponent)
+    }
+
+    pub fn scale(&self) -> i64 {
         self.fraction.len() as i64 - i64::from(self.exponent)
     }
 
     fn digits_as(&self, precision: u8, scale: u8) -> Option<i128> {
-        let kept = self.whole.len() as i64 + i64::from(self.exponent) + i64::from(scale);
+        let kept = self.point() + i64::from(scale);
         let Ok(kept) = usize::try_from(kept) else { return Some(0) };
         let mut digits = self.digits();
         let mut sum = 0_i128;

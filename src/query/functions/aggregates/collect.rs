@@ -82,12 +82,9 @@ fn column_type(field: &FieldRef) -> Result<Type> {
     Ok(type_of(field)?.unwrap_or(Type::Text))
 }
 
-/// JSON travels as text, since not every field that describes a sort key says that it is JSON.
+/// Values travel without their mark, since not every field that describes a sort key has it.
 fn state_type(field: &FieldRef) -> Result<Type> {
-    Ok(Type::list(match column_type(field)? {
-        Type::Json => Type::Text,
-        other => other,
-    }))
+    Ok(Type::list(column_type(field)?.unmarked().clone()))
 }
 
 impl fmt::Debug for Collector {

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 
 use super::collect::Collector;
 use crate::query::functions::key::key;
-use crate::query::functions::library::json::{json_array, json_members, normalize};
+use crate::query::functions::library::json::{extreme_json, json_array, json_members};
 use crate::query::functions::operand::{field_of, type_of};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
@@ -35,15 +35,37 @@ pub(super) fn functions() -> Vec<AggregateUDF> {
         of("string_agg", 2..=2, text(), join as fn(Rows, usize) -> Result<Value>),
         of("group_concat", 1..=2, text(), join),
         of("json_agg", 1..=1, json(), |rows, _| Ok(Value::Json(array(rows)))),
-        of("jsonb_agg", 1..=1, json(), |rows, _| normalize(&array(rows), false).map(Value::Json)),
+        of("jsonb_agg", 1..=1, Some(Type::Jsonb), |rows, _| Ok(Value::Json(array(rows)))),
         of("json_object_agg", 2..=2, json(), |rows, _| object(rows).map(Value::Json)),
-        of("jsonb_object_agg", 2..=2, json(), |rows, _| {
-            normalize(&object(rows)?, false).map(Value::Json)
-        }),
+        of("jsonb_object_agg", 2..=2, Some(Type::Jsonb), |rows, _| object(rows).map(Value::Json)),
         of("mode", 1..=1, None, |rows, _| mode(rows)),
         of("percentile_disc", 2..=2, None, |rows, _| percentile(rows)),
     ];
     functions.map(AggregateUDF::from).into()
+}
+
+/// `max` or `min` of JSON values, as text.
+pub(crate) fn json_extreme(greatest: bool) -> Arc<AggregateUDF> {
+    let (name, finish): (_, fn(Rows, usize) -> Result<Value>) = match greatest {
+        true => ("max_json", |rows, _| extreme_json(rows.iter().map(|row| &row[0]), true)),
+        false => ("min_json", |rows, _| extreme_json(rows.iter().map(|row| &row[0]), false)),
+    };
+    let signature = Signature::any(1, Volatility::Immutable);
+    Arc::new(
+        Gathered { name, arguments: 1..=1, result: Some(Type::Text), finish, signature }.into(),
+    )
+}
+
+/// `array_agg` of JSON values, as a list of text. DataFusion's tells them apart by their text.
+pub(crate) fn json_list() -> Arc<AggregateUDF> {
+    let list = Gathered {
+        name: "array_agg_json",
+        arguments: 1..=1,
+        result: Some(Type::list(Type::Text)),
+        finish: |rows, _| Ok(Value::List(rows.iter().map(|row| row[0].clone()).collect())),
+        signature: Signature::any(1, Volatility::Immutable),
+    };
+    Arc::new(list.into())
 }
 
 /// Each value but the first follows its own row's separator.

@@ -2,7 +2,7 @@
 
 mod collect;
 pub(super) mod extreme;
-mod gathered;
+pub(super) mod gathered;
 pub(super) mod replay;
 pub(super) mod sum;
 

@@ -76,6 +76,7 @@ impl Sum {
             }
             Type::BigInt => exact(19, 0),
             Type::Decimal { precision, scale } => exact(precision.saturating_sub(scale), scale),
+            Type::Numeric => (Type::Numeric.base().clone(), Type::Numeric, Type::Numeric),
             float @ (Type::Real | Type::Double) => (Type::Double, float, Type::Double),
             Type::Interval => (Type::Interval, Type::Interval, Type::Interval),
             other => {
@@ -164,6 +165,10 @@ impl AggregateUDFImpl for Sum {
 
     fn return_type(&self, types: &[DataType]) -> DfResult<DataType> {
         Ok(self.types(&ArrowField::new("", types[0].clone(), true))?.result.to_arrow())
+    }
+
+    fn return_field(&self, fields: &[FieldRef]) -> DfResult<FieldRef> {
+        Ok(field_of(self.name(), &self.types(&fields[0])?.result))
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> DfResult<Vec<FieldRef>> {

@@ -10,7 +10,7 @@ use super::Operator;
 use super::kernels::Pair;
 use crate::Result;
 use crate::value::Type;
-use crate::value::decimal::{MAX_PRECISION, divide_rounding, power_of_ten};
+use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, divide_rounding, power_of_ten};
 
 /// The fewest places that a quotient or an average has.
 pub(crate) const QUOTIENT_SCALE: u8 = 16;
@@ -25,6 +25,9 @@ fn digits(ty: &Type) -> (u8, u8) {
 pub(super) fn result_type(operator: Operator, left: &Type, right: &Type) -> Type {
     let ((whole_a, scale_a), (whole_b, scale_b)) = (digits(left), digits(right));
     let finer = scale_a.max(scale_b);
+    if finer == NUMERIC_SCALE && (*left == Type::Numeric || *right == Type::Numeric) {
+        return Type::Numeric;
+    }
     // The scale is `wanted` if there is room beside the whole digits, but never under `least`.
     let (whole, wanted, least) = match operator {
         Operator::Add | Operator::Subtract => (whole_a.max(whole_b) + 1, finer, finer),

@@ -22,7 +22,7 @@ pub(crate) fn apply(
     right: Operand,
     ty: Type,
 ) -> Result<Operand> {
-    let convert = |operand: Operand| match (&operand.ty, &ty) {
+    let convert = |operand: Operand| match (operand.ty.base(), ty.base()) {
         (Type::Decimal { .. }, Type::Decimal { .. }) => Ok(operand),
         (_, Type::Decimal { .. }) => operand.cast(&Type::Decimal { precision: 19, scale: 0 }),
         _ => operand.cast(&ty),

@@ -7,6 +7,7 @@ mod decimals;
 mod kernels;
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use arrow::array::new_empty_array;
 use arrow::datatypes::{DataType, FieldRef};
@@ -14,13 +15,13 @@ use datafusion::common::{DFSchema, Result as DfResult, ScalarValue};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility, lit,
+    Volatility,
 };
 
 pub(super) use decimals::QUOTIENT_SCALE;
 pub(super) use kernels::{apply, negate};
 
-use super::operand::{Operand, call, field_of, result, type_in};
+use super::operand::{Operand, call, field_of, literal, result, type_in};
 use crate::Result;
 use crate::value::Type;
 
@@ -76,7 +77,7 @@ pub(super) fn plan(left: Expr, operator: Operator, right: Expr, ty: &Type) -> Ex
         (Some(steps), Expr::ScalarFunction(chain)) => (steps, chain.args),
         (_, left) => (Vec::new(), vec![left]),
     };
-    steps.push((operator, ty.to_arrow()));
+    steps.push((operator, ty.clone()));
     args.push(right);
     let name = steps.iter().map(|(operator, _)| operator.symbol()).collect();
     call(&Chain::named(name, steps), args)
@@ -85,7 +86,7 @@ pub(super) fn plan(left: Expr, operator: Operator, right: Expr, ty: &Type) -> Ex
 /// The type of an operand, without a walk through a long chain.
 pub(super) fn operand_type(expr: &Expr, schema: &DFSchema) -> Result<Option<Type>> {
     match as_chain(expr) {
-        Some((chain, _)) => Type::from_arrow(chain.result()).map(Some),
+        Some((chain, _)) => Ok(Some(chain.result().clone())),
         None => type_in(expr, schema),
     }
 }
@@ -96,20 +97,28 @@ fn as_chain(expr: &Expr) -> Option<(&Chain, &[Expr])> {
 }
 
 /// Operators applied from left to right, each with the type of its result.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Chain {
     name: String,
-    pub steps: Vec<(Operator, DataType)>,
+    pub steps: Vec<(Operator, Type)>,
     signature: Signature,
 }
 
 impl Chain {
-    pub fn named(name: String, steps: Vec<(Operator, DataType)>) -> ScalarUDF {
+    pub fn named(name: String, steps: Vec<(Operator, Type)>) -> ScalarUDF {
         Self { name, steps, signature: Signature::user_defined(Volatility::Immutable) }.into()
     }
 
-    fn result(&self) -> &DataType {
-        self.steps.last().map_or(&DataType::Null, |(_, ty)| ty)
+    fn result(&self) -> &Type {
+        self.steps.last().map_or(&Type::Integer, |(_, ty)| ty)
+    }
+}
+
+impl Eq for Chain {}
+
+impl Hash for Chain {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
     }
 }
 
@@ -131,17 +140,18 @@ impl ScalarUDFImpl for Chain {
     }
 
     fn return_type(&self, _: &[DataType]) -> DfResult<DataType> {
-        Ok(self.result().clone())
+        Ok(self.result().to_arrow())
     }
 
     fn return_field_from_args(&self, _: ReturnFieldArgs) -> DfResult<FieldRef> {
-        Ok(field_of("", &Type::from_arrow(self.result())?))
+        Ok(field_of("", self.result()))
     }
 
     /// As in PostgreSQL, what stands beside a `NULL` is never computed: `1 / x + NULL` cannot fail.
     fn simplify(&self, args: Vec<Expr>, _: &SimplifyContext) -> DfResult<ExprSimplifyResult> {
         if args.iter().any(|arg| arg.as_literal().is_some_and(ScalarValue::is_null)) {
-            return Ok(ExprSimplifyResult::Simplified(lit(ScalarValue::try_from(self.result())?)));
+            let null = ScalarValue::try_from(self.result().to_arrow())?;
+            return Ok(ExprSimplifyResult::Simplified(literal(null, &field_of("", self.result()))));
         }
         Ok(ExprSimplifyResult::Original(args))
     }
@@ -149,10 +159,10 @@ impl ScalarUDFImpl for Chain {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DfResult<ColumnarValue> {
         let mut operands = Operand::all(&call)?.into_iter();
         let Some(mut left) = operands.next().filter(|_| call.number_rows > 0) else {
-            return Ok(ColumnarValue::Array(new_empty_array(self.result())));
+            return Ok(ColumnarValue::Array(new_empty_array(&self.result().to_arrow())));
         };
         for ((operator, ty), right) in self.steps.iter().zip(operands) {
-            left = apply(left, *operator, right, Type::from_arrow(ty)?)?;
+            left = apply(left, *operator, right, ty.clone())?;
         }
         Ok(result(left.array, left.constant)?)
     }

@@ -224,7 +224,9 @@ fn width_bucket(x: f64, low: f64, high: f64, buckets: i64) -> Result<Value> {
 
 /// The type of a decimal rounded to `places`. If those are not constant, its scale stays.
 fn rounded_type(args: &[Argument], places: Option<i64>) -> Type {
-    let (whole, scale) = match first_type(args) {
+    let ty = first_type(args);
+    let (whole, scale) = match *ty.base() {
+        _ if ty == Type::Numeric && places.is_none() => return ty,
         Type::Decimal { precision, scale } => (precision.saturating_sub(scale), scale),
         _ => (19, 0),
     };

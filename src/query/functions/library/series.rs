@@ -58,6 +58,7 @@ fn number_type(args: &[Argument]) -> Type {
         _ => None,
     });
     match scales.max() {
+        _ if types().any(|ty| *ty == Type::Numeric) => Type::Numeric,
         Some(scale) => Type::Decimal { precision: MAX_PRECISION, scale },
         None if types().any(|ty| *ty == Type::BigInt) => Type::BigInt,
         None => Type::Integer,

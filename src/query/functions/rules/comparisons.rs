@@ -7,6 +7,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, lit, when};
 
+use crate::query::functions::aggregates::gathered;
 use crate::query::functions::operand::type_in;
 use crate::query::functions::{call_named, cast_to, key};
 use crate::value::Type;
@@ -38,6 +39,14 @@ pub(super) fn compare_keys(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
             }
             let null = lit(ScalarValue::try_from(value.get_type(schema)?)?);
             *expr = when(left.eq(right), null).otherwise(value.clone())?;
+            Ok(true)
+        }
+        Expr::AggregateFunction(call)
+            if call.params.distinct
+                && call.func.name() == "array_agg"
+                && keyed_type(&call.params.args[0], schema).is_some_and(|ty| ty.is_json()) =>
+        {
+            call.func = gathered::json_list();
             Ok(true)
         }
         Expr::AggregateFunction(call) => {
@@ -82,17 +91,22 @@ fn each<'a>(exprs: impl Iterator<Item = &'a mut Expr>, schema: &DFSchema) -> Res
     Ok(changed)
 }
 
-/// Replaces operands that are compared with each other by their keys, if `first` needs one.
+/// Replaces operands that are compared with each other by their keys, if they need any. Text that
+/// meets JSON is read as JSON.
 fn together<'a>(
     first: &'a mut Expr,
     others: impl IntoIterator<Item = &'a mut Expr>,
     schema: &DFSchema,
 ) -> Result<bool> {
-    let Some(ty) = keyed_type(first, schema) else { return Ok(false) };
-    for operand in std::iter::once(first).chain(others) {
+    let operands: Vec<_> = std::iter::once(first).chain(others).collect();
+    // Operands have one Arrow type by now, so the first two tell enough.
+    let Some(ty) = operands.iter().take(2).find_map(|operand| keyed_type(operand, schema)) else {
+        return Ok(false);
+    };
+    for operand in operands {
         let mut value = std::mem::take(operand);
-        if ty == Type::Json {
-            value = cast_to(value, &ty);
+        if ty.is_json() && keyed_type(&value, schema).is_none() {
+            value = cast_to(value, &Type::Json);
         }
         *operand = call_named(key::NAME, vec![value])?;
     }

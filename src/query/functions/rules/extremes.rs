@@ -1,4 +1,4 @@
-//! `min`, `max`, `least` and `greatest` of floats and intervals follow SQL's order.
+//! `min`, `max`, `least` and `greatest` of floats, intervals and JSON follow SQL's order.
 //!
 //! Without this, the `max` of a group depends on whether its NaN came first or last, and the `max`
 //! of a month and 40 days is the month.
@@ -8,8 +8,9 @@ use datafusion::logical_expr::Expr;
 
 use super::aggregate_call;
 use super::comparisons::keyed_type;
-use crate::query::functions::aggregates::extreme;
+use crate::query::functions::aggregates::{extreme, gathered};
 use crate::query::functions::call_named;
+use crate::query::functions::library::json;
 use crate::value::Type;
 
 pub(super) fn use_sql_order(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
@@ -21,11 +22,20 @@ pub(super) fn use_sql_order(expr: &mut Expr, schema: &DFSchema) -> Result<bool> 
         *expr = call_named(name, std::mem::take(&mut call.args))?;
         return Ok(true);
     }
+    if let Expr::ScalarFunction(call) = expr
+        && matches!(call.name(), "greatest" | "least")
+        && call.args.first().and_then(|arg| keyed_type(arg, schema)).is_some_and(|ty| ty.is_json())
+    {
+        call.func = json::extreme(call.name() == "greatest").into_udf();
+        return Ok(true);
+    }
     let Some((function, args)) = aggregate_call(expr) else { return Ok(false) };
     let ("min" | "max", [arg]) = (function.name(), args.as_slice()) else { return Ok(false) };
-    if !matches!(keyed_type(arg, schema), Some(Type::Real | Type::Double | Type::Interval)) {
-        return Ok(false);
-    }
-    *function = extreme::function(function.name() == "max");
+    let greatest = function.name() == "max";
+    *function = match keyed_type(arg, schema) {
+        Some(Type::Real | Type::Double | Type::Interval) => extreme::function(greatest),
+        Some(Type::Json | Type::Jsonb) => gathered::json_extreme(greatest),
+        _ => return Ok(false),
+    };
     Ok(true)
 }

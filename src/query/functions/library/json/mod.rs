@@ -1,19 +1,59 @@
 //! JSON operators and functions, whose results are JSON or text.
 //!
-//! There is one JSON type, which keeps its text. As in PostgreSQL, the `jsonb_` functions write
-//! their results in a normal form: names sorted and unique, one space after `:` and `,`.
+//! `JSON` keeps its text, and `JSONB` is in the normal form. So is every part of a `JSONB` document,
+//! and one function serves both: what it takes from a document has the type of that document.
+//! Functions that edit write the normal form whatever they are given.
 
-mod tree;
+mod edit;
 
-pub(crate) use tree::normalize;
-use tree::{Edit, Tree};
+use edit::Edit;
 
 use super::{count, text};
-use crate::query::functions::overload::{Overload, Param, row};
+use crate::query::functions::overload::{Argument, Overload, Param, Returns, row};
 use crate::query::functions::scalar::Function;
+use crate::value::jsonb::{Tree, normalize};
 use crate::value::text::json::{Json, encode, quote};
 use crate::value::{Field, Type, Value};
 use crate::{Error, Result};
+
+/// The type of the document that is the first argument.
+const DOCUMENT: Returns = Returns::Derived(|args| Ok(document_type(&args[..1])));
+
+/// `JSONB` if one of `documents` is, and else `JSON`.
+fn document_type(documents: &[Argument]) -> Type {
+    let is_normal = documents.iter().any(|document| document.ty == Some(Type::Jsonb));
+    if is_normal { Type::Jsonb } else { Type::Json }
+}
+
+/// Whether the first argument of the function is a document, which a quoted literal gives as `JSONB`.
+pub(crate) fn reads_jsonb(function: &str) -> bool {
+    function.starts_with("jsonb_") && !function.contains("_build_") && !function.ends_with("_agg")
+}
+
+/// `greatest` or `least` of JSON values, as text.
+pub(crate) fn extreme(greatest: bool) -> Function {
+    let (name, body): (_, fn(&[Value]) -> Result<Value>) = match greatest {
+        true => ("greatest_json", |args| extreme_json(args.iter(), true)),
+        false => ("least_json", |args| extreme_json(args.iter(), false)),
+    };
+    Function::new(name, [Overload::row(&[Param::Json], Type::Text, body).variadic().taking_nulls()])
+}
+
+/// The text of the greatest or the least of the `documents` that are not null.
+pub(crate) fn extreme_json<'a>(
+    documents: impl Iterator<Item = &'a Value>,
+    greatest: bool,
+) -> Result<Value> {
+    let mut best: Option<(String, String)> = None;
+    for document in documents.filter(|document| !document.is_null()) {
+        let json = document.to_string();
+        let key = Tree::parse(&json)?.sort_key();
+        if best.as_ref().is_none_or(|(best, _)| if greatest { key > *best } else { key < *best }) {
+            best = Some((key, json));
+        }
+    }
+    Ok(best.map_or(Value::Null, |(_, json)| Value::Text(json)))
+}
 
 pub(super) fn functions() -> Vec<Function> {
     [reading(), expanding(), building(), editing()].into_iter().flatten().collect()
@@ -26,15 +66,16 @@ fn both(name: &'static str, forms: impl IntoIterator<Item = Overload>) -> Functi
 
 fn reading() -> Vec<Function> {
     let get = [
-        row!([Json(doc), Text(name)], Type::Json, as_json(member(doc, name)?)),
-        row!([Json(doc), Integer(index)], Type::Json, as_json(element(doc, *index)?)),
+        row!([Json(doc), Text(name)], DOCUMENT, as_json(member(doc, name)?)),
+        row!([Json(doc), Integer(index)], DOCUMENT, as_json(element(doc, *index)?)),
     ];
     let get_text = [
         row!([Json(doc), Text(name)], Type::Text, as_text(member(doc, name)?)),
         row!([Json(doc), Integer(index)], Type::Text, as_text(element(doc, *index)?)),
     ];
-    let extract =
-        |returns, body| [Overload::row(&[Param::Json, Param::Any], returns, body).variadic()];
+    let extract = |returns: Returns, body| {
+        [Overload::row(&[Param::Json, Param::Any], returns, body).variadic()]
+    };
     let exists = row!(
         [Json(doc), Text(name)],
         Type::Boolean,
@@ -49,22 +90,19 @@ fn reading() -> Vec<Function> {
     vec![
         Function::new("->", get),
         Function::new("->>", get_text),
-        Function::new(
-            "#>",
-            [row!([Json(doc), List(path)], Type::Json, as_json(follow(doc, path)?))],
-        ),
+        Function::new("#>", [row!([Json(doc), List(path)], DOCUMENT, as_json(follow(doc, path)?))]),
         Function::new(
             "#>>",
             [row!([Json(doc), List(path)], Type::Text, as_text(follow(doc, path)?))],
         ),
         both(
             "json_extract_path",
-            extract(Type::Json, |args| as_json(follow(&args[0].to_string(), &args[1..])?)),
+            extract(DOCUMENT, |args| as_json(follow(&args[0].to_string(), &args[1..])?)),
         )
         .alias("json_get"),
         both(
             "json_extract_path_text",
-            extract(Type::Text, |args| as_text(follow(&args[0].to_string(), &args[1..])?)),
+            extract(Type::Text.into(), |args| as_text(follow(&args[0].to_string(), &args[1..])?)),
         ),
         both("json_exists", [exists]),
         both("json_exists_any", [exists_any]),
@@ -95,86 +133,100 @@ fn expanding() -> Vec<Function> {
         };
         members(doc)?.into_iter().map(pair).collect::<Result<_>>().map(Value::List)
     }
-    let pairs =
-        |ty| Type::list(Type::Struct(vec![Field::new("key", Type::Text), Field::new("value", ty)]));
+    fn pairs(ty: Type) -> Type {
+        Type::list(Type::Struct(vec![Field::new("key", Type::Text), Field::new("value", ty)]))
+    }
+    const ELEMENTS: Returns = Returns::Derived(|args| Ok(Type::list(document_type(args))));
+    const MEMBERS: Returns = Returns::Derived(|args| Ok(pairs(document_type(args))));
     let keys = row!([Json(doc)], Type::list(Type::Text), {
         Ok(Value::List(members(doc)?.into_iter().map(|(name, _)| Value::Text(name)).collect()))
     });
     vec![
-        both(
-            "json_array_elements",
-            [row!([Json(doc)], Type::list(Type::Json), each_element(doc, as_json))],
-        ),
+        both("json_array_elements", [row!([Json(doc)], ELEMENTS, each_element(doc, as_json))]),
         both(
             "json_array_elements_text",
             [row!([Json(doc)], Type::list(Type::Text), each_element(doc, as_text))],
         ),
-        both("json_each", [row!([Json(doc)], pairs(Type::Json), each_member(doc, as_json))]),
+        both("json_each", [row!([Json(doc)], MEMBERS, each_member(doc, as_json))]),
         both("json_each_text", [row!([Json(doc)], pairs(Type::Text), each_member(doc, as_text))]),
         both("json_object_keys", [keys]),
     ]
 }
 
 fn building() -> Vec<Function> {
-    let of_one = |body| [Overload::row(&[Param::Any], Type::Json, body)];
-    let of_any = |body| [Overload::row(&[Param::Any], Type::Json, body).variadic().taking_nulls()];
+    let of_one = |ty: Type, body| [Overload::row(&[Param::Any], ty, body)];
+    let of_any =
+        |ty: Type, body| [Overload::row(&[Param::Any], ty, body).variadic().taking_nulls()];
     vec![
-        Function::new("to_json", of_one(|args| Ok(Value::Json(encode(&args[0])))))
+        Function::new("to_json", of_one(Type::Json, |args| Ok(Value::Json(encode(&args[0])))))
             .alias("array_to_json")
             .alias("row_to_json"),
-        Function::new("to_jsonb", of_one(|args| normal(&encode(&args[0])))),
-        Function::new("json_build_array", of_any(|args| Ok(Value::Json(json_array(args.iter()))))),
-        Function::new("jsonb_build_array", of_any(|args| normal(&json_array(args.iter())))),
-        Function::new("json_build_object", of_any(|args| object(args).map(Value::Json))),
-        Function::new("jsonb_build_object", of_any(|args| normal(&object(args)?))),
+        Function::new("to_jsonb", of_one(Type::Jsonb, |args| normal(&encode(&args[0])))),
+        Function::new(
+            "json_build_array",
+            of_any(Type::Json, |args| Ok(Value::Json(json_array(args.iter())))),
+        ),
+        Function::new(
+            "jsonb_build_array",
+            of_any(Type::Jsonb, |args| normal(&json_array(args.iter()))),
+        ),
+        Function::new(
+            "json_build_object",
+            of_any(Type::Json, |args| object(args).map(Value::Json)),
+        ),
+        Function::new("jsonb_build_object", of_any(Type::Jsonb, |args| normal(&object(args)?))),
     ]
 }
 
 fn editing() -> Vec<Function> {
     fn edited(doc: &str, path: &[Value], edit: Edit) -> Result<Value> {
         let mut tree = Tree::parse(doc)?;
-        tree.edit(&path.iter().map(Value::to_string).collect::<Vec<_>>(), edit)?;
+        if tree.is_scalar() {
+            return Err(Error::invalid("a JSON scalar has no path to set or delete"));
+        }
+        tree.edit(path, edit)?;
         Ok(tree.into())
     }
     fn set(doc: &str, path: &[Value], value: &str, create: bool) -> Result<Value> {
         edited(doc, path, Edit::Set { value: Tree::parse(value)?, create })
     }
     let set = [
-        row!([Json(doc), List(path), Json(value)], Type::Json, set(doc, path, value, true)),
+        row!([Json(doc), List(path), Json(value)], DOCUMENT, set(doc, path, value, true)),
         row!(
             [Json(doc), List(path), Json(value), Boolean(create)],
-            Type::Json,
+            DOCUMENT,
             set(doc, path, value, *create)
         ),
     ];
     let delete = [
         row!(
             [Json(doc), Text(name)],
-            Type::Json,
+            DOCUMENT,
             Ok(Tree::parse(doc)?.without(&[Value::Text(name.clone())])?.into())
         ),
-        row!([Json(doc), List(names)], Type::Json, Ok(Tree::parse(doc)?.without(names)?.into())),
-        row!([Json(doc), Integer(index)], Type::Json, {
+        row!([Json(doc), List(names)], DOCUMENT, Ok(Tree::parse(doc)?.without(names)?.into())),
+        row!([Json(doc), Integer(index)], DOCUMENT, {
             elements(doc).and_then(|_| edited(doc, &[Value::Integer(*index)], Edit::Delete))
         }),
     ];
+    const EITHER: Returns = Returns::Derived(|args| Ok(document_type(args)));
     let concat =
-        row!([Json(a), Json(b)], Type::Json, Ok(Tree::parse(a)?.concat(Tree::parse(b)?).into()));
+        row!([Json(a), Json(b)], EITHER, Ok(Tree::parse(a)?.concat(Tree::parse(b)?).into()));
     vec![
         Function::new("jsonb_set", set),
         Function::new("jsonb_delete", delete),
         Function::new(
             "#-",
-            [row!([Json(doc), List(path)], Type::Json, edited(doc, path, Edit::Delete))],
+            [row!([Json(doc), List(path)], DOCUMENT, edited(doc, path, Edit::Delete))],
         ),
         Function::new("jsonb_concat", [concat]),
         both(
             "json_strip_nulls",
-            [row!([Json(doc)], Type::Json, Ok(Tree::parse(doc)?.strip_nulls().into()))],
+            [row!([Json(doc)], DOCUMENT, Ok(Tree::parse(doc)?.strip_nulls().into()))],
         ),
         Function::new(
             "jsonb_pretty",
-            [row!([Json(doc)], Type::Text, text(Tree::parse(doc)?.pretty()))],
+            [row!([Json(doc)], Type::Text, text(Tree::parse(doc)?.text(Some(0))))],
         ),
     ]
 }
@@ -192,7 +244,7 @@ fn as_text(found: Option<&str>) -> Result<Value> {
 }
 
 fn normal(json: &str) -> Result<Value> {
-    normalize(json, false).map(Value::Json)
+    normalize(json).map(Value::Json)
 }
 
 fn member<'a>(doc: &'a str, name: &str) -> Result<Option<&'a str>> {
@@ -279,6 +331,9 @@ pub(crate) fn json_members<'a>(
 ) -> Result<String> {
     let members = pairs.map(|pair| match pair {
         (Value::Null, _) => Err(Error::invalid("a name in a JSON object cannot be NULL")),
+        (Value::List(_) | Value::Struct(_) | Value::Map(_) | Value::Json(_), _) => Err(
+            Error::invalid("a name in a JSON object must be a scalar, not a list, a row or JSON"),
+        ),
         (name, value) => Ok(format!("{} : {}", quote(&name.to_string()), encode(value))),
     });
     Ok(members.collect::<Result<Vec<_>>>()?.join(", "))

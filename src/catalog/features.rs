@@ -1,0 +1,75 @@
+//! What a release must understand before it may use a catalog.
+//!
+//! A release ignores stored fields that it does not know, and drops them when it writes. It would
+//! take a `CHAR` column for a `VARCHAR`, and store padded text in it. So manifests and commits list
+//! the features of their catalog in `requires`, and a release refuses a name that it does not know.
+
+use std::collections::BTreeSet;
+
+use crate::proto::{self, Edition, Narrowing};
+
+const CHAR: &str = "char";
+const NUMERIC: &str = "numeric";
+const JSONB: &str = "jsonb";
+const TIME_PRECISION: &str = "time-precision";
+const SECOND_EDITION: &str = "sql-edition-2";
+
+/// Every feature of a catalog that this release understands.
+pub(crate) const KNOWN_FEATURES: &[&str] = &[CHAR, JSONB, NUMERIC, SECOND_EDITION, TIME_PRECISION];
+
+/// The features that `catalog` uses, sorted. It may be a whole one, or the changes of a commit.
+pub(crate) fn required_features(catalog: &proto::Catalog) -> Vec<String> {
+    let mut features = BTreeSet::new();
+    let mut editions = Vec::new();
+    for table in &catalog.tables {
+        add_types(table.schema.as_ref().map_or(&[], |schema| &schema.fields), &mut features);
+        editions.extend(table.defaults.iter().map(proto::ColumnDefault::edition));
+        editions.extend(table.checks.iter().map(proto::Check::edition));
+    }
+    for view in &catalog.views {
+        add_types(view.log.as_ref().map_or(&[], |log| &log.fields), &mut features);
+        editions.push(view.edition());
+    }
+    if editions.contains(&Edition::Second) {
+        features.insert(SECOND_EDITION);
+    }
+    features.into_iter().map(String::from).collect()
+}
+
+fn add_types(fields: &[proto::Field], features: &mut BTreeSet<&str>) {
+    for field in fields {
+        features.extend(match field.narrowing() {
+            Narrowing::Plain => field.places.map(|_| TIME_PRECISION),
+            Narrowing::Char => Some(CHAR),
+            Narrowing::Numeric => Some(NUMERIC),
+            Narrowing::Jsonb => Some(JSONB),
+        });
+        add_types(&field.children, features);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catalog::encode_field;
+    use crate::value::{Field, Type};
+
+    fn features_of(ty: Type, edition: Edition) -> Vec<String> {
+        let fields = vec![encode_field(&Field::new("a", ty))];
+        let table = proto::Table {
+            schema: Some(proto::Schema { fields, ..Default::default() }),
+            checks: vec![proto::Check { edition: edition.into(), ..Default::default() }],
+            ..Default::default()
+        };
+        required_features(&proto::Catalog { tables: vec![table], ..Default::default() })
+    }
+
+    #[test]
+    fn a_catalog_requires_only_what_it_uses_at_any_depth() {
+        assert_eq!(features_of(Type::list(Type::Json), Edition::First), [""; 0]);
+        let time = Type::Rounded(Box::new(Type::Time), 0);
+        let all =
+            Type::map(Type::Char(None), Type::map(time, Type::map(Type::Numeric, Type::Jsonb)));
+        assert_eq!(features_of(all, Edition::Second), KNOWN_FEATURES);
+    }
+}
