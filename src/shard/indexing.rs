@@ -1,4 +1,5 @@
-//! Catching indexes up: giving each file the parts that it lacks, and no others.
+//! Catching indexes up: giving each file the parts that it lacks or that are outdated, and no
+//! others.
 //!
 //! A part counts once a manifest lists it with its file. That list is all the record of progress
 //! that there is, so a file that a merge has just written is simply not caught up.
@@ -10,6 +11,7 @@ use super::claim::Writer;
 use super::publish::Edit;
 use super::{Interrupt, Shard};
 use crate::catalog::{StorageId, Table};
+use crate::table::search::PartState;
 use crate::table::{DataFile, store_part};
 use crate::{Error, ErrorKind, Result};
 
@@ -95,7 +97,8 @@ impl Shard {
             go_on().and_then(|()| store_part(file, fields))?;
             changed = true;
         }
-        for index in search.iter().filter(|index| file.lacks_search_part(index)) {
+        for index in search.iter().filter(|index| file.search_part_state(index) != PartState::Ready)
+        {
             file.store_search_part(index, &go_on)?;
             changed = true;
         }

@@ -4,23 +4,30 @@
 //! them, and the rows to expect.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
+use siltdb::blocking::Database;
 use tempfile::TempDir;
 
 use crate::durability::server::Server;
 use crate::durability::{contents, text};
-use crate::program::run;
+use crate::library::Sql;
+use crate::program::{assert_has, run};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+
+fn copy_local(folder: &Path) {
+    for (path, bytes) in contents(&Path::new(FIXTURE).join("db")) {
+        let path = folder.join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+}
 
 /// Calls `check` for a copy of each database, with its location and a way to run the program.
 fn for_each_copy(check: impl Fn(&str, &dyn Fn(&[&str]) -> String)) {
     let (folder, server) = (TempDir::new().unwrap(), Server::start());
-    for (path, bytes) in contents(&Path::new(FIXTURE).join("db")) {
-        let path = folder.path().join(path);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, bytes).unwrap();
-    }
+    copy_local(folder.path());
     for (path, bytes) in contents(&Path::new(FIXTURE).join("objects")) {
         server.put(&format!("db/{}", text(&path)), bytes);
     }
@@ -55,4 +62,29 @@ fn format_1_is_recovered_and_merged_by_a_new_writer() {
         silt(&[db, "-c", "VACUUM"]);
         assert_intact(db, silt);
     });
+}
+
+#[test]
+fn format_1_search_parts_are_passed_over_until_a_writer_has_rebuilt_them() {
+    let folder = TempDir::new().unwrap();
+    copy_local(folder.path());
+    let database = Database::open(folder.path()).unwrap();
+    let connection = database.connect();
+    let outdated = "SELECT kind FROM silt.indexes WHERE files_outdated > 0 ORDER BY kind";
+    let search = "SELECT id FROM notes WHERE matches(body, 'run OR settles OR mud') ORDER BY id";
+    let plan = || connection.text(&format!("EXPLAIN {search}"));
+    assert_eq!(connection.text(outdated), "fts hnsw hnsw ivf_pq");
+    assert_has(&plan(), &["scanned=[base"]);
+    let scanned = connection.text(search);
+
+    connection.run("CREATE TABLE unrelated (n INTEGER)");
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !connection.text(outdated).is_empty() {
+        assert!(Instant::now() < deadline, "still outdated: {}", connection.text(outdated));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    assert_has(&plan(), &["scanned=[]"]);
+    assert_eq!(connection.text(search), scanned);
+    database.close().unwrap();
+    assert!(Database::verify(folder.path()).unwrap().is_empty());
 }

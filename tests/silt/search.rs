@@ -182,6 +182,61 @@ fn ivf_pq_finds_the_nearest_by_dot() {
     check_recall(Some(IVF_PQ), "dot");
 }
 
+/// The rows from `copies` on have vectors of their own. The others point the same way, and but for
+/// cosine are equal.
+fn check_equal_vectors(method: &str, metric: &str, rows: i64, copies: i64) {
+    let connection = database("CREATE TABLE point (id INTEGER PRIMARY KEY, v FLOAT[8])").connect();
+    let (mut random, mut own) = (Rng::with_seed(4), Vec::new());
+    let insert = connection.prepare("INSERT INTO point VALUES (?, ?)").unwrap();
+    connection.run("BEGIN");
+    for id in 0..rows {
+        let length = if metric == "cosine" { 0.1 * (id + 1) as f32 } else { 0.01 };
+        let mut vector: Vec<f32> = (1..=DIMENSIONS).map(|i| i as f32 * length).collect();
+        if id >= copies {
+            vector.fill_with(|| random.f32() * 2.0 - 1.0);
+            own.push((id, vector.clone()));
+        }
+        insert.execute(params![id, vector]).unwrap();
+    }
+    connection.run(&format!(
+        "COMMIT; COMPACT; CREATE INDEX near ON point USING {method} (v) WITH (metric = '{metric}')"
+    ));
+    assert_base_is_indexed(&connection, &nearest(metric), "near");
+    let sql = format!("SELECT id FROM point ORDER BY {metric}_distance(v, $1) LIMIT 1");
+    // Each target lies between a row and the equal ones, but nearer to the row.
+    let is_found = |(_, vector): &&(i64, Vec<f32>)| {
+        let target: Vec<f32> = vector.iter().map(|number| number * 0.6).collect();
+        let gap = |row: &&(i64, Vec<f32>)| distance(metric, &row.1, &target);
+        let best = own.iter().min_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap().0;
+        let mut rows = connection.query(&sql, params![target]).unwrap();
+        rows.next().unwrap().unwrap().get::<i64>("id").unwrap() == best
+    };
+    let found = own.iter().step_by(own.len() / 30).take(30).filter(is_found).count();
+    assert!(found >= 27, "{method}, {metric}, {copies} of {rows}: {found} of 30");
+
+    // The row that stands for the equal ones may be dead, or fail the filter.
+    connection.run("DELETE FROM point WHERE id < 5");
+    let target = "ARRAY[0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08]";
+    let equal = format!(
+        "SELECT count(DISTINCT id) FROM (SELECT id FROM point WHERE id % 7 > 0
+         ORDER BY {metric}_distance(v, {target}) LIMIT 100) WHERE id >= 5 AND id < {copies}"
+    );
+    assert_eq!(connection.number(&equal), 100);
+}
+
+#[test]
+fn equal_vectors_hide_no_others_in_a_graph() {
+    check_equal_vectors("hnsw", "l2", 3000, 1500);
+    check_equal_vectors("hnsw", "cosine", 3000, 1500);
+    check_equal_vectors("hnsw", "l2", 3000, 2940);
+}
+
+#[test]
+fn equal_vectors_hide_no_others_in_lists() {
+    check_equal_vectors("ivf_pq", "l2", 20_000, 18_900);
+    check_equal_vectors("ivf_pq", "l2", 3000, 2940);
+}
+
 #[test]
 fn the_limit_is_filled_at_the_lowest_settings_when_most_rows_are_dead() {
     for method in [HNSW, IVF_PQ] {

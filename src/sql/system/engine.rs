@@ -11,6 +11,7 @@ use crate::shard::Shard;
 use crate::sql::context::Context;
 use crate::sql::{definitions, settings};
 use crate::table::dead::Shadows;
+use crate::table::search::PartState;
 use crate::table::{DataFile, Layer, Piece};
 use crate::value::Value;
 
@@ -104,16 +105,19 @@ pub(super) fn indexes(cx: &Context<'_>) -> Result<Rows> {
     for table in cx.reader.catalog().tables().filter(|table| !table.indexes.is_empty()) {
         let views = cx.reader.views(table, &[])?;
         for index in &table.indexes {
-            let is_indexed = has_part(table, index)?;
-            let (mut files, mut indexed, mut marks) = (0, 0, Vec::new());
+            let state = part_state(table, index)?;
+            let is_indexed = |file: &DataFile| state(file) != PartState::Missing;
+            let (mut files, mut indexed, mut outdated, mut marks) = (0, 0, 0, Vec::new());
             for view in &views {
                 let runs =
                     view.rows.layers.iter().filter_map(|layer| {
                         if let Layer::Run(run) = layer { Some(run) } else { None }
                     });
-                files += runs.clone().map(|run| run.files.len()).sum::<usize>();
-                indexed +=
-                    runs.clone().flat_map(|run| &run.files).filter(|file| is_indexed(file)).count();
+                for file in runs.clone().flat_map(|run| &run.files) {
+                    files += 1_usize;
+                    indexed += usize::from(is_indexed(file));
+                    outdated += usize::from(state(file) == PartState::Outdated);
+                }
                 let whole = runs.take_while(|run| run.files.iter().all(|file| is_indexed(file)));
                 marks.push(whole.map(|run| run.last.0).max().unwrap_or(0));
             }
@@ -128,19 +132,21 @@ pub(super) fn indexes(cx: &Context<'_>) -> Result<Rows> {
                 number(files),
                 number(indexed),
                 number(marks.into_iter().min().unwrap_or(0)),
+                number(outdated),
             ]);
         }
     }
     Ok(rows)
 }
 
-/// Whether a file has its part of `index`, or needs none.
-fn has_part(table: &Table, index: &Index) -> Result<impl Fn(&DataFile) -> bool> {
+/// Where a file stands with `index`.
+fn part_state(table: &Table, index: &Index) -> Result<impl Fn(&DataFile) -> PartState> {
     let search = table.search_indexes().find(|search| search.name == index.name);
     let (fields, leads_key) = (table.fields(&index.fields)?, table.key_starts_with(&index.fields));
     Ok(move |file: &DataFile| match &search {
-        Some(search) => !file.lacks_search_part(search),
-        None => leads_key || file.has_stored_part(&fields),
+        Some(search) => file.search_part_state(search),
+        None if leads_key || file.has_stored_part(&fields) => PartState::Ready,
+        None => PartState::Missing,
     })
 }
 

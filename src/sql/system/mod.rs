@@ -25,7 +25,7 @@ const TABLES: [(&str, &str, Source); 15] = [
     ("silt.shards", "shard table_name shard_values version# is_writer? epoch#", engine::shards),
     (
         "silt.indexes",
-        "index_name table_name kind columns is_unique? files# files_indexed# indexed_through#",
+        "index_name table_name kind columns is_unique? files# files_indexed# indexed_through# files_outdated#",
         engine::indexes,
     ),
     (

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use usearch::{Index, IndexOptions, MetricKind, ScalarKind};
 
-use super::nearest::{Allowed, Vectors};
+use super::nearest::Vectors;
 use crate::catalog::{Metric, Search};
 use crate::{Error, Result};
 
@@ -15,11 +15,18 @@ pub(crate) struct Graph {
     turns: [Mutex<()>; SEARCHES],
 }
 
+/// usearch reads the graphs of its own major version.
+pub(super) fn format() -> &'static str {
+    usearch::version().split('.').next().unwrap_or_default()
+}
+
+/// Appends the graph of `vectors`, which are distinct, to `bytes`.
 pub(super) fn build(
     vectors: &Vectors,
     search: &Search,
     interrupt: &dyn Fn() -> Result<()>,
-) -> Result<Vec<u8>> {
+    bytes: &mut Vec<u8>,
+) -> Result<()> {
     let index = Index::new(&IndexOptions {
         dimensions: vectors.dimensions,
         metric: if search.metric() == Metric::Dot { MetricKind::IP } else { MetricKind::L2sq },
@@ -36,8 +43,9 @@ pub(super) fn build(
         }
         index.add(position.into(), vector).map_err(Error::internal)?;
     }
-    let mut bytes = vec![0; index.serialized_length()];
-    index.save_to_buffer(&mut bytes).map(|()| bytes).map_err(Error::internal)
+    let start = bytes.len();
+    bytes.resize(start + index.serialized_length(), 0);
+    index.save_to_buffer(&mut bytes[start..]).map_err(Error::internal)
 }
 
 impl Graph {
@@ -57,11 +65,11 @@ impl Graph {
         &self,
         target: &[f32],
         count: usize,
-        allowed: &Allowed,
+        is_allowed: impl Fn(u32) -> bool,
     ) -> Result<Vec<u32>> {
         let free = self.turns.iter().find_map(Mutex::try_lock);
         let _turn = free.unwrap_or_else(|| self.turns[fastrand::usize(..SEARCHES)].lock());
-        let found = self.index.filtered_search(target, count, |key| allowed.has(key as u32));
+        let found = self.index.filtered_search(target, count, |key| is_allowed(key as u32));
         Ok(found.map_err(Error::internal)?.keys.into_iter().map(|key| key as u32).collect())
     }
 }

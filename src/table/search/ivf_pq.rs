@@ -16,7 +16,7 @@ use prost::Message;
 
 use super::centres::{self, centre, compare, squared_gap};
 use super::distance::dot;
-use super::nearest::{Allowed, Vectors, least};
+use super::nearest::{Vectors, least};
 use crate::Result;
 use crate::catalog::{Metric, Search};
 use crate::proto::IvfPqPart;
@@ -40,6 +40,7 @@ fn codewords_of<'a>(all: &'a [f32], dimensions: &Range<usize>, count: usize) -> 
     &all[dimensions.start * count..dimensions.end * count]
 }
 
+/// `vectors` are distinct, and at least one.
 pub(super) fn build(
     vectors: &Vectors,
     search: &Search,
@@ -50,9 +51,6 @@ pub(super) fn build(
     let lists = given(search.lists, rows.isqrt()).min(rows);
     let codes = given(search.subvectors, dimensions.div_ceil(NUMBERS_PER_CODE)).min(dimensions);
     let mut part = IvfPqPart { subvectors: codes as u32, ..IvfPqPart::default() };
-    if rows == 0 {
-        return Ok(part.encode_to_vec());
-    }
     let words = (rows / SAMPLES_EACH).clamp(1, 256);
     let mut sample: Vec<_> = vectors.iter().map(|(_, vector)| vector).collect();
     fastrand::Rng::with_seed(0).shuffle(&mut sample);
@@ -119,7 +117,7 @@ impl Lists {
         target: &[f32],
         metric: Metric,
         (count, probes): (usize, usize),
-        allowed: &Allowed,
+        is_allowed: impl Fn(u32) -> bool,
     ) -> Vec<u32> {
         let part = &self.part;
         if part.positions.is_empty() {
@@ -151,7 +149,7 @@ impl Lists {
             }
             let start = list.checked_sub(1).map_or(0, |before| part.list_ends[before]);
             for entry in start as usize..part.list_ends[list] as usize {
-                if allowed.has(part.positions[entry]) {
+                if is_allowed(part.positions[entry]) {
                     let own = table.iter().zip(&part.codes[entry * codes..][..codes]);
                     let product: f32 =
                         own.map(|(products, &code)| products[usize::from(code)]).sum();

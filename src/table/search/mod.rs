@@ -12,8 +12,10 @@
 
 mod centres;
 mod distance;
+mod equal;
 mod hnsw;
 mod ivf_pq;
+mod letters;
 mod nearest;
 mod part;
 mod postings;
@@ -23,6 +25,7 @@ mod words;
 
 pub(crate) use nearest::{Effort, nearest};
 pub(super) use part::MemtableParts;
+pub(crate) use part::PartState;
 pub(crate) use query::{Scorer, Statistics, TextQuery};
 pub(crate) use text::{best, count_by_scan, find};
 pub(crate) use words::Analyzer;

@@ -5,7 +5,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Float32Type;
 use diskann_vector::distance::{DistanceProvider, Metric as Kernel};
 
-use super::part::{MemtablePart, Part};
+use super::part::{Distinct, MemtablePart, Part};
 use crate::Result;
 use crate::catalog::{Metric, SearchIndex};
 use crate::table::{DataFile, Piece};
@@ -31,10 +31,10 @@ impl Default for Effort {
 }
 
 /// For each row of a piece, whether it is live and passes the query's filters.
-pub(super) struct Allowed<'a>(&'a BooleanBuffer);
+struct Allowed<'a>(&'a BooleanBuffer);
 
 impl Allowed<'_> {
-    pub fn has(&self, position: u32) -> bool {
+    fn has(&self, position: u32) -> bool {
         (position as usize) < self.0.len() && self.0.value(position as usize)
     }
 }
@@ -127,21 +127,36 @@ pub(crate) fn nearest(
             return Ok(None);
         }
         Piece::File(file) => {
+            let part = file.search_part(index)?;
+            let Some(Part::Vectors(groups, distinct)) = part.as_deref() else { return Ok(None) };
+            let allowed_rows = |first| groups.rows(first).filter(|&row| allowed.has(row));
+            let is_allowed = |first| allowed_rows(first).next().is_some();
             let indexed = metric.indexed(target);
-            let proposed = match file.search_part(index)?.as_deref() {
-                Some(Part::Hnsw(graph)) => {
-                    let mut found = graph.search(&indexed, count.max(effort.hnsw_ef), allowed)?;
+            let proposed = match distinct {
+                Distinct::Few => groups.firsts().filter(|&first| is_allowed(first)).collect(),
+                Distinct::Hnsw(graph) => {
+                    let mut found =
+                        graph.search(&indexed, count.max(effort.hnsw_ef), is_allowed)?;
                     found.truncate(count);
                     found
                 }
-                Some(Part::IvfPq(lists)) => {
+                Distinct::IvfPq(lists) => {
                     // The fewer rows pass the filter, the further off are the nearest that do.
                     let probes = effort.ivf_probes * rows / candidates;
-                    lists.search(&indexed, metric, (count * effort.ivf_refine, probes), allowed)
+                    lists.search(&indexed, metric, (count * effort.ivf_refine, probes), is_allowed)
                 }
-                _ => return Ok(None),
             };
-            measure(file, index, target, proposed)?
+            let mut measured = measure(file, index, target, proposed)?;
+            measured.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+            // A group is given whole, since a second key of ORDER BY may choose among its rows.
+            let mut found: Vec<(f64, u32)> = Vec::new();
+            for (distance, first) in measured {
+                if found.len() >= count && found.last().is_none_or(|last| last.0 < distance) {
+                    break;
+                }
+                found.extend(allowed_rows(first).map(|row| (distance, row)));
+            }
+            found
         }
     };
     Ok((found.len() >= count.min(candidates)).then_some(found))

@@ -1,7 +1,11 @@
 //! Building, storing and loading the parts of search indexes.
+//!
+//! A stored part's signature says which index it belongs to, and then which versions built it. A
+//! part from other versions is *outdated*: it may hold other words than a query now looks for. It
+//! is never read. Its file is scanned until the writer has replaced it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray};
 use parking_lot::{RwLock, RwLockWriteGuard};
@@ -9,6 +13,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::Analyzer;
+use super::equal::Groups;
 use super::hnsw::{self, Graph};
 use super::ivf_pq::{self, Lists};
 use super::nearest::{EXACT_ROWS, Vectors, dimensions, vector_at};
@@ -17,40 +22,99 @@ use crate::catalog::{Method, SearchIndex, row};
 use crate::proto::SearchPart;
 use crate::table::{DataFile, FileKind, MemtableView, Piece};
 use crate::value::Value;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
-/// Raised when words are cut differently, or a crate changes its format. Older parts then belong
-/// to no index, so their files are scanned until new ones are built.
-const REVISION: u8 = 1;
+/// Raise this when a kind of part is laid out or built differently.
+const REVISION: u8 = 2;
+const DIGEST_BYTES: usize = 16;
 
-pub(crate) enum Part {
+pub(in crate::table) enum Part {
     Text(Segment),
+    Vectors(Groups, Distinct),
+}
+
+/// How a part searches a file's distinct vectors.
+pub(in crate::table) enum Distinct {
+    /// They are few, and all are compared.
+    Few,
     Hnsw(Graph),
     IvfPq(Lists),
 }
 
-/// A digest of all that a part depends on, so that it is never taken for another index's.
-fn signature(index: &SearchIndex) -> Vec<u8> {
-    let mut bytes = vec![REVISION];
+/// Where a file stands with one index.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PartState {
+    /// It has a part that searches use, or is too small to need one.
+    Ready,
+    Outdated,
+    Missing,
+}
+
+/// A digest of the index's definition, so that a part is never taken for another index's.
+fn identity(index: &SearchIndex) -> Vec<u8> {
+    let mut bytes = vec![1];
     bytes.extend(index.field.id.0.to_le_bytes());
     bytes.extend((dimensions(&index.field) as u32).to_le_bytes());
     row::encode_value(&index.field.initial, &mut bytes);
     bytes.extend(index.search.encode_to_vec());
-    Sha256::digest(bytes)[..16].to_vec()
+    Sha256::digest(bytes)[..DIGEST_BYTES].to_vec()
+}
+
+/// The index's identity, then a digest of the versions of the code and data that build its parts.
+fn signature(index: &SearchIndex) -> Vec<u8> {
+    fn digest(versions: &[&[u8]]) -> Vec<u8> {
+        Sha256::digest([&[REVISION], &versions.concat()[..]].concat())[..DIGEST_BYTES].to_vec()
+    }
+    static TEXT: LazyLock<Vec<u8>> = LazyLock::new(|| {
+        digest(&[&Analyzer::versions(), &tantivy::INDEX_FORMAT_VERSION.to_le_bytes()])
+    });
+    static GRAPH: LazyLock<Vec<u8>> = LazyLock::new(|| digest(&[hnsw::format().as_bytes()]));
+    static LISTS: LazyLock<Vec<u8>> = LazyLock::new(|| digest(&[]));
+    let versions: &[u8] = match index.search.method() {
+        Method::Fts => &TEXT,
+        Method::Hnsw => &GRAPH,
+        Method::IvfPq => &LISTS,
+    };
+    [&identity(index), versions].concat()
+}
+
+impl Part {
+    fn load(mut bytes: &[u8], index: &SearchIndex, rows: u32) -> Result<Self, String> {
+        let (method, dimensions) = (index.search.method(), dimensions(&index.field));
+        if method == Method::Fts {
+            return Segment::load(bytes, rows).map(Self::Text);
+        }
+        let groups = Groups::decode(&mut bytes)?;
+        let distinct = match method {
+            _ if groups.is_complete() => Distinct::Few,
+            Method::Hnsw => Distinct::Hnsw(Graph::load(bytes, dimensions)?),
+            _ => Distinct::IvfPq(Lists::load(bytes, dimensions)?),
+        };
+        Ok(Self::Vectors(groups, distinct))
+    }
 }
 
 impl DataFile {
+    /// The part that searches use.
     fn stored_search_part(&self, index: &SearchIndex) -> Option<SearchPart> {
         let (signature, parts) = (signature(index), self.search_parts.lock());
         parts.iter().map(|(part, _)| part).find(|part| part.signature == signature).cloned()
     }
 
-    /// Whether it should have a part for `index` and has none.
-    pub fn lacks_search_part(&self, index: &SearchIndex) -> bool {
-        (index.search.method() == Method::Fts || self.info.rows as usize >= EXACT_ROWS)
-            && self.stored_search_part(index).is_none()
+    pub fn search_part_state(&self, index: &SearchIndex) -> PartState {
+        if index.search.method() != Method::Fts && (self.info.rows as usize) < EXACT_ROWS {
+            return PartState::Ready;
+        }
+        let (signature, parts) = (signature(index), self.search_parts.lock());
+        let is_own = |part: &&SearchPart| part.signature.starts_with(&signature[..DIGEST_BYTES]);
+        match parts.iter().map(|(part, _)| part).find(is_own) {
+            Some(part) if part.signature == signature => PartState::Ready,
+            Some(_) => PartState::Outdated,
+            None => PartState::Missing,
+        }
     }
 
+    /// `None` if the file must be scanned.
     pub(in crate::table) fn search_part(&self, index: &SearchIndex) -> Result<Option<Arc<Part>>> {
         let Some(stored) = self.stored_search_part(index) else { return Ok(None) };
         let (files, id) = (self.files(), stored.file.unwrap_or_default());
@@ -58,58 +122,83 @@ impl DataFile {
         let _hold = files.hold(id);
         let load = || {
             let bytes = files.read_one(id, FileKind::SearchPart, stored.extent)?;
-            let part = match index.search.method() {
-                Method::Fts => Segment::load(&bytes, self.info.rows).map(Part::Text),
-                Method::Hnsw => Graph::load(&bytes, dimensions(&index.field)).map(Part::Hnsw),
-                Method::IvfPq => Lists::load(&bytes, dimensions(&index.field)).map(Part::IvfPq),
-            };
-            let part = part.map_err(|problem| files.damaged(id, FileKind::SearchPart, problem))?;
+            let part = Part::load(&bytes, index, self.info.rows).map_err(Error::unsupported)?;
             // In memory each kind has some words more for a row.
             Ok((part, bytes.len() + 16 * self.info.rows as usize))
         };
-        let part = files.cache.part(files.owner(id), load);
-        part.map(Some).map_err(|error| match error.kind() {
-            ErrorKind::Corrupt => {
-                error.context(format!("index \"{}\" must be dropped and created again", index.name))
+        match files.cache.part(files.owner(id), load) {
+            Ok(part) => Ok(Some(part)),
+            // Its checksum held, so a crate has changed its format without saying so.
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                tracing::warn!(index = %index.name, %error, "a part will be built again");
+                self.mark_outdated(&stored);
+                Ok(None)
             }
-            _ => error.context(format!("index \"{}\"", index.name)),
-        })
+            Err(error) if error.kind() == ErrorKind::Corrupt => Err(error
+                .context(format!("index \"{}\" must be dropped and created again", index.name))),
+            Err(error) => Err(error.context(format!("index \"{}\"", index.name))),
+        }
     }
 
+    fn mark_outdated(&self, stored: &SearchPart) {
+        let mut parts = self.search_parts.lock();
+        if let Some((part, _)) = parts.iter_mut().find(|(part, _)| part == stored) {
+            part.signature.truncate(DIGEST_BYTES);
+        }
+    }
+
+    /// Builds the file's part of `index`, which takes the place of an outdated one.
     pub fn store_search_part(
         self: &Arc<Self>,
         index: &SearchIndex,
         interrupt: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         let bytes = match index.search.method() {
-            Method::Fts => {
-                let mut builder = SegmentBuilder::new(Analyzer::new(&index.search.stemmer)?)?;
-                self.visit_column(index, interrupt, &mut |_, texts| {
-                    texts
-                        .as_string_view()
-                        .iter()
-                        .try_for_each(|text| builder.add(text.unwrap_or("")))
-                })?;
-                builder.finish()?
-            }
-            Method::Hnsw => {
-                hnsw::build(&self.vectors(index, interrupt)?, &index.search, interrupt)?
-            }
-            Method::IvfPq => {
-                ivf_pq::build(&self.vectors(index, interrupt)?, &index.search, interrupt)?
-            }
+            Method::Fts => self.build_text_part(index, interrupt)?,
+            Method::Hnsw | Method::IvfPq => self.build_vector_part(index, interrupt)?,
         };
         let (hold, extent) = self.files().create(FileKind::SearchPart, bytes)?;
         let part =
             SearchPart { signature: signature(index), file: Some(hold.id), extent: Some(extent) };
-        self.search_parts.lock().push((part, hold));
+        let (identity, mut parts) = (identity(index), self.search_parts.lock());
+        parts.retain(|(old, _)| !old.signature.starts_with(&identity));
+        parts.push((part, hold));
         Ok(())
+    }
+
+    fn build_text_part(
+        self: &Arc<Self>,
+        index: &SearchIndex,
+        interrupt: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let mut builder = SegmentBuilder::new(Analyzer::new(&index.search.stemmer)?)?;
+        self.visit_column(index, interrupt, &mut |_, texts| {
+            texts.as_string_view().iter().try_for_each(|text| builder.add(text.unwrap_or("")))
+        })?;
+        builder.finish()
+    }
+
+    fn build_vector_part(
+        self: &Arc<Self>,
+        index: &SearchIndex,
+        interrupt: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let mut vectors = self.vectors(index, interrupt)?;
+        let groups = Groups::take_from(&mut vectors, index.search.metric());
+        let mut bytes = groups.encode();
+        match index.search.method() {
+            _ if groups.is_complete() => {}
+            Method::Hnsw => hnsw::build(&vectors, &index.search, interrupt, &mut bytes)?,
+            _ => bytes.extend(ivf_pq::build(&vectors, &index.search, interrupt)?),
+        }
+        Ok(bytes)
     }
 
     /// Forgets the parts of indexes other than `wanted`. Says whether there were any.
     pub fn retain_search_parts(&self, wanted: &[SearchIndex]) -> bool {
         let mut parts = self.search_parts.lock();
-        let is_wanted = |part: &SearchPart| wanted.iter().any(|i| signature(i) == part.signature);
+        let is_wanted =
+            |part: &SearchPart| wanted.iter().any(|i| part.signature.starts_with(&identity(i)));
         parts.extract_if(.., |(part, _)| !is_wanted(part)).count() > 0
     }
 
@@ -174,7 +263,7 @@ impl MemtablePart {
     }
 }
 
-/// A memtable's parts, each with its signature and how many rows it covers.
+/// A memtable's parts, each with its index's identity and how many rows it covers.
 #[derive(Default)]
 pub(in crate::table) struct MemtableParts {
     parts: RwLock<Vec<(Vec<u8>, u32, MemtablePart)>>,
@@ -199,20 +288,20 @@ impl MemtableView {
         index: &SearchIndex,
         search: impl FnOnce(&MemtablePart) -> Result<T>,
     ) -> Result<T> {
-        let (MemtableParts { parts, bytes }, signature) =
-            (&self.memtable.search_parts, signature(index));
+        let (MemtableParts { parts, bytes }, identity) =
+            (&self.memtable.search_parts, identity(index));
         let known = parts.read();
-        if let Some((.., part)) = known.iter().find(|p| p.0 == signature && p.1 >= self.len) {
+        if let Some((.., part)) = known.iter().find(|p| p.0 == identity && p.1 >= self.len) {
             return search(part);
         }
         drop(known);
         let mut parts = parts.write();
-        let at = parts.iter().position(|part| part.0 == signature).unwrap_or_else(|| {
+        let at = parts.iter().position(|part| part.0 == identity).unwrap_or_else(|| {
             let empty = match index.search.method() {
                 Method::Fts => MemtablePart::Text(Growing::default()),
                 _ => MemtablePart::Vectors(Vectors::new(&index.field)),
             };
-            parts.push((signature, 0, empty));
+            parts.push((identity, 0, empty));
             parts.len() - 1
         });
         let ((_, covered, part), mut analyzer) =

@@ -1,4 +1,4 @@
-//! Where each word occurs in a piece: in a tantivy segment for a file, in a map for a memtable.
+//! Where each term occurs in a piece: in a tantivy segment for a file, in a map for a memtable.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -10,6 +10,7 @@ use roaring::RoaringBitmap;
 use tantivy::directory::{Directory, RamDirectory};
 use tantivy::postings::Postings as _;
 use tantivy::schema::{Field, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
+use tantivy::tokenizer::{Token, TokenStream, Tokenizer, TokenizerManager};
 use tantivy::{
     DocSet, Index, InvertedIndexReader, SegmentReader, SingleSegmentIndexWriter, TantivyDocument,
     TantivyError, Term,
@@ -21,6 +22,7 @@ use crate::{Error, Result};
 
 /// The only field of a segment.
 const WORDS: Field = Field::from_field_id(0);
+const TOKENIZER: &str = "terms";
 /// Sizes tantivy's first table of words, which grows as it must.
 const WRITER_BYTES: usize = 1 << 20;
 
@@ -36,10 +38,10 @@ pub(super) trait Postings {
     fn words_of(&self, rows: &Arc<RoaringBitmap>) -> u64 {
         sum_of(self.lengths(), rows)
     }
-    /// The rows that have `word`, each with how often.
-    fn counts(&self, word: &str) -> Result<Pairs>;
-    /// Each place of `word` in `rows`, which all have it.
-    fn places(&self, word: &str, rows: &[u32]) -> Result<Pairs>;
+    /// The rows that have `term`, each with how often.
+    fn counts(&self, term: &str) -> Result<Pairs>;
+    /// Each place of `term` in `rows`, which are in order. It may give those in other rows too.
+    fn places(&self, term: &str, rows: &[u32]) -> Result<Pairs>;
 }
 
 fn sum_of(lengths: &[u32], rows: &RoaringBitmap) -> u64 {
@@ -56,13 +58,16 @@ pub(super) struct SegmentBuilder {
 impl SegmentBuilder {
     pub fn new(analyzer: Analyzer) -> Result<Self> {
         let indexing = TextFieldIndexing::default()
-            .set_tokenizer("whitespace")
+            .set_tokenizer(TOKENIZER)
             .set_fieldnorms(false)
             .set_index_option(IndexRecordOption::WithFreqsAndPositions);
         let mut schema = Schema::builder();
         schema.add_text_field("words", TextOptions::default().set_indexing_options(indexing));
         let directory = RamDirectory::create();
+        let tokenizers = TokenizerManager::new();
+        tokenizers.register(TOKENIZER, Analyzed::default());
         let writer = Index::builder()
+            .tokenizers(tokenizers)
             .schema(schema.build())
             .single_segment_index_writer(directory.clone(), WRITER_BYTES)
             .map_err(Error::internal)?;
@@ -71,8 +76,11 @@ impl SegmentBuilder {
 
     pub fn add(&mut self, text: &str) -> Result<()> {
         let (mut words, mut length) = (String::with_capacity(text.len() + 1), 0);
-        self.analyzer.visit(text, |word| {
-            words.extend([word, " "]);
+        self.analyzer.visit(text, |terms| {
+            for (i, term) in terms.iter().enumerate() {
+                words.push_str(term);
+                words.push(if i + 1 < terms.len() { TERM_END } else { WORD_END });
+            }
             length += 1;
         });
         self.lengths.push(length);
@@ -89,6 +97,47 @@ impl SegmentBuilder {
             part.files.insert(path.display().to_string(), bytes);
         }
         Ok(part.encode_to_vec())
+    }
+}
+
+const TERM_END: char = '\t';
+const WORD_END: char = ' ';
+
+/// Hands tantivy a text that is cut into terms already. The terms of one word share its place.
+#[derive(Clone, Default)]
+struct Analyzed(Token);
+
+struct Terms<'a> {
+    rest: &'a str,
+    place: usize,
+    token: &'a mut Token,
+}
+
+impl Tokenizer for Analyzed {
+    type TokenStream<'a> = Terms<'a>;
+
+    fn token_stream<'a>(&'a mut self, text: &'a str) -> Terms<'a> {
+        self.0.reset();
+        Terms { rest: text, place: 0, token: &mut self.0 }
+    }
+}
+
+impl TokenStream for Terms<'_> {
+    fn advance(&mut self) -> bool {
+        let Some(end) = self.rest.find([TERM_END, WORD_END]) else { return false };
+        self.token.text.replace_range(.., &self.rest[..end]);
+        self.token.position = self.place;
+        self.place += usize::from(self.rest[end..].starts_with(WORD_END));
+        self.rest = &self.rest[end + 1..];
+        true
+    }
+
+    fn token(&self) -> &Token {
+        self.token
+    }
+
+    fn token_mut(&mut self) -> &mut Token {
+        self.token
     }
 }
 
@@ -140,8 +189,8 @@ impl Postings for Segment {
         self.total
     }
 
-    fn counts(&self, word: &str) -> Result<Pairs> {
-        let term = Term::from_field_text(WORDS, word);
+    fn counts(&self, term: &str) -> Result<Pairs> {
+        let term = Term::from_field_text(WORDS, term);
         let blocks = self.words.read_block_postings(&term, IndexRecordOption::WithFreqs);
         let Some(mut block) = blocks.map_err(Error::internal)? else { return Ok(Pairs::new()) };
         let mut counts = Pairs::with_capacity(block.doc_freq() as usize);
@@ -152,17 +201,18 @@ impl Postings for Segment {
         Ok(counts)
     }
 
-    fn places(&self, word: &str, rows: &[u32]) -> Result<Pairs> {
-        let term = Term::from_field_text(WORDS, word);
+    fn places(&self, term: &str, rows: &[u32]) -> Result<Pairs> {
+        let term = Term::from_field_text(WORDS, term);
         let postings = self.words.read_postings(&term, IndexRecordOption::WithFreqsAndPositions);
         let Some(mut postings) = postings.map_err(Error::internal)? else {
             return Ok(Pairs::new());
         };
         let (mut places, mut in_row) = (Pairs::new(), Vec::new());
         for &row in rows {
-            postings.seek(row);
-            postings.positions(&mut in_row);
-            places.extend(in_row.iter().map(|&place| (row, place)));
+            if postings.doc() <= row && postings.seek(row) == row {
+                postings.positions(&mut in_row);
+                places.extend(in_row.iter().map(|&place| (row, place)));
+            }
         }
         Ok(places)
     }
@@ -181,23 +231,26 @@ pub(super) struct Growing {
 impl Growing {
     pub fn add(&mut self, text: &str, analyzer: &mut Analyzer) {
         let (row, mut place) = (self.lengths.len() as u32, 0);
-        analyzer.visit(text, |word| {
-            match self.places.get_mut(word) {
-                Some(places) => places.push((row, place)),
-                None => {
-                    self.places.insert(word.into(), vec![(row, place)]);
-                    self.bytes += word.len() + 80;
+        analyzer.visit(text, |terms| {
+            for &term in terms {
+                match self.places.get_mut(term) {
+                    Some(places) => places.push((row, place)),
+                    None => {
+                        self.places.insert(term.into(), vec![(row, place)]);
+                        self.bytes += term.len() + 80;
+                    }
                 }
+                self.bytes += 12;
             }
             place += 1;
         });
         self.totals.push(self.words_in(row) + u64::from(place));
         self.lengths.push(place);
-        self.bytes += 12 + 12 * place as usize;
+        self.bytes += 12;
     }
 
-    fn of(&self, word: &str) -> &[(u32, u32)] {
-        self.places.get(word).map_or(&[], Vec::as_slice)
+    fn of(&self, term: &str) -> &[(u32, u32)] {
+        self.places.get(term).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -210,12 +263,12 @@ impl Postings for Growing {
         self.totals[..rows as usize].last().copied().unwrap_or(0)
     }
 
-    fn counts(&self, word: &str) -> Result<Pairs> {
-        Ok(count_by_row(self.of(word)))
+    fn counts(&self, term: &str) -> Result<Pairs> {
+        Ok(count_by_row(self.of(term)))
     }
 
-    fn places(&self, word: &str, _: &[u32]) -> Result<Pairs> {
-        Ok(self.of(word).to_vec())
+    fn places(&self, term: &str, _: &[u32]) -> Result<Pairs> {
+        Ok(self.of(term).to_vec())
     }
 }
 

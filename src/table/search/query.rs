@@ -19,11 +19,14 @@ const K1: f64 = 1.2;
 const B: f64 = 0.75;
 const MAX_WORDS: usize = 1024;
 
+/// The terms of each of its words.
+type Phrase = Vec<Vec<String>>;
+
 pub(crate) struct TextQuery {
     /// Distinct and sorted.
-    pub(super) words: Vec<String>,
-    /// Distinct, each as places in `words`. A lone word is a phrase too.
-    pub(super) phrases: Vec<Vec<usize>>,
+    pub(super) terms: Vec<String>,
+    /// Distinct. Each of their words is given as places in `terms`. A lone word is a phrase too.
+    pub(super) phrases: Vec<Vec<Vec<usize>>>,
     /// Each as places in `phrases`. A row must have all those of one.
     pub(super) alternatives: Vec<Vec<usize>>,
 }
@@ -34,34 +37,46 @@ impl TextQuery {
             let shown = &text[..text.floor_char_boundary(80)];
             Error::invalid(format!("the text query '{shown}' {problem}"))
         })?;
-        let mut words: Vec<String> = written.iter().flatten().flatten().cloned().collect();
-        if words.len() > MAX_WORDS {
+        let words = written.iter().flatten().flatten();
+        if words.clone().count() > MAX_WORDS {
             return Err(Error::limit(format!("a text query may have at most {MAX_WORDS} words")));
         }
-        words.sort_unstable();
-        words.dedup();
+        let mut terms: Vec<String> = words.flatten().cloned().collect();
+        terms.sort_unstable();
+        terms.dedup();
+        let places = |word: &Vec<String>| -> Vec<usize> {
+            word.iter().flat_map(|term| terms.binary_search(term)).collect()
+        };
         let (mut phrases, mut known) = (Vec::new(), HashMap::new());
-        let mut number = |phrase: Vec<String>| {
+        let mut number = |phrase: Phrase| {
             *known.entry(phrase).or_insert_with_key(|phrase| {
-                phrases.push(phrase.iter().flat_map(|word| words.binary_search(word)).collect());
+                phrases.push(phrase.iter().map(places).collect());
                 phrases.len() - 1
             })
         };
         let alternatives =
             written.into_iter().map(|all| all.into_iter().map(&mut number).collect()).collect();
-        Ok(Self { words, phrases, alternatives })
+        Ok(Self { terms, phrases, alternatives })
     }
 
     /// The number of words in `text`, and how often it has each phrase.
     pub fn count(&self, text: &str, analyzer: &mut Analyzer) -> (u32, Vec<u32>) {
-        let mut words = Vec::new();
-        analyzer.visit(text, |word| {
-            words.push(self.words.binary_search_by(|own| (**own).cmp(word)).unwrap_or(usize::MAX))
+        // Each of the query's terms that the text has, with the place of its word.
+        let (mut found, mut length) = (Vec::new(), 0);
+        analyzer.visit(text, |terms| {
+            let known = |term: &&str| self.terms.binary_search_by(|own| (**own).cmp(*term)).ok();
+            found.extend(terms.iter().filter_map(known).map(|term| (length, term)));
+            length += 1;
         });
-        let count = |phrase: &Vec<usize>| {
-            words.windows(phrase.len()).filter(|run| *run == &phrase[..]).count() as u32
+        found.sort_unstable();
+        let stands_at = |(place, word): (u32, &Vec<usize>)| {
+            word.iter().any(|&term| found.binary_search(&(place, term)).is_ok())
         };
-        (words.len() as u32, self.phrases.iter().map(count).collect())
+        let count = |phrase: &Vec<Vec<usize>>| {
+            let starts = found.chunk_by(|a, b| a.0 == b.0).map(|word| word[0].0);
+            starts.filter(|&start| (start..).zip(phrase).all(stands_at)).count() as u32
+        };
+        (length, self.phrases.iter().map(count).collect())
     }
 
     pub fn is_met_by(&self, counts: &[u32]) -> bool {
@@ -76,8 +91,8 @@ fn is_foreign_operator(term: &str) -> bool {
     negated || term.contains(['(', ')']) || term.ends_with('*') || term == "|"
 }
 
-/// The words of each phrase of each alternative.
-fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Vec<String>>>, String> {
+/// The phrases of each alternative.
+fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Phrase>>, String> {
     if text.matches('"').count() % 2 == 1 {
         return Err("has a quote that is not closed".into());
     }
@@ -102,8 +117,8 @@ fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Vec<Strin
                 ));
             }
             (term, _) => {
-                let mut words = Vec::new();
-                analyzer.visit(term, |word| words.push(word.to_owned()));
+                let mut words = Phrase::new();
+                analyzer.visit(term, |terms| words.push(terms.iter().map(|&t| t.into()).collect()));
                 if !words.is_empty() {
                     phrases.push(words);
                     joiner = None;

@@ -40,7 +40,7 @@ impl Matches {
     }
 }
 
-/// `None` if the piece is a file whose part is not built yet.
+/// `None` if the piece is a file with no part that can be used.
 pub(crate) fn find(
     placed: &Placed,
     index: &SearchIndex,
@@ -61,7 +61,7 @@ pub(crate) fn find(
 }
 
 /// The `count` best matches in all of a table's `pieces`, best first, each with its score. `None`
-/// if a file's part is not built yet.
+/// if a file has no part that can be used.
 pub(crate) fn best<'a>(
     pieces: &'a [Placed],
     index: &SearchIndex,
@@ -99,7 +99,8 @@ fn find_in(
 ) -> Result<Matches> {
     let mut counts = Vec::new();
     for phrase in &query.phrases {
-        let words: Vec<_> = phrase.iter().map(|&word| query.words[word].as_str()).collect();
+        let terms = |word: &Vec<usize>| word.iter().map(|&term| &*query.terms[term]).collect();
+        let words: Vec<Vec<&str>> = phrase.iter().map(terms).collect();
         let mut found = count_phrase(postings, &words)?;
         found.retain(|&(row, _)| row < rows && !dead.contains(row));
         counts.push(found);
@@ -121,15 +122,20 @@ fn find_in(
     Ok(Matches { positions, statistics, lengths, counts })
 }
 
-fn count_phrase(postings: &dyn Postings, words: &[&str]) -> Result<Pairs> {
-    let mut counts = words.iter().map(|word| postings.counts(word)).collect::<Result<Vec<_>>>()?;
-    if words.len() == 1 {
-        return Ok(counts.swap_remove(0));
+/// Each of `words` is given as its terms.
+fn count_phrase(postings: &dyn Postings, words: &[Vec<&str>]) -> Result<Pairs> {
+    if let [word] = words
+        && let [term] = word[..]
+    {
+        return postings.counts(term);
     }
-    let rows = rows_in_all(counts.iter().collect());
-    let mut starts = postings.places(words[0], &rows)?;
+    let rows_with = words.iter().map(|word| of_any_term(word, |term| postings.counts(term)));
+    let mut rows = rows_in_all(rows_with.collect::<Result<Vec<_>>>()?.iter().collect());
+    rows.dedup();
+    let places = |word: &[&str]| of_any_term(word, |term| postings.places(term, &rows));
+    let mut starts = places(&words[0])?;
     for (offset, word) in (1..).zip(&words[1..]) {
-        let mut places = postings.places(word, &rows)?.into_iter().peekable();
+        let mut places = places(word)?.into_iter().peekable();
         starts.retain(|&(row, start)| {
             let wanted = (row, start + offset);
             while places.next_if(|place| *place < wanted).is_some() {}
@@ -137,6 +143,17 @@ fn count_phrase(postings: &dyn Postings, words: &[&str]) -> Result<Pairs> {
         });
     }
     Ok(count_by_row(&starts))
+}
+
+/// The pairs that `read` gives for any of `terms`, in order, each once.
+fn of_any_term(terms: &[&str], read: impl Fn(&str) -> Result<Pairs>) -> Result<Pairs> {
+    let mut pairs = read(terms[0])?;
+    for term in &terms[1..] {
+        pairs.extend(read(term)?);
+        pairs.sort();
+        pairs.dedup();
+    }
+    Ok(pairs)
 }
 
 fn rows_in_all(mut lists: Vec<&Pairs>) -> Vec<u32> {
