@@ -4,7 +4,7 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{BinaryOperator, ColumnOption, Expr, Statement, UnaryOperator};
+use sqlparser::ast::{self, BinaryOperator, ColumnOption, Expr, Statement, UnaryOperator};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -117,6 +117,9 @@ impl Dialect for SiltDialect {
             Token::Minus => UnaryOperator::Minus,
             Token::Plus => UnaryOperator::Plus,
             Token::LParen if starts_values(parser) => return Some(values_subquery(parser)),
+            Token::Word(Word { keyword: Keyword::INTERVAL, .. }) => {
+                return rounded_interval(parser).map(Ok);
+            }
             _ => return None,
         };
         parser.advance_token();
@@ -209,6 +212,30 @@ fn distance_operator(parser: &Parser) -> Option<&'static str> {
         Token::HashArrow => Some("<#>"),
         _ => None,
     }
+}
+
+/// `INTERVAL(2) '1.234'`, which means `INTERVAL '1.234' SECOND(2)`. sqlparser would read the
+/// precision as the value, and the text as its alias.
+fn rounded_interval(parser: &mut Parser) -> Option<Expr> {
+    let [
+        _,
+        Token::LParen,
+        Token::Number(places, _),
+        Token::RParen,
+        Token::SingleQuotedString(text),
+    ] = parser.peek_tokens()
+    else {
+        return None;
+    };
+    let interval = ast::Interval {
+        value: Box::new(Expr::value(ast::Value::SingleQuotedString(text))),
+        leading_field: Some(ast::DateTimeField::Second),
+        leading_precision: Some(places.parse().ok()?),
+        last_field: None,
+        fractional_seconds_precision: None,
+    };
+    (0..5).for_each(|_| parser.advance_token());
+    Some(Expr::Interval(interval))
 }
 
 fn is_isnull(parser: &Parser) -> bool {

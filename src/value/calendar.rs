@@ -2,7 +2,9 @@
 //!
 //! The largest and smallest count of each type stand for `infinity` and `-infinity`.
 
-use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
+use chrono::{
+    DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone,
+};
 use chrono_tz::{TZ_VARIANTS, Tz};
 
 use crate::{Error, Result};
@@ -108,8 +110,9 @@ impl Zone {
     /// What the zone's clocks show at an instant.
     pub fn local(self, instant: i64) -> Result<i64> {
         let offset = match self {
+            _ if is_infinite(instant) => 0,
             Self::Fixed(offset) => offset,
-            Self::Place(tz) => ahead(tz.offset_from_utc_datetime(&datetime(instant)?).fix()),
+            Self::Place(tz) => ahead(tz.offset_from_utc_datetime(&within_tables(instant)?).fix()),
         };
         instant.checked_add(offset).ok_or_else(out_of_range)
     }
@@ -118,9 +121,10 @@ impl Zone {
     /// twice means the later one, and a skipped one is read with the offset before the change.
     pub fn instant(self, local: i64) -> Result<i64> {
         let offset = match self {
+            _ if is_infinite(local) => 0,
             Self::Fixed(offset) => offset,
             Self::Place(tz) => {
-                let at = datetime(local)?;
+                let at = within_tables(local)?;
                 let before = at.checked_sub_signed(TimeDelta::days(1)).ok_or_else(out_of_range)?;
                 let offset = tz.offset_from_local_datetime(&at).latest();
                 ahead(offset.unwrap_or_else(|| tz.offset_from_utc_datetime(&before)).fix())
@@ -128,6 +132,27 @@ impl Zone {
         };
         local.checked_sub(offset).ok_or_else(out_of_range)
     }
+}
+
+fn is_infinite(micros: i64) -> bool {
+    micros == i64::MAX || micros == i64::MIN
+}
+
+/// A time at which every zone has the same offset as at `micros`, and which chrono-tz knows.
+///
+/// Its tables end with 2099, but rules such as "the last Sunday in March" go on. So a later time
+/// moves back by whole weeks, to a year whose dates from March on fall on the same weekdays.
+fn within_tables(micros: i64) -> Result<NaiveDateTime> {
+    /// They have each weekday on 1 March, and follow the last change that is known by its date.
+    const MODEL_YEARS: std::ops::Range<i32> = 2089..2099;
+    let at = datetime(micros)?;
+    if at.year() < MODEL_YEARS.end {
+        return Ok(at);
+    }
+    let march = |year| NaiveDate::from_ymd_opt(year, 3, 1);
+    let own = march(at.year()).ok_or_else(out_of_range)?;
+    let model = MODEL_YEARS.filter_map(march).find(|model| model.weekday() == own.weekday());
+    model.and_then(|model| at.checked_sub_signed(own - model)).ok_or_else(out_of_range)
 }
 
 fn ahead(offset: FixedOffset) -> i64 {

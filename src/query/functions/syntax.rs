@@ -159,13 +159,9 @@ fn similar_to(text: Expr, negated: bool, pattern: Expr, escape: Option<ValueWith
 fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
     let ty = DataType::Interval { fields: None, precision: None };
     // On another field, as in `DAY (3)`, a precision only makes room for digits.
-    let of_seconds = interval.leading_field == Some(DateTimeField::Second)
-        && interval.leading_precision.is_some();
-    if interval.fractional_seconds_precision.is_some() || of_seconds {
-        return Err(Error::unsupported(
-            "a precision of seconds in an INTERVAL literal is not supported",
-        ));
-    }
+    let of_seconds = interval.leading_field == Some(DateTimeField::Second);
+    let places =
+        interval.fractional_seconds_precision.or(interval.leading_precision.filter(|_| of_seconds));
     let Some(field) = interval.last_field.as_ref().or(interval.leading_field.as_ref()) else {
         return Ok(cast(take(&mut interval.value), ty));
     };
@@ -177,16 +173,24 @@ fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
         _ => None,
     };
     let Some(mut written) = written else {
+        if places.is_some() {
+            return Err(Error::unsupported(
+                "an INTERVAL with a precision of seconds needs a literal",
+            ));
+        }
         let unit = cast(quoted(format!("1 {field}")), ty);
         return Ok(binary(take(&mut interval.value), BinaryOperator::Multiply, unit));
     };
     let words: Vec<_> = written.split_whitespace().collect();
     let is_number = |word: &&str| word.parse::<f64>().is_ok();
     written = match (words.as_slice(), &interval.leading_field, field) {
-        ([clock], Some(DateTimeField::Minute), DateTimeField::Second)
-            if clock.matches(':').count() == 1 =>
-        {
-            format!("{clock}{}", if clock.contains('.') { "" } else { ".0" })
+        // A fraction makes `4:30` minutes and seconds.
+        (_, Some(DateTimeField::Minute), DateTimeField::Second) if written.contains(':') => {
+            let is_short = |word: &str| word.matches(':').count() == 1 && !word.contains('.');
+            let spelled = words
+                .iter()
+                .map(|word| format!("{word}{}", if is_short(word) { ".0" } else { "" }));
+            spelled.collect::<Vec<_>>().join(" ")
         }
         ([days, hours], _, DateTimeField::Hour) if words.iter().all(is_number) => {
             format!("{days} days {hours} hours")
@@ -202,7 +206,10 @@ fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
             DateTimeField::Day => v.micros = 0,
             DateTimeField::Hour => v.micros -= v.micros % HOUR,
             DateTimeField::Minute => v.micros -= v.micros % MINUTE,
-            _ => {}
+            _ => {
+                let unit = 10_i64.pow(6 - places.unwrap_or(6).min(6) as u32);
+                v.micros = (v.micros + v.micros.signum() * (unit / 2)) / unit * unit;
+            }
         }
     }
     Ok(cast(quoted(value.to_string()), ty))

@@ -3,6 +3,8 @@
 
 use std::fmt;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::datetime::{micros_of_fraction, take_after, take_digits, write_clock};
 use crate::value::Interval;
 use crate::value::calendar::{DAY, HOUR, MINUTE, SECOND};
@@ -26,7 +28,7 @@ impl fmt::Display for Interval {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Unit {
     Months(i64),
     Days(i64),
@@ -120,10 +122,16 @@ pub(super) fn parse(text: &str) -> Option<Interval> {
     }
     let text = text.strip_prefix('@').unwrap_or(&text);
     let (mut text, sign) = text.strip_suffix("ago").map_or((text, 1), |text| (text, -1));
-    let mut sum = Sum::default();
+    let (mut sum, mut seen) = (Sum::default(), SmallVec::<[Unit; 8]>::new());
     loop {
         text = text.trim_ascii_start();
-        read_part(&mut text, &mut sum)?;
+        // A unit that comes twice is more likely a slip than a sum.
+        for unit in read_part(&mut text, &mut sum)? {
+            if seen.contains(&unit) {
+                return None;
+            }
+            seen.push(unit);
+        }
         text = text.trim_start_matches([' ', ',']);
         if text.is_empty() {
             return sum.finish(sign);
@@ -131,10 +139,12 @@ pub(super) fn parse(text: &str) -> Option<Interval> {
     }
 }
 
-fn read_part(text: &mut &str, sum: &mut Sum) -> Option<()> {
+/// Adds the next part to `sum`, and gives the units that it covers.
+fn read_part(text: &mut &str, sum: &mut Sum) -> Option<SmallVec<[Unit; 5]>> {
     let amount = Amount::read(text)?;
     let below = |digits: &str, limit: i64| digits.parse::<i64>().ok().filter(|n| *n < limit);
-    if let Some(minutes) = take_after(text, ':') {
+    let is_whole = amount.fraction == 0.0;
+    if is_whole && let Some(minutes) = take_after(text, ':') {
         let seconds = take_after(text, ':');
         let fraction = take_after(text, '.').map(micros_of_fraction);
         // `1:30.5` is minutes and seconds, while `1:30` is hours and minutes.
@@ -142,21 +152,26 @@ fn read_part(text: &mut &str, sum: &mut Sum) -> Option<()> {
         let rest = below(minutes, 60)? * (unit / 60) + below(seconds.unwrap_or("0"), 61)? * SECOND;
         sum.add(amount, Unit::Micros(unit));
         sum.micros += i128::from(amount.sign * (rest + fraction.unwrap_or(0)));
-    } else if let Some(months) = take_after(text, '-') {
+        return Some([HOUR, MINUTE, SECOND, 1000, 1].map(Unit::Micros).into());
+    }
+    if is_whole && let Some(months) = take_after(text, '-') {
         sum.add(amount, Unit::Months(12));
         sum.months += i128::from(amount.sign * below(months, 12)?);
-    } else {
-        *text = text.trim_ascii_start();
-        let (word, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_alphabetic).count());
-        let unit = match word {
-            "" if rest.is_empty() => Unit::Micros(SECOND),
-            "" if rest.split(' ').next()?.contains(':') => Unit::Days(1),
-            _ => Unit::named(word)?,
-        };
-        sum.add(amount, unit);
-        *text = rest;
+        return Some(smallvec![Unit::Months(1)]);
     }
-    Some(())
+    *text = text.trim_ascii_start();
+    let (word, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_alphabetic).count());
+    let unit = match word {
+        "" if rest.is_empty() => Unit::Micros(SECOND),
+        "" if !rest.starts_with(':') && rest.split(' ').next()?.contains(':') => Unit::Days(1),
+        _ => Unit::named(word)?,
+    };
+    sum.add(amount, unit);
+    *text = rest;
+    Some(match unit {
+        Unit::Micros(SECOND) if !is_whole => smallvec![unit, Unit::Micros(1000), Unit::Micros(1)],
+        _ => smallvec![unit],
+    })
 }
 
 fn iso(text: &str) -> Option<Interval> {

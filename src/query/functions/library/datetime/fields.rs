@@ -9,7 +9,7 @@ use chrono::{Datelike, NaiveDate};
 use super::{MOMENT, zone};
 use crate::query::functions::overload::{Argument, Overload, Param, Returns, row};
 use crate::query::functions::scalar::{Batch, Function};
-use crate::value::calendar::{self, DAY, HOUR, MINUTE, SECOND};
+use crate::value::calendar::{self, DAY, HOUR, MINUTE, SECOND, Zone};
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Decimal, Interval, Type, Value};
 use crate::{Error, Result};
@@ -107,8 +107,7 @@ pub(super) fn functions() -> Vec<Function> {
         Overload::batch(&[Param::Text, Param::Timestamp], Type::Timestamp, date_trunc),
         row!([Text(unit), Interval(v)], Type::Interval, truncate_interval(Unit::named(unit)?, *v)),
         row!([Text(unit), TimestampTz(at), Text(name)], Type::TimestampTz, {
-            let zone = zone(name)?;
-            zone.instant(truncate(Unit::named(unit)?, zone.local(*at)?)?).map(Value::TimestampTz)
+            truncate_in_zone(Unit::named(unit)?, *at, zone(name)?).map(Value::TimestampTz)
         }),
     ];
     let bin = [
@@ -165,7 +164,7 @@ fn extract(batch: &Batch) -> Result<ArrayRef> {
 }
 
 /// There is no year 0: the year before 1 is -1, and so for centuries.
-fn ordinal(year: i32, span: i32) -> i32 {
+pub(super) fn ordinal(year: i32, span: i32) -> i32 {
     if year > 0 { (year + span - 1) / span } else { -((span - year) / span) }
 }
 
@@ -266,6 +265,18 @@ fn truncate(unit: Unit, at: i64) -> Result<i64> {
     };
     let start = NaiveDate::from_ymd_opt(year, month, 1).ok_or_else(calendar::out_of_range)?;
     Ok(i64::from(start.to_epoch_days()) * DAY)
+}
+
+/// When clocks go back, a local time comes twice. The start of an hour or less has the offset of
+/// the instant itself, and so has that of a longer unit if it would else lie after the instant.
+fn truncate_in_zone(unit: Unit, at: i64, zone: Zone) -> Result<i64> {
+    let local = zone.local(at)?;
+    let start = truncate(unit, local)?;
+    let with_same_offset = at - (local - start);
+    if unit < Unit::Day {
+        return Ok(with_same_offset);
+    }
+    zone.instant(start).map(|instant| if instant > at { with_same_offset } else { instant })
 }
 
 fn truncate_interval(unit: Unit, v: Interval) -> Result<Value> {

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod clock;
 mod fields;
+mod found;
 mod read;
 mod strftime;
 mod template;
@@ -62,7 +63,7 @@ fn making() -> Vec<Function> {
             (Value::Double(amount), unit) => format!(" {amount} {unit}"),
             _ => String::new(),
         });
-        text::parse(&format!("0 days{}", parts.collect::<String>()), &Type::Interval)
+        text::parse(&format!("0 decades{}", parts.collect::<String>()), &Type::Interval)
     });
     let round = [
         row!(
@@ -131,15 +132,23 @@ fn zones() -> Vec<Function> {
         row!(
             [Interval(z), TimestampTz(at)],
             Type::Timestamp,
-            Zone::Fixed(z.micros).local(*at).map(Value::Timestamp)
+            zone_at(*z)?.local(*at).map(Value::Timestamp)
         ),
         row!(
             [Interval(z), Timestamp(at)],
             Type::TimestampTz,
-            Zone::Fixed(z.micros).instant(*at).map(Value::TimestampTz)
+            zone_at(*z)?.instant(*at).map(Value::TimestampTz)
         ),
     ];
     vec![Function::new("timezone", forms)]
+}
+
+/// The zone that is `offset` ahead of UTC.
+fn zone_at(offset: Interval) -> Result<Zone> {
+    match offset {
+        Interval { months: 0, days: 0, micros } => Ok(Zone::Fixed(micros)),
+        _ => Err(Error::invalid(format!("the time zone \"{offset}\" cannot have months or days"))),
+    }
 }
 
 /// A named zone, or an offset in POSIX's style, where `UTC+3` lies three hours *behind* UTC.

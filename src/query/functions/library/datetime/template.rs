@@ -6,12 +6,15 @@ use crate::query::functions::scalar::Batch;
 use crate::{Result, Value};
 
 /// Each pattern comes before those that it starts with.
-const PATTERNS: [&str; 53] = [
+const PATTERNS: [&str; 54] = [
     "A.D.", "A.M.", "AD", "AM", "B.C.", "BC", "CC", "DAY", "DDD", "DD", "DY", "D", "FF1", "FF2",
     "FF3", "FF4", "FF5", "FF6", "FX", "HH24", "HH12", "HH", "IDDD", "ID", "IW", "IYYY", "IYY",
     "IY", "I", "J", "MI", "MM", "MONTH", "MON", "MS", "OF", "P.M.", "PM", "Q", "RM", "SSSSS",
-    "SSSS", "SS", "TZH", "TZM", "TZ", "US", "WW", "W", "YYYY", "YYY", "YY", "Y",
+    "SSSS", "SS", "TZH", "TZM", "TZ", "US", "WW", "W", "Y,YYY", "YYYY", "YYY", "YY", "Y",
 ];
+
+pub(super) const ROMAN_MONTHS: [&str; 12] =
+    ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Case {
@@ -31,6 +34,8 @@ impl Case {
 }
 
 pub(super) enum Piece {
+    /// A space or ASCII punctuation, outside quotes.
+    Separator(char),
     Literal(char),
     Field(Field),
 }
@@ -71,6 +76,9 @@ fn parse(mut template: &str) -> Vec<Piece> {
             Some('\\') if quoted || chars.as_str().starts_with('"') => {
                 pieces.extend(chars.next().map(Piece::Literal))
             }
+            Some(c) if !quoted && c.is_ascii() && !c.is_ascii_alphanumeric() => {
+                pieces.push(Piece::Separator(c))
+            }
             Some(c) => pieces.push(Piece::Literal(c)),
         }
         template = chars.as_str();
@@ -83,6 +91,8 @@ fn take_field(template: &mut &str) -> Option<Field> {
     let (pattern, case) =
         PATTERNS.iter().find_map(|word| Some((*word, take_word(&mut rest, word)?)))?;
     let ordinal = take_word(&mut rest, "TH");
+    // PostgreSQL takes the suffix for spelling a number out, and writes digits all the same.
+    take_word(&mut rest, "SP");
     *template = rest;
     Some(Field { pattern, case, padded, ordinal })
 }

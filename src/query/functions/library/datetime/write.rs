@@ -3,15 +3,12 @@
 use arrow::array::ArrayRef;
 use chrono::{Datelike, NaiveDate};
 
-use super::fields::JULIAN_EPOCH;
-use super::template::{Field, Piece, with_template};
+use super::fields::{JULIAN_EPOCH, ordinal};
+use super::template::{Field, Piece, ROMAN_MONTHS, with_template};
 use crate::query::functions::library::number_format::ordinal_suffix;
 use crate::query::functions::scalar::Batch;
 use crate::value::calendar::{self, DAY, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS};
 use crate::{Error, Result, Value};
-
-const ROMAN_MONTHS: [&str; 12] =
-    ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"];
 
 /// What a template can show.
 struct Parts {
@@ -32,7 +29,7 @@ pub(super) fn to_char(batch: &Batch) -> Result<ArrayRef> {
         let mut out = String::new();
         for piece in pieces {
             match piece {
-                Piece::Literal(c) => out.push(*c),
+                Piece::Separator(c) | Piece::Literal(c) => out.push(*c),
                 Piece::Field(field) => out.push_str(&parts.show(field).ok_or_else(|| {
                     Error::invalid(format!("an interval has no {} to show", field.pattern))
                 })?),
@@ -75,9 +72,17 @@ impl Parts {
             let width =
                 if field.padded || is_fraction { width + usize::from(number < 0) } else { 0 };
             let suffix = field.ordinal.map(|case| case.apply(ordinal_suffix(&number.to_string())));
-            return Some(format!("{number:0width$}{}", suffix.unwrap_or_default()));
+            let digits = match field.pattern {
+                "Y,YYY" => {
+                    let (sign, size) = (if number < 0 { "-" } else { "" }, number.abs());
+                    format!("{sign}{},{:03}", size / 1000, size % 1000)
+                }
+                _ => format!("{number:0width$}"),
+            };
+            return Some(digits + &suffix.unwrap_or_default());
         }
         let (word, width) = self.word(field.pattern)?;
+        let word = if field.pattern == "OF" && !field.padded { "+0" } else { word };
         Some(format!("{:1$}", field.case.apply(word), if field.padded { width } else { 0 }))
     }
 
@@ -92,6 +97,7 @@ impl Parts {
         let hour = self.micros / HOUR;
         Some(match pattern {
             "YYYY" | "YYY" | "YY" | "Y" => last_digits(self.year),
+            "Y,YYY" => (self.year, 5),
             "MM" => (self.month, 2),
             "DD" => (self.day, 2),
             "HH24" => (hour, 2),
@@ -102,10 +108,15 @@ impl Parts {
             "MS" => fraction(3),
             "US" => fraction(6),
             "FF1" | "FF2" | "FF3" | "FF4" | "FF5" | "FF6" => fraction(pattern[2..].parse().ok()?),
-            "CC" => ((self.year + 99) / 100, 2),
+            "CC" => match self.date {
+                Some(date) => (ordinal(date.year(), 100).into(), 2),
+                None => (self.year / 100, 2),
+            },
             "Q" => ((self.month - 1) / 3 + 1, 1),
             "W" => ((self.day - 1) / 7 + 1, 1),
-            "IYYY" | "IYY" | "IY" | "I" => last_digits(self.date?.iso_week().year().into()),
+            "IYYY" | "IYY" | "IY" | "I" => {
+                last_digits(ordinal(self.date?.iso_week().year(), 1).abs().into())
+            }
             "DDD" => (self.date?.ordinal().into(), 3),
             "WW" => ((self.date?.ordinal0() / 7 + 1).into(), 2),
             "IW" => (self.date?.iso_week().week().into(), 2),
@@ -136,6 +147,7 @@ impl Parts {
             "A.M." | "P.M." => (if is_morning { "A.M." } else { "P.M." }, 0),
             "AD" | "BC" => (if self.date?.year() > 0 { "AD" } else { "BC" }, 0),
             "A.D." | "B.C." => (if self.date?.year() > 0 { "A.D." } else { "B.C." }, 0),
+            "TZ" | "OF" | "TZH" | "TZM" if self.date.is_none() => return None,
             "TZ" => (if self.is_zoned { "UTC" } else { "" }, 0),
             "OF" | "TZH" => ("+00", 0),
             "TZM" => ("00", 0),
