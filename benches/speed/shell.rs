@@ -17,6 +17,7 @@ pub struct Shell {
     /// They make it print bare rows with tabs, and stop at an error.
     arguments: &'static [&'static str],
     preamble: &'static str,
+    variables: Vec<(&'static str, String)>,
 }
 
 pub struct Ran {
@@ -35,6 +36,7 @@ impl Shell {
             program,
             arguments,
             preamble: ".headers off\n",
+            variables: Vec::new(),
         }
     }
 
@@ -46,6 +48,7 @@ impl Shell {
             program: "sqlite3",
             arguments: &["-bail", "-tabs"],
             preamble,
+            variables: Vec::new(),
         }
     }
 
@@ -57,7 +60,14 @@ impl Shell {
             program: "duckdb",
             arguments,
             preamble: "",
+            variables: Vec::new(),
         }
+    }
+
+    #[cfg(feature = "distributed")]
+    pub fn with_variable(mut self, name: &'static str, value: &str) -> Self {
+        self.variables.push((name, value.into()));
+        self
     }
 
     pub fn run(&self, script: &str) -> Result<Ran> {
@@ -65,7 +75,7 @@ impl Shell {
             (self.database.with_extension("sql"), self.database.with_extension("out"));
         std::fs::write(&input, format!("{}{script}\n", self.preamble))?;
         let mut command = Command::new(self.program);
-        command.args(self.arguments).arg(&self.database);
+        command.args(self.arguments).arg(&self.database).envs(self.variables.clone());
         command.stdin(File::open(input)?).stdout(File::create(&output)?).stderr(Stdio::piped());
 
         let started = Instant::now();

@@ -13,21 +13,21 @@ use crate::{Error, Result};
 /// Its traffic is not encrypted.
 pub struct Worker {
     listener: TcpListener,
-    token: Option<String>,
+    token: String,
     allowed: Vec<String>,
 }
 
-/// What a [`Worker`] requires of queries. Any address but loopback needs a token and a location.
+/// What a [`Worker`] requires of queries. It needs a token, and beyond loopback a location.
 #[derive(Clone, Default)]
 pub struct WorkerBuilder {
-    token: Option<String>,
+    token: String,
     allowed: Vec<String>,
 }
 
 impl WorkerBuilder {
-    /// Runs only the queries of processes that have `token` in `SILT_WORKER_TOKEN`. An empty one is none.
+    /// Runs only the queries of processes that have `token` in `SILT_WORKER_TOKEN`.
     pub fn token(self, token: &str) -> Self {
-        Self { token: (!token.is_empty()).then(|| token.into()), ..self }
+        Self { token: token.into(), ..self }
     }
 
     /// Reads only databases inside this folder or `s3://` prefix, or another that is allowed.
@@ -39,9 +39,15 @@ impl WorkerBuilder {
     /// Listens on `address`.
     pub fn bind(self, address: SocketAddr) -> Result<Worker> {
         let Self { token, allowed } = self;
-        if !address.ip().is_loopback() && (token.is_none() || allowed.is_empty()) {
+        // Every user of the machine can reach loopback.
+        if token.is_empty() {
+            return Err(Error::invalid(
+                "a worker needs a token: set SILT_WORKER_TOKEN to one secret, here and for whoever sends it queries",
+            ));
+        }
+        if !address.ip().is_loopback() && allowed.is_empty() {
             return Err(Error::invalid(format!(
-                "{address} is not a loopback address, so a worker there needs a token in SILT_WORKER_TOKEN and locations in --allow"
+                "{address} is not a loopback address, so a worker there needs locations in --allow"
             )));
         }
         let allowed = allowed.iter().map(|location| canonical(location)).collect::<Result<_>>()?;
@@ -68,7 +74,7 @@ impl Worker {
             start_runtime().map_err(|error| Error::io("start", "the query threads", error))?;
         let Self { listener, token, allowed } = self;
         let serving = runtime.spawn(async move {
-            serve(listener, token.as_deref(), allowed, Settings::default().tuning).await
+            serve(listener, &token, allowed, Settings::default().tuning).await
         });
         let outcome = futures::executor::block_on(serving);
         runtime.shutdown_background();

@@ -152,8 +152,11 @@ fn the_conformance_command_runs_a_folder() {
 #[cfg(feature = "distributed")]
 #[test]
 fn the_scaling_page_shards_and_spreads() {
-    use crate::workers::Worker;
+    use crate::workers::{Worker, ran_with_token};
 
+    if ran_with_token("manual::the_scaling_page_shards_and_spreads") {
+        return;
+    }
     let desk = Desk::new();
     let start = |line: &str| {
         let words = line.split_whitespace().skip(1).take_while(|word| *word != "&");
@@ -161,7 +164,11 @@ fn the_scaling_page_shards_and_spreads() {
         let words = words.map(|word| word.replace(":7001", ":0").replace(":7002", ":0"));
         Worker::spawn(desk.command(&[]).args(words))
     };
-    let workers: Vec<_> = blocks("docs/scaling.md", "sh")[1].lines().map(start).collect();
+    let workers: Vec<_> = blocks("docs/scaling.md", "sh")[1]
+        .lines()
+        .filter(|line| line.starts_with("silt "))
+        .map(start)
+        .collect();
     let [first, second] = &workers[..] else { panic!("two workers") };
     let [sharding, spreading] = &blocks("docs/scaling.md", "sql")[..] else { panic!("two blocks") };
     let printed = desk.csv("shop.db", sharding);

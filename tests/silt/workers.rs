@@ -9,7 +9,7 @@ use siltdb::blocking::{Connection, Database};
 use crate::durability::{rows, text};
 use crate::program::{Desk, Ran, assert_has, run};
 
-const TOKEN: &str = "SILT_WORKER_TOKEN";
+pub const TOKEN: &str = "SILT_WORKER_TOKEN";
 const LISTEN: [&str; 3] = ["worker", "--listen", "127.0.0.1:0"];
 
 /// Rows in the base, in a generation and in the log, with some replaced or deleted in each.
@@ -24,6 +24,19 @@ const TABLES: &str = "SET auto_compact = false;
 const SUM: &str = "SELECT sum(n) FROM t";
 const TOTAL: &str = "13275";
 
+/// A connection takes its token from the environment, which a test cannot safely change. So unless
+/// this process has one, this runs the test `name` in a process that does, and returns true.
+pub fn ran_with_token(name: &str) -> bool {
+    if std::env::var(TOKEN).is_ok_and(|token| !token.is_empty()) {
+        return false;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", name]).env(TOKEN, uuid::Uuid::new_v4().to_string());
+    let ran = run(command, b"");
+    assert!(ran.out.contains("ok. 1 passed"), "{}{}", ran.out, ran.err);
+    true
+}
+
 /// A running worker, which is killed when it is dropped.
 pub struct Worker {
     pub address: String,
@@ -31,7 +44,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// On a free port of loopback. Its token, if any, is this process's.
+    /// On a free port of loopback. Its token is this process's.
     pub fn start() -> Self {
         Self::spawn(Command::new(env!("CARGO_BIN_EXE_silt")).args(LISTEN))
     }
@@ -98,6 +111,9 @@ fn assert_refused(ran: &Ran, parts: &[&str]) {
 
 #[test]
 fn workers_give_the_same_answers_with_unflushed_rows() {
+    if ran_with_token("workers::workers_give_the_same_answers_with_unflushed_rows") {
+        return;
+    }
     let (desk, workers) = (Desk::new(), [Worker::start(), Worker::start()]);
     let (alone, spread) = connect(&desk, &workers);
     assert_eq!(rows(&spread, SUM).unwrap(), [TOTAL]);
@@ -119,6 +135,9 @@ fn workers_give_the_same_answers_with_unflushed_rows() {
 
 #[test]
 fn workers_read_the_snapshot_of_a_transaction() {
+    if ran_with_token("workers::workers_read_the_snapshot_of_a_transaction") {
+        return;
+    }
     let (desk, workers) = (Desk::new(), [Worker::start(), Worker::start()]);
     let (alone, mut spread) = connect(&desk, &workers);
     let transaction = spread.transaction().unwrap();
@@ -132,6 +151,9 @@ fn workers_read_the_snapshot_of_a_transaction() {
 
 #[test]
 fn our_functions_and_checked_arithmetic_work_on_workers() {
+    if ran_with_token("workers::our_functions_and_checked_arithmetic_work_on_workers") {
+        return;
+    }
     let (desk, workers) = (Desk::new(), [Worker::start(), Worker::start()]);
     let (alone, spread) = connect(&desk, &workers);
     for query in [
@@ -160,6 +182,9 @@ fn our_functions_and_checked_arithmetic_work_on_workers() {
 
 #[test]
 fn a_killed_or_unreachable_worker_is_named() {
+    if ran_with_token("workers::a_killed_or_unreachable_worker_is_named") {
+        return;
+    }
     let (desk, mut workers) = (Desk::new(), vec![Worker::start(), Worker::start()]);
     let (_, spread) = connect(&desk, &workers);
     assert_eq!(rows(&spread, SUM).unwrap(), [TOTAL]);
@@ -195,12 +220,30 @@ fn a_worker_reads_only_the_locations_that_it_allows() {
     desk.csv("open/db", TABLES);
     desk.csv("open-not/db", TABLES);
     let mut command = desk.command(&LISTEN);
-    let worker = Worker::spawn(command.arg("--allow").arg(desk.path("open")).env_remove(TOKEN));
+    let worker = Worker::spawn(command.arg("--allow").arg(desk.path("open")).env(TOKEN, "key"));
     for outside in ["open-not/db", "open/../open-not/db"] {
-        assert_refused(&sum_through(&desk, text(&desk.path(outside)), &worker, None), &["allow"]);
+        assert_refused(
+            &sum_through(&desk, text(&desk.path(outside)), &worker, Some("key")),
+            &["allow"],
+        );
     }
-    let ran = sum_through(&desk, text(&desk.path("open/db")), &worker, None);
+    let ran = sum_through(&desk, text(&desk.path("open/db")), &worker, Some("key"));
     assert_eq!((ran.out.trim(), &*ran.err), (TOTAL, ""));
+}
+
+#[test]
+fn on_loopback_a_worker_needs_a_token_too() {
+    for token in [None, Some("")] {
+        let desk = Desk::new();
+        let mut command = desk.command(&LISTEN);
+        command.env_remove(TOKEN).envs(token.map(|token| (TOKEN, token)));
+        let process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (mut worker, mut line) = (Worker { address: String::new(), process }, String::new());
+        BufReader::new(worker.process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        assert_eq!(line, "");
+        let error = std::io::read_to_string(worker.process.stderr.as_mut().unwrap()).unwrap();
+        assert_has(&error, &["error: ", TOKEN]);
+    }
 }
 
 #[test]

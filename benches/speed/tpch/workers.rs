@@ -11,9 +11,11 @@ use crate::report::{agree, compare};
 use crate::shell::Shell;
 
 const SHARDS: usize = 4;
+const TOKEN: &str = "SILT_WORKER_TOKEN";
 
 pub fn through_two(folder: &Path) -> Result<()> {
-    let shell = Shell::silt(folder);
+    let token = uuid::Uuid::new_v4().to_string();
+    let shell = Shell::silt(folder).with_variable(TOKEN, &token);
     let load = data::generate(folder, 1.0)?;
     let load: Vec<_> = load.split(';').map(sharded).collect();
     println!(
@@ -21,7 +23,7 @@ pub fn through_two(folder: &Path) -> Result<()> {
         shell.run(&load.join(";"))?.time
     );
 
-    let workers = [start_worker()?, start_worker()?];
+    let workers = [start_worker(&token)?, start_worker(&token)?];
     let setting = format!("SET workers = '{},{}';\n", workers[0].1, workers[1].1);
     let plans = answers(&shell.run(&(setting.clone() + &queries::script_of("EXPLAIN ")?))?.output);
     let has_stages =
@@ -50,8 +52,9 @@ fn sharded(statement: &str) -> String {
 }
 
 /// The worker and its address.
-fn start_worker() -> Result<(Process, String)> {
+fn start_worker(token: &str) -> Result<(Process, String)> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_silt"));
+    command.env(TOKEN, token);
     let mut worker = Process::start(command.args(["worker", "--listen", "127.0.0.1:0"]))?;
     let line = worker.line()?;
     let address = line.strip_prefix("listening on ").ok_or("the worker gave no address")?;

@@ -130,7 +130,7 @@ fn vet(event: WorkerPlanRewriteEvent<'_>) -> DfResult<WorkerPlanRewriteEventResp
 /// Answers requests on `listener` until that fails. `allowed` are [`canonical`].
 pub(crate) async fn serve(
     listener: TcpListener,
-    token: Option<&str>,
+    token: &str,
     allowed: Vec<String>,
     tuning: Tuning,
 ) -> Result<()> {
@@ -142,13 +142,12 @@ pub(crate) async fn serve(
     .with_runtime_env(memory::runtime(tuning.query_bytes())?);
 
     // Hashed again, so that how long a comparison takes says nothing about what must be sent.
-    let expected = token.map(|token| token_digest(&token_digest(token)));
+    let expected = token_digest(&token_digest(token));
     let admit = move |request: Request<()>| {
         let header = |name| {
             request.metadata().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
         };
-        if expected.as_ref().is_some_and(|expected| *expected != token_digest(header(TOKEN_HEADER)))
-        {
+        if expected != token_digest(header(TOKEN_HEADER)) {
             return Err(Status::unauthenticated("its token is not the one in SILT_WORKER_TOKEN"));
         }
         if header(VERSION_HEADER) != env!("CARGO_PKG_VERSION") {

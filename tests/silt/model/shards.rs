@@ -83,8 +83,11 @@ fn a_sharded_table_agrees_with_its_twin() {
 #[cfg(feature = "distributed")]
 #[test]
 fn a_sharded_table_agrees_with_its_twin_through_workers() {
-    use crate::workers::Worker;
+    use crate::workers::{Worker, ran_with_token};
 
+    if ran_with_token("model::shards::a_sharded_table_agrees_with_its_twin_through_workers") {
+        return;
+    }
     let (one, other) = (Worker::start(), Worker::start());
     run_seeds(30, &format!("SET workers = '{},{}'", one.address, other.address), |pair| {
         let sql = format!("EXPLAIN SELECT n, count(*) FROM {} GROUP BY n", pair.table);
