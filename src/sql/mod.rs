@@ -3,6 +3,7 @@
 //! A [`Session`] gives each statement a transaction and [`execute`] sends it on: a query to the
 //! [`short`] path or to DataFusion, a write to [`dml`], a change of definition to [`ddl`].
 
+mod cgroup;
 mod context;
 mod copy;
 mod ddl;

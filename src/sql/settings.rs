@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
+use super::cgroup;
 use crate::shard::{Durability, Tuning};
 use crate::table::search::Effort;
 use crate::value::{Type, Value, text};
@@ -48,15 +49,13 @@ const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
 /// What is assumed of a machine that does not tell.
 const UNKNOWN_MEMORY: u64 = 2 << 30;
 
-/// Half of the memory of the machine or of the cgroup, and the cores.
+/// Half of the memory of the machine or of the process's cgroup, and the cores.
 static MACHINE: LazyLock<(u64, usize)> = LazyLock::new(|| {
     let memory = sysinfo::System::new().map_or(UNKNOWN_MEMORY, |mut system| {
         system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-        system
-            .cgroup_limits()
-            .map_or(u64::MAX, |limits| limits.total_memory)
-            .min(system.total_memory())
+        system.total_memory()
     });
+    let memory = memory.min(cgroup::memory_limit().unwrap_or(u64::MAX));
     ((memory / 2).max(64 << 20), std::thread::available_parallelism().map_or(1, usize::from))
 });
 

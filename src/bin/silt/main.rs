@@ -78,7 +78,7 @@ enum Tool {
     },
     /// Run parts of other processes' queries on sharded tables
     ///
-    /// Any address but loopback needs a token in SILT_WORKER_TOKEN, and --allow.
+    /// It needs a token in SILT_WORKER_TOKEN, and on any address but loopback also --allow.
     #[cfg(feature = "distributed")]
     Worker {
         /// An address and a port, such as 127.0.0.1:7001
@@ -105,7 +105,8 @@ fn open(location: &str, settings: &[Setting]) -> siltdb::Result<Database> {
 fn main() -> ExitCode {
     let matches = Arguments::command().get_matches();
     let mut arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let succeeded = start_logging().and_then(|()| match arguments.tool.take() {
+    let started = start_logging().inspect(|()| raise_open_file_limit());
+    let succeeded = started.and_then(|()| match arguments.tool.take() {
         Some(Tool::Slt(arguments)) => slt::run(&arguments),
         Some(Tool::Verify { db }) => upkeep::verify(&db),
         Some(Tool::Backup { db, dest }) => upkeep::backup(&db, &dest),
@@ -131,6 +132,13 @@ fn start_logging() -> Result<()> {
     let subscriber = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
     subscriber.with_ansi(output::has_color(io::stderr().is_terminal())).init();
     Ok(())
+}
+
+/// Each shard needs a few descriptors, and the usual soft limit is only 1,024 or 256.
+fn raise_open_file_limit() {
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 enum Step {
