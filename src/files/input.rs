@@ -1,18 +1,25 @@
 //! From the path that a user typed to bytes that can be read more than once.
 
-use std::fs::File;
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
-use tempfile::{NamedTempFile, TempPath};
+use parking_lot::Mutex;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
 
-use super::Allowance;
 use super::objects::Object;
+use super::{Allowance, Options};
+use crate::store::{Scratch, ScratchFile};
 use crate::{Error, Result};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const PIPE_READ_BYTES: usize = 64 << 10;
 /// As in a Unix shell.
 const MATCHING: glob::MatchOptions = glob::MatchOptions {
     case_sensitive: true,
@@ -31,24 +38,52 @@ pub(super) struct Input {
 enum Place {
     Disk(PathBuf),
     /// A local copy of what cannot cheaply be read twice: a pipe or an object.
-    Copy(Arc<TempPath>),
+    Copy(Arc<ScratchFile>),
 }
 
-/// The files that `path` names, sorted. A local file that exists is never taken for a pattern.
-pub(super) fn expand(path: &str, allowance: &Allowance) -> Result<Vec<Input>> {
+/// A device and an inode, which tell a pipe under any of its names.
+type PipeId = (u64, u64);
+
+/// What one statement has read from pipes. A pipe gives its bytes once, but a statement runs again
+/// after a conflict, and may name a pipe twice.
+#[derive(Clone, Default)]
+pub(crate) struct Pipes(Arc<Mutex<HashMap<PipeId, Result<Arc<ScratchFile>>>>>);
+
+impl Pipes {
+    /// Ends the statement. The next one that names a pipe reads it anew.
+    pub fn forget(&self) {
+        self.0.lock().clear();
+    }
+
+    /// A failure is remembered too, since the bytes before it are gone.
+    fn copy(
+        &self,
+        pipe: &Metadata,
+        drain: impl FnOnce() -> Result<ScratchFile>,
+    ) -> Result<Arc<ScratchFile>> {
+        let mut copies = self.0.lock();
+        copies.entry((pipe.dev(), pipe.ino())).or_insert_with(|| drain().map(Arc::new)).clone()
+    }
+}
+
+/// The files that `path` names, sorted. A file or a folder that exists is never taken for a pattern.
+pub(super) fn expand(path: &str, options: &Options) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     if path.contains("://") {
-        let named = Object::at(path)?;
+        let (named, scratch) = (Object::at(path)?, Scratch::default());
         for object in if is_pattern(path) { named.matching(MATCHING)? } else { vec![named] } {
-            inputs.push(Input::copied(object.url(), |copy| object.download(copy, allowance))?);
+            let copy = scratch.create().map_err(|error| Error::io("copy", object.url(), error))?;
+            object.download(&copy, &options.allowance)?;
+            inputs.push(Input { name: object.url().into(), place: Place::Copy(Arc::new(copy)) });
         }
-    } else if Path::new(path).exists() || !is_pattern(path) {
-        inputs.push(Input::local(path.into())?);
+    } else if exists(path) || !is_pattern(path) {
+        inputs.push(Input::local(path.into(), options)?);
     } else {
-        for found in glob::glob_with(path, MATCHING).map_err(|error| bad_pattern(path, error))? {
+        let pattern = with_folders_escaped(path, exists);
+        for found in glob::glob_with(&pattern, MATCHING).map_err(|e| bad_pattern(path, e))? {
             let found = found.map_err(|e| Error::io("read", e.path().display(), e.error()))?;
             if !found.is_dir() {
-                inputs.push(Input::local(found)?);
+                inputs.push(Input::local(found, options)?);
             }
         }
     }
@@ -58,8 +93,20 @@ pub(super) fn expand(path: &str, allowance: &Allowance) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
+/// A link that leads nowhere exists too.
+fn exists(path: &str) -> bool {
+    Path::new(path).symlink_metadata().is_ok()
+}
+
 pub(super) fn is_pattern(path: &str) -> bool {
     path.contains(['*', '?', '['])
+}
+
+/// `pattern`, in which the longest start that names a folder stands only for that folder.
+pub(super) fn with_folders_escaped(pattern: &str, exists: impl Fn(&str) -> bool) -> String {
+    let mut cuts = pattern.rmatch_indices('/').map(|(at, _)| pattern.split_at(at + 1));
+    let found = cuts.find(|(folder, _)| is_pattern(folder) && exists(folder));
+    found.map_or_else(|| pattern.into(), |(folder, rest)| glob::Pattern::escape(folder) + rest)
 }
 
 pub(super) fn bad_pattern(path: &str, error: glob::PatternError) -> Error {
@@ -67,13 +114,12 @@ pub(super) fn bad_pattern(path: &str, error: glob::PatternError) -> Error {
 }
 
 impl Input {
-    fn local(path: PathBuf) -> Result<Self> {
+    fn local(path: PathBuf, options: &Options) -> Result<Self> {
         let name = path.display().to_string();
-        let failed = |error: io::Error| match error.kind() {
+        let metadata = path.metadata().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::not_found(format!("file {name} not found")),
             _ => Error::io("read", &name, error),
-        };
-        let metadata = path.metadata().map_err(failed)?;
+        })?;
         if metadata.is_dir() {
             return Err(Error::invalid(format!(
                 "{name} is a folder; name its files with a pattern such as {}",
@@ -83,14 +129,8 @@ impl Input {
         if metadata.is_file() {
             return Ok(Self { name, place: Place::Disk(path) });
         }
-        let mut pipe = File::open(&path).map_err(failed)?;
-        Self::copied(&name, |mut copy| io::copy(&mut pipe, &mut copy).map(drop).map_err(failed))
-    }
-
-    fn copied(name: &str, fill: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
-        let copy = NamedTempFile::new().map_err(|error| Error::io("copy", name, error))?;
-        fill(copy.as_file())?;
-        Ok(Self { name: name.to_owned(), place: Place::Copy(Arc::new(copy.into_temp_path())) })
+        let copy = options.pipes.copy(&metadata, || drain(&path, &options.allowance))?;
+        Ok(Self { name, place: Place::Copy(copy) })
     }
 
     pub fn name(&self) -> &str {
@@ -98,12 +138,18 @@ impl Input {
     }
 
     /// The bytes as they are stored.
-    pub fn file(&self) -> Result<File> {
-        let path: &Path = match &self.place {
-            Place::Disk(path) => path,
-            Place::Copy(path) => path,
+    pub fn file(&self) -> Result<Cursor> {
+        let open = |path| {
+            let file = File::open(path)?;
+            io::Result::Ok((file.metadata()?.len(), Source::Disk(Arc::new(file))))
         };
-        File::open(path).map_err(|error| Error::io("read", &self.name, error))
+        let (size, source) = match &self.place {
+            Place::Disk(path) => {
+                open(path).map_err(|error| Error::io("read", &self.name, error))?
+            }
+            Place::Copy(copy) => (copy.size(), Source::Copy(copy.clone())),
+        };
+        Ok(Cursor { source, size, offset: 0 })
     }
 
     /// The bytes, unpacked if they are gzip.
@@ -114,5 +160,78 @@ impl Input {
             return Ok(Box::new(MultiGzDecoder::new(file)));
         }
         Ok(Box::new(file))
+    }
+}
+
+/// Copies all that a pipe gives.
+fn drain(path: &Path, allowance: &Allowance) -> Result<ScratchFile> {
+    let failed = |action| move |error: io::Error| Error::io(action, path.display(), error);
+    let mut pipe =
+        BufReader::with_capacity(PIPE_READ_BYTES, File::open(path).map_err(failed("read"))?);
+    let copy = Scratch::default().create().map_err(failed("copy"))?;
+    loop {
+        (allowance.proceed)()?;
+        match pipe.fill_buf() {
+            Ok([]) => return Ok(copy),
+            Ok(bytes) => copy.append(bytes).map_err(failed("copy"))?,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(failed("read")(error)),
+        }
+        pipe.consume(pipe.buffer().len());
+    }
+}
+
+/// An open input with an offset of its own. That of a descriptor may be shared, as `/dev/fd/3`'s is.
+pub(super) struct Cursor {
+    source: Source,
+    size: u64,
+    offset: u64,
+}
+
+#[derive(Clone)]
+enum Source {
+    Disk(Arc<File>),
+    Copy(Arc<ScratchFile>),
+}
+
+impl Cursor {
+    fn at(&self, offset: u64) -> Self {
+        Self { source: self.source.clone(), size: self.size, offset }
+    }
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = match &self.source {
+            Source::Disk(file) => file.read_at(buffer, self.offset),
+            Source::Copy(copy) => copy.read_at(buffer, self.offset),
+        }?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+impl Length for Cursor {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Cursor {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::new(self.at(start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if length as u64 > self.size.saturating_sub(start) {
+            return Err(ParquetError::EOF(format!(
+                "it ends within {length} bytes of byte {start}"
+            )));
+        }
+        let mut bytes = vec![0; length];
+        self.at(start).read_exact(&mut bytes)?;
+        Ok(bytes.into())
     }
 }

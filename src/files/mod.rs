@@ -15,6 +15,7 @@ mod cells;
 mod convert;
 mod csv;
 mod dates;
+mod draft;
 mod export;
 mod infer;
 mod input;
@@ -39,6 +40,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::SchemaRef;
 
 pub(crate) use export::Export;
+pub(crate) use input::Pipes;
 pub(crate) use options::{Format, Options};
 
 use self::infer::Guess;
@@ -79,7 +81,7 @@ pub(crate) fn read_into(path: &str, options: &Options, columns: &[Field]) -> Res
     options.check_for_reading()?;
     let mut given: Option<(Vec<usize>, String)> = None;
     let mut parts = Vec::new();
-    for input in input::expand(path, &options.allowance)? {
+    for input in input::expand(path, options)? {
         let name = input.name().to_owned();
         let file = File::open(input, options, Some(columns))?;
         let Some(places) = file.places(columns)? else { continue };
@@ -112,7 +114,7 @@ impl FileTable {
         options.check_for_reading()?;
         let mut columns: Vec<(String, Guess)> = Vec::new();
         let (mut files, mut rows) = (Vec::new(), 0);
-        for input in input::expand(path, &options.allowance)? {
+        for input in input::expand(path, options)? {
             let name = input.name().to_owned();
             let file = File::open(input, options, None)?;
             let (guesses, count) = match &file {

@@ -1,7 +1,7 @@
 //! Users' files at `s3://` URLs. They pass through a local temporary file, a part at a time.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -9,7 +9,8 @@ use object_store::path::Path;
 use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use super::Allowance;
-use crate::store::{block_on, s3};
+use super::input::{bad_pattern, is_pattern, with_folders_escaped};
+use crate::store::{ScratchFile, block_on, s3};
 use crate::{Error, Result};
 
 /// Above the 5 MB that S3 asks of a part.
@@ -50,16 +51,28 @@ impl Object {
         })
     }
 
-    /// The objects whose keys fit this one's, taken as a pattern. They are sorted.
-    pub fn matching(&self, options: glob::MatchOptions) -> Result<Vec<Self>> {
-        let pattern = glob::Pattern::new(self.path.as_ref());
-        let pattern = pattern.map_err(|error| super::input::bad_pattern(&self.url, error))?;
+    /// This object if it exists, or else those whose keys fit its key as a pattern, sorted.
+    pub fn matching(self, options: glob::MatchOptions) -> Result<Vec<Self>> {
+        use object_store::Error::{NotFound, PermissionDenied};
+        let exists = self.request("read", async |bucket, path| match bucket.head(&path).await {
+            // S3 tells only those who may list the whole bucket that a key is missing.
+            Err(NotFound { .. } | PermissionDenied { .. }) => Ok(false),
+            found => found.map(|_| true),
+        })?;
+        if exists {
+            return Ok(vec![self]);
+        }
         let listed: Vec<ObjectMeta> = self.request("list", async |bucket, path| {
-            let is_plain = |part: &str| !super::input::is_pattern(part);
-            let folder: Path = path.parts().take_while(|part| is_plain(part.as_ref())).collect();
+            let folder: Path = path.parts().take_while(|part| !is_pattern(part.as_ref())).collect();
             bucket.list(Some(&folder)).try_collect().await
         })?;
         let mut paths: Vec<_> = listed.into_iter().map(|object| object.location).collect();
+        if paths.contains(&self.path) {
+            return Ok(vec![self]);
+        }
+        let is_folder = |folder: &str| paths.iter().any(|path| path.as_ref().starts_with(folder));
+        let pattern = glob::Pattern::new(&with_folders_escaped(self.path.as_ref(), is_folder));
+        let pattern = pattern.map_err(|error| bad_pattern(&self.url, error))?;
         paths.retain(|path| pattern.matches_with(path.as_ref(), options));
         paths.sort();
         let root = self.url.strip_suffix(self.path.as_ref()).unwrap_or_default();
@@ -69,7 +82,7 @@ impl Object {
     }
 
     /// Fails if the object is replaced meanwhile.
-    pub fn download(&self, mut file: &File, allowance: &Allowance) -> Result<()> {
+    pub fn download(&self, file: &ScratchFile, allowance: &Allowance) -> Result<()> {
         let ObjectMeta { size, e_tag, .. } =
             self.request("read", async |bucket, path| bucket.head(&path).await)?;
         for start in (0..size).step_by(PART_BYTES as usize) {
@@ -79,7 +92,7 @@ impl Object {
             let part = self.request("read", async |bucket, path| {
                 bucket.get_opts(&path, options).await?.bytes().await
             })?;
-            file.write_all(&part).map_err(|error| Error::io("copy", &self.url, error))?;
+            file.append(&part).map_err(|error| Error::io("copy", &self.url, error))?;
         }
         Ok(())
     }

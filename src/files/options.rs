@@ -3,8 +3,8 @@
 use chrono::format::StrftimeItems;
 use encoding_rs::Encoding;
 
-use super::Allowance;
 use super::numbers::Mark;
+use super::{Allowance, Pipes};
 use crate::value::{Type, Value, text};
 use crate::{Error, Result};
 
@@ -61,6 +61,7 @@ const WRITING: [&str; 1] = ["escape_formulas"];
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub allowance: Allowance,
+    pub pipes: Pipes,
     pub format: Option<Format>,
     pub(super) header: Option<bool>,
     pub(super) delimiter: Option<u8>,

@@ -2,11 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek};
-use std::path::{Path, PathBuf};
-
-use tempfile::NamedTempFile;
+use std::path::Path;
 
 use super::Allowance;
+use super::draft::Draft;
 use super::objects::Object;
 use crate::{Error, Result};
 
@@ -16,12 +15,15 @@ pub(super) struct Output {
 }
 
 enum Target {
-    /// A file beside `path` that will be renamed to it.
-    File { draft: NamedTempFile, path: PathBuf },
+    File(Draft),
     /// A pipe or a device, which is written as it is and must not be replaced.
     Stream,
     /// A temporary file that will be uploaded.
-    Object { draft: File, object: Object, allowance: Allowance },
+    Object {
+        draft: File,
+        object: Object,
+        allowance: Allowance,
+    },
 }
 
 impl Output {
@@ -43,10 +45,7 @@ impl Output {
                 draft.rewind().map_err(failed)?;
                 object.upload(&draft, &allowance)
             }
-            Target::File { draft, path } => {
-                draft.as_file().sync_all().map_err(failed)?;
-                draft.persist(path).map(drop).map_err(|error| failed(error.error))
-            }
+            Target::File(draft) => draft.publish().map_err(failed),
         }
     }
 
@@ -62,35 +61,17 @@ fn remote(object: Object, allowance: Allowance) -> io::Result<(Target, File)> {
 
 fn local(path: &Path) -> io::Result<(Target, File)> {
     let old = fs::metadata(path).ok();
-    // Standard output may lead to a plain file, which the caller's shell has open.
-    if old.as_ref().is_some_and(|old| !old.is_file()) || path == Path::new("/dev/stdout") {
+    // A descriptor may lead to a plain file, which its owner goes on using.
+    let is_descriptor = path == Path::new("/dev/stdout") || path.starts_with("/dev/fd");
+    if is_descriptor || old.as_ref().is_some_and(|old| !old.is_file()) {
         return Ok((Target::Stream, File::options().append(true).open(path)?));
     }
     // Follow a link, so that its file is replaced and not the link itself.
     let path = if old.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
-    let folder = path.parent().unwrap_or(&path);
-    // `make_in` leaves the permissions to the umask, where a temporary file's would be private.
-    let draft =
-        tempfile::Builder::new().prefix(".silt-").make_in(folder, |p| File::create_new(p))?;
+    let draft = Draft::create(path)?;
     if let Some(old) = old {
-        draft.as_file().set_permissions(old.permissions())?;
+        draft.file.set_permissions(old.permissions())?;
     }
-    let file = draft.as_file().try_clone()?;
-    Ok((Target::File { draft, path }, file))
-}
-
-#[cfg(all(test, target_os = "linux"))]
-mod tests {
-    use super::*;
-
-    /// Linux cannot sync `/proc`, which shows that it was asked.
-    #[test]
-    fn a_file_that_cannot_be_synced_does_not_appear() {
-        let folder = tempfile::tempdir().unwrap();
-        let (name, path) =
-            (NamedTempFile::new_in(&folder).unwrap().into_temp_path(), folder.path().join("out"));
-        let draft = NamedTempFile::from_parts(File::open("/proc/self/status").unwrap(), name);
-        Output { name: "out".into(), target: Target::File { draft, path } }.publish().unwrap_err();
-        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
-    }
+    let file = draft.file.try_clone()?;
+    Ok((Target::File(draft), file))
 }

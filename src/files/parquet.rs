@@ -21,7 +21,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::schema::types::Type as ParquetType;
 
 use super::infer::Guess;
-use super::input::Input;
+use super::input::{Cursor, Input};
 use super::pipeline::{Job, Jobs};
 use super::sheet::Guessed;
 use super::{Batch, Options, Wanted, column_named, distinct_names, match_names};
@@ -166,7 +166,7 @@ impl ParquetFile {
 fn builder(
     input: &Input,
     options: ArrowReaderOptions,
-) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+) -> Result<ParquetRecordBatchReaderBuilder<Cursor>> {
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(input.file()?, options)
         .map_err(|error| unreadable(input, error))?;
     let chunks = builder.metadata().row_groups().iter().flat_map(|group| group.columns());

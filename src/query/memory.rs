@@ -22,7 +22,7 @@ const RUNS_PER_MERGE: usize = 12;
 
 pub(super) fn runtime(bytes: usize) -> Result<Arc<RuntimeEnv>> {
     let disk = DiskManagerBuilder::default()
-        .with_temp_file_factory(Arc::new(spill::Files))
+        .with_temp_file_factory(Arc::new(spill::Files::default()))
         .with_max_spill_merge_fan_in(RUNS_PER_MERGE);
     RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(Pool(FairSpillPool::new(bytes))))

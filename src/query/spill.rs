@@ -1,40 +1,43 @@
 //! The temporary files that queries spill to.
 //!
-//! DataFusion's own stay open until they are deleted, and a query may have thousands waiting. These
-//! are open only while they are written or read.
+//! DataFusion's own have names, so they outlive a process that is killed. Each also holds a
+//! descriptor, and a query may have thousands waiting. A [`ScratchFile`] has neither fault.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory};
 use futures::stream::{self, BoxStream, StreamExt};
-use tempfile::{NamedTempFile, TempPath};
 
-const READ_BYTES: usize = 128 << 10;
+use crate::store::{Scratch, ScratchFile};
 
-pub(super) struct Files;
+const READ_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+pub(super) struct Files(Scratch);
 
 impl TempFileFactory for Files {
     fn create_temp_file(&self, _: &str) -> Result<Arc<dyn SpillFile>> {
-        Ok(Arc::new(Closed(NamedTempFile::with_prefix("silt-spill-")?.into_temp_path())))
+        Ok(Arc::new(Spill(Arc::new(self.0.create()?))))
     }
 }
 
-struct Closed(TempPath);
+struct Spill(Arc<ScratchFile>);
 
-impl SpillFile for Closed {
+impl SpillFile for Spill {
     fn size(&self) -> Option<u64> {
-        self.0.metadata().ok().map(|metadata| metadata.len())
+        Some(self.0.size())
     }
 
     fn read_stream(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let file = File::open(&self.0)?;
-        let next = move || {
-            let mut bytes = Vec::with_capacity(READ_BYTES);
-            let count = (&file).take(READ_BYTES as u64).read_to_end(&mut bytes)?;
+        let (file, mut offset) = (self.0.clone(), 0);
+        let mut next = move || {
+            let mut bytes = vec![0; READ_BYTES];
+            let count = file.read_at(&mut bytes, offset)?;
+            offset += count as u64;
+            bytes.truncate(count);
             Ok((count > 0).then(|| bytes.into()))
         };
         let reads = stream::iter(std::iter::from_fn(move || next().transpose()));
@@ -43,23 +46,21 @@ impl SpillFile for Closed {
     }
 
     fn open_writer(&self) -> Result<Box<dyn SpillWriter>> {
-        Ok(Box::new(Writer(File::options().append(true).open(&self.0)?)))
+        Ok(Box::new(Self(self.0.clone())))
     }
 }
 
-struct Writer(File);
-
-impl Write for Writer {
+impl Write for Spill {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
+        self.0.append(bytes).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        Ok(())
     }
 }
 
-impl SpillWriter for Writer {
+impl SpillWriter for Spill {
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }

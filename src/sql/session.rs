@@ -13,6 +13,7 @@ use super::sequences::Sequences;
 use super::settings::{self, Settings, Values};
 use super::{Instance, Interrupter, Output, execute, view_logs};
 use crate::catalog::{Catalog, Object};
+use crate::files::Pipes;
 use crate::query::functions::StatementTime;
 use crate::txn::{Txn, Work, run_sharded};
 use crate::value::{Value, same_name};
@@ -42,6 +43,7 @@ pub(crate) struct Session {
     pub(super) settings: Settings,
     pub(super) sequences: Sequences,
     pub(super) clock: StatementTime,
+    pub(super) pipes: Pipes,
     pub(super) rules: RulesCache,
     pub(super) view_recipes: view_logs::Recipes,
     /// From `SET`.
@@ -77,6 +79,7 @@ impl Session {
             instance,
             settings: Settings::default(),
             clock: StatementTime::default(),
+            pipes: Pipes::default(),
             rules: RulesCache::default(),
             view_recipes: Default::default(),
             values: Values::new(),
@@ -151,11 +154,13 @@ impl Session {
         let interrupter = interrupter.with_timeout(self.settings.statement_timeout);
         interrupter.check()?;
         let _entered = interrupter.enter();
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)))
-            .unwrap_or_else(|_| {
-                self.roll_back();
-                Err(Error::internal("the statement panicked, and its transaction was rolled back"))
-            })
+        let outcome =
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)));
+        self.pipes.forget();
+        outcome.unwrap_or_else(|_| {
+            self.roll_back();
+            Err(Error::internal("the statement panicked, and its transaction was rolled back"))
+        })
     }
 
     fn resolve_settings(&mut self) -> Result<()> {

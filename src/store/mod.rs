@@ -11,6 +11,7 @@ mod object;
 mod os;
 mod parallel;
 pub(crate) mod s3;
+mod scratch;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub(crate) use memory::MemoryDisk;
 pub(crate) use memory::MemoryLock;
 pub(crate) use object::{ObjectFolder, block_on};
 pub(crate) use parallel::in_parallel;
+pub(crate) use scratch::{Scratch, ScratchFile};
 
 use crate::Result;
 

@@ -7,6 +7,7 @@ mod differential;
 mod durability;
 mod format;
 mod history;
+mod inputs;
 mod isolation;
 mod layering;
 mod library;

@@ -1,9 +1,11 @@
 //! `COPY … FROM stdin` and `COPY … TO stdout`, which the shell serves through a temporary file.
+//!
+//! That file has no name, so that it cannot outlive the process. SQL reaches it by its descriptor.
 
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::ops::Range;
-
-use tempfile::NamedTempFile;
+use std::os::fd::AsRawFd;
 
 use crate::failure::{Failure, Result};
 use crate::lexer::{Token, is_any, quote_text, tokens};
@@ -14,11 +16,11 @@ pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> 
     // The statement may itself write to standard output.
     session.output.flush()?;
     let Some(stream) = stream_word(sql) else { return session.print(sql, &[]) };
-    // The extension makes PostgreSQL's text format the default, as it is there.
-    let file = NamedTempFile::with_suffix(".copy").map_err(spool_failed)?;
-    let path = file.path().display().to_string();
+    let mut file = tempfile::tempfile().map_err(spool_failed)?;
+    let path = format!("/dev/fd/{}", file.as_raw_fd());
     let reads = is_any(&sql[stream.clone()], &["stdin"]);
-    let sql = format!("{}{}{}", &sql[..stream.start], quote_text(&path), &sql[stream.end..]);
+    let options = with_default_format(&sql[stream.end..]);
+    let sql = format!("{}{}{options}", &sql[..stream.start], quote_text(&path));
     let rename = |failure: Failure| match failure {
         Failure::Error(message, _) => Failure::new(message.replace(&path, "the rows of COPY")),
         Failure::Stop => failure,
@@ -30,7 +32,8 @@ pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> 
     }
     session.connection().execute(&sql, &[]).map_err(|error| rename(error.into()))?;
     session.watch.stop();
-    let mut rows = BufReader::new(std::fs::File::open(&path).map_err(spool_failed)?);
+    file.rewind().map_err(spool_failed)?;
+    let mut rows = BufReader::new(file);
     let mut line = Vec::new();
     while rows.read_until(b'\n', &mut line).map_err(spool_failed)? > 0 {
         session.watch.check()?;
@@ -61,7 +64,28 @@ fn stream_word(sql: &str) -> Option<Range<usize>> {
     None
 }
 
-fn spool(session: &mut Session, script: &mut Script, file: &NamedTempFile) -> Result<()> {
+/// The options of a `COPY`, with PostgreSQL's text format unless they name another.
+fn with_default_format(options: &str) -> String {
+    let words: Vec<_> = tokens(options)
+        .filter(|(token, _)| !matches!(token, Token::Space | Token::Comment))
+        .collect();
+    let is =
+        |range: &Range<usize>, any: &[&str]| is_any(options[range.clone()].trim_matches('"'), any);
+    if words.iter().any(|(_, range)| is(range, &["format", "csv"])) {
+        return options.into();
+    }
+    let (start, rest) = match &words[..] {
+        [(_, first), rest @ ..] if is(first, &["with"]) => (first.end, rest),
+        all => (0, all),
+    };
+    let (at, format) = match rest.first() {
+        Some((Token::Symbol(b'('), bracket)) => (bracket.end, "FORMAT text, "),
+        _ => (start, " FORMAT text "),
+    };
+    format!("{}{format}{}", &options[..at], &options[at..])
+}
+
+fn spool(session: &mut Session, script: &mut Script, file: &File) -> Result<()> {
     let mut line = Vec::new();
     let mut has_line = script.read_line(&mut line, &mut session.output)?;
     // A typed statement has no rows after it. They are on standard input, up to its end.
@@ -72,7 +96,7 @@ fn spool(session: &mut Session, script: &mut Script, file: &NamedTempFile) -> Re
         session.watch.stop();
         has_line = script.read_line(&mut line, &mut session.output)?;
     }
-    let mut writer = BufWriter::new(file.as_file());
+    let mut writer = BufWriter::new(file);
     // After a failed write the rows are still read, or they would be run as statements.
     let mut written = Ok(());
     while has_line && !matches!(&line[..], b"\\." | b"\\.\n" | b"\\.\r\n") {

@@ -29,6 +29,7 @@ fn options(cx: &Context<'_>, given: &[(String, Option<String>)]) -> Result<Optio
         threads: settings.tuning.threads,
         proceed: Arc::new(move || interrupter.check()),
     };
+    options.pipes = cx.session.pipes.clone();
     Ok(options)
 }
 

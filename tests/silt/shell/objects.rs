@@ -42,3 +42,17 @@ fn a_large_file_travels_in_parts_and_a_failed_one_not_at_all() {
     assert_has(&ran.err, &["division by zero"]);
     assert_eq!(server.list("out").len(), 2);
 }
+
+#[test]
+fn an_object_or_a_folder_that_exists_is_no_pattern() {
+    let server = Server::start();
+    let keys = ["q[3].csv", "q3.csv", "odd[.csv", "run[7]/a.csv", "run7/a.csv", "p4.csv"];
+    for (number, key) in (1..).zip(keys) {
+        let export = format!("COPY (SELECT {number} AS n) TO 's3://bucket/{key}'");
+        assert_eq!(ask(&server, &export).err, "");
+    }
+    let paths = ["q[3].csv", "odd[.csv", "run[7]/*.csv", "p[4].csv"];
+    let ran =
+        ask(&server, &paths.map(|path| format!("SELECT n FROM 's3://bucket/{path}';")).concat());
+    assert_eq!((&*ran.out, &*ran.err), ("1\n3\n4\n6\n", ""));
+}
