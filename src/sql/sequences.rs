@@ -34,6 +34,8 @@ struct Drawn {
     current: HashMap<ObjectId, i64>,
     /// The last value that a sequence gave, or the last key that was generated.
     last: Option<i64>,
+    /// The sequence that gave `last`.
+    last_sequence: Option<ObjectId>,
     /// The sequences that the next commit must log.
     used: Vec<ObjectId>,
 }
@@ -59,7 +61,16 @@ impl Sequences {
     pub fn note(&self, sequence: Option<ObjectId>, value: i64) {
         let mut drawn = self.0.drawn.lock();
         drawn.current.extend(sequence.map(|id| (id, value)));
-        drawn.last = Some(value);
+        (drawn.last, drawn.last_sequence) = (Some(value), sequence);
+    }
+
+    /// Notes a value that `setval` has made current. `lastval` stays with the sequence last drawn from.
+    fn note_set(&self, sequence: ObjectId, value: i64) {
+        let mut drawn = self.0.drawn.lock();
+        drawn.current.insert(sequence, value);
+        if drawn.last_sequence == Some(sequence) {
+            drawn.last = Some(value);
+        }
     }
 
     pub fn function(&self, cx: &Context<'_>, name: &str) -> Option<Arc<ScalarUDF>> {
@@ -131,7 +142,11 @@ impl Function {
             [Value::Integer(value), ..] => shard.counters.update(sequence.id, |_| Ok(*value))?,
             _ => shard.counters.update(sequence.id, |last| sequence.after(last))?,
         };
-        self.sequences.note(Some(sequence.id), value);
+        match rest {
+            [] => self.sequences.note(Some(sequence.id), value),
+            [_, Value::Boolean(false)] => {}
+            _ => self.sequences.note_set(sequence.id, value),
+        }
         let used = &mut drawn.lock().used;
         used.extend((!used.contains(&sequence.id)).then_some(sequence.id));
         Ok(Some(value))

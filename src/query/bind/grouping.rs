@@ -14,8 +14,8 @@ use crate::{Error, Result};
 
 const MAX_SETS: usize = 4_096;
 
-/// The aggregates whose result shows the order of their input.
-const ORDERED: [&str; 9] = [
+/// The aggregates that list the values of their input, and so show its order.
+pub(in crate::query) const LISTING_AGGREGATES: [&str; 7] = [
     "array_agg",
     "string_agg",
     "group_concat",
@@ -23,14 +23,20 @@ const ORDERED: [&str; 9] = [
     "jsonb_agg",
     "json_object_agg",
     "jsonb_object_agg",
-    "first_value",
-    "last_value",
 ];
 
 pub(super) struct Grouping {
-    keys: Vec<Expr>,
+    keys: Vec<Key>,
     /// Positions in `keys`.
     sets: Vec<Vec<usize>>,
+}
+
+/// Two outputs with the same value are two keys, and a grouping set can have one without the other.
+#[derive(PartialEq)]
+struct Key {
+    value: Expr,
+    /// Its position in the select list.
+    output: Option<usize>,
 }
 
 impl Default for Grouping {
@@ -69,9 +75,12 @@ impl Binder<'_> {
             }
             GroupByExpr::All(modifiers) if modifiers.is_empty() => {
                 let level = self.level()?;
-                let values = level.outputs.iter().map(|(_, value)| typing::settle(value.clone()));
-                grouping.keys =
-                    values.filter(|v| !level.uses_aggregate(v) && !window::is_late(v)).collect();
+                for (position, (_, value)) in level.outputs.iter().enumerate() {
+                    if !level.uses_aggregate(value) && !window::is_late(value) {
+                        let value = typing::settle(value.clone());
+                        grouping.keys.push(Key { value, output: Some(position) });
+                    }
+                }
                 grouping.sets = vec![(0..grouping.keys.len()).collect()];
             }
             other => return Err(unsupported(other)),
@@ -80,7 +89,7 @@ impl Binder<'_> {
     }
 
     /// The grouping sets that one item of `GROUP BY` stands for.
-    fn sets_of(&mut self, item: &ast::Expr, keys: &mut Vec<Expr>) -> Result<Vec<Vec<usize>>> {
+    fn sets_of(&mut self, item: &ast::Expr, keys: &mut Vec<Key>) -> Result<Vec<Vec<usize>>> {
         let mut positions = |exprs: &[ast::Expr]| -> Result<Vec<usize>> {
             exprs
                 .iter()
@@ -110,28 +119,31 @@ impl Binder<'_> {
     }
 
     /// Unlike in `ORDER BY`, a bare name means an input column first.
-    fn group_key(&mut self, written: &ast::Expr, keys: &mut Vec<Expr>) -> Result<usize> {
+    fn group_key(&mut self, written: &ast::Expr, keys: &mut Vec<Key>) -> Result<usize> {
         let is_input = match written {
             ast::Expr::Identifier(name) => self.level()?.scope.find(None, name)?.is_some(),
             _ => false,
         };
         let output = if is_input { None } else { self.output_position(written, "GROUP BY")? };
-        let key = typing::settle(match output {
+        let value = typing::settle(match output {
             Some(position) => self.level()?.outputs[position].1.clone(),
             None => self.expr(written)?,
         });
-        if self.level()?.uses_aggregate(&key) || window::is_late(&key) {
+        if self.level()?.uses_aggregate(&value) || window::is_late(&value) {
             return Err(Error::syntax(
                 "aggregate, window and set-returning functions are not allowed in GROUP BY",
             ));
         }
+        let mut outputs = self.level()?.outputs.iter();
+        let key = Key { output: output.or_else(|| outputs.position(|o| o.1 == value)), value };
         Ok(keys.iter().position(|other| *other == key).unwrap_or_else(|| {
             keys.push(key);
             keys.len() - 1
         }))
     }
 
-    /// Groups `input`, and rewrites `later`, which are evaluated on the groups.
+    /// Groups `input`, and rewrites `later`, which are evaluated on the groups. They start with the
+    /// select list.
     pub(super) fn aggregate(
         &mut self,
         input: LogicalPlan,
@@ -141,20 +153,23 @@ impl Binder<'_> {
     ) -> Result<LogicalPlan> {
         let (input, mut calls) =
             self.ordered_calls(input, std::mem::take(&mut level.aggregates))?;
-        let mut values = keys.clone();
+        let mut values: Vec<Expr> = keys.iter().map(|key| key.value.clone()).collect();
         let input = unnest::values(input, &mut values, &mut self.names)?;
         let input = unnest::values(input, &mut calls, &mut self.names)?;
-        let (input, mut columns) = node::extend(input, values, &mut self.names)?;
+        let (mut input, mut columns) = node::extend(input, values, &mut self.names)?;
+        if sets.len() > 1 {
+            input = self.copy_repeated(input, &mut columns)?;
+        }
         let mut read = Vec::new();
-        for expr in later {
+        for (output, expr) in later.iter_mut().enumerate() {
             // A constant is a key only as a whole output, never as a part of one.
-            if let Some(position) = keys.iter().position(|key| key == expr) {
+            let own = keys.iter().position(|key| key.output == Some(output));
+            if let Some(position) = own.or_else(|| key_with_value(&keys, expr)) {
                 *expr = columns[position].clone();
                 continue;
             }
             *expr = node::replace(std::mem::take(expr), |part| {
-                let position = keys.iter().position(|key| key == part);
-                Ok(position
+                Ok(key_with_value(&keys, part)
                     .filter(|_| !matches!(part, Expr::Literal(..)))
                     .map(|i| columns[i].clone()))
             })?;
@@ -177,7 +192,7 @@ impl Binder<'_> {
         if let ([set], []) = (sets.as_slice(), level.groupings.as_slice()) {
             return node::aggregate(input, select(set), calls);
         }
-        let input = shared::repeatable(input, &mut self.names)?;
+        let input = self.same_for_each_set(input, &columns, &mut calls)?;
         let mut branches = Vec::new();
         let mut names = Vec::new();
         for set in &sets {
@@ -207,15 +222,69 @@ impl Binder<'_> {
         node::rename(union, &names)
     }
 
+    /// Gives a column of its own to each of `columns` that repeats an earlier one.
+    fn copy_repeated(&mut self, input: LogicalPlan, columns: &mut [Expr]) -> Result<LogicalPlan> {
+        let mut copies = Vec::new();
+        for position in 0..columns.len() {
+            if columns[..position].contains(&columns[position]) {
+                let name = self.names.column("key");
+                let copy = node::reference(name.clone(), &node::field_of(&columns[position])?);
+                copies.push(node::named(std::mem::replace(&mut columns[position], copy), &name));
+            }
+        }
+        if copies.is_empty() {
+            return Ok(input);
+        }
+        let all = [node::references(&input), copies].concat();
+        node::project(input, all)
+    }
+
+    /// `input` in a form that shows every grouping set the same rows, and `calls` the same values of
+    /// `random()` and its like. Subtotals would otherwise not add up to the total.
+    fn same_for_each_set(
+        &mut self,
+        input: LogicalPlan,
+        keys: &[Expr],
+        calls: &mut [Expr],
+    ) -> Result<LogicalPlan> {
+        let mut drawn = Vec::new();
+        for call in calls.iter_mut().filter(|call| call.is_volatile()) {
+            *call = node::replace(std::mem::take(call), |part| {
+                if matches!(part, Expr::Alias(_) | Expr::AggregateFunction(_))
+                    || !part.is_volatile()
+                {
+                    return Ok(None);
+                }
+                let name = self.names.column("value");
+                drawn.push(node::named(part.clone(), &name));
+                Ok(Some(node::reference(name, &node::field_of(part)?)))
+            })?;
+        }
+        if drawn.is_empty() && !shared::varies(&input)? {
+            return Ok(input);
+        }
+        // Shared rows are held in memory, so they have only the columns that are read.
+        let mut read = Vec::new();
+        keys.iter().chain(&*calls).for_each(|expr| node::collect_references(expr, &mut read));
+        let mut kept = node::references(&input);
+        if !read.is_empty() {
+            kept.retain(|column| node::is_among(column, &read));
+        }
+        shared::share(node::project(input, [kept, drawn].concat())?, &mut self.names)
+    }
+
     /// The aggregate calls, named. Those that show their input's order take that of a sorted subquery.
     fn ordered_calls(
         &mut self,
         input: LogicalPlan,
         calls: Vec<(Column, Expr)>,
     ) -> Result<(LogicalPlan, Vec<Expr>)> {
+        let shows_order = |name: &str| {
+            LISTING_AGGREGATES.contains(&name) || matches!(name, "first_value" | "last_value")
+        };
         let wants_order = |call: &Expr| {
             matches!(call, Expr::AggregateFunction(call)
-                if ORDERED.contains(&call.func.name()) && call.params.order_by.is_empty() && !call.params.distinct)
+                if shows_order(call.func.name()) && call.params.order_by.is_empty() && !call.params.distinct)
         };
         let (input, order) = if calls.iter().any(|(_, call)| wants_order(call)) {
             order::expose(input, &mut self.names)?
@@ -263,6 +332,12 @@ impl Binder<'_> {
     }
 }
 
+/// The position of the key that has `value`. Of several, the one that is first in the select list.
+fn key_with_value(keys: &[Key], value: &Expr) -> Option<usize> {
+    let equal = keys.iter().enumerate().filter(|(_, key)| key.value == *value);
+    equal.min_by_key(|(_, key)| key.output).map(|(position, _)| position)
+}
+
 /// A `ROLLUP` or a `CUBE` inside `GROUPING SETS`, which the parser takes for a call.
 fn nested_sets(set: &[ast::Expr]) -> Option<ast::Expr> {
     let [ast::Expr::Function(call)] = set else { return None };
@@ -290,8 +365,8 @@ fn check_set_count(count: usize) -> Result<()> {
 }
 
 /// `GROUPING(args)`: a bit for each argument, set if `set` leaves it out.
-fn grouping_bits(args: &[Expr], keys: &[Expr], set: &[usize]) -> Result<i32> {
-    args.iter().try_fold(0, |bits, arg| match keys.iter().position(|key| key == arg) {
+fn grouping_bits(args: &[Expr], keys: &[Key], set: &[usize]) -> Result<i32> {
+    args.iter().try_fold(0, |bits, arg| match keys.iter().position(|key| key.value == *arg) {
         Some(position) => Ok(bits << 1 | i32::from(!set.contains(&position))),
         None => Err(Error::syntax("the arguments of GROUPING must appear in GROUP BY")),
     })

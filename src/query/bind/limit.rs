@@ -18,7 +18,7 @@ pub(super) struct Limit {
     /// Each is a `BIGINT`, where null means no limit.
     skip: Option<Expr>,
     fetch: Option<Expr>,
-    with_ties: bool,
+    pub with_ties: bool,
 }
 
 impl Binder<'_> {

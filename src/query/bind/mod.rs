@@ -17,6 +17,7 @@ mod limit;
 mod literal;
 mod moment;
 mod order;
+mod range_key;
 mod scope;
 mod seal;
 mod select;
@@ -39,6 +40,7 @@ use sqlparser::ast::{self, Spanned};
 
 pub(super) use self::compare::row_comparison;
 use self::cte::Cte;
+pub(super) use self::grouping::LISTING_AGGREGATES;
 pub(super) use self::order::expose;
 use self::scope::{Level, Scope, ScopeColumn};
 pub(crate) use self::syntax::height_of;

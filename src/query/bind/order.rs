@@ -7,7 +7,7 @@ use sqlparser::ast::{self, OrderByExpr, OrderByKind};
 
 use super::limit::Limit;
 use super::scope::{Level, Scope, ScopeColumn};
-use super::{Binder, Output, OutputColumn, place, refuse, typing, unsupported};
+use super::{Binder, Output, OutputColumn, place, refuse, typing, unsupported, window};
 use crate::query::node::{self, Names};
 use crate::query::unnest;
 use crate::value::same_name;
@@ -31,6 +31,12 @@ enum Distinct {
 impl Ending {
     pub fn take_exprs(&mut self) -> Vec<Expr> {
         std::mem::take(&mut self.exprs)
+    }
+
+    /// The keys of `ORDER BY`, where `values` stand for `exprs`.
+    fn sort_keys(&self, values: &[Expr]) -> Vec<SortExpr> {
+        let key = |(position, options): &(usize, _)| sort_key(values[*position].clone(), options);
+        self.order.iter().map(key).collect()
     }
 }
 
@@ -161,6 +167,66 @@ impl Binder<'_> {
         }
     }
 
+    /// Runs the set-returning functions among `exprs`, which are the ending's.
+    ///
+    /// As in PostgreSQL, they run as if after an `ORDER BY` that does not use them: `DISTINCT ON`
+    /// picks its rows first, and the values of one row stay in their order.
+    pub(super) fn expand_outputs(
+        &mut self,
+        mut plan: LogicalPlan,
+        ending: &mut Ending,
+        exprs: &mut Vec<Expr>,
+    ) -> Result<LogicalPlan> {
+        if !exprs.iter().any(window::gives_rows) {
+            return Ok(plan);
+        }
+        let mut positions: Vec<usize> = ending.order.iter().map(|(key, _)| *key).collect();
+        if let Some(Distinct::On(keys)) = &ending.distinct {
+            positions.extend(keys);
+        }
+        if ending.order.is_empty()
+            || matches!(ending.distinct, Some(Distinct::Rows))
+            || positions.iter().any(|key| window::gives_rows(&exprs[*key]))
+        {
+            return self.expand_sets(plan, exprs);
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        let mut keys: Vec<Expr> = positions.iter().map(|key| exprs[*key].clone()).collect();
+        plan = unnest::values(plan, &mut keys, &mut self.names)?;
+        (plan, keys) = node::extend(plan, keys, &mut self.names)?;
+        for (position, key) in positions.into_iter().zip(keys) {
+            exprs[position] = key;
+        }
+        if let Some(Distinct::On(keys)) = ending.distinct.take() {
+            plan = self.first_of_each(plan, &keys, ending.sort_keys(exprs), exprs)?;
+        }
+        plan = self.expand_sets(plan, exprs)?;
+        // One more key would leave no ties.
+        if !ending.limit.with_ties {
+            let number;
+            (plan, number) =
+                node::number_rows(plan, "row_number", Default::default(), &mut self.names)?;
+            ending.order.push((exprs.len(), ast::OrderByOptions::default()));
+            exprs.push(number);
+        }
+        Ok(plan)
+    }
+
+    /// `DISTINCT ON`: the first row in `order` for each value of `keys`, which point into `values`.
+    fn first_of_each(
+        &mut self,
+        plan: LogicalPlan,
+        keys: &[usize],
+        order: Vec<SortExpr>,
+        values: &[Expr],
+    ) -> Result<LogicalPlan> {
+        let keys = keys.iter().map(|position| values[*position].clone()).collect();
+        let (numbered, number) =
+            node::number_rows(plan, "row_number", (keys, order), &mut self.names)?;
+        node::filter(numbered, vec![number.eq(lit(1_i64))])
+    }
+
     /// Puts `ending` on top of `plan`. `exprs` are the ending's, as earlier clauses have left them.
     pub(super) fn finish(
         &mut self,
@@ -182,16 +248,11 @@ impl Binder<'_> {
         }
         let mut plan = node::project(plan, columns)?;
         let mut values = node::references(&plan);
-        let key = |(position, options): &(usize, _)| sort_key(values[*position].clone(), options);
-        let order: Vec<SortExpr> = ending.order.iter().map(key).collect();
+        let order = ending.sort_keys(&values);
         match ending.distinct {
             Some(Distinct::Rows) => plan = node::distinct(plan)?,
             Some(Distinct::On(keys)) => {
-                let keys = keys.iter().map(|position| values[*position].clone()).collect();
-                let window = (keys, order.clone());
-                let (numbered, number) =
-                    node::number_rows(plan, "row_number", window, &mut self.names)?;
-                plan = node::filter(numbered, vec![number.eq(lit(1_i64))])?;
+                plan = self.first_of_each(plan, &keys, order.clone(), &values)?;
             }
             None => {}
         }

@@ -86,7 +86,7 @@ impl Binder<'_> {
         if let Some(qualify) = exprs.pop_if(|_| has_qualify) {
             plan = unnest::filter(plan, qualify, &mut self.names)?;
         }
-        plan = self.expand_sets(plan, &mut exprs)?;
+        plan = self.expand_outputs(plan, &mut ending, &mut exprs)?;
         self.finish(plan, ending, exprs)
     }
 

@@ -6,21 +6,26 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
-    lit,
+    Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition, lit,
 };
 use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 
 use super::call::{self, Arguments};
-use super::{Binder, literal, place_name, refuse, typing};
+use super::{Binder, literal, place_name, range_key, refuse, typing};
 use crate::query::engine::REGISTRY;
 use crate::query::{node, unnest};
-use crate::value::same_name;
+use crate::value::{Type, same_name};
 use crate::{Error, Result};
 
 /// Whether `expr` holds something that is computed only after grouping.
 pub(super) fn is_late(expr: &Expr) -> bool {
     node::contains(expr, |part| matches!(part, Expr::WindowFunction(_) | Expr::Unnest(_)))
+}
+
+/// Whether `expr` holds a set-returning function.
+pub(super) fn gives_rows(expr: &Expr) -> bool {
+    node::contains(expr, |part| matches!(part, Expr::Unnest(_)))
 }
 
 impl Binder<'_> {
@@ -64,7 +69,7 @@ impl Binder<'_> {
             self.exprs(&spec.partition_by)?.into_iter().map(typing::settle).collect();
         let mut order_by = self.sort_keys(&spec.order_by)?;
         let mut window_frame = match &spec.window_frame {
-            Some(frame) => self.frame(frame)?,
+            Some(frame) => self.frame(frame, &mut order_by)?,
             None => WindowFrame::new((!order_by.is_empty()).then_some(false)),
         };
         window_frame.regularize_order_bys(&mut order_by)?;
@@ -110,7 +115,8 @@ impl Binder<'_> {
         })?)
     }
 
-    fn frame(&mut self, frame: &ast::WindowFrame) -> Result<WindowFrame> {
+    /// A `RANGE` frame with an offset may replace the key of `order`.
+    fn frame(&mut self, frame: &ast::WindowFrame, order: &mut [SortExpr]) -> Result<WindowFrame> {
         use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
         let (start, end) = (&frame.start_bound, frame.end_bound.as_ref().unwrap_or(&CurrentRow));
         if let (Following(None), _) | (_, Preceding(None)) | (Following(_), CurrentRow) =
@@ -122,42 +128,49 @@ impl Binder<'_> {
             return Err(Error::syntax(format!("a frame cannot run from {start} to {end}")));
         }
         let units = WindowFrameUnits::from(frame.units);
+        let has_offset = |bound| matches!(bound, &Preceding(Some(_)) | &Following(Some(_)));
+        let mut key_type = None;
+        if units == WindowFrameUnits::Range && (has_offset(start) || has_offset(end)) {
+            let [key] = order else {
+                return Err(Error::syntax(
+                    "a RANGE frame with an offset needs exactly one ORDER BY key",
+                ));
+            };
+            let ty = typing::type_of_expr(&key.expr)?;
+            key.expr = range_key::sort_key(std::mem::take(&mut key.expr), ty.clone());
+            key_type = Some(ty);
+        }
         let mut bound = |bound: &ast::WindowFrameBound| {
             Result::<_>::Ok(match bound {
                 CurrentRow => WindowFrameBound::CurrentRow,
                 Preceding(offset) => {
-                    WindowFrameBound::Preceding(self.offset(offset.as_deref(), units)?)
+                    WindowFrameBound::Preceding(self.offset(offset.as_deref(), key_type.as_ref())?)
                 }
                 Following(offset) => {
-                    WindowFrameBound::Following(self.offset(offset.as_deref(), units)?)
+                    WindowFrameBound::Following(self.offset(offset.as_deref(), key_type.as_ref())?)
                 }
             })
         };
         Ok(WindowFrame::new_bounds(units, bound(start)?, bound(end)?))
     }
 
-    /// How far a frame reaches. Null is without bound.
+    /// How far a frame reaches: from a key of `key_type`, or else in rows or groups. Null is
+    /// without bound.
     fn offset(
         &mut self,
         offset: Option<&ast::Expr>,
-        units: WindowFrameUnits,
+        key_type: Option<&Type>,
     ) -> Result<ScalarValue> {
         const CLAUSE: &str = "a frame's offset";
         let Some(offset) = offset else { return Ok(ScalarValue::UInt64(None)) };
         let offset = self.expr(offset)?;
-        let value = match units {
-            WindowFrameUnits::Range => literal::constant(offset, CLAUSE)?,
-            _ => literal::constant(typing::convert(offset, &DataType::Int64)?, CLAUSE)?,
-        };
-        let zero = ScalarValue::new_zero(&value.data_type());
-        if value.is_null() || zero.is_ok_and(|zero| value < zero) {
-            return Err(Error::invalid(format!("{CLAUSE} must not be null or negative")));
+        if let Some(key_type) = key_type {
+            return range_key::offset(offset, key_type);
         }
-        Ok(if units == WindowFrameUnits::Range {
-            value
-        } else {
-            value.cast_to(&DataType::UInt64)?
-        })
+        match literal::constant(typing::convert(offset, &DataType::Int64)?, CLAUSE)? {
+            ScalarValue::Int64(Some(count @ 0..)) => Ok(ScalarValue::UInt64(Some(count as u64))),
+            _ => Err(Error::invalid(format!("{CLAUSE} must not be null or negative"))),
+        }
     }
 
     /// Computes the window functions in `exprs`, and puts their columns in their place.
@@ -179,12 +192,15 @@ impl Binder<'_> {
     }
 
     /// Gives each row as many times as the longest set-returning function in `exprs` has values.
+    /// Nested calls run level by level, and all calls that hold no other are of the first level.
     pub(super) fn expand_sets(
         &mut self,
         plan: LogicalPlan,
         exprs: &mut [Expr],
     ) -> Result<LogicalPlan> {
-        let calls = self.extract(exprs, |part| matches!(part, Expr::Unnest(_)))?;
+        let is_innermost =
+            |part: &Expr| matches!(part, Expr::Unnest(call) if !gives_rows(&call.expr));
+        let calls = self.extract(exprs, is_innermost)?;
         let (mut lists, mut columns) = (Vec::new(), Vec::new());
         for call in calls {
             if let Expr::Alias(alias) = call
@@ -198,10 +214,9 @@ impl Binder<'_> {
         if lists.is_empty() {
             return Ok(plan);
         }
-        let plan = self.expand_sets(plan, &mut lists)?;
         let plan = unnest::values(plan, &mut lists, &mut self.names)?;
         let all = [node::references(&plan), lists].concat();
-        node::flatten(node::project(plan, all)?, columns)
+        self.expand_sets(node::flatten(node::project(plan, all)?, columns)?, exprs)
     }
 
     /// Replaces the parts of `exprs` that pass `test` with new columns, and gives them so named.

@@ -8,6 +8,7 @@ use crate::catalog::{Action, ForeignKey, Index, Schema, Table};
 use crate::sql::context::Context;
 use crate::sql::dml::positions_of;
 use crate::sql::parse::{at, object_name, refuse};
+use crate::sql::views;
 use crate::txn::Txn;
 use crate::value::{FieldId, same_name};
 use crate::{Error, Result};
@@ -349,7 +350,12 @@ impl Editor<'_> {
         let is_key = !stays(&self.table.key_name);
         let unique: Vec<_> = unique_lists(&self.table).skip(usize::from(is_key)).collect();
         self.drop_foreign_keys_to(&|key| !unique.contains(&key.parent_fields), cascade)?;
-        if is_key { self.drop_primary_key() } else { Ok(()) }
+        if is_key {
+            self.drop_primary_key()?;
+            // A view that groups by the key may show other columns only because of it.
+            views::revalidate(self.cx, self.txn, self.table.id, Some(cascade))?;
+        }
+        Ok(())
     }
 
     pub fn rename_constraint(&mut self, name: &Ident, to: &Ident) -> Result<()> {
