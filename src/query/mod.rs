@@ -29,6 +29,7 @@ mod session;
 mod shared;
 mod spill;
 mod stack;
+mod stopping;
 pub(crate) mod text_search;
 mod types;
 mod unnest;

@@ -14,7 +14,8 @@ use super::explain::Explain;
 use super::session::QuerySession;
 use super::stack::{Height, Tall};
 use super::view::View;
-use super::{Engine, Workers, optimize};
+use super::{Engine, Workers, optimize, stopping};
+use crate::interrupt::Interrupter;
 use crate::value::array::schema_of;
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type};
@@ -87,9 +88,12 @@ impl Plan {
     }
 
     /// Starts the query. Each column has exactly the Arrow type of its entry in `columns()`.
-    pub async fn execute(self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    pub async fn execute(
+        self,
+        interrupter: Interrupter,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let threads = self.engine.parallel.session_config().target_partitions();
-        self.logical.height.stream(threads, self.open()).await
+        self.logical.height.stream(threads, stopping::within(interrupter, self.open())).await
     }
 
     async fn open(mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {

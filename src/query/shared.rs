@@ -26,7 +26,7 @@ use super::generated::stream_scan;
 use super::node::{self, Names};
 use super::optimize;
 use super::recursion::WorkTable;
-use crate::Error;
+use crate::{Error, interrupt};
 
 /// `plan` in a form that can be copied: itself, if every run of it gives the same rows.
 pub(super) fn repeatable(plan: LogicalPlan, names: &mut Names) -> crate::Result<LogicalPlan> {
@@ -36,6 +36,8 @@ pub(super) fn repeatable(plan: LogicalPlan, names: &mut Names) -> crate::Result<
 /// Whether two runs of `plan` may give different rows.
 pub(super) fn varies(plan: &LogicalPlan) -> Result<bool> {
     plan.exists(|part| {
+        // `WITH` queries that each read the one before twice make a plan of exponential size.
+        interrupt::check()?;
         let picks_rows = matches!(part, LogicalPlan::Limit(_) | LogicalPlan::Window(_));
         Ok(picks_rows || node::any_expression(part, Expr::is_volatile))
     })

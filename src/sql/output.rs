@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -60,16 +61,31 @@ pub(crate) struct Batches {
     task: tokio::task::AbortHandle,
     interrupter: Interrupter,
     ended: bool,
+    work: Work,
     _instance: Arc<Instance>,
+}
+
+/// What a query computes on all threads. Aborting its tasks would not end one in the midst of that.
+#[derive(Clone, Default)]
+struct Work {
+    abandoned: Arc<AtomicBool>,
+}
+
+impl Work {
+    fn abandon(&self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
 }
 
 impl Batches {
     pub fn start(instance: &Arc<Instance>, plan: Plan, interrupter: Interrupter) -> Result<Self> {
         let (sender, receiver) = mpsc::channel(2);
-        let watched = interrupter.clone();
+        let (watched, work) = (interrupter.clone(), Work::default());
+        let (mut of_work, left_over) = (interrupter.clone(), work.clone());
+        of_work.abandoned = Some(Arc::clone(&work.abandoned));
         let task = instance.runtime()?.spawn(async move {
             let produce = std::panic::AssertUnwindSafe(async {
-                let mut stream = plan.execute().await?;
+                let mut stream = plan.execute(of_work).await?;
                 while let Some(batch) = stream.next().await.transpose()? {
                     if batch.num_rows() > 0 && sender.send(Ok(Some(batch))).await.is_err() {
                         break;
@@ -87,6 +103,8 @@ impl Batches {
                 end = produce.catch_unwind() => end.unwrap_or_else(|_| Err(Error::internal("the query panicked"))),
                 end = watch => end,
             };
+            // After an error or a `LIMIT`, other partitions may still be at work.
+            left_over.abandon();
             // If nobody listens any more, nobody needs to know.
             sender.send(end).await.ok();
         });
@@ -95,6 +113,7 @@ impl Batches {
             task: task.abort_handle(),
             interrupter,
             ended: false,
+            work,
             _instance: instance.clone(),
         })
     }
@@ -110,6 +129,9 @@ impl Batches {
             Err(error) => Err(error),
         };
         self.ended = !matches!(message, Ok(Some(_)));
+        if self.ended {
+            self.work.abandon();
+        }
         Poll::Ready(message.transpose())
     }
 }
@@ -141,6 +163,7 @@ impl Iterator for Batches {
 
 impl Drop for Batches {
     fn drop(&mut self) {
+        self.work.abandon();
         self.task.abort();
     }
 }

@@ -19,7 +19,7 @@ use crate::query::Plan;
 use crate::query::walk;
 use crate::txn::Txn;
 use crate::value::{Field, Type, same_name};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const MAX_DEPTH: usize = 100;
 
@@ -216,6 +216,7 @@ pub(super) fn revalidate(
         let plan = require_columns(txn.catalog(), &view).and_then(|()| plan(&now, &view, 0));
         match plan.and_then(|plan| view_logs::follow_types(txn, &view, &plan)) {
             Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
             Err(_) if cascade == Some(true) => txn.catalog_mut().remove(view.id),
             Err(error) => {
                 return Err(Error::constraint(format!(

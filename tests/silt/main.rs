@@ -26,6 +26,7 @@ mod settings;
 mod shards;
 mod shell;
 mod slt_runner;
+mod stopping;
 mod values;
 #[cfg(feature = "distributed")]
 mod workers;

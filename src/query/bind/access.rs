@@ -24,25 +24,70 @@ impl Binder<'_> {
             name.push(part.clone());
             chain = rest;
         }
-        let root = if name.is_empty() { self.expr(root)? } else { self.name(&name)? };
-        chain.iter().try_fold(root, |value, step| match step {
-            AccessExpr::Dot(ast::Expr::Identifier(name)) => field(value, name),
-            AccessExpr::Dot(ast::Expr::CompoundIdentifier(names)) => {
-                names.iter().try_fold(value, field)
-            }
-            AccessExpr::Dot(other) => Err(unsupported(format_args!("the field .{other}"))),
-            AccessExpr::Subscript(Subscript::Index { index }) => element(value, self.expr(index)?),
-            AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
-                let mut args = vec![value];
-                for (bound, default) in [(lower_bound, 1), (upper_bound, i64::MAX), (stride, 1)] {
-                    let bound =
-                        bound.as_ref().map_or(Ok(lit(default)), |bound| self.expr(bound))?;
-                    args.push(typing::convert(bound, &DataType::Int64)?);
+        let mut value = if name.is_empty() { self.expr(root)? } else { self.name(&name)? };
+        while let Some(step) = chain.first() {
+            let sliced = sliced_dimensions(&node::type_of(&value)?, chain);
+            value = match step {
+                AccessExpr::Dot(ast::Expr::Identifier(name)) => field(value, name)?,
+                AccessExpr::Dot(ast::Expr::CompoundIdentifier(names)) => {
+                    names.iter().try_fold(value, field)?
                 }
-                typing::coerce(node::call("array_slice", args)?)
-            }
-        })
+                AccessExpr::Dot(other) => {
+                    return Err(unsupported(format_args!("the field .{other}")));
+                }
+                AccessExpr::Subscript(Subscript::Index { index }) if sliced.is_empty() => {
+                    element(value, self.expr(index)?)?
+                }
+                AccessExpr::Subscript(_) => self.slice(value, &sliced)?,
+            };
+            chain = &chain[sliced.len().max(1)..];
+        }
+        Ok(value)
     }
+
+    /// Cuts a dimension of `list` by each of `subscripts`. A lone index `n` stands for `1:n`.
+    fn slice(&mut self, list: Expr, subscripts: &[&Subscript]) -> Result<Expr> {
+        let mut args = vec![list];
+        for subscript in subscripts {
+            let bounds = match subscript {
+                Subscript::Index { index } => [None, Some(index), None],
+                Subscript::Slice { lower_bound, upper_bound, stride } => {
+                    [lower_bound, upper_bound, stride].map(Option::as_ref)
+                }
+            };
+            for (bound, default) in bounds.into_iter().zip([1, i64::MAX, 1]) {
+                let bound = bound.map_or(Ok(lit(default)), |bound| self.expr(bound))?;
+                args.push(typing::convert(bound, &DataType::Int64)?);
+            }
+        }
+        typing::coerce(node::call("array_slice", args)?)
+    }
+}
+
+/// The subscripts that `chain` starts with, if together they slice a value of type `ty`. As in
+/// PostgreSQL, one slice among a list's subscripts makes slices of them all.
+fn sliced_dimensions<'a>(mut ty: &DataType, chain: &'a [AccessExpr]) -> Vec<&'a Subscript> {
+    let mut subscripts = Vec::new();
+    for step in chain {
+        let AccessExpr::Subscript(subscript) = step else { break };
+        match ty {
+            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+                ty = item.data_type();
+            }
+            // This one looks up a key or a field.
+            DataType::Map(..) | DataType::Struct(_)
+                if matches!(subscript, Subscript::Index { .. }) =>
+            {
+                break;
+            }
+            _ => {}
+        }
+        subscripts.push(subscript);
+    }
+    if !subscripts.iter().any(|subscript| matches!(subscript, Subscript::Slice { .. })) {
+        subscripts.clear();
+    }
+    subscripts
 }
 
 pub(super) fn field(value: Expr, name: &Ident) -> Result<Expr> {

@@ -375,6 +375,9 @@ pub(super) fn resolve(
         node::field_of(&call).map(|_| call)
     };
     let types = values.iter().map(known_type).collect::<Result<Vec<_>>>()?;
+    if functions::is_misfit(name, &types) {
+        return Err(no_such_form(name, &types));
+    }
     let error = match attempt(values.clone()) {
         Ok(call) => return Ok(call),
         Err(error) => error,
@@ -388,15 +391,22 @@ pub(super) fn resolve(
             }
         }
     }
-    // DataFusion's own message lists Arrow's types.
-    if !error.to_string().contains("No function matches") {
-        return Err(error);
-    }
+    // DataFusion's own messages list Arrow's types, or call the mistake an internal error.
+    let message = error.to_string();
+    let signs = ["No function matches", "failed to match any signature", "Internal error"];
+    Err(if signs.iter().any(|sign| message.contains(sign)) {
+        no_such_form(name, &types)
+    } else {
+        error
+    })
+}
+
+fn no_such_form(function: &str, types: &[DataType]) -> Error {
     let types: Vec<String> = types.iter().map(describe).collect();
-    Err(Error::invalid(format!(
-        "there is no function {name}({}); check its arguments",
+    Error::invalid(format!(
+        "there is no function {function}({}); check its arguments",
         types.join(", ")
-    )))
+    ))
 }
 
 pub(super) fn unknown_function(name: &str) -> Error {

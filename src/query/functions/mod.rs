@@ -8,8 +8,10 @@
 mod aggregates;
 mod arithmetic;
 mod cast;
+mod frame_values;
 mod key;
 mod library;
+mod misfits;
 mod operand;
 mod operators;
 mod overload;
@@ -19,6 +21,7 @@ pub(super) mod recipe;
 mod rules;
 mod scalar;
 mod shift;
+mod stepwise;
 pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
@@ -38,6 +41,7 @@ pub(crate) use key::without_key;
 pub(crate) use library::datetime::StatementTime;
 pub(crate) use library::json::reads_jsonb;
 pub(crate) use library::returns_set;
+pub(crate) use misfits::is_misfit;
 pub(crate) use power::decimal_power;
 pub(crate) use syntax::rewrite_syntax;
 
@@ -79,6 +83,7 @@ static SCALAR: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         json::json_contains_udf(),
         json::json_length_udf(),
     ]);
+    let mut stock: Vec<_> = stock.into_iter().map(stepwise::stoppable).collect();
     stock.extend(super::text_search::functions());
     overlay(stock, library::functions(), |f| names(f.name(), f.aliases()))
 });
@@ -97,7 +102,9 @@ pub(crate) fn aggregate() -> Vec<Arc<AggregateUDF>> {
 /// Every window function.
 pub(crate) fn window() -> Vec<Arc<WindowUDF>> {
     let stock = SessionStateDefaults::default_window_functions();
-    overlay(stock, shift::functions(), |f| names(f.name(), f.aliases()))
+    overlay(stock, [shift::functions(), frame_values::functions()].concat(), |f| {
+        names(f.name(), f.aliases())
+    })
 }
 
 /// Planners of operators, to be asked before DataFusion's.

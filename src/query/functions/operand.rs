@@ -50,7 +50,7 @@ pub(super) fn scalar(value: &Value, ty: &Type) -> Result<ScalarValue> {
     only_value(&build(ty, [value])?)
 }
 
-fn only_value(array: &ArrayRef) -> Result<ScalarValue> {
+pub(super) fn only_value(array: &ArrayRef) -> Result<ScalarValue> {
     Ok(match array.as_list_opt::<i32>() {
         // DataFusion's conversion forgets the mark of a list's elements.
         Some(list) => ScalarValue::List(Arc::new(list.clone())),

@@ -2,7 +2,7 @@
 
 use datafusion::common::{DFSchema, Result as DfResult};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{self, Expr, binary_expr};
+use datafusion::logical_expr::{self, Expr, binary_expr, lit};
 use sqlparser::ast::BinaryOperator as Op;
 
 use super::arithmetic::{self, Operator, operand_type};
@@ -52,8 +52,11 @@ impl ExprPlanner for Operators {
                 return planned(call_named(function, args));
             }
             Op::PGRegexMatch | Op::PGRegexIMatch | Op::PGRegexNotMatch | Op::PGRegexNotIMatch => {
-                let right = call_named("regexp_syntax", vec![expr.right])?;
-                return Ok(PlannerResult::Original(RawBinaryExpr { right, ..expr }));
+                let ignores_case = matches!(expr.op, Op::PGRegexIMatch | Op::PGRegexNotIMatch);
+                let is_negated = matches!(expr.op, Op::PGRegexNotMatch | Op::PGRegexNotIMatch);
+                let flags = lit(if ignores_case { "i" } else { "" });
+                let matches = call_named("regexp_like", vec![expr.left, expr.right, flags])?;
+                return planned(Ok(if is_negated { !matches } else { matches }));
             }
             _ => return Ok(PlannerResult::Original(expr)),
         };
@@ -66,6 +69,10 @@ impl ExprPlanner for Operators {
 
     fn plan_position(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {
         planned(call_named("strpos", args))
+    }
+
+    fn plan_overlay(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {
+        planned(call_named("overlay", args))
     }
 
     fn plan_substring(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {

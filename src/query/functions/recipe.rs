@@ -11,13 +11,14 @@ use crate::catalog::{decode_field, encode_field};
 use crate::proto::worker::Recipe;
 use crate::proto::worker::recipe::Kind;
 use crate::query::text_search::TextCall;
-use crate::query::{coalesce, unnest};
+use crate::query::{coalesce, optimize, unnest};
 use crate::value::{Field, Type};
 use crate::{Error, Result};
 
 /// The scalar functions that planning uses and SQL cannot name.
-pub(in crate::query) fn hidden_scalar() -> [Arc<ScalarUDF>; 2] {
-    [coalesce::eager(), unnest::summary::only_row()].map(Arc::new)
+pub(in crate::query) fn hidden_scalar() -> [Arc<ScalarUDF>; 4] {
+    let [like, ilike] = optimize::LIKE_FUNCTIONS.clone();
+    [Arc::new(coalesce::eager()), Arc::new(unnest::summary::only_row()), like, ilike]
 }
 
 pub(in crate::query) fn hidden_aggregate() -> [Arc<AggregateUDF>; 2] {

@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
 
 use super::operand::{Operand, field_of, result, type_of, value_of};
 use super::overload::{Argument, Body, Overload, Returns};
+use crate::query::stopping::Pace;
 use crate::value::array::build;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
@@ -175,7 +176,7 @@ impl Batch {
     /// The results of `body` for each row.
     pub fn map_rows(&self, mut body: impl FnMut(&[Value]) -> Result<Value>) -> Result<ArrayRef> {
         let mut args: Vec<_> = self.operands.iter().map(|operand| operand.value(0)).collect();
-        let mut results = Vec::with_capacity(self.rows);
+        let (mut results, mut pace) = (Vec::with_capacity(self.rows), Pace::default());
         for row in 0..self.rows {
             for (arg, operand) in args.iter_mut().zip(&self.operands) {
                 if !operand.constant && row > 0 {
@@ -186,11 +187,23 @@ impl Batch {
                 results.push(Value::Null);
                 continue;
             }
-            results.push(match body(&args)? {
+            let result = body(&args)?;
+            pace.step(args.iter().chain([&result]).map(length).sum())?;
+            results.push(match result {
                 json @ Value::Json(_) => json,
                 value => cast_value(value, &self.result, Cast::Explicit)?,
             });
         }
         build(&self.result, &results)
+    }
+}
+
+/// Roughly how many steps it takes to read or to make `value`.
+fn length(value: &Value) -> usize {
+    match value {
+        Value::Text(text) | Value::Json(text) => text.len(),
+        Value::Bytes(bytes) => bytes.len(),
+        Value::List(items) => items.iter().map(|item| 1 + length(item)).sum(),
+        _ => 0,
     }
 }

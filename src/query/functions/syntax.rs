@@ -95,10 +95,6 @@ fn shorthand(function: &mut ast::Function) -> Option<Expr> {
             conditions: vec![CaseWhen { condition: take(condition), result: take(yes) }],
             else_result: Some(Box::new(take(no))),
         },
-        ("regexp_count" | "regexp_instr", [_, pattern, ..]) => {
-            **pattern = call("regexp_syntax", vec![take(pattern)]);
-            return None;
-        }
         ("age", [at]) => call(
             "age",
             vec![

@@ -4,12 +4,15 @@
 //! speed; the binder leaves no subquery, `DISTINCT` or grouping set for the others to work on.
 
 mod cardinality;
+mod checkpoints;
 mod constant;
+mod costly_patterns;
 mod dependencies;
 mod false_constants;
 mod false_keys;
 mod guard;
 mod implied;
+mod join_checkpoints;
 mod join_graph;
 mod join_keys;
 mod join_order;
@@ -20,6 +23,7 @@ mod push_filters;
 mod scans;
 mod simplify;
 mod sort_batches;
+mod union_order;
 mod unsorted_merges;
 mod window_text;
 mod yielding;
@@ -56,7 +60,7 @@ use self::push_filters::PushFilters;
 use self::scans::{OpenShards, RankScans};
 use self::simplify::{Simplifier, Simplify};
 #[cfg(feature = "distributed")]
-pub(super) use self::{opaque::Hidden, sort_batches::TrimBatches};
+pub(super) use self::{costly_patterns::LIKE_FUNCTIONS, opaque::Hidden, sort_batches::TrimBatches};
 use super::generated::Generated;
 use super::recursion::WorkTable;
 use super::{functions, node, text_search};

@@ -20,7 +20,9 @@ use datafusion::physical_plan::projection::remove_unnecessary_projections;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 
 use super::false_constants::hide_constants;
-use super::{false_keys, sort_batches, unsorted_merges, yielding};
+use super::{
+    checkpoints, false_keys, join_checkpoints, sort_batches, union_order, unsorted_merges, yielding,
+};
 use crate::query::Physical;
 use crate::query::{key_filter, recursion};
 type Rule = fn(Physical, &ConfigOptions) -> Result<Physical>;
@@ -51,6 +53,7 @@ impl PhysicalOptimizerRule for PhysicalRules {
             (reads_much, count_from_statistics),
             (reads_much, stock::<LimitedDistinctAggregation>),
             (true, |plan, _| false_keys::hide_keys(plan)),
+            (needs_arranging && !self.is_shipped, union_order::keep_branches_in_turn),
             (needs_arranging, |plan, config| {
                 OutputRequirements::new_add_mode().optimize(plan, config)
             }),
@@ -68,7 +71,9 @@ impl PhysicalOptimizerRule for PhysicalRules {
             (reads_much && !self.is_shipped, filter_while_running),
             (true, |plan, _| sort_batches::trim_inputs(plan)),
             (true, |plan, _| yielding::after_joins(plan)),
+            (!self.is_shipped, |plan, _| join_checkpoints::in_conditions(plan)),
             (true, |plan, _| recursion::connect(plan)),
+            (!self.is_shipped, |plan, _| checkpoints::around_operators(plan)),
         ];
         rules
             .iter()

@@ -16,7 +16,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::constant;
+use super::{constant, costly_patterns};
+use crate::interrupt;
 use crate::query::node;
 
 #[derive(Debug)]
@@ -36,6 +37,7 @@ impl OptimizerRule for Simplify {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
+        interrupt::check()?;
         let schema = match plan.inputs().as_slice() {
             _ if !node::any_expression(&plan, |expr| !matches!(expr, Expr::Column(_))) => {
                 return Ok(Transformed::no(plan));
@@ -111,7 +113,10 @@ impl Simplifier {
             }
             other => other,
         };
-        Ok(self.fold(expr))
+        Ok(match costly_patterns::stoppable(expr) {
+            Expr::Not(call) if matches!(*call, Expr::ScalarFunction(_)) => negate(self.fold(*call)),
+            other => self.fold(other),
+        })
     }
 
     /// An error is left for when the expression is reached, which it may never be.

@@ -1,8 +1,8 @@
-//! Lets a query be stopped inside a join.
+//! A join gives way to other queries between its batches.
 //!
 //! DataFusion gives way only where rows are read, and a join can make billions of rows from one
-//! batch. Without this, a query that was cancelled or timed out keeps its threads until it has
-//! made them all, and every later query waits.
+//! batch. Without this, such a query keeps its threads until it has made them all, and every later
+//! query waits.
 
 use std::sync::Arc;
 

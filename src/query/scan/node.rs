@@ -32,6 +32,7 @@ use super::conditions::sorts_as_key;
 use super::prune::{Block, Pruner, Survivors};
 use super::read::{self, Columns, Conjunct};
 use super::{TableSource, Work, search};
+use crate::interrupt;
 use crate::table::{Layer, Piece, TableView, live_mask};
 use crate::{Error, Result};
 
@@ -306,7 +307,7 @@ impl ExecutionPlan for ScanNode {
             skipped: counter("blocks_pruned_while_running"),
         };
         let batches = futures::stream::iter(std::iter::from_fn(move || {
-            share.next().map_err(Into::into).transpose()
+            interrupt::check().and_then(|()| share.next()).map_err(Into::into).transpose()
         }));
         let batches =
             make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)));

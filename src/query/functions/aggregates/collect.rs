@@ -10,12 +10,12 @@ use datafusion::common::{Result as DfResult, ScalarValue};
 use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 
-use crate::Result;
 use crate::query::functions::key::{key, keys};
 use crate::query::functions::operand::{Operand, field_of, scalar, type_of};
 use crate::value::array::build;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value, text};
+use crate::{Result, interrupt};
 
 /// Computes the result from one row or more. Each has the arguments, then the sort keys.
 pub(super) type Finish = Box<dyn Fn(&[Vec<Value>]) -> Result<Value> + Send + Sync>;
@@ -27,6 +27,8 @@ pub(super) struct Collector {
     order: Vec<SortOptions>,
     result: Type,
     finish: Finish,
+    /// The result for no rows.
+    of_none: Value,
     rows: Vec<Vec<Value>>,
     /// For `DISTINCT`, the keys of the arguments so far.
     seen: Option<HashSet<String>>,
@@ -45,10 +47,15 @@ impl Collector {
             order: args.order_bys.iter().map(|sort| sort.options).collect(),
             result: column_type(&args.return_field)?,
             finish,
+            of_none: Value::Null,
             rows: Vec::new(),
             seen: args.is_distinct.then(HashSet::new),
             bytes: 0,
         })
+    }
+
+    pub fn or_if_empty(self, of_none: Value) -> Self {
+        Self { of_none, ..self }
     }
 
     /// A list for each of the arguments and sort keys.
@@ -114,6 +121,7 @@ impl Accumulator for Collector {
     fn merge_batch(&mut self, states: &[ArrayRef]) -> DfResult<()> {
         for row in 0..states.first().map_or(0, |lists| lists.len()) {
             let lists: Vec<_> = states.iter().map(|s| s.as_list::<i32>().value(row)).collect();
+            interrupt::check()?;
             self.update_batch(&lists)?;
         }
         Ok(())
@@ -128,8 +136,10 @@ impl Accumulator for Collector {
     }
 
     fn evaluate(&mut self) -> DfResult<ScalarValue> {
+        interrupt::check()?;
         self.sort()?;
-        let value = if self.rows.is_empty() { Value::Null } else { (self.finish)(&self.rows)? };
+        let value =
+            if self.rows.is_empty() { self.of_none.clone() } else { (self.finish)(&self.rows)? };
         Ok(scalar(&cast_value(value, &self.result, Cast::Explicit)?, &self.result)?)
     }
 

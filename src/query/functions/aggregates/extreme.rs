@@ -1,12 +1,14 @@
-//! `min` and `max` of floats, where NaN is greatest, and of intervals, which compare by length.
+//! `min` and `max` of floats, where NaN is greatest, of intervals, which compare by length, and of
+//! lists and structs, which compare as they sort.
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, make_comparator, new_null_array};
+use arrow::compute::{SortOptions, concat, take};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Float32Type, Float64Type, IntervalMonthDayNano,
-    IntervalMonthDayNanoType,
+    ArrowPrimitiveType, DataType, Field as ArrowField, Float32Type, Float64Type,
+    IntervalMonthDayNano, IntervalMonthDayNanoType,
 };
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::function::AccumulatorArgs;
@@ -16,6 +18,8 @@ use datafusion::logical_expr::{
 };
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
+use crate::query::functions::key::keys;
+use crate::query::functions::operand::{Operand, only_value};
 use crate::value::Interval;
 
 pub(crate) fn function(greatest: bool) -> Arc<AggregateUDF> {
@@ -101,12 +105,15 @@ impl AggregateUDFImpl for Extreme {
         Ok(match args.return_type() {
             DataType::Float32 => self.single::<Float32Type>(),
             DataType::Float64 => self.single::<Float64Type>(),
-            _ => self.single::<IntervalMonthDayNanoType>(),
+            DataType::Interval(_) => self.single::<IntervalMonthDayNanoType>(),
+            nested => {
+                Box::new(BestNested { greatest: self.greatest, best: new_null_array(nested, 1) })
+            }
         })
     }
 
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
+    fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
+        !args.return_type().is_nested()
     }
 
     fn create_groups_accumulator(
@@ -152,5 +159,49 @@ impl<T: Ranked> Accumulator for Best<T> {
 
     fn size(&self) -> usize {
         size_of_val(self)
+    }
+}
+
+#[derive(Debug)]
+struct BestNested {
+    greatest: bool,
+    /// One row, which is null until there was a value.
+    best: ArrayRef,
+}
+
+impl Accumulator for BestNested {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        let all = concat(&[&self.best, &values[0]])?;
+        let field = ArrowField::new("", all.data_type().clone(), true);
+        let Operand { array, ty, .. } = Operand::column(Arc::clone(&all), &field)?;
+        let keys = keys(&array, &ty)?;
+        let compare = make_comparator(&keys, &keys, SortOptions::new(false, false))?;
+        let rows = (0..all.len()).filter(|row| all.is_valid(*row));
+        let best = match self.greatest {
+            true => rows.max_by(|a, b| compare(*a, *b)),
+            false => rows.min_by(|a, b| compare(*a, *b)),
+        };
+        if let Some(row) = best {
+            let best = take(&all, &UInt64Array::from(vec![row as u64]), None)?;
+            // Text would otherwise keep hold of every batch that it came through.
+            self.best = only_value(&best)?.compacted().to_array()?;
+        }
+        Ok(())
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.update_batch(states)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        Ok(vec![self.evaluate()?])
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        only_value(&self.best).map_err(Into::into)
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self) + self.best.get_array_memory_size()
     }
 }

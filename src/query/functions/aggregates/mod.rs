@@ -3,18 +3,23 @@
 mod collect;
 pub(super) mod extreme;
 pub(super) mod gathered;
+mod moments;
+mod percentile;
 pub(super) mod replay;
 pub(super) mod sum;
 
 use std::sync::Arc;
 
-use datafusion::functions_aggregate::{bool_and_or, variance};
+use datafusion::functions_aggregate::bool_and_or;
 use datafusion::logical_expr::AggregateUDF;
 
 pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
-    let renamed = [
-        bool_and_or::bool_and_udaf().as_ref().clone().with_aliases(["every"]),
-        variance::var_samp_udaf().as_ref().clone().with_aliases(["variance"]),
+    let every = bool_and_or::bool_and_udaf().as_ref().clone().with_aliases(["every"]);
+    let groups = [
+        sum::functions().into(),
+        gathered::functions(),
+        moments::functions(),
+        vec![percentile::function(), every],
     ];
-    sum::functions().into_iter().chain(gathered::functions()).chain(renamed).map(Arc::new).collect()
+    groups.into_iter().flatten().map(Arc::new).collect()
 }

@@ -1,6 +1,7 @@
 //! An aggregate over a moving window frame, computed afresh from the frame's rows for each result.
 //!
-//! A frame whose start stays put is left to the aggregate itself.
+//! A frame whose start stays put is left to the aggregate itself. Either way one result can take
+//! as long as the frame is wide, so each asks first whether the statement was stopped.
 
 use std::sync::Arc;
 
@@ -11,6 +12,8 @@ use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
 use datafusion::physical_expr::PhysicalExpr;
+
+use crate::interrupt;
 
 pub(crate) fn function(inner: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     Arc::new(Replayed(inner).into())
@@ -45,7 +48,7 @@ impl AggregateUDFImpl for Replayed {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.0.accumulator(args)
+        Ok(Box::new(Growing(self.0.accumulator(args)?)))
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -59,6 +62,33 @@ impl AggregateUDFImpl for Replayed {
             expr_fields: args.expr_fields.to_vec(),
             rows: Vec::new(),
         }))
+    }
+}
+
+/// The aggregate of a frame that only gains rows.
+#[derive(Debug)]
+struct Growing(Box<dyn Accumulator>);
+
+impl Accumulator for Growing {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.0.update_batch(values)
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        interrupt::check()?;
+        self.0.evaluate()
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        self.0.state()
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.0.merge_batch(states)
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
     }
 }
 
@@ -105,6 +135,7 @@ impl Accumulator for Frame {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
+        interrupt::check()?;
         let mut fresh = self.function.accumulator(AccumulatorArgs {
             return_field: self.return_field.clone(),
             schema: &self.schema,

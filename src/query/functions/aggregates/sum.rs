@@ -30,7 +30,7 @@ use crate::value::array::{build, value_at, values};
 use crate::value::cast::{Cast, cast_array};
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Type, Value};
-use crate::{Error, Result};
+use crate::{Error, Result, interrupt};
 
 /// Not `sum`: DataFusion's optimizer takes a function of that name to keep its type when it is
 /// applied to its own results.
@@ -91,6 +91,12 @@ impl Sum {
 }
 
 impl Types {
+    /// Whether a group's rows are kept until all are known. The order of additions shows only in
+    /// how floats are rounded.
+    fn collects(&self, is_distinct: bool, is_ordered: bool) -> bool {
+        is_distinct || (is_ordered && self.total == Type::Double)
+    }
+
     fn widen<T: Total>(&self, input: &ArrayRef) -> Result<PrimitiveArray<T>> {
         Ok(match input.as_primitive_opt::<T>() {
             Some(array) => array.clone(),
@@ -172,18 +178,19 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> DfResult<Vec<FieldRef>> {
-        if args.is_distinct {
-            return Ok(Collector::state_fields(args.name, args.input_fields.iter())?);
+        let types = self.types(&args.input_fields[0])?;
+        if types.collects(args.is_distinct, !args.ordering_fields.is_empty()) {
+            let fields = args.input_fields.iter().chain(args.ordering_fields);
+            return Ok(Collector::state_fields(args.name, fields)?);
         }
-        let total =
-            field_of(&format!("{}[total]", args.name), &self.types(&args.input_fields[0])?.total);
+        let total = field_of(&format!("{}[total]", args.name), &types.total);
         let count = self.average.then(|| field_of(&format!("{}[count]", args.name), &Type::BigInt));
         Ok([total].into_iter().chain(count).collect())
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> DfResult<Box<dyn Accumulator>> {
         let types = self.types(&args.expr_fields[0])?;
-        if !args.is_distinct {
+        if !types.collects(args.is_distinct, !args.order_bys.is_empty()) {
             return Ok(for_total!(types, Running));
         }
         let input = type_of(&args.expr_fields[0])?.unwrap_or(Type::Text);
@@ -192,12 +199,12 @@ impl AggregateUDFImpl for Sum {
             running.update_batch(&[build(&input, rows.iter().map(|row| &row[0]))?])?;
             Ok(value_at(&running.evaluate()?.to_array()?, 0, &types.result))
         };
-        let unordered = AccumulatorArgs { order_bys: &[], ..args };
-        Ok(Box::new(Collector::new(&unordered, Box::new(add_up))?))
+        Ok(Box::new(Collector::new(&args, Box::new(add_up))?))
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
-        !args.is_distinct
+        let types = self.types(&args.expr_fields[0]);
+        types.is_ok_and(|types| !types.collects(args.is_distinct, !args.order_bys.is_empty()))
     }
 
     fn create_groups_accumulator(
@@ -209,7 +216,14 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        AggregateOrderSensitivity::Insensitive
+        AggregateOrderSensitivity::Beneficial
+    }
+
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        _: bool,
+    ) -> DfResult<Option<Arc<dyn AggregateUDFImpl>>> {
+        Ok(Some(self))
     }
 
     fn reverse_expr(&self) -> ReversedUDAF {
@@ -312,6 +326,8 @@ impl<T: Total> Accumulator for Running<T> {
     }
 
     fn evaluate(&mut self) -> DfResult<ScalarValue> {
+        // A window computes all rows of a partition in one call.
+        interrupt::check()?;
         ScalarValue::try_from_array(&self.types.finish(&self.arrays())?, 0)
     }
 

@@ -8,6 +8,7 @@ use crate::query::functions::arithmetic::Operator;
 use crate::query::functions::key::key;
 use crate::query::functions::overload::{Argument, Overload, Param, Returns, row};
 use crate::query::functions::scalar::{Batch, Function};
+use crate::query::stopping::Pace;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
 use crate::{Error, Result};
@@ -41,21 +42,20 @@ pub(super) fn functions() -> Vec<Function> {
     let split = [&[Param::Text; 2][..], &[Param::Text; 3]]
         .map(|params| Overload::row(params, Type::list(Type::Text), split).taking_nulls());
     let joined = Overload::batch(&[Param::Any; 2], Returns::Derived(joined_type), concatenate);
-    let contains = Overload::batch(&[Param::Any; 2], Type::Boolean, |batch| compare(batch, true));
-    let overlaps = Overload::batch(&[Param::Any; 2], Type::Boolean, |batch| compare(batch, false));
+    let test = |body: fn(&Batch) -> Result<ArrayRef>| {
+        [Overload::batch(&[Param::Any; 2], Type::Boolean, body)]
+    };
     let remove = Overload::batch(&[Param::List, Param::Any], LIST, replace);
     let replace = Overload::batch(&[Param::List, Param::Any, Param::Any], LIST, replace);
     let slice = [
-        row!(
-            [List(items), Integer(first), Integer(last)],
-            LIST_OF_FIRST,
-            slice(items, *first, *last, 1)
-        ),
-        row!(
-            [List(items), Integer(first), Integer(last), Integer(step)],
-            LIST_OF_FIRST,
-            slice(items, *first, *last, *step)
-        ),
+        row!([List(items), Integer(first), Integer(last)], LIST_OF_FIRST, {
+            slice(items, &[*first, *last, 1].map(Value::Integer))
+        }),
+        Overload::row(&[Param::List, Param::Integer], LIST_OF_FIRST, |args| match args {
+            [Value::List(items), bounds @ ..] => slice(items, bounds),
+            _ => Ok(Value::Null),
+        })
+        .variadic(),
     ];
     let dimensions = row!([List(items)], Type::Text, {
         let lengths = (1..).map_while(|depth| length(items, depth).ok().filter(|n| !n.is_null()));
@@ -76,8 +76,13 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("array_to_string", to_string),
         Function::new("string_to_array", split).alias("string_to_table"),
         Function::new("array_cat", [joined.taking_nulls()]).alias("array_concat"),
-        Function::new("@>", [contains]),
-        Function::new("&&", [overlaps]),
+        Function::new("@>", test(|batch| compare(batch, Needs::All, Items::Leaves))),
+        Function::new("&&", test(|batch| compare(batch, Needs::Any, Items::Leaves))),
+        Function::new("array_has_all", test(|batch| compare(batch, Needs::All, Items::Outermost)))
+            .alias("list_has_all"),
+        Function::new("array_has_any", test(|batch| compare(batch, Needs::Any, Items::Outermost)))
+            .alias("list_has_any")
+            .alias("arrays_overlap"),
     ]
 }
 
@@ -90,13 +95,31 @@ pub(super) fn length(items: &[Value], depth: i64) -> Result<Value> {
     }
 }
 
-/// Bounds beyond either end stop at the end. They do not count backwards.
-fn slice(items: &[Value], first: i64, last: i64, step: i64) -> Result<Value> {
-    if step < 1 {
+/// Cuts one dimension by each three `bounds`: the first position, the last, and the step. Bounds
+/// beyond either end stop at the end. They do not count backwards.
+fn slice(items: &[Value], bounds: &[Value]) -> Result<Value> {
+    let [Value::Integer(first), Value::Integer(last), Value::Integer(step), deeper @ ..] = bounds
+    else {
+        return Err(Error::invalid("a slice takes a start, an end and a step for each dimension"));
+    };
+    if *step < 1 {
         return Err(Error::invalid("the step of a slice must be positive"));
     }
-    let kept = items.iter().take(last.max(0) as usize).skip(first.max(1) as usize - 1);
-    Ok(Value::List(kept.step_by(step as usize).cloned().collect()))
+    let kept = items.iter().take(*last.max(&0) as usize).skip(*first.max(&1) as usize - 1);
+    let kept = kept.step_by(*step as usize);
+    if deeper.is_empty() {
+        return Ok(Value::List(kept.cloned().collect()));
+    }
+    let cut = |item: &Value| match item {
+        Value::List(inner) => slice(inner, deeper),
+        _ => Ok(Value::Null),
+    };
+    let mut rows = kept.map(cut).collect::<Result<Vec<_>>>()?;
+    // A slice that has no element, as of a dimension that the list lacks, is the empty list.
+    if !rows.iter().any(|row| matches!(row, Value::List(inner) if !inner.is_empty())) {
+        rows.clear();
+    }
+    Ok(Value::List(rows))
 }
 
 fn leaves(items: &[Value]) -> Vec<&Value> {
@@ -237,18 +260,45 @@ fn same(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// Whether the first list holds `all`, or else any, of the second's elements.
-fn compare(batch: &Batch, all: bool) -> Result<ArrayRef> {
+#[derive(Clone, Copy, PartialEq)]
+enum Needs {
+    All,
+    Any,
+}
+
+/// Which items of two lists are compared.
+#[derive(Clone, Copy, PartialEq)]
+enum Items {
+    /// The elements at any depth. A null equals nothing.
+    Leaves,
+    /// The lists' own items. A null equals a null.
+    Outermost,
+}
+
+/// Whether the first list holds all or any of the second's items.
+fn compare(batch: &Batch, needs: Needs, items: Items) -> Result<ArrayRef> {
     let ty = match (&batch.operands[0].ty, &batch.operands[1].ty) {
         (a, b) if depth(a) + depth(b) > 0 => common_list(a, b),
         (a, b) => return Err(Error::invalid(format!("cannot compare {a} with {b} as lists"))),
     };
+    let mut pace = Pace::default();
     batch.map_rows(|args| {
         let keyed = |value: &Value| key(&cast_value(value.clone(), &ty, Cast::Explicit)?);
-        let lists = [keyed(&args[0])?, keyed(&args[1])?];
-        let [held, wanted] = [&lists[..1], &lists[1..]].map(leaves);
-        let mut found =
-            wanted.iter().map(|item| !item.is_null() && held.iter().any(|other| same(other, item)));
-        Ok(Value::Boolean(if all { found.all(|found| found) } else { found.any(|found| found) }))
+        let (Value::List(held), Value::List(wanted)) = (keyed(&args[0])?, keyed(&args[1])?) else {
+            return Ok(Value::Null);
+        };
+        let [held, wanted] = [&held, &wanted].map(|list| match items {
+            Items::Leaves => leaves(list),
+            Items::Outermost => list.iter().collect(),
+        });
+        for item in wanted {
+            pace.step(held.len())?;
+            let can_match = items == Items::Outermost || !item.is_null();
+            let is_held = can_match && held.iter().any(|other| same(other, item));
+            if is_held == (needs == Needs::Any) {
+                return Ok(Value::Boolean(is_held));
+            }
+        }
+        Ok(Value::Boolean(needs == Needs::All))
     })
 }

@@ -2,11 +2,13 @@
 
 mod bytes;
 pub(super) mod datetime;
+mod edits;
 pub(super) mod json;
 mod lists;
 mod math;
 mod number_format;
 mod patterns;
+mod regexp;
 mod series;
 mod strings;
 mod vectors;
@@ -21,17 +23,19 @@ use super::scalar::Function;
 use crate::value::{Type, Value};
 use crate::{Error, Result};
 
-/// The most bytes of text that a function builds from a number that it is given.
+/// The most bytes of text that a function builds by repeating what it is given.
 const MAX_TEXT: usize = 256 << 20;
 
 pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
     let groups = [
         bytes::functions(),
         datetime::functions(),
+        edits::functions(),
         json::functions(),
         lists::functions(),
         math::functions(),
         patterns::functions(),
+        regexp::functions(),
         series::functions(),
         strings::functions(),
         vectors::functions(),

@@ -10,6 +10,7 @@ use super::datetime::add_interval;
 use super::lists::length;
 use crate::query::functions::overload::{Argument, Overload, Param, Returns, row};
 use crate::query::functions::scalar::{Batch, Function};
+use crate::query::stopping::Pace;
 use crate::value::cast::{Cast, cast_array};
 use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Decimal, Interval, Type, Value};
@@ -87,12 +88,16 @@ fn integers(batch: &Batch) -> Result<ArrayRef> {
     let args = (0..batch.operands.len()).map(|i| batch.array(i)).collect::<Result<Vec<_>>>()?;
     let nulls = args.iter().fold(None, |nulls, arg| NullBuffer::union(nulls.as_ref(), arg.nulls()));
     let (mut items, mut lengths) = (Vec::new(), vec![0; batch.rows]);
+    let mut pace = Pace::default();
     for (row, length) in lengths.iter_mut().enumerate() {
         if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
             let [first, last, step] = [0, 1, 2]
                 .map(|i| args.get(i).map_or(1, |arg| arg.as_primitive::<Int64Type>().value(row)));
             *length = steps(first.into(), last.into(), step.into(), MOST_INTEGERS - items.len())?;
-            items.extend((0..*length as i64).map(|i| first.wrapping_add(i.wrapping_mul(step))));
+            for i in 0..*length as i64 {
+                pace.step(0)?;
+                items.push(first.wrapping_add(i.wrapping_mul(step)));
+            }
         }
     }
     let element = &batch.result.children()[0].ty;
@@ -119,11 +124,12 @@ fn decimals(first: Decimal, last: Decimal, step: Decimal) -> Result<Value> {
 fn moments(first: i64, last: i64, step: Interval) -> Result<Value> {
     let length = step.length_in_micros();
     steps(first.into(), last.into(), length, MOST_OTHERS)?;
-    let (mut items, mut next) = (Vec::new(), first);
+    let (mut items, mut next, mut pace) = (Vec::new(), first, Pace::default());
     while if length > 0 { next <= last } else { next >= last } {
         if items.len() == MOST_OTHERS {
             return Err(too_long());
         }
+        pace.step(0)?;
         items.push(Value::Timestamp(next));
         next = add_interval(next, step)?;
     }

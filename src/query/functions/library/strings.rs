@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, StringViewArray};
 use arrow::datatypes::Int64Type;
 
-use super::{check_length, count, patterns, text};
+use super::{check_length, count, regexp, text};
 use crate::query::functions::overload::{Overload, Param, row};
 use crate::query::functions::scalar::{Batch, Function};
+use crate::query::stopping::Pace;
 use crate::value::{Type, Value};
 use crate::{Error, Result};
 
@@ -43,7 +44,7 @@ pub(super) fn functions() -> Vec<Function> {
     let position = [
         Overload::batch(&[Param::Text; 2], Type::Integer, position),
         row!([Bytes(bytes), Bytes(part)], Type::Integer, {
-            count((0..=bytes.len()).find(|i| bytes[*i..].starts_with(part)).map_or(0, |i| i + 1))
+            count(memchr::memmem::find(bytes, part).map_or(0, |i| i + 1))
         }),
     ];
     let chr = row!(
@@ -82,24 +83,32 @@ pub(super) fn functions() -> Vec<Function> {
 }
 
 fn length(batch: &Batch) -> Result<ArrayRef> {
-    let texts = batch.array(0)?;
-    let lengths = texts.as_string_view().iter().map(|s| s.map(|s| s.chars().count() as i32));
-    Ok(Arc::new(lengths.collect::<Int32Array>()))
+    let (texts, mut pace) = (batch.array(0)?, Pace::default());
+    let mut length = |s: &str| pace.step(s.len()).map(|()| s.chars().count() as i32);
+    let lengths = texts.as_string_view().iter().map(|s| s.map(&mut length).transpose());
+    Ok(Arc::new(lengths.collect::<Result<Int32Array>>()?))
 }
 
 fn position(batch: &Batch) -> Result<ArrayRef> {
     let (texts, parts) = (batch.array(0)?, batch.array(1)?);
-    let find =
-        |(s, part): (&str, &str)| s.find(part).map_or(0, |at| s[..at].chars().count() as i32 + 1);
+    let mut pace = Pace::default();
+    let mut find = |(s, part): (&str, &str)| {
+        pace.step(s.len() + part.len())?;
+        Ok(s.find(part).map_or(0, |at| s[..at].chars().count() as i32 + 1))
+    };
     let pairs = texts.as_string_view().iter().zip(parts.as_string_view());
-    Ok(Arc::new(pairs.map(|(s, part)| s.zip(part).map(find)).collect::<Int32Array>()))
+    Ok(Arc::new(
+        pairs
+            .map(|(s, part)| s.zip(part).map(&mut find).transpose())
+            .collect::<Result<Int32Array>>()?,
+    ))
 }
 
 fn substring_forms() -> [Overload; 5] {
     [
         Overload::batch(&[Param::Text, Param::Integer], Type::Text, substring),
         Overload::batch(&[Param::Text, Param::Integer, Param::Integer], Type::Text, substring),
-        Overload::batch(&[Param::Text, Param::Text], Type::Text, patterns::substring),
+        Overload::batch(&[Param::Text, Param::Text], Type::Text, regexp::substring),
         row!([Bytes(bytes), Integer(start)], Type::Bytes, sub_bytes(bytes, *start, None)),
         row!(
             [Bytes(bytes), Integer(start), Integer(n)],
@@ -129,9 +138,11 @@ fn substring(batch: &Batch) -> Result<ArrayRef> {
     let counts = counts.as_ref().map(|counts| counts.as_primitive::<Int64Type>());
     let offset = |s: &str, chars: usize| s.char_indices().nth(chars).map_or(s.len(), |(at, _)| at);
     let rows = texts.as_string_view().iter().zip(starts.as_primitive::<Int64Type>()).enumerate();
+    let mut pace = Pace::default();
     let parts = rows.map(|(row, pair)| match pair {
         (Some(s), Some(start)) if counts.is_none_or(|counts| counts.is_valid(row)) => {
             let span = span(start, counts.map(|counts| counts.value(row)))?;
+            pace.step(s.len())?;
             let rest = &s[offset(s, span.start)..];
             Ok(Some(if span.len() >= rest.len() {
                 rest

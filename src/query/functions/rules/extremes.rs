@@ -1,10 +1,10 @@
-//! `min`, `max`, `least` and `greatest` of floats, intervals and JSON follow SQL's order.
+//! `min`, `max`, `least` and `greatest` of floats, intervals, JSON and lists follow SQL's order.
 //!
 //! Without this, the `max` of a group depends on whether its NaN came first or last, and the `max`
-//! of a month and 40 days is the month.
+//! of a month and 40 days is the month. That of lists of lists is an internal error.
 
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, ExprSchemable};
 
 use super::aggregate_call;
 use super::comparisons::keyed_type;
@@ -35,6 +35,7 @@ pub(super) fn use_sql_order(expr: &mut Expr, schema: &DFSchema) -> Result<bool> 
     *function = match keyed_type(arg, schema) {
         Some(Type::Real | Type::Double | Type::Interval) => extreme::function(greatest),
         Some(Type::Json | Type::Jsonb) => gathered::json_extreme(greatest),
+        _ if arg.get_type(schema)?.is_nested() => extreme::function(greatest),
         _ => return Ok(false),
     };
     Ok(true)
