@@ -9,6 +9,7 @@
 //! x::NUMERIC           x::FIXED_NUMERIC
 //! power(x, 2)          power(CAST(x AS DOUBLE), 2)
 //! a <=> b              (a IS NOT DISTINCT FROM b)
+//! a[1][2:3]            (a[1])[2:3]
 //! ```
 //!
 //! A dump shows the translation, so it too keeps the meaning. New SQL that no translation would
@@ -18,8 +19,8 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    self, ArrayElemTypeDef, BinaryOperator, CharacterLength, DataType, ExactNumberInfo, Expr,
-    FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, VisitMut,
+    self, AccessExpr, ArrayElemTypeDef, BinaryOperator, CharacterLength, DataType, ExactNumberInfo,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Subscript, VisitMut,
 };
 
 use super::dialect::NULL_SAFE_EQUALS;
@@ -100,6 +101,9 @@ fn translate_expr(expr: &mut Expr) -> bool {
         // The distances between vectors, which the first edition does not have.
         Expr::BinaryOp { op: BinaryOperator::Spaceship | BinaryOperator::Custom(_), .. } => {}
         Expr::BinaryOp { left, op: BinaryOperator::PGExp, .. } => **left = cast(take(left), DOUBLE),
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            return bracket_slices(root, access_chain);
+        }
         Expr::Function(function) => {
             let name = last_name(&function.name);
             let FunctionArguments::List(list) = &mut function.args else { return false };
@@ -139,6 +143,10 @@ fn translate_arguments(function: &str, args: &mut [FunctionArg]) -> bool {
             *first = cast(take(first), DOUBLE);
             true
         }
+        (
+            "regexp_like" | "regexp_match" | "regexp_split_to_array" | "regexp_split_to_table",
+            [_, _, FunctionArg::Unnamed(FunctionArgExpr::Expr(flags))],
+        ) => drop_global_flag(flags),
         ("row", _) => args.iter_mut().fold(false, |changed, arg| keep_row_whole(arg) | changed),
         (_, [FunctionArg::Unnamed(FunctionArgExpr::Expr(document)), ..])
             if reads_jsonb(function) && is_literal(document) =>
@@ -148,6 +156,34 @@ fn translate_arguments(function: &str, args: &mut [FunctionArg]) -> bool {
         }
         _ => false,
     }
+}
+
+/// Each subscript beside a slice applied to the result of the one before it.
+fn bracket_slices(root: &mut Expr, chain: &mut Vec<AccessExpr>) -> bool {
+    let is_slice =
+        |step: &AccessExpr| matches!(step, AccessExpr::Subscript(Subscript::Slice { .. }));
+    let must_part = |pair: &[AccessExpr]| {
+        pair.iter().all(|step| matches!(step, AccessExpr::Subscript(_)))
+            && pair.iter().any(is_slice)
+    };
+    let steps = chain.len();
+    while let Some(last) = chain.windows(2).position(must_part) {
+        let access_chain = chain.drain(..=last).collect();
+        *root = nested(Expr::CompoundFieldAccess { root: Box::new(take(root)), access_chain });
+    }
+    chain.len() < steps
+}
+
+/// The functions that have no use for the flag `g` ignored it.
+fn drop_global_flag(flags: &mut Expr) -> bool {
+    let Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(flags), .. }) =
+        flags
+    else {
+        return false;
+    };
+    let had_it = flags.contains('g');
+    flags.retain(|flag| flag != 'g');
+    had_it
 }
 
 /// `t.*` was one field of a `ROW`, as it still is among the arguments of any other function.
@@ -205,4 +241,20 @@ fn nested(expr: Expr) -> Expr {
 fn last_name(name: &ObjectName) -> String {
     let last = name.0.last().and_then(|part| part.as_ident());
     last.map_or_else(String::new, |ident| ident.value.to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_and_flags_of_the_first_edition_keep_their_meaning() {
+        for (stored, today) in [
+            ("a[1][2][3:4][1]", "((a[1][2])[3:4])[1]"),
+            ("a[1][2] + b[1:2]", "a[1][2] + b[1:2]"),
+            ("regexp_like(s, 'g', 'gi')", "regexp_like(s, 'g', 'i')"),
+        ] {
+            assert_eq!(expression_sql(stored, Edition::First).unwrap(), today);
+        }
+    }
 }

@@ -136,7 +136,7 @@ impl Binder<'_> {
                     "a RANGE frame with an offset needs exactly one ORDER BY key",
                 ));
             };
-            let ty = typing::type_of_expr(&key.expr)?;
+            let ty = typing::type_of_expr(&key.expr)?.base().clone();
             key.expr = range_key::sort_key(std::mem::take(&mut key.expr), ty.clone());
             key_type = Some(ty);
         }
