@@ -19,7 +19,7 @@ use sqllogictest::{
 
 use super::Arguments;
 use super::original::{self, Expectation};
-use super::target::{Client, Target};
+use super::target::{Client, Target, reads_drawn_value};
 use crate::failure::{Failure, Result};
 
 type Record = sqllogictest::Record<DefaultColumnType>;
@@ -50,7 +50,10 @@ pub fn run(
             outcome.skipped = source.records.iter().filter_map(sql_of).count();
             return Ok(());
         }
-        let target = Arc::new(Mutex::new(Target::open(db, &arguments.set, arguments.mode)?));
+        let mut target = Target::open(db, &arguments.set, arguments.mode)?;
+        target.drawn_value_reads =
+            source.records.iter().filter_map(sql_of).filter(|sql| reads_drawn_value(sql)).count();
+        let target = Arc::new(Mutex::new(target));
         let (shared, mut id) = (target.clone(), 0);
         let connect = move || {
             id += 1;

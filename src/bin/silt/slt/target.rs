@@ -37,6 +37,12 @@ impl Mode {
     }
 }
 
+/// Whether a record asks which value its connection last drew from a sequence.
+pub fn reads_drawn_value(sql: &str) -> bool {
+    let sql = sql.to_ascii_lowercase();
+    starts_with_any(&sql, &["select"]) && (sql.contains("currval(") || sql.contains("lastval("))
+}
+
 pub struct Target {
     connections: HashMap<usize, Connection>,
     /// `None` between closing and the next statement.
@@ -44,6 +50,8 @@ pub struct Target {
     location: String,
     settings: Vec<Setting>,
     mode: Mode,
+    /// How many records are still to come that read a drawn value, which reopening would forget.
+    pub drawn_value_reads: usize,
     /// How the next query's rows are to be shown, in a file of the original format.
     pub expectation: Option<Expectation>,
     /// A failure that is not the statement's own, and so must not satisfy `statement error`.
@@ -64,6 +72,7 @@ impl Target {
             location,
             settings: settings.to_vec(),
             mode,
+            drawn_value_reads: 0,
             expectation: None,
             fault: None,
             _folder: folder,
@@ -85,6 +94,9 @@ impl Target {
 
     /// Runs a record's statements, and gives the last one's result.
     fn run(&mut self, id: usize, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
+        if reads_drawn_value(sql) {
+            self.drawn_value_reads = self.drawn_value_reads.saturating_sub(1);
+        }
         let mut splitter = Splitter::default();
         splitter.push(sql.into());
         let mut output = DBOutput::StatementComplete(0);
@@ -140,7 +152,10 @@ impl Target {
             Mode::Flush if has_written && !self.connection(id)?.in_transaction() => {
                 Ok(self.connection(id)?.execute("FLUSH", &[]).map(drop)?)
             }
-            Mode::Reopen if !self.connections.values().any(Connection::in_transaction) => {
+            Mode::Reopen
+                if self.drawn_value_reads == 0
+                    && !self.connections.values().any(Connection::in_transaction) =>
+            {
                 self.close()
             }
             _ => Ok(()),
