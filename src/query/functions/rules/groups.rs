@@ -11,7 +11,8 @@ use datafusion::functions_aggregate::expr_fn::first_value;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, ident};
 
 use super::comparisons::keyed_type;
-use crate::query::functions::{call_named, key};
+use crate::query::functions::{call_named, cast_to, key};
+use crate::value::Type;
 
 pub(super) fn group_by_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(aggregate) = &plan else { return Ok(Transformed::no(plan)) };
@@ -22,12 +23,20 @@ pub(super) fn group_by_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan
     let (mut groups, mut aggregates) = (aggregate.group_expr.clone(), aggregate.aggr_expr.clone());
     let mut outputs: Vec<_> = aggregate.schema.columns().into_iter().map(Expr::Column).collect();
     for (i, (group, output)) in groups.iter_mut().zip(&mut outputs).enumerate() {
-        if is_keyed(group) {
-            let shown = format!("__group_value_{i}");
-            aggregates.push(first_value(group.clone(), Vec::new()).alias(&shown));
+        if let Some(ty) = keyed_type(group, aggregate.input.schema()) {
+            let name = format!("__group_value_{i}");
+            let (mut value, mut shown) = (group.clone(), ident(&name));
+            // `first_value` would drop the mark of a list's elements, and then refuse its own result.
+            if let Type::List(item) = &ty
+                && item.ty.is_marked()
+            {
+                value = cast_to(value, &Type::list(item.ty.unmarked().clone()));
+                shown = cast_to(shown, &ty);
+            }
+            aggregates.push(first_value(value, Vec::new()).alias(name));
             *group = call_named(key::NAME, vec![group.clone()])?.alias(format!("__group_key_{i}"));
             let (qualifier, name) = output.qualified_name();
-            *output = ident(shown).alias_qualified(qualifier, name);
+            *output = shown.alias_qualified(qualifier, name);
         }
     }
     let grouped = Aggregate::try_new(aggregate.input.clone(), groups, aggregates)?;
