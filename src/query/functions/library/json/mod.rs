@@ -32,11 +32,11 @@ pub(crate) fn reads_jsonb(function: &str) -> bool {
 
 /// `greatest` or `least` of JSON values, as text.
 pub(crate) fn extreme(greatest: bool) -> Function {
-    let (name, body): (_, fn(&[Value]) -> Result<Value>) = match greatest {
-        true => ("greatest_json", |args| extreme_json(args.iter(), true)),
-        false => ("least_json", |args| extreme_json(args.iter(), false)),
-    };
-    Function::new(name, [Overload::row(&[Param::Json], Type::Text, body).variadic().taking_nulls()])
+    let form = |body| [Overload::row(&[Param::Json], Type::Text, body).variadic().taking_nulls()];
+    match greatest {
+        true => Function::new("greatest_json", form(|args| extreme_json(args.iter(), true))),
+        false => Function::new("least_json", form(|args| extreme_json(args.iter(), false))),
+    }
 }
 
 /// The text of the greatest or the least of the `documents` that are not null.
