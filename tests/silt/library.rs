@@ -63,3 +63,9 @@ impl Sql for Connection {
         error
     }
 }
+
+/// An environment variable without which an ignored test cannot run.
+#[track_caller]
+pub fn required(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("this test needs the variable {name}"))
+}

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::durability::server::Server;
+use crate::library::required;
 use crate::program::{Desk, assert_has, run};
 
 const ORDERS: &str = "Id;Customer;Ordered;Amount\n1;Käthe Brandt;14.02.2024;2.500,75\n\
@@ -123,8 +124,9 @@ fn the_shell_examples_load_save_verify_and_back_up() {
 
 /// Needs `sqlite3`, and the PostgreSQL that `SILT_POSTGRES` names, where it makes and drops `shop`.
 #[test]
+#[ignore = "needs SILT_POSTGRES"]
 fn the_dump_examples_load_and_save() {
-    let Ok(postgres) = std::env::var("SILT_POSTGRES") else { return };
+    let postgres = required("SILT_POSTGRES");
     let (desk, server) = (Desk::new(), Server::start());
     desk.write("postgres", postgres);
     let prepare = r#"

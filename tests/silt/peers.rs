@@ -1,4 +1,4 @@
-//! Checks against other databases. Each runs only when the environment names what it needs.
+//! Checks against other databases. They are ignored unless asked for, as `.ci/run` does.
 //!
 //! | Variable        | What it names                           |
 //! |-----------------|-----------------------------------------|
@@ -6,9 +6,9 @@
 //! | `SILT_POSTGRES` | A connection string for `psql`          |
 //! | `SILT_CHINOOK`  | The file `Chinook_PostgreSql.sql`       |
 
-use std::env::var;
 use std::process::Command;
 
+use crate::library::required;
 use crate::program::{self, Desk, assert_has};
 
 #[track_caller]
@@ -21,8 +21,9 @@ fn output(program: &str, arguments: &[&str], input: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs SILT_DUCKDB"]
 fn duckdb_reads_the_base_files() {
-    let Ok(duckdb) = var("SILT_DUCKDB") else { return };
+    let duckdb = required("SILT_DUCKDB");
     let (desk, folder) = (Desk::new(), tempfile::tempdir().unwrap());
     let db = folder.path().to_str().unwrap();
     let paths = desk.csv(
@@ -96,8 +97,9 @@ const CHINOOK_QUERIES: [&str; 9] = [
 ];
 
 #[test]
+#[ignore = "needs SILT_CHINOOK and SILT_POSTGRES"]
 fn chinook_refuses_orphans_and_answers_as_postgresql_does() {
-    let (Ok(file), Ok(server)) = (var("SILT_CHINOOK"), var("SILT_POSTGRES")) else { return };
+    let (file, server) = (required("SILT_CHINOOK"), required("SILT_POSTGRES"));
     let script = std::fs::read_to_string(file).unwrap();
     let (_about_the_server, script) = script.split_once("\\c chinook;").unwrap();
     let desk = Desk::new();

@@ -8,6 +8,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::{Shell, assert_verifies, ledger, read_only, silt, text};
+use crate::library::required;
 use crate::program::assert_has;
 
 /// Writes on from commit `done` until the shell fails with `cause`. Gives how far it came.
@@ -46,8 +47,9 @@ fn a_limit_on_file_size_loses_nothing() {
 
 /// `SILT_SMALL_DISK` names a folder on a file system of a few megabytes, which this test fills.
 #[test]
+#[ignore = "needs SILT_SMALL_DISK"]
 fn a_full_disk_loses_nothing() {
-    let Ok(disk) = std::env::var("SILT_SMALL_DISK") else { return };
+    let disk = required("SILT_SMALL_DISK");
     let folder = TempDir::new_in(disk).unwrap();
     let (db, ballast) = (folder.path().join("db"), folder.path().join("ballast"));
     Shell::start(silt(), text(&db), &[ledger::SMALL]).run(ledger::SCHEMA);

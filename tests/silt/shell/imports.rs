@@ -1,5 +1,6 @@
 //! Files that people import, through the shell.
 
+use crate::library::required;
 use crate::program::{Desk, assert_has};
 
 const ORDERS: &str =
@@ -13,8 +14,9 @@ type Outcome = Result<&'static str, &'static [&'static str]>;
 
 /// `SILT_IMPORT_CASES` names a folder that has these files. Each is read into a table, and alone.
 #[test]
+#[ignore = "needs SILT_IMPORT_CASES"]
 fn the_given_files_have_their_stated_results() {
-    let Ok(folder) = std::env::var("SILT_IMPORT_CASES") else { return };
+    let folder = required("SILT_IMPORT_CASES");
     let same = |outcome: Outcome| [outcome; 2];
     let plain =
         "bom-crlf utf16-tabs semicolons thousands title-rows blank-rows day-first header-order";
