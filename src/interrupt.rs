@@ -4,7 +4,7 @@
 //! [`Interrupter`]. Code at any depth can then [`check`] whether to go on: a loop inside a function,
 //! a wait for a lock, or a request to an object store.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -17,13 +17,36 @@ use crate::error::{Error, ErrorKind, Result};
 /// How often a thread that waits looks whether its statement was stopped.
 pub(crate) const POLL_PERIOD: Duration = Duration::from_millis(10);
 
+/// How long a stopped statement still waits for the store. A store that works answers in this time,
+/// and then nobody has to wonder whether a commit happened.
+const GRACE: Duration = Duration::from_millis(400);
+
 thread_local! {
     static CURRENT: RefCell<Option<Interrupter>> = const { RefCell::new(None) };
+    /// When this thread, waiting for the store, first saw that its statement was stopped.
+    static STOP_NOTICED: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// Fails if the statement that this thread works for was stopped.
 pub(crate) fn check() -> Result<()> {
     CURRENT.with_borrow(|current| current.as_ref().map_or(Ok(()), Interrupter::check))
+}
+
+/// Like [`check`], for a wait for the store: it fails only once the [`GRACE`] is over.
+pub(crate) fn check_after_grace() -> Result<()> {
+    let outcome = check();
+    let noticed = outcome.is_err().then(|| STOP_NOTICED.get().unwrap_or_else(Instant::now));
+    STOP_NOTICED.set(noticed);
+    if noticed.is_some_and(|at| at.elapsed() < GRACE) { Ok(()) } else { outcome }
+}
+
+/// Runs `work`, which is stopped after `timeout` if its statement is not stopped sooner.
+pub(crate) fn within<T>(timeout: Duration, work: impl FnOnce() -> T) -> T {
+    let outer = current().unwrap_or_else(|| Cancellations::default().begin_statement());
+    let mut inner = outer.with_timeout(timeout);
+    inner.deadline = inner.deadline.into_iter().chain(outer.deadline).min();
+    let _entered = inner.enter();
+    work()
 }
 
 /// The interrupter that this thread has entered, for handing to another thread.
@@ -79,7 +102,11 @@ impl Interrupter {
 
     /// Makes this the thread's current interrupter until the guard is dropped.
     pub fn enter(&self) -> Guard {
-        Guard { outer: CURRENT.replace(Some(self.clone())), _same_thread: PhantomData }
+        let outer = CURRENT.replace(Some(self.clone()));
+        if outer.is_none() {
+            STOP_NOTICED.set(None);
+        }
+        Guard { outer, _same_thread: PhantomData }
     }
 
     pub fn check(&self) -> Result<()> {

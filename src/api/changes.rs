@@ -61,7 +61,7 @@ pub(super) struct ChangeReader {
 impl ChangeReader {
     pub fn new(instance: &Arc<Instance>, table: &str, after: u64) -> Result<Self> {
         let shard = &instance.shard;
-        shard.expire();
+        shard.expire()?;
         let present = shard.snapshot()?;
         let table = present.state.catalog.table(table)?;
         let feed = Feed::new(shard, &present, table, after.try_into().unwrap_or(i64::MAX))?;

@@ -15,7 +15,11 @@ const TIME_PRECISION: &str = "time-precision";
 const SECOND_EDITION: &str = "sql-edition-2";
 
 /// Every feature of a catalog that this release understands.
-pub(crate) const KNOWN_FEATURES: &[&str] = &[CHAR, JSONB, NUMERIC, SECOND_EDITION, TIME_PRECISION];
+const KNOWN_FEATURES: &[&str] = &[CHAR, JSONB, NUMERIC, SECOND_EDITION, TIME_PRECISION];
+
+pub(crate) fn are_known(features: &[String]) -> bool {
+    features.iter().all(|feature| KNOWN_FEATURES.contains(&feature.as_str()))
+}
 
 /// The features that `catalog` uses, sorted. It may be a whole one, or the changes of a commit.
 pub(crate) fn required_features(catalog: &proto::Catalog) -> Vec<String> {

@@ -13,6 +13,7 @@ use uuid::Uuid;
 pub(crate) use validate::check_commit;
 pub(crate) use view_logs::{MAX_SEGMENTS, view_objects};
 
+use crate::catalog::features::are_known;
 use crate::proto::{FORMAT, Manifest};
 use crate::store::{Store, numbered};
 use crate::{Error, Result};
@@ -38,7 +39,7 @@ impl Manifests {
 
     /// Ascending.
     pub fn numbers(&self) -> Result<Vec<u64>> {
-        self.store.list_numbered(&self.dir, EXTENSION)
+        self.store.list_numbered(&self.dir, EXTENSION, 0)
     }
 
     /// 0 if nothing has been written yet.
@@ -46,9 +47,31 @@ impl Manifests {
         Ok(self.numbers()?.pop().unwrap_or(0))
     }
 
-    /// Whether a writer of a later epoch has claimed the shard.
-    pub fn is_epoch_over(&self, epoch: u64) -> Result<bool> {
-        Ok(self.read(self.newest_number()?)?.is_none_or(|newest| newest.epoch > epoch))
+    /// Whether a writer of a later epoch has claimed the shard. Those through number `own` are
+    /// known to be of this epoch or earlier.
+    pub fn is_epoch_over(&self, epoch: u64, mut own: u64) -> Result<bool> {
+        while let Some(newest) = self.store.list_numbered(&self.dir, EXTENSION, own + 1)?.pop() {
+            match self.require(newest) {
+                Ok(manifest) => return Ok(manifest.epoch > epoch),
+                // Clean-up has taken or blanked it since the listing, so there is a later one.
+                Err(_) if self.newest_number()? > newest => own = newest,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(false)
+    }
+
+    /// The manifest, which must exist.
+    pub fn require(&self, number: u64) -> Result<Manifest> {
+        let missing = || Error::io("read", self.store.locate(&self.path(number)), "it is missing");
+        self.read(number)?.ok_or_else(missing)
+    }
+
+    /// Empties manifests that only keep their slots taken. They hold names and keys of deleted data.
+    pub fn blank(&self, numbers: &[u64]) -> Result<()> {
+        let Store::Object(folder) = &self.store else { return Ok(()) };
+        let blank = |&number: &u64| folder.put(&self.path(number), "superseded".into());
+        self.store.for_each(numbers, blank).map(drop)
     }
 
     /// The manifest, or `None` if clean-up has taken it. Number 0 is that of an empty shard.
@@ -67,7 +90,7 @@ impl Manifests {
         let name = || self.store.locate(&path);
         let manifest: Manifest =
             checked(&bytes).map_err(|problem| Error::corrupt(name(), problem))?;
-        if manifest.format > FORMAT || !manifest.requires.is_empty() {
+        if manifest.format > FORMAT || !are_known(&manifest.requires) {
             return Err(Error::too_new(name()));
         }
         let valid = validate::check(&manifest, self.shard, number);

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::Shard;
+use crate::interrupt::Cancellations;
 use crate::{Error, Result};
 
 /// With the sync itself, a buffered commit is durable within 100 ms.
@@ -17,7 +18,7 @@ const CLEAN_UP_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Job {
-    /// Syncs buffered commits.
+    /// Syncs buffered commits, and settles those that failed.
     Sync,
     Flush,
     /// Compacts, merges, stores dead rows, and cleans up.
@@ -36,6 +37,7 @@ struct Worker {
     wanted: AtomicBool,
     state: Mutex<WorkerState>,
     changed: Condvar,
+    stops: Cancellations,
 }
 
 #[derive(Default)]
@@ -62,6 +64,7 @@ impl Jobs {
         let signal = |worker: &Worker| {
             let mut state = worker.state.lock();
             state.stopped = true;
+            worker.stops.cancel();
             worker.changed.notify_all();
             state.thread.take()
         };
@@ -113,6 +116,9 @@ impl Shard {
 
     fn work(self: &Arc<Self>, job: Job) {
         let worker = &self.jobs.0[job as usize];
+        // Closing would only start an interrupted sync or flush again.
+        let interrupter = worker.stops.begin_statement();
+        let _entered = (!matches!(job, Job::Sync | Job::Flush)).then(|| interrupter.enter());
         let mut again = None;
         while worker.wait(true, again) {
             if matches!(job, Job::Sync) && !worker.wait(false, Some(BUFFERED_DELAY)) {
@@ -128,8 +134,7 @@ impl Shard {
                 Err(_) if self.check_open().is_err() => return,
                 Err(error) => {
                     tracing::error!(%error, ?job, "background work failed");
-                    let hopeless =
-                        self.writer.get().is_some_and(|writer| writer.log.check().is_err());
+                    let hopeless = !matches!(job, Job::Pins) && self.check_writable().is_err();
                     if hopeless || !worker.wait(false, Some(RETRY_DELAY)) {
                         return;
                     }
@@ -141,17 +146,14 @@ impl Shard {
 
     /// Says when the job wants to run again unasked.
     pub fn run(self: &Arc<Self>, job: Job) -> Result<Option<Duration>> {
-        match (job, self.writer.get()) {
+        match (job, self.active_writer()) {
             (Job::Pins, _) => self.tend_pins(),
             (_, None) => Ok(None),
-            (Job::Sync, Some(writer)) => writer.log.sync_all().map(|()| None),
-            // Closing would only start an interrupted flush again.
-            (Job::Flush, Some(writer)) => self.flush_frozen(writer, &|| Ok(())).map(|()| None),
-            (Job::Index, Some(_)) => {
-                self.finish_indexes(None, &|| self.check_open()).map(|()| None)
-            }
+            (Job::Sync, Some(writer)) => self.sync_log(writer).map(|()| None),
+            (Job::Flush, Some(writer)) => self.flush_frozen(writer).map(|()| None),
+            (Job::Index, Some(_)) => self.finish_indexes(None).map(|()| None),
             (Job::Merge, Some(writer)) => {
-                self.maintain(writer, &|| self.check_open())?;
+                self.maintain(writer)?;
                 Ok(self.clean_up(writer)?.then_some(CLEAN_UP_DELAY))
             }
         }

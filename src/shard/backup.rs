@@ -11,10 +11,11 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::follow::{Progress, Replay};
-use super::{Shard, marker, members};
+use super::roster::{self, Roster};
+use super::{Shard, marker};
 use crate::catalog::Version;
 use crate::manifest::with_checksum;
-use crate::proto::Manifest;
+use crate::proto::{Manifest, Member};
 use crate::store::Store;
 use crate::table::FileKind;
 use crate::wal::{Claim, Epoch, Log, Position, Reader};
@@ -41,13 +42,18 @@ impl Shard {
             .try_for_each(|writer| writer.log.sync_all())?;
         let copy = Self::new(destination, self.id, true, self.tuning())?;
         let source = Self::new(self.store.clone(), self.id, true, self.tuning())?;
-        for (storage, id) in self.recorded_members()? {
-            let record = with_checksum(&self.read_record(storage, id)?);
-            source.member_by_id(storage, id).copy_and_verify(&copy.member_by_id(storage, id))?;
-            copy.store.create_dir(members::DIR)?;
-            copy.store.put(&members::record_path(storage, id), record.into())?;
+        let Roster { recorded, unrecorded } = self.roster()?;
+        unrecorded.into_iter().try_for_each(|lost| Err(lost.error))?;
+        for (storage, id) in recorded {
+            let record = Member { follows_manifest: true, ..self.read_record(storage, id)? };
+            if source.member_by_id(storage, id).copy_and_verify(&copy.member_by_id(storage, id))? {
+                copy.store.create_dir(roster::DIR)?;
+                copy.store.put(&roster::record_path(storage, id), with_checksum(&record).into())?;
+            }
         }
-        source.copy_and_verify(&copy)?;
+        if source.copy_and_verify(&copy)? {
+            copy.record_home()?;
+        }
         copy.store.create_dir("")?;
         match copy.store.create(marker::PATH, marker::contents(self.id).into())? {
             true => Ok(()),
@@ -55,10 +61,14 @@ impl Shard {
         }
     }
 
-    fn copy_and_verify(self: Arc<Self>, copy: &Self) -> Result<()> {
+    /// Says whether there was anything to copy.
+    fn copy_and_verify(self: Arc<Self>, copy: &Self) -> Result<bool> {
         self.with_newest_pinned(|source, number| {
-            let copied = if number == 0 { 0 } else { source.copy_to(copy, number)? };
-            let Some(in_copy) = copy.problems(copied)?.into_iter().next() else { return Ok(()) };
+            if number == 0 {
+                return source.require_never_written().map(|()| false);
+            }
+            let copied = source.copy_to(copy, number)?;
+            let Some(in_copy) = copy.problems(copied)?.into_iter().next() else { return Ok(true) };
             Err(source.problems(number)?.into_iter().next().unwrap_or(in_copy))
         })
     }
@@ -79,7 +89,6 @@ impl Shard {
             number: number.max(epoch),
             epoch,
             closed: true,
-
             permanent_manifests: Vec::new(),
             permanent_segments: Vec::new(),
             ..manifest

@@ -16,12 +16,13 @@ use super::background::Job;
 use super::commit::Head;
 use super::follow::{Follower, Progress};
 use super::publish::{Chain, Edit};
-use super::{Interrupt, Shard, marker};
+use super::tenure::Tenure;
+use super::{Shard, marker};
 use crate::catalog::Version;
 use crate::proto::Manifest;
 use crate::store::{LockMode, OpenFile, OpenMode, Store};
 use crate::wal::{Claim, Epoch, Log};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, interrupt};
 
 pub(super) struct Writer {
     pub claim: Claim,
@@ -38,6 +39,9 @@ pub(super) struct Writer {
     pub views_due: AtomicBool,
     /// Whether background work has fallen so far behind that writes must wait.
     pub stalled: AtomicBool,
+    /// Whether a commit has failed that may yet take effect, as on an object store it can.
+    pub unsettled: AtomicBool,
+    pub tenure: Tenure,
     lock: Mutex<Option<OpenFile>>,
 }
 
@@ -47,34 +51,42 @@ impl Shard {
         self.writer().map(drop)
     }
 
-    pub(super) fn writer(self: &Arc<Self>) -> Result<&Writer> {
-        self.writer_unless(&|| Ok(()))
+    /// The version at which this handle became the writer, if it has.
+    pub fn claimed_at(&self) -> Option<Version> {
+        self.writer.get().map(|writer| writer.claimed_at)
     }
 
-    /// `interrupt` can end the wait for another process's lock.
-    pub(super) fn writer_unless(self: &Arc<Self>, interrupt: Interrupt<'_>) -> Result<&Writer> {
+    /// Fails if it is known that no write can succeed. It claims nothing.
+    pub fn check_writable(&self) -> Result<()> {
+        self.check_open()?;
+        if self.read_only {
+            return Err(Error::new(ErrorKind::ReadOnly, "the database was opened read-only"));
+        }
+        self.writer.get().map_or(Ok(()), |writer| writer.log.check())
+    }
+
+    pub(super) fn writer(self: &Arc<Self>) -> Result<&Writer> {
         self.check_open()?;
         if let Some(writer) = self.writer.get() {
             return Ok(writer);
         }
-        if self.read_only {
-            return Err(Error::new(ErrorKind::ReadOnly, "the database was opened read-only"));
-        }
+        self.check_writable()?;
         let clock = self.store.clock();
         let deadline = clock.instant().checked_add(self.tuning().busy_timeout);
         loop {
-            let mut slot = self.follower.lock();
+            let mut slot = interrupt::lock(&self.follower)?;
             self.check_open()?;
-            let Some(follower) = &mut *slot else {
-                return self
-                    .writer
-                    .get()
-                    .ok_or_else(|| Error::internal("neither writer nor follower"));
+            let follower = match (self.writer.get(), &mut *slot) {
+                (Some(writer), _) => return Ok(writer),
+                (None, Some(follower)) => follower,
+                (None, None) => return Err(Error::internal("neither writer nor follower")),
             };
             match self.try_claim(follower) {
-                Ok(writer) => {
+                Ok(mut writer) => {
                     follower.show(self);
-                    writer.chain.lock().show(self);
+                    let chain = writer.chain.get_mut();
+                    chain.pins = follower.pins.hand_over();
+                    chain.show(self);
                     let writer = self.writer.get_or_init(|| writer);
                     *slot = None;
                     self.writers.fetch_add(1, Ordering::Relaxed);
@@ -88,7 +100,7 @@ impl Shard {
                         && deadline.is_none_or(|at| clock.instant() < at) =>
                 {
                     drop(slot);
-                    interrupt()?;
+                    interrupt::check()?;
                     clock.sleep(Duration::from_millis(5));
                 }
                 Err(error) => return Err(error),
@@ -117,6 +129,7 @@ impl Shard {
             return Err(rival());
         }
         let fence = self.segments.fence(progress.reader.position(), claim, permanent)?;
+        let tenure = Tenure::since(self.store.clock().instant());
         if self.manifests.newest_number()? != manifest.number {
             return Err(rival());
         }
@@ -133,6 +146,9 @@ impl Shard {
         manifest.permanent_segments.sort_unstable();
         manifest.permanent_segments.dedup();
 
+        if self.membership.is_none() {
+            self.record_home()?;
+        }
         let log = Log::resume(reader, claim, replay.version(), self.tuning().segment_bytes())?;
         self.files.begin_epoch(claim.epoch, self.manifests.clone());
         Ok(Writer {
@@ -146,6 +162,8 @@ impl Shard {
             indexing: Mutex::new(()),
             views_due: AtomicBool::new(false),
             stalled: AtomicBool::new(false),
+            unsettled: AtomicBool::new(false),
+            tenure,
             lock: Mutex::new(lock),
         })
     }
@@ -201,13 +219,13 @@ impl Shard {
                 return Ok(());
             }
             let tidied = self.tidy_for_close(writer);
-            self.publish(writer, &Edit::Close)
+            self.publish(writer, Edit::Close)
                 .and(tidied)
                 .and_then(|()| self.clean_up(writer).map(drop))
         });
         // Under the chain, so that no manifest of this writer follows the next one's claim.
         let _chain = writer.chain.lock();
-        writer.log.fail::<()>(Error::new(ErrorKind::Cancelled, "the database is closed")).ok();
+        writer.log.refuse_writes(Error::new(ErrorKind::Cancelled, "the database is closed"));
         writer.lock.lock().take();
         outcome.or_else(|error| {
             if error.kind() == ErrorKind::Fenced && writer.log.sync_all().is_ok() {

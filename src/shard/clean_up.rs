@@ -4,14 +4,18 @@
 //! snapshot, a job that is writing it. Followers are in other processes, so a file that nothing
 //! holds is first noted as an *orphan* of the newest manifest, and is deleted once no follower pins
 //! an older one. Log segments before the replay position, and before history, go the same way.
+//!
+//! `VACUUM` also erases what cannot be deleted: the replayed part of the segment that is being written,
+//! and the manifests that stay to keep their slots taken.
 
 use std::collections::{HashMap, HashSet};
 
 use super::Shard;
 use super::claim::Writer;
-use crate::Result;
+use super::publish::Chain;
 use crate::store::is_temporary;
 use crate::table::Files;
+use crate::{Result, interrupt};
 
 /// Paths, each with the number of a manifest from which on nobody needs it.
 #[derive(Default)]
@@ -20,7 +24,7 @@ pub(super) struct Orphans(HashMap<String, u64>);
 impl Shard {
     /// Says whether anything had to be left for later.
     pub(super) fn clean_up(&self, writer: &Writer) -> Result<bool> {
-        let mut chain = writer.chain.lock();
+        let mut chain = interrupt::lock(&writer.chain)?;
         self.hold_images(&mut chain)?;
         let in_images: HashSet<_> = chain.images.values().flatten().map(|hold| hold.id).collect();
         let newest = chain.newest.clone();
@@ -35,7 +39,7 @@ impl Shard {
             };
             match self.files.is_held(id) {
                 true => left |= !chain.named.contains_key(&id) && !in_images.contains(&id),
-                false => unneeded.push(format!("{}/{name}", self.files.dir)),
+                false => unneeded.push((format!("{}/{name}", self.files.dir), Some(id))),
             }
         }
         let replay = newest.log_start().segment;
@@ -43,30 +47,47 @@ impl Shard {
         unneeded.extend(
             replayed
                 .filter(|s| !newest.permanent_segments.contains(s))
-                .map(|s| self.segments.path(s)),
+                .map(|s| (self.segments.path(s), None)),
         );
         // A commit whose outcome is unknown has let go of files that the log may name.
         writer.log.check()?;
 
         chain.pins.retain(|pin| pin.strong_count() > 0);
-        let own_pin = chain.pins.iter().find_map(|pin| Some(pin.upgrade()?.manifest));
+        let own_pin = chain.pins.iter().filter_map(|pin| Some(pin.upgrade()?.manifest)).min();
         let mut outdated = self.manifests.numbers()?;
         outdated.retain(|number| {
             *number < own_pin.unwrap_or(newest.number)
                 && !newest.permanent_manifests.contains(number)
         });
-        let oldest_pin = self.delete_unpinned(&outdated)?.into_iter().chain(own_pin).min();
+        let mut pinned = self.delete_unpinned(&outdated)?;
+        pinned.add_log(own_pin);
 
         let (number, known) = (newest.number, std::mem::take(&mut chain.orphans.0));
-        for path in unneeded {
+        let mut doomed = Vec::new();
+        for (path, id) in unneeded {
             let since = known.get(&path).copied().unwrap_or(number);
-            if oldest_pin.is_some_and(|pinned| pinned < since) {
+            if pinned.keeps(id, since) {
                 chain.orphans.0.insert(path, since);
             } else {
-                self.store.delete(&path)?;
+                doomed.push(path);
             }
         }
-        Ok(left || oldest_pin.is_some_and(|pinned| pinned < number))
+        self.store.delete_all(&doomed)?;
+        if chain.erases && !pinned.keeps(None, number) {
+            self.erase_leftovers(writer, &mut chain)?;
+        }
+        Ok(left || pinned.is_before(number))
+    }
+
+    fn erase_leftovers(&self, writer: &Writer, chain: &mut Chain) -> Result<()> {
+        let newest = &chain.newest;
+        // A failed sync of the segment may have lost commits that were waiting for theirs.
+        self.segments.erase_before(newest.log_start()).or_else(|error| writer.log.fail(error))?;
+        let mut superseded = newest.permanent_manifests.clone();
+        superseded.retain(|&number| number < newest.number);
+        self.manifests.blank(&superseded)?;
+        chain.erases = false;
+        Ok(())
     }
 
     /// Deletes the half-made manifests and segments of writers that died. Only while no other is made.

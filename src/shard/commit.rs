@@ -8,10 +8,13 @@
 //! Rows wait for their sync in the memtable, where readers do not see them, because a snapshot ends
 //! at the last visible version, but where the next commit's checks do. A change to the catalog or a
 //! bulk write has no such hiding place, so it is synced before the gate opens.
+//!
+//! On an object store a commit whose put fails stays in the log, and is *settled* by putting it again:
+//! in the background, and before any later statement.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 use prost::Message;
@@ -21,13 +24,14 @@ use super::claim::Writer;
 use super::follow::{Replay, decode_commit};
 use super::retain::Logged;
 use super::state::{Layers, State};
-use super::{Interrupt, Shard, Snapshot};
+use super::{Shard, Snapshot};
+use crate::catalog::features::required_features;
 use crate::catalog::{Catalog, ObjectId, Schema, StorageId, Version};
 use crate::manifest::MAX_SEGMENTS;
 use crate::proto::{Commit, TableWrite, ViewWrite};
 use crate::table::view_log::{Entry, Segment};
 use crate::table::{DataFile, Run};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result, interrupt};
 
 /// Memtable sizes are looked at after this many commits at the latest.
 const COMMITS_PER_REVIEW: usize = 64;
@@ -65,10 +69,19 @@ pub(super) struct Head {
     last_durable: Version,
     /// The commits and bytes since memtable sizes were looked at.
     unreviewed: (usize, usize),
-    /// The layers of dropped tables. A follower may read them until the next manifest.
-    pub dropped: Vec<Arc<Layers>>,
-    /// Whether the log names files, or drops them, that no manifest reflects.
-    pub wants_manifest: bool,
+    /// The layers of dropped tables, by the commit that dropped them. A follower may read them
+    /// until a manifest reflects that.
+    pub dropped: Vec<(Version, Arc<Layers>)>,
+    /// The last commit that names files, or drops them, if no manifest reflects it.
+    pub wants_manifest: Option<Version>,
+    /// What the last commit made, while readers may not have it because it is not yet durable.
+    pub hidden: Option<Hidden>,
+}
+
+/// The state after a change to the catalog or a bulk write.
+pub(super) struct Hidden {
+    pub state: Arc<State>,
+    generations: Vec<(StorageId, Arc<Run>)>,
 }
 
 impl Head {
@@ -81,7 +94,8 @@ impl Head {
             last_durable: version,
             unreviewed: (0, 0),
             dropped: Vec::new(),
-            wants_manifest: false,
+            wants_manifest: None,
+            hidden: None,
         }
     }
 }
@@ -91,50 +105,137 @@ pub(crate) struct Gate<'a> {
     shard: &'a Arc<Shard>,
     writer: &'a Writer,
     head: MutexGuard<'a, Head>,
+    /// When a durable commit was appended under it, on an object store.
+    appended: Option<Instant>,
+    has_committed: bool,
 }
 
 impl Shard {
-    /// Claims the shard, and waits while background work is too far behind.
-    pub fn admit(self: &Arc<Self>, interrupt: Interrupt<'_>) -> Result<()> {
-        let writer = self.writer_unless(interrupt)?;
+    /// Fails if no write can succeed, and waits while background work is too far behind.
+    pub fn admit(&self) -> Result<()> {
+        self.check_writable()?;
+        let Some(writer) = self.writer.get() else { return Ok(()) };
         if writer.stalled.load(Ordering::Relaxed) {
             self.metrics.stalls.fetch_add(1, Ordering::Relaxed);
         }
         while writer.stalled.load(Ordering::Relaxed) {
-            interrupt().and_then(|()| self.check_open()).and_then(|()| writer.log.check())?;
+            interrupt::check().and_then(|()| self.check_writable())?;
             self.jobs.check()?;
             std::thread::sleep(Duration::from_millis(1));
         }
         Ok(())
     }
 
+    /// Claims the shard, if this handle has not yet.
     pub fn gate(self: &Arc<Self>) -> Result<Gate<'_>> {
         let writer = self.writer()?;
-        let head = writer.head.lock();
-        self.check_open().and_then(|()| writer.log.check())?;
-        Ok(Gate { shard: self, writer, head })
+        let head = self.settled_head(writer)?;
+        self.check_open()?;
+        Ok(Gate { shard: self, writer, head, appended: None, has_committed: false })
     }
 
-    pub(super) fn make_visible(&self, version: Version) {
+    /// The head, with no commit before it whose outcome is unknown.
+    pub(super) fn settled_head<'a>(
+        self: &Arc<Self>,
+        writer: &'a Writer,
+    ) -> Result<MutexGuard<'a, Head>> {
+        let mut head = interrupt::lock(&writer.head)?;
+        writer.log.check()?;
+        if writer.unsettled.load(Ordering::SeqCst) {
+            self.settle(writer, &mut head)?;
+        }
+        Ok(head)
+    }
+
+    /// A read must not miss a commit that then appears. Whoever holds the gate has seen to that.
+    pub(super) fn settle_for_read(self: &Arc<Self>, writer: &Writer) -> Result<()> {
+        if writer.unsettled.load(Ordering::SeqCst)
+            && let Some(mut head) = writer.head.try_lock()
+        {
+            self.settle(writer, &mut head)?;
+        }
+        Ok(())
+    }
+
+    /// Makes every commit so far durable and visible.
+    fn settle(self: &Arc<Self>, writer: &Writer, head: &mut Head) -> Result<()> {
+        writer.log.sync(head.version)?;
+        if let Some(Hidden { state, generations }) = head.hidden.take() {
+            self.install(state, Some(head.version), &generations);
+            self.review(writer);
+            self.wake_indexing();
+            if head.wants_manifest.is_some() {
+                self.wake(Job::Flush);
+            }
+        }
+        self.make_visible(head.version);
+        writer.unsettled.store(false, Ordering::SeqCst);
+        Ok(())
+    }
+
+    /// Notes that a sync failed with `error`, and gives the error for the commits that needed it.
+    fn leave_unsettled(self: &Arc<Self>, writer: &Writer, error: Error) -> Error {
+        if writer.log.check().is_err() {
+            return error;
+        }
+        writer.unsettled.store(true, Ordering::SeqCst);
+        self.wake(Job::Sync);
+        Error::new(ErrorKind::Io, format!("the commit may still take effect: {error}"))
+    }
+
+    /// The background job that makes buffered and unsettled commits durable.
+    pub(super) fn sync_log(self: &Arc<Self>, writer: &Writer) -> Result<()> {
+        // If this fails, no further buffered commit is acknowledged until the store works again.
+        writer.log.sync_all().inspect_err(|_| writer.unsettled.store(true, Ordering::SeqCst))?;
+        match writer.unsettled.load(Ordering::SeqCst) {
+            true => self.settled_head(writer).map(drop),
+            false => Ok(()),
+        }
+    }
+
+    fn make_visible(&self, version: Version) {
         let mut current = self.current.lock();
-        current.version = current.version.max(version);
+        if self.is_writer() {
+            current.version = current.version.max(version);
+        }
         self.advanced.notify_all();
+    }
+
+    /// Stores the period of history that the handle was opened with, if no commit has done so.
+    pub(super) fn store_history(self: &Arc<Self>, writer: &Writer) -> Result<()> {
+        let head = self.settled_head(writer)?;
+        let mut gate = Gate { shard: self, writer, head, appended: None, has_committed: false };
+        match self.with_wanted_history(&self.last_catalog())? {
+            Some(_) => gate.commit(Changes::default(), Durability::Durable),
+            None => Ok(()),
+        }
     }
 }
 
 /// Commits that have left the gate and wait for their sync.
 pub(crate) struct Unsynced<'a> {
-    shard: &'a Shard,
+    shard: &'a Arc<Shard>,
     writer: &'a Writer,
-    version: Version,
+    /// `None` if the last commit has failed already.
+    version: Option<Version>,
     last_durable: Version,
+    appended: Option<Instant>,
+    has_committed: bool,
 }
 
 impl Unsynced<'_> {
     pub fn wait(&self) -> Result<()> {
+        let Self { shard, writer, .. } = self;
+        let Some(version) = self.version else { return Ok(()) };
         // A buffered commit waits too, if showing it would show a durable one before its time.
-        self.writer.log.sync(self.last_durable)?;
-        self.shard.make_visible(self.version);
+        match writer.log.sync(self.last_durable) {
+            Err(error) if self.has_committed => return Err(shard.leave_unsettled(writer, error)),
+            synced => synced?,
+        }
+        shard.make_visible(version);
+        if let Some(moment) = self.appended {
+            writer.tenure.note_confirmed(moment);
+        }
         Ok(())
     }
 }
@@ -143,11 +244,13 @@ impl<'a> Gate<'a> {
     /// Every commit so far, those that still wait for their sync too. What is read from it must
     /// not be shown to anyone before [`open`](Self::open) has returned.
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot {
-            state: self.shard.current.lock().state.clone(),
-            version: self.head.version,
-            _pin: None,
-        }
+        let snapshot = Snapshot::unpinned(self.shard.state(), self.head.version);
+        Snapshot { is_writers_own: true, ..snapshot }
+    }
+
+    /// Whether a commit was logged under it.
+    pub fn has_committed(&self) -> bool {
+        self.has_committed
     }
 
     /// The version at which this handle became the writer.
@@ -162,14 +265,24 @@ impl<'a> Gate<'a> {
 
     /// The first half of [`open`](Self::open).
     pub fn release(self) -> Unsynced<'a> {
-        let Self { shard, writer, head } = self;
-        Unsynced { shard, writer, version: head.version, last_durable: head.last_durable }
+        let Self { shard, writer, head, appended, has_committed } = self;
+        let version = head.hidden.is_none().then_some(head.version);
+        Unsynced {
+            shard,
+            writer,
+            version,
+            last_durable: head.last_durable,
+            appended,
+            has_committed,
+        }
     }
 
     /// Logs and applies the next commit. It counts once [`open`](Self::open) has returned.
-    pub fn commit(&mut self, changes: Changes, durability: Durability) -> Result<()> {
+    pub fn commit(&mut self, mut changes: Changes, durability: Durability) -> Result<()> {
         let (shard, log, version) = (self.shard, &self.writer.log, self.head.version.next());
-        let mut state = shard.current.lock().state.clone();
+        let mut state = shard.state();
+        let catalog = changes.catalog.as_ref().unwrap_or(&state.catalog);
+        changes.catalog = shard.with_wanted_history(catalog)?.or(changes.catalog);
         if !changes.view_rows.is_empty() {
             require_room(&state, changes.view_rows.len())?;
         }
@@ -178,19 +291,20 @@ impl<'a> Gate<'a> {
             segment: Some(segment.info.clone()),
             rows: segment.inline().to_vec(),
         };
+        let catalog = changes.catalog.as_ref().map(|catalog| catalog.changes_since(&state.catalog));
         let mut record = Commit {
             version: version.0,
             epoch: self.writer.claim.epoch.0,
             time: shard.store.clock().now().max(self.head.time),
             view_writes: changes.view_rows.iter().map(view_write).collect(),
-            catalog: changes.catalog.as_ref().map(|catalog| catalog.changes_since(&state.catalog)),
+            requires: catalog.as_ref().map(required_features).unwrap_or_default(),
+            catalog,
             writes: Vec::with_capacity(changes.writes.len()),
             counters: changes
                 .counters
                 .iter()
                 .map(|&(id, floor)| shard.counters.raise(id, floor))
                 .collect(),
-            requires: Vec::new(),
         };
         let (mut schemas, mut generations) = (Vec::new(), Vec::new());
         for (storage, write) in changes.writes {
@@ -218,15 +332,20 @@ impl<'a> Gate<'a> {
         }
         let structural = changes.catalog.is_some() || !generations.is_empty();
         let buffered = durability == Durability::Buffered && !structural;
+        if buffered {
+            shard.confirm_tenure_if_due(self.writer)?;
+        } else if shard.store.is_object_store() {
+            self.appended = Some(shard.store.clock().instant());
+        }
         let logged_at = log.append(version, &bytes, buffered)?;
-        if structural {
-            log.sync(version)?;
-        }
+        self.has_committed = true;
 
-        let (unchanged, has_new_catalog) = (state.clone(), changes.catalog.is_some());
+        let unchanged = state.clone();
         if let Some(catalog) = changes.catalog {
-            self.head.dropped.extend(state.set_catalog(catalog));
+            let dropped = state.set_catalog(catalog);
+            self.head.dropped.extend(dropped.into_iter().map(|layers| (version, layers)));
         }
+        let mut has_blobs = false;
         for (storage, schema, i) in schemas {
             let added = state.add_rows(
                 &shard.files,
@@ -235,6 +354,7 @@ impl<'a> Gate<'a> {
                 &record.writes[i].rows,
             );
             let blobs = added.or_else(|error| log.fail(error))?;
+            has_blobs |= !blobs.is_empty();
             self.head.logged.extend(blobs.into_iter().map(|hold| Logged {
                 version,
                 storage,
@@ -249,29 +369,31 @@ impl<'a> Gate<'a> {
         let head = &mut *self.head;
         (head.version, head.time) = (version, record.time);
         head.logged.extend(Logged::in_commit(&shard.files, &record));
-        head.wants_manifest |= !generations.is_empty() || !head.dropped.is_empty();
+        if !generations.is_empty() || head.dropped.last().is_some_and(|(at, _)| *at == version) {
+            head.wants_manifest = Some(version);
+        }
         if buffered {
             shard.wake(Job::Sync)
         } else {
             head.last_durable = version
         }
+        if structural {
+            head.hidden = Some(Hidden { state, generations });
+            let settled = shard.settle(self.writer, head);
+            return settled.map_err(|error| shard.leave_unsettled(self.writer, error));
+        }
         let new_state = !Arc::ptr_eq(&state, &unchanged);
         if new_state {
-            shard.install(state, structural.then_some(version), &generations);
+            shard.install(state, None, &[]);
         }
         head.unreviewed = (head.unreviewed.0 + 1, head.unreviewed.1 + bytes.len());
         if new_state
+            || has_blobs
             || head.unreviewed.0 >= COMMITS_PER_REVIEW
             || head.unreviewed.1 >= shard.tuning().flush_bytes() / 32
         {
             head.unreviewed = (0, 0);
             shard.review(self.writer);
-        }
-        if head.wants_manifest {
-            shard.wake(Job::Flush);
-        }
-        if has_new_catalog {
-            shard.wake_indexing();
         }
         Ok(())
     }

@@ -4,9 +4,11 @@
 //! rollback leaves a gap. A commit logs those that it used.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::Shard;
 use crate::Result;
 use crate::catalog::{Catalog, ObjectId};
 use crate::proto;
@@ -14,17 +16,25 @@ use crate::proto;
 #[derive(Default)]
 pub(crate) struct Counters(Mutex<HashMap<ObjectId, i64>>);
 
+impl Shard {
+    /// Sets a counter to what `next` makes of it, in one step. That claims the shard, because a
+    /// follower's counters are only copies.
+    pub fn update_counter(
+        self: &Arc<Self>,
+        id: ObjectId,
+        next: impl FnOnce(Option<i64>) -> Result<i64>,
+    ) -> Result<i64> {
+        self.claim()?;
+        self.counters.update(id, next)
+    }
+}
+
 impl Counters {
     pub fn get(&self, id: ObjectId) -> Option<i64> {
         self.0.lock().get(&id).copied()
     }
 
-    /// Sets the counter to what `next` makes of it, in one step.
-    pub fn update(
-        &self,
-        id: ObjectId,
-        next: impl FnOnce(Option<i64>) -> Result<i64>,
-    ) -> Result<i64> {
+    fn update(&self, id: ObjectId, next: impl FnOnce(Option<i64>) -> Result<i64>) -> Result<i64> {
         let mut counters = self.0.lock();
         let value = next(counters.get(&id).copied())?;
         counters.insert(id, value);

@@ -1,110 +1,97 @@
 //! Getting rows out of memory: when to flush, when writes must wait for that, and doing it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::background::Job;
 use super::claim::Writer;
 use super::maintain::STALL_AT;
-use super::publish::Edit;
-use super::{Interrupt, Shard, Snapshot};
-use crate::Result;
-use crate::catalog::StorageId;
+use super::publish::{Edit, Rewrite, RewriteKind, batches};
+use super::state::Layers;
+use super::{Shard, Snapshot};
+use crate::catalog::{StorageId, Table};
 use crate::table::merge::Merge;
-use crate::table::{Layer, Run, view_log};
+use crate::table::{Layer, Memtable, MemtableView, Run, view_log};
+use crate::wal::Position;
+use crate::{Result, interrupt};
 
 /// Each change of schema starts a memtable. This many are flushed, however small.
 const MAX_MEMTABLES: usize = 8;
+/// Large values take no memory, so even a small memtable may name this much of them.
+const MIN_BLOB_BYTES: usize = 16 << 20;
 
 impl Shard {
     /// Freezes the memtables that are due, and decides whether writes must wait.
     pub(super) fn review(self: &Arc<Self>, writer: &Writer) {
         let (state, tuning) = (self.state(), self.tuning());
-        let size = tuning.flush_bytes();
-        let (mut total, mut frozen, mut largest) = (0, 0, None);
+        let (size, budget) = (tuning.flush_bytes(), tuning.memtable_budget());
         // A quiet table or view must not keep the log from being pruned.
-        let holds_log = |at| writer.log.cost_since(at) >= tuning.replay_bytes();
+        let log_since = |at: Option<_>| at.map_or(0, |at| writer.log.cost_since(at));
         let view_bytes: usize = state.view_logs.values().map(|log| log.tail_bytes()).sum();
-        let mut views = state.view_logs.values().filter_map(|log| log.oldest());
-        if view_bytes >= size || views.any(|(_, at)| holds_log(at)) {
+        let oldest_view = state.view_logs.values().filter_map(|log| Some(log.oldest()?.1)).min();
+        if view_bytes >= size || log_since(oldest_view) >= tuning.replay_bytes() {
             writer.views_due.store(true, Ordering::SeqCst);
             self.wake(Job::Flush);
         }
-        let mut stalled = view_bytes > 2 * size;
-        for layers in state.tables.values() {
+        let tables = || state.tables.values();
+        let holds_log = log_since(tables().filter_map(|layers| active_since(layers)).min())
+            >= tuning.replay_bytes();
+        let (mut total, mut frozen, mut stalled) = (0, 0, view_bytes > 2 * size);
+        for layers in tables() {
             let bytes: usize = layers.memtables().map(|memtable| memtable.bytes()).sum();
-            let active: usize =
-                layers.memtables().filter(|m| !m.is_frozen()).map(|m| m.bytes()).sum();
-            let oldest =
-                layers.memtables().find(|memtable| !memtable.is_frozen()).and_then(|m| m.logged_at);
-            if active >= size
-                || oldest.is_some_and(holds_log)
+            let blobs: usize = active(layers).map(|memtable| memtable.blob_bytes()).sum();
+            // Tables that would soon hold the log too go in the same flush, and so in one manifest.
+            if active_bytes(layers) >= size
+                || blobs >= size.max(MIN_BLOB_BYTES)
+                || (holds_log && log_since(active_since(layers)) >= tuning.replay_bytes() / 2)
                 || layers.memtables().count() >= MAX_MEMTABLES
             {
                 layers.freeze();
-            } else if largest.is_none_or(|(most, _)| active > most) {
-                largest = Some((active, layers));
             }
             let waiting = layers.memtables().filter(|memtable| memtable.is_frozen()).count();
             (total, frozen) = (total + bytes, frozen + waiting);
             stalled |= waiting > 2 && bytes > 2 * size;
             stalled |= tuning.auto_compact && layers.flushed().count() >= STALL_AT;
         }
-        if let Some((1.., layers)) =
-            largest.filter(|_| frozen == 0 && total > tuning.memtable_budget() / 2)
-        {
-            layers.freeze();
-            frozen += 1;
+        if frozen == 0 && total > budget / 2 {
+            frozen = freeze_largest(tables().map(|layers| &**layers).collect(), total / 4);
         }
-        writer
-            .stalled
-            .store(stalled || (frozen > 0 && total > tuning.memtable_budget()), Ordering::Relaxed);
+        writer.stalled.store(stalled || (frozen > 0 && total > budget), Ordering::Relaxed);
         if frozen > 0 {
             self.wake(Job::Flush);
         }
     }
 
-    pub(super) fn flush_frozen(
-        self: &Arc<Self>,
-        writer: &Writer,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        self.flush_through(writer, false, interrupt).map(drop)
+    pub(super) fn flush_frozen(self: &Arc<Self>, writer: &Writer) -> Result<()> {
+        self.flush_through(writer, false).map(drop)
     }
 
     /// Turns the frozen memtables, or `all`, into generations, and flushes the view logs with them.
     /// Gives the moment at which it began, with those rows in their files.
-    pub(super) fn flush_through(
-        self: &Arc<Self>,
-        writer: &Writer,
-        all: bool,
-        interrupt: Interrupt<'_>,
-    ) -> Result<Snapshot> {
-        let _flushing = writer.flushing.lock();
+    pub(super) fn flush_through(self: &Arc<Self>, writer: &Writer, all: bool) -> Result<Snapshot> {
+        let _flushing = interrupt::lock(&writer.flushing)?;
+        self.settle_manifest(writer)?;
         // Under the gate, since a commit may be adding to a memtable that has just been frozen.
-        let head = writer.head.lock();
+        let head = self.settled_head(writer)?;
         let (mut state, version, mut due) = (self.state(), head.version, Vec::new());
-        for (&storage, layers) in &state.tables {
+        for table in state.catalog.tables() {
+            let Some(layers) = state.tables.get(&table.storage) else { continue };
             if all {
                 layers.freeze();
             }
-            due.extend(
-                layers.memtables().take_while(|m| m.is_frozen()).map(|m| (storage, m.view_all())),
-            );
+            let frozen = layers.memtables().take_while(|memtable| memtable.is_frozen());
+            due.extend(frozen.map(|memtable| (table.clone(), memtable.view_all())));
         }
         let with_views = writer.views_due.load(Ordering::SeqCst) || all || !due.is_empty();
         drop(head);
 
-        let catalog = state.catalog.clone();
-        for (storage, view) in due {
-            let Some(table) = catalog.table_stored_in(storage) else { continue };
-            let (first, last) = view.versions();
-            let merge = Merge::new(&[Layer::Memtable(view)], &table.schema, true)?;
-            let files = merge.write(self.run_writer(table)?, interrupt)?;
-            let edit = Edit::Flush(storage, Arc::new(Run { first, last, files }));
-            self.publish(writer, &edit)?;
+        let size = self.tuning().flush_bytes() as u64 / 2;
+        for batch in batches(due, size, |(_, view)| view.memtable.bytes() as u64) {
+            let flush = |(table, view): &(Arc<Table>, _)| self.write_generation(table, view);
+            let edit = Edit::Layers(self.store.for_each(&batch, flush)?);
             edit.apply(&mut state);
-            self.metrics.flushes.fetch_add(1, Ordering::Relaxed);
+            self.publish(writer, edit)?;
         }
         let logs = state.view_logs.iter().filter(|_| with_views).map(|(&id, log)| (id, &**log));
         let flushes = view_log::flush(&self.files, logs, version)?;
@@ -114,32 +101,63 @@ impl Shard {
         }
         if !flushes.is_empty() {
             let edit = Edit::FlushViews(flushes);
-            self.publish(writer, &edit)?;
             edit.apply(&mut state);
+            self.publish(writer, edit)?;
         }
-        let wants_manifest = writer.head.lock().wants_manifest;
+        let wants_manifest = interrupt::lock(&writer.head)?.wants_manifest.is_some();
         if wants_manifest {
-            self.publish(writer, &Edit::Nothing)?;
+            self.publish(writer, Edit::Nothing)?;
         }
-        Ok(Snapshot { state, version, _pin: None })
+        Ok(Snapshot::unpinned(state, version))
+    }
+
+    fn write_generation(&self, table: &Table, view: &MemtableView) -> Result<Rewrite> {
+        interrupt::check()?;
+        let (first, last) = view.versions();
+        let merge = Merge::new(&[Layer::Memtable(view.clone())], &table.schema, true)?;
+        let files = merge.write(self.run_writer(table)?, &interrupt::check)?;
+        let run = Arc::new(Run { first, last, files });
+        Ok(Rewrite { kind: RewriteKind::Flush, storage: table.storage, run })
     }
 
     /// `FLUSH`, of one table or all.
-    pub fn flush(
-        self: &Arc<Self>,
-        only: Option<StorageId>,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
+    pub fn flush(self: &Arc<Self>, only: Option<StorageId>) -> Result<()> {
         let writer = self.writer()?;
-        writer.log.check()?;
-        let state = self.state();
-        state
-            .tables
-            .iter()
-            .filter(|(id, _)| only.is_none_or(|only| only == **id))
-            .for_each(|(_, l)| l.freeze());
-        drop(state);
+        self.confirm_tenure()?;
+        self.store_history(writer)?;
+        for (_, layers) in
+            self.state().tables.iter().filter(|(id, _)| only.is_none_or(|only| only == **id))
+        {
+            layers.freeze();
+        }
         writer.views_due.store(true, Ordering::SeqCst);
-        self.flush_frozen(writer, interrupt)
+        self.flush_frozen(writer)
     }
+}
+
+/// The memtables that still take rows.
+fn active(layers: &Layers) -> impl Iterator<Item = &Arc<Memtable>> {
+    layers.memtables().filter(|memtable| !memtable.is_frozen())
+}
+
+fn active_bytes(layers: &Layers) -> usize {
+    active(layers).map(|memtable| memtable.bytes()).sum()
+}
+
+fn active_since(layers: &Layers) -> Option<Position> {
+    active(layers).next()?.logged_at
+}
+
+/// Freezes the largest of `tables` until that comes to `bytes`, and says how many those were.
+fn freeze_largest(mut tables: Vec<&Layers>, bytes: usize) -> usize {
+    tables.sort_by_cached_key(|layers| Reverse(active_bytes(layers)));
+    let (mut count, mut freed) = (0, 0);
+    for layers in tables {
+        if freed >= bytes {
+            break;
+        }
+        (count, freed) = (count + 1, freed + active_bytes(layers));
+        layers.freeze();
+    }
+    count
 }

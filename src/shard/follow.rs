@@ -10,9 +10,10 @@ use prost::Message;
 
 use super::Shard;
 use super::background::Job;
-use super::pin::{Pin, Pins};
+use super::pin::{LogPin, Pins};
 use super::retain::Logged;
 use super::state::{Layers, State};
+use crate::catalog::features::are_known;
 use crate::catalog::{Catalog, Schema, StorageId, Version, decode_schema};
 use crate::manifest::check_commit;
 use crate::proto::{Commit, Manifest};
@@ -20,7 +21,7 @@ use crate::store::Store;
 use crate::table::Run;
 use crate::table::view_log::{Entry, Segment, ViewLog};
 use crate::wal::{Position, Reader};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How long a follower goes without looking for a newer manifest. On an object store it does not
 /// read the log in that time either.
@@ -32,6 +33,8 @@ pub(super) struct Follower {
     pub progress: Option<Progress>,
     pub pins: Pins,
     pub checked: Option<Instant>,
+    /// Whether the next refresh must read the log, even on an object store.
+    pub log_is_due: bool,
 }
 
 pub(super) struct Progress {
@@ -58,7 +61,7 @@ pub(super) struct Replay {
 
 pub(super) fn decode_commit(record: &[u8]) -> Result<Commit> {
     let commit = Commit::decode(record).map_err(|error| Error::invalid(error.to_string()))?;
-    if commit.requires.is_empty() {
+    if are_known(&commit.requires) {
         check_commit(&commit).map_err(Error::invalid)?;
     }
     Ok(commit)
@@ -68,7 +71,7 @@ pub(super) fn decode_commit(record: &[u8]) -> Result<Commit> {
 pub(super) fn read_commit(shard: &Shard, at: Position, record: &[u8]) -> Result<Commit> {
     let commit =
         decode_commit(record).map_err(|error| shard.segments.damaged(at.segment, error))?;
-    if commit.requires.is_empty() {
+    if are_known(&commit.requires) {
         Ok(commit)
     } else {
         Err(Error::too_new(shard.segments.locate(at.segment)))
@@ -77,11 +80,11 @@ pub(super) fn read_commit(shard: &Shard, at: Position, record: &[u8]) -> Result<
 
 impl Follower {
     /// Brings the shard's current state up to date, and gives the pin that protects its files.
-    pub fn refresh(&mut self, shard: &Arc<Shard>) -> Result<Option<Arc<Pin>>> {
+    pub fn refresh(&mut self, shard: &Arc<Shard>) -> Result<Option<Arc<LogPin>>> {
         let recent = !self.is_idle(shard, REFRESH);
-        let pin = self.pins.current();
+        let (pin, log_is_due) = (self.pins.current(), std::mem::take(&mut self.log_is_due));
         match (&mut self.progress, &shard.store) {
-            (Some(_), Store::Object(_)) if recent => return Ok(pin),
+            (Some(_), Store::Object(_)) if recent && !log_is_due => return Ok(pin),
             // While its manifest is pinned, the log from there on stays, and has every commit.
             (Some(Progress { reader, replay }), _) if recent && pin.is_some() => {
                 let before = reader.position();
@@ -105,7 +108,8 @@ impl Follower {
     pub fn show(&self, shard: &Shard) {
         if let Some(Progress { replay, .. }) = &self.progress {
             let mut current = shard.current.lock();
-            (current.state, current.version) = (replay.state.clone(), replay.version());
+            current.replace_state(replay.state.clone());
+            current.version = replay.version();
             current.manifest = replay.manifest.clone();
         }
     }
@@ -124,6 +128,7 @@ impl Follower {
             match advance(self.progress.take(), shard, number) {
                 Ok(progress) => break progress,
                 // Where no pin could be taken, a newer manifest excuses what went missing.
+                Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
                 Err(error) if shard.manifests.newest_number()? == number => return Err(error),
                 Err(_) => {}
             }
@@ -160,14 +165,9 @@ impl Progress {
     /// At manifest `number`, before any of the log.
     pub fn start(shard: &Shard, number: u64) -> Result<Self> {
         let name = || shard.store.locate(&shard.manifests.path(number));
-        let manifest = shard.manifests.read(number)?;
-        let manifest = manifest.ok_or_else(|| Error::io("read", name(), "it is missing"))?;
-        if number == 0
-            && !(shard.segments.numbers()?.is_empty()
-                && shard.store.list(&shard.files.dir)?.is_empty())
-        {
-            let dir = shard.store.locate(&shard.manifests.dir);
-            return Err(Error::corrupt(dir, "it holds no manifest"));
+        let manifest = shard.manifests.require(number)?;
+        if number == 0 {
+            shard.require_never_written()?;
         }
         let reader = Reader::new(shard.segments.clone(), manifest.replay.into());
         let replay =

@@ -6,14 +6,14 @@
 
 use std::sync::Arc;
 
+use super::Shard;
 use super::background::Job;
 use super::claim::Writer;
 use super::publish::Edit;
-use super::{Interrupt, Shard};
 use crate::catalog::{StorageId, Table};
 use crate::table::search::PartState;
 use crate::table::{DataFile, store_part};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, interrupt};
 
 impl Shard {
     pub(super) fn wake_indexing(self: &Arc<Self>) {
@@ -30,18 +30,9 @@ impl Shard {
     }
 
     /// For one table or all. A damaged file holds up no other, and its error comes last.
-    pub fn finish_indexes(
-        self: &Arc<Self>,
-        only: Option<StorageId>,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
+    pub fn finish_indexes(self: &Arc<Self>, only: Option<StorageId>) -> Result<()> {
         let writer = self.writer()?;
-        let _indexing = loop {
-            match writer.indexing.try_lock_for(std::time::Duration::from_millis(10)) {
-                Some(guard) => break guard,
-                None => interrupt()?,
-            }
-        };
+        let _indexing = interrupt::lock(&writer.indexing)?;
         let (state, mut due) = (self.state(), Vec::new());
         for table in state.catalog.tables().filter(|t| only.is_none_or(|only| only == t.storage)) {
             let layers = state.tables.get(&table.storage).into_iter();
@@ -54,26 +45,20 @@ impl Shard {
         let (mut changed, mut outcome) = (false, Ok(()));
         for (table, file) in due {
             let Some(file) = file.upgrade() else { continue };
-            match self.index_file(writer, &table, &file, interrupt) {
+            match self.index_file(writer, &table, &file) {
                 Ok(changes) => changed |= changes,
                 Err(error) if error.kind() == ErrorKind::Conflict => {}
                 Err(error) if error.kind() == ErrorKind::Corrupt => outcome = Err(error),
                 Err(error) => return Err(error),
             }
         }
-        if changed { self.publish(writer, &Edit::Nothing).and(outcome) } else { outcome }
+        if changed { self.publish(writer, Edit::Nothing).and(outcome) } else { outcome }
     }
 
     /// Says whether the file's parts changed. Gives up with a conflict once the file is replaced.
-    fn index_file(
-        &self,
-        writer: &Writer,
-        table: &Table,
-        file: &Arc<DataFile>,
-        interrupt: Interrupt<'_>,
-    ) -> Result<bool> {
+    fn index_file(&self, writer: &Writer, table: &Table, file: &Arc<DataFile>) -> Result<bool> {
         let go_on = || {
-            interrupt().and_then(|()| writer.log.check())?;
+            interrupt::check().and_then(|()| writer.log.check())?;
             let state = self.state();
             let layers = state.tables.get(&table.storage).into_iter();
             let mut runs = layers.flat_map(|layers| layers.stored());

@@ -1,18 +1,21 @@
 //! Moving flushed rows down a table's layers: when to compact and merge, and doing it.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use parking_lot::MutexGuard;
+
+use super::Shard;
 use super::claim::Writer;
-use super::publish::Edit;
+use super::publish::{Edit, Rewrite, RewriteKind, batches};
 use super::state::{Layers, State};
-use super::{Interrupt, Shard};
 use crate::catalog::{StorageId, Table};
 use crate::store::Store;
 use crate::table::merge::{self, Merge};
 use crate::table::{Layer, Run, RunWriter, dead, view_log};
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, interrupt};
 
 /// This many generations of similar size are compacted into one.
 const COMPACT_AT: usize = 4;
@@ -22,6 +25,8 @@ const BASE_TO_GENERATIONS: u64 = 4;
 pub(super) const STALL_AT: usize = 24;
 /// Closing compacts no more than this, so that a short-lived process stays quick.
 const CLOSING_BYTES: u64 = 8 << 20;
+/// Small tables that together read no more than this are rewritten side by side, for one manifest.
+const BATCH_BYTES: u64 = 8 << 20;
 
 enum Plan {
     Merge,
@@ -30,15 +35,39 @@ enum Plan {
     Purge,
 }
 
-/// What the table's flushed generations need next, and how many bytes that reads.
-fn plan(layers: &Layers) -> Option<(Plan, u64)> {
+/// A plan for one table, with the layers that it was made for.
+struct Task {
+    table: Arc<Table>,
+    plan: Plan,
+    base: Arc<Run>,
+    generations: Vec<Arc<Run>>,
+}
+
+impl Task {
+    fn inputs(&self) -> impl Iterator<Item = &Arc<Run>> {
+        let (generations, base) = match &self.plan {
+            Plan::Merge => (&self.generations[..], Some(&self.base)),
+            Plan::Compact(range) => (&self.generations[range.clone()], None),
+            Plan::Purge => (&[][..], Some(&self.base)),
+        };
+        generations.iter().chain(base)
+    }
+
+    /// How much it may read.
+    fn bytes(&self) -> u64 {
+        self.inputs().map(|run| run.bytes()).sum()
+    }
+}
+
+/// What the table's flushed generations need next.
+fn plan(layers: &Layers) -> Option<Plan> {
     let generations: Vec<_> = layers.flushed().collect();
     let bytes = |runs: &[&Arc<Run>]| runs.iter().map(|run| run.bytes()).sum::<u64>();
     let rows: u64 = generations.iter().map(|run| run.rows()).sum();
     // A lone small generation is left alone: merging would cost more than reading it ever will.
     let worth_merging = generations.len() >= COMPACT_AT || bytes(&generations) >= 1 << 20;
     if worth_merging && rows * BASE_TO_GENERATIONS >= layers.base.rows() {
-        return Some((Plan::Merge, bytes(&generations) + layers.base.bytes()));
+        return Some(Plan::Merge);
     }
     // Take generations from the newest back, while each is no larger than twice those above it.
     let (mut start, mut above) = (generations.len(), 0);
@@ -50,8 +79,7 @@ fn plan(layers: &Layers) -> Option<(Plan, u64)> {
         start -= 1;
         above += generations[start].rows();
     }
-    (generations.len() - start >= COMPACT_AT)
-        .then(|| (Plan::Compact(start..generations.len()), bytes(&generations[start..])))
+    (generations.len() - start >= COMPACT_AT).then_some(Plan::Compact(start..generations.len()))
 }
 
 impl Shard {
@@ -64,105 +92,119 @@ impl Shard {
     }
 
     /// `COMPACT`, of one table or all.
-    pub fn compact(
-        self: &Arc<Self>,
-        only: Option<StorageId>,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        self.flush(only, interrupt)?;
+    pub fn compact(self: &Arc<Self>, only: Option<StorageId>) -> Result<()> {
+        self.flush(only)?;
         let writer = self.writer()?;
-        let merging = writer.merging.lock();
-        let storages: Vec<_> = self.state().tables.keys().copied().collect();
-        for storage in storages.into_iter().filter(|&id| only.is_none_or(|only| only == id)) {
-            self.rewrite(writer, storage, Plan::Merge, interrupt)?;
-        }
+        let merging = self.begin_merging(writer)?;
+        self.rewrite_all(writer, |storage, layers| {
+            let is_due = only.is_none_or(|only| only == storage) && layers.flushed().count() > 0;
+            is_due.then_some(Plan::Merge)
+        })?;
         if only.is_none() {
-            self.compact_views(writer, true, interrupt)?;
+            self.compact_views(writer, true)?;
         }
         drop(merging);
-        self.finish_indexes(only, interrupt)
+        self.finish_indexes(only)
     }
 
     /// `VACUUM`.
-    pub fn vacuum(self: &Arc<Self>, interrupt: Interrupt<'_>) -> Result<()> {
-        self.compact(None, interrupt)?;
+    pub fn vacuum(self: &Arc<Self>) -> Result<()> {
+        self.compact(None)?;
         let writer = self.writer()?;
-        let storages: Vec<_> = self.state().tables.keys().copied().collect();
-        for storage in storages {
-            let _merging = writer.merging.lock();
-            self.rewrite(writer, storage, Plan::Purge, interrupt)?;
-        }
-        self.finish_indexes(None, interrupt)?;
-        self.publish(writer, &Edit::Nothing)?;
+        let merging = self.begin_merging(writer)?;
+        self.rewrite_all(writer, |_, _| Some(Plan::Purge))?;
+        drop(merging);
+        self.finish_indexes(None)?;
+        self.publish(writer, Edit::Nothing)?;
+        interrupt::lock(&writer.chain)?.erases = true;
         self.clean_up(writer).map(drop)
     }
 
+    fn begin_merging<'a>(self: &Arc<Self>, writer: &'a Writer) -> Result<MutexGuard<'a, ()>> {
+        let merging = interrupt::lock(&writer.merging)?;
+        self.settle_manifest(writer).map(|()| merging)
+    }
+
+    /// What `choose` plans for each table.
+    fn tasks(&self, choose: impl Fn(StorageId, &Layers) -> Option<Plan>) -> Vec<Task> {
+        let state = self.state();
+        let task = |table: &Arc<Table>| {
+            let layers = state.tables.get(&table.storage)?;
+            Some(Task {
+                plan: choose(table.storage, layers)?,
+                table: table.clone(),
+                base: layers.base.clone(),
+                generations: layers.flushed().cloned().collect(),
+            })
+        };
+        state.catalog.tables().filter_map(task).collect()
+    }
+
+    fn rewrite_all(
+        self: &Arc<Self>,
+        writer: &Writer,
+        choose: impl Fn(StorageId, &Layers) -> Option<Plan>,
+    ) -> Result<()> {
+        let mut damaged = Vec::new();
+        for batch in batches(self.tasks(choose), BATCH_BYTES, Task::bytes) {
+            damaged.extend(self.rewrite(writer, batch)?);
+        }
+        damaged.pop().map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// Carries out `batch`. A table with a damaged file holds up no other, and is given back.
     fn rewrite(
         self: &Arc<Self>,
         writer: &Writer,
-        storage: StorageId,
-        plan: Plan,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        let state = self.state();
-        let (Some(table), Some(layers)) =
-            (state.catalog.table_stored_in(storage).cloned(), state.tables.get(&storage))
-        else {
-            return Ok(());
-        };
-        let (base, mut inputs): (_, Vec<_>) =
-            (layers.base.clone(), layers.flushed().cloned().collect());
-        drop(state);
-        let (edit, counter) = match plan {
-            Plan::Purge => {
-                let purged =
-                    merge::purge(&base, &table.schema, self.run_writer(&table)?, interrupt)?;
-                let Some(purged) = purged else { return Ok(()) };
-                inputs = vec![base];
-                (Edit::Merge(storage, Arc::new(purged)), &self.metrics.merges)
+        batch: Vec<Task>,
+    ) -> Result<Vec<(StorageId, Error)>> {
+        let (mut rewrites, mut damaged) = (Vec::new(), Vec::new());
+        let outcomes = self.store.for_each(&batch, |task| Ok(self.write_layer(task)))?;
+        for (task, outcome) in batch.iter().zip(outcomes) {
+            match outcome {
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    damaged.push((task.table.storage, error));
+                }
+                outcome => rewrites.extend(outcome?),
             }
-            _ if inputs.is_empty() => return Ok(()),
+        }
+        if !rewrites.is_empty() {
+            self.publish(writer, Edit::Layers(rewrites))?;
+            let chain = interrupt::lock(&writer.chain)?;
+            let read = batch.iter().flat_map(Task::inputs).flat_map(|run| &run.files);
+            read.filter(|file| !chain.named.contains_key(&file.id())).for_each(|file| file.evict());
+        }
+        Ok(damaged)
+    }
+
+    /// `None` if there turns out to be nothing to do.
+    fn write_layer(&self, task: &Task) -> Result<Option<Rewrite>> {
+        interrupt::check()?;
+        let Task { table, base, generations, .. } = task;
+        let (schema, output) = (&table.schema, self.run_writer(table)?);
+        let (kind, run) = match &task.plan {
+            Plan::Purge => {
+                (RewriteKind::Merge, merge::purge(base, schema, output, &interrupt::check)?)
+            }
             Plan::Merge => {
                 let small = self.tuning().file_bytes() as u64 / 64;
-                let merged = merge::into_base(
-                    &base,
-                    &inputs,
-                    &table.schema,
-                    self.run_writer(&table)?,
-                    small,
-                    interrupt,
-                )?;
-                inputs.push(base);
-                (Edit::Merge(storage, Arc::new(merged)), &self.metrics.merges)
+                let merged =
+                    merge::into_base(base, generations, schema, output, small, &interrupt::check)?;
+                (RewriteKind::Merge, Some(merged))
             }
             Plan::Compact(range) => {
-                inputs = inputs.drain(range).collect();
-                let layers: Vec<_> = inputs.iter().cloned().map(Layer::Run).collect();
-                let files = Merge::new(&layers, &table.schema, true)?
-                    .write(self.run_writer(&table)?, interrupt)?;
-                let run =
-                    Run { first: inputs[0].first, last: inputs[inputs.len() - 1].last, files };
-                (Edit::Compaction(storage, Arc::new(run)), &self.metrics.compactions)
+                let (first, last) =
+                    (generations[range.start].first, generations[range.end - 1].last);
+                let layers: Vec<_> = task.inputs().cloned().map(Layer::Run).collect();
+                let files = Merge::new(&layers, schema, true)?.write(output, &interrupt::check)?;
+                (RewriteKind::Compaction, Some(Run { first, last, files }))
             }
         };
-        self.publish(writer, &edit)?;
-        counter.fetch_add(1, Ordering::Relaxed);
-        let chain = writer.chain.lock();
-        let replaced = inputs
-            .iter()
-            .flat_map(|run| &run.files)
-            .filter(|file| !chain.named.contains_key(&file.id()));
-        replaced.for_each(|file| file.evict());
-        Ok(())
+        Ok(run.map(|run| Rewrite { kind, storage: table.storage, run: Arc::new(run) }))
     }
 
     /// Compacts the view logs until nothing is due. If `thorough`, all that can be saved is.
-    fn compact_views(
-        self: &Arc<Self>,
-        writer: &Writer,
-        thorough: bool,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
+    fn compact_views(self: &Arc<Self>, writer: &Writer, thorough: bool) -> Result<()> {
         loop {
             let state = self.state();
             let logs = state
@@ -173,81 +215,63 @@ impl Shard {
             if rewrites.is_empty() {
                 return Ok(());
             }
-            self.publish(writer, &Edit::CompactViews(rewrites))?;
-            interrupt()?;
+            self.publish(writer, Edit::CompactViews(rewrites))?;
+            interrupt::check()?;
         }
     }
 
-    /// Compacts and merges until nothing is due that reads at most `max_bytes`. A table with a
-    /// damaged file holds up no other, and its error comes last.
-    fn settle(
-        self: &Arc<Self>,
-        writer: &Writer,
-        max_bytes: u64,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        let (mut damaged, mut outcome) = (Vec::new(), Ok(()));
+    /// Compacts and merges until nothing is due that reads at most `max_bytes`. The error of a table
+    /// with a damaged file comes last.
+    fn compact_what_is_due(self: &Arc<Self>, writer: &Writer, max_bytes: u64) -> Result<()> {
+        let mut damaged: Vec<(StorageId, Error)> = Vec::new();
         while self.tuning().auto_compact {
-            let state = self.state();
-            let plans = state
-                .tables
-                .iter()
-                .filter_map(|(&id, layers)| Some((id, plan(layers)?, layers.upper.len())));
-            let urgent = plans
-                .filter(|(id, (_, bytes), _)| *bytes <= max_bytes && !damaged.contains(id))
-                .max_by_key(|(.., layers)| *layers);
-            let Some((storage, (plan, _), _)) = urgent else { break };
-            drop(state);
-            match self.rewrite(writer, storage, plan, interrupt) {
-                Err(error) if error.kind() == ErrorKind::Corrupt => {
-                    damaged.push(storage);
-                    outcome = Err(error);
-                }
-                other => other?,
-            }
+            let is_sound = |storage| damaged.iter().all(|(other, _)| *other != storage);
+            let mut tasks =
+                self.tasks(|storage, layers| plan(layers).filter(|_| is_sound(storage)));
+            tasks.retain(|task| task.bytes() <= max_bytes);
+            tasks.sort_by_key(|task| Reverse(task.generations.len()));
+            let Some(urgent) = batches(tasks, BATCH_BYTES, Task::bytes).into_iter().next() else {
+                self.compact_views(writer, false)?;
+                break;
+            };
+            damaged.extend(self.rewrite(writer, urgent)?);
             // Under steady writes this loop may never end.
             self.clean_up(writer)?;
         }
-        if self.tuning().auto_compact {
-            outcome.and(self.compact_views(writer, false, interrupt))
-        } else {
-            outcome
-        }
+        damaged.pop().map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// All that the merging thread does, short of clean-up.
-    pub(super) fn maintain(
-        self: &Arc<Self>,
-        writer: &Writer,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        let _merging = writer.merging.lock();
+    pub(super) fn maintain(self: &Arc<Self>, writer: &Writer) -> Result<()> {
+        let _merging = self.begin_merging(writer)?;
         self.review(writer);
-        self.settle(writer, u64::MAX, interrupt)?;
+        self.compact_what_is_due(writer, u64::MAX)?;
         let storages: Vec<_> = self.state().tables.keys().copied().collect();
+        let mut has_stored = false;
         for storage in storages {
-            interrupt()?;
-            let view = {
-                let current = self.current.lock();
-                current.state.view(storage, current.version)
-            };
-            if dead::is_worth_storing(&view) && dead::store(&self.files, view, interrupt)? {
-                self.publish(writer, &Edit::Nothing)?;
-            }
+            interrupt::check()?;
+            let view = self.last_snapshot().table(storage);
+            has_stored |=
+                dead::is_worth_storing(&view) && dead::store(&self.files, view, &interrupt::check)?;
         }
-        Ok(())
+        if has_stored { self.publish(writer, Edit::Nothing) } else { Ok(()) }
     }
 
-    /// Flushes only if the next open would otherwise have much to replay.
+    /// Flushes only if the next open would otherwise have much to replay, or the log alone would
+    /// keep many large values.
     pub(super) fn tidy_for_close(self: &Arc<Self>, writer: &Writer) -> Result<()> {
         let tolerable = match &self.store {
             Store::Disk(folder) if folder.is_memory() => return Ok(()),
             Store::Disk(_) => 1 << 20,
             Store::Object(_) => 8 << 20,
         };
+        self.store_history(writer)?;
         for layers in self.state().tables.values() {
             let oldest = layers.memtables().next().and_then(|memtable| memtable.logged_at);
-            if oldest.is_some_and(|at| writer.log.cost_since(at) > tolerable) {
+            let blobs: usize = layers.memtables().map(|memtable| memtable.blob_bytes()).sum();
+            if oldest.is_some_and(|at| writer.log.cost_since(at) > tolerable)
+                || blobs as u64 > CLOSING_BYTES
+            {
                 layers.freeze();
             }
         }
@@ -255,9 +279,9 @@ impl Shard {
         if self.state().view_logs.values().filter_map(|log| log.oldest()).any(is_costly) {
             writer.views_due.store(true, Ordering::SeqCst);
         }
-        self.flush_frozen(writer, &|| Ok(()))?;
-        let _merging = writer.merging.lock();
-        match self.settle(writer, CLOSING_BYTES, &|| Ok(())) {
+        self.flush_frozen(writer)?;
+        let _merging = self.begin_merging(writer)?;
+        match self.compact_what_is_due(writer, CLOSING_BYTES) {
             // Whoever reads that table gets the error. This handle's commits are safe all the same.
             Err(error) if error.kind() == ErrorKind::Corrupt => {
                 tracing::error!(%error, "a table was left uncompacted");

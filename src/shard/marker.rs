@@ -6,6 +6,7 @@
 //! crc32c 5f0c9a21
 //! ```
 
+use bytes::Bytes;
 use uuid::Uuid;
 
 use crate::proto::FORMAT;
@@ -21,10 +22,19 @@ pub(super) fn contents(home: Uuid) -> String {
 
 /// The id of the home shard. With `create`, an empty or missing folder becomes a database.
 pub(super) fn home_shard(store: &Store, create: bool) -> Result<Uuid> {
-    let place = store.locate("");
-    if let Some(bytes) = store.read(PATH)? {
-        return parse(&String::from_utf8_lossy(&bytes), store);
+    let bytes = match store.read(PATH)? {
+        Some(bytes) => bytes,
+        None => create_marker(store, create)?,
+    };
+    if let Store::Disk(folder) = store {
+        folder.anchor(PATH)?;
     }
+    parse(&String::from_utf8_lossy(&bytes), store)
+}
+
+/// Gives the marker's contents, which are a rival's if that was faster.
+fn create_marker(store: &Store, create: bool) -> Result<Bytes> {
+    let place = store.locate("");
     let names = contents_of(store)?;
     if !names.iter().any(|name| name == PATH) {
         if let Some(other) = names.iter().min() {
@@ -38,9 +48,7 @@ pub(super) fn home_shard(store: &Store, create: bool) -> Result<Uuid> {
         store.create_dir("")?;
         store.create(PATH, contents(Uuid::new_v4()).into())?;
     }
-    let bytes =
-        store.read(PATH)?.ok_or_else(|| Error::io("read", store.locate(PATH), "it is missing"))?;
-    parse(&String::from_utf8_lossy(&bytes), store)
+    store.read(PATH)?.ok_or_else(|| Error::io("read", store.locate(PATH), "it is missing"))
 }
 
 /// The names at the top of `store`, without those that an empty one may have.

@@ -1,38 +1,30 @@
 //! The *member* shards, which hold the rows of sharded tables.
 //!
 //! A member's id follows from its table and its shard values, so every process finds it without
-//! asking the home shard's writer. Its first writer creates a record, `members/<storage>-<id>.shard`,
-//! by which scans learn that it exists. Its own catalog holds a copy of that one table, which is all
+//! asking the home shard's writer. Scans learn from the [`roster`](super::roster) that it exists.
+//! Its own catalog holds a copy of that one table, which is all
 //! that flushes, merges and replay need, and which each commit brings up to date.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Changes, Durability, Interrupt, Shard};
+use super::roster::{Roster, record_path};
+use super::{Changes, Durability, Shard};
 use crate::catalog::key::KeyKind;
-use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Catalog, Object, StorageId, Table, Version, row};
-use crate::manifest::{checked, with_checksum};
-use crate::proto::Member;
-use crate::store::{Store, in_parallel};
+use crate::store::in_parallel;
 use crate::table::Condition;
 use crate::value::{FieldId, Value};
 use crate::{Error, Result};
 
-pub(super) const DIR: &str = "members";
-
 pub(crate) struct Membership {
     pub(super) home: Uuid,
     pub storage: StorageId,
-    spec: u32,
+    pub(super) spec: u32,
     /// Empty if it was opened by its id alone.
     pub values: Vec<Value>,
-}
-
-pub(super) fn record_path(storage: StorageId, id: Uuid) -> String {
-    format!("{DIR}/{}-{id}.shard", storage.0)
 }
 
 impl Shard {
@@ -77,39 +69,6 @@ impl Shard {
         self.members.lock().values().cloned().collect()
     }
 
-    /// The members that have a record, of any table, dropped ones too.
-    pub(super) fn recorded_members(&self) -> Result<Vec<(StorageId, Uuid)>> {
-        let parse = |name: &String| {
-            let (storage, id) = name.strip_suffix(".shard")?.split_once('-')?;
-            Some((StorageId(storage.parse().ok()?), id.parse().ok()?))
-        };
-        let mut members: Vec<_> = self.store.list(DIR)?.iter().filter_map(parse).collect();
-        members.sort_unstable();
-        Ok(members)
-    }
-
-    /// An error for each member that holds a table, but that no scan can find.
-    pub(super) fn unrecorded_members(&self) -> Result<Vec<Error>> {
-        // The folders come first: a member has its record before it has one.
-        let (folders, recorded) = (self.store.list("shards")?, self.recorded_members()?);
-        let mut problems = Vec::new();
-        for id in folders.iter().filter_map(|name| name.parse::<Uuid>().ok()) {
-            if id == self.id || recorded.iter().any(|(_, other)| *other == id) {
-                continue;
-            }
-            let member = self.member_by_id(StorageId(0), id);
-            let manifest =
-                member.manifests.read(member.manifests.newest_number()?)?.unwrap_or_default();
-            let catalog = Catalog::default().with_changes(&manifest.catalog.unwrap_or_default())?;
-            let was_emptied = manifest.version > 0 && catalog.tables().next().is_none();
-            if manifest.number > 0 && !was_emptied {
-                let folder = self.store.locate(&member.dir);
-                problems.push(Error::corrupt(folder, format!("its record in {DIR}/ is missing")));
-            }
-        }
-        Ok(problems)
-    }
-
     /// The members of `table` that may hold rows that meet `conditions`.
     pub fn members_of(
         &self,
@@ -134,7 +93,9 @@ impl Shard {
         if let Some(values) = allowed.iter().map(only).collect() {
             return Ok(vec![self.member(table, values)?]);
         }
-        let mut recorded = self.recorded_members()?;
+        let Roster { mut recorded, mut unrecorded } = self.roster()?;
+        unrecorded.retain(|lost| lost.storage.is_none_or(|storage| storage == table.storage));
+        unrecorded.into_iter().try_for_each(|lost| Err(lost.error))?;
         recorded.retain(|(storage, _)| *storage == table.storage);
         let (mut members, mut unknown) = (Vec::new(), Vec::new());
         for (_, id) in recorded {
@@ -160,20 +121,6 @@ impl Shard {
         self.membership.as_ref().map_or(&[], |membership| &membership.values)
     }
 
-    pub(super) fn read_record(&self, storage: StorageId, id: Uuid) -> Result<Member> {
-        let path = record_path(storage, id);
-        let record = self
-            .store
-            .read(&path)?
-            .ok_or("it is missing".into())
-            .and_then(|b| checked::<Member>(&b));
-        let own = |record: Member| match record.shard == id.as_bytes() {
-            true => Ok(record),
-            false => Err("it belongs to another shard".into()),
-        };
-        record.and_then(own).map_err(|problem| Error::corrupt(self.store.locate(&path), problem))
-    }
-
     fn open_recorded(&self, table: &Table, id: Uuid) -> Result<Arc<Self>> {
         let record = self.read_record(table.storage, id)?;
         let mut rest = &record.values[..];
@@ -192,32 +139,6 @@ impl Shard {
                 Err(Error::corrupt(path, "its values are not those of its shard"))
             }
         }
-    }
-
-    /// Creates this member's record if there is none, and gives its path.
-    pub(super) fn register(&self, membership: &Membership) -> Result<String> {
-        let (path, recorded) = (record_path(membership.storage, self.id), self.recorded_members()?);
-        if !recorded.contains(&(membership.storage, self.id)) {
-            if recorded.iter().filter(|(storage, _)| *storage == membership.storage).count()
-                >= MAX_SHARDS
-            {
-                return Err(too_many_shards());
-            }
-            let mut record = Member {
-                shard: self.id.as_bytes().to_vec(),
-                spec: membership.spec,
-                values: Vec::new(),
-                creator: Uuid::new_v4().as_bytes().to_vec(),
-            };
-            membership.values.iter().for_each(|value| row::encode_value(value, &mut record.values));
-            self.store.create_dir(DIR)?;
-            self.store.create(&path, with_checksum(&record).into())?;
-        }
-        // Whoever made it may have died before syncing its name.
-        if let Store::Disk(folder) = &self.store {
-            folder.sync_dir(DIR)?;
-        }
-        Ok(path)
     }
 
     /// Has a member take `table`, as the home shard has it at `version`, unless its own is newer.
@@ -240,13 +161,17 @@ impl Shard {
     }
 
     /// Deletes the members of tables that were dropped or truncated, unless a reader still needs them.
-    pub fn remove_dead_members(self: &Arc<Self>, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn remove_dead_members(self: &Arc<Self>) -> Result<()> {
         // The listing comes first: a table is in the catalog before it has a member.
         let (recorded, now) = (self.recorded_members()?, self.snapshot()?);
         // A writer that has been replaced does not know the tables of its successor.
         let catalog = &now.state.catalog;
+        let earlier = self.current.lock().superseded.clone();
+        let in_use: Vec<_> =
+            earlier.iter().filter_map(Weak::upgrade).chain([now.state.clone()]).collect();
         let is_dead = |(storage, _): &(StorageId, Uuid)| {
-            storage.0 < catalog.next_id && catalog.table_stored_in(*storage).is_none()
+            storage.0 < catalog.next_id
+                && in_use.iter().all(|state| state.catalog.table_stored_in(*storage).is_none())
         };
         let dead: Vec<_> = recorded.into_iter().filter(is_dead).collect();
         // A reader from before the drop finds its shards by their records.
@@ -256,19 +181,10 @@ impl Shard {
         for (storage, id) in dead {
             let open = self.members.lock().remove(&id);
             let member = open.unwrap_or_else(|| self.member_by_id(storage, id));
-            let emptied =
-                member.take_table(None, now.version).and_then(|()| member.vacuum(interrupt));
+            let emptied = member.take_table(None, now.version).and_then(|()| member.vacuum());
             member.close().and(emptied)?;
             if self.store.list(&member.files.dir)?.is_empty() {
-                // The record goes first, since nothing looks at a member that has none.
-                self.store.delete(&record_path(storage, id))?;
-                for dir in [&member.segments.dir, &member.manifests.dir] {
-                    let names = self.store.list(dir)?;
-                    names
-                        .iter()
-                        .try_for_each(|name| self.store.delete(&format!("{dir}/{name}")))?;
-                }
-                self.store.delete(&format!("{}/writer.pid", member.dir))?;
+                member.delete_member(storage)?;
             }
         }
         Ok(())

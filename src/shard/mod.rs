@@ -5,6 +5,8 @@
 //! log and the memtables ([`commit`]), and background work turns memtables into generations and
 //! generations into the base ([`maintain`]), each step made real by one manifest ([`publish`]).
 //!
+//! On an object store another writer can take over, and this one is then a follower again ([`tenure`]).
+//!
 //! The home shard also keeps the past ([`retain`], [`past`], [`feed`]), and knows the shards of
 //! sharded tables ([`members`]), each of which is a whole [`Shard`] again.
 //!
@@ -28,13 +30,16 @@ mod past;
 mod pin;
 mod publish;
 mod retain;
+mod roster;
 mod state;
+mod tenure;
 mod tuning;
 mod verify;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use uuid::Uuid;
@@ -48,6 +53,7 @@ pub(crate) use feed::{Change, Feed};
 pub(crate) use past::Moment;
 #[cfg(feature = "distributed")]
 pub(crate) use past::Retained;
+pub(crate) use retain::snapshot_exists;
 pub(crate) use state::{State, Upper};
 pub(crate) use tuning::Tuning;
 
@@ -57,7 +63,7 @@ use crate::proto::Manifest;
 use crate::store::{Store, in_parallel};
 use crate::table::{BlockCache, Files, Run, TableView};
 use crate::wal::Segments;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, interrupt};
 
 /// Asked between steps of long work. An error stops the work.
 pub(crate) type Interrupt<'a> = &'a dyn Fn() -> Result<()>;
@@ -79,12 +85,15 @@ pub(crate) struct Shard {
     segments: Segments,
     read_only: bool,
     tuning: Mutex<Tuning>,
+    wanted_history: Mutex<Option<Duration>>,
     current: Mutex<Current>,
     /// Signals that more commits are visible.
     advanced: Condvar,
-    /// `None` once the shard is claimed.
+    /// `None` while this handle is the writer.
     follower: Mutex<Option<follow::Follower>>,
     writer: OnceLock<claim::Writer>,
+    /// Whether the writer has learnt that another took over. It then changes `current` no more.
+    replaced: AtomicBool,
     jobs: background::Jobs,
     next_id: AtomicU64,
     closed: AtomicBool,
@@ -98,7 +107,20 @@ struct Current {
     watches: Vec<Weak<Watch>>,
     /// The newest manifest, and the writer's own pin on it.
     manifest: Arc<Manifest>,
-    pin: Option<Arc<pin::Pin>>,
+    pin: Option<Arc<pin::LogPin>>,
+    /// Earlier states that readers may still have.
+    superseded: Vec<Weak<State>>,
+}
+
+impl Current {
+    fn replace_state(&mut self, state: Arc<State>) -> Arc<State> {
+        let outdated = std::mem::replace(&mut self.state, state);
+        if !Arc::ptr_eq(&outdated, &self.state) {
+            self.superseded.retain(|state| state.strong_count() > 0);
+            self.superseded.push(Arc::downgrade(&outdated));
+        }
+        outdated
+    }
 }
 
 #[derive(Default)]
@@ -114,10 +136,21 @@ pub(crate) struct Metrics {
 pub(crate) struct Snapshot {
     pub state: Arc<State>,
     pub version: Version,
+    /// Whether it is the writer's own state, which a takeover can outdate unnoticed.
+    pub is_writers_own: bool,
     _pin: Option<Arc<pin::Pin>>,
 }
 
 impl Snapshot {
+    /// One whose files something else keeps from other processes.
+    fn unpinned(state: Arc<State>, version: Version) -> Self {
+        Self { state, version, is_writers_own: false, _pin: None }
+    }
+
+    fn pinned_by(self, pin: Option<&pin::LogPin>) -> Self {
+        Self { _pin: pin.and_then(pin::LogPin::files), ..self }
+    }
+
     pub fn table(&self, storage: StorageId) -> TableView {
         self.state.view(storage, self.version)
     }
@@ -165,10 +198,12 @@ impl Shard {
             dir,
             read_only,
             tuning: Mutex::new(tuning),
+            wanted_history: Mutex::default(),
             current: Mutex::default(),
             advanced: Condvar::new(),
             follower: Mutex::new(Some(follow::Follower::default())),
             writer: OnceLock::new(),
+            replaced: AtomicBool::new(false),
             jobs: background::Jobs::default(),
             next_id: AtomicU64::new(1),
             closed: AtomicBool::new(false),
@@ -179,41 +214,69 @@ impl Shard {
         shard
     }
 
+    /// On an object store it may lack what other processes committed in the last second.
     pub fn snapshot(self: &Arc<Self>) -> Result<Snapshot> {
-        self.snapshot_with(None)
+        Ok(self.snapshot_with(None)?.0)
     }
 
     /// A snapshot for a transaction that will check for conflicts.
     pub fn watched_snapshot(self: &Arc<Self>) -> Result<(Snapshot, Arc<Watch>)> {
         let watch = Arc::default();
-        Ok((self.snapshot_with(Some(&watch))?, watch))
+        Ok((self.snapshot_with(Some(&watch))?.0, watch))
     }
 
-    fn snapshot_with(self: &Arc<Self>, watch: Option<&Arc<Watch>>) -> Result<Snapshot> {
+    /// The state as last seen, however old. It serves for planning, and not for reading rows.
+    pub fn last_snapshot(&self) -> Snapshot {
+        let current = self.current.lock();
+        Snapshot::unpinned(current.state.clone(), current.version)
+    }
+
+    fn snapshot_with(
+        self: &Arc<Self>,
+        watch: Option<&Arc<Watch>>,
+    ) -> Result<(Snapshot, Option<Arc<pin::LogPin>>)> {
         self.check_open()?;
-        let take = |pin| {
+        self.check_tenure_if_due()?;
+        let take = || {
             let mut current = self.current.lock();
             if let Some(watch) = watch {
                 current.watches.retain(|other| other.strong_count() > 0);
                 current.watches.push(Arc::downgrade(watch));
             }
-            Snapshot { state: current.state.clone(), version: current.version, _pin: pin }
+            Snapshot::unpinned(current.state.clone(), current.version)
         };
-        if self.writer.get().is_none()
-            && let Some(follower) = &mut *self.follower.lock()
+        if !self.is_writer()
+            && let Some(follower) = &mut *interrupt::lock(&self.follower)?
         {
-            return follower.refresh(self).map(take);
+            let pin = follower.refresh(self)?;
+            return Ok((take().pinned_by(pin.as_deref()), pin));
         }
-        Ok(take(None))
+        Ok((Snapshot { is_writers_own: true, ..take() }, None))
     }
 
     /// Has a follower's next snapshot look for a newer manifest, however recently it has looked.
-    pub fn expire(&self) {
-        if self.writer.get().is_none()
-            && let Some(follower) = &mut *self.follower.lock()
-        {
-            follower.checked = None;
+    pub fn expire(&self) -> Result<()> {
+        self.with_follower(|follower| follower.checked = None)
+    }
+
+    /// Has the next snapshot show every commit that any process has acknowledged by now.
+    pub fn look_for_commits(&self) -> Result<()> {
+        if self.is_writer() {
+            match self.confirm_tenure() {
+                Err(error) if error.kind() == ErrorKind::Fenced => {}
+                outcome => return outcome,
+            }
         }
+        self.with_follower(|follower| follower.log_is_due = true)
+    }
+
+    fn with_follower(&self, change: impl FnOnce(&mut follow::Follower)) -> Result<()> {
+        if !self.is_writer()
+            && let Some(follower) = &mut *interrupt::lock(&self.follower)?
+        {
+            change(follower);
+        }
+        Ok(())
     }
 
     pub fn memtable_bytes(&self) -> usize {
@@ -221,7 +284,11 @@ impl Shard {
     }
 
     pub fn is_writer(&self) -> bool {
-        self.writer.get().is_some()
+        self.active_writer().is_some()
+    }
+
+    fn active_writer(&self) -> Option<&claim::Writer> {
+        self.writer.get().filter(|_| !self.replaced.load(Ordering::SeqCst))
     }
 
     /// The catalog as last seen, without looking for newer commits.
@@ -255,7 +322,7 @@ impl Shard {
 
     /// The writer's epoch and how often it has synced the log, if this handle is the writer.
     pub fn epoch_and_syncs(&self) -> Option<(u64, u64)> {
-        self.writer.get().map(|writer| (writer.claim.epoch.0, writer.log.syncs()))
+        self.active_writer().map(|writer| (writer.claim.epoch.0, writer.log.syncs()))
     }
 
     pub fn check_open(&self) -> Result<()> {

@@ -1,6 +1,5 @@
 //! What a manifest names, and so keeps from clean-up: files, images and a stretch of the log.
 
-use crate::catalog::{StorageId, Version};
 use crate::proto::{DataFile, FileId, Image, Manifest};
 use crate::table::FileKind;
 use crate::value::same_name;
@@ -46,11 +45,6 @@ impl Manifest {
 
     pub(super) fn is_all_flushed(&self) -> bool {
         self.flushed_versions().all(|(_, version)| version == self.version)
-    }
-
-    pub(super) fn flushed_version(&self, storage: StorageId) -> Version {
-        let found = self.flushed_versions().find(|(id, _)| *id == storage.0);
-        Version(found.map_or(self.version, |(_, version)| version))
     }
 
     /// Those that it names itself, not through an image or the log.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::follow::{Progress, Replay, read_commit};
-use super::pin::Pin;
+use super::pin::LogPin;
 use super::{Interrupt, Shard, Snapshot};
 use crate::catalog::Version;
 use crate::proto::{Commit, Manifest};
@@ -21,7 +21,7 @@ pub(crate) enum Moment {
 /// The newest manifest. All that it keeps, and the log after it, stays for as long as this does.
 pub(crate) struct Retained {
     pub manifest: Arc<Manifest>,
-    pub(super) pin: Option<Arc<Pin>>,
+    pin: Option<Arc<LogPin>>,
 }
 
 impl Retained {
@@ -49,8 +49,8 @@ impl Retained {
 impl Shard {
     /// Also makes the log readable through `version`.
     pub fn retained(self: &Arc<Self>, version: Version) -> Result<Retained> {
-        let followers_pin = self.snapshot()?._pin;
-        if let Some(writer) = self.writer.get() {
+        let followers_pin = self.snapshot_with(None)?.1;
+        if let Some(writer) = self.active_writer() {
             writer.log.sync(version)?;
         }
         let current = self.current.lock();
@@ -95,13 +95,13 @@ impl Shard {
         moment: &Moment,
         interrupt: Interrupt<'_>,
     ) -> Result<Snapshot> {
-        self.expire();
+        self.expire()?;
         let retained = self.retained(present.version)?;
         let (last, time) = match *moment {
             Moment::Snapshot(ref name) => {
                 let image = retained.manifest.snapshot(name)?;
                 let past = self.replay(self.read_image(image)?, None, interrupt)?;
-                return Ok(Snapshot { _pin: retained.pin, ..past });
+                return Ok(past.pinned_by(retained.pin.as_deref()));
             }
             Moment::Version(wanted) => match self.available(&retained, present, wanted)? {
                 version if version == present.version => return Ok(present.clone()),
@@ -120,7 +120,7 @@ impl Shard {
         let past =
             start.map(|start| self.replay(start, Some((last, time)), interrupt)).transpose()?;
         match past.filter(|past| past.version >= oldest) {
-            Some(past) => Ok(Snapshot { _pin: retained.pin, ..past }),
+            Some(past) => Ok(past.pinned_by(retained.pin.as_deref())),
             None => refuse("before the history that is kept"),
         }
     }
@@ -128,8 +128,7 @@ impl Shard {
     /// The shard at `version`, from manifest `number`, which another process has pinned.
     #[cfg(feature = "distributed")]
     pub fn exactly(&self, number: u64, version: Version) -> Result<Snapshot> {
-        let start = Manifest::clone(&Progress::start(self, number)?.replay.manifest);
-        self.replay(start, Some((version, i64::MAX)), &|| Ok(()))
+        self.replay(self.manifests.require(number)?, Some((version, i64::MAX)), &|| Ok(()))
     }
 
     /// `start`, and its log as far as a version or a time, whichever comes first.
@@ -161,7 +160,7 @@ impl Shard {
                 return Err(self.log_ends_early(&reader));
             }
         }
-        Ok(Snapshot { version: replay.version(), state: replay.state, _pin: None })
+        Ok(Snapshot::unpinned(replay.state.clone(), replay.version()))
     }
 
     fn progress_from(&self, start: Manifest) -> Result<Progress> {

@@ -1,8 +1,18 @@
 //! How a follower keeps the writer's clean-up away from what it reads.
 //!
-//! It pins a manifest, and clean-up then spares all that was needed at that manifest or since. On a
-//! disk the pin is a shared lock on the manifest, which ends with the process. On an object store
-//! it is a lease: an object named `<manifest>-<expiry>-<uuid>`, renewed while it is in use.
+//! It pins a manifest, and clean-up then spares the log and every file that was needed at that
+//! manifest or since. On a disk the pin is a shared lock on the manifest, which ends with the process.
+//! On an object store it is a lease: an object in `pins/`, renewed while it is in use.
+//!
+//! A long transaction needs nothing that is written after its snapshot. So a pin through which
+//! nobody reads the log any more is *narrowed* to the files that existed by then:
+//!
+//! ```text
+//! pins/<manifest>-<expiry>-<uuid>                      the log, and all files from that manifest on
+//! pins/<manifest>-<expiry>-<uuid>-<epoch>-<number>     of those files, the ones up to this id
+//! ```
+//!
+//! On a disk a narrow pin is a shared lock on an empty file of that name, and its expiry is 0.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -11,99 +21,157 @@ use parking_lot::Mutex;
 
 use super::Shard;
 use super::follow::REFRESH;
-use crate::Result;
-use crate::store::{LockMode, OpenFile, OpenMode, Store};
+use crate::proto::FileId;
+use crate::store::{DiskFolder, LockMode, OpenFile, OpenMode, Store};
+use crate::{ErrorKind, Result, interrupt};
 
 const LEASE_MICROS: i64 = 120_000_000;
 /// A lease costs two requests, so it is kept through pauses between statements.
 const IDLE_LEASE: Duration = Duration::from_secs(10);
+/// How long deleting a lease may take. One that stays expires by itself.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Pin {
+/// Keeps the log from a manifest on, and every file that it names.
+pub(super) struct LogPin {
     pub manifest: u64,
-    held: Held,
+    /// `None` for the writer's own readers, whom its chain knows.
+    pin: Option<Arc<Pin>>,
 }
 
-enum Held {
-    /// By the writer's own readers of the log. Its chain knows them.
-    Own,
-    Lock {
-        _file: OpenFile,
-    },
-    Lease {
-        store: Store,
-        dir: String,
-        current: Mutex<(String, i64)>,
-    },
+impl LogPin {
+    pub fn own(manifest: u64) -> Arc<Self> {
+        Arc::new(Self { manifest, pin: None })
+    }
+
+    /// What a snapshot keeps, once it has all that it needs from the log.
+    pub fn files(&self) -> Option<Arc<Pin>> {
+        self.pin.clone()
+    }
 }
 
-fn lease_dir(shard: &Shard) -> String {
+/// Keeps the files of the snapshots that were taken under it.
+pub(super) struct Pin {
+    manifest: u64,
+    store: Store,
+    dir: String,
+    held: Mutex<Held>,
+}
+
+/// How a pin is known to the writer. It is not, if this is the default.
+#[derive(Default)]
+struct Held {
+    lock: Option<OpenFile>,
+    /// The path in `pins/`, and its expiry.
+    lease: Option<(String, i64)>,
+    last_file: Option<FileId>,
+}
+
+fn pin_dir(shard: &Shard) -> String {
     format!("{}/pins", shard.dir)
 }
 
-fn put_lease(store: &Store, dir: &str, manifest: u64) -> Result<(String, i64)> {
-    let expiry = store.clock().now() + LEASE_MICROS;
-    let path = format!("{dir}/{manifest}-{expiry}-{}", uuid::Uuid::new_v4().simple());
-    store.put(&path, "pin".into()).map(|()| (path, expiry))
-}
-
 impl Pin {
-    pub fn own(manifest: u64) -> Arc<Self> {
-        Arc::new(Self { manifest, held: Held::Own })
-    }
-
     /// `None` if the manifest is being cleaned up, or there is none yet.
     fn take(shard: &Shard, manifest: u64) -> Result<Option<Self>> {
+        let store = shard.store.clone();
+        let pin = Self { manifest, store, dir: pin_dir(shard), held: Mutex::default() };
         let held = match &shard.store {
             Store::Disk(folder) => {
                 match folder.open(&shard.manifests.path(manifest), OpenMode::Read)? {
-                    Some(file) if file.try_lock(LockMode::Shared)? => Held::Lock { _file: file },
+                    Some(file) if file.try_lock(LockMode::Shared)? => {
+                        Held { lock: Some(file), ..Held::default() }
+                    }
                     _ => return Ok(None),
                 }
             }
             Store::Object(_) if manifest == 0 => return Ok(None),
-            store => {
-                let dir = lease_dir(shard);
-                Held::Lease {
-                    current: Mutex::new(put_lease(store, &dir, manifest)?),
-                    store: store.clone(),
-                    dir,
-                }
-            }
+            Store::Object(_) => pin.put_lease(None)?,
         };
-        Ok(Some(Self { manifest, held }))
+        *pin.held.lock() = held;
+        Ok(Some(pin))
     }
 
-    fn renew(&self) -> Result<()> {
-        let Held::Lease { store, dir, current } = &self.held else { return Ok(()) };
-        let mut current = current.lock();
-        if current.1 - store.clock().now() > LEASE_MICROS / 4 * 3 {
-            return Ok(());
+    fn path(&self, expiry: i64, last_file: Option<FileId>) -> String {
+        let (dir, manifest, id) = (&self.dir, self.manifest, uuid::Uuid::new_v4().simple());
+        let bound =
+            last_file.map_or(String::new(), |file| format!("-{}-{}", file.epoch, file.number));
+        format!("{dir}/{manifest}-{expiry}-{id}{bound}")
+    }
+
+    fn put_lease(&self, last_file: Option<FileId>) -> Result<Held> {
+        let expiry = self.store.clock().now() + LEASE_MICROS;
+        let path = self.path(expiry, last_file);
+        self.store.put(&path, "pin".into())?;
+        Ok(Held { lock: None, lease: Some((path, expiry)), last_file })
+    }
+
+    /// Renews a lease that is due. Narrows the pin if it can be, because the log is not read.
+    fn tend(&self, shard: &Shard, reads_log: bool) -> Result<()> {
+        let mut held = self.held.lock();
+        let last_file = held.last_file.or_else(|| (!reads_log).then(|| shard.files.last_held()));
+        match (&self.store, &held.lease) {
+            (Store::Object(_), Some((_, expiry)))
+                if expiry - self.store.clock().now() <= LEASE_MICROS / 4 * 3 =>
+            {
+                // The old lease is left to expire: a listing under way could miss both.
+                *held = self.put_lease(last_file)?;
+            }
+            (Store::Disk(folder), None)
+                if !reads_log && shard.manifests.newest_number()? > self.manifest =>
+            {
+                match self.lock_narrowly(folder, last_file) {
+                    Ok(Some(narrow)) => *held = narrow,
+                    Ok(None) => {}
+                    Err(error) => {
+                        tracing::debug!(%error, "a pin stays wide, as in a read-only folder")
+                    }
+                }
+            }
+            _ => {}
         }
-        // The old lease is left to expire: a listing under way could miss both.
-        *current = put_lease(store, dir, self.manifest)?;
         Ok(())
+    }
+
+    /// `None` if clean-up took the file for a dead process's before it was locked.
+    fn lock_narrowly(
+        &self,
+        folder: &DiskFolder,
+        last_file: Option<FileId>,
+    ) -> Result<Option<Held>> {
+        let path = self.path(0, last_file);
+        self.store.create_dir(&self.dir)?;
+        let file = folder.require(&path, OpenMode::Create)?;
+        let is_held =
+            file.try_lock(LockMode::Shared)? && folder.open(&path, OpenMode::Read)?.is_some();
+        Ok(is_held.then_some(Held { lock: Some(file), lease: Some((path, 0)), last_file }))
+    }
+
+    fn release(&self) {
+        let Held { lock, lease, .. } = std::mem::take(&mut *self.held.lock());
+        if let Some((path, _)) = lease
+            && let Err(error) = interrupt::within(RELEASE_TIMEOUT, || self.store.delete(&path))
+        {
+            tracing::warn!(%error, "a pin stays until it expires");
+        }
+        drop(lock);
     }
 }
 
 impl Drop for Pin {
     fn drop(&mut self) {
-        if let Held::Lease { store, current, .. } = &mut self.held
-            && let Err(error) = store.delete(&current.get_mut().0)
-        {
-            tracing::warn!(%error, "a lease stays until it expires");
-        }
+        self.release();
     }
 }
 
 /// A follower's pins: the one for its next statement, and those that snapshots still hold.
 #[derive(Default)]
 pub(super) struct Pins {
-    current: Option<Arc<Pin>>,
-    taken: Vec<Weak<Pin>>,
+    current: Option<Arc<LogPin>>,
+    taken: Vec<(Weak<Pin>, Weak<LogPin>)>,
 }
 
 impl Pins {
-    pub fn current(&self) -> Option<Arc<Pin>> {
+    pub fn current(&self) -> Option<Arc<LogPin>> {
         self.current.clone()
     }
 
@@ -115,7 +183,7 @@ impl Pins {
             // Clean-up may have been there first, but not for what is the newest after the pin.
             let pinned = std::mem::replace(&mut number, shard.manifests.newest_number()?);
             // A lease covers later manifests too. A lock does only if its file was not deleted.
-            if number == pinned || (pinned > 0 && matches!(shard.store, Store::Object(_))) {
+            if number == pinned || (pinned > 0 && shard.store.is_object_store()) {
                 break;
             }
         }
@@ -123,71 +191,127 @@ impl Pins {
     }
 
     fn pin(&mut self, shard: &Shard, manifest: u64) -> Result<()> {
-        self.current = match (Pin::take(shard, manifest), &shard.store) {
-            (Err(error), Store::Object(_)) => {
+        let pin = match Pin::take(shard, manifest) {
+            Err(error) if shard.store.is_object_store() && error.kind() == ErrorKind::Io => {
                 tracing::debug!(%error, "reading without a pin, as with read-only credentials");
                 None
             }
-            (pin, _) => pin?.map(Arc::new),
+            pin => pin?.map(Arc::new),
         };
-        self.taken.extend(self.current.as_ref().map(Arc::downgrade));
+        self.current = pin.map(|pin| {
+            let wide = Arc::new(LogPin { manifest, pin: Some(pin.clone()) });
+            self.taken.push((Arc::downgrade(&pin), Arc::downgrade(&wide)));
+            wide
+        });
         Ok(())
+    }
+
+    /// For a follower that has become the writer. Its own clean-up knows which files are in use, so
+    /// it needs only the pins of those who read the log.
+    pub fn hand_over(&mut self) -> Vec<Weak<LogPin>> {
+        self.current = None;
+        let (pins, wide): (Vec<_>, _) = std::mem::take(&mut self.taken).into_iter().unzip();
+        pins.iter().filter_map(Weak::upgrade).for_each(|pin| pin.release());
+        wide
+    }
+}
+
+/// What followers keep from clean-up.
+#[derive(Default)]
+pub(super) struct Pinned {
+    /// The oldest manifest from which somebody reads the log.
+    pub log: Option<u64>,
+    /// The narrow pins: each one's manifest and last file.
+    files: Vec<(u64, FileId)>,
+}
+
+impl Pinned {
+    pub fn add_log(&mut self, manifest: Option<u64>) {
+        self.log = self.log.into_iter().chain(manifest).min();
+    }
+
+    /// Whether somebody may need a file, or with `None` a segment, that no manifest from number
+    /// `since` on needs.
+    pub fn keeps(&self, file: Option<FileId>, since: u64) -> bool {
+        let is_within = |last: &FileId| file.is_some_and(|id| id.sequence() <= last.sequence());
+        self.log.is_some_and(|pinned| pinned < since)
+            || self.files.iter().any(|(pinned, last)| *pinned < since && is_within(last))
+    }
+
+    /// Whether any pin is older than manifest `number`.
+    pub fn is_before(&self, number: u64) -> bool {
+        self.keeps(Some(FileId::default()), number)
     }
 }
 
 impl Shard {
-    /// Lets go of an idle follower's pin and renews leases. Says when to look again.
+    /// Lets go of an idle follower's pin, and tends those in use. Says when to look again.
     pub(super) fn tend_pins(&self) -> Result<Option<Duration>> {
-        let patience = if matches!(self.store, Store::Disk(_)) { REFRESH } else { IDLE_LEASE };
+        let patience = if self.store.is_object_store() { IDLE_LEASE } else { REFRESH };
         let live: Vec<_> = {
-            let mut follower = self.follower.lock();
+            let mut follower = interrupt::lock(&self.follower)?;
             let Some(follower) = &mut *follower else { return Ok(None) };
             if follower.is_idle(self, patience) {
                 follower.pins.current = None;
             }
-            follower.pins.taken.retain(|pin| pin.strong_count() > 0);
-            follower.pins.taken.iter().filter_map(Weak::upgrade).collect()
+            follower.pins.taken.retain(|(pin, _)| pin.strong_count() > 0);
+            let live = |(pin, wide): &(Weak<Pin>, Weak<LogPin>)| {
+                Some((pin.upgrade()?, wide.strong_count() > 0))
+            };
+            follower.pins.taken.iter().filter_map(live).collect()
         };
-        live.iter().try_for_each(|pin| pin.renew())?;
+        live.iter().try_for_each(|(pin, reads_log)| pin.tend(self, *reads_log))?;
         Ok((!live.is_empty()).then_some(REFRESH / 2))
     }
 
-    /// Deletes the manifests in `outdated`, oldest first, as far as the first that a follower has
-    /// pinned. Gives the number of the oldest pinned one.
-    pub(super) fn delete_unpinned(&self, outdated: &[u64]) -> Result<Option<u64>> {
+    /// Deletes the manifests in `outdated`, as far as the first from which a follower reads the log.
+    pub(super) fn delete_unpinned(&self, outdated: &[u64]) -> Result<Pinned> {
         let Store::Disk(folder) = &self.store else {
-            let oldest = self.oldest_lease()?;
-            let mut unpinned =
-                outdated.iter().filter(|&&number| oldest.is_none_or(|pinned| number < pinned));
-            return unpinned
-                .try_for_each(|&number| self.store.delete(&self.manifests.path(number)))
-                .map(|()| oldest);
+            let pinned = self.listed_pins()?;
+            let unpinned = outdated.iter().filter(|&&number| pinned.log.is_none_or(|n| number < n));
+            let paths: Vec<_> = unpinned.map(|&number| self.manifests.path(number)).collect();
+            return self.store.delete_all(&paths).map(|()| pinned);
         };
+        let mut locked = None;
         for &number in outdated {
-            let path = self.manifests.path(number);
-            if let Some(file) = folder.open(&path, OpenMode::Read)? {
-                if !file.try_lock(LockMode::Exclusive)? {
-                    return Ok(Some(number));
-                }
-                folder.delete(&path)?;
+            if !delete_unless_locked(folder, &self.manifests.path(number))? {
+                locked = Some(number);
+                break;
             }
         }
-        Ok(None)
+        // The listing comes second, because a narrow pin is taken before its manifest is unlocked.
+        let mut pinned = self.listed_pins()?;
+        pinned.add_log(locked);
+        Ok(pinned)
     }
 
-    fn oldest_lease(&self) -> Result<Option<u64>> {
-        let (dir, mut pinned) = (lease_dir(self), Vec::new());
+    /// The pins in `pins/`. Deletes those that have expired, or whose process has died.
+    fn listed_pins(&self) -> Result<Pinned> {
+        let (dir, mut pinned, mut expired) = (pin_dir(self), Pinned::default(), Vec::new());
         for name in self.store.list(&dir)? {
-            let mut numbers = name.split('-').map(str::parse::<u64>);
-            let (Some(Ok(manifest)), Some(Ok(expiry))) = (numbers.next(), numbers.next()) else {
-                continue;
-            };
-            if expiry as i64 > self.store.clock().now() {
-                pinned.push(manifest);
-            } else {
-                self.store.delete(&format!("{dir}/{name}"))?;
+            let numbers: Vec<_> = name.split('-').map(|part| part.parse::<u64>().ok()).collect();
+            let [Some(manifest), Some(expiry), _, ref bound @ ..] = numbers[..] else { continue };
+            let path = format!("{dir}/{name}");
+            match &self.store {
+                Store::Disk(folder) if delete_unless_locked(folder, &path)? => {}
+                Store::Object(_) if expiry as i64 <= self.store.clock().now() => expired.push(path),
+                _ => match *bound {
+                    [Some(epoch), Some(number)] => {
+                        pinned.files.push((manifest, FileId { epoch, number }));
+                    }
+                    _ => pinned.add_log(Some(manifest)),
+                },
             }
         }
-        Ok(pinned.into_iter().min())
+        self.store.delete_all(&expired).map(|()| pinned)
+    }
+}
+
+/// Says whether the file is gone.
+fn delete_unless_locked(folder: &DiskFolder, path: &str) -> Result<bool> {
+    match folder.open(path, OpenMode::Read)? {
+        Some(file) if !file.try_lock(LockMode::Exclusive)? => Ok(false),
+        Some(_locked) => folder.delete(path).map(|()| true),
+        None => Ok(true),
     }
 }

@@ -1,13 +1,18 @@
 //! Writing the next manifest, and only then letting readers see the change that it records.
+//!
+//! On an object store a create that fails may have happened, and no later manifest can be numbered
+//! until that is known. So the writer keeps the *draft*, and creates it again before anything else.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use super::Shard;
 use super::background::Job;
 use super::claim::Writer;
 use super::clean_up::Orphans;
-use super::pin::Pin;
+use super::pin::LogPin;
+use super::retain::snapshot_exists;
 use super::state::{Layers, State, Upper};
 use crate::catalog::{StorageId, Version};
 use crate::proto::{FileId, Image, Manifest};
@@ -15,7 +20,7 @@ use crate::table::view_log;
 use crate::table::{Files, Hold, Run};
 use crate::value::same_name;
 use crate::wal::fenced;
-use crate::{Error, Result};
+use crate::{ErrorKind, Result, interrupt};
 
 /// The writer's end of the chain of manifests.
 pub(super) struct Chain {
@@ -25,22 +30,35 @@ pub(super) struct Chain {
     /// For each image, the files that it names. Clean-up brings this up to date.
     pub images: HashMap<FileId, Vec<Hold>>,
     pub orphans: Orphans,
-    /// This process's own pins, oldest first.
-    pub pins: Vec<Weak<Pin>>,
+    /// This process's own pins.
+    pub pins: Vec<Weak<LogPin>>,
+    /// Whether `VACUUM` has asked for what the log and earlier manifests still hold to be erased.
+    pub erases: bool,
+    draft: Option<Draft>,
+}
+
+/// The next manifest, with the files that it names and the change that it records.
+struct Draft {
+    manifest: Manifest,
+    named: HashMap<FileId, Hold>,
+    edit: Edit,
 }
 
 impl Chain {
     pub fn new(files: &Arc<Files>, newest: Manifest) -> Self {
-        let (images, orphans, pins) = Default::default();
-        Self { named: hold_all(files, &newest), newest: Arc::new(newest), images, orphans, pins }
+        let (images, orphans, pins, erases, draft) = Default::default();
+        let named = hold_all(files, &newest);
+        Self { named, newest: Arc::new(newest), images, orphans, pins, erases, draft }
     }
 
     /// Lets readers of the past start from the newest manifest.
     pub fn show(&mut self, shard: &Shard) {
-        let pin = Pin::own(self.newest.number);
+        let pin = LogPin::own(self.newest.number);
         self.pins.push(Arc::downgrade(&pin));
         let mut current = shard.current.lock();
-        (current.manifest, current.pin) = (self.newest.clone(), Some(pin));
+        if !shard.replaced.load(Ordering::SeqCst) {
+            (current.manifest, current.pin) = (self.newest.clone(), Some(pin));
+        }
     }
 }
 
@@ -54,25 +72,67 @@ pub(super) enum Edit {
     Nothing,
     /// That the writer has closed.
     Close,
-    /// These three rewrite one table's layers over some versions.
-    Flush(StorageId, Arc<Run>),
-    Compaction(StorageId, Arc<Run>),
-    Merge(StorageId, Arc<Run>),
+    Layers(Vec<Rewrite>),
     FlushViews(Vec<view_log::Flush>),
     CompactViews(Vec<view_log::Rewrite>),
     AddSnapshot(Image),
     DropSnapshot(String),
 }
 
+/// One table's layers over some versions, written anew.
+pub(super) struct Rewrite {
+    pub kind: RewriteKind,
+    pub storage: StorageId,
+    pub run: Arc<Run>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RewriteKind {
+    Flush,
+    Compaction,
+    Merge,
+}
+
+impl Rewrite {
+    fn apply(&self, Layers { base, upper }: &mut Layers) {
+        let end = upper.partition_point(|layer| layer.versions().1 <= self.run.last);
+        if self.kind == RewriteKind::Merge {
+            *base = self.run.clone();
+            upper.drain(..end);
+        } else {
+            let start = upper.partition_point(|layer| layer.versions().0 < self.run.first);
+            upper.splice(start..end, [Upper::Generation(self.run.clone())]);
+        }
+    }
+}
+
+/// Cuts `work` into batches that each share one manifest: a large item, or small ones of up to
+/// `size` bytes. A manifest lists every table, so one for each table would cost their number squared.
+pub(super) fn batches<T>(work: Vec<T>, size: u64, bytes: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
+    let (mut batches, mut room) = (Vec::<Vec<T>>::new(), 0);
+    for item in work {
+        let needed = bytes(&item);
+        match batches.last_mut() {
+            Some(batch) if needed <= room => batch.push(item),
+            _ => {
+                batches.push(vec![item]);
+                room = size;
+            }
+        }
+        room = room.saturating_sub(needed);
+    }
+    batches
+}
+
 impl Edit {
     /// Leaves out what was dropped meanwhile.
     pub fn apply(&self, state: &mut Arc<State>) {
         match self {
-            Self::Flush(storage, run)
-            | Self::Compaction(storage, run)
-            | Self::Merge(storage, run) => {
-                if state.tables.contains_key(storage) {
-                    self.replace_layers(state.layers_mut(*storage), run);
+            Self::Layers(rewrites) => {
+                for rewrite in rewrites {
+                    if state.tables.contains_key(&rewrite.storage) {
+                        rewrite.apply(state.layers_mut(rewrite.storage));
+                    }
                 }
             }
             Self::FlushViews(flushes) => flushes.iter().for_each(|flush| {
@@ -92,7 +152,7 @@ impl Edit {
         let mut snapshots = before.snapshots.clone();
         match self {
             Self::AddSnapshot(new) if before.snapshot(&new.name).is_ok() => {
-                return Err(Error::invalid(format!("snapshot \"{}\" already exists", new.name)));
+                return Err(snapshot_exists(&new.name));
             }
             Self::AddSnapshot(new) => snapshots.push(new.clone()),
             Self::DropSnapshot(name) => {
@@ -104,70 +164,106 @@ impl Edit {
         Ok(snapshots)
     }
 
-    fn replace_layers(&self, layers: &mut Layers, run: &Arc<Run>) {
-        let Layers { base, upper } = layers;
-        let end = upper.partition_point(|layer| layer.versions().1 <= run.last);
-        if let Self::Merge(..) = self {
-            *base = run.clone();
-            upper.drain(..end);
-        } else {
-            let start = upper.partition_point(|layer| layer.versions().0 < run.first);
-            upper.splice(start..end, [Upper::Generation(run.clone())]);
-        }
+    fn rewrites(&self) -> &[Rewrite] {
+        if let Self::Layers(rewrites) = self { rewrites } else { &[] }
     }
 }
 
 impl Shard {
     /// Records the present state, with `edit`, in one manifest.
-    pub(super) fn publish(self: &Arc<Self>, writer: &Writer, edit: &Edit) -> Result<()> {
-        let mut chain = writer.chain.lock();
-        let snapshots = edit.snapshots(&chain.newest)?;
-        let (mut manifest, state, logged, _dropped) = {
-            let mut head = writer.head.lock();
-            writer.log.check()?;
-            let mut state = self.state();
-            edit.apply(&mut state);
-            let rest = Manifest {
-                number: chain.newest.number + 1,
-                closed: matches!(edit, Edit::Close),
-                time: head.time,
-                // Under the gate, so that no later commit can lie before the log's end.
-                replay: state.unflushed_from().unwrap_or_else(|| writer.log.end()).into(),
-                counters: self.counters.encode(&state.catalog),
-                snapshots,
-                ..Manifest::clone(&chain.newest)
-            };
-            head.wants_manifest = false;
-            let manifest = state.encode(head.version, rest);
-            (manifest, state, head.logged.clone(), std::mem::take(&mut head.dropped))
+    pub(super) fn publish(self: &Arc<Self>, writer: &Writer, edit: Edit) -> Result<()> {
+        let mut chain = interrupt::lock(&writer.chain)?;
+        self.store_draft(writer, &mut chain)?;
+        chain.draft = Some(self.draft(writer, &chain.newest, edit)?);
+        self.store_draft(writer, &mut chain)
+    }
+
+    /// Finishes a manifest that failed, so that work which is planned next starts from its layers.
+    pub(super) fn settle_manifest(self: &Arc<Self>, writer: &Writer) -> Result<()> {
+        self.store_draft(writer, &mut *interrupt::lock(&writer.chain)?)
+    }
+
+    fn draft(self: &Arc<Self>, writer: &Writer, newest: &Manifest, edit: Edit) -> Result<Draft> {
+        let snapshots = edit.snapshots(newest)?;
+        let head = self.settled_head(writer)?;
+        let mut state = self.state();
+        edit.apply(&mut state);
+        let rest = Manifest {
+            number: newest.number + 1,
+            closed: matches!(edit, Edit::Close),
+            time: head.time,
+            // Under the gate, so that no later commit can lie before the log's end.
+            replay: state.unflushed_from().unwrap_or_else(|| writer.log.end()).into(),
+            counters: self.counters.encode(&state.catalog),
+            snapshots,
+            ..Manifest::clone(newest)
         };
-        let (version, period) = (Version(manifest.version), self.history(&state.catalog)?);
-        let _image = self.extend_history(writer, &chain.newest, &mut manifest, &logged, period)?;
+        let (mut manifest, logged) = (state.encode(head.version, rest), head.logged.clone());
+        drop(head);
+        let period = self.history(&state.catalog)?;
+        let _image = self.extend_history(writer, newest, &mut manifest, &logged, period)?;
         let named = hold_all(&self.files, &manifest);
 
         // The files and their dead rows reflect commits that a buffered log could still lose.
-        writer.log.sync(version)?;
+        writer.log.sync(Version(manifest.version))?;
         let synced = writer.log.synced_end();
         manifest.log_end = synced.into();
         manifest.replay = synced.min(manifest.replay.into()).into();
-        // After a failure the manifest may or may not exist, so no later one can be numbered.
-        if !self.manifests.create(&manifest).or_else(|error| writer.log.fail(error))? {
-            return writer.log.fail(fenced());
-        }
-        (chain.newest, chain.named) = (Arc::new(manifest), named);
+        Ok(Draft { manifest, named, edit })
+    }
 
+    fn store_draft(self: &Arc<Self>, writer: &Writer, chain: &mut Chain) -> Result<()> {
+        let Some(draft) = chain.draft.take() else { return Ok(()) };
+        writer.log.check()?;
+        match self.manifests.create(&draft.manifest) {
+            Ok(true) => {}
+            Ok(false) => return writer.log.fail(fenced()),
+            Err(error)
+                if self.store.is_object_store()
+                    && matches!(error.kind(), ErrorKind::Io | ErrorKind::Cancelled) =>
+            {
+                chain.draft = Some(draft);
+                self.wake(Job::Merge);
+                return Err(error);
+            }
+            Err(error) => return writer.log.fail(error),
+        }
+        (chain.newest, chain.named) = (Arc::new(draft.manifest), draft.named);
+        self.show_edit(writer, chain, &draft.edit);
+        Ok(())
+    }
+
+    /// Lets readers see `edit`, which the newest manifest has recorded.
+    fn show_edit(self: &Arc<Self>, writer: &Writer, chain: &mut Chain, edit: &Edit) {
+        let version = Version(chain.newest.version);
         let mut head = writer.head.lock();
-        head.logged.retain(|file| file.version > chain.newest.flushed_version(file.storage));
+        let flushed: HashMap<_, _> = chain.newest.flushed_versions().collect();
+        head.logged
+            .retain(|file| file.version.0 > *flushed.get(&file.storage.0).unwrap_or(&version.0));
+        head.dropped.retain(|(dropped_at, _)| *dropped_at > version);
+        head.wants_manifest.take_if(|wanted| *wanted <= version);
+        if let Some(hidden) = &mut head.hidden {
+            edit.apply(&mut hidden.state);
+        }
         let mut state = self.state();
-        edit.apply(&mut state);
-        let flushed =
-            if let Edit::Flush(storage, run) = edit { Some((*storage, run.clone())) } else { None };
-        self.install(state, Some(version), flushed.as_slice());
+        if self.is_writer() {
+            edit.apply(&mut state);
+        }
+        let mut fresh = Vec::new();
+        for Rewrite { kind, storage, run } in edit.rewrites() {
+            let counter = match kind {
+                RewriteKind::Flush => &self.metrics.flushes,
+                RewriteKind::Compaction => &self.metrics.compactions,
+                RewriteKind::Merge => &self.metrics.merges,
+            };
+            counter.fetch_add(1, Ordering::Relaxed);
+            fresh.extend((*kind == RewriteKind::Flush).then(|| (*storage, run.clone())));
+        }
+        self.install(state, Some(version), &fresh);
         chain.show(self);
         self.review(writer);
         self.wake(Job::Merge);
         self.wake_indexing();
-        Ok(())
     }
 
     /// Makes `state` current. Its files may hold commits through `durable`, which become visible
@@ -179,7 +275,10 @@ impl Shard {
         fresh: &[(StorageId, Arc<Run>)],
     ) {
         let mut current = self.current.lock();
-        let outdated = std::mem::replace(&mut current.state, state);
+        if !self.is_writer() {
+            return;
+        }
+        let outdated = current.replace_state(state);
         current.version = current.version.max(durable.unwrap_or_default());
         for watch in current.watches.iter().filter_map(std::sync::Weak::upgrade) {
             watch.0.lock().extend_from_slice(fresh);

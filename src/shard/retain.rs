@@ -16,19 +16,29 @@ use std::time::Duration;
 
 use prost::Message;
 
+use super::Shard;
 use super::claim::Writer;
 use super::named::files_of;
 use super::publish::{Chain, Edit};
-use super::{Interrupt, Shard};
-use crate::Result;
 use crate::catalog::{Catalog, StorageId, Version};
 use crate::proto::{Commit, History, Image, LoggedFile, Manifest};
 use crate::table::{FileKind, Files, Hold};
 use crate::value::text;
 use crate::wal::Position;
+use crate::{Error, Result, interrupt};
 
 /// However little is written, history gets an image this often in each period, so that it can expire.
 const IMAGES_PER_PERIOD: i64 = 4;
+
+pub(crate) fn snapshot_exists(name: &str) -> Error {
+    Error::invalid(format!("snapshot \"{name}\" already exists"))
+}
+
+/// A snapshot keeps only the home shard, so it is refused rather than made without some tables.
+fn require_no_sharded_table(catalog: &Catalog) -> Result<()> {
+    let refused = catalog.tables().try_for_each(|table| table.require_unsharded("snapshots"));
+    refused.map_err(|error| error.context("cannot keep the whole database; use silt backup"))
+}
 
 /// A blob or a bulk write's file, with the commit that names it.
 #[derive(Clone)]
@@ -57,16 +67,41 @@ impl Logged {
     }
 }
 
+impl Catalog {
+    /// The stored period of history.
+    fn history(&self) -> Result<Duration> {
+        self.settings.get("history").map_or(Ok(Duration::ZERO), |period| text::duration(period))
+    }
+}
+
 impl Shard {
     /// How long versions stay. The stored setting is read here, so that no writer can clean up
     /// before it has learnt of it.
     pub(super) fn history(&self, catalog: &Catalog) -> Result<Duration> {
-        let stored =
-            || catalog.settings.get("history").map_or(Ok(Duration::ZERO), |s| text::duration(s));
-        match self.membership {
-            Some(_) => Ok(Duration::ZERO),
-            None => self.tuning().history.map_or_else(stored, Ok),
+        self.wanted_history().map_or_else(|| catalog.history(), Ok)
+    }
+
+    /// The period that this handle was given, for as long as no commit has stored it.
+    pub fn wanted_history(&self) -> Option<Duration> {
+        *self.wanted_history.lock()
+    }
+
+    /// Has the next commit store `period`, so that later writers keep to it too. It rides on that
+    /// commit, because opening a database must not disturb its writer.
+    pub fn want_history(&self, period: Option<Duration>) {
+        *self.wanted_history.lock() = period;
+    }
+
+    /// What the next commit must make of `catalog` for that, if anything.
+    pub(super) fn with_wanted_history(&self, catalog: &Catalog) -> Result<Option<Arc<Catalog>>> {
+        let Some(wanted) = self.wanted_history() else { return Ok(None) };
+        if wanted == self.last_catalog().history()? {
+            self.want_history(None);
+            return Ok(None);
         }
+        let mut catalog = catalog.clone();
+        catalog.settings.insert("history".into(), format!("{} microseconds", wanted.as_micros()));
+        Ok(Some(Arc::new(catalog)))
     }
 
     /// Gives `next` the history that follows on that of `last`. The result holds a new image.
@@ -104,9 +139,7 @@ impl Shard {
                 .map(|file| LoggedFile { version: file.version.0, file: Some(file.hold.id) }),
         );
         files.retain(|file| file.version > images[0].flushed_version);
-        files.sort_unstable_by_key(|logged| {
-            (logged.version, logged.file.map(|id| (id.epoch, id.number)))
-        });
+        files.sort_unstable_by_key(|logged| (logged.version, logged.file.map(|id| id.sequence())));
         files.dedup();
         next.history = Some(History { images, files });
         Ok(new.map(|(_, hold)| hold))
@@ -153,12 +186,13 @@ impl Shard {
         Ok(())
     }
 
-    pub fn create_snapshot(self: &Arc<Self>, name: &str, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn create_snapshot(self: &Arc<Self>, name: &str) -> Result<()> {
+        require_no_sharded_table(&self.last_catalog())?;
         let writer = self.writer()?;
-        writer.log.check()?;
-        let moment = self.flush_through(writer, true, interrupt)?;
+        let moment = self.flush_through(writer, true)?;
+        require_no_sharded_table(&moment.state.catalog)?;
         // Under the chain, clean-up cannot take a bitmap or a part that background work replaces.
-        let chain = writer.chain.lock();
+        let chain = interrupt::lock(&writer.chain)?;
         let mut manifest = moment.state.encode(moment.version, Manifest::clone(&chain.newest));
         let runs =
             manifest.storages.iter_mut().flat_map(|s| s.base.iter_mut().chain(&mut s.generations));
@@ -170,10 +204,10 @@ impl Shard {
         drop(chain);
         let (image, _hold) = self.write_image(manifest)?;
         let image = Image { name: name.into(), time: self.store.clock().now(), ..image };
-        self.publish(writer, &Edit::AddSnapshot(image))
+        self.publish(writer, Edit::AddSnapshot(image))
     }
 
     pub fn drop_snapshot(self: &Arc<Self>, name: &str) -> Result<()> {
-        self.publish(self.writer()?, &Edit::DropSnapshot(name.into()))
+        self.publish(self.writer()?, Edit::DropSnapshot(name.into()))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::Result;
+use crate::catalog::features::required_features;
 use crate::catalog::{Catalog, Schema, StorageId, Version, encode_schema};
 use crate::manifest::view_objects;
 use crate::proto;
@@ -167,9 +168,15 @@ impl State {
     pub(super) fn encode(&self, version: Version, manifest: proto::Manifest) -> proto::Manifest {
         let view_logs: Vec<_> =
             self.view_logs.iter().map(|(&id, log)| log.encode(id, version)).collect();
+        let catalog = self.catalog.changes_since(&Catalog::default());
+        // What earlier manifests required stays, since snapshots and history may still use it.
+        let mut requires = [required_features(&catalog), manifest.requires].concat();
+        requires.sort_unstable();
+        requires.dedup();
         proto::Manifest {
             version: version.0,
-            catalog: Some(self.catalog.changes_since(&Catalog::default())),
+            requires,
+            catalog: Some(catalog),
             storages: self.tables.iter().map(|(&id, layers)| layers.encode(id, version)).collect(),
             view_objects: view_objects(&view_logs),
             view_logs,

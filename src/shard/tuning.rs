@@ -14,8 +14,6 @@ pub(crate) struct Tuning {
     pub auto_compact: bool,
     pub busy_timeout: Duration,
     pub threads: usize,
-    /// How long versions stay, if the handle overrides the database's stored setting.
-    pub history: Option<Duration>,
     /// How many shards share the memtables' quarter.
     pub writers: u64,
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::background::Job;
 use super::follow::{Progress, Replay};
-use super::pin::Pin;
+use super::pin::LogPin;
+use super::roster::Roster;
 use super::{Shard, Snapshot, Tuning, marker};
 use crate::catalog::Version;
 use crate::proto::{FileId, Manifest};
@@ -20,8 +21,10 @@ impl Shard {
         match marker::home_shard(&store, false) {
             Ok(id) => {
                 let home = Self::new(store, id, true, tuning)?;
-                let mut problems = home.unrecorded_members()?;
-                for (storage, id) in home.recorded_members()? {
+                let mut problems = Vec::new();
+                let Roster { recorded, unrecorded } = home.roster()?;
+                problems.extend(unrecorded.into_iter().map(|lost| lost.error));
+                for (storage, id) in recorded {
                     problems.extend(home.read_record(storage, id).err());
                     problems
                         .extend(home.member_by_id(storage, id).with_newest_pinned(Self::problems)?);
@@ -42,7 +45,7 @@ impl Shard {
         self.close().and(outcome)
     }
 
-    fn pin_newest(self: &Arc<Self>) -> Result<(u64, Option<Arc<Pin>>)> {
+    fn pin_newest(self: &Arc<Self>) -> Result<(u64, Option<Arc<LogPin>>)> {
         let mut follower = self.follower.lock();
         let pins = &mut follower.get_or_insert_default().pins;
         let number = pins.pin_newest(self)?;
@@ -62,11 +65,7 @@ impl Shard {
                 }
                 let (Replay { state, manifest, .. }, mut known) =
                     (&progress.replay, HashSet::new());
-                let present = Snapshot {
-                    state: state.clone(),
-                    version: progress.replay.version(),
-                    _pin: None,
-                };
+                let present = Snapshot::unpinned(state.clone(), progress.replay.version());
                 self.check_state(&present, &mut known, &mut problems);
                 self.check_past(manifest, &mut known, &mut problems);
             }

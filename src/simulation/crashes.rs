@@ -80,6 +80,8 @@ struct Life {
     process: Arc<Process>,
     handle: Handle,
     durable: bool,
+    /// Set once it is unknown what it holds, so that the model cannot follow it further.
+    is_over: bool,
 }
 
 /// A reader in another process. It may be in a transaction, which must see one of some states.
@@ -173,7 +175,7 @@ impl Run<'_> {
         self.cache_is_intact = true;
         self.after(&process, handle.shard().claim())?;
         self.expected = Expected::exactly(found);
-        Some(Life { process, handle, durable: self.durability == "durable" })
+        Some(Life { process, handle, durable: self.durability == "durable", is_over: false })
     }
 
     /// Says whether it went well.
@@ -193,11 +195,28 @@ impl Run<'_> {
             }
         } else if committed {
             self.expected.doubtful.pop();
-        } else if let Some(shown) = self.after(&life.process, Model::read(&mut life.handle, false))
-        {
-            assert_eq!(shown, *self.expected.latest(), "a commit that failed is visible");
+        } else {
+            self.look_for_failed_commit(life);
         }
         committed
+    }
+
+    /// On a disk it stays out of sight. On an object store the first read settles it, for good.
+    fn look_for_failed_commit(&mut self, life: &mut Life) {
+        let shown = self.after(&life.process, Self::read_settled(&mut life.handle));
+        match shown {
+            Some(shown) if shown == *self.expected.latest() => {}
+            Some(shown) => {
+                assert!(!self.medium.has_cache(), "a commit that failed is visible");
+                assert_eq!(Some(&shown), self.expected.doubtful.last());
+                self.expected = Expected::exactly(shown);
+            }
+            None => life.is_over |= !self.medium.has_cache(),
+        }
+    }
+
+    fn read_settled(handle: &mut Handle) -> Result<Model> {
+        handle.shard().snapshot().and_then(|_| Model::read(handle, false))
     }
 
     /// Creates the snapshot or drops it, and says whether that went well.
@@ -210,11 +229,13 @@ impl Run<'_> {
         let sql = if exists { "DROP SNAPSHOT kept" } else { "CREATE SNAPSHOT kept" };
         let done = self.after(&life.process, life.handle.run(sql)).is_some();
         self.has_snapshot = done.then_some(!exists);
+        // On an object store its manifest may still be created, at any later step.
+        life.is_over |= !(done || self.medium.has_cache());
         done
     }
 
     fn step(&mut self, life: &mut Life, follower: &mut Option<Follower>) -> bool {
-        let Life { process, handle, durable } = life;
+        let Life { process, handle, durable, .. } = life;
         let outcome = match self.rng.u8(..44) {
             0 => handle.run("FLUSH").map(drop),
             1 => handle.run("COMPACT").map(drop),
@@ -282,7 +303,7 @@ impl Run<'_> {
             let mut failed_steps = 0;
             for _ in 0..self.rng.u32(5..40) {
                 failed_steps += u32::from(!self.step(&mut life, &mut follower));
-                if failed_steps == 3 {
+                if failed_steps == 3 || life.is_over {
                     break;
                 }
             }

@@ -121,7 +121,7 @@ impl Subject {
 
     fn numbered(&self, folder: &str, extension: &str) -> Vec<(u64, String)> {
         let dir = format!("{}/{folder}", self.shard);
-        let numbers = self.store.list_numbered(&dir, extension).unwrap().into_iter();
+        let numbers = self.store.list_numbered(&dir, extension, 0).unwrap().into_iter();
         numbers.map(|number| (number, crate::store::numbered(&dir, number, extension))).collect()
     }
 

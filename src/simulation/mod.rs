@@ -10,6 +10,8 @@ mod disk;
 mod fuzz;
 mod mutate;
 mod objects;
+mod outages;
+mod pins;
 mod process;
 mod recovery;
 mod takeovers;

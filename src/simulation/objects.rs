@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use fastrand::Rng;
-use futures::StreamExt;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{
@@ -151,8 +151,11 @@ impl ObjectStore for Client {
         unreachable!("the simulation writes no file that large")
     }
 
-    fn list(&self, _: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        unreachable!("Silt lists one folder at a time")
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        let (client, prefix) = (self.clone(), prefix.cloned());
+        let listed = async move { client.list_with_delimiter(prefix.as_ref()).await };
+        // Silt lists in this way only folders that hold no others.
+        stream::once(listed).map_ok(|all| stream::iter(all.objects).map(Ok)).try_flatten().boxed()
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {

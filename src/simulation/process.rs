@@ -65,6 +65,9 @@ pub struct State {
     pub spares_reads: bool,
     /// After so many more changes, one fails, or with `true`, the process dies.
     pub breaks: Option<(u32, bool)>,
+    /// After so many more changes, all calls fail until `dead` is cleared. With `true`, the first of
+    /// them has its effect.
+    pub outage: Option<(u32, bool)>,
     pub failures: u32,
     /// If wanted, a copy of the medium from before each call that changes it. Reads need none: a
     /// crash at a read leaves what a crash at the next change does.
@@ -79,6 +82,7 @@ impl Process {
             fails_one_in: 0,
             spares_reads: false,
             breaks: None,
+            outage: None,
             failures: 0,
             copies: None,
         };
@@ -106,6 +110,13 @@ impl Process {
     pub fn change(&self, medium: &dyn Medium) -> Fate {
         let mut state = self.state.lock();
         state.copies.iter_mut().for_each(|copies| copies.push(medium.copy()));
+        match state.outage.take() {
+            Some((0, takes_effect)) => {
+                state.dead = true;
+                return if takes_effect { Fate::Unclear } else { Fate::Fails };
+            }
+            later => state.outage = later.map(|(changes, effect)| (changes - 1, effect)),
+        }
         match state.breaks.take() {
             Some((0, true)) => state.dead = true,
             Some((0, false)) => return Fate::Unclear,

@@ -447,7 +447,7 @@ fn a_replaced_writer_leaves_the_sharded_tables_of_its_successor() {
     second.run("CREATE TABLE s (id BIGINT PRIMARY KEY) WITH (shard_by = 'identity(id)')").unwrap();
     second.run("INSERT INTO s VALUES (1)").unwrap();
     drop(second);
-    tolerate(first.shard().remove_dead_members(&|| Ok(())));
+    tolerate(first.shard().remove_dead_members());
     let mut reader = Handle::open(world.store(), &[]).unwrap();
     assert_eq!(reader.run("SELECT id FROM s WHERE id = 1").unwrap(), [[Value::Integer(1)]]);
 }

@@ -74,6 +74,10 @@ pub(super) fn statement(
         Statement::Set { name, value, stored } => {
             session.set(name, value.as_deref(), *stored, call)
         }
+        Statement::ForeignKeys { on } => {
+            session.foreign_keys = *on;
+            Ok(Output::default())
+        }
         Statement::Show(name) => session.read(call, |cx| show::setting(cx, name)),
         Statement::ShowTables => session.read(call, |cx| Ok(show::tables(cx))),
         Statement::ShowCreate(name) => session.read(call, |cx| show::create(cx, name)),
@@ -123,13 +127,10 @@ fn standard(
                 return session.write_sharded(call, &run);
             }
             // Whether it is quick follows from the plan, and the plan is made again if this is outdated.
-            if !session.in_transaction() {
-                session.instance.shard.admit(&|| call.interrupter.check())?;
-            }
             let quick = !session.in_transaction()
-                && session.read(call, |cx| {
-                    Ok(matches!(prepared.plan(cx, statement)?, Route::Dml(dml) if dml.is_quick()))
-                })?;
+                && session.plan_ahead(call, |cx| {
+                    matches!(prepared.plan(cx, statement), Ok(Route::Dml(dml)) if dml.is_quick())
+                });
             session.write(call, quick, &run)
         }
         S::Explain { analyze, verbose, statement, format, options, estimate, .. } => {

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::settings::{Access, Settings, Values};
 use crate::catalog::Schema;
 use crate::query::Engine;
-use crate::shard::{Shard, Tuning};
+use crate::shard::Shard;
 use crate::store::Store;
 use crate::txn::check_not_null;
 use crate::value::cast::{Cast, cast_value};
@@ -40,10 +40,12 @@ impl Instance {
         Self::open_at(store, values, None)
     }
 
-    pub fn open_at(store: Store, values: Values, address: Option<String>) -> Result<Arc<Self>> {
+    pub fn open_at(store: Store, mut values: Values, address: Option<String>) -> Result<Arc<Self>> {
         let settings = Settings::resolve([&values])?;
+        let shard = Shard::open(store, settings.access == Access::ReadOnly, settings.tuning)?;
+        shard.want_history(values.remove("history").map(|_| settings.history));
         let instance = Arc::new(Self {
-            shard: Shard::open(store, settings.access == Access::ReadOnly, settings.tuning)?,
+            shard,
             opened_with: values.clone(),
             values: Mutex::new(values),
             address,
@@ -64,7 +66,11 @@ impl Instance {
 
     /// The settings of a connection that has `own` values, where `stored` are the database's.
     pub fn settings(&self, stored: &Values, own: &Values) -> Result<Settings> {
-        Settings::resolve([stored, &*self.values.lock(), own])
+        let settings = Settings::resolve([stored, &*self.values.lock(), own])?;
+        Ok(Settings {
+            history: self.shard.wanted_history().unwrap_or(settings.history),
+            ..settings
+        })
     }
 
     /// Sets or clears a value for all connections.
@@ -84,11 +90,7 @@ impl Instance {
     /// Has the shard follow the committed settings.
     pub fn retune(&self) -> Result<()> {
         let settings = self.settings(&self.shard.last_catalog().settings, &Values::new())?;
-        let is_overridden = self.values.lock().contains_key("history");
-        self.shard.tune(Tuning {
-            history: settings.tuning.history.filter(|_| is_overridden),
-            ..settings.tuning
-        });
+        self.shard.tune(settings.tuning);
         Ok(())
     }
 

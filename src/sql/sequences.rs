@@ -136,11 +136,10 @@ impl Function {
                 )));
             }
             [Value::Integer(value), Value::Boolean(false)] => shard
-                .counters
-                .update(sequence.id, |_| Ok(value.saturating_sub(sequence.increment)))
+                .update_counter(sequence.id, |_| Ok(value.saturating_sub(sequence.increment)))
                 .map(|_| *value)?,
-            [Value::Integer(value), ..] => shard.counters.update(sequence.id, |_| Ok(*value))?,
-            _ => shard.counters.update(sequence.id, |last| sequence.after(last))?,
+            [Value::Integer(value), ..] => shard.update_counter(sequence.id, |_| Ok(*value))?,
+            _ => shard.update_counter(sequence.id, |last| sequence.after(last))?,
         };
         match rest {
             [] => self.sequences.note(Some(sequence.id), value),

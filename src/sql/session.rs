@@ -10,7 +10,7 @@ use super::dml::RulesCache;
 use super::dumps::{self, Postponed};
 use super::parse::{self, Parsed, Statement, refuse};
 use super::sequences::Sequences;
-use super::settings::{self, Settings, Values};
+use super::settings::{self, Access, Settings, Values};
 use super::{Instance, Interrupter, Output, execute, view_logs};
 use crate::catalog::{Catalog, Object};
 use crate::files::Pipes;
@@ -51,8 +51,8 @@ pub(crate) struct Session {
     /// The catalog and the count of the handle's changes from which `settings` were worked out.
     resolved_for: Option<(Arc<Catalog>, u64)>,
     open: Option<OpenTransaction>,
-    /// From `PRAGMA foreign_keys=OFF`.
-    pub(super) defers_foreign_keys: bool,
+    /// From `PRAGMA foreign_keys`.
+    pub(super) foreign_keys: bool,
 }
 
 struct OpenTransaction {
@@ -85,7 +85,7 @@ impl Session {
             values: Values::new(),
             resolved_for: None,
             open: None,
-            defers_foreign_keys: false,
+            foreign_keys: true,
         }
     }
 
@@ -116,6 +116,23 @@ impl Session {
 
     /// Runs each statement of `sql` to its end, stopping at the first error.
     pub fn run_script(&mut self, sql: &str, interrupter: &Interrupter) -> Result<()> {
+        if !parse::is_sqlite_dump(sql) {
+            return self.run_each(sql, interrupter);
+        }
+        let (values, foreign_keys) = (self.values.clone(), self.foreign_keys);
+        // Keys that SQLite keeps apart, such as 1 and '1', must not replace each other here.
+        for (name, value) in [("dialect", "sqlite"), ("on_conflict", "error")] {
+            self.values.insert(name.into(), value.into());
+        }
+        self.resolved_for = None;
+        let outcome = self.run_each(sql, interrupter);
+        (self.values, self.resolved_for) = (values, None);
+        // A dump does not turn foreign keys back on by itself.
+        self.foreign_keys |= foreign_keys && !self.in_transaction();
+        outcome
+    }
+
+    fn run_each(&mut self, sql: &str, interrupter: &Interrupter) -> Result<()> {
         self.resolve_settings()?;
         parse::script(sql, self.settings.dialect).try_for_each(|parsed| {
             self.run(&Prepared::new(parsed?), &[], interrupter)?.finish().map(drop)
@@ -212,11 +229,18 @@ impl Session {
                 "workers cannot be stored in the database, or set with file_access off",
             ));
         }
-        if stored {
-            self.write(call, false, &|_, txn| {
+        if name == "history" && !stored && self.settings.access == Access::ReadOnly {
+            self.instance.shard.want_history(value.map(|_| trial.history));
+        } else if stored || (name == "history" && value.is_some()) {
+            let wanted = self.instance.shard.wanted_history();
+            if name == "history" {
+                self.instance.shard.want_history(None);
+            }
+            let written = self.write(call, false, &|_, txn| {
                 assign(&mut txn.catalog_mut().settings, value);
                 Ok(Output::default())
-            })?;
+            });
+            written.inspect_err(|_| self.instance.shard.want_history(wanted))?;
             // So that it applies at once. A transaction may still roll back, and could not undo this.
             if !self.in_transaction() {
                 self.values.remove(name);
@@ -245,6 +269,11 @@ impl Session {
         work(&Context::new(self, reader, call, false))
     }
 
+    /// Plans a write for the catalog as it was last seen.
+    pub(super) fn plan_ahead<T>(&self, call: Call<'_>, plan: impl FnOnce(&Context<'_>) -> T) -> T {
+        plan(&Context::new(self, Txn::for_planning(&self.instance.shard).reader(), call, false))
+    }
+
     /// Whether a statement that writes to `table` must leave the home shard unclaimed.
     pub(super) fn is_sharded(&self, table: &str) -> Result<bool> {
         let is_in = |catalog: &Catalog| matches!(catalog.find(table), Some(Object::Table(table)) if table.sharding.is_some());
@@ -253,7 +282,7 @@ impl Session {
             (Some(open), _) => Ok(is_in(open.txn.catalog())),
             (None, Some((catalog, _))) if shard.is_writer() || is_in(catalog) => Ok(is_in(catalog)),
             (None, _) => {
-                shard.expire();
+                shard.look_for_commits()?;
                 Ok(is_in(&shard.snapshot()?.state.catalog))
             }
         }
@@ -285,6 +314,9 @@ impl Session {
     }
 
     fn require_writable(&self) -> Result<()> {
+        if self.settings.access == Access::ReadOnly {
+            return self.instance.shard.check_writable();
+        }
         match self.open.as_ref().is_some_and(|open| open.read_only) {
             true => Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only")),
             false => Ok(()),
@@ -296,6 +328,7 @@ impl Session {
         let mut open = self.open.take()?;
         let start = open.txn.savepoint();
         let output = self.attempt(&mut open.txn, call, work);
+        let output = output.and_then(|output| open.txn.claim_written().map(|()| output));
         if output.is_err()
             && let Err(error) = open.txn.roll_back_to(&start)
         {
@@ -313,34 +346,50 @@ impl Session {
         let (shard, interrupt) = (&self.instance.shard.clone(), &|| call.interrupter.check());
         self.require_writable()?;
         self.open.iter().try_for_each(|open| open.txn.require_no_member())?;
-        shard.admit(interrupt)?;
-        // The claim may have found stored settings.
-        self.resolve_settings()?;
+        shard.admit()?;
         if let Some(outcome) = self.write_in_transaction(call, work) {
             return outcome;
         }
-        let durability = self.settings.durability;
-        let attempt = |txn: &mut Txn| {
-            let output = self.attempt(txn, call, work)?;
-            view_logs::derive(self, txn, call).map(|()| output)
-        };
-        if !quick {
-            let mut txn = Txn::begin(shard)?;
-            let output = attempt(&mut txn)?;
-            match txn.commit(durability, interrupt) {
-                Err(error) if error.kind() == ErrorKind::Conflict => {}
-                outcome => return outcome.map(|()| output),
+        if !(quick && shard.is_writer()) {
+            match self.write_beside_others(call, work) {
+                Err(error) if error.kind() == ErrorKind::Conflict => self.resolve_settings()?,
+                outcome => return outcome,
             }
         }
         let mut gate = shard.gate()?;
         let mut txn = Txn::exclusive(shard, &gate);
-        let output = attempt(&mut txn).and_then(|output| {
-            txn.commit_exclusive(&mut gate, durability, interrupt).map(|()| output)
+        let output = self.attempt_alone(&mut txn, call, work).and_then(|output| {
+            txn.commit_exclusive(&mut gate, self.settings.durability, interrupt).map(|()| output)
         });
-        gate.open().and(output)
+        let has_committed = gate.has_committed();
+        gate.open()?;
+        if !has_committed {
+            shard.confirm_tenure()?;
+        }
+        output
+    }
+
+    fn write_beside_others(&mut self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
+        let shard = self.instance.shard.clone();
+        if !shard.is_writer() {
+            shard.look_for_commits()?;
+        }
+        let mut txn = Txn::lone(&shard)?;
+        // Taking the snapshot may have shown that another writer took over, or stored settings.
+        shard.check_writable()?;
+        self.resolve_settings()?;
+        let output = self.attempt_alone(&mut txn, call, work)?;
+        txn.commit(self.settings.durability, &|| call.interrupter.check()).map(|()| output)
+    }
+
+    fn attempt_alone(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
+        let output = self.attempt(txn, call, work)?;
+        view_logs::derive(self, txn, call).map(|()| output)
     }
 
     fn attempt(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
+        txn.meant_to_write = true;
+        txn.set_foreign_keys(self.foreign_keys);
         let context = Context::new(self, txn.reader(), call, true);
         let output = work(&context, txn)?.collected()?;
         self.sequences
@@ -389,7 +438,7 @@ impl Session {
         modifier: Option<ast::TransactionModifier>,
     ) -> Result<()> {
         use ast::{
-            TransactionAccessMode as Access, TransactionIsolationLevel as Level,
+            TransactionAccessMode as AccessMode, TransactionIsolationLevel as Level,
             TransactionMode as Mode,
         };
         if self.open.is_some() {
@@ -407,13 +456,17 @@ impl Session {
         ) {
             self.instance.shard.claim()?;
         }
-        let read_only = modes.contains(&Mode::AccessMode(Access::ReadOnly));
-        let mut txn = if read_only {
-            Txn::read_only(&self.instance.shard)
+        let read_only = modes.contains(&Mode::AccessMode(AccessMode::ReadOnly));
+        let shard = &self.instance.shard;
+        let txn = if read_only || self.settings.access == Access::ReadOnly {
+            Txn::read_only(shard)?
         } else {
-            Txn::begin(&self.instance.shard)
-        }?;
-        txn.defer_foreign_keys = self.defers_foreign_keys;
+            // A write that finds nothing to change must have seen every commit before it.
+            if !shard.is_writer() {
+                shard.look_for_commits()?;
+            }
+            Txn::begin(shard)?
+        };
         self.open =
             Some(OpenTransaction { txn, read_only, savepoints: Vec::new(), postponed: Vec::new() });
         Ok(())

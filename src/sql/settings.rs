@@ -2,6 +2,7 @@
 //!
 //! From weakest to strongest: the default, `ALTER DATABASE SET`, the builder, `SET`. Those that
 //! size the engine belong to the whole handle, and `SET` changes them for all its connections.
+//! `history` is always stored, since a writer that did not know of it would delete the past.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -77,6 +78,7 @@ pub(crate) struct Settings {
     pub access: Access,
     pub tuning: Tuning,
     pub durability: Durability,
+    pub history: Duration,
     /// `on_conflict`: whether `INSERT` replaces a row that has its key.
     pub replaces: bool,
     pub short_path: bool,
@@ -100,10 +102,10 @@ impl Default for Settings {
                 memtable_size: 64 << 20,
                 auto_compact: true,
                 busy_timeout: Duration::from_secs(5),
-                history: None,
                 writers: 1,
             },
             durability: Durability::Durable,
+            history: Duration::ZERO,
             replaces: true,
             short_path: true,
             statement_timeout: Duration::ZERO,
@@ -117,10 +119,7 @@ impl Default for Settings {
 
 /// Whether the setting belongs to the handle rather than to a connection.
 pub(crate) fn is_shared(name: &str) -> bool {
-    matches!(
-        name,
-        "auto_compact" | "busy_timeout" | "history" | "memory_limit" | "memtable_size" | "threads"
-    )
+    matches!(name, "auto_compact" | "busy_timeout" | "memory_limit" | "memtable_size" | "threads")
 }
 
 impl Settings {
@@ -140,7 +139,7 @@ impl Settings {
             "dialect" => self.dialect = choice(value, &DIALECT).map_err(named)?,
             "durability" => self.durability = choice(value, &DURABILITY).map_err(named)?,
             "file_access" => self.file_access = boolean(value).map_err(named)?,
-            "history" => self.tuning.history = Some(text::duration(value).map_err(named)?),
+            "history" => self.history = text::duration(value).map_err(named)?,
             "hnsw_ef" => self.effort.hnsw_ef = count(value, 1..=65_536).map_err(named)?,
             "ivf_probes" => self.effort.ivf_probes = count(value, 1..=65_536).map_err(named)?,
             "ivf_refine" => self.effort.ivf_refine = count(value, 1..=65_536).map_err(named)?,
@@ -184,9 +183,8 @@ impl Settings {
             "dialect" => label(self.dialect, &DIALECT),
             "durability" => label(self.durability, &DURABILITY),
             "file_access" => self.file_access.to_string(),
-            "history" => {
-                self.tuning.history.filter(|time| !time.is_zero()).map_or("0".into(), duration)
-            }
+            "history" if self.history.is_zero() => "0".into(),
+            "history" => duration(self.history),
             "hnsw_ef" => self.effort.hnsw_ef.to_string(),
             "ivf_probes" => self.effort.ivf_probes.to_string(),
             "ivf_refine" => self.effort.ivf_refine.to_string(),

@@ -6,8 +6,9 @@ use sqlparser::ast::ObjectName;
 
 use super::parse::{Upkeep, at};
 use super::session::{Call, Session};
-use crate::catalog::{StorageId, Table};
-use crate::shard::Shard;
+use crate::catalog::{StorageId, Table, Version};
+use crate::proto::Manifest;
+use crate::shard::{Shard, snapshot_exists};
 use crate::{Error, Result};
 
 pub(super) fn run(session: &Session, upkeep: &Upkeep, call: Call<'_>) -> Result<()> {
@@ -21,34 +22,38 @@ pub(super) fn run(session: &Session, upkeep: &Upkeep, call: Call<'_>) -> Result<
         };
         return Err(Error::invalid(format!("{name} cannot run inside a transaction")));
     }
-    let (home, interrupt) = (&session.instance.shard, &|| call.interrupter.check());
-    let has_snapshot = |name: &str| {
-        home.claim()?;
-        Ok::<_, Error>(home.retained(Default::default())?.manifest.snapshot(name).is_ok())
-    };
+    let home = &session.instance.shard;
     match upkeep {
         // Flushing another writer's shard would take it from that writer, for no gain.
-        Upkeep::Flush(table) => each_shard(session, table.as_ref(), false, call, &|shard, only| {
-            shard.flush(only, interrupt)
-        }),
-        Upkeep::Compact(table) => {
-            each_shard(session, table.as_ref(), true, call, &|shard, only| {
-                shard.compact(only, interrupt)
-            })
-        }
+        Upkeep::Flush(table) => each_shard(session, table.as_ref(), false, call, &Shard::flush),
+        Upkeep::Compact(table) => each_shard(session, table.as_ref(), true, call, &Shard::compact),
         Upkeep::Vacuum => {
-            each_shard(session, None, true, call, &|shard, _| shard.vacuum(interrupt))?;
-            home.remove_dead_members(interrupt)
+            each_shard(session, None, true, call, &|shard, _| shard.vacuum())?;
+            home.remove_dead_members()
         }
-        Upkeep::CreateSnapshot { name, if_not_exists: true } if has_snapshot(&name.value)? => {
-            Ok(())
+        Upkeep::CreateSnapshot { name, if_not_exists } => {
+            match newest_manifest(home)?.snapshot(&name.value) {
+                Ok(_) if *if_not_exists => Ok(()),
+                Ok(_) => Err(at(name)(snapshot_exists(&name.value))),
+                Err(_) => home.create_snapshot(&name.value).map_err(at(name)),
+            }
         }
-        Upkeep::CreateSnapshot { name, .. } => {
-            home.create_snapshot(&name.value, interrupt).map_err(at(name))
+        Upkeep::DropSnapshot { name, if_exists } => {
+            match newest_manifest(home)?.snapshot(&name.value) {
+                Ok(_) => home.drop_snapshot(&name.value).map_err(at(name)),
+                Err(_) if *if_exists => Ok(()),
+                Err(error) => Err(at(name)(error)),
+            }
         }
-        Upkeep::DropSnapshot { name, if_exists: true } if !has_snapshot(&name.value)? => Ok(()),
-        Upkeep::DropSnapshot { name, .. } => home.drop_snapshot(&name.value).map_err(at(name)),
     }
+}
+
+/// For a statement about snapshots, which claims the shard only if it turns out to change them.
+fn newest_manifest(home: &Arc<Shard>) -> Result<Arc<Manifest>> {
+    home.check_writable()?;
+    home.confirm_tenure()?;
+    home.expire()?;
+    Ok(home.retained(Version(0))?.manifest)
 }
 
 /// Waits until a new index has its parts, in the shards that this process writes.
@@ -56,8 +61,10 @@ pub(super) fn run(session: &Session, upkeep: &Upkeep, call: Call<'_>) -> Result<
 /// The index is committed and gives right answers without them, so the statement cannot fail now.
 /// What is left falls to the background job, which reports its own errors.
 pub(super) fn finish_index(session: &Session, table: &ObjectName, call: Call<'_>) {
-    let finish =
-        |shard: &Arc<Shard>, only| shard.finish_indexes(only, &|| call.interrupter.check());
+    let finish = |shard: &Arc<Shard>, only| match shard.is_writer() {
+        true => shard.finish_indexes(only),
+        false => Ok(()),
+    };
     if let Err(error) = each_shard(session, Some(table), false, call, &finish) {
         tracing::warn!(%error, "a new index has not caught up");
     }
@@ -75,7 +82,7 @@ fn each_shard(
     work: Work<'_>,
 ) -> Result<()> {
     let home = &session.instance.shard;
-    home.expire();
+    home.look_for_commits()?;
     if table.is_none() {
         home.claim()?;
     }
@@ -94,9 +101,11 @@ fn each_shard(
         _ => {}
     }
     for table in &tables {
-        for member in
-            home.members_of(table, &[])?.iter().filter(|member| takes_over || member.is_writer())
-        {
+        for member in &home.members_of(table, &[])? {
+            // One that a failed statement left empty stays so, and takes up no room in its table.
+            if !(takes_over || member.is_writer()) || member.snapshot()?.version == Version(0) {
+                continue;
+            }
             member.take_table(Some(table), version)?;
             work(member, None)?;
         }

@@ -270,6 +270,8 @@ impl Recipe {
                 .map(|i| block[self.used.partition_point(|used| used < i)].clone());
             expr.evaluate(&inputs.collect::<Vec<_>>(), block[0].len())
         };
+        // Many rows go to a file at once.
+        shard.claim()?;
         let (mut writer, mut values) = (SegmentWriter::new(&shard.files, spec), Vec::new());
         while let Some(mut block) = next()? {
             cx.check()?;

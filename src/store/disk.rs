@@ -36,6 +36,18 @@ pub(crate) trait Disk: Send + Sync {
     /// Creates `dir`, if missing, in a parent that exists. The root's parents are made to.
     fn create_dir(&self, dir: &str) -> io::Result<()>;
     fn sync_dir(&self, dir: &str) -> io::Result<()>;
+    /// Removes an empty folder.
+    fn remove_dir(&self, dir: &str) -> io::Result<()> {
+        self.remove(dir)
+    }
+    /// Has every later call fail once `path` no longer names the file that it names now.
+    fn anchor(&self, _path: &str) -> io::Result<()> {
+        Ok(())
+    }
+    /// Fails if the [`anchor`](Self::anchor) has been moved or replaced.
+    fn check_anchor(&self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) trait DiskFile: Send + Sync {
@@ -133,6 +145,25 @@ impl DiskFolder {
             Err(e) if e.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed.map_err(|e| Error::io("delete", self.locate(path), e)),
         }
+    }
+
+    pub(super) fn delete_dir(&self, dir: &str) -> Result<()> {
+        use io::ErrorKind::{DirectoryNotEmpty, NotFound};
+        match self.disk.remove_dir(dir) {
+            Err(e) if matches!(e.kind(), NotFound | DirectoryNotEmpty) => Ok(()),
+            removed => removed.map_err(|e| Error::io("delete", self.locate(dir), e)),
+        }
+    }
+
+    /// Ties this handle to the folder that holds `path` now. Files are found by their paths, so a
+    /// handle whose folder was replaced, as by a restored backup, would otherwise write into that.
+    pub fn anchor(&self, path: &str) -> Result<()> {
+        self.disk.anchor(path).map_err(|e| Error::io("open", self.locate(path), e))
+    }
+
+    /// Fails if the folder was moved or replaced. Calls that take a path check this themselves.
+    pub fn check_anchor(&self) -> Result<()> {
+        self.disk.check_anchor().map_err(|e| Error::io("use", self.locate(""), e))
     }
 
     pub(super) fn create_dir(&self, dir: &str) -> Result<()> {

@@ -12,6 +12,7 @@ mod os;
 mod parallel;
 pub(crate) mod s3;
 mod scratch;
+mod transport;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -64,6 +65,23 @@ impl Store {
         }
     }
 
+    pub fn is_object_store(&self) -> bool {
+        matches!(self, Self::Object(_))
+    }
+
+    /// [`in_parallel`], for work that waits for this store. Where the clock stands still there are
+    /// no threads, so that a simulated run can be repeated.
+    pub fn for_each<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        match self.clock().is_running() {
+            true => in_parallel(items, work),
+            false => items.iter().map(work).collect(),
+        }
+    }
+
     /// `path` as a user would find it, for messages.
     pub fn locate(&self, path: &str) -> String {
         match self {
@@ -107,27 +125,49 @@ impl Store {
         }
     }
 
-    /// The names in `dir`, in no order. A missing folder is empty.
+    /// The names in `dir`, in no order, without what file managers leave. A missing folder is empty.
     pub fn list(&self, dir: &str) -> Result<Vec<String>> {
-        match self {
-            Self::Disk(folder) => folder.list(dir),
-            Self::Object(folder) => folder.list(dir),
-        }
+        let mut names = match self {
+            Self::Disk(folder) => folder.list(dir)?,
+            Self::Object(folder) => folder.list(dir)?,
+        };
+        names.retain(|name| !is_clutter(name));
+        Ok(names)
     }
 
-    /// The numbers of the files in `dir` that [`numbered`] named, ascending.
-    pub fn list_numbered(&self, dir: &str, extension: &str) -> Result<Vec<u64>> {
+    /// The numbers from `first` on of the files in `dir` that [`numbered`] named, ascending.
+    pub fn list_numbered(&self, dir: &str, extension: &str, first: u64) -> Result<Vec<u64>> {
+        let names = match (self, first.checked_sub(1)) {
+            (Self::Object(folder), Some(before)) => {
+                folder.list_after(dir, &numbered(dir, before, extension))?
+            }
+            _ => self.list(dir)?,
+        };
         let number = |name: &String| name.strip_suffix(extension)?.strip_suffix('.')?.parse().ok();
-        let mut numbers: Vec<u64> = self.list(dir)?.iter().filter_map(number).collect();
+        let mut numbers: Vec<u64> = names.iter().filter_map(number).collect();
+        numbers.retain(|&number| number >= first);
         numbers.sort_unstable();
         Ok(numbers)
     }
 
     /// Deletes the file if it exists. The deletion may not survive a crash.
     pub fn delete(&self, path: &str) -> Result<()> {
+        self.delete_all(&[path.into()])
+    }
+
+    /// Like [`delete`](Self::delete) for each of `paths`, in any order.
+    pub fn delete_all(&self, paths: &[String]) -> Result<()> {
         match self {
-            Self::Disk(folder) => folder.delete(path),
-            Self::Object(folder) => folder.delete(path),
+            Self::Disk(folder) => paths.iter().try_for_each(|path| folder.delete(path)),
+            Self::Object(folder) => folder.delete_all(paths),
+        }
+    }
+
+    /// Deletes `dir` if it exists and is empty.
+    pub fn delete_dir(&self, dir: &str) -> Result<()> {
+        match self {
+            Self::Disk(folder) => folder.delete_dir(dir),
+            Self::Object(_) => Ok(()),
         }
     }
 
@@ -138,6 +178,13 @@ impl Store {
             Self::Object(_) => Ok(()),
         }
     }
+}
+
+/// Whether `name` is one of the files that file managers and consoles put into any folder.
+fn is_clutter(name: &str) -> bool {
+    const NAMES: [&str; 6] =
+        [".DS_Store", ".directory", ".gitkeep", ".keep", "Thumbs.db", "desktop.ini"];
+    NAMES.contains(&name) || name.starts_with("._") || name.ends_with("_$folder$")
 }
 
 /// The path of a file in a numbered series. Such names sort in the order of their numbers.

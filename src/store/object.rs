@@ -1,24 +1,31 @@
 //! A folder on an [`ObjectStore`], behind blocking calls.
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
 use tokio::runtime::{Builder, Runtime};
 
 use super::clock::{Clock, SystemClock};
-use super::s3::without_secrets;
+use super::s3::{LONGEST_PAUSE, RETRY_PERIOD, without_secrets};
+use crate::interrupt::{self, POLL_PERIOD};
 use crate::{Error, Result};
 
+/// How often a create is sent if it fails with anything but a conflict. The client has repeated each
+/// of those attempts already, if it saw any hope in that.
 const CREATE_ATTEMPTS: u32 = 6;
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
 
 /// Runs `request` on threads that do nothing else, so the caller may be on any runtime or none.
+///
+/// If the caller's statement is stopped, the request is abandoned. It may still have its effect.
 pub(crate) fn block_on<T: Send + 'static>(
     request: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {
@@ -27,8 +34,18 @@ pub(crate) fn block_on<T: Send + 'static>(
     });
     let runtime = REQUESTS.as_ref().map_err(|e| Error::io("start", "the I/O threads", e))?;
     let (reply, replies) = mpsc::sync_channel(1);
-    runtime.spawn(async move { reply.send(request.await).is_ok() });
-    replies.recv().map_err(|_| Error::io("finish", "a request", "the object store panicked"))
+    let task = runtime.spawn(async move { reply.send(request.await).is_ok() });
+    loop {
+        match replies.recv_timeout(POLL_PERIOD) {
+            Ok(reply) => return Ok(reply),
+            Err(RecvTimeoutError::Timeout) => {
+                interrupt::check_after_grace().inspect_err(|_| task.abort())?
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(Error::io("finish", "a request", "the object store panicked"));
+            }
+        }
+    }
 }
 
 async fn get(objects: Arc<dyn ObjectStore>, path: Path) -> object_store::Result<Bytes> {
@@ -103,18 +120,31 @@ impl ObjectFolder {
     /// A failed create may have happened all the same, and a retry inside the client then reports
     /// that the object exists. So the slot's contents, not the reply, say who has it.
     pub(super) fn create(&self, path: &str, bytes: Bytes) -> Result<bool> {
-        let mut attempt = 0;
+        let deadline = self.clock.instant() + RETRY_PERIOD;
+        let (mut failures, mut pause) = (0, Duration::from_millis(10));
         loop {
             let Err(error) = self.put_if_absent(path, bytes.clone())? else { return Ok(true) };
-            if let Some(stored) = self.read(path)? {
+            // S3's 409 means that a rival's put is under way, and is reported as if that had won.
+            let is_conflict = matches!(error, object_store::Error::AlreadyExists { .. });
+            if (is_conflict || self.clock.instant() < deadline)
+                && let Some(stored) = self.read(path)?
+            {
                 return Ok(stored == bytes);
             }
-            attempt += 1;
-            if attempt == CREATE_ATTEMPTS {
+            failures += u32::from(!is_conflict);
+            if failures == CREATE_ATTEMPTS || self.clock.instant() >= deadline {
                 return Err(self.failed("create", path, error));
             }
-            self.clock.sleep(Duration::from_millis(5 << attempt));
+            self.wait(pause)?;
+            pause = LONGEST_PAUSE.min(pause * 2);
         }
+    }
+
+    fn wait(&self, time: Duration) -> Result<()> {
+        (0..time.as_millis() / POLL_PERIOD.as_millis()).try_for_each(|_| {
+            self.clock.sleep(POLL_PERIOD);
+            interrupt::check_after_grace()
+        })
     }
 
     fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<object_store::Result<()>> {
@@ -145,7 +175,8 @@ impl ObjectFolder {
         }
     }
 
-    pub(super) fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+    /// Replaces the object if there is one.
+    pub fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
         let put = |objects: Arc<dyn ObjectStore>, path| async move {
             if bytes.len() <= PART_BYTES {
                 return objects.put(&path, bytes.into()).await;
@@ -169,12 +200,31 @@ impl ObjectFolder {
         };
         let listed = self.request(dir, list)?.map_err(|e| self.failed("list", dir, e))?;
         let paths = listed.objects.iter().map(|o| &o.location).chain(&listed.common_prefixes);
-        Ok(paths.filter_map(Path::filename).map(String::from).collect())
+        // A console makes a folder by storing an empty object under the folder's own name.
+        let folder = self.key(dir);
+        let inside = paths.filter(|path| **path != folder);
+        Ok(inside.filter_map(Path::filename).map(String::from).collect())
     }
 
-    pub(super) fn delete(&self, path: &str) -> Result<()> {
-        let delete =
-            |objects: Arc<dyn ObjectStore>, path| async move { objects.delete(&path).await };
-        self.found("delete", path, self.request(path, delete)?).map(drop)
+    /// The names in `dir`, which holds no folders, that sort after the path `after`.
+    pub(super) fn list_after(&self, dir: &str, after: &str) -> Result<Vec<String>> {
+        let after = self.key(after);
+        let list = |objects: Arc<dyn ObjectStore>, dir| async move {
+            objects.list_with_offset(Some(&dir), &after).try_collect::<Vec<ObjectMeta>>().await
+        };
+        let listed = self.request(dir, list)?.map_err(|e| self.failed("list", dir, e))?;
+        Ok(listed.iter().filter_map(|o| o.location.filename()).map(String::from).collect())
+    }
+
+    /// S3 takes a thousand paths in one request.
+    pub(super) fn delete_all(&self, paths: &[String]) -> Result<()> {
+        let Some(first) = paths.first() else { return Ok(()) };
+        let keys: Vec<_> = paths.iter().map(|path| Ok(self.key(path))).collect();
+        let objects = self.objects.clone();
+        let replies = block_on(async move {
+            objects.delete_stream(stream::iter(keys).boxed()).collect::<Vec<_>>().await
+        })?;
+        let folder = first.rsplit_once('/').map_or("", |(folder, _)| folder);
+        replies.into_iter().try_for_each(|reply| self.found("delete in", folder, reply).map(drop))
     }
 }

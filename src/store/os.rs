@@ -2,8 +2,9 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::{Disk, DiskFile, LockMode, OpenMode};
 use crate::{Error, Result};
@@ -11,6 +12,18 @@ use crate::{Error, Result};
 pub(super) struct OsDisk {
     /// Absolute, so that the host may change its working directory.
     root: PathBuf,
+    anchor: OnceLock<Anchor>,
+}
+
+struct Anchor {
+    path: PathBuf,
+    identity: (u64, u64),
+    /// While it is open, no other file can get its inode.
+    _file: File,
+}
+
+fn identity(metadata: fs::Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
 }
 
 impl OsDisk {
@@ -22,7 +35,12 @@ impl OsDisk {
             )));
         }
         let absolute = std::path::absolute(root);
-        Ok(Self { root: absolute.map_err(|e| Error::io("open", format!("{root:?}"), e))? })
+        let root = absolute.map_err(|e| Error::io("open", format!("{root:?}"), e))?;
+        Ok(Self { root, anchor: OnceLock::new() })
+    }
+
+    fn resolve(&self, path: &str) -> io::Result<PathBuf> {
+        self.check_anchor().map(|()| self.root.join(path))
     }
 }
 
@@ -30,35 +48,58 @@ impl Disk for OsDisk {
     fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
         let mut options = File::options();
         options.read(true).write(mode != OpenMode::Read).create(mode == OpenMode::Create);
-        Ok(Box::new(options.open(self.root.join(path))?))
+        Ok(Box::new(options.open(self.resolve(path)?)?))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        let from = tempfile::TempPath::try_from_path(self.root.join(from))?;
+        let from = tempfile::TempPath::try_from_path(self.resolve(from)?)?;
         from.persist_noclobber(self.root.join(to)).map_err(|e| e.error)
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
-        fs::remove_file(self.root.join(path))
+        fs::remove_file(self.resolve(path)?)
     }
 
     fn list(&self, dir: &str) -> io::Result<Vec<String>> {
-        let entries = fs::read_dir(self.root.join(dir))?;
+        let entries = fs::read_dir(self.resolve(dir)?)?;
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
     fn create_dir(&self, dir: &str) -> io::Result<()> {
         let missing = self.root.ancestors().take_while(|folder| !folder.exists()).count();
-        fs::create_dir_all(self.root.join(dir))?;
+        fs::create_dir_all(self.resolve(dir)?)?;
         let mut above_parent = self.root.ancestors().take(missing + 1).skip(2);
         above_parent.try_for_each(|folder| File::open(folder)?.sync_all())
     }
 
     fn sync_dir(&self, dir: &str) -> io::Result<()> {
-        match File::open(self.root.join(dir)) {
+        match File::open(self.resolve(dir)?) {
             // A folder that was handed to us inside one that we may not read is its owner's to sync.
             Err(e) if dir == ".." && e.kind() == io::ErrorKind::PermissionDenied => Ok(()),
             folder => folder?.sync_all(),
+        }
+    }
+
+    fn remove_dir(&self, dir: &str) -> io::Result<()> {
+        fs::remove_dir(self.resolve(dir)?)
+    }
+
+    fn anchor(&self, path: &str) -> io::Result<()> {
+        let path = self.resolve(path)?;
+        let file = File::open(&path)?;
+        let identity = identity(file.metadata()?);
+        self.anchor.get_or_init(|| Anchor { path, identity, _file: file });
+        Ok(())
+    }
+
+    fn check_anchor(&self) -> io::Result<()> {
+        let Some(anchor) = self.anchor.get() else { return Ok(()) };
+        match fs::metadata(&anchor.path).map(identity) {
+            Ok(found) if found == anchor.identity => Ok(()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Err(io::Error::other(
+                "the database was moved, deleted or replaced while it was open; open it again",
+            )),
         }
     }
 }

@@ -2,18 +2,20 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::{Error, Result};
+use crate::{Error, Result, interrupt};
 
 /// More than the cores, since opening, syncing or closing a shard is mostly waiting for the store.
 const AT_ONCE: usize = 16;
 
-/// The results of `work` for each of `items`, in order.
+/// The results of `work` for each of `items`, in order. Stopping the caller's statement reaches
+/// every thread.
 pub(crate) fn in_parallel<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let next = AtomicUsize::new(0);
+    let (next, interrupter) = (AtomicUsize::new(0), interrupt::current());
     let share = || {
+        let _entered = interrupter.as_ref().map(interrupt::Interrupter::enter);
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         numbers.map_while(|i| Some((i, work(items.get(i)?)))).collect::<Vec<_>>()
     };

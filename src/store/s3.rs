@@ -5,16 +5,27 @@ use std::time::Duration;
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::path::Path;
-use object_store::{ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 
+use super::transport::Connector;
 use crate::{Error, Result};
 
 /// Set to `true` to allow credentials from the instance or container that Silt runs in.
 const INSTANCE_CREDENTIALS: &str = "SILT_INSTANCE_CREDENTIALS";
 
+/// For how long a failing request is tried again, and the longest pause between two attempts.
+pub(super) const RETRY_PERIOD: Duration = Duration::from_secs(30);
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
 /// `message` with the credentials blanked. A server that refuses a request may quote it.
 pub(crate) fn without_secrets(message: String) -> String {
-    let names = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID"];
+    let names = [
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SSE_CUSTOMER_KEY_BASE64",
+        "AWS_PROXY_URL",
+    ];
     let secrets = names.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
     secrets
         .filter(|(_, secret)| !secret.is_empty())
@@ -33,8 +44,16 @@ pub(crate) fn open(url: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
             "an S3 URL is s3://bucket/prefix; credentials go in AWS_* variables",
         ));
     }
-    let retry = RetryConfig { retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
-    let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+    let retry = RetryConfig {
+        backoff: BackoffConfig { max_backoff: LONGEST_PAUSE, ..BackoffConfig::default() },
+        // The period ends the attempts long before this count does.
+        max_retries: 1000,
+        retry_timeout: RETRY_PERIOD,
+    };
+    let builder = AmazonS3Builder::from_env()
+        .with_bucket_name(bucket)
+        .with_retry(retry)
+        .with_http_connector(Connector);
 
     // Without keys, the client would ask the instance metadata address for some.
     let has = |key| builder.get_config_value(&key).is_some();
@@ -48,26 +67,48 @@ pub(crate) fn open(url: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
     }
     check_sendable(&builder).map_err(|problem| Error::invalid(format!("{url}: {problem}")))?;
     let prefix = Path::parse(prefix).map_err(|e| Error::invalid(format!("{url}: {e}")))?;
-    Ok((Arc::new(builder.build().map_err(|e| Error::io("open", url, e))?), prefix))
+    Ok((
+        Arc::new(
+            builder.build().map_err(|e| Error::io("open", url, without_secrets(e.to_string())))?,
+        ),
+        prefix,
+    ))
 }
 
-/// The client panics on what it cannot put into a request, and its errors repeat the endpoint.
+/// The client panics on what it cannot put into a request, and its errors repeat its addresses.
 fn check_sendable(builder: &AmazonS3Builder) -> Result<(), String> {
-    let keys = [Key::Bucket, Key::Region, Key::Endpoint, Key::AccessKeyId, Key::Token];
-    for key in keys {
-        let Some(value) = builder.get_config_value(&key) else { continue };
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-        let valid = match key {
-            Key::Bucket | Key::Region => value.chars().all(is_plain),
-            Key::Endpoint => value
-                .strip_prefix("https://")
-                .or(value.strip_prefix("http://"))
-                .is_some_and(|rest| rest.chars().all(|c| is_plain(c) || ":/[]".contains(c))),
-            _ => value.chars().all(|c| c.is_ascii_graphic()),
-        };
-        if !valid {
-            return Err(format!("{} is malformed, or holds a password", key.as_ref()));
+    let checks: [(Key, &str, fn(&str) -> bool); 11] = [
+        (Key::Bucket, "the bucket's name", is_name),
+        (Key::Region, "AWS_REGION", is_name),
+        (Key::Endpoint, "AWS_ENDPOINT_URL", is_address),
+        (Key::S3Endpoint, "AWS_ENDPOINT_URL_S3", is_address),
+        (Key::StsEndpoint, "AWS_ENDPOINT_URL_STS", is_address),
+        (Key::MetadataEndpoint, "AWS_METADATA_ENDPOINT", is_address),
+        (Key::ContainerCredentialsFullUri, "AWS_CONTAINER_CREDENTIALS_FULL_URI", is_address),
+        (Key::ContainerCredentialsRelativeUri, "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", is_word),
+        (Key::Client(ClientConfigKey::ProxyUrl), "AWS_PROXY_URL", is_word),
+        (Key::AccessKeyId, "AWS_ACCESS_KEY_ID", is_word),
+        (Key::Token, "AWS_SESSION_TOKEN", is_word),
+    ];
+    for (key, name, is_valid) in checks {
+        if builder.get_config_value(&key).is_some_and(|value| !is_valid(&value)) {
+            return Err(format!("{name} is malformed, or holds a password"));
         }
     }
     Ok(())
+}
+
+fn is_word(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_graphic())
+}
+
+fn is_name(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+}
+
+/// A host and perhaps a path, with no user, password or query.
+fn is_address(text: &str) -> bool {
+    let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"));
+    rest.is_some_and(|rest| !rest.starts_with('/') && rest.split([':', '/', '[', ']']).all(is_name))
+        && url::Url::parse(text).is_ok()
 }

@@ -1,16 +1,18 @@
 //! Large values, each in a file of its own, so that flushes and merges move only a reference.
 //!
 //! The row holds null in the value's place, and lists its references in the hidden `_blobs` column.
+//! A row that is written again with the same large value keeps the file that it has.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray};
 use prost::Message;
 
-use super::files::{FileKind, Files, Hold};
+use super::files::{FileKind, Files, Hold, extent};
+use super::lookup::Location;
 use crate::catalog::row::{self, Row};
 use crate::catalog::{Schema, decode_field, encode_field, reconcile};
-use crate::proto::{BlobRef, BlobRefs};
+use crate::proto::{BlobRef, BlobRefs, Extent};
 use crate::value::array::{build, values};
 use crate::value::{Field, Value};
 use crate::{Error, ErrorKind, Result};
@@ -20,10 +22,11 @@ pub(crate) const BLOB_BYTES: usize = 1 << 20;
 const MAX_VALUE_BYTES: usize = 256 << 20;
 
 /// Appends an upsert to `out`, after moving its large values to files, which the result holds.
+/// `replaced` is the row that has its key now.
 pub(crate) fn encode_row(
     files: &Arc<Files>,
     schema: &Schema,
-    key: &[u8],
+    (key, replaced): (&[u8], Option<Location<'_>>),
     values: &mut [Value],
     out: &mut Vec<u8>,
 ) -> Result<Vec<Hold>> {
@@ -41,7 +44,10 @@ pub(crate) fn encode_row(
         }
         let mut bytes = Vec::new();
         row::encode_value(&std::mem::take(value), &mut bytes);
-        let (hold, extent) = files.create(FileKind::Blob, bytes)?;
+        let (hold, extent) = match replaced.map(|row| same_blob(files, row, &bytes)).transpose()? {
+            Some(Some(kept)) => kept,
+            _ => files.create(FileKind::Blob, bytes)?,
+        };
         let extent = Some(extent);
         refs.blobs.push(BlobRef { field: Some(encode_field(field)), file: Some(hold.id), extent });
         holds.push(hold);
@@ -49,6 +55,22 @@ pub(crate) fn encode_row(
     let refs = (!holds.is_empty()).then(|| refs.encode_to_vec());
     Row::encode(key, false, refs.as_deref(), values, out);
     Ok(holds)
+}
+
+/// The blob of `row` that holds exactly `bytes`, if one does.
+fn same_blob(
+    files: &Arc<Files>,
+    row: Location<'_>,
+    bytes: &[u8],
+) -> Result<Option<(Hold, Extent)>> {
+    let whole = extent(bytes, 0..bytes.len());
+    let Some(blob) = row.blobs()?.into_iter().find(|blob| blob.extent == Some(whole)) else {
+        return Ok(None);
+    };
+    let id = blob.file.unwrap_or_default();
+    // A blob that is missing or damaged is not kept, so writing the value again repairs it.
+    let stored = files.store.read(&files.path(id, FileKind::Blob))?;
+    Ok(stored.is_some_and(|stored| stored == bytes).then(|| (files.hold(id), whole)))
 }
 
 pub(super) fn references(encoded: &[u8]) -> Result<Vec<BlobRef>> {

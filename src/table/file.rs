@@ -337,6 +337,13 @@ impl DataFile {
         Ok(values)
     }
 
+    /// The row's references to blobs, encoded.
+    pub(super) fn blob_references(&self, position: u32) -> Result<Option<Vec<u8>>> {
+        let (block, row) = self.layout()?.place(position);
+        let references = self.blobs(block)?.filter(|references| references.is_valid(row));
+        Ok(references.map(|references| references.value(row).to_vec()))
+    }
+
     /// Each block's bounds for `wanted`, where Parquet's statistics can be trusted. They leave out
     /// NaN and blobs, and order an interval's bytes rather than its length.
     pub fn bounds(&self, wanted: &Field) -> Result<Option<Bounds>> {

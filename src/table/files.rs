@@ -39,6 +39,13 @@ impl FileKind {
     ];
 }
 
+impl FileId {
+    /// Orders files by when their names were reserved.
+    pub(crate) fn sequence(&self) -> (u64, u64) {
+        (self.epoch, self.number)
+    }
+}
+
 pub(crate) struct Files {
     pub store: Store,
     pub dir: String,
@@ -100,6 +107,11 @@ impl Files {
         self.held.lock().contains_key(&id)
     }
 
+    /// The greatest id that is held. Ids grow with time, so no later file is in use here.
+    pub fn last_held(&self) -> FileId {
+        self.held.lock().keys().copied().max_by_key(FileId::sequence).unwrap_or_default()
+    }
+
     /// A name for a new file.
     pub(super) fn reserve(self: &Arc<Self>) -> Result<Hold> {
         match self.writer.get() {
@@ -148,7 +160,7 @@ impl Files {
     /// cleaned up. So may a writer that another has replaced.
     fn missing(&self, id: FileId, kind: FileKind) -> Error {
         if let Some((epoch, manifests)) = self.writer.get() {
-            return match manifests.is_epoch_over(epoch.0) {
+            return match manifests.is_epoch_over(epoch.0, 0) {
                 Ok(true) => fenced(),
                 Ok(false) => self.damaged(id, kind, "it is missing"),
                 Err(error) => error,

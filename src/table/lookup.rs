@@ -9,11 +9,12 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 
 use super::file::DataFile;
-use super::index;
 use super::layer::{Layer, TableView};
 use super::memtable::MemtableView;
+use super::{blob, index};
 use crate::Result;
 use crate::catalog::key::{Key, KeyRange};
+use crate::proto::BlobRef;
 use crate::value::{Field, Value};
 
 /// Where a live row is.
@@ -30,6 +31,14 @@ impl Location<'_> {
             Self::Memtable(view, position) => view.values(position, wanted),
             Self::File(file, position) => file.values(position, wanted),
         }
+    }
+
+    pub(super) fn blobs(self) -> Result<Vec<BlobRef>> {
+        let encoded = match self {
+            Self::Memtable(view, position) => view.blob_references(position)?,
+            Self::File(file, position) => file.blob_references(position)?,
+        };
+        blob::references(&encoded.unwrap_or_default())
     }
 
     pub fn position(self) -> u32 {

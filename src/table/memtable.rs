@@ -15,7 +15,7 @@
 //! Rows stay as the log encoded them, which makes a write a copy and a lookup one decode. Scans
 //! turn full blocks into Arrow columns once and keep those in the block cache.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,6 +35,7 @@ use crate::Result;
 use crate::catalog::key::{Key, KeyKind, KeyRange, SortedKey, head};
 use crate::catalog::row::Row;
 use crate::catalog::{Schema, Version, reconcile};
+use crate::proto::FileId;
 use crate::value::{Field, Value};
 use crate::wal::Position;
 
@@ -69,7 +70,10 @@ struct Contents {
     /// Where each full block ends, and the size of the block after them.
     block_ends: Vec<u32>,
     open_block_bytes: usize,
+    /// Each blob that a row names, once, and their size in all.
     blobs: Vec<Hold>,
+    blob_ids: HashSet<FileId>,
+    blob_bytes: usize,
 }
 
 struct Entry {
@@ -150,6 +154,8 @@ impl Memtable {
             block_ends: Vec::new(),
             open_block_bytes: 0,
             blobs: Vec::new(),
+            blob_ids: HashSet::new(),
+            blob_bytes: 0,
         });
         let (files, frozen, parts) = (files.clone(), AtomicBool::new(false), Mutex::default());
         let (ordered, search_parts) = Default::default();
@@ -175,9 +181,13 @@ impl Memtable {
             contents.open_block_bytes += end - rest.len() - offset;
             if let Some(references) = row.blobs.map(blob::references).transpose()? {
                 contents.open_block_bytes += blob::size(&references);
-                contents
-                    .blobs
-                    .extend(references.iter().map(|b| self.files.hold(b.file.unwrap_or_default())));
+                for reference in references {
+                    let id = reference.file.unwrap_or_default();
+                    if contents.blob_ids.insert(id) {
+                        contents.blobs.push(self.files.hold(id));
+                        contents.blob_bytes += blob::size(&[reference]);
+                    }
+                }
             }
             let block_rows = (position + 1 - contents.block_ends.last().unwrap_or(&0)) as usize;
             if block_rows == ROWS_PER_BLOCK || contents.open_block_bytes >= BLOCK_BYTES {
@@ -233,6 +243,11 @@ impl Memtable {
     /// The blobs that its rows name, in order, without the first `skip`.
     pub fn blobs(&self, skip: usize) -> Vec<Hold> {
         self.contents.read().blobs[skip..].to_vec()
+    }
+
+    /// The size of those blobs. They take no memory, but only a flush lets go of replaced ones.
+    pub fn blob_bytes(&self) -> usize {
+        self.contents.read().blob_bytes
     }
 
     pub fn blob_count(&self) -> usize {
@@ -354,6 +369,11 @@ impl MemtableView {
             ),
         };
         wanted.iter().map(value).collect()
+    }
+
+    /// The row's references to blobs, encoded.
+    pub(super) fn blob_references(&self, position: u32) -> Result<Option<Vec<u8>>> {
+        Ok(self.memtable.contents.read().row(position)?.blobs.map(<[u8]>::to_vec))
     }
 
     /// The tombstones, and the rows that a later one in this view replaced.

@@ -13,6 +13,8 @@ use crate::shard::{Changes, Durability, Gate, Interrupt, Snapshot, Upper, Watch}
 use crate::table::Layer;
 use crate::{Error, ErrorKind, Result};
 
+const OTHER_PROCESS: &str = "another process wrote to the database after this transaction began";
+
 fn conflict(reason: impl std::fmt::Display) -> Error {
     Error::conflict(format!("{reason}; the transaction was rolled back, and can be tried again"))
 }
@@ -22,16 +24,37 @@ impl Txn {
         !Arc::ptr_eq(&self.work.catalog, &self.snapshot.state.catalog)
     }
 
+    /// Makes this handle the shard's writer. A lone statement that is bound to conflict, because
+    /// another process wrote before that, starts again at once.
+    pub fn claim(&self) -> Result<()> {
+        self.shard.claim()?;
+        match self.is_lone && self.shard.claimed_at() > Some(self.snapshot.version) {
+            true => Err(conflict(OTHER_PROCESS)),
+            false => Ok(()),
+        }
+    }
+
+    /// Claims the shard that it has written, so that a busy one fails the statement, not the commit.
+    pub fn claim_written(&self) -> Result<()> {
+        if self.has_changes() {
+            self.claim()?;
+        }
+        self.claim_members(self.members.iter().filter(|member| !member.work.writes.is_empty()))
+    }
+
     pub fn commit(mut self, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
         self.require_one_shard()?;
-        if let Some(member) = self.take_written_members()?.pop() {
+        if let Some(mut member) = self.take_written_members()?.pop() {
+            member.meant_to_write = true;
             return member.commit(durability, interrupt);
         }
         if !self.seal(interrupt)? {
-            return Ok(());
+            // No commit will show whether the rows that it left alone were still the newest.
+            let is_unproven = self.meant_to_write && self.snapshot.is_writers_own;
+            return if is_unproven { self.shard.confirm_tenure() } else { Ok(()) };
         }
         let shard = self.shard.clone();
-        shard.admit(interrupt)?;
+        shard.admit()?;
         let mut gate = shard.gate()?;
         let outcome = self
             .check_conflicts(&gate, interrupt)
@@ -51,6 +74,7 @@ impl Txn {
             let mut tables = member.catalog().tables();
             return tables.try_for_each(|table| Err(table.changed_elsewhere()));
         }
+        self.shared.confirm_unwritten(&[])?;
         if self.seal(interrupt)? { gate.commit(self.changes(), durability) } else { Ok(()) }
     }
 
@@ -68,7 +92,7 @@ impl Txn {
         }
         let nothing = Work::nothing(self.work.catalog.clone());
         self.span(&nothing, interrupt)
-            .check(false, &|key| key.deferred || self.defer_foreign_keys)?;
+            .check(false, &|key| key.deferred || self.foreign_keys.were_off)?;
         Ok(self.has_changes())
     }
 
@@ -98,9 +122,7 @@ impl Txn {
         let Some(watch) =
             self.watch.as_ref().filter(|_| self.snapshot.version >= gate.claimed_at())
         else {
-            return Err(conflict(
-                "another process wrote to the database after this transaction began",
-            ));
+            return Err(conflict(OTHER_PROCESS));
         };
         let (mine, theirs) = (&self.work.catalog, &head.state.catalog);
         let they_changed_catalog = !theirs.same_as(&self.snapshot.state.catalog);

@@ -34,10 +34,11 @@ impl Txn {
     ) -> Result<()> {
         self.finish_members(start, interrupt)?;
         let mut before = Cow::Borrowed(start);
-        while self
-            .span(&before, interrupt)
-            .written_tables()
-            .any(|t| self.catalog().references_to(t.id).next().is_some())
+        while !self.foreign_keys.are_off
+            && self
+                .span(&before, interrupt)
+                .written_tables()
+                .any(|t| self.catalog().references_to(t.id).next().is_some())
         {
             let (catalog, snapshot) = (self.catalog().clone(), self.snapshot.clone());
             let (after, mut next_moves) = (self.savepoint(), Moves::new());
@@ -64,7 +65,7 @@ impl Txn {
             }
             (before, moves) = (Cow::Owned(after), next_moves);
         }
-        self.span(start, interrupt).check(true, &|key| !(key.deferred || self.defer_foreign_keys))
+        self.span(start, interrupt).check(true, &|key| !(key.deferred || self.foreign_keys.are_off))
     }
 
     /// Deletes the children that must go, and lists those whose columns must change.
@@ -91,8 +92,7 @@ impl Txn {
                 (Some(_), Action::None, _) | (None, _, Action::None) => return Ok(()),
                 // Unlike the default, RESTRICT does not wait for the commit.
                 (Some(_), Action::Restrict, _) | (None, _, Action::Restrict) => {
-                    let deferred = link.key.deferred && !self.defer_foreign_keys;
-                    return if deferred { link.forbid_orphans(&old) } else { Ok(()) };
+                    return if link.key.deferred { link.forbid_orphans(&old) } else { Ok(()) };
                 }
                 (Some(_), Action::SetNull, _) | (None, _, Action::SetNull) => {
                     vec![Value::Null; old.len()]

@@ -4,7 +4,7 @@
 //! write one it starts a transaction within, on that snapshot, which works as any other does. So
 //! each shard is consistent in itself, and no moment is common to all of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt32Array};
@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{Moves, Reader, Txn, Work, check_not_null};
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
-use crate::catalog::{Schema, Table, reconcile};
+use crate::catalog::{Schema, Table, Version, reconcile};
 use crate::shard::{Durability, Gate, Interrupt, Shard, Snapshot, Unsynced, Watch};
 use crate::store::in_parallel;
 use crate::table::{Condition, TableView, data_bytes};
@@ -40,8 +40,13 @@ enum Purpose {
     Past,
 }
 
-/// A member's snapshot, with no watch if its gate is held.
-type Seen = (Snapshot, Option<Arc<Watch>>);
+#[derive(Clone)]
+struct Seen {
+    shard: Arc<Shard>,
+    snapshot: Snapshot,
+    /// `None` if the shard's gate is held.
+    watch: Option<Arc<Watch>>,
+}
 
 impl Shared {
     pub fn new(home: &Arc<Shard>) -> Self {
@@ -52,15 +57,35 @@ impl Shared {
         Self { purpose: Purpose::Past, ..Self::new(home) }
     }
 
+    pub fn for_writing(home: &Arc<Shard>) -> Self {
+        Self { purpose: Purpose::Writing, ..Self::new(home) }
+    }
+
     fn see(&self, member: &Arc<Shard>) -> Result<Seen> {
         if let Some(seen) = self.seen.lock().get(&member.id) {
             return Ok(seen.clone());
         }
         if self.purpose == Purpose::Writing {
-            member.expire();
+            member.expire()?;
         }
         let (snapshot, watch) = member.watched_snapshot()?;
-        Ok(self.seen.lock().entry(member.id).or_insert((snapshot, Some(watch))).clone())
+        let seen = Seen { shard: member.clone(), snapshot, watch: Some(watch) };
+        Ok(self.seen.lock().entry(member.id).or_insert(seen).clone())
+    }
+
+    /// Fails if a member was read as its writer's own state, and that writer has been replaced.
+    /// Those that are `written` find out by their commits.
+    pub fn confirm_unwritten(&self, written: &[Txn]) -> Result<()> {
+        let seen = self.seen.lock();
+        if seen.is_empty() || !self.home.files.store.is_object_store() {
+            return Ok(());
+        }
+        let is_written = |id| written.iter().any(|member| member.shard.id == id);
+        let unproven =
+            seen.values().filter(|s| s.snapshot.is_writers_own && !is_written(s.shard.id));
+        let unproven: Vec<_> = unproven.map(|seen| seen.shard.clone()).collect();
+        drop(seen);
+        in_parallel(&unproven, |shard| shard.confirm_tenure()).map(drop)
     }
 }
 
@@ -98,14 +123,14 @@ impl Reader {
             table.require_unsharded("AT")?;
         }
         let members = home.members_of(table, conditions)?;
-        if matches!(home.files.store, crate::store::Store::Object(_)) {
+        if home.files.store.is_object_store() {
             let followed: Vec<_> = members.iter().filter(|member| !member.is_writer()).collect();
             in_parallel(&followed, |member| self.shared.see(member))?;
         }
         let view = |shard: Arc<Shard>| {
-            let (snapshot, _) = self.shared.see(&shard)?;
+            let snapshot = self.shared.see(&shard)?.snapshot;
             if !snapshot.state.catalog.tables().all(|own| still_has(&own.schema, &table.schema)) {
-                home.expire();
+                home.expire()?;
                 return Err(table.changed_elsewhere());
             }
             let rows = match self.work.members.iter().find(|(id, _)| *id == shard.id) {
@@ -149,16 +174,20 @@ impl Txn {
         if self.has_changes() || (!self.spans_shards && self.written_members() > 0) {
             return Err(two_shards());
         }
+        if self.members.len() >= MAX_SHARDS && self.spans_shards {
+            return Err(too_many_shards());
+        }
         let shard = self.shard.member(table, values)?;
         // With a gate in hand it must not wait out a stall, whose end may wait for that gate.
-        let holds_gate = self.shared.seen.lock().values().any(|seen| seen.1.is_none());
+        let holds_gate = self.shared.seen.lock().values().any(|seen| seen.watch.is_none());
         if holds_gate {
-            shard.claim()?
+            shard.check_writable()?
         } else {
-            shard.admit(&|| Ok(()))?
+            shard.admit()?
         }
-        let (snapshot, watch) = self.shared.see(&shard)?;
-        let mut member = Self { shared: self.shared.clone(), ..Self::on(&shard, snapshot, watch) };
+        let Seen { snapshot, watch, .. } = self.shared.see(&shard)?;
+        let (shared, is_lone) = (self.shared.clone(), self.is_lone);
+        let mut member = Self { shared, is_lone, ..Self::on(&shard, snapshot, watch) };
         if let Some(catalog) = member.catalog().following(Some(table), self.snapshot.version)? {
             member.work.catalog = Arc::new(catalog);
         }
@@ -187,11 +216,15 @@ impl Txn {
                 bytes += own.iter().map(|column| data_bytes(column)).sum::<Result<usize>>()?;
                 waiting.entry(key).or_insert((values, Vec::new())).1.push(own);
             }
-            // Before the claims, each of which leaves a shard behind.
             if waiting.len() > MAX_SHARDS {
                 return Err(too_many_shards());
             }
             if columns.is_none() || bytes >= room {
+                // Rows that go to files claim their shards, and each claim leaves a shard behind.
+                let shards =
+                    waiting.values().map(|(values, _)| self.shard.member(&table, values.clone()));
+                let shards = shards.collect::<Result<Vec<_>>>()?;
+                self.require_room(shards.iter().chain(self.members.iter().map(|m| &m.shard)))?;
                 for (values, batches) in std::mem::take(&mut waiting).into_values() {
                     let mut batches = batches.into_iter();
                     self.for_shard(&table, values)?
@@ -203,6 +236,26 @@ impl Txn {
                 return Ok(());
             }
         }
+    }
+
+    /// Fails if writing all of `shards` would give a table too many.
+    fn require_room<'a>(&self, shards: impl Iterator<Item = &'a Arc<Shard>>) -> Result<()> {
+        let (mut tables, mut has_new) = (HashMap::<_, HashSet<_>>::new(), false);
+        for shard in shards {
+            let Some(membership) = &shard.membership else { continue };
+            tables.entry(membership.storage).or_default().insert(shard.id);
+            has_new |= shard.last_snapshot().version == Version(0);
+        }
+        tables.retain(|_, _| has_new);
+        tables.iter().try_for_each(|(&storage, wanted)| self.shard.require_room(storage, wanted))
+    }
+
+    pub(super) fn claim_members<'a>(
+        &self,
+        mut members: impl Iterator<Item = &'a Self> + Clone,
+    ) -> Result<()> {
+        self.require_room(members.clone().map(|member| &member.shard))?;
+        members.try_for_each(Self::claim)
     }
 
     fn written_members(&self) -> usize {
@@ -237,8 +290,15 @@ impl Txn {
         let mut members = std::mem::take(&mut self.members);
         members.retain(|member| !member.work.writes.is_empty());
         members.sort_by_key(|member| member.shard.id);
-        if !(members.is_empty() || self.spans_shards) {
-            // Another process may have changed the table since the transaction began.
+        if self.meant_to_write || self.spans_shards {
+            self.shared.confirm_unwritten(&members)?;
+        }
+        if !members.is_empty() {
+            // Another process may have changed the table since the transaction began. A lone
+            // statement has asked as it began, and asks again only if that was a while ago.
+            if !self.spans_shards {
+                self.shard.look_for_commits()?;
+            }
             self.shard.snapshot()?;
         }
         for table in members.iter().flat_map(|member| member.catalog().tables()) {
@@ -289,7 +349,7 @@ pub(crate) fn run_sharded<T>(
     let mut contested = BTreeMap::new();
     for _ in 1..MAX_ATTEMPTS {
         match attempt(home, &mut contested, durability, interrupt, statement) {
-            Err(error) if error.kind() == ErrorKind::Conflict => home.expire(),
+            Err(error) if error.kind() == ErrorKind::Conflict => home.expire()?,
             outcome => return outcome,
         }
     }
@@ -305,19 +365,24 @@ fn attempt<T>(
 ) -> Result<T> {
     let (held, mut written): (Vec<_>, Vec<Arc<Shard>>) =
         (contested.values().cloned().collect(), Vec::new());
-    held.iter().try_for_each(|shard| shard.admit(interrupt))?;
+    // Rows that went to a table which was truncated or dropped earlier would be lost.
+    home.look_for_commits()?;
+    held.iter().try_for_each(|shard| shard.admit())?;
     let mut gates = held.iter().map(Shard::gate).collect::<Result<Vec<_>>>()?;
-    let seen = held.iter().zip(&gates).map(|(shard, gate)| (shard.id, (gate.snapshot(), None)));
-    let shared =
-        Shared { home: home.clone(), seen: Mutex::new(seen.collect()), purpose: Purpose::Writing };
+    let seen = held.iter().zip(&gates).map(|(shard, gate)| {
+        (shard.id, Seen { shard: shard.clone(), snapshot: gate.snapshot(), watch: None })
+    });
+    let shared = Shared { seen: Mutex::new(seen.collect()), ..Shared::for_writing(home) };
     let prepared = Txn::read_only(home).and_then(|txn| {
-        let mut txn = Txn { shared: Arc::new(shared), spans_shards: true, ..txn };
+        let mut txn = Txn { shared: Arc::new(shared), spans_shards: true, is_lone: true, ..txn };
         let output = statement(&mut txn)?;
         if txn.has_changes() {
             return Err(two_shards());
         }
         let mut members = txn.take_written_members()?;
         members.iter_mut().try_for_each(|member| member.seal(interrupt).map(drop))?;
+        txn.require_room(members.iter().map(|member| &member.shard))?;
+        members.iter().try_for_each(|member| member.shard.claim())?;
         written.extend(members.iter().map(|member| member.shard.clone()));
         Ok((output, members))
     });

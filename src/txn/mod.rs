@@ -9,6 +9,9 @@
 //! Isolation is snapshot isolation, and optimistic: nothing is locked until [`commit`], where the
 //! first to arrive wins. For each member shard that it writes, it has a transaction within
 //! ([`members`]).
+//!
+//! It claims a shard only once it needs to: to commit, to write a file, or to draw from a counter.
+//! So a statement that fails early, or changes nothing, leaves another process's writer alone.
 
 mod commit;
 mod constraints;
@@ -48,8 +51,20 @@ pub(crate) struct Txn {
     members: Vec<Txn>,
     /// Whether it is one statement, which may write several shards.
     spans_shards: bool,
-    /// Whether all foreign keys wait for the commit, as in a dump that has children before parents.
-    pub defer_foreign_keys: bool,
+    /// Whether it is one statement, which is run again if it conflicts.
+    is_lone: bool,
+    /// Whether it has run a statement that could have written.
+    pub meant_to_write: bool,
+    foreign_keys: ForeignKeys,
+}
+
+/// What `PRAGMA foreign_keys` has said during a transaction.
+#[derive(Clone, Copy, Default)]
+struct ForeignKeys {
+    /// They take no actions, and are not checked by each statement.
+    are_off: bool,
+    /// The commit must check them all.
+    were_off: bool,
 }
 
 /// All that a transaction has done. A copy of it is a savepoint.
@@ -90,7 +105,18 @@ impl Work {
 impl Txn {
     pub fn begin(shard: &Arc<Shard>) -> Result<Self> {
         let (snapshot, watch) = shard.watched_snapshot()?;
-        Ok(Self::on(shard, snapshot, Some(watch)))
+        let shared = Arc::new(Shared::for_writing(shard));
+        Ok(Self { shared, ..Self::on(shard, snapshot, Some(watch)) })
+    }
+
+    /// The transaction of a statement that is run again if it conflicts.
+    pub fn lone(shard: &Arc<Shard>) -> Result<Self> {
+        Ok(Self { is_lone: true, ..Self::begin(shard)? })
+    }
+
+    /// One for planning a write, which asks the store nothing.
+    pub fn for_planning(shard: &Arc<Shard>) -> Self {
+        Self::on(shard, shard.last_snapshot(), None)
     }
 
     /// A transaction that will never commit.
@@ -113,8 +139,16 @@ impl Txn {
             shared: Arc::new(Shared::new(shard)),
             members: Vec::new(),
             spans_shards: false,
-            defer_foreign_keys: false,
+            is_lone: false,
+            meant_to_write: false,
+            foreign_keys: ForeignKeys::default(),
         }
+    }
+
+    /// Turns foreign keys on or off for the statements that follow.
+    pub fn set_foreign_keys(&mut self, on: bool) {
+        self.foreign_keys =
+            ForeignKeys { are_off: !on, were_off: self.foreign_keys.were_off || !on };
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {

@@ -33,7 +33,7 @@ impl Private {
     }
 
     /// Adds encoded rows.
-    pub fn append(&mut self, shard: &Shard, table: &Table, rows: &[u8]) -> Result<()> {
+    pub fn append(&mut self, shard: &Arc<Shard>, table: &Table, rows: &[u8]) -> Result<()> {
         let fits = matches!(self.layers.last(), Some(Layer::Memtable(top)) if Arc::ptr_eq(&top.memtable.schema, &table.schema));
         if !fits {
             self.layers.push(Layer::Memtable(
@@ -53,7 +53,13 @@ impl Private {
     }
 
     /// Sorts `batches` into a generation. Of equal keys the last one stays.
-    pub fn add_sorted(&mut self, shard: &Shard, table: &Table, batches: &[Batch]) -> Result<()> {
+    pub fn add_sorted(
+        &mut self,
+        shard: &Arc<Shard>,
+        table: &Table,
+        batches: &[Batch],
+    ) -> Result<()> {
+        shard.claim()?;
         let files =
             sort::write(batches, shard.tuning().bulk_threads(1), || shard.run_writer(table))?;
         self.layers.push(run_of(files));
@@ -63,11 +69,12 @@ impl Private {
     /// Merges the layers from number `start` on into one generation.
     fn collapse(
         &mut self,
-        shard: &Shard,
+        shard: &Arc<Shard>,
         table: &Table,
         start: usize,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
+        shard.claim()?;
         let mut layers = self.layers[start..].to_vec();
         loop {
             let merge = |group: &[Layer]| match concatenate(group) {
@@ -94,7 +101,12 @@ impl Private {
     }
 
     /// Makes the layers into what a commit can log, if they are not that already.
-    pub fn seal(&mut self, shard: &Shard, table: &Table, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn seal(
+        &mut self,
+        shard: &Arc<Shard>,
+        table: &Table,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         match &self.layers[..] {
             [Layer::Memtable(only)] if only.memtable.schema.version == table.schema.version => {
                 Ok(())
@@ -142,7 +154,11 @@ impl Private {
 
     /// After a rollback to this copy, takes out of its memtable the rows that were added later.
     /// If a reader may still need those, it goes on in a memtable of its own.
-    pub(super) fn forget_later_rows(&mut self, shard: &Shard, has_readers: bool) -> Result<()> {
+    pub(super) fn forget_later_rows(
+        &mut self,
+        shard: &Arc<Shard>,
+        has_readers: bool,
+    ) -> Result<()> {
         let Some(Layer::Memtable(top)) = self.layers.last_mut() else { return Ok(()) };
         if top.len == top.memtable.view_all().len {
             return Ok(());

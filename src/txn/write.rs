@@ -10,6 +10,7 @@ use super::{Private, Txn};
 use crate::catalog::key::{Key, KeyKind, MAX_KEY_BYTES};
 use crate::catalog::row::{Row, size_of_value};
 use crate::catalog::{DefaultSource, ObjectId, Sequence, Table};
+use crate::shard::Shard;
 use crate::table::{BLOB_BYTES, Batch, data_bytes, encode_row, index_entry};
 use crate::value::array::value_at;
 use crate::value::{Field, Type, Value};
@@ -63,7 +64,7 @@ fn counted_columns(table: &Table) -> impl Iterator<Item = (usize, ObjectId)> {
 }
 
 impl Txn {
-    fn private_mut(&mut self, table: &Table) -> (&mut Private, &crate::shard::Shard) {
+    fn private_mut(&mut self, table: &Table) -> (&mut Private, &Arc<Shard>) {
         let writes = &mut self.work.writes;
         let at =
             writes.iter().position(|(storage, _)| *storage == table.storage).unwrap_or_else(|| {
@@ -103,7 +104,8 @@ impl Txn {
             let values = table.schema.key.iter().map(|&i| &row[i]);
             return Err(too_long_in(table, table.schema.key_fields(), values));
         }
-        if row.iter().map(size_of_value).sum::<usize>() > MAX_KEY_BYTES / 4 {
+        let is_large = row.iter().map(size_of_value).sum::<usize>() > MAX_KEY_BYTES / 4;
+        if is_large {
             for fields in table.indexed() {
                 let positions = table.positions(fields)?;
                 if index_entry(&row, &positions).len() > MAX_KEY_BYTES {
@@ -117,7 +119,12 @@ impl Txn {
                 self.count_key(counter, value);
             }
         }
-        encode_row(&self.shard.files, &table.schema, &key, &mut row, out)
+        if !(is_large && row.iter().any(|value| size_of_value(value) > BLOB_BYTES)) {
+            return encode_row(&self.shard.files, &table.schema, (&key, None), &mut row, out);
+        }
+        self.claim()?;
+        let view = self.view(table);
+        encode_row(&self.shard.files, &table.schema, (&key, view.find(&key)?), &mut row, out)
     }
 
     /// Writes a tombstone. `key` has the key's values, in the key's order.
@@ -180,6 +187,7 @@ impl Txn {
                 .into_iter()
                 .for_each(|max| self.count_key(counter, max));
         }
+        self.claim()?;
         let (private, shard) = self.private_mut(table);
         private.add_sorted(shard, table, batches)
     }
@@ -213,7 +221,8 @@ impl Txn {
     pub fn next_key(&mut self, table: &Table) -> Result<i64> {
         table.require_unsharded("generated keys; give the key a value")?;
         let own = self.greatest_key(table.id);
-        self.shard.counters.update(table.id, |last| {
+        self.claim()?;
+        self.shard.update_counter(table.id, |last| {
             let next = last.max(own).unwrap_or(0).max(0).checked_add(1);
             next.ok_or_else(|| Error::limit(format!("\"{}\" has no greater key left", table.name)))
         })
@@ -226,12 +235,13 @@ impl Txn {
         table: &Table,
         position: usize,
     ) -> Result<i64> {
+        self.claim()?;
         let stored = (table.schema.lone_integer_key() == Some(position))
             .then(|| self.shard.counters.get(table.id));
         let floor =
             self.greatest_key(sequence.id).max(stored.flatten()).filter(|_| sequence.increment > 0);
         let value =
-            self.shard.counters.update(sequence.id, |last| sequence.after(last.max(floor)))?;
+            self.shard.update_counter(sequence.id, |last| sequence.after(last.max(floor)))?;
         self.count_key(sequence.id, i64::MIN);
         Ok(value)
     }

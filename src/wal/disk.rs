@@ -4,6 +4,7 @@
 //! damage. The frames behind it tell which: if one of them says that the segment was synced past
 //! the bad frame, it is damage. After each sync the writer adds an empty frame to say so.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::frame::{self, Frame, HEADER_BYTES, SEGMENT_HEADER_BYTES};
@@ -14,7 +15,7 @@ use crate::{Error, Result};
 
 const FIRST_FRAME: u64 = SEGMENT_HEADER_BYTES as u64;
 /// How far ahead a file is filled with zeros, so that a sync has no size to update.
-const ZEROS_AHEAD: std::ops::Range<u64> = 16 << 10..1 << 20;
+const ZEROS_AHEAD: Range<u64> = 16 << 10..1 << 20;
 
 /// Linux caches a file in pieces as large as its writes, and a small write to a large piece is slow.
 static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
@@ -138,6 +139,24 @@ pub(super) fn evident_end(reader: &Reader) -> Result<Position> {
     Ok(last.max(synced.transpose()?.flatten()).unwrap_or(reader.position))
 }
 
+/// Overwrites the frames before `end` with a single one of zeros, so that the segment can still be
+/// checked from its start.
+pub(super) fn erase_before(folder: &DiskFolder, segments: &Segments, end: Position) -> Result<()> {
+    let Some(length) = end.offset.checked_sub(FIRST_FRAME + HEADER_BYTES as u64) else {
+        return Ok(());
+    };
+    let file = folder.require(&segments.path(end.segment), OpenMode::Write)?;
+    let header = frame::header_of_zeros(Position { offset: FIRST_FRAME, ..end }, length);
+    write_zeros(&file, end.offset - length..end.offset)?;
+    file.write(&header, FIRST_FRAME)?;
+    file.sync()
+}
+
+fn write_zeros(file: &OpenFile, range: Range<u64>) -> Result<()> {
+    let piece = |at: u64| &ZEROS[..ZEROS.len().min((range.end - at) as usize)];
+    range.clone().step_by(ZEROS.len()).try_for_each(|at| file.write(piece(at), at))
+}
+
 pub(super) struct DiskAppender {
     folder: DiskFolder,
     segments: Segments,
@@ -243,11 +262,7 @@ impl Appender for DiskAppender {
             self.file_size =
                 (self.end.offset + ahead).min(self.segment.capacity).max(self.end.offset);
             // The zeros go first, so that a full disk fails the commit before it is in the file.
-            for at in (self.end.offset..self.file_size).step_by(ZEROS.len()) {
-                self.segment
-                    .file
-                    .write(&ZEROS[..ZEROS.len().min((self.file_size - at) as usize)], at)?;
-            }
+            write_zeros(&self.segment.file, self.end.offset..self.file_size)?;
         }
         self.segment.file.write(&self.pending, start)?;
         self.pending.clear();
@@ -257,8 +272,9 @@ impl Appender for DiskAppender {
 
     fn begin_sync(&mut self) -> Result<SyncJob> {
         self.hand_over()?;
-        let (file, end) = (self.segment.file.clone(), self.end);
-        Ok(Box::new(move || file.sync().map(|()| end)))
+        let (folder, file, end) = (self.folder.clone(), self.segment.file.clone(), self.end);
+        // The open file goes wherever its folder is moved, and nobody would look for a commit there.
+        Ok(Box::new(move || file.sync().and_then(|()| folder.check_anchor()).map(|()| end)))
     }
 
     fn finish_sync(&mut self, synced: Position) -> Result<()> {
@@ -268,6 +284,10 @@ impl Appender for DiskAppender {
         self.segment.synced = synced.offset;
         self.append(&[])?;
         self.hand_over()
+    }
+
+    fn can_repeat_sync(&self) -> bool {
+        false
     }
 
     fn end(&self) -> Position {

@@ -27,11 +27,8 @@ impl<'a> Frame<'a> {
     }
 
     pub fn write(&self, at: Position, out: &mut Vec<u8>) {
-        let start = out.len();
-        out.extend((self.payload.len() as u32).to_le_bytes());
-        out.extend((self.synced as u32).to_le_bytes());
-        out.extend(crc32c::crc32c(self.payload).to_le_bytes());
-        out.extend(header_checksum(&out[start..], at).to_le_bytes());
+        let checksum = crc32c::crc32c(self.payload);
+        out.extend(header(self.payload.len() as u32, self.synced as u32, checksum, at));
         out.extend_from_slice(self.payload);
     }
 
@@ -45,6 +42,19 @@ impl<'a> Frame<'a> {
         let payload = rest.get(..word(0) as usize)?;
         (crc32c::crc32c(payload) == word(2)).then_some(Self { synced: word(1).into(), payload })
     }
+}
+
+fn header(length: u32, synced: u32, checksum: u32, at: Position) -> [u8; HEADER_BYTES] {
+    let mut header = [0; HEADER_BYTES];
+    header[..12].copy_from_slice([length, synced, checksum].map(u32::to_le_bytes).as_flattened());
+    let own_checksum = header_checksum(&header[..12], at);
+    header[12..].copy_from_slice(&own_checksum.to_le_bytes());
+    header
+}
+
+/// The header of a frame whose payload is `length` zeros.
+pub(super) fn header_of_zeros(at: Position, length: u64) -> [u8; HEADER_BYTES] {
+    header(length as u32, 0, crc32c::crc32c(&vec![0; length as usize]), at)
 }
 
 fn header_checksum(header: &[u8], at: Position) -> u32 {

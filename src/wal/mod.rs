@@ -76,7 +76,21 @@ impl Segments {
 
     /// Ascending.
     pub fn numbers(&self) -> Result<Vec<u64>> {
-        self.store.list_numbered(&self.dir, EXTENSION)
+        self.store.list_numbered(&self.dir, EXTENSION, 0)
+    }
+
+    /// The greatest number from `first` on. An object store lists only those.
+    fn last_from(&self, first: u64) -> Result<Option<u64>> {
+        Ok(self.store.list_numbered(&self.dir, EXTENSION, first)?.pop())
+    }
+
+    /// Wipes out the commits before `position` that share its segment. Nobody may need them.
+    pub fn erase_before(&self, position: Position) -> Result<()> {
+        match &self.store {
+            Store::Disk(folder) => disk::erase_before(folder, self, position),
+            // There a position is always the start of a segment.
+            Store::Object(_) => Ok(()),
+        }
     }
 
     pub fn locate(&self, segment: u64) -> String {

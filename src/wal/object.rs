@@ -3,6 +3,11 @@
 //! Segments are numbered with no gaps, and a writer has one put in flight at a time. So a new
 //! writer stops an old one for good by taking the next slot with a *fence*, a segment that holds
 //! no commits: the old writer's next put fails, however long it was paused.
+//!
+//! A put that fails may have happened. So the writer sends the same bytes to the same slot again,
+//! before any later commit, until the store says whose the slot is.
+
+use std::sync::Arc;
 
 use super::frame::{self, Frame, SEGMENT_HEADER_BYTES};
 use super::writer::{Appender, SyncJob};
@@ -45,7 +50,7 @@ pub(crate) fn fenced() -> Error {
 
 /// Reads as far as one listing goes, so that a busy writer cannot keep it going.
 pub(super) fn read(folder: &ObjectFolder, reader: &mut Reader, visit: Visitor<'_>) -> Result<()> {
-    let Some(last) = reader.segments.numbers()?.pop() else { return Ok(()) };
+    let Some(last) = reader.segments.last_from(reader.position.segment)? else { return Ok(()) };
     while reader.position.segment <= last {
         let numbers = (reader.position.segment..=last).take(READ_AT_ONCE);
         let paths: Vec<_> = numbers.map(|number| reader.segments.path(number)).collect();
@@ -94,7 +99,7 @@ pub(super) fn fence(
     let mut slot = from;
     loop {
         // Listing outruns a busy writer, which trying one slot after another might not.
-        slot = slot.max(segments.numbers()?.pop().map_or(0, |last| last + 1));
+        slot = segments.last_from(slot)?.map_or(slot, |last| last + 1);
         for _ in 0..8 {
             if put(segments, slot, header.clone(), &[])? {
                 return Ok(Position::start_of(slot + 1));
@@ -109,6 +114,8 @@ pub(super) struct ObjectAppender {
     claim: Claim,
     /// The slot of the put in flight, or else of the next one.
     slot: u64,
+    /// The records of a put that is in flight, or that failed and must be repeated.
+    in_flight: Option<Arc<[Vec<u8>]>>,
     pending: Vec<Vec<u8>>,
 }
 
@@ -118,6 +125,7 @@ impl ObjectAppender {
             segments: reader.segments.clone(),
             claim,
             slot: reader.position.segment,
+            in_flight: None,
             pending: Vec::new(),
         }
     }
@@ -135,7 +143,8 @@ impl Appender for ObjectAppender {
 
     fn begin_sync(&mut self) -> Result<SyncJob> {
         let (segments, claim, mut slot) = (self.segments.clone(), self.claim, self.slot);
-        let records = std::mem::take(&mut self.pending);
+        let records =
+            self.in_flight.get_or_insert_with(|| std::mem::take(&mut self.pending).into()).clone();
         Ok(Box::new(move || {
             while !put(&segments, slot, segments.header(claim, 0), &records)? {
                 // Only the late fence of a claim that lost may be stepped over.
@@ -150,8 +159,12 @@ impl Appender for ObjectAppender {
     }
 
     fn finish_sync(&mut self, synced: Position) -> Result<()> {
-        self.slot = synced.segment;
+        (self.slot, self.in_flight) = (synced.segment, None);
         Ok(())
+    }
+
+    fn can_repeat_sync(&self) -> bool {
+        true
     }
 
     fn end(&self) -> Position {

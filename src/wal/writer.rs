@@ -8,8 +8,9 @@ use super::disk::DiskAppender;
 use super::object::ObjectAppender;
 use super::{Claim, Position, Reader};
 use crate::catalog::Version;
+use crate::interrupt::{self, POLL_PERIOD};
 use crate::store::Store;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;
@@ -26,6 +27,8 @@ pub(super) trait Appender: Send {
     fn hand_over(&mut self) -> Result<()>;
     fn begin_sync(&mut self) -> Result<SyncJob>;
     fn finish_sync(&mut self, synced: Position) -> Result<()>;
+    /// Whether a sync that failed may be begun again. That one then covers the same records.
+    fn can_repeat_sync(&self) -> bool;
     /// A position at or before that of the next record.
     fn end(&self) -> Position;
     /// The work of replaying from `from`, in bytes.
@@ -48,7 +51,11 @@ struct Tail {
     syncs: u64,
     /// How many commits were under way at the end of the last sync, its own included.
     crowd: u64,
-    /// Set for good by the first failure: a second `fsync` can report success for lost bytes.
+    /// The last commit of a sync that failed and must be repeated.
+    in_doubt: Option<Version>,
+    /// How often the store has failed a sync that can be repeated, and with what error last.
+    setbacks: (u64, Option<Error>),
+    /// Set for good by any other failure: a second `fsync` can report success for lost bytes.
     failure: Option<Error>,
 }
 
@@ -58,11 +65,13 @@ impl Tail {
     }
 
     fn record<T>(&mut self, outcome: Result<T>) -> Result<T> {
-        if let (Err(error), None) = (&outcome, &self.failure) {
-            self.failure =
-                Some(error.clone().context("writes are refused until the database is reopened"));
-        }
-        outcome
+        outcome.inspect_err(|error| self.refuse_writes(error))
+    }
+
+    fn refuse_writes(&mut self, cause: &Error) {
+        self.failure.get_or_insert_with(|| {
+            cause.clone().context("writes are refused until the database is reopened")
+        });
     }
 }
 
@@ -90,6 +99,8 @@ impl Log {
             syncing: false,
             syncs: 0,
             crowd: 0,
+            in_doubt: None,
+            setbacks: (0, None),
             failure: None,
         };
         Ok(Self { tail: Mutex::new(tail), sync_ended: Condvar::new() })
@@ -114,12 +125,21 @@ impl Log {
     }
 
     /// Returns once the commits through `version` are durable.
+    ///
+    /// On an object store they stay in the log if this fails, and a later call may succeed.
     pub fn sync(&self, version: Version) -> Result<()> {
         let mut tail = self.tail.lock();
+        let setbacks = tail.setbacks.0;
         while tail.synced < version {
             tail.check()?;
+            // The leader has retried for long enough. Those who waited for it do not each start over.
+            if let (count, Some(error)) = &tail.setbacks
+                && *count > setbacks
+            {
+                return Err(error.clone());
+            }
             if tail.syncing {
-                self.sync_ended.wait(&mut tail);
+                self.wait_for_leader(&mut tail)?;
                 continue;
             }
             tail.syncing = true;
@@ -127,11 +147,20 @@ impl Log {
             tail.syncing = false;
             self.sync_ended.notify_all();
             // The commits are safe if only the note after the sync failed. Later ones are refused.
-            if let Err(error) = tail.record(outcome)
+            if let Err(error) = outcome
                 && tail.synced < version
             {
                 return Err(error);
             }
+        }
+        Ok(())
+    }
+
+    fn wait_for_leader(&self, tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
+        if !tail.appender.can_repeat_sync() {
+            self.sync_ended.wait(tail);
+        } else if self.sync_ended.wait_for(tail, POLL_PERIOD).timed_out() {
+            interrupt::check_after_grace()?;
         }
         Ok(())
     }
@@ -143,14 +172,26 @@ impl Log {
             MutexGuard::unlocked(tail, std::thread::yield_now);
         }
         tail.check()?;
-        let (version, job) = (tail.appended, tail.appender.begin_sync()?);
-        let end = MutexGuard::unlocked(tail, job)?;
+        let version = tail.in_doubt.unwrap_or(tail.appended);
+        let outcome = tail.appender.begin_sync().and_then(|job| MutexGuard::unlocked(tail, job));
+        if let Err(error) = &outcome
+            && tail.appender.can_repeat_sync()
+            && matches!(error.kind(), ErrorKind::Io | ErrorKind::Cancelled)
+        {
+            tail.in_doubt = Some(version);
+            if error.kind() == ErrorKind::Io {
+                tail.setbacks = (tail.setbacks.0 + 1, Some(error.clone()));
+            }
+            return Err(error.clone());
+        }
+        let end = tail.record(outcome)?;
         // A sync by `append` may have failed meanwhile, and taken this one's error with it.
         tail.check()?;
         tail.crowd = tail.appended.0 - tail.synced.0;
-        (tail.synced, tail.synced_end) = (version, end);
+        (tail.synced, tail.synced_end, tail.in_doubt) = (version, end, None);
         tail.syncs += 1;
-        tail.appender.finish_sync(end)
+        let noted = tail.appender.finish_sync(end);
+        tail.record(noted)
     }
 
     /// Makes every commit so far durable.
@@ -190,5 +231,10 @@ impl Log {
     /// Refuses all further writes, because of `error`, which is handed back.
     pub fn fail<T>(&self, error: Error) -> Result<T> {
         self.tail.lock().record(Err(error))
+    }
+
+    /// Refuses all further writes, because of `error` unless there is an earlier reason.
+    pub fn refuse_writes(&self, error: Error) {
+        self.tail.lock().refuse_writes(&error);
     }
 }

@@ -318,3 +318,34 @@ fn the_definition_of_a_view_follows_its_table() {
         );
     }
 }
+
+#[test]
+fn the_period_is_stored_however_it_was_set() {
+    for (opened_with, first) in [(Some("7 days"), ""), (None, "SET history = '7 days'")] {
+        let folder = TempDir::new().unwrap();
+        let builder =
+            opened_with.iter().fold(Database::builder(), |b, days| b.set("history", days));
+        let connection = builder.open(folder.path()).unwrap().connect();
+        connection.run(first);
+        connection.run("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)");
+        let version = connection.number("SELECT current_version()");
+        drop(connection);
+
+        let next = Database::open(folder.path()).unwrap().connect();
+        next.run("DELETE FROM t; VACUUM");
+        assert_eq!(next.text("SHOW history"), "604800000ms");
+        assert_eq!(next.text(&format!("SELECT id FROM t AT (VERSION => {version})")), "1");
+    }
+}
+
+#[test]
+fn a_period_is_stored_by_a_writer_that_commits_nothing_and_not_by_a_reader() {
+    let folder = TempDir::new().unwrap();
+    let stored_after = |period: &str, sql: &str| {
+        Database::builder().set("history", period).open(folder.path()).unwrap().connect().run(sql);
+        Database::open(folder.path()).unwrap().connect().text("SHOW history")
+    };
+    assert_eq!(stored_after("1 hour", "VACUUM"), "3600000ms");
+    assert_eq!(stored_after("0", "SELECT 1"), "3600000ms");
+    assert_eq!(stored_after("2 hours", "ALTER DATABASE SET history = '1s'; VACUUM"), "1000ms");
+}

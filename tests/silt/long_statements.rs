@@ -155,7 +155,7 @@ fn a_long_script_may_be_in_sqlites_dialect() {
     let (c, rows) = (connect(), rows(&[r"replace('a\nb','\n',char(10))"]).replace("/* ' */", ""));
     let create = "CREATE TABLE [a;'] (id INTEGER, s TEXT)";
     c.execute_batch(&format!(
-        "PRAGMA foreign_keys=OFF; {create}; INSERT INTO [a;'] VALUES {rows}; SELECT 1"
+        "PRAGMA foreign_keys=OFF; BEGIN TRANSACTION; {create}; INSERT INTO [a;'] VALUES {rows}; COMMIT"
     ))
     .unwrap();
     assert_eq!(value(&c, "SELECT count(*) FROM [a;'] WHERE s = 'a\nb'"), "4000");

@@ -9,6 +9,7 @@ mod repl;
 mod session;
 mod slt;
 mod splitter;
+mod sqlite_dump;
 mod upkeep;
 mod watch;
 #[cfg(feature = "distributed")]
@@ -23,7 +24,7 @@ use siltdb::blocking::Database;
 
 use crate::failure::{Failure, Result};
 use crate::output::Format;
-use crate::session::{Script, Session};
+use crate::session::{Bail, Script, Session};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -160,7 +161,9 @@ fn shell(arguments: Arguments, matches: &ArgMatches) -> Result<bool> {
     }
     let mut session = Session::open(&arguments.db, settings)?;
     session.output.format = arguments.format;
-    session.bail = arguments.bail;
+    if arguments.bail {
+        session.bail = Bail::Always;
+    }
 
     let interactive = steps.is_empty() && io::stdin().is_terminal();
     let outcome = if interactive {
@@ -175,7 +178,7 @@ fn shell(arguments: Arguments, matches: &ArgMatches) -> Result<bool> {
             }
             Step::File(path) => {
                 let outcome = Script::file(&path).and_then(|script| session.run_script(script));
-                session.settle(outcome, None)
+                session.settle(outcome, None, session.in_transaction())
             }
         })
     };

@@ -12,6 +12,7 @@ use crate::failure::{Failure, Origin, Result};
 use crate::lexer::starts_with_any;
 use crate::output::{Output, Style};
 use crate::splitter::{Splitter, Statement};
+use crate::sqlite_dump::Dump;
 use crate::watch::Watch;
 use crate::{Setting, commands, copy_stream};
 
@@ -58,13 +59,22 @@ impl Script {
     }
 }
 
+/// Which errors stop a script.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bail {
+    Never,
+    /// Those after which it would commit part of a transaction, or run it as separate commits.
+    InTransaction,
+    Always,
+}
+
 pub struct Session {
     connection: Connection,
     database: Database,
     settings: Vec<Setting>,
     pub output: Output,
     pub watch: Watch,
-    pub bail: bool,
+    pub bail: Bail,
     pub timer: bool,
     /// Whether a person is at the prompt, whose mistakes neither end the session nor fail it.
     pub interactive: bool,
@@ -83,7 +93,7 @@ impl Session {
             settings,
             output: Output::new(),
             watch: Watch::new(io::stderr().is_terminal())?,
-            bail: false,
+            bail: Bail::InTransaction,
             timer: false,
             interactive: false,
             failed: false,
@@ -120,7 +130,9 @@ impl Session {
     fn report_open_transaction(&self) -> Result<()> {
         let problem = "the input ended inside a transaction, which was rolled back";
         match self.in_transaction() {
-            true if self.bail && !self.interactive => return Err(Failure::new(problem)),
+            true if self.bail == Bail::Always && !self.interactive => {
+                return Err(Failure::new(problem));
+            }
             // With standard error closed there is nobody to warn.
             true => drop(writeln!(io::stderr(), "warning: {problem}")),
             false => {}
@@ -146,12 +158,13 @@ impl Session {
             return Err(Failure::new(format!("scripts read each other {MAX_DEPTH} deep")));
         }
         self.depth += 1;
-        let outcome = self.run_lines(&mut script);
+        let mut dump = Dump::Starting(0);
+        let outcome = self.run_lines(&mut script, &mut dump);
         self.depth -= 1;
-        outcome
+        outcome.and(dump.finish(self))
     }
 
-    fn run_lines(&mut self, script: &mut Script) -> Result<()> {
+    fn run_lines(&mut self, script: &mut Script, dump: &mut Dump) -> Result<()> {
         let mut splitter = Splitter::default();
         // The last line that was not UTF-8. A statement that touches it must not run.
         let mut garbled = 0;
@@ -169,14 +182,20 @@ impl Session {
             while let Some(statement) = (splitter.next(|| self.is_sqlite()))
                 .or_else(|| if has_more { None } else { splitter.finish() })
             {
-                let lines_before = script.lines_read;
+                let (lines_before, sql) = (script.lines_read, &statement.text);
+                let is_atomic = (self.in_transaction()
+                    || starts_with_any(sql, &["begin", "start"]))
+                    && !dump.can_do_without(sql);
                 let outcome = match garbled >= statement.line.max(1) {
                     true => Err(Failure::new(format!("line {garbled} is not valid UTF-8"))),
                     false => self.run_statement(&statement, script),
                 };
                 splitter.pass_over(script.lines_read - lines_before);
                 let origin = Origin { script: script.name.as_deref(), statement: &statement };
-                self.settle(outcome, Some(origin))?;
+                self.settle(outcome, Some(origin), is_atomic)?;
+                if !statement.is_command {
+                    dump.advance(self, sql)?;
+                }
                 if self.watch.was_interrupted() {
                     return Ok(());
                 }
@@ -187,8 +206,14 @@ impl Session {
         }
     }
 
-    /// Reports a failure, and decides whether the session goes on.
-    pub fn settle(&mut self, outcome: Result<()>, origin: Option<Origin>) -> Result<()> {
+    /// Reports a failure, and decides whether the session goes on. `is_atomic` says that the work
+    /// was part of a transaction, or was to begin one.
+    pub fn settle(
+        &mut self,
+        outcome: Result<()>,
+        origin: Option<Origin>,
+        is_atomic: bool,
+    ) -> Result<()> {
         self.watch.stop();
         let failure = match outcome {
             Ok(()) => return self.output.show(),
@@ -198,7 +223,16 @@ impl Session {
         let flushed = self.output.flush();
         failure.report(origin);
         self.failed |= !self.interactive;
-        if self.bail && !(self.interactive && self.depth <= 1) {
+        let stops = self.bail == Bail::Always || (self.bail == Bail::InTransaction && is_atomic);
+        if stops && !(self.interactive && self.depth <= 1) {
+            if self.in_transaction() {
+                self.execute_batch("ROLLBACK")?;
+            }
+            if self.bail == Bail::InTransaction {
+                let note = "the script was stopped, and its transaction rolled back";
+                // With standard error closed there is nobody to tell.
+                drop(writeln!(io::stderr(), "  {note}; after .bail off it would go on"));
+            }
             // At the prompt, bailing out of a script leads back to the prompt.
             if !self.interactive {
                 return Err(Failure::Stop);
@@ -222,7 +256,7 @@ impl Session {
         if starts_with_any(sql, &["copy"]) {
             copy_stream::run(self, sql, script)?;
         } else {
-            if starts_with_any(sql, &["set", "reset", "pragma", "alter"]) {
+            if starts_with_any(sql, &["set", "reset", "alter"]) {
                 self.is_sqlite = None;
             }
             self.print(sql, &[])?;
@@ -252,6 +286,12 @@ impl Session {
                 .styled(&format!("{}\n", crate::output::count(count, "row")), Style::Faint)?;
         }
         Ok(())
+    }
+
+    /// Runs statements of the shell's own.
+    pub fn execute_batch(&mut self, sql: &str) -> Result<()> {
+        self.is_sqlite = None;
+        Ok(self.connection.execute_batch(sql)?)
     }
 
     pub fn connection(&mut self) -> &mut Connection {

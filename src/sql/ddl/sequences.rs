@@ -139,7 +139,7 @@ fn define(
         )));
     }
     if let Some(next) = next {
-        txn.shard.counters.update(sequence.id, |_| Ok(next.saturating_sub(sequence.increment)))?;
+        txn.shard.update_counter(sequence.id, |_| Ok(next.saturating_sub(sequence.increment)))?;
         txn.note_key(sequence.id, i64::MIN);
     }
     txn.catalog_mut().put(Object::Sequence(Arc::new(sequence)))

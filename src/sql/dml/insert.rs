@@ -29,7 +29,7 @@ pub(super) struct Insert {
     /// More of the same `VALUES`.
     pub more_rows: Option<Arc<[Piece]>>,
     /// `None` is whatever the table or the setting says.
-    on_key: Option<OnKey>,
+    pub on_key: Option<OnKey>,
     on_conflict: Option<OnConflict>,
 }
 

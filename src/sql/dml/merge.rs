@@ -10,7 +10,7 @@ use sqlparser::ast::{
 
 use super::change::UpdateOrDelete;
 use super::insert::Insert;
-use super::{Action, Target, Writer};
+use super::{Action, OnKey, Target, Writer};
 use crate::sql::context::Context;
 use crate::sql::parse::{object_name, refuse};
 use crate::sql::scope::{Scope, table_of};
@@ -96,6 +96,8 @@ pub(super) fn plan(
         change.must_match_once = true;
         actions.push(Action::UpdateOrDelete(Box::new(change)));
     }
+    // A row that the statement deletes does not stand in the way of one that it inserts.
+    actions.sort_by_key(|action| matches!(action, Action::Insert(_)));
     Ok((target, Action::Merge(Merge { held, clauses: actions })))
 }
 
@@ -154,5 +156,9 @@ fn plan_insert(
     let (columns, items): (Vec<_>, Vec<_>) =
         given.map(|(column, value)| (column, SelectItem::UnnamedExpr(value.clone()))).unzip();
     refuse("MERGE", &[(items.is_empty(), "an INSERT of nothing but defaults")])?;
-    Insert::new(cx, target, &columns, Some(&syntax::select(items, from, condition)?))
+    let mut plan =
+        Insert::new(cx, target, &columns, Some(&syntax::select(items, from, condition)?))?;
+    // A row that has the key is one that ON did not match, and no clause says to change it.
+    plan.on_key = Some(OnKey::Fail);
+    Ok(plan)
 }

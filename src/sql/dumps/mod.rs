@@ -26,12 +26,6 @@ pub(super) fn intercept(
     call: Call<'_>,
 ) -> Option<Result<Output>> {
     match &prepared.parsed.statement {
-        Statement::ForeignKeys { deferred } => {
-            session.defers_foreign_keys = *deferred;
-            // Keys that SQLite keeps apart, such as 1 and '1', must not replace each other here.
-            let strict = session.set("on_conflict", Some("error"), false, call);
-            Some(strict.and_then(|_| session.set("dialect", Some("sqlite"), false, call)))
-        }
         Statement::RaiseKeys { table, last } => Some(raise_keys(session, table, *last, call)),
         Statement::Standard(statement) if session.settings.dialect == Dialect::Sqlite => {
             adapt(session, prepared, statement, call).transpose()

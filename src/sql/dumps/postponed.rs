@@ -31,7 +31,7 @@ pub(super) fn create_table(
 ) -> Result<Output> {
     let name = create.name.clone();
     let exists = |name| object_name(name).is_ok_and(|name| catalog.find(&name.value).is_some());
-    let all_wait = session.defers_foreign_keys;
+    let all_wait = !session.foreign_keys;
     let mut keys = Vec::new();
     if session.postponed().is_some() && !exists(&name) {
         keys = take_foreign_keys(&mut create, |key| {

@@ -21,7 +21,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan, TokenizerError};
 pub(crate) use alter::{AlterAction, AlterTable, ColumnChange};
 pub(crate) use long::Piece;
 pub(crate) use own::{Copy, CopySource, SequenceOption, Upkeep};
-pub(crate) use sqlite::UNTYPED;
+pub(crate) use sqlite::{UNTYPED, is_dump as is_sqlite_dump};
 
 use self::long::Text;
 use super::dialect::{NULL_SAFE_EQUALS, SiltDialect, tokenize};
@@ -62,9 +62,9 @@ pub(crate) enum Statement {
         options: Vec<SequenceOption>,
     },
     Copy(Copy),
-    /// `PRAGMA foreign_keys`. `OFF` defers them to the commit.
+    /// `PRAGMA foreign_keys`. While they are off they take no actions, and the commit checks them.
     ForeignKeys {
-        deferred: bool,
+        on: bool,
     },
     /// `ALTER TABLE … AUTO_INCREMENT`, or a row of `sqlite_sequence`: new keys come after `last`.
     RaiseKeys {
@@ -131,7 +131,6 @@ pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
 
 /// The statements in `sql`, each parsed when its turn comes.
 pub(crate) fn script(sql: &str, dialect: Dialect) -> impl Iterator<Item = Result<Parsed>> {
-    let dialect = if sqlite::is_dump(sql) { Dialect::Sqlite } else { dialect };
     unparsed(sql, dialect).map(move |statement| from_tokens(statement?, dialect))
 }
 
@@ -243,11 +242,10 @@ fn split(text: Text<'_>, dialect: Dialect) -> Result<Vec<Vec<TokenWithSpan>>> {
 fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
     let Unparsed { mut tokens, more_rows } = unparsed;
     let stack = STACK_BASE + STACK_PER_TOKEN * measure(&tokens)?;
-    let calls = |token: &TokenWithSpan| matches!(&token.token, Token::Word(w) if ["nextval", "setval"].iter().any(|f| w.value.eq_ignore_ascii_case(f)));
     let mut parsed = Parsed {
         statement: Statement::Empty,
         parameters: vec![None; parameters::number(&mut tokens)?],
-        uses_sequences: tokens.iter().any(calls),
+        uses_sequences: calls_sequence(&tokens),
         more_rows,
         stack,
     };
@@ -268,6 +266,16 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
         if has_colon { parameters::number_named(&mut parsed) } else { Ok(()) }
     })?;
     Ok(parsed)
+}
+
+fn calls_sequence(tokens: &[TokenWithSpan]) -> bool {
+    let is_function =
+        |name: &str| ["nextval", "setval"].iter().any(|f| name.eq_ignore_ascii_case(f));
+    tokens.iter().enumerate().any(|(at, token)| {
+        let mut rest = tokens[at + 1..].iter().map(|next| &next.token);
+        matches!(&token.token, Token::Word(word) if is_function(&word.value))
+            && rest.find(|next| !matches!(next, Token::Whitespace(_))) == Some(&Token::LParen)
+    })
 }
 
 /// A bound on the height of the statement's tree. Fails past the limits on it.

@@ -13,7 +13,9 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
 use super::Statement;
+use super::lexemes::{is, words};
 use super::own::{Parsing, integer, plain_value, skip_rest, take_word};
+use crate::sql::settings::Dialect;
 
 /// The type of a column that declares none. What it refers to, if anything, decides what it holds.
 pub(crate) const UNTYPED: &str = "ANY";
@@ -45,10 +47,12 @@ const AFFINITIES: [(&str, &str); 8] = [
     ("DOUB", "DOUBLE"),
 ];
 
-/// Whether a script starts as a dump does, and so is in SQLite's dialect from its first line on.
-pub(super) fn is_dump(sql: &str) -> bool {
-    const START: &str = "PRAGMA foreign_keys";
-    sql.trim_start().get(..START.len()).is_some_and(|start| start.eq_ignore_ascii_case(START))
+/// Whether a script starts with the two statements that every dump of SQLite starts with.
+pub(crate) fn is_dump(sql: &str) -> bool {
+    let mut found = words(sql, Dialect::Sqlite);
+    ["PRAGMA", "foreign_keys", "=", "OFF", ";", "BEGIN", "TRANSACTION", ";"]
+        .iter()
+        .all(|word| found.next().is_some_and(|(_, lexeme)| is(lexeme, &[word])))
 }
 
 /// `sql` with each `[name]` as `"name"`.
@@ -89,7 +93,7 @@ pub(super) fn pragma(p: &mut Parser<'_>) -> Parsing<Statement> {
         "off" | "false" | "no" | "0" => false,
         _ => return p.expected("ON or OFF", token),
     };
-    Ok(if foreign_keys { Statement::ForeignKeys { deferred: !on } } else { Statement::Empty })
+    Ok(if foreign_keys { Statement::ForeignKeys { on } } else { Statement::Empty })
 }
 
 /// A statement about one of SQLite's own tables. Only the counters of `sqlite_sequence` matter:

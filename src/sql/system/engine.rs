@@ -172,7 +172,7 @@ pub(super) fn view_logs(cx: &Context<'_>) -> Result<Rows> {
 
 pub(super) fn snapshots(cx: &Context<'_>) -> Result<Rows> {
     let home = &cx.session.instance.shard;
-    home.expire();
+    home.expire()?;
     let newest = home.retained(Version(0))?.manifest;
     Ok(newest
         .snapshots

@@ -5,17 +5,22 @@
 
 mod backup;
 mod damage;
+mod faults;
 mod followers;
 mod full_disk;
+mod growth;
 mod kills;
 mod ledger;
 mod limits;
+mod missing;
 mod places;
+mod proxy;
 mod requests;
 mod s3;
 pub mod server;
 mod shards;
 mod splitting;
+mod takeovers;
 mod together;
 
 use std::collections::BTreeMap;
@@ -100,6 +105,17 @@ impl Shell {
     fn run(&mut self, sql: &str) -> Vec<String> {
         let Some(lines) = self.talk.say(sql) else { panic!("{}", self.errors()) };
         lines
+    }
+
+    /// The error that `sql` gives, after which the shell goes on.
+    #[track_caller]
+    fn fail(&mut self, sql: &str) -> String {
+        const END: &str = "unknown command .end";
+        self.run(&format!(".bail off\n{sql};\n.end\n.bail on\n"));
+        let errors = BufReader::new(self.process.stderr.as_mut().unwrap()).lines();
+        let lines: Vec<_> = errors.map(Result::unwrap).take_while(|l| !l.contains(END)).collect();
+        assert!(lines.iter().any(|line| line.starts_with("error: ")), "{sql} succeeded");
+        lines.join("\n")
     }
 
     /// All that it printed to standard error. Waits for its end.

@@ -75,8 +75,21 @@ fn names_from_sql_never_become_paths() {
         );
     }
     drop(connection);
-    let own =
-        r"^a/b/db/(SILT|shards/[0-9a-f-]{36}/(writer\.pid|(data|log|manifests)/[0-9-]+\.[a-z]+))$";
+    let own = r"^a/b/db/(SILT|members/home|shards/[0-9a-f-]{36}/(writer\.pid|(data|log|manifests)/[0-9-]+\.[a-z]+))$";
     let own = regex::Regex::new(own).unwrap();
     contents(folder.path()).keys().for_each(|path| assert!(own.is_match(text(path)), "{path:?}"));
+}
+
+#[test]
+fn a_folder_that_a_file_manager_has_opened_counts_as_empty() {
+    let folder = TempDir::new().unwrap();
+    for name in [".DS_Store", "._.DS_Store", "Thumbs.db"] {
+        fs::write(folder.path().join(name), "").unwrap();
+    }
+    Database::open(folder.path())
+        .unwrap()
+        .connect()
+        .execute("CREATE TABLE t (a INT)", &[])
+        .unwrap();
+    assert!(Database::verify(folder.path()).unwrap().is_empty());
 }

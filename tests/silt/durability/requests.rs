@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::stream::BoxStream;
 use object_store::aws::AmazonS3;
@@ -43,7 +44,7 @@ impl Counted {
 }
 
 #[test]
-fn commits_cost_one_put_and_warm_reads_nothing() {
+fn commits_cost_one_put_and_warm_reads_no_get() {
     let server = Server::start();
     let store = Arc::new(Counted(server.client(), Mutex::default()));
     let open = |access| {
@@ -63,10 +64,17 @@ fn commits_cost_one_put_and_warm_reads_nothing() {
 
     let by_key = || assert_eq!(rows(&connection, "SELECT n FROM t WHERE id = 9").unwrap(), ["2"]);
     assert!(store.during("cold key read", by_key)["get"] <= 4);
-    assert_eq!(store.during("warm key read", by_key), Counts::new());
+    // Once a second a reading writer asks whether it has been replaced, however often it reads.
+    let assert_warm = |label: &str, read: &dyn Fn()| {
+        let start = Instant::now();
+        let mut counts = store.during(label, || (0..20).for_each(|_| read()));
+        assert!(u64::from(counts.remove("list").unwrap_or(0)) <= start.elapsed().as_secs() + 1);
+        assert_eq!(counts, Counts::new());
+    };
+    assert_warm("warm key reads", &by_key);
     let scan = || assert_eq!(rows(&connection, "SELECT sum(n) FROM t").unwrap(), ["59998"]);
     store.during("scan of the other two blocks", scan);
-    assert_eq!(store.during("warm scan", scan), Counts::new());
+    assert_warm("warm scans", &scan);
 
     let insert = |id: i64| {
         db.connect().execute("INSERT INTO t VALUES (?, 0, '')", params![-id]).unwrap();
@@ -112,6 +120,14 @@ impl ObjectStore for Counted {
         paths: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
         self.count("delete").delete_stream(paths)
+    }
+
+    fn list_with_offset(
+        &self,
+        prefix: Option<&Path>,
+        offset: &Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
+        self.count("list").list_with_offset(prefix, offset)
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {

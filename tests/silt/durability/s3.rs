@@ -87,7 +87,7 @@ fn a_reader_is_at_most_two_seconds_behind_and_keeps_its_snapshot() {
     writer.run("DROP TABLE this; DROP TABLE that; DROP TABLE progress; VACUUM");
     writer.quit();
     let left = server.list("db");
-    assert!(left.len() == 2 && left.iter().any(|key| key.ends_with(".manifest")), "{left:?}");
+    assert!(left.len() == 3 && left.iter().any(|key| key.ends_with(".manifest")), "{left:?}");
 }
 
 #[test]
@@ -175,6 +175,7 @@ fn secrets_appear_in_no_log_error_or_setting() {
     const TOKEN: &str = "token-of-the-tests";
     let (server, quoting) = (Server::with(Quirk::None), Server::with(Quirk::QuotesRequests));
     let with_password = server.endpoint.replace("//", &format!("//user:{SECRET}@"));
+    let (with_space, bad_port) = (format!("{} ", server.endpoint), format!("{}x", server.endpoint));
     let (in_url, broken_token) = (format!("s3://{KEY}:{SECRET}@bucket/db"), format!("{TOKEN}\n"));
     let script = "CREATE TABLE t (a INTEGER); SELECT * FROM silt.settings";
     let cases = [
@@ -193,6 +194,9 @@ fn secrets_appear_in_no_log_error_or_setting() {
             "you sent",
         ),
         (DB, script, ("AWS_ENDPOINT_URL", &with_password), "holds a password"),
+        (DB, script, ("AWS_ENDPOINT_URL_S3", &with_password), "holds a password"),
+        (DB, script, ("AWS_ENDPOINT_URL_S3", &with_space), "AWS_ENDPOINT_URL_S3 is malformed"),
+        (DB, script, ("AWS_ENDPOINT_URL", &bad_port), "AWS_ENDPOINT_URL is malformed"),
         (DB, script, ("AWS_SESSION_TOKEN", &broken_token), "malformed"),
         (&in_url, script, ("AWS_ENDPOINT_URL", &server.endpoint), "AWS_* variables"),
     ];

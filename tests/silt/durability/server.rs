@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AwsAuthorizer, AwsCredential};
+use object_store::client::{HttpConnector, HttpRequest, HttpRequestBody, ReqwestConnector};
+use object_store::{ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use s3s::access::{S3Access, S3AccessContext};
 use s3s::dto::PutObjectInput;
 use s3s::{S3Request, S3Result, s3_error};
@@ -108,6 +109,28 @@ impl Server {
 
     pub fn put(&self, key: &str, bytes: Vec<u8>) {
         self.runtime.block_on(self.client().put(&key.into(), bytes.into())).unwrap();
+    }
+
+    pub fn get(&self, key: &str) -> Vec<u8> {
+        let get = async { self.client().get(&key.into()).await?.bytes().await };
+        self.runtime.block_on(get).unwrap().into()
+    }
+
+    pub fn delete(&self, key: &str) {
+        self.runtime.block_on(self.client().delete(&key.into())).unwrap();
+    }
+
+    /// Makes a folder as a console does, with an empty object whose key ends in a slash.
+    pub fn make_folder(&self, name: &str) {
+        let mut request = HttpRequest::new(HttpRequestBody::empty());
+        *request.method_mut() = "PUT".parse().unwrap();
+        *request.uri_mut() = format!("{}/bucket/{name}/", self.endpoint).parse().unwrap();
+        request.headers_mut().insert("content-length", 0.into());
+        let keys = AwsCredential { key_id: KEY.into(), secret_key: SECRET.into(), token: None };
+        AwsAuthorizer::new(&keys, "s3", "us-east-1").authorize(&mut request, None);
+        let options = ClientOptions::new().with_allow_http(true);
+        let client = ReqwestConnector::default().connect(&options).unwrap();
+        assert!(self.runtime.block_on(client.execute(request)).unwrap().status().is_success());
     }
 
     /// The keys under `prefix`.

@@ -3,6 +3,7 @@
 mod dumps;
 mod imports;
 mod objects;
+mod stopping;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -28,7 +29,8 @@ SELECT 2
 
 #[test]
 fn a_trigger_is_refused_whole() {
-    let script = "CREATE TABLE t (a INT); BEGIN; INSERT INTO t VALUES (1);
+    let script = ".bail off
+        CREATE TABLE t (a INT); BEGIN; INSERT INTO t VALUES (1);
         CREATE TRIGGER wipe AFTER INSERT ON t BEGIN SELECT CASE WHEN true THEN 1 END; DELETE FROM t; END;
         SELECT count(*) AS n FROM t; ROLLBACK; SELECT count(*) AS n FROM t;";
     let ran = Desk::new().run(&["--format", "jsonl"], script);

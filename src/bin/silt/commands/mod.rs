@@ -11,11 +11,11 @@ use clap::ValueEnum;
 use crate::failure::{Failure, Result};
 use crate::lexer::{is_any, quote_name, quote_text};
 use crate::output::{Format, Style, wrap};
-use crate::session::{Script, Session};
+use crate::session::{Bail, Script, Session};
 
 /// Each command's name, arguments and purpose.
 pub const COMMANDS: [(&str, &str, &str); 17] = [
-    (".bail", "on|off", "Stop a script at its first error"),
+    (".bail", "on|off", "Stop a script at any error, or at none"),
     (".dump", "[PATTERN]...", "Write the database, or some tables, as SQL"),
     (".headers", "on|off", "Show or hide the names of columns"),
     (".help", "", "Show this list"),
@@ -51,7 +51,9 @@ pub fn run(session: &mut Session, line: &str) -> Result<()> {
         session.watch.stop();
     }
     match (name, arguments) {
-        (".bail", [value]) => session.bail = switch(value)?,
+        (".bail", [value]) => {
+            session.bail = if switch(value)? { Bail::Always } else { Bail::Never }
+        }
         (".headers", [value]) => session.output.headers = switch(value)?,
         (".timer", [value]) => session.timer = switch(value)?,
         (".nullvalue", [text]) => session.output.null = Some((*text).to_owned()),

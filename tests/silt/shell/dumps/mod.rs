@@ -7,6 +7,7 @@ use rusqlite::types::Value as Lite;
 use siltdb::Value;
 use siltdb::blocking::Database;
 
+use crate::library::required;
 use crate::program::{Desk, assert_has};
 
 const SQLITE_DUMP: &str = include_str!("sqlite-dump.sql");
@@ -137,8 +138,9 @@ fn a_database_arrives_equal_from_postgres() {
 
 /// `SILT_PG_DUMP` names any further output of `pg_dump`, such as Chinook's.
 #[test]
+#[ignore = "needs SILT_PG_DUMP"]
 fn a_given_dump_of_postgres_arrives_equal() {
-    let Some(path) = std::env::var_os("SILT_PG_DUMP") else { return };
+    let path = required("SILT_PG_DUMP");
     let (desk, dump) = (Desk::new(), std::fs::read_to_string(path).unwrap());
     for db in load_twice(&desk, &dump) {
         assert!(assert_equal_to_copies(&desk, db, &dump) > 0);
@@ -188,8 +190,7 @@ fn every_type_and_odd_name_survives_a_dump() {
 #[test]
 fn a_dump_loses_no_row_in_silence() {
     let desk = Desk::new();
-    let start =
-        "PRAGMA foreign_keys=OFF; BEGIN; CREATE TABLE p(k PRIMARY KEY); INSERT INTO p VALUES(1);";
+    let start = "PRAGMA foreign_keys=OFF; BEGIN TRANSACTION; CREATE TABLE p(k PRIMARY KEY); INSERT INTO p VALUES(1);";
     assert_refused(
         &desk,
         ":memory:",
@@ -203,7 +204,7 @@ fn a_dump_loses_no_row_in_silence() {
 
 #[test]
 fn like_from_sqlite_ignores_case() {
-    let script =
-        "PRAGMA foreign_keys=OFF; CREATE VIEW v AS SELECT 'Ab' LIKE 'a%' AS m; SELECT m FROM v;";
+    let script = "PRAGMA foreign_keys=OFF; BEGIN TRANSACTION;
+        CREATE VIEW v AS SELECT 'Ab' LIKE 'a%' AS m; COMMIT; SELECT m FROM v;";
     assert_eq!(Desk::new().csv(":memory:", script), "true\n");
 }
