@@ -61,6 +61,26 @@ impl Manifests {
         Ok(false)
     }
 
+    /// Whether `manifest` is what the store has under its number. Only the start is read, which
+    /// says who wrote it and at which version.
+    pub fn is_stored(&self, manifest: &Manifest) -> Result<bool> {
+        let Manifest { format, number, epoch, closed, version, .. } = *manifest;
+        let (shard, writer) = (manifest.shard.clone(), manifest.writer.clone());
+        let start = Manifest {
+            format,
+            shard,
+            number,
+            epoch,
+            writer,
+            closed,
+            version,
+            ..Default::default()
+        };
+        let start = start.encode_to_vec();
+        let stored = self.store.read_range(&self.path(number), 0..start.len() as u64)?;
+        Ok(stored.is_some_and(|stored| stored == start))
+    }
+
     /// The manifest, which must exist.
     pub fn require(&self, number: u64) -> Result<Manifest> {
         let missing = || Error::io("read", self.store.locate(&self.path(number)), "it is missing");

@@ -88,6 +88,7 @@ impl Shard {
         let manifest = Manifest {
             number: number.max(epoch),
             epoch,
+            writer: Uuid::new_v4().as_bytes().to_vec(),
             closed: true,
             permanent_manifests: Vec::new(),
             permanent_segments: Vec::new(),

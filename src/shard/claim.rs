@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::background::Job;
-use super::commit::Head;
+use super::commit::{Head, Unsettled};
 use super::follow::{Follower, Progress};
 use super::publish::{Chain, Edit};
 use super::tenure::Tenure;
@@ -39,8 +39,7 @@ pub(super) struct Writer {
     pub views_due: AtomicBool,
     /// Whether background work has fallen so far behind that writes must wait.
     pub stalled: AtomicBool,
-    /// Whether a commit has failed that may yet take effect, as on an object store it can.
-    pub unsettled: AtomicBool,
+    pub unsettled: Unsettled,
     pub tenure: Tenure,
     lock: Mutex<Option<OpenFile>>,
 }
@@ -162,7 +161,7 @@ impl Shard {
             indexing: Mutex::new(()),
             views_due: AtomicBool::new(false),
             stalled: AtomicBool::new(false),
-            unsettled: AtomicBool::new(false),
+            unsettled: Unsettled::default(),
             tenure,
             lock: Mutex::new(lock),
         })

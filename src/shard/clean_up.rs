@@ -13,6 +13,7 @@ use std::collections::{HashMap, HashSet};
 use super::Shard;
 use super::claim::Writer;
 use super::publish::Chain;
+use super::tenure::LONG_PAUSE;
 use crate::store::is_temporary;
 use crate::table::Files;
 use crate::{Result, interrupt};
@@ -25,6 +26,11 @@ impl Shard {
     /// Says whether anything had to be left for later.
     pub(super) fn clean_up(&self, writer: &Writer) -> Result<bool> {
         let mut chain = interrupt::lock(&writer.chain)?;
+        // A draft's snapshot may need files that nothing holds.
+        if chain.has_draft() {
+            return Ok(true);
+        }
+        self.confirm_tenure_after(writer, LONG_PAUSE)?;
         self.hold_images(&mut chain)?;
         let in_images: HashSet<_> = chain.images.values().flatten().map(|hold| hold.id).collect();
         let newest = chain.newest.clone();

@@ -13,7 +13,7 @@
 //! in the background, and before any later statement.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
@@ -21,17 +21,19 @@ use prost::Message;
 
 use super::background::Job;
 use super::claim::Writer;
-use super::follow::{Replay, decode_commit};
+use super::follow::{REFRESH, Replay, decode_commit};
 use super::retain::Logged;
 use super::state::{Layers, State};
+use super::tenure::LONG_PAUSE;
 use super::{Shard, Snapshot};
 use crate::catalog::features::required_features;
 use crate::catalog::{Catalog, ObjectId, Schema, StorageId, Version};
+use crate::interrupt::{self, POLL_PERIOD};
 use crate::manifest::MAX_SEGMENTS;
 use crate::proto::{Commit, TableWrite, ViewWrite};
 use crate::table::view_log::{Entry, Segment};
 use crate::table::{DataFile, Run};
-use crate::{Error, ErrorKind, Result, interrupt};
+use crate::{Error, ErrorKind, Result};
 
 /// Memtable sizes are looked at after this many commits at the latest.
 const COMMITS_PER_REVIEW: usize = 64;
@@ -82,6 +84,17 @@ pub(super) struct Head {
 pub(super) struct Hidden {
     pub state: Arc<State>,
     generations: Vec<(StorageId, Arc<Run>)>,
+}
+
+/// The commits that have failed and may yet take effect, as on an object store they can.
+#[derive(Default)]
+pub(super) struct Unsettled {
+    /// Whether the log must be synced before the next commit.
+    is_due: AtomicBool,
+    /// The last such commit that only added rows to memtables.
+    rows_through: AtomicU64,
+    /// Whether one has left a [`Hidden`] state.
+    hides_state: AtomicBool,
 }
 
 impl Head {
@@ -141,18 +154,25 @@ impl Shard {
     ) -> Result<MutexGuard<'a, Head>> {
         let mut head = interrupt::lock(&writer.head)?;
         writer.log.check()?;
-        if writer.unsettled.load(Ordering::SeqCst) {
+        if writer.unsettled.is_due.load(Ordering::SeqCst) {
             self.settle(writer, &mut head)?;
         }
         Ok(head)
     }
 
-    /// A read must not miss a commit that then appears. Whoever holds the gate has seen to that.
+    /// A read must not miss a commit that has failed and then appears.
     pub(super) fn settle_for_read(self: &Arc<Self>, writer: &Writer) -> Result<()> {
-        if writer.unsettled.load(Ordering::SeqCst)
-            && let Some(mut head) = writer.head.try_lock()
-        {
-            self.settle(writer, &mut head)?;
+        // No statement runs under the gate while a state is hidden, so this thread does not hold it.
+        while writer.unsettled.hides_state.load(Ordering::SeqCst) {
+            match writer.head.try_lock_for(POLL_PERIOD) {
+                Some(mut head) => self.settle(writer, &mut head)?,
+                None => interrupt::check()?,
+            }
+        }
+        let failed = Version(writer.unsettled.rows_through.load(Ordering::SeqCst));
+        if failed > Version(0) && failed > self.current.lock().version {
+            writer.log.sync(failed)?;
+            self.make_visible(failed);
         }
         Ok(())
     }
@@ -169,7 +189,8 @@ impl Shard {
             }
         }
         self.make_visible(head.version);
-        writer.unsettled.store(false, Ordering::SeqCst);
+        writer.unsettled.hides_state.store(false, Ordering::SeqCst);
+        writer.unsettled.is_due.store(false, Ordering::SeqCst);
         Ok(())
     }
 
@@ -178,7 +199,7 @@ impl Shard {
         if writer.log.check().is_err() {
             return error;
         }
-        writer.unsettled.store(true, Ordering::SeqCst);
+        writer.unsettled.is_due.store(true, Ordering::SeqCst);
         self.wake(Job::Sync);
         Error::new(ErrorKind::Io, format!("the commit may still take effect: {error}"))
     }
@@ -186,8 +207,11 @@ impl Shard {
     /// The background job that makes buffered and unsettled commits durable.
     pub(super) fn sync_log(self: &Arc<Self>, writer: &Writer) -> Result<()> {
         // If this fails, no further buffered commit is acknowledged until the store works again.
-        writer.log.sync_all().inspect_err(|_| writer.unsettled.store(true, Ordering::SeqCst))?;
-        match writer.unsettled.load(Ordering::SeqCst) {
+        writer
+            .log
+            .sync_all()
+            .inspect_err(|_| writer.unsettled.is_due.store(true, Ordering::SeqCst))?;
+        match writer.unsettled.is_due.load(Ordering::SeqCst) {
             true => self.settled_head(writer).map(drop),
             false => Ok(()),
         }
@@ -229,7 +253,10 @@ impl Unsynced<'_> {
         let Some(version) = self.version else { return Ok(()) };
         // A buffered commit waits too, if showing it would show a durable one before its time.
         match writer.log.sync(self.last_durable) {
-            Err(error) if self.has_committed => return Err(shard.leave_unsettled(writer, error)),
+            Err(error) if self.has_committed => {
+                writer.unsettled.rows_through.fetch_max(version.0, Ordering::SeqCst);
+                return Err(shard.leave_unsettled(writer, error));
+            }
             synced => synced?,
         }
         shard.make_visible(version);
@@ -332,9 +359,8 @@ impl<'a> Gate<'a> {
         }
         let structural = changes.catalog.is_some() || !generations.is_empty();
         let buffered = durability == Durability::Buffered && !structural;
-        if buffered {
-            shard.confirm_tenure_if_due(self.writer)?;
-        } else if shard.store.is_object_store() {
+        shard.confirm_tenure_after(self.writer, if buffered { REFRESH } else { LONG_PAUSE })?;
+        if !buffered && shard.store.is_object_store() {
             self.appended = Some(shard.store.clock().instant());
         }
         let logged_at = log.append(version, &bytes, buffered)?;
@@ -380,7 +406,10 @@ impl<'a> Gate<'a> {
         if structural {
             head.hidden = Some(Hidden { state, generations });
             let settled = shard.settle(self.writer, head);
-            return settled.map_err(|error| shard.leave_unsettled(self.writer, error));
+            return settled.map_err(|error| {
+                self.writer.unsettled.hides_state.store(true, Ordering::SeqCst);
+                shard.leave_unsettled(self.writer, error)
+            });
         }
         let new_state = !Arc::ptr_eq(&state, &unchanged);
         if new_state {

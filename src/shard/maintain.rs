@@ -9,6 +9,7 @@ use parking_lot::MutexGuard;
 
 use super::Shard;
 use super::claim::Writer;
+use super::follow::REFRESH;
 use super::publish::{Edit, Rewrite, RewriteKind, batches};
 use super::state::{Layers, State};
 use crate::catalog::{StorageId, Table};
@@ -27,6 +28,8 @@ pub(super) const STALL_AT: usize = 24;
 const CLOSING_BYTES: u64 = 8 << 20;
 /// Small tables that together read no more than this are rewritten side by side, for one manifest.
 const BATCH_BYTES: u64 = 8 << 20;
+/// How often `VACUUM` looks whether followers have moved on. After that a later clean-up erases.
+const ERASE_ATTEMPTS: u32 = 8;
 
 enum Plan {
     Merge,
@@ -115,9 +118,19 @@ impl Shard {
         self.rewrite_all(writer, |_, _| Some(Plan::Purge))?;
         drop(merging);
         self.finish_indexes(None)?;
-        self.publish(writer, Edit::Nothing)?;
-        interrupt::lock(&writer.chain)?.erases = true;
-        self.clean_up(writer).map(drop)
+        self.publish(writer, Edit::Erase)?;
+        // A follower that is running statements soon moves on from the log that is to be erased.
+        for _ in 0..ERASE_ATTEMPTS {
+            self.clean_up(writer)?;
+            let chain = interrupt::lock(&writer.chain)?;
+            if !chain.erases || chain.pins.len() > 1 {
+                break;
+            }
+            drop(chain);
+            self.store.clock().sleep(REFRESH / 4);
+            interrupt::check()?;
+        }
+        Ok(())
     }
 
     fn begin_merging<'a>(self: &Arc<Self>, writer: &'a Writer) -> Result<MutexGuard<'a, ()>> {

@@ -181,11 +181,12 @@ impl Shard {
         for (storage, id) in dead {
             let open = self.members.lock().remove(&id);
             let member = open.unwrap_or_else(|| self.member_by_id(storage, id));
-            let emptied = member.take_table(None, now.version).and_then(|()| member.vacuum());
+            let emptied = member.is_emptied().and_then(|is_emptied| match is_emptied {
+                true => Ok(()),
+                false => member.take_table(None, now.version).and_then(|()| member.vacuum()),
+            });
             member.close().and(emptied)?;
-            if self.store.list(&member.files.dir)?.is_empty() {
-                member.delete_member(storage)?;
-            }
+            member.delete_if_emptied(storage)?;
         }
         Ok(())
     }

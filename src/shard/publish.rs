@@ -14,6 +14,7 @@ use super::clean_up::Orphans;
 use super::pin::LogPin;
 use super::retain::snapshot_exists;
 use super::state::{Layers, State, Upper};
+use super::tenure::LONG_PAUSE;
 use crate::catalog::{StorageId, Version};
 use crate::proto::{FileId, Image, Manifest};
 use crate::table::view_log;
@@ -46,9 +47,14 @@ struct Draft {
 
 impl Chain {
     pub fn new(files: &Arc<Files>, newest: Manifest) -> Self {
-        let (images, orphans, pins, erases, draft) = Default::default();
-        let named = hold_all(files, &newest);
+        let (images, orphans, pins, draft) = Default::default();
+        let (named, erases) = (hold_all(files, &newest), newest.erases);
         Self { named, newest: Arc::new(newest), images, orphans, pins, erases, draft }
+    }
+
+    /// Whether a manifest has failed that may yet be stored.
+    pub fn has_draft(&self) -> bool {
+        self.draft.is_some()
     }
 
     /// Lets readers of the past start from the newest manifest.
@@ -72,6 +78,8 @@ pub(super) enum Edit {
     Nothing,
     /// That the writer has closed.
     Close,
+    /// That `VACUUM` wants what lies before this manifest erased.
+    Erase,
     Layers(Vec<Rewrite>),
     FlushViews(Vec<view_log::Flush>),
     CompactViews(Vec<view_log::Rewrite>),
@@ -144,7 +152,11 @@ impl Edit {
                     .into_iter()
                     .for_each(|log| log.apply_rewrite(rewrite))
             }),
-            Self::Nothing | Self::Close | Self::AddSnapshot(_) | Self::DropSnapshot(_) => {}
+            Self::Nothing
+            | Self::Close
+            | Self::Erase
+            | Self::AddSnapshot(_)
+            | Self::DropSnapshot(_) => {}
         }
     }
 
@@ -174,7 +186,7 @@ impl Shard {
     pub(super) fn publish(self: &Arc<Self>, writer: &Writer, edit: Edit) -> Result<()> {
         let mut chain = interrupt::lock(&writer.chain)?;
         self.store_draft(writer, &mut chain)?;
-        chain.draft = Some(self.draft(writer, &chain.newest, edit)?);
+        chain.draft = Some(self.draft(writer, &chain, edit)?);
         self.store_draft(writer, &mut chain)
     }
 
@@ -183,8 +195,10 @@ impl Shard {
         self.store_draft(writer, &mut *interrupt::lock(&writer.chain)?)
     }
 
-    fn draft(self: &Arc<Self>, writer: &Writer, newest: &Manifest, edit: Edit) -> Result<Draft> {
+    fn draft(self: &Arc<Self>, writer: &Writer, chain: &Chain, edit: Edit) -> Result<Draft> {
+        let newest = &*chain.newest;
         let snapshots = edit.snapshots(newest)?;
+        self.confirm_tenure_after(writer, LONG_PAUSE)?;
         let head = self.settled_head(writer)?;
         let mut state = self.state();
         edit.apply(&mut state);
@@ -196,6 +210,7 @@ impl Shard {
             replay: state.unflushed_from().unwrap_or_else(|| writer.log.end()).into(),
             counters: self.counters.encode(&state.catalog),
             snapshots,
+            erases: chain.erases || matches!(edit, Edit::Erase),
             ..Manifest::clone(newest)
         };
         let (mut manifest, logged) = (state.encode(head.version, rest), head.logged.clone());
@@ -222,12 +237,17 @@ impl Shard {
                 if self.store.is_object_store()
                     && matches!(error.kind(), ErrorKind::Io | ErrorKind::Cancelled) =>
             {
+                let is_visible = matches!(draft.edit, Edit::AddSnapshot(_) | Edit::DropSnapshot(_));
                 chain.draft = Some(draft);
                 self.wake(Job::Merge);
-                return Err(error);
+                return Err(match is_visible {
+                    true => error.context("the change of snapshots may still take effect"),
+                    false => error,
+                });
             }
             Err(error) => return writer.log.fail(error),
         }
+        chain.erases = draft.manifest.erases;
         (chain.newest, chain.named) = (Arc::new(draft.manifest), draft.named);
         self.show_edit(writer, chain, &draft.edit);
         Ok(())

@@ -69,7 +69,7 @@ impl Logged {
 
 impl Catalog {
     /// The stored period of history.
-    fn history(&self) -> Result<Duration> {
+    pub(crate) fn history(&self) -> Result<Duration> {
         self.settings.get("history").map_or(Ok(Duration::ZERO), |period| text::duration(period))
     }
 }

@@ -212,8 +212,19 @@ impl Shard {
         if wanted.len() + used.count() <= MAX_SHARDS { Ok(()) } else { Err(too_many_shards()) }
     }
 
-    /// Deletes all that is left of a member that has been emptied and closed.
-    pub(super) fn delete_member(&self, storage: StorageId) -> Result<()> {
+    /// Whether this member was closed with no table and no files.
+    pub(super) fn is_emptied(&self) -> Result<bool> {
+        let manifest = self.newest_manifest()?;
+        let has_table = manifest.catalog.is_some_and(|catalog| !catalog.tables.is_empty());
+        Ok(manifest.closed && !has_table && self.store.list(&self.files.dir)?.is_empty())
+    }
+
+    /// Deletes all that is left of such a member, unless it was taken from a writer that may still
+    /// be alive. That one's next slots must stay taken.
+    pub(super) fn delete_if_emptied(&self, storage: StorageId) -> Result<()> {
+        if !(self.is_emptied()? && self.newest_manifest()?.permanent_manifests.is_empty()) {
+            return Ok(());
+        }
         // The record goes first, and the newest manifest, which says that none is needed, goes last.
         self.store.delete(&record_path(storage, self.id))?;
         self.sync_names(DIR)?;

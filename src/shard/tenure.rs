@@ -8,11 +8,14 @@
 //! a read, a buffered commit       once a second, as often as a follower looks for new commits
 //! ```
 //!
+//! A backup that is restored in the database's place takes no slot, so the writer also checks that
+//! its own manifest is still there. After a pause it does so before it changes anything.
+//!
 //! A writer that has been replaced never writes again, and reads as a follower from then on.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -21,6 +24,9 @@ use super::claim::Writer;
 use super::follow::{Follower, REFRESH};
 use crate::wal::fenced;
 use crate::{ErrorKind, Result, interrupt};
+
+/// A commit asks the store first after a pause this long, in which a backup may have been restored.
+pub(super) const LONG_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Tenure {
     /// The last moment at which no other writer had taken over.
@@ -46,9 +52,8 @@ impl Shard {
         let Some(writer) = self.writer.get().filter(|_| self.store.is_object_store()) else {
             return Ok(());
         };
-        let (asked, own) = (self.store.clock().instant(), self.current.lock().manifest.number);
-        // Once it is a follower again, the manifest that was just read may be its successor's.
-        if !self.is_writer() || self.manifests.is_epoch_over(writer.claim.epoch.0, own)? {
+        let asked = self.store.clock().instant();
+        if !self.is_still_writer(writer)? {
             self.step_down(writer)?;
             return Err(fenced());
         }
@@ -56,11 +61,31 @@ impl Shard {
         Ok(())
     }
 
-    /// [`confirm_tenure`](Self::confirm_tenure), unless that was done in the last second.
-    pub(super) fn confirm_tenure_if_due(&self, writer: &Writer) -> Result<()> {
+    fn is_still_writer(&self, writer: &Writer) -> Result<bool> {
+        loop {
+            let own = self.current.lock().manifest.clone();
+            // Once it is a follower again, that manifest may be its successor's.
+            if !self.is_writer() {
+                return Ok(false);
+            }
+            let questions: [&(dyn Fn() -> Result<bool> + Sync); 2] =
+                [&|| self.manifests.is_epoch_over(writer.claim.epoch.0, own.number), &|| {
+                    self.manifests.is_stored(&own)
+                }];
+            match self.store.for_each(&questions, |ask| ask())?[..] {
+                [false, true] => return Ok(true),
+                // Its own clean-up takes a manifest once there is a later one.
+                [false, false] if !Arc::ptr_eq(&own, &self.current.lock().manifest) => {}
+                _ => return Ok(false),
+            }
+        }
+    }
+
+    /// [`confirm_tenure`](Self::confirm_tenure), unless that was done within `period`.
+    pub(super) fn confirm_tenure_after(&self, writer: &Writer, period: Duration) -> Result<()> {
         let is_due = || {
             let confirmed = *writer.tenure.confirmed.lock();
-            self.store.clock().instant().saturating_duration_since(confirmed) >= REFRESH
+            self.store.clock().instant().saturating_duration_since(confirmed) >= period
         };
         if !(self.store.is_object_store() && is_due()) {
             return Ok(());
@@ -76,10 +101,10 @@ impl Shard {
         };
         let checked = match writer.log.check() {
             Err(error) if error.kind() == ErrorKind::Fenced => Err(error),
-            Err(_) => self.confirm_tenure_if_due(writer),
-            Ok(()) => {
-                self.settle_for_read(writer).and_then(|()| self.confirm_tenure_if_due(writer))
-            }
+            Err(_) => self.confirm_tenure_after(writer, REFRESH),
+            Ok(()) => self
+                .settle_for_read(writer)
+                .and_then(|()| self.confirm_tenure_after(writer, REFRESH)),
         };
         match checked {
             Err(error) if error.kind() == ErrorKind::Fenced => self.step_down(writer),

@@ -394,7 +394,9 @@ fn of_two_claims_to_one_epoch_one_wins() {
 fn a_fenced_writer_cleans_up_nothing_of_its_successor() {
     let world = World::new();
     let paused = world.claim(world.store()).unwrap();
-    take_over_and_vacuum(&world);
+    // So soon after its claim it does not ask whether it has been replaced.
+    let mut successor = world.claim(world.store()).unwrap();
+    world.commit(&mut successor).and_then(|()| successor.run("VACUUM")).unwrap();
     paused.work(Job::Merge).unwrap();
     world.check();
 }

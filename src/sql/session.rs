@@ -119,6 +119,7 @@ impl Session {
         if !parse::is_sqlite_dump(sql) {
             return self.run_each(sql, interrupter);
         }
+        let was_in_transaction = self.in_transaction();
         let (values, foreign_keys) = (self.values.clone(), self.foreign_keys);
         // Keys that SQLite keeps apart, such as 1 and '1', must not replace each other here.
         for (name, value) in [("dialect", "sqlite"), ("on_conflict", "error")] {
@@ -126,6 +127,9 @@ impl Session {
         }
         self.resolved_for = None;
         let outcome = self.run_each(sql, interrupter);
+        if outcome.is_err() && !was_in_transaction {
+            self.roll_back();
+        }
         (self.values, self.resolved_for) = (values, None);
         // A dump does not turn foreign keys back on by itself.
         self.foreign_keys |= foreign_keys && !self.in_transaction();
@@ -237,7 +241,9 @@ impl Session {
                 self.instance.shard.want_history(None);
             }
             let written = self.write(call, false, &|_, txn| {
-                assign(&mut txn.catalog_mut().settings, value);
+                if stored || txn.catalog().history()? != trial.history {
+                    assign(&mut txn.catalog_mut().settings, value);
+                }
                 Ok(Output::default())
             });
             written.inspect_err(|_| self.instance.shard.want_history(wanted))?;

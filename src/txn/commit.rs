@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::constraints::Span;
 use super::{Txn, Work, describe};
-use crate::catalog::{Catalog, Index, ObjectId, StorageId, Table, Version};
+use crate::catalog::{Catalog, ForeignKey, Index, ObjectId, StorageId, Table, Version};
 use crate::shard::{Changes, Durability, Gate, Interrupt, Snapshot, Upper, Watch};
 use crate::table::Layer;
 use crate::{Error, ErrorKind, Result};
@@ -90,9 +90,13 @@ impl Txn {
                 .table_stored_in(*storage)
                 .map_or(Ok(()), |table| private.seal(&self.shard, table, interrupt))?;
         }
-        let nothing = Work::nothing(self.work.catalog.clone());
-        self.span(&nothing, interrupt)
-            .check(false, &|key| key.deferred || self.foreign_keys.were_off)?;
+        let (nothing, were_off) =
+            (Work::nothing(self.work.catalog.clone()), self.foreign_keys.were_off);
+        let is_due = |key: &ForeignKey| key.deferred || were_off;
+        self.span(&nothing, interrupt).check(false, &is_due)?;
+        if self.changed_catalog() {
+            self.check_redefined_keys(&is_due, interrupt)?;
+        }
         Ok(self.has_changes())
     }
 

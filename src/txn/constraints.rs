@@ -273,6 +273,31 @@ impl Txn {
         })
     }
 
+    /// Checks every row against the foreign keys that are `due` and are new, or whose parent was
+    /// rewritten. For those, the snapshot does not show which parent rows have gone.
+    pub(super) fn check_redefined_keys(
+        &mut self,
+        due: &dyn Fn(&ForeignKey) -> bool,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        let (before, catalog) = (self.snapshot.state.catalog.clone(), self.catalog().clone());
+        for child in catalog.tables() {
+            // The rows of any other child are all newly written, and were checked as such.
+            let Some(old) = before.table_stored_in(child.storage) else { continue };
+            for key in child.foreign_keys.iter().filter(|key| due(key)) {
+                let parent = catalog.table_by_id(key.parent)?;
+                let is_same =
+                    |other: &ForeignKey| other.parent == key.parent && other.fields == key.fields;
+                if !old.foreign_keys.iter().any(is_same)
+                    || before.table_stored_in(parent.storage).is_none()
+                {
+                    self.check_foreign_key(child, key, interrupt)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Checks a new foreign key against every row.
     pub fn check_foreign_key(
         &mut self,

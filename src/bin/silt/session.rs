@@ -184,7 +184,7 @@ impl Session {
             {
                 let (lines_before, sql) = (script.lines_read, &statement.text);
                 let is_atomic = (self.in_transaction()
-                    || starts_with_any(sql, &["begin", "start"]))
+                    || starts_with_any(sql, &["begin", "start", "savepoint"]))
                     && !dump.can_do_without(sql);
                 let outcome = match garbled >= statement.line.max(1) {
                     true => Err(Failure::new(format!("line {garbled} is not valid UTF-8"))),

@@ -62,6 +62,7 @@ fn a_commit_that_failed_is_settled_once_the_store_is_back() {
         );
         assert_has(&writer.fail(statement), &["may still take effect"]);
         assert!(!writer.fail("INSERT INTO t (id) VALUES (9)").contains("may still take effect"));
+        (0..5).for_each(|_| drop(writer.fail(IDS)));
         proxy.follow(|_| Fate::Pass);
         writer.run("DELETE FROM t WHERE id = 0");
     }

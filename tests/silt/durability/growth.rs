@@ -109,3 +109,21 @@ fn a_statement_that_fails_uses_up_no_shards() {
     assert_eq!(folder.path().join("shards").read_dir().unwrap().count(), 2);
     connection.run("INSERT INTO s VALUES (5000, 1)");
 }
+
+#[test]
+fn a_later_writer_erases_what_a_reader_of_the_log_kept_from_vacuum() {
+    let folder = TempDir::new().unwrap();
+    let open = || Database::open(folder.path()).unwrap().connect();
+    let has_secret = || {
+        contents(folder.path())
+            .values()
+            .any(|bytes| memchr::memmem::find(bytes, b"secret").is_some())
+    };
+    open().run("CREATE TABLE t (a TEXT); INSERT INTO t VALUES ('secret'); DELETE FROM t");
+    let feed = read_only(folder.path()).unwrap().changes("t", 3).unwrap();
+    open().run("VACUUM");
+    assert!(has_secret());
+    drop(feed);
+    open().run("INSERT INTO t VALUES ('later')");
+    assert!(!has_secret());
+}

@@ -44,7 +44,7 @@ impl Counted {
 }
 
 #[test]
-fn commits_cost_one_put_and_warm_reads_no_get() {
+fn commits_cost_one_put_and_warm_reads_no_data() {
     let server = Server::start();
     let store = Arc::new(Counted(server.client(), Mutex::default()));
     let open = |access| {
@@ -63,12 +63,15 @@ fn commits_cost_one_put_and_warm_reads_no_get() {
     let connection = db.connect();
 
     let by_key = || assert_eq!(rows(&connection, "SELECT n FROM t WHERE id = 9").unwrap(), ["2"]);
-    assert!(store.during("cold key read", by_key)["get"] <= 4);
+    let cold = store.during("cold key read", by_key);
+    assert!(cold["get"] - cold.get("list").unwrap_or(&0) <= 4);
     // Once a second a reading writer asks whether it has been replaced, however often it reads.
     let assert_warm = |label: &str, read: &dyn Fn()| {
         let start = Instant::now();
         let mut counts = store.during(label, || (0..20).for_each(|_| read()));
-        assert!(u64::from(counts.remove("list").unwrap_or(0)) <= start.elapsed().as_secs() + 1);
+        let lists = counts.remove("list");
+        assert!(u64::from(lists.unwrap_or(0)) <= start.elapsed().as_secs() + 1);
+        assert_eq!(counts.remove("get"), lists);
         assert_eq!(counts, Counts::new());
     };
     assert_warm("warm key reads", &by_key);
@@ -79,6 +82,8 @@ fn commits_cost_one_put_and_warm_reads_no_get() {
     let insert = |id: i64| {
         db.connect().execute("INSERT INTO t VALUES (?, 0, '')", params![-id]).unwrap();
     };
+    // The first commit after a pause asks that too.
+    insert(0);
     assert_eq!(store.during("lone commit", || insert(0)), Counts::from([("put", 1)]));
     let shared = store.during("64 writers, 10 commits each", || {
         std::thread::scope(|scope| {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::run_with;
 use super::s3::{DB, assert_verifies, shell};
 use super::server::Server;
 use crate::program::assert_has;
@@ -92,7 +93,7 @@ fn a_statement_that_writes_nothing_leaves_the_writer_alone() {
     failing.iter().for_each(|sql| drop(other.fail(sql)));
     other.run(
         "SELECT 1 AS nextval; DELETE FROM t WHERE id = 7; CREATE TABLE IF NOT EXISTS t (a INTEGER);
-         DROP TABLE IF EXISTS nosuch; DROP SNAPSHOT IF EXISTS nosuch;
+         SET history = '0'; DROP TABLE IF EXISTS nosuch; DROP SNAPSHOT IF EXISTS nosuch;
          BEGIN; UPDATE t SET id = 8 WHERE id = 7; COMMIT",
     );
     writer.run("INSERT INTO t VALUES (2)");
@@ -111,5 +112,44 @@ fn vacuum_leaves_no_deleted_key_in_the_manifests_that_takeovers_keep() {
     for key in server.list("db") {
         assert!(memchr::memmem::find(&server.get(&key), b"hunter2").is_none(), "{key}");
     }
+    assert_verifies(&server, DB);
+}
+
+#[test]
+fn a_copy_restored_under_an_open_writer_is_left_as_it_is() {
+    for last_statement in ["INSERT INTO t VALUES (3)", "VACUUM"] {
+        let server = Server::start();
+        let backup = |from, to| assert_eq!(run_with(server.silt(), &["backup", from, to]).err, "");
+        let mut old = shell(&server);
+        old.run("CREATE TABLE t (id BIGINT PRIMARY KEY); INSERT INTO t VALUES (1); VACUUM");
+        backup(DB, "s3://bucket/copy");
+        old.run("INSERT INTO t VALUES (2)");
+        server.list("db").iter().for_each(|key| server.delete(key));
+        backup("s3://bucket/copy", DB);
+        std::thread::sleep(Duration::from_secs(2));
+        assert_has(&old.fail(last_statement), &["another writer has taken over"]);
+        old.quit();
+        assert_eq!(shell(&server).run("TABLE t"), ["1"]);
+        assert_verifies(&server, DB);
+    }
+}
+
+#[test]
+fn a_writer_that_outlives_its_sharded_table_leaves_nothing_that_looks_lost() {
+    let server = Server::start();
+    let (mut owner, mut idle) = (shell(&server), shell(&server));
+    owner.run(&SHARDED.replace("TABLE s", "TABLE other"));
+    owner.run(SHARDED);
+    idle.run("INSERT INTO s VALUES (1)");
+    // With its leases gone, nothing keeps the shard of the truncated table.
+    owner.run("TRUNCATE s");
+    server
+        .list("db")
+        .iter()
+        .filter(|key| key.contains("/pins/"))
+        .for_each(|key| server.delete(key));
+    owner.run("VACUUM");
+    idle.quit();
+    owner.run("VACUUM; TABLE other");
     assert_verifies(&server, DB);
 }

@@ -16,6 +16,7 @@ fn an_error_in_a_transaction_or_a_failed_begin_stops_all_that_follows() {
         "BEGIN;\n.read failing.sql",
         "BEGIN; INSERT INTO child VALUES (7); COMMIT;",
         "BEGIN ISOLATION LEVEL NONSENSE;",
+        "SAVEPOINT outermost;",
         "-- a comment\nSTART TRANSACTION SIDEWAYS;",
     ];
     for start in starts {
