@@ -85,8 +85,10 @@ fn a_timeout_ends_any_wait_for_a_store_that_hangs() {
     assert_has(&reader.fail("SELECT sum(id) FROM t"), &["statement_timeout"]);
     proxy.follow(|_| Fate::Hang);
     assert_has(&reader.fail("SELECT * FROM t WHERE id = 1"), &["statement_timeout"]);
+    proxy.follow(|request| if request.starts_with("PUT") { Fate::Hang } else { Fate::Pass });
     let error = writer.fail("INSERT INTO t VALUES (3)");
     assert_has(&error, &["statement_timeout", "may still take effect"]);
+    proxy.follow(|_| Fate::Hang);
     for statement in ["INSERT INTO t VALUES (4)", "FLUSH", IDS] {
         assert_has(&writer.fail(statement), &["statement_timeout"]);
     }

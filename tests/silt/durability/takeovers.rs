@@ -128,7 +128,7 @@ fn a_copy_restored_under_an_open_writer_is_left_as_it_is() {
         backup("s3://bucket/copy", DB);
         std::thread::sleep(Duration::from_secs(2));
         assert_has(&old.fail(last_statement), &["another writer has taken over"]);
-        old.quit();
+        assert_eq!(old.talk.say(".quit\n"), None);
         assert_eq!(shell(&server).run("TABLE t"), ["1"]);
         assert_verifies(&server, DB);
     }
