@@ -78,7 +78,7 @@ impl Error {
     }
 
     /// An error of the kind [`InvalidValue`](ErrorKind::InvalidValue), for a
-    /// [`FromValue`](crate::FromValue) of your own.
+    /// [`FromValue`](crate::api::FromValue) of your own.
     pub fn invalid_value(message: impl Into<String>) -> Self {
         Self::invalid(message)
     }

@@ -28,17 +28,22 @@
 
 mod api;
 mod catalog;
+mod dumps;
 mod error;
+mod execute;
 mod files;
+mod functions;
 mod interrupt;
 mod manifest;
+mod plan;
 mod proto;
-mod query;
+mod session;
 mod shard;
 #[cfg(test)]
 mod simulation;
-mod sql;
+mod statements;
 mod store;
+mod syntax;
 mod table;
 mod txn;
 mod value;

@@ -32,15 +32,16 @@ use uuid::Uuid;
 use super::changes::ChangeReader;
 use super::connection::{Link, bind, no_row};
 use super::{CancelHandle, Change, Column, Row};
-use crate::Result;
-use crate::sql::{Output, Prepared, Session};
+use crate::error::Result;
+use crate::session::{Prepared, Session};
+use crate::statements::output::Output;
 use crate::value::Value;
 
-/// An open database. See [`crate::Database`].
+/// An open database. See [`crate::api::Database`].
 #[derive(Clone, Debug)]
 pub struct Database(super::Database);
 
-/// The settings with which a database is opened. See [`crate::Builder`].
+/// The settings with which a database is opened. See [`crate::api::Builder`].
 #[derive(Clone, Debug, Default)]
 pub struct Builder(super::Builder);
 
@@ -50,7 +51,7 @@ impl Builder {
         Self(self.0.set(name, value))
     }
 
-    /// Keeps the database in `store`. See [`crate::Builder::object_store`].
+    /// Keeps the database in `store`. See [`crate::api::Builder::object_store`].
     pub fn object_store(self, store: Arc<dyn ObjectStore>) -> Self {
         Self(self.0.object_store(store))
     }
@@ -61,7 +62,7 @@ impl Builder {
     }
 
     /// Checks the database at `location`, as [`Database::verify`] does.
-    pub fn verify(self, location: impl AsRef<Path>) -> Result<Vec<crate::Error>> {
+    pub fn verify(self, location: impl AsRef<Path>) -> Result<Vec<crate::error::Error>> {
         self.0.verify_here(location.as_ref())
     }
 }
@@ -82,27 +83,27 @@ impl Database {
         Connection { link: Link::new(&self.0) }
     }
 
-    /// The changes to `table` after version `after`. See [`crate::Database::changes`].
+    /// The changes to `table` after version `after`. See [`crate::api::Database::changes`].
     pub fn changes(&self, table: &str, after: u64) -> Result<Changes> {
         ChangeReader::new(&self.0.instance, table, after).map(Changes)
     }
 
-    /// The shard that the row with this primary key belongs to. See [`crate::Database::shard_of`].
+    /// The shard that the row with this primary key belongs to. See [`crate::api::Database::shard_of`].
     pub fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
         self.0.instance.shard_of(table, key)
     }
 
-    /// Checks every file of the database at `location`. See [`crate::Database::verify`].
-    pub fn verify(location: impl AsRef<Path>) -> Result<Vec<crate::Error>> {
+    /// Checks every file of the database at `location`. See [`crate::api::Database::verify`].
+    pub fn verify(location: impl AsRef<Path>) -> Result<Vec<crate::error::Error>> {
         Self::builder().verify(location)
     }
 
-    /// Copies the database as it is now to `destination`. See [`crate::Database::backup`].
+    /// Copies the database as it is now to `destination`. See [`crate::api::Database::backup`].
     pub fn backup(&self, destination: impl AsRef<Path>) -> Result<()> {
         self.0.backup_here(destination.as_ref())
     }
 
-    /// Makes every commit durable and lets another process write. See [`crate::Database::close`].
+    /// Makes every commit durable and lets another process write. See [`crate::api::Database::close`].
     pub fn close(self) -> Result<()> {
         self.0.instance.shard.close()
     }
@@ -130,7 +131,7 @@ impl Connection {
         self.link.call(|session, stop| session.run_sql(sql, params, stop)).map(Rows::new)
     }
 
-    /// The first row of a query. If there is none, the error is [`NoRow`](crate::ErrorKind::NoRow).
+    /// The first row of a query. If there is none, the error is [`NoRow`](crate::error::ErrorKind::NoRow).
     pub fn query_row(&self, sql: &str, params: &[Value]) -> Result<Row> {
         self.query(sql, params)?.next().ok_or_else(no_row)?
     }
@@ -141,12 +142,12 @@ impl Connection {
         Ok(Statement { link: self.link.clone(), prepared: Arc::new(prepared) })
     }
 
-    /// Inserts the rows of `batch`. See [`crate::Connection::append`].
+    /// Inserts the rows of `batch`. See [`crate::api::Connection::append`].
     pub fn append(&self, table: &str, batch: RecordBatch) -> Result<u64> {
         self.link.call(|session, stop| session.append(table, &batch, stop))
     }
 
-    /// Deletes the rows whose keys are in `keys`. See [`crate::Connection::delete`].
+    /// Deletes the rows whose keys are in `keys`. See [`crate::api::Connection::delete`].
     pub fn delete(&self, table: &str, keys: RecordBatch) -> Result<u64> {
         self.link.call(|session, stop| session.delete(table, &keys, stop))
     }
@@ -190,7 +191,7 @@ impl Statement {
         run(&self.link, &self.prepared, params).map(Rows::new)
     }
 
-    /// Its first row. If there is none, the error is [`NoRow`](crate::ErrorKind::NoRow).
+    /// Its first row. If there is none, the error is [`NoRow`](crate::error::ErrorKind::NoRow).
     pub fn query_row(&self, params: &[Value]) -> Result<Row> {
         self.query(params)?.next().ok_or_else(no_row)?
     }
@@ -221,7 +222,7 @@ pub struct Transaction<'a> {
 }
 
 impl Transaction<'_> {
-    /// Commits. See [`crate::Transaction::commit`].
+    /// Commits. See [`crate::api::Transaction::commit`].
     pub fn commit(self) -> Result<()> {
         self.link.call(|session, stop| session.guarded(stop, Session::commit))
     }
@@ -270,7 +271,7 @@ impl fmt::Debug for Changes {
     }
 }
 
-/// The result of a statement, as an iterator of rows. See [`crate::Rows`].
+/// The result of a statement, as an iterator of rows. See [`crate::api::Rows`].
 #[derive(Debug)]
 pub struct Rows(super::Rows);
 

@@ -10,10 +10,10 @@ use futures::{FutureExt, Stream};
 use tokio::task::JoinHandle;
 
 use super::Row;
+use crate::error::{Error, Result};
 use crate::shard::{Feed, Operation};
-use crate::sql::Instance;
+use crate::statements::instance::Instance;
 use crate::value::Field;
-use crate::{Error, Result};
 
 /// How long the async stream occupies a thread before it looks whether anyone still listens.
 const WAIT: Duration = Duration::from_millis(100);
@@ -113,7 +113,7 @@ impl ChangeReader {
 type Step = (Box<ChangeReader>, Result<Option<Change>>);
 
 /// A table's changes, in the order of their commits. It waits for new ones, and ends only after an
-/// error. See [`Database::changes`](crate::Database::changes).
+/// error. See [`Database::changes`](crate::api::Database::changes).
 pub struct Changes {
     idle: Option<Box<ChangeReader>>,
     waiting: Option<JoinHandle<Step>>,

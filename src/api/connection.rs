@@ -9,9 +9,11 @@ use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
 use super::{Database, Row, Rows};
-use crate::sql::{Cancellations, Instance, Interrupter, Prepared, Session};
+use crate::error::{Error, Result};
+use crate::interrupt::{Cancellations, Interrupter};
+use crate::session::{Prepared, Session};
+use crate::statements::instance::Instance;
 use crate::value::Value;
-use crate::{Error, Result};
 
 /// What both kinds of connection, and their statements, share.
 pub(super) struct Link {
@@ -96,7 +98,7 @@ impl Link {
 }
 
 pub(super) fn no_row() -> Error {
-    Error::new(crate::ErrorKind::NoRow, "the query returned no row")
+    Error::new(crate::error::ErrorKind::NoRow, "the query returned no row")
 }
 
 /// The values of `named` in the order of the statement's parameters.
@@ -124,7 +126,7 @@ pub struct CancelHandle(pub(super) Cancellations);
 
 impl CancelHandle {
     /// Makes the running statement, and results that are still being read, fail with
-    /// [`Cancelled`](crate::ErrorKind::Cancelled). The statement is undone, and an open transaction
+    /// [`Cancelled`](crate::error::ErrorKind::Cancelled). The statement is undone, and an open transaction
     /// stays open. Later statements are not affected.
     pub fn cancel(&self) {
         self.0.cancel();
@@ -165,7 +167,7 @@ impl Connection {
             .await
     }
 
-    /// The first row of a query. If there is none, the error is [`NoRow`](crate::ErrorKind::NoRow).
+    /// The first row of a query. If there is none, the error is [`NoRow`](crate::error::ErrorKind::NoRow).
     pub async fn query_row(&self, sql: &str, params: &[Value]) -> Result<Row> {
         self.query(sql, params).await?.next_row().await?.ok_or_else(no_row)
     }
@@ -195,7 +197,7 @@ impl Connection {
     /// Begins a transaction, which rolls back unless it is committed.
     pub async fn transaction(&mut self) -> Result<Transaction<'_>> {
         if self.in_transaction() {
-            return Err(crate::sql::already_open());
+            return Err(crate::session::already_open());
         }
         // Made first, so that dropping this future rolls back too.
         let transaction = Transaction { connection: self };
@@ -236,7 +238,7 @@ impl Statement {
             .await
     }
 
-    /// Its first row. If there is none, the error is [`NoRow`](crate::ErrorKind::NoRow).
+    /// Its first row. If there is none, the error is [`NoRow`](crate::error::ErrorKind::NoRow).
     pub async fn query_row(&self, params: &[Value]) -> Result<Row> {
         self.query(params).await?.next_row().await?.ok_or_else(no_row)
     }
@@ -262,7 +264,7 @@ pub struct Transaction<'a> {
 
 impl Transaction<'_> {
     /// Commits. If another transaction has changed the same rows first, the error is
-    /// [`Conflict`](crate::ErrorKind::Conflict): nothing was written, and it can be run again.
+    /// [`Conflict`](crate::error::ErrorKind::Conflict): nothing was written, and it can be run again.
     pub async fn commit(self) -> Result<()> {
         self.link.send(|session, stop| session.guarded(stop, Session::commit)).await
     }

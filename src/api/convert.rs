@@ -3,9 +3,9 @@
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone, Timelike, Utc};
 use uuid::Uuid;
 
+use crate::error::{Error, Result};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Decimal, Interval, Type, Value};
-use crate::{Error, Result};
 
 /// Makes the parameters of a statement. Each is borrowed, and must be [`ToValue`].
 ///
@@ -26,7 +26,7 @@ pub trait ToValue {
     fn to_value(&self) -> Value;
 }
 
-/// A type that [`Row::get`](crate::Row::get) can give.
+/// A type that [`Row::get`](crate::api::Row::get) can give.
 pub trait FromValue: Sized {
     /// Converts `value`, or fails if that would change it. A float takes the nearest number.
     /// Only an `Option` takes `NULL`.

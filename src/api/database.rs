@@ -9,11 +9,12 @@ use uuid::Uuid;
 
 use super::changes::ChangeReader;
 use super::{Changes, Connection};
+use crate::error::{Error, Result};
 use crate::shard::Shard;
-use crate::sql::Instance;
-use crate::sql::settings::{Settings, Values};
+use crate::statements::instance::Instance;
+use crate::statements::settings::{Settings, Values};
 use crate::store::{ObjectFolder, Store};
-use crate::{Error, Result, Value};
+use crate::value::Value;
 
 /// An open database. Clones are cheap and share it, across threads and tasks.
 ///

@@ -10,10 +10,10 @@ use arrow::datatypes::SchemaRef;
 use futures::Stream;
 
 use super::FromValue;
-use crate::sql::{Batches, Output};
+use crate::error::{Error, Result};
+use crate::statements::output::{Batches, Output};
 use crate::value::array::{batch_of, row_of, schema_of};
 use crate::value::{Field, Value, same_name};
-use crate::{Error, Result};
 
 /// A column of a result.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +49,7 @@ impl ColumnIndex for &str {}
 
 mod sealed {
     pub trait Locate {
-        fn locate(&self, row: &super::Row) -> crate::Result<usize>;
+        fn locate(&self, row: &super::Row) -> crate::error::Result<usize>;
     }
 }
 

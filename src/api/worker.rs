@@ -2,10 +2,10 @@
 
 use std::net::{SocketAddr, TcpListener};
 
-use crate::query::distributed::worker::{canonical, serve};
-use crate::sql::settings::Settings;
-use crate::sql::start_runtime;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::execute::batches::distributed::worker::{canonical, serve};
+use crate::statements::instance::start_runtime;
+use crate::statements::settings::Settings;
 
 /// What `silt worker` runs. A connection uses workers after `SET workers = 'host:port, …'`.
 ///

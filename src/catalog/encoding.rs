@@ -6,9 +6,9 @@ use super::{
     Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Object, ObjectId, Schema, Sequence,
     StorageId, Table, Version, View, ViewLogSpec, ViewSource, row,
 };
+use crate::error::{Error, Result};
 use crate::proto::{self, Narrowing, TypeName, column_default::Source};
 use crate::value::{Field, FieldId, Type};
-use crate::{Error, Result};
 
 const PLAIN_TYPES: [(TypeName, Type); 16] = [
     (TypeName::Boolean, Type::Boolean),

@@ -20,9 +20,9 @@ use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{Int32Type, Int64Type};
 use smallvec::SmallVec;
 
+use crate::error::{Error, Result};
 use crate::value::array::value_at;
 use crate::value::{Type, Value};
-use crate::{Error, Result};
 
 pub(crate) const MAX_KEY_BYTES: usize = 8 << 10;
 

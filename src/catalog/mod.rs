@@ -23,8 +23,8 @@ pub(crate) use table::{
     Search, SearchIndex, Table,
 };
 
+use crate::error::{Error, Result};
 use crate::value::{Field, FieldId, same_name};
-use crate::{Error, Result};
 
 /// The number of commits that a database had at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

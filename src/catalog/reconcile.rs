@@ -16,10 +16,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
 use arrow::datatypes::DataType;
 
+use crate::error::{Error, Result};
 use crate::value::array::{build, repeat, value_at};
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type, Value};
-use crate::{Error, Result};
 
 /// `rows` values of `wanted`, from the stored field with its id, if there is one.
 pub(crate) fn column(
@@ -62,7 +62,7 @@ pub(crate) fn column(
         _ if widens(from, &wanted.ty) => cast_array(array, &wanted.ty, Cast::Assignment)?,
         _ => {
             let problem = format!("\"{}\" is stored as {from}, not as {}", wanted.name, wanted.ty);
-            return Err(Error::new(crate::ErrorKind::Corrupt, problem));
+            return Err(Error::new(crate::error::ErrorKind::Corrupt, problem));
         }
     })
 }

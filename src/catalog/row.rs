@@ -10,8 +10,8 @@
 
 use prost::encoding::{decode_varint, encode_varint};
 
+use crate::error::{Error, Result};
 use crate::value::{Decimal, Field, Interval, Type, Value};
-use crate::{Error, Result};
 
 const TOMBSTONE: u8 = 1;
 const HAS_BLOBS: u8 = 2;
@@ -203,7 +203,7 @@ fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 fn malformed() -> Error {
-    Error::new(crate::ErrorKind::Corrupt, "a stored row is malformed")
+    Error::new(crate::error::ErrorKind::Corrupt, "a stored row is malformed")
 }
 
 fn signed(input: &mut &[u8]) -> Result<i64> {

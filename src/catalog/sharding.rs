@@ -10,7 +10,7 @@
 //! `bucket` is Apache Iceberg's transform, so that programs elsewhere can route rows too.
 
 use super::Table;
-use crate::Error;
+use crate::error::Error;
 use crate::proto::ShardField;
 use crate::value::{Field, FieldId, Type, Value};
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{ObjectId, Schema, StorageId};
+use crate::error::{Error, Result};
 use crate::proto::ShardSpec;
 pub(crate) use crate::proto::{Action, Check, Edition, Method, Metric, Search};
 use crate::value::{Field, FieldId, Type};
-use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Table {

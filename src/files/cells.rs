@@ -1,6 +1,6 @@
 //! Rows of a text file, cut into cells that have no types yet.
 
-use crate::Result;
+use crate::error::Result;
 
 /// How a cell was written, which limits how it may be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,9 +19,9 @@ use super::json;
 use super::numbers::{self, Mark, Number};
 use super::sheet::Sheet;
 use super::survey::{Proof, Survey};
+use crate::error::{Error, Result};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Type, Value, array};
-use crate::{Error, Result};
 
 /// What a column of format 1 is if it was declared as `NUMERIC` with no size. In the database that
 /// wrote a dump it held any number.

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use super::Options;
 use super::cells::{Cell, Chunk, Chunks, Kind};
 use super::text::{Text, after_line_end, line_breaks};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {

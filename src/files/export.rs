@@ -13,8 +13,8 @@ use flate2::write::GzEncoder;
 use super::output::Output;
 use super::parquet::ParquetWriter;
 use super::{Format, Options, convert, distinct_names, json, pg_text};
+use crate::error::{Error, Result};
 use crate::value::{Field, Value, array};
-use crate::{Error, Result};
 
 /// An export under way. Dropping it discards what was written.
 pub(crate) struct Export {

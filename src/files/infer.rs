@@ -8,8 +8,8 @@ use super::Options;
 use super::cells::Kind;
 use super::dates::{self, Spelling};
 use super::numbers::{self, Mark, Number};
+use crate::error::{Error, Result};
 use crate::value::{Type, text};
-use crate::{Error, Result};
 
 /// What the values of a column have in common.
 #[derive(Clone, Copy, Default)]

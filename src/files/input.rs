@@ -15,8 +15,8 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::objects::Object;
 use super::{Allowance, Options};
+use crate::error::{Error, Result};
 use crate::store::{Scratch, ScratchFile};
-use crate::{Error, Result};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const PIPE_READ_BYTES: usize = 64 << 10;

@@ -12,9 +12,9 @@ use serde_json::value::RawValue;
 use super::cells::{Cell, Chunk, Chunks, Kind, shown};
 use super::text::{Text, line_breaks};
 use super::{MAX_COLUMNS, column_named, unknown_column};
+use crate::error::{Error, Result};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Type, Value, same_name, text};
-use crate::{Error, Result};
 
 /// An object's members in order, repeated keys included.
 struct Object<'a>(Vec<(String, &'a RawValue)>);

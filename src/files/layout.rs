@@ -7,8 +7,8 @@ use super::csv::{Dialect, Scanner};
 use super::infer::looks_typed;
 use super::text::Text;
 use super::{Format, MAX_COLUMNS, Options, column_named};
+use crate::error::{Error, Result};
 use crate::value::Field;
-use crate::{Error, Result};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const SAMPLE_ROWS: usize = 200;

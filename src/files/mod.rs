@@ -49,8 +49,8 @@ use self::parquet::ParquetFile;
 use self::pipeline::Jobs;
 use self::sheet::Sheet;
 use crate::catalog::MAX_COLUMNS;
+use crate::error::{Error, Result};
 use crate::value::{Field, same_name};
-use crate::{Error, Result};
 
 /// What reading or writing files may use.
 #[derive(Clone)]

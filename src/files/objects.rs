@@ -10,8 +10,8 @@ use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectS
 
 use super::Allowance;
 use super::input::{bad_pattern, is_pattern, with_folders_escaped};
+use crate::error::{Error, Result};
 use crate::store::{ScratchFile, block_on, s3};
-use crate::{Error, Result};
 
 /// Above the 5 MB that S3 asks of a part.
 const PART_BYTES: u64 = 8 << 20;

@@ -5,8 +5,8 @@ use encoding_rs::Encoding;
 
 use super::numbers::Mark;
 use super::{Allowance, Pipes};
+use crate::error::{Error, Result};
 use crate::value::{Type, Value, text};
-use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {

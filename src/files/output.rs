@@ -7,7 +7,7 @@ use std::path::Path;
 use super::Allowance;
 use super::draft::Draft;
 use super::objects::Object;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(super) struct Output {
     name: String,

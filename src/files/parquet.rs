@@ -25,10 +25,10 @@ use super::input::{Cursor, Input};
 use super::pipeline::{Job, Jobs};
 use super::sheet::Guessed;
 use super::{Batch, Options, Wanted, column_named, distinct_names, match_names};
+use crate::error::{Error, Result};
 use crate::table::annotated;
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type};
-use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 8192;
 const BATCHES_IN_ALLOWANCE: usize = 16;

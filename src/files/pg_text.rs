@@ -7,7 +7,7 @@ use super::Options;
 use super::cells::{Cell, Chunk, Chunks, Kind};
 use super::csv::wrong_width;
 use super::text::Text;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(super) struct PgTextChunks {
     text: Text,

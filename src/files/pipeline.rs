@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Cutting a file into jobs is serial, so more workers than this would only wait.
 const MAX_WORKERS: usize = 4;

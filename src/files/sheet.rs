@@ -13,8 +13,8 @@ use super::pipeline::{self, Job, Jobs};
 use super::survey::Survey;
 use super::text::Text;
 use super::{Batch, Format, Options, Wanted, column_named, convert, distinct_names, match_names};
+use crate::error::{Error, Result};
 use crate::value::Field;
-use crate::{Error, Result};
 
 /// A column's place, name and type.
 pub(super) type Guessed = (usize, String, Guess);

@@ -13,7 +13,7 @@ use super::dates::{Order, Spelling};
 use super::numbers::{self, Mark};
 use super::sheet::Sheet;
 use super::{Wanted, convert};
-use crate::Result;
+use crate::error::Result;
 
 /// What a column's first telling value proves, and that value's line.
 #[derive(Clone, Copy, Default)]

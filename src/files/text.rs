@@ -6,7 +6,7 @@ use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
 use super::input::Input;
 use super::{Allowance, Options};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The first window is small, because often only a file's start is wanted.
 const FIRST_READ: usize = 64 << 10;

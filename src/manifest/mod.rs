@@ -14,9 +14,9 @@ pub(crate) use validate::check_commit;
 pub(crate) use view_logs::{MAX_SEGMENTS, view_objects};
 
 use crate::catalog::features::are_known;
+use crate::error::{Error, Result};
 use crate::proto::{FORMAT, Manifest};
 use crate::store::{Store, numbered};
-use crate::{Error, Result};
 
 const EXTENSION: &str = "manifest";
 

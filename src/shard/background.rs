@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::Shard;
+use crate::error::{Error, Result};
 use crate::interrupt::Cancellations;
-use crate::{Error, Result};
 
 /// With the sync itself, a buffered commit is durable within 100 ms.
 const BUFFERED_DELAY: Duration = Duration::from_millis(50);

@@ -14,12 +14,12 @@ use super::follow::{Progress, Replay};
 use super::roster::{self, Roster};
 use super::{Shard, marker};
 use crate::catalog::Version;
+use crate::error::{Error, Result};
 use crate::manifest::with_checksum;
 use crate::proto::{Manifest, Member};
 use crate::store::Store;
 use crate::table::FileKind;
 use crate::wal::{Claim, Epoch, Log, Position, Reader};
-use crate::{Error, Result};
 
 /// How much of the log is written at a time.
 const BATCH_BYTES: usize = 8 << 20;

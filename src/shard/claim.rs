@@ -19,10 +19,11 @@ use super::publish::{Chain, Edit};
 use super::tenure::Tenure;
 use super::{Shard, marker};
 use crate::catalog::Version;
+use crate::error::{Error, ErrorKind, Result};
+use crate::interrupt;
 use crate::proto::Manifest;
 use crate::store::{LockMode, OpenFile, OpenMode, Store};
 use crate::wal::{Claim, Epoch, Log};
-use crate::{Error, ErrorKind, Result, interrupt};
 
 pub(super) struct Writer {
     pub claim: Claim,

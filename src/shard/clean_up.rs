@@ -14,9 +14,10 @@ use super::Shard;
 use super::claim::Writer;
 use super::publish::Chain;
 use super::tenure::LONG_PAUSE;
+use crate::error::Result;
+use crate::interrupt;
 use crate::store::is_temporary;
 use crate::table::Files;
-use crate::{Result, interrupt};
 
 /// Paths, each with the number of a manifest from which on nobody needs it.
 #[derive(Default)]

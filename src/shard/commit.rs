@@ -28,12 +28,12 @@ use super::tenure::LONG_PAUSE;
 use super::{Shard, Snapshot};
 use crate::catalog::features::required_features;
 use crate::catalog::{Catalog, ObjectId, Schema, StorageId, Version};
+use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::{self, POLL_PERIOD};
 use crate::manifest::MAX_SEGMENTS;
 use crate::proto::{Commit, TableWrite, ViewWrite};
 use crate::table::view_log::{Entry, Segment};
 use crate::table::{DataFile, Run};
-use crate::{Error, ErrorKind, Result};
 
 /// Memtable sizes are looked at after this many commits at the latest.
 const COMMITS_PER_REVIEW: usize = 64;

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Shard;
-use crate::Result;
 use crate::catalog::{Catalog, ObjectId};
+use crate::error::Result;
 use crate::proto;
 
 #[derive(Default)]

@@ -7,13 +7,13 @@ use std::time::Duration;
 use super::past::Retained;
 use super::{Shard, Snapshot};
 use crate::catalog::{Catalog, ObjectId, Schema, Table, Version, reconcile};
+use crate::error::{Error, Result};
 use crate::proto::{Commit, TableWrite};
 use crate::table::merge::Merge;
 use crate::table::{Layer, Memtable, Run};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Value};
 use crate::wal::Reader;
-use crate::{Error, Result};
 
 /// How much of the log is read ahead.
 const AHEAD_BYTES: usize = 8 << 20;

@@ -11,10 +11,11 @@ use super::publish::{Edit, Rewrite, RewriteKind, batches};
 use super::state::Layers;
 use super::{Shard, Snapshot};
 use crate::catalog::{StorageId, Table};
+use crate::error::Result;
+use crate::interrupt;
 use crate::table::merge::Merge;
 use crate::table::{Layer, Memtable, MemtableView, Run, view_log};
 use crate::wal::Position;
-use crate::{Result, interrupt};
 
 /// Each change of schema starts a memtable. This many are flushed, however small.
 const MAX_MEMTABLES: usize = 8;

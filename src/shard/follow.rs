@@ -15,13 +15,13 @@ use super::retain::Logged;
 use super::state::{Layers, State};
 use crate::catalog::features::are_known;
 use crate::catalog::{Catalog, Schema, StorageId, Version, decode_schema};
+use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::check_commit;
 use crate::proto::{Commit, Manifest};
 use crate::store::Store;
 use crate::table::Run;
 use crate::table::view_log::{Entry, Segment, ViewLog};
 use crate::wal::{Position, Reader};
-use crate::{Error, ErrorKind, Result};
 
 /// How long a follower goes without looking for a newer manifest. On an object store it does not
 /// read the log in that time either.

@@ -11,9 +11,10 @@ use super::background::Job;
 use super::claim::Writer;
 use super::publish::Edit;
 use crate::catalog::{StorageId, Table};
+use crate::error::{Error, ErrorKind, Result};
+use crate::interrupt;
 use crate::table::search::PartState;
 use crate::table::{DataFile, store_part};
-use crate::{Error, ErrorKind, Result, interrupt};
 
 impl Shard {
     pub(super) fn wake_indexing(self: &Arc<Self>) {

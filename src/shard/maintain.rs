@@ -13,10 +13,11 @@ use super::follow::REFRESH;
 use super::publish::{Edit, Rewrite, RewriteKind, batches};
 use super::state::{Layers, State};
 use crate::catalog::{StorageId, Table};
+use crate::error::{Error, ErrorKind, Result};
+use crate::interrupt;
 use crate::store::Store;
 use crate::table::merge::{self, Merge};
 use crate::table::{Layer, Run, RunWriter, dead, view_log};
-use crate::{Error, ErrorKind, Result, interrupt};
 
 /// This many generations of similar size are compacted into one.
 const COMPACT_AT: usize = 4;

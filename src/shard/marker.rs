@@ -9,9 +9,9 @@
 use bytes::Bytes;
 use uuid::Uuid;
 
+use crate::error::{Error, Result};
 use crate::proto::FORMAT;
 use crate::store::{Store, is_temporary};
-use crate::{Error, Result};
 
 pub(super) const PATH: &str = "SILT";
 

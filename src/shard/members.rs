@@ -14,10 +14,10 @@ use super::roster::{Roster, record_path};
 use super::{Changes, Durability, Shard};
 use crate::catalog::key::KeyKind;
 use crate::catalog::{Catalog, Object, StorageId, Table, Version, row};
+use crate::error::{Error, Result};
 use crate::store::in_parallel;
 use crate::table::Condition;
 use crate::value::{FieldId, Value};
-use crate::{Error, Result};
 
 pub(crate) struct Membership {
     pub(super) home: Uuid,
@@ -154,7 +154,7 @@ impl Shard {
                 let changes = Changes { catalog: Some(Arc::new(catalog)), ..Changes::default() };
                 gate.commit(changes, Durability::Durable)
             }
-            Err(error) if error.kind() != crate::ErrorKind::Conflict => Err(error),
+            Err(error) if error.kind() != crate::error::ErrorKind::Conflict => Err(error),
             _ => Ok(()),
         };
         gate.open().and(outcome)

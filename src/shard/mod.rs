@@ -58,12 +58,13 @@ pub(crate) use state::{State, Upper};
 pub(crate) use tuning::Tuning;
 
 use crate::catalog::{Catalog, StorageId, Version};
+use crate::error::{Error, ErrorKind, Result};
+use crate::interrupt;
 use crate::manifest::Manifests;
 use crate::proto::Manifest;
 use crate::store::{Store, in_parallel};
 use crate::table::{BlockCache, Files, Run, TableView};
 use crate::wal::Segments;
-use crate::{Error, ErrorKind, Result, interrupt};
 
 /// Asked between steps of long work. An error stops the work.
 pub(crate) type Interrupt<'a> = &'a dyn Fn() -> Result<()>;

@@ -1,10 +1,10 @@
 //! What a manifest names, and so keeps from clean-up: files, images and a stretch of the log.
 
+use crate::error::{Error, Result};
 use crate::proto::{DataFile, FileId, Image, Manifest};
 use crate::table::FileKind;
 use crate::value::same_name;
 use crate::wal::Position;
-use crate::{Error, Result};
 
 /// The files that `file` stands for: itself, its companion, blobs, dead rows and index parts.
 pub(super) fn files_of(file: &DataFile) -> Vec<(FileId, FileKind)> {

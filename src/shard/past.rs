@@ -6,10 +6,10 @@ use super::follow::{Progress, Replay, read_commit};
 use super::pin::LogPin;
 use super::{Interrupt, Shard, Snapshot};
 use crate::catalog::Version;
+use crate::error::{Error, Result};
 use crate::proto::{Commit, Manifest};
 use crate::value::Value;
 use crate::wal::{Position, Reader};
-use crate::{Error, Result};
 
 pub(crate) enum Moment {
     Snapshot(String),

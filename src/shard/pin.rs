@@ -21,9 +21,10 @@ use parking_lot::Mutex;
 
 use super::Shard;
 use super::follow::REFRESH;
+use crate::error::{ErrorKind, Result};
+use crate::interrupt;
 use crate::proto::FileId;
 use crate::store::{DiskFolder, LockMode, OpenFile, OpenMode, Store};
-use crate::{ErrorKind, Result, interrupt};
 
 const LEASE_MICROS: i64 = 120_000_000;
 /// A lease costs two requests, so it is kept through pauses between statements.

@@ -16,12 +16,12 @@ use super::retain::snapshot_exists;
 use super::state::{Layers, State, Upper};
 use super::tenure::LONG_PAUSE;
 use crate::catalog::{StorageId, Version};
+use crate::error::{ErrorKind, Result};
+use crate::interrupt;
 use crate::proto::{FileId, Image, Manifest};
-use crate::table::view_log;
-use crate::table::{Files, Hold, Run};
+use crate::table::{Files, Hold, Run, view_log};
 use crate::value::same_name;
 use crate::wal::fenced;
-use crate::{ErrorKind, Result, interrupt};
 
 /// The writer's end of the chain of manifests.
 pub(super) struct Chain {

@@ -21,11 +21,12 @@ use super::claim::Writer;
 use super::named::files_of;
 use super::publish::{Chain, Edit};
 use crate::catalog::{Catalog, StorageId, Version};
+use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::proto::{Commit, History, Image, LoggedFile, Manifest};
 use crate::table::{FileKind, Files, Hold};
 use crate::value::text;
 use crate::wal::Position;
-use crate::{Error, Result, interrupt};
 
 /// However little is written, history gets an image this often in each period, so that it can expire.
 const IMAGES_PER_PERIOD: i64 = 4;

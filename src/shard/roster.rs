@@ -17,10 +17,10 @@ use super::Shard;
 use super::members::Membership;
 use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{StorageId, Version, row};
+use crate::error::{Error, Result};
 use crate::manifest::{checked, with_checksum};
 use crate::proto::{Manifest, Member};
 use crate::store::Store;
-use crate::{Error, Result};
 
 pub(super) const DIR: &str = "members";
 const HOME_RECORD: &str = "members/home";

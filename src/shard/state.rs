@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::Result;
 use crate::catalog::features::required_features;
 use crate::catalog::{Catalog, Schema, StorageId, Version, encode_schema};
+use crate::error::Result;
 use crate::manifest::view_objects;
 use crate::proto;
 use crate::table::view_log::{Entry, ViewLog};

@@ -22,8 +22,9 @@ use parking_lot::Mutex;
 use super::Shard;
 use super::claim::Writer;
 use super::follow::{Follower, REFRESH};
+use crate::error::{ErrorKind, Result};
+use crate::interrupt;
 use crate::wal::fenced;
-use crate::{ErrorKind, Result, interrupt};
 
 /// A commit asks the store first after a pause this long, in which a backup may have been restored.
 pub(super) const LONG_PAUSE: Duration = Duration::from_secs(2);

@@ -9,11 +9,11 @@ use super::pin::LogPin;
 use super::roster::Roster;
 use super::{Shard, Snapshot, Tuning, marker};
 use crate::catalog::Version;
+use crate::error::{Error, ErrorKind, Result};
 use crate::proto::{FileId, Manifest};
 use crate::store::Store;
 use crate::table::verify;
 use crate::wal::{Position, Reader};
-use crate::{Error, ErrorKind, Result};
 
 impl Shard {
     /// Every problem of the database in `store`.

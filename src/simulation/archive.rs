@@ -9,7 +9,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::Handle;
-use crate::Result;
+use crate::error::Result;
 use crate::value::Value;
 
 const KEYS: i64 = 16;

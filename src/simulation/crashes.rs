@@ -11,16 +11,15 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::archive;
 use super::disk::SimulatedDisk;
 use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::workload::Model;
-use super::{Handle, Medium, for_seeds};
+use super::{Handle, Medium, archive, for_seeds};
+use crate::error::{ErrorKind, Result};
 use crate::shard::{Job, Shard};
-use crate::sql::settings::Settings;
+use crate::statements::settings::Settings;
 use crate::store::{Clock, Store};
-use crate::{ErrorKind, Result};
 
 /// What the database may hold after a crash.
 #[derive(Clone, Debug)]

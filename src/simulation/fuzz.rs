@@ -14,12 +14,12 @@ use super::disk::SimulatedDisk;
 use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::{Handle, Medium, for_seeds, mutate};
+use crate::error::{Error, Result};
 use crate::proto::{Commit, Companion, DataFile, Manifest, TypeName};
 use crate::shard::{Job, Shard};
-use crate::sql::settings::Settings;
+use crate::statements::settings::Settings;
 use crate::store::Store;
 use crate::wal::reframe;
-use crate::{Error, Result};
 
 const SCRIPT: &str = "
     CREATE TABLE p (id SERIAL PRIMARY KEY, name VARCHAR(9) UNIQUE, price DECIMAL(9, 2) DEFAULT 1.5);
@@ -320,5 +320,5 @@ fn a_commit_of_a_later_release_is_refused_and_not_called_damage() {
     let demand = |commit: &mut Commit| commit.requires.push("wings".into());
     subject.edit_segment(|count| count - 1, |records| edit(demand)(records.last_mut().unwrap()));
     let error = Handle::open(subject.store.clone(), &[]).err().unwrap();
-    assert_eq!(error.kind(), crate::ErrorKind::Unsupported, "{error}");
+    assert_eq!(error.kind(), crate::error::ErrorKind::Unsupported, "{error}");
 }

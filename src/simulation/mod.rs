@@ -22,10 +22,13 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use crate::Result;
+use crate::error::Result;
+use crate::interrupt::Cancellations;
+use crate::session::{Prepared, Session};
 use crate::shard::Job;
-use crate::sql::{Cancellations, Instance, Prepared, Session, parse};
+use crate::statements::instance::Instance;
 use crate::store::Store;
+use crate::syntax::parse;
 use crate::value::Value;
 use process::Process;
 

@@ -7,9 +7,9 @@ use fastrand::Rng;
 use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::{Handle, Medium};
-use crate::ErrorKind;
+use crate::error::ErrorKind;
 use crate::shard::{Job, Shard};
-use crate::sql::settings::Settings;
+use crate::statements::settings::Settings;
 use crate::value::Value;
 
 const SETUP: [&str; 4] = [

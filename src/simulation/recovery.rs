@@ -10,7 +10,7 @@ use super::disk::SimulatedDisk;
 use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::{Handle, Medium};
-use crate::ErrorKind;
+use crate::error::ErrorKind;
 use crate::manifest::Manifests;
 use crate::proto::Manifest;
 use crate::shard::Job;

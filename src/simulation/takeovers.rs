@@ -17,12 +17,12 @@ use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::{Handle, Medium, for_seeds};
 use crate::catalog::Version;
+use crate::error::{ErrorKind, Result};
 use crate::shard::{Job, Shard};
-use crate::sql::settings::Settings;
+use crate::statements::settings::Settings;
 use crate::store::{Clock, Store};
 use crate::value::Value;
 use crate::wal::{Claim, Epoch, Log, Position, Reader, Segments};
-use crate::{ErrorKind, Result};
 
 /// A process's end of the turn-taking.
 pub struct Turns {

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::Handle;
 use super::archive::Archive;
-use crate::Result;
+use crate::error::Result;
 use crate::table::BLOB_BYTES;
 use crate::value::Value;
 

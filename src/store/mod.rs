@@ -28,7 +28,7 @@ pub(crate) use object::{ObjectFolder, block_on};
 pub(crate) use parallel::in_parallel;
 pub(crate) use scratch::{Scratch, ScratchFile};
 
-use crate::Result;
+use crate::error::Result;
 
 const MEMORY: &str = ":memory:";
 
@@ -120,7 +120,7 @@ impl Store {
     pub fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
         match self {
             Self::Disk(folder) if folder.create(path, &bytes)? => Ok(()),
-            Self::Disk(_) => Err(crate::Error::io("create", self.locate(path), "it exists")),
+            Self::Disk(_) => Err(crate::error::Error::io("create", self.locate(path), "it exists")),
             Self::Object(folder) => folder.put(path, bytes),
         }
     }

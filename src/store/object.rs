@@ -14,8 +14,8 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::clock::{Clock, SystemClock};
 use super::s3::{LONGEST_PAUSE, RETRY_PERIOD, without_secrets};
+use crate::error::{Error, Result};
 use crate::interrupt::{self, POLL_PERIOD};
-use crate::{Error, Result};
 
 /// How often a create is sent if it fails with anything but a conflict. The client has repeated each
 /// of those attempts already, if it saw any hope in that.

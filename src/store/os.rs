@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::{Disk, DiskFile, LockMode, OpenMode};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(super) struct OsDisk {
     /// Absolute, so that the host may change its working directory.

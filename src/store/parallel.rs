@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::{Error, Result, interrupt};
+use crate::error::{Error, Result};
+use crate::interrupt;
 
 /// More than the cores, since opening, syncing or closing a shard is mostly waiting for the store.
 const AT_ONCE: usize = 16;

@@ -8,7 +8,7 @@ use object_store::path::Path;
 use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 
 use super::transport::Connector;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Set to `true` to allow credentials from the instance or container that Silt runs in.
 const INSTANCE_CREDENTIALS: &str = "SILT_INSTANCE_CREDENTIALS";

@@ -2,8 +2,8 @@
 
 use super::TableView;
 use super::lookup::Found;
-use crate::Result;
 use crate::catalog::key::{Key, KeyKind, KeyRange};
+use crate::error::Result;
 use crate::value::{Field, FieldId, Value};
 
 /// `IN` lists on several columns multiply. Past this many ranges, later columns are not used.

@@ -12,10 +12,10 @@ use super::files::{FileKind, Files, Hold, extent};
 use super::lookup::Location;
 use crate::catalog::row::{self, Row};
 use crate::catalog::{Schema, decode_field, encode_field, reconcile};
+use crate::error::{Error, ErrorKind, Result};
 use crate::proto::{BlobRef, BlobRefs, Extent};
 use crate::value::array::{build, values};
 use crate::value::{Field, Value};
-use crate::{Error, ErrorKind, Result};
 
 /// Values above this size become blobs.
 pub(crate) const BLOB_BYTES: usize = 1 << 20;

@@ -14,8 +14,8 @@ use quick_cache::OptionsBuilder;
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 
+use crate::error::{Error, Result};
 use crate::proto::FileId;
-use crate::{Error, Result};
 
 /// What a block belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

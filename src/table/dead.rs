@@ -25,8 +25,8 @@ use super::layer::{Layer, Piece, TableView};
 use super::memtable::MemtableView;
 use crate::catalog::Version;
 use crate::catalog::key::{Key, KeyRange, Keys, compare, lower_bound};
+use crate::error::{Error, Result};
 use crate::proto;
-use crate::{Error, Result};
 
 /// Bitmaps are stored once this many keys, or an eighth of the table's, are newer than they.
 const WORTH_STORING: u64 = 1 << 16;

@@ -32,9 +32,9 @@ use super::rows::Batch;
 use super::{blob, packed};
 use crate::catalog::key::{KeyKind, KeyRange, Keys};
 use crate::catalog::{Schema, reconcile};
+use crate::error::{Error, Result};
 use crate::proto::{self, FileId};
 use crate::value::{Field, Type, Value};
-use crate::{Error, Result};
 
 /// The length and magic number at the very end of a Parquet file.
 pub(super) const FOOTER_TAIL: usize = 8;

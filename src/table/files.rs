@@ -10,11 +10,11 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::cache::{BlockCache, Owner};
+use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::Manifests;
 use crate::proto::{Extent, FileId};
 use crate::store::Store;
 use crate::wal::{Epoch, fenced};
-use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) enum FileKind {

@@ -17,9 +17,9 @@ use super::rows::{Batch, data_bytes};
 use super::writer::FileWriter;
 use crate::catalog::Schema;
 use crate::catalog::key::{Key, KeyKind, KeyRange, Keys};
+use crate::error::{Error, Result};
 use crate::proto;
 use crate::value::{Field, FieldId, Type, Value};
-use crate::{Error, Result};
 
 /// The entry of a row in the index on the columns at `positions`.
 pub(crate) fn index_entry(row: &[Value], positions: &[usize]) -> Key {

@@ -12,8 +12,8 @@ use super::file::DataFile;
 use super::layer::{Layer, TableView};
 use super::memtable::MemtableView;
 use super::{blob, index};
-use crate::Result;
 use crate::catalog::key::{Key, KeyRange};
+use crate::error::Result;
 use crate::proto::BlobRef;
 use crate::value::{Field, Value};
 

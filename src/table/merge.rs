@@ -15,9 +15,9 @@ use super::writer::RunWriter;
 use super::{BLOCK_ROWS, ROWS_PER_THREAD};
 use crate::catalog::Schema;
 use crate::catalog::key::{Key, KeyRange, compare, lower_bound};
+use crate::error::{Error, Result};
 use crate::store::in_parallel;
 use crate::value::Field;
-use crate::{Error, Result};
 
 type Blocks = Box<dyn Iterator<Item = Result<Batch>> + Send>;
 

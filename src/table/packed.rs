@@ -17,7 +17,7 @@ use arrow::array::{
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type, UInt8Type};
 
-use crate::Result;
+use crate::error::Result;
 use crate::value::array::value_at;
 use crate::value::{Decimal, Type, Value};
 

@@ -13,8 +13,8 @@ use parquet::basic::LogicalType;
 use parquet::errors::Result as ParquetResult;
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
-use crate::Result;
 use crate::catalog::{ROW_ID, Schema};
+use crate::error::Result;
 use crate::value::{Field, Type};
 
 pub(super) fn file_schema(schema: &Schema, extras: bool) -> SchemaRef {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::DataFile;
-use crate::Result;
+use crate::error::Result;
 use crate::store::Store;
 
 /// It tries to start after this many misses in one file, which has at most 128 full blocks.

@@ -8,10 +8,10 @@ use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 
 use super::{BLOCK_BYTES, BLOCK_ROWS, Files, blob};
-use crate::Result;
 use crate::catalog::key::{KeyKind, Keys};
 use crate::catalog::row::Row;
 use crate::catalog::{Schema, reconcile};
+use crate::error::Result;
 use crate::value::array::{build, value_at};
 use crate::value::{Field, Value};
 

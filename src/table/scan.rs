@@ -8,7 +8,7 @@ use roaring::RoaringBitmap;
 
 use super::TableView;
 use super::dead::{Placed, Shadows};
-use crate::Result;
+use crate::error::Result;
 use crate::value::array::value_at;
 use crate::value::{Field, Value};
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{BLOCK_ROWS, Batch, DataFile, ROWS_PER_THREAD, RunWriter};
-use crate::Result;
 use crate::catalog::key::head;
+use crate::error::Result;
 use crate::store::in_parallel;
 
 /// Writes `batches` in key order. Of equal keys the last one stays.

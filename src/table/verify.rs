@@ -19,9 +19,9 @@ use super::layer::{Layer, Piece, TableView};
 use super::rows::Batch;
 use crate::catalog::key::{KeyKind, Keys};
 use crate::catalog::{Table, decode_field};
+use crate::error::{Error, Result};
 use crate::proto::{self, Companion, FileId};
 use crate::value::Field;
-use crate::{Error, Result};
 
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 

@@ -24,9 +24,9 @@ use super::rows::Batch;
 use super::{BLOCK_BYTES, BLOCK_ROWS, blob};
 use crate::catalog::key::Keys;
 use crate::catalog::{Schema, Table, encode_schema};
+use crate::error::{Error, Result};
 use crate::proto::{self, Companion, FileId};
 use crate::value::{Field, Type};
-use crate::{Error, Result};
 
 const FILE_ROWS: u32 = 1 << 20;
 const FILTER_BITS_PER_KEY: usize = 10;

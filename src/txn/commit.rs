@@ -9,9 +9,9 @@ use std::sync::Arc;
 use super::constraints::Span;
 use super::{Txn, Work, describe};
 use crate::catalog::{Catalog, ForeignKey, Index, ObjectId, StorageId, Table, Version};
+use crate::error::{Error, ErrorKind, Result};
 use crate::shard::{Changes, Durability, Gate, Interrupt, Snapshot, Upper, Watch};
 use crate::table::Layer;
-use crate::{Error, ErrorKind, Result};
 
 const OTHER_PROCESS: &str = "another process wrote to the database after this transaction began";
 

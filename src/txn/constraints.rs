@@ -6,11 +6,11 @@
 use super::{Txn, Work};
 use crate::catalog::key::{Key, KeyKind, KeyRange, MAX_KEY_BYTES, too_long};
 use crate::catalog::{Catalog, ForeignKey, Index, Table};
+use crate::error::{Error, Result};
 use crate::shard::{Interrupt, Snapshot};
 use crate::table::lookup::Location;
 use crate::table::{Layer, TableView};
 use crate::value::{Field, FieldId, Value};
-use crate::{Error, Result};
 
 /// `(a, b) = (1, x)`, for messages.
 pub(crate) fn describe<'a>(

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use super::constraints::{Link, Span, duplicate};
 use super::{Txn, Work, key_of};
-use crate::Result;
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::{Action, StorageId, Table};
+use crate::error::Result;
 use crate::shard::Interrupt;
 use crate::value::Value;
 use crate::value::cast::{Cast, cast_value};

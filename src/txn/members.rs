@@ -15,12 +15,12 @@ use super::{Moves, Reader, Txn, Work, check_not_null};
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Schema, Table, Version, reconcile};
+use crate::error::{Error, ErrorKind, Result};
 use crate::shard::{Durability, Gate, Interrupt, Shard, Snapshot, Unsynced, Watch};
 use crate::store::in_parallel;
 use crate::table::{Condition, TableView, data_bytes};
 use crate::value::array::value_at;
 use crate::value::{Field, FieldId, Value};
-use crate::{Error, ErrorKind, Result};
 
 /// Each attempt after the first holds more gates or knows a later schema, so few are ever needed.
 const MAX_ATTEMPTS: usize = 64;

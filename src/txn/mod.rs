@@ -33,8 +33,8 @@ pub(crate) use private::Private;
 pub(crate) use write::{check_not_null, key_of};
 
 use self::members::Shared;
-use crate::Result;
 use crate::catalog::{Catalog, Index, ObjectId, StorageId, Table};
+use crate::error::Result;
 use crate::shard::{Gate, Shard, Snapshot, Watch};
 use crate::table::TableView;
 use crate::table::view_log::Segment;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::Result;
 use crate::catalog::{Table, Version};
+use crate::error::Result;
 use crate::shard::{Interrupt, Shard, Write};
 use crate::table::merge::side_by_side;
 use crate::table::{Batch, DataFile, Layer, Memtable, MemtableView, Run, sort};

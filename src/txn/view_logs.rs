@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Reader, Txn};
 use crate::catalog::{StorageId, Table, ViewLogSpec};
+use crate::error::{Error, Result};
 use crate::table::TableView;
 use crate::table::view_log::Segment;
-use crate::{Error, Result};
 
 fn rewrite_and_write(table: &Table) -> Error {
     Error::unsupported(format!(

@@ -10,11 +10,11 @@ use super::{Private, Txn};
 use crate::catalog::key::{Key, KeyKind, MAX_KEY_BYTES};
 use crate::catalog::row::{Row, size_of_value};
 use crate::catalog::{DefaultSource, ObjectId, Sequence, Table};
+use crate::error::{Error, Result};
 use crate::shard::Shard;
 use crate::table::{BLOB_BYTES, Batch, data_bytes, encode_row, index_entry};
 use crate::value::array::value_at;
 use crate::value::{Field, Type, Value};
-use crate::{Error, Result};
 
 /// The key of a whole row.
 pub(crate) fn key_of(table: &Table, row: &[Value]) -> Key {

@@ -10,7 +10,7 @@ use arrow::datatypes::*;
 
 use super::decimal::{MAX_PRECISION, NUMERIC_SCALE};
 use super::{Decimal, Field, Interval, Type, Value};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The value in `row` of `array`, whose Arrow type must be that of `ty`.
 pub(crate) fn value_at(array: &dyn Array, row: usize, ty: &Type) -> Value {

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use super::Value;
 use super::text::json::{Json, quote};
 use super::text::{Written, excerpt};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Bounds the recursion of everything that walks a tree.
 const MAX_DEPTH: usize = 128;

@@ -21,7 +21,7 @@ use arrow::datatypes::{DataType, Field as ArrowField, Fields, IntervalUnit, Time
 
 use super::Value;
 use super::decimal::{MAX_PRECISION, NUMERIC_SCALE};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 const JSON_EXTENSION: &str = "arrow.json";

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use super::frame::{self, Frame, HEADER_BYTES, SEGMENT_HEADER_BYTES};
 use super::writer::{Appender, SyncJob};
 use super::{Claim, Position, Reader, Segments, Visitor};
+use crate::error::{Error, Result};
 use crate::store::{DiskFolder, OpenFile, OpenMode};
-use crate::{Error, Result};
 
 const FIRST_FRAME: u64 = SEGMENT_HEADER_BYTES as u64;
 /// How far ahead a file is filled with zeros, so that a sync has no size to update.

@@ -15,9 +15,9 @@ pub(crate) use frame::reframe;
 pub(crate) use object::fenced;
 pub(crate) use writer::Log;
 
+use crate::error::{Error, Result};
 use crate::proto::{FORMAT, LogPosition, SegmentHeader};
 use crate::store::{Store, numbered};
-use crate::{Error, Result};
 
 const EXTENSION: &str = "log";
 

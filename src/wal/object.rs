@@ -12,9 +12,9 @@ use std::sync::Arc;
 use super::frame::{self, Frame, SEGMENT_HEADER_BYTES};
 use super::writer::{Appender, SyncJob};
 use super::{Claim, Epoch, Position, Reader, Segments, Visitor};
+use crate::error::{Error, ErrorKind, Result};
 use crate::proto::SegmentHeader;
 use crate::store::ObjectFolder;
-use crate::{Error, ErrorKind, Result};
 
 /// Replaying a segment costs a request, which takes as long as replaying this many bytes.
 const SEGMENT_COST: u64 = 256 << 10;

@@ -8,9 +8,9 @@ use super::disk::DiskAppender;
 use super::object::ObjectAppender;
 use super::{Claim, Position, Reader};
 use crate::catalog::Version;
+use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::{self, POLL_PERIOD};
 use crate::store::Store;
-use crate::{Error, ErrorKind, Result};
 
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;

@@ -4,7 +4,7 @@
 //! a vector with all of them is then a few long loops that the compiler vectorises, also where a
 //! subvector has only four numbers and a kernel for one pair would spend its time being called.
 
-use crate::Result;
+use crate::error::Result;
 
 const ROUNDS: usize = 8;
 

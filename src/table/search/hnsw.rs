@@ -5,7 +5,7 @@ use usearch::{Index, IndexOptions, MetricKind, ScalarKind};
 
 use super::nearest::Vectors;
 use crate::catalog::{Metric, Search};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// How many searches may walk one graph at once. usearch needs room for each beforehand.
 const SEARCHES: usize = 8;

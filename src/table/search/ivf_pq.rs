@@ -17,8 +17,8 @@ use prost::Message;
 use super::centres::{self, centre, compare, squared_gap};
 use super::distance::dot;
 use super::nearest::{Vectors, least};
-use crate::Result;
 use crate::catalog::{Metric, Search};
+use crate::error::Result;
 use crate::proto::IvfPqPart;
 
 /// How many vectors train each centre and codeword.

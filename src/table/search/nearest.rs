@@ -6,8 +6,8 @@ use arrow::datatypes::Float32Type;
 use diskann_vector::distance::{DistanceProvider, Metric as Kernel};
 
 use super::part::{Distinct, MemtablePart, Part};
-use crate::Result;
 use crate::catalog::{Metric, SearchIndex};
+use crate::error::Result;
 use crate::table::{DataFile, Piece};
 use crate::value::{Field, Type};
 

@@ -19,10 +19,10 @@ use super::ivf_pq::{self, Lists};
 use super::nearest::{EXACT_ROWS, Vectors, dimensions, vector_at};
 use super::postings::{Growing, Segment, SegmentBuilder};
 use crate::catalog::{Method, SearchIndex, row};
+use crate::error::{Error, ErrorKind, Result};
 use crate::proto::SearchPart;
 use crate::table::{DataFile, FileKind, MemtableView, Piece};
 use crate::value::Value;
-use crate::{Error, ErrorKind, Result};
 
 /// Raise this when a kind of part is laid out or built differently.
 const REVISION: u8 = 2;

@@ -17,8 +17,8 @@ use tantivy::{
 };
 
 use super::Analyzer;
+use crate::error::{Error, Result};
 use crate::proto::TextPart;
-use crate::{Error, Result};
 
 /// The only field of a segment.
 const WORDS: Field = Field::from_field_id(0);

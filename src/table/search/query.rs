@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::ops::AddAssign;
 
 use super::Analyzer;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Okapi BM25's usual constants.
 const K1: f64 = 1.2;

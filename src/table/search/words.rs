@@ -16,7 +16,7 @@ use frostem::{Algorithm, Stemmer};
 use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, RawTokenizer, TextAnalyzer};
 
 use super::letters;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Raise this with any change to the terms that a text gives. Stored parts are then built again.
 const REVISION: u8 = 2;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::segment::{Packer, SEGMENT_BYTES, in_groups};
 use super::{Segment, ViewLog};
-use crate::Result;
 use crate::catalog::{StorageId, ViewLogSpec};
+use crate::error::Result;
 use crate::proto::FileId;
 use crate::table::Files;
 

@@ -21,8 +21,8 @@ pub(crate) use segment::{Segment, SegmentWriter, decode, event_time};
 
 use self::segment::{Packer, SEGMENT_BYTES, in_groups};
 use super::Files;
-use crate::Result;
 use crate::catalog::{StorageId, Version};
+use crate::error::Result;
 use crate::proto;
 use crate::wal::Position;
 

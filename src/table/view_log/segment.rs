@@ -11,11 +11,11 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
 use crate::catalog::{ViewLogSpec, row};
+use crate::error::{Error, Result};
 use crate::proto::ViewSegment;
 use crate::table::{FileKind, Files, Hold};
 use crate::value::Value;
 use crate::value::array::build;
-use crate::{Error, Result};
 
 /// The size of a full segment's rows.
 pub(super) const SEGMENT_BYTES: usize = 4 << 20;

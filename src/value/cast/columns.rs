@@ -7,7 +7,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 
 use super::{Cast, cast_value, float_to_integer, one_nan, to_real};
-use crate::Result;
+use crate::error::Result;
 use crate::value::array::{build, unpadded_at};
 use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, power_of_ten};
 use crate::value::text::json;

@@ -16,7 +16,7 @@ use super::calendar::{self, DAY};
 use super::decimal::MAX_PRECISION;
 use super::text::{self, excerpt, json};
 use super::{Decimal, Field, Interval, Type, Value, jsonb, same_name};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Why a value is converted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

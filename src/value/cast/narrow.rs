@@ -1,11 +1,10 @@
 //! Casts to the types that narrow another: `CHAR(n)`, `NUMERIC`, and times with a precision.
 
 use super::{Cast, cast_value, fit_text, out_of_range};
-use crate::Result;
-use crate::value::calendar;
+use crate::error::Result;
 use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, power_of_ten};
 use crate::value::text::{self, json};
-use crate::value::{Decimal, Type, Value};
+use crate::value::{Decimal, Type, Value, calendar};
 
 pub(super) fn to_char(value: Value, limit: Option<u32>, how: Cast) -> Result<Value> {
     let text = match value {

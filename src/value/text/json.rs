@@ -6,9 +6,9 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{excerpt, parse};
+use crate::error::{Error, Result};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value, same_name};
-use crate::{Error, Result};
 
 /// One level of a JSON text. What lies deeper is still text.
 pub(crate) enum Json<'a> {

@@ -15,7 +15,7 @@ pub(crate) use numbers::{Written, decimal_digits, number};
 
 use super::cast::{Cast, cast_value};
 use super::{Type, Value};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The value as PostgreSQL prints it, but with booleans as `true` and `false`.
 impl fmt::Display for Value {

@@ -5,7 +5,7 @@
 use std::fmt::{self, Write};
 
 use super::{invalid_input, parse as parse_value};
-use crate::Result;
+use crate::error::Result;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
 

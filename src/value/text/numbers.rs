@@ -5,10 +5,10 @@ use std::num::IntErrorKind;
 use std::str::FromStr;
 
 use super::{excerpt, invalid_input};
+use crate::error::{Error, Result};
 use crate::value::cast::{Cast, cast_value, out_of_range};
 use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, power_of_ten};
 use crate::value::{Decimal, Type, Value};
-use crate::{Error, Result};
 
 /// A numeric SQL literal: an integer if it fits 64 bits, else an exact decimal, else a double.
 pub(crate) fn number(digits: &str) -> Result<Value> {

@@ -1,0 +1,3 @@
+//! Runs plans.
+
+pub(crate) mod batches;

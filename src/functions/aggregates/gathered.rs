@@ -1,0 +1,198 @@
+//! Aggregates that need all of a group's rows at once: joined text, JSON, and ordered sets.
+
+use std::hash::{Hash, Hasher};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{Result as DfResult, internal_err};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility,
+};
+
+use super::collect::Collector;
+use crate::error::{Error, Result};
+use crate::functions::key::key;
+use crate::functions::library::json::{extreme_json, json_array, json_members};
+use crate::functions::operand::{field_of, type_of};
+use crate::value::cast::{Cast, cast_value};
+use crate::value::{Type, Value};
+
+type Rows<'a> = &'a [Vec<Value>];
+
+pub(super) fn functions() -> Vec<AggregateUDF> {
+    let of = |name, arguments, result, finish| Gathered {
+        name,
+        arguments,
+        result,
+        finish,
+        signature: Signature::variadic_any(Volatility::Immutable),
+    };
+    let (text, json) = (|| Some(Type::Text), || Some(Type::Json));
+    let functions = [
+        of("string_agg", 2..=2, text(), join as fn(Rows, usize) -> Result<Value>),
+        of("group_concat", 1..=2, text(), join),
+        of("json_agg", 1..=1, json(), |rows, _| Ok(Value::Json(array(rows)))),
+        of("jsonb_agg", 1..=1, Some(Type::Jsonb), |rows, _| Ok(Value::Json(array(rows)))),
+        of("json_object_agg", 2..=2, json(), |rows, _| object(rows).map(Value::Json)),
+        of("jsonb_object_agg", 2..=2, Some(Type::Jsonb), |rows, _| object(rows).map(Value::Json)),
+        of("mode", 1..=1, None, |rows, _| mode(rows)),
+        of("percentile_disc", 2..=2, None, |rows, _| percentile(rows)),
+    ];
+    functions.map(AggregateUDF::from).into()
+}
+
+/// `max` or `min` of JSON values, as text.
+pub(crate) fn json_extreme(greatest: bool) -> Arc<AggregateUDF> {
+    let (name, finish): (_, fn(Rows, usize) -> Result<Value>) = match greatest {
+        true => ("max_json", |rows, _| extreme_json(rows.iter().map(|row| &row[0]), true)),
+        false => ("min_json", |rows, _| extreme_json(rows.iter().map(|row| &row[0]), false)),
+    };
+    let signature = Signature::any(1, Volatility::Immutable);
+    Arc::new(
+        Gathered { name, arguments: 1..=1, result: Some(Type::Text), finish, signature }.into(),
+    )
+}
+
+/// `array_agg` of JSON values, as a list of text. DataFusion's tells them apart by their text.
+pub(crate) fn json_list() -> Arc<AggregateUDF> {
+    let list = Gathered {
+        name: "array_agg_json",
+        arguments: 1..=1,
+        result: Some(Type::list(Type::Text)),
+        finish: |rows, _| Ok(Value::List(rows.iter().map(|row| row[0].clone()).collect())),
+        signature: Signature::any(1, Volatility::Immutable),
+    };
+    Arc::new(list.into())
+}
+
+/// Each value but the first follows its own row's separator.
+fn join(rows: Rows, arguments: usize) -> Result<Value> {
+    let mut joined: Option<String> = None;
+    for row in rows.iter().filter(|row| !row[0].is_null()) {
+        match (&mut joined, &row[..arguments]) {
+            (None, _) | (_, [_, Value::Null]) => {}
+            (Some(text), [_, separator]) => text.push_str(&separator.to_string()),
+            (Some(text), _) => text.push(','),
+        }
+        joined.get_or_insert_default().push_str(&row[0].to_string());
+    }
+    Ok(joined.map_or(Value::Null, Value::Text))
+}
+
+fn array(rows: Rows) -> String {
+    json_array(rows.iter().map(|row| &row[0]))
+}
+
+fn object(rows: Rows) -> Result<String> {
+    Ok(format!("{{ {} }}", json_members(rows.iter().map(|row| (&row[0], &row[1])))?))
+}
+
+/// The first of the commonest values.
+fn mode(rows: Rows) -> Result<Value> {
+    let values = rows.iter().map(|row| &row[0]).filter(|value| !value.is_null());
+    let keyed =
+        values.map(|value| Ok((key(value)?.to_string(), value))).collect::<Result<Vec<_>>>()?;
+    let longest = keyed.chunk_by(|a, b| a.0 == b.0).rev().max_by_key(|run| run.len());
+    Ok(longest.map_or(Value::Null, |run| run[0].1.clone()))
+}
+
+/// The first value at or beyond a fraction of the rows.
+fn percentile(rows: Rows) -> Result<Value> {
+    let Value::Double(fraction) = cast_value(rows[0][1].clone(), &Type::Double, Cast::Explicit)?
+    else {
+        return Ok(Value::Null);
+    };
+    if !(0.0..=1.0).contains(&fraction) {
+        return Err(Error::invalid(format!("percentile {fraction} is not between 0 and 1")));
+    }
+    let values: Vec<_> = rows.iter().map(|row| &row[0]).filter(|value| !value.is_null()).collect();
+    let position = (fraction * values.len() as f64).ceil() as usize;
+    Ok(values.get(position.saturating_sub(1)).map_or(Value::Null, |value| (*value).clone()))
+}
+
+#[derive(Debug)]
+struct Gathered {
+    name: &'static str,
+    arguments: RangeInclusive<usize>,
+    /// `None` for an ordered-set aggregate, which picks one of the values that it sorts.
+    result: Option<Type>,
+    /// Takes the rows and the number of arguments.
+    finish: fn(Rows, usize) -> Result<Value>,
+    signature: Signature,
+}
+
+impl PartialEq for Gathered {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Gathered {}
+
+impl Hash for Gathered {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl AggregateUDFImpl for Gathered {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> DfResult<DataType> {
+        internal_err!("the type of {} depends on its arguments' fields", self.name)
+    }
+
+    fn return_field(&self, fields: &[FieldRef]) -> DfResult<FieldRef> {
+        if !self.arguments.contains(&fields.len()) {
+            let (name, given) = (self.name, fields.len());
+            return Err(Error::invalid(format!("{name} cannot take {given} argument(s)")).into());
+        }
+        let first = type_of(&fields[0])?.unwrap_or(Type::Text);
+        if first == Type::Bytes && self.result == Some(Type::Text) {
+            let problem = format!("{} does not take BYTEA; use encode() first", self.name);
+            return Err(Error::unsupported(problem).into());
+        }
+        Ok(field_of(self.name, self.result.as_ref().unwrap_or(&first)))
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> DfResult<Vec<FieldRef>> {
+        Ok(Collector::state_fields(
+            args.name,
+            args.input_fields.iter().chain(args.ordering_fields),
+        )?)
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> DfResult<Box<dyn Accumulator>> {
+        if self.supports_within_group_clause() && args.order_bys.is_empty() {
+            let problem = format!("{} needs WITHIN GROUP (ORDER BY ...)", self.name);
+            return Err(Error::syntax(problem).into());
+        }
+        let (finish, arguments) = (self.finish, args.exprs.len());
+        Ok(Box::new(Collector::new(&args, Box::new(move |rows| finish(rows, arguments)))?))
+    }
+
+    fn supports_within_group_clause(&self) -> bool {
+        self.result.is_none()
+    }
+
+    /// Each group is sorted here, so one query can have aggregates in different orders.
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Beneficial
+    }
+
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        _: bool,
+    ) -> DfResult<Option<Arc<dyn AggregateUDFImpl>>> {
+        Ok(Some(self))
+    }
+}

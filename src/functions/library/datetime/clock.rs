@@ -1,0 +1,120 @@
+//! `now()` and its relatives, in microseconds. They stand still while a statement runs.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use chrono::Utc;
+use datafusion::common::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use parking_lot::Mutex;
+
+use crate::functions::operand::scalar;
+use crate::value::array::build;
+use crate::value::cast::{Cast, cast_value};
+use crate::value::{Type, Value};
+
+pub(super) fn now() -> i64 {
+    Utc::now().timestamp_micros()
+}
+
+/// A connection's time. Each statement stops it when it first looks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StatementTime(Arc<Mutex<Option<i64>>>);
+
+impl StatementTime {
+    pub fn begin_statement(&self) {
+        *self.0.lock() = None;
+    }
+
+    fn read(&self) -> i64 {
+        *self.0.lock().get_or_insert_with(now)
+    }
+
+    /// The function called `name`, if it tells the time. For a query that is a constant. An
+    /// expression that is `reused` by later statements reads the clock whenever it runs.
+    pub fn function(&self, name: &str, reused: bool) -> Option<Arc<ScalarUDF>> {
+        let (name, ty) = match name {
+            "now" | "current_timestamp" | "statement_timestamp" | "transaction_timestamp" => {
+                ("now", Type::TimestampTz)
+            }
+            "localtimestamp" => ("localtimestamp", Type::Timestamp),
+            "current_date" | "today" => ("current_date", Type::Date),
+            "current_time" | "localtime" => ("current_time", Type::Time),
+            _ => return None,
+        };
+        Some(match reused {
+            true => reading(name, ty, Some(self.clone()), Volatility::Volatile),
+            false => {
+                let stopped = Self(Arc::new(Mutex::new(Some(self.read()))));
+                reading(name, ty, Some(stopped), Volatility::Immutable)
+            }
+        })
+    }
+}
+
+/// `clock_timestamp()`, which never stands still.
+pub(crate) fn clocks() -> [Arc<ScalarUDF>; 1] {
+    [reading("clock_timestamp", Type::TimestampTz, None, Volatility::Volatile)]
+}
+
+fn reading(
+    name: &'static str,
+    ty: Type,
+    clock: Option<StatementTime>,
+    volatility: Volatility,
+) -> Arc<ScalarUDF> {
+    Arc::new(Reading { name, ty, clock, signature: Signature::nullary(volatility) }.into())
+}
+
+#[derive(Debug)]
+struct Reading {
+    name: &'static str,
+    ty: Type,
+    clock: Option<StatementTime>,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Reading {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.ty.to_arrow())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let read = || {
+            let time =
+                Value::TimestampTz(self.clock.as_ref().map_or_else(now, StatementTime::read));
+            cast_value(time, &self.ty, Cast::Explicit)
+        };
+        if self.clock.is_some() {
+            return Ok(ColumnarValue::Scalar(scalar(&read()?, &self.ty)?));
+        }
+        let times =
+            (0..call.number_rows).map(|_| read()).collect::<crate::error::Result<Vec<_>>>()?;
+        Ok(ColumnarValue::Array(build(&self.ty, &times)?))
+    }
+}
+
+impl PartialEq for Reading {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Reading {}
+
+impl Hash for Reading {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}

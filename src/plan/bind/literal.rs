@@ -1,0 +1,142 @@
+//! Literals and parameters.
+//!
+//! As in PostgreSQL, a whole number is an `INTEGER` if it fits one and a number with a point is an
+//! exact decimal, where DataFusion has `BIGINT` and `DOUBLE`.
+
+use datafusion::common::ScalarValue;
+use datafusion::common::metadata::FieldMetadata;
+use datafusion::logical_expr::{Expr, lit};
+use sqlparser::ast;
+
+use super::{Binder, access, typing, unsupported};
+use crate::error::{Error, Result};
+use crate::plan::{node, optimize};
+use crate::value::cast::{Cast, cast_array};
+use crate::value::{Field, Type, Value, array, text};
+
+impl Binder<'_> {
+    pub(super) fn literal(&self, value: &ast::Value) -> Result<Expr> {
+        use ast::Value as V;
+        match value {
+            V::Null => Ok(node::null()),
+            V::Boolean(value) => Ok(lit(*value)),
+            V::Number(digits, false) => number(digits),
+            V::SingleQuotedString(text)
+            | V::EscapedStringLiteral(text)
+            | V::UnicodeStringLiteral(text)
+            | V::NationalStringLiteral(text)
+            | V::DollarQuotedString(ast::DollarQuotedString { value: text, .. }) => Ok(lit(text)),
+            V::HexStringLiteral(digits) => match hex::decode(digits) {
+                Ok(bytes) => Ok(lit(bytes)),
+                Err(problem) => Err(Error::syntax(format!("X'{digits}' is not valid: {problem}"))),
+            },
+            V::Placeholder(name) => {
+                let number = name.strip_prefix('$').and_then(|n| n.parse::<usize>().ok());
+                let value = number.and_then(|n| self.params.get(n.checked_sub(1)?));
+                of_value(
+                    value
+                        .ok_or_else(|| Error::invalid(format!("parameter {name} has no value")))?,
+                )
+            }
+            other => Err(unsupported(format_args!("the literal {other}"))),
+        }
+    }
+}
+
+pub(super) fn number(digits: &str) -> Result<Expr> {
+    of_value(&text::number(&digits.replace('_', ""))?)
+}
+
+pub(super) fn of_value(value: &Value) -> Result<Expr> {
+    let all =
+        |values: &mut dyn Iterator<Item = &Value>| values.map(of_value).collect::<Result<_>>();
+    let ty = type_of(&[value]);
+    match (value, array::build(&ty, [value])) {
+        (Value::Null, _) => Ok(node::null()),
+        (Value::Text(text), _) => Ok(lit(text)),
+        // Parts of different types meet as they would in SQL.
+        (Value::List(items), built) if built.is_err() || ty == Type::list(Type::Text) => {
+            Ok(optimize::fold(access::list(all(&mut items.iter())?)?))
+        }
+        (Value::Struct(fields), _) => {
+            let field = |(name, value): &(String, Value)| Ok((name.clone(), of_value(value)?));
+            access::structure(fields.iter().map(field).collect::<Result<_>>()?)
+        }
+        (Value::Map(entries), Err(_)) => {
+            let keys = access::list(all(&mut entries.iter().map(|entry| &entry.0))?)?;
+            let values = access::list(all(&mut entries.iter().map(|entry| &entry.1))?)?;
+            node::call("map", vec![keys, values])
+        }
+        (_, built) => Ok(of_scalar(ScalarValue::try_from_array(&built?, 0)?, &ty)),
+    }
+}
+
+/// The type of `values`, if they are alike. A null, at any depth, takes that of its neighbours.
+fn type_of<'a>(values: &[&'a Value]) -> Type {
+    let inside = |part: &dyn Fn(&'a Value) -> Vec<&'a Value>| {
+        type_of(&values.iter().copied().flat_map(part).collect::<Vec<_>>())
+    };
+    let is_wide = |value: &&Value| matches!(value, Value::Integer(n) if i32::try_from(*n).is_err());
+    match values.iter().find(|value| !value.is_null()).unwrap_or(&&Value::Null) {
+        Value::Null | Value::Text(_) => Type::Text,
+        Value::Integer(_) if values.iter().any(is_wide) => Type::BigInt,
+        Value::Integer(_) => Type::Integer,
+        Value::Decimal(first) => {
+            let digits = |v: &&Value| if let Value::Decimal(d) = v { d.precision() } else { 1 };
+            let precision = values.iter().map(digits).fold(1, u8::max);
+            Type::Decimal { precision, scale: first.scale }
+        }
+        Value::Boolean(_) => Type::Boolean,
+        Value::Real(_) => Type::Real,
+        Value::Double(_) => Type::Double,
+        Value::Bytes(_) => Type::Bytes,
+        Value::Date(_) => Type::Date,
+        Value::Time(_) => Type::Time,
+        Value::Timestamp(_) => Type::Timestamp,
+        Value::TimestampTz(_) => Type::TimestampTz,
+        Value::Interval(_) => Type::Interval,
+        Value::Uuid(_) => Type::Uuid,
+        Value::Json(_) => Type::Json,
+        Value::List(_) => Type::list(inside(&|value| match value {
+            Value::List(items) => items.iter().collect(),
+            _ => Vec::new(),
+        })),
+        Value::Map(_) => {
+            let side = |pick: fn(&(Value, Value)) -> &Value| {
+                inside(&|value| match value {
+                    Value::Map(entries) => entries.iter().map(pick).collect(),
+                    _ => Vec::new(),
+                })
+            };
+            Type::map(side(|entry| &entry.0), side(|entry| &entry.1))
+        }
+        Value::Struct(first) => {
+            let field = |(i, (name, _)): (usize, &(String, Value))| {
+                let ty = inside(&|value| match value {
+                    Value::Struct(fields) => fields.get(i).map(|f| &f.1).into_iter().collect(),
+                    _ => Vec::new(),
+                });
+                Field::new(name, ty)
+            };
+            Type::Struct(first.iter().enumerate().map(field).collect())
+        }
+    }
+}
+
+/// A literal that has the mark of its type, if that needs one.
+pub(super) fn of_scalar(value: ScalarValue, ty: &Type) -> Expr {
+    let mark = || FieldMetadata::from(&Field::new("", ty.clone()).to_arrow());
+    Expr::Literal(value, ty.is_marked().then(mark))
+}
+
+/// The value of `expr`, which `clause` needs before the query runs.
+pub(super) fn constant(expr: Expr, clause: &str) -> Result<ScalarValue> {
+    optimize::evaluate(expr)?
+        .ok_or_else(|| Error::unsupported(format!("{clause} must be a constant")))
+}
+
+pub(super) fn constant_value(expr: Expr, clause: &str) -> Result<Value> {
+    let ty = typing::type_of_expr(&expr)?;
+    let array = cast_array(&constant(expr, clause)?.to_array()?, &ty, Cast::Explicit)?;
+    Ok(array::unpadded_at(&array, 0, &ty))
+}

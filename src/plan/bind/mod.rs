@@ -1,0 +1,211 @@
+//! From syntax to a logical plan, with PostgreSQL's rules for names and types.
+//!
+//! DataFusion's SQL planner identifies a column by the text of its expression, so it cannot repeat
+//! an output name, match names without their case, merge `USING` columns or see two queries out.
+//! Here users' names live only in a [`Scope`], which maps each to a column with a name of its own.
+//! DataFusion's planner is still asked about the forms of expression that involve no names.
+
+mod access;
+mod call;
+mod compare;
+mod cte;
+mod expr;
+mod from;
+mod grouping;
+mod join;
+mod limit;
+mod literal;
+mod moment;
+mod order;
+mod range_key;
+mod scope;
+mod seal;
+mod select;
+mod set_operation;
+mod special_form;
+mod syntax;
+mod table_function;
+mod typing;
+mod values;
+mod window;
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use arrow::datatypes::FieldRef;
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use sqlparser::ast::{self, Spanned};
+
+pub(crate) use self::compare::row_comparison;
+use self::cte::Cte;
+pub(crate) use self::grouping::LISTING_AGGREGATES;
+pub(crate) use self::order::expose;
+use self::scope::{Level, Scope, ScopeColumn};
+pub(crate) use self::syntax::height_of;
+pub(crate) use self::syntax::{measure, prepare};
+use super::node::{self, Names};
+use super::planner::Relations;
+use super::stack::Height;
+use super::unnest;
+use crate::catalog::MAX_COLUMNS;
+use crate::error::{Error, Result};
+use crate::execute::batches::plan::Mentions;
+use crate::value::{Field, Value};
+
+pub(crate) struct Binder<'a> {
+    relations: &'a dyn Relations,
+    params: &'a [Value],
+    names: Names,
+    /// The queries around the point being bound, outermost first.
+    levels: Vec<Level>,
+    /// The `WITH` queries in reach, outermost first.
+    ctes: Vec<Cte>,
+    mentions: Vec<(Arc<dyn TableProvider>, BTreeSet<usize>)>,
+    tallest_view: Height,
+}
+
+/// A query's result. The plan has exactly these columns, in order.
+#[derive(Clone)]
+struct Output {
+    plan: LogicalPlan,
+    columns: Vec<OutputColumn>,
+}
+
+#[derive(Clone)]
+struct OutputColumn {
+    name: String,
+    /// The column's value, if that is a literal which a set operation may yet give a type.
+    untyped: Option<Expr>,
+}
+
+impl OutputColumn {
+    fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), untyped: None }
+    }
+}
+
+/// An expression over the columns of one row.
+pub(crate) struct RowExpression {
+    pub expr: Expr,
+    /// Which of the row's columns it reads, and their fields under the names that it uses.
+    pub inputs: Vec<usize>,
+    pub fields: Vec<FieldRef>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(relations: &'a dyn Relations, params: &'a [Value]) -> Self {
+        Self {
+            relations,
+            params,
+            names: Names::default(),
+            levels: Vec::new(),
+            ctes: Vec::new(),
+            mentions: Vec::new(),
+            tallest_view: Height(0),
+        }
+    }
+
+    /// A whole statement's plan, and its columns as users see them.
+    pub fn statement(&mut self, query: &ast::Query) -> Result<(LogicalPlan, Vec<Field>)> {
+        let Output { plan, columns } = self.query(query)?;
+        let field = |(column, field): (OutputColumn, &FieldRef)| {
+            Ok(Field::new(column.name, Field::from_arrow(field)?.ty))
+        };
+        let fields = columns.into_iter().zip(plan.schema().fields()).map(field);
+        let fields = fields.collect::<Result<_>>()?;
+        Ok((plan, fields))
+    }
+
+    pub fn row_expression(
+        mut self,
+        expr: &ast::Expr,
+        inputs: &[(Option<String>, Field)],
+    ) -> Result<RowExpression> {
+        let mut scope = Scope { is_one_row: true, ..Scope::default() };
+        for (table, field) in inputs {
+            let column = self.names.column(&field.name);
+            let arrow = Arc::new(field.to_arrow().with_name(&column.name));
+            let value = node::reference(column, &arrow);
+            scope.columns.push(ScopeColumn::new(table.clone(), &field.name, value));
+        }
+        let columns: Vec<Expr> = scope.columns.iter().map(|c| c.expr.clone()).collect();
+        let expr = self.scalar_in(scope, "this expression", |binder| binder.expr(expr))?.0;
+        if unnest::has_subquery(&expr) {
+            return Err(Error::unsupported("a subquery is not allowed in this expression"));
+        }
+        let (mut inputs, mut fields) = (Vec::new(), Vec::new());
+        for (position, column) in columns.iter().enumerate() {
+            if let Expr::OuterReferenceColumn(field, _) = column
+                && node::contains(&expr, |part| part == column)
+            {
+                inputs.push(position);
+                fields.push(Arc::clone(field));
+            }
+        }
+        Ok(RowExpression { expr, inputs, fields })
+    }
+
+    pub fn tallest_view(&self) -> Height {
+        self.tallest_view
+    }
+
+    pub fn into_mentions(self) -> Mentions {
+        let list = |(table, columns)| (table, Vec::from_iter(columns));
+        self.mentions.into_iter().map(list).collect()
+    }
+
+    fn query(&mut self, query: &ast::Query) -> Result<Output> {
+        refuse(&[
+            (!query.locks.is_empty(), "FOR UPDATE or FOR SHARE"),
+            (query.for_clause.is_some(), "FOR XML or FOR JSON"),
+            (query.settings.is_some(), "SETTINGS"),
+            (query.format_clause.is_some(), "FORMAT"),
+            (!query.pipe_operators.is_empty(), "the pipe operator"),
+        ])?;
+        let outer_ctes = self.ctes.len();
+        self.with(query)?;
+        let output = match &*query.body {
+            ast::SetExpr::Select(select) => self.select(select, Some(query)),
+            body => self.set_expr(body).and_then(|output| self.order_output(output, query)),
+        };
+        self.ctes.truncate(outer_ctes);
+        output
+    }
+}
+
+/// Fails on the first clause that is present, by its name.
+fn refuse(clauses: &[(bool, &str)]) -> Result<()> {
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, name)) => Err(unsupported(name)),
+        None => Ok(()),
+    }
+}
+
+fn unsupported(what: impl Display) -> Error {
+    Error::unsupported(format!("{what} is not supported"))
+}
+
+/// Gives `error` the position of `syntax`, unless it has a more exact one.
+fn place(error: Error, syntax: &impl Spanned) -> Error {
+    if error.position().is_some() {
+        return error;
+    }
+    let start = syntax.span().start;
+    error.at(start.line, start.column)
+}
+
+fn place_name(error: Error, name: &ast::Ident) -> Error {
+    error.at(name.span.start.line, name.span.start.column)
+}
+
+fn name_parts(name: &ast::ObjectName) -> Result<Vec<ast::Ident>> {
+    let part = |part: &ast::ObjectNamePart| part.as_ident().cloned();
+    name.0.iter().map(part).collect::<Option<_>>().ok_or_else(|| unsupported(name))
+}
+
+/// The last part of a name, which is all of it but for a schema.
+fn last_part(name: &ast::ObjectName) -> Result<&ast::Ident> {
+    name.0.last().and_then(ast::ObjectNamePart::as_ident).ok_or_else(|| unsupported(name))
+}

@@ -1,0 +1,261 @@
+//! The cheapest order in which to join a set of inputs.
+//!
+//! The cost of an order is the number of rows that its joins produce and hold. A few inputs get the
+//! best of all orders. While there are more, the pair with the smallest result is joined first.
+
+use std::collections::BTreeSet;
+
+use datafusion::common::{NullEquality, Result};
+use datafusion::logical_expr::{Expr, JoinType};
+
+use super::cardinality::{Estimate, key_values};
+use super::join_keys;
+use super::join_order::Planned;
+use crate::plan::node;
+
+/// The most inputs for which every order is tried. There are 3^n ways to split their subsets.
+const EXHAUSTIVE: usize = 9;
+
+/// Positions among the original inputs.
+type Members = BTreeSet<usize>;
+
+/// Inputs that are joined already.
+struct Part {
+    members: Members,
+    planned: Planned,
+}
+
+/// Expressions, each over one input, that the conditions make equal.
+///
+/// With `a.x = b.x` and `b.x = c.x`, `a` can be joined to `c`, and the third equality filters nothing.
+struct Class {
+    /// Each with its input, and the number of values that it takes if that is known.
+    keys: Vec<(usize, Expr, Option<f64>)>,
+}
+
+/// Any other condition.
+struct Condition {
+    expr: Expr,
+    members: Members,
+    share: f64,
+}
+
+struct Graph {
+    rows: Vec<f64>,
+    classes: Vec<Class>,
+    conditions: Vec<Condition>,
+}
+
+pub(super) fn join_all(inputs: Vec<Planned>, conditions: Vec<Expr>) -> Result<Planned> {
+    let mut graph = Graph::new(&inputs, conditions);
+    let mut parts = Vec::new();
+    for (position, planned) in inputs.into_iter().enumerate() {
+        parts.push(graph.filter(Part { members: Members::from([position]), planned })?);
+    }
+    while parts.len() > EXHAUSTIVE {
+        let (a, b) = graph.smallest_pair(&parts);
+        let (b, a) = (parts.swap_remove(b), parts.swap_remove(a));
+        parts.push(graph.join(a, b)?);
+    }
+    let splits = graph.best_splits(&parts);
+    let mut parts: Vec<Option<Part>> = parts.into_iter().map(Some).collect();
+    Ok(graph.build(splits.len() - 1, &splits, &mut parts)?.planned)
+}
+
+impl Graph {
+    fn new(inputs: &[Planned], conditions: Vec<Expr>) -> Self {
+        let members_of = |expr: &Expr| -> Members {
+            let owner = |column| inputs.iter().position(|input| node::has(&input.plan, column));
+            expr.column_refs().into_iter().filter_map(owner).collect()
+        };
+        let rows = inputs.iter().map(|input| input.estimate.rows).collect();
+        let mut graph = Self { rows, classes: Vec::new(), conditions: Vec::new() };
+        let mut all = None;
+        for expr in conditions {
+            let key = |side: &Expr| match Vec::from_iter(members_of(side)).as_slice() {
+                &[input] => Some((input, side.clone(), inputs[input].estimate.domain(side))),
+                _ => None,
+            };
+            // A condition that varies is tested once for each row of the result.
+            let members =
+                if expr.is_volatile() { (0..inputs.len()).collect() } else { members_of(&expr) };
+            let equality = join_keys::equality(&expr).filter(|_| !expr.is_volatile());
+            let keys = equality.and_then(|(a, b, nulls)| Some((key(a)?, key(b)?, nulls)));
+            let share = match keys {
+                Some((a, b, NullEquality::NullEqualsNothing)) if a.0 != b.0 => {
+                    graph.equate(a, b);
+                    continue;
+                }
+                Some((a, b, _)) if a.0 != b.0 => {
+                    1.0 / key_values([(a.2, graph.rows[a.0]), (b.2, graph.rows[b.0])])
+                }
+                _ => {
+                    let merge = |all: Estimate, input: &Planned| {
+                        all.beside(input.estimate.clone(), f64::MAX)
+                    };
+                    all.get_or_insert_with(|| inputs.iter().fold(Estimate::default(), merge))
+                        .share(&expr)
+                }
+            };
+            graph.conditions.push(Condition { expr, members, share });
+        }
+        graph
+    }
+
+    fn equate(&mut self, a: (usize, Expr, Option<f64>), b: (usize, Expr, Option<f64>)) {
+        let has_either =
+            |class: &mut Class| class.keys.iter().any(|key| key.1 == a.1 || key.1 == b.1);
+        let mut keys: Vec<_> =
+            self.classes.extract_if(.., has_either).flat_map(|class| class.keys).collect();
+        for key in [a, b] {
+            if keys.iter().all(|other| other.1 != key.1) {
+                keys.push(key);
+            }
+        }
+        self.classes.push(Class { keys });
+    }
+
+    /// The rows of the join of `a` and `b`, and whether any condition connects the two.
+    fn joined_rows(&self, a: (&Members, f64), b: (&Members, f64)) -> (f64, bool) {
+        let (mut values, mut keys, mut tables) = (1.0, 0, (0.0_f64, 0.0_f64));
+        for class in &self.classes {
+            if let (Some(x), Some(y)) = (class.key_in(a.0), class.key_in(b.0)) {
+                values *= key_values([(x.2, self.rows[x.0]), (y.2, self.rows[y.0])]);
+                tables = (tables.0.max(self.rows[x.0]), tables.1.max(self.rows[y.0]));
+                keys += 1;
+            }
+        }
+        if keys > 1 {
+            // The columns of a composite key are far from independent.
+            values =
+                f64::min(values, tables.0.max(tables.1).max(values.powf(1.0 / f64::from(keys))));
+        }
+        let (mut rows, mut connected) = (a.1 * b.1 / values, keys > 0);
+        for condition in self.conditions.iter().filter(|condition| condition.connects(a.0, b.0)) {
+            rows *= condition.share;
+            connected = true;
+        }
+        (rows.max(1.0), connected)
+    }
+
+    /// The positions, in order, of the two parts to join next. A cross product is the last resort.
+    fn smallest_pair(&self, parts: &[Part]) -> (usize, usize) {
+        let mut owner = vec![0; self.rows.len()];
+        for (position, part) in parts.iter().enumerate() {
+            part.members.iter().for_each(|member| owner[*member] = position);
+        }
+        let classes =
+            self.classes.iter().map(|class| class.keys.iter().map(|key| owner[key.0]).collect());
+        let others =
+            self.conditions.iter().map(|c| c.members.iter().map(|member| owner[*member]).collect());
+        let mut neighbours: Vec<Members> =
+            classes.chain(others.filter(|m: &Members| m.len() == 2)).collect();
+        if neighbours.iter().all(|group| group.len() < 2) {
+            neighbours = vec![(0..parts.len()).collect()];
+        }
+        let side =
+            |position: usize| (&parts[position].members, parts[position].planned.estimate.rows);
+        let mut best = (f64::INFINITY, (0, 1));
+        for mut group in neighbours.into_iter().map(Vec::from_iter) {
+            // Within a group any pair can be joined, and the smallest part is in the best one.
+            group.sort_by(|a, b| side(*a).1.total_cmp(&side(*b).1));
+            for &other in group.iter().skip(1) {
+                let rows = self.joined_rows(side(group[0]), side(other)).0;
+                if rows < best.0 {
+                    best = (rows, (group[0].min(other), group[0].max(other)));
+                }
+            }
+        }
+        best.1
+    }
+
+    /// For each subset of `parts`, as a bit mask, one side of its cheapest join.
+    fn best_splits(&self, parts: &[Part]) -> Vec<usize> {
+        let size = 1 << parts.len();
+        let (mut splits, mut costs) = (vec![0; size], vec![0.0; size]);
+        let mut sets = vec![(Members::new(), 1.0); size];
+        for set in 1..size {
+            let first = &parts[set.trailing_zeros() as usize];
+            let rest = set & (set - 1);
+            sets[set] = (&sets[rest].0 | &first.members, first.planned.estimate.rows);
+            let mut side = rest;
+            while side > 0 {
+                let (a, b) = (&sets[side], &sets[set ^ side]);
+                let inputs = costs[side] + costs[set ^ side];
+                if splits[set] == 0 || inputs < costs[set] {
+                    let (rows, connected) = self.joined_rows((&a.0, a.1), (&b.0, b.1));
+                    // Estimates can make a cross product look better than it turns out.
+                    let work = if connected { rows + 2.0 * a.1.min(b.1) } else { 10.0 * rows };
+                    if splits[set] == 0 || inputs + work < costs[set] {
+                        (splits[set], costs[set], sets[set].1) = (side, inputs + work, rows);
+                    }
+                }
+                side = (side - 1) & rest;
+            }
+        }
+        splits
+    }
+
+    fn build(&mut self, set: usize, splits: &[usize], parts: &mut [Option<Part>]) -> Result<Part> {
+        if splits[set] == 0 {
+            let part = parts[set.trailing_zeros() as usize].take();
+            return Ok(
+                part.ok_or_else(|| crate::error::Error::internal("an input is joined twice"))?
+            );
+        }
+        let (a, b) = (
+            self.build(set ^ splits[set], splits, parts)?,
+            self.build(splits[set], splits, parts)?,
+        );
+        self.join(a, b)
+    }
+
+    /// Applies to an original input the conditions that need no other.
+    fn filter(&mut self, mut part: Part) -> Result<Part> {
+        let own =
+            self.conditions.extract_if(.., |condition| condition.members.is_subset(&part.members));
+        let mut conditions: Vec<Expr> = own.map(|condition| condition.expr).collect();
+        for class in &self.classes {
+            let mut keys = class.keys.iter().filter(|key| part.members.contains(&key.0));
+            if let Some(first) = keys.next() {
+                conditions.extend(keys.map(|key| first.1.clone().eq(key.1.clone())));
+            }
+        }
+        part.planned.plan = node::filter(part.planned.plan, conditions)?;
+        Ok(part)
+    }
+
+    fn join(&mut self, a: Part, b: Part) -> Result<Part> {
+        let (rows, _) = self.joined_rows(
+            (&a.members, a.planned.estimate.rows),
+            (&b.members, b.planned.estimate.rows),
+        );
+        let keys = |class: &Class| {
+            Some(class.key_in(&a.members)?.1.clone().eq(class.key_in(&b.members)?.1.clone()))
+        };
+        let mut conditions: Vec<Expr> = self.classes.iter().filter_map(keys).collect();
+        let others =
+            self.conditions.extract_if(.., |condition| condition.connects(&a.members, &b.members));
+        conditions.extend(others.map(|condition| condition.expr));
+        let mut planned = a.planned.join(b.planned, JoinType::Inner, conditions)?;
+        planned.estimate.rows = rows;
+        Ok(Part { members: &a.members | &b.members, planned })
+    }
+}
+
+impl Class {
+    /// The key among `members` that takes the fewest values.
+    fn key_in(&self, members: &Members) -> Option<&(usize, Expr, Option<f64>)> {
+        let keys = self.keys.iter().filter(|key| members.contains(&key.0));
+        keys.min_by(|a, b| a.2.unwrap_or(f64::MAX).total_cmp(&b.2.unwrap_or(f64::MAX)))
+    }
+}
+
+impl Condition {
+    /// Whether the join of `a` and `b` is the first that can test this.
+    fn connects(&self, a: &Members, b: &Members) -> bool {
+        self.members.iter().all(|member| a.contains(member) || b.contains(member))
+            && !self.members.is_subset(a)
+            && !self.members.is_subset(b)
+    }
+}

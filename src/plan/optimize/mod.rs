@@ -1,0 +1,174 @@
+//! From a bound plan to the one that runs.
+//!
+//! The rules run once, in a fixed order. Of DataFusion's own, only those are used that matter for
+//! speed; the binder leaves no subquery, `DISTINCT` or grouping set for the others to work on.
+
+mod cardinality;
+mod checkpoints;
+mod constant;
+mod costly_patterns;
+mod dependencies;
+mod false_constants;
+mod false_keys;
+mod guard;
+mod implied;
+mod join_checkpoints;
+mod join_graph;
+mod join_keys;
+mod join_order;
+mod opaque;
+mod physical;
+mod projection_chains;
+mod push_filters;
+mod scans;
+mod simplify;
+mod sort_batches;
+mod union_order;
+mod unsorted_merges;
+mod window_text;
+mod yielding;
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::SchemaRef;
+use chrono::{DateTime, Utc};
+use datafusion::common::alias::AliasGenerator;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, Result, internal_err};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
+use datafusion::optimizer::eliminate_limit::EliminateLimit;
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::push_down_limit::PushDownLimit;
+use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerConfig};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+
+pub(crate) use self::cardinality::estimated_rows;
+pub(crate) use self::constant::{evaluate, fold};
+use self::dependencies::ForgetDependencies;
+use self::guard::GuardFailures;
+pub(crate) use self::guard::may_fail;
+use self::join_order::OrderJoins;
+pub(crate) use self::opaque::Opaque;
+pub(crate) use self::physical::PhysicalRules;
+use self::projection_chains::BreakProjectionChains;
+use self::push_filters::PushFilters;
+use self::scans::{OpenShards, RankScans};
+use self::simplify::{Simplifier, Simplify};
+#[cfg(feature = "distributed")]
+pub(crate) use self::{costly_patterns::LIKE_FUNCTIONS, opaque::Hidden, sort_batches::TrimBatches};
+use super::generated::Generated;
+use super::recursion::WorkTable;
+use super::{node, text_search};
+use crate::functions;
+
+/// Fewer rows than this take longer to spread over cores than to process.
+const FEW_ROWS: usize = 20_000;
+
+static ANALYZER: LazyLock<Vec<Arc<dyn AnalyzerRule + Send + Sync>>> = LazyLock::new(|| {
+    [vec![Arc::new(TypeCoercion::new()) as _], functions::analyzer_rules()].concat()
+});
+
+static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
+    Optimizer::with_rules(vec![
+        Arc::new(Simplify),
+        Arc::new(PushFilters),
+        Arc::new(OpenShards),
+        Arc::new(OrderJoins),
+        Arc::new(GuardFailures),
+        // A top-k of no rows panics.
+        Arc::new(EliminateLimit::new()),
+        Arc::new(PushDownLimit::new()),
+        Arc::new(RankScans),
+        Arc::new(BreakProjectionChains),
+        Arc::new(CommonSubexprEliminate::new()),
+        Arc::new(ForgetDependencies),
+        Arc::new(OptimizeProjections::new()),
+        Arc::new(window_text::CopyWindowText),
+    ])
+});
+
+pub(crate) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<LogicalPlan> {
+    let context = Context::new(props);
+    OPTIMIZER.optimize(analyze(text_search::resolve(plan)?, &context.options)?, &context, |_, _| {})
+}
+
+/// The code for a bound expression over `inputs`, by the same rules as in a query. The clock is
+/// read now.
+pub(crate) fn compile(expr: Expr, inputs: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
+    let props = ExecutionProps::new().with_query_execution_start_time(Utc::now());
+    let (context, schema) =
+        (Context::new(&props), Arc::new(DFSchema::try_from(Arc::clone(inputs))?));
+    let input = LogicalPlan::EmptyRelation(EmptyRelation {
+        produce_one_row: true,
+        schema: Arc::clone(&schema),
+    });
+    let plan = node::project(input, vec![expr.alias("value")])?;
+    match analyze(plan, &context.options)? {
+        LogicalPlan::Projection(mut projection) => {
+            let expr = projection.expr.swap_remove(0).unalias();
+            let expr = Simplifier::new(Arc::clone(&schema), &context).expr(expr)?.data;
+            create_physical_expr(
+                &guard::guard(expr)?,
+                &schema,
+                &props,
+                &PhysicalPlanningContext::default(),
+            )
+        }
+        _ => internal_err!("an expression was rewritten to a query"),
+    }
+}
+
+fn analyze(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    ANALYZER.iter().try_fold(plan, |plan, rule| rule.analyze(plan, options))
+}
+
+/// Whether `plan` is best run on one core.
+pub(crate) fn reads_little(plan: &LogicalPlan) -> bool {
+    let mut rows = 0_usize;
+    let counted = plan.apply(|part| {
+        if let Some(table) = node::provider(part)
+            .filter(|table| !table.is::<Generated>() && !table.is::<WorkTable>())
+        {
+            let known = table.statistics().and_then(|s| s.num_rows.get_value().copied());
+            rows = rows.saturating_add(known.unwrap_or(FEW_ROWS));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    counted.is_ok() && rows < FEW_ROWS
+}
+
+struct Context {
+    options: Arc<ConfigOptions>,
+    started: Option<DateTime<Utc>>,
+    aliases: Arc<AliasGenerator>,
+}
+
+impl Context {
+    fn new(props: &ExecutionProps) -> Self {
+        static DEFAULT: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
+        Self {
+            options: Arc::clone(props.config_options().unwrap_or(&DEFAULT)),
+            started: props.query_execution_start_time,
+            aliases: Arc::default(),
+        }
+    }
+}
+
+impl OptimizerConfig for Context {
+    fn query_execution_start_time(&self) -> Option<DateTime<Utc>> {
+        self.started
+    }
+
+    fn alias_generator(&self) -> &Arc<AliasGenerator> {
+        &self.aliases
+    }
+
+    fn options(&self) -> Arc<ConfigOptions> {
+        Arc::clone(&self.options)
+    }
+}

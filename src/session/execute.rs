@@ -1,0 +1,170 @@
+//! Sending each kind of statement to the code that runs it.
+
+use std::sync::Arc;
+
+use sqlparser::ast::{self, Statement as S};
+
+use super::{Call, Prepared, Session};
+use crate::catalog::Catalog;
+use crate::dumps;
+use crate::error::{Error, Result};
+use crate::statements::context::Context;
+use crate::statements::inspect::show;
+use crate::statements::output::Output;
+use crate::statements::short::Select;
+use crate::statements::short_search::RankedSearch;
+use crate::statements::write::Dml;
+use crate::statements::{copy, ddl, upkeep, write};
+use crate::syntax::parse::{CopySource, Statement, object_name, refuse};
+use crate::txn::Txn;
+
+/// What was worked out from a statement, for one catalog and one value of `short_path`.
+#[derive(Clone)]
+pub(crate) struct CachedPlan {
+    catalog: Arc<Catalog>,
+    short_path: bool,
+    plan: Route,
+}
+
+#[derive(Clone)]
+enum Route {
+    Select(Option<Arc<Select>>),
+    Search(Arc<RankedSearch>),
+    Dml(Arc<Dml>),
+}
+
+impl Prepared {
+    fn plan(&self, cx: &Context<'_>, statement: &S) -> Result<Route> {
+        let (catalog, short_path) = (cx.reader.catalog(), cx.settings().short_path);
+        let mut cached = self.plan.lock();
+        if let Some(cached) = cached
+            .as_ref()
+            .filter(|c| Arc::ptr_eq(&c.catalog, catalog) && c.short_path == short_path)
+        {
+            return Ok(cached.plan.clone());
+        }
+        let plan = match statement {
+            S::Query(query) => match Select::plan(cx, query) {
+                None if let Some(search) = RankedSearch::plan(cx, query) => {
+                    Route::Search(Arc::new(search))
+                }
+                select => Route::Select(select.map(Arc::new)),
+            },
+            other => Route::Dml(Arc::new(Dml::plan(cx, other)?.with_more_rows(&self.parsed))),
+        };
+        *cached = Some(CachedPlan { catalog: catalog.clone(), short_path, plan: plan.clone() });
+        Ok(plan)
+    }
+}
+
+pub(crate) fn statement(
+    session: &mut Session,
+    prepared: &Prepared,
+    call: Call<'_>,
+) -> Result<Output> {
+    let statement = &prepared.parsed.statement;
+    if let Some(outcome) = session.control(statement, call) {
+        return outcome.map(|()| Output::default());
+    }
+    if let Some(outcome) = dumps::intercept(session, prepared, call) {
+        return outcome;
+    }
+    let done = |outcome: Result<()>| outcome.map(|()| Output::default());
+    match statement {
+        Statement::Empty => Ok(Output::default()),
+        Statement::Standard(statement) => standard(session, prepared, statement, call),
+        Statement::Upkeep(upkeep) => done(upkeep::run(session, upkeep, call)),
+        Statement::Set { name, value, stored } => {
+            session.set(name, value.as_deref(), *stored, call)
+        }
+        Statement::ForeignKeys { on } => {
+            session.foreign_keys = *on;
+            Ok(Output::default())
+        }
+        Statement::Show(name) => session.read(call, |cx| show::setting(cx, name)),
+        Statement::ShowTables => session.read(call, |cx| Ok(show::tables(cx))),
+        Statement::ShowCreate(name) => session.read(call, |cx| show::create(cx, name)),
+        Statement::Describe(name) => session.read(call, |cx| show::describe(cx, name)),
+        Statement::Copy(copy) if copy.export => session.read(call, |cx| copy::export(cx, copy)),
+        Statement::Copy(copy) => {
+            let table = if let CopySource::Table(name, _) = &copy.source {
+                &object_name(name)?.value
+            } else {
+                ""
+            };
+            session.write_rows(table, call, false, &|cx, txn| copy::import(cx, txn, copy))
+        }
+        definition => session.write(call, false, &|cx, txn| ddl::run(cx, txn, definition)),
+    }
+}
+
+fn standard(
+    session: &mut Session,
+    prepared: &Prepared,
+    statement: &S,
+    call: Call<'_>,
+) -> Result<Output> {
+    match statement {
+        S::Query(query) if let Some(inner) = write::inside(query) => {
+            session.write_rows(write::table_name(inner), call, false, &|cx, txn| {
+                write::run_with(cx, txn, query)
+            })
+        }
+        S::Query(query) if prepared.parsed.uses_sequences => {
+            session.write(call, false, &|cx, _| cx.query((**query).clone()))
+        }
+        S::Query(query) => session.read(call, |cx| {
+            let short = match prepared.plan(cx, statement)? {
+                Route::Select(Some(select)) => select.run(cx)?,
+                Route::Search(search) => search.run(cx)?,
+                _ => None,
+            };
+            short.map_or_else(|| cx.query((**query).clone()), Ok)
+        }),
+        S::Insert(_) | S::Update(_) | S::Delete(_) | S::Merge(_) => {
+            let run = |cx: &Context<'_>, txn: &mut Txn| match prepared.plan(cx, statement)? {
+                Route::Dml(dml) => dml.run(cx, txn),
+                _ => Err(Error::internal("a write was planned as a query")),
+            };
+            if session.is_sharded(write::table_name(statement))? {
+                return session.write_sharded(call, &run);
+            }
+            // Whether it is quick follows from the plan, and the plan is made again if this is outdated.
+            let quick = !session.in_transaction()
+                && session.plan_ahead(call, |cx| {
+                    matches!(prepared.plan(cx, statement), Ok(Route::Dml(dml)) if dml.is_quick())
+                });
+            session.write(call, quick, &run)
+        }
+        S::Explain { analyze, verbose, statement, format, options, estimate, .. } => {
+            let (mut analyze, mut verbose) = (*analyze, *verbose);
+            for option in options.iter().flatten() {
+                match (option.name.value.to_lowercase().as_str(), &option.arg) {
+                    ("analyze", None) => analyze = true,
+                    ("verbose", None) => verbose = true,
+                    _ => {
+                        return Err(Error::unsupported(format!(
+                            "EXPLAIN does not support {option}"
+                        )));
+                    }
+                }
+            }
+            refuse("EXPLAIN", &[(format.is_some(), "FORMAT"), (*estimate, "ESTIMATE")])?;
+            let S::Query(query) = &**statement else {
+                return Err(Error::unsupported("EXPLAIN takes only a query"));
+            };
+            session.read(call, |cx| cx.explain(ast::Query::clone(query), analyze, verbose))
+        }
+        _ => {
+            ddl::require_known(statement)?;
+            let output = session
+                .write(call, false, &|cx, txn| ddl::run(cx, txn, &prepared.parsed.statement))?;
+            if let S::CreateIndex(create) = statement
+                && !(create.concurrently || session.in_transaction())
+            {
+                upkeep::finish_index(session, &create.table_name, call);
+            }
+            Ok(output)
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! `DROP` and `TRUNCATE`, and what stands in their way.
+
+use sqlparser::ast::{self, ObjectType};
+
+use super::{Editor, edit_table};
+use crate::catalog::{DefaultSource, Index, Object, ObjectId, StorageId};
+use crate::error::{Error, Result};
+use crate::statements::context::Context;
+use crate::statements::views;
+use crate::syntax::parse::{at, object_name, refuse};
+use crate::txn::Txn;
+use crate::value::same_name;
+
+pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statement) -> Result<()> {
+    let ast::Statement::Drop {
+        object_type,
+        if_exists,
+        names,
+        cascade,
+        purge,
+        temporary,
+        table,
+        ..
+    } = statement
+    else {
+        return Err(Error::internal("not a DROP"));
+    };
+    refuse("DROP", &[(*purge, "PURGE"), (*temporary, "TEMPORARY"), (table.is_some(), "ON")])?;
+    let kind = object_type.to_string().to_lowercase();
+    if !matches!(
+        object_type,
+        ObjectType::Table
+            | ObjectType::View
+            | ObjectType::MaterializedView
+            | ObjectType::Sequence
+            | ObjectType::Index
+    ) {
+        return Err(Error::unsupported(format!("DROP {object_type} is not supported")));
+    }
+    let mut doomed = Vec::new();
+    for name in names {
+        let name = object_name(name)?;
+        if *object_type == ObjectType::Index {
+            let is_constraint =
+                |index: &Index| index.constraint && same_name(&index.name, &name.value);
+            match txn.catalog().table_with_index(&name.value).cloned() {
+                Some(table) if table.indexes.iter().any(is_constraint) => {
+                    return Err(at(name)(Error::constraint(format!(
+                        "\"{}\" is a constraint of \"{}\"; use ALTER TABLE … DROP CONSTRAINT",
+                        name.value, table.name
+                    ))));
+                }
+                Some(table) => {
+                    Editor::new(cx, txn, table.id)?.drop_constraint(name, false, *cascade)?
+                }
+                None if *if_exists => {}
+                None => {
+                    return Err(at(name)(Error::not_found(format!(
+                        "index \"{}\" not found",
+                        name.value
+                    ))));
+                }
+            }
+            continue;
+        }
+        match txn.catalog().require(&kind, &name.value) {
+            Ok(object) if object.kind() == kind => doomed.push(object.clone()),
+            Ok(other) => return Err(at(name)(Error::invalid(format!("{other} is not a {kind}")))),
+            Err(_) if *if_exists => {}
+            Err(missing) => return Err(at(name)(missing)),
+        }
+    }
+    remove(txn, &doomed, *cascade)
+}
+
+/// Removes `objects` and the sequences that they own. With `cascade`, what needs them goes too.
+pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result<()> {
+    let catalog = txn.catalog().clone();
+    let listed = |id: ObjectId| objects.iter().any(|object| object.id() == id);
+    let owned = catalog
+        .sequences()
+        .filter(|sequence| sequence.owner.is_some_and(|(table, _)| listed(table)));
+    for object in objects.iter().cloned().chain(owned.cloned().map(Object::Sequence)) {
+        let id = object.id();
+        let allow = |what: String| match cascade {
+            true => Ok(()),
+            false => Err(Error::constraint(format!(
+                "cannot drop {object}: {what} needs it; drop that first, or use CASCADE"
+            ))),
+        };
+        for view in views::dependents(&catalog, id).iter().filter(|view| !listed(view.id)) {
+            allow(format!("view \"{}\"", view.name))?;
+            txn.catalog_mut().remove(view.id);
+        }
+        for table in catalog.tables().filter(|table| !listed(table.id)) {
+            if let Some(key) = table.foreign_keys.iter().find(|key| key.parent == id) {
+                allow(format!("foreign key \"{}\" of \"{}\"", key.name, table.name))?;
+                edit_table(txn, table.id, |table| {
+                    table.foreign_keys.retain(|key| key.parent != id)
+                })?;
+            }
+            if table.defaults.values().any(|default| default.source == DefaultSource::Sequence(id))
+            {
+                allow(format!("a default of \"{}\"", table.name))?;
+                edit_table(txn, table.id, |table| {
+                    table
+                        .defaults
+                        .retain(|_, default| default.source != DefaultSource::Sequence(id))
+                })?;
+            }
+        }
+        if let Object::Table(table) = &object {
+            txn.rely_on(table);
+        }
+        txn.catalog_mut().remove(id);
+    }
+    Ok(())
+}
+
+/// Gives each table new, empty storage. No tombstone is written.
+pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
+    refuse(
+        "TRUNCATE",
+        &[
+            (truncate.partitions.is_some() || truncate.on_cluster.is_some(), "partitions"),
+            (
+                truncate.identity == Some(ast::TruncateIdentityOption::Restart),
+                "RESTART IDENTITY: a key is never given twice",
+            ),
+        ],
+    )?;
+    let (catalog, mut tables) = (txn.catalog().clone(), Vec::new());
+    for target in &truncate.table_names {
+        let name = object_name(&target.name)?;
+        if !(truncate.if_exists && catalog.find(&name.value).is_none()) {
+            tables.push(catalog.table(&name.value).map_err(at(name))?);
+        }
+    }
+    let mut next = 0;
+    while let Some(&parent) = tables.get(next) {
+        for (child, key) in catalog.references_to(parent.id) {
+            if tables.iter().any(|table| table.id == child.id) {
+                continue;
+            }
+            if truncate.cascade != Some(ast::CascadeOption::Cascade) {
+                let problem = format!(
+                    "cannot truncate \"{}\": foreign key \"{}\" of \"{}\" refers to it",
+                    parent.name, key.name, child.name
+                );
+                return Err(Error::constraint(format!("{problem}; truncate both, or use CASCADE")));
+            }
+            tables.push(child);
+        }
+        txn.rely_on(parent);
+        let storage = StorageId(txn.allocate_id());
+        edit_table(txn, parent.id, |table| table.storage = storage)?;
+        next += 1;
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Statements that change definitions.
+//!
+//! Each edits the transaction's own copy of the catalog, and checks existing rows where it must.
+//! A failure rolls that copy back, and a crash never sees it: the commit is one log record.
+
+mod checks;
+mod columns;
+mod constraints;
+mod drop;
+mod retype;
+mod search;
+mod sequences;
+mod sharding;
+mod tables;
+
+use std::sync::Arc;
+
+use sqlparser::ast::Statement as S;
+
+pub(crate) use self::columns::require_shallow;
+pub(crate) use self::search::options_sql;
+pub(crate) use self::sharding::shard_by;
+use super::context::Context;
+use super::output::Output;
+use super::views;
+use crate::catalog::{ObjectId, Schema, Table};
+use crate::error::{Error, Result};
+use crate::syntax::parse::Statement;
+use crate::txn::Txn;
+use crate::value::FieldId;
+
+/// Fails, naming the statement, unless [`run`] takes it.
+pub(crate) fn require_known(statement: &S) -> Result<()> {
+    if matches!(
+        statement,
+        S::CreateTable(_) | S::CreateIndex(_) | S::CreateView(_) | S::Drop { .. } | S::Truncate(_)
+    ) {
+        return Ok(());
+    }
+    let text = statement.to_string();
+    let keywords =
+        text.split(' ').take_while(|word| word.chars().all(|c| c.is_ascii_uppercase())).take(4);
+    Err(Error::unsupported(format!("{} is not supported", keywords.collect::<Vec<_>>().join(" "))))
+}
+
+pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
+    match statement {
+        Statement::AlterTable(alter) => tables::alter(cx, txn, alter),
+        Statement::CreateSequence { name, if_not_exists, options } => {
+            sequences::create(txn, name, *if_not_exists, options)
+        }
+        Statement::AlterSequence { name, if_exists, options } => {
+            sequences::alter(txn, name, *if_exists, options)
+        }
+        Statement::Standard(statement) => match &**statement {
+            S::CreateTable(create) => return tables::create(cx, txn, create),
+            S::CreateIndex(create) => constraints::create_index(cx, txn, create),
+            S::CreateView(create) => views::create(cx, txn, create),
+            S::Truncate(truncate) => drop::truncate(txn, truncate),
+            other => drop::objects(cx, txn, other),
+        },
+        _ => Err(Error::internal("not a change of definition")),
+    }
+    .map(|()| Output::default())
+}
+
+/// One table while a statement changes it.
+struct Editor<'a> {
+    cx: &'a Context<'a>,
+    txn: &'a mut Txn,
+    /// Its definition so far, which is also in the transaction's catalog.
+    table: Arc<Table>,
+    /// Whether the statement is creating it, so that it has no rows.
+    fresh: bool,
+    /// The columns whose values the statement has changed.
+    converted: Vec<FieldId>,
+}
+
+impl<'a> Editor<'a> {
+    fn new(cx: &'a Context<'a>, txn: &'a mut Txn, id: ObjectId) -> Result<Self> {
+        let table = txn.catalog().table_by_id(id)?.clone();
+        Ok(Self { cx, table, txn, fresh: false, converted: Vec::new() })
+    }
+
+    fn edit(&mut self, change: impl FnOnce(&mut Table)) -> Result<()> {
+        self.table = edit_table(self.txn, self.table.id, change)?;
+        Ok(())
+    }
+
+    /// Makes `schema` the table's next one.
+    fn set_schema(&mut self, schema: Schema) -> Result<()> {
+        self.edit(|table| {
+            table.schema = Arc::new(Schema { version: table.schema.version + 1, ..schema })
+        })
+    }
+
+    /// The statement, seeing what it has changed so far.
+    fn now(&self) -> Context<'a> {
+        self.cx.at(self.txn.reader())
+    }
+}
+
+fn edit_table(txn: &mut Txn, id: ObjectId, change: impl FnOnce(&mut Table)) -> Result<Arc<Table>> {
+    let mut table = Table::clone(txn.catalog().table_by_id(id)?);
+    change(&mut table);
+    txn.catalog_mut().put_table(table)
+}
+
+/// `base`, or the first of `base1`, `base2` and so on that is not `taken`.
+fn unused_name(base: String, taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (1..).map(|number| format!("{base}{number}"));
+    std::iter::once(base.clone()).chain(numbered).find(|name| !taken(name)).unwrap_or(base)
+}

@@ -1,0 +1,239 @@
+//! Changing a column's type, and rewriting a table where that takes more than a new schema.
+
+use arrow::array::ArrayRef;
+use sqlparser::ast::Expr;
+
+use super::Editor;
+use super::columns::{field_at, field_at_mut, require_shallow};
+use crate::catalog::reconcile::{keeps_keys, widens};
+use crate::catalog::{Schema, StorageId};
+use crate::error::{Error, Result};
+use crate::statements::expression::{Expression, inputs};
+use crate::statements::{editions, views};
+use crate::syntax::parse;
+use crate::txn::{Txn, duplicate, key_of};
+use crate::value::array::{build, value_at, values};
+use crate::value::cast::{Cast, cast_column};
+use crate::value::{Field, Type, Value, same_name};
+
+/// Turns a block's columns under the old schema into those under the new one.
+type Convert<'a> = &'a mut dyn FnMut(&mut Txn, Vec<ArrayRef>) -> Result<Vec<ArrayRef>>;
+
+/// Gives each field inside `to` the id and `NOT NULL` of its namesake in `from`, or a new id.
+fn inherit(from: &Type, to: &mut Type, schema: &mut Schema) {
+    for child in to.children_mut() {
+        match from.children().iter().find(|old| same_name(&old.name, &child.name)) {
+            Some(old) => {
+                (child.id, child.nullable) = (old.id, old.nullable);
+                inherit(&old.ty, &mut child.ty, schema);
+            }
+            None => schema.assign_ids(child),
+        }
+    }
+}
+
+/// `to` with the field ids of `from`, if it has the same shape. `leaves` judges each pair of scalars.
+fn align(from: &Type, to: &Type, leaves: &dyn Fn(&Type, &Type) -> bool) -> Option<Type> {
+    if from.children().is_empty() || to.children().is_empty() {
+        return (from.children().len() == to.children().len() && leaves(from, to))
+            .then(|| to.clone());
+    }
+    if std::mem::discriminant(from) != std::mem::discriminant(to)
+        || from.children().len() != to.children().len()
+    {
+        return None;
+    }
+    let mut aligned = from.clone();
+    for (child, new) in aligned.children_mut().iter_mut().zip(to.children()) {
+        child.ty =
+            align(&child.ty, &new.ty, leaves).filter(|_| same_name(&child.name, &new.name))?;
+    }
+    Some(aligned)
+}
+
+fn clear_initials(field: &mut Field) {
+    field.initial = Value::Null;
+    field.ty.children_mut().iter_mut().for_each(clear_initials);
+}
+
+/// Puts `new` in place of the struct field at `path` inside `value`. A null struct stays null.
+fn replace_inside(value: &mut Value, path: &[usize], new: Value) {
+    match (path, value) {
+        ([], value) => *value = new,
+        ([first, rest @ ..], Value::Struct(fields)) => {
+            replace_inside(&mut fields[*first].1, rest, new)
+        }
+        _ => {}
+    }
+}
+
+impl Editor<'_> {
+    pub fn change_type(&mut self, path: &[usize], to: Type, using: Option<&Expr>) -> Result<()> {
+        require_shallow(&to, path.len() - 1)?;
+        let (old, mut schema) = (self.table.clone(), Schema::clone(&self.table.schema));
+        let field = field_at(&old.schema, path);
+        let in_keys = old.schema.key_ids().contains(&field.id)
+            || old.indexed().iter().any(|ids| ids.contains(&field.id));
+        let is_map_key = path.len() > 1
+            && path[path.len() - 1] == 0
+            && matches!(field_at(&old.schema, &path[..path.len() - 1]).ty, Type::Map(_));
+        if (in_keys || is_map_key) && !to.is_key() {
+            return Err(Error::invalid(format!(
+                "\"{}\" is in a key or an index, so it cannot be a {to}",
+                field.name
+            )));
+        }
+        for index in old.search_indexes().filter(|index| index.field.id == field.id) {
+            index
+                .search
+                .require_suits(&Field { ty: to.clone(), ..field.clone() })
+                .map_err(|error| error.context(format!("index \"{}\"", index.name)))?;
+        }
+        match align(&field.ty, &to, if in_keys { &keeps_keys } else { &widens })
+            .filter(|_| using.is_none())
+        {
+            Some(widened) => {
+                field_at_mut(&mut schema, path).ty = widened;
+                self.set_reshaped(schema, path[0])?;
+            }
+            None => {
+                let mut to = to;
+                inherit(&field.ty, &mut to, &mut schema);
+                field_at_mut(&mut schema, path).ty = to;
+                self.convert(schema, path, using)?;
+                self.converted.push(old.schema.fields[path[0]].id);
+            }
+        }
+        self.check_link_types()?;
+        if let Some(sql) = editions::default_sql(&old, &old.schema.fields[path[0]])? {
+            self.set_default(path[0], Some(&parse::expression(&sql)?))?;
+        }
+        self.compile_checks()?;
+        views::revalidate(self.cx, self.txn, old.id, None)
+    }
+
+    /// Rewrites the table under `schema`, in which the field at `path` has another type.
+    fn convert(&mut self, schema: Schema, path: &[usize], using: Option<&Expr>) -> Result<()> {
+        let (cx, old) = (self.cx, self.table.clone());
+        if using.is_some()
+            && (1..path.len())
+                .any(|depth| !matches!(field_at(&schema, &path[..depth]).ty, Type::Struct(_)))
+        {
+            return Err(Error::unsupported(
+                "USING cannot reach inside a list or a map; change the type of the whole column",
+            ));
+        }
+        let using = using
+            .map(|expr| Expression::stored(expr.clone(), &inputs(&[(&old.name, old.columns())])));
+        for i in using.as_ref().map(|using| using.inputs_used(cx)).transpose()?.unwrap_or_default()
+        {
+            let read = &old.columns()[i];
+            if self.converted.contains(&read.id) {
+                return Err(Error::unsupported(format!(
+                    "USING cannot read \"{}\", which the same statement has already converted",
+                    read.name
+                )));
+            }
+        }
+        let (column, leaf) = (schema.fields[path[0]].clone(), field_at(&schema, path).ty.clone());
+        let convert = |columns: &[ArrayRef]| {
+            let Some(using) = &using else {
+                let from = &old.schema.fields[path[0]].ty;
+                return cast_column(&columns[path[0]], from, &column.ty, Cast::Assignment);
+            };
+            let (computed, from) =
+                using.evaluate_columns(cx, &columns[old.schema.visible()], columns[0].len())?;
+            let computed = cast_column(&computed, &from, &leaf, Cast::Assignment)?;
+            if path.len() == 1 {
+                return Ok(computed);
+            }
+            let mut whole = values(&columns[path[0]], &old.schema.fields[path[0]].ty);
+            whole
+                .iter_mut()
+                .zip(values(&computed, &leaf))
+                .for_each(|(value, new)| replace_inside(value, &path[1..], new));
+            build(&column.ty, &whole)
+        };
+        self.rewrite(schema, &mut |_, mut columns| {
+            let context =
+                format!("cannot change the type of column \"{}\" of \"{}\"", column.name, old.name);
+            columns[path[0]] = convert(&columns).map_err(|error| error.context(context))?;
+            Ok(columns)
+        })
+    }
+
+    /// Writes the live rows to new storage under `schema`, and checks every constraint on them.
+    pub fn rewrite(&mut self, mut schema: Schema, convert: Convert<'_>) -> Result<()> {
+        let (cx, old, storage) = (self.cx, self.table.clone(), StorageId(self.txn.allocate_id()));
+        let mut rows = self
+            .txn
+            .all_rows(&old, "a change that rewrites its rows")?
+            .batches(old.schema.fields.clone());
+        schema.fields.iter_mut().for_each(clear_initials);
+        self.edit(|table| table.storage = storage)?;
+        self.set_schema(schema)?;
+        if self.fresh {
+            return Ok(());
+        }
+        let (table, mut count) = (self.table.clone(), 0);
+        // Kept to name a key that comes twice, which sorting would drop in silence.
+        let (source, before) = (self.txn.view(&old), self.txn.savepoint());
+        self.txn.put_batches(&table, &mut |txn| {
+            cx.check()?;
+            let columns = rows()?.map(|columns| convert(txn, columns)).transpose()?;
+            count += columns.as_ref().map_or(0, |columns| columns[0].len());
+            Ok(columns)
+        })?;
+        if self.count_rows()? != count {
+            self.txn.roll_back_to(&before)?;
+            return self.find_duplicate(&mut source.batches(old.schema.fields.clone()), convert);
+        }
+        self.txn.note_rewrite(&old, &table)?;
+        self.check_all_rows()
+    }
+
+    fn count_rows(&self) -> Result<usize> {
+        let mut rows = self
+            .txn
+            .view(&self.table)
+            .batches(self.table.schema.key_fields().take(1).cloned().collect());
+        std::iter::from_fn(|| rows().transpose()).map(|columns| Ok(columns?[0].len())).sum()
+    }
+
+    /// Writes the rows again, one by one, to fail at the first whose key is taken.
+    fn find_duplicate(
+        &mut self,
+        rows: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>,
+        convert: Convert<'_>,
+    ) -> Result<()> {
+        let table = self.table.clone();
+        while let Some(columns) = rows()?.map(|columns| convert(self.txn, columns)).transpose()? {
+            self.cx.check()?;
+            for at in 0..columns[0].len() {
+                let row: Vec<_> = columns
+                    .iter()
+                    .zip(&table.schema.fields)
+                    .map(|(column, field)| value_at(column, at, &field.ty))
+                    .collect();
+                if self.txn.view(&table).find(&key_of(&table, &row))?.is_some() {
+                    let key: Vec<_> = table.schema.key.iter().map(|&i| row[i].clone()).collect();
+                    return Err(duplicate(&table, &table.key_name, &table.schema.key_ids(), &key));
+                }
+                self.txn.put(&table, row)?;
+            }
+        }
+        self.check_all_rows()
+    }
+
+    fn check_all_rows(&mut self) -> Result<()> {
+        self.check_link_types()?;
+        self.run_checks()?;
+        let (table, catalog, cx) = (self.table.clone(), self.txn.catalog().clone(), self.cx);
+        for index in table.indexes.iter().filter(|index| index.unique) {
+            self.txn.check_index(&table, index, &|| cx.check())?;
+        }
+        let own = table.foreign_keys.iter().map(|key| (&table, key));
+        own.chain(catalog.references_to(table.id))
+            .try_for_each(|(child, key)| self.txn.check_foreign_key(child, key, &|| cx.check()))
+    }
+}

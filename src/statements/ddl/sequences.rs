@@ -1,0 +1,229 @@
+//! Defining sequences, on their own or for `SERIAL` and identity columns.
+
+use std::sync::Arc;
+
+use sqlparser::ast::{
+    self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, SequenceOptions,
+};
+
+use super::{Editor, unused_name};
+use crate::catalog::{Catalog, ColumnDefault, DefaultSource, Edition, Object, ObjectId, Sequence};
+use crate::error::{Error, Result};
+use crate::statements::expression::Operand;
+use crate::statements::sequences::named;
+use crate::syntax::parse::{SequenceOption, at, object_name};
+use crate::syntax::types::sql_type;
+use crate::txn::Txn;
+use crate::value::{FieldId, Type, Value};
+
+fn greatest_of(ty: &Type) -> Result<i64> {
+    Ok(match ty {
+        Type::TinyInt => i8::MAX.into(),
+        Type::SmallInt => i16::MAX.into(),
+        Type::Integer => i32::MAX.into(),
+        Type::BigInt => i64::MAX,
+        other => {
+            return Err(Error::invalid(format!("a sequence counts in integers, not in {other}")));
+        }
+    })
+}
+
+/// An option of an identity column, as sqlparser read it. `None` if it changes nothing.
+pub(super) fn option_of(option: &SequenceOptions) -> Result<Option<SequenceOption>> {
+    let integer = |expr: &Expr| match Operand::of(expr) {
+        Some(Operand::Literal(Value::Integer(value))) => Ok(value),
+        _ => Err(Error::invalid(format!("{expr} is not an integer"))),
+    };
+    Ok(Some(match option {
+        SequenceOptions::IncrementBy(by, _) => SequenceOption::Increment(integer(by)?),
+        SequenceOptions::StartWith(start, _) => SequenceOption::Start(integer(start)?),
+        SequenceOptions::MinValue(min) => {
+            SequenceOption::Min(min.as_ref().map(integer).transpose()?)
+        }
+        SequenceOptions::MaxValue(max) => {
+            SequenceOption::Max(max.as_ref().map(integer).transpose()?)
+        }
+        // sqlparser's flag says whether NO came before CYCLE.
+        SequenceOptions::Cache(_) | SequenceOptions::Cycle(true) => return Ok(None),
+        SequenceOptions::Cycle(false) => {
+            return Err(Error::unsupported("a sequence does not support CYCLE"));
+        }
+    }))
+}
+
+/// The sequence of a default that is just `nextval('name')`, so that it follows the sequence by id.
+pub(super) fn drawn_by(catalog: &Catalog, expr: &Expr) -> Result<Option<ObjectId>> {
+    let (name, list) = match expr {
+        Expr::Nested(inner) => return drawn_by(catalog, inner),
+        Expr::Cast { expr, data_type, .. } if sql_type(data_type)?.is_integer() => {
+            return drawn_by(catalog, expr);
+        }
+        Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {
+            (name, list)
+        }
+        _ => return Ok(None),
+    };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &list.args[..] else {
+        return Ok(None);
+    };
+    let argument = if let Expr::Cast { expr, .. } = argument { expr } else { argument };
+    match Operand::of(argument) {
+        Some(Operand::Literal(Value::Text(text)))
+            if name.to_string().eq_ignore_ascii_case("nextval") =>
+        {
+            Ok(Some(named(catalog, &text)?.id))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Stores `sequence` with `options`. If it is `new`, bounds and start that are not given follow
+/// from its direction.
+fn define(
+    txn: &mut Txn,
+    mut sequence: Sequence,
+    new: bool,
+    options: &[SequenceOption],
+) -> Result<()> {
+    let (mut min, mut max, mut start) = if new {
+        (None, None, None)
+    } else {
+        (Some(sequence.min), Some(sequence.max), Some(sequence.start))
+    };
+    let (mut greatest, mut restart) = (i64::MAX, None);
+    for option in options {
+        match option {
+            SequenceOption::As(ty) => {
+                greatest = greatest_of(&sql_type(ty)?)?;
+                // Bounds that were only those of the old type follow the new one.
+                let is_a_limit = |bound: i64| [i16::MAX.into(), i32::MAX.into()].contains(&bound);
+                max.take_if(|max| *max == sequence.max && is_a_limit(*max));
+                min.take_if(|min| *min == sequence.min && is_a_limit(!*min));
+            }
+            SequenceOption::Start(value) => start = Some(*value),
+            SequenceOption::Restart(value) => restart = Some(*value),
+            SequenceOption::Increment(by) => sequence.increment = *by,
+            SequenceOption::Min(value) => min = *value,
+            SequenceOption::Max(value) => max = *value,
+            SequenceOption::Name(name) => sequence.name.clone_from(&object_name(name)?.value),
+            SequenceOption::OwnedBy(path) => {
+                sequence.owner = match &path[..] {
+                    [none] if none.value.eq_ignore_ascii_case("none") => None,
+                    [.., table, column] => {
+                        let table = txn.catalog().table(&table.value).map_err(at(table))?;
+                        Some((
+                            table.id,
+                            table.schema.fields[table.column(&column.value).map_err(at(column))?]
+                                .id,
+                        ))
+                    }
+                    _ => return Err(Error::syntax("OWNED BY takes table.column or NONE")),
+                }
+            }
+        }
+    }
+    let rises = sequence.increment > 0;
+    sequence.min = min.unwrap_or(if rises { 1 } else { -greatest - 1 });
+    sequence.max = max.unwrap_or(if rises { greatest } else { -1 }).min(greatest);
+    sequence.start = start.unwrap_or(if rises { sequence.min } else { sequence.max });
+    let next = restart.map(|value| value.unwrap_or(sequence.start));
+    if sequence.increment == 0
+        || ![sequence.start]
+            .iter()
+            .chain(&next)
+            .all(|value| (sequence.min..=sequence.max).contains(value))
+    {
+        return Err(Error::invalid(format!(
+            "sequence \"{}\" must start between its bounds, with a step other than 0",
+            sequence.name
+        )));
+    }
+    if let Some(next) = next {
+        txn.shard.update_counter(sequence.id, |_| Ok(next.saturating_sub(sequence.increment)))?;
+        txn.note_key(sequence.id, i64::MIN);
+    }
+    txn.catalog_mut().put(Object::Sequence(Arc::new(sequence)))
+}
+
+fn blank(txn: &mut Txn, name: String, owner: Option<(ObjectId, FieldId)>) -> Sequence {
+    Sequence {
+        id: ObjectId(txn.allocate_id()),
+        name,
+        start: 1,
+        increment: 1,
+        min: 1,
+        max: i64::MAX,
+        owner,
+    }
+}
+
+pub(super) fn create(
+    txn: &mut Txn,
+    name: &ObjectName,
+    if_not_exists: bool,
+    options: &[SequenceOption],
+) -> Result<()> {
+    let name = object_name(name)?;
+    if if_not_exists && txn.catalog().find(&name.value).is_some() {
+        return Ok(());
+    }
+    let sequence = blank(txn, name.value.clone(), None);
+    define(txn, sequence, true, options).map_err(at(name))
+}
+
+pub(super) fn alter(
+    txn: &mut Txn,
+    name: &ObjectName,
+    if_exists: bool,
+    options: &[SequenceOption],
+) -> Result<()> {
+    if if_exists && txn.catalog().find(&object_name(name)?.value).is_none() {
+        return Ok(());
+    }
+    let sequence = Sequence::clone(named(txn.catalog(), &name.to_string())?);
+    define(txn, sequence, false, options)
+}
+
+impl Editor<'_> {
+    /// Gives the column at `position` a sequence of its own as its default. The column's type, not
+    /// the sequence, bounds the values, so that widening the column is enough.
+    pub fn add_identity(
+        &mut self,
+        position: usize,
+        always: bool,
+        options: &[SequenceOption],
+    ) -> Result<()> {
+        let field = self.table.schema.fields[position].clone();
+        greatest_of(&field.ty)?;
+        // A dump creates the sequence first, so that the rows can be loaded before the column is ALWAYS.
+        if let ([SequenceOption::Name(name)], Some(default)) =
+            (options, self.table.defaults.get(&field.id))
+            && named(self.txn.catalog(), &name.to_string())
+                .is_ok_and(|own| default.source == DefaultSource::Sequence(own.id))
+        {
+            return self.edit(|table| {
+                table.defaults.entry(field.id).and_modify(|default| default.always = always);
+            });
+        }
+        let name = unused_name(format!("{}_{}_seq", self.table.name, field.name), |name| {
+            self.txn.catalog().find(name).is_some()
+        });
+        let sequence = blank(self.txn, name, Some((self.table.id, field.id)));
+        let source = DefaultSource::Sequence(sequence.id);
+        define(self.txn, sequence, true, options)?;
+        let default = ColumnDefault { source, always, edition: Edition::First };
+        self.edit(|table| drop(table.defaults.insert(field.id, default)))
+    }
+
+    pub fn drop_owned_sequence(&mut self, field: FieldId, cascade: bool) -> Result<()> {
+        let owned = self
+            .txn
+            .catalog()
+            .sequences()
+            .filter(|sequence| sequence.owner == Some((self.table.id, field)));
+        let owned: Vec<_> = owned.cloned().map(Object::Sequence).collect();
+        super::drop::remove(self.txn, &owned, cascade)?;
+        self.table = self.txn.catalog().table_by_id(self.table.id)?.clone();
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! The table option `shard_by`, and what a sharded table cannot have.
+
+use sqlparser::ast::Expr;
+
+use super::Editor;
+use crate::catalog::sharding::MAX_SHARDS;
+use crate::catalog::{DefaultSource, Table};
+use crate::error::{Error, Result};
+use crate::proto::{ShardField, ShardSpec};
+use crate::statements::expression::Operand;
+use crate::syntax::parse;
+use crate::syntax::tree::{plain_call, quote};
+use crate::value::{FieldId, Value};
+
+/// The value of the option, under the columns' present names.
+pub(crate) fn shard_by(table: &Table) -> Option<String> {
+    let fields = table
+        .shard_fields()
+        .map(|(by, position)| by.describe(&quote(&table.schema.fields[position].name)));
+    table.sharding.as_ref().map(|_| fields.collect::<Vec<_>>().join(", "))
+}
+
+fn malformed() -> Error {
+    Error::syntax("shard_by takes bucket(n, column) and identity(column), with commas between")
+}
+
+impl Editor<'_> {
+    pub fn set_sharding(&mut self, value: Option<&str>) -> Result<()> {
+        let Some(value) = value.filter(|_| self.fresh) else {
+            return Err(Error::unsupported("shard_by can be given only when the table is created"));
+        };
+        let text = format!("shard_by({value})");
+        let list = parse::whole_expression(&text).map_err(|_| malformed())?;
+        let (mut fields, mut shards) = (Vec::<ShardField>::new(), 1_i64);
+        for transform in plain_call(&list).ok_or_else(malformed)?.1 {
+            let (name, args) = plain_call(transform).ok_or_else(malformed)?;
+            let (buckets, column) = match (name.as_str(), &args[..]) {
+                ("identity", [Expr::Identifier(column)]) => (0, column),
+                ("bucket", [count, Expr::Identifier(column)])
+                    if let Some(Operand::Literal(Value::Integer(count @ 1..))) =
+                        Operand::of(count) =>
+                {
+                    (count, column)
+                }
+                _ => return Err(malformed().context(format!("cannot shard by {transform}"))),
+            };
+            shards = shards.saturating_mul(buckets.max(1));
+            if shards > MAX_SHARDS as i64 {
+                return Err(Error::limit("a table may have at most 1,024 shards"));
+            }
+            let field = &self.table.schema.fields[self.table.column(&column.value)?];
+            let by = ShardField { field: field.id.0, buckets: buckets as u32 };
+            if !by.suits(&field.ty) {
+                return Err(Error::unsupported(format!(
+                    "shard_by does not support {transform}: the column is {}",
+                    field.ty
+                )));
+            }
+            if fields.iter().any(|other| other.field == by.field) {
+                return Err(Error::syntax(format!(
+                    "shard_by names column \"{}\" twice",
+                    field.name
+                )));
+            }
+            fields.push(by);
+        }
+        if fields.is_empty() {
+            return Err(malformed());
+        }
+        self.edit(|table| table.sharding = Some(ShardSpec { id: 1, fields }))
+    }
+
+    /// Fails if the table is sharded and has what one shard cannot keep by itself.
+    pub fn check_sharding(&self) -> Result<()> {
+        let table = &self.table;
+        let unique = table.indexes.iter().filter(|index| index.unique);
+        let unique = unique
+            .map(|index| (format!("unique constraint \"{}\"", index.name), index.fields.clone()));
+        for (what, ids) in
+            [("the primary key".into(), table.schema.key_ids())].into_iter().chain(unique)
+        {
+            if let Some((_, position)) =
+                table.shard_fields().find(|(by, _)| !ids.contains(&FieldId(by.field)))
+            {
+                let column = &table.schema.fields[position].name;
+                return Err(Error::unsupported(format!(
+                    "shard column \"{column}\" must be part of {what} of \"{}\"",
+                    table.name
+                )));
+            }
+        }
+        if !table.foreign_keys.is_empty() {
+            table.require_unsharded("foreign keys")?;
+        }
+        match table
+            .defaults
+            .values()
+            .any(|default| matches!(default.source, DefaultSource::Sequence(_)))
+        {
+            true => table.require_unsharded("sequences or generated keys"),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! `CREATE TABLE` and `ALTER TABLE`, as series of the same steps.
+
+use std::sync::Arc;
+
+use sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
+use sqlparser::ast::{self, CreateTableOptions, TableConstraint};
+
+use super::Editor;
+use crate::catalog::{Object, ObjectId, Schema, StorageId, Table, View};
+use crate::error::{Error, Result};
+use crate::statements::context::Context;
+use crate::statements::output::Output;
+use crate::statements::scope::Scope;
+use crate::statements::write::{OnKey, Writer};
+use crate::statements::{settings, views};
+use crate::syntax::parse::{AlterAction, AlterTable, at, object_name, refuse};
+use crate::syntax::tree;
+use crate::txn::Txn;
+use crate::value::Field;
+
+fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
+    refuse(
+        "CREATE TABLE",
+        &[
+            (create.temporary, "TEMPORARY"),
+            (create.like.is_some(), "LIKE"),
+            (create.inherits.is_some(), "INHERITS"),
+            (create.partition_by.is_some() || create.partition_of.is_some(), "partitions"),
+            (
+                create.query.is_some()
+                    && !create.constraints.is_empty()
+                    && create.columns.is_empty(),
+                "constraints without columns",
+            ),
+        ],
+    )?;
+    // Every table is strict, and none has a row id that users see. What is left must be nothing.
+    let plain = CreateTableBuilder::new(create.name.clone()).build();
+    let rest = ast::CreateTable {
+        or_replace: false,
+        if_not_exists: false,
+        without_rowid: false,
+        strict: false,
+        columns: Vec::new(),
+        constraints: Vec::new(),
+        table_options: CreateTableOptions::None,
+        query: None,
+        hive_formats: create
+            .hive_formats
+            .clone()
+            .filter(|formats| *formats != ast::HiveFormat::default()),
+        ..create.clone()
+    };
+    if rest == plain {
+        Ok(())
+    } else {
+        Err(Error::unsupported(format!("a clause is not supported in: {rest}")))
+    }
+}
+
+pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable) -> Result<Output> {
+    refuse_other_clauses(create)?;
+    let name = object_name(&create.name)?;
+    match txn.catalog().find(&name.value).cloned() {
+        Some(_) if create.if_not_exists => return Ok(Output::default()),
+        Some(old @ Object::Table(_)) if create.or_replace => {
+            super::drop::remove(txn, &[old], false)?
+        }
+        _ => {}
+    }
+    let table = Table::new(
+        ObjectId(txn.allocate_id()),
+        name.value.clone(),
+        StorageId(txn.allocate_id()),
+        Schema::keyless(),
+    );
+    let table = txn.catalog_mut().put_table(table).map_err(at(name))?;
+    let mut editor = Editor { fresh: true, ..Editor::new(cx, txn, table.id)? };
+
+    let plan = create
+        .query
+        .as_ref()
+        .map(|query| cx.plan(&Scope::new(cx), (**query).clone()))
+        .transpose()?;
+    let mut constraints = Vec::new();
+    for column in &create.columns {
+        constraints.extend(editor.add_column(&[], column)?);
+    }
+    match &plan {
+        Some(plan) if create.columns.is_empty() => plan
+            .columns()
+            .iter()
+            .try_for_each(|c| editor.add_field(&[], Field::new(&c.name, c.ty.clone())).map(drop))?,
+        Some(plan) if plan.columns().len() != create.columns.len() => {
+            return Err(Error::syntax(format!(
+                "the table has {} columns, and its query {}",
+                create.columns.len(),
+                plan.columns().len()
+            )));
+        }
+        None if create.columns.is_empty() => {
+            return Err(Error::syntax("a table needs at least one column"));
+        }
+        _ => {}
+    }
+    constraints.extend(create.constraints.iter().cloned());
+    editor.add_constraints(constraints)?;
+    for (name, value) in tree::options("CREATE TABLE", &create.table_options)? {
+        editor.set_option(name, Some(&value))?;
+    }
+    editor.check_sharding()?;
+    if plan.is_some() {
+        editor.table.require_unsharded("CREATE TABLE AS; create it, then INSERT")?;
+    }
+
+    let (Some(plan), table) = (plan, editor.table) else { return Ok(Output::default()) };
+    let (mut batches, mut writer) = (cx.start(plan)?, Writer::new(cx, txn, &table)?);
+    let positions: Vec<_> = table.schema.visible().collect();
+    writer.insert_batches(&positions, OnKey::usual(cx, &table), &mut || {
+        Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
+    })?;
+    writer.finish().map(Output::changed)
+}
+
+pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Result<()> {
+    let name = object_name(&alter.name)?;
+    match (txn.catalog().find(&name.value), &alter.actions[..]) {
+        (None, _) if alter.if_exists => return Ok(()),
+        (Some(table @ Object::Table(_)), _) if alter.of_view => {
+            return Err(at(name)(Error::invalid(format!("{table} is not a view"))));
+        }
+        (Some(Object::View(view)), [AlterAction::RenameTable(to)]) => {
+            let renamed = View { name: object_name(to)?.value.clone(), ..View::clone(view) };
+            return txn.catalog_mut().put(Object::View(Arc::new(renamed)));
+        }
+        _ => {}
+    }
+    let mut editor = Editor::new(cx, txn, cx.table(&alter.name)?.id)?;
+    alter.actions.iter().try_for_each(|action| editor.apply(action))?;
+    editor.check_sharding()
+}
+
+impl Editor<'_> {
+    fn apply(&mut self, action: &AlterAction) -> Result<()> {
+        match action {
+            AlterAction::AddColumn { parent, column, if_not_exists } => {
+                if *if_not_exists
+                    && self.resolve(&[parent, std::slice::from_ref(&column.name)].concat()).is_ok()
+                {
+                    return Ok(());
+                }
+                let constraints = self.add_column(parent, column)?;
+                self.add_constraints(constraints)?;
+                match parent[..] {
+                    [] => Ok(()),
+                    _ => views::revalidate(self.cx, self.txn, self.table.id, None),
+                }
+            }
+            AlterAction::DropColumn { path, if_exists: true, .. }
+                if self.resolve(path).is_err() =>
+            {
+                Ok(())
+            }
+            AlterAction::DropColumn { path, cascade, .. } => {
+                self.drop_column(path, *cascade)?;
+                views::revalidate(self.cx, self.txn, self.table.id, Some(*cascade))
+            }
+            AlterAction::RenameColumn { path, to } => self.rename_column(path, to),
+            AlterAction::ChangeColumn { path, change } => self.change_column(path, change),
+            AlterAction::AddConstraint(constraint) => {
+                self.add_constraints(vec![(**constraint).clone()])
+            }
+            AlterAction::DropConstraint { name, if_exists, cascade } => {
+                self.drop_constraint(name, *if_exists, *cascade)
+            }
+            AlterAction::RenameConstraint { name, to } => self.rename_constraint(name, to),
+            AlterAction::RenameTable(to) => {
+                let to = object_name(to)?;
+                self.edit(|table| table.name = to.value.clone()).map_err(at(to))
+            }
+            AlterAction::SetOption { name, value } => self.set_option(name, value.as_deref()),
+        }
+    }
+
+    /// The key first and foreign keys last, since one to the same table needs the others.
+    fn add_constraints(&mut self, mut constraints: Vec<TableConstraint>) -> Result<()> {
+        constraints.sort_by_key(|constraint| match constraint {
+            TableConstraint::PrimaryKey(_) => 0,
+            TableConstraint::ForeignKey(_) => 2,
+            _ => 1,
+        });
+        constraints.iter().try_for_each(|constraint| self.add_constraint(constraint))
+    }
+
+    fn set_option(&mut self, name: &ast::Ident, value: Option<&str>) -> Result<()> {
+        if name.value.eq_ignore_ascii_case("shard_by") {
+            return self.set_sharding(value).map_err(at(name));
+        }
+        if !name.value.eq_ignore_ascii_case("on_conflict") {
+            return Err(at(name)(Error::unsupported(format!(
+                "table option {name} is not supported; there are on_conflict and shard_by"
+            ))));
+        }
+        let replaces = value.map(settings::on_conflict).transpose()?;
+        self.edit(|table| table.replaces = replaces)
+    }
+}

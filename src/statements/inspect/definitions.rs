@@ -1,0 +1,260 @@
+//! The catalog written back as the SQL that would create it.
+
+use crate::catalog::{Action, Catalog, DefaultSource, ForeignKey, Object, Sequence, Table, View};
+use crate::error::Result;
+use crate::statements::context::Context;
+use crate::statements::{ddl, editions, views};
+use crate::syntax::tree::quote;
+use crate::value::{Field, FieldId, Interval, Value, text};
+
+/// The kind, name, table and SQL of everything, in an order in which the SQL can be run.
+pub(crate) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
+    let (catalog, mut rows) = (cx.reader.catalog(), Vec::new());
+    let mut add = |kind: &str, name: &str, table: Option<&str>, sql: String| {
+        let table = table.map_or(Value::Null, |name| Value::Text(name.into()));
+        rows.push(vec![
+            Value::Text(kind.into()),
+            Value::Text(name.into()),
+            table,
+            Value::Text(sql),
+        ]);
+    };
+    let owner = |sequence: &Sequence| {
+        Some((catalog.table_by_id(sequence.owner?.0).ok()?, sequence.owner?.1))
+    };
+    for sequence in catalog.sequences() {
+        let last =
+            cx.session.instance.shard.counters.get(sequence.id).filter(|&last| last != i64::MIN);
+        let next = last.map(|last| sequence.after(Some(last)).unwrap_or(last));
+        let sql = sequence_sql(sequence)
+            + &next.map_or(String::new(), |next| format!(" RESTART WITH {next}"));
+        add("sequence", &sequence.name, owner(sequence).map(|(table, _)| table.name.as_str()), sql);
+    }
+    for table in catalog.tables() {
+        add("table", &table.name, Some(&table.name), table_sql(catalog, table, false)?);
+    }
+    for table in catalog.tables() {
+        for index in table.indexes.iter().filter(|index| !index.constraint) {
+            let (unique, columns) =
+                (if index.unique { "UNIQUE " } else { "" }, column_list(table, &index.fields)?);
+            let search = index.search.as_ref().map(|search| {
+                (format!("USING {} ", search.method().name()), ddl::options_sql(search))
+            });
+            let (method, options) = search.unwrap_or_default();
+            add(
+                "index",
+                &index.name,
+                Some(&table.name),
+                format!(
+                    "CREATE {unique}INDEX {} ON {} {method}({columns}){options}",
+                    quote(&index.name),
+                    quote(&table.name)
+                ),
+            );
+        }
+    }
+    for table in catalog.tables() {
+        for key in &table.foreign_keys {
+            add(
+                "foreign key",
+                &key.name,
+                Some(&table.name),
+                format!(
+                    "ALTER TABLE {} ADD {}",
+                    quote(&table.name),
+                    foreign_key_sql(catalog, table, key)?
+                ),
+            );
+        }
+        for field in table.columns() {
+            let mut required = Vec::new();
+            required_inside(field, quote(&field.name), &mut required);
+            for path in required {
+                add(
+                    "constraint",
+                    &field.name,
+                    Some(&table.name),
+                    format!("ALTER TABLE {} ALTER COLUMN {path} SET NOT NULL", quote(&table.name)),
+                );
+            }
+        }
+    }
+    for (sequence, (table, field)) in
+        catalog.sequences().filter_map(|sequence| Some((sequence, owner(sequence)?)))
+    {
+        let sql = format!(
+            "ALTER SEQUENCE {} OWNED BY {}.{}",
+            quote(&sequence.name),
+            quote(&table.name),
+            column_list(table, &[field])?
+        );
+        add("constraint", &sequence.name, Some(&table.name), sql);
+        if table.defaults.get(&field).is_some_and(|default| default.always) {
+            let (column, name) = (column_list(table, &[field])?, quote(&sequence.name));
+            add(
+                "constraint",
+                &sequence.name,
+                Some(&table.name),
+                format!(
+                    "ALTER TABLE {} ALTER COLUMN {column} ADD GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME {name})",
+                    quote(&table.name)
+                ),
+            );
+        }
+    }
+    for table in catalog.tables().filter(|table| !table.schema.has_row_id()) {
+        let last = cx.session.instance.shard.counters.get(table.id);
+        let last = last.filter(|last| *last > 0 && table.schema.lone_integer_key().is_some());
+        if let Some(next) = last.and_then(|last| last.checked_add(1)) {
+            let sql = format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(&table.name));
+            add("counter", &table.name, Some(&table.name), sql);
+        }
+    }
+    for view in views::in_order(catalog) {
+        add(
+            Object::View(view.clone()).kind(),
+            &view.name,
+            Some(&view.name),
+            view_sql(catalog, &view)?,
+        );
+    }
+    Ok(rows)
+}
+
+/// The paths of the nested fields that are `NOT NULL`, which a type cannot say.
+fn required_inside(field: &Field, path: String, found: &mut Vec<String>) {
+    for child in field.ty.children() {
+        let path = format!("{path}.{}", quote(&child.name));
+        found.extend((!child.nullable).then(|| path.clone()));
+        required_inside(child, path, found);
+    }
+}
+
+pub(crate) fn column_list(table: &Table, ids: &[FieldId]) -> Result<String> {
+    Ok(table.fields(ids)?.iter().map(|field| quote(&field.name)).collect::<Vec<_>>().join(", "))
+}
+
+pub(crate) fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Option<String> {
+    let default = table.defaults.get(&field.id)?;
+    Some(match &default.source {
+        // SQL that does not parse is shown as it is, and fails where it is used.
+        DefaultSource::Sql(sql) => {
+            editions::expression_sql(sql, default.edition).unwrap_or_else(|_| sql.clone())
+        }
+        DefaultSource::Sequence(id) => {
+            format!("nextval({})", text::literal(&Value::Text(quote(catalog.get(*id)?.name()))))
+        }
+    })
+}
+
+pub(crate) fn table_sql(
+    catalog: &Catalog,
+    table: &Table,
+    with_foreign_keys: bool,
+) -> Result<String> {
+    let column = |field: &Field| {
+        let default = default_of(catalog, table, field)
+            .map_or(String::new(), |sql| format!(" DEFAULT {sql}"));
+        format!(
+            "{} {}{}{default}",
+            quote(&field.name),
+            field.ty,
+            if field.nullable { "" } else { " NOT NULL" }
+        )
+    };
+    let mut lines: Vec<_> = table.columns().iter().map(column).collect();
+    if !table.schema.has_row_id() {
+        let name = if table.key_name == format!("{}_pkey", table.name) {
+            String::new()
+        } else {
+            format!("CONSTRAINT {} ", quote(&table.key_name))
+        };
+        lines.push(format!("{name}PRIMARY KEY ({})", column_list(table, &table.schema.key_ids())?));
+    }
+    for index in table.indexes.iter().filter(|index| index.constraint) {
+        lines.push(format!(
+            "CONSTRAINT {} UNIQUE ({})",
+            quote(&index.name),
+            column_list(table, &index.fields)?
+        ));
+    }
+    for check in &table.checks {
+        let sql = editions::expression_sql(&check.sql, check.edition())?;
+        lines.push(format!("CONSTRAINT {} CHECK ({sql})", quote(&check.name)));
+    }
+    for key in table.foreign_keys.iter().filter(|_| with_foreign_keys) {
+        lines.push(foreign_key_sql(catalog, table, key)?);
+    }
+    let on_conflict =
+        table.replaces.map(|replaces| if replaces { "replace" } else { "error" }.into());
+    let options = with_clause([("on_conflict", on_conflict), ("shard_by", ddl::shard_by(table))]);
+    Ok(format!("CREATE TABLE {} (\n  {}\n){options}", quote(&table.name), lines.join(",\n  ")))
+}
+
+/// ` WITH (…)` of the options that have a value, if any has.
+fn with_clause<const N: usize>(options: [(&str, Option<String>); N]) -> String {
+    let set = options.into_iter().filter_map(|(name, value)| {
+        Some(format!("{name} = {}", text::literal(&Value::Text(value?))))
+    });
+    let set: Vec<_> = set.collect();
+    if set.is_empty() { String::new() } else { format!(" WITH ({})", set.join(", ")) }
+}
+
+fn foreign_key_sql(catalog: &Catalog, table: &Table, key: &ForeignKey) -> Result<String> {
+    let parent = catalog.table_by_id(key.parent)?;
+    let (columns, referred) =
+        (column_list(table, &key.fields)?, column_list(parent, &key.parent_fields)?);
+    let mut sql = format!(
+        "CONSTRAINT {} FOREIGN KEY ({columns}) REFERENCES {} ({referred})",
+        quote(&key.name),
+        quote(&parent.name)
+    );
+    for (event, action) in [("DELETE", key.on_delete), ("UPDATE", key.on_update)] {
+        if action != Action::None {
+            sql += &format!(" ON {event} {}", action.as_str_name().replace('_', " "));
+        }
+    }
+    Ok(sql + if key.deferred { " DEFERRABLE INITIALLY DEFERRED" } else { "" })
+}
+
+pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
+    let columns: Vec<_> = view.columns.iter().map(|name| quote(name)).collect();
+    let options = view.log.as_ref().map(|log| {
+        let event_time = log.event_time.map(|position| log.fields[position].name.clone());
+        let retention = log
+            .retention
+            .map(|micros| Value::Interval(Interval { micros, ..Interval::default() }).to_string());
+        (
+            "MATERIALIZED ",
+            with_clause([
+                ("append_only", Some("true".into())),
+                ("event_time", event_time),
+                ("retention", retention),
+            ]),
+        )
+    });
+    let (kind, options) = options.unwrap_or_default();
+    Ok(format!(
+        "CREATE {kind}VIEW {} ({}){options} AS {}",
+        quote(&view.name),
+        columns.join(", "),
+        views::definition(catalog, view)?
+    ))
+}
+
+pub(crate) fn sequence_sql(sequence: &Sequence) -> String {
+    let Sequence { name, start, increment, min, max, .. } = sequence;
+    let mut sql = format!("CREATE SEQUENCE {}", quote(name));
+    let options = [
+        ("INCREMENT BY", *increment, 1),
+        ("MINVALUE", *min, 1),
+        ("MAXVALUE", *max, i64::MAX),
+        ("START WITH", *start, *min),
+    ];
+    for (option, value, _) in
+        options.into_iter().filter(|(_, value, usual)| value != usual || *increment < 0)
+    {
+        sql += &format!(" {option} {value}");
+    }
+    sql
+}

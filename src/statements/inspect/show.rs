@@ -1,0 +1,109 @@
+//! `SHOW` and `DESCRIBE`.
+
+use sqlparser::ast::ObjectName;
+
+use super::definitions::{default_of, sequence_sql, table_sql, view_sql};
+use crate::catalog::Object;
+use crate::error::Result;
+use crate::statements::context::Context;
+use crate::statements::output::Output;
+use crate::statements::{copy, views};
+use crate::syntax::parse::{at, object_name};
+use crate::value::{Field, Type, Value};
+
+pub(crate) fn text_columns(names: &[&str]) -> Vec<Field> {
+    names.iter().map(|name| Field::new(*name, Type::Text)).collect()
+}
+
+pub(crate) fn yes_or_no(holds: bool) -> Value {
+    Value::Text(if holds { "YES" } else { "NO" }.into())
+}
+
+pub(crate) fn setting(cx: &Context<'_>, name: &str) -> Result<Output> {
+    Ok(Output::rows(text_columns(&[name]), vec![vec![Value::Text(cx.settings().get(name)?)]]))
+}
+
+pub(crate) fn tables(cx: &Context<'_>) -> Output {
+    let relations =
+        cx.reader.catalog().objects().filter(|object| !matches!(object, Object::Sequence(_)));
+    let mut names: Vec<_> = relations.map(Object::name).collect();
+    names.sort_unstable();
+    Output::rows(
+        text_columns(&["name"]),
+        names.into_iter().map(|name| vec![Value::Text(name.into())]).collect(),
+    )
+}
+
+fn object<'a>(cx: &'a Context<'_>, name: &ObjectName) -> Result<&'a Object> {
+    let name = object_name(name)?;
+    cx.reader.catalog().require("table", &name.value).map_err(at(name))
+}
+
+/// The columns of a table or a view, each with its default as SQL.
+pub(crate) fn columns_of(
+    cx: &Context<'_>,
+    object: &Object,
+) -> Result<Vec<(Field, Option<String>)>> {
+    Ok(match object {
+        Object::Table(table) => table
+            .columns()
+            .iter()
+            .map(|field| (field.clone(), default_of(cx.reader.catalog(), table, field)))
+            .collect(),
+        Object::View(view) if let Some(log) = &view.log => {
+            log.fields.iter().map(|field| (field.clone(), None)).collect()
+        }
+        Object::View(view) => {
+            let plan = views::plan(cx, view, 0)?;
+            plan.columns()
+                .iter()
+                .zip(&view.columns)
+                .map(|(field, name)| (Field::new(name, field.ty.clone()), None))
+                .collect()
+        }
+        Object::Sequence(_) => Vec::new(),
+    })
+}
+
+pub(crate) fn describe(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
+    let typed = &object_name(name)?.value;
+    let (described, key) =
+        match copy::file_named(cx, typed, cx.reader.catalog().find(typed).is_some())? {
+            Some(file) => {
+                let schema = file.schema();
+                let fields =
+                    schema.fields().iter().map(|field| Ok((Field::from_arrow(field)?, None)));
+                (fields.collect::<Result<_>>()?, Vec::new())
+            }
+            None => match object(cx, name)? {
+                object @ Object::Table(table) => (columns_of(cx, object)?, table.schema.key_ids()),
+                object => (columns_of(cx, object)?, Vec::new()),
+            },
+        };
+    let row = |(field, default): (Field, Option<String>)| {
+        let (name, ty) = (Value::Text(field.name), Value::Text(field.ty.to_string()));
+        vec![
+            name,
+            ty,
+            yes_or_no(field.nullable),
+            yes_or_no(key.contains(&field.id)),
+            default.map_or(Value::Null, Value::Text),
+        ]
+    };
+    let columns =
+        text_columns(&["column_name", "data_type", "is_nullable", "is_key", "column_default"]);
+    Ok(Output::rows(columns, described.into_iter().map(row).collect()))
+}
+
+pub(crate) fn create(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
+    let (object, catalog) = (object(cx, name)?, cx.reader.catalog());
+    let sql = match object {
+        Object::Table(table) => table_sql(catalog, table, true)?,
+        Object::View(view) => view_sql(catalog, view)?,
+        Object::Sequence(sequence) => sequence_sql(sequence),
+    };
+    Ok(Output::rows(
+        text_columns(&["name", "sql"]),
+        vec![vec![Value::Text(object.name().into()), Value::Text(sql)]],
+    ))
+}

@@ -1,0 +1,209 @@
+//! The tables of the schema `silt`.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{Rows, number, text};
+use crate::catalog::{Index, Table, Version};
+use crate::error::Result;
+use crate::shard::Shard;
+use crate::statements::context::Context;
+use crate::statements::inspect::definitions;
+use crate::statements::settings;
+use crate::table::dead::Shadows;
+use crate::table::search::PartState;
+use crate::table::{DataFile, Layer, Piece};
+use crate::value::Value;
+
+/// One row for each memtable and file, newest first. Dead rows include tombstones.
+pub(super) fn layers(cx: &Context<'_>) -> Result<Rows> {
+    let mut rows = Rows::new();
+    for table in cx.reader.catalog().tables() {
+        for view in cx.reader.views(table, &[])? {
+            let mut pieces = Arc::new(Shadows::new(view.rows)).pieces();
+            pieces.sort_by_key(|placed| std::cmp::Reverse(placed.layer));
+            for placed in pieces {
+                cx.check()?;
+                let (path, bytes) = match &placed.piece {
+                    Piece::Memtable(own) => (Value::Null, number(own.memtable.bytes())),
+                    Piece::File(file) => (text(file.path()), number(file.info.bytes)),
+                };
+                let generation =
+                    placed.generation().map_or(Value::Null, |version| number(version.0));
+                let (count, dead) =
+                    (number(placed.piece.rows()), number(placed.dead_rows()?.len()));
+                rows.push(vec![
+                    text(&table.name),
+                    text(placed.kind()),
+                    generation,
+                    path,
+                    count,
+                    dead,
+                    bytes,
+                    text(view.shard.id),
+                ]);
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// The home shard, every member that exists, and the other buckets of a table that has only those.
+pub(super) fn shards(cx: &Context<'_>) -> Result<Rows> {
+    let home = &cx.session.instance.shard;
+    let row = |id: uuid::Uuid,
+               (table, values): (Value, Value),
+               version: Version,
+               shard: Option<&Shard>| {
+        let epoch = shard.and_then(Shard::epoch_and_syncs).map(|(epoch, _)| number(epoch));
+        vec![
+            text(id),
+            table,
+            values,
+            number(version.0),
+            Value::Boolean(epoch.is_some()),
+            epoch.unwrap_or_default(),
+        ]
+    };
+    let mut rows = vec![row(home.id, Default::default(), cx.reader.snapshot.version, Some(home))];
+    for table in cx.reader.catalog().tables().filter(|table| table.sharding.is_some()) {
+        let describe = |values: &[Value]| {
+            let fields = table.shard_fields().zip(values);
+            let fields = fields.map(|((by, i), value)| {
+                format!("{}={value}", by.describe(&table.schema.fields[i].name))
+            });
+            (text(&table.name), text(fields.collect::<Vec<_>>().join(", ")))
+        };
+        let views = cx.reader.views(table, &[])?;
+        rows.extend(views.iter().map(|v| {
+            row(v.shard.id, describe(v.shard.shard_values()), v.rows.version, Some(&v.shard))
+        }));
+        let empty = all_buckets(table)
+            .into_iter()
+            .filter(|values| views.iter().all(|v| v.shard.shard_values() != values));
+        rows.extend(empty.map(|values| {
+            row(home.member_id(table, &values), describe(&values), Version(0), None)
+        }));
+    }
+    Ok(rows)
+}
+
+/// None if a field is an identity, whose values cannot be listed.
+fn all_buckets(table: &Table) -> Vec<Vec<Value>> {
+    table.shard_fields().fold(vec![Vec::new()], |prefixes, (by, _)| {
+        let longer = |prefix: Vec<Value>| {
+            (0..by.buckets).map(move |bucket| [&prefix[..], &[number(bucket)]].concat())
+        };
+        prefixes.into_iter().flat_map(longer).collect()
+    })
+}
+
+/// `indexed_through` is the newest generation up to which every file has its part, in the shard
+/// that is furthest behind.
+pub(super) fn indexes(cx: &Context<'_>) -> Result<Rows> {
+    let mut rows = Rows::new();
+    for table in cx.reader.catalog().tables().filter(|table| !table.indexes.is_empty()) {
+        let views = cx.reader.views(table, &[])?;
+        for index in &table.indexes {
+            let state = part_state(table, index)?;
+            let is_indexed = |file: &DataFile| state(file) != PartState::Missing;
+            let (mut files, mut indexed, mut outdated, mut marks) = (0, 0, 0, Vec::new());
+            for view in &views {
+                let runs =
+                    view.rows.layers.iter().filter_map(|layer| {
+                        if let Layer::Run(run) = layer { Some(run) } else { None }
+                    });
+                for file in runs.clone().flat_map(|run| &run.files) {
+                    files += 1_usize;
+                    indexed += usize::from(is_indexed(file));
+                    outdated += usize::from(state(file) == PartState::Outdated);
+                }
+                let whole = runs.take_while(|run| run.files.iter().all(|file| is_indexed(file)));
+                marks.push(whole.map(|run| run.last.0).max().unwrap_or(0));
+            }
+            rows.push(vec![
+                text(&index.name),
+                text(&table.name),
+                text(
+                    index.search.as_ref().map_or("ordered".into(), |search| search.method().name()),
+                ),
+                text(definitions::column_list(table, &index.fields)?),
+                Value::Boolean(index.unique),
+                number(files),
+                number(indexed),
+                number(marks.into_iter().min().unwrap_or(0)),
+                number(outdated),
+            ]);
+        }
+    }
+    Ok(rows)
+}
+
+/// Where a file stands with `index`.
+fn part_state(table: &Table, index: &Index) -> Result<impl Fn(&DataFile) -> PartState> {
+    let search = table.search_indexes().find(|search| search.name == index.name);
+    let (fields, leads_key) = (table.fields(&index.fields)?, table.key_starts_with(&index.fields));
+    Ok(move |file: &DataFile| match &search {
+        Some(search) => file.search_part_state(search),
+        None if leads_key || file.has_stored_part(&fields) => PartState::Ready,
+        None => PartState::Missing,
+    })
+}
+
+pub(super) fn view_logs(cx: &Context<'_>) -> Result<Rows> {
+    let logs = cx.reader.catalog().view_logs().map(|(view, spec)| {
+        let (segments, frontier) = cx.reader.view_log(spec);
+        let (flushed, tail): (Vec<_>, Vec<_>) =
+            segments.iter().map(|s| &s.info).partition(|info| info.last_sequence > 0);
+        let [rows, unflushed] =
+            [&flushed, &tail].map(|part| part.iter().map(|info| info.rows).sum::<u64>());
+        vec![
+            text(&view.name),
+            number(rows + unflushed),
+            number(flushed.len()),
+            number(flushed.iter().map(|info| info.length).sum::<u64>()),
+            number(flushed.iter().map(|info| info.object).collect::<HashSet<_>>().len()),
+            number(unflushed),
+            frontier.map_or(Value::Null, Value::TimestampTz),
+        ]
+    });
+    Ok(logs.collect())
+}
+
+pub(super) fn snapshots(cx: &Context<'_>) -> Result<Rows> {
+    let home = &cx.session.instance.shard;
+    home.expire()?;
+    let newest = home.retained(Version(0))?.manifest;
+    Ok(newest
+        .snapshots
+        .iter()
+        .map(|image| vec![text(&image.name), number(image.version), Value::TimestampTz(image.time)])
+        .collect())
+}
+
+pub(super) fn settings(cx: &Context<'_>) -> Result<Rows> {
+    settings::NAMES
+        .iter()
+        .map(|name| Ok(vec![text(*name), text(cx.settings().get(name)?)]))
+        .collect()
+}
+
+pub(super) fn metrics(cx: &Context<'_>) -> Result<Rows> {
+    let shard = &cx.session.instance.shard;
+    let shards = [vec![shard.clone()], shard.open_members()].concat();
+    let (hits, misses) = shard.files.cache.hits_and_misses();
+    let count = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
+    let metrics = [
+        ("syncs", shards.iter().filter_map(|shard| Some(shard.epoch_and_syncs()?.1)).sum()),
+        ("flushes", count(&shard.metrics.flushes)),
+        ("compactions", count(&shard.metrics.compactions)),
+        ("merges", count(&shard.metrics.merges)),
+        ("stalls", count(&shard.metrics.stalls)),
+        ("cache_hits", hits),
+        ("cache_misses", misses),
+        ("cache_bytes", shard.files.cache.bytes()),
+        ("memtable_bytes", shards.iter().map(|shard| shard.memtable_bytes() as u64).sum()),
+    ];
+    Ok(metrics.into_iter().map(|(name, value)| vec![text(name), number(value)]).collect())
+}

@@ -1,0 +1,170 @@
+//! What a statement gives back, and running a plan for a caller that is not async.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use futures::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
+
+use super::instance::Instance;
+use crate::error::{Error, Result};
+use crate::execute::batches::plan::Plan;
+use crate::interrupt::Interrupter;
+use crate::value::array::row_of;
+use crate::value::{Field, Value};
+
+/// How soon a running query notices that it was cancelled.
+const INTERRUPT_PERIOD: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub(crate) struct Output {
+    /// Empty if the statement returns no rows.
+    pub columns: Arc<[Field]>,
+    /// Rows that are here already, and then a query that gives more.
+    pub rows: Vec<Vec<Value>>,
+    pub batches: Option<Batches>,
+    /// For a statement that writes rows, how many.
+    pub changed: Option<u64>,
+}
+
+impl Output {
+    pub fn rows(columns: impl Into<Arc<[Field]>>, rows: Vec<Vec<Value>>) -> Self {
+        Self { columns: columns.into(), rows, ..Self::default() }
+    }
+
+    pub fn changed(count: u64) -> Self {
+        Self { changed: Some(count), ..Self::default() }
+    }
+
+    /// Runs the query to its end, and gives the number of rows that were written.
+    pub fn finish(self) -> Result<u64> {
+        self.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))?;
+        Ok(self.changed.unwrap_or(0))
+    }
+
+    /// The same, with the query run to its end.
+    pub fn collected(mut self) -> Result<Self> {
+        for batch in self.batches.take().into_iter().flatten() {
+            let batch = batch?;
+            self.rows.extend((0..batch.num_rows()).map(|row| row_of(&batch, row, &self.columns)));
+        }
+        Ok(self)
+    }
+}
+
+/// A query that runs on the database's threads, a little ahead of its reader. Dropping it stops it.
+pub(crate) struct Batches {
+    receiver: mpsc::Receiver<Result<Option<RecordBatch>>>,
+    task: tokio::task::AbortHandle,
+    interrupter: Interrupter,
+    ended: bool,
+    work: Work,
+    _instance: Arc<Instance>,
+}
+
+/// What a query computes on all threads. Aborting its tasks would not end one in the midst of that.
+#[derive(Clone, Default)]
+struct Work {
+    abandoned: Arc<AtomicBool>,
+}
+
+impl Work {
+    fn abandon(&self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Batches {
+    pub fn start(instance: &Arc<Instance>, plan: Plan, interrupter: Interrupter) -> Result<Self> {
+        let (sender, receiver) = mpsc::channel(2);
+        let (watched, work) = (interrupter.clone(), Work::default());
+        let (mut of_work, left_over) = (interrupter.clone(), work.clone());
+        of_work.abandoned = Some(Arc::clone(&work.abandoned));
+        let task = instance.runtime()?.spawn(async move {
+            let produce = std::panic::AssertUnwindSafe(async {
+                let mut stream = plan.execute(of_work).await?;
+                while let Some(batch) = stream.next().await.transpose()? {
+                    if batch.num_rows() > 0 && sender.send(Ok(Some(batch))).await.is_err() {
+                        break;
+                    }
+                }
+                Ok(None)
+            });
+            let watch = async {
+                loop {
+                    tokio::time::sleep(INTERRUPT_PERIOD).await;
+                    watched.check()?;
+                }
+            };
+            let end = tokio::select! {
+                end = produce.catch_unwind() => end.unwrap_or_else(|_| Err(Error::internal("the query panicked"))),
+                end = watch => end,
+            };
+            // After an error or a `LIMIT`, other partitions may still be at work.
+            left_over.abandon();
+            // If nobody listens any more, nobody needs to know.
+            sender.send(end).await.ok();
+        });
+        Ok(Self {
+            receiver,
+            task: task.abort_handle(),
+            interrupter,
+            ended: false,
+            work,
+            _instance: instance.clone(),
+        })
+    }
+
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<RecordBatch>>> {
+        if self.ended {
+            return Poll::Ready(None);
+        }
+        let message = match self.interrupter.check() {
+            // The end is a message of its own, so that a query that died is never taken for complete.
+            Ok(()) => std::task::ready!(self.receiver.poll_recv(context))
+                .unwrap_or_else(|| Err(Error::internal("the query vanished"))),
+            Err(error) => Err(error),
+        };
+        self.ended = !matches!(message, Ok(Some(_)));
+        if self.ended {
+            self.work.abandon();
+        }
+        Poll::Ready(message.transpose())
+    }
+}
+
+/// Blocks the thread, which may belong to any runtime or to none.
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        struct Unpark(std::thread::Thread);
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
+        }
+        let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
+        // Inside a tokio task the channel would otherwise wait for the task to yield, which it cannot.
+        let mut next = pin!(tokio::task::unconstrained(std::future::poll_fn(
+            |context| self.poll_next(context)
+        )));
+        loop {
+            match next.as_mut().poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(batch) => return batch,
+                Poll::Pending => std::thread::park_timeout(INTERRUPT_PERIOD),
+            }
+        }
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        self.work.abandon();
+        self.task.abort();
+    }
+}

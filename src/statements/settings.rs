@@ -1,0 +1,272 @@
+//! Settings: their names, what they accept, and which of several values counts.
+//!
+//! From weakest to strongest: the default, `ALTER DATABASE SET`, the builder, `SET`. Those that
+//! size the engine belong to the whole handle, and `SET` changes them for all its connections.
+//! `history` is always stored, since a writer that did not know of it would delete the past.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+use super::cgroup;
+use crate::error::{Error, Result};
+use crate::shard::{Durability, Tuning};
+use crate::table::search::Effort;
+use crate::value::{Type, Value, text};
+
+/// Values as they were written, by the setting's name.
+pub(crate) type Values = BTreeMap<String, String>;
+
+pub(crate) const NAMES: [&str; 17] = [
+    "access",
+    "auto_compact",
+    "busy_timeout",
+    "dialect",
+    "durability",
+    "file_access",
+    "history",
+    "hnsw_ef",
+    "ivf_probes",
+    "ivf_refine",
+    "memory_limit",
+    "memtable_size",
+    "on_conflict",
+    "short_path",
+    "statement_timeout",
+    "threads",
+    "workers",
+];
+
+const ACCESS: [(&str, Access); 3] =
+    [("auto", Access::Auto), ("writer", Access::Writer), ("read_only", Access::ReadOnly)];
+const DIALECT: [(&str, Dialect); 2] = [("silt", Dialect::Silt), ("sqlite", Dialect::Sqlite)];
+const DURABILITY: [(&str, Durability); 2] =
+    [("durable", Durability::Durable), ("buffered", Durability::Buffered)];
+const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
+
+/// What is assumed of a machine that does not tell.
+const UNKNOWN_MEMORY: u64 = 2 << 30;
+
+/// Half of the memory of the machine or of the process's cgroup, and the cores.
+static MACHINE: LazyLock<(u64, usize)> = LazyLock::new(|| {
+    let memory = sysinfo::System::new().map_or(UNKNOWN_MEMORY, |mut system| {
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        system.total_memory()
+    });
+    let memory = memory.min(cgroup::memory_limit().unwrap_or(u64::MAX));
+    ((memory / 2).max(64 << 20), std::thread::available_parallelism().map_or(1, usize::from))
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Auto,
+    Writer,
+    ReadOnly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Silt,
+    Sqlite,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub access: Access,
+    pub tuning: Tuning,
+    pub durability: Durability,
+    pub history: Duration,
+    /// `on_conflict`: whether `INSERT` replaces a row that has its key.
+    pub replaces: bool,
+    pub short_path: bool,
+    /// Zero for none.
+    pub statement_timeout: Duration,
+    pub dialect: Dialect,
+    pub file_access: bool,
+    pub effort: Effort,
+    /// Each a host and a port.
+    pub workers: Arc<[String]>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (memory_limit, threads) = *MACHINE;
+        Self {
+            access: Access::Auto,
+            tuning: Tuning {
+                threads,
+                memory_limit,
+                memtable_size: 64 << 20,
+                auto_compact: true,
+                busy_timeout: Duration::from_secs(5),
+                writers: 1,
+            },
+            durability: Durability::Durable,
+            history: Duration::ZERO,
+            replaces: true,
+            short_path: true,
+            statement_timeout: Duration::ZERO,
+            dialect: Dialect::Silt,
+            file_access: true,
+            effort: Effort::default(),
+            workers: Arc::default(),
+        }
+    }
+}
+
+/// Whether the setting belongs to the handle rather than to a connection.
+pub(crate) fn is_shared(name: &str) -> bool {
+    matches!(name, "auto_compact" | "busy_timeout" | "memory_limit" | "memtable_size" | "threads")
+}
+
+impl Settings {
+    /// The defaults under `levels`, weakest first.
+    pub fn resolve<'a>(levels: impl IntoIterator<Item = &'a Values>) -> Result<Self> {
+        let mut settings = Self::default();
+        levels.into_iter().flatten().try_for_each(|(name, value)| settings.set(name, value))?;
+        Ok(settings)
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let named = |error: Error| error.context(format!("invalid value for {name}"));
+        match name {
+            "access" => self.access = choice(value, &ACCESS).map_err(named)?,
+            "auto_compact" => self.tuning.auto_compact = boolean(value).map_err(named)?,
+            "busy_timeout" => self.tuning.busy_timeout = text::duration(value).map_err(named)?,
+            "dialect" => self.dialect = choice(value, &DIALECT).map_err(named)?,
+            "durability" => self.durability = choice(value, &DURABILITY).map_err(named)?,
+            "file_access" => self.file_access = boolean(value).map_err(named)?,
+            "history" => self.history = text::duration(value).map_err(named)?,
+            "hnsw_ef" => self.effort.hnsw_ef = count(value, 1..=65_536).map_err(named)?,
+            "ivf_probes" => self.effort.ivf_probes = count(value, 1..=65_536).map_err(named)?,
+            "ivf_refine" => self.effort.ivf_refine = count(value, 1..=65_536).map_err(named)?,
+            "workers" => self.workers = addresses(value).map_err(named)?,
+            "memory_limit" => {
+                self.tuning.memory_limit = size(value, 16 << 20..=u64::MAX / 2).map_err(named)?
+            }
+            "memtable_size" => {
+                self.tuning.memtable_size = size(value, 1 << 10..=1 << 30).map_err(named)?
+            }
+            "on_conflict" => self.replaces = on_conflict(value)?,
+            "short_path" => self.short_path = boolean(value).map_err(named)?,
+            "statement_timeout" => self.statement_timeout = text::duration(value).map_err(named)?,
+            "threads" => self.tuning.threads = count(value, 1..=1024).map_err(named)?,
+            _ => return Err(unknown(name)),
+        }
+        Ok(())
+    }
+
+    /// The setting's value, in a form that [`set`](Self::set) accepts.
+    pub fn get(&self, name: &str) -> Result<String> {
+        fn label<T: PartialEq>(value: T, choices: &[(&str, T)]) -> String {
+            choices
+                .iter()
+                .find(|(_, choice)| *choice == value)
+                .map_or("", |(label, _)| label)
+                .into()
+        }
+        let size = |bytes: u64| {
+            let (shift, unit) = [(30, "GB"), (20, "MB"), (10, "KB")]
+                .into_iter()
+                .find(|(shift, _)| bytes.trailing_zeros() >= *shift)
+                .unwrap_or((0, "B"));
+            format!("{}{unit}", bytes >> shift)
+        };
+        let duration = |time: Duration| format!("{}ms", time.as_secs_f64() * 1000.0);
+        Ok(match name {
+            "access" => label(self.access, &ACCESS),
+            "auto_compact" => self.tuning.auto_compact.to_string(),
+            "busy_timeout" => duration(self.tuning.busy_timeout),
+            "dialect" => label(self.dialect, &DIALECT),
+            "durability" => label(self.durability, &DURABILITY),
+            "file_access" => self.file_access.to_string(),
+            "history" if self.history.is_zero() => "0".into(),
+            "history" => duration(self.history),
+            "hnsw_ef" => self.effort.hnsw_ef.to_string(),
+            "ivf_probes" => self.effort.ivf_probes.to_string(),
+            "ivf_refine" => self.effort.ivf_refine.to_string(),
+            "workers" if self.workers.is_empty() => "none".into(),
+            "workers" => self.workers.join(","),
+            "memory_limit" => size(self.tuning.memory_limit),
+            "memtable_size" => size(self.tuning.memtable_size),
+            "on_conflict" => label(self.replaces, &ON_CONFLICT),
+            "short_path" => self.short_path.to_string(),
+            "statement_timeout" if self.statement_timeout.is_zero() => "none".into(),
+            "statement_timeout" => duration(self.statement_timeout),
+            "threads" => self.tuning.threads.to_string(),
+            _ => return Err(unknown(name)),
+        })
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::unknown_name(format!("setting \"{name}\" not found"), name, NAMES)
+}
+
+/// Whether `value` of the setting or table option `on_conflict` means that `INSERT` replaces.
+pub(crate) fn on_conflict(value: &str) -> Result<bool> {
+    choice(value, &ON_CONFLICT).map_err(|error| error.context("invalid value for on_conflict"))
+}
+
+pub(crate) fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Result<T> {
+    let found = choices.iter().find(|(label, _)| label.eq_ignore_ascii_case(value));
+    found.map(|(_, choice)| *choice).ok_or_else(|| {
+        let labels: Vec<_> = choices.iter().map(|(label, _)| *label).collect();
+        Error::invalid(format!("'{value}' is not one of {}", labels.join(", ")))
+    })
+}
+
+pub(crate) fn count(value: &str, allowed: RangeInclusive<usize>) -> Result<usize> {
+    value.parse().ok().filter(|count| allowed.contains(count)).ok_or_else(|| {
+        Error::invalid(format!("'{value}' is not from {} to {}", allowed.start(), allowed.end()))
+    })
+}
+
+fn addresses(value: &str) -> Result<Arc<[String]>> {
+    if value.trim().is_empty() || value.eq_ignore_ascii_case("none") {
+        return Ok(Arc::default());
+    }
+    if !cfg!(feature = "distributed") {
+        return Err(Error::unsupported(
+            "this Silt was built without the cargo feature `distributed`",
+        ));
+    }
+    let address = |text: &str| match text.trim().rsplit_once(':') {
+        Some((host, port))
+            if !host.is_empty()
+                && !host.contains(['/', '@', ' '])
+                && port.parse::<u16>().is_ok() =>
+        {
+            Ok(text.trim().into())
+        }
+        _ => Err(Error::invalid(format!("'{text}' is not an address such as '127.0.0.1:7001'"))),
+    };
+    value.split(',').map(address).collect()
+}
+
+pub(crate) fn boolean(value: &str) -> Result<bool> {
+    Ok(text::parse(value, &Type::Boolean)? == Value::Boolean(true))
+}
+
+/// As in PostgreSQL, a kilobyte is 1,024 bytes.
+fn size(value: &str, allowed: RangeInclusive<u64>) -> Result<u64> {
+    let binary = ["KB", "MB", "GB", "TB"]
+        .iter()
+        .fold(value.to_uppercase(), |text, unit| text.replace(unit, &format!("{}iB", &unit[..1])));
+    let bytes = binary
+        .parse::<ByteSize>()
+        .map_err(|_| Error::invalid(format!("'{value}' is not a size such as '64MB'")))?
+        .0;
+    match bytes {
+        _ if bytes < *allowed.start() => {
+            Err(Error::invalid(format!("'{value}' is below {}", ByteSize(*allowed.start()))))
+        }
+        _ if bytes > *allowed.end() => {
+            Err(Error::invalid(format!("'{value}' is above {}", ByteSize(*allowed.end()))))
+        }
+        _ => Ok(bytes),
+    }
+}

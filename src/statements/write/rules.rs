@@ -1,0 +1,254 @@
+//! What a table's definition does to each row that is written: casts, defaults and `CHECK`s.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use parking_lot::Mutex;
+
+use crate::catalog::{DefaultSource, ObjectId, Sequence, Table};
+use crate::error::{Error, Result};
+use crate::statements::context::Context;
+use crate::statements::editions;
+use crate::statements::expression::{Expression, Inputs, Operand, inputs};
+use crate::statements::settings::Dialect;
+use crate::txn::{Txn, describe};
+use crate::value::array::{build, repeat, unpadded_at, value_at, values};
+use crate::value::cast::{Cast, cast_array, cast_value};
+use crate::value::{Field, Type, Value};
+
+/// A connection's compiled rules, for the latest definition of each table that it wrote to.
+#[derive(Default)]
+pub(crate) struct RulesCache(Mutex<BTreeMap<ObjectId, Arc<Rules>>>);
+
+pub(crate) struct Rules {
+    table: Arc<Table>,
+    /// For each field.
+    defaults: Vec<Fallback>,
+    /// For each of the table's checks.
+    checks: Vec<Expression>,
+}
+
+enum Fallback {
+    Constant(Value),
+    Computed(Expression),
+    Sequence(Arc<Sequence>),
+    /// One above every key that the table has held.
+    NextKey,
+}
+
+fn how(cx: &Context<'_>, field: &Field) -> Cast {
+    if field.ty == Type::Boolean && cx.settings().dialect == Dialect::Sqlite {
+        Cast::Explicit
+    } else {
+        Cast::Assignment
+    }
+}
+
+fn in_column(table: &Table, field: &Field) -> impl FnOnce(Error) -> Error {
+    move |error| error.context(format!("column \"{}\" of \"{}\"", field.name, table.name))
+}
+
+/// `value` as `field` of `table` stores it.
+pub(super) fn fit(cx: &Context<'_>, table: &Table, field: &Field, value: Value) -> Result<Value> {
+    cast_value(value, &field.ty, how(cx, field)).map_err(in_column(table, field))
+}
+
+/// Like [`fit`], for a default. A table that SQLite's dialect made keeps its `DEFAULT 0` for a boolean.
+pub(crate) fn fit_default(table: &Table, field: &Field, value: Value) -> Result<Value> {
+    let how = if field.ty == Type::Boolean { Cast::Explicit } else { Cast::Assignment };
+    cast_value(value, &field.ty, how).map_err(in_column(table, field))
+}
+
+pub(super) fn fit_array(
+    cx: &Context<'_>,
+    table: &Table,
+    field: &Field,
+    array: &ArrayRef,
+) -> Result<ArrayRef> {
+    cast_array(array, &field.ty, how(cx, field)).map_err(in_column(table, field))
+}
+
+impl Rules {
+    pub fn of(cx: &Context<'_>, txn: &Txn, table: &Arc<Table>) -> Result<Arc<Self>> {
+        let mut cache = cx.session.rules.0.lock();
+        let is_current = |rules: &&Arc<Self>| {
+            Arc::ptr_eq(&rules.table, table) && rules.sequences_are_current(txn)
+        };
+        if let Some(rules) = cache.get(&table.id).filter(is_current) {
+            return Ok(rules.clone());
+        }
+        let default = |(position, field): (usize, &Field)| {
+            Ok(match table.defaults.get(&field.id).map(|d| (&d.source, d.edition)) {
+                Some((DefaultSource::Sequence(id), _)) => {
+                    Fallback::Sequence(txn.catalog().sequence_by_id(*id)?.clone())
+                }
+                Some((DefaultSource::Sql(sql), edition)) => {
+                    match editions::expression(sql, edition)? {
+                        expr if let Some(Operand::Literal(value)) = Operand::of(&expr) => {
+                            Fallback::Constant(value)
+                        }
+                        expr => Fallback::Computed(Expression::stored(expr, &Inputs::default())),
+                    }
+                }
+                None if table.schema.lone_integer_key() == Some(position) => Fallback::NextKey,
+                None => Fallback::Constant(Value::Null),
+            })
+        };
+        let columns = inputs(&[(&table.name, table.columns())]);
+        let checks = table.checks.iter().map(|check| {
+            Ok(Expression::stored(editions::expression(&check.sql, check.edition())?, &columns))
+        });
+        let defaults =
+            table.schema.fields.iter().enumerate().map(default).collect::<Result<_>>()?;
+        let rules = Arc::new(Self {
+            table: table.clone(),
+            defaults,
+            checks: checks.collect::<Result<_>>()?,
+        });
+        cache.retain(|id, _| txn.catalog().get(*id).is_some());
+        cache.insert(table.id, rules.clone());
+        Ok(rules)
+    }
+
+    fn sequences_are_current(&self, txn: &Txn) -> bool {
+        self.defaults.iter().all(|default| match default {
+            Fallback::Sequence(sequence) => txn
+                .catalog()
+                .sequence_by_id(sequence.id)
+                .is_ok_and(|now| Arc::ptr_eq(now, sequence)),
+            _ => true,
+        })
+    }
+
+    /// Whether the default at `position` draws a key that some row could have already.
+    pub fn may_draw_taken_key(&self, position: usize) -> bool {
+        let schema = &self.table.schema;
+        schema.key.contains(&position)
+            && match &self.defaults[position] {
+                Fallback::Sequence(sequence) => {
+                    sequence.increment < 0 || schema.lone_integer_key().is_none()
+                }
+                Fallback::Computed(expression) => expression.is_volatile(),
+                Fallback::Constant(_) | Fallback::NextKey => false,
+            }
+    }
+
+    /// The default of the field at `position`, for one row.
+    pub fn default(&self, cx: &Context<'_>, txn: &mut Txn, position: usize) -> Result<Value> {
+        let (table, field) = (&*self.table, &self.table.schema.fields[position]);
+        let drawn = |sequence, value| {
+            if table.schema.visible().contains(&position) {
+                cx.session.sequences.note(sequence, value);
+            }
+            Value::Integer(value)
+        };
+        let value = match &self.defaults[position] {
+            Fallback::Constant(value) => value.clone(),
+            Fallback::Computed(expression) => expression.evaluate(cx, &[])?,
+            Fallback::Sequence(sequence) => {
+                drawn(Some(sequence.id), txn.next_value(sequence, table, position)?)
+            }
+            Fallback::NextKey => drawn(None, txn.next_key(table)?),
+        };
+        fit_default(table, field, value)
+    }
+
+    /// The defaults of the fields at `positions`, for `rows` rows.
+    pub fn defaults(
+        &self,
+        cx: &Context<'_>,
+        txn: &mut Txn,
+        positions: &[usize],
+        rows: usize,
+    ) -> Result<Vec<ArrayRef>> {
+        let uses_sequence = |&position: &usize| match &self.defaults[position] {
+            Fallback::Constant(_) => false,
+            Fallback::Computed(expression) => expression.uses_sequence(),
+            Fallback::Sequence(_) | Fallback::NextKey => true,
+        };
+        // Two columns may share a sequence, so those that use any take turns, row by row.
+        let visible =
+            positions.iter().filter(|position| self.table.schema.visible().contains(position));
+        let may_share = visible.filter(|position| uses_sequence(position)).count() > 1;
+        let takes_turns = |position: &usize| {
+            uses_sequence(position)
+                && (may_share || !matches!(self.defaults[*position], Fallback::Computed(_)))
+        };
+        let mut drawn: Vec<_> =
+            positions.iter().map(|position| takes_turns(position).then(Vec::new)).collect();
+        for row in 0..rows {
+            if row % 256 == 0 {
+                cx.check()?;
+            }
+            for (values, &position) in drawn.iter_mut().zip(positions) {
+                if let Some(values) = values {
+                    values.push(self.default(cx, txn, position)?);
+                }
+            }
+        }
+        let column = |(drawn, &position): (Option<Vec<Value>>, &usize)| {
+            let field = &self.table.schema.fields[position];
+            match (drawn, &self.defaults[position]) {
+                (Some(values), _) => build(&field.ty, &values),
+                (None, Fallback::Computed(expression))
+                    if expression.is_volatile() || expression.uses_sequence() =>
+                {
+                    let (array, ty) = expression.evaluate_columns(cx, &[], rows)?;
+                    let fit = |row| fit_default(&self.table, field, unpadded_at(&array, row, &ty));
+                    build(&field.ty, &(0..rows).map(fit).collect::<Result<Vec<_>>>()?)
+                }
+                (None, _) => repeat(&field.ty, &self.default(cx, txn, position)?, rows),
+            }
+        };
+        drawn.into_iter().zip(positions).map(column).collect()
+    }
+
+    /// Runs the table's `CHECK`s on a whole row.
+    pub fn check(&self, cx: &Context<'_>, row: &[Value]) -> Result<()> {
+        let row = &row[self.table.schema.visible()];
+        for (number, check) in self.checks.iter().enumerate() {
+            if check.test(cx, row)? == Some(false) {
+                return self.violation(cx, number, row);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the table's `CHECK`s on `columns`, one for each visible field.
+    pub fn check_columns(&self, cx: &Context<'_>, columns: &[ArrayRef]) -> Result<()> {
+        for (number, check) in self.checks.iter().enumerate() {
+            let (results, ty) = check.evaluate_columns(cx, columns, columns[0].len())?;
+            let failed = match results.as_boolean_opt() {
+                Some(results) => results.iter().position(|holds| holds == Some(false)),
+                None if values(&results, &ty).iter().all(Value::is_null) => None,
+                None => return Err(Error::invalid(format!("a CHECK must be a boolean, not {ty}"))),
+            };
+            if let Some(row) = failed {
+                let row: Vec<_> = columns
+                    .iter()
+                    .zip(self.table.columns())
+                    .map(|(column, field)| value_at(column, row, &field.ty))
+                    .collect();
+                return self.violation(cx, number, &row);
+            }
+        }
+        Ok(())
+    }
+
+    /// The positions among the visible columns of those that check number `number` reads.
+    pub fn checked_columns(&self, cx: &Context<'_>, number: usize) -> Result<Vec<usize>> {
+        self.checks[number].inputs_used(cx)
+    }
+
+    fn violation(&self, cx: &Context<'_>, number: usize, row: &[Value]) -> Result<()> {
+        let (table, used) = (&self.table, self.checked_columns(cx, number)?);
+        let values =
+            describe(used.iter().map(|&i| &table.columns()[i]), used.iter().map(|&i| &row[i]));
+        let check = &table.checks[number];
+        Err(Error::constraint(format!(
+            "{values} in \"{}\" violates check constraint \"{}\": {}",
+            table.name, check.name, check.sql
+        )))
+    }
+}

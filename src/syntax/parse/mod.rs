@@ -1,0 +1,387 @@
+//! From text to statements. sqlparser does most of it; [`own`] has the statements that it lacks.
+
+mod alter;
+mod lexemes;
+mod literals;
+mod long;
+mod own;
+mod parameters;
+mod postgres;
+mod printable;
+mod refused;
+mod sqlite;
+
+use std::sync::Arc;
+
+use sqlparser::ast::{self, Ident, ObjectName};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, TokenizerError};
+
+pub(crate) use self::alter::{AlterAction, AlterTable, ColumnChange};
+pub(crate) use self::long::Piece;
+pub(crate) use self::own::{Copy, CopySource, SequenceOption, Upkeep};
+pub(crate) use self::sqlite::{UNTYPED, is_dump as is_sqlite_dump};
+
+use self::long::Text;
+use super::dialect::{NULL_SAFE_EQUALS, SiltDialect, tokenize};
+use crate::catalog::Edition;
+use crate::error::{Error, Result};
+use crate::statements::settings::Dialect;
+
+const MAX_NESTING: usize = 1000;
+/// The most tokens that may chain into one expression. Its tree is about as high as it is long.
+const MAX_CHAIN: usize = 200_000;
+const STACK_PER_TOKEN: usize = if cfg!(debug_assertions) { 12 << 10 } else { 2 << 10 };
+const STACK_BASE: usize = if cfg!(debug_assertions) { 1 << 20 } else { 256 << 10 };
+
+pub(crate) enum Statement {
+    /// Nothing but comments, or a line of a dump that means nothing here.
+    Empty,
+    Standard(Box<ast::Statement>),
+    Upkeep(Upkeep),
+    /// `SET`, or with `stored`, `ALTER DATABASE SET`. No value means the default.
+    Set {
+        name: String,
+        value: Option<String>,
+        stored: bool,
+    },
+    Show(String),
+    ShowTables,
+    ShowCreate(ObjectName),
+    Describe(ObjectName),
+    AlterTable(AlterTable),
+    CreateSequence {
+        name: ObjectName,
+        if_not_exists: bool,
+        options: Vec<SequenceOption>,
+    },
+    AlterSequence {
+        name: ObjectName,
+        if_exists: bool,
+        options: Vec<SequenceOption>,
+    },
+    Copy(Copy),
+    /// `PRAGMA foreign_keys`. While they are off they take no actions, and the commit checks them.
+    ForeignKeys {
+        on: bool,
+    },
+    /// `ALTER TABLE … AUTO_INCREMENT`, or a row of `sqlite_sequence`: new keys come after `last`.
+    RaiseKeys {
+        table: ObjectName,
+        last: i64,
+    },
+}
+
+pub(crate) struct Parsed {
+    pub statement: Statement,
+    /// For each parameter, its name if it was written `:name`. All are now `$1`, `$2` and so on.
+    pub parameters: Vec<Option<String>>,
+    /// Whether it calls `nextval` or `setval`, which makes even a query a write.
+    pub uses_sequences: bool,
+    /// For a long `INSERT`, the rows that are not in `statement`.
+    pub more_rows: Option<Arc<[Piece]>>,
+    stack: usize,
+}
+
+#[derive(Default)]
+struct Unparsed {
+    tokens: Vec<TokenWithSpan>,
+    more_rows: Option<Arc<[Piece]>>,
+}
+
+impl Parsed {
+    /// Runs `work` with enough stack to walk, copy or drop the syntax tree, on any thread.
+    pub fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
+        stacker::maybe_grow(self.stack, 2 * self.stack, work)
+    }
+
+    /// The same with another statement, whose tree is no higher.
+    pub fn with(&self, statement: ast::Statement) -> Self {
+        let statement = Statement::Standard(Box::new(statement));
+        let (parameters, more_rows) = (self.parameters.clone(), self.more_rows.clone());
+        Self { statement, parameters, more_rows, ..*self }
+    }
+}
+
+impl Drop for Parsed {
+    fn drop(&mut self) {
+        let statement = std::mem::replace(&mut self.statement, Statement::Empty);
+        self.with_stack(|| drop(statement));
+    }
+}
+
+/// The one statement in `sql`, in Silt's own dialect.
+#[cfg(test)]
+pub(crate) fn statement(sql: &str) -> Result<Parsed> {
+    single(sql, Dialect::Silt)
+}
+
+/// The one statement in `sql`.
+pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
+    let mut statements = unparsed(sql, dialect);
+    let first = from_tokens(statements.next().transpose()?.unwrap_or_default(), dialect)?;
+    if let Some(second) = statements.next().transpose()?.as_ref().and_then(|s| s.tokens.first()) {
+        let error =
+            Error::syntax("expected one statement, but found more; use execute_batch for several");
+        return Err(error.at(second.span.start.line, second.span.start.column));
+    }
+    Ok(first)
+}
+
+/// The statements in `sql`, each parsed when its turn comes.
+pub(crate) fn script(sql: &str, dialect: Dialect) -> impl Iterator<Item = Result<Parsed>> {
+    unparsed(sql, dialect).map(move |statement| from_tokens(statement?, dialect))
+}
+
+/// Runs `work` with enough stack for the tree of any SQL as long as `sql`.
+pub(crate) fn with_stack_for<T>(sql: &str, work: impl FnOnce() -> T) -> T {
+    let stack = STACK_BASE + STACK_PER_TOKEN * (sql.len() / 2).min(MAX_CHAIN);
+    stacker::maybe_grow(stack, 2 * stack, work)
+}
+
+/// An expression that Silt itself wrote as text.
+pub(crate) fn expression(sql: &str) -> Result<ast::Expr> {
+    parser_of(sql)?.parse_expr().map_err(syntax_error)
+}
+
+/// An expression that the catalog stores as text, by the grammar of its edition.
+pub(crate) fn stored_expression(sql: &str, edition: Edition) -> Result<ast::Expr> {
+    parser_of_edition(sql, edition)?.parse_expr().map_err(syntax_error)
+}
+
+/// The same for a query.
+pub(crate) fn stored_query(sql: &str, edition: Edition) -> Result<ast::Query> {
+    parser_of_edition(sql, edition)?.parse_query().map(|query| *query).map_err(syntax_error)
+}
+
+fn parser_of_edition(sql: &str, edition: Edition) -> Result<Parser<'static>> {
+    let mut tokens = parser_of(sql)?.into_tokens();
+    for TokenWithSpan { token, .. } in &mut tokens {
+        if *token == Token::Spaceship && edition == Edition::First {
+            *token = Token::CustomBinaryOperator(NULL_SAFE_EQUALS.into());
+        }
+    }
+    Ok(parser(tokens))
+}
+
+/// An expression in a string that a user wrote, with nothing after it.
+pub(crate) fn whole_expression(sql: &str) -> Result<ast::Expr> {
+    let [tokens] = <[_; 1]>::try_from(split(Text::whole(sql), Dialect::Silt)?)
+        .map_err(|_| Error::syntax("expected one expression"))?;
+    if tokens.len() > MAX_NESTING / 4 {
+        return Err(too_deep());
+    }
+    let mut parser = parser(tokens);
+    let expr = parser.parse_expr().and_then(|expr| parser.expect_token(&Token::EOF).map(|_| expr));
+    expr.map_err(syntax_error)
+}
+
+/// A query that Silt itself wrote as text.
+pub(crate) fn query(sql: &str) -> Result<ast::Query> {
+    parser_of(sql)?.parse_query().map(|query| *query).map_err(syntax_error)
+}
+
+/// A possibly qualified name, given as a string.
+pub(crate) fn name(text: &str) -> Result<ObjectName> {
+    let mut parser = parser_of(text)?;
+    let name = parser
+        .parse_object_name(false)
+        .and_then(|name| parser.expect_token(&Token::EOF).map(|_| name));
+    name.map_err(|_| Error::invalid(format!("'{text}' is not a valid name")))
+}
+
+fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+    // A level of nesting takes the parser up to three levels of its own.
+    Parser::new(&SiltDialect)
+        .with_recursion_limit(3 * MAX_NESTING + 50)
+        .with_tokens_with_locations(tokens)
+}
+
+fn parser_of(sql: &str) -> Result<Parser<'static>> {
+    Ok(parser(split(Text::whole(sql), Dialect::Silt)?.concat()))
+}
+
+fn unparsed(sql: &str, dialect: Dialect) -> impl Iterator<Item = Result<Unparsed>> {
+    long::parts(sql, dialect).flat_map(move |part| {
+        let (statements, error) = match long::statements(part, dialect) {
+            Ok(statements) => (statements, None),
+            Err(error) => (Vec::new(), Some(Err(error))),
+        };
+        statements.into_iter().map(Ok).chain(error)
+    })
+}
+
+fn respell(tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Vec<TokenWithSpan> {
+    if dialect == Dialect::Sqlite { sqlite::respell(tokens) } else { tokens }
+}
+
+/// The tokens of each statement in `text`.
+fn split(text: Text<'_>, dialect: Dialect) -> Result<Vec<Vec<TokenWithSpan>>> {
+    let sql = if dialect == Dialect::Sqlite { sqlite::requote(text.sql) } else { text.sql.into() };
+    let mut tokens = tokenize(&sql).map_err(|error| {
+        syntax_error(TokenizerError { location: text.locate(error.location), ..error }.into())
+    })?;
+    for TokenWithSpan { span, .. } in &mut tokens {
+        *span = Span::new(text.locate(span.start), text.locate(span.end));
+    }
+    let is_blank = |token: &TokenWithSpan| {
+        matches!(token.token, Token::Whitespace(_) | Token::SemiColon | Token::EOF)
+    };
+    tokens.truncate(tokens.iter().rposition(|token| !is_blank(token)).map_or(0, |last| last + 1));
+    tokens.drain(..tokens.iter().position(|token| !is_blank(token)).unwrap_or(0));
+    if !tokens.is_empty() && !tokens.iter().any(|token| token.token == Token::SemiColon) {
+        return Ok(vec![tokens]);
+    }
+    let statements = tokens.split(|token| token.token == Token::SemiColon);
+    Ok(statements
+        .filter_map(|tokens| Some(tokens[tokens.iter().position(|t| !is_blank(t))?..].to_vec()))
+        .collect())
+}
+
+fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
+    let Unparsed { mut tokens, more_rows } = unparsed;
+    let stack = STACK_BASE + STACK_PER_TOKEN * measure(&tokens)?;
+    let mut parsed = Parsed {
+        statement: Statement::Empty,
+        parameters: vec![None; parameters::number(&mut tokens)?],
+        uses_sequences: calls_sequence(&tokens),
+        more_rows,
+        stack,
+    };
+    if tokens.is_empty() {
+        return Ok(parsed);
+    }
+    printable::respell(&mut tokens)?;
+    let has_colon = tokens.iter().any(|token| token.token == Token::Colon);
+    stacker::maybe_grow(stack, 2 * stack, || {
+        let mut parser = parser(tokens);
+        postgres::refuse_routine(&mut parser)?;
+        parsed.statement = own::statement(&mut parser, dialect)
+            .map_err(|error| refused::find(&parser).unwrap_or_else(|| syntax_error(error)))?;
+        if parser.peek_token_ref().token != Token::EOF {
+            return parser.expected("end of statement", parser.peek_token()).map_err(syntax_error);
+        }
+        postgres::refuse_setting(&parsed.statement)?;
+        if has_colon { parameters::number_named(&mut parsed) } else { Ok(()) }
+    })?;
+    Ok(parsed)
+}
+
+fn calls_sequence(tokens: &[TokenWithSpan]) -> bool {
+    let is_function =
+        |name: &str| ["nextval", "setval"].iter().any(|f| name.eq_ignore_ascii_case(f));
+    tokens.iter().enumerate().any(|(at, token)| {
+        let mut rest = tokens[at + 1..].iter().map(|next| &next.token);
+        matches!(&token.token, Token::Word(word) if is_function(&word.value))
+            && rest.find(|next| !matches!(next, Token::Whitespace(_))) == Some(&Token::LParen)
+    })
+}
+
+/// A bound on the height of the statement's tree. Fails past the limits on it.
+fn measure(tokens: &[TokenWithSpan]) -> Result<usize> {
+    /// Inside one pair of brackets: the tokens since the last comma, the height of the highest
+    /// brackets among those, and the height of the highest item before that comma.
+    #[derive(Default)]
+    struct Level {
+        chain: usize,
+        inner: usize,
+        before: usize,
+    }
+    let height = |level: &Level| level.before.max(level.chain + level.inner) + 8;
+    let (mut open, mut level) = (Vec::new(), Level::default());
+    let (mut set_operations, mut signs) = (0, 0);
+    for token in tokens {
+        match &token.token {
+            Token::Whitespace(_) => continue,
+            Token::LParen | Token::LBracket => open.push(std::mem::take(&mut level)),
+            Token::RParen | Token::RBracket => {
+                let outer = open.pop().unwrap_or_default();
+                level = Level {
+                    chain: outer.chain + 1,
+                    inner: outer.inner.max(height(&level)),
+                    ..outer
+                };
+            }
+            Token::Comma => {
+                level = Level {
+                    before: level.before.max(level.chain + level.inner),
+                    ..Level::default()
+                }
+            }
+            Token::Word(w)
+                if matches!(w.keyword, Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT) =>
+            {
+                set_operations += 1
+            }
+            _ => level.chain += 1,
+        }
+        let is_sign = matches!(&token.token, Token::Minus | Token::Plus | Token::Tilde)
+            || matches!(&token.token, Token::Word(word) if word.keyword == Keyword::NOT);
+        signs = if is_sign { signs + 1 } else { 0 };
+        if open.len() + signs > MAX_NESTING + 1 {
+            return Err(too_deep().at(token.span.start.line, token.span.start.column));
+        }
+    }
+    let highest = open.iter().chain([&level]).map(height).sum::<usize>() + set_operations;
+    if highest > MAX_CHAIN {
+        return Err(Error::limit(format!(
+            "an expression may have at most {MAX_CHAIN} tokens in a row"
+        )));
+    }
+    Ok(highest)
+}
+
+fn too_deep() -> Error {
+    Error::limit(format!("a statement may be nested at most {MAX_NESTING} deep"))
+}
+
+fn syntax_error(error: ParserError) -> Error {
+    let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
+        return too_deep();
+    };
+    let place = message.rsplit_once(" at Line: ").and_then(|(text, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        Some((text, line.parse().ok()?, column.parse().ok()?))
+    });
+    let (text, line, column) = place.unwrap_or((&message, 0, 0));
+    let text = text.replacen("Expected: ", "expected ", 1).replacen(
+        ", found: EOF",
+        ", but the statement ends",
+        1,
+    );
+    Error::syntax(format!("syntax error: {}", text.replacen(", found: ", ", found ", 1)))
+        .at(line, column)
+}
+
+/// Places `error` at a name in the statement.
+pub(crate) fn at(ident: &Ident) -> impl Fn(Error) -> Error + use<> {
+    let start = ident.span.start;
+    move |error| error.at(start.line, start.column)
+}
+
+/// The last part of the name of a table, view, index or sequence. All are in the schema `public`.
+pub(crate) fn object_name(name: &ObjectName) -> Result<&Ident> {
+    match name.0.iter().map(|part| part.as_ident()).collect::<Option<Vec<_>>>().as_deref() {
+        Some([name]) => Ok(name),
+        Some([schema, name]) if is_default_schema(&schema.value) => Ok(name),
+        _ => Err(Error::not_found(format!(
+            "cannot use {name}: users' objects are all in the schema \"public\""
+        ))),
+    }
+}
+
+/// PostgreSQL's name for it, or SQLite's.
+pub(crate) fn is_default_schema(name: &str) -> bool {
+    name.eq_ignore_ascii_case("public") || name.eq_ignore_ascii_case("main")
+}
+
+/// Fails with the name of the first clause that is present.
+pub(crate) fn refuse(statement: &str, clauses: &[(bool, &str)]) -> Result<()> {
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, clause)) => {
+            Err(Error::unsupported(format!("{statement} does not support {clause}")))
+        }
+        None => Ok(()),
+    }
+}

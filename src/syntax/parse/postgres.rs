@@ -1,0 +1,129 @@
+//! What `pg_dump` writes about a server and not about data, and the routines that Silt lacks.
+
+use sqlparser::keywords::Keyword as K;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use super::own::{Parsing, plain_value, skip_rest, take_word};
+use super::{Statement, at, is_default_schema};
+use crate::error::{Error, Result};
+
+/// Settings that would change nothing here, whatever their value.
+const IDLE_SETTINGS: [&str; 10] = [
+    "check_function_bodies",
+    "client_min_messages",
+    "default_table_access_method",
+    "default_tablespace",
+    "default_with_oids",
+    "idle_in_transaction_session_timeout",
+    "lock_timeout",
+    "row_security",
+    "transaction_timeout",
+    "xmloption",
+];
+
+/// Takes the whole statement if it concerns only a server.
+pub(super) fn take_server_statement(p: &mut Parser<'_>) -> Parsing<bool> {
+    let Token::Word(first) = &p.peek_token_ref().token else { return Ok(false) };
+    let is_qualified = p.peek_nth_token_ref(2).token == Token::Period;
+    let statement = match first.keyword {
+        K::SET => idle_setting,
+        K::SELECT if is_qualified => search_path,
+        K::ALTER => owner,
+        K::GRANT | K::REVOKE | K::COMMENT => rest,
+        _ => return Ok(false),
+    };
+    Ok(p.maybe_parse(|p| {
+        p.advance_token();
+        statement(p)?;
+        p.expect_token(&Token::EOF)
+    })?
+    .is_some())
+}
+
+fn rest(p: &mut Parser<'_>) -> Parsing<()> {
+    skip_rest(p);
+    Ok(())
+}
+
+fn require(p: &Parser<'_>, holds: bool) -> Parsing<()> {
+    if holds { Ok(()) } else { p.expected("a statement about a server", p.peek_token()) }
+}
+
+/// Those that would change how the dump reads pass only with the value that Silt always has.
+fn idle_setting(p: &mut Parser<'_>) -> Parsing<()> {
+    let name = p.parse_identifier()?.value.to_lowercase();
+    let assigns = p.consume_token(&Token::Eq) || p.parse_keyword(K::TO);
+    let values = p.parse_comma_separated(|p| plain_value(p).map(|value| value.to_lowercase()))?;
+    let is_idle = |value: &String| match name.as_str() {
+        "client_encoding" => matches!(value.as_str(), "utf8" | "utf-8" | "sql_ascii"),
+        "standard_conforming_strings" => value == "on",
+        "search_path" => is_default_schema(value) || value == "pg_catalog",
+        name => IDLE_SETTINGS.contains(&name),
+    };
+    require(p, assigns && values.iter().all(is_idle))
+}
+
+/// Refuses one of those with any other value.
+pub(super) fn refuse_setting(statement: &Statement) -> Result<()> {
+    let Statement::Set { name, .. } = statement else { return Ok(()) };
+    let only = match name.as_str() {
+        "client_encoding" => "UTF8",
+        "standard_conforming_strings" => "on",
+        "search_path" => "public",
+        _ => return Ok(()),
+    };
+    Err(Error::unsupported(format!("{name} is always {only}")))
+}
+
+/// `SELECT pg_catalog.set_config('search_path', '', false)`
+fn search_path(p: &mut Parser<'_>) -> Parsing<()> {
+    let is_call = take_word(p, "pg_catalog")
+        && p.consume_token(&Token::Period)
+        && take_word(p, "set_config")
+        && p.consume_token(&Token::LParen);
+    require(p, is_call)?;
+    let arguments = p.parse_comma_separated(plain_value)?;
+    p.expect_token(&Token::RParen)?;
+    require(p, arguments == ["search_path", "", "false"])
+}
+
+/// `ALTER … OWNER TO role` with no other action, or `ALTER DEFAULT PRIVILEGES …`.
+fn owner(p: &mut Parser<'_>) -> Parsing<()> {
+    if p.parse_keywords(&[K::DEFAULT, K::PRIVILEGES]) {
+        return rest(p);
+    }
+    take_word(p, "MATERIALIZED");
+    p.advance_token();
+    take_word(p, "ONLY");
+    p.parse_object_name(false)?;
+    // A function's arguments.
+    if p.consume_token(&Token::LParen) {
+        while !p.peek_keyword(K::OWNER) && p.peek_token_ref().token != Token::EOF {
+            p.advance_token();
+        }
+    }
+    p.expect_keywords(&[K::OWNER, K::TO])?;
+    p.parse_identifier().map(drop)
+}
+
+/// Refuses by name what has a body in a language of its own, before the parser stumbles in it.
+pub(super) fn refuse_routine(p: &mut Parser<'_>) -> Result<()> {
+    if !p.peek_keyword(K::CREATE) {
+        return Ok(());
+    }
+    let routine = p.maybe_parse(|p| {
+        let modifiers = [K::CREATE, K::OR, K::REPLACE, K::TEMP, K::TEMPORARY, K::CONSTRAINT];
+        while p.parse_one_of_keywords(&modifiers).is_some() {}
+        let kind = p.expect_one_of_keywords(&[K::TRIGGER, K::FUNCTION, K::PROCEDURE, K::RULE])?;
+        let _ = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
+        Ok((format!("{kind:?}").to_lowercase(), super::alter::path(p)?.pop()))
+    });
+    match routine {
+        Ok(Some((kind, Some(name)))) => Err(at(&name)(Error::unsupported(format!(
+            "cannot create {kind} \"{}\": Silt has no {kind}s",
+            name.value
+        )))),
+        _ => Ok(()),
+    }
+}

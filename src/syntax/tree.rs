@@ -1,0 +1,262 @@
+//! Building and inspecting pieces of syntax.
+
+use std::ops::ControlFlow;
+use std::sync::LazyLock;
+
+use sqlparser::ast::{
+    self, BinaryOperator, CreateTableOptions, Expr, Ident, ObjectName, SelectItem, SetExpr,
+    SqlOption, TableFactor, TableWithJoins, Visit,
+};
+
+use super::{parse, walk};
+use crate::error::{Error, Result};
+use crate::plan::text_search;
+use crate::statements::expression::Operand;
+
+/// `name` as an identifier in SQL text. It is quoted unless that is plainly needless.
+pub(crate) fn quote(name: &str) -> String {
+    let plain = name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+    let harmless = matches!(
+        name,
+        "id" | "name" | "status" | "type" | "text" | "date" | "data" | "value" | "comment"
+    );
+    if plain
+        && (harmless
+            || sqlparser::keywords::ALL_KEYWORDS
+                .binary_search(&name.to_uppercase().as_str())
+                .is_err())
+    {
+        return name.into();
+    }
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub(crate) fn column(table: &str, name: &str) -> Expr {
+    Expr::CompoundIdentifier(vec![Ident::with_quote('"', table), Ident::with_quote('"', name)])
+}
+
+/// `name AS alias`, for a `FROM`.
+pub(crate) fn table(name: &str, alias: &str) -> TableWithJoins {
+    aliased(ObjectName::from(vec![Ident::with_quote('"', name)]), Some(alias))
+}
+
+fn aliased(name: ObjectName, alias: Option<&str>) -> TableWithJoins {
+    let alias = alias.map(|alias| ast::TableAlias {
+        explicit: true,
+        name: Ident::with_quote('"', alias),
+        columns: Vec::new(),
+        at: None,
+    });
+    let relation = TableFactor::Table {
+        name,
+        alias,
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    };
+    TableWithJoins { relation, joins: Vec::new() }
+}
+
+/// The name and the alias, if `factor` is a table with nothing more to it.
+pub(crate) fn plain_table(factor: &TableFactor) -> Option<(&ObjectName, Option<&Ident>)> {
+    let TableFactor::Table {
+        name,
+        alias,
+        args: None,
+        version: None,
+        with_ordinality: false,
+        json_path: None,
+        sample: None,
+        with_hints,
+        partitions,
+        index_hints,
+    } = factor
+    else {
+        return None;
+    };
+    let bare = with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty();
+    (bare && alias.as_ref().is_none_or(|alias| alias.columns.is_empty() && alias.at.is_none()))
+        .then(|| (name, alias.as_ref().map(|alias| &alias.name)))
+}
+
+pub(crate) fn select(
+    items: Vec<SelectItem>,
+    from: Vec<TableWithJoins>,
+    condition: Option<Expr>,
+) -> Result<ast::Query> {
+    static TEMPLATE: LazyLock<Result<ast::Query>> = LazyLock::new(|| parse::query("SELECT 1"));
+    let mut query = TEMPLATE.clone()?;
+    let SetExpr::Select(select) = &mut *query.body else {
+        return Err(Error::internal("SELECT 1 is not a SELECT"));
+    };
+    (select.projection, select.from, select.selection) = (items, from, condition);
+    Ok(query)
+}
+
+/// Whether the query has nothing around its body but, maybe, `ORDER BY` and `LIMIT`.
+pub(crate) fn is_bare(query: &ast::Query) -> bool {
+    matches!(query, ast::Query { with: None, fetch: None, for_clause: None, settings: None, format_clause: None, locks, pipe_operators, .. } if locks.is_empty() && pipe_operators.is_empty())
+}
+
+pub(crate) fn all_of(conditions: impl IntoIterator<Item = Expr>) -> Option<Expr> {
+    let nested = |expr| Box::new(Expr::Nested(Box::new(expr)));
+    conditions.into_iter().reduce(|left, right| Expr::BinaryOp {
+        left: nested(left),
+        op: BinaryOperator::And,
+        right: nested(right),
+    })
+}
+
+/// The parts of `a AND b AND c`, in order.
+pub(crate) fn conjuncts(expr: &Expr) -> Vec<&Expr> {
+    let (mut parts, mut pending) = (Vec::new(), vec![expr]);
+    while let Some(expr) = pending.pop() {
+        match expr {
+            Expr::Nested(inner) => pending.push(inner),
+            Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
+                pending.extend([&**right, &**left])
+            }
+            other => parts.push(other),
+        }
+    }
+    parts
+}
+
+/// The name, in lower case, and the arguments, if `expr` is a call with nothing more to it.
+pub(crate) fn plain_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
+    let Expr::Function(call) = expr else { return None };
+    let ast::FunctionArguments::List(list) = &call.args else { return None };
+    let args = list.args.iter().map(|arg| match arg {
+        ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    let args = args.collect::<Option<Vec<_>>>()?;
+    let texts: Vec<_> = args.iter().map(ToString::to_string).collect();
+    let is_plain = format!("{}({})", call.name, texts.join(", ")) == expr.to_string();
+    is_plain.then(|| (call.name.to_string().to_lowercase(), args))
+}
+
+/// Whether `expr` is the word `DEFAULT`.
+pub(crate) fn is_default(expr: &Expr) -> bool {
+    matches!(expr, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+}
+
+/// A text search counts as one, since it reads its column's index and statistics.
+pub(crate) fn has_subquery(expr: &Expr) -> bool {
+    let stop = |part: walk::Part<'_>| match part {
+        walk::Part::Query => ControlFlow::Break(()),
+        walk::Part::Expr(Expr::Function(call)) if is_text_search(&call.name) => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    };
+    walk::parts(expr, stop).is_break()
+}
+
+pub(crate) fn has_text_search(tree: &impl Visit) -> bool {
+    let stop = |expr: &Expr| match expr {
+        Expr::Function(call) if is_text_search(&call.name) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    walk::expressions(tree, stop).is_break()
+}
+
+fn is_text_search(function: &ObjectName) -> bool {
+    let name = function.0.last().and_then(|part| part.as_ident());
+    name.is_some_and(|name| {
+        text_search::NAMES.iter().any(|known| name.value.eq_ignore_ascii_case(known))
+    })
+}
+
+/// A value in `WITH (name = value)`, as text.
+pub(crate) fn option_value(value: &Expr) -> Result<String> {
+    match value {
+        Expr::Identifier(word) => Ok(word.value.clone()),
+        _ if let Some(Operand::Literal(value)) = Operand::of(value) => Ok(value.to_string()),
+        _ => {
+            Err(Error::syntax(format!("an option takes a string, a word or a number, not {value}")))
+        }
+    }
+}
+
+/// The names and values in the `WITH (…)` of a `statement`.
+pub(crate) fn options<'a>(
+    statement: &str,
+    options: &'a CreateTableOptions,
+) -> Result<Vec<(&'a Ident, String)>> {
+    let refuse = |what: &dyn std::fmt::Display| {
+        Error::unsupported(format!("{statement} does not support {what}"))
+    };
+    let option = |option: &'a SqlOption| match option {
+        SqlOption::KeyValue { key, value } => Ok((key, option_value(value)?)),
+        other => Err(refuse(&format_args!("the option {other}"))),
+    };
+    match options {
+        CreateTableOptions::None => Ok(Vec::new()),
+        CreateTableOptions::With(options) => options.iter().map(option).collect(),
+        other => Err(refuse(other)),
+    }
+}
+
+/// Whether `item` is `*` or `name.*` with none of the options that some dialects allow.
+pub(crate) fn plain_wildcard(item: &SelectItem, name: &str) -> bool {
+    let options = match item {
+        SelectItem::Wildcard(options) => options,
+        SelectItem::QualifiedWildcard(
+            ast::SelectItemQualifiedWildcardKind::ObjectName(table),
+            options,
+        ) if matches!(&table.0[..], [part] if part.as_ident().is_some_and(|part| crate::value::same_name(&part.value, name))) => {
+            options
+        }
+        _ => return false,
+    };
+    *options == ast::WildcardAdditionalOptions::default()
+}
+
+/// Whether it has no clause but a select list, `FROM` and `WHERE`.
+pub(crate) fn is_plain(select: &ast::Select) -> bool {
+    let ast::Select {
+        select_token: _,
+        projection: _,
+        from: _,
+        selection: _,
+        top_before_distinct: _,
+        window_before_qualify: _,
+        flavor: ast::SelectFlavor::Standard,
+        distinct: None,
+        select_modifiers: None,
+        top: None,
+        exclude: None,
+        into: None,
+        prewhere: None,
+        having: None,
+        qualify: None,
+        value_table_mode: None,
+        group_by: ast::GroupByExpr::Expressions(groups, modifiers),
+        optimizer_hints,
+        lateral_views,
+        connect_by,
+        cluster_by,
+        distribute_by,
+        sort_by,
+        named_window,
+    } = select
+    else {
+        return false;
+    };
+    let lists = [
+        groups.len(),
+        modifiers.len(),
+        optimizer_hints.len(),
+        lateral_views.len(),
+        connect_by.len(),
+    ];
+    lists == [0; 5]
+        && [cluster_by.len(), distribute_by.len(), sort_by.len(), named_window.len()] == [0; 4]
+}
