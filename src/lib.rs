@@ -61,7 +61,7 @@ struct HistoryManual;
 
 pub use api::{
     Builder, CancelHandle, Change, Changes, Column, ColumnIndex, Connection, Database, FromValue,
-    Row, Rows, Statement, ToValue, Transaction, blocking,
+    Row, Rows, Statement, ToValue, Transaction, Type, blocking,
 };
 // These serve `silt worker`, and are not part of the API.
 #[cfg(feature = "distributed")]

@@ -295,6 +295,11 @@ impl Rows {
         self.0.changed()
     }
 
+    /// What the statement warned of. It succeeded, but perhaps not as its author meant it to.
+    pub fn warnings(&self) -> &[String] {
+        self.0.warnings()
+    }
+
     /// The rows that are left, as Arrow batches.
     pub fn batches(mut self) -> impl Iterator<Item = Result<RecordBatch>> + Send {
         std::iter::from_fn(move || waited(self.0.next_batch(|batches| Poll::Ready(batches.next()))))

@@ -7,6 +7,7 @@ mod connection;
 mod convert;
 mod database;
 mod rows;
+mod types;
 #[cfg(feature = "distributed")]
 mod worker;
 
@@ -15,5 +16,6 @@ pub use connection::{CancelHandle, Connection, Statement, Transaction};
 pub use convert::{FromValue, ToValue};
 pub use database::{Builder, Database};
 pub use rows::{Column, ColumnIndex, Row, Rows};
+pub use types::Type;
 #[cfg(feature = "distributed")]
 pub use worker::{Worker, WorkerBuilder};

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::Stream;
 
-use super::FromValue;
+use super::{FromValue, Type};
 use crate::error::{Error, Result};
 use crate::statements::output::{Batches, Output};
 use crate::value::array::{batch_of, row_of, schema_of};
@@ -19,13 +19,24 @@ use crate::value::{Field, Value, same_name};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     name: String,
+    data_type: Type,
     type_name: String,
 }
 
 impl Column {
+    pub(super) fn new(field: &Field) -> Self {
+        let (name, type_name) = (field.name.clone(), field.ty.to_string());
+        Self { name, data_type: Type::from_internal(&field.ty), type_name }
+    }
+
     /// Its name. Several columns of a result may share one.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its SQL type.
+    pub fn data_type(&self) -> &Type {
+        &self.data_type
     }
 
     /// Its type as SQL writes it, such as `DECIMAL(10,2)`.
@@ -122,6 +133,7 @@ pub struct Rows {
     fields: Arc<[Field]>,
     columns: std::sync::OnceLock<Vec<Column>>,
     changed: Option<u64>,
+    warnings: Vec<String>,
     ready: std::vec::IntoIter<Vec<Value>>,
     /// The batch that is being read row by row, and its next row.
     open: Option<(RecordBatch, usize)>,
@@ -130,11 +142,12 @@ pub struct Rows {
 
 impl Rows {
     pub(super) fn new(output: Output) -> Self {
-        let Output { columns: fields, rows, batches, changed } = output;
+        let Output { columns: fields, rows, batches, changed, warnings } = output;
         Self {
             fields,
             columns: Default::default(),
             changed,
+            warnings,
             ready: rows.into_iter(),
             open: None,
             batches,
@@ -143,9 +156,7 @@ impl Rows {
 
     /// The result's columns. There are none if the statement returns no rows.
     pub fn columns(&self) -> &[Column] {
-        let column =
-            |field: &Field| Column { name: field.name.clone(), type_name: field.ty.to_string() };
-        self.columns.get_or_init(|| self.fields.iter().map(column).collect())
+        self.columns.get_or_init(|| self.fields.iter().map(Column::new).collect())
     }
 
     /// The schema of its Arrow batches. Text is `Utf8View`.
@@ -156,6 +167,11 @@ impl Rows {
     /// How many rows were written, if the statement is of a kind that writes rows.
     pub fn changed(&self) -> Option<u64> {
         self.changed
+    }
+
+    /// What the statement warned of. It succeeded, but perhaps not as its author meant it to.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The next row, or `None` at the end.

@@ -17,7 +17,7 @@ use super::session::{Call, Prepared, Session};
 use crate::error::{Error, Result};
 use crate::session::execute;
 use crate::statements::output::Output;
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 use crate::syntax::parse::Statement;
 
 /// Runs the statement if it needs more than the usual care.

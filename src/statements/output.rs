@@ -29,6 +29,8 @@ pub(crate) struct Output {
     pub batches: Option<Batches>,
     /// For a statement that writes rows, how many.
     pub changed: Option<u64>,
+    /// What the user should know about a statement that succeeded, each as a whole sentence.
+    pub warnings: Vec<String>,
 }
 
 impl Output {

@@ -14,6 +14,7 @@ use bytesize::ByteSize;
 use super::cgroup;
 use crate::error::{Error, Result};
 use crate::shard::{Durability, Tuning};
+use crate::syntax::Dialect;
 use crate::table::search::Effort;
 use crate::value::{Type, Value, text};
 
@@ -65,12 +66,6 @@ pub(crate) enum Access {
     Auto,
     Writer,
     ReadOnly,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    Silt,
-    Sqlite,
 }
 
 #[derive(Clone, Debug)]

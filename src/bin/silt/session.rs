@@ -272,6 +272,7 @@ impl Session {
     /// Runs a statement and prints what it gives.
     pub fn print(&mut self, sql: &str, params: &[Value]) -> Result<()> {
         let rows = self.connection.query(sql, params)?;
+        self.warn(rows.warnings())?;
         if !rows.columns().is_empty() {
             return self.output.rows(rows, &self.watch);
         }
@@ -284,6 +285,16 @@ impl Session {
             self.watch.stop();
             self.output
                 .styled(&format!("{}\n", crate::output::count(count, "row")), Style::Faint)?;
+        }
+        Ok(())
+    }
+
+    /// Prints a statement's warnings to standard error, after the results so far.
+    pub fn warn(&mut self, warnings: &[String]) -> Result<()> {
+        for warning in warnings {
+            self.output.flush()?;
+            // With standard error closed there is nobody to warn.
+            drop(writeln!(io::stderr(), "warning: {warning}"));
         }
         Ok(())
     }

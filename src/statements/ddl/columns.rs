@@ -9,8 +9,8 @@ use crate::catalog::{ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcil
 use crate::error::{Error, Result};
 use crate::statements::editions;
 use crate::statements::expression::{Expression, Inputs, Operand, is_volatile};
-use crate::statements::settings::Dialect;
 use crate::statements::write::{Rules, fit_default};
+use crate::syntax::Dialect;
 use crate::syntax::parse;
 use crate::syntax::parse::{ColumnChange, SequenceOption, at, refuse};
 use crate::syntax::types::sql_type;

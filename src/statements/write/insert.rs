@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::expression::{Expression, Inputs, inputs};
 use crate::statements::scope::Scope;
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 use crate::syntax::parse::{Piece, at, object_name, refuse};
 use crate::syntax::tree;
 use crate::txn::{describe, find_by, key_of};

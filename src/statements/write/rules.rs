@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::editions;
 use crate::statements::expression::{Expression, Inputs, Operand, inputs};
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 use crate::txn::{Txn, describe};
 use crate::value::array::{build, repeat, unpadded_at, value_at, values};
 use crate::value::cast::{Cast, cast_array, cast_value};

@@ -1,6 +1,6 @@
 //! Finding tokens without building them, for text that is too long for the tokenizer.
 
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 
 pub(super) fn is(word: &[u8], any: &[&str]) -> bool {
     any.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()))

@@ -1,7 +1,7 @@
 //! Rows of plain literals, read without a syntax tree. That is some ten times quicker.
 
 use super::lexemes::{is, words};
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 use crate::value::{Value, text};
 
 /// The cells of `(1, 'a'), (2, NULL)`, row after row. `None` unless each row is `width` of the

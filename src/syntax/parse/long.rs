@@ -16,7 +16,7 @@ use sqlparser::tokenizer::{Location, TokenWithSpan};
 use super::lexemes::{is, is_blank, lexemes, words};
 use super::{Statement, Unparsed, from_tokens, literals, respell, split};
 use crate::error::{Error, Result};
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 use crate::value::Value;
 
 const MAX_STATEMENT_BYTES: usize = 256 << 20;

@@ -27,7 +27,7 @@ use self::long::Text;
 use super::dialect::{NULL_SAFE_EQUALS, SiltDialect, tokenize};
 use crate::catalog::Edition;
 use crate::error::{Error, Result};
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 
 const MAX_NESTING: usize = 1000;
 /// The most tokens that may chain into one expression. Its tree is about as high as it is long.

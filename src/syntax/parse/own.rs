@@ -6,7 +6,7 @@ use sqlparser::parser::{IsOptional, Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 use super::{Statement, alter, postgres, sqlite};
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 
 pub(super) type Parsing<T> = Result<T, ParserError>;
 

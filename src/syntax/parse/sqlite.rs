@@ -15,7 +15,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 use super::Statement;
 use super::lexemes::{is, words};
 use super::own::{Parsing, integer, plain_value, skip_rest, take_word};
-use crate::statements::settings::Dialect;
+use crate::syntax::Dialect;
 
 /// The type of a column that declares none. What it refers to, if anything, decides what it holds.
 pub(crate) const UNTYPED: &str = "ANY";
