@@ -17,7 +17,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
-pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema};
+pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema, require_shallow};
 pub(crate) use table::{
     Action, Check, ColumnDefault, DefaultSource, Edition, ForeignKey, Index, Method, Metric,
     Search, SearchIndex, Table,

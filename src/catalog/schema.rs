@@ -1,5 +1,6 @@
 //! A table's columns and key at one moment.
 
+use crate::error::{Error, Result};
 use crate::value::{Field, FieldId, Type, same_name};
 
 pub(crate) const MAX_COLUMNS: usize = 2000;
@@ -74,4 +75,17 @@ impl Schema {
         }
         name
     }
+}
+
+/// Deeper types would pass what protobuf and Parquet readers allow.
+const MAX_TYPE_DEPTH: usize = 32;
+
+/// Fails if `ty`, at `above` levels inside a column, would make that column too deep.
+pub(crate) fn require_shallow(ty: &Type, above: usize) -> Result<()> {
+    if above > MAX_TYPE_DEPTH {
+        return Err(Error::limit(format!(
+            "a column's type may be nested at most {MAX_TYPE_DEPTH} deep"
+        )));
+    }
+    ty.children().iter().try_for_each(|child| require_shallow(&child.ty, above + 1))
 }

@@ -197,3 +197,14 @@ impl Search {
         )))
     }
 }
+
+impl Method {
+    /// The options that an index of this kind takes.
+    pub fn options(self) -> &'static [&'static str] {
+        match self {
+            Self::Fts => &["stemmer"],
+            Self::Hnsw => &["metric", "m", "ef_construction"],
+            Self::IvfPq => &["metric", "lists", "subvectors"],
+        }
+    }
+}

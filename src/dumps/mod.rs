@@ -11,11 +11,11 @@ mod values;
 use sqlparser::ast::{self, ObjectName, Statement as S};
 
 pub(crate) use self::postponed::{Postponed, catch_up};
-pub(crate) use self::values::as_stored;
 
-use super::session::{Call, Prepared, Session};
+use super::session::{Prepared, Session};
 use crate::error::{Error, Result};
 use crate::session::execute;
+use crate::statements::context::Call;
 use crate::statements::output::Output;
 use crate::syntax::Dialect;
 use crate::syntax::parse::Statement;
@@ -28,7 +28,7 @@ pub(crate) fn intercept(
 ) -> Option<Result<Output>> {
     match &prepared.parsed.statement {
         Statement::RaiseKeys { table, last } => Some(raise_keys(session, table, *last, call)),
-        Statement::Standard(statement) if session.settings.dialect == Dialect::Sqlite => {
+        Statement::Standard(statement) if session.state.settings.dialect == Dialect::Sqlite => {
             adapt(session, prepared, statement, call).transpose()
         }
         _ => None,

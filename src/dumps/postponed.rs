@@ -6,7 +6,8 @@ use sqlparser::ast::{self, ColumnOption, ForeignKeyConstraint, Ident, TableConst
 
 use crate::catalog::{Catalog, ObjectId};
 use crate::error::{Error, ErrorKind, Result};
-use crate::session::{Call, Prepared, Session};
+use crate::session::{Prepared, Session};
+use crate::statements::context::Call;
 use crate::statements::ddl;
 use crate::statements::output::Output;
 use crate::syntax::parse::{AlterAction, AlterTable, Statement, object_name};

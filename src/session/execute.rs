@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use sqlparser::ast::{self, Statement as S};
 
-use super::{Call, Prepared, Session};
+use super::{Prepared, Session};
 use crate::catalog::Catalog;
 use crate::dumps;
 use crate::error::{Error, Result};
-use crate::statements::context::Context;
+use crate::statements::context::{Call, Context};
 use crate::statements::inspect::show;
 use crate::statements::output::Output;
+use crate::statements::resolver::Resolver;
 use crate::statements::short::Select;
 use crate::statements::short_search::RankedSearch;
 use crate::statements::write::Dml;
-use crate::statements::{copy, ddl, upkeep, write};
+use crate::statements::{copy, ddl, maintenance, write};
 use crate::syntax::parse::{CopySource, Statement, object_name, refuse};
 use crate::txn::Txn;
 
@@ -73,7 +74,11 @@ pub(crate) fn statement(
     match statement {
         Statement::Empty => Ok(Output::default()),
         Statement::Standard(statement) => standard(session, prepared, statement, call),
-        Statement::Upkeep(upkeep) => done(upkeep::run(session, upkeep, call)),
+        Statement::Upkeep(upkeep) if session.in_transaction() => Err(Error::invalid(format!(
+            "{} cannot run inside a transaction",
+            maintenance::keywords(upkeep)
+        ))),
+        Statement::Upkeep(upkeep) => done(maintenance::run(&session.state, upkeep, call)),
         Statement::Set { name, value, stored } => {
             session.set(name, value.as_deref(), *stored, call)
         }
@@ -84,7 +89,9 @@ pub(crate) fn statement(
         Statement::Show(name) => session.read(call, |cx| show::setting(cx, name)),
         Statement::ShowTables => session.read(call, |cx| Ok(show::tables(cx))),
         Statement::ShowCreate(name) => session.read(call, |cx| show::create(cx, name)),
-        Statement::Describe(name) => session.read(call, |cx| show::describe(cx, name)),
+        Statement::Describe(name) => {
+            session.read(call, |cx| show::describe(cx, &Resolver::new(cx), name))
+        }
         Statement::Copy(copy) if copy.export => session.read(call, |cx| copy::export(cx, copy)),
         Statement::Copy(copy) => {
             let table = if let CopySource::Table(name, _) = &copy.source {
@@ -111,7 +118,8 @@ fn standard(
             })
         }
         S::Query(query) if prepared.parsed.uses_sequences => {
-            session.write(call, false, &|cx, _| cx.query((**query).clone()))
+            session
+                .write(call, false, &|cx, _| cx.output(Resolver::new(cx).plan((**query).clone())?))
         }
         S::Query(query) => session.read(call, |cx| {
             let short = match prepared.plan(cx, statement)? {
@@ -119,7 +127,7 @@ fn standard(
                 Route::Search(search) => search.run(cx)?,
                 _ => None,
             };
-            short.map_or_else(|| cx.query((**query).clone()), Ok)
+            short.map_or_else(|| cx.output(Resolver::new(cx).plan((**query).clone())?), Ok)
         }),
         S::Insert(_) | S::Update(_) | S::Delete(_) | S::Merge(_) => {
             let run = |cx: &Context<'_>, txn: &mut Txn| match prepared.plan(cx, statement)? {
@@ -153,7 +161,14 @@ fn standard(
             let S::Query(query) = &**statement else {
                 return Err(Error::unsupported("EXPLAIN takes only a query"));
             };
-            session.read(call, |cx| cx.explain(ast::Query::clone(query), analyze, verbose))
+            session.read(call, |cx| {
+                let resolver = Resolver::new(cx);
+                cx.output(resolver.planner()?.explain(
+                    ast::Query::clone(query),
+                    analyze,
+                    verbose,
+                )?)
+            })
         }
         _ => {
             ddl::require_known(statement)?;
@@ -162,7 +177,7 @@ fn standard(
             if let S::CreateIndex(create) = statement
                 && !(create.concurrently || session.in_transaction())
             {
-                upkeep::finish_index(session, &create.table_name, call);
+                maintenance::finish_index(&session.state, &create.table_name, call);
             }
             Ok(output)
         }

@@ -1,5 +1,6 @@
 //! One connection: its settings, its open transaction, and how each statement gets a transaction.
 
+mod arrow_input;
 pub(crate) mod execute;
 
 use std::sync::Arc;
@@ -10,16 +11,12 @@ use sqlparser::ast;
 use super::dumps::{self, Postponed};
 use crate::catalog::{Catalog, Object};
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::Pipes;
-use crate::functions::StatementTime;
 use crate::interrupt::Interrupter;
-use crate::statements::context::Context;
+use crate::statements::context::{Call, ConnectionState, Context, Intent};
 use crate::statements::instance::Instance;
 use crate::statements::output::Output;
-use crate::statements::sequences::Sequences;
 use crate::statements::settings::{Access, Settings, Values};
-use crate::statements::write::RulesCache;
-use crate::statements::{settings, view_logs};
+use crate::statements::{settings, views};
 use crate::syntax::parse;
 use crate::syntax::parse::{Parsed, Statement, refuse};
 use crate::txn::{Txn, Work, run_sharded};
@@ -45,13 +42,7 @@ impl Drop for Prepared {
 }
 
 pub(crate) struct Session {
-    pub instance: Arc<Instance>,
-    pub(crate) settings: Settings,
-    pub(crate) sequences: Sequences,
-    pub(crate) clock: StatementTime,
-    pub(crate) pipes: Pipes,
-    pub(crate) rules: RulesCache,
-    pub(crate) view_recipes: view_logs::Recipes,
+    pub state: ConnectionState,
     /// From `SET`.
     values: Values,
     /// The catalog and the count of the handle's changes from which `settings` were worked out.
@@ -71,23 +62,10 @@ struct OpenTransaction {
 /// One attempt at a writing statement.
 pub(crate) type Write<'a> = &'a dyn Fn(&Context<'_>, &mut Txn) -> Result<Output>;
 
-/// What a statement is given by its caller.
-#[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
-    pub params: &'a [Value],
-    pub interrupter: &'a Interrupter,
-}
-
 impl Session {
     pub fn new(instance: Arc<Instance>) -> Self {
         Self {
-            sequences: Sequences::new(&instance.shard),
-            instance,
-            settings: Settings::default(),
-            clock: StatementTime::default(),
-            pipes: Pipes::default(),
-            rules: RulesCache::default(),
-            view_recipes: Default::default(),
+            state: ConnectionState::new(instance),
             values: Values::new(),
             resolved_for: None,
             open: None,
@@ -111,7 +89,7 @@ impl Session {
     /// Parses one statement, in the connection's dialect.
     pub fn prepare(&mut self, sql: &str) -> Result<Prepared> {
         self.resolve_settings()?;
-        parse::single(sql, self.settings.dialect).map(Prepared::new)
+        parse::single(sql, self.state.settings.dialect).map(Prepared::new)
     }
 
     /// Parses and runs one statement.
@@ -144,7 +122,7 @@ impl Session {
 
     fn run_each(&mut self, sql: &str, interrupter: &Interrupter) -> Result<()> {
         self.resolve_settings()?;
-        parse::script(sql, self.settings.dialect).try_for_each(|parsed| {
+        parse::script(sql, self.state.settings.dialect).try_for_each(|parsed| {
             self.run(&Prepared::new(parsed?), &[], interrupter)?.finish().map(drop)
         })
     }
@@ -177,13 +155,13 @@ impl Session {
         work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>,
     ) -> Result<T> {
         self.resolve_settings()?;
-        self.clock.begin_statement();
-        let interrupter = interrupter.with_timeout(self.settings.statement_timeout);
+        self.state.clock.begin_statement();
+        let interrupter = interrupter.with_timeout(self.state.settings.statement_timeout);
         interrupter.check()?;
         let _entered = interrupter.enter();
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)));
-        self.pipes.forget();
+        self.state.pipes.forget();
         outcome.unwrap_or_else(|_| {
             self.roll_back();
             Err(Error::internal("the statement panicked, and its transaction was rolled back"))
@@ -191,20 +169,20 @@ impl Session {
     }
 
     fn resolve_settings(&mut self) -> Result<()> {
-        let catalog = self
-            .open
-            .as_ref()
-            .map_or_else(|| self.instance.shard.last_catalog(), |open| open.txn.catalog().clone());
-        let changes = self.instance.changes();
+        let catalog = self.open.as_ref().map_or_else(
+            || self.state.instance.shard.last_catalog(),
+            |open| open.txn.catalog().clone(),
+        );
+        let changes = self.state.instance.changes();
         if !self
             .resolved_for
             .as_ref()
             .is_some_and(|(seen, count)| Arc::ptr_eq(seen, &catalog) && *count == changes)
         {
-            let had_file_access = self.settings.file_access;
-            self.settings = self.instance.settings(&catalog.settings, &self.values)?;
-            self.settings.file_access &= had_file_access;
-            self.instance.retune()?;
+            let had_file_access = self.state.settings.file_access;
+            self.state.settings = self.state.instance.settings(&catalog.settings, &self.values)?;
+            self.state.settings.file_access &= had_file_access;
+            self.state.instance.retune()?;
             self.resolved_for = Some((catalog, changes));
         }
         Ok(())
@@ -218,7 +196,7 @@ impl Session {
         stored: bool,
         call: Call<'_>,
     ) -> Result<Output> {
-        let mut trial = self.settings.clone();
+        let mut trial = self.state.settings.clone();
         trial.set(
             name,
             &value.map_or_else(|| Settings::default().get(name), |value| Ok(value.into()))?,
@@ -226,25 +204,27 @@ impl Session {
         if name == "access" {
             return Err(Error::invalid("access can be set only when the database is opened"));
         }
-        if trial.file_access && !self.settings.file_access {
+        if trial.file_access && !self.state.settings.file_access {
             return Err(Error::invalid("file_access cannot be turned on again by SQL"));
         }
         let assign = |values: &mut Values, value: Option<&str>| match value {
             Some(value) => values.insert(name.into(), value.into()),
             None => values.remove(name),
         };
-        if name == "workers" && !trial.workers.is_empty() && (stored || !self.settings.file_access)
+        if name == "workers"
+            && !trial.workers.is_empty()
+            && (stored || !self.state.settings.file_access)
         {
             return Err(Error::invalid(
                 "workers cannot be stored in the database, or set with file_access off",
             ));
         }
-        if name == "history" && !stored && self.settings.access == Access::ReadOnly {
-            self.instance.shard.want_history(value.map(|_| trial.history));
+        if name == "history" && !stored && self.state.settings.access == Access::ReadOnly {
+            self.state.instance.shard.want_history(value.map(|_| trial.history));
         } else if stored || (name == "history" && value.is_some()) {
-            let wanted = self.instance.shard.wanted_history();
+            let wanted = self.state.instance.shard.wanted_history();
             if name == "history" {
-                self.instance.shard.want_history(None);
+                self.state.instance.shard.want_history(None);
             }
             let written = self.write(call, false, &|_, txn| {
                 if stored || txn.catalog().history()? != trial.history {
@@ -252,15 +232,17 @@ impl Session {
                 }
                 Ok(Output::default())
             });
-            written.inspect_err(|_| self.instance.shard.want_history(wanted))?;
+            written.inspect_err(|_| self.state.instance.shard.want_history(wanted))?;
             // So that it applies at once. A transaction may still roll back, and could not undo this.
             if !self.in_transaction() {
                 self.values.remove(name);
-                self.instance.set(name, None)?;
+                self.state.instance.set(name, None)?;
             }
         } else if settings::is_shared(name) {
-            self.instance
-                .set(name, value.or(self.instance.opened_with.get(name).map(String::as_str)))?;
+            self.state.instance.set(
+                name,
+                value.or(self.state.instance.opened_with.get(name).map(String::as_str)),
+            )?;
         } else {
             assign(&mut self.values, value);
         }
@@ -276,20 +258,25 @@ impl Session {
     ) -> Result<T> {
         let reader = match &self.open {
             Some(open) => open.txn.reader(),
-            None => Txn::read_only(&self.instance.shard)?.reader(),
+            None => Txn::read_only(&self.state.instance.shard)?.reader(),
         };
-        work(&Context::new(self, reader, call, false))
+        work(&Context::new(&self.state, reader, call, Intent::Read))
     }
 
     /// Plans a write for the catalog as it was last seen.
     pub(crate) fn plan_ahead<T>(&self, call: Call<'_>, plan: impl FnOnce(&Context<'_>) -> T) -> T {
-        plan(&Context::new(self, Txn::for_planning(&self.instance.shard).reader(), call, false))
+        plan(&Context::new(
+            &self.state,
+            Txn::for_planning(&self.state.instance.shard).reader(),
+            call,
+            Intent::Read,
+        ))
     }
 
     /// Whether a statement that writes to `table` must leave the home shard unclaimed.
     pub(crate) fn is_sharded(&self, table: &str) -> Result<bool> {
         let is_in = |catalog: &Catalog| matches!(catalog.find(table), Some(Object::Table(table)) if table.sharding.is_some());
-        let shard = &self.instance.shard;
+        let shard = &self.state.instance.shard;
         match (&self.open, &self.resolved_for) {
             (Some(open), _) => Ok(is_in(open.txn.catalog())),
             (None, Some((catalog, _))) if shard.is_writer() || is_in(catalog) => Ok(is_in(catalog)),
@@ -318,16 +305,16 @@ impl Session {
     pub(crate) fn write_sharded(&mut self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
         self.require_writable()?;
         self.write_in_transaction(call, work).unwrap_or_else(|| {
-            let (home, interrupt) = (&self.instance.shard, &|| call.interrupter.check());
-            run_sharded(home, self.settings.durability, interrupt, &|txn| {
+            let (home, interrupt) = (&self.state.instance.shard, &|| call.interrupter.check());
+            run_sharded(home, self.state.settings.durability, interrupt, &|txn| {
                 self.attempt(txn, call, work)
             })
         })
     }
 
     fn require_writable(&self) -> Result<()> {
-        if self.settings.access == Access::ReadOnly {
-            return self.instance.shard.check_writable();
+        if self.state.settings.access == Access::ReadOnly {
+            return self.state.instance.shard.check_writable();
         }
         match self.open.as_ref().is_some_and(|open| open.read_only) {
             true => Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only")),
@@ -355,7 +342,7 @@ impl Session {
     /// On its own it cannot fail with a conflict. If it is `quick` it runs under the gate from the
     /// start. Otherwise it runs beside other writers, and under the gate only if that conflicts.
     pub(crate) fn write(&mut self, call: Call<'_>, quick: bool, work: Write<'_>) -> Result<Output> {
-        let (shard, interrupt) = (&self.instance.shard.clone(), &|| call.interrupter.check());
+        let (shard, interrupt) = (&self.state.instance.shard.clone(), &|| call.interrupter.check());
         self.require_writable()?;
         self.open.iter().try_for_each(|open| open.txn.require_no_member())?;
         shard.admit()?;
@@ -371,7 +358,8 @@ impl Session {
         let mut gate = shard.gate()?;
         let mut txn = Txn::exclusive(shard, &gate);
         let output = self.attempt_alone(&mut txn, call, work).and_then(|output| {
-            txn.commit_exclusive(&mut gate, self.settings.durability, interrupt).map(|()| output)
+            txn.commit_exclusive(&mut gate, self.state.settings.durability, interrupt)
+                .map(|()| output)
         });
         let has_committed = gate.has_committed();
         gate.open()?;
@@ -382,7 +370,7 @@ impl Session {
     }
 
     fn write_beside_others(&mut self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
-        let shard = self.instance.shard.clone();
+        let shard = self.state.instance.shard.clone();
         if !shard.is_writer() {
             shard.look_for_commits()?;
         }
@@ -391,20 +379,21 @@ impl Session {
         shard.check_writable()?;
         self.resolve_settings()?;
         let output = self.attempt_alone(&mut txn, call, work)?;
-        txn.commit(self.settings.durability, &|| call.interrupter.check()).map(|()| output)
+        txn.commit(self.state.settings.durability, &|| call.interrupter.check()).map(|()| output)
     }
 
     fn attempt_alone(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
         let output = self.attempt(txn, call, work)?;
-        view_logs::derive(self, txn, call).map(|()| output)
+        views::derive_log_rows(&self.state, txn, call).map(|()| output)
     }
 
     fn attempt(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
         txn.meant_to_write = true;
         txn.set_foreign_keys(self.foreign_keys);
-        let context = Context::new(self, txn.reader(), call, true);
+        let context = Context::new(&self.state, txn.reader(), call, Intent::Write);
         let output = work(&context, txn)?.collected()?;
-        self.sequences
+        self.state
+            .sequences
             .take_used()
             .into_iter()
             .for_each(|sequence| txn.note_key(sequence, i64::MIN));
@@ -466,11 +455,11 @@ impl Session {
             modifier,
             Some(ast::TransactionModifier::Immediate | ast::TransactionModifier::Exclusive)
         ) {
-            self.instance.shard.claim()?;
+            self.state.instance.shard.claim()?;
         }
         let read_only = modes.contains(&Mode::AccessMode(AccessMode::ReadOnly));
-        let shard = &self.instance.shard;
-        let txn = if read_only || self.settings.access == Access::ReadOnly {
+        let shard = &self.state.instance.shard;
+        let txn = if read_only || self.state.settings.access == Access::ReadOnly {
             Txn::read_only(shard)?
         } else {
             // A write that finds nothing to change must have seen every commit before it.
@@ -492,8 +481,8 @@ impl Session {
         let open = self.open.take();
         defined?;
         let mut open = open.ok_or_else(|| no_transaction("COMMIT"))?;
-        view_logs::derive(self, &mut open.txn, call)?;
-        open.txn.commit(self.settings.durability, &|| interrupter.check())
+        views::derive_log_rows(&self.state, &mut open.txn, call)?;
+        open.txn.commit(self.state.settings.durability, &|| interrupter.check())
     }
 
     fn find_savepoint(&mut self, name: &ast::Ident) -> Result<(&mut OpenTransaction, usize)> {

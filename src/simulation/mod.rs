@@ -77,7 +77,7 @@ impl Handle {
     }
 
     fn shard(&self) -> &Arc<crate::shard::Shard> {
-        &self.0.instance.shard
+        &self.0.state.instance.shard
     }
 
     fn run(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {

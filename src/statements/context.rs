@@ -1,31 +1,91 @@
-//! What one statement reads with: a moment of the database, its parameters and its settings.
+//! What a statement is given: a moment of the database, its parameters, and its connection's state.
 
+use std::any::{Any, TypeId};
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use sqlparser::ast::{self, ObjectName};
+use datafusion::catalog::{MemTable, TableProvider};
+use parking_lot::Mutex;
+use sqlparser::ast::ObjectName;
 
+use super::instance::Instance;
 use super::output::{Batches, Output};
-use super::scope::{Provider, Scope};
+pub(crate) use super::sequences::Intent;
+use super::sequences::Sequences;
 use super::settings::Settings;
-use crate::catalog::Table;
+use crate::catalog::{Catalog, ObjectId, Table};
 use crate::error::Result;
 use crate::execute::batches::plan::Plan;
+use crate::files::Pipes;
+use crate::functions::StatementTime;
 use crate::interrupt::Interrupter;
-use crate::plan::planner::{Planner, Workers};
-use crate::session::{Call, Session};
 use crate::syntax::parse::{at, object_name};
 use crate::txn::Reader;
-use crate::value::Value;
+use crate::value::array::batch_of;
+use crate::value::{Field, Value};
+
+/// Anything that a query can scan.
+pub(crate) type Provider = Arc<dyn TableProvider>;
+
+/// The part of a connection that its statements use. It outlives each of them.
+pub(crate) struct ConnectionState {
+    pub instance: Arc<Instance>,
+    pub settings: Settings,
+    pub sequences: Sequences,
+    /// What `now()` gives during the running statement.
+    pub clock: StatementTime,
+    /// What the running statement has read from pipes, so that a retry gets the same input.
+    pub pipes: Pipes,
+    pub compiled: CompiledCache,
+}
+
+impl ConnectionState {
+    pub fn new(instance: Arc<Instance>) -> Self {
+        Self {
+            sequences: Sequences::new(&instance.shard),
+            instance,
+            settings: Settings::default(),
+            clock: StatementTime::default(),
+            pipes: Pipes::default(),
+            compiled: CompiledCache::default(),
+        }
+    }
+}
+
+/// What a connection has compiled from the definitions of objects, such as a table's checks.
+/// It keeps one value of each type for each object.
+#[derive(Default)]
+pub(crate) struct CompiledCache(Mutex<BTreeMap<(ObjectId, TypeId), Arc<dyn Any + Send + Sync>>>);
+
+impl CompiledCache {
+    /// The value last kept for `object`. The caller must check that its definition is unchanged.
+    pub fn get<T: Any + Send + Sync>(&self, object: ObjectId) -> Option<Arc<T>> {
+        self.0.lock().get(&(object, TypeId::of::<T>()))?.clone().downcast().ok()
+    }
+
+    /// Keeps `value` for `object`, and forgets the objects that `catalog` no longer has.
+    pub fn put<T: Any + Send + Sync>(&self, catalog: &Catalog, object: ObjectId, value: Arc<T>) {
+        let mut entries = self.0.lock();
+        entries.retain(|(id, _), _| catalog.get(*id).is_some());
+        entries.insert((object, TypeId::of::<T>()), value);
+    }
+}
+
+/// What a statement is given by its caller.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub params: &'a [Value],
+    pub interrupter: &'a Interrupter,
+}
 
 pub(crate) struct Context<'a> {
-    pub session: &'a Session,
+    pub connection: &'a ConnectionState,
     /// The database as the statement found it. A statement does not read its own writes.
     pub reader: Reader,
     pub params: &'a [Value],
     pub interrupter: &'a Interrupter,
-    /// Whether it is part of a transaction that will commit.
-    pub writes: bool,
+    pub intent: Intent,
     /// Set when planning has bound a function to this statement, so that no other may use the plan.
     pub binds_functions: Cell<bool>,
     /// Rows in memory that all of the statement's queries can name.
@@ -33,19 +93,24 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(session: &'a Session, reader: Reader, call: Call<'a>, writes: bool) -> Self {
+    pub fn new(
+        connection: &'a ConnectionState,
+        reader: Reader,
+        call: Call<'a>,
+        intent: Intent,
+    ) -> Self {
         Self {
-            session,
+            connection,
             reader,
             params: call.params,
             interrupter: call.interrupter,
-            writes,
+            intent,
             binds_functions: Cell::new(false),
             temporary: Vec::new(),
         }
     }
 
-    /// The same statement at another moment.
+    /// The same statement, reading another moment of the database.
     pub fn at(&self, reader: Reader) -> Self {
         Self {
             reader,
@@ -56,9 +121,10 @@ impl<'a> Context<'a> {
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.session.settings
+        &self.connection.settings
     }
 
+    /// Fails if the statement was cancelled or has run out of time.
     pub fn check(&self) -> Result<()> {
         self.interrupter.check()
     }
@@ -68,27 +134,12 @@ impl<'a> Context<'a> {
         self.reader.catalog().table(&name.value).map_err(at(name))
     }
 
-    pub fn with_planner<T>(
-        &self,
-        scope: &Scope<'_>,
-        plan: impl FnOnce(&Planner<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let (instance, settings) = (&self.session.instance, self.settings());
-        let workers = (!settings.workers.is_empty()).then(|| Workers {
-            addresses: settings.workers.clone(),
-            location: instance.address.clone(),
-        });
-        plan(&Planner::new(&instance.engine(settings)?, scope, self.params, workers))
-    }
-
-    pub fn plan(&self, scope: &Scope<'_>, query: ast::Query) -> Result<Plan> {
-        self.with_planner(scope, |planner| planner.query(query))
-    }
-
+    /// Starts `plan` on the database's threads.
     pub fn start(&self, plan: Plan) -> Result<Batches> {
-        Batches::start(&self.session.instance, plan, self.interrupter.clone())
+        Batches::start(&self.connection.instance, plan, self.interrupter.clone())
     }
 
+    /// Starts `plan`, and makes its rows the statement's result.
     pub fn output(&self, plan: Plan) -> Result<Output> {
         Ok(Output {
             columns: plan.columns().into(),
@@ -96,16 +147,10 @@ impl<'a> Context<'a> {
             ..Output::default()
         })
     }
+}
 
-    pub fn query(&self, query: ast::Query) -> Result<Output> {
-        self.output(self.plan(&Scope::new(self), query)?)
-    }
-
-    pub fn explain(&self, query: ast::Query, analyze: bool, verbose: bool) -> Result<Output> {
-        self.output(
-            self.with_planner(&Scope::new(self), |planner| {
-                planner.explain(query, analyze, verbose)
-            })?,
-        )
-    }
+/// A table of `rows`, each with a value for each of `columns`.
+pub(crate) fn table_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<Provider> {
+    let batch = batch_of(columns, rows)?;
+    Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
 }

@@ -12,8 +12,8 @@ use datafusion::logical_expr::Volatility;
 use parking_lot::Mutex;
 use sqlparser::ast::{self, Expr, Ident, UnaryOperator};
 
-use super::context::Context;
-use super::scope::{Scope, table_of};
+use super::context::{Context, table_of};
+use super::resolver::Resolver;
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions;
 use crate::plan::bind::height_of;
@@ -296,8 +296,8 @@ impl Computed {
         expr: Expr,
         inputs: &[(Option<String>, Field)],
     ) -> Result<Arc<RowExpr>> {
-        let scope = Scope { is_reused: true, ..Scope::new(cx) };
-        cx.with_planner(&scope, |planner| planner.expression(expr, inputs)).map(Arc::new)
+        let resolver = Resolver { is_reused: true, ..Resolver::new(cx) };
+        resolver.planner()?.expression(expr, inputs).map(Arc::new)
     }
 
     fn compile(&self, cx: &Context<'_>) -> Result<Arc<RowExpr>> {
@@ -377,18 +377,18 @@ impl Computed {
 
     /// Only a query can hold a subquery, so the row becomes a table for each qualifier.
     fn query(&self, cx: &Context<'_>, mut row: &[Value]) -> Result<Value> {
-        let (mut scope, mut from) = (Scope::new(cx), Vec::new());
+        let (mut resolver, mut from) = (Resolver::new(cx), Vec::new());
         for table in self.inputs.chunk_by(|a, b| a.0 == b.0) {
             let (name, alias) =
                 (format!("silt.row{}", from.len()), table[0].0.clone().unwrap_or_default());
             let fields: Vec<_> = table.iter().map(|(_, field)| field.clone()).collect();
             let values = row.split_off(..fields.len()).unwrap_or_default().to_vec();
             from.push(tree::table(&name, &alias));
-            scope.temporary.push((name, table_of(&fields, &[values])?));
+            resolver.temporary.push((name, table_of(&fields, &[values])?));
         }
         let query =
             tree::select(vec![ast::SelectItem::UnnamedExpr(self.expr.clone())], from, None)?;
-        let mut rows = cx.output(cx.plan(&scope, query)?)?.collected()?.rows;
+        let mut rows = cx.output(resolver.plan(query)?)?.collected()?.rows;
         Ok(rows.pop().and_then(|mut row| row.pop()).unwrap_or_default())
     }
 }

@@ -1,20 +1,31 @@
-//! Runs each kind of statement, given a transaction and settings.
+//! Runs each kind of statement, given a transaction and settings. It never sees the session.
+//!
+//! A statement gets a [`Context`](context::Context), with which it reads, and a transaction if it
+//! writes. It gives back an [`Output`](output::Output). Whether that transaction is the user's or
+//! the statement's own, and whether the statement runs again after a conflict, is decided above.
+//!
+//! ```text
+//! ddl  copy  views  maintenance     one kind of statement each
+//! write  expression                 writing rows, with their defaults and checks
+//! resolver                          what the names in a query mean; gives a planner
+//! inspect  stored                   the catalog as rows and as SQL; the SQL that it stores
+//! context  output  sequences        what a statement is given, and what it returns
+//! instance  settings                what the connections of one database share
+//! ```
 
-pub(crate) mod cgroup;
 pub(crate) mod context;
 pub(crate) mod copy;
 pub(crate) mod ddl;
-pub(crate) mod editions;
 pub(crate) mod expression;
 pub(crate) mod inspect;
 pub(crate) mod instance;
+pub(crate) mod maintenance;
 pub(crate) mod output;
-pub(crate) mod scope;
+pub(crate) mod resolver;
 pub(crate) mod sequences;
 pub(crate) mod settings;
 pub(crate) mod short;
 pub(crate) mod short_search;
-pub(crate) mod upkeep;
-pub(crate) mod view_logs;
+pub(crate) mod stored;
 pub(crate) mod views;
 pub(crate) mod write;

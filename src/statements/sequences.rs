@@ -12,15 +12,23 @@ use datafusion::logical_expr::{
 };
 use parking_lot::Mutex;
 
-use super::context::Context;
 use crate::catalog::{Catalog, Object, ObjectId, Sequence, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shard::Shard;
 use crate::syntax::parse;
+use crate::txn::Reader;
 use crate::value::array::{build, values};
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Type, Value};
 
+/// Whether a statement runs in a transaction that can commit changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Read,
+    Write,
+}
+
+/// What one connection has drawn from sequences.
 #[derive(Clone)]
 pub(crate) struct Sequences(Arc<Shared>);
 
@@ -73,7 +81,8 @@ impl Sequences {
         }
     }
 
-    pub fn function(&self, cx: &Context<'_>, name: &str) -> Option<Arc<ScalarUDF>> {
+    /// The function called `name`, bound to the statement that reads with `reader`.
+    pub fn function(&self, name: &str, reader: &Reader, intent: Intent) -> Option<Arc<ScalarUDF>> {
         let (name, shapes) = match name {
             "nextval" => ("nextval", vec![TypeSignature::Any(1)]),
             "currval" => ("currval", vec![TypeSignature::Any(1)]),
@@ -82,14 +91,14 @@ impl Sequences {
             "current_version" => ("current_version", vec![TypeSignature::Nullary]),
             _ => return None,
         };
-        cx.binds_functions.set(true);
+
         Some(Arc::new(ScalarUDF::new_from_impl(Function {
             name,
             signature: Signature::one_of(shapes, Volatility::Volatile),
             sequences: self.clone(),
-            catalog: cx.reader.catalog().clone(),
-            version: cx.reader.snapshot.version,
-            writes: cx.writes,
+            catalog: reader.catalog().clone(),
+            version: reader.snapshot.version,
+            intent,
         })))
     }
 }
@@ -100,7 +109,7 @@ struct Function {
     sequences: Sequences,
     catalog: Arc<Catalog>,
     version: Version,
-    writes: bool,
+    intent: Intent,
 }
 
 impl Function {
@@ -123,7 +132,7 @@ impl Function {
             };
             return drawn.lock().current.get(&sequence.id).copied().ok_or_else(unset).map(Some);
         }
-        if !self.writes {
+        if self.intent == Intent::Read {
             return Err(Error::new(
                 ErrorKind::ReadOnly,
                 format!("{}() cannot be called by a statement that only reads", self.name),

@@ -7,7 +7,7 @@ use sqlparser::ast::{self, AccessExpr, Expr, Ident};
 use super::Editor;
 use crate::catalog::Check;
 use crate::error::{Error, Result};
-use crate::statements::editions;
+use crate::statements::stored::editions;
 use crate::statements::write::Rules;
 use crate::syntax::parse::refuse;
 use crate::syntax::tree::quote;

@@ -5,21 +5,19 @@
 use sqlparser::ast::{self, ColumnOption, Expr, GeneratedAs, Ident, TableConstraint};
 
 use super::{Editor, sequences};
-use crate::catalog::{ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile};
+use crate::catalog::{
+    ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile, require_shallow,
+};
 use crate::error::{Error, Result};
-use crate::statements::editions;
 use crate::statements::expression::{Expression, Inputs, Operand, is_volatile};
+use crate::statements::stored::editions;
 use crate::statements::write::{Rules, fit_default};
-use crate::syntax::Dialect;
-use crate::syntax::parse;
 use crate::syntax::parse::{ColumnChange, SequenceOption, at, refuse};
 use crate::syntax::types::sql_type;
+use crate::syntax::{Dialect, parse};
 use crate::txn::{check_not_null, describe};
 use crate::value::cast::{Cast, can_cast, cast_value};
 use crate::value::{Field, FieldId, Type, Value, same_name};
-
-/// Deeper types would pass what protobuf and Parquet readers allow.
-const MAX_TYPE_DEPTH: usize = 32;
 
 /// A column's position, then a position among the children at each level.
 pub(super) type Path = Vec<usize>;
@@ -34,15 +32,6 @@ pub(super) fn field_at_mut<'a>(schema: &'a mut Schema, path: &[usize]) -> &'a mu
 
 pub(super) fn dotted(path: &[Ident]) -> String {
     path.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
-}
-
-pub(crate) fn require_shallow(ty: &Type, above: usize) -> Result<()> {
-    if above > MAX_TYPE_DEPTH {
-        return Err(Error::limit(format!(
-            "a column's type may be nested at most {MAX_TYPE_DEPTH} deep"
-        )));
-    }
-    ty.children().iter().try_for_each(|child| require_shallow(&child.ty, above + 1))
 }
 
 /// The fields among which the one at `parent` keeps its children: the table's, or a struct's.

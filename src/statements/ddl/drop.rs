@@ -6,7 +6,7 @@ use super::{Editor, edit_table};
 use crate::catalog::{DefaultSource, Index, Object, ObjectId, StorageId};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
-use crate::statements::views;
+use crate::statements::stored::dependencies::dependents;
 use crate::syntax::parse::{at, object_name, refuse};
 use crate::txn::Txn;
 use crate::value::same_name;
@@ -88,7 +88,7 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result
                 "cannot drop {object}: {what} needs it; drop that first, or use CASCADE"
             ))),
         };
-        for view in views::dependents(&catalog, id).iter().filter(|view| !listed(view.id)) {
+        for view in dependents(&catalog, id).iter().filter(|view| !listed(view.id)) {
             allow(format!("view \"{}\"", view.name))?;
             txn.catalog_mut().remove(view.id);
         }

@@ -17,9 +17,6 @@ use std::sync::Arc;
 
 use sqlparser::ast::Statement as S;
 
-pub(crate) use self::columns::require_shallow;
-pub(crate) use self::search::options_sql;
-pub(crate) use self::sharding::shard_by;
 use super::context::Context;
 use super::output::Output;
 use super::views;

@@ -4,12 +4,13 @@ use arrow::array::ArrayRef;
 use sqlparser::ast::Expr;
 
 use super::Editor;
-use super::columns::{field_at, field_at_mut, require_shallow};
+use super::columns::{field_at, field_at_mut};
 use crate::catalog::reconcile::{keeps_keys, widens};
-use crate::catalog::{Schema, StorageId};
+use crate::catalog::{Schema, StorageId, require_shallow};
 use crate::error::{Error, Result};
 use crate::statements::expression::{Expression, inputs};
-use crate::statements::{editions, views};
+use crate::statements::stored::editions;
+use crate::statements::views;
 use crate::syntax::parse;
 use crate::txn::{Txn, duplicate, key_of};
 use crate::value::array::{build, value_at, values};

@@ -18,16 +18,6 @@ use crate::error::{Error, Result};
 const METRICS: [(&str, Metric); 3] =
     [("l2", Metric::L2), ("cosine", Metric::Cosine), ("dot", Metric::Dot)];
 
-impl Method {
-    fn options(self) -> &'static [&'static str] {
-        match self {
-            Self::Fts => &["stemmer"],
-            Self::Hnsw => &["metric", "m", "ef_construction"],
-            Self::IvfPq => &["metric", "lists", "subvectors"],
-        }
-    }
-}
-
 fn set_option(search: &mut Search, name: &str, value: &str) -> Result<()> {
     match name {
         "stemmer" => {
@@ -41,24 +31,6 @@ fn set_option(search: &mut Search, name: &str, value: &str) -> Result<()> {
         _ => search.subvectors = count(value, 1..=65_536)? as u32,
     }
     Ok(())
-}
-
-/// ` WITH (…)`, if the index has options.
-pub(crate) fn options_sql(search: &Search) -> String {
-    let option = |name: &&str| {
-        let number = |number: u32| (number > 0).then(|| number.to_string());
-        let value = match *name {
-            "stemmer" => (!search.stemmer.is_empty()).then(|| format!("'{}'", search.stemmer)),
-            "metric" => Some(format!("'{}'", search.metric().as_str_name().to_lowercase())),
-            "m" => number(search.m),
-            "ef_construction" => number(search.ef_construction),
-            "lists" => number(search.lists),
-            _ => number(search.subvectors),
-        };
-        Some(format!("{name} = {}", value?))
-    };
-    let options: Vec<_> = search.method().options().iter().filter_map(option).collect();
-    if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) }
 }
 
 impl Editor<'_> {

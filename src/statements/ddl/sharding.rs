@@ -3,22 +3,14 @@
 use sqlparser::ast::Expr;
 
 use super::Editor;
+use crate::catalog::DefaultSource;
 use crate::catalog::sharding::MAX_SHARDS;
-use crate::catalog::{DefaultSource, Table};
 use crate::error::{Error, Result};
 use crate::proto::{ShardField, ShardSpec};
 use crate::statements::expression::Operand;
 use crate::syntax::parse;
-use crate::syntax::tree::{plain_call, quote};
+use crate::syntax::tree::plain_call;
 use crate::value::{FieldId, Value};
-
-/// The value of the option, under the columns' present names.
-pub(crate) fn shard_by(table: &Table) -> Option<String> {
-    let fields = table
-        .shard_fields()
-        .map(|(by, position)| by.describe(&quote(&table.schema.fields[position].name)));
-    table.sharding.as_ref().map(|_| fields.collect::<Vec<_>>().join(", "))
-}
 
 fn malformed() -> Error {
     Error::syntax("shard_by takes bucket(n, column) and identity(column), with commas between")

@@ -10,7 +10,7 @@ use crate::catalog::{Object, ObjectId, Schema, StorageId, Table, View};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
-use crate::statements::scope::Scope;
+use crate::statements::resolver::Resolver;
 use crate::statements::write::{OnKey, Writer};
 use crate::statements::{settings, views};
 use crate::syntax::parse::{AlterAction, AlterTable, at, object_name, refuse};
@@ -77,11 +77,8 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
     let table = txn.catalog_mut().put_table(table).map_err(at(name))?;
     let mut editor = Editor { fresh: true, ..Editor::new(cx, txn, table.id)? };
 
-    let plan = create
-        .query
-        .as_ref()
-        .map(|query| cx.plan(&Scope::new(cx), (**query).clone()))
-        .transpose()?;
+    let plan =
+        create.query.as_ref().map(|query| Resolver::new(cx).plan((**query).clone())).transpose()?;
     let mut constraints = Vec::new();
     for column in &create.columns {
         constraints.extend(editor.add_column(&[], column)?);

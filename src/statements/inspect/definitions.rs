@@ -1,9 +1,11 @@
 //! The catalog written back as the SQL that would create it.
 
-use crate::catalog::{Action, Catalog, DefaultSource, ForeignKey, Object, Sequence, Table, View};
+use crate::catalog::{
+    Action, Catalog, DefaultSource, ForeignKey, Object, Search, Sequence, Table, View,
+};
 use crate::error::Result;
 use crate::statements::context::Context;
-use crate::statements::{ddl, editions, views};
+use crate::statements::stored::{dependencies, editions, renames};
 use crate::syntax::tree::quote;
 use crate::value::{Field, FieldId, Interval, Value, text};
 
@@ -24,7 +26,7 @@ pub(crate) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
     };
     for sequence in catalog.sequences() {
         let last =
-            cx.session.instance.shard.counters.get(sequence.id).filter(|&last| last != i64::MIN);
+            cx.connection.instance.shard.counters.get(sequence.id).filter(|&last| last != i64::MIN);
         let next = last.map(|last| sequence.after(Some(last)).unwrap_or(last));
         let sql = sequence_sql(sequence)
             + &next.map_or(String::new(), |next| format!(" RESTART WITH {next}"));
@@ -38,7 +40,7 @@ pub(crate) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
             let (unique, columns) =
                 (if index.unique { "UNIQUE " } else { "" }, column_list(table, &index.fields)?);
             let search = index.search.as_ref().map(|search| {
-                (format!("USING {} ", search.method().name()), ddl::options_sql(search))
+                (format!("USING {} ", search.method().name()), search_options_sql(search))
             });
             let (method, options) = search.unwrap_or_default();
             add(
@@ -103,14 +105,14 @@ pub(crate) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
         }
     }
     for table in catalog.tables().filter(|table| !table.schema.has_row_id()) {
-        let last = cx.session.instance.shard.counters.get(table.id);
+        let last = cx.connection.instance.shard.counters.get(table.id);
         let last = last.filter(|last| *last > 0 && table.schema.lone_integer_key().is_some());
         if let Some(next) = last.and_then(|last| last.checked_add(1)) {
             let sql = format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(&table.name));
             add("counter", &table.name, Some(&table.name), sql);
         }
     }
-    for view in views::in_order(catalog) {
+    for view in dependencies::in_order(catalog) {
         add(
             Object::View(view.clone()).kind(),
             &view.name,
@@ -187,7 +189,7 @@ pub(crate) fn table_sql(
     }
     let on_conflict =
         table.replaces.map(|replaces| if replaces { "replace" } else { "error" }.into());
-    let options = with_clause([("on_conflict", on_conflict), ("shard_by", ddl::shard_by(table))]);
+    let options = with_clause([("on_conflict", on_conflict), ("shard_by", shard_by(table))]);
     Ok(format!("CREATE TABLE {} (\n  {}\n){options}", quote(&table.name), lines.join(",\n  ")))
 }
 
@@ -238,7 +240,7 @@ pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
         "CREATE {kind}VIEW {} ({}){options} AS {}",
         quote(&view.name),
         columns.join(", "),
-        views::definition(catalog, view)?
+        renames::definition(catalog, view)?
     ))
 }
 
@@ -257,4 +259,30 @@ pub(crate) fn sequence_sql(sequence: &Sequence) -> String {
         sql += &format!(" {option} {value}");
     }
     sql
+}
+
+/// ` WITH (…)`, if the index has options.
+fn search_options_sql(search: &Search) -> String {
+    let option = |name: &&str| {
+        let number = |number: u32| (number > 0).then(|| number.to_string());
+        let value = match *name {
+            "stemmer" => (!search.stemmer.is_empty()).then(|| format!("'{}'", search.stemmer)),
+            "metric" => Some(format!("'{}'", search.metric().as_str_name().to_lowercase())),
+            "m" => number(search.m),
+            "ef_construction" => number(search.ef_construction),
+            "lists" => number(search.lists),
+            _ => number(search.subvectors),
+        };
+        Some(format!("{name} = {}", value?))
+    };
+    let options: Vec<_> = search.method().options().iter().filter_map(option).collect();
+    if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) }
+}
+
+/// The value of the option `shard_by`, under the columns' present names.
+fn shard_by(table: &Table) -> Option<String> {
+    let fields = table
+        .shard_fields()
+        .map(|(by, position)| by.describe(&quote(&table.schema.fields[position].name)));
+    table.sharding.as_ref().map(|_| fields.collect::<Vec<_>>().join(", "))
 }

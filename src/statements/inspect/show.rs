@@ -2,12 +2,13 @@
 
 use sqlparser::ast::ObjectName;
 
+use super::ColumnFinder;
 use super::definitions::{default_of, sequence_sql, table_sql, view_sql};
 use crate::catalog::Object;
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
-use crate::statements::{copy, views};
+
 use crate::syntax::parse::{at, object_name};
 use crate::value::{Field, Type, Value};
 
@@ -42,6 +43,7 @@ fn object<'a>(cx: &'a Context<'_>, name: &ObjectName) -> Result<&'a Object> {
 /// The columns of a table or a view, each with its default as SQL.
 pub(crate) fn columns_of(
     cx: &Context<'_>,
+    finder: &dyn ColumnFinder,
     object: &Object,
 ) -> Result<Vec<(Field, Option<String>)>> {
     Ok(match object {
@@ -54,32 +56,27 @@ pub(crate) fn columns_of(
             log.fields.iter().map(|field| (field.clone(), None)).collect()
         }
         Object::View(view) => {
-            let plan = views::plan(cx, view, 0)?;
-            plan.columns()
-                .iter()
-                .zip(&view.columns)
-                .map(|(field, name)| (Field::new(name, field.ty.clone()), None))
-                .collect()
+            finder.view_columns(view)?.into_iter().map(|field| (field, None)).collect()
         }
         Object::Sequence(_) => Vec::new(),
     })
 }
 
-pub(crate) fn describe(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
-    let typed = &object_name(name)?.value;
-    let (described, key) =
-        match copy::file_named(cx, typed, cx.reader.catalog().find(typed).is_some())? {
-            Some(file) => {
-                let schema = file.schema();
-                let fields =
-                    schema.fields().iter().map(|field| Ok((Field::from_arrow(field)?, None)));
-                (fields.collect::<Result<_>>()?, Vec::new())
-            }
-            None => match object(cx, name)? {
-                object @ Object::Table(table) => (columns_of(cx, object)?, table.schema.key_ids()),
-                object => (columns_of(cx, object)?, Vec::new()),
-            },
-        };
+pub(crate) fn describe(
+    cx: &Context<'_>,
+    finder: &dyn ColumnFinder,
+    name: &ObjectName,
+) -> Result<Output> {
+    let (described, key) = match object(cx, name) {
+        Ok(object @ Object::Table(table)) => {
+            (columns_of(cx, finder, object)?, table.schema.key_ids())
+        }
+        Ok(object) => (columns_of(cx, finder, object)?, Vec::new()),
+        Err(missing) => {
+            let fields = finder.file_columns(&object_name(name)?.value)?.ok_or(missing)?;
+            (fields.into_iter().map(|field| (field, None)).collect(), Vec::new())
+        }
+    };
     let row = |(field, default): (Field, Option<String>)| {
         let (name, ty) = (Value::Text(field.name), Value::Text(field.ty.to_string()));
         vec![

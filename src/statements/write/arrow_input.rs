@@ -5,13 +5,12 @@ use sqlparser::ast::Ident;
 
 use super::insert::{positions_of, require_writable};
 use super::rules::fit_array;
-use super::{OnKey, QUICK_ROWS, Writer};
+use super::{OnKey, Writer};
 use crate::catalog::Table;
 use crate::error::{Error, Result};
-use crate::interrupt::Interrupter;
-use crate::session::{Call, Session, Write};
+use crate::statements::context::Context;
 use crate::statements::output::Output;
-use crate::txn::key_of;
+use crate::txn::{Txn, key_of};
 use crate::value::Value;
 use crate::value::array::value_at;
 
@@ -24,75 +23,53 @@ fn positions(table: &Table, batch: &RecordBatch) -> Result<Vec<usize>> {
     positions_of(table, &names)
 }
 
-impl Session {
-    fn write_batch(
-        &mut self,
-        table: &str,
-        batch: &RecordBatch,
-        interrupter: &Interrupter,
-        work: Write<'_>,
-    ) -> Result<u64> {
-        let quick = batch.num_rows() <= QUICK_ROWS;
-        let output = self.guarded(interrupter, |session, interrupter| {
-            session.write_rows(table, Call { params: &[], interrupter }, quick, work)
-        })?;
-        Ok(output.changed.unwrap_or(0))
-    }
+/// Inserts the rows of `batch`. Columns that it lacks take their defaults.
+pub(crate) fn append(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    table: &str,
+    batch: &RecordBatch,
+) -> Result<Output> {
+    let table = cx.reader.catalog().table(table)?;
+    let positions = positions(table, batch)?;
+    positions.iter().try_for_each(|&position| require_writable(table, position))?;
+    let (mut writer, mut columns) = (Writer::new(cx, txn, table)?, Some(batch.columns().to_vec()));
+    writer.insert_batches(&positions, OnKey::usual(cx, table), &mut || Ok(columns.take()))?;
+    writer.finish().map(Output::changed)
+}
 
-    /// Inserts the rows of `batch`. Columns that it lacks take their defaults.
-    pub fn append(
-        &mut self,
-        table: &str,
-        batch: &RecordBatch,
-        interrupter: &Interrupter,
-    ) -> Result<u64> {
-        self.write_batch(table, batch, interrupter, &|cx, txn| {
-            let table = cx.reader.catalog().table(table)?;
-            let positions = positions(table, batch)?;
-            positions.iter().try_for_each(|&position| require_writable(table, position))?;
-            let (mut writer, mut columns) =
-                (Writer::new(cx, txn, table)?, Some(batch.columns().to_vec()));
-            writer
-                .insert_batches(&positions, OnKey::usual(cx, table), &mut || Ok(columns.take()))?;
-            writer.finish().map(Output::changed)
-        })
+/// Deletes the rows whose keys `batch` holds.
+pub(crate) fn delete(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    table: &str,
+    batch: &RecordBatch,
+) -> Result<Output> {
+    let table = cx.reader.catalog().table(table)?;
+    let (positions, fields) = (positions(table, batch)?, &table.schema.fields);
+    if positions.len() != table.schema.key.len()
+        || positions.iter().any(|i| !table.schema.key.contains(i))
+    {
+        return Err(Error::invalid(format!(
+            "a batch of keys must have exactly the primary key's columns of \"{}\"",
+            table.name
+        )));
     }
-
-    /// Deletes the rows whose keys `batch` holds. Gives how many there were.
-    pub fn delete(
-        &mut self,
-        table: &str,
-        batch: &RecordBatch,
-        interrupter: &Interrupter,
-    ) -> Result<u64> {
-        self.write_batch(table, batch, interrupter, &|cx, txn| {
-            let table = cx.reader.catalog().table(table)?;
-            let (positions, fields) = (positions(table, batch)?, &table.schema.fields);
-            if positions.len() != table.schema.key.len()
-                || positions.iter().any(|i| !table.schema.key.contains(i))
-            {
-                return Err(Error::invalid(format!(
-                    "a batch of keys must have exactly the primary key's columns of \"{}\"",
-                    table.name
-                )));
-            }
-            let columns = positions
-                .iter()
-                .zip(batch.columns())
-                .map(|(&i, column)| fit_array(cx, table, &fields[i], column));
-            let columns = columns.collect::<Result<Vec<_>>>()?;
-            let mut writer = Writer::new(cx, txn, table)?;
-            let mut row = vec![Value::Null; fields.len()];
-            for at in 0..batch.num_rows() {
-                for (&i, column) in positions.iter().zip(&columns) {
-                    row[i] = value_at(column, at, &fields[i].ty);
-                    crate::txn::check_not_null(table, &fields[i], &row[i])?;
-                }
-                if writer.rows_beside(&row)?.find(&key_of(table, &row))?.is_some() {
-                    writer.delete(&row)?;
-                }
-            }
-            writer.finish().map(Output::changed)
-        })
+    let columns = positions
+        .iter()
+        .zip(batch.columns())
+        .map(|(&i, column)| fit_array(cx, table, &fields[i], column));
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let mut writer = Writer::new(cx, txn, table)?;
+    let mut row = vec![Value::Null; fields.len()];
+    for at in 0..batch.num_rows() {
+        for (&i, column) in positions.iter().zip(&columns) {
+            row[i] = value_at(column, at, &fields[i].ty);
+            crate::txn::check_not_null(table, &fields[i], &row[i])?;
+        }
+        if writer.rows_beside(&row)?.find(&key_of(table, &row))?.is_some() {
+            writer.delete(&row)?;
+        }
     }
+    writer.finish().map(Output::changed)
 }

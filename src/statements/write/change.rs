@@ -11,7 +11,7 @@ use crate::catalog::{ROW_ID, Table};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::expression::{Expression, Inputs, inputs};
-use crate::statements::scope::{ROW_ID_NAME, Scope};
+use crate::statements::resolver::{ROW_ID_NAME, Resolver};
 use crate::statements::short::Lookup;
 use crate::syntax::parse::refuse;
 use crate::syntax::tree;
@@ -225,7 +225,7 @@ impl UpdateOrDelete {
             from.collect(),
             self.condition.clone(),
         )?)?;
-        let plan = cx.plan(&Scope { show_row_ids: true, ..Scope::new(cx) }, query)?;
+        let plan = Resolver { show_row_ids: true, ..Resolver::new(cx) }.plan(query)?;
         let columns = plan.columns().to_vec();
         // A query takes unnest() and the like, which give no one value for each row.
         self.assignments

@@ -9,16 +9,15 @@ use sqlparser::ast::{
 
 use super::change::Assignments;
 use super::rules::fit;
+use super::sqlite_values;
 use super::{Action, OnKey, QUICK_ROWS, Target, Writer};
 use crate::catalog::Table;
-use crate::dumps;
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::expression::{Expression, Inputs, inputs};
-use crate::statements::scope::Scope;
-use crate::syntax::Dialect;
+use crate::statements::resolver::Resolver;
 use crate::syntax::parse::{Piece, at, object_name, refuse};
-use crate::syntax::tree;
+use crate::syntax::{Dialect, tree};
 use crate::txn::{describe, find_by, key_of};
 use crate::value::array::{build, row_of};
 use crate::value::{Field, FieldId, Type, Value, same_name};
@@ -256,7 +255,7 @@ impl Insert {
                 self.insert_pieces(cx, table, writer, &positions)
             }
             Source::Query(query) => {
-                let plan = cx.plan(&Scope::new(cx), (**query).clone())?;
+                let plan = Resolver::new(cx).plan((**query).clone())?;
                 let (columns, positions) =
                     (plan.columns().to_vec(), self.positions(table, plan.columns().len())?);
                 positions.iter().try_for_each(|&position| require_writable(table, position))?;
@@ -370,7 +369,9 @@ impl Insert {
             if cx.settings().dialect == Dialect::Sqlite {
                 // There NULL asks for a new key.
                 value.take_if(|v| v.is_null() && table.schema.lone_integer_key() == Some(position));
-                value = value.map(|value| dumps::as_stored(table, position, value)).transpose()?;
+                value = value
+                    .map(|value| sqlite_values::as_stored(table, position, value))
+                    .transpose()?;
             }
             match value {
                 Some(_) => require_writable(table, position)?,

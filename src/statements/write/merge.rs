@@ -12,8 +12,8 @@ use super::change::UpdateOrDelete;
 use super::insert::Insert;
 use super::{Action, OnKey, Target, Writer};
 use crate::error::{Error, Result};
-use crate::statements::context::Context;
-use crate::statements::scope::{Scope, table_of};
+use crate::statements::context::{Context, table_of};
+use crate::statements::resolver::Resolver;
 use crate::syntax::parse::{object_name, refuse};
 use crate::syntax::tree;
 
@@ -42,7 +42,7 @@ pub(super) fn plan(
     let source = TableWithJoins { relation: merge.source.clone(), joins: Vec::new() };
     let everything = vec![SelectItem::Wildcard(Default::default())];
     let query = target.in_scope(tree::select(everything, vec![source.clone()], None)?)?;
-    let (source, held) = match cx.plan(&Scope::new(cx), query.clone())?.varies()? {
+    let (source, held) = match Resolver::new(cx).plan(query.clone())?.varies()? {
         true => (tree::table(HELD_SOURCE, name_of(&merge.source)?), Some(Box::new(query))),
         false => (source, None),
     };
@@ -116,7 +116,7 @@ impl Merge {
     pub fn run(&self, cx: &Context<'_>, target: &Target, writer: &mut Writer<'_>) -> Result<()> {
         let mut cx = cx.at(cx.reader.clone());
         if let Some(query) = &self.held {
-            let source = cx.query((**query).clone())?.collected()?;
+            let source = cx.output(Resolver::new(&cx).plan((**query).clone())?)?.collected()?;
             cx.temporary.push((HELD_SOURCE.into(), table_of(&source.columns, &source.rows)?));
         }
         self.clauses.iter().try_for_each(|clause| clause.run(&cx, target, writer))

@@ -4,11 +4,12 @@
 //! turns them into upserts and tombstones. All reading is of the database as the statement found
 //! it, so a statement never meets its own writes.
 
-mod arrow_input;
+pub(crate) mod arrow_input;
 mod change;
 mod insert;
 mod merge;
 mod rules;
+mod sqlite_values;
 mod writer;
 
 use std::sync::Arc;
@@ -16,13 +17,13 @@ use std::sync::Arc;
 use sqlparser::ast::{self, Ident, ObjectName, SelectItem, SetExpr, Statement};
 
 pub(crate) use self::insert::positions_of;
-pub(crate) use self::rules::{Rules, RulesCache, fit_default};
+pub(crate) use self::rules::{Rules, fit_default};
 pub(crate) use self::writer::{OnKey, Writer};
 
-use super::context::Context;
+use super::context::{Context, table_of};
 use super::expression::{Expression, inputs};
 use super::output::Output;
-use super::scope::{Scope, table_of};
+use super::resolver::Resolver;
 use super::short::Projection;
 use crate::catalog::Table;
 use crate::error::{Error, Result};
@@ -32,7 +33,7 @@ use crate::txn::Txn;
 use crate::value::Value;
 
 /// More rows than this are prepared beside other writers, not under the gate.
-const QUICK_ROWS: usize = 256;
+pub(crate) const QUICK_ROWS: usize = 256;
 
 /// A statement that has been checked against one catalog, and can run many times.
 pub(crate) struct Dml {
@@ -234,16 +235,16 @@ impl Dml {
         const NAME: &str = "silt.returning";
         let Target { table, alias, .. } = &self.target;
         rows.iter_mut().for_each(|row| drop(row.drain(..table.schema.visible().start)));
-        let scope = Scope {
+        let resolver = Resolver {
             temporary: vec![(NAME.into(), table_of(table.columns(), &rows)?)],
-            ..Scope::new(cx)
+            ..Resolver::new(cx)
         };
         let query = self.target.in_scope(tree::select(
             items.to_vec(),
             vec![tree::table(NAME, alias)],
             None,
         )?)?;
-        let plan = cx.plan(&scope, query)?;
+        let plan = resolver.plan(query)?;
         // A query takes aggregates and the like, which give no value for each row.
         let row = inputs(&[(alias, table.columns())]);
         for item in items {

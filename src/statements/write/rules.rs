@@ -1,25 +1,19 @@
 //! What a table's definition does to each row that is written: casts, defaults and `CHECK`s.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use parking_lot::Mutex;
 
-use crate::catalog::{DefaultSource, ObjectId, Sequence, Table};
+use crate::catalog::{DefaultSource, Sequence, Table};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
-use crate::statements::editions;
 use crate::statements::expression::{Expression, Inputs, Operand, inputs};
+use crate::statements::stored::editions;
 use crate::syntax::Dialect;
 use crate::txn::{Txn, describe};
 use crate::value::array::{build, repeat, unpadded_at, value_at, values};
 use crate::value::cast::{Cast, cast_array, cast_value};
 use crate::value::{Field, Type, Value};
-
-/// A connection's compiled rules, for the latest definition of each table that it wrote to.
-#[derive(Default)]
-pub(crate) struct RulesCache(Mutex<BTreeMap<ObjectId, Arc<Rules>>>);
 
 pub(crate) struct Rules {
     table: Arc<Table>,
@@ -71,12 +65,12 @@ pub(super) fn fit_array(
 
 impl Rules {
     pub fn of(cx: &Context<'_>, txn: &Txn, table: &Arc<Table>) -> Result<Arc<Self>> {
-        let mut cache = cx.session.rules.0.lock();
-        let is_current = |rules: &&Arc<Self>| {
+        let cache = &cx.connection.compiled;
+        let is_current = |rules: &Arc<Self>| {
             Arc::ptr_eq(&rules.table, table) && rules.sequences_are_current(txn)
         };
-        if let Some(rules) = cache.get(&table.id).filter(is_current) {
-            return Ok(rules.clone());
+        if let Some(rules) = cache.get(table.id).filter(is_current) {
+            return Ok(rules);
         }
         let default = |(position, field): (usize, &Field)| {
             Ok(match table.defaults.get(&field.id).map(|d| (&d.source, d.edition)) {
@@ -106,8 +100,7 @@ impl Rules {
             defaults,
             checks: checks.collect::<Result<_>>()?,
         });
-        cache.retain(|id, _| txn.catalog().get(*id).is_some());
-        cache.insert(table.id, rules.clone());
+        cache.put(txn.catalog(), table.id, rules.clone());
         Ok(rules)
     }
 
@@ -139,7 +132,7 @@ impl Rules {
         let (table, field) = (&*self.table, &self.table.schema.fields[position]);
         let drawn = |sequence, value| {
             if table.schema.visible().contains(&position) {
-                cx.session.sequences.note(sequence, value);
+                cx.connection.sequences.note(sequence, value);
             }
             Value::Integer(value)
         };

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Rows, number, text};
+use super::{SystemTable, ValueRows, number, text};
 use crate::catalog::{Index, Table, Version};
 use crate::error::Result;
 use crate::shard::Shard;
@@ -14,11 +14,89 @@ use crate::statements::settings;
 use crate::table::dead::Shadows;
 use crate::table::search::PartState;
 use crate::table::{DataFile, Layer, Piece};
+use crate::value::Type::{BigInt, Boolean, Text, TimestampTz};
 use crate::value::Value;
 
+pub(super) const TABLES: &[SystemTable] = &[
+    SystemTable {
+        name: "layers",
+        columns: &[
+            ("table_name", Text),
+            ("kind", Text),
+            ("generation", BigInt),
+            ("path", Text),
+            ("rows", BigInt),
+            ("dead_rows", BigInt),
+            ("bytes", BigInt),
+            ("shard", Text),
+        ],
+        rows: |cx, _| layers(cx),
+    },
+    SystemTable {
+        name: "shards",
+        columns: &[
+            ("shard", Text),
+            ("table_name", Text),
+            ("shard_values", Text),
+            ("version", BigInt),
+            ("is_writer", Boolean),
+            ("epoch", BigInt),
+        ],
+        rows: |cx, _| shards(cx),
+    },
+    SystemTable {
+        name: "indexes",
+        columns: &[
+            ("index_name", Text),
+            ("table_name", Text),
+            ("kind", Text),
+            ("columns", Text),
+            ("is_unique", Boolean),
+            ("files", BigInt),
+            ("files_indexed", BigInt),
+            ("indexed_through", BigInt),
+            ("files_outdated", BigInt),
+        ],
+        rows: |cx, _| indexes(cx),
+    },
+    SystemTable {
+        name: "view_logs",
+        columns: &[
+            ("view_name", Text),
+            ("rows", BigInt),
+            ("segments", BigInt),
+            ("bytes", BigInt),
+            ("objects", BigInt),
+            ("unflushed_rows", BigInt),
+            ("frontier", TimestampTz),
+        ],
+        rows: |cx, _| view_logs(cx),
+    },
+    SystemTable {
+        name: "snapshots",
+        columns: &[("name", Text), ("version", BigInt), ("created_at", TimestampTz)],
+        rows: |cx, _| snapshots(cx),
+    },
+    SystemTable {
+        name: "settings",
+        columns: &[("name", Text), ("value", Text)],
+        rows: |cx, _| settings(cx),
+    },
+    SystemTable {
+        name: "metrics",
+        columns: &[("name", Text), ("value", BigInt)],
+        rows: |cx, _| metrics(cx),
+    },
+    SystemTable {
+        name: "objects",
+        columns: &[("kind", Text), ("name", Text), ("table_name", Text), ("sql", Text)],
+        rows: |cx, _| definitions::objects(cx),
+    },
+];
+
 /// One row for each memtable and file, newest first. Dead rows include tombstones.
-pub(super) fn layers(cx: &Context<'_>) -> Result<Rows> {
-    let mut rows = Rows::new();
+fn layers(cx: &Context<'_>) -> Result<ValueRows> {
+    let mut rows = ValueRows::new();
     for table in cx.reader.catalog().tables() {
         for view in cx.reader.views(table, &[])? {
             let mut pieces = Arc::new(Shadows::new(view.rows)).pieces();
@@ -50,8 +128,8 @@ pub(super) fn layers(cx: &Context<'_>) -> Result<Rows> {
 }
 
 /// The home shard, every member that exists, and the other buckets of a table that has only those.
-pub(super) fn shards(cx: &Context<'_>) -> Result<Rows> {
-    let home = &cx.session.instance.shard;
+fn shards(cx: &Context<'_>) -> Result<ValueRows> {
+    let home = &cx.connection.instance.shard;
     let row = |id: uuid::Uuid,
                (table, values): (Value, Value),
                version: Version,
@@ -101,8 +179,8 @@ fn all_buckets(table: &Table) -> Vec<Vec<Value>> {
 
 /// `indexed_through` is the newest generation up to which every file has its part, in the shard
 /// that is furthest behind.
-pub(super) fn indexes(cx: &Context<'_>) -> Result<Rows> {
-    let mut rows = Rows::new();
+fn indexes(cx: &Context<'_>) -> Result<ValueRows> {
+    let mut rows = ValueRows::new();
     for table in cx.reader.catalog().tables().filter(|table| !table.indexes.is_empty()) {
         let views = cx.reader.views(table, &[])?;
         for index in &table.indexes {
@@ -151,7 +229,7 @@ fn part_state(table: &Table, index: &Index) -> Result<impl Fn(&DataFile) -> Part
     })
 }
 
-pub(super) fn view_logs(cx: &Context<'_>) -> Result<Rows> {
+fn view_logs(cx: &Context<'_>) -> Result<ValueRows> {
     let logs = cx.reader.catalog().view_logs().map(|(view, spec)| {
         let (segments, frontier) = cx.reader.view_log(spec);
         let (flushed, tail): (Vec<_>, Vec<_>) =
@@ -171,8 +249,8 @@ pub(super) fn view_logs(cx: &Context<'_>) -> Result<Rows> {
     Ok(logs.collect())
 }
 
-pub(super) fn snapshots(cx: &Context<'_>) -> Result<Rows> {
-    let home = &cx.session.instance.shard;
+fn snapshots(cx: &Context<'_>) -> Result<ValueRows> {
+    let home = &cx.connection.instance.shard;
     home.expire()?;
     let newest = home.retained(Version(0))?.manifest;
     Ok(newest
@@ -182,15 +260,15 @@ pub(super) fn snapshots(cx: &Context<'_>) -> Result<Rows> {
         .collect())
 }
 
-pub(super) fn settings(cx: &Context<'_>) -> Result<Rows> {
+fn settings(cx: &Context<'_>) -> Result<ValueRows> {
     settings::NAMES
         .iter()
         .map(|name| Ok(vec![text(*name), text(cx.settings().get(name)?)]))
         .collect()
 }
 
-pub(super) fn metrics(cx: &Context<'_>) -> Result<Rows> {
-    let shard = &cx.session.instance.shard;
+fn metrics(cx: &Context<'_>) -> Result<ValueRows> {
+    let shard = &cx.connection.instance.shard;
     let shards = [vec![shard.clone()], shard.open_members()].concat();
     let (hits, misses) = shard.files.cache.hits_and_misses();
     let count = |counter: &AtomicU64| counter.load(Ordering::Relaxed);

@@ -4,6 +4,8 @@
 //! size the engine belong to the whole handle, and `SET` changes them for all its connections.
 //! `history` is always stored, since a writer that did not know of it would delete the past.
 
+mod cgroup;
+
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
@@ -11,7 +13,6 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use super::cgroup;
 use crate::error::{Error, Result};
 use crate::shard::{Durability, Tuning};
 use crate::syntax::Dialect;

@@ -1,35 +1,48 @@
 //! What the names in a query mean: tables, views, system tables, files and rows held in memory.
+//!
+//! The binder knows no catalog. It asks a [`Resolver`] for each relation that a query names, and
+//! gets something to scan. A view is expanded by planning its query with a resolver of its own.
+//!
+//! ```text
+//! let plan = Resolver::new(cx).planner()?.query(query)?;
+//! ```
 
-use std::cell::RefCell;
+mod file_source;
+mod files;
+
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
-use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::logical_expr::ScalarUDF;
+use sqlparser::ast;
 
-use super::context::Context;
-use super::inspect::system;
-use super::{copy, views};
+pub(crate) use self::files::file_options;
+use super::context::{Context, Provider};
+use super::inspect::{ColumnFinder, system};
+use super::stored::{editions, renames};
 use crate::catalog::{Object, ROW_ID, View};
 use crate::error::{Error, Result};
+use crate::execute::batches::engine::Engine;
+use crate::execute::batches::plan::Plan;
 use crate::execute::batches::scan;
 use crate::execute::batches::scan::TableSource;
-use crate::plan::planner::Relations;
+use crate::plan::planner::{Planner, Relations, Workers};
 use crate::shard::Moment;
+use crate::syntax::parse;
 use crate::syntax::parse::{is_default_schema, refuse};
-use crate::value::array::batch_of;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Type, Value, same_name};
+
+const MAX_VIEW_DEPTH: usize = 100;
 
 /// What `UPDATE` and `DELETE` call the key of a table that declares none.
 pub(crate) const ROW_ID_NAME: &str = "silt.rowid";
 
-pub(crate) type Provider = Arc<dyn TableProvider>;
-
-pub(crate) struct Scope<'a> {
+pub(crate) struct Resolver<'a> {
     pub cx: &'a Context<'a>,
     /// The view whose query this is. Its names mean what they meant when it was created.
     pub view: Option<&'a View>,
-    /// How many views enclose that one.
+    /// How many views are being expanded, that one included.
     pub depth: usize,
     pub show_row_ids: bool,
     /// Whether what is planned may be kept for later statements.
@@ -40,9 +53,11 @@ pub(crate) struct Scope<'a> {
     pub temporary: Vec<(String, Provider)>,
     /// Each name that was found in the catalog.
     pub found: RefCell<Vec<(String, Object, Provider)>>,
+    /// Fetched when the first planner is asked for.
+    pub engine: OnceCell<Engine>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> Resolver<'a> {
     pub fn new(cx: &'a Context<'a>) -> Self {
         Self {
             cx,
@@ -53,7 +68,41 @@ impl<'a> Scope<'a> {
             is_stored: false,
             temporary: cx.temporary.clone(),
             found: RefCell::default(),
+            engine: OnceCell::new(),
         }
+    }
+
+    /// A planner that looks up its names here.
+    pub fn planner(&self) -> Result<Planner<'_>> {
+        let (instance, settings) = (&self.cx.connection.instance, self.cx.settings());
+        let workers = (!settings.workers.is_empty()).then(|| Workers {
+            addresses: settings.workers.clone(),
+            location: instance.address.clone(),
+        });
+        let engine = instance.engine(settings)?;
+        Ok(Planner::new(self.engine.get_or_init(|| engine), self, self.cx.params, workers))
+    }
+
+    pub fn plan(&self, query: ast::Query) -> Result<Plan> {
+        self.planner()?.query(query)
+    }
+
+    /// Plans the query of `view`, in which each name means what it meant when the view was created.
+    pub fn plan_view(&self, view: &View) -> Result<Plan> {
+        let depth = self.depth + 1;
+        if depth > MAX_VIEW_DEPTH {
+            return Err(Error::limit(format!("views may be nested at most {MAX_VIEW_DEPTH} deep")));
+        }
+        let resolver = Resolver { view: Some(view), depth, ..Resolver::new(self.cx) };
+        let plan = parse::with_stack_for(&view.sql, || resolver.plan(editions::query(view)?))?;
+        if plan.columns().len() != view.columns.len() {
+            return Err(Error::invalid(format!(
+                "view \"{}\" no longer has its {} columns",
+                view.name,
+                view.columns.len()
+            )));
+        }
+        Ok(plan)
     }
 
     fn object(&self, name: &str) -> Result<Provider> {
@@ -65,11 +114,12 @@ impl<'a> Scope<'a> {
             Some(source) => catalog
                 .get(source.object)
                 .ok_or_else(|| Error::not_found(format!("\"{name}\" was dropped")))?,
-            None => match copy::file_named(
-                self.cx,
-                name,
-                catalog.find(name).is_some() && self.view.is_none(),
-            )? {
+            None if self.view.is_none()
+                && let Some(object) = catalog.find(name) =>
+            {
+                object
+            }
+            None => match files::named(self.cx, name)? {
                 Some(file) => return Ok(file),
                 None => catalog.require("table", name)?,
             },
@@ -78,7 +128,7 @@ impl<'a> Scope<'a> {
             Object::Table(table) => {
                 let mut fields = source.map_or_else(
                     || table.columns().to_vec(),
-                    |source| views::as_it_was(&source.fields, table.columns()),
+                    |source| renames::as_it_was(&source.fields, table.columns()),
                 );
                 if self.show_row_ids && table.schema.has_row_id() {
                     fields.push(Field {
@@ -97,9 +147,7 @@ impl<'a> Scope<'a> {
             Object::View(view) if let Some(log) = &view.log => {
                 scan::view_log(&self.cx.reader, &view.name, log)
             }
-            Object::View(view) => {
-                views::plan(self.cx, view, self.depth + 1)?.into_view(&view.columns)?
-            }
+            Object::View(view) => self.plan_view(view)?.into_view(&view.columns)?,
             Object::Sequence(_) => {
                 return Err(Error::invalid(format!(
                     "{object} has no rows; use nextval() or currval()"
@@ -111,7 +159,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-impl Relations for Scope<'_> {
+impl Relations for Resolver<'_> {
     fn table(&self, name: &[String]) -> Result<Provider> {
         match name {
             [name] => match self.temporary.iter().find(|(temporary, _)| temporary == name) {
@@ -119,7 +167,7 @@ impl Relations for Scope<'_> {
                 None => self.object(name),
             },
             [schema, name] if is_default_schema(schema) => self.object(name),
-            [schema, name] => system::table(self.cx, &schema.to_lowercase(), &name.to_lowercase()),
+            [schema, name] => system::table(self.cx, self, schema, name),
             _ => Err(Error::not_found(format!("table \"{}\" not found", name.join(".")))),
         }
     }
@@ -136,7 +184,8 @@ impl Relations for Scope<'_> {
                 )));
             }
         };
-        let past = cx.session.instance.shard.past(&cx.reader.snapshot, moment, &|| cx.check())?;
+        let past =
+            cx.connection.instance.shard.past(&cx.reader.snapshot, moment, &|| cx.check())?;
         let (version, cx) = (past.version.0, cx.at(cx.reader.at(past)));
         match cx
             .reader
@@ -147,7 +196,7 @@ impl Relations for Scope<'_> {
             Object::Table(table) => table.require_unsharded("AT")?,
             Object::View(_) | Object::Sequence(_) => {}
         }
-        Scope { depth: self.depth, ..Scope::new(&cx) }.object(name)
+        Resolver { depth: self.depth, ..Resolver::new(&cx) }.object(name)
     }
 
     fn table_function(
@@ -156,7 +205,7 @@ impl Relations for Scope<'_> {
         args: Vec<(Option<String>, Value)>,
     ) -> Result<Option<Provider>> {
         if name != "changes" {
-            return copy::table_function(self.cx, name, args);
+            return files::table_function(self.cx, name, args);
         }
         refuse("a view", &[(self.is_stored, "changes(), since the past does not last")])?;
         let malformed = || {
@@ -171,19 +220,36 @@ impl Relations for Scope<'_> {
         else {
             return Err(malformed());
         };
-        let (shard, present) = (&self.cx.session.instance.shard, &self.cx.reader.snapshot);
+        let (shard, present) = (&self.cx.connection.instance.shard, &self.cx.reader.snapshot);
         scan::changes(shard, present, present.state.catalog.table(table)?, after).map(Some)
     }
 
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        let session = self.cx.session;
-        let clock = session.clock.function(name, self.is_reused);
-        clock.or_else(|| session.sequences.function(self.cx, name))
+        let (cx, connection) = (self.cx, self.cx.connection);
+        if let Some(clock) = connection.clock.function(name, self.is_reused) {
+            return Some(clock);
+        }
+        let function = connection.sequences.function(name, &cx.reader, cx.intent)?;
+        cx.binds_functions.set(true);
+        Some(function)
     }
 }
 
-/// A table of `rows`, each with a value for each of `columns`.
-pub(crate) fn table_of(columns: &[Field], rows: &[Vec<Value>]) -> Result<Provider> {
-    let batch = batch_of(columns, rows)?;
-    Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?))
+impl ColumnFinder for Resolver<'_> {
+    fn view_columns(&self, view: &View) -> Result<Vec<Field>> {
+        let plan = self.plan_view(view)?;
+        let named = plan.columns().iter().zip(&view.columns);
+        Ok(named.map(|(field, name)| Field::new(name, field.ty.clone())).collect())
+    }
+
+    fn file_columns(&self, path: &str) -> Result<Option<Vec<Field>>> {
+        let Some(file) = files::named(self.cx, path)? else { return Ok(None) };
+        let schema = file.schema();
+        schema
+            .fields()
+            .iter()
+            .map(|field| Field::from_arrow(field))
+            .collect::<Result<_>>()
+            .map(Some)
+    }
 }

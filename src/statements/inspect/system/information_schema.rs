@@ -1,0 +1,199 @@
+//! The tables of the standard's `information_schema`, which show the catalog.
+
+use super::{SystemTable, ValueRows, number, text};
+use crate::catalog::{Object, Table};
+use crate::error::Result;
+use crate::statements::context::Context;
+use crate::statements::inspect::ColumnFinder;
+use crate::statements::inspect::show::{self, yes_or_no};
+use crate::statements::stored::renames;
+use crate::value::Type::{self, BigInt, Text};
+use crate::value::{FieldId, Value};
+
+pub(super) const TABLES: &[SystemTable] = &[
+    SystemTable {
+        name: "schemata",
+        columns: &[("catalog_name", Text), ("schema_name", Text)],
+        rows: |_, _| Ok(schemata()),
+    },
+    SystemTable {
+        name: "tables",
+        columns: &[
+            ("table_catalog", Text),
+            ("table_schema", Text),
+            ("table_name", Text),
+            ("table_type", Text),
+        ],
+        rows: |cx, _| tables(cx),
+    },
+    SystemTable {
+        name: "columns",
+        columns: &[
+            ("table_catalog", Text),
+            ("table_schema", Text),
+            ("table_name", Text),
+            ("column_name", Text),
+            ("ordinal_position", BigInt),
+            ("column_default", Text),
+            ("is_nullable", Text),
+            ("data_type", Text),
+            ("character_maximum_length", BigInt),
+            ("numeric_precision", BigInt),
+            ("numeric_scale", BigInt),
+        ],
+        rows: |cx, finder| columns(cx, finder),
+    },
+    SystemTable {
+        name: "views",
+        columns: &[
+            ("table_catalog", Text),
+            ("table_schema", Text),
+            ("table_name", Text),
+            ("view_definition", Text),
+        ],
+        rows: |cx, _| view_definitions(cx),
+    },
+    SystemTable {
+        name: "table_constraints",
+        columns: &[
+            ("table_catalog", Text),
+            ("table_schema", Text),
+            ("table_name", Text),
+            ("constraint_name", Text),
+            ("constraint_type", Text),
+        ],
+        rows: |cx, _| constraints(cx),
+    },
+    SystemTable {
+        name: "key_column_usage",
+        columns: &[
+            ("table_catalog", Text),
+            ("table_schema", Text),
+            ("table_name", Text),
+            ("constraint_name", Text),
+            ("column_name", Text),
+            ("ordinal_position", BigInt),
+        ],
+        rows: |cx, _| key_columns(cx),
+    },
+    SystemTable {
+        name: "sequences",
+        columns: &[
+            ("sequence_catalog", Text),
+            ("sequence_schema", Text),
+            ("sequence_name", Text),
+            ("start_value", BigInt),
+            ("increment", BigInt),
+            ("minimum_value", BigInt),
+            ("maximum_value", BigInt),
+        ],
+        rows: |cx, _| sequences(cx),
+    },
+];
+
+/// A row of `information_schema` about the object called `name`.
+fn about(name: &str, rest: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    [text("silt"), text("public"), text(name)].into_iter().chain(rest).collect()
+}
+
+fn schemata() -> ValueRows {
+    ["information_schema", "public", "silt"].map(|name| vec![text("silt"), text(name)]).into()
+}
+
+fn tables(cx: &Context<'_>) -> Result<ValueRows> {
+    let row = |object: &Object| match object {
+        Object::Table(table) => Some(about(&table.name, [text("BASE TABLE")])),
+        Object::View(view) if view.log.is_some() => {
+            Some(about(&view.name, [text("MATERIALIZED VIEW")]))
+        }
+        Object::View(view) => Some(about(&view.name, [text("VIEW")])),
+        Object::Sequence(_) => None,
+    };
+    Ok(cx.reader.catalog().objects().filter_map(row).collect())
+}
+
+fn columns(cx: &Context<'_>, finder: &dyn ColumnFinder) -> Result<ValueRows> {
+    let mut rows = ValueRows::new();
+    for object in cx.reader.catalog().objects() {
+        let columns =
+            show::columns_of(cx, finder, object).map_err(|error| error.context(object))?;
+        for (i, (field, default)) in columns.into_iter().enumerate() {
+            let sizes = match field.ty {
+                Type::Varchar(length) | Type::Char(Some(length)) => {
+                    [number(length), Value::Null, Value::Null]
+                }
+                Type::Decimal { precision, scale } => {
+                    [Value::Null, number(precision), number(scale)]
+                }
+                _ => [Value::Null, Value::Null, Value::Null],
+            };
+            let default = default.map_or(Value::Null, text);
+            let described = [
+                text(&field.name),
+                number(i + 1),
+                default,
+                yes_or_no(field.nullable),
+                text(field.ty.to_string()),
+            ];
+            rows.push(about(object.name(), described.into_iter().chain(sizes)));
+        }
+    }
+    Ok(rows)
+}
+
+fn view_definitions(cx: &Context<'_>) -> Result<ValueRows> {
+    let catalog = cx.reader.catalog();
+    catalog
+        .views()
+        .map(|view| Ok(about(&view.name, [text(renames::definition(catalog, view)?)])))
+        .collect()
+}
+
+/// The name, kind and columns of each constraint. A check's columns are left out.
+fn constraints_of(table: &Table) -> impl Iterator<Item = (&str, &'static str, Vec<FieldId>)> {
+    let key = (!table.schema.has_row_id())
+        .then(|| (table.key_name.as_str(), "PRIMARY KEY", table.schema.key_ids()));
+    let unique = table
+        .indexes
+        .iter()
+        .filter(|index| index.constraint)
+        .map(|index| (index.name.as_str(), "UNIQUE", index.fields.clone()));
+    let foreign =
+        table.foreign_keys.iter().map(|key| (key.name.as_str(), "FOREIGN KEY", key.fields.clone()));
+    key.into_iter()
+        .chain(unique)
+        .chain(foreign)
+        .chain(table.checks.iter().map(|check| (check.name.as_str(), "CHECK", Vec::new())))
+}
+
+fn constraints(cx: &Context<'_>) -> Result<ValueRows> {
+    let tables = cx.reader.catalog().tables();
+    Ok(tables
+        .flat_map(|table| {
+            constraints_of(table)
+                .map(|(name, kind, _)| about(&table.name, [text(name), text(kind)]))
+        })
+        .collect())
+}
+
+fn key_columns(cx: &Context<'_>) -> Result<ValueRows> {
+    let mut rows = ValueRows::new();
+    for table in cx.reader.catalog().tables() {
+        for (name, _, ids) in constraints_of(table) {
+            let fields = table.fields(&ids)?.into_iter().enumerate();
+            rows.extend(fields.map(|(i, field)| {
+                about(&table.name, [text(name), text(field.name), number(i + 1)])
+            }));
+        }
+    }
+    Ok(rows)
+}
+
+fn sequences(cx: &Context<'_>) -> Result<ValueRows> {
+    Ok(cx
+        .reader
+        .catalog()
+        .sequences()
+        .map(|s| about(&s.name, [s.start, s.increment, s.min, s.max].map(Value::Integer)))
+        .collect())
+}

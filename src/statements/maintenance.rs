@@ -1,0 +1,128 @@
+//! `FLUSH`, `COMPACT`, `VACUUM` and snapshots, over the shards that each covers.
+
+use std::sync::Arc;
+
+use sqlparser::ast::ObjectName;
+
+use super::context::{Call, ConnectionState, Context, Intent};
+use crate::catalog::{StorageId, Table, Version};
+use crate::error::Result;
+use crate::proto::Manifest;
+use crate::shard::{Shard, snapshot_exists};
+use crate::syntax::parse::{Upkeep, at};
+use crate::txn::Txn;
+
+/// What to do about a member shard that this process does not write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OthersShards {
+    Claim,
+    Skip,
+}
+
+/// The statement's keywords, for messages.
+pub(crate) fn keywords(upkeep: &Upkeep) -> &'static str {
+    match upkeep {
+        Upkeep::Flush(_) => "FLUSH",
+        Upkeep::Compact(_) => "COMPACT",
+        Upkeep::Vacuum => "VACUUM",
+        Upkeep::CreateSnapshot { .. } => "CREATE SNAPSHOT",
+        Upkeep::DropSnapshot { .. } => "DROP SNAPSHOT",
+    }
+}
+
+/// Runs the statement. None of these is part of a transaction.
+pub(crate) fn run(connection: &ConnectionState, upkeep: &Upkeep, call: Call<'_>) -> Result<()> {
+    let home = &connection.instance.shard;
+    match upkeep {
+        // Flushing another writer's shard would take it from that writer, for no gain.
+        Upkeep::Flush(table) => {
+            each_shard(connection, table.as_ref(), OthersShards::Skip, call, &Shard::flush)
+        }
+        Upkeep::Compact(table) => {
+            each_shard(connection, table.as_ref(), OthersShards::Claim, call, &Shard::compact)
+        }
+        Upkeep::Vacuum => {
+            each_shard(connection, None, OthersShards::Claim, call, &|shard, _| shard.vacuum())?;
+            home.remove_dead_members()
+        }
+        Upkeep::CreateSnapshot { name, if_not_exists } => {
+            match newest_manifest(home)?.snapshot(&name.value) {
+                Ok(_) if *if_not_exists => Ok(()),
+                Ok(_) => Err(at(name)(snapshot_exists(&name.value))),
+                Err(_) => home.create_snapshot(&name.value).map_err(at(name)),
+            }
+        }
+        Upkeep::DropSnapshot { name, if_exists } => {
+            match newest_manifest(home)?.snapshot(&name.value) {
+                Ok(_) => home.drop_snapshot(&name.value).map_err(at(name)),
+                Err(_) if *if_exists => Ok(()),
+                Err(error) => Err(at(name)(error)),
+            }
+        }
+    }
+}
+
+/// For a statement about snapshots, which claims the shard only if it turns out to change them.
+fn newest_manifest(home: &Arc<Shard>) -> Result<Arc<Manifest>> {
+    home.check_writable()?;
+    home.confirm_tenure()?;
+    home.expire()?;
+    Ok(home.retained(Version(0))?.manifest)
+}
+
+/// Waits until a new index has its parts, in the shards that this process writes.
+///
+/// The index is committed and gives right answers without them, so the statement cannot fail now.
+/// What is left falls to the background job, which reports its own errors.
+pub(crate) fn finish_index(connection: &ConnectionState, table: &ObjectName, call: Call<'_>) {
+    let finish = |shard: &Arc<Shard>, only| match shard.is_writer() {
+        true => shard.finish_indexes(only),
+        false => Ok(()),
+    };
+    if let Err(error) = each_shard(connection, Some(table), OthersShards::Skip, call, &finish) {
+        tracing::warn!(%error, "a new index has not caught up");
+    }
+}
+
+type Job<'a> = &'a dyn Fn(&Arc<Shard>, Option<StorageId>) -> Result<()>;
+
+/// Does `job` in each shard of `table`, or of the database.
+fn each_shard(
+    connection: &ConnectionState,
+    table: Option<&ObjectName>,
+    others: OthersShards,
+    call: Call<'_>,
+    job: Job<'_>,
+) -> Result<()> {
+    let home = &connection.instance.shard;
+    home.look_for_commits()?;
+    if table.is_none() {
+        home.claim()?;
+    }
+    let cx = Context::new(connection, Txn::read_only(home)?.reader(), call, Intent::Read);
+    let tables: Vec<Arc<Table>> = match table {
+        Some(name) => vec![cx.table(name)?.clone()],
+        None => cx.reader.catalog().tables().filter(|t| t.sharding.is_some()).cloned().collect(),
+    };
+    let version = cx.reader.snapshot.version;
+    // Its snapshot would keep the files that the job replaces from being deleted.
+    drop(cx);
+    match (table, &tables[..]) {
+        (None, _) => job(home, None)?,
+        (_, [only]) if only.sharding.is_none() => return job(home, Some(only.storage)),
+        _ => {}
+    }
+    for table in &tables {
+        for member in &home.members_of(table, &[])? {
+            let is_wanted = others == OthersShards::Claim || member.is_writer();
+            // A shard that a failed statement left without a commit stays so, and does not count
+            // towards its table's limit of shards.
+            if !is_wanted || member.snapshot()?.version == Version(0) {
+                continue;
+            }
+            member.take_table(Some(table), version)?;
+            job(member, None)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! The SQL that the catalog stores: the queries of views, defaults and checks.
+//!
+//! Such text must keep its meaning while the language grows ([`editions`]) and while the tables and
+//! columns that it names are renamed ([`renames`]). Nothing here plans or runs it.
+
+pub(crate) mod dependencies;
+pub(crate) mod editions;
+pub(crate) mod renames;
+pub(crate) mod row_query;
