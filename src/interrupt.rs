@@ -136,3 +136,25 @@ impl Drop for Guard {
         CURRENT.set(self.outer.take());
     }
 }
+
+/// Counts the work of a loop whose steps are too short to ask after each whether to go on.
+#[derive(Debug, Default)]
+pub(crate) struct Pace {
+    steps: usize,
+}
+
+impl Pace {
+    const STEPS_BETWEEN_CHECKS: usize = 1 << 16;
+
+    /// Notes one step and `more` of them, each about a byte or a list's element. Fails soon after
+    /// the statement was stopped.
+    #[inline]
+    pub fn step(&mut self, more: usize) -> Result<()> {
+        self.steps += 1 + more;
+        if self.steps < Self::STEPS_BETWEEN_CHECKS {
+            return Ok(());
+        }
+        self.steps = 0;
+        check()
+    }
+}

@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 
 use crate::error::{Error, Result};
-use crate::execute::batches::distributed::worker::{canonical, serve};
+use crate::execute::batches::distributed::{canonical, serve};
 use crate::statements::instance::start_runtime;
 use crate::statements::settings::Settings;
 

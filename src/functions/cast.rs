@@ -55,7 +55,7 @@ pub(super) fn cast_operand(expr: &Expr) -> Option<&Expr> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct CastTo {
+pub(crate) struct CastTo {
     name: String,
     pub to: Type,
     /// Whether a value that does not convert becomes null.

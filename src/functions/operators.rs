@@ -1,13 +1,17 @@
 //! Which function an operator means, given the types of its operands.
 
+use std::sync::{Arc, LazyLock};
+
 use datafusion::common::{DFSchema, Result as DfResult};
+use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{self, Expr, binary_expr, lit};
 use sqlparser::ast::BinaryOperator as Op;
 
 use super::arithmetic::{self, Operator, operand_type};
 use super::operand::type_in;
-use super::{call_named, cast_to, decimal_power};
+use super::registry::call_named;
+use super::{cast_to, decimal_power};
 use crate::error::Result;
 use crate::value::Type;
 
@@ -151,3 +155,8 @@ fn plan_concatenation(expr: RawBinaryExpr, schema: &DFSchema) -> Result<Expr> {
         Ok(binary_expr(left, logical_expr::Operator::StringConcat, right))
     }
 }
+
+/// The planners of operators and special forms: ours, then DataFusion's.
+pub(crate) static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> = LazyLock::new(|| {
+    [vec![Arc::new(Operators) as _], SessionStateDefaults::default_expr_planners()].concat()
+});

@@ -2,7 +2,7 @@
 
 use arrow::array::ArrayRef;
 
-use super::scalar::Batch;
+use super::batch::Batch;
 use crate::error::Result;
 use crate::value::{Type, Value};
 

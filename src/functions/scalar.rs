@@ -6,7 +6,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_empty_array};
+use arrow::array::new_empty_array;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result as DfResult, internal_err};
 use datafusion::logical_expr::{
@@ -14,13 +14,11 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
+use super::batch::Batch;
 use super::operand::{Operand, field_of, result, type_of, value_of};
 use super::overload::{Argument, Body, Overload, Returns};
 use crate::error::{Error, Result};
-use crate::execute::batches::stopping::Pace;
-use crate::value::array::build;
-use crate::value::cast::{Cast, cast_value};
-use crate::value::{Type, Value};
+use crate::value::Type;
 
 /// A function with one or more forms. Its name identifies it.
 #[derive(Debug)]
@@ -149,61 +147,5 @@ impl ScalarUDFImpl for Function {
             Body::Batch(body) => body(&batch),
         };
         Ok(result(array?, constant)?)
-    }
-}
-
-/// The converted arguments of one call, one operand for each.
-pub(super) struct Batch {
-    pub operands: Vec<Operand>,
-    /// The types that the arguments had before they were converted.
-    pub given: Vec<Option<Type>>,
-    pub rows: usize,
-    pub result: Type,
-    strict: bool,
-}
-
-impl Batch {
-    /// Argument `i`, with a value for every row.
-    pub fn array(&self, i: usize) -> Result<ArrayRef> {
-        self.operands[i].expanded(self.rows)
-    }
-
-    /// The value of argument `i`, if all rows share it.
-    pub fn constant(&self, i: usize) -> Option<Value> {
-        self.operands.get(i).filter(|operand| operand.constant).map(|operand| operand.value(0))
-    }
-
-    /// The results of `body` for each row.
-    pub fn map_rows(&self, mut body: impl FnMut(&[Value]) -> Result<Value>) -> Result<ArrayRef> {
-        let mut args: Vec<_> = self.operands.iter().map(|operand| operand.value(0)).collect();
-        let (mut results, mut pace) = (Vec::with_capacity(self.rows), Pace::default());
-        for row in 0..self.rows {
-            for (arg, operand) in args.iter_mut().zip(&self.operands) {
-                if !operand.constant && row > 0 {
-                    *arg = operand.value(row);
-                }
-            }
-            if self.strict && args.iter().any(Value::is_null) {
-                results.push(Value::Null);
-                continue;
-            }
-            let result = body(&args)?;
-            pace.step(args.iter().chain([&result]).map(length).sum())?;
-            results.push(match result {
-                json @ Value::Json(_) => json,
-                value => cast_value(value, &self.result, Cast::Explicit)?,
-            });
-        }
-        build(&self.result, &results)
-    }
-}
-
-/// Roughly how many steps it takes to read or to make `value`.
-fn length(value: &Value) -> usize {
-    match value {
-        Value::Text(text) | Value::Json(text) => text.len(),
-        Value::Bytes(bytes) => bytes.len(),
-        Value::List(items) => items.iter().map(|item| 1 + length(item)).sum(),
-        _ => 0,
     }
 }

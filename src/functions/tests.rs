@@ -51,7 +51,7 @@ fn panics_of(function: &ScalarUDF, pool: &[Expr]) -> Vec<String> {
 fn no_function_panics_on_extreme_arguments() {
     let mut pool: Vec<_> = constants().into_iter().flat_map(|(_, literals)| literals).collect();
     pool.extend(vec![lit(datafusion::common::ScalarValue::Null); 5]);
-    let panics: Vec<_> = library::functions().iter().flat_map(|f| panics_of(f, &pool)).collect();
+    let panics: Vec<_> = library::FUNCTIONS.iter().flat_map(|f| panics_of(f, &pool)).collect();
     assert_eq!(panics, Vec::<String>::new());
 }
 
@@ -95,9 +95,9 @@ fn exact_arithmetic_is_near_that_of_doubles_or_an_error() {
 fn no_function_comes_or_goes_unnoticed() {
     let (scalar, aggregate, window) = (super::scalar(), super::aggregate(), super::window());
     let offered: std::collections::BTreeSet<_> =
-        (scalar.iter().flat_map(|f| super::names(f.name(), f.aliases())))
-            .chain(aggregate.iter().flat_map(|f| super::names(f.name(), f.aliases())))
-            .chain(window.iter().flat_map(|f| super::names(f.name(), f.aliases())))
+        (scalar.iter().flat_map(|f| super::registry::names(f.name(), f.aliases())))
+            .chain(aggregate.iter().flat_map(|f| super::registry::names(f.name(), f.aliases())))
+            .chain(window.iter().flat_map(|f| super::registry::names(f.name(), f.aliases())))
             .collect();
     let promised = include_str!("../../tests/fixtures/functions.txt").split_whitespace().collect();
     let changed: Vec<_> = offered.symmetric_difference(&promised).collect();

@@ -19,10 +19,10 @@ use datafusion::logical_expr::{
     SortExpr, WindowFrame, binary_expr, lit,
 };
 
-pub(crate) use super::coalesce::coalesce;
-use super::recursion::WorkTable;
+use super::source::work_table::WorkTable;
 use crate::error::Result;
-use crate::execute::batches::engine::{REGISTRY, Registry};
+use crate::functions::registry::{REGISTRY, Registry};
+use crate::functions::workarounds;
 
 /// The schema to give DataFusion for an expression that holds only references.
 pub(crate) static NO_COLUMNS: LazyLock<DFSchema> = LazyLock::new(DFSchema::empty);
@@ -221,6 +221,33 @@ pub(crate) fn split(op: Operator, expr: Expr) -> Vec<Expr> {
         }
     }
     parts
+}
+
+/// `first`, or `second` where that is null. Both have one type.
+pub(crate) fn coalesce(first: Expr, second: Expr) -> Expr {
+    let is_atom = |expr: &Expr| as_column(expr).is_some() || expr.as_literal().is_some();
+    // Only `CASE` keeps an error in `second` from rows that do not need it.
+    if !is_atom(&first) && (is_atom(&second) || first.is_volatile()) {
+        return workarounds::coalesce::eager().call(vec![first, second]);
+    }
+    case(vec![(first.clone().is_not_null(), first)], Some(second))
+}
+
+/// Compares two rows, given as pairs of fields whose types agree.
+pub(crate) fn row_comparison(mut pairs: Vec<(Expr, Expr)>, op: Operator) -> Expr {
+    let each = |pairs: Vec<_>| pairs.into_iter().map(|(a, b)| binary_expr(a, op, b)).collect();
+    let strict = match op {
+        Operator::Lt | Operator::LtEq => Operator::Lt,
+        Operator::Gt | Operator::GtEq => Operator::Gt,
+        Operator::Eq | Operator::IsNotDistinctFrom => {
+            return combine(Operator::And, each(pairs));
+        }
+        _ => return combine(Operator::Or, each(pairs)),
+    };
+    let last = pairs.pop().map_or_else(null, |(a, b)| binary_expr(a, op, b));
+    pairs
+        .into_iter()
+        .rfold(last, |rest, (a, b)| binary_expr(a.clone(), strict, b.clone()).or(a.eq(b).and(rest)))
 }
 
 pub(crate) fn call(name: &str, args: Vec<Expr>) -> Result<Expr> {
@@ -434,4 +461,38 @@ pub(crate) fn recursion(
 /// A node's input, to build a new node on.
 pub(crate) fn take(input: Arc<LogicalPlan>) -> LogicalPlan {
     Arc::unwrap_or_clone(input)
+}
+
+/// The order that a subquery's `ORDER BY` gives its rows, and the plan with the columns for it.
+///
+/// DataFusion drops a sort that nothing above requires, so `array_agg` must ask for it again.
+pub(crate) fn expose_order(
+    plan: LogicalPlan,
+    names: &mut Names,
+) -> Result<(LogicalPlan, Vec<SortExpr>)> {
+    match &plan {
+        LogicalPlan::Sort(sort) => {
+            let key = |key: &SortExpr| Ok(key.with_expr(delocalize(key.expr.clone(), &plan)?));
+            let keys = sort.expr.iter().map(key).collect::<Result<_>>()?;
+            Ok((plan, keys))
+        }
+        LogicalPlan::Limit(_) | LogicalPlan::Filter(_) => {
+            let (input, keys) = expose_order(plan.inputs()[0].clone(), names)?;
+            Ok((plan.with_new_exprs(plan.expressions(), vec![input])?, keys))
+        }
+        LogicalPlan::Projection(projection) => {
+            let (input, mut keys) = expose_order(take(Arc::clone(&projection.input)), names)?;
+            if keys.is_empty() {
+                return Ok((plan, keys));
+            }
+            let mut exprs = projection.expr.clone();
+            for key in &mut keys {
+                let column = names.column("key");
+                let exposed = reference(column.clone(), &field_of(&key.expr)?);
+                exprs.push(named(std::mem::replace(&mut key.expr, exposed), &column));
+            }
+            Ok((project(input, exprs)?, keys))
+        }
+        _ => Ok((plan, Vec::new())),
+    }
 }

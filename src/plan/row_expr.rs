@@ -11,14 +11,14 @@ use datafusion::physical_expr::PhysicalExpr;
 
 use super::bind::RowExpression;
 
-use super::stack::{Height, Tall};
+use super::stack::{DeepTree, Height};
 use super::{node, optimize};
 use crate::error::Result;
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type};
 
 pub(crate) struct RowExpr {
-    code: Tall<Code>,
+    code: DeepTree<Code>,
     inputs: Vec<usize>,
     schema: SchemaRef,
     ty: Type,
@@ -45,7 +45,7 @@ impl RowExpr {
         let physical = optimize::compile(bound.expr.clone(), &schema)?;
         let code = Code { logical: bound.expr, physical: (!reads_clock).then_some(physical) };
         Ok(Self {
-            code: Tall { tree: code, height },
+            code: DeepTree { tree: code, height },
             inputs: bound.inputs,
             schema,
             arrow_type: ty.to_arrow(),
@@ -74,7 +74,7 @@ impl RowExpr {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         let schema = Arc::clone(&self.schema);
         let batch = RecordBatch::try_new_with_options(schema, columns.to_vec(), &options)?;
-        let Tall { tree: code, height } = &self.code;
+        let DeepTree { tree: code, height } = &self.code;
         let value = height.run(|| match &code.physical {
             Some(physical) => Result::<_>::Ok(physical.evaluate(&batch)?),
             None => Ok(optimize::compile(code.logical.clone(), &self.schema)?.evaluate(&batch)?),

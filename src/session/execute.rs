@@ -8,6 +8,7 @@ use super::{Prepared, Session};
 use crate::catalog::Catalog;
 use crate::dumps;
 use crate::error::{Error, Result};
+use crate::execute::batches::Explain;
 use crate::statements::context::{Call, Context};
 use crate::statements::inspect::show;
 use crate::statements::output::Output;
@@ -163,11 +164,8 @@ fn standard(
             };
             session.read(call, |cx| {
                 let resolver = Resolver::new(cx);
-                cx.output(resolver.planner()?.explain(
-                    ast::Query::clone(query),
-                    analyze,
-                    verbose,
-                )?)
+                let plan = resolver.plan(ast::Query::clone(query))?;
+                cx.explain(plan, Explain { analyze, verbose })
             })
         }
         _ => {

@@ -16,10 +16,11 @@ use super::sequences::Sequences;
 use super::settings::Settings;
 use crate::catalog::{Catalog, ObjectId, Table};
 use crate::error::Result;
-use crate::execute::batches::plan::Plan;
+use crate::execute::batches::{BatchQuery, Explain, Workers};
 use crate::files::Pipes;
 use crate::functions::StatementTime;
 use crate::interrupt::Interrupter;
+use crate::plan::query::BoundQuery;
 use crate::syntax::parse::{at, object_name};
 use crate::txn::Reader;
 use crate::value::array::batch_of;
@@ -134,13 +135,31 @@ impl<'a> Context<'a> {
         self.reader.catalog().table(&name.value).map_err(at(name))
     }
 
+    /// `query`, ready to run on the batch executor.
+    fn on_batches(&self, query: BoundQuery) -> Result<BatchQuery> {
+        let (instance, settings) = (&self.connection.instance, self.settings());
+        let workers = (!settings.workers.is_empty()).then(|| Workers {
+            addresses: settings.workers.clone(),
+            location: instance.address.clone(),
+        });
+        Ok(BatchQuery::new(query, instance.engine(settings)?, workers))
+    }
+
     /// Starts `plan` on the database's threads.
-    pub fn start(&self, plan: Plan) -> Result<Batches> {
-        Batches::start(&self.connection.instance, plan, self.interrupter.clone())
+    pub fn start(&self, plan: BoundQuery) -> Result<Batches> {
+        Batches::start(&self.connection.instance, self.on_batches(plan)?, self.interrupter.clone())
+    }
+
+    /// Makes the description of `plan` the statement's result.
+    pub fn explain(&self, plan: BoundQuery, explain: Explain) -> Result<Output> {
+        let query = self.on_batches(plan)?.explained(explain);
+        let columns = query.columns().into();
+        let batches = Batches::start(&self.connection.instance, query, self.interrupter.clone())?;
+        Ok(Output { columns, batches: Some(batches), ..Output::default() })
     }
 
     /// Starts `plan`, and makes its rows the statement's result.
-    pub fn output(&self, plan: Plan) -> Result<Output> {
+    pub fn output(&self, plan: BoundQuery) -> Result<Output> {
         Ok(Output {
             columns: plan.columns().into(),
             batches: Some(self.start(plan)?),

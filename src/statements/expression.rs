@@ -297,7 +297,7 @@ impl Computed {
         inputs: &[(Option<String>, Field)],
     ) -> Result<Arc<RowExpr>> {
         let resolver = Resolver { is_reused: true, ..Resolver::new(cx) };
-        resolver.planner()?.expression(expr, inputs).map(Arc::new)
+        resolver.planner().expression(expr, inputs).map(Arc::new)
     }
 
     fn compile(&self, cx: &Context<'_>) -> Result<Arc<RowExpr>> {

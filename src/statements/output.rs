@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::instance::Instance;
 use crate::error::{Error, Result};
-use crate::execute::batches::plan::Plan;
+use crate::execute::batches::BatchQuery;
 use crate::interrupt::Interrupter;
 use crate::value::array::row_of;
 use crate::value::{Field, Value};
@@ -81,7 +81,11 @@ impl Work {
 }
 
 impl Batches {
-    pub fn start(instance: &Arc<Instance>, plan: Plan, interrupter: Interrupter) -> Result<Self> {
+    pub fn start(
+        instance: &Arc<Instance>,
+        plan: BatchQuery,
+        interrupter: Interrupter,
+    ) -> Result<Self> {
         let (sender, receiver) = mpsc::channel(2);
         let (watched, work) = (interrupter.clone(), Work::default());
         let (mut of_work, left_over) = (interrupter.clone(), work.clone());

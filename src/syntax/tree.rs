@@ -10,7 +10,7 @@ use sqlparser::ast::{
 
 use super::{parse, walk};
 use crate::error::{Error, Result};
-use crate::plan::text_search;
+use crate::functions::text_search;
 use crate::statements::expression::Operand;
 
 /// `name` as an identifier in SQL text. It is quoted unless that is plainly needless.

@@ -1,16 +1,12 @@
-//! What all of a database's queries share: functions, rules, settings and memory.
+//! What all of a database's queries share: settings and memory.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
+use datafusion::execution::TaskContext;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SessionStateDefaults, TaskContext};
-use datafusion::logical_expr::planner::ExprPlanner;
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
-use super::memory;
-use crate::error::{Error, Result};
-use crate::functions;
+use super::{memory, scan};
+use crate::error::Result;
 
 /// Runs a database's queries within its share of memory and cores.
 #[derive(Clone)]
@@ -33,7 +29,9 @@ fn task_context(
     memory: usize,
     partitions: usize,
 ) -> Result<Arc<TaskContext>> {
-    let mut config = memory::config(memory / partitions)?.with_target_partitions(partitions);
+    let mut config = memory::config(memory / partitions)?
+        .with_target_partitions(partitions)
+        .with_extension(Arc::new(scan::planner()));
     let options = config.options_mut();
     // Field metadata, such as JSON's, does not survive every operator, and need not.
     options.execution.skip_physical_aggregate_schema_check = true;
@@ -54,37 +52,4 @@ fn task_context(
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     let context = TaskContext::default().with_session_config(config);
     Ok(Arc::new(context.with_runtime(Arc::clone(runtime))))
-}
-
-/// Every function, under each of its names.
-pub(crate) struct Registry {
-    pub scalar: HashMap<String, Arc<ScalarUDF>>,
-    pub aggregate: HashMap<String, Arc<AggregateUDF>>,
-    pub window: HashMap<String, Arc<WindowUDF>>,
-    pub planners: Vec<Arc<dyn ExprPlanner>>,
-}
-
-pub(crate) static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
-    scalar: by_name(functions::scalar(), |f| (f.name(), f.aliases())),
-    aggregate: by_name(functions::aggregate(), |f| (f.name(), f.aliases())),
-    window: by_name(functions::window(), |f| (f.name(), f.aliases())),
-    planners: [functions::expr_planners(), SessionStateDefaults::default_expr_planners()].concat(),
-});
-
-impl Registry {
-    /// A function that planning itself relies on.
-    pub fn required<F>(functions: &HashMap<String, Arc<F>>, name: &str) -> Result<Arc<F>> {
-        let found = functions.get(name).cloned();
-        found.ok_or_else(|| Error::internal(format!("function {name} is not registered")))
-    }
-}
-
-/// A function's own name wins over another's alias, and a later function over an earlier one.
-fn by_name<F>(
-    functions: Vec<Arc<F>>,
-    names: impl Fn(&F) -> (&str, &[String]),
-) -> HashMap<String, Arc<F>> {
-    let aliases = functions.iter().flat_map(|f| names(f).1.iter().map(move |a| (a.as_str(), f)));
-    let own = functions.iter().map(|f| (names(f).0, f));
-    aliases.chain(own).map(|(name, f)| (name.to_owned(), Arc::clone(f))).collect()
 }

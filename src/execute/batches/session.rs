@@ -26,7 +26,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
-use super::engine::{Engine, REGISTRY};
+use super::engine::Engine;
+use super::rules::PhysicalRules;
+use crate::functions::registry::REGISTRY;
 use crate::plan::optimize;
 
 pub(crate) struct QuerySession {
@@ -41,10 +43,10 @@ impl QuerySession {
     pub fn start(engine: &Engine, plan: &LogicalPlan) -> Self {
         let reads_little = optimize::reads_little(plan);
         let context = if reads_little { &engine.serial } else { &engine.parallel };
-        Self::on(context, optimize::PhysicalRules { reads_little, is_shipped: false })
+        Self::on(context, PhysicalRules { reads_little, is_shipped: false })
     }
 
-    pub fn on(context: &Arc<TaskContext>, rules: optimize::PhysicalRules) -> Self {
+    pub fn on(context: &Arc<TaskContext>, rules: PhysicalRules) -> Self {
         let mut props = ExecutionProps::new();
         props.mark_start_execution(Arc::clone(context.session_config().options()));
         Self {

@@ -17,8 +17,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 
-use crate::error::Result;
-use crate::interrupt::{self, Interrupter};
+use crate::interrupt::Interrupter;
 
 /// Runs `future` as a part of the statement that `interrupter` belongs to.
 pub(crate) async fn within<T>(interrupter: Interrupter, future: impl Future<Output = T>) -> T {
@@ -28,26 +27,4 @@ pub(crate) async fn within<T>(interrupter: Interrupter, future: impl Future<Outp
         future.as_mut().poll(context)
     })
     .await
-}
-
-/// Counts the work of a loop whose steps are too short to ask after each whether to go on.
-#[derive(Debug, Default)]
-pub(crate) struct Pace {
-    steps: usize,
-}
-
-impl Pace {
-    const STEPS_BETWEEN_CHECKS: usize = 1 << 16;
-
-    /// Notes one step and `more` of them, each about a byte or a list's element. Fails soon after
-    /// the statement was stopped.
-    #[inline]
-    pub fn step(&mut self, more: usize) -> Result<()> {
-        self.steps += 1 + more;
-        if self.steps < Self::STEPS_BETWEEN_CHECKS {
-            return Ok(());
-        }
-        self.steps = 0;
-        interrupt::check()
-    }
 }

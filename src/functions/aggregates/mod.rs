@@ -1,7 +1,7 @@
 //! Aggregate functions of our own.
 
 mod collect;
-pub(super) mod extreme;
+pub(crate) mod extreme;
 pub(super) mod gathered;
 mod moments;
 mod percentile;
@@ -23,3 +23,14 @@ pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
     ];
     groups.into_iter().flatten().map(Arc::new).collect()
 }
+
+/// The aggregates that list the values of their input, and so show its order.
+pub(crate) const LISTING_AGGREGATES: [&str; 7] = [
+    "array_agg",
+    "string_agg",
+    "group_concat",
+    "json_agg",
+    "jsonb_agg",
+    "json_object_agg",
+    "jsonb_object_agg",
+];

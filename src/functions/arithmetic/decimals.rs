@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Decimal128Type, i256};
 
 use super::Operator;
-use super::kernels::Pair;
+use super::pair::Pair;
 use crate::error::Result;
 use crate::value::Type;
 use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, divide_rounding, power_of_ten};

@@ -5,6 +5,7 @@
 
 mod decimals;
 mod kernels;
+mod pair;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -30,7 +31,7 @@ use crate::value::Type;
 const NESTED_STEPS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Operator {
+pub(crate) enum Operator {
     Add,
     Subtract,
     Multiply,
@@ -98,7 +99,7 @@ fn as_chain(expr: &Expr) -> Option<(&Chain, &[Expr])> {
 
 /// Operators applied from left to right, each with the type of its result.
 #[derive(Debug, PartialEq)]
-pub(super) struct Chain {
+pub(crate) struct Chain {
     name: String,
     pub steps: Vec<(Operator, Type)>,
     signature: Signature,

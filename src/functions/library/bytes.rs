@@ -6,8 +6,9 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::text;
 use crate::error::{Error, Result};
+use crate::functions::batch::Batch;
 use crate::functions::overload::{Overload, Param, row};
-use crate::functions::scalar::{Batch, Function};
+use crate::functions::scalar::Function;
 use crate::value::text::parse;
 use crate::value::{Type, Value};
 

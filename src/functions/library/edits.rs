@@ -9,9 +9,10 @@ use arrow::array::{ArrayRef, AsArray, StringViewArray};
 
 use super::{check_length, count, text};
 use crate::error::{Error, Result};
-use crate::execute::batches::stopping::Pace;
+use crate::functions::batch::Batch;
 use crate::functions::overload::{Overload, Param, row};
-use crate::functions::scalar::{Batch, Function};
+use crate::functions::scalar::Function;
+use crate::interrupt::Pace;
 use crate::value::{Type, Value};
 
 pub(super) fn functions() -> Vec<Function> {

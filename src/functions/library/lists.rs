@@ -5,11 +5,12 @@ use arrow::array::ArrayRef;
 
 use super::{count, text};
 use crate::error::{Error, Result};
-use crate::execute::batches::stopping::Pace;
 use crate::functions::arithmetic::Operator;
+use crate::functions::batch::Batch;
 use crate::functions::key::key;
 use crate::functions::overload::{Argument, Overload, Param, Returns, row};
-use crate::functions::scalar::{Batch, Function};
+use crate::functions::scalar::Function;
+use crate::interrupt::Pace;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
 

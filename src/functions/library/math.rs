@@ -10,8 +10,9 @@ use arrow::datatypes::Float64Type;
 use super::{SAME, first_type};
 use crate::error::{Error, Result};
 use crate::functions::arithmetic;
+use crate::functions::batch::Batch;
 use crate::functions::overload::{Argument, Overload, Param, Returns, row};
-use crate::functions::scalar::{Batch, Function};
+use crate::functions::scalar::Function;
 use crate::value::decimal::{MAX_PRECISION, divide_rounding, power_of_ten};
 use crate::value::{Decimal, Type, Value, text};
 

@@ -13,11 +13,12 @@ mod series;
 mod strings;
 mod vectors;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use datafusion::logical_expr::{ScalarUDF, Volatility};
+use datafusion::logical_expr::{Expr, ScalarUDF, Volatility};
 use uuid::Uuid;
 
+use super::operand;
 use super::overload::{Argument, Overload, Param, Returns, row};
 use super::scalar::Function;
 use crate::error::{Error, Result};
@@ -26,7 +27,7 @@ use crate::value::{Type, Value};
 /// The most bytes of text that a function builds by repeating what it is given.
 const MAX_TEXT: usize = 256 << 20;
 
-pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
+pub(super) static FUNCTIONS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     let groups = [
         bytes::functions(),
         datetime::functions(),
@@ -42,6 +43,13 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
         others(),
     ];
     groups.into_iter().flatten().map(Function::into_udf).chain(datetime::clocks()).collect()
+});
+
+/// A call of the function of this library that has `name`, for a rule that rewrites a plan.
+pub(super) fn call(name: &str, args: Vec<Expr>) -> Result<Expr> {
+    let function = FUNCTIONS.iter().find(|function| function.name() == name);
+    let function = function.ok_or_else(|| Error::internal(format!("{name} is missing")))?;
+    Ok(operand::call(function, args))
 }
 
 /// Whether PostgreSQL's function of this name returns rows. Ours returns them as a list.

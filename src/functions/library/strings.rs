@@ -8,9 +8,10 @@ use arrow::datatypes::Int64Type;
 
 use super::{check_length, count, regexp, text};
 use crate::error::{Error, Result};
-use crate::execute::batches::stopping::Pace;
+use crate::functions::batch::Batch;
 use crate::functions::overload::{Overload, Param, row};
-use crate::functions::scalar::{Batch, Function};
+use crate::functions::scalar::Function;
+use crate::interrupt::Pace;
 use crate::value::{Type, Value};
 
 pub(super) fn functions() -> Vec<Function> {

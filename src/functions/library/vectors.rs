@@ -7,9 +7,10 @@ use arrow::datatypes::Float32Type;
 
 use crate::catalog::Metric;
 use crate::error::{Error, Result};
+use crate::functions::batch::Batch;
 use crate::functions::operand::Operand;
 use crate::functions::overload::{Overload, Param};
-use crate::functions::scalar::{Batch, Function};
+use crate::functions::scalar::Function;
 use crate::value::Type;
 
 pub(super) fn functions() -> Vec<Function> {

@@ -6,28 +6,14 @@
 //! DataFusion's planner is still asked about the forms of expression that involve no names.
 
 mod access;
-mod call;
-mod compare;
-mod cte;
 mod expr;
-mod from;
-mod grouping;
-mod join;
-mod limit;
 mod literal;
-mod moment;
-mod order;
-mod range_key;
+pub(crate) mod query;
 mod scope;
-mod seal;
-mod select;
-mod set_operation;
-mod special_form;
 mod syntax;
-mod table_function;
 mod typing;
-mod values;
-mod window;
+mod value_type;
+pub(crate) mod workarounds;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -38,20 +24,17 @@ use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Spanned};
 
-pub(crate) use self::compare::row_comparison;
-use self::cte::Cte;
-pub(crate) use self::grouping::LISTING_AGGREGATES;
-pub(crate) use self::order::expose;
+use self::query::cte::Cte;
 use self::scope::{Level, Scope, ScopeColumn};
 pub(crate) use self::syntax::height_of;
 pub(crate) use self::syntax::{measure, prepare};
 use super::node::{self, Names};
-use super::planner::Relations;
+use super::relations::Relations;
 use super::stack::Height;
 use super::unnest;
 use crate::catalog::MAX_COLUMNS;
 use crate::error::{Error, Result};
-use crate::execute::batches::plan::Mentions;
+use crate::plan::query::Mentions;
 use crate::value::{Field, Value};
 
 pub(crate) struct Binder<'a> {
@@ -68,13 +51,13 @@ pub(crate) struct Binder<'a> {
 
 /// A query's result. The plan has exactly these columns, in order.
 #[derive(Clone)]
-struct Output {
+pub(crate) struct Output {
     plan: LogicalPlan,
     columns: Vec<OutputColumn>,
 }
 
 #[derive(Clone)]
-struct OutputColumn {
+pub(crate) struct OutputColumn {
     name: String,
     /// The column's value, if that is a literal which a set operation may yet give a type.
     untyped: Option<Expr>,

@@ -11,7 +11,7 @@ use crate::value::same_name;
 
 /// The columns that a `FROM` clause offers, in the order of `*`.
 #[derive(Clone, Default)]
-pub(super) struct Scope {
+pub(crate) struct Scope {
     pub columns: Vec<ScopeColumn>,
     /// Whether these are the inputs of an expression outside any query. There, a name that several
     /// columns have means the first.
@@ -19,7 +19,7 @@ pub(super) struct Scope {
 }
 
 #[derive(Clone)]
-pub(super) struct ScopeColumn {
+pub(crate) struct ScopeColumn {
     pub table: Option<String>,
     pub name: String,
     pub expr: Expr,
@@ -31,7 +31,7 @@ pub(super) struct ScopeColumn {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Visibility {
+pub(crate) enum Visibility {
     Everywhere,
     /// Left out of `*`.
     Hidden,
@@ -95,14 +95,14 @@ impl Scope {
 }
 
 /// A part of a `FROM` clause. The plan may have more columns than the scope shows.
-pub(super) struct Relation {
+pub(crate) struct Relation {
     pub plan: LogicalPlan,
     pub scope: Scope,
 }
 
 /// The state of one `SELECT` while its expressions are bound.
 #[derive(Default)]
-pub(super) struct Level {
+pub(crate) struct Level {
     pub scope: Scope,
     /// The clause being bound, if it allows neither aggregates nor windows.
     pub scalar_clause: Option<&'static str>,

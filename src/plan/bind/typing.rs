@@ -12,7 +12,7 @@ use datafusion::common::tree_node::TreeNodeRewriter;
 use datafusion::logical_expr::{Expr, cast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use super::literal;
+use super::value_type;
 use crate::error::{Error, Result};
 use crate::functions;
 use crate::plan::node;
@@ -65,7 +65,7 @@ pub(super) fn cast_as(expr: Expr, to: &Type) -> Result<Expr> {
     match &expr {
         Expr::Literal(value, None) if to.is_scalar() => {
             let array = cast_array(&value.to_array()?, to, Cast::Explicit)?;
-            Ok(literal::of_scalar(ScalarValue::try_from_array(&array, 0)?, to))
+            Ok(value_type::of_scalar(ScalarValue::try_from_array(&array, 0)?, to))
         }
         _ => Ok(functions::cast_to(expr, to)),
     }
@@ -128,7 +128,8 @@ pub(super) fn settle(expr: Expr) -> Expr {
 pub(super) fn adopt(expr: Expr, beside: &DataType) -> Result<Expr> {
     match quoted(&expr) {
         Some(digits) if beside.is_decimal() => {
-            let number = text::number(digits.trim()).and_then(|value| literal::of_value(&value));
+            let number =
+                text::number(digits.trim()).and_then(|value| value_type::of_number(&value));
             number.map(settle).or_else(|_| convert(expr, beside))
         }
         _ if known_type(&expr)?.is_null() => convert(expr, beside),

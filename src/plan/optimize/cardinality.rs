@@ -21,12 +21,12 @@ const HAVING_SHARE: f64 = 0.1;
 #[derive(Clone, Default)]
 pub(super) struct Estimate {
     pub rows: f64,
-    columns: HashMap<Column, Spread>,
+    columns: HashMap<Column, ColumnEstimate>,
 }
 
 /// The values of a column.
 #[derive(Clone, Copy, Default)]
-struct Spread {
+struct ColumnEstimate {
     /// In the table, before any filter.
     distinct: Option<f64>,
     range: Option<(f64, f64)>,
@@ -97,7 +97,7 @@ impl Estimate {
         let schema = scan.source.schema();
         let fields = schema.fields().iter().zip(&statistics.column_statistics).enumerate();
         let columns = fields.map(|(position, (field, statistics))| {
-            let mut spread = Spread::of(statistics, field.data_type(), rows);
+            let mut spread = ColumnEstimate::of(statistics, field.data_type(), rows);
             if constraints.contains(&Constraint::PrimaryKey(vec![position])) {
                 spread.distinct = Some(rows);
             }
@@ -106,12 +106,12 @@ impl Estimate {
         Self { rows, columns: columns.collect() }
     }
 
-    fn spread(&self, expr: &Expr) -> Spread {
+    fn spread(&self, expr: &Expr) -> ColumnEstimate {
         match expr {
             Expr::Column(column) => self.columns.get(column).copied().unwrap_or_default(),
             Expr::Alias(alias) => self.spread(&alias.expr),
-            Expr::Cast(cast) => Spread { range: None, ..self.spread(&cast.expr) },
-            _ => Spread::default(),
+            Expr::Cast(cast) => ColumnEstimate { range: None, ..self.spread(&cast.expr) },
+            _ => ColumnEstimate::default(),
         }
     }
 
@@ -229,7 +229,7 @@ pub(super) fn key_values([(a, a_rows), (b, b_rows)]: [(Option<f64>, f64); 2]) ->
     .max(1.0)
 }
 
-impl Spread {
+impl ColumnEstimate {
     fn of(statistics: &ColumnStatistics, data_type: &DataType, rows: f64) -> Self {
         let end = |end: Option<&ScalarValue>| number(end?);
         let range =

@@ -9,8 +9,9 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
+use crate::plan::node;
 use crate::plan::node::NO_COLUMNS;
-use crate::plan::{node, unnest};
+use crate::plan::placeholder::has_subquery;
 
 /// Whether `expr` itself, its operands aside, needs no row and varies no more than `allowed`.
 pub(super) fn needs_no_row(expr: &Expr, allowed: Volatility) -> bool {
@@ -27,7 +28,7 @@ pub(super) fn needs_no_row(expr: &Expr, allowed: Volatility) -> bool {
 }
 
 fn is_constant(expr: &Expr, allowed: Volatility) -> bool {
-    !node::contains(expr, |part| !needs_no_row(part, allowed)) && !unnest::has_subquery(expr)
+    !node::contains(expr, |part| !needs_no_row(part, allowed)) && !has_subquery(expr)
 }
 
 /// The value of a bound expression now, or `None` if it needs a row.

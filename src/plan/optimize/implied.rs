@@ -3,7 +3,8 @@
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
-use super::{guard, join_keys};
+use super::join_keys;
+use super::workarounds::guard;
 use crate::plan::node;
 
 /// Whether `condition` fails for every row in which all the columns of `side` are null.

@@ -6,15 +6,35 @@
 use std::collections::BTreeSet;
 
 use datafusion::common::{NullEquality, Result};
-use datafusion::logical_expr::{Expr, JoinType};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 
 use super::cardinality::{Estimate, key_values};
 use super::join_keys;
-use super::join_order::Planned;
 use crate::plan::node;
 
 /// The most inputs for which every order is tried. There are 3^n ways to split their subsets.
 const EXHAUSTIVE: usize = 9;
+
+/// A plan whose joins are ordered.
+#[derive(Clone, Default)]
+pub(super) struct EstimatedPlan {
+    pub plan: LogicalPlan,
+    pub estimate: Estimate,
+}
+
+impl EstimatedPlan {
+    /// Joins `right`, holding the smaller side in memory.
+    pub fn join(self, right: Self, kind: JoinType, conditions: Vec<Expr>) -> Result<Self> {
+        let keep_sides = self.estimate.rows < right.estimate.rows;
+        let estimate = self.estimate.joined(right.estimate, kind, &conditions);
+        let plan = if keep_sides {
+            join_keys::join(self.plan, right.plan, kind, conditions)?
+        } else {
+            join_keys::join(right.plan, self.plan, kind.swap(), conditions)?
+        };
+        Ok(Self { plan, estimate })
+    }
+}
 
 /// Positions among the original inputs.
 type Members = BTreeSet<usize>;
@@ -22,7 +42,7 @@ type Members = BTreeSet<usize>;
 /// Inputs that are joined already.
 struct Part {
     members: Members,
-    planned: Planned,
+    planned: EstimatedPlan,
 }
 
 /// Expressions, each over one input, that the conditions make equal.
@@ -46,7 +66,7 @@ struct Graph {
     conditions: Vec<Condition>,
 }
 
-pub(super) fn join_all(inputs: Vec<Planned>, conditions: Vec<Expr>) -> Result<Planned> {
+pub(super) fn join_all(inputs: Vec<EstimatedPlan>, conditions: Vec<Expr>) -> Result<EstimatedPlan> {
     let mut graph = Graph::new(&inputs, conditions);
     let mut parts = Vec::new();
     for (position, planned) in inputs.into_iter().enumerate() {
@@ -63,7 +83,7 @@ pub(super) fn join_all(inputs: Vec<Planned>, conditions: Vec<Expr>) -> Result<Pl
 }
 
 impl Graph {
-    fn new(inputs: &[Planned], conditions: Vec<Expr>) -> Self {
+    fn new(inputs: &[EstimatedPlan], conditions: Vec<Expr>) -> Self {
         let members_of = |expr: &Expr| -> Members {
             let owner = |column| inputs.iter().position(|input| node::has(&input.plan, column));
             expr.column_refs().into_iter().filter_map(owner).collect()
@@ -90,7 +110,7 @@ impl Graph {
                     1.0 / key_values([(a.2, graph.rows[a.0]), (b.2, graph.rows[b.0])])
                 }
                 _ => {
-                    let merge = |all: Estimate, input: &Planned| {
+                    let merge = |all: Estimate, input: &EstimatedPlan| {
                         all.beside(input.estimate.clone(), f64::MAX)
                     };
                     all.get_or_insert_with(|| inputs.iter().fold(Estimate::default(), merge))

@@ -11,18 +11,12 @@ use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Operator};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 
 use super::cardinality::Estimate;
-use super::{join_graph, join_keys};
+use super::join_graph::{self, EstimatedPlan};
+use super::join_keys;
 use crate::plan::node;
 
 #[derive(Debug)]
 pub(super) struct OrderJoins;
-
-/// A plan whose joins are ordered.
-#[derive(Clone, Default)]
-pub(super) struct Planned {
-    pub plan: LogicalPlan,
-    pub estimate: Estimate,
-}
 
 impl OptimizerRule for OrderJoins {
     fn name(&self) -> &str {
@@ -42,7 +36,7 @@ impl OptimizerRule for OrderJoins {
 }
 
 /// `plan` with its joins ordered, and its columns as they were.
-fn order(plan: LogicalPlan) -> Result<Planned> {
+fn order(plan: LogicalPlan) -> Result<EstimatedPlan> {
     if matches!(plan, LogicalPlan::Join(_)) {
         let schema = Arc::clone(plan.schema());
         let mut planned = order_join(plan)?;
@@ -56,15 +50,15 @@ fn order(plan: LogicalPlan) -> Result<Planned> {
     }
     let mut inputs = Vec::new();
     let plan = plan.map_children(|input| {
-        let Planned { plan, estimate } = order(input)?;
+        let EstimatedPlan { plan, estimate } = order(input)?;
         inputs.push(estimate);
         Ok(Transformed::yes(plan))
     })?;
-    Ok(Planned { estimate: Estimate::of(&plan.data, inputs), plan: plan.data })
+    Ok(EstimatedPlan { estimate: Estimate::of(&plan.data, inputs), plan: plan.data })
 }
 
 /// The same, but the columns may come in any order.
-fn order_join(plan: LogicalPlan) -> Result<Planned> {
+fn order_join(plan: LogicalPlan) -> Result<EstimatedPlan> {
     match plan {
         LogicalPlan::Join(Join { join_type: JoinType::Inner | JoinType::LeftSemi, .. }) => {
             let mut region = Region::default();
@@ -81,26 +75,12 @@ fn order_join(plan: LogicalPlan) -> Result<Planned> {
     }
 }
 
-impl Planned {
-    /// Joins `right`, holding the smaller side in memory.
-    pub fn join(self, right: Self, kind: JoinType, conditions: Vec<Expr>) -> Result<Self> {
-        let keep_sides = self.estimate.rows < right.estimate.rows;
-        let estimate = self.estimate.joined(right.estimate, kind, &conditions);
-        let plan = if keep_sides {
-            join_keys::join(self.plan, right.plan, kind, conditions)?
-        } else {
-            join_keys::join(right.plan, self.plan, kind.swap(), conditions)?
-        };
-        Ok(Self { plan, estimate })
-    }
-}
-
 /// Inputs that are joined by inner and semi joins alone, so that any order gives the same rows.
 #[derive(Default)]
 struct Region {
-    inputs: Vec<Planned>,
+    inputs: Vec<EstimatedPlan>,
     conditions: Vec<Expr>,
-    semi_joins: Vec<(Planned, Vec<Expr>)>,
+    semi_joins: Vec<(EstimatedPlan, Vec<Expr>)>,
 }
 
 impl Region {
@@ -128,13 +108,13 @@ impl Region {
         Ok(())
     }
 
-    fn arrange(mut self) -> Result<Planned> {
+    fn arrange(mut self) -> Result<EstimatedPlan> {
         // A semi join that drops most rows of one input is done on that input; others come last.
         let mut last = Vec::new();
         for (right, conditions) in self.semi_joins {
             let columns = conditions.iter().flat_map(Expr::column_refs);
             let own: Vec<_> = columns.filter(|column| !node::has(&right.plan, column)).collect();
-            let selective = |input: &&mut Planned| {
+            let selective = |input: &&mut EstimatedPlan| {
                 let kept = || {
                     input.estimate.clone().joined(
                         right.estimate.clone(),

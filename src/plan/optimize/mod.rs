@@ -4,29 +4,16 @@
 //! speed; the binder leaves no subquery, `DISTINCT` or grouping set for the others to work on.
 
 mod cardinality;
-mod checkpoints;
 mod constant;
-mod costly_patterns;
-mod dependencies;
-mod false_constants;
-mod false_keys;
-mod guard;
 mod implied;
-mod join_checkpoints;
 mod join_graph;
 mod join_keys;
 mod join_order;
-mod opaque;
-mod physical;
-mod projection_chains;
 mod push_filters;
 mod scans;
 mod simplify;
-mod sort_batches;
-mod union_order;
-mod unsorted_merges;
-mod window_text;
-mod yielding;
+pub(crate) mod text_search;
+pub(crate) mod workarounds;
 
 use std::sync::{Arc, LazyLock};
 
@@ -49,21 +36,18 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 pub(crate) use self::cardinality::estimated_rows;
 pub(crate) use self::constant::{evaluate, fold};
-use self::dependencies::ForgetDependencies;
-use self::guard::GuardFailures;
-pub(crate) use self::guard::may_fail;
 use self::join_order::OrderJoins;
-pub(crate) use self::opaque::Opaque;
-pub(crate) use self::physical::PhysicalRules;
-use self::projection_chains::BreakProjectionChains;
 use self::push_filters::PushFilters;
 use self::scans::{OpenShards, RankScans};
 use self::simplify::{Simplifier, Simplify};
-#[cfg(feature = "distributed")]
-pub(crate) use self::{costly_patterns::LIKE_FUNCTIONS, opaque::Hidden, sort_batches::TrimBatches};
-use super::generated::Generated;
-use super::recursion::WorkTable;
-use super::{node, text_search};
+use self::text_search;
+use self::workarounds::dependencies::ForgetDependencies;
+use self::workarounds::guard::GuardFailures;
+pub(crate) use self::workarounds::guard::may_fail;
+use self::workarounds::projection_chains::BreakProjectionChains;
+use super::node;
+use super::source::generated::Generated;
+use super::source::work_table::WorkTable;
 use crate::functions;
 
 /// Fewer rows than this take longer to spread over cores than to process.

@@ -11,10 +11,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Sort, TableScan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::catalog::{Method, Metric};
-use crate::execute::batches::scan::{Order, Ranking, TableSource};
+use crate::functions::text_search::TextCall;
 use crate::functions::without_key;
 use crate::plan::node;
-use crate::plan::text_search::TextCall;
+use crate::plan::source::{RankOrder, Ranking, TableSource};
 use crate::value::Type;
 use crate::value::cast::{Cast, cast_array};
 
@@ -115,7 +115,9 @@ fn ranking_of(sort: &Sort) -> Option<Ranking> {
     let provider = node::provider(input)?;
     let source = provider.downcast_ref::<TableSource>()?;
     let order = match TextCall::with_constant(&value) {
-        Some((call, _, query)) if !key.asc => Order::Relevance(call.corpus.clone()?, query.into()),
+        Some((call, _, query)) if !key.asc => {
+            RankOrder::Relevance(call.corpus.clone()?, query.into())
+        }
         None if key.asc && !key.nulls_first => nearest(source, &value)?,
         _ => return None,
     };
@@ -123,7 +125,7 @@ fn ranking_of(sort: &Sort) -> Option<Ranking> {
 }
 
 /// A target that is no valid vector is left for the function to refuse.
-fn nearest(source: &TableSource, distance: &Expr) -> Option<Order> {
+fn nearest(source: &TableSource, distance: &Expr) -> Option<RankOrder> {
     let Expr::ScalarFunction(call) = distance else { return None };
     let metric = Metric::ALL.into_iter().find(|metric| metric.function() == call.name())?;
     let ([Expr::Column(column), Expr::Literal(target, _)]
@@ -138,7 +140,7 @@ fn nearest(source: &TableSource, distance: &Expr) -> Option<Order> {
             && index.search.metric() == metric
     })?;
     let target = vector_of(target, &field.ty).filter(|target| metric.measures(target))?;
-    Some(Order::Nearest(index, target))
+    Some(RankOrder::Nearest(index, target))
 }
 
 fn vector_of(value: &ScalarValue, ty: &Type) -> Option<Vec<f32>> {

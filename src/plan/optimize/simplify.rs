@@ -16,7 +16,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::{constant, costly_patterns};
+use super::constant;
+use crate::functions::workarounds::costly_patterns;
 use crate::interrupt;
 use crate::plan::node;
 

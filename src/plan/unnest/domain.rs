@@ -12,8 +12,8 @@ use datafusion::logical_expr::{
 
 use super::{carry, is_correlated, substitute, substitute_all};
 use crate::error::{Error, Result};
+use crate::plan::node;
 use crate::plan::node::Names;
-use crate::plan::{bind, node};
 
 pub(super) struct Domain<'a> {
     values: LogicalPlan,
@@ -133,7 +133,7 @@ impl<'a> Domain<'a> {
 
     fn limit(&mut self, limit: df::Limit) -> Result<Keyed> {
         let (skip, fetch) = node::limit_counts(&limit);
-        let (input, order) = bind::expose(node::take(limit.input), self.names)?;
+        let (input, order) = node::expose_order(node::take(limit.input), self.names)?;
         let (input, keys) = self.push(input)?;
         let (input, number) =
             node::number_rows(input, "row_number", (keys.clone(), order), self.names)?;

@@ -2,10 +2,10 @@
 
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
 
-use super::placeholder::Subquery;
 use super::{Decorrelated, Outer, filter, has_subquery, is_correlated, mentions, values};
 use crate::error::Result;
 use crate::plan::node::Names;
+use crate::plan::placeholder::Subquery;
 use crate::plan::{node, shared};
 
 /// Joins `left` and `right`. `kind` is not one that keeps the right side alone.

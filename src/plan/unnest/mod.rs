@@ -15,20 +15,45 @@ mod domain;
 mod guard;
 mod hoist;
 mod lateral;
-mod placeholder;
 pub(crate) mod summary;
 
+use arrow::datatypes::{DataType, Field};
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, Operator, binary_expr};
 
 use self::domain::Domain;
 pub(crate) use self::lateral::lateral;
-use self::placeholder::Subquery;
-pub(crate) use self::placeholder::{Kind, has_subquery, is_subquery, subquery};
-use super::bind::row_comparison;
 use super::node::{self, Names};
+use super::placeholder::Subquery;
+pub(crate) use super::placeholder::{Kind, has_subquery, is_subquery};
 use super::shared;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::functions;
+
+/// The expression that stands for a subquery. `operands` have the types of its columns.
+pub(crate) fn subquery(
+    kind: Kind,
+    mut rows: LogicalPlan,
+    operands: Vec<Expr>,
+    names: &mut Names,
+) -> Result<Expr> {
+    let result = match (kind, &rows.schema().fields()[..]) {
+        (Kind::Scalar, [field]) => field.as_ref().clone().with_nullable(true),
+        (Kind::Scalar, _) => {
+            return Err(Error::syntax("a subquery used as a value must have one column"));
+        }
+        _ => Field::new("", DataType::Boolean, true),
+    };
+    match (kind, &rows) {
+        (Kind::Scalar, LogicalPlan::Projection(select))
+            if node::is_one_row(&select.input) && !select.expr[0].is_volatile() =>
+        {
+            return Ok(select.expr[0].clone().unalias());
+        }
+        (Kind::Any(_), _) => rows = shared::repeatable(rows, names)?,
+        _ => {}
+    }
+    Subquery::call(names.number(), kind, rows, operands, result)
+}
 
 /// The rows of `plan` for which `condition` holds. They may have more columns.
 pub(crate) fn filter(plan: LogicalPlan, condition: Expr, names: &mut Names) -> Result<LogicalPlan> {
@@ -156,7 +181,7 @@ impl<'n> Outer<'n> {
                 if kind == JoinType::LeftAnti && self.may_be_null(&operands, &rows)? {
                     return Ok(false);
                 }
-                Some(row_comparison(
+                Some(node::row_comparison(
                     operands.into_iter().zip(node::references(&rows)).collect(),
                     op,
                 ))

@@ -15,7 +15,6 @@ use datafusion::logical_expr::{
 use super::domain::or_empty;
 use super::{Decorrelated, Outer, carry, guard, hoist, mentions, substitute, substitute_all};
 use crate::error::{Error, Result};
-use crate::plan::bind::row_comparison;
 use crate::plan::{node, optimize};
 
 /// Decorrelated rows, of which each outer row matches at most one group with equal `keys`.
@@ -112,7 +111,8 @@ impl Outer<'_> {
         op: Operator,
         rows: LogicalPlan,
     ) -> Result<Expr> {
-        let test = row_comparison(operands.into_iter().zip(node::references(&rows)).collect(), op);
+        let test =
+            node::row_comparison(operands.into_iter().zip(node::references(&rows)).collect(), op);
         let rank = node::case(vec![(test.clone(), lit(2)), (test.is_null(), lit(1))], None);
         let best = self
             .summarize(rows, vec![node::aggregate_call("max", rank, Vec::new())?])?

@@ -4,13 +4,13 @@
 //! gets something to scan. A view is expanded by planning its query with a resolver of its own.
 //!
 //! ```text
-//! let plan = Resolver::new(cx).planner()?.query(query)?;
+//! let plan = Resolver::new(cx).planner().query(query)?;
 //! ```
 
 mod file_source;
 mod files;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use datafusion::logical_expr::ScalarUDF;
@@ -22,11 +22,11 @@ use super::inspect::{ColumnFinder, system};
 use super::stored::{editions, renames};
 use crate::catalog::{Object, ROW_ID, View};
 use crate::error::{Error, Result};
-use crate::execute::batches::engine::Engine;
-use crate::execute::batches::plan::Plan;
 use crate::execute::batches::scan;
-use crate::execute::batches::scan::TableSource;
-use crate::plan::planner::{Planner, Relations, Workers};
+use crate::plan::planner::Planner;
+use crate::plan::query::BoundQuery;
+use crate::plan::relations::Relations;
+use crate::plan::source::TableSource;
 use crate::shard::Moment;
 use crate::syntax::parse;
 use crate::syntax::parse::{is_default_schema, refuse};
@@ -53,8 +53,6 @@ pub(crate) struct Resolver<'a> {
     pub temporary: Vec<(String, Provider)>,
     /// Each name that was found in the catalog.
     pub found: RefCell<Vec<(String, Object, Provider)>>,
-    /// Fetched when the first planner is asked for.
-    pub engine: OnceCell<Engine>,
 }
 
 impl<'a> Resolver<'a> {
@@ -68,27 +66,20 @@ impl<'a> Resolver<'a> {
             is_stored: false,
             temporary: cx.temporary.clone(),
             found: RefCell::default(),
-            engine: OnceCell::new(),
         }
     }
 
     /// A planner that looks up its names here.
-    pub fn planner(&self) -> Result<Planner<'_>> {
-        let (instance, settings) = (&self.cx.connection.instance, self.cx.settings());
-        let workers = (!settings.workers.is_empty()).then(|| Workers {
-            addresses: settings.workers.clone(),
-            location: instance.address.clone(),
-        });
-        let engine = instance.engine(settings)?;
-        Ok(Planner::new(self.engine.get_or_init(|| engine), self, self.cx.params, workers))
+    pub fn planner(&self) -> Planner<'_> {
+        Planner::new(self, self.cx.params)
     }
 
-    pub fn plan(&self, query: ast::Query) -> Result<Plan> {
-        self.planner()?.query(query)
+    pub fn plan(&self, query: ast::Query) -> Result<BoundQuery> {
+        self.planner().query(query)
     }
 
     /// Plans the query of `view`, in which each name means what it meant when the view was created.
-    pub fn plan_view(&self, view: &View) -> Result<Plan> {
+    pub fn plan_view(&self, view: &View) -> Result<BoundQuery> {
         let depth = self.depth + 1;
         if depth > MAX_VIEW_DEPTH {
             return Err(Error::limit(format!("views may be nested at most {MAX_VIEW_DEPTH} deep")));

@@ -7,7 +7,7 @@ use sqlparser::ast::CreateTableOptions;
 use crate::catalog::reconcile::keeps_keys;
 use crate::catalog::{Object, StorageId, View, ViewLogSpec, require_shallow};
 use crate::error::{Error, Result};
-use crate::execute::batches::plan::Plan;
+use crate::plan::query::BoundQuery;
 use crate::statements::settings;
 use crate::syntax::parse::at;
 use crate::syntax::tree;
@@ -18,7 +18,7 @@ use crate::value::{Field, FieldId, Type, same_name, text};
 pub(super) fn spec(
     txn: &mut Txn,
     view: &View,
-    plan: &Plan,
+    plan: &BoundQuery,
     options: &CreateTableOptions,
 ) -> Result<ViewLogSpec> {
     let mut fields = Vec::<Field>::new();
@@ -91,7 +91,7 @@ fn retention(value: &str) -> Result<i64> {
 }
 
 /// After a change to its table, gives the log of `view` the types that its query now has.
-pub(super) fn follow_types(txn: &mut Txn, view: &View, plan: &Plan) -> Result<()> {
+pub(super) fn follow_types(txn: &mut Txn, view: &View, plan: &BoundQuery) -> Result<()> {
     let Some(mut log) = view.log.clone() else { return Ok(()) };
     for (field, now) in
         log.fields.iter_mut().zip(plan.columns()).filter(|(old, now)| old.ty != now.ty)

@@ -111,7 +111,7 @@ impl CompiledView {
             if tree::has_subquery(expr) {
                 return Err(refusal("a subquery or a text search"));
             }
-            let compiled = resolver.planner()?.expression(expr.clone(), &row);
+            let compiled = resolver.planner().expression(expr.clone(), &row);
             match compiled.map_err(|_| {
                 refusal(format_args!("an aggregate, a window or a set of rows, as in {expr}"))
             })? {

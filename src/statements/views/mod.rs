@@ -18,7 +18,7 @@ use super::stored::dependencies::dependents;
 use super::stored::editions;
 use crate::catalog::{Catalog, Object, ObjectId, View, ViewSource};
 use crate::error::{Error, ErrorKind, Result};
-use crate::execute::batches::plan::Plan;
+use crate::plan::query::BoundQuery;
 use crate::syntax::parse::{at, object_name, refuse};
 use crate::txn::Txn;
 use crate::value::same_name;
@@ -106,7 +106,7 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     revalidate(cx, txn, id, None)
 }
 
-fn sources(resolver: &Resolver<'_>, plan: &Plan) -> Result<Vec<ViewSource>> {
+fn sources(resolver: &Resolver<'_>, plan: &BoundQuery) -> Result<Vec<ViewSource>> {
     let scanned = plan.scanned_columns();
     let mut sources: Vec<ViewSource> = Vec::new();
     for (name, object, provider) in resolver.found.borrow().iter() {

@@ -24,13 +24,13 @@ use tonic::transport::{Channel, Endpoint};
 use url::Url;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::proto::worker::Recipes;
+use crate::proto::worker::FunctionSpecs;
 
 pub(super) const TOKEN_HEADER: &str = "silt-token";
 pub(super) const VERSION_HEADER: &str = "silt-version";
-pub(super) const RECIPES_HEADER: &str = "silt-functions";
+pub(super) const FUNCTIONS_HEADER: &str = "silt-functions";
 /// HTTP/2 servers take 16 KB of headers.
-const MAX_RECIPE_BYTES: usize = 10 << 10;
+const MAX_SPEC_BYTES: usize = 10 << 10;
 /// A worker that has not answered a connection or a ping for this long is taken for dead.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -40,9 +40,9 @@ pub(super) fn token_digest(token: &str) -> String {
 }
 
 /// For each request of one query. `None` if its functions are too many.
-pub(super) fn headers(recipes: &Recipes) -> Result<Option<HeaderMap>> {
-    let recipes = BASE64_STANDARD.encode(recipes.encode_to_vec());
-    if recipes.len() > MAX_RECIPE_BYTES {
+pub(super) fn headers(specs: &FunctionSpecs) -> Result<Option<HeaderMap>> {
+    let specs = BASE64_STANDARD.encode(specs.encode_to_vec());
+    if specs.len() > MAX_SPEC_BYTES {
         return Ok(None);
     }
     let token = token_digest(&std::env::var("SILT_WORKER_TOKEN").unwrap_or_default());
@@ -50,17 +50,17 @@ pub(super) fn headers(recipes: &Recipes) -> Result<Option<HeaderMap>> {
     for (name, value) in [
         (TOKEN_HEADER, &*token),
         (VERSION_HEADER, env!("CARGO_PKG_VERSION")),
-        (RECIPES_HEADER, &recipes),
+        (FUNCTIONS_HEADER, &specs),
     ] {
         headers.insert(name, HeaderValue::from_str(value).map_err(Error::internal)?);
     }
     Ok(Some(headers))
 }
 
-pub(super) fn recipes_in(headers: &HeaderMap) -> Result<Recipes> {
-    let bytes = headers.get(RECIPES_HEADER).and_then(|text| BASE64_STANDARD.decode(text).ok());
-    let recipes = bytes.and_then(|bytes| Recipes::decode(&bytes[..]).ok());
-    recipes.ok_or_else(|| Error::invalid("a plan came without its functions"))
+pub(super) fn specs_in(headers: &HeaderMap) -> Result<FunctionSpecs> {
+    let bytes = headers.get(FUNCTIONS_HEADER).and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let specs = bytes.and_then(|bytes| FunctionSpecs::decode(&bytes[..]).ok());
+    specs.ok_or_else(|| Error::invalid("a plan came without its functions"))
 }
 
 pub(super) fn url_of(address: &str) -> Result<Url> {

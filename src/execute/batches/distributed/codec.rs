@@ -9,10 +9,11 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use prost::Message;
 
 use super::Physical;
-use super::worker::Databases;
+use super::databases::Databases;
 use crate::error::Error;
 use crate::execute::batches::scan::shipped::ShippedScan;
-use crate::plan::optimize::{Hidden, Opaque, TrimBatches};
+use crate::execute::batches::workarounds::opaque::{Hidden, Opaque};
+use crate::execute::batches::workarounds::sort_batches::TrimBatches;
 use crate::proto::worker::Node;
 use crate::proto::worker::node::Passage;
 

@@ -6,8 +6,10 @@
 
 mod channel;
 mod codec;
+mod databases;
+mod function_spec;
 mod portable;
-pub(crate) mod worker;
+mod worker;
 
 use std::sync::Arc;
 
@@ -27,13 +29,14 @@ use url::Url;
 
 use self::channel::Channels;
 use self::codec::Codec;
-use super::Physical;
+pub(crate) use self::databases::canonical;
+pub(crate) use self::worker::serve;
 use super::engine::Engine;
-use super::scan::shipped::{ShippedScan, Shipping};
+use super::rules::PhysicalRules;
+use super::scan::shipped::{self, ShippedScan};
 use super::session::QuerySession;
+use super::{Physical, Workers};
 use crate::error::{Error, Result};
-use crate::plan::optimize::PhysicalRules;
-use crate::plan::planner::Workers;
 
 /// The plan that runs `optimized` on `workers`, and its context. `None` if it should run here.
 pub(crate) async fn spread(
@@ -41,15 +44,16 @@ pub(crate) async fn spread(
     workers: &Workers,
     optimized: &LogicalPlan,
 ) -> Result<Option<(Physical, Arc<TaskContext>)>> {
-    let Some((logical, recipes)) = portable::prepare(optimized)? else { return Ok(None) };
+    let Some((logical, specs)) = portable::prepare(optimized)? else { return Ok(None) };
     let location = workers.location.clone().ok_or_else(|| {
         Error::unsupported("workers can read only a database in a folder or at an s3:// address")
     })?;
     // With one partition the plan would take it for all of a table's rows.
     let config = engine.parallel.session_config().clone();
     let partitions = config.target_partitions().max(2);
-    let mut config =
-        config.with_target_partitions(partitions).with_extension(Arc::new(Shipping { location }));
+    let mut config = config
+        .with_target_partitions(partitions)
+        .with_extension(Arc::new(shipped::planner(location)));
     config.options_mut().optimizer.enable_dynamic_filter_pushdown = false;
     let local = TaskContext::default()
         .with_session_config(config.clone())
@@ -57,7 +61,7 @@ pub(crate) async fn spread(
     let statement =
         QuerySession::on(&Arc::new(local), PhysicalRules { reads_little: false, is_shipped: true });
     let physical = statement.lower(&logical).await?;
-    let Some(headers) = channel::headers(&recipes)?.filter(|_| portable::can_travel(&physical))
+    let Some(headers) = channel::headers(&specs)?.filter(|_| portable::can_travel(&physical))
     else {
         return Ok(None);
     };

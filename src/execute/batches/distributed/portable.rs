@@ -1,7 +1,7 @@
 //! Whether a plan means the same on a worker.
 //!
 //! A function travels as its name alone. So each must be the one that a worker knows by that name,
-//! or have a recipe and get a name of its own.
+//! or have a spec and get a name of its own.
 
 use std::sync::Arc;
 
@@ -16,18 +16,18 @@ use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 
 use super::Physical;
 use super::codec::Codec;
+use super::function_spec::{hidden_aggregate, hidden_scalar};
 use crate::error::Result;
-use crate::execute::batches::engine::REGISTRY;
-use crate::execute::batches::scan::TableSource;
 use crate::execute::batches::scan::shipped::ShippedScan;
-use crate::functions::recipe::{hidden_aggregate, hidden_scalar};
+use crate::functions::registry::REGISTRY;
 use crate::plan::node;
-use crate::proto::worker::{Recipe, Recipes};
+use crate::plan::source::TableSource;
+use crate::proto::worker::{FunctionSpec, FunctionSpecs};
 
-/// `plan` with its own functions renamed, and their recipes. `None` if it reads no sharded table,
+/// `plan` with its own functions renamed, and their specs. `None` if it reads no sharded table,
 /// reads anything but tables, or has a function that cannot travel.
-pub(super) fn prepare(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Recipes)>> {
-    let (mut is_sharded, mut stays, mut recipes) = (false, false, Vec::<Recipe>::new());
+pub(super) fn prepare(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, FunctionSpecs)>> {
+    let (mut is_sharded, mut stays, mut specs) = (false, false, Vec::<FunctionSpec>::new());
     let (scalars, aggregates) = (hidden_scalar(), hidden_aggregate());
     let renamed = plan.clone().transform_up(|part| {
         if let Some(provider) = node::provider(&part) {
@@ -39,14 +39,14 @@ pub(super) fn prepare(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Recipes
         part.map_expressions(|expr| {
             expr.transform_up(|mut expr| {
                 stays |= match &mut expr {
-                    Expr::ScalarFunction(call) => match Recipe::of(&call.func) {
-                        Some(recipe) => {
-                            let number = recipes
+                    Expr::ScalarFunction(call) => match FunctionSpec::of(&call.func) {
+                        Some(spec) => {
+                            let number = specs
                                 .iter()
-                                .position(|other| *other == recipe)
-                                .unwrap_or(recipes.len());
-                            call.func = Arc::new(recipe.make(number)?);
-                            recipes.extend((number == recipes.len()).then_some(recipe));
+                                .position(|other| *other == spec)
+                                .unwrap_or(specs.len());
+                            call.func = Arc::new(spec.make(number)?);
+                            specs.extend((number == specs.len()).then_some(spec));
                             false
                         }
                         None => !REGISTRY
@@ -69,7 +69,7 @@ pub(super) fn prepare(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Recipes
             })
         })
     })?;
-    Ok((is_sharded && !stays).then_some((renamed.data, Recipes { recipes })))
+    Ok((is_sharded && !stays).then_some((renamed.data, FunctionSpecs { specs })))
 }
 
 pub(super) fn can_travel(plan: &Physical) -> bool {

@@ -37,7 +37,7 @@ use datafusion::physical_plan::union::UnionExec;
 
 use self::collect::{CollectKeys, Key, Target};
 use super::Physical;
-use crate::plan::optimize::Opaque;
+use super::workarounds::opaque::Opaque;
 
 /// Connects each hash join in `plan`, which is otherwise final, to the scans that it can help.
 pub(crate) fn connect(plan: Physical, config: &ConfigOptions) -> Result<Physical> {

@@ -8,11 +8,11 @@ use datafusion::common::stats::Precision;
 use datafusion::logical_expr::Expr;
 use parking_lot::Mutex;
 
-use super::rows::{Batches, Reading, RowSource};
-use super::to_arrow;
+use super::stream::{Batches, StreamPlan, StreamSource};
 use crate::catalog::Table;
 use crate::catalog::row::size_of_value;
 use crate::error::Result;
+use crate::plan::source::to_arrow;
 use crate::shard::{Change, Feed, Operation, Shard, Snapshot};
 use crate::value::array::build;
 use crate::value::{Field, Type, Value};
@@ -50,12 +50,12 @@ pub(crate) fn changes(
     let plan = move |columns: Vec<usize>, _: &[Expr]| {
         let (open, columns): (_, Vec<_>) =
             (open.clone(), columns.into_iter().map(|i| (i, types[i].clone())).collect());
-        Reading {
+        StreamPlan {
             description: description.clone(),
             start: Box::new(move || Ok(batches(open()?, columns.clone()))),
         }
     };
-    Ok(Arc::new(RowSource { schema, rows: Precision::Absent, plan: Box::new(plan) }))
+    Ok(Arc::new(StreamSource { schema, rows: Precision::Absent, plan: Box::new(plan) }))
 }
 
 fn batches(mut feed: Feed, columns: Vec<(usize, Type)>) -> Batches {

@@ -28,12 +28,14 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 
-use super::conditions::sorts_as_key;
-use super::prune::{Block, Pruner, Survivors};
+use super::blocks::{Block, SelectedBlocks};
+use super::prune::Pruner;
 use super::read::{self, Columns, Conjunct};
-use super::{TableSource, Work, search};
+use super::{ScanInput, search};
 use crate::error::{Error, Result};
 use crate::interrupt;
+use crate::plan::source::TableSource;
+use crate::plan::source::conditions::sorts_as_key;
 use crate::table::{Layer, Piece, TableView, live_mask};
 
 /// Fewer rows than this are not worth another core.
@@ -55,7 +57,7 @@ struct Scan {
     source: TableSource,
     projection: Vec<usize>,
     conjuncts: Vec<Conjunct>,
-    work: Work,
+    input: ScanInput,
     /// Dead ones included.
     rows: usize,
 }
@@ -65,12 +67,12 @@ impl ScanNode {
         source: TableSource,
         projection: Vec<usize>,
         conjuncts: Vec<Conjunct>,
-        work: Work,
+        input: ScanInput,
         cores: usize,
     ) -> Result<Self> {
-        let (rows, sorted) = match &work {
-            Work::Found { rows, .. } => (*rows, true),
-            Work::Blocks(survivors @ Survivors { pieces, blocks, .. }) => {
+        let (rows, sorted) = match &input {
+            ScanInput::Found { rows, .. } => (*rows, true),
+            ScanInput::Blocks(selection @ SelectedBlocks { pieces, blocks, .. }) => {
                 let ends = blocks.first().zip(blocks.last());
                 let one_run = ends.is_some_and(|(first, last)| {
                     let (first, last) = (&pieces[first.piece], &pieces[last.piece]);
@@ -78,7 +80,7 @@ impl ScanNode {
                         && Arc::ptr_eq(&first.shadows, &last.shadows)
                         && matches!(first.piece, Piece::File(_))
                 });
-                (blocks.iter().map(|block| survivors.rows_in(block)).sum(), one_run)
+                (blocks.iter().map(|block| selection.rows_in(block)).sum(), one_run)
             }
         };
         let schema = Arc::new(source.schema.project(&projection)?);
@@ -104,7 +106,7 @@ impl ScanNode {
         .with_scheduling_type(SchedulingType::Cooperative);
 
         Ok(Self {
-            scan: Arc::new(Scan { source, projection, conjuncts, work, rows }),
+            scan: Arc::new(Scan { source, projection, conjuncts, input, rows }),
             dynamic: Vec::new(),
             properties: Arc::new(properties),
             metrics: ExecutionPlanMetricsSet::new(),
@@ -132,8 +134,8 @@ impl Partition {
         let _timer = timer.timer();
         let at = self.next;
         self.next += self.node.properties.partitioning.partition_count();
-        match &scan.work {
-            Work::Found { columns, rows, .. } if at == 0 => {
+        match &scan.input {
+            ScanInput::Found { columns, rows, .. } if at == 0 => {
                 let missing = || Error::internal("a column was not looked up");
                 self.filter(
                     &|positions| {
@@ -144,8 +146,8 @@ impl Partition {
                     None,
                 )
             }
-            Work::Blocks(survivors) if at < survivors.blocks.len() => {
-                self.read(&scan, survivors, &survivors.blocks[at])
+            ScanInput::Blocks(selection) if at < selection.blocks.len() => {
+                self.read(&scan, selection, &selection.blocks[at])
             }
             _ => return Ok(None),
         }
@@ -153,15 +155,20 @@ impl Partition {
         .map(Some)
     }
 
-    fn read(&mut self, scan: &Scan, survivors: &Survivors, block: &Block) -> Result<RecordBatch> {
+    fn read(
+        &mut self,
+        scan: &Scan,
+        selection: &SelectedBlocks,
+        block: &Block,
+    ) -> Result<RecordBatch> {
         let (placed, piece) =
-            (&survivors.pieces[block.piece], &survivors.pieces[block.piece].piece);
+            (&selection.pieces[block.piece], &selection.pieces[block.piece].piece);
         if !self.may_pass(piece, block)? {
             self.skipped.add(1);
             return Ok(RecordBatch::new_empty(self.node.schema()));
         }
-        let read = |positions: &[usize]| scan.source.read(piece, block, positions);
-        let Some((chosen, answered)) = survivors.chosen(block) else {
+        let read = |positions: &[usize]| read::columns(&scan.source, piece, block, positions);
+        let Some((chosen, answered)) = selection.chosen(block) else {
             let live = live_mask(&*placed.dead_rows()?, block.rows.clone());
             self.dead_rows.add(live.as_ref().map_or(0, BooleanArray::false_count));
             return self.filter(&read, block.rows.len(), live, None);
@@ -344,7 +351,7 @@ impl ExecutionPlan for ScanNode {
 
 impl DisplayAs for ScanNode {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Scan { source, projection, conjuncts, work, .. } = &*self.scan;
+        let Scan { source, projection, conjuncts, input, .. } = &*self.scan;
         let columns: Vec<_> = projection.iter().map(|&i| source.fields[i].name.as_str()).collect();
         write!(f, "SiltScan: table={}, columns=[{}]", source.table.name, columns.join(", "))?;
         for (label, filters) in [("filters", conjuncts), ("dynamic_filters", &self.dynamic)] {
@@ -370,9 +377,9 @@ impl DisplayAs for ScanNode {
             write!(f, ", shards={}", source.shards().len())?;
         }
         write!(f, ", memtables={memtables}, generations={generations}, base_files={base_files}")?;
-        match work {
-            Work::Found { through, .. } => write!(f, ", lookup={through}"),
-            Work::Blocks(s) => {
+        match input {
+            ScanInput::Found { through, .. } => write!(f, ", lookup={through}"),
+            ScanInput::Blocks(s) => {
                 let (files, pruned, left) = (s.files_pruned, s.blocks_pruned, s.blocks.len());
                 write!(f, ", files_pruned={files}, blocks_pruned={pruned}, blocks={left}")?;
                 s.searched.iter().try_for_each(|searched| searched.describe(&s.pieces, f))

@@ -12,47 +12,29 @@ use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
-use super::TableSource;
+use super::blocks::{Block, SelectedBlocks};
 use super::read::Conjunct;
-use super::search::Searched;
 use crate::catalog::key::KeyRange;
 use crate::error::Result;
-use crate::table::dead::Placed;
+use crate::plan::source::TableSource;
 use crate::table::{Bounds, DataFile, Piece};
-
-#[derive(Default)]
-pub(super) struct Survivors {
-    pub pieces: Vec<Placed>,
-    /// What a search index has made of them.
-    pub searched: Option<Searched>,
-    pub blocks: Vec<Block>,
-    pub files_pruned: usize,
-    pub blocks_pruned: usize,
-}
-
-pub(super) struct Block {
-    /// A place in `pieces`.
-    pub piece: usize,
-    pub number: usize,
-    pub rows: Range<u32>,
-}
 
 /// The blocks that may have keys in `ranges`, if there are any, and rows that pass `conjuncts`.
 pub(super) fn blocks(
     source: &TableSource,
     ranges: Option<&[KeyRange]>,
     conjuncts: &[Conjunct],
-) -> Result<Survivors> {
+) -> Result<SelectedBlocks> {
     let pieces = source.pieces();
     let has_files = pieces.iter().any(|placed| matches!(placed.piece, Piece::File(_)));
     let pruners: Vec<_> = conjuncts.iter().filter(|_| has_files).filter_map(Pruner::new).collect();
-    let mut survivors = Survivors::default();
+    let mut selection = SelectedBlocks::default();
     for placed in pieces {
         let piece = &placed.piece;
         if let (Piece::File(file), Some(ranges)) = (piece, ranges)
             && !ranges.iter().any(|range| file.overlaps(range))
         {
-            survivors.files_pruned += 1;
+            selection.files_pruned += 1;
             continue;
         }
         let blocks = piece.blocks()?;
@@ -67,15 +49,15 @@ pub(super) fn blocks(
             pruners
                 .iter()
                 .try_for_each(|pruner| pruner.narrow(source, file, &blocks, &mut keep))?;
-            survivors.files_pruned += usize::from(!keep.contains(&true));
+            selection.files_pruned += usize::from(!keep.contains(&true));
         }
-        survivors.blocks_pruned += keep.iter().filter(|keep| !**keep).count();
+        selection.blocks_pruned += keep.iter().filter(|keep| !**keep).count();
         let kept = blocks.into_iter().enumerate().filter(|(block, _)| keep[*block]);
-        let place = survivors.pieces.len();
-        survivors.blocks.extend(kept.map(|(number, rows)| Block { piece: place, number, rows }));
-        survivors.pieces.push(placed);
+        let place = selection.pieces.len();
+        selection.blocks.extend(kept.map(|(number, rows)| Block { piece: place, number, rows }));
+        selection.pieces.push(placed);
     }
-    Ok(survivors)
+    Ok(selection)
 }
 
 /// A filter, turned into a test of each block's bounds.

@@ -1,4 +1,4 @@
-//! Reading one block: dead rows first, then each filter on its own columns, then the rest.
+//! StreamPlan one block: dead rows first, then each filter on its own columns, then the rest.
 
 use std::sync::Arc;
 
@@ -14,9 +14,9 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::TableSource;
-use super::prune::Block;
+use super::blocks::Block;
 use crate::error::Result;
+use crate::plan::source::TableSource;
 use crate::table::{Piece, unpack};
 
 /// When fewer than one row in this many is left, a filter sees only those.
@@ -132,17 +132,15 @@ impl Conjunct {
     }
 }
 
-impl TableSource {
-    /// [`Columns`] of a block of `piece`.
-    pub(super) fn read(
-        &self,
-        piece: &Piece,
-        block: &Block,
-        positions: &[usize],
-    ) -> Result<Vec<ArrayRef>> {
-        let fields: Vec<_> = positions.iter().map(|&i| &self.fields[i]).collect();
-        piece.read_packed(block.number, block.rows.len(), &fields)
-    }
+/// The [`Columns`] of a block of `piece`.
+pub(super) fn columns(
+    source: &TableSource,
+    piece: &Piece,
+    block: &Block,
+    positions: &[usize],
+) -> Result<Vec<ArrayRef>> {
+    let fields: Vec<_> = positions.iter().map(|&i| &source.fields[i]).collect();
+    piece.read_packed(block.number, block.rows.len(), &fields)
 }
 
 /// Until dead rows are gone, any column may hold a tombstone's null.

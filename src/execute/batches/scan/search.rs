@@ -3,7 +3,6 @@
 //! The plan above stays as it is: it still computes each score or distance, sorts and limits. So a
 //! piece for which the index has no part is simply scanned beside the chosen rows of the others.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,39 +10,15 @@ use arrow::array::{BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use datafusion::logical_expr::Expr;
 
-use super::TableSource;
-use super::prune::{Block, Survivors};
-use super::read::Conjunct;
+use super::blocks::{IndexMatches, SelectedBlocks};
+use super::read::{self, Conjunct};
 use crate::catalog::SearchIndex;
 use crate::error::Result;
-use crate::plan::text_search::{Corpus, TextCall};
+use crate::functions::text_search::TextCall;
+use crate::plan::source::{RankOrder, Ranking, TableSource};
 use crate::table::dead::Placed;
 use crate::table::live_mask;
 use crate::table::search::{self, Analyzer, TextQuery};
-
-/// `ORDER BY … LIMIT count`, straight above a scan.
-#[derive(Clone)]
-pub(crate) struct Ranking {
-    pub order: Order,
-    pub count: usize,
-    /// Whether more keys follow the first, so that all rows that tie with the last one are needed.
-    pub has_ties: bool,
-}
-
-#[derive(Clone)]
-pub(crate) enum Order {
-    Nearest(SearchIndex, Vec<f32>),
-    /// By `bm25` of this query, highest first.
-    Relevance(Arc<Corpus>, String),
-}
-
-pub(super) struct Searched {
-    index: String,
-    /// For each piece, the live rows to read, in order, or `None` if it is scanned.
-    chosen: Vec<Option<Vec<u32>>>,
-    /// The filter that the chosen rows are known to pass.
-    answered: Option<usize>,
-}
 
 /// For each piece that has a part, rows, each with a number by which the least comes first.
 type Ranked = Vec<Option<Vec<(f64, u32)>>>;
@@ -52,20 +27,20 @@ pub(super) fn narrow(
     source: &TableSource,
     filters: &[Expr],
     conjuncts: &[Conjunct],
-    survivors: &mut Survivors,
+    selection: &mut SelectedBlocks,
 ) -> Result<()> {
-    let search = Search { source, conjuncts, survivors };
+    let search = Search { source, conjuncts, selection };
     let text =
         filters.iter().enumerate().find_map(|(i, filter)| Some((i, indexed_text(source, filter)?)));
-    survivors.searched = match (text, &source.ranking) {
+    selection.searched = match (text, &source.ranking) {
         (Some((filter, (index, query))), _) => Some(search.text(filter, index, query)?),
-        (None, Some(ranking @ Ranking { order: Order::Nearest(index, target), .. })) => {
+        (None, Some(ranking @ Ranking { order: RankOrder::Nearest(index, target), .. })) => {
             Some(search.nearest(index, target, ranking)?)
         }
         (None, _) => return Ok(()),
     };
-    let blocks = std::mem::take(&mut survivors.blocks).into_iter();
-    survivors.blocks = blocks.filter(|block| survivors.rows_in(block) > 0).collect();
+    let blocks = std::mem::take(&mut selection.blocks).into_iter();
+    selection.blocks = blocks.filter(|block| selection.rows_in(block) > 0).collect();
     Ok(())
 }
 
@@ -82,19 +57,19 @@ fn indexed_text<'a>(source: &TableSource, filter: &'a Expr) -> Option<(SearchInd
 struct Search<'a> {
     source: &'a TableSource,
     conjuncts: &'a [Conjunct],
-    survivors: &'a Survivors,
+    selection: &'a SelectedBlocks,
 }
 
 impl Search<'_> {
-    fn text(&self, filter: usize, index: SearchIndex, text: &str) -> Result<Searched> {
+    fn text(&self, filter: usize, index: SearchIndex, text: &str) -> Result<IndexMatches> {
         let query = TextQuery::parse(text, &mut Analyzer::new(&index.search.stemmer)?)?;
-        let pieces = &self.survivors.pieces;
+        let pieces = &self.selection.pieces;
         let found = pieces
             .iter()
             .map(|piece| search::find(piece, &index, &query))
             .collect::<Result<Vec<_>>>()?;
         let chosen = match &self.source.ranking {
-            Some(ranking @ Ranking { order: Order::Relevance(corpus, scored), .. })
+            Some(ranking @ Ranking { order: RankOrder::Relevance(corpus, scored), .. })
                 if scored == text && corpus.is_of(&self.source.table, &index.field) =>
             {
                 let known: Vec<_> = pieces
@@ -121,10 +96,15 @@ impl Search<'_> {
             }
             _ => found.into_iter().map(|found| Some(found?.positions)).collect(),
         };
-        Ok(Searched { index: index.name, chosen, answered: Some(filter) })
+        Ok(IndexMatches { index: index.name, chosen, answered: Some(filter) })
     }
 
-    fn nearest(&self, index: &SearchIndex, target: &[f32], ranking: &Ranking) -> Result<Searched> {
+    fn nearest(
+        &self,
+        index: &SearchIndex,
+        target: &[f32],
+        ranking: &Ranking,
+    ) -> Result<IndexMatches> {
         let search = |(piece, placed): (usize, &Placed)| {
             let rows = placed.piece.rows();
             let live = live_mask(&*placed.dead_rows()?, 0..rows);
@@ -139,8 +119,8 @@ impl Search<'_> {
                 self.source.effort,
             )
         };
-        let ranked = self.survivors.pieces.iter().enumerate().map(search).collect::<Result<_>>()?;
-        Ok(Searched {
+        let ranked = self.selection.pieces.iter().enumerate().map(search).collect::<Result<_>>()?;
+        Ok(IndexMatches {
             index: index.name.clone(),
             chosen: first_rows(ranked, ranking),
             answered: None,
@@ -158,10 +138,10 @@ impl Search<'_> {
             return Ok(rows);
         }
         let mut passing = BooleanBufferBuilder::new(rows.len());
-        for block in self.survivors.blocks.iter().filter(|block| block.piece == piece) {
+        for block in self.selection.blocks.iter().filter(|block| block.piece == piece) {
             let (start, length) = (block.rows.start as usize, block.rows.len());
             let read = |positions: &[usize]| {
-                self.source.read(&self.survivors.pieces[piece].piece, block, positions)
+                read::columns(self.source, &self.selection.pieces[piece].piece, block, positions)
             };
             let mut selected = BooleanArray::new(rows.slice(start, length), None);
             for (i, conjunct) in self.conjuncts.iter().enumerate() {
@@ -207,43 +187,4 @@ pub(super) fn mask(positions: &[u32], rows: Range<u32>) -> BooleanBuffer {
     mask.append_n(rows.len(), false);
     positions.iter().for_each(|position| mask.set_bit((position - rows.start) as usize, true));
     mask.finish()
-}
-
-impl Survivors {
-    /// The rows that an index chose in `block`, and the filter that they are known to pass.
-    pub fn chosen(&self, block: &Block) -> Option<(&[u32], Option<usize>)> {
-        let searched = self.searched.as_ref()?;
-        let all = searched.chosen[block.piece].as_deref()?;
-        let bound = |position: u32| all.partition_point(|&row| row < position);
-        Some((&all[bound(block.rows.start)..bound(block.rows.end)], searched.answered))
-    }
-
-    /// How many rows of `block` are read.
-    pub fn rows_in(&self, block: &Block) -> usize {
-        self.chosen(block).map_or(block.rows.len(), |(rows, _)| rows.len())
-    }
-}
-
-impl Searched {
-    pub fn describe(&self, pieces: &[Placed], f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let layers = |indexed: bool| {
-            let pieces =
-                pieces.iter().zip(&self.chosen).filter(|(_, rows)| rows.is_some() == indexed);
-            let name =
-                |(piece, _): (&Placed, _)| match piece.generation().filter(|_| !piece.is_base()) {
-                    Some(number) => format!("generation {}", number.0),
-                    None => piece.kind().into(),
-                };
-            let mut names: Vec<_> = pieces.map(name).collect();
-            names.dedup();
-            names.join(", ")
-        };
-        write!(
-            f,
-            ", search=index {}, indexed=[{}], scanned=[{}]",
-            self.index,
-            layers(true),
-            layers(false)
-        )
-    }
 }

@@ -21,28 +21,24 @@ use datafusion::physical_plan::{
 };
 use datafusion_proto::bytes::Serializeable;
 
-use super::TableSource;
 use super::node::ScanNode;
 use super::read::Conjunct;
 use crate::catalog::{Catalog, Object, decode_field, encode_field};
 use crate::error::{Error, Result};
+use crate::plan::source::{ScanPlanner, TableSource};
 use crate::proto::worker::{Scan, ShardVersion};
 use crate::shard::{Retained, Shard, Snapshot};
 use crate::table::dead::Shadows;
 
-/// Among a statement's settings, it has tables give scans that can travel.
-pub(crate) struct Shipping {
-    pub location: String,
-}
-
 /// How a worker gets a shard, of one location.
-pub(crate) type Open = Arc<dyn Fn(&ShardVersion) -> Result<(Arc<Shard>, Snapshot)> + Send + Sync>;
+pub(crate) type ShardOpener =
+    Arc<dyn Fn(&ShardVersion) -> Result<(Arc<Shard>, Snapshot)> + Send + Sync>;
 
 #[derive(Clone)]
 enum Shards {
     /// The sender's, each with the manifest that it has pinned.
     Own(Vec<Arc<Retained>>),
-    Sent(Vec<ShardVersion>, Open),
+    Sent(Vec<ShardVersion>, ShardOpener),
 }
 
 #[derive(Clone)]
@@ -57,31 +53,21 @@ pub(crate) struct ShippedScan {
     planned: OnceLock<Result<ScanNode>>,
 }
 
-impl Shipping {
-    pub(super) fn scan(
-        &self,
-        mut source: TableSource,
-        projection: Vec<usize>,
-        filters: &[Expr],
-        partitions: usize,
-    ) -> Result<ShippedScan> {
-        let filled = source
-            .shards()
-            .iter()
-            .filter(|(_, rows)| rows.view().layers.iter().any(|layer| layer.rows() > 0));
+/// Has each table give a scan that a worker can run, which finds the database at `location`.
+pub(crate) fn planner(location: String) -> ScanPlanner {
+    ScanPlanner(Box::new(move |mut source, session, projection, filters| {
+        let has_rows = |rows: &Shadows| rows.view().layers.iter().any(|layer| layer.rows() > 0);
+        let filled = source.shards().iter().filter(|(_, rows)| has_rows(rows));
         source.shards = Some(filled.cloned().collect());
         let pin = |(shard, rows): &(Arc<Shard>, Arc<Shadows>)| {
             shard.retained(rows.view().version).map(Arc::new)
         };
         let shards = Shards::Own(source.shards().iter().map(pin).collect::<Result<_>>()?);
-        ShippedScan::new(
-            self.location.clone(),
-            (source, shards),
-            projection,
-            filters.to_vec(),
-            partitions,
-        )
-    }
+        let (location, partitions) = (location.clone(), session.config().target_partitions());
+        let scan =
+            ShippedScan::new(location, (source, shards), projection, filters.to_vec(), partitions)?;
+        Ok(Arc::new(scan))
+    }))
 }
 
 impl ShippedScan {
@@ -167,7 +153,7 @@ impl ShippedScan {
         })
     }
 
-    pub fn decode(scan: Scan, open: Open, context: &TaskContext) -> Result<Self> {
+    pub fn decode(scan: Scan, open: ShardOpener, context: &TaskContext) -> Result<Self> {
         let catalog = Catalog::default().with_changes(&scan.catalog.unwrap_or_default())?;
         let table = catalog.tables().next().ok_or_else(|| Error::invalid("a scan has no table"))?;
         let source = TableSource::unopened(
@@ -196,7 +182,7 @@ impl ShippedScan {
             source.shards = Some(versions.iter().map(rows).collect::<Result<_>>()?);
         }
         let cores = self.properties.partitioning.partition_count();
-        source.plan((&ExecutionProps::new(), cores), self.projection.clone(), &self.filters)
+        super::plan(&source, &ExecutionProps::new(), cores, self.projection.clone(), &self.filters)
     }
 }
 

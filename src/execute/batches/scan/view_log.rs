@@ -7,9 +7,9 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::stats::Precision;
 use datafusion::logical_expr::Expr;
 
-use super::conditions;
-use super::rows::{Batches, Reading, RowSource};
+use super::stream::{Batches, StreamPlan, StreamSource};
 use crate::catalog::ViewLogSpec;
+use crate::plan::source::conditions;
 use crate::table::Condition;
 use crate::table::view_log::{Segment, decode, event_time};
 use crate::txn::Reader;
@@ -33,7 +33,7 @@ pub(crate) fn view_log(reader: &Reader, name: &str, spec: &ViewLogSpec) -> Arc<d
         let needed: Vec<_> = segments.iter().filter(is_needed).cloned().collect();
         let (read, pruned) = (needed.len(), segments.len() - needed.len());
         let held = Arc::new((spec.clone(), columns, reader.clone()));
-        Reading {
+        StreamPlan {
             description: format!("view={name}, segments={read}, segments_pruned={pruned}"),
             start: Box::new(move || {
                 let (held, mut rest) = (held.clone(), needed.clone().into_iter());
@@ -49,7 +49,7 @@ pub(crate) fn view_log(reader: &Reader, name: &str, spec: &ViewLogSpec) -> Arc<d
             }),
         }
     };
-    Arc::new(RowSource { schema, rows, plan: Box::new(plan) })
+    Arc::new(StreamSource { schema, rows, plan: Box::new(plan) })
 }
 
 fn may_meet(segment: &Segment, condition: &Condition) -> bool {

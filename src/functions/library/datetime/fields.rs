@@ -8,8 +8,9 @@ use chrono::{Datelike, NaiveDate};
 
 use super::{MOMENT, zone};
 use crate::error::{Error, Result};
+use crate::functions::batch::Batch;
 use crate::functions::overload::{Argument, Overload, Param, Returns, row};
-use crate::functions::scalar::{Batch, Function};
+use crate::functions::scalar::Function;
 use crate::value::calendar::{self, DAY, HOUR, MINUTE, SECOND, Zone};
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Decimal, Interval, Type, Value};

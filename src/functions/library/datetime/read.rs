@@ -9,7 +9,7 @@ use arrow::array::ArrayRef;
 use super::found::{Calendar, Found};
 use super::template::{Field, Piece, ROMAN_MONTHS, with_template};
 use crate::error::{Error, Result};
-use crate::functions::scalar::Batch;
+use crate::functions::batch::Batch;
 use crate::value::calendar::{HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS};
 use crate::value::text::excerpt;
 use crate::value::{Type, Value};

@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 
 use crate::error::Result;
-use crate::functions::scalar::Batch;
+use crate::functions::batch::Batch;
 use crate::value::Value;
 
 /// Each pattern comes before those that it starts with.

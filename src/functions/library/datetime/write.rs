@@ -6,8 +6,8 @@ use chrono::{Datelike, NaiveDate};
 use super::fields::{JULIAN_EPOCH, ordinal};
 use super::template::{Field, Piece, ROMAN_MONTHS, with_template};
 use crate::error::{Error, Result};
+use crate::functions::batch::Batch;
 use crate::functions::library::number_format::ordinal_suffix;
-use crate::functions::scalar::Batch;
 use crate::value::Value;
 use crate::value::calendar::{self, DAY, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS};
 

@@ -12,9 +12,10 @@ use regex_automata::util::syntax;
 use self::search::Regex;
 use super::{check_length, count, text};
 use crate::error::{Error, Result};
+use crate::functions::batch::Batch;
 use crate::functions::overload::Param::{Integer, Text};
 use crate::functions::overload::{Overload, Param};
-use crate::functions::scalar::{Batch, Function};
+use crate::functions::scalar::Function;
 use crate::interrupt;
 use crate::value::{Type, Value};
 

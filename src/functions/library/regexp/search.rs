@@ -18,7 +18,7 @@ use regex_automata::util::syntax;
 use regex_automata::{Input, PatternID, meta};
 
 use crate::error::{Error, Result};
-use crate::execute::batches::stopping::Pace;
+use crate::interrupt::Pace;
 
 /// The most states times bytes of a search that cannot be stopped.
 const MAX_COST: usize = 1 << 25;

@@ -1,0 +1,109 @@
+//! Running a bound query: optimize it, make its physical plan, and stream its batches.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::stream::{self, BoxStream, StreamExt};
+
+use super::engine::Engine;
+use super::explain::Explain;
+use super::session::QuerySession;
+use super::{Workers, large_stack, stopping};
+use crate::error::Result;
+use crate::interrupt::Interrupter;
+use crate::plan::optimize;
+use crate::plan::query::BoundQuery;
+use crate::plan::stack::DeepTree;
+use crate::value::array::schema_of;
+use crate::value::cast::{Cast, cast_array};
+use crate::value::{Field, Type};
+
+/// A bound query, with the engine and the workers that will run it.
+pub(crate) struct BatchQuery {
+    engine: Engine,
+    logical: DeepTree<LogicalPlan>,
+    columns: Vec<Field>,
+    explain: Option<Explain>,
+    #[cfg_attr(not(feature = "distributed"), expect(dead_code))]
+    workers: Option<Workers>,
+}
+
+impl BatchQuery {
+    pub fn new(query: BoundQuery, engine: Engine, workers: Option<Workers>) -> Self {
+        Self { engine, logical: query.logical, columns: query.columns, explain: None, workers }
+    }
+
+    /// The plan that describes this one, a line a row.
+    pub(crate) fn explained(self, explain: Explain) -> Self {
+        Self { columns: vec![Field::new("plan", Type::Text)], explain: Some(explain), ..self }
+    }
+
+    /// The result's columns, under the names that users see.
+    pub fn columns(&self) -> &[Field] {
+        &self.columns
+    }
+
+    /// Starts the query. Each column has exactly the Arrow type of its entry in `columns()`.
+    pub async fn execute(
+        self,
+        interrupter: Interrupter,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let threads = self.engine.parallel.session_config().target_partitions();
+        let height = self.logical.height;
+        large_stack::stream(height, threads, stopping::within(interrupter, self.open())).await
+    }
+
+    async fn open(mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let logical = std::mem::take(&mut self.logical.tree);
+        let (statement, optimized) = self.logical.height.run(|| {
+            let statement = QuerySession::start(&self.engine, &logical);
+            let optimized = optimize::optimize(logical, statement.execution_props());
+            (statement, optimized)
+        });
+        let optimized = optimized?;
+        let (physical, context) = self.lower(statement, &optimized).await?;
+        let (columns, schema) = (self.columns.clone(), schema_of(&self.columns));
+        if let Some(explain) = self.explain {
+            let lines = explain.describe(&optimized, physical, context).await?;
+            return Ok(stream::iter([Ok(RecordBatch::try_new(schema, vec![lines])?)]).boxed());
+        }
+        let batches = execute_stream(Arc::clone(&physical), context)?;
+        Ok(batches
+            .map(move |batch| {
+                // Its scans pin what workers read.
+                let _plan = &physical;
+                conform(&batch?, &columns, &schema)
+            })
+            .boxed())
+    }
+
+    async fn lower(
+        &self,
+        statement: QuerySession,
+        optimized: &LogicalPlan,
+    ) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
+        #[cfg(feature = "distributed")]
+        if let Some(workers) = &self.workers
+            && let Some(spread) =
+                super::distributed::spread(&self.engine, workers, optimized).await?
+        {
+            return Ok(spread);
+        }
+        Ok((statement.lower(optimized).await?, statement.task_ctx()))
+    }
+}
+
+/// DataFusion has several Arrow types for some SQL types, where callers expect one.
+fn conform(batch: &RecordBatch, columns: &[Field], schema: &SchemaRef) -> Result<RecordBatch> {
+    let parts = batch.columns().iter().zip(columns).zip(schema.fields());
+    let arrays = parts.map(|((array, column), field)| match array.data_type() {
+        found if found == field.data_type() => Ok(Arc::clone(array)),
+        _ => cast_array(array, &column.ty, Cast::Explicit),
+    });
+    Ok(RecordBatch::try_new(Arc::clone(schema), arrays.collect::<Result<_>>()?)?)
+}

@@ -1,0 +1,10 @@
+pub(crate) mod checkpoints;
+pub(crate) mod false_constants;
+pub(crate) mod false_keys;
+pub(crate) mod join_checkpoints;
+pub(crate) mod opaque;
+pub(crate) mod recursion;
+pub(crate) mod sort_batches;
+pub(crate) mod union_order;
+pub(crate) mod unsorted_merges;
+pub(crate) mod yielding;

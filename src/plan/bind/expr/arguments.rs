@@ -1,0 +1,124 @@
+//! The arguments of a call, and finding the form of the function that takes them.
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::arguments::{ArgumentName, resolve_function_arguments};
+use datafusion::logical_expr::expr::NullTreatment;
+use datafusion::logical_expr::{Expr, Signature, SortExpr};
+
+use crate::error::{Error, Result};
+use crate::functions;
+use crate::functions::registry::REGISTRY;
+use crate::plan::bind::typing;
+use crate::plan::bind::typing::{describe, known_type};
+use crate::plan::node;
+
+/// What stands between a call's brackets, and the clauses after them.
+#[derive(Default)]
+pub(crate) struct Arguments {
+    pub values: Vec<Expr>,
+    pub names: Vec<Option<String>>,
+    pub distinct: bool,
+    pub order: Vec<SortExpr>,
+    pub filter: Option<Box<Expr>>,
+    pub nulls: Option<NullTreatment>,
+}
+
+impl Arguments {
+    pub fn require_unnamed(&self, function: &str) -> Result<()> {
+        match self.names.iter().all(Option::is_none) {
+            true => Ok(()),
+            false => Err(Error::unsupported(format!("{function} takes no named arguments"))),
+        }
+    }
+
+    /// Takes the values, with the named ones in their parameters' places.
+    pub fn positional(&mut self, signature: &Signature) -> Result<Vec<Expr>> {
+        let values = std::mem::take(&mut self.values);
+        if self.names.iter().all(Option::is_none) {
+            return Ok(values);
+        }
+        let Some(parameters) = &signature.parameter_names else {
+            return Err(Error::syntax("this function takes no named arguments"));
+        };
+        let name = |value: String| ArgumentName { value, is_quoted: false };
+        let names = self.names.drain(..).map(|written| written.map(name)).collect();
+        Ok(resolve_function_arguments(parameters, values, names)?)
+    }
+
+    /// Fails if it has a clause that only an aggregate takes.
+    pub fn check_plain(&self, function: &str) -> Result<()> {
+        if self.distinct || self.filter.is_some() || self.nulls.is_some() || !self.order.is_empty()
+        {
+            return Err(Error::syntax(format!(
+                "{function} is not an aggregate, so it takes no DISTINCT, ORDER BY, FILTER or NULLS"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The call that `build` makes of `values`, with those cast to what the function takes.
+///
+/// Untyped arguments are first left to the function, then tried as each type that they could have.
+pub(crate) fn resolve(
+    name: &str,
+    values: Vec<Expr>,
+    build: impl Fn(Vec<Expr>) -> Expr,
+) -> Result<Expr> {
+    let attempt = |values| {
+        let call = typing::coerce(build(values))?;
+        node::field_of(&call).map(|_| call)
+    };
+    let types = values.iter().map(known_type).collect::<Result<Vec<_>>>()?;
+    if functions::is_misfit(name, &types) {
+        return Err(no_such_form(name, &types));
+    }
+    let error = match attempt(values.clone()) {
+        Ok(call) => return Ok(call),
+        Err(error) => error,
+    };
+    if types.contains(&DataType::Null) {
+        let guesses = [DataType::Int32, DataType::Float64, DataType::Utf8View];
+        for guess in types.iter().filter(|ty| !ty.is_null()).chain(&guesses) {
+            let typed = values.iter().map(|value| typing::adopt(value.clone(), guess));
+            if let Ok(call) = typed.collect::<Result<_>>().and_then(attempt) {
+                return Ok(call);
+            }
+        }
+    }
+    // DataFusion's own messages list Arrow's types, or call the mistake an internal error.
+    let message = error.to_string();
+    let signs = ["No function matches", "failed to match any signature", "Internal error"];
+    Err(if signs.iter().any(|sign| message.contains(sign)) {
+        no_such_form(name, &types)
+    } else {
+        error
+    })
+}
+
+fn no_such_form(function: &str, types: &[DataType]) -> Error {
+    let types: Vec<String> = types.iter().map(describe).collect();
+    Error::invalid(format!(
+        "there is no function {function}({}); check its arguments",
+        types.join(", ")
+    ))
+}
+
+pub(crate) fn unknown_function(name: &str) -> Error {
+    if REGISTRY.window.contains_key(name) {
+        return Error::syntax(format!("{name} is a window function, so it needs OVER"));
+    }
+    let instead = match name {
+        "datetime" => Some("now() - INTERVAL '1 day', or strftime"),
+        "json_extract" => Some("doc ->> 'name', or doc #>> '{name,inner}'"),
+        "last_insert_rowid" => Some("RETURNING, or lastval()"),
+        "to_tsvector" | "to_tsquery" | "plainto_tsquery" => Some("matches(column, 'words')"),
+        _ => None,
+    };
+    if let Some(instead) = instead {
+        return Error::not_found(format!("function \"{name}\" not found; use {instead}"));
+    }
+    let names =
+        REGISTRY.scalar.keys().chain(REGISTRY.aggregate.keys()).chain(REGISTRY.window.keys());
+    Error::unknown_name(format!("function \"{name}\" not found"), name, names.map(String::as_str))
+}

@@ -1,0 +1,350 @@
+//! Binding an expression: each form of syntax, with its operands given their types.
+
+pub(crate) mod arguments;
+pub(crate) mod call;
+pub(crate) mod compare;
+pub(crate) mod special_form;
+pub(crate) mod window;
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
+use sqlparser::ast::{self, ArrayElemTypeDef, BinaryOperator, CastKind, UnaryOperator};
+
+use self::compare;
+use self::compare::compare;
+use super::typing::{self, condition, describe, known_type};
+use super::workarounds::deep_expressions;
+use super::{Binder, access, literal, place, refuse, unsupported};
+use crate::catalog::Metric;
+use crate::error::{Error, Result};
+use crate::functions;
+use crate::plan::unnest::Kind;
+use crate::plan::{node, unnest};
+use crate::syntax::types::{is_unsized_decimal, sql_type};
+use crate::value::Type;
+
+impl Binder<'_> {
+    pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
+        use ast::Expr::{Exists, InSubquery, Subquery};
+        let is_subquery = matches!(expr, Subquery(_) | Exists { .. } | InSubquery { .. });
+        let mut earlier = self.level()?.subqueries.iter().flatten();
+        if is_subquery && let Some((_, value)) = earlier.find(|(other, _)| other == expr) {
+            return Ok(value.clone());
+        }
+        let value = self
+            .unplaced(expr)
+            .and_then(deep_expressions::limit_depth)
+            .map_err(|e| place(e, expr))?;
+        if is_subquery && let Some(subqueries) = &mut self.level()?.subqueries {
+            subqueries.push((expr.clone(), value.clone()));
+        }
+        Ok(value)
+    }
+
+    pub(super) fn exprs(&mut self, exprs: &[ast::Expr]) -> Result<Vec<Expr>> {
+        exprs.iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub(super) fn condition(&mut self, expr: &ast::Expr, clause: &str) -> Result<Expr> {
+        condition(self.expr(expr)?, clause).map_err(|error| place(error, expr))
+    }
+
+    fn unplaced(&mut self, expr: &ast::Expr) -> Result<Expr> {
+        use ast::Expr as E;
+        let negate = |test: Expr, negated: &bool| if *negated { !test } else { test };
+        Ok(match expr {
+            E::Identifier(name) => self.name(std::slice::from_ref(name))?,
+            E::CompoundIdentifier(parts) => self.name(parts)?,
+            E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
+            E::Value(value) => self.literal(&value.value)?,
+            E::Nested(inner) => self.expr(inner)?,
+            E::UnaryOp { op, expr: operand } => self.unary(op, operand, expr)?,
+            E::BinaryOp { left, op, right } => self.binary(left, op, right)?,
+            E::Function(call) => self.call(call)?,
+            E::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())?
+            }
+            E::Cast { kind, expr, data_type, array, format } => {
+                refuse(&[(format.is_some(), "FORMAT in a cast"), (*array, "ARRAY in a cast")])?;
+                cast(self.cast_operand(expr, data_type, kind)?, data_type, kind)?
+            }
+            E::TypedString(typed) => {
+                cast(self.literal(&typed.value.value)?, &typed.data_type, &CastKind::Cast)?
+            }
+            E::IsNull(row) => self.each_field(row, Expr::is_null)?,
+            E::IsNotNull(row) => self.each_field(row, Expr::is_not_null)?,
+            E::IsTrue(test) => self.condition(test, "IS TRUE")?.is_true(),
+            E::IsNotTrue(test) => self.condition(test, "IS NOT TRUE")?.is_not_true(),
+            E::IsFalse(test) => self.condition(test, "IS FALSE")?.is_false(),
+            E::IsNotFalse(test) => self.condition(test, "IS NOT FALSE")?.is_not_false(),
+            E::IsUnknown(test) => self.condition(test, "IS UNKNOWN")?.is_null(),
+            E::IsNotUnknown(test) => self.condition(test, "IS NOT UNKNOWN")?.is_not_null(),
+            E::IsDistinctFrom(a, b) => self.comparison(a, Operator::IsDistinctFrom, b)?,
+            E::IsNotDistinctFrom(a, b) => self.comparison(a, Operator::IsNotDistinctFrom, b)?,
+            E::Between { expr, negated, low, high } => {
+                negate(self.between(expr, low, high)?, negated)
+            }
+            E::InList { expr, list, negated } => negate(self.in_list(expr, list)?, negated),
+            E::InSubquery { expr, subquery, negated } => {
+                let (row, rows) = (self.row(expr)?, self.query(subquery)?.plan);
+                negate(self.any_row(row, Operator::Eq, rows)?, negated)
+            }
+            E::AnyOp { left, compare_op, right, .. } => {
+                self.quantified(left, compare_op, false, right)?
+            }
+            E::AllOp { left, compare_op, right } => {
+                self.quantified(left, compare_op, true, right)?
+            }
+            E::Exists { subquery, negated } => {
+                negate(self.subquery(Kind::Exists, subquery)?, negated)
+            }
+            E::Subquery(query) => self.subquery(Kind::Scalar, query)?,
+            E::Tuple(fields) => access::row(self.exprs(fields)?)?,
+            E::Array(array) => access::list(self.exprs(&array.elem)?)?,
+            E::Struct { values, fields } if fields.is_empty() => self.structure(values)?,
+            E::Dictionary(fields) => {
+                let field =
+                    |f: &ast::DictionaryField| Ok((f.key.value.clone(), self.expr(&f.value)?));
+                access::structure(fields.iter().map(field).collect::<Result<_>>()?)?
+            }
+            E::Map(map) => {
+                let entry = |e: &ast::MapEntry| Ok((self.expr(&e.key)?, self.expr(&e.value)?));
+                let (keys, values) = map.entries.iter().map(entry).collect::<Result<_>>()?;
+                node::call("map", vec![access::list(keys)?, access::list(values)?])?
+            }
+            E::Collate { expr, collation } => match collation.to_string().to_lowercase().as_str() {
+                "\"c\"" | "\"posix\"" | "binary" | "ucs_basic" => self.expr(expr)?,
+                _ => return Err(unsupported(format_args!("COLLATE {collation}"))),
+            },
+            E::Like { any: false, .. }
+            | E::ILike { any: false, .. }
+            | E::Extract { .. }
+            | E::Ceil { .. }
+            | E::Floor { .. }
+            | E::Position { .. }
+            | E::Substring { .. }
+            | E::Trim { .. }
+            | E::Overlay { .. } => self.special_form(expr)?,
+            other => return Err(unsupported(format_args!("the expression {other}"))),
+        })
+    }
+
+    fn subquery(&mut self, kind: Kind, query: &ast::Query) -> Result<Expr> {
+        let plan = self.query(query)?.plan;
+        if matches!(kind, Kind::Scalar)
+            && let [value] = node::references(&plan).as_mut_slice()
+            && let Some(list) = typing::unmark_elements(value)?
+        {
+            let value = node::named(value.clone(), &self.names.column("list"));
+            let plan = node::project(plan, vec![value])?;
+            return typing::cast_as(
+                unnest::subquery(kind, plan, Vec::new(), &mut self.names)?,
+                &list,
+            );
+        }
+        unnest::subquery(kind, plan, Vec::new(), &mut self.names)
+    }
+
+    /// A row is null if all of its fields are, and not null if none is.
+    fn each_field(&mut self, row: &ast::Expr, test: fn(Expr) -> Expr) -> Result<Expr> {
+        let mut fields = self.row(row)?;
+        if let ast::Expr::Identifier(name) = row
+            && self.whole_row(name).is_ok_and(|whole| fields == [whole])
+        {
+            fields = self.columns_of(name)?.into_iter().map(|(_, value)| value).collect();
+        }
+        Ok(node::combine(Operator::And, fields.into_iter().map(test).collect()))
+    }
+
+    /// The operand of a cast. The items of `ARRAY[...]` are cast each, and so need not be alike.
+    fn cast_operand(
+        &mut self,
+        expr: &ast::Expr,
+        to: &ast::DataType,
+        kind: &CastKind,
+    ) -> Result<Expr> {
+        match (expr, to) {
+            (
+                ast::Expr::Array(array),
+                ast::DataType::Array(ArrayElemTypeDef::SquareBracket(item, None)),
+            ) => {
+                let each = |expr| cast(self.cast_operand(expr, item, kind)?, item, kind);
+                access::list(array.elem.iter().map(each).collect::<Result<_>>()?)
+            }
+            _ => self.expr(expr),
+        }
+    }
+
+    fn structure(&mut self, values: &[ast::Expr]) -> Result<Expr> {
+        let field = |(n, value): (usize, &ast::Expr)| match value {
+            ast::Expr::Named { expr, name } => Ok((name.value.clone(), self.expr(expr)?)),
+            unnamed => Ok((format!("f{n}"), self.expr(unnamed)?)),
+        };
+        access::structure((1..).zip(values).map(field).collect::<Result<_>>()?)
+    }
+
+    fn unary(
+        &mut self,
+        op: &UnaryOperator,
+        operand: &ast::Expr,
+        whole: &ast::Expr,
+    ) -> Result<Expr> {
+        let is_minus = match op {
+            UnaryOperator::Not => return Ok(!self.condition(operand, "NOT")?),
+            UnaryOperator::Minus => true,
+            UnaryOperator::Plus => false,
+            _ => return self.special_form(whole),
+        };
+        if let ast::Expr::Value(value) = operand
+            && let ast::Value::Number(digits, false) = &value.value
+            && is_minus
+        {
+            return literal::number(&format!("-{digits}"));
+        }
+        let mut value = self.expr(operand)?;
+        if typing::quoted(&value).is_some() {
+            value = typing::adopt(value, &Type::Double.to_arrow())?;
+        }
+        match node::type_of(&value)? {
+            DataType::Null => Ok(value),
+            // SQLite's scripts put a plus before anything.
+            _ if !is_minus => Ok(value),
+            ty if ty.is_numeric()
+                || matches!(ty, DataType::Interval(_) | DataType::Duration(_)) =>
+            {
+                Ok(Expr::Negative(Box::new(value)))
+            }
+            other => Err(Error::invalid(format!("cannot negate a {} value", describe(&other)))),
+        }
+    }
+
+    fn binary(&mut self, left: &ast::Expr, op: &BinaryOperator, right: &ast::Expr) -> Result<Expr> {
+        use BinaryOperator as B;
+        if let Some(op) = compare::operator(op) {
+            return self.comparison(left, op, right);
+        }
+        if let B::And | B::Or = op {
+            let (op, word) =
+                if *op == B::And { (Operator::And, "AND") } else { (Operator::Or, "OR") };
+            return Ok(binary_expr(self.condition(left, word)?, op, self.condition(right, word)?));
+        }
+        let (mut left, mut right) = (self.expr(left)?, self.expr(right)?);
+        if let Some(metric) = metric_of(op) {
+            return distance(left, op, right, metric);
+        }
+        if matches!(op, B::Plus | B::Minus | B::Multiply | B::Divide | B::Modulo | B::PGExp)
+            || matches!(op, B::BitwiseAnd | B::BitwiseOr | B::PGBitwiseXor)
+        {
+            let (left_type, right_type) = (known_type(&left)?, known_type(&right)?);
+            if left_type.is_null() {
+                left = operand_beside(left, op, &right_type)?;
+            }
+            if right_type.is_null() {
+                right = operand_beside(right, op, &left_type)?;
+            }
+        }
+        self.operator(left, op, right)
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&ast::Expr>,
+        branches: &[ast::CaseWhen],
+        otherwise: Option<&ast::Expr>,
+    ) -> Result<Expr> {
+        let mut operand = operand.map(|operand| self.expr(operand)).transpose()?;
+        // Comparing `random()` with each value in turn would draw it anew each time.
+        let mut drawn_once = operand.take_if(|operand| operand.is_volatile());
+        let (mut tests, mut results) = (Vec::new(), Vec::new());
+        for branch in branches {
+            tests.push(match &operand {
+                Some(value) => compare(value.clone(), Operator::Eq, self.expr(&branch.condition)?)?,
+                None if drawn_once.is_some() => self.expr(&branch.condition)?,
+                None => self.condition(&branch.condition, "WHEN")?,
+            });
+            results.push(self.expr(&branch.result)?);
+        }
+        results.push(otherwise.map_or(Ok(node::null()), |otherwise| self.expr(otherwise))?);
+        if let Some(operand) = drawn_once {
+            tests = typing::unify([tests, vec![operand]].concat(), "CASE")?;
+            drawn_once = tests.pop();
+        }
+        typing::choice(results, "CASE", |mut results| {
+            let otherwise = results.pop().map(Box::new);
+            let branches = tests.into_iter().map(Box::new).zip(results.into_iter().map(Box::new));
+            Ok(Expr::Case(Case::new(drawn_once.map(Box::new), branches.collect(), otherwise)))
+        })
+    }
+}
+
+/// The distance between vectors that `op` stands for, if it is one of pgvector's operators.
+fn metric_of(op: &BinaryOperator) -> Option<Metric> {
+    match op {
+        BinaryOperator::Spaceship => Some(Metric::Cosine),
+        BinaryOperator::Custom(symbol) if symbol == "<->" => Some(Metric::L2),
+        BinaryOperator::Custom(symbol) if symbol == "<#>" => Some(Metric::Dot),
+        _ => None,
+    }
+}
+
+fn distance(left: Expr, op: &BinaryOperator, right: Expr, metric: Metric) -> Result<Expr> {
+    use DataType::{FixedSizeList, LargeList, List, Null};
+    for ty in [known_type(&left)?, known_type(&right)?] {
+        if !matches!(ty, FixedSizeList(..) | List(_) | LargeList(_) | Null) {
+            let hint = match metric {
+                Metric::Cosine => "; to compare with nulls, use IS NOT DISTINCT FROM",
+                _ => "",
+            };
+            return Err(Error::invalid(format!("{op} takes vectors, not {}{hint}", describe(&ty))));
+        }
+    }
+    node::call(metric.function(), vec![left, right])
+}
+
+/// Types the untyped operand of an arithmetic operator by the other operand's type.
+fn operand_beside(operand: Expr, op: &BinaryOperator, other: &DataType) -> Result<Expr> {
+    let interval = Type::Interval.to_arrow();
+    match (op, other) {
+        (_, DataType::Null) => typing::adopt(operand, &DataType::Int32),
+        (BinaryOperator::Multiply | BinaryOperator::Divide, DataType::Interval(_)) => {
+            typing::adopt(operand, &DataType::Float64)
+        }
+        (BinaryOperator::Minus, _) if other.is_temporal() => typing::adopt(operand.clone(), other)
+            .or_else(|error| typing::adopt(operand, &interval).map_err(|_| error)),
+        _ if other.is_temporal() => typing::adopt(operand, &interval),
+        _ if other.is_numeric() => typing::adopt(operand, other),
+        _ => Ok(operand),
+    }
+}
+
+fn cast(value: Expr, written: &ast::DataType, kind: &CastKind) -> Result<Expr> {
+    let mut to = sql_type(written)?;
+    let mut value = value;
+    // With no precision given, an exact number keeps the digits that it has.
+    if is_unsized_decimal(written) {
+        let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
+        value = match typing::adopt(value.clone(), &to.to_arrow()) {
+            Err(_) if is_lenient => value,
+            adopted => adopted?,
+        };
+        let from = typing::type_of_expr(&value)?;
+        to = match (&from, from.digits()) {
+            (Type::Numeric, _) => from,
+            (_, Some((whole, scale))) => Type::Decimal { precision: whole + scale, scale },
+            _ if from.is_float() && to != Type::Numeric => {
+                Type::Decimal { precision: 38, scale: 15 }
+            }
+            _ => to,
+        };
+    }
+    match (kind, &value) {
+        (CastKind::Cast | CastKind::DoubleColon, Expr::Literal(..))
+            if typing::quoted(&value).is_none() =>
+        {
+            // A cast that fails must wait until it is reached: it may be in a `CASE`.
+            let deferred = || functions::cast_to(value.clone(), &to);
+            Ok(typing::cast_as(value.clone(), &to).unwrap_or_else(|_| deferred()))
+        }
+        (CastKind::Cast | CastKind::DoubleColon, _) => typing::cast_as(value, &to),
+        (CastKind::TryCast | CastKind::SafeCast, _) => Ok(functions::try_cast_to(value, &to)),
+    }
+}

@@ -1,0 +1,11 @@
+pub(crate) mod cte;
+pub(crate) mod from;
+pub(crate) mod grouping;
+pub(crate) mod join;
+pub(crate) mod limit;
+pub(crate) mod moment;
+pub(crate) mod order;
+pub(crate) mod select;
+pub(crate) mod set_operation;
+pub(crate) mod table_function;
+pub(crate) mod values;

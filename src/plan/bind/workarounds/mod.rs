@@ -1,0 +1,2 @@
+pub(crate) mod deep_expressions;
+pub(crate) mod range_key;

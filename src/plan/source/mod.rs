@@ -1,0 +1,41 @@
+//! What the leaves of a plan read.
+//!
+//! Each is a DataFusion `TableProvider`, which tells the binder its columns and the optimizer its
+//! size:
+//!
+//! | Source | Its rows |
+//! |---|---|
+//! | [`TableSource`] | A stored table, in one snapshot |
+//! | [`view`] | A view's query, which the binder puts in its place |
+//! | [`generated`] | A `VALUES` list or a series of integers |
+//! | [`materialized`] | A subplan that runs once for all of its readers |
+//! | [`work_table`] | The last round of a recursive query |
+
+pub(crate) mod conditions;
+pub(crate) mod generated;
+pub(crate) mod materialized;
+mod statistics;
+mod table;
+pub(crate) mod view;
+pub(crate) mod work_table;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+
+pub(crate) use self::table::{RankOrder, Ranking, ScanPlanner, TableSource, to_arrow};
+
+/// A provider's field with this key in its metadata can be named, but is left out of `*`.
+pub(crate) const HIDDEN_KEY: &str = "silt.hidden";
+
+/// A scan of the one stream that `source` gives.
+fn stream_scan(
+    source: Arc<dyn PartitionStream>,
+    projection: Option<&Vec<usize>>,
+    limit: Option<usize>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let schema = Arc::clone(source.schema());
+    Ok(Arc::new(StreamingTableExec::try_new(schema, vec![source], projection, [], false, limit)?))
+}
