@@ -37,7 +37,6 @@ pub(crate) use self::library::json::reads_jsonb;
 pub(crate) use self::library::returns_set;
 pub(crate) use self::operators::PLANNERS;
 pub(crate) use self::power::decimal_power;
-pub(crate) use self::registry::{aggregate, scalar, window};
 pub(crate) use self::syntax::rewrite_syntax;
 pub(crate) use self::workarounds::argument_types::is_misfit;
 
@@ -45,7 +44,7 @@ use crate::value::Type;
 
 /// Rules to run after type coercion.
 pub(crate) fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
-    vec![Arc::new(rules::PostgresMeaning)]
+    vec![Arc::new(workarounds::PostgresMeaning)]
 }
 
 /// The text form of `value`, if values of its type can be equal and yet differ.

@@ -93,7 +93,8 @@ fn exact_arithmetic_is_near_that_of_doubles_or_an_error() {
 /// written here, and one that it adds must be kept for good or left out.
 #[test]
 fn no_function_comes_or_goes_unnoticed() {
-    let (scalar, aggregate, window) = (super::scalar(), super::aggregate(), super::window());
+    let (scalar, aggregate, window) =
+        (super::registry::scalar(), super::registry::aggregate(), super::registry::window());
     let offered: std::collections::BTreeSet<_> =
         (scalar.iter().flat_map(|f| super::registry::names(f.name(), f.aliases())))
             .chain(aggregate.iter().flat_map(|f| super::registry::names(f.name(), f.aliases())))

@@ -15,7 +15,7 @@ use sqlparser::ast::{self, Expr, Ident, UnaryOperator};
 use super::context::{Context, table_of};
 use super::resolver::Resolver;
 use crate::error::{Error, ErrorKind, Result};
-use crate::functions;
+use crate::functions::registry;
 use crate::plan::bind::height_of;
 use crate::plan::row_expr::RowExpr;
 use crate::plan::stack::Height;
@@ -119,7 +119,7 @@ pub(crate) fn is_volatile(expr: &Expr) -> bool {
             f.name() == name || f.aliases().iter().any(|alias| alias == name)
         };
         name == "nextval"
-            || functions::scalar()
+            || registry::scalar()
                 .iter()
                 .any(|f| is_it(f) && f.signature().volatility == Volatility::Volatile)
     })

@@ -5,14 +5,14 @@
 //! Here users' names live only in a [`Scope`], which maps each to a column with a name of its own.
 //! DataFusion's planner is still asked about the forms of expression that involve no names.
 
-mod access;
-mod expr;
-mod literal;
+pub(crate) mod access;
+pub(crate) mod expr;
+pub(crate) mod literal;
 pub(crate) mod query;
-mod scope;
-mod syntax;
-mod typing;
-mod value_type;
+pub(crate) mod scope;
+pub(crate) mod syntax;
+pub(crate) mod typing;
+pub(crate) mod value_type;
 pub(crate) mod workarounds;
 
 use std::collections::BTreeSet;

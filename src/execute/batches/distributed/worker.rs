@@ -24,14 +24,14 @@ use super::function_spec;
 use super::portable::only_reads_silt;
 use crate::error::{Error, Result};
 use crate::execute::batches::memory;
-use crate::functions;
+use crate::functions::registry;
 use crate::shard::Tuning;
 
 fn session(
     databases: Arc<Databases>,
     WorkerQueryContext { builder, headers }: WorkerQueryContext,
 ) -> DfResult<SessionState> {
-    let mut scalar = [functions::scalar(), function_spec::hidden_scalar().into()].concat();
+    let mut scalar = [registry::scalar(), function_spec::hidden_scalar().into()].concat();
     for (number, spec) in channel::specs_in(&headers)?.specs.iter().enumerate() {
         scalar.push(Arc::new(spec.make(number)?));
     }
@@ -41,9 +41,9 @@ fn session(
     Ok(builder
         .with_scalar_functions(scalar)
         .with_aggregate_functions(
-            [functions::aggregate(), function_spec::hidden_aggregate().into()].concat(),
+            [registry::aggregate(), function_spec::hidden_aggregate().into()].concat(),
         )
-        .with_window_functions(functions::window())
+        .with_window_functions(registry::window())
         .with_distributed_user_codec(Codec(Some(databases)))
         .with_distributed_channel_resolver(Channels::default())
         .with_distributed_passthrough_headers(

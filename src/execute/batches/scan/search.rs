@@ -4,7 +4,6 @@
 //! piece for which the index has no part is simply scanned beside the chosen rows of the others.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::{BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;

@@ -1,3 +1,8 @@
+//! Rules for physical plans, and settings, that exist only because of a fault of DataFusion's.
+//!
+//! Each file says what goes wrong without its rule, and names a case that then fails. When a new
+//! DataFusion passes that case without the rule, delete the file. [`super::rules`] has their order.
+
 pub(crate) mod checkpoints;
 pub(crate) mod false_constants;
 pub(crate) mod false_keys;

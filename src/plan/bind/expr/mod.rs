@@ -9,7 +9,6 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
 use sqlparser::ast::{self, ArrayElemTypeDef, BinaryOperator, CastKind, UnaryOperator};
 
-use self::compare;
 use self::compare::compare;
 use super::typing::{self, condition, describe, known_type};
 use super::workarounds::deep_expressions;

@@ -7,7 +7,6 @@ use datafusion::common::{Column, Constraint};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use sqlparser::ast::{self, GroupByExpr};
 
-use super::order;
 use crate::error::{Error, Result};
 use crate::functions::aggregates::LISTING_AGGREGATES;
 use crate::plan::bind::expr::window;

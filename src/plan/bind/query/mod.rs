@@ -1,3 +1,14 @@
+//! Binding a query: one file for each of its clauses.
+//!
+//! A `SELECT` is bound in the order in which its names come into reach, and its plan is stacked in
+//! the order in which its clauses apply:
+//!
+//! ```text
+//! FROM -> WHERE -> GROUP BY -> HAVING -> windows -> outputs -> DISTINCT -> ORDER BY -> LIMIT
+//! ```
+//!
+//! [`select`] drives that. The expressions inside each clause are bound by [`super::expr`].
+
 pub(crate) mod cte;
 pub(crate) mod from;
 pub(crate) mod grouping;

@@ -14,7 +14,6 @@ use crate::plan::bind::typing::describe;
 use crate::plan::bind::{Binder, Output, OutputColumn, access, literal, typing};
 use crate::plan::source::generated::Generated;
 use crate::plan::{node, optimize, unnest};
-use crate::value::Type;
 
 impl Binder<'_> {
     pub(crate) fn table_function(

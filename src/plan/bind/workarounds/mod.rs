@@ -1,2 +1,6 @@
+//! What the binder does only because of a fault of DataFusion's.
+//!
+//! Each file says what goes wrong without it, and names a case that then fails.
+
 pub(crate) mod deep_expressions;
 pub(crate) mod range_key;
