@@ -1,4 +1,7 @@
 //! The one error type, sorted into kinds by what a caller would do about it.
+//!
+//! Each error also has a SQLSTATE, PostgreSQL's finer code. A constructor that is named for a
+//! condition, such as `out_of_range`, sets both; any other error has its kind's general code.
 
 use std::fmt;
 use std::sync::Arc;
@@ -44,6 +47,29 @@ pub enum ErrorKind {
     Internal,
 }
 
+impl ErrorKind {
+    /// The SQLSTATE of an error of this kind that has no more precise one.
+    fn general_sqlstate(self) -> &'static str {
+        match self {
+            Self::Syntax => "42601",
+            Self::NotFound => "42704",
+            Self::NoRow => "P0002",
+            Self::InvalidValue => "22000",
+            Self::Constraint => "23000",
+            Self::Conflict => "40001",
+            Self::Busy => "55P03",
+            Self::Fenced => "55000",
+            Self::ReadOnly => "25006",
+            Self::Limit => "54000",
+            Self::Cancelled => "57014",
+            Self::Unsupported => "0A000",
+            Self::Corrupt => "XX001",
+            Self::Io => "58030",
+            Self::Internal => "XX000",
+        }
+    }
+}
+
 /// An error from Silt. Its message says what happened and where.
 ///
 /// Its conversions to and from DataFusion's errors are not part of the API.
@@ -53,15 +79,18 @@ pub struct Error(Arc<Details>);
 #[derive(Clone)]
 struct Details {
     kind: ErrorKind,
+    sqlstate: &'static str,
     message: String,
     position: Option<(u64, u64)>,
+    table: Option<String>,
+    constraint: Option<String>,
 }
 
 macro_rules! constructors {
-    ($($name:ident => $kind:ident),* $(,)?) => {$(
+    ($($name:ident => $kind:ident $($sqlstate:literal)?),* $(,)?) => {$(
         #[cold]
         pub(crate) fn $name(message: impl Into<String>) -> Self {
-            Self::new(ErrorKind::$kind, message)
+            Self::new(ErrorKind::$kind, message)$(.with_sqlstate($sqlstate))?
         }
     )*};
 }
@@ -70,6 +99,24 @@ impl Error {
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// PostgreSQL's five-character code for the failure, such as `23505` for a duplicate key.
+    ///
+    /// A rare error may have only a general code, which a later release can make more precise.
+    pub fn sqlstate(&self) -> &'static str {
+        self.0.sqlstate
+    }
+
+    /// The name of the key, `UNIQUE`, `CHECK` or foreign key constraint that a row violated.
+    pub fn constraint(&self) -> Option<&str> {
+        self.0.constraint.as_deref()
+    }
+
+    /// The table whose constraint, or whose `NOT NULL`, a row violated. A foreign key belongs to
+    /// the table that refers.
+    pub fn table(&self) -> Option<&str> {
+        self.0.table.as_deref()
     }
 
     /// The line and column in the SQL text, both counted from 1, if the error has a place there.
@@ -84,17 +131,58 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into(), position: None }))
+        Self(Arc::new(Details {
+            kind,
+            sqlstate: kind.general_sqlstate(),
+            message: message.into(),
+            position: None,
+            table: None,
+            constraint: None,
+        }))
     }
 
     constructors! {
         syntax => Syntax,
+        ambiguous_column => Syntax "42702",
+        grouping => Syntax "42803",
+        windowing => Syntax "42P20",
         not_found => NotFound,
+        no_such_table => NotFound "42P01",
+        no_such_function => NotFound "42883",
+        no_such_savepoint => NotFound "3B001",
+        no_such_file => NotFound "58P01",
         invalid => InvalidValue,
-        constraint => Constraint,
+        invalid_text => InvalidValue "22P02",
+        out_of_range => InvalidValue "22003",
+        datetime_overflow => InvalidValue "22008",
+        invalid_regexp => InvalidValue "2201B",
+        too_many_rows => InvalidValue "21000",
+        type_mismatch => InvalidValue "42804",
+        cannot_cast => InvalidValue "42846",
+        no_overload => InvalidValue "42883",
+        wrong_object_type => InvalidValue "42809",
+        duplicate_object => InvalidValue "42P07",
+        duplicate_column => InvalidValue "42701",
+        active_transaction => InvalidValue "25001",
+        no_active_transaction => InvalidValue "25P01",
+        integrity => Constraint,
+        not_null_violation => Constraint "23502",
+        foreign_key_violation => Constraint "23503",
+        unique_violation => Constraint "23505",
+        check_violation => Constraint "23514",
+        too_long => Constraint "22001",
+        written_twice => Constraint "21000",
+        generated_always => Constraint "428C9",
+        still_needed => Constraint "2BP01",
         conflict => Conflict,
         limit => Limit,
+        out_of_memory => Limit "53200",
         unsupported => Unsupported,
+    }
+
+    #[cold]
+    pub(crate) fn division_by_zero() -> Self {
+        Self::invalid("division by zero").with_sqlstate("22012")
     }
 
     /// Damage in `file`.
@@ -136,16 +224,74 @@ impl Error {
         }
     }
 
+    /// [`unknown_name`](Self::unknown_name) for a table, a view or a sequence.
+    pub(crate) fn unknown_table<'a>(
+        what: String,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        Self::unknown_name(what, name, known).with_sqlstate("42P01")
+    }
+
+    /// [`unknown_name`](Self::unknown_name) for a column or a field.
+    pub(crate) fn unknown_column<'a>(
+        what: String,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        Self::unknown_name(what, name, known).with_sqlstate("42703")
+    }
+
+    /// [`unknown_name`](Self::unknown_name) for a function.
+    pub(crate) fn unknown_function<'a>(
+        what: String,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        Self::unknown_name(what, name, known).with_sqlstate("42883")
+    }
+
     pub(crate) fn of_arrow(error: &ArrowError) -> Self {
         match error {
             ArrowError::ExternalError(inner) => {
                 inner.downcast_ref().cloned().unwrap_or_else(|| Self::invalid(inner.to_string()))
             }
-            ArrowError::DivideByZero => Self::invalid("division by zero"),
+            ArrowError::DivideByZero => Self::division_by_zero(),
+            ArrowError::ArithmeticOverflow(_) => Self::out_of_range(error.to_string()),
             ArrowError::IoError(message, _) => Self::new(ErrorKind::Io, message),
             ArrowError::NotYetImplemented(message) => Self::unsupported(message),
             other => Self::invalid(other.to_string()),
         }
+    }
+
+    fn with_sqlstate(mut self, sqlstate: &'static str) -> Self {
+        Arc::make_mut(&mut self.0).sqlstate = sqlstate;
+        self
+    }
+
+    /// Names the table whose rule was violated.
+    pub(crate) fn in_table(mut self, table: &str) -> Self {
+        Arc::make_mut(&mut self.0).table = Some(table.into());
+        self
+    }
+
+    /// Names the constraint that was violated, and its table.
+    pub(crate) fn of_constraint(mut self, table: &str, constraint: &str) -> Self {
+        Arc::make_mut(&mut self.0).constraint = Some(constraint.into());
+        self.in_table(table)
+    }
+
+    /// Puts `advice` after the message.
+    pub(crate) fn advice(mut self, advice: impl fmt::Display) -> Self {
+        let details = Arc::make_mut(&mut self.0);
+        details.message = format!("{}; {advice}", details.message);
+        self
+    }
+
+    /// Forgets the place in the SQL text, for an error that a later statement reports.
+    pub(crate) fn without_position(mut self) -> Self {
+        Arc::make_mut(&mut self.0).position = None;
+        self
     }
 
     /// Puts `context` before the message.

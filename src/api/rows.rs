@@ -76,7 +76,7 @@ impl sealed::Locate for usize {
 impl sealed::Locate for &str {
     fn locate(&self, row: &Row) -> Result<usize> {
         let missing = || {
-            Error::unknown_name(
+            Error::unknown_column(
                 format!("column \"{self}\" not found in the result"),
                 self,
                 row.names(),

@@ -180,28 +180,28 @@ impl Catalog {
     pub fn require(&self, kind: &str, name: &str) -> Result<&Object> {
         self.find(name).ok_or_else(|| {
             let known = self.objects().map(Object::name);
-            Error::unknown_name(format!("{kind} \"{name}\" not found"), name, known)
+            Error::unknown_table(format!("{kind} \"{name}\" not found"), name, known)
         })
     }
 
     pub fn table(&self, name: &str) -> Result<&Arc<Table>> {
         match self.require("table", name)? {
             Object::Table(table) => Ok(table),
-            other => Err(Error::invalid(format!("{other} is not a table"))),
+            other => Err(Error::wrong_object_type(format!("{other} is not a table"))),
         }
     }
 
     pub fn table_by_id(&self, id: ObjectId) -> Result<&Arc<Table>> {
         match self.get(id) {
             Some(Object::Table(table)) => Ok(table),
-            _ => Err(Error::not_found(format!("table {} no longer exists", id.0))),
+            _ => Err(Error::no_such_table(format!("table {} no longer exists", id.0))),
         }
     }
 
     pub fn sequence_by_id(&self, id: ObjectId) -> Result<&Arc<Sequence>> {
         match self.get(id) {
             Some(Object::Sequence(sequence)) => Ok(sequence),
-            _ => Err(Error::not_found(format!("sequence {} no longer exists", id.0))),
+            _ => Err(Error::no_such_table(format!("sequence {} no longer exists", id.0))),
         }
     }
 
@@ -265,7 +265,7 @@ impl Catalog {
     /// Adds `object`, or replaces the one with its id.
     pub fn put(&mut self, object: Object) -> Result<()> {
         if let Some(other) = self.find(object.name()).filter(|other| other.id() != object.id()) {
-            return Err(Error::invalid(format!("{other} already exists")));
+            return Err(Error::duplicate_object(format!("{other} already exists")));
         }
         self.remove(object.id());
         self.names.insert(object.name().to_lowercase(), object.id());

@@ -93,7 +93,7 @@ impl Table {
     pub fn column(&self, name: &str) -> Result<usize> {
         self.schema.find(name).ok_or_else(|| {
             let known = self.columns().iter().map(|field| field.name.as_str());
-            Error::unknown_name(
+            Error::unknown_column(
                 format!("column \"{name}\" not found in \"{}\"", self.name),
                 name,
                 known,

@@ -116,7 +116,7 @@ pub(crate) fn catch_up(
         if waiting.len() == before {
             // Its place is in a statement long past, and would mislead.
             let error = &failures[0];
-            return Err(Error::new(error.kind(), format!("nothing was committed: {error}")));
+            return Err(error.clone().without_position().context("nothing was committed"));
         }
     }
     Ok(())

@@ -180,12 +180,12 @@ impl Column<'_> {
 
     fn value(&self, row: usize, cell: &str, kind: Kind) -> Result<Value> {
         let advise = |error: Error| match self.sheet.advice(self.chunk.lines[row], cell) {
-            Some(advice) => Error::new(error.kind(), format!("{error}; {advice}")),
+            Some(advice) => error.advice(advice),
             None => error,
         };
         let value = self.read(cell, kind).map_err(advise).and_then(|value| match value {
             Value::Null if !self.field.nullable => {
-                Err(Error::constraint("the cell is empty, but the column is NOT NULL"))
+                Err(Error::not_null_violation("the cell is empty, but the column is NOT NULL"))
             }
             value => Ok(value),
         });

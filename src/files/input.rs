@@ -88,7 +88,7 @@ pub(super) fn expand(path: &str, options: &Options) -> Result<Vec<Input>> {
         }
     }
     if inputs.is_empty() {
-        return Err(Error::not_found(format!("no file matches {path}")));
+        return Err(Error::no_such_file(format!("no file matches {path}")));
     }
     Ok(inputs)
 }
@@ -117,7 +117,7 @@ impl Input {
     fn local(path: PathBuf, options: &Options) -> Result<Self> {
         let name = path.display().to_string();
         let metadata = path.metadata().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => Error::not_found(format!("file {name} not found")),
+            io::ErrorKind::NotFound => Error::no_such_file(format!("file {name} not found")),
             _ => Error::io("read", &name, error),
         })?;
         if metadata.is_dir() {

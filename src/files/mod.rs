@@ -256,7 +256,7 @@ fn column_named(name: &str, table: &[Field]) -> Option<usize> {
 
 fn unknown_column(name: &str, table: &[Field]) -> Error {
     let known = table.iter().map(|field| field.name.as_str());
-    Error::unknown_name(format!("the table has no column \"{name}\""), name, known)
+    Error::unknown_column(format!("the table has no column \"{name}\""), name, known)
 }
 
 /// Names for a table made from a file: an empty one gets its position, a repeated one a suffix.

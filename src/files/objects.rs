@@ -45,7 +45,7 @@ impl Object {
     ) -> Result<T> {
         block_on(request(self.bucket.clone(), self.path.clone()))?.map_err(|error| match error {
             object_store::Error::NotFound { .. } if action == "read" => {
-                Error::not_found(format!("file {} not found", self.url))
+                Error::no_such_file(format!("file {} not found", self.url))
             }
             error => Error::io(action, &self.url, s3::without_secrets(error.to_string())),
         })

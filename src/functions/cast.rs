@@ -103,7 +103,7 @@ impl ScalarUDFImpl for CastTo {
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> DfResult<FieldRef> {
         match type_of(&args.arg_fields[0])? {
             Some(from) if !can_cast(&from, &self.to) => {
-                Err(Error::invalid(format!("cannot cast {from} to {}", self.to)).into())
+                Err(Error::cannot_cast(format!("cannot cast {from} to {}", self.to)).into())
             }
             _ => Ok(field_of(&self.name, &self.to)),
         }

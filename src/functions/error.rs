@@ -39,5 +39,7 @@ impl From<DataFusionError> for Error {
 fn out_of_memory(details: &str) -> Error {
     tracing::debug!(details, "a query ran out of memory");
     let what = if details.contains("Join") { "a join" } else { "the query" };
-    Error::limit(format!("{what} needs more memory than memory_limit allows; raise the setting"))
+    Error::out_of_memory(format!(
+        "{what} needs more memory than memory_limit allows; raise the setting"
+    ))
 }

@@ -52,7 +52,7 @@ pub(crate) fn decimal_power(
 
 fn raise(base: Decimal, exponent: Decimal, scale: u8) -> Result<Value> {
     power(base, exponent, scale).map(Value::Decimal).ok_or_else(|| {
-        Error::invalid(format!(
+        Error::out_of_range(format!(
             "{base} ^ {exponent} is out of range; if it is only too large, cast an operand to DOUBLE"
         ))
     })

@@ -52,7 +52,7 @@ impl Function {
         Overload::choose(&self.forms, types).ok_or_else(|| {
             let names: Vec<_> = types.iter().map(type_name).collect();
             let is_operator = !self.name.starts_with(char::is_alphabetic);
-            Error::invalid(match names.as_slice() {
+            Error::no_overload(match names.as_slice() {
                 [left, right] if is_operator => {
                     format!("there is no operator {left} {} {right}; add a CAST", self.name)
                 }

@@ -75,10 +75,9 @@ pub(crate) fn statement(
     match statement {
         Statement::Empty => Ok(Output::default()),
         Statement::Standard(statement) => standard(session, prepared, statement, call),
-        Statement::Upkeep(upkeep) if session.in_transaction() => Err(Error::invalid(format!(
-            "{} cannot run inside a transaction",
-            maintenance::keywords(upkeep)
-        ))),
+        Statement::Upkeep(upkeep) if session.in_transaction() => Err(Error::active_transaction(
+            format!("{} cannot run inside a transaction", maintenance::keywords(upkeep)),
+        )),
         Statement::Upkeep(upkeep) => done(maintenance::run(&session.state, upkeep, call)),
         Statement::Set { name, value, stored } => {
             session.set(name, value.as_deref(), *stored, call)

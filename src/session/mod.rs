@@ -488,15 +488,16 @@ impl Session {
     fn find_savepoint(&mut self, name: &ast::Ident) -> Result<(&mut OpenTransaction, usize)> {
         let open = self.open.as_mut().ok_or_else(|| no_transaction("a savepoint"))?;
         let at = open.savepoints.iter().rposition(|(saved, _)| same_name(saved, &name.value));
-        at.map(|at| (open, at))
-            .ok_or_else(|| Error::not_found(format!("savepoint \"{}\" not found", name.value)))
+        at.map(|at| (open, at)).ok_or_else(|| {
+            Error::no_such_savepoint(format!("savepoint \"{}\" not found", name.value))
+        })
     }
 }
 
 pub(crate) fn already_open() -> Error {
-    Error::invalid("a transaction is already open; use SAVEPOINT to nest one")
+    Error::active_transaction("a transaction is already open; use SAVEPOINT to nest one")
 }
 
 fn no_transaction(what: &str) -> Error {
-    Error::invalid(format!("{what} needs an open transaction, and there is none"))
+    Error::no_active_transaction(format!("{what} needs an open transaction, and there is none"))
 }

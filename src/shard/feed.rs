@@ -117,7 +117,8 @@ impl Feed {
             }
             self._retained = retained;
         }
-        let dropped = |_| Error::not_found(format!("table \"{}\" was dropped", self.table.name));
+        let dropped =
+            |_| Error::no_such_table(format!("table \"{}\" was dropped", self.table.name));
         self.table = present.state.catalog.table_by_id(self.table.id).map_err(dropped)?.clone();
         self.until = present.version;
         Ok(())

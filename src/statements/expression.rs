@@ -262,7 +262,9 @@ impl Expression {
         match self.evaluate(cx, row)? {
             Value::Null => Ok(None),
             Value::Boolean(holds) => Ok(Some(holds)),
-            other => Err(Error::invalid(format!("a condition must be a boolean, not {other}"))),
+            other => {
+                Err(Error::type_mismatch(format!("a condition must be a boolean, not {other}")))
+            }
         }
     }
 }

@@ -52,7 +52,7 @@ struct Drawn {
 pub(crate) fn named<'a>(catalog: &'a Catalog, text: &str) -> Result<&'a Arc<Sequence>> {
     match catalog.require("sequence", &parse::object_name(&parse::name(text)?)?.value)? {
         Object::Sequence(sequence) => Ok(sequence),
-        other => Err(Error::invalid(format!("{other} is not a sequence"))),
+        other => Err(Error::wrong_object_type(format!("{other} is not a sequence"))),
     }
 }
 
@@ -140,7 +140,7 @@ impl Function {
         }
         let value = match rest {
             [Value::Integer(value), ..] if !(sequence.min..=sequence.max).contains(value) => {
-                return Err(Error::invalid(format!(
+                return Err(Error::out_of_range(format!(
                     "{value} is outside the range of sequence \"{name}\""
                 )));
             }

@@ -34,11 +34,12 @@ pub(crate) fn describe<'a>(
 /// The error for a second row with `values` in the key or the unique index called `name`.
 pub(crate) fn duplicate(table: &Table, name: &str, ids: &[FieldId], values: &[Value]) -> Error {
     match table.fields(ids) {
-        Ok(fields) => Error::constraint(format!(
+        Ok(fields) => Error::unique_violation(format!(
             "duplicate {} in \"{}\" violates unique constraint \"{name}\"",
             describe(&fields, values),
             table.name
-        )),
+        ))
+        .of_constraint(&table.name, name),
         Err(error) => error,
     }
 }
@@ -218,13 +219,14 @@ impl<'a> Link<'a> {
         if values.iter().any(Value::is_null) || self.has_parent(values)? {
             return Ok(());
         }
-        Err(Error::constraint(format!(
+        Err(Error::foreign_key_violation(format!(
             "{} in \"{}\" violates foreign key \"{}\": \"{}\" has no such row",
             describe(&self.fields, values),
             self.child.name,
             self.key.name,
             self.parent.name
-        )))
+        ))
+        .of_constraint(&self.child.name, &self.key.name))
     }
 
     /// Fails if rows still refer to `values`, which a parent had and none has now.
@@ -232,13 +234,14 @@ impl<'a> Link<'a> {
         if self.has_parent(values)? || self.children_of(values)?.is_empty() {
             return Ok(());
         }
-        Err(Error::constraint(format!(
+        Err(Error::foreign_key_violation(format!(
             "removing {} from \"{}\" violates foreign key \"{}\": \"{}\" still refers to it",
             describe(&self.parent_fields, values),
             self.parent.name,
             self.key.name,
             self.child.name
-        )))
+        ))
+        .of_constraint(&self.child.name, &self.key.name))
     }
 }
 

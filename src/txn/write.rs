@@ -40,10 +40,11 @@ pub(crate) fn check_not_null(table: &Table, field: &Field, value: &Value) -> Res
         inside.map(|path| format!("{}.{path}", field.name))
     }
     first_null(field, value).map_or(Ok(()), |path| {
-        Err(Error::constraint(format!(
+        Err(Error::not_null_violation(format!(
             "NULL in column \"{path}\" of \"{}\" violates NOT NULL",
             table.name
-        )))
+        ))
+        .in_table(&table.name))
     })
 }
 

@@ -33,7 +33,7 @@ pub(crate) const WEEKDAYS: [&str; 7] =
 
 /// The calendar date `days` after 1970-01-01.
 pub(crate) fn date(days: i32) -> Result<NaiveDate> {
-    NaiveDate::from_epoch_days(days).ok_or_else(|| Error::invalid("date out of range"))
+    NaiveDate::from_epoch_days(days).ok_or_else(|| Error::datetime_overflow("date out of range"))
 }
 
 /// The calendar date and time `micros` after 1970-01-01 00:00.
@@ -67,7 +67,7 @@ pub(crate) fn day_of(micros: i64) -> i32 {
 }
 
 pub(crate) fn out_of_range() -> Error {
-    Error::invalid("timestamp out of range")
+    Error::datetime_overflow("timestamp out of range")
 }
 
 /// A time zone: a fixed offset, or a place with its history of offsets.

@@ -135,7 +135,7 @@ impl Moments {
             self.products += other.products + distances / divisor;
         }
         if self.x.squares.is_infinite() || self.y.squares.is_infinite() {
-            return Err(Error::invalid("a sum of squares is out of range for type DOUBLE"));
+            return Err(Error::out_of_range("a sum of squares is out of range for type DOUBLE"));
         }
         Ok(())
     }

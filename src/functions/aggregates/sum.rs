@@ -138,9 +138,11 @@ impl Types {
 
     fn check(&self, overflowed: bool) -> DfResult<()> {
         if overflowed {
-            return Err(
-                Error::invalid(format!("a sum is out of range for type {}", self.total)).into()
-            );
+            return Err(Error::out_of_range(format!(
+                "a sum is out of range for type {}",
+                self.total
+            ))
+            .into());
         }
         Ok(())
     }

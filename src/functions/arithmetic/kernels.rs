@@ -94,8 +94,9 @@ fn float(a: f64, operator: Operator, b: f64, narrow: impl Fn(f64) -> f64) -> Opt
 
 /// `-operand`, for a number.
 pub(crate) fn negate(operand: &Operand) -> Result<ArrayRef> {
-    let negated = arrow::compute::kernels::numeric::neg(&operand.array)
-        .map_err(|_| Error::invalid(format!("negation is out of range for type {}", operand.ty)))?;
+    let negated = arrow::compute::kernels::numeric::neg(&operand.array).map_err(|_| {
+        Error::out_of_range(format!("negation is out of range for type {}", operand.ty))
+    })?;
     // The cast takes the sign off a NaN again.
     if operand.ty.is_float() {
         cast_array(&negated, &operand.ty, Cast::Explicit)

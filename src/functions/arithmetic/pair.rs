@@ -91,9 +91,12 @@ impl Pair {
     #[cold]
     fn error(&self, row: usize, right_is_zero: bool) -> Error {
         if right_is_zero && matches!(self.operator, Operator::Divide | Operator::Remainder) {
-            return Error::invalid("division by zero");
+            return Error::division_by_zero();
         }
         let (a, b) = (self.left.value(row), self.right.value(row));
-        Error::invalid(format!("{a} {} {b} is out of range for type {}", self.operator, self.ty))
+        Error::out_of_range(format!(
+            "{a} {} {b} is out of range for type {}",
+            self.operator, self.ty
+        ))
     }
 }

@@ -157,7 +157,7 @@ fn factorial(n: i64) -> Result<Value> {
     let product = (1..=i128::from(n)).try_fold(1, i128::checked_mul).filter(|_| n >= 0);
     product
         .map(whole_number)
-        .ok_or_else(|| Error::invalid(format!("factorial({n}) is out of range")))
+        .ok_or_else(|| Error::out_of_range(format!("factorial({n}) is out of range")))
 }
 
 fn negate(batch: &Batch) -> Result<ArrayRef> {
@@ -167,7 +167,7 @@ fn negate(batch: &Batch) -> Result<ArrayRef> {
 fn abs(batch: &Batch) -> Result<ArrayRef> {
     let number = batch.operands[0].clone().cast(&batch.result)?;
     let negated = arithmetic::negate(&number)
-        .map_err(|_| Error::invalid(format!("abs is out of range for type {}", number.ty)))?;
+        .map_err(|_| Error::out_of_range(format!("abs is out of range for type {}", number.ty)))?;
     Ok(zip(&lt(&number.array, &negated)?, &negated, &number.array)?)
 }
 
@@ -188,7 +188,10 @@ fn map_doubles(batch: &Batch, name: &str, function: impl Fn(f64) -> f64) -> Resu
             match function(x) {
                 y if y.is_finite() || y.is_infinite() && x.is_infinite() => Ok(y),
                 _ if x.is_nan() => Ok(f64::NAN),
-                _ => Err(Error::invalid(format!("{name}({}) is out of range", Value::Double(x)))),
+                _ => Err(Error::out_of_range(format!(
+                    "{name}({}) is out of range",
+                    Value::Double(x)
+                ))),
             }
         });
     Ok(Arc::new(results?))
@@ -196,7 +199,7 @@ fn map_doubles(batch: &Batch, name: &str, function: impl Fn(f64) -> f64) -> Resu
 
 fn log(base: f64, x: f64) -> Result<Value> {
     if base <= 0.0 || x <= 0.0 || base == 1.0 {
-        return Err(Error::invalid(format!("log({base}, {x}) is out of range")));
+        return Err(Error::out_of_range(format!("log({base}, {x}) is out of range")));
     }
     // The quotient of two rounded logarithms can miss a whole result: 2.9999999999999996.
     let log = x.ln() / base.ln();
@@ -208,7 +211,7 @@ fn power(base: f64, exponent: f64) -> Result<Value> {
     let is_lost = !result.is_finite() || result == 0.0 && base != 0.0;
     if is_lost && base.is_finite() && exponent.is_finite() {
         let [base, exponent] = [base, exponent].map(Value::Double);
-        return Err(Error::invalid(format!("{base} ^ {exponent} is out of range")));
+        return Err(Error::out_of_range(format!("{base} ^ {exponent} is out of range")));
     }
     Ok(Value::Double(result))
 }
@@ -241,7 +244,7 @@ fn to_places(x: Decimal, places: i64, divide: fn(i128, i128) -> i128) -> Result<
     let dropped = i64::from(x.scale).saturating_sub(places).clamp(0, u8::MAX.into());
     let unit = power_of_ten(dropped as u8);
     let digits = divide(x.digits, unit).checked_mul(unit);
-    let digits = digits.ok_or_else(|| Error::invalid(format!("rounding {x} overflows")))?;
+    let digits = digits.ok_or_else(|| Error::out_of_range(format!("rounding {x} overflows")))?;
     Ok(Value::Decimal(Decimal { digits, ..x }))
 }
 
@@ -256,10 +259,11 @@ fn double_to_places(x: f64, places: i64, divide: fn(i128, i128) -> i128) -> Resu
 
 fn whole_quotient(a: Decimal, b: Decimal) -> Result<Value> {
     if b.digits == 0 {
-        return Err(Error::invalid("division by zero"));
+        return Err(Error::division_by_zero());
     }
     let aligned = |x: Decimal| x.digits_as(MAX_PRECISION, a.scale.max(b.scale));
     let digits = aligned(a).zip(aligned(b)).map(|(a, b)| a / b);
-    let digits = digits.ok_or_else(|| Error::invalid(format!("div({a}, {b}) is out of range")))?;
+    let digits =
+        digits.ok_or_else(|| Error::out_of_range(format!("div({a}, {b}) is out of range")))?;
     Ok(Value::Decimal(Decimal { digits, scale: 0 }))
 }

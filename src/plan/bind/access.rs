@@ -101,7 +101,7 @@ pub(super) fn field(value: Expr, name: &Ident) -> Result<Expr> {
     let names = || fields.iter().map(|field| field.name().as_str());
     let Some(stored) = names().find(|stored| same_name(stored, &name.value)) else {
         let what = format!("field \"{}\" not found in the struct", name.value);
-        return Err(place_name(Error::unknown_name(what, &name.value, names()), name));
+        return Err(place_name(Error::unknown_column(what, &name.value, names()), name));
     };
     node::call("get_field", vec![value, lit(stored)])
 }

@@ -66,7 +66,7 @@ impl Scope {
                 "column \"{}\" is ambiguous; qualify it with its table, or give it an alias",
                 name.value
             );
-            return Err(place_name(Error::syntax(problem), name));
+            return Err(place_name(Error::ambiguous_column(problem), name));
         }
         Ok(first)
     }
@@ -232,13 +232,13 @@ impl Binder<'_> {
             _ => format!("column \"{}\" not found", name.value),
         };
         let known = columns.map(|column| column.name.as_str());
-        place_name(Error::unknown_name(what, &name.value, known), name)
+        place_name(Error::unknown_column(what, &name.value, known), name)
     }
 
     fn unknown_table(&self, table: &Ident) -> Error {
         let what = format!("table \"{}\" not found in FROM", table.value);
         let known = self.levels.iter().flat_map(|level| level.scope.tables());
-        place_name(Error::unknown_name(what, &table.value, known), table)
+        place_name(Error::unknown_table(what, &table.value, known), table)
     }
 }
 

@@ -141,7 +141,9 @@ pub(super) fn adopt(expr: Expr, beside: &DataType) -> Result<Expr> {
 pub(super) fn condition(expr: Expr, clause: &str) -> Result<Expr> {
     match known_type(&expr)? {
         DataType::Boolean | DataType::Null => convert(expr, &DataType::Boolean),
-        other => Err(Error::invalid(format!("{clause} needs a BOOLEAN, not {}", describe(&other)))),
+        other => {
+            Err(Error::type_mismatch(format!("{clause} needs a BOOLEAN, not {}", describe(&other))))
+        }
     }
 }
 
@@ -217,7 +219,7 @@ fn common_of(exprs: &[Expr], construct: &str) -> Result<DataType> {
         let own = known_type(expr)?;
         common_type(&common, &own).ok_or_else(|| {
             let (a, b) = (describe(&common), describe(&own));
-            Error::invalid(format!("{construct} cannot mix {a} and {b}; cast one of them"))
+            Error::type_mismatch(format!("{construct} cannot mix {a} and {b}; cast one of them"))
         })
     })
 }

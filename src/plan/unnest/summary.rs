@@ -237,7 +237,9 @@ impl ScalarUDFImpl for OnlyRow {
     ) -> datafusion::common::Result<ColumnarValue> {
         let counts = call.args[0].to_array(call.number_rows)?;
         if arrow::compute::max(counts.as_primitive::<Int64Type>()) > Some(1) {
-            return Err(Error::invalid("a subquery used as a value gave more than one row").into());
+            return Err(
+                Error::too_many_rows("a subquery used as a value gave more than one row").into()
+            );
         }
         Ok(call.args.swap_remove(1))
     }

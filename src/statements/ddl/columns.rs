@@ -160,7 +160,7 @@ impl Editor<'_> {
             } else {
                 let children = field_at(&self.table.schema, &path).ty.children();
                 let missing = || {
-                    Error::unknown_name(
+                    Error::unknown_column(
                         format!("field \"{}\" not found in \"{}\"", dotted(names), self.table.name),
                         &name.value,
                         children.iter().map(|c| c.name.as_str()),
@@ -202,7 +202,7 @@ impl Editor<'_> {
         if fit_default(&self.table, new, value).is_ok_and(|after| after.to_string() == meant) {
             return Ok(());
         }
-        Err(Error::constraint(format!(
+        Err(Error::integrity(format!(
             "the default of \"{}\" would no longer fit it; DROP DEFAULT first, and set it again after",
             old.name
         )))
@@ -215,7 +215,7 @@ impl Editor<'_> {
                 && same_name(&field.name, name)
         };
         match fields.iter().find(is_taken) {
-            Some(other) => Err(Error::invalid(format!(
+            Some(other) => Err(Error::duplicate_column(format!(
                 "column \"{}\" already exists in \"{}\"",
                 other.name, self.table.name
             ))),
@@ -299,7 +299,7 @@ impl Editor<'_> {
         let path = self.resolve(names)?;
         let (parent, id) = (&path[..path.len() - 1], field_at(&self.table.schema, &path).id);
         if self.table.schema.key_ids().contains(&id) {
-            return Err(Error::constraint(format!(
+            return Err(Error::integrity(format!(
                 "cannot drop \"{}\": it is in the primary key of \"{}\"",
                 dotted(names),
                 self.table.name
@@ -353,7 +353,7 @@ impl Editor<'_> {
             ColumnChange::NotNull(false)
                 if is_map_key || self.table.schema.key_ids().contains(&field.id) =>
             {
-                Err(Error::constraint(format!(
+                Err(Error::integrity(format!(
                     "\"{}\" is a key, which is never null",
                     dotted(names)
                 )))

@@ -119,7 +119,7 @@ impl Editor<'_> {
                 || (is_index && self.txn.catalog().table_with_index(name).is_some())
         };
         match given {
-            Some(name) if taken(&name.value) => Err(at(name)(Error::invalid(format!(
+            Some(name) if taken(&name.value) => Err(at(name)(Error::duplicate_object(format!(
                 "a constraint or index \"{}\" already exists",
                 name.value
             )))),
@@ -315,7 +315,7 @@ impl Editor<'_> {
         let catalog = self.txn.catalog().clone();
         for (child, key) in catalog.references_to(self.table.id).filter(|(_, key)| doomed(key)) {
             if !cascade {
-                return Err(Error::constraint(format!(
+                return Err(Error::still_needed(format!(
                     "foreign key \"{}\" of \"{}\" needs it; drop that first, or use CASCADE",
                     key.name, child.name
                 )));

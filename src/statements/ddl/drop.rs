@@ -45,7 +45,7 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
                 |index: &Index| index.constraint && same_name(&index.name, &name.value);
             match txn.catalog().table_with_index(&name.value).cloned() {
                 Some(table) if table.indexes.iter().any(is_constraint) => {
-                    return Err(at(name)(Error::constraint(format!(
+                    return Err(at(name)(Error::still_needed(format!(
                         "\"{}\" is a constraint of \"{}\"; use ALTER TABLE … DROP CONSTRAINT",
                         name.value, table.name
                     ))));
@@ -65,7 +65,9 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
         }
         match txn.catalog().require(&kind, &name.value) {
             Ok(object) if object.kind() == kind => doomed.push(object.clone()),
-            Ok(other) => return Err(at(name)(Error::invalid(format!("{other} is not a {kind}")))),
+            Ok(other) => {
+                return Err(at(name)(Error::wrong_object_type(format!("{other} is not a {kind}"))));
+            }
             Err(_) if *if_exists => {}
             Err(missing) => return Err(at(name)(missing)),
         }
@@ -84,7 +86,7 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result
         let id = object.id();
         let allow = |what: String| match cascade {
             true => Ok(()),
-            false => Err(Error::constraint(format!(
+            false => Err(Error::still_needed(format!(
                 "cannot drop {object}: {what} needs it; drop that first, or use CASCADE"
             ))),
         };
@@ -147,7 +149,7 @@ pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
                     "cannot truncate \"{}\": foreign key \"{}\" of \"{}\" refers to it",
                     parent.name, key.name, child.name
                 );
-                return Err(Error::constraint(format!("{problem}; truncate both, or use CASCADE")));
+                return Err(Error::integrity(format!("{problem}; truncate both, or use CASCADE")));
             }
             tables.push(child);
         }

@@ -124,7 +124,7 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
     match (txn.catalog().find(&name.value), &alter.actions[..]) {
         (None, _) if alter.if_exists => return Ok(()),
         (Some(table @ Object::Table(_)), _) if alter.of_view => {
-            return Err(at(name)(Error::invalid(format!("{table} is not a view"))));
+            return Err(at(name)(Error::wrong_object_type(format!("{table} is not a view"))));
         }
         (Some(Object::View(view)), [AlterAction::RenameTable(to)]) => {
             let renamed = View { name: object_name(to)?.value.clone(), ..View::clone(view) };

@@ -104,7 +104,7 @@ impl<'a> Resolver<'a> {
         let object = match source {
             Some(source) => catalog
                 .get(source.object)
-                .ok_or_else(|| Error::not_found(format!("\"{name}\" was dropped")))?,
+                .ok_or_else(|| Error::no_such_table(format!("\"{name}\" was dropped")))?,
             None if self.view.is_none()
                 && let Some(object) = catalog.find(name) =>
             {
@@ -159,7 +159,7 @@ impl Relations for Resolver<'_> {
             },
             [schema, name] if is_default_schema(schema) => self.object(name),
             [schema, name] => system::table(self.cx, self, schema, name),
-            _ => Err(Error::not_found(format!("table \"{}\" not found", name.join(".")))),
+            _ => Err(Error::no_such_table(format!("table \"{}\" not found", name.join(".")))),
         }
     }
 

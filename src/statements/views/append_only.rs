@@ -72,7 +72,7 @@ pub(super) fn spec(
 fn time_column(fields: &[Field], name: &str) -> Result<usize> {
     let position =
         fields.iter().position(|field| same_name(&field.name, name)).ok_or_else(|| {
-            Error::unknown_name(
+            Error::unknown_column(
                 format!("the view has no column \"{name}\""),
                 name,
                 fields.iter().map(|f| f.name.as_str()),

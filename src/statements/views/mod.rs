@@ -90,7 +90,7 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
         (txn.catalog().get(id), &dependents(txn.catalog(), id)[..])
         && !old.columns.iter().zip(&view.columns).all(|(old, new)| same_name(old, new))
     {
-        return Err(Error::constraint(format!(
+        return Err(Error::integrity(format!(
             "view \"{}\" must keep its columns ({}), because view \"{}\" reads it",
             view.name,
             old.columns.join(", "),
@@ -144,7 +144,7 @@ pub(crate) fn revalidate(
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
             Err(_) if cascade == Some(true) => txn.catalog_mut().remove(view.id),
             Err(error) => {
-                return Err(Error::constraint(format!(
+                return Err(Error::still_needed(format!(
                     "view \"{}\" would break ({error}); drop it first{}",
                     view.name,
                     cascade.map_or("", |_| ", or use CASCADE")

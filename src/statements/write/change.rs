@@ -246,7 +246,7 @@ impl UpdateOrDelete {
                             table.schema.key_fields(),
                             table.schema.key.iter().map(|&i| &row[i]),
                         );
-                        return Err(Error::constraint(format!(
+                        return Err(Error::written_twice(format!(
                             "MERGE matches {key} in \"{}\" with more than one source row",
                             table.name
                         )));

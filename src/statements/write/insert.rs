@@ -87,7 +87,7 @@ pub(super) fn column_name(name: &ast::ObjectName) -> Result<&Ident> {
 pub(super) fn require_writable(table: &Table, position: usize) -> Result<()> {
     let field = &table.schema.fields[position];
     match table.defaults.get(&field.id) {
-        Some(default) if default.always => Err(Error::constraint(format!(
+        Some(default) if default.always => Err(Error::generated_always(format!(
             "column \"{}\" of \"{}\" is GENERATED ALWAYS; leave it out or write DEFAULT",
             field.name, table.name
         ))),
@@ -396,7 +396,7 @@ impl Insert {
         }
         if !writer.touch(key_of(table, &old)) {
             let row = describe(table.columns(), &old[table.schema.visible()]);
-            return Err(Error::constraint(format!(
+            return Err(Error::written_twice(format!(
                 "ON CONFLICT DO UPDATE would write {row} in \"{}\" twice",
                 table.name
             )));

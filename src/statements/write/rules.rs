@@ -215,7 +215,11 @@ impl Rules {
             let failed = match results.as_boolean_opt() {
                 Some(results) => results.iter().position(|holds| holds == Some(false)),
                 None if values(&results, &ty).iter().all(Value::is_null) => None,
-                None => return Err(Error::invalid(format!("a CHECK must be a boolean, not {ty}"))),
+                None => {
+                    return Err(Error::type_mismatch(format!(
+                        "a CHECK must be a boolean, not {ty}"
+                    )));
+                }
             };
             if let Some(row) = failed {
                 let row: Vec<_> = columns
@@ -239,9 +243,10 @@ impl Rules {
         let values =
             describe(used.iter().map(|&i| &table.columns()[i]), used.iter().map(|&i| &row[i]));
         let check = &table.checks[number];
-        Err(Error::constraint(format!(
+        Err(Error::check_violation(format!(
             "{values} in \"{}\" violates check constraint \"{}\": {}",
             table.name, check.name, check.sql
-        )))
+        ))
+        .of_constraint(&table.name, &check.name))
     }
 }

@@ -116,7 +116,7 @@ pub(crate) fn can_cast(from: &Type, to: &Type) -> bool {
 
 #[cold]
 pub(crate) fn out_of_range(value: impl fmt::Display, ty: &Type) -> Error {
-    Error::invalid(format!("{} is out of range for type {ty}", excerpt(&value.to_string())))
+    Error::out_of_range(format!("{} is out of range for type {ty}", excerpt(&value.to_string())))
 }
 
 #[inline]
@@ -193,7 +193,7 @@ fn fit_text(mut text: String, limit: u32, ty: &Type, how: Cast) -> Result<String
         // The standard lets spaces at the end be cut off silently.
         if how == Cast::Assignment && text[end..].bytes().any(|byte| byte != b' ') {
             let text = excerpt(&text);
-            return Err(Error::constraint(format!("\"{text}\" is too long for {ty}")));
+            return Err(Error::too_long(format!("\"{text}\" is too long for {ty}")));
         }
         text.truncate(end);
     }

@@ -61,7 +61,7 @@ impl<'a> Visitor<'a> for Members<'a> {
 
 fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
-        Error::invalid(format!("invalid input for type JSON: \"{}\": {error}", excerpt(text)))
+        Error::invalid_text(format!("invalid input for type JSON: \"{}\": {error}", excerpt(text)))
     })
 }
 

@@ -115,7 +115,7 @@ pub(crate) fn excerpt(text: &str) -> String {
 
 #[cold]
 fn invalid_input(text: &str, ty: &Type) -> Error {
-    Error::invalid(format!("invalid input for type {ty}: \"{}\"", excerpt(text)))
+    Error::invalid_text(format!("invalid input for type {ty}: \"{}\"", excerpt(text)))
 }
 
 /// Any unambiguous prefix of the usual words counts.

@@ -66,7 +66,7 @@ pub(super) fn functions() -> Vec<Function> {
         [Interval(v), Double(divisor)],
         Type::Interval,
         match divisor {
-            0.0 => Err(Error::invalid("division by zero")),
+            0.0 => Err(Error::division_by_zero()),
             _ => scale_interval(*v, |part| part / divisor),
         }
     );
@@ -113,7 +113,7 @@ pub(super) fn functions() -> Vec<Function> {
 fn interval(months: i128, days: i128, micros: i128) -> Result<Interval> {
     match (months.try_into(), days.try_into(), micros.try_into()) {
         (Ok(months), Ok(days), Ok(micros)) => Ok(Interval { months, days, micros }),
-        _ => Err(Error::invalid("interval out of range")),
+        _ => Err(Error::datetime_overflow("interval out of range")),
     }
 }
 

@@ -190,7 +190,7 @@ fn below(field: Option<i64>, limit: i64) -> Result<i64> {
 }
 
 fn out_of_range() -> Error {
-    Error::invalid("a date or time field is out of range")
+    Error::datetime_overflow("a date or time field is out of range")
 }
 
 fn contradiction() -> Error {

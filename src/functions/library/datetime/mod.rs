@@ -185,7 +185,8 @@ fn make_date(year: i64, month: i64, day: i64) -> Result<i32> {
             day.try_into().ok()?,
         )
     };
-    let invalid = || Error::invalid(format!("there is no date {year:04}-{month:02}-{day:02}"));
+    let invalid =
+        || Error::datetime_overflow(format!("there is no date {year:04}-{month:02}-{day:02}"));
     Ok(date().ok_or_else(invalid)?.to_epoch_days())
 }
 
@@ -194,6 +195,7 @@ fn make_time(hour: i64, minute: i64, second: f64) -> Result<i64> {
         (0..=24).contains(&hour) && (0..60).contains(&minute) && (0.0..=60.0).contains(&second);
     let micros =
         in_range.then(|| hour * HOUR + minute * MINUTE + (second * SECOND as f64).round() as i64);
-    let invalid = || Error::invalid(format!("there is no time {hour:02}:{minute:02}:{second:02}"));
+    let invalid =
+        || Error::datetime_overflow(format!("there is no time {hour:02}:{minute:02}:{second:02}"));
     micros.filter(|micros| *micros <= DAY).ok_or_else(invalid)
 }

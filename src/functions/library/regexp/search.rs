@@ -50,7 +50,7 @@ enum End {
 }
 
 fn invalid(problem: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("invalid regular expression: {problem}"))
+    Error::invalid_regexp(format!("invalid regular expression: {problem}"))
 }
 
 impl Regex {

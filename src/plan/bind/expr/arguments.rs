@@ -98,7 +98,7 @@ pub(crate) fn resolve(
 
 fn no_such_form(function: &str, types: &[DataType]) -> Error {
     let types: Vec<String> = types.iter().map(describe).collect();
-    Error::invalid(format!(
+    Error::no_overload(format!(
         "there is no function {function}({}); check its arguments",
         types.join(", ")
     ))
@@ -116,9 +116,13 @@ pub(crate) fn unknown_function(name: &str) -> Error {
         _ => None,
     };
     if let Some(instead) = instead {
-        return Error::not_found(format!("function \"{name}\" not found; use {instead}"));
+        return Error::no_such_function(format!("function \"{name}\" not found; use {instead}"));
     }
     let names =
         REGISTRY.scalar.keys().chain(REGISTRY.aggregate.keys()).chain(REGISTRY.window.keys());
-    Error::unknown_name(format!("function \"{name}\" not found"), name, names.map(String::as_str))
+    Error::unknown_function(
+        format!("function \"{name}\" not found"),
+        name,
+        names.map(String::as_str),
+    )
 }

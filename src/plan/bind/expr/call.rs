@@ -204,10 +204,12 @@ impl Binder<'_> {
         let depth = self.aggregated_level(&call);
         let level = &mut self.levels[depth];
         if let Some(clause) = level.scalar_clause {
-            return Err(Error::syntax(format!("aggregate functions are not allowed in {clause}")));
+            return Err(Error::grouping(format!(
+                "aggregate functions are not allowed in {clause}"
+            )));
         }
         if level.uses_aggregate(&call) || super::window::is_late(&call) {
-            return Err(Error::syntax(
+            return Err(Error::grouping(
                 "an aggregate cannot hold another, a window or a set of rows",
             ));
         }
@@ -237,7 +239,7 @@ impl Binder<'_> {
         let column = self.names.column("grouping");
         let level = self.level()?;
         if let Some(clause) = level.scalar_clause {
-            return Err(Error::syntax(format!("GROUPING is not allowed in {clause}")));
+            return Err(Error::grouping(format!("GROUPING is not allowed in {clause}")));
         }
         if !(1..32).contains(&keys.len()) {
             return Err(Error::syntax("GROUPING takes from 1 to 31 arguments"));

@@ -259,7 +259,7 @@ fn comparable(left: Expr, right: Expr) -> Result<(Expr, Expr)> {
     }
     let Some(common) = comparison_type(&a, &b) else {
         let (a, b) = (describe(&a), describe(&b));
-        return Err(Error::invalid(format!("cannot compare {a} with {b}; cast one of them")));
+        return Err(Error::no_overload(format!("cannot compare {a} with {b}; cast one of them")));
     };
     let wide_right = optimize::fold(convert(right.clone(), &common)?);
     if let Some(right) = narrow(&wide_right, &a) {

@@ -212,7 +212,7 @@ impl Binder<'_> {
             {
                 Ok(Expr::Negative(Box::new(value)))
             }
-            other => Err(Error::invalid(format!("cannot negate a {} value", describe(&other)))),
+            other => Err(Error::no_overload(format!("cannot negate a {} value", describe(&other)))),
         }
     }
 

@@ -53,7 +53,7 @@ impl Binder<'_> {
         let template = ast::Expr::BinaryOp { left, op: op.clone(), right };
         typing::coerce(translate(template, vec![raw.left, raw.right])?).map_err(|_| {
             let (left, right) = (describe(&types.0), describe(&types.1));
-            Error::invalid(format!("there is no operator {left} {op} {right}; cast an operand"))
+            Error::no_overload(format!("there is no operator {left} {op} {right}; cast an operand"))
         })
     }
 }

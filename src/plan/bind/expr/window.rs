@@ -37,7 +37,7 @@ impl Binder<'_> {
         over: &WindowType,
     ) -> Result<Expr> {
         if let Some(clause) = self.level()?.scalar_clause {
-            return Err(Error::syntax(format!("window functions are not allowed in {clause}")));
+            return Err(Error::windowing(format!("window functions are not allowed in {clause}")));
         }
         refuse(&[(!args.order.is_empty(), "ORDER BY inside a window function's brackets")])?;
         let function = match (REGISTRY.window.get(name), REGISTRY.aggregate.get(name)) {
@@ -100,7 +100,9 @@ impl Binder<'_> {
         }
         let keys = order_by.iter().map(|key| &key.expr);
         if values.iter().chain(&partition_by).chain(keys).any(is_late) {
-            return Err(Error::syntax("a window function cannot hold another, or a set of rows"));
+            return Err(Error::windowing(
+                "a window function cannot hold another, or a set of rows",
+            ));
         }
         typing::signed(arguments::resolve(name, values, |values| {
             let params = WindowFunctionParams {
@@ -123,17 +125,17 @@ impl Binder<'_> {
         if let (Following(None), _) | (_, Preceding(None)) | (Following(_), CurrentRow) =
             (start, end)
         {
-            return Err(Error::syntax(format!("a frame cannot run from {start} to {end}")));
+            return Err(Error::windowing(format!("a frame cannot run from {start} to {end}")));
         }
         if let (CurrentRow | Following(_), Preceding(_)) = (start, end) {
-            return Err(Error::syntax(format!("a frame cannot run from {start} to {end}")));
+            return Err(Error::windowing(format!("a frame cannot run from {start} to {end}")));
         }
         let units = WindowFrameUnits::from(frame.units);
         let has_offset = |bound| matches!(bound, &Preceding(Some(_)) | &Following(Some(_)));
         let mut key_type = None;
         if units == WindowFrameUnits::Range && (has_offset(start) || has_offset(end)) {
             let [key] = order else {
-                return Err(Error::syntax(
+                return Err(Error::windowing(
                     "a RANGE frame with an offset needs exactly one ORDER BY key",
                 ));
             };

@@ -202,7 +202,7 @@ fn widened(types: &[DataType], step: &[Expr]) -> Result<Vec<DataType>> {
             (_, Some(common)) => Ok(Type::from_arrow(&common)?.to_arrow()),
             (_, None) => {
                 let (a, b) = (typing::describe(before), typing::describe(&after));
-                Err(Error::invalid(format!("UNION cannot mix {a} and {b}; cast one of them")))
+                Err(Error::type_mismatch(format!("UNION cannot mix {a} and {b}; cast one of them")))
             }
         }
     };

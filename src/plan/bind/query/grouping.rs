@@ -121,7 +121,7 @@ impl Binder<'_> {
             None => self.expr(written)?,
         });
         if self.level()?.uses_aggregate(&value) || window::is_late(&value) {
-            return Err(Error::syntax(
+            return Err(Error::grouping(
                 "aggregate, window and set-returning functions are not allowed in GROUP BY",
             ));
         }
@@ -317,7 +317,7 @@ impl Binder<'_> {
             return Ok(());
         }
         let name = columns.iter().find(|column| column.expr == *value).map_or("?", |c| &c.name);
-        Err(Error::syntax(format!(
+        Err(Error::grouping(format!(
             "column \"{name}\" must appear in GROUP BY or be used in an aggregate"
         )))
     }
@@ -359,6 +359,6 @@ fn check_set_count(count: usize) -> Result<()> {
 fn grouping_bits(args: &[Expr], keys: &[Key], set: &[usize]) -> Result<i32> {
     args.iter().try_fold(0, |bits, arg| match keys.iter().position(|key| key.value == *arg) {
         Some(position) => Ok(bits << 1 | i32::from(!set.contains(&position))),
-        None => Err(Error::syntax("the arguments of GROUPING must appear in GROUP BY")),
+        None => Err(Error::grouping("the arguments of GROUPING must appear in GROUP BY")),
     })
 }

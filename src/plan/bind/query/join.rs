@@ -145,7 +145,7 @@ impl Binder<'_> {
             let what = format!("column \"{}\" of USING not found in the {side} table", name.value);
             let known = scope.columns.iter().filter(|c| c.visibility == Visibility::Everywhere);
             return Err(place_name(
-                Error::unknown_name(what, &name.value, known.map(|c| c.name.as_str())),
+                Error::unknown_column(what, &name.value, known.map(|c| c.name.as_str())),
                 name,
             ));
         };

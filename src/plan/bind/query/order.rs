@@ -157,7 +157,10 @@ impl Binder<'_> {
                 let named = |output: &(String, Expr)| same_name(&output.0, &name.value);
                 let Some(first) = outputs.iter().position(named) else { return Ok(None) };
                 if outputs.iter().any(|output| named(output) && output.1 != outputs[first].1) {
-                    return Err(Error::syntax(format!("{clause} \"{}\" is ambiguous", name.value)));
+                    return Err(Error::ambiguous_column(format!(
+                        "{clause} \"{}\" is ambiguous",
+                        name.value
+                    )));
                 }
                 Ok(Some(first))
             }

@@ -146,7 +146,7 @@ impl Binder<'_> {
             columns.iter().position(|column| same_name(&column.0, &name.value)).ok_or_else(|| {
                 let what = format!("column \"{}\" not found in *", name.value);
                 let known = columns.iter().map(|column| column.0.as_str());
-                place_name(Error::unknown_name(what, &name.value, known), name)
+                place_name(Error::unknown_column(what, &name.value, known), name)
             })
         };
         let mut left_out = match &options.opt_exclude {

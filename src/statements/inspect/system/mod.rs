@@ -34,7 +34,7 @@ pub(crate) fn table(
     }
     let Some((_, table)) = known.iter().find(|(name, _)| *name == wanted) else {
         let names = known.iter().map(|(name, _)| name.as_str());
-        return Err(Error::unknown_name(format!("table \"{wanted}\" not found"), &wanted, names));
+        return Err(Error::unknown_table(format!("table \"{wanted}\" not found"), &wanted, names));
     };
     let columns: Vec<_> =
         table.columns.iter().map(|(name, ty)| Field::new(*name, ty.clone())).collect();
