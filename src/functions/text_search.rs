@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 
 use crate::catalog::Table;
 use crate::error::{Error, Result};
-use crate::table::dead::Placed;
+use crate::table::read::PlacedPiece;
 use crate::table::search::{Analyzer, Scorer, Statistics, TextQuery};
 use crate::value::Field;
 
@@ -30,7 +30,7 @@ pub(crate) trait Corpus: Send + Sync {
     fn is_of(&self, table: &Arc<Table>, field: &Field) -> bool;
 
     /// The query `text`, with the statistics of all live rows. Those of some pieces are `known`.
-    fn prepare(&self, text: &str, known: &[(&Placed, &Statistics)]) -> Result<PreparedQuery>;
+    fn prepare(&self, text: &str, known: &[(&PlacedPiece, &Statistics)]) -> Result<PreparedQuery>;
 }
 
 pub(crate) struct TextCall {

@@ -19,7 +19,7 @@ use crate::statements::settings::{Access, Settings, Values};
 use crate::statements::{settings, views};
 use crate::syntax::parse;
 use crate::syntax::parse::{Parsed, Statement, refuse};
-use crate::txn::{Txn, Work, run_sharded};
+use crate::txn::{SavepointState, Txn, run_sharded};
 use crate::value::{Value, same_name};
 
 /// A parsed statement, with what was planned from it for as long as the catalog stays the same.
@@ -55,7 +55,7 @@ pub(crate) struct Session {
 struct OpenTransaction {
     txn: Txn,
     read_only: bool,
-    savepoints: Vec<(String, Work)>,
+    savepoints: Vec<(String, SavepointState)>,
     postponed: Vec<Postponed>,
 }
 

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::past::Retained;
+use super::past::RetainedHistory;
 use super::{Shard, Snapshot};
 use crate::catalog::{Catalog, ObjectId, Schema, Table, Version, reconcile};
 use crate::error::{Error, Result};
 use crate::proto::{Commit, TableWrite};
-use crate::table::merge::Merge;
+use crate::table::merge::{Merge, Tombstones};
 use crate::table::{Layer, Memtable, Run};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Value};
@@ -54,7 +54,7 @@ pub(crate) struct Feed {
     pub table: Arc<Table>,
     until: Version,
     after: Version,
-    _retained: Retained,
+    _retained: RetainedHistory,
     reader: Reader,
     /// The last commit that was read, and the catalog that it left.
     read: Version,
@@ -153,7 +153,11 @@ impl Feed {
             }
             if let Some(write) = write {
                 let layer = self.layer_of(&write, &schema)?;
-                self.open = Some((version, schema.clone(), Merge::new(&[layer], &schema, true)?));
+                self.open = Some((
+                    version,
+                    schema.clone(),
+                    Merge::new(&[layer], &schema, Tombstones::Keep)?,
+                ));
             }
         } else if self.read < self.until {
             self.read_ahead()?;
@@ -169,7 +173,7 @@ impl Feed {
         }
         let memtable = Memtable::new(&self.shard.files, schema.clone(), None);
         memtable.append(Version(0), &write.rows)?;
-        Ok(Layer::Memtable(memtable.view_all()))
+        Ok(Layer::Memtable(memtable.whole()))
     }
 
     fn read_ahead(&mut self) -> Result<()> {

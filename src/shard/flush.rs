@@ -13,8 +13,8 @@ use super::{Shard, Snapshot};
 use crate::catalog::{StorageId, Table};
 use crate::error::Result;
 use crate::interrupt;
-use crate::table::merge::Merge;
-use crate::table::{Layer, Memtable, MemtableView, Run, view_log};
+use crate::table::merge::{Merge, Tombstones};
+use crate::table::{Layer, Memtable, MemtablePrefix, Run, view_log};
 use crate::wal::Position;
 
 /// Each change of schema starts a memtable. This many are flushed, however small.
@@ -82,7 +82,7 @@ impl Shard {
                 layers.freeze();
             }
             let frozen = layers.memtables().take_while(|memtable| memtable.is_frozen());
-            due.extend(frozen.map(|memtable| (table.clone(), memtable.view_all())));
+            due.extend(frozen.map(|memtable| (table.clone(), memtable.whole())));
         }
         let with_views = writer.views_due.load(Ordering::SeqCst) || all || !due.is_empty();
         drop(head);
@@ -112,10 +112,10 @@ impl Shard {
         Ok(Snapshot::unpinned(state, version))
     }
 
-    fn write_generation(&self, table: &Table, view: &MemtableView) -> Result<Rewrite> {
+    fn write_generation(&self, table: &Table, view: &MemtablePrefix) -> Result<Rewrite> {
         interrupt::check()?;
         let (first, last) = view.versions();
-        let merge = Merge::new(&[Layer::Memtable(view.clone())], &table.schema, true)?;
+        let merge = Merge::new(&[Layer::Memtable(view.clone())], &table.schema, Tombstones::Keep)?;
         let files = merge.write(self.run_writer(table)?, &interrupt::check)?;
         let run = Arc::new(Run { first, last, files });
         Ok(Rewrite { kind: RewriteKind::Flush, storage: table.storage, run })

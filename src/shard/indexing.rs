@@ -13,7 +13,7 @@ use super::publish::Edit;
 use crate::catalog::{StorageId, Table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
-use crate::table::search::PartState;
+use crate::table::PartState;
 use crate::table::{DataFile, store_part};
 
 impl Shard {

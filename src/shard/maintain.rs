@@ -16,8 +16,8 @@ use crate::catalog::{StorageId, Table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
 use crate::store::Store;
-use crate::table::merge::{self, Merge};
-use crate::table::{Layer, Run, RunWriter, dead, view_log};
+use crate::table::merge::{self, Merge, Tombstones};
+use crate::table::{Layer, Run, RunWriter, read, view_log};
 
 /// This many generations of similar size are compacted into one.
 const COMPACT_AT: usize = 4;
@@ -210,7 +210,8 @@ impl Shard {
                 let (first, last) =
                     (generations[range.start].first, generations[range.end - 1].last);
                 let layers: Vec<_> = task.inputs().cloned().map(Layer::Run).collect();
-                let files = Merge::new(&layers, schema, true)?.write(output, &interrupt::check)?;
+                let files = Merge::new(&layers, schema, Tombstones::Keep)?
+                    .write(output, &interrupt::check)?;
                 (RewriteKind::Compaction, Some(Run { first, last, files }))
             }
         };
@@ -265,8 +266,8 @@ impl Shard {
         for storage in storages {
             interrupt::check()?;
             let view = self.last_snapshot().table(storage);
-            has_stored |=
-                dead::is_worth_storing(&view) && dead::store(&self.files, view, &interrupt::check)?;
+            has_stored |= read::are_bitmaps_worth_storing(&view)
+                && read::store_bitmaps(&self.files, view, &interrupt::check)?;
         }
         if has_stored { self.publish(writer, Edit::Nothing) } else { Ok(()) }
     }

@@ -52,7 +52,7 @@ pub use feed::Operation;
 pub(crate) use feed::{Change, Feed};
 pub(crate) use past::Moment;
 #[cfg(feature = "distributed")]
-pub(crate) use past::Retained;
+pub(crate) use past::RetainedHistory;
 pub(crate) use retain::snapshot_exists;
 pub(crate) use state::{State, Upper};
 pub(crate) use tuning::Tuning;
@@ -63,7 +63,7 @@ use crate::interrupt;
 use crate::manifest::Manifests;
 use crate::proto::Manifest;
 use crate::store::{Store, in_parallel};
-use crate::table::{BlockCache, Files, Run, TableView};
+use crate::table::{BlockCache, Files, LayerStack, Run};
 use crate::wal::Segments;
 
 /// Asked between steps of long work. An error stops the work.
@@ -152,8 +152,8 @@ impl Snapshot {
         Self { _pin: pin.and_then(pin::LogPin::files), ..self }
     }
 
-    pub fn table(&self, storage: StorageId) -> TableView {
-        self.state.view(storage, self.version)
+    pub fn table(&self, storage: StorageId) -> LayerStack {
+        self.state.stack(storage, self.version)
     }
 }
 

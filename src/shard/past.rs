@@ -12,19 +12,19 @@ use crate::value::Value;
 use crate::wal::{Position, Reader};
 
 pub(crate) enum Moment {
-    Snapshot(String),
+    NamedSnapshot(String),
     Version(i64),
     /// Microseconds since 1970.
     Time(i64),
 }
 
 /// The newest manifest. All that it keeps, and the log after it, stays for as long as this does.
-pub(crate) struct Retained {
+pub(crate) struct RetainedHistory {
     pub manifest: Arc<Manifest>,
     pin: Option<Arc<LogPin>>,
 }
 
-impl Retained {
+impl RetainedHistory {
     /// The version and time of each manifest that replay can start from, oldest first.
     fn starts(&self) -> impl Iterator<Item = (u64, i64)> {
         let images = self.manifest.history_images().iter().map(|image| (image.version, image.time));
@@ -48,13 +48,13 @@ impl Retained {
 
 impl Shard {
     /// Also makes the log readable through `version`.
-    pub fn retained(self: &Arc<Self>, version: Version) -> Result<Retained> {
+    pub fn retained(self: &Arc<Self>, version: Version) -> Result<RetainedHistory> {
         let followers_pin = self.snapshot_with(None)?.1;
         if let Some(writer) = self.active_writer() {
             writer.log.sync(version)?;
         }
         let current = self.current.lock();
-        Ok(Retained {
+        Ok(RetainedHistory {
             manifest: current.manifest.clone(),
             pin: current.pin.clone().or(followers_pin),
         })
@@ -64,7 +64,7 @@ impl Shard {
     ///
     /// With no history the log may reach back a little too, until the next flush. Nobody should
     /// come to rely on that, so it is not offered.
-    fn oldest_version(&self, retained: &Retained, present: &Snapshot) -> Result<Version> {
+    fn oldest_version(&self, retained: &RetainedHistory, present: &Snapshot) -> Result<Version> {
         let writer_keeps = !self.is_writer() && retained.manifest.history.is_some();
         let is_kept = writer_keeps || !self.history(&self.last_catalog())?.is_zero();
         let oldest = retained.starts().next().filter(|_| is_kept);
@@ -74,7 +74,7 @@ impl Shard {
     /// `wanted`, if it is from the oldest version to `present`'s.
     pub(super) fn available(
         &self,
-        retained: &Retained,
+        retained: &RetainedHistory,
         present: &Snapshot,
         wanted: i64,
     ) -> Result<Version> {
@@ -98,7 +98,7 @@ impl Shard {
         self.expire()?;
         let retained = self.retained(present.version)?;
         let (last, time) = match *moment {
-            Moment::Snapshot(ref name) => {
+            Moment::NamedSnapshot(ref name) => {
                 let image = retained.manifest.snapshot(name)?;
                 let past = self.replay(self.read_image(image)?, None, interrupt)?;
                 return Ok(past.pinned_by(retained.pin.as_deref()));

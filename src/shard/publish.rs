@@ -19,7 +19,7 @@ use crate::catalog::{StorageId, Version};
 use crate::error::{ErrorKind, Result};
 use crate::interrupt;
 use crate::proto::{FileId, Image, Manifest};
-use crate::table::{Files, Hold, Run, view_log};
+use crate::table::{FileRef, Files, Run, view_log};
 use crate::value::same_name;
 use crate::wal::fenced;
 
@@ -27,9 +27,9 @@ use crate::wal::fenced;
 pub(super) struct Chain {
     pub newest: Arc<Manifest>,
     /// Every file that `newest` names.
-    pub named: HashMap<FileId, Hold>,
+    pub named: HashMap<FileId, FileRef>,
     /// For each image, the files that it names. Clean-up brings this up to date.
-    pub images: HashMap<FileId, Vec<Hold>>,
+    pub images: HashMap<FileId, Vec<FileRef>>,
     pub orphans: Orphans,
     /// This process's own pins.
     pub pins: Vec<Weak<LogPin>>,
@@ -41,7 +41,7 @@ pub(super) struct Chain {
 /// The next manifest, with the files that it names and the change that it records.
 struct Draft {
     manifest: Manifest,
-    named: HashMap<FileId, Hold>,
+    named: HashMap<FileId, FileRef>,
     edit: Edit,
 }
 
@@ -68,7 +68,7 @@ impl Chain {
     }
 }
 
-fn hold_all(files: &Arc<Files>, manifest: &Manifest) -> HashMap<FileId, Hold> {
+fn hold_all(files: &Arc<Files>, manifest: &Manifest) -> HashMap<FileId, FileRef> {
     let ids = manifest.files().into_iter().map(|(id, _)| id).chain(manifest.logged_files());
     ids.map(|id| (id, files.hold(id))).collect()
 }

@@ -24,7 +24,7 @@ use crate::catalog::{Catalog, StorageId, Version};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::proto::{Commit, History, Image, LoggedFile, Manifest};
-use crate::table::{FileKind, Files, Hold};
+use crate::table::{FileKind, FileRef, Files};
 use crate::value::text;
 use crate::wal::Position;
 
@@ -46,7 +46,7 @@ fn require_no_sharded_table(catalog: &Catalog) -> Result<()> {
 pub(super) struct Logged {
     pub version: Version,
     pub storage: StorageId,
-    pub hold: Hold,
+    pub hold: FileRef,
 }
 
 impl Logged {
@@ -113,7 +113,7 @@ impl Shard {
         next: &mut Manifest,
         logged: &[Logged],
         period: Duration,
-    ) -> Result<Option<Hold>> {
+    ) -> Result<Option<FileRef>> {
         let period = i64::try_from(period.as_micros()).unwrap_or(i64::MAX);
         let expired = self.store.clock().now().saturating_sub(period);
         if period == 0 || next.time <= expired {
@@ -146,7 +146,7 @@ impl Shard {
         Ok(new.map(|(_, hold)| hold))
     }
 
-    fn write_image(&self, manifest: Manifest) -> Result<(Image, Hold)> {
+    fn write_image(&self, manifest: Manifest) -> Result<(Image, FileRef)> {
         let manifest = Manifest { history: None, snapshots: Vec::new(), ..manifest };
         let (hold, extent) = self.files.create(FileKind::Image, manifest.encode_to_vec())?;
         let flushed = manifest.flushed_versions().map(|(_, version)| version);

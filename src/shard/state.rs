@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::manifest::view_objects;
 use crate::proto;
 use crate::table::view_log::{Entry, ViewLog};
-use crate::table::{Files, Hold, Layer, Memtable, Run, TableView};
+use crate::table::{FileRef, Files, Layer, LayerStack, Memtable, Run};
 use crate::wal::Position;
 
 /// A new one is made only when a layer or the catalog comes or goes, not for each commit.
@@ -37,7 +37,7 @@ pub(crate) enum Upper {
 impl Upper {
     pub fn versions(&self) -> (Version, Version) {
         match self {
-            Self::Memtable(memtable) => memtable.view_all().versions(),
+            Self::Memtable(memtable) => memtable.whole().versions(),
             Self::Generation(run) => (run.first, run.last),
         }
     }
@@ -79,7 +79,7 @@ impl Layers {
 
     /// As a manifest at `version` lists them.
     pub(super) fn encode(&self, id: StorageId, version: Version) -> proto::Storage {
-        let unflushed = self.memtables().next().map(|oldest| oldest.view_all().versions().0);
+        let unflushed = self.memtables().next().map(|oldest| oldest.whole().versions().0);
         let mut schemas: Vec<_> = self.memtables().map(|memtable| &memtable.schema).collect();
         schemas.dedup_by_key(|schema| schema.version);
         proto::Storage {
@@ -93,16 +93,16 @@ impl Layers {
 }
 
 impl State {
-    pub fn view(&self, storage: StorageId, version: Version) -> TableView {
+    pub fn stack(&self, storage: StorageId, version: Version) -> LayerStack {
         let Some(table) = self.tables.get(&storage) else {
-            return TableView { version, ..TableView::default() };
+            return LayerStack { version, ..LayerStack::default() };
         };
         let upper = table.upper.iter().map(|layer| match layer {
-            Upper::Memtable(memtable) => Layer::Memtable(memtable.view(version)),
+            Upper::Memtable(memtable) => Layer::Memtable(memtable.prefix_at(version)),
             Upper::Generation(run) => Layer::Run(run.clone()),
         });
         let layers: Vec<_> = std::iter::once(Layer::Run(table.base.clone())).chain(upper).collect();
-        TableView { shared: layers.len(), layers, version }
+        LayerStack { committed: layers.len(), layers, version }
     }
 
     pub fn memtables(&self) -> impl Iterator<Item = &Arc<Memtable>> {
@@ -132,7 +132,7 @@ impl State {
         (storage, schema): (StorageId, &Arc<Schema>),
         (version, logged_at): (Version, Position),
         rows: &[u8],
-    ) -> Result<Vec<Hold>> {
+    ) -> Result<Vec<FileRef>> {
         if let Some(Upper::Memtable(top)) =
             self.tables.get(&storage).and_then(|table| table.upper.last())
             && !top.is_frozen()

@@ -91,7 +91,7 @@ impl Shard {
         let (state, version) = (&moment.state, moment.version);
         let log = self.store.locate(&self.segments.dir);
         for table in state.catalog.tables() {
-            verify::check(table, &state.view(table.storage, version), &log, known, problems);
+            verify::check(table, &state.stack(table.storage, version), &log, known, problems);
         }
         for (_, spec) in state.catalog.view_logs() {
             let segments = state.view_logs.get(&spec.storage).map(|log| log.segments(version));

@@ -15,7 +15,7 @@ use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::row::size_of_value;
 use crate::error::Result;
 use crate::syntax::tree;
-use crate::table::lookup::Location;
+use crate::table::Location;
 use crate::table::{Access, Condition};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, FieldId, Type, Value, text};
@@ -153,7 +153,7 @@ impl Lookup {
             };
             KeyKind::Primary.push(&value, &mut key);
         }
-        let view = cx.reader.view(&self.table);
+        let view = cx.reader.stack(&self.table);
         let row = view.find(&key)?.map(|location| self.read(location)).transpose()?;
         Ok(Some(Vec::from_iter(row)))
     }
@@ -178,10 +178,10 @@ impl Lookup {
             conditions.push((fields[*position].id, condition));
         }
         let view = match self.table.sharding {
-            None => cx.reader.view(&self.table),
+            None => cx.reader.stack(&self.table),
             Some(_)
                 if let Ok([only]) =
-                    <[_; 1]>::try_from(cx.reader.views(&self.table, &conditions)?) =>
+                    <[_; 1]>::try_from(cx.reader.shard_stacks(&self.table, &conditions)?) =>
             {
                 only.rows
             }

@@ -18,8 +18,9 @@ use crate::catalog::row::size_of_value;
 use crate::catalog::{SearchIndex, Table};
 use crate::error::Result;
 use crate::syntax::tree;
-use crate::table::dead::Shadows;
-use crate::table::search::{self, Analyzer, TextQuery};
+use crate::table::read::DeadRowFinder;
+use crate::table::read::text_search;
+use crate::table::search::{Analyzer, TextQuery};
 use crate::value::{Field, Type, Value, same_name};
 
 /// Rows are held all at once.
@@ -108,8 +109,8 @@ impl RankedSearch {
         else {
             return Ok(None);
         };
-        let pieces = Arc::new(Shadows::new(cx.reader.view(&self.table))).pieces();
-        let Some(hits) = search::best(&pieces, &self.index, &query, count as usize)? else {
+        let pieces = Arc::new(DeadRowFinder::new(cx.reader.stack(&self.table))).pieces();
+        let Some(hits) = text_search::best(&pieces, &self.index, &query, count as usize)? else {
             return Ok(None);
         };
         cx.check()?;

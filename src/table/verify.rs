@@ -11,12 +11,8 @@ use arrow::datatypes::Int32Type;
 use prost::Message;
 use roaring::RoaringBitmap;
 
-use super::blob;
-use super::file::DataFile;
-use super::files::{FileKind, Files};
-use super::index::signature;
-use super::layer::{Layer, Piece, TableView};
-use super::rows::Batch;
+use super::file::{Batch, DataFile, FileKind, Files, Role, blob, signature};
+use super::layer::{Layer, LayerStack, Piece};
 use crate::catalog::key::{KeyKind, Keys};
 use crate::catalog::{Table, decode_field};
 use crate::error::{Error, Result};
@@ -29,13 +25,13 @@ const PARQUET_MAGIC: &[u8] = b"PAR1";
 /// Data files that are `known` are passed over, and the others become so.
 pub(crate) fn check(
     table: &Table,
-    view: &TableView,
+    stack: &LayerStack,
     log: &str,
     known: &mut HashSet<FileId>,
     problems: &mut Vec<Error>,
 ) {
-    let mut checker = Checker { table, view, problems };
-    for (number, layer) in view.layers.iter().enumerate() {
+    let mut checker = Checker { table, stack, problems };
+    for (number, layer) in stack.layers.iter().enumerate() {
         match layer {
             Layer::Run(run) => run
                 .files
@@ -59,7 +55,7 @@ pub(crate) fn check(
 
 struct Checker<'a> {
     table: &'a Table,
-    view: &'a TableView,
+    stack: &'a LayerStack,
     problems: &'a mut Vec<Error>,
 }
 
@@ -141,13 +137,13 @@ impl Checker<'_> {
             let (block, row) = layout.place(position);
             let keys = file.keys(block)?;
             let keys: &Keys = keys.as_binary();
-            for newer in &self.view.layers[layer + 1..] {
+            for newer in &self.stack.layers[layer + 1..] {
                 if newer.find(keys.value(row))?.is_some() {
                     continue 'rows;
                 }
             }
             // Where the log could not be read as far as the mark, that is the problem.
-            if dead.mark <= self.view.version.0 {
+            if dead.mark <= self.stack.version.0 {
                 return Err(damaged("it marks a live row as dead"));
             }
         }
@@ -156,8 +152,11 @@ impl Checker<'_> {
 
     /// An index part must have each row of `file` once, under the entry that its values give.
     fn part(&self, file: &Arc<DataFile>, listed: &proto::IndexPart) -> Result<()> {
-        let part =
-            &DataFile::describe(file.files(), &listed.file.clone().unwrap_or_default(), true);
+        let part = &DataFile::describe(
+            file.files(),
+            &listed.file.clone().unwrap_or_default(),
+            Role::IndexPart,
+        );
         checksums(part)?;
         let mut indexes = self.table.indexed_fields()?.into_iter();
         // The part of a dropped index is never read.

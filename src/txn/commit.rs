@@ -6,8 +6,8 @@
 
 use std::sync::Arc;
 
-use super::constraints::Span;
-use super::{Txn, Work, describe};
+use super::constraints::ConstraintChecker;
+use super::{SavepointState, Txn, describe};
 use crate::catalog::{Catalog, ForeignKey, Index, ObjectId, StorageId, Table, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shard::{Changes, Durability, Gate, Interrupt, Snapshot, Upper, Watch};
@@ -80,7 +80,7 @@ impl Txn {
 
     /// Does the work that needs no gate. Says whether there is anything to commit.
     pub(super) fn seal(&mut self, interrupt: Interrupt<'_>) -> Result<bool> {
-        let Work { catalog, writes, view_rows, .. } = &mut self.work;
+        let SavepointState { catalog, writes, view_rows, .. } = &mut self.work;
         view_rows.retain(|(storage, _)| catalog.view_log_in(*storage).is_some());
         writes.retain(|(storage, private)| {
             catalog.table_stored_in(*storage).is_some() && private.differs_from(None)
@@ -91,7 +91,7 @@ impl Txn {
                 .map_or(Ok(()), |table| private.seal(&self.shard, table, interrupt))?;
         }
         let (nothing, were_off) =
-            (Work::nothing(self.work.catalog.clone()), self.foreign_keys.were_off);
+            (SavepointState::nothing(self.work.catalog.clone()), self.foreign_keys.were_off);
         let is_due = |key: &ForeignKey| key.deferred || were_off;
         self.span(&nothing, interrupt).check(false, &is_due)?;
         if self.changed_catalog() {
@@ -166,10 +166,10 @@ impl Txn {
             self.check_keys(table, &self.recent_layers(table.storage, &head, watch))?;
         }
         let catalog = if they_changed_catalog { theirs } else { mine };
-        let span = Span {
+        let span = ConstraintChecker {
             snapshot: &head,
             catalog,
-            before: &Work::nothing(catalog.clone()),
+            before: &SavepointState::nothing(catalog.clone()),
             after: &self.work,
             interrupt,
         };
@@ -207,10 +207,10 @@ impl Txn {
             .collect();
         memtables.dedup_by(|a, b| Arc::ptr_eq(a, b));
         let memtables =
-            memtables.into_iter().map(|m| (Layer::Memtable(m.view_all()), m.len_at(since)));
+            memtables.into_iter().map(|m| (Layer::Memtable(m.whole()), m.len_at(since)));
         // A claim may replay the snapshot's rows into another memtable, so a run can span `since`.
         let held = self.snapshot.state.tables.get(&storage).into_iter().flat_map(|l| l.memtables());
-        let covered = held.map(|m| m.view_all().versions().1).fold(since, Version::max);
+        let covered = held.map(|m| m.whole().versions().1).fold(since, Version::max);
         let runs = watch.0.lock();
         let runs = runs.iter().filter(|(id, run)| *id == storage && run.last > covered);
         let all = memtables.chain(runs.map(|(_, run)| (Layer::Run(run.clone()), 0)));

@@ -3,13 +3,13 @@
 //! A check starts from the keys that were written and looks the rest up, so it is never a scan.
 //! The commit runs the same checks again on top of what others have committed meanwhile.
 
-use super::{Txn, Work};
+use super::{SavepointState, Txn};
 use crate::catalog::key::{Key, KeyKind, KeyRange, MAX_KEY_BYTES, too_long};
 use crate::catalog::{Catalog, ForeignKey, Index, Table};
 use crate::error::{Error, Result};
 use crate::shard::{Interrupt, Snapshot};
-use crate::table::lookup::Location;
-use crate::table::{Layer, TableView};
+use crate::table::Location;
+use crate::table::{Layer, LayerStack};
 use crate::value::{Field, FieldId, Value};
 
 /// `(a, b) = (1, x)`, for messages.
@@ -55,7 +55,7 @@ pub(super) fn too_long_in<'a>(
 /// The live rows of `table` that have `values` in `fields`, which are indexed or lead its key.
 /// The values may be of other types that encode as the same keys. A null matches nothing.
 pub(crate) fn find_by<'a>(
-    view: &'a TableView,
+    view: &'a LayerStack,
     table: &Table,
     fields: &[Field],
     values: &[Value],
@@ -77,17 +77,17 @@ pub(crate) fn find_by<'a>(
 }
 
 /// Two moments of a transaction, on one snapshot.
-pub(super) struct Span<'a> {
+pub(super) struct ConstraintChecker<'a> {
     pub snapshot: &'a Snapshot,
     pub catalog: &'a Catalog,
-    pub before: &'a Work,
-    pub after: &'a Work,
+    pub before: &'a SavepointState,
+    pub after: &'a SavepointState,
     pub interrupt: Interrupt<'a>,
 }
 
-impl Span<'_> {
-    pub fn view(&self, table: &Table) -> TableView {
-        self.after.view(self.snapshot, table.storage)
+impl ConstraintChecker<'_> {
+    pub fn stack(&self, table: &Table) -> LayerStack {
+        self.after.stack(self.snapshot, table.storage)
     }
 
     pub fn written_tables(&self) -> impl Iterator<Item = &std::sync::Arc<Table>> {
@@ -120,7 +120,7 @@ impl Span<'_> {
         if !table.indexes.iter().any(|own| own.unique && own.fields == index.fields) {
             return Ok(());
         }
-        let check = UniqueCheck::new(table, index, self.view(table))?;
+        let check = UniqueCheck::new(table, index, self.stack(table))?;
         layers
             .iter()
             .try_for_each(|(layer, from)| layer.visit_keys(*from, &mut |key| check.row(key)))
@@ -131,11 +131,11 @@ impl Span<'_> {
     pub fn check(&self, unique: bool, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
         for table in self.written_tables() {
             for index in table.indexes.iter().filter(|index| unique && index.unique) {
-                let check = UniqueCheck::new(table, index, self.view(table))?;
+                let check = UniqueCheck::new(table, index, self.stack(table))?;
                 self.visit_written_keys(table, |key| check.row(key))?;
             }
             for key in table.foreign_keys.iter().filter(|key| due(key)) {
-                let link = Link::new(self, table, key)?;
+                let link = ForeignKeyCheck::new(self, table, key)?;
                 self.visit_written_keys(table, |row| {
                     link.children
                         .get(row, &link.fields)?
@@ -143,8 +143,10 @@ impl Span<'_> {
                 })?;
             }
             for (child, key) in self.catalog.references_to(table.id).filter(|(_, key)| due(key)) {
-                let (link, before) =
-                    (Link::new(self, child, key)?, self.before.view(self.snapshot, table.storage));
+                let (link, before) = (
+                    ForeignKeyCheck::new(self, child, key)?,
+                    self.before.stack(self.snapshot, table.storage),
+                );
                 self.visit_written_keys(table, |row| {
                     before
                         .get(row, &link.parent_fields)?
@@ -160,11 +162,11 @@ struct UniqueCheck<'a> {
     table: &'a Table,
     index: &'a Index,
     fields: Vec<Field>,
-    view: TableView,
+    view: LayerStack,
 }
 
 impl<'a> UniqueCheck<'a> {
-    fn new(table: &'a Table, index: &'a Index, view: TableView) -> Result<Self> {
+    fn new(table: &'a Table, index: &'a Index, view: LayerStack) -> Result<Self> {
         Ok(Self { table, index, fields: table.fields(&index.fields)?, view })
     }
 
@@ -181,18 +183,22 @@ impl<'a> UniqueCheck<'a> {
 }
 
 /// A foreign key with both of its tables, as they are at the end of a span.
-pub(super) struct Link<'a> {
+pub(super) struct ForeignKeyCheck<'a> {
     pub key: &'a ForeignKey,
     pub child: &'a Table,
     pub fields: Vec<Field>,
-    pub children: TableView,
+    pub children: LayerStack,
     pub parent: &'a Table,
     pub parent_fields: Vec<Field>,
-    pub parents: TableView,
+    pub parents: LayerStack,
 }
 
-impl<'a> Link<'a> {
-    pub fn new(span: &Span<'a>, child: &'a Table, key: &'a ForeignKey) -> Result<Self> {
+impl<'a> ForeignKeyCheck<'a> {
+    pub fn new(
+        span: &ConstraintChecker<'a>,
+        child: &'a Table,
+        key: &'a ForeignKey,
+    ) -> Result<Self> {
         let parent = span.catalog.table_by_id(key.parent)?;
         let (fields, parent_fields) =
             (child.fields(&key.fields)?, parent.fields(&key.parent_fields)?);
@@ -200,10 +206,10 @@ impl<'a> Link<'a> {
             key,
             child,
             fields,
-            children: span.view(child),
+            children: span.stack(child),
             parent,
             parent_fields,
-            parents: span.view(parent),
+            parents: span.stack(parent),
         })
     }
 
@@ -246,8 +252,12 @@ impl<'a> Link<'a> {
 }
 
 impl Txn {
-    pub(super) fn span<'a>(&'a self, before: &'a Work, interrupt: Interrupt<'a>) -> Span<'a> {
-        Span {
+    pub(super) fn span<'a>(
+        &'a self,
+        before: &'a SavepointState,
+        interrupt: Interrupt<'a>,
+    ) -> ConstraintChecker<'a> {
+        ConstraintChecker {
             snapshot: &self.snapshot,
             catalog: &self.work.catalog,
             before,
@@ -267,7 +277,7 @@ impl Txn {
             table.require_unsharded("adding UNIQUE")?;
             self.work.new_unique.push((table.id, index.clone()));
         }
-        let check = UniqueCheck::new(table, index, self.view(table))?;
+        let check = UniqueCheck::new(table, index, self.stack(table))?;
         check.view.visit_rows(&check.fields, interrupt, &mut |values| {
             if KeyKind::Entry.encode(&values).len() > MAX_KEY_BYTES {
                 return Err(too_long_in(table, &check.fields, &values));
@@ -311,7 +321,7 @@ impl Txn {
         let parent = self.catalog().table_by_id(key.parent)?.clone();
         self.all_rows(table, "foreign keys")?;
         self.all_rows(&parent, "foreign keys")?;
-        let link = Link::new(&self.span(&self.work, interrupt), table, key)?;
+        let link = ForeignKeyCheck::new(&self.span(&self.work, interrupt), table, key)?;
         link.children
             .visit_rows(&link.fields, interrupt, &mut |values| link.require_parent(&values))
     }

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::constraints::{Link, Span, duplicate};
-use super::{Txn, Work, key_of};
+use super::constraints::{ConstraintChecker, ForeignKeyCheck, duplicate};
+use super::{SavepointState, Txn, key_of};
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::{Action, StorageId, Table};
 use crate::error::Result;
@@ -17,7 +17,7 @@ use crate::value::Value;
 use crate::value::cast::{Cast, cast_value};
 
 /// The rows that an update gave a new key, by their old one. Else they would look deleted.
-pub(crate) type Moves = HashMap<(StorageId, Key), Key>;
+pub(crate) type KeyMoves = HashMap<(StorageId, Key), Key>;
 
 /// Runs the `CHECK`s of a table on one row.
 type CheckRow<'a> = &'a dyn Fn(&Txn, &Arc<Table>, &[Value]) -> Result<()>;
@@ -27,8 +27,8 @@ impl Txn {
     /// `check_row` vets each child row that an action changes.
     pub fn finish_statement(
         &mut self,
-        start: &Work,
-        mut moves: Moves,
+        start: &SavepointState,
+        mut moves: KeyMoves,
         check_row: CheckRow<'_>,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
@@ -41,8 +41,8 @@ impl Txn {
                 .any(|t| self.catalog().references_to(t.id).next().is_some())
         {
             let (catalog, snapshot) = (self.catalog().clone(), self.snapshot.clone());
-            let (after, mut next_moves) = (self.savepoint(), Moves::new());
-            let span = Span {
+            let (after, mut next_moves) = (self.savepoint(), KeyMoves::new());
+            let span = ConstraintChecker {
                 snapshot: &snapshot,
                 catalog: &catalog,
                 before: &before,
@@ -53,7 +53,8 @@ impl Txn {
                 span.written_tables().flat_map(|parent| catalog.references_to(parent.id))
             {
                 if (key.on_delete, key.on_update) != (Action::None, Action::None) {
-                    let edits = self.act(&span, &Link::new(&span, child, key)?, &moves)?;
+                    let edits =
+                        self.act(&span, &ForeignKeyCheck::new(&span, child, key)?, &moves)?;
                     self.edit_children(
                         child,
                         &child.positions(&key.fields)?,
@@ -71,11 +72,11 @@ impl Txn {
     /// Deletes the children that must go, and lists those whose columns must change.
     fn act(
         &mut self,
-        span: &Span<'_>,
-        link: &Link<'_>,
-        moves: &Moves,
+        span: &ConstraintChecker<'_>,
+        link: &ForeignKeyCheck<'_>,
+        moves: &KeyMoves,
     ) -> Result<HashMap<Key, Vec<Value>>> {
-        let before = span.before.view(span.snapshot, link.parent.storage);
+        let before = span.before.stack(span.snapshot, link.parent.storage);
         let key_fields: Vec<_> = link.child.schema.key_fields().cloned().collect();
         let mut edits = HashMap::new();
         span.visit_written_keys(link.parent, |key| {
@@ -117,9 +118,9 @@ impl Txn {
         positions: &[usize],
         edits: HashMap<Key, Vec<Value>>,
         check_row: CheckRow<'_>,
-        moves: &mut Moves,
+        moves: &mut KeyMoves,
     ) -> Result<()> {
-        let (view, mut moved) = (self.view(table), Vec::new());
+        let (view, mut moved) = (self.stack(table), Vec::new());
         let key_values =
             |row: &[Value]| table.schema.key.iter().map(|&i| row[i].clone()).collect::<Vec<_>>();
         for (key, values) in edits {
@@ -140,7 +141,7 @@ impl Txn {
         }
         for (old_key, row) in moved {
             let key = key_of(table, &row);
-            if self.view(table).find(&key)?.is_some() {
+            if self.stack(table).find(&key)?.is_some() {
                 return Err(duplicate(
                     table,
                     &table.key_name,

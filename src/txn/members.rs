@@ -11,14 +11,14 @@ use arrow::array::{ArrayRef, UInt32Array};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{Moves, Reader, Txn, Work, check_not_null};
+use super::{KeyMoves, Reader, SavepointState, Txn, check_not_null};
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Schema, Table, Version, reconcile};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shard::{Durability, Gate, Interrupt, Shard, Snapshot, Unsynced, Watch};
 use crate::store::in_parallel;
-use crate::table::{Condition, TableView, data_bytes};
+use crate::table::{Condition, LayerStack, data_bytes};
 use crate::value::array::value_at;
 use crate::value::{Field, FieldId, Value};
 
@@ -90,9 +90,9 @@ impl Shared {
 }
 
 /// A table's rows in one shard.
-pub(crate) struct ShardView {
+pub(crate) struct ShardStack {
     pub shard: Arc<Shard>,
-    pub rows: TableView,
+    pub rows: LayerStack,
 }
 
 /// Whether rows that were stored under `later` can be read under `earlier`.
@@ -110,14 +110,14 @@ fn still_has(later: &Schema, earlier: &Schema) -> bool {
 
 impl Reader {
     /// The table's rows in each shard that may hold some that meet `conditions`.
-    pub fn views(
+    pub fn shard_stacks(
         &self,
         table: &Table,
         conditions: &[(FieldId, Condition)],
-    ) -> Result<Vec<ShardView>> {
+    ) -> Result<Vec<ShardStack>> {
         let home = &self.shared.home;
         if table.sharding.is_none() {
-            return Ok(vec![ShardView { shard: home.clone(), rows: self.view(table) }]);
+            return Ok(vec![ShardStack { shard: home.clone(), rows: self.stack(table) }]);
         }
         if self.shared.purpose == Purpose::Past {
             table.require_unsharded("AT")?;
@@ -133,11 +133,11 @@ impl Reader {
                 home.expire()?;
                 return Err(table.changed_elsewhere());
             }
-            let rows = match self.work.members.iter().find(|(id, _)| *id == shard.id) {
-                Some((_, work)) => work.view(&snapshot, table.storage),
+            let rows = match self.savepoint.members.iter().find(|(id, _)| *id == shard.id) {
+                Some((_, work)) => work.stack(&snapshot, table.storage),
                 None => snapshot.table(table.storage),
             };
-            Ok(ShardView { shard, rows })
+            Ok(ShardStack { shard, rows })
         };
         members.into_iter().map(view).collect()
     }
@@ -276,11 +276,15 @@ impl Txn {
     }
 
     /// Checks `UNIQUE` in each member, for a statement that began at `start`.
-    pub(super) fn finish_members(&mut self, start: &Work, interrupt: Interrupt<'_>) -> Result<()> {
+    pub(super) fn finish_members(
+        &mut self,
+        start: &SavepointState,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         for (i, member) in self.members.iter_mut().enumerate() {
-            let nothing = Work::nothing(member.catalog().clone());
+            let nothing = SavepointState::nothing(member.catalog().clone());
             let start = start.members.get(i).map_or(&nothing, |(_, work)| work);
-            member.finish_statement(start, Moves::new(), &|_, _, _| Ok(()), interrupt)?;
+            member.finish_statement(start, KeyMoves::new(), &|_, _, _| Ok(()), interrupt)?;
         }
         Ok(())
     }

@@ -27,16 +27,16 @@ use smallvec::SmallVec;
 use uuid::Uuid;
 
 pub(crate) use constraints::{describe, duplicate, find_by};
-pub(crate) use foreign_keys::Moves;
+pub(crate) use foreign_keys::KeyMoves;
 pub(crate) use members::run_sharded;
-pub(crate) use private::Private;
+pub(crate) use private::WriteSet;
 pub(crate) use write::{check_not_null, key_of};
 
 use self::members::Shared;
 use crate::catalog::{Catalog, Index, ObjectId, StorageId, Table};
 use crate::error::Result;
 use crate::shard::{Gate, Shard, Snapshot, Watch};
-use crate::table::TableView;
+use crate::table::LayerStack;
 use crate::table::view_log::Segment;
 
 pub(crate) struct Txn {
@@ -44,7 +44,7 @@ pub(crate) struct Txn {
     pub snapshot: Snapshot,
     /// `None` if it runs under the gate, where no other commit can come between.
     watch: Option<Arc<Watch>>,
-    work: Work,
+    work: SavepointState,
     /// Cloned by each reader that may outlive its statement.
     shared: Arc<Shared>,
     /// One for each member shard that it has come to write.
@@ -69,10 +69,10 @@ struct ForeignKeys {
 
 /// All that a transaction has done. A copy of it is a savepoint.
 #[derive(Clone)]
-pub(crate) struct Work {
+pub(crate) struct SavepointState {
     catalog: Arc<Catalog>,
     /// Inline, like the counters, so that the copy for each statement allocates nothing.
-    writes: SmallVec<[(StorageId, Private); 2]>,
+    writes: SmallVec<[(StorageId, WriteSet); 2]>,
     /// Tables whose every row a change of definition relied on.
     relied_on: Vec<StorageId>,
     /// The counters used, each with the greatest key that was written against it.
@@ -81,19 +81,19 @@ pub(crate) struct Work {
     moved_counter: bool,
     view_rows: Vec<(StorageId, Arc<Segment>)>,
     /// The storage that a rewrite filled, with its rows then. They are not new to a view log.
-    rewritten: Vec<(StorageId, Private)>,
+    rewritten: Vec<(StorageId, WriteSet)>,
     /// The unique indexes that it checked against the snapshot's rows.
     new_unique: Vec<(ObjectId, Index)>,
     /// In a savepoint or a reader, that of each member's transaction.
-    members: Vec<(Uuid, Work)>,
+    members: Vec<(Uuid, SavepointState)>,
 }
 
-impl Work {
-    fn private(&self, storage: StorageId) -> Option<&Private> {
+impl SavepointState {
+    fn private(&self, storage: StorageId) -> Option<&WriteSet> {
         self.writes.iter().find(|(id, _)| *id == storage).map(|(_, private)| private)
     }
 
-    fn view(&self, snapshot: &Snapshot, storage: StorageId) -> TableView {
+    fn stack(&self, snapshot: &Snapshot, storage: StorageId) -> LayerStack {
         let mut view = snapshot.table(storage);
         view.layers.extend(
             self.private(storage).into_iter().flat_map(|private| private.layers().iter().cloned()),
@@ -130,7 +130,7 @@ impl Txn {
     }
 
     fn on(shard: &Arc<Shard>, snapshot: Snapshot, watch: Option<Arc<Watch>>) -> Self {
-        let work = Work::nothing(snapshot.state.catalog.clone());
+        let work = SavepointState::nothing(snapshot.state.catalog.clone());
         Self {
             shard: shard.clone(),
             snapshot,
@@ -165,25 +165,25 @@ impl Txn {
     }
 
     /// The table's rows in this shard as they are now. Later writes do not show in it.
-    pub fn view(&self, table: &Table) -> TableView {
-        self.work.view(&self.snapshot, table.storage)
+    pub fn stack(&self, table: &Table) -> LayerStack {
+        self.work.stack(&self.snapshot, table.storage)
     }
 
     /// The database as the transaction sees it now, whatever it writes or rolls back later.
     pub fn reader(&self) -> Reader {
         Reader {
             snapshot: self.snapshot.clone(),
-            work: self.savepoint(),
+            savepoint: self.savepoint(),
             shared: self.shared.clone(),
         }
     }
 
     /// The table's rows, for a change of definition that must see them all, which is called `what`.
     /// The commit fails if another has written to the table since the snapshot.
-    pub fn all_rows(&mut self, table: &Table, what: &str) -> Result<TableView> {
+    pub fn all_rows(&mut self, table: &Table, what: &str) -> Result<LayerStack> {
         table.require_unsharded(what)?;
         self.rely_on(table);
-        Ok(self.view(table))
+        Ok(self.stack(table))
     }
 
     /// Makes the commit fail if another has written to `table` since the snapshot.
@@ -191,13 +191,13 @@ impl Txn {
         self.work.relied_on.push(table.storage);
     }
 
-    pub fn savepoint(&self) -> Work {
+    pub fn savepoint(&self) -> SavepointState {
         let members = self.members.iter().map(|member| (member.shard.id, member.savepoint()));
-        Work { members: members.collect(), ..self.work.clone() }
+        SavepointState { members: members.collect(), ..self.work.clone() }
     }
 
-    pub fn roll_back_to(&mut self, savepoint: &Work) -> Result<()> {
-        self.work = Work { members: Vec::new(), ..savepoint.clone() };
+    pub fn roll_back_to(&mut self, savepoint: &SavepointState) -> Result<()> {
+        self.work = SavepointState { members: Vec::new(), ..savepoint.clone() };
         self.members.truncate(savepoint.members.len());
         for (member, (_, savepoint)) in self.members.iter_mut().zip(&savepoint.members) {
             member.roll_back_to(savepoint)?;
@@ -210,7 +210,7 @@ impl Txn {
     }
 }
 
-impl Work {
+impl SavepointState {
     fn nothing(catalog: Arc<Catalog>) -> Self {
         Self {
             catalog,
@@ -230,18 +230,18 @@ impl Work {
 #[derive(Clone)]
 pub(crate) struct Reader {
     pub snapshot: Snapshot,
-    pub work: Work,
+    pub savepoint: SavepointState,
     shared: Arc<Shared>,
 }
 
 impl Reader {
     pub fn catalog(&self) -> &Arc<Catalog> {
-        &self.work.catalog
+        &self.savepoint.catalog
     }
 
-    /// Of a table that is not sharded. [`views`](Self::views) serves any.
-    pub fn view(&self, table: &Table) -> TableView {
-        self.work.view(&self.snapshot, table.storage)
+    /// Of a table that is not sharded. [`shard_stacks`](Self::shard_stacks) serves any.
+    pub fn stack(&self, table: &Table) -> LayerStack {
+        self.savepoint.stack(&self.snapshot, table.storage)
     }
 
     pub fn is_same_moment(&self, other: &Self) -> bool {
@@ -250,7 +250,7 @@ impl Reader {
 
     /// The database as it was at `snapshot`.
     pub fn at(&self, snapshot: Snapshot) -> Self {
-        let work = Work::nothing(snapshot.state.catalog.clone());
-        Self { snapshot, work, shared: Arc::new(Shared::past(&self.shared.home)) }
+        let work = SavepointState::nothing(snapshot.state.catalog.clone());
+        Self { snapshot, savepoint: work, shared: Arc::new(Shared::past(&self.shared.home)) }
     }
 }

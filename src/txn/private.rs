@@ -11,14 +11,14 @@ use smallvec::SmallVec;
 use crate::catalog::{Table, Version};
 use crate::error::Result;
 use crate::shard::{Interrupt, Shard, Write};
-use crate::table::merge::side_by_side;
-use crate::table::{Batch, DataFile, Layer, Memtable, MemtableView, Run, sort};
+use crate::table::merge::{side_by_side, write_sorted};
+use crate::table::{Batch, DataFile, Layer, Memtable, MemtablePrefix, Run};
 
 /// How many generations one merge reads. Each holds a block in memory.
 const FAN_IN: usize = 16;
 
 #[derive(Clone, Default)]
-pub(crate) struct Private {
+pub(crate) struct WriteSet {
     /// Oldest first.
     layers: SmallVec<[Layer; 1]>,
 }
@@ -27,7 +27,7 @@ fn run_of(files: Vec<Arc<DataFile>>) -> Layer {
     Layer::Run(Arc::new(Run { files, ..Run::default() }))
 }
 
-impl Private {
+impl WriteSet {
     pub fn layers(&self) -> &[Layer] {
         &self.layers
     }
@@ -37,7 +37,7 @@ impl Private {
         let fits = matches!(self.layers.last(), Some(Layer::Memtable(top)) if Arc::ptr_eq(&top.memtable.schema, &table.schema));
         if !fits {
             self.layers.push(Layer::Memtable(
-                Memtable::new(&shard.files, table.schema.clone(), None).view_all(),
+                Memtable::new(&shard.files, table.schema.clone(), None).whole(),
             ));
         }
         if let Some(Layer::Memtable(top)) = self.layers.last_mut() {
@@ -61,7 +61,7 @@ impl Private {
     ) -> Result<()> {
         shard.claim()?;
         let files =
-            sort::write(batches, shard.tuning().bulk_threads(1), || shard.run_writer(table))?;
+            write_sorted(batches, shard.tuning().bulk_threads(1), || shard.run_writer(table))?;
         self.layers.push(run_of(files));
         Ok(())
     }
@@ -118,7 +118,9 @@ impl Private {
     /// The sealed layer, unless it is empty.
     pub fn to_write(&self) -> Option<Write> {
         Some(match self.layers.first().filter(|layer| layer.rows() > 0)? {
-            Layer::Memtable(view) => Write::Rows(view.memtable.schema.clone(), view.encoded()),
+            Layer::Memtable(prefix) => {
+                Write::Rows(prefix.memtable.schema.clone(), prefix.encoded())
+            }
             Layer::Run(run) => Write::Generation(run.files.clone()),
         })
     }
@@ -132,8 +134,8 @@ impl Private {
         let mut before = before.into_iter().flat_map(|private| &private.layers);
         self.layers.iter().try_for_each(|layer| match (layer, before.next()) {
             (Layer::Run(run), Some(Layer::Run(old))) if Arc::ptr_eq(run, old) => Ok(()),
-            (Layer::Memtable(view), Some(Layer::Memtable(old)))
-                if Arc::ptr_eq(&view.memtable, &old.memtable) =>
+            (Layer::Memtable(prefix), Some(Layer::Memtable(old)))
+                if Arc::ptr_eq(&prefix.memtable, &old.memtable) =>
             {
                 layer.visit_keys(old.len, visit)
             }
@@ -160,14 +162,14 @@ impl Private {
         has_readers: bool,
     ) -> Result<()> {
         let Some(Layer::Memtable(top)) = self.layers.last_mut() else { return Ok(()) };
-        if top.len == top.memtable.view_all().len {
+        if top.len == top.memtable.whole().len {
             return Ok(());
         }
         if !has_readers {
             return top.memtable.truncate(top.len);
         }
         let memtable = Memtable::new(&shard.files, top.memtable.schema.clone(), None);
-        *top = MemtableView { len: memtable.append(Version(0), &top.encoded())?, memtable };
+        *top = MemtablePrefix { len: memtable.append(Version(0), &top.encoded())?, memtable };
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Reader, Txn};
 use crate::catalog::{StorageId, Table, ViewLogSpec};
 use crate::error::{Error, Result};
-use crate::table::TableView;
+use crate::table::LayerStack;
 use crate::table::view_log::Segment;
 
 fn rewrite_and_write(table: &Table) -> Error {
@@ -37,7 +37,7 @@ impl Txn {
     }
 
     /// Each key's last upsert to `table` in this transaction, if it has written there.
-    pub fn upserts(&self, table: &Table) -> Result<Option<TableView>> {
+    pub fn upserts(&self, table: &Table) -> Result<Option<LayerStack>> {
         let Some(own) =
             self.work.private(table.storage).filter(|_| self.has_written(table.storage))
         else {
@@ -45,7 +45,7 @@ impl Txn {
         };
         match self.work.rewritten.iter().any(|(id, _)| *id == table.storage) {
             true => Err(rewrite_and_write(table)),
-            false => Ok(Some(TableView::private(own.layers().to_vec()))),
+            false => Ok(Some(LayerStack::uncommitted(own.layers().to_vec()))),
         }
     }
 
@@ -61,7 +61,7 @@ impl Reader {
     pub fn view_log(&self, spec: &ViewLogSpec) -> (Vec<Arc<Segment>>, Option<i64>) {
         let log = self.snapshot.state.view_logs.get(&spec.storage);
         let mut segments = log.map_or(Vec::new(), |log| log.segments(self.snapshot.version));
-        let own = self.work.view_rows.iter().filter(|(id, _)| *id == spec.storage);
+        let own = self.savepoint.view_rows.iter().filter(|(id, _)| *id == spec.storage);
         segments.extend(own.map(|(_, segment)| segment.clone()));
         let newest = segments.iter().filter_map(|segment| segment.info.max_time).max();
         (segments, newest.max(log.and_then(|log| log.frontier)))

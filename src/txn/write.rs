@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::constraints::too_long_in;
-use super::{Private, Txn};
+use super::{Txn, WriteSet};
 use crate::catalog::key::{Key, KeyKind, MAX_KEY_BYTES};
 use crate::catalog::row::{Row, size_of_value};
 use crate::catalog::{DefaultSource, ObjectId, Sequence, Table};
@@ -65,11 +65,11 @@ fn counted_columns(table: &Table) -> impl Iterator<Item = (usize, ObjectId)> {
 }
 
 impl Txn {
-    fn private_mut(&mut self, table: &Table) -> (&mut Private, &Arc<Shard>) {
+    fn private_mut(&mut self, table: &Table) -> (&mut WriteSet, &Arc<Shard>) {
         let writes = &mut self.work.writes;
         let at =
             writes.iter().position(|(storage, _)| *storage == table.storage).unwrap_or_else(|| {
-                writes.push((table.storage, Private::default()));
+                writes.push((table.storage, WriteSet::default()));
                 writes.len() - 1
             });
         (&mut writes[at].1, &self.shard)
@@ -93,7 +93,7 @@ impl Txn {
         table: &Table,
         mut row: Vec<Value>,
         out: &mut Vec<u8>,
-    ) -> Result<Vec<crate::table::Hold>> {
+    ) -> Result<Vec<crate::table::FileRef>> {
         table
             .schema
             .fields
@@ -124,7 +124,7 @@ impl Txn {
             return encode_row(&self.shard.files, &table.schema, (&key, None), &mut row, out);
         }
         self.claim()?;
-        let view = self.view(table);
+        let view = self.stack(table);
         encode_row(&self.shard.files, &table.schema, (&key, view.find(&key)?), &mut row, out)
     }
 

@@ -17,8 +17,9 @@ use crate::functions::text_search::{Corpus, PreparedQuery, TextCall, no_column};
 use crate::plan::node;
 use crate::plan::source::{TableSource, materialized};
 use crate::table::Piece;
-use crate::table::dead::Placed;
-use crate::table::search::{self, Analyzer, Scorer, Statistics, TextQuery};
+use crate::table::read::PlacedPiece;
+use crate::table::read::text_search;
+use crate::table::search::{Analyzer, Scorer, Statistics, TextQuery};
 use crate::value::Field;
 
 /// A query that differs from row to row has its statistics kept for this many texts.
@@ -43,7 +44,7 @@ impl Corpus for ColumnCorpus {
         Arc::ptr_eq(&self.source.table, table) && self.field.id == field.id
     }
 
-    fn prepare(&self, text: &str, known: &[(&Placed, &Statistics)]) -> Result<PreparedQuery> {
+    fn prepare(&self, text: &str, known: &[(&PlacedPiece, &Statistics)]) -> Result<PreparedQuery> {
         let mut prepared = self.prepared.lock();
         if let Some(found) = prepared.get(text) {
             return Ok(found.clone());
@@ -57,10 +58,10 @@ impl Corpus for ColumnCorpus {
                 total += statistics;
                 continue;
             }
-            let found = self.index.as_ref().map(|index| search::find(&placed, index, &query));
+            let found = self.index.as_ref().map(|index| text_search::find(&placed, index, &query));
             total += &match found.transpose()?.flatten() {
                 Some(found) => found.statistics,
-                None => search::count_by_scan(&placed, &self.field, &query, &mut analyzer)?,
+                None => text_search::count_by_scan(&placed, &self.field, &query, &mut analyzer)?,
             };
         }
         if prepared.len() >= PREPARED_QUERIES {

@@ -6,13 +6,13 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 
 use crate::catalog::Table;
-use crate::table::{Layer, TableView};
+use crate::table::{Layer, LayerStack};
 use crate::value::{Field, Type};
 
 /// Smaller tables are not worth opening files for.
 const WORTH_BOUNDS: usize = 1000;
 
-pub(super) fn of_table(table: &Table, fields: &[Field], shards: &[&TableView]) -> Statistics {
+pub(super) fn of_table(table: &Table, fields: &[Field], shards: &[&LayerStack]) -> Statistics {
     let rows = shards.iter().flat_map(|view| &view.layers).map(Layer::rows).sum::<u64>() as usize;
     let lone_key =
         |field: &Field| table.schema.key.len() == 1 && table.key_starts_with(&[field.id]);
@@ -45,7 +45,7 @@ pub(super) fn of_table(table: &Table, fields: &[Field], shards: &[&TableView]) -
 
 /// The least and greatest value in the files, for types that are counted in whole steps.
 /// A file that cannot be read gives no estimate here, and its error when it is scanned.
-fn bounds(shards: &[&TableView], field: &Field) -> Option<(i64, i64)> {
+fn bounds(shards: &[&LayerStack], field: &Field) -> Option<(i64, i64)> {
     scalar(0, &field.ty)?;
     let steps = |array: &dyn Array| match array.data_type() {
         DataType::Decimal128(..) => Some(

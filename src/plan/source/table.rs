@@ -19,8 +19,8 @@ use crate::catalog::{ROW_ID, SearchIndex, Table};
 use crate::error::Result;
 use crate::functions::text_search::Corpus;
 use crate::shard::Shard;
-use crate::table::TableView;
-use crate::table::dead::{Placed, Shadows};
+use crate::table::LayerStack;
+use crate::table::read::{DeadRowFinder, PlacedPiece};
 use crate::table::search::Effort;
 use crate::txn::Reader;
 use crate::value::Field;
@@ -51,7 +51,7 @@ pub(crate) struct TableSource {
 }
 
 /// A shard, and the layers that it has of the table.
-type ShardRows = (Arc<Shard>, Arc<Shadows>);
+type ShardRows = (Arc<Shard>, Arc<DeadRowFinder>);
 
 impl TableSource {
     pub fn new(
@@ -93,8 +93,9 @@ impl TableSource {
     /// The same, reading the shards that may have rows that pass `filters`.
     pub fn opened(&self, filters: &[Expr]) -> Result<Self> {
         let (None, Some(reader)) = (&self.shards, &self.reader) else { return Ok(self.clone()) };
-        let views = reader.views(&self.table, &conditions::of(filters, &self.fields))?;
-        let shards = views.into_iter().map(|view| (view.shard, Arc::new(Shadows::new(view.rows))));
+        let stacks = reader.shard_stacks(&self.table, &conditions::of(filters, &self.fields))?;
+        let shards =
+            stacks.into_iter().map(|stack| (stack.shard, Arc::new(DeadRowFinder::new(stack.rows))));
         Ok(Self { shards: Some(shards.collect()), ..self.clone() })
     }
 
@@ -102,12 +103,12 @@ impl TableSource {
         self.shards.as_deref().unwrap_or_default()
     }
 
-    pub fn views(&self) -> impl Iterator<Item = &TableView> {
-        self.shards().iter().map(|(_, shadows)| shadows.view())
+    pub fn stacks(&self) -> impl Iterator<Item = &LayerStack> {
+        self.shards().iter().map(|(_, finder)| finder.stack())
     }
 
-    pub fn pieces(&self) -> Vec<Placed> {
-        self.shards().iter().flat_map(|(_, shadows)| shadows.pieces()).collect()
+    pub fn pieces(&self) -> Vec<PlacedPiece> {
+        self.shards().iter().flat_map(|(_, finder)| finder.pieces()).collect()
     }
 }
 
@@ -168,8 +169,9 @@ impl TableProvider for TableSource {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        self.is_open()
-            .then(|| statistics::of_table(&self.table, &self.fields, &Vec::from_iter(self.views())))
+        self.is_open().then(|| {
+            statistics::of_table(&self.table, &self.fields, &Vec::from_iter(self.stacks()))
+        })
     }
 
     async fn scan(

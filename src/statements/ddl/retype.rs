@@ -178,7 +178,7 @@ impl Editor<'_> {
         }
         let (table, mut count) = (self.table.clone(), 0);
         // Kept to name a key that comes twice, which sorting would drop in silence.
-        let (source, before) = (self.txn.view(&old), self.txn.savepoint());
+        let (source, before) = (self.txn.stack(&old), self.txn.savepoint());
         self.txn.put_batches(&table, &mut |txn| {
             cx.check()?;
             let columns = rows()?.map(|columns| convert(txn, columns)).transpose()?;
@@ -196,7 +196,7 @@ impl Editor<'_> {
     fn count_rows(&self) -> Result<usize> {
         let mut rows = self
             .txn
-            .view(&self.table)
+            .stack(&self.table)
             .batches(self.table.schema.key_fields().take(1).cloned().collect());
         std::iter::from_fn(|| rows().transpose()).map(|columns| Ok(columns?[0].len())).sum()
     }
@@ -216,7 +216,7 @@ impl Editor<'_> {
                     .zip(&table.schema.fields)
                     .map(|(column, field)| value_at(column, at, &field.ty))
                     .collect();
-                if self.txn.view(&table).find(&key_of(&table, &row))?.is_some() {
+                if self.txn.stack(&table).find(&key_of(&table, &row))?.is_some() {
                     let key: Vec<_> = table.schema.key.iter().map(|&i| row[i].clone()).collect();
                     return Err(duplicate(&table, &table.key_name, &table.schema.key_ids(), &key));
                 }

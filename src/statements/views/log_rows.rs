@@ -19,7 +19,7 @@ use crate::statements::resolver::Resolver;
 use crate::statements::stored::row_query::{plain_select, refusal};
 use crate::statements::stored::{editions, renames};
 use crate::syntax::{parse, tree};
-use crate::table::TableView;
+use crate::table::LayerStack;
 use crate::table::view_log::SegmentWriter;
 use crate::txn::Txn;
 use crate::value::Field;
@@ -152,7 +152,7 @@ impl CompiledView {
         cx: &Context<'_>,
         txn: &mut Txn,
         spec: &ViewLogSpec,
-        rows: &TableView,
+        rows: &LayerStack,
     ) -> Result<()> {
         let shard = txn.shard.clone();
         // One column at least, by which to count rows.

@@ -10,8 +10,8 @@ use crate::catalog::Table;
 use crate::catalog::key::Key;
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
-use crate::table::TableView;
-use crate::txn::{Moves, Private, Txn, check_not_null, describe, duplicate, key_of};
+use crate::table::LayerStack;
+use crate::txn::{KeyMoves, Txn, WriteSet, check_not_null, describe, duplicate, key_of};
 use crate::value::Value;
 use crate::value::array::value_at;
 
@@ -38,10 +38,10 @@ pub(crate) struct Writer<'a> {
     /// The rows written, if `RETURNING` wants them.
     pub returned: Option<Vec<Vec<Value>>>,
     /// Rows whose key an update changed. They go in last, once every old key is vacated.
-    moved: Private,
+    moved: WriteSet,
     /// The old key of the first such row. If they outgrow memory, its shard holds their files.
     first_moved: Option<Vec<Value>>,
-    moves: Moves,
+    moves: KeyMoves,
     /// The keys of rows that must not be written twice.
     touched: HashSet<Key>,
 }
@@ -56,8 +56,8 @@ impl<'a> Writer<'a> {
             rules,
             count: 0,
             returned: None,
-            moved: Private::default(),
-            moves: Moves::new(),
+            moved: WriteSet::default(),
+            moves: KeyMoves::new(),
             first_moved: None,
             touched: HashSet::new(),
         })
@@ -113,8 +113,8 @@ impl<'a> Writer<'a> {
     }
 
     /// The rows as they are now, in the shard that `row` belongs to.
-    pub fn rows_beside(&mut self, row: &[Value]) -> Result<TableView> {
-        Ok(self.txn.for_row(self.table, row)?.view(self.table))
+    pub fn rows_beside(&mut self, row: &[Value]) -> Result<LayerStack> {
+        Ok(self.txn.for_row(self.table, row)?.stack(self.table))
     }
 
     fn is_taken(&mut self, row: &[Value]) -> Result<bool> {
@@ -200,7 +200,7 @@ impl<'a> Writer<'a> {
         let (duplicate, mut encoded): (Vec<_>, _) =
             (self.table.schema.key.iter().map(|&i| row[i].clone()).collect(), Vec::new());
         let _blobs = txn.encode(self.table, row, &mut encoded)?;
-        if TableView::private(self.moved.layers().to_vec()).find(&key)?.is_some() {
+        if LayerStack::uncommitted(self.moved.layers().to_vec()).find(&key)?.is_some() {
             return Err(self::duplicate(
                 self.table,
                 &self.table.key_name,
@@ -245,13 +245,13 @@ impl<'a> Writer<'a> {
         let check_row = |txn: &Txn, table: &Arc<Table>, row: &[Value]| {
             Rules::of(cx, txn, table)?.check(cx, row)
         };
-        self.txn.finish_statement(&cx.reader.work, self.moves, &check_row, &|| cx.check())?;
+        self.txn.finish_statement(&cx.reader.savepoint, self.moves, &check_row, &|| cx.check())?;
         Ok(self.count)
     }
 
     fn insert_moved(&mut self) -> Result<()> {
         let (table, cx, moved) =
-            (self.table, self.cx, TableView::private(self.moved.layers().to_vec()));
+            (self.table, self.cx, LayerStack::uncommitted(self.moved.layers().to_vec()));
         moved.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| match self
             .is_taken(&row)?
         {

@@ -1,31 +1,23 @@
-//! Full-text and vector indexes.
+//! The data structures of full-text and vector indexes.
 //!
-//! Like an ordered index, each has a part in every memtable and beside every file, and a part
-//! knows rows only by position. So a search asks each piece in turn and leaves out its dead rows,
-//! exactly as a scan does, and no index can be stale:
+//! They know rows only as positions, and nothing of files or memtables:
 //!
 //! ```text
-//! memtable      brought up to date by the search itself
-//! generation    no part yet: the caller scans it
-//! base          a stored part, read through the cache
+//! text      "merge"  ->  positions 3, 17, 40, each with the places of the word
+//! vector    a target ->  the positions that are probably nearest
 //! ```
+//!
+//! `index` builds and stores one for each data file, and `read` asks them.
 
-mod centres;
-mod distance;
-mod equal;
-mod hnsw;
-mod ivf_pq;
-mod letters;
-mod nearest;
-mod part;
-mod postings;
-mod query;
+mod signature;
 mod text;
-mod words;
+pub(crate) mod vector;
 
-pub(crate) use nearest::{Effort, nearest};
-pub(super) use part::MemtableParts;
-pub(crate) use part::PartState;
-pub(crate) use query::{Scorer, Statistics, TextQuery};
-pub(crate) use text::{best, count_by_scan, find};
-pub(crate) use words::Analyzer;
+pub(crate) use signature::{DIGEST_BYTES, index_identity, part_signature};
+pub(crate) use text::{
+    Analyzer, Growing, Pairs, Postings, Scorer, SegmentBuilder, Statistics, TextQuery, TextSegment,
+    count_by_row,
+};
+pub(crate) use vector::{
+    Allowed, EXACT_ROWS, Effort, Graph, Groups, Lists, Vectors, dimensions, vector_at,
+};

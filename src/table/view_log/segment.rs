@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::catalog::{ViewLogSpec, row};
 use crate::error::{Error, Result};
 use crate::proto::ViewSegment;
-use crate::table::{FileKind, Files, Hold};
+use crate::table::{FileKind, FileRef, Files};
 use crate::value::Value;
 use crate::value::array::build;
 
@@ -23,13 +23,13 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 pub(crate) struct Segment {
     pub info: ViewSegment,
-    rows: Rows,
+    rows: Contents,
 }
 
 #[derive(Clone)]
-enum Rows {
+enum Contents {
     Inline(Bytes),
-    Stored(Hold),
+    Stored(FileRef),
 }
 
 /// Microseconds since 1970.
@@ -67,15 +67,15 @@ impl Segment {
     /// `inline` are its rows, unless `info` names an object.
     pub fn new(files: &Arc<Files>, info: &ViewSegment, inline: &[u8]) -> Arc<Self> {
         let rows = match info.object {
-            Some(id) => Rows::Stored(files.hold(id)),
-            None => Rows::Inline(Bytes::copy_from_slice(inline)),
+            Some(id) => Contents::Stored(files.hold(id)),
+            None => Contents::Inline(Bytes::copy_from_slice(inline)),
         };
         Arc::new(Self { info: info.clone(), rows })
     }
 
     /// Its rows, if no object has them.
     pub fn inline(&self) -> &[u8] {
-        if let Rows::Inline(bytes) = &self.rows { bytes } else { &[] }
+        if let Contents::Inline(bytes) = &self.rows { bytes } else { &[] }
     }
 
     pub(super) fn numbered(&self, first_sequence: u64, last_sequence: u64) -> Arc<Self> {
@@ -85,15 +85,15 @@ impl Segment {
 
     fn damaged(&self, problem: impl std::fmt::Display) -> Error {
         match &self.rows {
-            Rows::Stored(hold) => hold.files.damaged(hold.id, FileKind::ViewSegments, problem),
-            Rows::Inline(_) => Error::corrupt("a view's rows in the log", problem),
+            Contents::Stored(hold) => hold.files.damaged(hold.id, FileKind::ViewSegments, problem),
+            Contents::Inline(_) => Error::corrupt("a view's rows in the log", problem),
         }
     }
 
     fn read(&self) -> Result<Bytes> {
         let hold = match &self.rows {
-            Rows::Inline(bytes) => return Ok(bytes.clone()),
-            Rows::Stored(hold) => hold,
+            Contents::Inline(bytes) => return Ok(bytes.clone()),
+            Contents::Stored(hold) => hold,
         };
         let ViewSegment { offset, length, .. } = self.info;
         let range = offset..offset.saturating_add(length);
@@ -253,7 +253,7 @@ impl<'a> SegmentWriter<'a> {
     fn take(&mut self) -> Arc<Segment> {
         let (info, rows) = std::mem::take(&mut self.open);
         let info = ViewSegment { row_bytes: rows.len() as u64, ..info };
-        Arc::new(Segment { info, rows: Rows::Inline(rows.into()) })
+        Arc::new(Segment { info, rows: Contents::Inline(rows.into()) })
     }
 
     fn store(&mut self) -> Result<()> {

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::table::dead::Placed;
+use crate::table::read::PlacedPiece;
 
 #[derive(Default)]
 pub(super) struct SelectedBlocks {
-    pub pieces: Vec<Placed>,
+    pub pieces: Vec<PlacedPiece>,
     /// What a search index has made of them.
     pub searched: Option<IndexMatches>,
     pub blocks: Vec<Block>,
@@ -46,15 +46,17 @@ impl SelectedBlocks {
 }
 
 impl IndexMatches {
-    pub fn describe(&self, pieces: &[Placed], f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub fn describe(&self, pieces: &[PlacedPiece], f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let layers = |indexed: bool| {
             let pieces =
                 pieces.iter().zip(&self.chosen).filter(|(_, rows)| rows.is_some() == indexed);
-            let name =
-                |(piece, _): (&Placed, _)| match piece.generation().filter(|_| !piece.is_base()) {
-                    Some(number) => format!("generation {}", number.0),
-                    None => piece.kind().into(),
-                };
+            let name = |(piece, _): (&PlacedPiece, _)| match piece
+                .generation()
+                .filter(|_| !piece.is_base())
+            {
+                Some(number) => format!("generation {}", number.0),
+                None => piece.kind().into(),
+            };
             let mut names: Vec<_> = pieces.map(name).collect();
             names.dedup();
             names.join(", ")

@@ -69,8 +69,8 @@ fn look_up(
     mut needed: Vec<usize>,
 ) -> Result<Option<ScanInput>> {
     let mut found = Vec::new();
-    for view in source.views() {
-        let Some(more) = access.fetch(view)? else { return Ok(None) };
+    for stack in source.stacks() {
+        let Some(more) = access.fetch(stack)? else { return Ok(None) };
         found.extend(more);
     }
     found.sort_by(|a, b| a.0.cmp(&b.0));

@@ -36,7 +36,7 @@ use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::plan::source::TableSource;
 use crate::plan::source::conditions::sorts_as_key;
-use crate::table::{Layer, Piece, TableView, live_mask};
+use crate::table::{Layer, LayerStack, Piece, live_mask};
 
 /// Fewer rows than this are not worth another core.
 const ROWS_PER_PARTITION: usize = 1 << 15;
@@ -77,7 +77,7 @@ impl ScanNode {
                 let one_run = ends.is_some_and(|(first, last)| {
                     let (first, last) = (&pieces[first.piece], &pieces[last.piece]);
                     first.layer == last.layer
-                        && Arc::ptr_eq(&first.shadows, &last.shadows)
+                        && Arc::ptr_eq(&first.finder, &last.finder)
                         && matches!(first.piece, Piece::File(_))
                 });
                 (blocks.iter().map(|block| selection.rows_in(block)).sum(), one_run)
@@ -338,7 +338,7 @@ impl ExecutionPlan for ScanNode {
         let rows = match args.partition() {
             None if conjuncts.is_empty()
                 && self.dynamic.is_empty()
-                && source.views().all(TableView::is_all_live) =>
+                && source.stacks().all(LayerStack::is_all_live) =>
             {
                 Precision::Exact(*rows)
             }
@@ -363,11 +363,11 @@ impl DisplayAs for ScanNode {
         }
         let (mut memtables, mut generations, mut base_files) = (0, 0, 0);
         let layers =
-            source.views().flat_map(|view| view.layers.iter().zip(0..).map(move |l| (view, l)));
-        for (view, (layer, number)) in layers.filter(|(_, (layer, _))| layer.rows() > 0) {
+            source.stacks().flat_map(|stack| stack.layers.iter().zip(0..).map(move |l| (stack, l)));
+        for (stack, (layer, number)) in layers.filter(|(_, (layer, _))| layer.rows() > 0) {
             match layer {
                 Layer::Memtable(_) => memtables += 1,
-                Layer::Run(base) if number == 0 && view.shared > 0 => {
+                Layer::Run(base) if number == 0 && stack.committed > 0 => {
                     base_files += base.files.len()
                 }
                 Layer::Run(_) => generations += 1,

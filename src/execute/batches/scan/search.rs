@@ -15,9 +15,10 @@ use crate::catalog::SearchIndex;
 use crate::error::Result;
 use crate::functions::text_search::TextCall;
 use crate::plan::source::{RankOrder, Ranking, TableSource};
-use crate::table::dead::Placed;
 use crate::table::live_mask;
-use crate::table::search::{self, Analyzer, TextQuery};
+use crate::table::read::PlacedPiece;
+use crate::table::read::{text_search, vector_search};
+use crate::table::search::{Analyzer, TextQuery};
 
 /// For each piece that has a part, rows, each with a number by which the least comes first.
 type Ranked = Vec<Option<Vec<(f64, u32)>>>;
@@ -65,7 +66,7 @@ impl Search<'_> {
         let pieces = &self.selection.pieces;
         let found = pieces
             .iter()
-            .map(|piece| search::find(piece, &index, &query))
+            .map(|piece| text_search::find(piece, &index, &query))
             .collect::<Result<Vec<_>>>()?;
         let chosen = match &self.source.ranking {
             Some(ranking @ Ranking { order: RankOrder::Relevance(corpus, scored), .. })
@@ -104,13 +105,13 @@ impl Search<'_> {
         target: &[f32],
         ranking: &Ranking,
     ) -> Result<IndexMatches> {
-        let search = |(piece, placed): (usize, &Placed)| {
+        let search = |(piece, placed): (usize, &PlacedPiece)| {
             let rows = placed.piece.rows();
             let live = live_mask(&*placed.dead_rows()?, 0..rows);
             let live = live
                 .map_or_else(|| BooleanBuffer::new_set(rows as usize), |live| live.into_parts().0);
             let allowed = self.passing(piece, live, None)?;
-            search::nearest(
+            vector_search::nearest(
                 &placed.piece,
                 index,
                 (target, ranking.count),

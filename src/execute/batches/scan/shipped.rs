@@ -27,8 +27,8 @@ use crate::catalog::{Catalog, Object, decode_field, encode_field};
 use crate::error::{Error, Result};
 use crate::plan::source::{ScanPlanner, TableSource};
 use crate::proto::worker::{Scan, ShardVersion};
-use crate::shard::{Retained, Shard, Snapshot};
-use crate::table::dead::Shadows;
+use crate::shard::{RetainedHistory, Shard, Snapshot};
+use crate::table::read::DeadRowFinder;
 
 /// How a worker gets a shard, of one location.
 pub(crate) type ShardOpener =
@@ -37,7 +37,7 @@ pub(crate) type ShardOpener =
 #[derive(Clone)]
 enum Shards {
     /// The sender's, each with the manifest that it has pinned.
-    Own(Vec<Arc<Retained>>),
+    Own(Vec<Arc<RetainedHistory>>),
     Sent(Vec<ShardVersion>, ShardOpener),
 }
 
@@ -56,11 +56,12 @@ pub(crate) struct ShippedScan {
 /// Has each table give a scan that a worker can run, which finds the database at `location`.
 pub(crate) fn planner(location: String) -> ScanPlanner {
     ScanPlanner(Box::new(move |mut source, session, projection, filters| {
-        let has_rows = |rows: &Shadows| rows.view().layers.iter().any(|layer| layer.rows() > 0);
+        let has_rows =
+            |rows: &DeadRowFinder| rows.stack().layers.iter().any(|layer| layer.rows() > 0);
         let filled = source.shards().iter().filter(|(_, rows)| has_rows(rows));
         source.shards = Some(filled.cloned().collect());
-        let pin = |(shard, rows): &(Arc<Shard>, Arc<Shadows>)| {
-            shard.retained(rows.view().version).map(Arc::new)
+        let pin = |(shard, rows): &(Arc<Shard>, Arc<DeadRowFinder>)| {
+            shard.retained(rows.stack().version).map(Arc::new)
         };
         let shards = Shards::Own(source.shards().iter().map(pin).collect::<Result<_>>()?);
         let (location, partitions) = (location.clone(), session.config().target_partitions());
@@ -122,9 +123,9 @@ impl ShippedScan {
         };
         let mut shards = Vec::new();
         for ((shard, rows), pin) in self.source.shards().iter().zip(pins) {
-            let (view, manifest) = (rows.view(), &pin.manifest);
-            if view.layers.len() > view.shared
-                || manifest.version > view.version.0
+            let (stack, manifest) = (rows.stack(), &pin.manifest);
+            if stack.layers.len() > stack.committed
+                || manifest.version > stack.version.0
                 || self.source.ranking.is_some()
             {
                 return Err(Error::unsupported("only this process has the scan's rows").into());
@@ -132,7 +133,7 @@ impl ShippedScan {
             shards.push(ShardVersion {
                 shard: shard.id.as_bytes().to_vec(),
                 manifest: manifest.number,
-                version: view.version.0,
+                version: stack.version.0,
                 writer: manifest.writer.clone(),
             });
         }
@@ -177,7 +178,7 @@ impl ShippedScan {
         if let Shards::Sent(versions, open) = &self.shards {
             let rows = |sent: &ShardVersion| {
                 let (shard, snapshot) = open(sent)?;
-                Ok((shard, Arc::new(Shadows::new(snapshot.table(source.table.storage)))))
+                Ok((shard, Arc::new(DeadRowFinder::new(snapshot.table(source.table.storage)))))
             };
             source.shards = Some(versions.iter().map(rows).collect::<Result<_>>()?);
         }

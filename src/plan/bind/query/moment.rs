@@ -34,7 +34,7 @@ impl Binder<'_> {
         let value = literal::constant_value(value, "the argument of AT")?;
         let cast = |ty| cast_value(value.clone(), ty, Cast::Assignment);
         match (name.as_str(), &value) {
-            ("snapshot", Value::Text(name)) => Ok(Moment::Snapshot(name.clone())),
+            ("snapshot", Value::Text(name)) => Ok(Moment::NamedSnapshot(name.clone())),
             ("version", Value::Integer(version)) => Ok(Moment::Version(*version)),
             ("version", Value::Text(_)) if let Value::Integer(version) = cast(&Type::BigInt)? => {
                 Ok(Moment::Version(version))

@@ -11,8 +11,8 @@ use crate::shard::Shard;
 use crate::statements::context::Context;
 use crate::statements::inspect::definitions;
 use crate::statements::settings;
-use crate::table::dead::Shadows;
-use crate::table::search::PartState;
+use crate::table::PartState;
+use crate::table::read::DeadRowFinder;
 use crate::table::{DataFile, Layer, Piece};
 use crate::value::Type::{BigInt, Boolean, Text, TimestampTz};
 use crate::value::Value;
@@ -98,8 +98,8 @@ pub(super) const TABLES: &[SystemTable] = &[
 fn layers(cx: &Context<'_>) -> Result<ValueRows> {
     let mut rows = ValueRows::new();
     for table in cx.reader.catalog().tables() {
-        for view in cx.reader.views(table, &[])? {
-            let mut pieces = Arc::new(Shadows::new(view.rows)).pieces();
+        for view in cx.reader.shard_stacks(table, &[])? {
+            let mut pieces = Arc::new(DeadRowFinder::new(view.rows)).pieces();
             pieces.sort_by_key(|placed| std::cmp::Reverse(placed.layer));
             for placed in pieces {
                 cx.check()?;
@@ -153,7 +153,7 @@ fn shards(cx: &Context<'_>) -> Result<ValueRows> {
             });
             (text(&table.name), text(fields.collect::<Vec<_>>().join(", ")))
         };
-        let views = cx.reader.views(table, &[])?;
+        let views = cx.reader.shard_stacks(table, &[])?;
         rows.extend(views.iter().map(|v| {
             row(v.shard.id, describe(v.shard.shard_values()), v.rows.version, Some(&v.shard))
         }));
@@ -182,7 +182,7 @@ fn all_buckets(table: &Table) -> Vec<Vec<Value>> {
 fn indexes(cx: &Context<'_>) -> Result<ValueRows> {
     let mut rows = ValueRows::new();
     for table in cx.reader.catalog().tables().filter(|table| !table.indexes.is_empty()) {
-        let views = cx.reader.views(table, &[])?;
+        let views = cx.reader.shard_stacks(table, &[])?;
         for index in &table.indexes {
             let state = part_state(table, index)?;
             let is_indexed = |file: &DataFile| state(file) != PartState::Missing;

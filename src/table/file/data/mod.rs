@@ -1,0 +1,438 @@
+//! Reading a data file: Parquet, sorted by key, with a small companion file beside it.
+//!
+//! Each row group is one *block*. The companion has what Parquet lacks: a checksum for each column
+//! of each block, each block's first key, and a filter over all keys. The manifest has the
+//! companion's SHA-256, so every byte that is read has been checked, back to the manifest.
+
+mod dead_rows;
+mod index_part;
+mod read_ahead;
+
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::file::reader::{ChunkReader, Length};
+use smallvec::SmallVec;
+
+pub(crate) use dead_rows::Bitmap;
+pub(crate) use index_part::{Entries, OrderedPart, signature};
+
+use self::dead_rows::KnownDead;
+use self::read_ahead::ReadAhead;
+use super::batch::Batch;
+use super::cache::{KEYS, Slot};
+use super::folder::{FileKind, FileRef, Files};
+use super::layout::{Bounds, Layout, Role, parse_companion};
+use super::parquet_types::{file_schema, relabel};
+use super::{blob, packed};
+use crate::catalog::key::{KeyKind, KeyRange, Keys};
+use crate::catalog::{Schema, reconcile};
+use crate::error::{Error, Result};
+use crate::proto::{self, FileId};
+use crate::value::{Field, Type, Value};
+
+/// The length and magic number at the very end of a Parquet file.
+pub(crate) const FOOTER_TAIL: usize = 8;
+
+pub(crate) struct DataFile {
+    /// Without its index parts and dead rows, which change.
+    pub info: proto::DataFile,
+    role: Role,
+    hold: FileRef,
+    _blobs: Vec<FileRef>,
+    layout: OnceLock<Layout>,
+    footer: OnceLock<ArrowReaderMetadata>,
+    read_ahead: ReadAhead,
+    pub dead: Mutex<KnownDead>,
+    pub parts: Mutex<Vec<OrderedPart>>,
+    pub search_parts: Mutex<Vec<(proto::SearchPart, FileRef)>>,
+}
+
+impl DataFile {
+    pub fn new(files: &Arc<Files>, info: &proto::DataFile) -> Arc<Self> {
+        Self::describe(files, info, Role::Table)
+    }
+
+    pub fn describe(files: &Arc<Files>, info: &proto::DataFile, role: Role) -> Arc<Self> {
+        let mut info = info.clone();
+        let held = |part: proto::SearchPart| {
+            let hold = files.hold(part.file.unwrap_or_default());
+            (part, hold)
+        };
+        Arc::new(Self {
+            role,
+            hold: files.hold(info.id.unwrap_or_default()),
+            _blobs: info.blobs.iter().map(|&id| files.hold(id)).collect(),
+            layout: OnceLock::new(),
+            footer: OnceLock::new(),
+            read_ahead: ReadAhead::default(),
+            dead: Mutex::new(KnownDead::new(files, info.dead.take())),
+            parts: Mutex::new(
+                info.parts.drain(..).map(|part| OrderedPart::stored(files, &part)).collect(),
+            ),
+            search_parts: Mutex::new(info.search_parts.drain(..).map(held).collect()),
+            info,
+        })
+    }
+
+    /// The file as a manifest or a log record lists it.
+    pub fn encode(&self) -> proto::DataFile {
+        let parts = self.parts.lock().iter().filter_map(OrderedPart::encode).collect();
+        let search_parts = self.search_parts.lock().iter().map(|(part, _)| part.clone()).collect();
+        proto::DataFile {
+            parts,
+            search_parts,
+            dead: self.dead.lock().encode(),
+            ..self.info.clone()
+        }
+    }
+
+    pub fn id(&self) -> FileId {
+        self.hold.id
+    }
+
+    pub fn files(&self) -> &Arc<Files> {
+        &self.hold.files
+    }
+
+    pub fn path(&self) -> String {
+        self.files().path(self.id(), FileKind::Parquet)
+    }
+
+    pub fn overlaps(&self, range: &KeyRange) -> bool {
+        range.overlaps(&self.info.first_key, &self.info.last_key)
+    }
+
+    fn damaged(&self, problem: impl std::fmt::Display) -> Error {
+        self.files().damaged(self.id(), FileKind::Parquet, problem)
+    }
+
+    pub fn layout(&self) -> Result<&Layout> {
+        if let Some(layout) = self.layout.get() {
+            return Ok(layout);
+        }
+        let bytes = self.files().read_unchecked(self.id(), FileKind::Companion)?;
+        let layout = parse_companion(&bytes, &self.info, self.role);
+        let layout = layout
+            .map_err(|problem| self.files().damaged(self.id(), FileKind::Companion, problem))?;
+        Ok(self.layout.get_or_init(|| layout))
+    }
+
+    fn footer(&self) -> Result<&ArrowReaderMetadata> {
+        if let Some(footer) = self.footer.get() {
+            return Ok(footer);
+        }
+        let layout = self.layout()?;
+        let bytes = self.files().read_one(self.id(), FileKind::Parquet, layout.companion.footer)?;
+        let options = ArrowReaderOptions::new()
+            .with_schema(file_schema(&layout.schema, layout.companion.extras));
+        let footer = ParquetMetaDataReader::decode_metadata(
+            &bytes[..bytes.len().saturating_sub(FOOTER_TAIL)],
+        )
+        .and_then(|metadata| ArrowReaderMetadata::try_new(Arc::new(metadata), options))
+        .map_err(|error| self.damaged(error))?;
+        Ok(self.footer.get_or_init(|| footer))
+    }
+
+    /// Whether it has the `_tombstone` and `_blobs` columns.
+    pub fn has_extras(&self) -> Result<bool> {
+        Ok(self.layout()?.companion.extras)
+    }
+
+    /// Reads, checks and decodes the columns at `positions`, which must ascend.
+    fn decode(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
+        let (layout, footer) = (self.layout()?, self.footer()?);
+        let extents: Vec<_> =
+            positions.iter().map(|&i| layout.companion.blocks[block].columns[i]).collect();
+        let bytes = self.files().read(self.id(), FileKind::Parquet, &extents)?;
+        let chunks = Chunks(extents.iter().map(|extent| extent.offset).zip(bytes).collect());
+        let rows = layout.block_rows(block).len();
+        let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, footer.clone())
+            .with_projection(ProjectionMask::roots(
+                footer.parquet_schema(),
+                positions.iter().copied(),
+            ))
+            .with_row_groups(vec![block])
+            .with_batch_size(rows)
+            .build()
+            .map_err(|error| self.damaged(error))?;
+        let batch = reader.next().transpose().map_err(|error| self.damaged(error))?;
+        let batch = batch
+            .filter(|b| b.num_rows() == rows)
+            .ok_or_else(|| self.damaged("a block lacks rows"))?;
+        let column = |(&i, array): (&usize, &ArrayRef)| match layout.schema.fields.get(i) {
+            Some(field) => relabel(array.clone(), &field.ty.to_arrow()),
+            None => Ok(array.clone()),
+        };
+        positions.iter().zip(batch.columns()).map(column).collect()
+    }
+
+    fn slot(&self, block: usize, column: usize) -> Slot {
+        Slot { owner: self.files().owner(self.id()), block, column }
+    }
+
+    /// The stored columns at `positions` for one block, [`packed`], through the cache.
+    pub fn columns(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
+        self.columns_or(block, positions, || ()).map(SmallVec::into_vec)
+    }
+
+    fn columns_or(
+        &self,
+        block: usize,
+        positions: &[usize],
+        on_miss: impl FnOnce(),
+    ) -> Result<SmallVec<[ArrayRef; 8]>> {
+        let cache = &self.files().cache;
+        let cached: SmallVec<[_; 8]> =
+            positions.iter().map(|&i| cache.get(self.slot(block, i))).collect();
+        if cached.iter().all(Option::is_some) {
+            return Ok(cached.into_iter().flatten().collect());
+        }
+        on_miss();
+        let mut missing: Vec<_> =
+            positions.iter().zip(&cached).filter(|(_, c)| c.is_none()).map(|(&i, _)| i).collect();
+        missing.sort_unstable();
+        missing.dedup();
+        let decoded = self.decode(block, &missing)?;
+        let decoded = decoded.into_iter().map(packed::pack).collect::<Result<Vec<_>>>()?;
+        missing
+            .iter()
+            .zip(&decoded)
+            .for_each(|(&i, array)| cache.insert(self.slot(block, i), array.clone()));
+        let fresh = |i: usize| decoded[missing.partition_point(|&other| other < i)].clone();
+        Ok(cached
+            .into_iter()
+            .zip(positions)
+            .map(|(array, &i)| array.unwrap_or_else(|| fresh(i)))
+            .collect())
+    }
+
+    pub fn blobs(&self, block: usize) -> Result<Option<BinaryArray>> {
+        if self.info.blobs.is_empty() {
+            return Ok(None);
+        }
+        let position = self.layout()?.schema.fields.len() + 1;
+        Ok(Some(self.columns(block, &[position])?[0].as_binary().clone()))
+    }
+
+    /// One block's encoded keys, as an array of [`Keys`].
+    pub fn keys(&self, block: usize) -> Result<ArrayRef> {
+        if self.role == Role::IndexPart {
+            return Ok(self.columns(block, &[0])?.remove(0));
+        }
+        if let Some(keys) = self.files().cache.get(self.slot(block, KEYS)) {
+            return Ok(keys);
+        }
+        let schema = &self.layout()?.schema;
+        let columns = self.columns(block, &schema.key)?.into_iter().zip(schema.key_fields());
+        let columns = columns.map(|(column, field)| packed::unpack(&column, &field.ty.to_arrow()));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let typed: Vec<_> =
+            columns.iter().zip(schema.key_fields().map(|field| &field.ty)).collect();
+        let keys: ArrayRef = Arc::new(KeyKind::Primary.encode_columns(&typed)?);
+        self.files().cache.insert(self.slot(block, KEYS), keys.clone());
+        Ok(keys)
+    }
+
+    /// All of one block, past the cache, which a merge would only fill with what it is replacing.
+    pub fn batch(&self, block: usize, schema: &Schema) -> Result<Batch> {
+        let layout = self.layout()?;
+        let all: Vec<_> = (0..layout.companion.blocks[block].columns.len()).collect();
+        let mut columns = self.decode(block, &all)?;
+        let extras = columns.split_off(layout.schema.fields.len());
+        let mut batch = Batch::upserts(&layout.schema, columns)?;
+        if let [tombstones, blobs] = &extras[..] {
+            batch.tombstones = Some(tombstones.as_boolean().clone());
+            batch.blobs = Some(blobs.as_binary().clone());
+        }
+        batch.reconcile(&layout.schema, schema)
+    }
+
+    /// The blocks that may hold keys of `range`.
+    pub fn blocks_in(&self, range: &KeyRange) -> Result<Range<usize>> {
+        if !self.overlaps(range) {
+            return Ok(0..0);
+        }
+        let layout = self.layout()?;
+        if range.point && !layout.filter.check(&range.start[..]) {
+            return Ok(0..0);
+        }
+        // An index part repeats keys, so the block before an equal first key may end with them.
+        let blocks = &layout.companion.blocks;
+        let after = blocks.partition_point(|block| match block.first_key[..].cmp(&range.start) {
+            std::cmp::Ordering::Equal => self.role == Role::Table,
+            order => order.is_lt(),
+        });
+        Ok(after.saturating_sub(1)..blocks.partition_point(|block| range.reaches(&block.first_key)))
+    }
+
+    /// Calls `visit` with each key of `range` and its position, until it says to stop.
+    pub fn visit_range(
+        &self,
+        range: &KeyRange,
+        mut visit: impl FnMut(&[u8], u32) -> Result<bool>,
+    ) -> Result<()> {
+        for block in self.blocks_in(range)? {
+            let (keys, start) = (self.keys(block)?, self.layout()?.starts[block]);
+            let keys: &Keys = keys.as_binary();
+            for row in self.layout()?.seek(block, keys, &range.start)..keys.len() {
+                if !range.reaches(keys.value(row)) || !visit(keys.value(row), start + row as u32)? {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The key's position, and whether its row is a tombstone.
+    pub fn find(&self, key: &[u8]) -> Result<Option<(u32, bool)>> {
+        let layout = self.layout()?;
+        if !layout.filter.check(key) {
+            return Ok(None);
+        }
+        let block = layout.block_for(key);
+        let keys = self.keys(block)?;
+        let keys: &Keys = keys.as_binary();
+        let row = layout.seek(block, keys, key);
+        let position = layout.starts[block] + row as u32;
+        Ok((row < keys.len() && keys.value(row) == key)
+            .then(|| (position, layout.tombstones.contains(position))))
+    }
+
+    pub fn values(self: &Arc<Self>, position: u32, wanted: &[Field]) -> Result<Vec<Value>> {
+        let layout = self.layout()?;
+        let (block, row) = layout.place(position);
+        let positions: SmallVec<[_; 8]> =
+            wanted.iter().filter_map(|field| layout.schema.position(field.id)).collect();
+        let columns = self.columns_or(block, &positions, || self.note_miss(&positions))?;
+        columns.iter().for_each(|column| packed::touch(column, row));
+        let mut stored = columns.iter().zip(positions).peekable();
+        let references = self.blobs(block)?.filter(|references| references.is_valid(row));
+        let value = |field: &Field| {
+            let stored = stored.next_if(|(_, i)| layout.schema.fields[*i].id == field.id);
+            if let Some(references) = &references
+                && let Some(value) = blob::read(self.files(), references.value(row), field)?
+            {
+                return Ok(value);
+            }
+            let typed = stored.map(|(array, i)| (array, &layout.schema.fields[i].ty));
+            reconcile::value(typed.map(|(array, ty)| (packed::value(array, row, ty), ty)), field)
+        };
+        let mut values = Vec::with_capacity(wanted.len());
+        wanted.iter().map(value).try_for_each(|value| value.map(|value| values.push(value)))?;
+        Ok(values)
+    }
+
+    /// The row's references to blobs, encoded.
+    pub fn blob_references(&self, position: u32) -> Result<Option<Vec<u8>>> {
+        let (block, row) = self.layout()?.place(position);
+        let references = self.blobs(block)?.filter(|references| references.is_valid(row));
+        Ok(references.map(|references| references.value(row).to_vec()))
+    }
+
+    /// Each block's bounds for `wanted`, where Parquet's statistics can be trusted. They leave out
+    /// NaN and blobs, and order an interval's bytes rather than its length.
+    pub fn bounds(&self, wanted: &Field) -> Result<Option<Bounds>> {
+        let layout = self.layout()?;
+        let has_statistics = wanted.ty.is_scalar()
+            && !matches!(wanted.ty, Type::Real | Type::Double | Type::Interval);
+        let may_be_blob = wanted.ty.is_text() || wanted.ty.is_json() || wanted.ty == Type::Bytes;
+        let trusted = has_statistics && (self.info.blobs.is_empty() || !may_be_blob);
+        let Some(position) = layout.schema.position(wanted.id).filter(|_| trusted) else {
+            return Ok(None);
+        };
+        let stored = match layout.bounds[position].get() {
+            Some(bounds) => bounds,
+            None => {
+                let bounds =
+                    read_bounds(self.footer()?, position).map_err(|error| self.damaged(error))?;
+                layout.bounds[position].get_or_init(|| bounds)
+            }
+        };
+        let ty = &layout.schema.fields[position].ty;
+        let widen = |array: &ArrayRef| reconcile::column(Some((array, ty)), wanted, array.len());
+        Ok(Some(Bounds {
+            min: widen(&stored.min)?,
+            max: widen(&stored.max)?,
+            nulls: stored.nulls.clone(),
+        }))
+    }
+
+    /// Makes room in the cache once a merge has replaced the file.
+    pub fn evict(&self) {
+        self.read_ahead.is_pointless.store(true, Ordering::Relaxed);
+        for (_, hold) in self.search_parts.lock().iter() {
+            self.files().cache.forget(self.files().owner(hold.id), 1, 1);
+        }
+        if let Some(layout) = self.layout.get() {
+            self.files().cache.forget(
+                self.files().owner(self.id()),
+                layout.block_count(),
+                layout.schema.fields.len() + 2,
+            );
+        }
+    }
+}
+
+fn read_bounds(footer: &ArrowReaderMetadata, position: usize) -> ParquetResult<Bounds> {
+    let schema = footer.schema();
+    let converter = StatisticsConverter::try_new(
+        schema.field(position).name(),
+        schema,
+        footer.parquet_schema(),
+    )?
+    .with_missing_null_counts_as_zero(false);
+    let groups = footer.metadata().row_groups();
+    Ok(Bounds {
+        min: converter.row_group_mins(groups)?,
+        max: converter.row_group_maxes(groups)?,
+        nulls: converter.row_group_null_counts(groups)?,
+    })
+}
+
+/// The checked parts of a file, each at its offset. Parquet's reader sees nothing else.
+struct Chunks(Vec<(u64, Bytes)>);
+
+impl Chunks {
+    fn from(&self, start: u64) -> ParquetResult<Bytes> {
+        let chunk = self
+            .0
+            .iter()
+            .find(|(offset, bytes)| (*offset..offset + bytes.len() as u64).contains(&start));
+        let (offset, bytes) =
+            chunk.ok_or_else(|| ParquetError::EOF("a page is outside its block".into()))?;
+        Ok(bytes.slice((start - offset) as usize..))
+    }
+}
+
+impl Length for Chunks {
+    fn len(&self) -> u64 {
+        self.0.last().map_or(0, |(offset, bytes)| offset + bytes.len() as u64)
+    }
+}
+
+impl ChunkReader for Chunks {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
+        self.from(start).map(Buf::reader)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
+        let bytes = if length == 0 { Bytes::new() } else { self.from(start)? };
+        (length <= bytes.len())
+            .then(|| bytes.slice(..length))
+            .ok_or_else(|| ParquetError::EOF("a page is cut short".into()))
+    }
+}

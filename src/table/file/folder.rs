@@ -1,0 +1,241 @@
+//! A shard's data folder: naming files, reading them with their checksums, and knowing which of
+//! them this process still needs.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::cache::{BlockCache, Owner};
+use crate::error::{Error, ErrorKind, Result};
+use crate::manifest::Manifests;
+use crate::proto::{Extent, FileId};
+use crate::store::Store;
+use crate::wal::{Epoch, fenced};
+
+#[derive(Clone, Copy)]
+pub(crate) enum FileKind {
+    Parquet,
+    Companion,
+    Blob,
+    DeadRows,
+    SearchPart,
+    ViewSegments,
+    Image,
+}
+
+impl FileKind {
+    pub const ALL: [Self; 7] = [
+        Self::Parquet,
+        Self::Companion,
+        Self::Blob,
+        Self::DeadRows,
+        Self::SearchPart,
+        Self::ViewSegments,
+        Self::Image,
+    ];
+}
+
+impl FileId {
+    /// Orders files by when their names were reserved.
+    pub fn sequence(&self) -> (u64, u64) {
+        (self.epoch, self.number)
+    }
+}
+
+pub(crate) struct Files {
+    pub store: Store,
+    pub dir: String,
+    pub cache: Arc<BlockCache>,
+    /// What the cache knows this shard by.
+    number: u64,
+    /// How many [`FileRef`]s each file has.
+    held: Mutex<HashMap<FileId, usize>>,
+    /// Once the shard is claimed: this writer's epoch, and where a later one would show.
+    writer: OnceLock<(Epoch, Manifests)>,
+    next_number: AtomicU64,
+}
+
+/// Keeps clean-up away from a file, from before it is written until its last reader is done.
+pub(crate) struct FileRef {
+    pub id: FileId,
+    pub files: Arc<Files>,
+}
+
+impl Clone for FileRef {
+    fn clone(&self) -> Self {
+        self.files.hold(self.id)
+    }
+}
+
+impl Drop for FileRef {
+    fn drop(&mut self) {
+        let mut held = self.files.held.lock();
+        match held.get_mut(&self.id) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(held.remove(&self.id)),
+        }
+    }
+}
+
+impl Files {
+    pub fn new(store: Store, shard_dir: &str, cache: Arc<BlockCache>) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            dir: format!("{shard_dir}/data"),
+            number: cache.next_number(),
+            cache,
+            held: Mutex::default(),
+            writer: OnceLock::new(),
+            next_number: AtomicU64::new(1),
+        })
+    }
+
+    pub fn begin_epoch(&self, epoch: Epoch, manifests: Manifests) {
+        self.writer.get_or_init(|| (epoch, manifests));
+    }
+
+    pub fn hold(self: &Arc<Self>, id: FileId) -> FileRef {
+        *self.held.lock().entry(id).or_default() += 1;
+        FileRef { id, files: self.clone() }
+    }
+
+    pub fn is_held(&self, id: FileId) -> bool {
+        self.held.lock().contains_key(&id)
+    }
+
+    /// The greatest id that is held. Ids grow with time, so no later file is in use here.
+    pub fn last_held(&self) -> FileId {
+        self.held.lock().keys().copied().max_by_key(FileId::sequence).unwrap_or_default()
+    }
+
+    /// A name for a new file.
+    pub fn reserve(self: &Arc<Self>) -> Result<FileRef> {
+        match self.writer.get() {
+            None => Err(Error::internal("a file was written before the shard was claimed")),
+            Some(&(Epoch(epoch), _)) => Ok(self.hold(FileId { epoch, number: self.next_number() })),
+        }
+    }
+
+    /// A name in the cache for something that only memory holds.
+    pub fn memory_owner(&self) -> Owner {
+        Owner::Memory(self.cache.next_number())
+    }
+
+    pub fn owner(&self, id: FileId) -> Owner {
+        Owner::File(self.number, id)
+    }
+
+    fn next_number(&self) -> u64 {
+        self.next_number.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn path(&self, id: FileId, kind: FileKind) -> String {
+        let extension = match kind {
+            FileKind::Parquet => "parquet",
+            FileKind::Companion => "companion",
+            FileKind::Blob => "blob",
+            FileKind::DeadRows => "dead",
+            FileKind::SearchPart => "index",
+            FileKind::ViewSegments => "segments",
+            FileKind::Image => "image",
+        };
+        format!("{}/{}-{}.{extension}", self.dir, id.epoch, id.number)
+    }
+
+    /// The id in the name of a file in the data folder, finished or temporary.
+    pub fn id_in_name(name: &str) -> Option<FileId> {
+        let (epoch, number) = name.split_once('.')?.0.split_once('-')?;
+        Some(FileId { epoch: epoch.parse().ok()?, number: number.parse().ok()? })
+    }
+
+    pub fn damaged(&self, id: FileId, kind: FileKind, problem: impl std::fmt::Display) -> Error {
+        Error::corrupt(self.store.locate(&self.path(id, kind)), problem)
+    }
+
+    /// On an object store, a follower that could not pin its manifest may find that the writer has
+    /// cleaned up. So may a writer that another has replaced.
+    fn missing(&self, id: FileId, kind: FileKind) -> Error {
+        if let Some((epoch, manifests)) = self.writer.get() {
+            return match manifests.is_epoch_over(epoch.0, 0) {
+                Ok(true) => fenced(),
+                Ok(false) => self.damaged(id, kind, "it is missing"),
+                Err(error) => error,
+            };
+        }
+        if matches!(self.store, Store::Disk(_)) {
+            return self.damaged(id, kind, "it is missing");
+        }
+        let name = self.store.locate(&self.path(id, kind));
+        Error::new(
+            ErrorKind::Busy,
+            format!("{name} is missing; if a writer has just replaced it, try again"),
+        )
+    }
+
+    pub fn write(&self, id: FileId, kind: FileKind, bytes: Bytes) -> Result<()> {
+        self.store.put(&self.path(id, kind), bytes)
+    }
+
+    /// Stores `bytes` as a new file, to be read whole with [`read_one`](Self::read_one).
+    pub fn create(self: &Arc<Self>, kind: FileKind, bytes: Vec<u8>) -> Result<(FileRef, Extent)> {
+        let (hold, whole) = (self.reserve()?, extent(&bytes, 0..bytes.len()));
+        self.write(hold.id, kind, bytes.into()).map(|()| (hold, whole))
+    }
+
+    /// All of `range`. The caller checks it.
+    pub fn read_range(&self, id: FileId, kind: FileKind, range: Range<u64>) -> Result<Bytes> {
+        let bytes = self.store.read_range(&self.path(id, kind), range.clone())?;
+        match bytes.ok_or_else(|| self.missing(id, kind))? {
+            bytes if bytes.len() as u64 == range.end - range.start => Ok(bytes),
+            _ => Err(self.damaged(id, kind, "it is cut short")),
+        }
+    }
+
+    /// The whole file. The caller checks it.
+    pub fn read_unchecked(&self, id: FileId, kind: FileKind) -> Result<Bytes> {
+        self.store.read(&self.path(id, kind))?.ok_or_else(|| self.missing(id, kind))
+    }
+
+    /// The bytes of each of `extents`, checked. Neighbours are fetched together.
+    pub fn read(&self, id: FileId, kind: FileKind, extents: &[Extent]) -> Result<Vec<Bytes>> {
+        let gap = if matches!(self.store, Store::Object(_)) { 1 << 20 } else { 4 << 10 };
+        let end = |extent: &Extent| extent.offset.saturating_add(extent.length);
+        let mut pieces = Vec::with_capacity(extents.len());
+        for group in extents.chunk_by(|a, b| b.offset.checked_sub(end(a)).is_some_and(|d| d <= gap))
+        {
+            let range = group[0].offset..end(&group[group.len() - 1]);
+            let bytes = self.read_range(id, kind, range.clone())?;
+            for extent in group {
+                let piece = bytes.slice(
+                    (extent.offset - range.start) as usize..(end(extent) - range.start) as usize,
+                );
+                if crc32c::crc32c(&piece) != extent.crc32c {
+                    return Err(self.damaged(
+                        id,
+                        kind,
+                        format!("bad checksum at byte {}", extent.offset),
+                    ));
+                }
+                pieces.push(piece);
+            }
+        }
+        Ok(pieces)
+    }
+
+    pub fn read_one(&self, id: FileId, kind: FileKind, extent: Option<Extent>) -> Result<Bytes> {
+        Ok(self.read(id, kind, &[extent.unwrap_or_default()])?.remove(0))
+    }
+}
+
+/// The place and checksum of `range` in `file`.
+pub(crate) fn extent(file: &[u8], range: Range<usize>) -> Extent {
+    Extent {
+        offset: range.start as u64,
+        length: range.len() as u64,
+        crc32c: crc32c::crc32c(&file[range]),
+    }
+}

@@ -1,0 +1,124 @@
+//! A data file's companion, checked and parsed: where its blocks are, and which keys they may have.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, UInt64Array};
+use parquet::bloom_filter::Sbbf;
+use prost::Message;
+use roaring::RoaringBitmap;
+use sha2::{Digest, Sha256};
+
+use crate::catalog::key::{Keys, compare, head, seek};
+use crate::catalog::{Schema, decode_schema};
+use crate::error::Result;
+use crate::proto::{self, Companion};
+use crate::value::Type;
+
+/// What a data file holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// Rows of a table, one for each key.
+    Table,
+    /// The entries of an ordered index. Its first column is its keys as they are, which may repeat.
+    IndexPart,
+}
+
+pub(crate) struct Layout {
+    pub schema: Schema,
+    pub tombstones: Arc<RoaringBitmap>,
+    /// Without the fields that are parsed into the others.
+    pub companion: Companion,
+    /// The position of each block's first row, then the number of rows.
+    pub starts: Vec<u32>,
+    /// The head of each block's first key, then that of the file's last key.
+    heads: Vec<u64>,
+    pub filter: Sbbf,
+    pub bounds: Vec<OnceLock<Bounds>>,
+}
+
+impl Layout {
+    pub fn block_count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn block_rows(&self, block: usize) -> Range<u32> {
+        self.starts[block]..self.starts[block + 1]
+    }
+
+    pub fn first_key(&self, block: usize) -> &[u8] {
+        &self.companion.blocks[block].first_key
+    }
+
+    /// The only block that can hold `key`.
+    pub fn block_for(&self, key: &[u8]) -> usize {
+        let (heads, wanted) = (&self.heads[..self.block_count()], head(key));
+        let (low, high) = (
+            heads.partition_point(|&head| head < wanted),
+            heads.partition_point(|&head| head <= wanted),
+        );
+        let tied = &self.companion.blocks[low..high];
+        (low + tied.partition_point(|block| compare(&block.first_key, key).is_le()))
+            .saturating_sub(1)
+    }
+
+    /// The first of the block's `keys` that is not below `key`.
+    pub fn seek(&self, block: usize, keys: &Keys, key: &[u8]) -> usize {
+        seek(keys, self.heads[block]..self.heads[block + 1], key)
+    }
+
+    /// The block that holds `position`, and the row there.
+    pub fn place(&self, position: u32) -> (usize, usize) {
+        let block = self.starts.partition_point(|&start| start <= position) - 1;
+        (block, (position - self.starts[block]) as usize)
+    }
+}
+
+pub(crate) fn parse_companion(
+    bytes: &[u8],
+    info: &proto::DataFile,
+    role: Role,
+) -> Result<Layout, String> {
+    if Sha256::digest(bytes)[..] != info.companion_sha256[..] {
+        return Err("its SHA-256 does not match".into());
+    }
+    let mut companion = Companion::decode(bytes).map_err(|error| error.to_string())?;
+    let schema =
+        decode_schema(companion.schema.take().as_ref()).map_err(|error| error.to_string())?;
+    let columns = schema.fields.len() + if companion.extras { 2 } else { 0 };
+    let mut starts = vec![0u32];
+    for block in &companion.blocks {
+        let end = starts[starts.len() - 1].checked_add(block.rows);
+        starts.push(
+            end.filter(|_| block.rows > 0 && block.columns.len() == columns)
+                .ok_or("a block is malformed")?,
+        );
+    }
+    let filter = std::mem::take(&mut companion.key_filter);
+    let types = || schema.fields.iter().map(|field| &field.ty);
+    if starts.last() != Some(&info.rows)
+        || (role == Role::IndexPart && !types().eq([&Type::Bytes, &Type::Integer]))
+        || filter.len() < 32
+        || !(companion.extras || info.blobs.is_empty())
+    {
+        return Err("it does not describe its data file".into());
+    }
+    let tombstones =
+        RoaringBitmap::deserialize_from(&std::mem::take(&mut companion.tombstones)[..]);
+    let tombstones = Arc::new(tombstones.map_err(|error| error.to_string())?);
+    if tombstones.len() != u64::from(info.tombstones) || tombstones.max() >= Some(info.rows) {
+        return Err("its tombstones are not those of its data file".into());
+    }
+    let bounds = schema.fields.iter().map(|_| OnceLock::new()).collect();
+    let first_keys = companion.blocks.iter().map(|block| &block.first_key);
+    let heads = first_keys.chain([&info.last_key]).map(|key| head(key)).collect();
+    Ok(Layout { schema, tombstones, companion, starts, heads, filter: Sbbf::new(&filter), bounds })
+}
+
+/// For each block, values that a column's lie between, and how many are null. Null means unknown.
+#[derive(Clone)]
+pub(crate) struct Bounds {
+    pub min: ArrayRef,
+    pub max: ArrayRef,
+    pub nulls: UInt64Array,
+}

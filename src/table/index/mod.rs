@@ -1,0 +1,17 @@
+//! Building the parts of indexes for data files.
+//!
+//! Every index has a *part* in each memtable and beside each file, and a part knows rows only by
+//! position. So a search asks each piece in turn and leaves out its dead rows, exactly as a scan
+//! does, and no index can be stale:
+//!
+//! ```text
+//! memtable      brought up to date by the search itself
+//! generation    no part yet: the file is read instead
+//! base          a stored part, read through the cache
+//! ```
+
+mod ordered;
+mod search_part;
+
+pub(crate) use ordered::{PartBuilder, index_entry, search_file, store_part};
+pub(crate) use search_part::{Distinct, LoadedPart, PartState};

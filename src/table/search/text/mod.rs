@@ -1,0 +1,11 @@
+//! Full-text search: text is cut into terms ([`words`]), a part lists where each term occurs
+//! ([`postings`]), and a query is scored from those counts ([`query`]).
+
+mod letters;
+mod postings;
+mod query;
+mod words;
+
+pub(crate) use postings::{Growing, Pairs, Postings, SegmentBuilder, TextSegment, count_by_row};
+pub(crate) use query::{Scorer, Statistics, TextQuery};
+pub(crate) use words::Analyzer;
