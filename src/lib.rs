@@ -61,7 +61,7 @@ struct HistoryManual;
 
 pub use api::{
     Builder, CancelHandle, Change, Changes, Column, ColumnIndex, Connection, Database, FromValue,
-    Row, Rows, Statement, ToValue, Transaction, Type, blocking,
+    Row, Rows, Statement, ToValue, Transaction, Type, blocking, script,
 };
 // These serve `silt worker`, and are not part of the API.
 #[cfg(feature = "distributed")]
@@ -71,5 +71,19 @@ pub use arrow;
 pub use error::{Error, ErrorKind, Result};
 pub use object_store;
 pub use shard::Operation;
+pub use syntax::splitter::split;
 pub use value::{Decimal, Interval, Value};
 pub use {chrono, serde_json, uuid};
+
+/// Makes the parameters of a statement. Each is borrowed, and must be [`ToValue`].
+///
+/// ```
+/// let name = String::from("Ada");
+/// assert_eq!(siltdb::params![1, name, None::<f64>].len(), 3);
+/// ```
+#[macro_export]
+macro_rules! params {
+    ($($value:expr),* $(,)?) => {
+        &[$($crate::ToValue::to_value(&$value)),*] as &[$crate::Value]
+    };
+}

@@ -80,7 +80,7 @@ impl Database {
 
     /// A new connection, with its own transaction and settings. Use one for each thread.
     pub fn connect(&self) -> Connection {
-        Connection { link: Link::new(&self.0) }
+        Connection { link: Link::new(&self.0.instance) }
     }
 
     /// The changes to `table` after version `after`. See [`crate::api::Database::changes`].

@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
-use super::{Database, Row, Rows};
+use super::{Row, Rows};
 use crate::error::{Error, Result};
 use crate::interrupt::{Cancellations, Interrupter};
 use crate::session::{Prepared, Session};
 use crate::statements::instance::Instance;
 use crate::value::Value;
 
-/// What both kinds of connection, and their statements, share.
+/// A connection's session, shared with its prepared statements. Both APIs are built on it.
 pub(super) struct Link {
     instance: Arc<Instance>,
     session: Mutex<Session>,
@@ -28,10 +28,10 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(database: &Database) -> Arc<Self> {
+    pub fn new(instance: &Arc<Instance>) -> Arc<Self> {
         Arc::new(Self {
-            instance: database.instance.clone(),
-            session: Mutex::new(Session::new(database.instance.clone())),
+            instance: instance.clone(),
+            session: Mutex::new(Session::new(instance.clone())),
             cancellations: Cancellations::default(),
             turn: Arc::default(),
             must_roll_back: AtomicBool::new(false),
@@ -66,7 +66,9 @@ impl Link {
         struct Abandon(Option<Arc<AtomicBool>>);
         impl Drop for Abandon {
             fn drop(&mut self) {
-                self.0.iter().for_each(|flag| flag.store(true, Ordering::SeqCst));
+                if let Some(flag) = &self.0 {
+                    flag.store(true, Ordering::SeqCst);
+                }
             }
         }
         let mut interrupter = self.cancellations.begin_statement();
@@ -142,8 +144,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(database: &Database) -> Self {
-        Self { link: Link::new(database) }
+    pub(super) fn new(instance: &Arc<Instance>) -> Self {
+        Self { link: Link::new(instance) }
     }
 
     /// Runs one statement, and gives the number of rows that it wrote.

@@ -7,19 +7,6 @@ use crate::error::{Error, Result};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Decimal, Interval, Type, Value};
 
-/// Makes the parameters of a statement. Each is borrowed, and must be [`ToValue`].
-///
-/// ```
-/// let name = String::from("Ada");
-/// assert_eq!(siltdb::params![1, name, None::<f64>].len(), 3);
-/// ```
-#[macro_export]
-macro_rules! params {
-    ($($value:expr),* $(,)?) => {
-        &[$($crate::ToValue::to_value(&$value)),*] as &[$crate::Value]
-    };
-}
-
 /// A type that can be a statement's parameter. A parameter is always a value, never SQL.
 pub trait ToValue {
     /// The SQL value.

@@ -119,7 +119,7 @@ impl Database {
 
     /// A new connection, with its own transaction and settings. Connections are cheap.
     pub fn connect(&self) -> Connection {
-        Connection::new(self)
+        Connection::new(&self.instance)
     }
 
     /// The changes to `table` after version `after`, and then each new commit's as it comes, also

@@ -7,6 +7,7 @@ mod connection;
 mod convert;
 mod database;
 mod rows;
+pub mod script;
 mod types;
 #[cfg(feature = "distributed")]
 mod worker;

@@ -16,11 +16,10 @@ use datafusion::logical_expr::{
 
 use crate::catalog::Table;
 use crate::error::{Error, Result};
+use crate::syntax::tree::TEXT_SEARCHES;
 use crate::table::read::PlacedPiece;
 use crate::table::search::{Analyzer, Scorer, Statistics, TextQuery};
 use crate::value::Field;
-
-pub(crate) const NAMES: [&str; 2] = ["matches", "bm25"];
 
 /// A parsed query, with what scores a text against it.
 pub(crate) type PreparedQuery = Arc<(TextQuery, Scorer)>;
@@ -49,8 +48,10 @@ pub(super) fn functions() -> [Arc<ScalarUDF>; 2] {
 
 impl TextCall {
     pub fn new(scores: bool, stemmer: &str, corpus: Option<Arc<dyn Corpus>>) -> Self {
-        let (name, signature) =
-            (NAMES[usize::from(scores)].into(), Signature::string(2, Volatility::Immutable));
+        let (name, signature) = (
+            TEXT_SEARCHES[usize::from(scores)].into(),
+            Signature::string(2, Volatility::Immutable),
+        );
         Self { name, scores, stemmer: stemmer.into(), corpus, signature }
     }
 

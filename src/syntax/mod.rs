@@ -1,18 +1,20 @@
-//! SQL as text and as syntax trees.
+//! SQL as text and as syntax trees. Nothing here knows what a name refers to.
+//!
+//! ```text
+//! text -> lexer -> tokens -> splitter -> statements -> parse -> syntax trees
+//! ```
+//!
+//! There is one [`lexer`] and one [`splitter`], which the parser, the shell and users all share, so
+//! they agree on where a string or a statement ends. The trees are sqlparser's, read by the grammar
+//! in [`dialect`]. [`walk`] visits a tree, [`tree`] recognises common shapes in one, and [`types`]
+//! says which type a written type name means.
 
 pub(crate) mod dialect;
+pub(crate) mod lexer;
 pub(crate) mod parse;
+pub(crate) mod splitter;
 pub(crate) mod tree;
 pub(crate) mod types;
 pub(crate) mod walk;
 
-/// The rules by which SQL text is read. The setting `dialect` chooses them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Dialect {
-    /// Silt's own, which follows PostgreSQL.
-    #[default]
-    Silt,
-    /// SQLite's: `[name]` is a quoted name, and comments do not nest.
-    Sqlite,
-}
+pub(crate) use lexer::Dialect;

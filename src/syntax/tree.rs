@@ -10,8 +10,10 @@ use sqlparser::ast::{
 
 use super::{parse, walk};
 use crate::error::{Error, Result};
-use crate::functions::text_search;
-use crate::statements::expression::Operand;
+use crate::value::{Value, text};
+
+/// The functions that search text.
+pub(crate) const TEXT_SEARCHES: [&str; 2] = ["matches", "bm25"];
 
 /// `name` as an identifier in SQL text. It is quoted unless that is plainly needless.
 pub(crate) fn quote(name: &str) -> String {
@@ -170,19 +172,34 @@ pub(crate) fn has_text_search(tree: &impl Visit) -> bool {
 fn is_text_search(function: &ObjectName) -> bool {
     let name = function.0.last().and_then(|part| part.as_ident());
     name.is_some_and(|name| {
-        text_search::NAMES.iter().any(|known| name.value.eq_ignore_ascii_case(known))
+        TEXT_SEARCHES.iter().any(|known| name.value.eq_ignore_ascii_case(known))
     })
 }
 
 /// A value in `WITH (name = value)`, as text.
 pub(crate) fn option_value(value: &Expr) -> Result<String> {
-    match value {
-        Expr::Identifier(word) => Ok(word.value.clone()),
-        _ if let Some(Operand::Literal(value)) = Operand::of(value) => Ok(value.to_string()),
-        _ => {
-            Err(Error::syntax(format!("an option takes a string, a word or a number, not {value}")))
-        }
-    }
+    use ast::Value::{Boolean, NationalStringLiteral, Null, Number, SingleQuotedString};
+    let number = |digits: &str| text::number(digits).ok().map(|number| number.to_string());
+    let found = match value {
+        Expr::Identifier(word) => Some(word.value.clone()),
+        Expr::Value(literal) => match &literal.value {
+            SingleQuotedString(text) | NationalStringLiteral(text) => Some(text.clone()),
+            Number(digits, _) => number(digits),
+            Boolean(flag) => Some(Value::Boolean(*flag).to_string()),
+            Null => Some(Value::Null.to_string()),
+            _ => None,
+        },
+        Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => match &**expr {
+            Expr::Value(ast::ValueWithSpan { value: Number(digits, _), .. }) => {
+                number(&format!("-{digits}"))
+            }
+            _ => None,
+        },
+        _ => None,
+    };
+    found.ok_or_else(|| {
+        Error::syntax(format!("an option takes a string, a word or a number, not {value}"))
+    })
 }
 
 /// The names and values in the `WITH (…)` of a `statement`.

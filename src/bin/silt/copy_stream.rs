@@ -4,12 +4,14 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
-use std::ops::Range;
 use std::os::fd::AsRawFd;
 
+use siltdb::script::Token;
+
 use crate::failure::{Failure, Result};
-use crate::lexer::{Token, is_any, quote_text, tokens};
-use crate::session::{Script, Session};
+use crate::script::Script;
+use crate::session::Session;
+use crate::sql::{is_any, quote_text, significant_tokens};
 
 /// Runs any `COPY` statement. Rows for `stdin` are the next lines of `script`, up to `\.`.
 pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> {
@@ -18,8 +20,8 @@ pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> 
     let Some(stream) = stream_word(sql) else { return session.print(sql, &[]) };
     let mut file = tempfile::tempfile().map_err(spool_failed)?;
     let path = format!("/dev/fd/{}", file.as_raw_fd());
-    let reads = is_any(&sql[stream.clone()], &["stdin"]);
-    let options = with_default_format(&sql[stream.end..]);
+    let reads = stream.is_any(&["stdin"]);
+    let options = with_default_format(&sql[stream.end()..]);
     let sql = format!("{}{}{options}", &sql[..stream.start], quote_text(&path));
     let rename = |failure: Failure| match failure {
         Failure::Error(message, _) => Failure::new(message.replace(&path, "the rows of COPY")),
@@ -30,8 +32,9 @@ pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> 
         session.watch.check()?;
         return session.print(&sql, &[]).map_err(rename);
     }
-    session.connection().execute(&sql, &[]).map_err(|error| rename(error.into()))?;
+    let result = session.connection().query(&sql, &[]).map_err(|error| rename(error.into()))?;
     session.watch.stop();
+    session.warn(result.warnings())?;
     file.rewind().map_err(spool_failed)?;
     let mut rows = BufReader::new(file);
     let mut line = Vec::new();
@@ -43,43 +46,30 @@ pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> 
     Ok(())
 }
 
-/// Where `stdin` or `stdout` stands in the statement, if it does.
-fn stream_word(sql: &str) -> Option<Range<usize>> {
-    let (mut depth, mut expected) = (0, "");
-    for (token, range) in tokens(sql) {
-        match token {
-            Token::Space | Token::Comment => {}
-            _ if !expected.is_empty() => {
-                return is_any(&sql[range.clone()], &[expected]).then_some(range);
-            }
-            Token::Symbol(b'(') => depth += 1,
-            Token::Symbol(b')') => depth -= 1,
-            Token::Word if depth == 0 && is_any(&sql[range.clone()], &["from"]) => {
-                expected = "stdin"
-            }
-            Token::Word if depth == 0 && is_any(&sql[range], &["to"]) => expected = "stdout",
-            _ => {}
-        }
-    }
-    None
+/// The word `stdin` or `stdout`, if the statement has one in the place of a file.
+fn stream_word(sql: &str) -> Option<Token<'_>> {
+    let (mut tokens, mut depth) = (significant_tokens(sql), 0);
+    let direction = tokens.find(|token| {
+        depth += i32::from(token.text == "(") - i32::from(token.text == ")");
+        depth == 0 && token.is_any(&["from", "to"])
+    })?;
+    let expected = if direction.is_any(&["from"]) { "stdin" } else { "stdout" };
+    tokens.next().filter(|token| token.is_any(&[expected]))
 }
 
 /// The options of a `COPY`, with PostgreSQL's text format unless they name another.
 fn with_default_format(options: &str) -> String {
-    let words: Vec<_> = tokens(options)
-        .filter(|(token, _)| !matches!(token, Token::Space | Token::Comment))
-        .collect();
-    let is =
-        |range: &Range<usize>, any: &[&str]| is_any(options[range.clone()].trim_matches('"'), any);
-    if words.iter().any(|(_, range)| is(range, &["format", "csv"])) {
+    let tokens: Vec<_> = significant_tokens(options).collect();
+    let is = |token: &Token, words: &[&str]| is_any(token.text.trim_matches('"'), words);
+    if tokens.iter().any(|token| is(token, &["format", "csv"])) {
         return options.into();
     }
-    let (start, rest) = match &words[..] {
-        [(_, first), rest @ ..] if is(first, &["with"]) => (first.end, rest),
+    let (start, rest) = match &tokens[..] {
+        [first, rest @ ..] if is(first, &["with"]) => (first.end(), rest),
         all => (0, all),
     };
     let (at, format) = match rest.first() {
-        Some((Token::Symbol(b'('), bracket)) => (bracket.end, "FORMAT text, "),
+        Some(bracket) if bracket.text == "(" => (bracket.end(), "FORMAT text, "),
         _ => (start, " FORMAT text "),
     };
     format!("{}{format}{}", &options[..at], &options[at..])

@@ -3,10 +3,10 @@
 use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write as _};
 
+use siltdb::script::Part;
 use unicode_width::UnicodeWidthStr;
 
-use crate::output::{Style, has_color, printable};
-use crate::splitter::Statement;
+use crate::style::{Style, has_color, printable};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -26,7 +26,7 @@ pub enum Failure {
 pub struct Origin<'a> {
     /// The script's name. What was typed has none.
     pub script: Option<&'a str>,
-    pub statement: &'a Statement,
+    pub statement: &'a Part,
 }
 
 impl Failure {

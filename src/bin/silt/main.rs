@@ -1,16 +1,21 @@
-//! The `silt` program: a shell for Silt databases, and its subcommands.
+//! The `silt` program: a shell for Silt databases, and its subcommands. It uses only the public API.
+//!
+//! The [`runner`] reads a [`script`], or an entry from the prompt in [`repl`]. It hands dot commands
+//! to [`commands`] and SQL to the [`session`], which prints results through [`output`].
 
 mod commands;
 mod copy_stream;
 mod failure;
-mod lexer;
+mod maintenance;
 mod output;
 mod repl;
+mod runner;
+mod script;
 mod session;
 mod slt;
-mod splitter;
+mod sql;
 mod sqlite_dump;
-mod upkeep;
+mod style;
 mod watch;
 #[cfg(feature = "distributed")]
 mod worker;
@@ -24,7 +29,9 @@ use siltdb::blocking::Database;
 
 use crate::failure::{Failure, Result};
 use crate::output::Format;
-use crate::session::{Bail, Script, Session};
+use crate::runner::run_script;
+use crate::script::Script;
+use crate::session::{Bail, Session};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -109,8 +116,8 @@ fn main() -> ExitCode {
     let started = start_logging().inspect(|()| raise_open_file_limit());
     let succeeded = started.and_then(|()| match arguments.tool.take() {
         Some(Tool::Slt(arguments)) => slt::run(&arguments),
-        Some(Tool::Verify { db }) => upkeep::verify(&db),
-        Some(Tool::Backup { db, dest }) => upkeep::backup(&db, &dest),
+        Some(Tool::Verify { db }) => maintenance::verify(&db),
+        Some(Tool::Backup { db, dest }) => maintenance::backup(&db, &dest),
         #[cfg(feature = "distributed")]
         Some(Tool::Worker { listen, allow }) => worker::run(listen, &allow),
         None => shell(arguments, &matches),
@@ -131,7 +138,7 @@ fn start_logging() -> Result<()> {
     let level: tracing::Level =
         level.parse().map_err(|e| Failure::new(format!("SILT_LOG: {e}")))?;
     let subscriber = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
-    subscriber.with_ansi(output::has_color(io::stderr().is_terminal())).init();
+    subscriber.with_ansi(style::has_color(io::stderr().is_terminal())).init();
     Ok(())
 }
 
@@ -169,16 +176,17 @@ fn shell(arguments: Arguments, matches: &ArgMatches) -> Result<bool> {
     let outcome = if interactive {
         repl::run(&mut session, &arguments.db)
     } else if steps.is_empty() {
-        session.run_script(Script::standard_input())
+        run_script(&mut session, Script::standard_input())
     } else {
         steps.into_iter().try_for_each(|(_, step)| match step {
-            Step::Command(sql) => session.run_script(Script::typed(sql)),
+            Step::Command(sql) => run_script(&mut session, Script::typed(sql)),
             Step::File(path) if path.as_os_str() == "-" => {
-                session.run_script(Script::standard_input())
+                run_script(&mut session, Script::standard_input())
             }
             Step::File(path) => {
-                let outcome = Script::file(&path).and_then(|script| session.run_script(script));
-                session.settle(outcome, None, session.in_transaction())
+                let outcome =
+                    Script::file(&path).and_then(|script| run_script(&mut session, script));
+                session.settle(outcome, None, session.scope())
             }
         })
     };

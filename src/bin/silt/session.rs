@@ -1,71 +1,34 @@
-//! A database, a connection and an output, and scripts run against them.
+//! The state of one run of the shell: its database, its connection, its output and its options.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, IsTerminal, Read, Write};
-use std::path::Path;
-use std::time::Instant;
+use std::io::{self, IsTerminal, Write};
 
 use siltdb::Value;
 use siltdb::blocking::{Connection, Database};
+use siltdb::script::Dialect;
 
+use crate::Setting;
 use crate::failure::{Failure, Origin, Result};
-use crate::lexer::starts_with_any;
-use crate::output::{Output, Style};
-use crate::splitter::{Splitter, Statement};
-use crate::sqlite_dump::Dump;
+use crate::output::Output;
+use crate::sql::starts_with_any;
+use crate::style::{Style, printable};
 use crate::watch::Watch;
-use crate::{Setting, commands, copy_stream};
-
-/// How deep `.read` may nest. A script that reads itself stops here.
-const MAX_DEPTH: usize = 32;
-
-/// Lines to run.
-pub struct Script {
-    /// `None` for what was typed, at the prompt or after `-c`.
-    pub name: Option<String>,
-    reader: BufReader<Box<dyn Read>>,
-    pub lines_read: u64,
-}
-
-impl Script {
-    fn new(name: Option<String>, reader: impl Read + 'static) -> Self {
-        Self { name, reader: BufReader::new(Box::new(reader)), lines_read: 0 }
-    }
-
-    pub fn typed(text: String) -> Self {
-        Self::new(None, Cursor::new(text))
-    }
-
-    pub fn standard_input() -> Self {
-        Self::new(Some("standard input".to_owned()), io::stdin())
-    }
-
-    pub fn file(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|error| Failure::io("read", path.display(), error))?;
-        Ok(Self::new(Some(path.display().to_string()), file))
-    }
-
-    /// Replaces `line` with the next one, line end included. False at the end of the script.
-    pub fn read_line(&mut self, line: &mut Vec<u8>, output: &mut Output) -> Result<bool> {
-        if !self.reader.buffer().contains(&b'\n') {
-            // The read may wait, perhaps for someone who is waiting for our results.
-            output.flush()?;
-        }
-        line.clear();
-        let name = self.name.as_deref().unwrap_or_default();
-        self.reader.read_until(b'\n', line).map_err(|error| Failure::io("read", name, error))?;
-        self.lines_read += u64::from(!line.is_empty());
-        Ok(!line.is_empty())
-    }
-}
 
 /// Which errors stop a script.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bail {
     Never,
-    /// Those after which it would commit part of a transaction, or run it as separate commits.
+    /// Errors inside a transaction or at its `BEGIN`. Going on would commit only part of the
+    /// transaction, or run it as separate commits.
     InTransaction,
     Always,
+}
+
+/// Whether a statement stands alone, which decides what its failure costs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Alone,
+    /// It is part of a transaction, or was to begin one.
+    Transaction,
 }
 
 pub struct Session {
@@ -79,9 +42,10 @@ pub struct Session {
     /// Whether a person is at the prompt, whose mistakes neither end the session nor fail it.
     pub interactive: bool,
     failed: bool,
-    depth: usize,
-    /// Whether `dialect` is `sqlite`, if that has been asked since it last could have changed.
-    is_sqlite: Option<bool>,
+    /// How many scripts are running, each read by the one before.
+    pub depth: usize,
+    /// The connection's dialect, if it has been looked up since it last could have changed.
+    dialect: Option<Dialect>,
 }
 
 impl Session {
@@ -98,7 +62,7 @@ impl Session {
             interactive: false,
             failed: false,
             depth: 0,
-            is_sqlite: None,
+            dialect: None,
         })
     }
 
@@ -109,7 +73,7 @@ impl Session {
         }
         let database = crate::open(location, &self.settings)?;
         self.connection = database.connect();
-        self.is_sqlite = None;
+        self.dialect = None;
         Ok(std::mem::replace(&mut self.database, database).close()?)
     }
 
@@ -144,75 +108,28 @@ impl Session {
         self.connection.in_transaction()
     }
 
-    pub fn is_sqlite(&mut self) -> bool {
-        if self.is_sqlite.is_none() {
-            // Should this fail, so will the statement that is being read, and it will say why.
-            let rows = self.fetch("SELECT value FROM silt.settings WHERE name = 'dialect'", &[]);
-            self.is_sqlite = Some(rows.is_ok_and(|rows| rows.concat() == ["sqlite"]));
-        }
-        self.is_sqlite == Some(true)
+    /// The scope of a statement that does not itself begin a transaction.
+    pub fn scope(&self) -> Scope {
+        if self.in_transaction() { Scope::Transaction } else { Scope::Alone }
     }
 
-    pub fn run_script(&mut self, mut script: Script) -> Result<()> {
-        if self.depth == MAX_DEPTH {
-            return Err(Failure::new(format!("scripts read each other {MAX_DEPTH} deep")));
+    /// The dialect in which the connection will read its next statement.
+    pub fn dialect(&mut self) -> Dialect {
+        if let Some(known) = self.dialect {
+            return known;
         }
-        self.depth += 1;
-        let mut dump = Dump::Starting(0);
-        let outcome = self.run_lines(&mut script, &mut dump);
-        self.depth -= 1;
-        outcome.and(dump.finish(self))
+        // Should this fail, so will the statement that is being read, and it will say why.
+        let rows = self.fetch("SELECT value FROM silt.settings WHERE name = 'dialect'", &[]);
+        let is_sqlite = rows.is_ok_and(|rows| rows.concat() == ["sqlite"]);
+        *self.dialect.insert(if is_sqlite { Dialect::Sqlite } else { Dialect::Silt })
     }
 
-    fn run_lines(&mut self, script: &mut Script, dump: &mut Dump) -> Result<()> {
-        let mut splitter = Splitter::default();
-        // The last line that was not UTF-8. A statement that touches it must not run.
-        let mut garbled = 0;
-        loop {
-            let mut line = Vec::new();
-            let has_more = script.read_line(&mut line, &mut self.output)?;
-            let mut text = String::from_utf8(line).unwrap_or_else(|error| {
-                garbled = script.lines_read;
-                String::from_utf8_lossy(error.as_bytes()).into_owned()
-            });
-            if script.lines_read == 1 && text.starts_with('\u{feff}') {
-                text.remove(0);
-            }
-            splitter.push(text);
-            while let Some(statement) = (splitter.next(|| self.is_sqlite()))
-                .or_else(|| if has_more { None } else { splitter.finish() })
-            {
-                let (lines_before, sql) = (script.lines_read, &statement.text);
-                let is_atomic = (self.in_transaction()
-                    || starts_with_any(sql, &["begin", "start", "savepoint"]))
-                    && !dump.can_do_without(sql);
-                let outcome = match garbled >= statement.line.max(1) {
-                    true => Err(Failure::new(format!("line {garbled} is not valid UTF-8"))),
-                    false => self.run_statement(&statement, script),
-                };
-                splitter.pass_over(script.lines_read - lines_before);
-                let origin = Origin { script: script.name.as_deref(), statement: &statement };
-                self.settle(outcome, Some(origin), is_atomic)?;
-                if !statement.is_command {
-                    dump.advance(self, sql)?;
-                }
-                if self.watch.was_interrupted() {
-                    return Ok(());
-                }
-            }
-            if !has_more {
-                return Ok(());
-            }
-        }
-    }
-
-    /// Reports a failure, and decides whether the session goes on. `is_atomic` says that the work
-    /// was part of a transaction, or was to begin one.
+    /// Reports a failure, and decides whether the session goes on.
     pub fn settle(
         &mut self,
         outcome: Result<()>,
         origin: Option<Origin>,
-        is_atomic: bool,
+        scope: Scope,
     ) -> Result<()> {
         self.watch.stop();
         let failure = match outcome {
@@ -223,7 +140,8 @@ impl Session {
         let flushed = self.output.flush();
         failure.report(origin);
         self.failed |= !self.interactive;
-        let stops = self.bail == Bail::Always || (self.bail == Bail::InTransaction && is_atomic);
+        let stops = self.bail == Bail::Always
+            || (self.bail == Bail::InTransaction && scope == Scope::Transaction);
         if stops && !(self.interactive && self.depth <= 1) {
             if self.in_transaction() {
                 self.execute_batch("ROLLBACK")?;
@@ -242,35 +160,16 @@ impl Session {
         flushed
     }
 
-    fn run_statement(&mut self, statement: &Statement, script: &mut Script) -> Result<()> {
-        let sql = &statement.text;
+    /// Makes what runs from now on show its progress, and lets Ctrl-C cancel it.
+    pub fn start_watching(&self) {
         self.watch.start(|| self.connection.cancel_handle());
-        if statement.is_command {
-            // A position would be one in SQL that the user never saw.
-            return commands::run(self, sql).map_err(|failure| match failure {
-                Failure::Error(message, _) => Failure::new(message),
-                Failure::Stop => failure,
-            });
-        }
-        let started = self.timer.then(Instant::now);
-        if starts_with_any(sql, &["copy"]) {
-            copy_stream::run(self, sql, script)?;
-        } else {
-            if starts_with_any(sql, &["set", "reset", "alter"]) {
-                self.is_sqlite = None;
-            }
-            self.print(sql, &[])?;
-        }
-        if let Some(started) = started {
-            self.watch.stop();
-            let seconds = started.elapsed().as_secs_f64();
-            self.output.styled(&format!("Time: {seconds:.3} s\n"), Style::Faint)?;
-        }
-        Ok(())
     }
 
     /// Runs a statement and prints what it gives.
     pub fn print(&mut self, sql: &str, params: &[Value]) -> Result<()> {
+        if starts_with_any(sql, &["set", "reset", "alter"]) {
+            self.dialect = None;
+        }
         let rows = self.connection.query(sql, params)?;
         self.warn(rows.warnings())?;
         if !rows.columns().is_empty() {
@@ -294,14 +193,14 @@ impl Session {
         for warning in warnings {
             self.output.flush()?;
             // With standard error closed there is nobody to warn.
-            drop(writeln!(io::stderr(), "warning: {warning}"));
+            drop(writeln!(io::stderr(), "warning: {}", printable(warning)));
         }
         Ok(())
     }
 
     /// Runs statements of the shell's own.
     pub fn execute_batch(&mut self, sql: &str) -> Result<()> {
-        self.is_sqlite = None;
+        self.dialect = None;
         Ok(self.connection.execute_batch(sql)?)
     }
 

@@ -3,8 +3,8 @@
 //! Its dialect lasts until its transaction ends, so what follows it is read as it would be without.
 
 use crate::failure::Result;
-use crate::lexer::{Token, is_any, quote_text, tokens};
 use crate::session::Session;
+use crate::sql::{quote_text, starts_with_all};
 
 const FIRST_STATEMENTS: [&[&str]; 2] =
     [&["PRAGMA", "foreign_keys", "=", "OFF"], &["BEGIN", "TRANSACTION"]];
@@ -13,29 +13,19 @@ const SETTINGS: [(&str, &str); 2] = [("dialect", "sqlite"), ("on_conflict", "err
 
 /// How far one script has come as a dump.
 pub enum Dump {
-    /// So many of its statements, which are all so far, were those of a dump.
+    /// The script's statements so far, which are this many, are those with which a dump starts.
     Starting(usize),
-    /// With the statements that put the settings back.
+    /// The dump's transaction is open. The SQL restores the settings that were changed for it.
     Loading(String),
     Loaded,
     No,
-}
-
-fn words(sql: &str) -> impl Iterator<Item = &str> {
-    let words = tokens(sql).filter(|(token, _)| !matches!(token, Token::Space | Token::Comment));
-    words.map(|(_, range)| &sql[range])
-}
-
-fn starts_with(sql: &str, start: &[&str]) -> bool {
-    let mut words = words(sql);
-    start.iter().all(|expected| words.next().is_some_and(|word| is_any(word, &[expected])))
 }
 
 impl Dump {
     /// Takes note of `sql`, a statement of the script that has just run.
     pub fn advance(&mut self, session: &mut Session, sql: &str) -> Result<()> {
         match self {
-            Self::Starting(count) if !starts_with(sql, FIRST_STATEMENTS[*count]) => {
+            Self::Starting(count) if !starts_with_all(sql, FIRST_STATEMENTS[*count]) => {
                 *self = Self::No
             }
             Self::Starting(0) => *self = Self::Starting(1),
@@ -82,6 +72,6 @@ impl Dump {
             &["INSERT", "INTO", "sqlite_schema"],
             &["INSERT", "INTO", "sqlite_master"],
         ];
-        matches!(self, Self::Loading(_)) && optional.iter().any(|start| starts_with(sql, start))
+        matches!(self, Self::Loading(_)) && optional.iter().any(|start| starts_with_all(sql, start))
     }
 }

@@ -5,7 +5,8 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::own::{Parsing, SequenceOption, sequence_options, take_word};
+use super::sequence::{SequenceOption, sequence_options};
+use super::terms::{Parsing, path, take_word};
 
 pub(crate) struct AlterTable {
     pub name: ObjectName,
@@ -60,19 +61,17 @@ pub(crate) enum ColumnChange {
     AddIdentity { always: bool, options: Vec<SequenceOption> },
 }
 
-pub(super) fn path(p: &mut Parser<'_>) -> Parsing<Vec<Ident>> {
-    let mut path = vec![p.parse_identifier()?];
-    while p.consume_token(&Token::Period) {
-        path.push(p.parse_identifier()?);
-    }
-    Ok(path)
+/// What follows `ALTER VIEW`.
+pub(super) fn view(p: &mut Parser<'_>) -> Parsing<AlterTable> {
+    Ok(AlterTable { of_view: true, ..table(p)? })
 }
 
-pub(super) fn table(p: &mut Parser<'_>, of_view: bool) -> Parsing<AlterTable> {
+/// What follows `ALTER TABLE`.
+pub(super) fn table(p: &mut Parser<'_>) -> Parsing<AlterTable> {
     let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
     take_word(p, "ONLY");
     Ok(AlterTable {
-        of_view,
+        of_view: false,
         if_exists,
         name: p.parse_object_name(false)?,
         actions: p.parse_comma_separated(action)?,

@@ -1,41 +1,48 @@
 //! Rows of plain literals, read without a syntax tree. That is some ten times quicker.
 
-use super::lexemes::{is, words};
-use crate::syntax::Dialect;
+use super::tokens::unquote;
+use crate::syntax::lexer::{Dialect, Token, TokenKind, significant_tokens};
 use crate::value::{Value, text};
 
 /// The cells of `(1, 'a'), (2, NULL)`, row after row. `None` unless each row is `width` of the
-/// commonest literals, which leaves all else, and every error, to the parser.
+/// commonest literals, which leaves all else, and every error, to the parser. All strings in `sql`
+/// are closed, since it was cut between rows.
 pub(super) fn cells(sql: &str, width: usize) -> Option<Vec<Value>> {
-    let (mut words, mut cells) = (words(sql, Dialect::Silt), Vec::new());
+    let (mut tokens, mut cells) = (significant_tokens(sql, Dialect::Silt), Vec::new());
     loop {
-        for before in std::iter::once(b"(").chain(std::iter::repeat(b",")).take(width) {
-            words.next().filter(|(_, sign)| sign == before)?;
-            let (start, word) = words.next()?;
-            let (at, last) = if word == b"-" { words.next()? } else { (start, word) };
-            cells.push(literal(&sql[start..at + last.len()])?);
+        for before in std::iter::once("(").chain(std::iter::repeat(",")).take(width) {
+            tokens.next().filter(|token| token.text == before)?;
+            let first = tokens.next()?;
+            cells.push(match first.text {
+                "-" => number(&sql[first.start..tokens.next()?.end()])?,
+                _ => literal(first)?,
+            });
         }
-        words.next().filter(|(_, sign)| sign == b")")?;
-        match words.next() {
+        tokens.next().filter(|token| token.text == ")")?;
+        match tokens.next() {
             None => return Some(cells),
-            Some((_, b",")) => {}
+            Some(token) if token.text == "," => {}
             Some(_) => return None,
         }
     }
 }
 
-fn literal(sql: &str) -> Option<Value> {
-    Some(match sql.as_bytes() {
-        [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => text::number(sql).ok()?,
-        [b'\'', inside @ .., b'\''] => {
-            let text = &sql[1..=inside.len()];
-            Value::Text(if inside.contains(&b'\'') { text.replace("''", "'") } else { text.into() })
-        }
-        word if is(word, &["null"]) => Value::Null,
-        word if is(word, &["true"]) => Value::Boolean(true),
-        word if is(word, &["false"]) => Value::Boolean(false),
-        _ => return None,
-    })
+fn literal(token: Token<'_>) -> Option<Value> {
+    match token.kind {
+        TokenKind::Number => number(token.text),
+        TokenKind::String if token.text.starts_with('\'') => Some(Value::Text(unquote(token.text))),
+        _ if token.is_any(&["null"]) => Some(Value::Null),
+        _ if token.is_any(&["true"]) => Some(Value::Boolean(true)),
+        _ if token.is_any(&["false"]) => Some(Value::Boolean(false)),
+        _ => None,
+    }
+}
+
+/// A number that has nothing but a sign, digits and a point.
+fn number(written: &str) -> Option<Value> {
+    let digits = written.strip_prefix('-').unwrap_or(written);
+    let is_plain = digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    is_plain.then(|| text::number(written).ok())?
 }
 
 #[cfg(test)]

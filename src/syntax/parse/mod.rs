@@ -1,30 +1,48 @@
-//! From text to statements. sqlparser does most of it; [`own`] has the statements that it lacks.
+//! From text to statements.
+//!
+//! Each statement of a script is parsed when its turn comes, in these steps:
+//!
+//! 1. [`long`] cuts the rows of a very long `INSERT` into pieces, which are parsed later.
+//! 2. [`tokens`] turns the lexer's tokens into sqlparser's.
+//! 3. [`rewrite`], [`sqlite`] and [`printable`] respell what sqlparser would get wrong, and
+//!    [`parameters`] numbers the parameters.
+//! 4. [`grammar`] parses the statements that are Silt's own, and leaves the rest to sqlparser.
+//!
+//! A tree can be as high as its text is long, and all that walks one recurses. So the tokens are
+//! measured first, and a [`Parsed`] statement knows how much stack it needs.
 
 mod alter;
-mod lexemes;
+mod copy;
+mod grammar;
 mod literals;
 mod long;
-mod own;
 mod parameters;
 mod postgres;
 mod printable;
 mod refused;
+mod rewrite;
+mod sequence;
 mod sqlite;
+mod terms;
+mod tokens;
 
 use std::sync::Arc;
 
 use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan, TokenizerError};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(crate) use self::alter::{AlterAction, AlterTable, ColumnChange};
+pub(crate) use self::copy::{Copy, CopySource};
+pub(crate) use self::grammar::Upkeep;
 pub(crate) use self::long::Piece;
-pub(crate) use self::own::{Copy, CopySource, SequenceOption, Upkeep};
+pub(crate) use self::sequence::SequenceOption;
 pub(crate) use self::sqlite::{UNTYPED, is_dump as is_sqlite_dump};
 
-use self::long::Text;
-use super::dialect::{NULL_SAFE_EQUALS, SiltDialect, tokenize};
+use self::tokens::Source;
+use super::dialect::{NULL_SAFE_EQUALS, SiltDialect};
+use super::splitter;
 use crate::catalog::Edition;
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
@@ -167,8 +185,10 @@ fn parser_of_edition(sql: &str, edition: Edition) -> Result<Parser<'static>> {
 
 /// An expression in a string that a user wrote, with nothing after it.
 pub(crate) fn whole_expression(sql: &str) -> Result<ast::Expr> {
-    let [tokens] = <[_; 1]>::try_from(split(Text::whole(sql), Dialect::Silt)?)
-        .map_err(|_| Error::syntax("expected one expression"))?;
+    let tokens = tokens_of(&[Source::whole(sql)], Dialect::Silt)?;
+    if tokens.is_empty() || tokens.iter().any(|token| token.token == Token::SemiColon) {
+        return Err(Error::syntax("expected one expression"));
+    }
     if tokens.len() > MAX_NESTING / 4 {
         return Err(too_deep());
     }
@@ -199,44 +219,32 @@ fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
 }
 
 fn parser_of(sql: &str) -> Result<Parser<'static>> {
-    Ok(parser(split(Text::whole(sql), Dialect::Silt)?.concat()))
+    Ok(parser(tokens_of(&[Source::whole(sql)], Dialect::Silt)?))
 }
 
+/// The tokens of each statement in `sql`.
 fn unparsed(sql: &str, dialect: Dialect) -> impl Iterator<Item = Result<Unparsed>> {
-    long::parts(sql, dialect).flat_map(move |part| {
-        let (statements, error) = match long::statements(part, dialect) {
-            Ok(statements) => (statements, None),
-            Err(error) => (Vec::new(), Some(Err(error))),
-        };
-        statements.into_iter().map(Ok).chain(error)
-    })
+    // Text with no semicolon before its end is one statement, which spares a long one a pass.
+    let is_single = !sql.trim_ascii_end().trim_end_matches(';').contains(';');
+    let several = (!is_single).then(|| splitter::statements(sql, dialect));
+    let ranges = is_single.then_some(0..sql.len()).into_iter().chain(several.into_iter().flatten());
+    let mut rest = Source::whole(sql);
+    let statements = ranges.map(move |range| {
+        let _between = rest.take(range.start - (sql.len() - rest.sql.len()));
+        long::statement(rest.take(range.len()), dialect)
+    });
+    statements.filter(|statement| !statement.as_ref().is_ok_and(|found| found.tokens.is_empty()))
 }
 
-fn respell(tokens: Vec<TokenWithSpan>, dialect: Dialect) -> Vec<TokenWithSpan> {
-    if dialect == Dialect::Sqlite { sqlite::respell(tokens) } else { tokens }
-}
-
-/// The tokens of each statement in `text`.
-fn split(text: Text<'_>, dialect: Dialect) -> Result<Vec<Vec<TokenWithSpan>>> {
-    let sql = if dialect == Dialect::Sqlite { sqlite::requote(text.sql) } else { text.sql.into() };
-    let mut tokens = tokenize(&sql).map_err(|error| {
-        syntax_error(TokenizerError { location: text.locate(error.location), ..error }.into())
-    })?;
-    for TokenWithSpan { span, .. } in &mut tokens {
-        *span = Span::new(text.locate(span.start), text.locate(span.end));
+/// The tokens of one statement, whose text may be in several parts, as the parser needs them.
+fn tokens_of(parts: &[Source<'_>], dialect: Dialect) -> Result<Vec<TokenWithSpan>> {
+    let mut all = Vec::new();
+    for part in parts {
+        let mut more = tokens::tokenize(*part, dialect)?;
+        if all.is_empty() { all = more } else { all.append(&mut more) }
     }
-    let is_blank = |token: &TokenWithSpan| {
-        matches!(token.token, Token::Whitespace(_) | Token::SemiColon | Token::EOF)
-    };
-    tokens.truncate(tokens.iter().rposition(|token| !is_blank(token)).map_or(0, |last| last + 1));
-    tokens.drain(..tokens.iter().position(|token| !is_blank(token)).unwrap_or(0));
-    if !tokens.is_empty() && !tokens.iter().any(|token| token.token == Token::SemiColon) {
-        return Ok(vec![tokens]);
-    }
-    let statements = tokens.split(|token| token.token == Token::SemiColon);
-    Ok(statements
-        .filter_map(|tokens| Some(tokens[tokens.iter().position(|t| !is_blank(t))?..].to_vec()))
-        .collect())
+    rewrite::apply(&mut all);
+    Ok(if dialect == Dialect::Sqlite { sqlite::respell(all) } else { all })
 }
 
 fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
@@ -257,7 +265,7 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
     stacker::maybe_grow(stack, 2 * stack, || {
         let mut parser = parser(tokens);
         postgres::refuse_routine(&mut parser)?;
-        parsed.statement = own::statement(&mut parser, dialect)
+        parsed.statement = grammar::statement(&mut parser, dialect)
             .map_err(|error| refused::find(&parser).unwrap_or_else(|| syntax_error(error)))?;
         if parser.peek_token_ref().token != Token::EOF {
             return parser.expected("end of statement", parser.peek_token()).map_err(syntax_error);

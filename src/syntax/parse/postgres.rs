@@ -4,7 +4,7 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::own::{Parsing, plain_value, skip_rest, take_word};
+use super::terms::{Parsing, path, plain_value, skip_rest, take_word};
 use super::{Statement, at, is_default_schema};
 use crate::error::{Error, Result};
 
@@ -50,7 +50,8 @@ fn require(p: &Parser<'_>, holds: bool) -> Parsing<()> {
     if holds { Ok(()) } else { p.expected("a statement about a server", p.peek_token()) }
 }
 
-/// Those that would change how the dump reads pass only with the value that Silt always has.
+/// A `SET` that changes nothing here. A setting that affects how a dump reads passes only with the
+/// value that Silt always has.
 fn idle_setting(p: &mut Parser<'_>) -> Parsing<()> {
     let name = p.parse_identifier()?.value.to_lowercase();
     let assigns = p.consume_token(&Token::Eq) || p.parse_keyword(K::TO);
@@ -64,7 +65,7 @@ fn idle_setting(p: &mut Parser<'_>) -> Parsing<()> {
     require(p, assigns && values.iter().all(is_idle))
 }
 
-/// Refuses one of those with any other value.
+/// Refuses a setting of PostgreSQL's with a value that [`idle_setting`] did not accept.
 pub(super) fn refuse_setting(statement: &Statement) -> Result<()> {
     let Statement::Set { name, .. } = statement else { return Ok(()) };
     let only = match name.as_str() {
@@ -117,7 +118,7 @@ pub(super) fn refuse_routine(p: &mut Parser<'_>) -> Result<()> {
         while p.parse_one_of_keywords(&modifiers).is_some() {}
         let kind = p.expect_one_of_keywords(&[K::TRIGGER, K::FUNCTION, K::PROCEDURE, K::RULE])?;
         let _ = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
-        Ok((format!("{kind:?}").to_lowercase(), super::alter::path(p)?.pop()))
+        Ok((format!("{kind:?}").to_lowercase(), path(p)?.pop()))
     });
     match routine {
         Ok(Some((kind, Some(name)))) => Err(at(&name)(Error::unsupported(format!(

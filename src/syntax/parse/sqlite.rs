@@ -5,17 +5,15 @@
 //! CREATE TABLE "a b" (id BIGINT, note ANY, PRIMARY KEY (id))
 //! ```
 
-use std::borrow::Cow;
-
 use sqlparser::ast::ObjectName;
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
 use super::Statement;
-use super::lexemes::{is, words};
-use super::own::{Parsing, integer, plain_value, skip_rest, take_word};
-use crate::syntax::Dialect;
+use super::terms::{Parsing, integer, plain_value, skip_rest, take_word};
+use crate::syntax::dialect::keyword as keyword_of;
+use crate::syntax::lexer::{Dialect, significant_tokens};
 
 /// The type of a column that declares none. What it refers to, if anything, decides what it holds.
 pub(crate) const UNTYPED: &str = "ANY";
@@ -49,34 +47,10 @@ const AFFINITIES: [(&str, &str); 8] = [
 
 /// Whether a script starts with the two statements that every dump of SQLite starts with.
 pub(crate) fn is_dump(sql: &str) -> bool {
-    let mut found = words(sql, Dialect::Sqlite);
+    let mut found = significant_tokens(sql, Dialect::Sqlite);
     ["PRAGMA", "foreign_keys", "=", "OFF", ";", "BEGIN", "TRANSACTION", ";"]
         .iter()
-        .all(|word| found.next().is_some_and(|(_, lexeme)| is(lexeme, &[word])))
-}
-
-/// `sql` with each `[name]` as `"name"`.
-pub(super) fn requote(sql: &str) -> Cow<'_, str> {
-    if !sql.contains('[') {
-        return sql.into();
-    }
-    let (mut quoted, mut rest) = (String::with_capacity(sql.len()), sql);
-    while let Some(start) = rest.find(['\'', '"', '`', '[', '-', '/']) {
-        let (open, close) = match &rest.as_bytes()[start..] {
-            [b'[', ..] => (1, "]"),
-            [b'-', b'-', ..] => (2, "\n"),
-            [b'/', b'*', ..] => (2, "*/"),
-            [b'-' | b'/', ..] => (1, ""),
-            _ => (1, &rest[start..=start]),
-        };
-        let Some((inside, after)) = rest[start + open..].split_once(close) else { break };
-        match close {
-            "]" => quoted.extend([&rest[..start], "\"", &inside.replace('"', "\"\""), "\""]),
-            _ => quoted.push_str(&rest[..rest.len() - after.len()]),
-        }
-        rest = after;
-    }
-    (quoted + rest).into()
+        .all(|word| found.next().is_some_and(|token| token.is_any(&[word])))
 }
 
 /// The rest of `PRAGMA name = value`.
@@ -138,7 +112,7 @@ pub(super) fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 }
 
 fn keyword(token: &TokenWithSpan) -> K {
-    if let Token::Word(word) = &token.token { word.keyword } else { K::NoKeyword }
+    keyword_of(&token.token)
 }
 
 /// Cuts `tokens` before the first one outside brackets at which `ends` holds.

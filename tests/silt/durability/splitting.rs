@@ -1,41 +1,39 @@
-//! Fuzzes the shell's statement splitter. `SILT_FUZZ_SECONDS` and `SILT_FUZZ_SEED` make a long run.
-
-#[allow(dead_code, reason = "the splitter needs only a part of it")]
-#[path = "../../../src/bin/silt/lexer.rs"]
-mod lexer;
-#[allow(dead_code, reason = "the shell needs more of it")]
-#[path = "../../../src/bin/silt/splitter.rs"]
-mod splitter;
+//! Fuzzes the statement splitter. `SILT_FUZZ_SECONDS` and `SILT_FUZZ_SEED` make a long run.
 
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use splitter::{Splitter, Statement};
+use siltdb::script::{Dialect, Part, Splitter, tokens};
 
 use super::count;
 
 const PIECES: &str = "' '' \" ` [ ] ; ; ; \\ . .x $ $$ $a$ $é$ $1 e E' -- /* */ / * - ( 1 1. é 😀 \u{feff} \0 \
     create or replace temp trigger function begin atomic end select";
 
-/// `batch` says how many lines arrive at once.
-fn split(script: &str, is_sqlite: bool, mut batch: impl FnMut() -> usize) -> Vec<Statement> {
+/// `batch` says how many characters arrive at once.
+fn split(script: &str, dialect: Dialect, mut batch: impl FnMut() -> usize) -> Vec<Part> {
     let (mut splitter, mut statements) = (Splitter::default(), Vec::new());
-    let mut lines = script.split_inclusive('\n').peekable();
-    while lines.peek().is_some() {
-        splitter.push(lines.by_ref().take(batch()).collect());
-        statements.extend(std::iter::from_fn(|| splitter.next(|| is_sqlite)));
+    let mut characters = script.chars().peekable();
+    while characters.peek().is_some() {
+        splitter.push(characters.by_ref().take(batch()).collect::<String>());
+        statements.extend(std::iter::from_fn(|| splitter.next_part(|| dialect)));
     }
-    statements.extend(splitter.finish());
+    splitter.finish();
+    statements.extend(std::iter::from_fn(|| splitter.next_part(|| dialect)));
     statements
 }
 
 /// Any text splits the same way however it arrives, into pieces of itself on the lines that they name.
-fn check_any(script: &str, is_sqlite: bool, rng: &mut Rng) {
-    let statements = split(script, is_sqlite, || usize::MAX);
-    assert_eq!(statements, split(script, is_sqlite, || rng.usize(1..3)), "{script:?}");
+fn check_any(script: &str, dialect: Dialect, rng: &mut Rng) {
+    let statements = split(script, dialect, || usize::MAX);
+    assert_eq!(statements, split(script, dialect, || rng.usize(1..9)), "{script:?}");
+    assert_eq!(tokens(script, dialect).map(|token| token.text).collect::<String>(), script);
+    if dialect == Dialect::Silt {
+        let texts = statements.iter().map(|statement| statement.text.trim_ascii_end());
+        assert!(siltdb::split(script).eq(texts), "{script:?}");
+    }
     let mut read = 0;
-    // An unclosed comment is handed on as a bare "/*".
-    for statement in statements.iter().filter(|statement| statement.text != "/*") {
+    for statement in &statements {
         let line_start: usize =
             script.split_inclusive('\n').take(statement.line as usize - 1).map(str::len).sum();
         let from = read.max(line_start);
@@ -48,15 +46,15 @@ fn check_any(script: &str, is_sqlite: bool, rng: &mut Rng) {
 /// Any text, once quoted or in a comment, stays inside its statement.
 fn check_quoted(text: &str, rng: &mut Rng) {
     let quoted = match rng.u8(..6) {
-        0 => lexer::quote_text(text),
-        1 => lexer::quote_name(text),
+        0 => format!("'{}'", text.replace('\'', "''")),
+        1 => format!("\"{}\"", text.replace('"', "\"\"")),
         2 => format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "\\'")),
         3 => format!("$tag${text}$tag$"),
         4 => format!("/* /* {} */ */", text.replace('*', " * ")),
         _ => format!("--{}\n", text.replace(['\n', '\r'], "")),
     };
     let statement = format!("SELECT {quoted} x");
-    let found = split(&format!("{statement};\n{statement}; "), false, || rng.usize(1..3));
+    let found = split(&format!("{statement};\n{statement}; "), Dialect::Silt, || rng.usize(1..9));
     assert_eq!(found.iter().map(|found| &found.text).collect::<Vec<_>>(), [&statement; 2]);
 }
 
@@ -76,7 +74,7 @@ fn fuzz_the_splitter() {
         if rng.u8(..8) == 0 {
             script.insert_str(0, "create trigger t begin ");
         }
-        check_any(&script, rng.bool(), &mut rng);
+        check_any(&script, if rng.bool() { Dialect::Sqlite } else { Dialect::Silt }, &mut rng);
         check_quoted(&script, &mut rng);
         runs += 1;
     }

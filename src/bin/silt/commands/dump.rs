@@ -4,8 +4,8 @@ use siltdb::Value;
 
 use super::schema;
 use crate::failure::Result;
-use crate::lexer::{quote_name, quote_text};
 use crate::session::Session;
+use crate::sql::{quote_name, quote_text};
 
 /// An `INSERT` ends after this many rows or bytes.
 const STATEMENT_ROWS: usize = 500;

@@ -11,8 +11,9 @@ use bytesize::ByteSize;
 
 use super::schema;
 use crate::failure::Result;
-use crate::output::{Style, count, printable};
+use crate::output::count;
 use crate::session::Session;
+use crate::style::{Style, printable};
 
 const LAYERS: &str = "
     SELECT table_name, kind, CASE WHEN kind = 'generation' THEN generation END AS number,

@@ -9,9 +9,11 @@ use std::path::Path;
 use clap::ValueEnum;
 
 use crate::failure::{Failure, Result};
-use crate::lexer::{is_any, quote_name, quote_text};
-use crate::output::{Format, Style, wrap};
-use crate::session::{Bail, Script, Session};
+use crate::output::{Format, wrap};
+use crate::script::Script;
+use crate::session::{Bail, Session};
+use crate::sql::{is_any, quote_name, quote_text};
+use crate::style::Style;
 
 /// Each command's name, arguments and purpose.
 pub const COMMANDS: [(&str, &str, &str); 17] = [
@@ -34,10 +36,17 @@ pub const COMMANDS: [(&str, &str, &str); 17] = [
     (".timer", "on|off", "Show how long each statement takes"),
 ];
 
-pub fn run(session: &mut Session, line: &str) -> Result<()> {
+/// What the shell does after a command.
+pub enum Next {
+    Continue,
+    /// Runs this script, and then continues.
+    Read(Script),
+}
+
+pub fn run(session: &mut Session, line: &str) -> Result<Next> {
     let words = words(line)?;
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let Some((name, arguments)) = words.split_first() else { return Ok(()) };
+    let Some((name, arguments)) = words.split_first() else { return Ok(Next::Continue) };
     let name = match name.trim_end_matches(';') {
         ".exit" | ".q" | "\\q" => ".quit",
         ".header" => ".headers",
@@ -66,7 +75,7 @@ pub fn run(session: &mut Session, line: &str) -> Result<()> {
         (".output", [path]) => session.output.redirect(Some(path))?,
         (".open", []) => session.switch_to(":memory:")?,
         (".open", [location]) => session.switch_to(location)?,
-        (".read", [path]) => session.run_script(Script::file(Path::new(path))?)?,
+        (".read", [path]) => return Script::file(Path::new(path)).map(Next::Read),
         (".import", [flags @ .., path, table]) => import(session, flags, path, table)?,
         (".tables", [] | [_]) => schema::tables(session, arguments)?,
         (".indexes", [] | [_]) => schema::indexes(session, arguments)?,
@@ -79,7 +88,7 @@ pub fn run(session: &mut Session, line: &str) -> Result<()> {
         ("\\restrict" | "\\unrestrict", _) => {}
         _ => return Err(misuse(name)),
     }
-    Ok(())
+    Ok(Next::Continue)
 }
 
 fn misuse(name: &str) -> Failure {
@@ -189,7 +198,9 @@ fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Res
             format!("CREATE TABLE {table} AS SELECT * FROM read_csv({path}{})", spelled(" => "))
         }
     };
-    let rows = session.connection().execute(&sql, &[])?;
+    let result = session.connection().query(&sql, &[])?;
+    session.warn(result.warnings())?;
+    let rows = result.changed().unwrap_or(0);
     if session.interactive && session.output.is_terminal() {
         session.watch.stop();
         session.output.styled(&format!("{}\n", crate::output::count(rows, "row")), Style::Faint)?;

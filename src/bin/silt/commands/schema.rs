@@ -1,8 +1,8 @@
 //! `.tables`, `.indexes` and `.schema`.
 
 use crate::failure::{Failure, Result};
-use crate::output::printable;
 use crate::session::Session;
+use crate::style::printable;
 
 /// A row of `silt.objects`.
 pub struct Object {

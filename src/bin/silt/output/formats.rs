@@ -3,8 +3,9 @@
 use siltdb::{Column, Row, Value};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Format, Output, is_number, printable};
+use super::{Format, Output, is_number};
 use crate::failure::Result;
+use crate::style::printable;
 
 pub fn print(
     output: &mut Output,

@@ -3,7 +3,6 @@
 mod formats;
 mod table;
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 
@@ -11,6 +10,7 @@ use siltdb::blocking::Rows;
 
 pub use self::table::wrap;
 use crate::failure::{Failure, Result};
+use crate::style::{Style, escape_controls, has_color};
 use crate::watch::Watch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -25,62 +25,6 @@ pub enum Format {
     Jsonl,
     Markdown,
     Line,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Style {
-    Plain,
-    Bold,
-    Faint,
-    Error,
-    Keyword,
-    String,
-    Number,
-}
-
-impl Style {
-    pub fn paint(self, text: &str, color: bool) -> Cow<'_, str> {
-        let code = match self {
-            _ if !color => return text.into(),
-            Self::Plain => return text.into(),
-            Self::Bold => "1",
-            Self::Faint => "2",
-            Self::Error => "1;31",
-            Self::Keyword => "1;34",
-            Self::String => "32",
-            Self::Number => "33",
-        };
-        format!("\x1b[{code}m{text}\x1b[0m").into()
-    }
-}
-
-pub fn has_color(is_terminal: bool) -> bool {
-    is_terminal
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
-}
-
-/// `text` with visible escapes for control characters, and for those that reorder a line.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    escape_controls(text, &[])
-}
-
-fn escape_controls<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let is_unsafe = |c: char| (c.is_control() || reorders(c)) && !kept.contains(&c);
-    if !text.contains(is_unsafe) {
-        return text.into();
-    }
-    let mut safe = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        match c {
-            _ if !is_unsafe(c) => safe.push(c),
-            '\n' | '\r' | '\t' => safe.extend(c.escape_default()),
-            // This spelling is JSON's too, so JSON stays valid.
-            _ => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
-        }
-    }
-    safe.into()
 }
 
 /// `1 row`, `2 rows`.
@@ -195,7 +139,9 @@ impl Output {
 }
 
 fn is_number(column: &siltdb::Column) -> bool {
-    let name = column.type_name();
-    let is_decimal = name.starts_with("DECIMAL") && name.ends_with(')');
-    is_decimal || ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", "REAL", "DOUBLE"].contains(&name)
+    use siltdb::Type::{BigInt, Decimal, Double, Integer, Real, SmallInt, TinyInt};
+    matches!(
+        column.data_type(),
+        TinyInt | SmallInt | Integer | BigInt | Real | Double | Decimal { .. }
+    )
 }

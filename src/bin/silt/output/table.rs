@@ -6,8 +6,9 @@
 use siltdb::{Column, Row};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{Output, Style, count, is_number, printable};
+use super::{Output, count, is_number};
 use crate::failure::Result;
+use crate::style::{Style, printable};
 
 const PAGE_ROWS: usize = 1000;
 /// No column is squeezed below this to make room for another.

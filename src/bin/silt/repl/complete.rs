@@ -2,12 +2,14 @@
 
 use clap::ValueEnum;
 use rustyline::completion::{FilenameCompleter, Pair};
+use siltdb::script::{Dialect, TokenKind, tokens};
 
 use super::keywords;
 use crate::commands::COMMANDS;
-use crate::lexer::{Token, is_any, quote_name, tokens};
-use crate::output::{Format, printable};
+use crate::output::Format;
 use crate::session::Session;
+use crate::sql::{is_any, quote_name, significant_tokens};
+use crate::style::printable;
 
 const COLUMNS: &str = "SELECT table_name, column_name FROM information_schema.columns
                        WHERE table_schema NOT IN ('information_schema', 'silt')";
@@ -40,18 +42,16 @@ pub fn at(
         return Ok((start, offer(&typed[start..], words, str::to_owned)));
     }
 
-    let mut before: Vec<_> = tokens(typed).collect();
-    let start = match before.last() {
-        Some((Token::String, _)) => return paths(),
-        Some((Token::Word | Token::QuotedName, _)) => {
-            before.pop().map_or(cursor, |last| last.1.start)
+    let mut before: Vec<_> = tokens(typed, Dialect::Silt).collect();
+    let start = match before.last().map(|last| last.kind) {
+        Some(TokenKind::String) => return paths(),
+        Some(TokenKind::Word | TokenKind::QuotedName) => {
+            before.pop().map_or(cursor, |last| last.start)
         }
         _ => cursor,
     };
     let prefix = &typed[start..];
-    let previous =
-        before.iter().rfind(|(token, _)| !matches!(token, Token::Space | Token::Comment));
-    let previous = previous.map_or(";", |(_, range)| &typed[range.clone()]);
+    let previous = before.iter().rfind(|token| !token.is_blank()).map_or(";", |token| token.text);
     let wants_table = is_any(previous, &BEFORE_TABLES);
 
     let spell = |name: &str| match prefix.starts_with('"') || !is_plain(name) {
@@ -71,7 +71,8 @@ pub fn at(
 /// Tables, and unless only those will do, the columns of the tables that `line` mentions.
 fn names(line: &str, only_tables: bool, session: &mut Session) -> Vec<String> {
     let columns = columns(session);
-    let words: Vec<_> = tokens(line).map(|(_, range)| line[range].trim_matches('"')).collect();
+    let words: Vec<_> =
+        significant_tokens(line).map(|token| token.text.trim_matches('"')).collect();
     let mentions_any = columns.iter().any(|(table, _)| is_any(table, &words));
     let names = columns.into_iter().flat_map(|(table, column)| {
         let is_relevant = !only_tables && (!mentions_any || is_any(&table, &words));

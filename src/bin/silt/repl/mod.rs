@@ -14,12 +14,13 @@ use rustyline::hint::Hinter;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor, Helper};
+use siltdb::script::{Dialect, Splitter, TokenKind, tokens};
 
 use crate::failure::{Failure, Result};
-use crate::lexer::{Token, tokens};
-use crate::output::{Style, has_color};
-use crate::session::{Script, Session};
-use crate::splitter::Splitter;
+use crate::runner::run_script;
+use crate::script::Script;
+use crate::session::Session;
+use crate::style::{Style, has_color};
 
 const HISTORY_FILE: &str = ".silt_history";
 const HISTORY_ENTRIES: usize = 5000;
@@ -60,7 +61,7 @@ pub fn run(session: &mut Session, location: &str) -> Result<()> {
         }
         let mut session = session.borrow_mut();
         session.watch.reset();
-        session.run_script(Script::typed(entry))?;
+        run_script(&mut session, Script::typed(entry))?;
     }
 }
 
@@ -102,8 +103,8 @@ impl Hinter for Prompt<'_, '_> {
 impl Validator for Prompt<'_, '_> {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let mut splitter = Splitter::default();
-        splitter.push(context.input().into());
-        while splitter.next(|| self.session.borrow_mut().is_sqlite()).is_some() {}
+        splitter.push(format!("{}\n", context.input()));
+        while splitter.next_part(|| self.session.borrow_mut().dialect()).is_some() {}
         Ok(match splitter.is_pending() {
             true => ValidationResult::Incomplete,
             false => ValidationResult::Valid(None),
@@ -129,15 +130,15 @@ impl Highlighter for Prompt<'_, '_> {
         if !self.color || line.trim_start().starts_with('.') {
             return line.into();
         }
-        let painted = tokens(line).map(|(token, range)| {
-            let style = match token {
-                Token::Word if keywords::contains(&line[range.clone()]) => Style::Keyword,
-                Token::String => Style::String,
-                Token::Number => Style::Number,
-                Token::Comment => Style::Faint,
+        let painted = tokens(line, Dialect::Silt).map(|token| {
+            let style = match token.kind {
+                TokenKind::Word if keywords::contains(token.text) => Style::Keyword,
+                TokenKind::String => Style::String,
+                TokenKind::Number => Style::Number,
+                TokenKind::Comment => Style::Faint,
                 _ => Style::Plain,
             };
-            style.paint(&line[range], true)
+            style.paint(token.text, true)
         });
         Cow::Owned(painted.collect())
     }

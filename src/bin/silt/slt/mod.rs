@@ -17,7 +17,8 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use self::file::Outcome;
 use self::target::Mode;
 use crate::failure::{Failure, Result};
-use crate::output::{Output, Style, count};
+use crate::output::{Output, count};
+use crate::style::Style;
 use crate::{Setting, parse_setting};
 
 /// As much as a main thread has.

@@ -13,8 +13,7 @@ use tempfile::TempDir;
 use super::original::Expectation;
 use crate::Setting;
 use crate::failure::{Failure, Result};
-use crate::lexer::starts_with_any;
-use crate::splitter::Splitter;
+use crate::sql::starts_with_any;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
@@ -97,14 +96,11 @@ impl Target {
         if reads_drawn_value(sql) {
             self.drawn_value_reads = self.drawn_value_reads.saturating_sub(1);
         }
-        let mut splitter = Splitter::default();
-        splitter.push(sql.into());
         let mut output = DBOutput::StatementComplete(0);
-        while let Some(statement) = splitter.next(|| false).or_else(|| splitter.finish()) {
-            let result = catch_unwind(AssertUnwindSafe(|| self.query(id, &statement.text)));
+        for statement in siltdb::split(sql) {
+            let result = catch_unwind(AssertUnwindSafe(|| self.query(id, statement)));
             let result = result.unwrap_or_else(|_| Err(Failure::new("the statement panicked")));
-            let may_have_written =
-                !starts_with_any(&statement.text, &["select", "explain", "show"]);
+            let may_have_written = !starts_with_any(statement, &["select", "explain", "show"]);
             let result = result.and_then(|result| {
                 self.disturb(id, may_have_written && result.is_ok())?;
                 Ok(result)

@@ -1,0 +1,64 @@
+//! The smallest parts of the statements that Silt parses itself: words, numbers, values and paths.
+
+use sqlparser::ast::Ident;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+pub(super) type Parsing<T> = Result<T, ParserError>;
+
+/// Takes `word`, which need not be one of sqlparser's keywords, if it comes next.
+pub(super) fn take_word(parser: &mut Parser<'_>, word: &str) -> bool {
+    let found = match &parser.peek_token_ref().token {
+        Token::Word(next) => next.quote_style.is_none() && next.value.eq_ignore_ascii_case(word),
+        _ => false,
+    };
+    if found {
+        parser.advance_token();
+    }
+    found
+}
+
+pub(super) fn at_end(parser: &Parser<'_>) -> bool {
+    parser.peek_token_ref().token == Token::EOF
+}
+
+pub(super) fn skip_rest(parser: &mut Parser<'_>) {
+    while !at_end(parser) {
+        parser.advance_token();
+    }
+}
+
+/// A string, a word or a number, as text.
+pub(super) fn plain_value(p: &mut Parser<'_>) -> Parsing<String> {
+    let token = p.next_token();
+    match token.token {
+        Token::SingleQuotedString(text)
+        | Token::EscapedStringLiteral(text)
+        | Token::Number(text, _) => Ok(text),
+        Token::Minus if matches!(p.peek_token().token, Token::Number(..)) => {
+            Ok(format!("-{}", p.next_token()))
+        }
+        Token::Word(word) => Ok(word.value),
+        _ => p.expected("a string, a word or a number", token),
+    }
+}
+
+pub(super) fn integer(p: &mut Parser<'_>) -> Parsing<i64> {
+    let sign = if p.consume_token(&Token::Minus) { "-" } else { "" };
+    let token = p.next_token();
+    let number = if let Token::Number(digits, _) = &token.token {
+        format!("{sign}{digits}").parse().ok()
+    } else {
+        None
+    };
+    number.map_or_else(|| p.expected("a 64-bit integer", token), Ok)
+}
+
+/// Names with dots between them.
+pub(super) fn path(p: &mut Parser<'_>) -> Parsing<Vec<Ident>> {
+    let mut path = vec![p.parse_identifier()?];
+    while p.consume_token(&Token::Period) {
+        path.push(p.parse_identifier()?);
+    }
+    Ok(path)
+}
