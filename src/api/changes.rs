@@ -10,6 +10,7 @@ use futures::{FutureExt, Stream};
 use tokio::task::JoinHandle;
 
 use super::Row;
+use crate::catalog::QualifiedName;
 use crate::error::{Error, Result};
 use crate::shard::{Feed, Operation};
 use crate::statements::instance::Instance;
@@ -63,7 +64,7 @@ impl ChangeReader {
         let shard = &instance.shard;
         shard.expire()?;
         let present = shard.snapshot()?;
-        let table = present.state.catalog.table(table)?;
+        let table = present.state.catalog.table(QualifiedName::unqualified(table))?;
         let feed = Feed::new(shard, &present, table, after.try_into().unwrap_or(i64::MAX))?;
         Ok(Self {
             feed,

@@ -6,6 +6,7 @@
 mod encoding;
 pub(crate) mod features;
 pub(crate) mod key;
+pub(crate) mod name;
 pub(crate) mod reconcile;
 pub(crate) mod row;
 mod schema;
@@ -17,6 +18,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
+pub(crate) use name::QualifiedName;
 pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema, require_shallow};
 pub(crate) use table::{
     Action, Check, ColumnDefault, DefaultSource, Edition, ForeignKey, Index, Method, Metric,
@@ -129,6 +131,10 @@ impl Object {
         }
     }
 
+    pub fn qualified_name(&self) -> QualifiedName<'_> {
+        QualifiedName { schema: name::PUBLIC, name: self.name() }
+    }
+
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Table(_) => "table",
@@ -172,22 +178,30 @@ impl Catalog {
         self.objects.get(&id)
     }
 
-    pub fn find(&self, name: &str) -> Option<&Object> {
+    pub fn find(&self, name: QualifiedName<'_>) -> Option<&Object> {
+        let name = name.is_in_user_schema().then_some(name.name)?;
         self.get(*self.names.get(name).or_else(|| self.names.get(&name.to_lowercase()))?)
     }
 
     /// The object called `name`. `kind` is what the error calls it.
-    pub fn require(&self, kind: &str, name: &str) -> Result<&Object> {
+    pub fn require(&self, kind: &str, name: QualifiedName<'_>) -> Result<&Object> {
         self.find(name).ok_or_else(|| {
             let known = self.objects().map(Object::name);
-            Error::unknown_table(format!("{kind} \"{name}\" not found"), name, known)
+            Error::unknown_table(format!("{kind} \"{name}\" not found"), name.name, known)
         })
     }
 
-    pub fn table(&self, name: &str) -> Result<&Arc<Table>> {
+    pub fn table(&self, name: QualifiedName<'_>) -> Result<&Arc<Table>> {
         match self.require("table", name)? {
             Object::Table(table) => Ok(table),
             other => Err(Error::wrong_object_type(format!("{other} is not a table"))),
+        }
+    }
+
+    pub fn sequence(&self, name: QualifiedName<'_>) -> Result<&Arc<Sequence>> {
+        match self.require("sequence", name)? {
+            Object::Sequence(sequence) => Ok(sequence),
+            other => Err(Error::wrong_object_type(format!("{other} is not a sequence"))),
         }
     }
 
@@ -249,7 +263,8 @@ impl Catalog {
         self.tables().find(|table| table.storage == storage)
     }
 
-    pub fn table_with_index(&self, name: &str) -> Option<&Arc<Table>> {
+    pub fn table_with_index(&self, name: QualifiedName<'_>) -> Option<&Arc<Table>> {
+        let name = name.is_in_user_schema().then_some(name.name)?;
         self.tables().find(|table| table.indexes.iter().any(|index| same_name(&index.name, name)))
     }
 
@@ -264,7 +279,9 @@ impl Catalog {
 
     /// Adds `object`, or replaces the one with its id.
     pub fn put(&mut self, object: Object) -> Result<()> {
-        if let Some(other) = self.find(object.name()).filter(|other| other.id() != object.id()) {
+        if let Some(other) =
+            self.find(object.qualified_name()).filter(|other| other.id() != object.id())
+        {
             return Err(Error::duplicate_object(format!("{other} already exists")));
         }
         self.remove(object.id());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::name::{PUBLIC, QualifiedName};
 use super::{ObjectId, Schema, StorageId};
 use crate::error::{Error, Result};
 use crate::proto::ShardSpec;
@@ -73,6 +74,11 @@ pub(crate) struct ForeignKey {
 }
 
 impl Table {
+    /// `name` in the table's schema, where its indexes and its own sequences are.
+    pub fn sibling<'a>(&self, name: &'a str) -> QualifiedName<'a> {
+        QualifiedName { schema: PUBLIC, name }
+    }
+
     pub fn new(id: ObjectId, name: String, storage: StorageId, schema: Schema) -> Self {
         Self {
             id,

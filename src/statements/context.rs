@@ -20,8 +20,8 @@ use crate::execute::batches::{BatchQuery, Explain, Workers};
 use crate::files::Pipes;
 use crate::functions::StatementTime;
 use crate::interrupt::Interrupter;
+use crate::syntax::names::{at_name, qualify};
 use crate::plan::query::BoundQuery;
-use crate::syntax::parse::{at, object_name};
 use crate::txn::Reader;
 use crate::value::array::batch_of;
 use crate::value::{Field, Value};
@@ -131,8 +131,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn table(&self, name: &ObjectName) -> Result<&Arc<Table>> {
-        let name = object_name(name)?;
-        self.reader.catalog().table(&name.value).map_err(at(name))
+        self.reader.catalog().table(qualify(name)?).map_err(at_name(name))
     }
 
     /// `query`, ready to run on the batch executor.

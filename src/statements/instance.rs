@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use uuid::Uuid;
 
 use super::settings::{Access, Settings, Values};
-use crate::catalog::Schema;
+use crate::catalog::{QualifiedName, Schema};
 use crate::error::{Error, Result};
 use crate::execute::batches::engine::Engine;
 use crate::shard::Shard;
@@ -97,7 +97,7 @@ impl Instance {
 
     pub fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
         let catalog = self.shard.snapshot()?.state.catalog.clone();
-        let table = catalog.table(table)?;
+        let table = catalog.table(QualifiedName::unqualified(table))?;
         if table.sharding.is_none() {
             return Ok(self.shard.id);
         }

@@ -12,9 +12,10 @@ use datafusion::logical_expr::{
 };
 use parking_lot::Mutex;
 
-use crate::catalog::{Catalog, Object, ObjectId, Sequence, Version};
+use crate::catalog::{Catalog, ObjectId, Sequence, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shard::Shard;
+use crate::syntax::names::qualify;
 use crate::syntax::parse;
 use crate::txn::Reader;
 use crate::value::array::{build, values};
@@ -50,10 +51,7 @@ struct Drawn {
 
 /// The sequence that a string such as `'public."Odd name"'` names.
 pub(crate) fn named<'a>(catalog: &'a Catalog, text: &str) -> Result<&'a Arc<Sequence>> {
-    match catalog.require("sequence", &parse::object_name(&parse::name(text)?)?.value)? {
-        Object::Sequence(sequence) => Ok(sequence),
-        other => Err(Error::wrong_object_type(format!("{other} is not a sequence"))),
-    }
+    catalog.sequence(qualify(&parse::name(text)?)?)
 }
 
 impl Sequences {

@@ -7,10 +7,11 @@
 //! There is one [`lexer`] and one [`splitter`], which the parser, the shell and users all share, so
 //! they agree on where a string or a statement ends. The trees are sqlparser's, read by the grammar
 //! in [`dialect`]. [`walk`] visits a tree, [`tree`] recognises common shapes in one, and [`types`]
-//! says which type a written type name means.
+//! says which type a written type name means. [`names`] qualifies the name of an object with its schema.
 
 pub(crate) mod dialect;
 pub(crate) mod lexer;
+pub(crate) mod names;
 pub(crate) mod parse;
 pub(crate) mod splitter;
 pub(crate) mod tree;

@@ -5,6 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use sqlparser::ast::{self, Ident};
 
 use super::{Binder, access, place_name};
+use crate::catalog::name::find_schema;
 use crate::error::{Error, Result};
 use crate::plan::node;
 use crate::value::same_name;
@@ -163,7 +164,7 @@ impl Binder<'_> {
             for position in [1_usize, 2, 0] {
                 let Some(name) = parts.get(position) else { continue };
                 let table = position.checked_sub(1).map(|before| &parts[before]);
-                if position == 2 && !is_schema(&parts[0].value) {
+                if position == 2 && find_schema(&parts[0].value).is_none() {
                     continue;
                 }
                 let scope = &self.levels[depth].scope;
@@ -240,8 +241,4 @@ impl Binder<'_> {
         let known = self.levels.iter().flat_map(|level| level.scope.tables());
         place_name(Error::unknown_table(what, &table.value, known), table)
     }
-}
-
-fn is_schema(name: &str) -> bool {
-    ["public", "main", "silt", "information_schema"].iter().any(|schema| same_name(schema, name))
 }

@@ -7,7 +7,8 @@ use crate::files::Export;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::{Resolver, file_options};
-use crate::syntax::parse::{Copy, CopySource, object_name};
+use crate::syntax::names::qualify;
+use crate::syntax::parse::{Copy, CopySource};
 use crate::syntax::tree;
 
 pub(crate) fn export(cx: &Context<'_>, copy: &Copy) -> Result<Output> {
@@ -15,7 +16,7 @@ pub(crate) fn export(cx: &Context<'_>, copy: &Copy) -> Result<Output> {
     let query = match &copy.source {
         CopySource::Query(query) => (**query).clone(),
         CopySource::Table(name, columns) => {
-            let name = &object_name(name)?.value;
+            let name = qualify(name)?.name;
             let listed = columns.iter().cloned().map(Expr::Identifier).map(SelectItem::UnnamedExpr);
             let items = match columns.is_empty() {
                 true => vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())],

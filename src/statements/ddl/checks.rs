@@ -2,74 +2,19 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, AccessExpr, Expr, Ident};
+use sqlparser::ast;
 
 use super::Editor;
 use crate::catalog::Check;
 use crate::error::{Error, Result};
 use crate::statements::stored::editions;
+use crate::statements::stored::renames::{Renaming, WholeValues, first_name, remove_qualifiers};
 use crate::statements::write::Rules;
 use crate::syntax::parse::refuse;
-use crate::syntax::tree::quote;
+
 use crate::syntax::{parse, tree, walk};
+use crate::value::Field;
 use crate::value::array::build;
-use crate::value::same_name;
-
-/// The names along `s.a`, `(s).a` or `l[1].a`. A subscript is `None`.
-fn steps(expr: &mut Expr) -> Vec<Option<&mut Ident>> {
-    match expr {
-        Expr::Identifier(name) => vec![Some(name)],
-        Expr::CompoundIdentifier(names) => names.iter_mut().map(Some).collect(),
-        Expr::Nested(inner) => steps(inner),
-        Expr::CompoundFieldAccess { root, access_chain } => {
-            let mut found = steps(root);
-            if found.is_empty() {
-                found.extend([None, None]);
-            }
-            for access in access_chain {
-                match access {
-                    AccessExpr::Dot(name) => found.extend(steps(name)),
-                    AccessExpr::Subscript(_) => found.push(None),
-                }
-            }
-            found
-        }
-        _ => Vec::new(),
-    }
-}
-
-/// Gives the field at `path` the name `to` wherever `expr` refers to it.
-fn rename(expr: &mut Expr, path: &[Ident], to: &Ident) {
-    struct Renamer<'a> {
-        path: &'a [Ident],
-        to: &'a Ident,
-        /// Where the names are that were looked at as part of a longer chain.
-        seen: Vec<sqlparser::tokenizer::Span>,
-    }
-    impl ast::VisitorMut for Renamer<'_> {
-        type Break = ();
-
-        fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-            let mut steps = steps(expr);
-            let is_new = steps.first().is_some_and(|first| {
-                first.as_ref().is_some_and(|name| !self.seen.contains(&name.span))
-            });
-            self.seen.extend(steps.iter().flatten().map(|name| name.span));
-            let fits = |(step, part): (&Option<&mut Ident>, &Ident)| {
-                step.as_ref().is_none_or(|name| same_name(&name.value, &part.value))
-            };
-            if is_new
-                && steps.iter().zip(self.path).all(fits)
-                && let Some(Some(name)) = steps.get_mut(self.path.len() - 1)
-            {
-                name.value.clone_from(&self.to.value);
-                name.quote_style = (quote(&name.value) != name.value).then_some('"');
-            }
-            ControlFlow::Continue(())
-        }
-    }
-    let _ = walk::with_visitor(expr, &mut Renamer { path, to, seen: Vec::new() });
-}
 
 impl Editor<'_> {
     pub fn add_check(&mut self, check: &ast::CheckConstraint) -> Result<()> {
@@ -84,25 +29,10 @@ impl Editor<'_> {
                 ),
             ],
         )?;
-        // Without the table's name, which may change.
         let (mut expr, mut columns) = ((*check.expr).clone(), Vec::new());
+        remove_qualifiers(&mut expr, &self.table.name, self.table.columns());
         let _ = walk::expressions_mut(&mut expr, |expr| {
-            if let Expr::CompoundIdentifier(names) = expr
-                && same_name(&names[0].value, &self.table.name)
-                && self.table.schema.find(&names[1].value).is_some()
-            {
-                names.remove(0);
-                if let [only] = &names[..] {
-                    *expr = Expr::Identifier(only.clone());
-                }
-            }
-            columns.extend(
-                steps(expr)
-                    .into_iter()
-                    .next()
-                    .flatten()
-                    .and_then(|name| self.table.schema.find(&name.value)),
-            );
+            columns.extend(first_name(expr).and_then(|name| self.table.schema.find(name)));
             ControlFlow::<()>::Continue(())
         });
         columns.dedup();
@@ -166,12 +96,14 @@ impl Editor<'_> {
         self.edit(|table| table.checks.retain(|_| is_sound()))
     }
 
-    pub fn rename_in_checks(&mut self, path: &[Ident], to: &Ident) -> Result<()> {
+    /// Restates the checks, which were written for the columns `then`, after a rename.
+    pub fn restate_checks(&mut self, then: &[Field]) -> Result<()> {
+        let renaming = Renaming { then, now: self.table.columns() };
         let mut checks = self.table.checks.clone();
         for check in &mut checks {
             check.sql = parse::with_stack_for(&check.sql, || {
                 let mut expr = parse::expression(&check.sql)?;
-                rename(&mut expr, path, to);
+                renaming.restate(&mut expr, WholeValues::TakeNewNames)?;
                 Ok::<_, Error>(expr.to_string())
             })?;
         }

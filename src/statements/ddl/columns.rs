@@ -336,8 +336,9 @@ impl Editor<'_> {
         let fields = siblings(&mut schema, &path[..last])?;
         self.require_free(fields, &to.value, Some(fields[path[last]].id)).map_err(at(to))?;
         fields[path[last]].name = to.value.clone();
+        let before = self.table.clone();
         self.set_reshaped(schema, path[0])?;
-        self.rename_in_checks(names, to)
+        self.restate_checks(before.columns())
     }
 
     pub fn change_column(&mut self, names: &[Ident], change: &ColumnChange) -> Result<()> {

@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::views;
 use crate::statements::write::positions_of;
-use crate::syntax::parse::{at, object_name, refuse};
+use crate::syntax::names::{last_part, qualify};
+use crate::syntax::parse::{at, refuse};
 use crate::txn::Txn;
 use crate::value::{FieldId, same_name};
 
@@ -92,12 +93,12 @@ pub(super) fn create_index(
             ),
         ],
     )?;
-    let name = create.name.as_ref().map(object_name).transpose()?;
-    if create.if_not_exists
-        && name.is_some_and(|name| txn.catalog().table_with_index(&name.value).is_some())
-    {
+    let qualified = create.name.as_ref().map(qualify).transpose()?;
+    let exists = qualified.is_some_and(|name| txn.catalog().table_with_index(name).is_some());
+    if create.if_not_exists && exists {
         return Ok(());
     }
+    let name = create.name.as_ref().and_then(last_part);
     let mut editor = Editor::new(cx, txn, cx.table(&create.table_name)?.id)?;
     match method {
         Some(method) => editor.add_search_index(name, &method.to_string(), create),
@@ -116,7 +117,8 @@ impl Editor<'_> {
         let is_index = matches!(suffix, "idx" | "key");
         let taken = |name: &str| {
             self.table.constraint_names().any(|other| same_name(other, name))
-                || (is_index && self.txn.catalog().table_with_index(name).is_some())
+                || (is_index
+                    && self.txn.catalog().table_with_index(self.table.sibling(name)).is_some())
         };
         match given {
             Some(name) if taken(&name.value) => Err(at(name)(Error::duplicate_object(format!(

@@ -7,7 +7,8 @@ use crate::catalog::{DefaultSource, Index, Object, ObjectId, StorageId};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::stored::dependencies::dependents;
-use crate::syntax::parse::{at, object_name, refuse};
+use crate::syntax::names::{at_name, qualify};
+use crate::syntax::parse::refuse;
 use crate::txn::Txn;
 use crate::value::same_name;
 
@@ -38,41 +39,43 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
         return Err(Error::unsupported(format!("DROP {object_type} is not supported")));
     }
     let mut doomed = Vec::new();
-    for name in names {
-        let name = object_name(name)?;
+    for written in names {
+        let name = qualify(written)?;
         if *object_type == ObjectType::Index {
-            let is_constraint =
-                |index: &Index| index.constraint && same_name(&index.name, &name.value);
-            match txn.catalog().table_with_index(&name.value).cloned() {
-                Some(table) if table.indexes.iter().any(is_constraint) => {
-                    return Err(at(name)(Error::still_needed(format!(
-                        "\"{}\" is a constraint of \"{}\"; use ALTER TABLE … DROP CONSTRAINT",
-                        name.value, table.name
-                    ))));
-                }
-                Some(table) => {
-                    Editor::new(cx, txn, table.id)?.drop_constraint(name, false, *cascade)?
-                }
+            match txn.catalog().table_with_index(name).map(|table| table.id) {
+                Some(table) => Editor::new(cx, txn, table)?.drop_index(written, *cascade)?,
                 None if *if_exists => {}
                 None => {
-                    return Err(at(name)(Error::not_found(format!(
-                        "index \"{}\" not found",
-                        name.value
-                    ))));
+                    let missing = Error::not_found(format!("index \"{name}\" not found"));
+                    return Err(at_name(written)(missing));
                 }
             }
             continue;
         }
-        match txn.catalog().require(&kind, &name.value) {
+        match txn.catalog().require(&kind, name) {
             Ok(object) if object.kind() == kind => doomed.push(object.clone()),
             Ok(other) => {
-                return Err(at(name)(Error::wrong_object_type(format!("{other} is not a {kind}"))));
+                return Err(at_name(written)(Error::wrong_object_type(format!("{other} is not a {kind}"))));
             }
             Err(_) if *if_exists => {}
-            Err(missing) => return Err(at(name)(missing)),
+            Err(missing) => return Err(at_name(written)(missing)),
         }
     }
     remove(txn, &doomed, *cascade)
+}
+
+impl Editor<'_> {
+    fn drop_index(&mut self, written: &ast::ObjectName, cascade: bool) -> Result<()> {
+        let name = qualify(written)?.name;
+        let is_constraint = |index: &Index| index.constraint && same_name(&index.name, name);
+        if self.table.indexes.iter().any(is_constraint) {
+            return Err(at_name(written)(Error::still_needed(format!(
+                "\"{name}\" is a constraint of \"{}\"; use ALTER TABLE … DROP CONSTRAINT",
+                self.table.name
+            ))));
+        }
+        self.drop_constraint(&ast::Ident::new(name), false, cascade)
+    }
 }
 
 /// Removes `objects` and the sequences that they own. With `cascade`, what needs them goes too.
@@ -133,9 +136,9 @@ pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
     )?;
     let (catalog, mut tables) = (txn.catalog().clone(), Vec::new());
     for target in &truncate.table_names {
-        let name = object_name(&target.name)?;
-        if !(truncate.if_exists && catalog.find(&name.value).is_none()) {
-            tables.push(catalog.table(&name.value).map_err(at(name))?);
+        let name = qualify(&target.name)?;
+        if !(truncate.if_exists && catalog.find(name).is_none()) {
+            tables.push(catalog.table(name).map_err(at_name(&target.name))?);
         }
     }
     let mut next = 0;

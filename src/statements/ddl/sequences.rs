@@ -11,7 +11,8 @@ use crate::catalog::{Catalog, ColumnDefault, DefaultSource, Edition, Object, Obj
 use crate::error::{Error, Result};
 use crate::statements::expression::Operand;
 use crate::statements::sequences::named;
-use crate::syntax::parse::{SequenceOption, at, object_name};
+use crate::syntax::names::{at_name, qualify};
+use crate::syntax::parse::{SequenceOption, at};
 use crate::syntax::types::sql_type;
 use crate::txn::Txn;
 use crate::value::{FieldId, Type, Value};
@@ -77,6 +78,20 @@ pub(super) fn drawn_by(catalog: &Catalog, expr: &Expr) -> Result<Option<ObjectId
     }
 }
 
+/// The column that `OWNED BY` names.
+fn owner(catalog: &Catalog, path: &[ast::Ident]) -> Result<Option<(ObjectId, FieldId)>> {
+    match path {
+        [none] if none.value.eq_ignore_ascii_case("none") => Ok(None),
+        [table @ .., column] if !table.is_empty() => {
+            let name = ObjectName::from(table.to_vec());
+            let table = catalog.table(qualify(&name)?).map_err(at_name(&name))?;
+            let position = table.column(&column.value).map_err(at(column))?;
+            Ok(Some((table.id, table.schema.fields[position].id)))
+        }
+        _ => Err(Error::syntax("OWNED BY takes table.column or NONE")),
+    }
+}
+
 /// Stores `sequence` with `options`. If it is `new`, bounds and start that are not given follow
 /// from its direction.
 fn define(
@@ -105,21 +120,8 @@ fn define(
             SequenceOption::Increment(by) => sequence.increment = *by,
             SequenceOption::Min(value) => min = *value,
             SequenceOption::Max(value) => max = *value,
-            SequenceOption::Name(name) => sequence.name.clone_from(&object_name(name)?.value),
-            SequenceOption::OwnedBy(path) => {
-                sequence.owner = match &path[..] {
-                    [none] if none.value.eq_ignore_ascii_case("none") => None,
-                    [.., table, column] => {
-                        let table = txn.catalog().table(&table.value).map_err(at(table))?;
-                        Some((
-                            table.id,
-                            table.schema.fields[table.column(&column.value).map_err(at(column))?]
-                                .id,
-                        ))
-                    }
-                    _ => return Err(Error::syntax("OWNED BY takes table.column or NONE")),
-                }
-            }
+            SequenceOption::Name(name) => sequence.name = qualify(name)?.name.into(),
+            SequenceOption::OwnedBy(path) => sequence.owner = owner(txn.catalog(), path)?,
         }
     }
     let rises = sequence.increment > 0;
@@ -163,12 +165,12 @@ pub(super) fn create(
     if_not_exists: bool,
     options: &[SequenceOption],
 ) -> Result<()> {
-    let name = object_name(name)?;
-    if if_not_exists && txn.catalog().find(&name.value).is_some() {
+    let qualified = qualify(name)?;
+    if if_not_exists && txn.catalog().find(qualified).is_some() {
         return Ok(());
     }
-    let sequence = blank(txn, name.value.clone(), None);
-    define(txn, sequence, true, options).map_err(at(name))
+    let sequence = blank(txn, qualified.name.into(), None);
+    define(txn, sequence, true, options).map_err(at_name(name))
 }
 
 pub(super) fn alter(
@@ -177,10 +179,11 @@ pub(super) fn alter(
     if_exists: bool,
     options: &[SequenceOption],
 ) -> Result<()> {
-    if if_exists && txn.catalog().find(&object_name(name)?.value).is_none() {
+    let name = qualify(name)?;
+    if if_exists && txn.catalog().find(name).is_none() {
         return Ok(());
     }
-    let sequence = Sequence::clone(named(txn.catalog(), &name.to_string())?);
+    let sequence = Sequence::clone(txn.catalog().sequence(name)?);
     define(txn, sequence, false, options)
 }
 
@@ -198,7 +201,10 @@ impl Editor<'_> {
         // A dump creates the sequence first, so that the rows can be loaded before the column is ALWAYS.
         if let ([SequenceOption::Name(name)], Some(default)) =
             (options, self.table.defaults.get(&field.id))
-            && named(self.txn.catalog(), &name.to_string())
+            && self
+                .txn
+                .catalog()
+                .sequence(qualify(name)?)
                 .is_ok_and(|own| default.source == DefaultSource::Sequence(own.id))
         {
             return self.edit(|table| {
@@ -206,7 +212,7 @@ impl Editor<'_> {
             });
         }
         let name = unused_name(format!("{}_{}_seq", self.table.name, field.name), |name| {
-            self.txn.catalog().find(name).is_some()
+            self.txn.catalog().find(self.table.sibling(name)).is_some()
         });
         let sequence = blank(self.txn, name, Some((self.table.id, field.id)));
         let source = DefaultSource::Sequence(sequence.id);

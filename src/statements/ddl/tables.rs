@@ -13,7 +13,8 @@ use crate::statements::output::Output;
 use crate::statements::resolver::Resolver;
 use crate::statements::write::{OnKey, Writer};
 use crate::statements::{settings, views};
-use crate::syntax::parse::{AlterAction, AlterTable, at, object_name, refuse};
+use crate::syntax::names::{at_name, qualify};
+use crate::syntax::parse::{AlterAction, AlterTable, at, refuse};
 use crate::syntax::tree;
 use crate::txn::Txn;
 use crate::value::Field;
@@ -60,8 +61,8 @@ fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
 
 pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable) -> Result<Output> {
     refuse_other_clauses(create)?;
-    let name = object_name(&create.name)?;
-    match txn.catalog().find(&name.value).cloned() {
+    let name = qualify(&create.name)?;
+    match txn.catalog().find(name).cloned() {
         Some(_) if create.if_not_exists => return Ok(Output::default()),
         Some(old @ Object::Table(_)) if create.or_replace => {
             super::drop::remove(txn, &[old], false)?
@@ -70,11 +71,11 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
     }
     let table = Table::new(
         ObjectId(txn.allocate_id()),
-        name.value.clone(),
+        name.name.into(),
         StorageId(txn.allocate_id()),
         Schema::keyless(),
     );
-    let table = txn.catalog_mut().put_table(table).map_err(at(name))?;
+    let table = txn.catalog_mut().put_table(table).map_err(at_name(&create.name))?;
     let mut editor = Editor { fresh: true, ..Editor::new(cx, txn, table.id)? };
 
     let plan =
@@ -120,14 +121,14 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
 }
 
 pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Result<()> {
-    let name = object_name(&alter.name)?;
-    match (txn.catalog().find(&name.value), &alter.actions[..]) {
+    let name = qualify(&alter.name)?;
+    match (txn.catalog().find(name), &alter.actions[..]) {
         (None, _) if alter.if_exists => return Ok(()),
         (Some(table @ Object::Table(_)), _) if alter.of_view => {
-            return Err(at(name)(Error::wrong_object_type(format!("{table} is not a view"))));
+            return Err(at_name(&alter.name)(Error::wrong_object_type(format!("{table} is not a view"))));
         }
         (Some(Object::View(view)), [AlterAction::RenameTable(to)]) => {
-            let renamed = View { name: object_name(to)?.value.clone(), ..View::clone(view) };
+            let renamed = View { name: qualify(to)?.name.into(), ..View::clone(view) };
             return txn.catalog_mut().put(Object::View(Arc::new(renamed)));
         }
         _ => {}
@@ -172,8 +173,8 @@ impl Editor<'_> {
             }
             AlterAction::RenameConstraint { name, to } => self.rename_constraint(name, to),
             AlterAction::RenameTable(to) => {
-                let to = object_name(to)?;
-                self.edit(|table| table.name = to.value.clone()).map_err(at(to))
+                let name = qualify(to)?.name;
+                self.edit(|table| table.name = name.into()).map_err(at_name(to))
             }
             AlterAction::SetOption { name, value } => self.set_option(name, value.as_deref()),
         }

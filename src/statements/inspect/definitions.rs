@@ -5,7 +5,7 @@ use crate::catalog::{
 };
 use crate::error::Result;
 use crate::statements::context::Context;
-use crate::statements::stored::{dependencies, editions, renames};
+use crate::statements::stored::{dependencies, editions, view_sql};
 use crate::syntax::tree::quote;
 use crate::value::{Field, FieldId, Interval, Value, text};
 
@@ -240,7 +240,7 @@ pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
         "CREATE {kind}VIEW {} ({}){options} AS {}",
         quote(&view.name),
         columns.join(", "),
-        renames::definition(catalog, view)?
+        view_sql::query_sql(catalog, view)?
     ))
 }
 

@@ -8,8 +8,8 @@ use crate::catalog::Object;
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
+use crate::syntax::names::{at_name, qualify};
 
-use crate::syntax::parse::{at, object_name};
 use crate::value::{Field, Type, Value};
 
 pub(crate) fn text_columns(names: &[&str]) -> Vec<Field> {
@@ -36,8 +36,7 @@ pub(crate) fn tables(cx: &Context<'_>) -> Output {
 }
 
 fn object<'a>(cx: &'a Context<'_>, name: &ObjectName) -> Result<&'a Object> {
-    let name = object_name(name)?;
-    cx.reader.catalog().require("table", &name.value).map_err(at(name))
+    cx.reader.catalog().require("table", qualify(name)?).map_err(at_name(name))
 }
 
 /// The columns of a table or a view, each with its default as SQL.
@@ -73,7 +72,7 @@ pub(crate) fn describe(
         }
         Ok(object) => (columns_of(cx, finder, object)?, Vec::new()),
         Err(missing) => {
-            let fields = finder.file_columns(&object_name(name)?.value)?.ok_or(missing)?;
+            let fields = finder.file_columns(qualify(name)?.name)?.ok_or(missing)?;
             (fields.into_iter().map(|field| (field, None)).collect(), Vec::new())
         }
     };

@@ -20,7 +20,7 @@ pub(crate) use self::files::file_options;
 use super::context::{Context, Provider};
 use super::inspect::{ColumnFinder, system};
 use super::stored::{editions, renames};
-use crate::catalog::{Object, ROW_ID, View};
+use crate::catalog::{Object, QualifiedName, ROW_ID, View};
 use crate::error::{Error, Result};
 use crate::execute::batches::scan;
 use crate::plan::planner::Planner;
@@ -29,7 +29,7 @@ use crate::plan::relations::Relations;
 use crate::plan::source::TableSource;
 use crate::shard::Moment;
 use crate::syntax::parse;
-use crate::syntax::parse::{is_default_schema, refuse};
+use crate::syntax::parse::refuse;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Type, Value, same_name};
 
@@ -96,11 +96,11 @@ impl<'a> Resolver<'a> {
         Ok(plan)
     }
 
-    fn object(&self, name: &str) -> Result<Provider> {
+    fn object(&self, name: QualifiedName<'_>) -> Result<Provider> {
         let catalog = self.cx.reader.catalog();
         let source = self
             .view
-            .and_then(|view| view.sources.iter().find(|source| same_name(&source.name, name)));
+            .and_then(|view| view.sources.iter().find(|source| same_name(&source.name, name.name)));
         let object = match source {
             Some(source) => catalog
                 .get(source.object)
@@ -110,7 +110,7 @@ impl<'a> Resolver<'a> {
             {
                 object
             }
-            None => match files::named(self.cx, name)? {
+            None => match files::named(self.cx, name.name)? {
                 Some(file) => return Ok(file),
                 None => catalog.require("table", name)?,
             },
@@ -145,36 +145,32 @@ impl<'a> Resolver<'a> {
                 )));
             }
         };
-        self.found.borrow_mut().push((name.into(), object.clone(), provider.clone()));
+        self.found.borrow_mut().push((name.name.into(), object.clone(), provider.clone()));
         Ok(provider)
     }
 }
 
 impl Relations for Resolver<'_> {
-    fn table(&self, name: &[String]) -> Result<Provider> {
-        match name {
-            [name] => match self.temporary.iter().find(|(temporary, _)| temporary == name) {
-                Some((_, rows)) => Ok(rows.clone()),
-                None => self.object(name),
-            },
-            [schema, name] if is_default_schema(schema) => self.object(name),
-            [schema, name] => system::table(self.cx, self, schema, name),
-            _ => Err(Error::no_such_table(format!("table \"{}\" not found", name.join(".")))),
+    fn table(&self, parts: &[String]) -> Result<Provider> {
+        if let [name] = parts
+            && let Some((_, rows)) = self.temporary.iter().find(|(temporary, _)| temporary == name)
+        {
+            return Ok(rows.clone());
+        }
+        match QualifiedName::from_parts(parts.iter().map(String::as_str)) {
+            Some(name) if name.is_in_user_schema() => self.object(name),
+            Some(name) => system::table(self.cx, self, name),
+            None => Err(Error::no_such_table(format!("table \"{}\" not found", parts.join(".")))),
         }
     }
 
-    fn table_at(&self, name: &[String], moment: &Moment) -> Result<Provider> {
+    fn table_at(&self, parts: &[String], moment: &Moment) -> Result<Provider> {
         refuse("a view", &[(self.is_stored, "AT, since the past does not last")])?;
-        let (cx, name) = match name {
-            [name] => (self.cx, name),
-            [schema, name] if is_default_schema(schema) => (self.cx, name),
-            _ => {
-                return Err(Error::unsupported(format!(
-                    "{} has no past for AT to read",
-                    name.join(".")
-                )));
-            }
-        };
+        let name = QualifiedName::from_parts(parts.iter().map(String::as_str));
+        let name = name.filter(|name| name.is_in_user_schema()).ok_or_else(|| {
+            Error::unsupported(format!("{} has no past for AT to read", parts.join(".")))
+        })?;
+        let cx = self.cx;
         let past =
             cx.connection.instance.shard.past(&cx.reader.snapshot, moment, &|| cx.check())?;
         let (version, cx) = (past.version.0, cx.at(cx.reader.at(past)));
@@ -212,7 +208,13 @@ impl Relations for Resolver<'_> {
             return Err(malformed());
         };
         let (shard, present) = (&self.cx.connection.instance.shard, &self.cx.reader.snapshot);
-        scan::changes(shard, present, present.state.catalog.table(table)?, after).map(Some)
+        scan::changes(
+            shard,
+            present,
+            present.state.catalog.table(QualifiedName::unqualified(table))?,
+            after,
+        )
+        .map(Some)
     }
 
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {

@@ -7,3 +7,4 @@ pub(crate) mod dependencies;
 pub(crate) mod editions;
 pub(crate) mod renames;
 pub(crate) mod row_query;
+pub(crate) mod view_sql;

@@ -19,7 +19,8 @@ use super::stored::editions;
 use crate::catalog::{Catalog, Object, ObjectId, View, ViewSource};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::query::BoundQuery;
-use crate::syntax::parse::{at, object_name, refuse};
+use crate::syntax::names::{at_name, qualify};
+use crate::syntax::parse::refuse;
 use crate::txn::Txn;
 use crate::value::same_name;
 
@@ -54,8 +55,8 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
             (!cx.params.is_empty(), "parameters"),
         ],
     )?;
-    let name = object_name(&create.name)?;
-    let id = match txn.catalog().find(&name.value) {
+    let name = qualify(&create.name)?;
+    let id = match txn.catalog().find(name) {
         Some(_) if create.if_not_exists => return Ok(()),
         Some(Object::View(old)) if create.or_replace && old.log.is_none() => old.id,
         _ => ObjectId(txn.allocate_id()),
@@ -64,8 +65,7 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     let plan = resolver.plan((*create.query).clone())?;
     if create.columns.len() > plan.columns().len() {
         return Err(Error::syntax(format!(
-            "view \"{}\" names more columns than its query has",
-            name.value
+            "view \"{name}\" names more columns than its query has"
         )));
     }
     let listed = create.columns.iter().map(|column| column.name.value.clone());
@@ -75,7 +75,7 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     let mut view = View {
         log: None,
         id,
-        name: name.value.clone(),
+        name: name.name.into(),
         sql: create.query.to_string(),
         edition: editions::needed_by(&*create.query),
         columns,
@@ -101,7 +101,7 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
         view.log = Some(append_only::spec(txn, &view, &plan, &create.options)?);
     }
     let view = Arc::new(view);
-    txn.catalog_mut().put(Object::View(view.clone())).map_err(at(name))?;
+    txn.catalog_mut().put(Object::View(view.clone())).map_err(at_name(&create.name))?;
     log_rows::fill(cx, txn, &view)?;
     revalidate(cx, txn, id, None)
 }

@@ -6,7 +6,7 @@ use sqlparser::ast::Ident;
 use super::insert::{positions_of, require_writable};
 use super::rules::fit_array;
 use super::{OnKey, Writer};
-use crate::catalog::Table;
+use crate::catalog::{QualifiedName, Table};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
@@ -27,7 +27,7 @@ fn positions(table: &Table, batch: &RecordBatch) -> Result<Vec<usize>> {
 pub(crate) fn append(
     cx: &Context<'_>,
     txn: &mut Txn,
-    table: &str,
+    table: QualifiedName<'_>,
     batch: &RecordBatch,
 ) -> Result<Output> {
     let table = cx.reader.catalog().table(table)?;
@@ -42,7 +42,7 @@ pub(crate) fn append(
 pub(crate) fn delete(
     cx: &Context<'_>,
     txn: &mut Txn,
-    table: &str,
+    table: QualifiedName<'_>,
     batch: &RecordBatch,
 ) -> Result<Output> {
     let table = cx.reader.catalog().table(table)?;

@@ -16,7 +16,8 @@ use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::expression::{Expression, Inputs, inputs};
 use crate::statements::resolver::Resolver;
-use crate::syntax::parse::{Piece, at, object_name, refuse};
+use crate::syntax::names::qualify;
+use crate::syntax::parse::{Piece, at, refuse};
 use crate::syntax::{Dialect, tree};
 use crate::txn::{describe, find_by, key_of};
 use crate::value::array::{build, row_of};
@@ -170,8 +171,8 @@ fn arbiters(table: &Table, target: Option<&ConflictTarget>) -> Result<Vec<Vec<Fi
     match target {
         None => {}
         Some(ConflictTarget::OnConstraint(name)) => {
-            let name = object_name(name)?;
-            all.retain(|(other, _)| same_name(other, &name.value));
+            let name = qualify(name)?;
+            all.retain(|(other, _)| same_name(other, name.name));
         }
         Some(ConflictTarget::Columns(names)) => {
             let wanted: Vec<_> = positions_of(table, names)?

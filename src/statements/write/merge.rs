@@ -14,7 +14,8 @@ use super::{Action, OnKey, Target, Writer};
 use crate::error::{Error, Result};
 use crate::statements::context::{Context, table_of};
 use crate::statements::resolver::Resolver;
-use crate::syntax::parse::{object_name, refuse};
+use crate::syntax::names::qualify;
+use crate::syntax::parse::refuse;
 use crate::syntax::tree;
 
 const HELD_SOURCE: &str = "silt.source";
@@ -107,7 +108,7 @@ fn name_of(source: &ast::TableFactor) -> Result<&str> {
         Table { alias: Some(alias), .. } | Derived { alias: Some(alias), .. } => {
             Ok(&alias.name.value)
         }
-        Table { name, .. } => Ok(&object_name(name)?.value),
+        Table { name, .. } => Ok(qualify(name)?.name),
         _ => Err(Error::syntax("the source of this MERGE must be a subquery with an alias")),
     }
 }

@@ -25,9 +25,10 @@ use super::expression::{Expression, inputs};
 use super::output::Output;
 use super::resolver::Resolver;
 use super::short::Projection;
-use crate::catalog::Table;
+use crate::catalog::{QualifiedName, Table};
 use crate::error::{Error, Result};
-use crate::syntax::parse::{Parsed, object_name, refuse};
+use crate::syntax::names::qualify;
+use crate::syntax::parse::{Parsed, refuse};
 use crate::syntax::tree;
 use crate::txn::Txn;
 use crate::value::Value;
@@ -75,10 +76,10 @@ pub(crate) fn inside(query: &ast::Query) -> Option<&Statement> {
 }
 
 /// The name of the table that `statement` writes. Empty if planning will refuse it.
-pub(crate) fn table_name(statement: &Statement) -> &str {
+pub(crate) fn table_name(statement: &Statement) -> QualifiedName<'_> {
     let factor = match statement {
         Statement::Insert(ast::Insert { table: ast::TableObject::TableName(name), .. }) => {
-            return object_name(name).map_or("", |name| &name.value);
+            return qualify(name).unwrap_or(QualifiedName::unqualified(""));
         }
         Statement::Update(update) => Some(&update.table.relation),
         Statement::Delete(delete) => {
@@ -89,8 +90,8 @@ pub(crate) fn table_name(statement: &Statement) -> &str {
         Statement::Merge(merge) => Some(&merge.table),
         _ => None,
     };
-    let name = factor.and_then(tree::plain_table).and_then(|(name, _)| object_name(name).ok());
-    name.map_or("", |name| &name.value)
+    let name = factor.and_then(tree::plain_table).and_then(|(name, _)| qualify(name).ok());
+    name.unwrap_or(QualifiedName::unqualified(""))
 }
 
 pub(crate) fn run_with(cx: &Context<'_>, txn: &mut Txn, query: &ast::Query) -> Result<Output> {
@@ -142,7 +143,10 @@ impl Target {
     fn as_relation(&self) -> ast::TableWithJoins {
         let mut from = tree::table(&self.table.name, &self.alias);
         if let ast::TableFactor::Table { name, .. } = &mut from.relation {
-            name.0.insert(0, ast::ObjectNamePart::Identifier(Ident::new("public")));
+            name.0.insert(
+                0,
+                ast::ObjectNamePart::Identifier(Ident::new(crate::catalog::name::PUBLIC)),
+            );
         }
         from
     }

@@ -368,22 +368,6 @@ pub(crate) fn at(ident: &Ident) -> impl Fn(Error) -> Error + use<> {
     move |error| error.at(start.line, start.column)
 }
 
-/// The last part of the name of a table, view, index or sequence. All are in the schema `public`.
-pub(crate) fn object_name(name: &ObjectName) -> Result<&Ident> {
-    match name.0.iter().map(|part| part.as_ident()).collect::<Option<Vec<_>>>().as_deref() {
-        Some([name]) => Ok(name),
-        Some([schema, name]) if is_default_schema(&schema.value) => Ok(name),
-        _ => Err(Error::not_found(format!(
-            "cannot use {name}: users' objects are all in the schema \"public\""
-        ))),
-    }
-}
-
-/// PostgreSQL's name for it, or SQLite's.
-pub(crate) fn is_default_schema(name: &str) -> bool {
-    name.eq_ignore_ascii_case("public") || name.eq_ignore_ascii_case("main")
-}
-
 /// Fails with the name of the first clause that is present.
 pub(crate) fn refuse(statement: &str, clauses: &[(bool, &str)]) -> Result<()> {
     match clauses.iter().find(|(present, _)| *present) {

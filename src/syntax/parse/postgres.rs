@@ -5,7 +5,8 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::terms::{Parsing, path, plain_value, skip_rest, take_word};
-use super::{Statement, at, is_default_schema};
+use super::{Statement, at};
+use crate::catalog::name::{PUBLIC, find_schema};
 use crate::error::{Error, Result};
 
 /// Settings that would change nothing here, whatever their value.
@@ -59,7 +60,7 @@ fn idle_setting(p: &mut Parser<'_>) -> Parsing<()> {
     let is_idle = |value: &String| match name.as_str() {
         "client_encoding" => matches!(value.as_str(), "utf8" | "utf-8" | "sql_ascii"),
         "standard_conforming_strings" => value == "on",
-        "search_path" => is_default_schema(value) || value == "pg_catalog",
+        "search_path" => find_schema(value) == Some(PUBLIC) || value == "pg_catalog",
         name => IDLE_SETTINGS.contains(&name),
     };
     require(p, assigns && values.iter().all(is_idle))
@@ -71,7 +72,7 @@ pub(super) fn refuse_setting(statement: &Statement) -> Result<()> {
     let only = match name.as_str() {
         "client_encoding" => "UTF8",
         "standard_conforming_strings" => "on",
-        "search_path" => "public",
+        "search_path" => PUBLIC,
         _ => return Ok(()),
     };
     Err(Error::unsupported(format!("{name} is always {only}")))

@@ -1,12 +1,13 @@
 //! The tables of the standard's `information_schema`, which show the catalog.
 
 use super::{SystemTable, ValueRows, number, text};
+use crate::catalog::name::{DATABASE, PUBLIC, SCHEMAS};
 use crate::catalog::{Object, Table};
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::inspect::ColumnFinder;
 use crate::statements::inspect::show::{self, yes_or_no};
-use crate::statements::stored::renames;
+use crate::statements::stored::view_sql;
 use crate::value::Type::{self, BigInt, Text};
 use crate::value::{FieldId, Value};
 
@@ -93,11 +94,11 @@ pub(super) const TABLES: &[SystemTable] = &[
 
 /// A row of `information_schema` about the object called `name`.
 fn about(name: &str, rest: impl IntoIterator<Item = Value>) -> Vec<Value> {
-    [text("silt"), text("public"), text(name)].into_iter().chain(rest).collect()
+    [text(DATABASE), text(PUBLIC), text(name)].into_iter().chain(rest).collect()
 }
 
 fn schemata() -> ValueRows {
-    ["information_schema", "public", "silt"].map(|name| vec![text("silt"), text(name)]).into()
+    SCHEMAS.map(|name| vec![text(DATABASE), text(name)]).into()
 }
 
 fn tables(cx: &Context<'_>) -> Result<ValueRows> {
@@ -145,7 +146,7 @@ fn view_definitions(cx: &Context<'_>) -> Result<ValueRows> {
     let catalog = cx.reader.catalog();
     catalog
         .views()
-        .map(|view| Ok(about(&view.name, [text(renames::definition(catalog, view)?)])))
+        .map(|view| Ok(about(&view.name, [text(view_sql::query_sql(catalog, view)?)])))
         .collect()
 }
 

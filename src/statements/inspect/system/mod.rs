@@ -4,6 +4,7 @@ mod engine;
 mod information_schema;
 
 use super::ColumnFinder;
+use crate::catalog::name::{ENGINE_SCHEMA, INFORMATION_SCHEMA, QualifiedName};
 use crate::error::{Error, Result};
 use crate::statements::context::{Context, Provider, table_of};
 use crate::value::{Field, Type, Value};
@@ -18,16 +19,15 @@ struct SystemTable {
 }
 
 const SCHEMAS: [(&str, &[SystemTable]); 2] =
-    [("silt", engine::TABLES), ("information_schema", information_schema::TABLES)];
+    [(ENGINE_SCHEMA, engine::TABLES), (INFORMATION_SCHEMA, information_schema::TABLES)];
 
-/// The present rows of the system table `schema.name`.
+/// The present rows of the system table called `name`.
 pub(crate) fn table(
     cx: &Context<'_>,
     finder: &dyn ColumnFinder,
-    schema: &str,
-    name: &str,
+    name: QualifiedName<'_>,
 ) -> Result<Provider> {
-    let wanted = format!("{schema}.{name}").to_lowercase();
+    let wanted = name.to_string().to_lowercase();
     let mut known = Vec::new();
     for (schema, tables) in SCHEMAS {
         known.extend(tables.iter().map(|table| (format!("{schema}.{}", table.name), table)));
