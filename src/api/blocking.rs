@@ -33,7 +33,7 @@ use super::changes::ChangeReader;
 use super::connection::{Link, bind, no_row};
 use super::{CancelHandle, Change, Column, Row};
 use crate::error::Result;
-use crate::session::{Prepared, Session};
+use crate::session::Prepared;
 use crate::statements::output::Output;
 use crate::value::Value;
 
@@ -118,17 +118,17 @@ pub struct Connection {
 impl Connection {
     /// Runs one statement, and gives the number of rows that it wrote.
     pub fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
-        self.link.call(|session, stop| session.run_sql(sql, params, stop))?.finish()
+        self.link.call(|router, stop| router.run_sql(sql, params, stop))?.finish()
     }
 
     /// Runs statements that have `;` between them and no parameters, as far as the first error.
     pub fn execute_batch(&self, sql: &str) -> Result<()> {
-        self.link.call(|session, stop| session.run_script(sql, stop))
+        self.link.call(|router, stop| router.run_script(sql, stop))
     }
 
     /// Runs one statement of any kind, and gives its result.
     pub fn query(&self, sql: &str, params: &[Value]) -> Result<Rows> {
-        self.link.call(|session, stop| session.run_sql(sql, params, stop)).map(Rows::new)
+        self.link.call(|router, stop| router.run_sql(sql, params, stop)).map(Rows::new)
     }
 
     /// The first row of a query. If there is none, the error is [`NoRow`](crate::error::ErrorKind::NoRow).
@@ -138,23 +138,23 @@ impl Connection {
 
     /// Parses a statement once, to run it many times. It survives changes to the schema.
     pub fn prepare(&self, sql: &str) -> Result<Statement> {
-        let prepared = self.link.call(|session, _| session.prepare(sql))?;
+        let prepared = self.link.call(|router, _| router.session.prepare(sql))?;
         Ok(Statement { link: self.link.clone(), prepared: Arc::new(prepared) })
     }
 
     /// Inserts the rows of `batch`. See [`crate::api::Connection::append`].
     pub fn append(&self, table: &str, batch: RecordBatch) -> Result<u64> {
-        self.link.call(|session, stop| session.append(table, &batch, stop))
+        self.link.call(|router, stop| router.session.append(table, &batch, stop))
     }
 
     /// Deletes the rows whose keys are in `keys`. See [`crate::api::Connection::delete`].
     pub fn delete(&self, table: &str, keys: RecordBatch) -> Result<u64> {
-        self.link.call(|session, stop| session.delete(table, &keys, stop))
+        self.link.call(|router, stop| router.session.delete(table, &keys, stop))
     }
 
     /// Begins a transaction, which rolls back unless it is committed.
     pub fn transaction(&mut self) -> Result<Transaction<'_>> {
-        self.link.call(|session, _| session.begin(&[], None))?;
+        self.link.call(|router, _| router.session.begin(&[], None))?;
         Ok(Transaction { connection: self })
     }
 
@@ -170,7 +170,7 @@ impl Connection {
 }
 
 fn run(link: &Link, prepared: &Prepared, params: &[Value]) -> Result<Output> {
-    link.call(|session, stop| session.run(prepared, params, stop))
+    link.call(|router, stop| router.run(prepared, params, stop))
 }
 
 /// A parsed statement. It runs on the connection that prepared it, in that one's transaction.
@@ -224,7 +224,7 @@ pub struct Transaction<'a> {
 impl Transaction<'_> {
     /// Commits. See [`crate::api::Transaction::commit`].
     pub fn commit(self) -> Result<()> {
-        self.link.call(|session, stop| session.guarded(stop, Session::commit))
+        self.link.call(|router, stop| router.commit(stop))
     }
 
     /// Undoes all that it did.

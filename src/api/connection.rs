@@ -8,17 +8,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
+use super::router::Router;
 use super::{Row, Rows};
 use crate::error::{Error, Result};
 use crate::interrupt::{Cancellations, Interrupter};
-use crate::session::{Prepared, Session};
+use crate::session::Prepared;
 use crate::statements::instance::Instance;
 use crate::value::Value;
 
 /// A connection's session, shared with its prepared statements. Both APIs are built on it.
 pub(super) struct Link {
     instance: Arc<Instance>,
-    session: Mutex<Session>,
+    router: Mutex<Router>,
     pub cancellations: Cancellations,
     /// Keeps async calls in order, also after the future of one was dropped.
     turn: Arc<tokio::sync::Mutex<()>>,
@@ -31,7 +32,7 @@ impl Link {
     pub fn new(instance: &Arc<Instance>) -> Arc<Self> {
         Arc::new(Self {
             instance: instance.clone(),
-            session: Mutex::new(Session::new(instance.clone())),
+            router: Mutex::new(Router::new(instance.clone())),
             cancellations: Cancellations::default(),
             turn: Arc::default(),
             must_roll_back: AtomicBool::new(false),
@@ -40,28 +41,28 @@ impl Link {
     }
 
     /// Runs `work` on this thread.
-    pub fn call<T>(&self, work: impl FnOnce(&mut Session, &Interrupter) -> Result<T>) -> Result<T> {
+    pub fn call<T>(&self, work: impl FnOnce(&mut Router, &Interrupter) -> Result<T>) -> Result<T> {
         self.call_with(&self.cancellations.begin_statement(), work)
     }
 
     fn call_with<T>(
         &self,
         interrupter: &Interrupter,
-        work: impl FnOnce(&mut Session, &Interrupter) -> Result<T>,
+        work: impl FnOnce(&mut Router, &Interrupter) -> Result<T>,
     ) -> Result<T> {
-        let mut session = self.session.lock();
+        let mut router = self.router.lock();
         if self.must_roll_back.swap(false, Ordering::SeqCst) {
-            session.roll_back();
+            router.session.roll_back();
         }
-        let outcome = work(&mut session, interrupter);
-        self.in_transaction.store(session.in_transaction(), Ordering::SeqCst);
+        let outcome = work(&mut router, interrupter);
+        self.in_transaction.store(router.session.in_transaction(), Ordering::SeqCst);
         outcome
     }
 
     /// Runs `work` on one of the database's threads. Dropping the future cancels it.
     async fn send<T: Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&mut Session, &Interrupter) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Router, &Interrupter) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         struct Abandon(Option<Arc<AtomicBool>>);
         impl Drop for Abandon {
@@ -89,9 +90,9 @@ impl Link {
 
     /// Rolls back without waiting: now if no call is under way, or else before the next one.
     pub fn abandon_transaction(&self) {
-        match (self.turn.try_lock(), self.session.try_lock()) {
-            (Ok(_turn), Some(mut session)) => {
-                session.roll_back();
+        match (self.turn.try_lock(), self.router.try_lock()) {
+            (Ok(_turn), Some(mut router)) => {
+                router.session.roll_back();
                 self.in_transaction.store(false, Ordering::SeqCst);
             }
             _ => self.must_roll_back.store(true, Ordering::SeqCst),
@@ -151,22 +152,20 @@ impl Connection {
     /// Runs one statement, and gives the number of rows that it wrote.
     pub async fn execute(&self, sql: &str, params: &[Value]) -> Result<u64> {
         let (sql, params) = (sql.to_owned(), params.to_vec());
-        self.link.send(move |session, stop| session.run_sql(&sql, &params, stop)?.finish()).await
+        self.link.send(move |router, stop| router.run_sql(&sql, &params, stop)?.finish()).await
     }
 
     /// Runs statements that have `;` between them and no parameters, as far as the first error.
     /// All are read in the dialect that is set when it starts, unless they are an SQLite dump.
     pub async fn execute_batch(&self, sql: &str) -> Result<()> {
         let sql = sql.to_owned();
-        self.link.send(move |session, stop| session.run_script(&sql, stop)).await
+        self.link.send(move |router, stop| router.run_script(&sql, stop)).await
     }
 
     /// Runs one statement of any kind, and gives its result.
     pub async fn query(&self, sql: &str, params: &[Value]) -> Result<Rows> {
         let (sql, params) = (sql.to_owned(), params.to_vec());
-        self.link
-            .send(move |session, stop| session.run_sql(&sql, &params, stop).map(Rows::new))
-            .await
+        self.link.send(move |router, stop| router.run_sql(&sql, &params, stop).map(Rows::new)).await
     }
 
     /// The first row of a query. If there is none, the error is [`NoRow`](crate::error::ErrorKind::NoRow).
@@ -178,7 +177,7 @@ impl Connection {
     /// survives changes to the schema.
     pub async fn prepare(&self, sql: &str) -> Result<Statement> {
         let sql = sql.to_owned();
-        let prepared = self.link.send(move |session, _| session.prepare(&sql)).await?;
+        let prepared = self.link.send(move |router, _| router.session.prepare(&sql)).await?;
         Ok(Statement { link: self.link.clone(), prepared: Arc::new(prepared) })
     }
 
@@ -186,14 +185,14 @@ impl Connection {
     /// name and are cast to the table's types; those that the batch lacks take their defaults.
     pub async fn append(&self, table: &str, batch: RecordBatch) -> Result<u64> {
         let table = table.to_owned();
-        self.link.send(move |session, stop| session.append(&table, &batch, stop)).await
+        self.link.send(move |router, stop| router.session.append(&table, &batch, stop)).await
     }
 
     /// Deletes the rows whose keys are in `keys`, which has the primary key's columns, and gives
     /// their number. Keys that no row has are passed over.
     pub async fn delete(&self, table: &str, keys: RecordBatch) -> Result<u64> {
         let table = table.to_owned();
-        self.link.send(move |session, stop| session.delete(&table, &keys, stop)).await
+        self.link.send(move |router, stop| router.session.delete(&table, &keys, stop)).await
     }
 
     /// Begins a transaction, which rolls back unless it is committed.
@@ -203,7 +202,7 @@ impl Connection {
         }
         // Made first, so that dropping this future rolls back too.
         let transaction = Transaction { connection: self };
-        transaction.link.send(|session, _| session.begin(&[], None)).await?;
+        transaction.link.send(|router, _| router.session.begin(&[], None)).await?;
         Ok(transaction)
     }
 
@@ -229,14 +228,14 @@ impl Statement {
     /// Runs it, and gives the number of rows that it wrote.
     pub async fn execute(&self, params: &[Value]) -> Result<u64> {
         let (prepared, params) = (self.prepared.clone(), params.to_vec());
-        self.link.send(move |session, stop| session.run(&prepared, &params, stop)?.finish()).await
+        self.link.send(move |router, stop| router.run(&prepared, &params, stop)?.finish()).await
     }
 
     /// Runs it, and gives its result.
     pub async fn query(&self, params: &[Value]) -> Result<Rows> {
         let (prepared, params) = (self.prepared.clone(), params.to_vec());
         self.link
-            .send(move |session, stop| session.run(&prepared, &params, stop).map(Rows::new))
+            .send(move |router, stop| router.run(&prepared, &params, stop).map(Rows::new))
             .await
     }
 
@@ -268,7 +267,7 @@ impl Transaction<'_> {
     /// Commits. If another transaction has changed the same rows first, the error is
     /// [`Conflict`](crate::error::ErrorKind::Conflict): nothing was written, and it can be run again.
     pub async fn commit(self) -> Result<()> {
-        self.link.send(|session, stop| session.guarded(stop, Session::commit)).await
+        self.link.send(|router, stop| router.commit(stop)).await
     }
 
     /// Undoes all that it did.

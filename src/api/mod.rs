@@ -6,6 +6,7 @@ mod changes;
 mod connection;
 mod convert;
 mod database;
+mod router;
 mod rows;
 pub mod script;
 mod types;

@@ -2,55 +2,154 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{self, ColumnOption, ForeignKeyConstraint, Ident, TableConstraint};
+use sqlparser::ast::{
+    self, ColumnOption, ForeignKeyConstraint, Ident, ObjectName, TableConstraint,
+};
 
 use crate::catalog::{Catalog, ObjectId};
 use crate::error::{Error, ErrorKind, Result};
-use crate::session::{Prepared, Session};
+use crate::session::{Prepared, Route, Session, TransactionId};
 use crate::statements::context::Call;
 use crate::statements::ddl;
 use crate::statements::output::Output;
-use crate::syntax::parse::{AlterAction, AlterTable, Statement, object_name};
+use crate::statements::settings::OnViewError;
+use crate::syntax::names::qualify;
+use crate::syntax::parse::{AlterAction, AlterTable, Statement};
 use crate::syntax::walk;
 
-pub(crate) enum Postponed {
+/// The definitions that wait for the commit of one transaction.
+#[derive(Default)]
+pub(super) struct Postponed {
+    /// Once this has ended, by whatever means, the definitions are void.
+    transaction: Option<TransactionId>,
+    definitions: Vec<Definition>,
+}
+
+enum Definition {
     ForeignKey { table: ObjectId, key: Box<ForeignKeyConstraint> },
-    View(Box<Prepared>),
+    View { name: String, create: Box<Prepared> },
 }
 
-fn define(session: &mut Session, statement: &Statement, call: Call<'_>) -> Result<Output> {
-    session.write(call, false, &|cx, txn| ddl::run(cx, txn, statement))
+/// Whether a definition can wait now. A rollback to a savepoint could not take it back.
+fn can_postpone(session: &Session) -> bool {
+    session.in_transaction() && !session.has_savepoints()
 }
 
-/// With `foreign_keys=OFF` every foreign key waits, since even the unique index that it refers to
-/// comes after the rows.
-pub(super) fn create_table(
-    session: &mut Session,
-    mut create: ast::CreateTable,
-    catalog: &Catalog,
-    prepare: impl Fn(ast::Statement) -> Prepared,
-    call: Call<'_>,
-) -> Result<Output> {
-    let name = create.name.clone();
-    let exists = |name| object_name(name).is_ok_and(|name| catalog.find(&name.value).is_some());
-    let all_wait = !session.foreign_keys;
-    let mut keys = Vec::new();
-    if session.postponed().is_some() && !exists(&name) {
-        keys = take_foreign_keys(&mut create, |key| {
-            all_wait
-                || object_name(&key.foreign_table)
-                    .is_ok_and(|parent| catalog.find(&parent.value).is_none())
-        });
+impl Postponed {
+    /// Whether anything waits for the commit of the transaction that `session` has open.
+    pub fn waits_in(&self, session: &Session) -> bool {
+        !self.definitions.is_empty() && self.transaction == session.transaction_id()
     }
-    let output = define(session, &prepare(create.into()).parsed.statement, call)?;
-    let table = session.read(call, |cx| Ok(cx.table(&name).map(|table| table.id)))?;
-    if let (Some(postponed), Ok(table)) = (session.postponed(), table) {
-        postponed
-            .extend(keys.into_iter().map(|key| Postponed::ForeignKey { table, key: key.into() }));
+
+    fn push(&mut self, session: &Session, definition: Definition) {
+        if !self.waits_in(session) {
+            *self = Self { transaction: session.transaction_id(), definitions: Vec::new() };
+        }
+        self.definitions.push(definition);
     }
-    Ok(output)
+
+    /// Creates the table without the foreign keys that must wait. With `foreign_keys=OFF` all of
+    /// them do, since even the unique index that one refers to comes after the rows.
+    pub fn create_table(
+        &mut self,
+        session: &mut Session,
+        mut create: ast::CreateTable,
+        catalog: &Catalog,
+        prepare: impl Fn(ast::Statement) -> Prepared,
+        call: Call<'_>,
+    ) -> Result<Output> {
+        let name = create.name.clone();
+        let is_missing =
+            |name: &ObjectName| qualify(name).is_ok_and(|name| catalog.find(name).is_none());
+        let mut keys = Vec::new();
+        if can_postpone(session) && is_missing(&name) {
+            keys = take_foreign_keys(&mut create, |key| {
+                !session.foreign_keys || is_missing(&key.foreign_table)
+            });
+        }
+        let output = session.execute(&prepare(create.into()), call)?;
+        for key in keys {
+            let table = session.read(call, |cx| Ok(cx.table(&name)?.id))?;
+            self.push(session, Definition::ForeignKey { table, key: key.into() });
+        }
+        Ok(output)
+    }
+
+    /// Creates the view, or postpones it if it reads something that does not exist yet.
+    pub fn create_view(
+        &mut self,
+        session: &mut Session,
+        create: Prepared,
+        catalog: &Catalog,
+        call: Call<'_>,
+    ) -> Result<Output> {
+        match session.execute(&create, call) {
+            Err(error)
+                if can_postpone(session)
+                    && let Some(name) = view_lacking_source(&create, catalog, &error) =>
+            {
+                self.push(session, Definition::View { name, create: Box::new(create) });
+                Ok(Output::default())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Creates all that waits in the open transaction, and gives a warning for each view that is
+    /// left out. Views may read each other, so those that fail are tried again while any succeeds.
+    pub fn create_all(&mut self, session: &mut Session, call: Call<'_>) -> Result<Vec<String>> {
+        if !self.waits_in(session) {
+            return Ok(Vec::new());
+        }
+        let mut waiting = std::mem::take(&mut self.definitions);
+        loop {
+            let (tried, mut failed) = (waiting.len(), Vec::new());
+            for definition in waiting {
+                match definition.create(session, call) {
+                    Ok(_) => {}
+                    Err(error) if session.in_transaction() && is_in_definition(&error) => {
+                        failed.push((definition, error))
+                    }
+                    Err(error) => return Err(nothing_committed(error)),
+                }
+            }
+            if failed.is_empty() || failed.len() == tried {
+                return warnings_for(failed, session.state.settings.on_view_error);
+            }
+            waiting = failed.into_iter().map(|(definition, _)| definition).collect();
+        }
+    }
 }
 
+/// Whether `error` is a fault of the definition, and not of the store or of the connection.
+fn is_in_definition(error: &Error) -> bool {
+    use ErrorKind::{Constraint, InvalidValue, Limit, NotFound, Syntax, Unsupported};
+    matches!(error.kind(), Syntax | NotFound | InvalidValue | Constraint | Limit | Unsupported)
+}
+
+/// Fails unless the dump can do without all that `failed`.
+fn warnings_for(
+    failed: Vec<(Definition, Error)>,
+    on_view_error: OnViewError,
+) -> Result<Vec<String>> {
+    let warning = |(definition, error): (Definition, Error)| match definition {
+        Definition::View { name, .. } if on_view_error == OnViewError::Warn => {
+            Ok(format!("view \"{name}\" was left out: {error}"))
+        }
+        Definition::View { name, .. } => {
+            Err(nothing_committed(error.context(format!("view \"{name}\""))))
+        }
+        Definition::ForeignKey { .. } => Err(nothing_committed(error)),
+    };
+    failed.into_iter().map(warning).collect()
+}
+
+/// The position of `error` is left out, because it is in an earlier statement than the `COMMIT`.
+fn nothing_committed(error: Error) -> Error {
+    error.without_position().context("nothing was committed")
+}
+
+/// Takes the foreign keys that `waits` picks out of `create`.
 fn take_foreign_keys(
     create: &mut ast::CreateTable,
     waits: impl Fn(&ForeignKeyConstraint) -> bool,
@@ -76,62 +175,28 @@ fn take_foreign_keys(
     keys
 }
 
-pub(super) fn create_view(
-    session: &mut Session,
-    view: Prepared,
-    catalog: &Catalog,
-    call: Call<'_>,
-) -> Result<Output> {
-    match (define(session, &view.parsed.statement, call), session.postponed()) {
-        (Err(error), Some(postponed)) if lacks_source(&view, catalog, &error) => {
-            postponed.push(Postponed::View(Box::new(view)));
-            Ok(Output::default())
-        }
-        (outcome, _) => outcome,
-    }
-}
-
-/// Whether `error` is about a table or a view that `view` reads and the catalog lacks.
-fn lacks_source(view: &Prepared, catalog: &Catalog, error: &Error) -> bool {
-    let Statement::Standard(statement) = &view.parsed.statement else { return false };
-    let is_missing = |name: &Ident| {
-        catalog.require("table", &name.value).is_err_and(|e| e.to_string() == error.to_string())
-    };
-    let found = walk::relations(&**statement, |name| match object_name(name) {
-        Ok(name) if is_missing(name) => ControlFlow::Break(()),
+/// The name of the view that `create` defines, if `error` is about a table or a view that it reads
+/// and the catalog lacks.
+fn view_lacking_source(create: &Prepared, catalog: &Catalog, error: &Error) -> Option<String> {
+    let Statement::Standard(statement) = &create.parsed.statement else { return None };
+    let ast::Statement::CreateView(view) = &**statement else { return None };
+    let is_cause = |missing: Error| missing.to_string() == error.to_string();
+    let found = walk::relations(&**statement, |name| match qualify(name) {
+        Ok(name) if catalog.require("table", name).is_err_and(is_cause) => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     });
-    error.kind() == ErrorKind::NotFound && found.is_break()
+    let name = qualify(&view.name).ok()?;
+    (error.kind() == ErrorKind::NotFound && found.is_break()).then(|| name.to_string())
 }
 
-/// Defines all that waited. Views may read each other, so they are tried until none is left.
-pub(crate) fn catch_up(
-    session: &mut Session,
-    mut waiting: Vec<Postponed>,
-    call: Call<'_>,
-) -> Result<()> {
-    while !waiting.is_empty() {
-        let (before, mut failures) = (waiting.len(), Vec::new());
-        waiting.retain(|item| item.define(session, call).map_err(|e| failures.push(e)).is_err());
-        if waiting.len() == before {
-            // Its place is in a statement long past, and would mislead.
-            let error = &failures[0];
-            return Err(error.clone().without_position().context("nothing was committed"));
-        }
-    }
-    Ok(())
-}
-
-impl Postponed {
-    fn define(&self, session: &mut Session, call: Call<'_>) -> Result<Output> {
+impl Definition {
+    fn create(&self, session: &mut Session, call: Call<'_>) -> Result<Output> {
         let (table, key) = match self {
-            Self::View(view) => {
-                return view.parsed.with_stack(|| define(session, &view.parsed.statement, call));
-            }
+            Self::View { create, .. } => return session.execute(create, call),
             Self::ForeignKey { table, key } => (*table, key),
         };
-        session.write(call, false, &|cx, txn| {
-            // It may have been dropped since.
+        session.write(call, Route::HOME, &|cx, txn| {
+            // The table may have been renamed or dropped since.
             let Some(table) = cx.reader.catalog().get(table) else { return Ok(Output::default()) };
             let alter = AlterTable {
                 of_view: false,

@@ -2,7 +2,8 @@
 
 use arrow::array::RecordBatch;
 
-use super::{Session, Write};
+use super::{Footprint, Session, Write};
+use crate::catalog::QualifiedName;
 use crate::error::Result;
 use crate::interrupt::Interrupter;
 use crate::statements::context::Call;
@@ -16,6 +17,7 @@ impl Session {
         batch: &RecordBatch,
         interrupter: &Interrupter,
     ) -> Result<u64> {
+        let table = QualifiedName::unqualified(table);
         self.write_batch(table, batch, interrupter, &|cx, txn| {
             arrow_input::append(cx, txn, table, batch)
         })
@@ -28,6 +30,7 @@ impl Session {
         batch: &RecordBatch,
         interrupter: &Interrupter,
     ) -> Result<u64> {
+        let table = QualifiedName::unqualified(table);
         self.write_batch(table, batch, interrupter, &|cx, txn| {
             arrow_input::delete(cx, txn, table, batch)
         })
@@ -35,14 +38,16 @@ impl Session {
 
     fn write_batch(
         &mut self,
-        table: &str,
+        table: QualifiedName<'_>,
         batch: &RecordBatch,
         interrupter: &Interrupter,
         work: Write<'_>,
     ) -> Result<u64> {
-        let quick = batch.num_rows() <= QUICK_ROWS;
+        let footprint =
+            if batch.num_rows() <= QUICK_ROWS { Footprint::Small } else { Footprint::Large };
         let output = self.guarded(interrupter, |session, interrupter| {
-            session.write_rows(table, Call { params: &[], interrupter }, quick, work)
+            let route = session.route(table, |_| footprint)?;
+            session.write(Call { params: &[], interrupter }, route, work)
         })?;
         Ok(output.changed.unwrap_or(0))
     }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use sqlparser::ast::{self, Statement as S};
 
-use super::{Prepared, Session};
+use super::settings::SetFor;
+use super::{Footprint, Prepared, Route, Session};
 use crate::catalog::Catalog;
-use crate::dumps;
+use crate::syntax::names::qualify;
+
 use crate::error::{Error, Result};
 use crate::execute::batches::Explain;
 use crate::statements::context::{Call, Context};
@@ -17,7 +19,7 @@ use crate::statements::short::Select;
 use crate::statements::short_search::RankedSearch;
 use crate::statements::write::Dml;
 use crate::statements::{copy, ddl, maintenance, write};
-use crate::syntax::parse::{CopySource, Statement, object_name, refuse};
+use crate::syntax::parse::{CopySource, Statement, refuse};
 use crate::txn::Txn;
 
 /// What was worked out from a statement, for one catalog and one value of `short_path`.
@@ -25,18 +27,18 @@ use crate::txn::Txn;
 pub(crate) struct CachedPlan {
     catalog: Arc<Catalog>,
     short_path: bool,
-    plan: Route,
+    plan: Planned,
 }
 
 #[derive(Clone)]
-enum Route {
+enum Planned {
     Select(Option<Arc<Select>>),
     Search(Arc<RankedSearch>),
     Dml(Arc<Dml>),
 }
 
 impl Prepared {
-    fn plan(&self, cx: &Context<'_>, statement: &S) -> Result<Route> {
+    fn plan(&self, cx: &Context<'_>, statement: &S) -> Result<Planned> {
         let (catalog, short_path) = (cx.reader.catalog(), cx.settings().short_path);
         let mut cached = self.plan.lock();
         if let Some(cached) = cached
@@ -48,11 +50,11 @@ impl Prepared {
         let plan = match statement {
             S::Query(query) => match Select::plan(cx, query) {
                 None if let Some(search) = RankedSearch::plan(cx, query) => {
-                    Route::Search(Arc::new(search))
+                    Planned::Search(Arc::new(search))
                 }
-                select => Route::Select(select.map(Arc::new)),
+                select => Planned::Select(select.map(Arc::new)),
             },
-            other => Route::Dml(Arc::new(Dml::plan(cx, other)?.with_more_rows(&self.parsed))),
+            other => Planned::Dml(Arc::new(Dml::plan(cx, other)?.with_more_rows(&self.parsed))),
         };
         *cached = Some(CachedPlan { catalog: catalog.clone(), short_path, plan: plan.clone() });
         Ok(plan)
@@ -68,9 +70,6 @@ pub(crate) fn statement(
     if let Some(outcome) = session.control(statement, call) {
         return outcome.map(|()| Output::default());
     }
-    if let Some(outcome) = dumps::intercept(session, prepared, call) {
-        return outcome;
-    }
     let done = |outcome: Result<()>| outcome.map(|()| Output::default());
     match statement {
         Statement::Empty => Ok(Output::default()),
@@ -80,7 +79,8 @@ pub(crate) fn statement(
         )),
         Statement::Upkeep(upkeep) => done(maintenance::run(&session.state, upkeep, call)),
         Statement::Set { name, value, stored } => {
-            session.set(name, value.as_deref(), *stored, call)
+            let set_for = if *stored { SetFor::Database } else { SetFor::Connection };
+            session.set(name, value.as_deref(), set_for, call)
         }
         Statement::ForeignKeys { on } => {
             session.foreign_keys = *on;
@@ -94,14 +94,15 @@ pub(crate) fn statement(
         }
         Statement::Copy(copy) if copy.export => session.read(call, |cx| copy::export(cx, copy)),
         Statement::Copy(copy) => {
-            let table = if let CopySource::Table(name, _) = &copy.source {
-                &object_name(name)?.value
-            } else {
-                ""
+            let route = match &copy.source {
+                CopySource::Table(name, _) => {
+                    session.route(qualify(name)?, |_| Footprint::Large)?
+                }
+                CopySource::Query(_) => Route::HOME,
             };
-            session.write_rows(table, call, false, &|cx, txn| copy::import(cx, txn, copy))
+            session.write(call, route, &|cx, txn| copy::import(cx, txn, copy))
         }
-        definition => session.write(call, false, &|cx, txn| ddl::run(cx, txn, definition)),
+        definition => session.write(call, Route::HOME, &|cx, txn| ddl::run(cx, txn, definition)),
     }
 }
 
@@ -113,36 +114,35 @@ fn standard(
 ) -> Result<Output> {
     match statement {
         S::Query(query) if let Some(inner) = write::inside(query) => {
-            session.write_rows(write::table_name(inner), call, false, &|cx, txn| {
-                write::run_with(cx, txn, query)
-            })
+            let route = session.route(write::table_name(inner), |_| Footprint::Large)?;
+            session.write(call, route, &|cx, txn| write::run_with(cx, txn, query))
         }
         S::Query(query) if prepared.parsed.uses_sequences => {
-            session
-                .write(call, false, &|cx, _| cx.output(Resolver::new(cx).plan((**query).clone())?))
+            session.write(call, Route::HOME, &|cx, _| {
+                cx.output(Resolver::new(cx).plan((**query).clone())?)
+            })
         }
         S::Query(query) => session.read(call, |cx| {
             let short = match prepared.plan(cx, statement)? {
-                Route::Select(Some(select)) => select.run(cx)?,
-                Route::Search(search) => search.run(cx)?,
+                Planned::Select(Some(select)) => select.run(cx)?,
+                Planned::Search(search) => search.run(cx)?,
                 _ => None,
             };
             short.map_or_else(|| cx.output(Resolver::new(cx).plan((**query).clone())?), Ok)
         }),
         S::Insert(_) | S::Update(_) | S::Delete(_) | S::Merge(_) => {
             let run = |cx: &Context<'_>, txn: &mut Txn| match prepared.plan(cx, statement)? {
-                Route::Dml(dml) => dml.run(cx, txn),
+                Planned::Dml(dml) => dml.run(cx, txn),
                 _ => Err(Error::internal("a write was planned as a query")),
             };
-            if session.is_sharded(write::table_name(statement))? {
-                return session.write_sharded(call, &run);
-            }
-            // Whether it is quick follows from the plan, and the plan is made again if this is outdated.
-            let quick = !session.in_transaction()
-                && session.plan_ahead(call, |cx| {
-                    matches!(prepared.plan(cx, statement), Ok(Route::Dml(dml)) if dml.is_quick())
-                });
-            session.write(call, quick, &run)
+            // The footprint follows from the plan, which is made again if this one is outdated.
+            let route = session.route(write::table_name(statement), |session| {
+                match session.plan_ahead(call, |cx| prepared.plan(cx, statement)) {
+                    Ok(Planned::Dml(dml)) if dml.is_quick() => Footprint::Small,
+                    _ => Footprint::Large,
+                }
+            })?;
+            session.write(call, route, &run)
         }
         S::Explain { analyze, verbose, statement, format, options, estimate, .. } => {
             let (mut analyze, mut verbose) = (*analyze, *verbose);
@@ -169,8 +169,9 @@ fn standard(
         }
         _ => {
             ddl::require_known(statement)?;
-            let output = session
-                .write(call, false, &|cx, txn| ddl::run(cx, txn, &prepared.parsed.statement))?;
+            let output = session.write(call, Route::HOME, &|cx, txn| {
+                ddl::run(cx, txn, &prepared.parsed.statement)
+            })?;
             if let S::CreateIndex(create) = statement
                 && !(create.concurrently || session.in_transaction())
             {

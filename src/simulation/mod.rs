@@ -26,6 +26,7 @@ use crate::error::Result;
 use crate::interrupt::Cancellations;
 use crate::session::{Prepared, Session};
 use crate::shard::Job;
+use crate::statements::context::Call;
 use crate::statements::instance::Instance;
 use crate::store::Store;
 use crate::syntax::parse;
@@ -82,7 +83,11 @@ impl Handle {
 
     fn run(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {
         let prepared = Prepared::new(parse::statement(sql)?);
-        let output = self.0.run(&prepared, &[], &Cancellations::default().begin_statement())?;
+        let output = self
+            .0
+            .guarded(&Cancellations::default().begin_statement(), |session, interrupter| {
+                session.execute(&prepared, Call { params: &[], interrupter })
+            })?;
         Ok(output.collected()?.rows)
     }
 

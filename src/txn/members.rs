@@ -15,15 +15,12 @@ use super::{KeyMoves, Reader, SavepointState, Txn, check_not_null};
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Schema, Table, Version, reconcile};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::shard::{Durability, Gate, Interrupt, Shard, Snapshot, Unsynced, Watch};
 use crate::store::in_parallel;
 use crate::table::{Condition, LayerStack, data_bytes};
 use crate::value::array::value_at;
 use crate::value::{Field, FieldId, Value};
-
-/// Each attempt after the first holds more gates or knows a later schema, so few are ever needed.
-const MAX_ATTEMPTS: usize = 64;
 
 /// What a transaction, those within it, and their readers have in common.
 pub(super) struct Shared {
@@ -340,29 +337,16 @@ fn split(table: &Table, columns: &[ArrayRef]) -> Result<Routed> {
     Ok(shards)
 }
 
-/// Runs a statement on a sharded table, outside a transaction, without claiming the home shard.
+/// The member shards that earlier attempts at a statement wrote, in the order of their gates.
+pub(crate) type ContestedShards = BTreeMap<Uuid, Arc<Shard>>;
+
+/// Runs a statement on a sharded table once, outside a transaction, without claiming the home shard.
 ///
 /// It takes the gates of all the shards that it wrote, and commits in none if it conflicts in one.
-/// Then it runs again with those gates held from the start, where it cannot conflict.
-pub(crate) fn run_sharded<T>(
+/// It adds those to `contested`, whose gates the next attempt holds from the start.
+pub(crate) fn attempt_in_members<T>(
     home: &Arc<Shard>,
-    durability: Durability,
-    interrupt: Interrupt<'_>,
-    statement: &dyn Fn(&mut Txn) -> Result<T>,
-) -> Result<T> {
-    let mut contested = BTreeMap::new();
-    for _ in 1..MAX_ATTEMPTS {
-        match attempt(home, &mut contested, durability, interrupt, statement) {
-            Err(error) if error.kind() == ErrorKind::Conflict => home.expire()?,
-            outcome => return outcome,
-        }
-    }
-    attempt(home, &mut contested, durability, interrupt, statement)
-}
-
-fn attempt<T>(
-    home: &Arc<Shard>,
-    contested: &mut BTreeMap<Uuid, Arc<Shard>>,
+    contested: &mut ContestedShards,
     durability: Durability,
     interrupt: Interrupt<'_>,
     statement: &dyn Fn(&mut Txn) -> Result<T>,

@@ -28,7 +28,7 @@ use uuid::Uuid;
 
 pub(crate) use constraints::{describe, duplicate, find_by};
 pub(crate) use foreign_keys::KeyMoves;
-pub(crate) use members::run_sharded;
+pub(crate) use members::{ContestedShards, attempt_in_members};
 pub(crate) use private::WriteSet;
 pub(crate) use write::{check_not_null, key_of};
 

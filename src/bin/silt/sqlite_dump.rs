@@ -3,7 +3,7 @@
 //! Its dialect lasts until its transaction ends, so what follows it is read as it would be without.
 
 use crate::failure::Result;
-use crate::session::Session;
+use crate::session::{Bail, Session};
 use crate::sql::{quote_text, starts_with_all};
 
 const FIRST_STATEMENTS: [&[&str]; 2] =
@@ -31,7 +31,9 @@ impl Dump {
             Self::Starting(0) => *self = Self::Starting(1),
             Self::Starting(_) => {
                 let mut restore = String::new();
-                for (name, value) in SETTINGS {
+                let on_view_error = if session.bail == Bail::Always { "error" } else { "warn" };
+                for (name, value) in SETTINGS.into_iter().chain([("on_view_error", on_view_error)])
+                {
                     let before = session.fetch(&format!("SHOW {name}"), &[])?.concat().concat();
                     restore += &format!("SET {name} = {};", quote_text(&before));
                     session.execute_batch(&format!("SET {name} = '{value}'"))?;

@@ -55,7 +55,9 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
         match txn.catalog().require(&kind, name) {
             Ok(object) if object.kind() == kind => doomed.push(object.clone()),
             Ok(other) => {
-                return Err(at_name(written)(Error::wrong_object_type(format!("{other} is not a {kind}"))));
+                return Err(at_name(written)(Error::wrong_object_type(format!(
+                    "{other} is not a {kind}"
+                ))));
             }
             Err(_) if *if_exists => {}
             Err(missing) => return Err(at_name(written)(missing)),

@@ -49,6 +49,7 @@ pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Res
         Statement::AlterSequence { name, if_exists, options } => {
             sequences::alter(txn, name, *if_exists, options)
         }
+        Statement::RaiseKeys { table, last } => sequences::raise_keys(cx, txn, table, *last),
         Statement::Standard(statement) => match &**statement {
             S::CreateTable(create) => return tables::create(cx, txn, create),
             S::CreateIndex(create) => constraints::create_index(cx, txn, create),

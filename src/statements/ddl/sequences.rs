@@ -9,6 +9,7 @@ use sqlparser::ast::{
 use super::{Editor, unused_name};
 use crate::catalog::{Catalog, ColumnDefault, DefaultSource, Edition, Object, ObjectId, Sequence};
 use crate::error::{Error, Result};
+use crate::statements::context::Context;
 use crate::statements::expression::Operand;
 use crate::statements::sequences::named;
 use crate::syntax::names::{at_name, qualify};
@@ -185,6 +186,21 @@ pub(super) fn alter(
     }
     let sequence = Sequence::clone(txn.catalog().sequence(name)?);
     define(txn, sequence, false, options)
+}
+
+/// Makes the keys that `table` generates from now on greater than `last`.
+pub(super) fn raise_keys(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    table: &ObjectName,
+    last: i64,
+) -> Result<()> {
+    let table = cx.table(table)?;
+    if table.schema.has_row_id() || table.schema.lone_integer_key().is_none() {
+        return Err(Error::invalid(format!("\"{}\" does not generate its keys", table.name)));
+    }
+    txn.note_key(table.id, last);
+    Ok(())
 }
 
 impl Editor<'_> {

@@ -125,7 +125,9 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
     match (txn.catalog().find(name), &alter.actions[..]) {
         (None, _) if alter.if_exists => return Ok(()),
         (Some(table @ Object::Table(_)), _) if alter.of_view => {
-            return Err(at_name(&alter.name)(Error::wrong_object_type(format!("{table} is not a view"))));
+            return Err(at_name(&alter.name)(Error::wrong_object_type(format!(
+                "{table} is not a view"
+            ))));
         }
         (Some(Object::View(view)), [AlterAction::RenameTable(to)]) => {
             let renamed = View { name: qualify(to)?.name.into(), ..View::clone(view) };

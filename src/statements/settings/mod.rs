@@ -22,7 +22,7 @@ use crate::value::{Type, Value, text};
 /// Values as they were written, by the setting's name.
 pub(crate) type Values = BTreeMap<String, String>;
 
-pub(crate) const NAMES: [&str; 17] = [
+pub(crate) const NAMES: [&str; 18] = [
     "access",
     "auto_compact",
     "busy_timeout",
@@ -36,6 +36,7 @@ pub(crate) const NAMES: [&str; 17] = [
     "memory_limit",
     "memtable_size",
     "on_conflict",
+    "on_view_error",
     "short_path",
     "statement_timeout",
     "threads",
@@ -48,6 +49,8 @@ const DIALECT: [(&str, Dialect); 2] = [("silt", Dialect::Silt), ("sqlite", Diale
 const DURABILITY: [(&str, Durability); 2] =
     [("durable", Durability::Durable), ("buffered", Durability::Buffered)];
 const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
+const ON_VIEW_ERROR: [(&str, OnViewError); 2] =
+    [("error", OnViewError::Fail), ("warn", OnViewError::Warn)];
 
 /// What is assumed of a machine that does not tell.
 const UNKNOWN_MEMORY: u64 = 2 << 30;
@@ -69,6 +72,13 @@ pub(crate) enum Access {
     ReadOnly,
 }
 
+/// What `COMMIT` does about a view of a SQLite dump that waited for it and still cannot be created.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnViewError {
+    Fail,
+    Warn,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub access: Access,
@@ -77,6 +87,7 @@ pub(crate) struct Settings {
     pub history: Duration,
     /// `on_conflict`: whether `INSERT` replaces a row that has its key.
     pub replaces: bool,
+    pub on_view_error: OnViewError,
     pub short_path: bool,
     /// Zero for none.
     pub statement_timeout: Duration,
@@ -103,6 +114,7 @@ impl Default for Settings {
             durability: Durability::Durable,
             history: Duration::ZERO,
             replaces: true,
+            on_view_error: OnViewError::Fail,
             short_path: true,
             statement_timeout: Duration::ZERO,
             dialect: Dialect::Silt,
@@ -147,6 +159,7 @@ impl Settings {
                 self.tuning.memtable_size = size(value, 1 << 10..=1 << 30).map_err(named)?
             }
             "on_conflict" => self.replaces = on_conflict(value)?,
+            "on_view_error" => self.on_view_error = choice(value, &ON_VIEW_ERROR).map_err(named)?,
             "short_path" => self.short_path = boolean(value).map_err(named)?,
             "statement_timeout" => self.statement_timeout = text::duration(value).map_err(named)?,
             "threads" => self.tuning.threads = count(value, 1..=1024).map_err(named)?,
@@ -189,6 +202,7 @@ impl Settings {
             "memory_limit" => size(self.tuning.memory_limit),
             "memtable_size" => size(self.tuning.memtable_size),
             "on_conflict" => label(self.replaces, &ON_CONFLICT),
+            "on_view_error" => label(self.on_view_error, &ON_VIEW_ERROR),
             "short_path" => self.short_path.to_string(),
             "statement_timeout" if self.statement_timeout.is_zero() => "none".into(),
             "statement_timeout" => duration(self.statement_timeout),

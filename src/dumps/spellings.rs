@@ -6,7 +6,8 @@ use sqlparser::ast::{self, ColumnOption, DataType, ForeignKeyConstraint, TableCo
 
 use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::syntax::parse::{UNTYPED, object_name};
+use crate::syntax::names::qualify;
+use crate::syntax::parse::UNTYPED;
 use crate::syntax::{parse, walk};
 
 use crate::value::same_name;
@@ -48,7 +49,7 @@ pub(super) fn respell_clocks(create: &mut ast::CreateTable) -> Result<()> {
 /// that is still to come is taken to have SQLite's usual key.
 pub(super) fn type_untyped_columns(create: &mut ast::CreateTable, catalog: &Catalog) {
     let refers_to_text = |key: &ForeignKeyConstraint, at: usize| {
-        let parent = catalog.table(&object_name(&key.foreign_table).ok()?.value).ok()?;
+        let parent = catalog.table(qualify(&key.foreign_table).ok()?).ok()?;
         let position = match key.referred_columns.get(at) {
             Some(name) => parent.schema.find(&name.value)?,
             None => *parent.schema.key.get(at)?,

@@ -1,0 +1,75 @@
+//! Sends a connection's statements to its session, or through the loader of SQLite's dumps.
+
+use std::sync::Arc;
+
+use crate::dumps::{self, Loader};
+use crate::error::Result;
+use crate::interrupt::Interrupter;
+use crate::session::{Prepared, Session};
+use crate::statements::context::Call;
+use crate::statements::instance::Instance;
+use crate::statements::output::Output;
+use crate::syntax::parse;
+use crate::value::Value;
+
+pub(super) struct Router {
+    pub session: Session,
+    loader: Loader,
+}
+
+impl Router {
+    pub fn new(instance: Arc<Instance>) -> Self {
+        Self { session: Session::new(instance), loader: Loader::default() }
+    }
+
+    pub fn run(
+        &mut self,
+        prepared: &Prepared,
+        params: &[Value],
+        stop: &Interrupter,
+    ) -> Result<Output> {
+        run(&mut self.session, &mut self.loader, prepared, params, stop)
+    }
+
+    /// Parses and runs one statement.
+    pub fn run_sql(&mut self, sql: &str, params: &[Value], stop: &Interrupter) -> Result<Output> {
+        let prepared = self.session.prepare(sql)?;
+        self.run(&prepared, params, stop)
+    }
+
+    /// Runs each statement of `sql` to its end, stopping at the first error.
+    pub fn run_script(&mut self, sql: &str, stop: &Interrupter) -> Result<()> {
+        let mut run_each = |session: &mut Session| {
+            for parsed in parse::script(sql, session.current_settings()?.dialect) {
+                run(session, &mut self.loader, &Prepared::new(parsed?), &[], stop)?.finish()?;
+            }
+            Ok(())
+        };
+        if parse::is_sqlite_dump(sql) {
+            dumps::as_dump(&mut self.session, run_each)
+        } else {
+            run_each(&mut self.session)
+        }
+    }
+
+    pub fn commit(&mut self, stop: &Interrupter) -> Result<()> {
+        self.session.guarded(stop, |session, stop| self.loader.commit(session, stop).map(drop))
+    }
+}
+
+fn run(
+    session: &mut Session,
+    loader: &mut Loader,
+    prepared: &Prepared,
+    params: &[Value],
+    stop: &Interrupter,
+) -> Result<Output> {
+    session.guarded(stop, |session, interrupter| {
+        let call = Call { params, interrupter };
+        if loader.is_needed(session) {
+            loader.run(session, prepared, call)
+        } else {
+            session.execute(prepared, call)
+        }
+    })
+}

@@ -1,0 +1,170 @@
+//! `SET` and `ALTER DATABASE SET`, and keeping a connection's settings up to date.
+
+use std::sync::Arc;
+
+use super::{Route, Session};
+use crate::catalog::Catalog;
+use crate::error::{Error, Result};
+use crate::statements::context::Call;
+use crate::statements::output::Output;
+use crate::statements::settings::{self, Access, Settings, Values};
+
+/// What a connection's settings are worked out from, beside the database's and the handle's values.
+#[derive(Default)]
+pub(super) struct ConnectionSettings {
+    /// From `SET`.
+    values: Values,
+    /// The catalog, and the count of changes to the handle's values, when they were last worked out.
+    resolved_for: Option<(Arc<Catalog>, u64)>,
+}
+
+impl ConnectionSettings {
+    /// The catalog that the running statement's settings came from.
+    pub fn catalog(&self) -> Option<&Arc<Catalog>> {
+        self.resolved_for.as_ref().map(|(catalog, _)| catalog)
+    }
+}
+
+/// Whom a statement gives a setting's value to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SetFor {
+    /// `SET`.
+    Connection,
+    /// `ALTER DATABASE SET`.
+    Database,
+}
+
+/// The values that `SET` had given before [`Session::override_settings`].
+pub(crate) struct SavedSettings(Values);
+
+fn assign(values: &mut Values, name: &str, value: Option<&str>) {
+    match value {
+        Some(value) => values.insert(name.into(), value.into()),
+        None => values.remove(name),
+    };
+}
+
+impl Session {
+    pub fn current_settings(&mut self) -> Result<&Settings> {
+        self.resolve_settings().map(|()| &self.state.settings)
+    }
+
+    /// Works the settings out again, if the catalog or the handle's values have changed.
+    pub(super) fn resolve_settings(&mut self) -> Result<()> {
+        let instance = &self.state.instance;
+        let catalog = match &self.open {
+            Some(open) => open.txn.catalog().clone(),
+            None => instance.shard.last_catalog(),
+        };
+        let changes = instance.changes();
+        if let Some((seen, count)) = &self.settings.resolved_for
+            && Arc::ptr_eq(seen, &catalog)
+            && *count == changes
+        {
+            return Ok(());
+        }
+        let had_file_access = self.state.settings.file_access;
+        self.state.settings = instance.settings(&catalog.settings, &self.settings.values)?;
+        self.state.settings.file_access &= had_file_access;
+        instance.retune()?;
+        self.settings.resolved_for = Some((catalog, changes));
+        Ok(())
+    }
+
+    /// Gives the connection `values`, each with its setting's name, until they are restored.
+    pub fn override_settings(&mut self, values: &[(&str, &str)]) -> SavedSettings {
+        let saved = SavedSettings(self.settings.values.clone());
+        for (name, value) in values {
+            assign(&mut self.settings.values, name, Some(value));
+        }
+        self.settings.resolved_for = None;
+        saved
+    }
+
+    pub fn restore_settings(&mut self, saved: SavedSettings) {
+        self.settings = ConnectionSettings { values: saved.0, resolved_for: None };
+    }
+
+    /// Gives the setting `name` a value, or with `None` its default.
+    pub(super) fn set(
+        &mut self,
+        name: &str,
+        value: Option<&str>,
+        set_for: SetFor,
+        call: Call<'_>,
+    ) -> Result<Output> {
+        let wanted = self.check_setting(name, value, set_for)?;
+        let instance = &self.state.instance;
+        match (name, set_for) {
+            ("history", SetFor::Connection) if self.state.settings.access == Access::ReadOnly => {
+                instance.shard.want_history(value.map(|_| wanted.history));
+            }
+            // A writer that did not know of the period would delete the past, so it is stored.
+            ("history", SetFor::Connection) if value.is_some() => {
+                self.store_setting(name, value, call, |catalog| {
+                    Ok(catalog.history()? != wanted.history)
+                })?;
+            }
+            (_, SetFor::Database) => self.store_setting(name, value, call, |_| Ok(true))?,
+            _ if settings::is_shared(name) => {
+                instance.set(name, value.or(instance.opened_with.get(name).map(String::as_str)))?;
+            }
+            _ => assign(&mut self.settings.values, name, value),
+        }
+        self.settings.resolved_for = None;
+        self.resolve_settings().map(|()| Output::default())
+    }
+
+    /// The settings as they would be after the change, if SQL may make it.
+    fn check_setting(&self, name: &str, value: Option<&str>, set_for: SetFor) -> Result<Settings> {
+        let present = &self.state.settings;
+        let mut wanted = present.clone();
+        match value {
+            Some(value) => wanted.set(name, value)?,
+            None => wanted.set(name, &Settings::default().get(name)?)?,
+        }
+        if name == "access" {
+            return Err(Error::invalid("access can be set only when the database is opened"));
+        }
+        if wanted.file_access && !present.file_access {
+            return Err(Error::invalid("file_access cannot be turned on again by SQL"));
+        }
+        let names_workers = name == "workers" && !wanted.workers.is_empty();
+        if names_workers && (set_for == SetFor::Database || !present.file_access) {
+            return Err(Error::invalid(
+                "workers cannot be stored in the database, or set with file_access off",
+            ));
+        }
+        Ok(wanted)
+    }
+
+    /// Writes the value to the catalog, if `is_needed` says so of that.
+    fn store_setting(
+        &mut self,
+        name: &str,
+        value: Option<&str>,
+        call: Call<'_>,
+        is_needed: impl Fn(&Catalog) -> Result<bool>,
+    ) -> Result<()> {
+        let instance = self.state.instance.clone();
+        // A period that the handle was opened with would be stored again over this one.
+        let history = instance.shard.wanted_history();
+        if name == "history" {
+            instance.shard.want_history(None);
+        }
+        let written = self.write(call, Route::HOME, &|_, txn| {
+            if is_needed(txn.catalog())? {
+                assign(&mut txn.catalog_mut().settings, name, value);
+            }
+            Ok(Output::default())
+        });
+        written.inspect_err(|_| instance.shard.want_history(history))?;
+        // The connection's and the handle's values would hide the stored one, so they are cleared.
+        // Inside a transaction they stay, since a rollback could not bring them back.
+        if !self.in_transaction() {
+            self.settings.values.remove(name);
+            instance.set(name, None)?;
+        }
+        Ok(())
+    }
+}

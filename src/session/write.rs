@@ -1,0 +1,69 @@
+//! The one way in for a statement that writes.
+
+use super::Session;
+use super::autocommit::{Footprint, Route};
+use super::transaction::Write;
+use crate::catalog::{Catalog, Object, QualifiedName};
+use crate::error::{Error, ErrorKind, Result};
+use crate::statements::context::Call;
+use crate::statements::output::Output;
+use crate::statements::settings::Access;
+
+impl Session {
+    /// Runs `work` in the open transaction, or else in one of its own, where it may run several times.
+    pub fn write(&mut self, call: Call<'_>, route: Route, work: Write<'_>) -> Result<Output> {
+        self.require_writable()?;
+        if route != Route::Members {
+            if let Some(open) = &self.open {
+                open.txn.require_no_member()?;
+            }
+            self.state.instance.shard.admit()?;
+        }
+        match self.open.take() {
+            Some(open) => self.write_in_transaction(open, call, work),
+            None => self.autocommit(call, route, work),
+        }
+    }
+
+    /// The route of a statement that writes rows to `table`. Its `footprint` is asked for only
+    /// where that matters: in the home shard, outside a transaction.
+    pub fn route(
+        &self,
+        table: QualifiedName<'_>,
+        footprint: impl FnOnce(&Self) -> Footprint,
+    ) -> Result<Route> {
+        Ok(if self.is_sharded(table)? {
+            Route::Members
+        } else if self.in_transaction() {
+            Route::HOME
+        } else {
+            Route::Home(footprint(self))
+        })
+    }
+
+    fn is_sharded(&self, table: QualifiedName<'_>) -> Result<bool> {
+        let is_sharded_in = |catalog: &Catalog| matches!(catalog.find(table), Some(Object::Table(table)) if table.sharding.is_some());
+        let shard = &self.state.instance.shard;
+        match (&self.open, self.settings.catalog()) {
+            (Some(open), _) => Ok(is_sharded_in(open.txn.catalog())),
+            (None, Some(catalog)) if shard.is_writer() || is_sharded_in(catalog) => {
+                Ok(is_sharded_in(catalog))
+            }
+            // A follower may not have seen the table yet, and must not claim the home shard for it.
+            (None, _) => {
+                shard.look_for_commits()?;
+                Ok(is_sharded_in(&shard.snapshot()?.state.catalog))
+            }
+        }
+    }
+
+    fn require_writable(&self) -> Result<()> {
+        if self.state.settings.access == Access::ReadOnly {
+            return self.state.instance.shard.check_writable();
+        }
+        match self.open.as_ref().is_some_and(|open| open.read_only) {
+            true => Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only")),
+            false => Ok(()),
+        }
+    }
+}
