@@ -208,3 +208,45 @@ fn like_from_sqlite_ignores_case() {
         CREATE VIEW v AS SELECT 'Ab' LIKE 'a%' AS m; COMMIT; SELECT m FROM v;";
     assert_eq!(Desk::new().csv(":memory:", script), "true\n");
 }
+
+/// `lost` and `on_lost` can never be created. `early` can, once the table that it reads has come.
+const DUMP_WITH_BAD_VIEWS: &str = "PRAGMA foreign_keys=OFF; BEGIN TRANSACTION;
+    CREATE VIEW on_lost AS SELECT * FROM lost;
+    CREATE VIEW lost AS SELECT * FROM nowhere;
+    CREATE VIEW early AS SELECT id FROM event;
+    CREATE TABLE event (id INTEGER PRIMARY KEY); INSERT INTO event VALUES(1);
+    COMMIT;";
+
+#[test]
+fn a_view_that_fails_costs_only_itself_and_those_that_need_it() {
+    let desk = Desk::new();
+    let ran = desk.run(&["db"], DUMP_WITH_BAD_VIEWS);
+    assert_eq!(ran.status, 0);
+    assert_has(
+        &ran.err,
+        &["warning: view \"lost\" was left out", "\"nowhere\"", "warning: view \"on_lost\""],
+    );
+    assert_eq!(desk.csv("db", "SELECT id FROM early; SHOW TABLES"), "1\nearly\nevent\n");
+
+    // The first view fails at once, which is an error. The second waits for it in vain.
+    let dump = "PRAGMA foreign_keys=OFF; BEGIN TRANSACTION;
+        CREATE TABLE event (at TEXT); INSERT INTO event VALUES('2024-01-01');
+        CREATE VIEW odd AS SELECT function_of_the_app(at) FROM event;
+        CREATE VIEW on_odd AS SELECT * FROM odd; COMMIT;";
+    assert_refused(&desk, "other", dump, &["function_of_the_app", "view \"on_odd\" was left out"]);
+    assert_eq!(desk.csv("other", "SELECT count(*) FROM event"), "1\n");
+}
+
+#[test]
+fn with_bail_and_in_the_library_a_view_that_fails_stores_nothing() {
+    let desk = Desk::new();
+    let ran = desk.run(&["db", "--bail"], DUMP_WITH_BAD_VIEWS);
+    assert_eq!(ran.status, 1);
+    assert_has(&ran.err, &["nothing was committed", "\"lost\" not found"]);
+    assert_eq!(desk.csv("db", ".tables"), "");
+
+    let conn = Database::builder().set("on_view_error", "warn").open(":memory:").unwrap().connect();
+    let error = conn.execute_batch(DUMP_WITH_BAD_VIEWS).unwrap_err();
+    assert_has(&error.to_string(), &["nothing was committed"]);
+    assert_eq!(conn.query("SHOW TABLES", &[]).unwrap().count(), 0);
+}
