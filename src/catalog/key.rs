@@ -197,6 +197,25 @@ fn successor(mut prefix: Key) -> Option<Key> {
     Some(prefix)
 }
 
+/// Which way keys are read: rising, or falling.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Direction {
+    Forward,
+    Backward,
+}
+
+impl Direction {
+    /// Turns the order of two keys into the order in which they are read.
+    pub fn orient(self, order: Ordering) -> Ordering {
+        if self == Self::Forward { order } else { order.reverse() }
+    }
+
+    /// Takes the next of `items`, which ascend.
+    pub fn next<T>(self, items: &mut impl DoubleEndedIterator<Item = T>) -> Option<T> {
+        if self == Self::Forward { items.next() } else { items.next_back() }
+    }
+}
+
 /// The keys from `start` up to, but not including, `end`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KeyRange {
@@ -226,7 +245,15 @@ impl KeyRange {
 
     /// Whether `key` is below the end.
     pub fn reaches(&self, key: &[u8]) -> bool {
-        self.end.as_ref().is_none_or(|end| key < &end[..])
+        self.end.as_ref().is_none_or(|end| compare(key, end).is_lt())
+    }
+
+    /// Whether a reader going in `direction` has left the range behind at `key`.
+    pub fn is_passed(&self, key: &[u8], direction: Direction) -> bool {
+        match direction {
+            Direction::Forward => !self.reaches(key),
+            Direction::Backward => compare(key, &self.start).is_lt(),
+        }
     }
 
     pub fn overlaps(&self, first: &[u8], last: &[u8]) -> bool {

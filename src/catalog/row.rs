@@ -11,7 +11,7 @@
 use prost::encoding::{decode_varint, encode_varint};
 
 use crate::error::{Error, Result};
-use crate::value::{Decimal, Field, Interval, Type, Value};
+use crate::value::{Decimal, Field, FieldId, Interval, Type, Value};
 
 const TOMBSTONE: u8 = 1;
 const HAS_BLOBS: u8 = 2;
@@ -69,13 +69,9 @@ impl<'a> Row<'a> {
         Ok(Self { key, tombstone: flags & TOMBSTONE != 0, blobs, values: body })
     }
 
-    pub fn values(&self, fields: &[Field]) -> Result<Vec<Value>> {
-        let mut input = self.values;
-        let mut values = Vec::with_capacity(fields.len());
-        for field in fields {
-            values.push(decode_value(&mut input, &field.ty)?);
-        }
-        Ok(values)
+    /// For reading single values of a row that was encoded with `fields`.
+    pub fn reader(&self, fields: &'a [Field]) -> RowReader<'a> {
+        RowReader { fields, values: self.values, next: 0, rest: self.values }
     }
 
     /// Adds this row's values to the columns that are wanted.
@@ -84,15 +80,36 @@ impl<'a> Row<'a> {
         for (field, column) in fields.iter().zip(columns) {
             match (column, &field.ty) {
                 (Some(column), ty) => column.push(decode_value(&mut input, ty)?),
-                (None, ty) if ty.is_text() || ty.is_json() || *ty == Type::Bytes => {
-                    if fixed(&mut input)? != [0] {
-                        bytes(&mut input)?;
-                    }
-                }
-                (None, ty) => drop(decode_value(&mut input, ty)?),
+                (None, ty) => skip_value(&mut input, ty)?,
             }
         }
         Ok(())
+    }
+}
+
+/// Decodes only the values that are asked for. In the order of their fields, that takes one pass.
+pub(crate) struct RowReader<'a> {
+    fields: &'a [Field],
+    values: &'a [u8],
+    /// The field whose value `rest` starts with.
+    next: usize,
+    rest: &'a [u8],
+}
+
+impl<'a> RowReader<'a> {
+    /// The value of the field with this id and its type, if the row has that field.
+    pub fn value(&mut self, id: FieldId) -> Result<Option<(Value, &'a Type)>> {
+        let mut positions = (self.next..self.fields.len()).chain(0..self.next);
+        let Some(position) = positions.find(|&i| self.fields[i].id == id) else { return Ok(None) };
+        if position < self.next {
+            (self.next, self.rest) = (0, self.values);
+        }
+        for field in &self.fields[self.next..position] {
+            skip_value(&mut self.rest, &field.ty)?;
+        }
+        self.next = position + 1;
+        let ty = &self.fields[position].ty;
+        Ok(Some((decode_value(&mut self.rest, ty)?, ty)))
     }
 }
 
@@ -145,6 +162,24 @@ pub(crate) fn encode_value(value: &Value, out: &mut Vec<u8>) {
 
 pub(crate) fn decode_value(input: &mut &[u8], ty: &Type) -> Result<Value> {
     if fixed(input)? == [0] { Ok(Value::Null) } else { decode_payload(input, ty) }
+}
+
+fn skip_value(input: &mut &[u8], ty: &Type) -> Result<()> {
+    if fixed(input)? == [0] {
+        return Ok(());
+    }
+    let skip_items = |input: &mut &[u8], types: &[&Type]| {
+        (0..length(input)?).try_for_each(|_| types.iter().try_for_each(|ty| skip_value(input, ty)))
+    };
+    match ty.base() {
+        Type::TinyInt | Type::SmallInt | Type::Integer | Type::BigInt => signed(input).map(drop),
+        Type::Text | Type::Varchar(_) | Type::Json | Type::Bytes => bytes(input).map(drop),
+        Type::Vector(_) => skip_items(input, &[&Type::Real]),
+        Type::List(element) => skip_items(input, &[&element.ty]),
+        Type::Map(entry) => skip_items(input, &[&entry[0].ty, &entry[1].ty]),
+        Type::Struct(fields) => fields.iter().try_for_each(|field| skip_value(input, &field.ty)),
+        small => decode_payload(input, small).map(drop),
+    }
 }
 
 fn decode_payload(input: &mut &[u8], ty: &Type) -> Result<Value> {

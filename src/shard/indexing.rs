@@ -79,7 +79,7 @@ impl Shard {
         let (ordered, search): (_, Vec<_>) =
             (table.indexed_fields()?, table.search_indexes().collect());
         let mut changed = file.retain_parts(&ordered) | file.retain_search_parts(&search);
-        for fields in ordered.iter().filter(|fields| !file.has_stored_part(fields)) {
+        for fields in ordered.iter().filter(|fields| file.needs_part(fields)) {
             go_on().and_then(|()| store_part(file, fields))?;
             changed = true;
         }

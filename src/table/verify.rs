@@ -165,6 +165,7 @@ impl Checker<'_> {
         };
         let expected = entries(file, &fields)?;
         let (layout, mut last, mut seen) = (part.layout()?, None, RoaringBitmap::new());
+        let mut previous = None;
         let agrees =
             |holds| require(holds, part, FileKind::Parquet, "it does not index its data file");
         for block in 0..layout.block_count() {
@@ -178,7 +179,10 @@ impl Checker<'_> {
             {
                 agrees(position < file.info.rows && seen.insert(position))?;
                 let (block, row) = file.layout()?.place(position);
-                agrees(entry == Some(expected[block].value(row)))?;
+                let expected = expected[block].value(row);
+                agrees(entry == Some(expected))?;
+                let before = previous.replace((expected, position));
+                agrees(!listed.ties_by_position || before < previous)?;
             }
         }
         agrees(seen.len() == u64::from(file.info.rows))

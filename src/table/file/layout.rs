@@ -1,5 +1,6 @@
 //! A data file's companion, checked and parsed: where its blocks are, and which keys they may have.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -50,15 +51,25 @@ impl Layout {
         &self.companion.blocks[block].first_key
     }
 
-    /// The only block that can hold `key`.
+    /// The only block that can hold `key`, where keys do not repeat.
     pub fn block_for(&self, key: &[u8]) -> usize {
+        self.last_block_starting(key, Ordering::is_le)
+    }
+
+    /// The block of the last key that is below `key`.
+    pub fn block_below(&self, key: &[u8]) -> usize {
+        self.last_block_starting(key, Ordering::is_lt)
+    }
+
+    /// The last block whose first key `compares` so with `key`, or else the first block.
+    fn last_block_starting(&self, key: &[u8], compares: impl Fn(Ordering) -> bool) -> usize {
         let (heads, wanted) = (&self.heads[..self.block_count()], head(key));
         let (low, high) = (
             heads.partition_point(|&head| head < wanted),
             heads.partition_point(|&head| head <= wanted),
         );
         let tied = &self.companion.blocks[low..high];
-        (low + tied.partition_point(|block| compare(&block.first_key, key).is_le()))
+        (low + tied.partition_point(|block| compares(compare(&block.first_key, key))))
             .saturating_sub(1)
     }
 

@@ -13,5 +13,5 @@
 mod ordered;
 mod search_part;
 
-pub(crate) use ordered::{PartBuilder, index_entry, search_file, store_part};
+pub(crate) use ordered::{PartBuilder, index_entry, part_of, store_part};
 pub(crate) use search_part::{Distinct, LoadedPart, PartState};

@@ -1,6 +1,6 @@
-//! Building and searching an ordered index's part for one data file.
+//! Building an ordered index's part for one data file.
 //!
-//! A part is written with its file. For a file that is older than the index, the first search
+//! A part is written with its file. For a file that is older than the index, the first cursor
 //! builds the part in memory, and background work stores one.
 
 use std::sync::Arc;
@@ -8,11 +8,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, UInt32Array};
 
 use crate::catalog::Schema;
-use crate::catalog::key::{Key, KeyKind, KeyRange, Keys};
-use crate::error::{Error, Result};
+use crate::catalog::key::{Key, KeyKind, Keys};
+use crate::error::Result;
 use crate::table::BLOCK_ROWS;
 use crate::table::file::{
-    Batch, DataFile, Entries, FileWriter, Files, OrderedPart, Role, data_bytes, signature,
+    Batch, DataFile, Entries, FileWriter, Files, OrderedPart, Role, Ties, data_bytes, signature,
 };
 use crate::table::layer::Piece;
 use crate::value::{Field, FieldId, Type, Value};
@@ -54,23 +54,25 @@ impl PartBuilder {
         Ok(builder)
     }
 
-    /// The entries in row order, and the positions in entry order.
-    fn sort(&self) -> Result<(Keys, UInt32Array)> {
+    /// The entries in row order, and the positions in entry order. Those of equal entries ascend.
+    fn sort(&self) -> Result<(Keys, Vec<u32>)> {
         let blocks: Vec<_> = self.entries.iter().map(|entries| entries as &dyn Array).collect();
         let entries: Keys = arrow::compute::concat(&blocks)?.as_binary().clone();
-        let order = arrow::compute::sort_to_indices(&entries, None, None)?;
+        let mut order = arrow::compute::sort_to_indices(&entries, None, None)?.values().to_vec();
+        order
+            .chunk_by_mut(|&a, &b| entries.value(a as usize) == entries.value(b as usize))
+            .for_each(<[u32]>::sort_unstable);
         Ok((entries, order))
     }
 
-    fn keep_in_memory(self) -> Result<OrderedPart> {
+    fn keep_in_memory(self) -> Result<Arc<OrderedPart>> {
         let (entries, order) = self.sort()?;
-        let entries = Entries::InMemory(Arc::new((entries, order.values().to_vec())));
-        Ok(OrderedPart { signature: signature(&self.fields), entries })
+        Ok(OrderedPart::new(signature(&self.fields), Entries::InMemory(entries, order)))
     }
 
-    pub fn store(self, files: &Arc<Files>) -> Result<OrderedPart> {
+    pub fn store(self, files: &Arc<Files>) -> Result<Arc<OrderedPart>> {
         let (entries, order) = self.sort()?;
-        let signature = signature(&self.fields);
+        let order = UInt32Array::from(order);
         let mut writer = FileWriter::new(files, &part_schema(), false)?;
         for start in (0..order.len()).step_by(BLOCK_ROWS) {
             let order = order.slice(start, BLOCK_ROWS.min(order.len() - start));
@@ -79,10 +81,8 @@ impl PartBuilder {
             let (keys, columns) = (sorted.as_binary().clone(), vec![sorted, Arc::new(positions)]);
             writer.write(&Batch { keys, columns, tombstones: None, blobs: None })?;
         }
-        Ok(OrderedPart {
-            signature,
-            entries: Entries::Stored(writer.finish(files.reserve()?, Role::IndexPart)?),
-        })
+        let file = writer.finish(files.reserve()?, Role::IndexPart)?;
+        Ok(OrderedPart::new(signature(&self.fields), Entries::Stored(file, Ties::ByPosition)))
     }
 }
 
@@ -92,33 +92,20 @@ fn part_schema() -> Schema {
     Schema { version: 0, fields, key: vec![0], next_field: 3 }
 }
 
-/// Up to `limit` positions in `file`, dead ones too, whose entries in the index on `fields` are in `range`.
-pub(crate) fn search_file(
-    file: &Arc<DataFile>,
-    fields: &[Field],
-    range: &KeyRange,
-    limit: usize,
-) -> Result<Vec<u32>> {
+/// The part of `file` for the index on `fields`, which is built in memory if it has none.
+pub(crate) fn part_of(file: &Arc<DataFile>, fields: &[Field]) -> Result<Arc<OrderedPart>> {
     let signature = signature(fields);
-    let known = file
-        .parts
-        .lock()
-        .iter()
-        .find(|part| part.signature == signature)
-        .map(|part| part.entries.clone());
-    let entries = match known {
-        Some(entries) => entries,
-        None => {
-            let part = PartBuilder::read(file, fields)?.keep_in_memory()?;
-            file.parts.lock().push(part.clone());
-            part.entries
-        }
-    };
-    let positions = entries.search(range, limit)?;
-    match positions.iter().all(|&position| position < file.info.rows) {
-        true => Ok(positions),
-        false => Err(Error::corrupt(file.path(), "an index part points past its end")),
+    let among =
+        |parts: &[Arc<OrderedPart>]| parts.iter().find(|part| part.signature == signature).cloned();
+    if let Some(part) = among(&file.parts.lock()) {
+        return Ok(part);
     }
+    let built = PartBuilder::read(file, fields)?.keep_in_memory()?;
+    let mut parts = file.parts.lock();
+    Ok(among(&parts).unwrap_or_else(|| {
+        parts.push(built.clone());
+        built
+    }))
 }
 
 /// Stores the part of `file` for the index on `fields`.

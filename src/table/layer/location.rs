@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::AsArray;
+use smallvec::SmallVec;
 
 use super::memtable::MemtablePrefix;
-use crate::catalog::key::Key;
 use crate::error::Result;
 use crate::proto::BlobRef;
 use crate::table::file::{DataFile, blob};
@@ -19,12 +18,23 @@ pub(crate) enum Location<'a> {
 }
 
 impl Location<'_> {
-    /// The row's values for the `wanted` fields.
-    pub fn values(self, wanted: &[Field]) -> Result<Vec<Value>> {
+    /// Gives `put` the row's value for each `wanted` field in turn, with that field's number. `put`
+    /// may run under a memtable's lock, so it must not read or write the table.
+    pub fn read(self, wanted: &[Field], put: impl FnMut(usize, Value)) -> Result<()> {
         match self {
-            Self::Memtable(prefix, position) => prefix.values(position, wanted),
-            Self::File(file, position) => file.values(position, wanted),
+            Self::Memtable(prefix, position) => prefix.read(position, wanted, put),
+            Self::File(file, position) => {
+                let mut spans = SmallVec::<[_; 16]>::new();
+                spans.resize_with(wanted.len(), || None);
+                file.read_with(position, wanted, &mut spans, put)
+            }
         }
+    }
+
+    pub fn values(self, wanted: &[Field]) -> Result<Vec<Value>> {
+        let mut values = Vec::with_capacity(wanted.len());
+        self.read(wanted, |_, value| values.push(value))?;
+        Ok(values)
     }
 
     pub fn blobs(self) -> Result<Vec<BlobRef>> {
@@ -38,23 +48,5 @@ impl Location<'_> {
     pub fn position(self) -> u32 {
         let (Self::Memtable(_, position) | Self::File(_, position)) = self;
         position
-    }
-
-    pub fn key(self) -> Result<Key> {
-        match self {
-            Self::Memtable(prefix, position) => Ok(prefix.keys(position..position + 1)?.remove(0)),
-            Self::File(file, position) => {
-                let (block, row) = file.layout()?.place(position);
-                Ok(Key::from_slice(file.keys(block)?.as_binary::<i32>().value(row)))
-            }
-        }
-    }
-
-    pub fn is(self, other: Self) -> bool {
-        match (self, other) {
-            (Self::Memtable(a, i), Self::Memtable(b, j)) => i == j && std::ptr::eq(a, b),
-            (Self::File(a, i), Self::File(b, j)) => i == j && Arc::ptr_eq(a, b),
-            _ => false,
-        }
     }
 }

@@ -16,7 +16,9 @@ mod stack;
 
 pub(crate) use encode::encode_row;
 pub(crate) use location::Location;
-pub(crate) use memtable::{Memtable, MemtablePart, MemtablePrefix};
+pub(crate) use memtable::{
+    Memtable, MemtablePart, MemtablePrefix, OrderedRow, OrderedSet, RowRequest,
+};
 pub(crate) use piece::Piece;
 pub(crate) use run::Run;
 pub(crate) use stack::{Layer, LayerStack};

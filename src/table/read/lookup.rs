@@ -3,107 +3,78 @@
 //! None of this needs dead-row bitmaps. A row is live if it is no tombstone and no newer layer has
 //! its key, and that is asked of the newer layers directly.
 
-use std::collections::BTreeMap;
-
-use crate::catalog::key::{Key, KeyRange};
+use super::cursor::Cursor;
+use crate::catalog::key::{Direction, Key, KeyRange};
 use crate::error::Result;
-use crate::table::index::search_file;
+use crate::table::file::PartReader;
+use crate::table::index::part_of;
 use crate::table::layer::{Layer, LayerStack, Location};
 use crate::value::{Field, Value};
+
+/// A search that has found so many rows looks whether there will plainly be too many.
+const MANY_HITS: usize = 64;
 
 /// Rows in key order, or `None` if there were too many to go on.
 pub(crate) type Found<'a> = Option<Vec<(Key, Location<'a>)>>;
 
-fn newest<'a>(layers: &'a [Layer], key: &[u8]) -> Result<Option<Location<'a>>> {
-    for layer in layers.iter().rev() {
-        if let Some((location, tombstone)) = layer.find(key)? {
-            return Ok((!tombstone).then_some(location));
-        }
-    }
-    Ok(None)
-}
-
 impl LayerStack {
     /// The live row with this key.
     pub fn find(&self, key: &[u8]) -> Result<Option<Location<'_>>> {
-        newest(&self.layers, key)
+        for layer in self.layers.iter().rev() {
+            if let Some((location, tombstone)) = layer.find(key)? {
+                return Ok((!tombstone).then_some(location));
+            }
+        }
+        Ok(None)
     }
 
     pub fn get(&self, key: &[u8], wanted: &[Field]) -> Result<Option<Vec<Value>>> {
         self.find(key)?.map(|location| location.values(wanted)).transpose()
     }
 
-    /// The live rows with keys in `range`, unless more than `limit` keys are stored there.
+    /// The live rows with keys in `range`, unless they are more than `limit`.
     pub fn find_range(&self, range: &KeyRange, limit: usize) -> Result<Found<'_>> {
-        if range.point {
-            return Ok(Some(
-                self.find(&range.start)?.map(|at| (range.start.clone(), at)).into_iter().collect(),
-            ));
-        }
-        // Oldest first, so that newer rows overwrite.
-        let mut rows = BTreeMap::new();
-        for layer in &self.layers {
-            match layer {
-                Layer::Memtable(prefix) => {
-                    let found = prefix.find_range(range, limit.saturating_add(1))?.into_iter();
-                    rows.extend(found.map(|(key, at, dead)| {
-                        (key, (!dead).then_some(Location::Memtable(prefix, at)))
-                    }));
-                }
-                Layer::Run(run) => {
-                    for file in run.files_in(range) {
-                        file.visit_range(range, |key, at| {
-                            let live = !file.layout()?.tombstones.contains(at);
-                            rows.insert(
-                                Key::from_slice(key),
-                                live.then_some(Location::File(file, at)),
-                            );
-                            Ok(rows.len() <= limit)
-                        })?;
-                    }
-                }
-            }
-            if rows.len() > limit {
-                return Ok(None);
-            }
-        }
-        Ok(Some(rows.into_iter().filter_map(|(key, row)| Some((key, row?))).collect()))
+        let (mut cursor, mut rows) = (self.cursor(None, range, Direction::Forward)?, Vec::new());
+        Ok(collect(&mut cursor, limit, &mut rows)?.then_some(rows))
     }
 
-    /// The live rows whose entries in the index on `fields` are in `range`, unless more than
-    /// `limit` entries are stored there. Each hit is confirmed by its key.
+    /// The live rows whose entries in the index on `fields` are in `range`, unless they are more
+    /// than `limit`.
     pub fn search(&self, fields: &[Field], range: &KeyRange, limit: usize) -> Result<Found<'_>> {
-        let mut hits = Vec::new();
-        for (number, layer) in self.layers.iter().enumerate() {
-            let room = |hits: &Vec<_>| limit.saturating_sub(hits.len()).saturating_add(1);
-            match layer {
-                Layer::Memtable(prefix) => {
-                    let positions = prefix.search(fields, range, room(&hits))?;
-                    hits.extend(
-                        positions.into_iter().map(|at| (number, Location::Memtable(prefix, at))),
-                    );
-                }
-                Layer::Run(run) => {
-                    for file in &run.files {
-                        let positions = search_file(file, fields, range, room(&hits))?;
-                        hits.extend(
-                            positions.into_iter().map(|at| (number, Location::File(file, at))),
-                        );
-                    }
-                }
-            }
-            if hits.len() > limit {
-                return Ok(None);
-            }
-        }
-        let mut rows = Vec::with_capacity(hits.len());
-        for (layer, hit) in hits {
-            let key = hit.key()?;
-            if newest(&self.layers[layer..], &key)?.is_some_and(|live| live.is(hit)) {
-                rows.push((key, hit));
-            }
-        }
+        let mut cursor = self.cursor(Some(fields), range, Direction::Forward)?;
+        let mut rows = Vec::new();
+        let is_all = collect(&mut cursor, limit.min(MANY_HITS), &mut rows)?
+            || (self.fewest_hits(fields, range)? <= limit as u64
+                && collect(&mut cursor, limit, &mut rows)?);
         rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Ok(Some(rows))
+        Ok(is_all.then_some(rows))
     }
+
+    /// At least so many live rows have entries in `range`: those of the oldest layer, less one for
+    /// each row of a newer one. This reads none of them.
+    fn fewest_hits(&self, fields: &[Field], range: &KeyRange) -> Result<u64> {
+        let mut layers = self.layers.iter().filter(|layer| layer.rows() > 0);
+        let Some(Layer::Run(oldest)) = layers.next() else { return Ok(0) };
+        let mut hits = 0;
+        for file in &oldest.files {
+            let mut part = PartReader::new(part_of(file, fields)?);
+            let start = part.ranks_from(range, Direction::Forward)?.start;
+            let end = part.ranks_from(range, Direction::Backward)?.end;
+            hits += u64::from(end.saturating_sub(start).saturating_sub(file.info.tombstones));
+        }
+        Ok(hits.saturating_sub(layers.map(Layer::rows).sum()))
+    }
+}
+
+/// Adds the cursor's rows to `rows` until those are more than `limit`. Says whether it had no more.
+fn collect<'a>(
+    cursor: &mut Cursor<'a>,
+    limit: usize,
+    rows: &mut Vec<(Key, Location<'a>)>,
+) -> Result<bool> {
+    while rows.len() <= limit {
+        let Some(row) = cursor.advance()? else { return Ok(true) };
+        rows.push((Key::from_slice(cursor.key()), row));
+    }
+    Ok(false)
 }

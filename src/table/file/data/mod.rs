@@ -5,8 +5,10 @@
 //! companion's SHA-256, so every byte that is read has been checked, back to the manifest.
 
 mod dead_rows;
+mod dead_stretches;
 mod index_part;
 mod read_ahead;
+mod rows;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering;
@@ -23,10 +25,11 @@ use parquet::arrow::arrow_reader::{
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::reader::{ChunkReader, Length};
-use smallvec::SmallVec;
 
 pub(crate) use dead_rows::Bitmap;
-pub(crate) use index_part::{Entries, OrderedPart, signature};
+pub(crate) use dead_stretches::DeadStretches;
+pub(crate) use index_part::{Entries, OrderedPart, PartReader, Ties, signature};
+pub(crate) use rows::{KeyReader, Span};
 
 use self::dead_rows::KnownDead;
 use self::read_ahead::ReadAhead;
@@ -34,13 +37,13 @@ use super::batch::Batch;
 use super::cache::{KEYS, Slot};
 use super::folder::{FileKind, FileRef, Files};
 use super::layout::{Bounds, Layout, Role, parse_companion};
+use super::packed;
 use super::parquet_types::{file_schema, relabel};
-use super::{blob, packed};
 use crate::catalog::key::{KeyKind, KeyRange, Keys};
 use crate::catalog::{Schema, reconcile};
 use crate::error::{Error, Result};
 use crate::proto::{self, FileId};
-use crate::value::{Field, Type, Value};
+use crate::value::{Field, Type};
 
 /// The length and magic number at the very end of a Parquet file.
 pub(crate) const FOOTER_TAIL: usize = 8;
@@ -55,7 +58,8 @@ pub(crate) struct DataFile {
     footer: OnceLock<ArrowReaderMetadata>,
     read_ahead: ReadAhead,
     pub dead: Mutex<KnownDead>,
-    pub parts: Mutex<Vec<OrderedPart>>,
+    pub dead_stretches: DeadStretches,
+    pub parts: Mutex<Vec<Arc<OrderedPart>>>,
     pub search_parts: Mutex<Vec<(proto::SearchPart, FileRef)>>,
 }
 
@@ -78,6 +82,7 @@ impl DataFile {
             footer: OnceLock::new(),
             read_ahead: ReadAhead::default(),
             dead: Mutex::new(KnownDead::new(files, info.dead.take())),
+            dead_stretches: DeadStretches::default(),
             parts: Mutex::new(
                 info.parts.drain(..).map(|part| OrderedPart::stored(files, &part)).collect(),
             ),
@@ -88,7 +93,7 @@ impl DataFile {
 
     /// The file as a manifest or a log record lists it.
     pub fn encode(&self) -> proto::DataFile {
-        let parts = self.parts.lock().iter().filter_map(OrderedPart::encode).collect();
+        let parts = self.parts.lock().iter().filter_map(|part| part.encode()).collect();
         let search_parts = self.search_parts.lock().iter().map(|(part, _)| part.clone()).collect();
         proto::DataFile {
             parts,
@@ -184,38 +189,29 @@ impl DataFile {
 
     /// The stored columns at `positions` for one block, [`packed`], through the cache.
     pub fn columns(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
-        self.columns_or(block, positions, || ()).map(SmallVec::into_vec)
+        let cache = &self.files().cache;
+        let cached: Vec<_> = positions.iter().map(|&i| cache.get(self.slot(block, i))).collect();
+        let missing: Vec<_> =
+            positions.iter().zip(&cached).filter(|(_, c)| c.is_none()).map(|(&i, _)| i).collect();
+        let mut loaded = self.load(block, &missing)?.into_iter();
+        Ok(cached.into_iter().filter_map(|array| array.or_else(|| loaded.next())).collect())
     }
 
-    fn columns_or(
-        &self,
-        block: usize,
-        positions: &[usize],
-        on_miss: impl FnOnce(),
-    ) -> Result<SmallVec<[ArrayRef; 8]>> {
-        let cache = &self.files().cache;
-        let cached: SmallVec<[_; 8]> =
-            positions.iter().map(|&i| cache.get(self.slot(block, i))).collect();
-        if cached.iter().all(Option::is_some) {
-            return Ok(cached.into_iter().flatten().collect());
+    /// Decodes the columns at `positions` into the cache, and gives them in that order.
+    fn load(&self, block: usize, positions: &[usize]) -> Result<Vec<ArrayRef>> {
+        if positions.is_empty() {
+            return Ok(Vec::new());
         }
-        on_miss();
-        let mut missing: Vec<_> =
-            positions.iter().zip(&cached).filter(|(_, c)| c.is_none()).map(|(&i, _)| i).collect();
-        missing.sort_unstable();
-        missing.dedup();
-        let decoded = self.decode(block, &missing)?;
+        let mut sorted = positions.to_vec();
+        sorted.sort_unstable();
+        sorted.dedup();
+        let decoded = self.decode(block, &sorted)?;
         let decoded = decoded.into_iter().map(packed::pack).collect::<Result<Vec<_>>>()?;
-        missing
-            .iter()
-            .zip(&decoded)
-            .for_each(|(&i, array)| cache.insert(self.slot(block, i), array.clone()));
-        let fresh = |i: usize| decoded[missing.partition_point(|&other| other < i)].clone();
-        Ok(cached
-            .into_iter()
-            .zip(positions)
-            .map(|(array, &i)| array.unwrap_or_else(|| fresh(i)))
-            .collect())
+        for (&i, array) in sorted.iter().zip(&decoded) {
+            self.files().cache.insert(self.slot(block, i), array.clone());
+        }
+        let array = |&i: &usize| decoded[sorted.partition_point(|&other| other < i)].clone();
+        Ok(positions.iter().map(array).collect())
     }
 
     pub fn blobs(&self, block: usize) -> Result<Option<BinaryArray>> {
@@ -293,52 +289,6 @@ impl DataFile {
             }
         }
         Ok(())
-    }
-
-    /// The key's position, and whether its row is a tombstone.
-    pub fn find(&self, key: &[u8]) -> Result<Option<(u32, bool)>> {
-        let layout = self.layout()?;
-        if !layout.filter.check(key) {
-            return Ok(None);
-        }
-        let block = layout.block_for(key);
-        let keys = self.keys(block)?;
-        let keys: &Keys = keys.as_binary();
-        let row = layout.seek(block, keys, key);
-        let position = layout.starts[block] + row as u32;
-        Ok((row < keys.len() && keys.value(row) == key)
-            .then(|| (position, layout.tombstones.contains(position))))
-    }
-
-    pub fn values(self: &Arc<Self>, position: u32, wanted: &[Field]) -> Result<Vec<Value>> {
-        let layout = self.layout()?;
-        let (block, row) = layout.place(position);
-        let positions: SmallVec<[_; 8]> =
-            wanted.iter().filter_map(|field| layout.schema.position(field.id)).collect();
-        let columns = self.columns_or(block, &positions, || self.note_miss(&positions))?;
-        columns.iter().for_each(|column| packed::touch(column, row));
-        let mut stored = columns.iter().zip(positions).peekable();
-        let references = self.blobs(block)?.filter(|references| references.is_valid(row));
-        let value = |field: &Field| {
-            let stored = stored.next_if(|(_, i)| layout.schema.fields[*i].id == field.id);
-            if let Some(references) = &references
-                && let Some(value) = blob::read(self.files(), references.value(row), field)?
-            {
-                return Ok(value);
-            }
-            let typed = stored.map(|(array, i)| (array, &layout.schema.fields[i].ty));
-            reconcile::value(typed.map(|(array, ty)| (packed::value(array, row, ty), ty)), field)
-        };
-        let mut values = Vec::with_capacity(wanted.len());
-        wanted.iter().map(value).try_for_each(|value| value.map(|value| values.push(value)))?;
-        Ok(values)
-    }
-
-    /// The row's references to blobs, encoded.
-    pub fn blob_references(&self, position: u32) -> Result<Option<Vec<u8>>> {
-        let (block, row) = self.layout()?.place(position);
-        let references = self.blobs(block)?.filter(|references| references.is_valid(row));
-        Ok(references.map(|references| references.value(row).to_vec()))
     }
 
     /// Each block's bounds for `wanted`, where Parquet's statistics can be trusted. They leave out

@@ -6,19 +6,21 @@
 //! previous   -     -     0     -                    30 -> 3
 //! ```
 //!
-//! Rows are only ever added, so what a snapshot sees is a prefix, given by its length. A lookup follows `previous` back to below
-//! that length; a row is dead if one below that length has it as its `previous`.
+//! Rows are only ever added, so what a snapshot sees is a prefix, given by its length. A lookup
+//! follows `previous` back to below that length; a row is dead if one below that length has it as
+//! its `previous`.
 //!
-//! The index is a hash table, because a tree this large costs a write several cache misses. The keys
-//! are put in order for a flush, and for the first read of a range.
+//! The index is a hash table, because a tree this large costs a write several cache misses. Rows are
+//! put in order only for a flush, and when a cursor asks ([`ordered`]).
 //!
 //! Rows stay as the log encoded them, which makes a write a copy and a lookup one decode. Scans
 //! turn full blocks into Arrow columns once and keep those in the block cache.
 
+mod ordered;
 mod prefix;
 mod search_parts;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -26,11 +28,11 @@ use ahash::RandomState;
 use hashbrown::HashTable;
 use parking_lot::{Mutex, RwLock};
 
+pub(crate) use ordered::{OrderedRow, OrderedSet, RowRequest};
 pub(crate) use prefix::MemtablePrefix;
 pub(crate) use search_parts::MemtablePart;
 
 use self::search_parts::MemtableParts;
-use crate::catalog::key::{Key, SortedKey};
 use crate::catalog::row::Row;
 use crate::catalog::{Schema, Version};
 use crate::error::Result;
@@ -51,10 +53,7 @@ pub(crate) struct Memtable {
     files: Arc<Files>,
     frozen: AtomicBool,
     contents: RwLock<Contents>,
-    /// The keys of so many rows, in order.
-    ordered: RwLock<(u32, BTreeSet<SortedKey>)>,
-    /// Like those, brought up to date when they are searched, so an unused index costs a write nothing.
-    parts: Mutex<Vec<IndexPart>>,
+    ordered: Mutex<Vec<Arc<OrderedSet>>>,
     search_parts: MemtableParts,
 }
 
@@ -81,14 +80,6 @@ struct Entry {
     version: Version,
     previous: Option<u32>,
     tombstone: bool,
-}
-
-struct IndexPart {
-    signature: Key,
-    /// Each entry with its row's key, so that writing a row again and again adds nothing.
-    /// A search checks that the key's row still has the entry.
-    entries: BTreeSet<(SortedKey, Key)>,
-    covered: u32,
 }
 
 /// A hash as the table wants it, which looks at both ends.
@@ -157,9 +148,9 @@ impl Memtable {
             blob_ids: HashSet::new(),
             blob_bytes: 0,
         });
-        let (files, frozen, parts) = (files.clone(), AtomicBool::new(false), Mutex::default());
+        let (files, frozen) = (files.clone(), AtomicBool::new(false));
         let (ordered, search_parts) = Default::default();
-        Arc::new(Self { schema, logged_at, files, frozen, contents, ordered, parts, search_parts })
+        Arc::new(Self { schema, logged_at, files, frozen, contents, ordered, search_parts })
     }
 
     /// Adds encoded rows, and returns the new length.
@@ -200,21 +191,16 @@ impl Memtable {
 
     /// Forgets the rows from `len` on. Only for a transaction's own memtable, and only if no reader
     /// has a longer prefix of it.
-    pub fn truncate(&self, len: u32) -> Result<()> {
+    pub fn truncate(self: &Arc<Self>, len: u32) -> Result<()> {
         self.search_parts.clear();
-        let (covered, ordered) = &mut *self.ordered.write();
-        *covered = len.min(*covered);
-        let mut parts = self.parts.lock();
+        let kept = MemtablePrefix { memtable: self.clone(), len };
+        self.ordered.lock().iter().for_each(|set| set.truncate(&kept));
         let contents = &mut *self.contents.write();
         for position in (len..contents.entries.len() as u32).rev() {
             let (key, previous) =
                 (contents.row(position)?.key, contents.entries[position as usize].previous);
-            if previous.is_none() {
-                ordered.remove(&SortedKey::new(key));
-            }
             contents.reindex(contents.hash(key), Some(position), previous);
         }
-        parts.iter_mut().for_each(|part| part.covered = part.covered.min(len));
         self.files.cache.forget(
             contents.owner,
             contents.block_ends.len(),

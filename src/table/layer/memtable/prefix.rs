@@ -1,18 +1,17 @@
 //! Reading a memtable as it was at one version.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray};
 use roaring::RoaringBitmap;
 
-use super::{Entry, IndexPart, Memtable};
-use crate::catalog::key::{Key, KeyKind, KeyRange, SortedKey, head};
+use super::{Entry, Memtable};
+use crate::catalog::key::{Key, head};
 use crate::catalog::{Version, reconcile};
 use crate::error::Result;
 use crate::table::BLOCK_ROWS;
-use crate::table::file::{Batch, Files, Slot, blob, decode_columns, signature};
+use crate::table::file::{Batch, Files, Slot, blob, decode_columns};
 use crate::value::{Field, Value};
 
 /// The first `len` rows of a memtable.
@@ -47,26 +46,10 @@ impl MemtablePrefix {
         Some((position, contents.entries[position as usize].tombstone))
     }
 
-    /// Up to `limit` keys of `range` in order, each as [`find`](Self::find) gives it.
-    pub fn find_range(&self, range: &KeyRange, limit: usize) -> Result<Vec<(Key, u32, bool)>> {
-        let ordered = &self.memtable.ordered;
-        if ordered.read().0 < self.len {
-            let (covered, keys) = &mut *ordered.write();
-            let new = self.keys(*covered..self.len)?.into_iter().map(SortedKey);
-            // Collecting sorts, which is much quicker than inserting one by one.
-            if keys.is_empty() {
-                *keys = new.collect()
-            } else {
-                keys.extend(new)
-            }
-            *covered = self.len.max(*covered);
-        }
-        let ordered = ordered.read();
-        let keys = ordered.1.range(SortedKey::new(&range.start)..).map(|key| &key.0);
-        let found = keys.take_while(|key| range.reaches(key)).filter_map(|key| {
-            self.find(key).map(|(position, tombstone)| (key.clone(), position, tombstone))
-        });
-        Ok(found.take(limit).collect())
+    /// Appends the key of the row at `position` to `key`.
+    pub fn push_key(&self, position: u32, key: &mut Key) -> Result<()> {
+        key.extend_from_slice(self.memtable.contents.read().row(position)?.key);
+        Ok(())
     }
 
     pub fn keys(&self, positions: Range<u32>) -> Result<Vec<Key>> {
@@ -74,27 +57,31 @@ impl MemtablePrefix {
         positions.map(|position| Ok(Key::from_slice(contents.row(position)?.key))).collect()
     }
 
-    pub fn values(&self, position: u32, wanted: &[Field]) -> Result<Vec<Value>> {
-        let (contents, schema) = (self.memtable.contents.read(), &self.memtable.schema);
+    /// Gives `put` each `wanted` value of a row. It may be called under the memtable's lock.
+    pub fn read(
+        &self,
+        position: u32,
+        wanted: &[Field],
+        mut put: impl FnMut(usize, Value),
+    ) -> Result<()> {
+        let contents = self.memtable.contents.read();
         let row = contents.row(position)?;
-        let stored = row.values(&schema.fields)?;
-        if row.blobs.is_none() && std::ptr::eq(wanted, &schema.fields[..]) {
-            return Ok(stored);
-        }
-        let references = row.blobs.map(<[u8]>::to_vec);
-        drop(contents);
-        let value = |field: &Field| match references
-            .as_ref()
-            .map(|r| blob::read(self.files(), r, field))
-            .transpose()?
-        {
-            Some(Some(value)) => Ok(value),
-            _ => reconcile::value(
-                schema.position(field.id).map(|i| (stored[i].clone(), &schema.fields[i].ty)),
-                field,
-            ),
+        let mut stored = row.reader(&self.memtable.schema.fields);
+        let mut inline = |field: &Field| reconcile::value(stored.value(field.id)?, field);
+        let Some(references) = row.blobs else {
+            for (i, field) in wanted.iter().enumerate() {
+                put(i, inline(field)?);
+            }
+            return Ok(());
         };
-        wanted.iter().map(value).collect()
+        // Writers must not wait while blobs are read.
+        let values = wanted.iter().map(inline).collect::<Result<Vec<_>>>()?;
+        let references = references.to_vec();
+        drop(contents);
+        for (i, (field, inline)) in wanted.iter().zip(values).enumerate() {
+            put(i, blob::read(self.files(), &references, field)?.unwrap_or(inline));
+        }
+        Ok(())
     }
 
     /// The row's references to blobs, encoded.
@@ -181,35 +168,5 @@ impl MemtablePrefix {
             let rows = contents.rows(positions[start..].iter().copied().take(BLOCK_ROWS))?;
             Batch::decode(&self.memtable.schema, &rows)
         }))
-    }
-
-    /// Up to `limit` positions, each its key's newest, whose entries in the index on `fields` are
-    /// in `range`.
-    pub fn search(&self, fields: &[Field], range: &KeyRange, limit: usize) -> Result<Vec<u32>> {
-        let mut parts = self.memtable.parts.lock();
-        let signature = signature(fields);
-        let found = parts.iter().position(|part| part.signature == signature);
-        let at = found.unwrap_or_else(|| {
-            parts.push(IndexPart { signature, entries: BTreeSet::new(), covered: 0 });
-            parts.len() - 1
-        });
-        let part = &mut parts[at];
-        let entry_at = |at| self.values(at, fields).map(|values| KeyKind::Entry.encode(&values));
-        for key in self.keys(part.covered..self.len)? {
-            part.entries.insert((SortedKey(entry_at(part.covered)?), key));
-            part.covered += 1;
-        }
-        let mut positions = Vec::new();
-        for (entry, key) in part.entries.range((SortedKey::new(&range.start), Key::new())..) {
-            if !range.reaches(&entry.0) || positions.len() == limit {
-                break;
-            }
-            if let Some((position, false)) = self.find(key)
-                && entry_at(position)? == entry.0
-            {
-                positions.push(position);
-            }
-        }
-        Ok(positions)
     }
 }

@@ -85,7 +85,8 @@ impl MemtablePrefix {
         let ((_, covered, part), mut analyzer) =
             (&mut parts[at], Analyzer::new(&index.search.stemmer)?);
         while *covered < self.len {
-            let value = self.values(*covered, std::slice::from_ref(&index.field))?.remove(0);
+            let mut value = Value::Null;
+            self.read(*covered, std::slice::from_ref(&index.field), |_, read| value = read)?;
             part.add(*covered, value, index, &mut analyzer);
             *covered += 1;
         }

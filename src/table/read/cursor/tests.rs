@@ -1,0 +1,1 @@
+//! Cursors beside a model.
