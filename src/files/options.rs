@@ -3,8 +3,9 @@
 use chrono::format::StrftimeItems;
 use encoding_rs::Encoding;
 
-use super::numbers::Mark;
-use super::{Allowance, Pipes};
+use super::Allowance;
+use super::source::input::Pipes;
+use super::spelling::numbers::DecimalMark;
 use crate::error::{Error, Result};
 use crate::value::{Type, Value, text};
 
@@ -73,7 +74,7 @@ pub(crate) struct Options {
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) date_format: Option<String>,
     pub(super) timestamp_format: Option<String>,
-    pub(super) decimal_mark: Option<Mark>,
+    pub(super) decimal_mark: Option<DecimalMark>,
     pub(super) all_text: bool,
     pub(super) escape_formulas: bool,
     pub(super) compression: Option<String>,
@@ -138,8 +139,8 @@ impl Options {
             "timestampformat" => self.timestamp_format = Some(pattern()?),
             "decimal_separator" => {
                 self.decimal_mark = Some(match string()? {
-                    "." => Mark::Point,
-                    "," => Mark::Comma,
+                    "." => DecimalMark::Point,
+                    "," => DecimalMark::Comma,
                     _ => return Err(wrong("'.' or ','")),
                 });
             }

@@ -20,11 +20,11 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::Type as ParquetType;
 
-use super::infer::Guess;
-use super::input::{Cursor, Input};
+use super::Options;
+use super::columns::{Batch, Projection, column_named, distinct_names, match_names};
+use super::infer::profile::{InferredColumn, InferredType};
 use super::pipeline::{Job, Jobs};
-use super::sheet::Guessed;
-use super::{Batch, Options, Wanted, column_named, distinct_names, match_names};
+use super::source::input::{Cursor, Input};
 use crate::error::{Error, Result};
 use crate::table::annotated;
 use crate::value::cast::{Cast, cast_array};
@@ -84,7 +84,7 @@ impl ParquetFile {
         match_names(&distinct_names(&names), table).map_err(|e| e.context(self.input.name()))
     }
 
-    pub fn guess_columns(&self) -> Result<Vec<Guessed>> {
+    pub fn infer_columns(&self) -> Result<Vec<InferredColumn>> {
         let columns = distinct_names(&self.names()).into_iter().zip(self.schema.fields());
         let columns = columns.enumerate().map(|(place, (name, stored))| {
             let context = |error: Error| error.context(self.column_name(&name));
@@ -98,7 +98,7 @@ impl ParquetFile {
                     *part = Type::Interval;
                 }
             });
-            Ok((place, name, Guess::declared(ty)))
+            Ok((place, name, InferredType::declared(ty)))
         });
         columns.collect()
     }
@@ -111,7 +111,7 @@ impl ParquetFile {
         format!("{}, column \"{name}\"", self.input.name())
     }
 
-    pub fn batches(self: Arc<Self>, wanted: Wanted) -> Result<Jobs<Batch>> {
+    pub fn batches(self: Arc<Self>, wanted: Projection) -> Result<Jobs<Batch>> {
         let mut places: Vec<usize> = wanted.iter().filter_map(|(place, _)| *place).collect();
         places.sort_unstable();
         places.dedup();

@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
+use arrow::array::ArrayRef;
 use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::*;
-use crate::value::{Type, Value, array};
+use crate::value::{Field, Type, Value, array};
 
 const MONEY: Type = Type::Decimal { precision: 10, scale: 2 };
 const PARCELS: [&str; 2] = ["1|Käthe|2023-02-01|2500.75", "2|Noor|2023-02-28|-3.10"];

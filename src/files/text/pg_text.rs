@@ -3,21 +3,21 @@
 
 use std::borrow::Cow;
 
-use super::Options;
-use super::cells::{Cell, Chunk, Chunks, Kind};
+use super::cells::{Cell, CellKind, Chunk, Chunks};
 use super::csv::wrong_width;
-use super::text::Text;
+use super::window::TextWindow;
 use crate::error::{Error, Result};
+use crate::files::Options;
 
-pub(super) struct PgTextChunks {
-    text: Text,
+pub(crate) struct PgTextChunks {
+    text: TextWindow,
     delimiter: u8,
     null: String,
     width: usize,
 }
 
 impl PgTextChunks {
-    pub fn new(text: Text, options: &Options, width: usize) -> Self {
+    pub fn new(text: TextWindow, options: &Options, width: usize) -> Self {
         let null = options.null.clone().unwrap_or_else(|| r"\N".to_owned());
         Self { text, delimiter: options.delimiter.unwrap_or(b'\t'), null, width }
     }
@@ -33,7 +33,7 @@ impl PgTextChunks {
         for cell in cells {
             row.push(match cell == self.null {
                 true => Cell::NULL,
-                false => Cell::append(text, &unescape(cell)?, Kind::Exact),
+                false => Cell::append(text, &unescape(cell)?, CellKind::Exact),
             });
         }
         if row.len() == self.width { Ok(()) } else { Err(wrong_width(row.len(), self.width)) }
@@ -97,7 +97,7 @@ fn unescape(cell: &str) -> Result<Cow<'_, str>> {
 }
 
 /// Appends `value` as one cell.
-pub(super) fn escape(value: &str, delimiter: char, out: &mut String) {
+pub(crate) fn escape(value: &str, delimiter: char, out: &mut String) {
     for c in value.chars() {
         match c {
             '\n' => out.push_str(r"\n"),

@@ -3,6 +3,8 @@
 //! Each common type has a quick way for its usual spelling. Anything else is respelled as SQL
 //! would have it and goes through the ordinary text cast, so both ways agree.
 
+mod lookahead;
+
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -13,46 +15,42 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 
-use super::cells::{Chunk, Kind, shown};
-use super::dates::{self, Order, Spelling};
-use super::json;
-use super::numbers::{self, Mark, Number};
-use super::sheet::Sheet;
-use super::survey::{Proof, Survey};
+use self::lookahead::{Evidence, Lookahead};
+use super::columns::{Batch, Projection};
+use super::pipeline::Jobs;
+use super::spelling::dates::{self, Order, Spelling, has_date};
+use super::spelling::numbers::{self, DecimalMark, Locale, Number};
+use super::text::cells::{CellKind, Chunk, shown};
+use super::text_file::TextFile;
 use crate::error::{Error, Result};
 use crate::value::cast::{Cast, cast_value};
+use crate::value::text::json;
 use crate::value::{Field, Type, Value, array};
 
-/// What a column of format 1 is if it was declared as `NUMERIC` with no size. In the database that
-/// wrote a dump it held any number.
+/// The type of a format 1 column that was declared as bare `NUMERIC`. In the database that wrote a
+/// dump such a column held any number, so a value with more places is refused and not rounded.
 const BARE_NUMERIC: Type = Type::Decimal { precision: 38, scale: 10 };
 
-pub(super) fn has_date(ty: &Type) -> bool {
-    matches!(ty.base(), Type::Date | Type::Timestamp | Type::TimestampTz)
+/// A job for each chunk of the file, which converts the columns that are wanted.
+pub(super) fn batches(file: Arc<TextFile>, wanted: Projection) -> Result<Jobs<Batch>> {
+    let lookahead = Lookahead::new(file.clone(), wanted.clone());
+    file.clone().jobs(move |chunk| {
+        file.check_unclaimed(&chunk)?;
+        Batch::build(chunk.lines.len(), &wanted, |place, field| {
+            let (file, lookahead, chunk) = (&*file, &lookahead, &chunk);
+            Column { file, lookahead, chunk, place, field, evidence: OnceCell::new() }.to_array()
+        })
+    })
 }
 
-pub(super) fn is_text(ty: &Type) -> bool {
-    ty.is_text()
-}
-
-/// The column at `place` in `chunk`, as values of `field`.
-pub(super) fn column(
-    sheet: &Sheet,
-    survey: &Survey,
-    chunk: &Chunk,
-    place: usize,
-    field: &Field,
-) -> Result<ArrayRef> {
-    Column { sheet, survey, chunk, place, field, proof: OnceCell::new() }.to_array()
-}
-
+/// The cells at one place in a chunk, on their way to being values of `field`.
 struct Column<'a> {
-    sheet: &'a Sheet,
-    survey: &'a Survey,
+    file: &'a TextFile,
+    lookahead: &'a Lookahead,
     chunk: &'a Chunk,
     place: usize,
     field: &'a Field,
-    proof: OnceCell<Result<Proof>>,
+    evidence: OnceCell<Result<Evidence>>,
 }
 
 impl Column<'_> {
@@ -104,19 +102,20 @@ impl Column<'_> {
                     _ => None,
                 })
             }
-            Type::Date if self.sheet.options().date_format.is_none() => self
+            Type::Date if self.file.options().date_format.is_none() => self
                 .primitive::<Date32Type>(dates::simple, |value| match value {
                     Value::Date(days) => Some(days),
                     _ => None,
                 }),
-            Type::Timestamp | Type::TimestampTz if !self.sheet.options().has_date_pattern() => self
-                .primitive::<TimestampMicrosecondType>(
+            Type::Timestamp | Type::TimestampTz if !self.file.options().has_date_pattern() => {
+                self.primitive::<TimestampMicrosecondType>(
                     |cell| dates::simple_time(cell).map(|(micros, _)| micros),
                     |value| match value {
                         Value::Timestamp(micros) | Value::TimestampTz(micros) => Some(micros),
                         _ => None,
                     },
-                ),
+                )
+            }
             _ => {
                 let cells = self.chunk.cells(self.place).enumerate();
                 let values = cells.map(|(row, (cell, kind))| self.value(row, cell, kind));
@@ -130,7 +129,7 @@ impl Column<'_> {
         let cells = self.chunk.cells(self.place);
         let mut builder = StringViewBuilder::with_capacity(cells.len());
         for (row, (cell, kind)) in cells.enumerate() {
-            if kind != Kind::Null && fits(cell) {
+            if kind != CellKind::Null && fits(cell) {
                 builder.append_value(cell);
             } else if let Value::Text(text) = self.value(row, cell, kind)? {
                 builder.append_value(text);
@@ -164,22 +163,22 @@ impl Column<'_> {
 
     /// Whether a point in this column is sure to be a decimal mark.
     fn has_points(&self) -> bool {
-        if let Some(mark) = self.sheet.options().decimal_mark {
-            return mark == Mark::Point;
+        if let Some(mark) = self.file.options().decimal_mark {
+            return mark == DecimalMark::Point;
         }
-        match self.proof.get() {
-            Some(Ok(Proof { mark: Some((mark, _)), .. })) => *mark == Mark::Point,
-            Some(Ok(_)) => !self.sheet.has_semicolons(),
+        match self.evidence.get() {
+            Some(Ok(Evidence { mark: Some((mark, _)), .. })) => *mark == DecimalMark::Point,
+            Some(Ok(_)) => self.file.locale() == Locale::Unknown,
             _ => false,
         }
     }
 
-    fn proof(&self) -> Result<Proof> {
-        self.proof.get_or_init(|| self.survey.proof(self.place)).clone()
+    fn evidence(&self) -> Result<Evidence> {
+        self.evidence.get_or_init(|| self.lookahead.evidence(self.place)).clone()
     }
 
-    fn value(&self, row: usize, cell: &str, kind: Kind) -> Result<Value> {
-        let advise = |error: Error| match self.sheet.advice(self.chunk.lines[row], cell) {
+    fn value(&self, row: usize, cell: &str, kind: CellKind) -> Result<Value> {
+        let advise = |error: Error| match self.file.advice(self.chunk.lines[row], cell) {
             Some(advice) => error.advice(advice),
             None => error,
         };
@@ -189,33 +188,33 @@ impl Column<'_> {
             }
             value => Ok(value),
         });
-        value.map_err(|error| match self.proof.get() {
-            // The survey's error has its own place, further down the file.
+        value.map_err(|error| match self.evidence.get() {
+            // The lookahead's error has its own place, further down the file.
             Some(Err(further_down)) => further_down.clone(),
-            _ => error.context(self.sheet.cell_name(self.chunk.lines[row], &self.field.name)),
+            _ => error.context(self.file.cell_name(self.chunk.lines[row], &self.field.name)),
         })
     }
 
-    fn read(&self, cell: &str, kind: Kind) -> Result<Value> {
+    fn read(&self, cell: &str, kind: CellKind) -> Result<Value> {
         let ty = &self.field.ty;
         let spelled = match kind {
-            Kind::Null => return Ok(Value::Null),
-            Kind::Free | Kind::Exact
+            CellKind::Null => return Ok(Value::Null),
+            CellKind::Free | CellKind::Exact
                 if *ty == Type::Boolean && matches!(cell, "true" | "false") =>
             {
                 return Ok(Value::Boolean(cell == "true"));
             }
-            Kind::Nested => return json::to_value(cell, ty),
-            Kind::String if ty.is_json() => Cow::Owned(crate::value::text::json::quote(cell)),
-            Kind::Exact if ty.is_integer() => whole_number(cell.into()),
-            Kind::Exact if *ty == BARE_NUMERIC && has_more_places(cell, 10) => {
+            CellKind::Nested => return json::decode_imported(cell, ty),
+            CellKind::String if ty.is_json() => Cow::Owned(json::quote(cell)),
+            CellKind::Exact if ty.is_integer() => whole_number(cell.into()),
+            CellKind::Exact if *ty == BARE_NUMERIC && has_more_places(cell, 10) => {
                 return Err(Error::invalid(format!(
                     "{} has more than the 10 places of {ty}; declare a type that holds it",
                     shown(cell)
                 )));
             }
-            Kind::Exact => cell.into(),
-            _ if is_text(ty) || (kind == Kind::String && *ty == Type::Bytes) => cell.into(),
+            CellKind::Exact => cell.into(),
+            _ if ty.is_text() || (kind == CellKind::String && *ty == Type::Bytes) => cell.into(),
             _ if cell.trim().is_empty() => return Ok(Value::Null),
             _ if ty.is_integer() => whole_number(self.number(cell.trim())?),
             _ if ty.is_number() => self.number(cell.trim())?,
@@ -232,14 +231,16 @@ impl Column<'_> {
     /// `cell` as SQL spells numbers. What is no number is left for the cast to refuse.
     fn number<'c>(&self, cell: &'c str) -> Result<Cow<'c, str>> {
         let read = |mark| Number::read(cell, mark).map(|number| Cow::Owned(number.plain()));
-        if !numbers::has_mark(cell) || read(Mark::Point).or_else(|| read(Mark::Comma)).is_none() {
-            return Ok(read(Mark::Point).unwrap_or(cell.into()));
+        if !numbers::has_mark(cell)
+            || read(DecimalMark::Point).or_else(|| read(DecimalMark::Comma)).is_none()
+        {
+            return Ok(read(DecimalMark::Point).unwrap_or(cell.into()));
         }
-        let (mark, line) = match self.sheet.options().decimal_mark {
+        let (mark, line) = match self.file.options().decimal_mark {
             Some(mark) => (Some(mark), None),
-            None => self.proof()?.mark.unzip(),
+            None => self.evidence()?.mark.unzip(),
         };
-        let Some(mark) = mark.or(numbers::presumed_mark(cell, self.sheet.has_semicolons())) else {
+        let Some(mark) = mark.or(numbers::presumed_mark(cell, self.file.locale())) else {
             return Err(Error::invalid(format!(
                 "{} could have thousands or a fraction, and no other value in the column says \
                  which; give DECIMAL_SEPARATOR '.' or ','",
@@ -255,7 +256,7 @@ impl Column<'_> {
 
     /// `cell` with its date in ISO's order.
     fn date<'c>(&self, cell: &'c str) -> Result<Cow<'c, str>> {
-        let options = self.sheet.options();
+        let options = self.file.options();
         let for_timestamps =
             options.timestamp_format.iter().filter(|_| self.field.ty != Type::Date);
         let patterns = || for_timestamps.clone().chain(&options.date_format);
@@ -286,7 +287,7 @@ impl Column<'_> {
                 let date = if day_first == month_first {
                     day_first.ok_or_else(|| refuse("is not a date"))
                 } else {
-                    match self.proof()?.order {
+                    match self.evidence()?.order {
                         Some((Order::DayFirst, at)) => day_first.ok_or_else(|| contrary("day", at)),
                         Some((_, at)) => month_first.ok_or_else(|| contrary("month", at)),
                         None => Err(refuse(
@@ -303,12 +304,14 @@ impl Column<'_> {
 }
 
 fn has_more_places(cell: &str, places: usize) -> bool {
-    Number::read(cell, Mark::Point).is_some_and(|n| n.fraction.trim_end_matches('0').len() > places)
+    Number::read(cell, DecimalMark::Point)
+        .is_some_and(|n| n.fraction.trim_end_matches('0').len() > places)
 }
 
 /// Spreadsheets and data frames write whole numbers as `12.0` or `1.2E+01`.
 fn whole_number(plain: Cow<'_, str>) -> Cow<'_, str> {
-    let Some(number) = Number::read(&plain, Mark::Point).filter(|n| n.grouping.is_none()) else {
+    let Some(number) = Number::read(&plain, DecimalMark::Point).filter(|n| n.grouping.is_none())
+    else {
         return plain;
     };
     let power = number.exponent.get(1..).map_or(Some(0), |power| power.parse::<u8>().ok());

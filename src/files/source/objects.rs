@@ -8,9 +8,9 @@ use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use super::Allowance;
-use super::input::{bad_pattern, is_pattern, with_folders_escaped};
+use super::pattern::{MATCHING, bad_pattern, is_pattern, with_folders_escaped};
 use crate::error::{Error, Result};
+use crate::files::Allowance;
 use crate::store::{ScratchFile, block_on, s3};
 
 /// Above the 5 MB that S3 asks of a part.
@@ -38,7 +38,10 @@ impl Object {
         &self.url
     }
 
-    fn request<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
+    fn request<
+        T: Send + 'static,
+        F: Future<Destination = object_store::Result<T>> + Send + 'static,
+    >(
         &self,
         action: &str,
         request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
@@ -52,7 +55,7 @@ impl Object {
     }
 
     /// This object if it exists, or else those whose keys fit its key as a pattern, sorted.
-    pub fn matching(self, options: glob::MatchOptions) -> Result<Vec<Self>> {
+    pub fn matching(self) -> Result<Vec<Self>> {
         use object_store::Error::{NotFound, PermissionDenied};
         let exists = self.request("read", async |bucket, path| match bucket.head(&path).await {
             // S3 tells only those who may list the whole bucket that a key is missing.
@@ -73,7 +76,7 @@ impl Object {
         let is_folder = |folder: &str| paths.iter().any(|path| path.as_ref().starts_with(folder));
         let pattern = glob::Pattern::new(&with_folders_escaped(self.path.as_ref(), is_folder));
         let pattern = pattern.map_err(|error| bad_pattern(&self.url, error))?;
-        paths.retain(|path| pattern.matches_with(path.as_ref(), options));
+        paths.retain(|path| pattern.matches_with(path.as_ref(), MATCHING));
         paths.sort();
         let root = self.url.strip_suffix(self.path.as_ref()).unwrap_or_default();
         let object =

@@ -1,19 +1,19 @@
 //! Choosing a column's type from all of its values, so that reading it loses nothing.
 //!
-//! A [`Tally`] notes which readings each value rules out. Tallies of chunks add up in any order.
+//! A [`ColumnProfile`] notes which readings each value rules out. Profiles of chunks add up in any order.
 
 use chrono::NaiveTime;
 
-use super::Options;
-use super::cells::Kind;
-use super::dates::{self, Spelling};
-use super::numbers::{self, Mark, Number};
 use crate::error::{Error, Result};
+use crate::files::Options;
+use crate::files::spelling::dates::{self, Spelling};
+use crate::files::spelling::numbers::{self, DecimalMark, Locale, Number};
+use crate::files::text::cells::CellKind;
 use crate::value::{Type, text};
 
 /// What the values of a column have in common.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(crate) struct ColumnProfile {
     /// Facts that hold for at least one value.
     seen: u32,
     with_point: Digits,
@@ -26,6 +26,7 @@ const DATE: u32 = 1 << 2;
 const TIME: u32 = 1 << 3;
 const TEXT: u32 = 1 << 4;
 const NESTED: u32 = 1 << 5;
+/// The facts above, which say what sort of value a cell is. Those below refine them.
 const SORTS: u32 = (1 << 6) - 1;
 /// An exponent, NaN or an infinity.
 const FLOAT: u32 = 1 << 6;
@@ -69,42 +70,47 @@ impl Digits {
     }
 }
 
-impl Tally {
+impl ColumnProfile {
     pub fn of<'a>(
-        cells: impl Iterator<Item = (&'a str, Kind)>,
+        cells: impl Iterator<Item = (&'a str, CellKind)>,
         options: &Options,
-        semicolons: bool,
+        locale: Locale,
     ) -> Self {
-        let mut tally = Self::default();
+        let mut profile = Self::default();
         let is_plain =
             !(options.all_text || options.has_date_pattern()) && options.decimal_mark.is_none();
         for (cell, kind) in cells {
-            if kind == Kind::Free && (tally.seen & TEXT != 0 || is_plain && tally.add_usual(cell)) {
+            if kind == CellKind::Free
+                && (profile.seen & TEXT != 0 || is_plain && profile.add_usual(cell))
+            {
                 continue;
             }
             let trimmed = cell.trim();
-            tally.seen |= match kind {
-                Kind::Null => 0,
-                Kind::Nested => NESTED,
-                _ if options.all_text || tally.seen & TEXT != 0 => TEXT,
-                Kind::String => date_or_time(cell, options).unwrap_or(TEXT),
+            profile.seen |= match kind {
+                CellKind::Null => 0,
+                CellKind::Nested => NESTED,
+                _ if options.all_text || profile.seen & TEXT != 0 => TEXT,
+                CellKind::String => date_or_time(cell, options).unwrap_or(TEXT),
                 _ if trimmed.is_empty() => 0,
                 _ if is_any(trimmed, &["true", "false"]) => BOOLEAN,
-                Kind::Exact => tally.number(cell, Some(Mark::Point), false).unwrap_or(TEXT),
-                Kind::Free => {
+                CellKind::Exact => {
+                    profile.number(cell, Some(DecimalMark::Point), Locale::Unknown).unwrap_or(TEXT)
+                }
+                CellKind::Free => {
                     let has_pattern = options.date_format.is_some();
                     let date = || date_or_time(trimmed, options);
                     (has_pattern.then(date).flatten())
-                        .or_else(|| tally.number(trimmed, options.decimal_mark, semicolons))
+                        .or_else(|| profile.number(trimmed, options.decimal_mark, locale))
                         .or_else(date)
                         .unwrap_or(TEXT)
                 }
             };
         }
-        tally
+        profile
     }
 
-    /// The quick way for the usual spellings. It notes just what the other way would.
+    /// The fast path for the usual spellings, which notes the same facts as the general one. False
+    /// if the cell is not one of them.
     fn add_usual(&mut self, cell: &str) -> bool {
         if let Some((digits, places)) = numbers::simple(cell) {
             let (unsigned, fraction) = (cell.trim_start_matches('-'), places.unwrap_or(0) as usize);
@@ -129,12 +135,12 @@ impl Tally {
         true
     }
 
-    fn number(&mut self, cell: &str, given: Option<Mark>, semicolons: bool) -> Option<u32> {
+    fn number(&mut self, cell: &str, given: Option<DecimalMark>, locale: Locale) -> Option<u32> {
         if is_any(cell, &["nan", "infinity", "-infinity", "inf", "-inf"]) {
             return Some(NUMBER | FLOAT);
         }
         let read = |mark| Number::read(cell, mark).filter(|_| given.is_none_or(|g| g == mark));
-        let (point, comma) = (read(Mark::Point), read(Mark::Comma));
+        let (point, comma) = (read(DecimalMark::Point), read(DecimalMark::Comma));
         let number = point.or(comma)?;
         let is_code =
             cell.starts_with('+') || (number.whole.len() > 1 && number.whole.starts_with('0'));
@@ -147,8 +153,10 @@ impl Tally {
             text::parse(&number.plain(), &Type::Double).ok()?;
             facts |= FLOAT;
         }
-        let open = numbers::has_mark(cell) && numbers::presumed_mark(cell, semicolons).is_none();
-        let usual = |c: char| c == ',' || (c == '.' && semicolons) || given.is_some();
+        let open = numbers::has_mark(cell) && numbers::presumed_mark(cell, locale).is_none();
+        let usual = |c: char| {
+            c == ',' || (c == '.' && locale == Locale::MaybeDecimalComma) || given.is_some()
+        };
         facts |= flag(point.is_none(), NOT_POINT)
             | flag(comma.is_none(), NOT_COMMA)
             | flag(point.is_some() && comma.is_some() && open, OPEN_MARK)
@@ -165,12 +173,12 @@ impl Tally {
         self.with_comma.widen(other.with_comma);
     }
 
-    pub fn guess(&self) -> Guess {
+    pub fn infer(&self) -> InferredType {
         let has = |facts: u32| self.seen & facts == facts;
         let unsettled = |one: u32, other: u32, open: u32| {
             has(one | other) || (has(open) && !has(one) && !has(other))
         };
-        Guess(match self.seen & SORTS {
+        InferredType(match self.seen & SORTS {
             0 => Sort::Empty,
             sorts if sorts & NESTED != 0 => Sort::Cells(Type::Json),
             BOOLEAN => Sort::Cells(Type::Boolean),
@@ -248,17 +256,20 @@ fn fits_microseconds(time: &str) -> bool {
 }
 
 /// Whether a cell is more likely a value than a column's name.
-pub(super) fn looks_typed(cell: &str) -> bool {
+pub(crate) fn looks_typed(cell: &str) -> bool {
     let is_number = |mark| Number::read(cell, mark).is_some();
-    is_number(Mark::Point)
-        || is_number(Mark::Comma)
+    is_number(DecimalMark::Point)
+        || is_number(DecimalMark::Comma)
         || is_any(cell, &["true", "false"])
         || Spelling::read(cell).is_some()
 }
 
+/// A column's place, name and type.
+pub(crate) type InferredColumn = (usize, String, InferredType);
+
 /// A column's type, in a form that can still be united with that of another file.
 #[derive(Clone)]
-pub(super) struct Guess(Sort);
+pub(crate) struct InferredType(Sort);
 
 #[derive(Clone)]
 enum Sort {
@@ -273,7 +284,7 @@ enum Sort {
     Declared(Type),
 }
 
-impl Guess {
+impl InferredType {
     pub fn declared(ty: Type) -> Self {
         Self(Sort::Declared(ty))
     }

@@ -2,25 +2,23 @@
 
 use std::sync::Arc;
 
-use super::cells::{Chunk, Chunks, shown};
-use super::csv::{CsvChunks, Dialect};
-use super::infer::{Guess, Tally};
-use super::input::Input;
-use super::json::{self, JsonChunks};
-use super::layout::{self, Layout};
-use super::pg_text::PgTextChunks;
+use super::columns::{column_named, distinct_names, match_names};
+use super::infer::layout::{self, Layout};
+use super::infer::profile::{ColumnProfile, InferredColumn};
 use super::pipeline::{self, Job, Jobs};
-use super::survey::Survey;
-use super::text::Text;
-use super::{Batch, Format, Options, Wanted, column_named, convert, distinct_names, match_names};
+use super::source::input::Input;
+use super::spelling::numbers::Locale;
+use super::text::cells::{Chunk, Chunks, shown};
+use super::text::csv::CsvChunks;
+use super::text::json::{self, JsonChunks};
+use super::text::pg_text::PgTextChunks;
+use super::text::window::TextWindow;
+use super::{Format, Options};
 use crate::error::{Error, Result};
 use crate::value::Field;
 
-/// A column's place, name and type.
-pub(super) type Guessed = (usize, String, Guess);
-
 #[derive(Clone)]
-pub(super) struct Sheet {
+pub(super) struct TextFile {
     input: Input,
     options: Options,
     shape: Shape,
@@ -37,14 +35,14 @@ enum Shape {
     PgText { width: usize },
 }
 
-impl Sheet {
+impl TextFile {
     pub fn open(
         input: Input,
         format: Format,
         options: &Options,
         table: Option<&[Field]>,
     ) -> Result<Self> {
-        let text = Text::open(&input, options)?;
+        let text = TextWindow::open(&input, options)?;
         let shape = match (format, table) {
             (Format::Json | Format::JsonLines, _) => Shape::Json { keys: json::keys(text, table)? },
             (Format::Text, Some(table)) => Shape::PgText { width: table.len() },
@@ -54,26 +52,26 @@ impl Sheet {
             _ => Shape::Csv(layout::detect(text, format, options, table)?),
         };
         let options = options.clone();
-        let mut sheet = Self { input, options, shape, unclaimed: Vec::new(), is_text: Vec::new() };
-        sheet.is_text = vec![false; sheet.width()];
-        if sheet.width() == 0 {
+        let mut file = Self { input, options, shape, unclaimed: Vec::new(), is_text: Vec::new() };
+        file.is_text = vec![false; file.width()];
+        if file.width() == 0 {
             // A first row that is broken also gives no columns, and must not pass for an empty file.
-            sheet.chunks()?.next_chunk()?;
+            file.chunks()?.next_chunk()?;
         }
         if let Some(table) = table
-            && let Some(places) = sheet.places(table)?
+            && let Some(places) = file.places(table)?
         {
-            sheet.note_types(&places, table);
-            sheet.unclaimed = (0..sheet.width()).filter(|i| !places.contains(&Some(*i))).collect();
+            file.note_types(&places, table);
+            file.unclaimed = (0..file.width()).filter(|i| !places.contains(&Some(*i))).collect();
         }
-        Ok(sheet)
+        Ok(file)
     }
 
     /// Takes note of the column that each cell goes into. `places` has one entry for each field.
     pub fn note_types(&mut self, places: &[Option<usize>], fields: &[Field]) {
         for (place, field) in places.iter().zip(fields) {
             if let Some(place) = place {
-                self.is_text[*place] = convert::is_text(&field.ty);
+                self.is_text[*place] = field.ty.is_text();
             }
         }
     }
@@ -90,8 +88,11 @@ impl Sheet {
         }
     }
 
-    pub fn has_semicolons(&self) -> bool {
-        matches!(self.shape, Shape::Csv(Layout { dialect: Dialect { delimiter: b';', .. }, .. }))
+    pub fn locale(&self) -> Locale {
+        match &self.shape {
+            Shape::Csv(layout) if layout.dialect.delimiter == b';' => Locale::MaybeDecimalComma,
+            _ => Locale::Unknown,
+        }
     }
 
     /// The option that would help with a CSV cell that is no value of its column.
@@ -135,7 +136,7 @@ impl Sheet {
 
     /// Starts a pass over the data rows.
     pub fn chunks(&self) -> Result<Box<dyn Chunks>> {
-        let mut text = Text::open(&self.input, &self.options)?;
+        let mut text = TextWindow::open(&self.input, &self.options)?;
         Ok(match &self.shape {
             Shape::Json { keys } => Box::new(JsonChunks::new(text, keys.clone())),
             Shape::PgText { width } => Box::new(PgTextChunks::new(text, &self.options, *width)),
@@ -148,7 +149,7 @@ impl Sheet {
     }
 
     /// A job for each chunk.
-    fn jobs<T>(
+    pub fn jobs<T>(
         &self,
         work: impl Fn(Chunk) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Jobs<T>> {
@@ -160,17 +161,8 @@ impl Sheet {
         })))
     }
 
-    pub fn batches(self: &Arc<Self>, wanted: Wanted) -> Result<Jobs<Batch>> {
-        let (sheet, survey) = (self.clone(), Survey::new(self.clone(), wanted.clone()));
-        self.jobs(move |chunk| {
-            sheet.check_unclaimed(&chunk)?;
-            Batch::build(chunk.lines.len(), &wanted, |place, field| {
-                convert::column(&sheet, &survey, &chunk, place, field)
-            })
-        })
-    }
-
-    fn check_unclaimed(&self, chunk: &Chunk) -> Result<()> {
+    /// Fails if a cell that goes into no column holds a value.
+    pub fn check_unclaimed(&self, chunk: &Chunk) -> Result<()> {
         for place in &self.unclaimed {
             let mut cells = chunk.cells(*place).zip(&chunk.lines);
             if let Some(((cell, _), line)) = cells.find(|((cell, _), _)| !cell.trim().is_empty()) {
@@ -186,16 +178,16 @@ impl Sheet {
     }
 
     /// The columns, and the number of rows. A column with neither a name nor a value is left out.
-    pub fn guess_columns(self: &Arc<Self>) -> Result<(Vec<Guessed>, usize)> {
-        let sheet = self.clone();
+    pub fn infer_columns(self: &Arc<Self>) -> Result<(Vec<InferredColumn>, usize)> {
+        let file = self.clone();
         let jobs = self.jobs(move |chunk| {
-            let tally = |i| Tally::of(chunk.cells(i), &sheet.options, sheet.has_semicolons());
-            Ok(((0..sheet.width()).map(tally).collect::<Vec<_>>(), chunk.lines.len()))
+            let profile = |i| ColumnProfile::of(chunk.cells(i), &file.options, file.locale());
+            Ok(((0..file.width()).map(profile).collect::<Vec<_>>(), chunk.lines.len()))
         })?;
-        let (mut totals, mut rows) = (vec![Tally::default(); self.width()], 0);
+        let (mut totals, mut rows) = (vec![ColumnProfile::default(); self.width()], 0);
         for outcome in pipeline::run(jobs, self.options.allowance.threads) {
-            let (tallies, count) = outcome?;
-            totals.iter_mut().zip(tallies).for_each(|(total, tally)| total.add(tally));
+            let (profiles, count) = outcome?;
+            totals.iter_mut().zip(profiles).for_each(|(total, profile)| total.add(profile));
             rows += count;
         }
         let names = match &self.shape {
@@ -203,8 +195,9 @@ impl Sheet {
             _ => &vec![String::new(); self.width()],
         };
         let columns = distinct_names(names).into_iter().zip(&totals).enumerate();
-        let columns = columns.map(|(place, (name, tally))| (place, name, tally.guess()));
-        let columns = columns.filter(|(i, _, guess)| !(names[*i].is_empty() && guess.is_empty()));
+        let columns = columns.map(|(place, (name, profile))| (place, name, profile.infer()));
+        let columns =
+            columns.filter(|(i, _, inferred)| !(names[*i].is_empty() && inferred.is_empty()));
         Ok((columns.collect(), rows))
     }
 }

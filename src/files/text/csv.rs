@@ -5,13 +5,13 @@
 
 use std::borrow::Cow;
 
-use super::Options;
-use super::cells::{Cell, Chunk, Chunks, Kind};
-use super::text::{Text, after_line_end, line_breaks};
+use super::cells::{Cell, CellKind, Chunk, Chunks};
+use super::window::{TextWindow, after_line_end, line_breaks};
 use crate::error::{Error, Result};
+use crate::files::Options;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Dialect {
+pub(crate) struct CsvDialect {
     pub delimiter: u8,
     quote: Option<u8>,
     /// What protects a quote inside quotes. Usually it is the quote itself.
@@ -20,7 +20,7 @@ pub(super) struct Dialect {
     pub padded: bool,
 }
 
-impl Dialect {
+impl CsvDialect {
     pub fn new(delimiter: u8, options: &Options) -> Self {
         let quote = options.quote();
         Self { delimiter, quote, escape: options.escape.or(quote).unwrap_or(b'"'), padded: false }
@@ -33,7 +33,7 @@ impl Dialect {
 
 /// Where a cell lies in the text, without its quotes.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(crate) struct Span {
     start: usize,
     end: usize,
     quoted: bool,
@@ -41,16 +41,16 @@ pub(super) struct Span {
 }
 
 /// Reads rows from text that ends with a whole line, though perhaps inside quotes.
-pub(super) struct Scanner<'a> {
+pub(crate) struct Scanner<'a> {
     text: &'a str,
-    dialect: Dialect,
+    dialect: CsvDialect,
     at: usize,
     /// The line on which the next row starts.
     pub line: u64,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(text: &'a str, dialect: Dialect, line: u64) -> Self {
+    pub fn new(text: &'a str, dialect: CsvDialect, line: u64) -> Self {
         Self { text, dialect, at: 0, line }
     }
 
@@ -160,9 +160,9 @@ fn cell_end(bytes: &[u8], mut at: usize, delimiter: u8) -> usize {
 }
 
 /// The data rows of a CSV file.
-pub(super) struct CsvChunks {
-    pub text: Text,
-    pub dialect: Dialect,
+pub(crate) struct CsvChunks {
+    pub text: TextWindow,
+    pub dialect: CsvDialect,
     pub null: Option<String>,
     /// For each cell of a row, whether it is read as text.
     pub is_text: Vec<bool>,
@@ -206,7 +206,7 @@ impl CsvChunks {
                 }
                 column.push(match is_null {
                     true => Cell::NULL,
-                    false => Cell::new(span.start, span.end, Kind::Free),
+                    false => Cell::new(span.start, span.end, CellKind::Free),
                 });
             }
             chunk.lines.push(line);
@@ -217,7 +217,7 @@ impl CsvChunks {
         }
         chunk.text = self.text.take(scanner.at, scanner.line);
         for (place, row, content) in unescaped {
-            chunk.columns[place][row] = Cell::append(&mut chunk.text, &content, Kind::Free);
+            chunk.columns[place][row] = Cell::append(&mut chunk.text, &content, CellKind::Free);
         }
         Ok(chunk)
     }
@@ -236,7 +236,7 @@ impl Chunks for CsvChunks {
     }
 }
 
-pub(super) fn wrong_width(found: usize, expected: usize) -> Error {
+pub(crate) fn wrong_width(found: usize, expected: usize) -> Error {
     let hint = match found < expected {
         true => "is the row cut short?",
         false => "quote cells that hold the delimiter, or give DELIMITER or SKIP",

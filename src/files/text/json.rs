@@ -4,41 +4,14 @@
 //! every digit.
 
 use std::collections::HashMap;
-use std::fmt::{self, Write};
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
-use super::cells::{Cell, Chunk, Chunks, Kind, shown};
-use super::text::{Text, line_breaks};
-use super::{MAX_COLUMNS, column_named, unknown_column};
+use super::cells::{Cell, CellKind, Chunk, Chunks, shown};
+use super::window::{TextWindow, line_breaks};
+use crate::catalog::MAX_COLUMNS;
 use crate::error::{Error, Result};
-use crate::value::cast::{Cast, cast_value};
-use crate::value::{Field, Type, Value, same_name, text};
-
-/// An object's members in order, repeated keys included.
-struct Object<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Object(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Object<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
-}
+use crate::files::columns::{column_named, unknown_column};
+use crate::value::text::json::{Json, Members};
+use crate::value::{Field, same_name};
 
 /// What may come next between objects.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,16 +25,16 @@ enum State {
 }
 
 struct Objects {
-    text: Text,
+    text: TextWindow,
     state: State,
 }
 
 impl Objects {
     /// Reads on, and visits each whole object with its line. False once the file has ended.
-    fn visit_more(&mut self, mut visit: impl FnMut(u64, Object) -> Result<()>) -> Result<bool> {
+    fn visit_more(&mut self, mut visit: impl FnMut(u64, Members) -> Result<()>) -> Result<bool> {
         self.text.read_more()?;
         let text = &self.text;
-        // Cut after a brace, an unfinished object always fails as "ended early", never otherwise.
+        // The window is cut after a brace, so that an unfinished object fails only as "ended early".
         let whole = text.window.rfind('}').map_or(0, |last| last + 1);
         let window = if text.at_end { &text.window } else { &text.window[..whole] };
         let (mut at, mut line) = (0, text.line);
@@ -125,7 +98,7 @@ fn malformed(error: &serde_json::Error, near: Option<&str>) -> Error {
 }
 
 /// The keys that the file uses. For a table, reading stops once all its columns have been seen.
-pub(super) fn keys(text: Text, table: Option<&[Field]>) -> Result<Vec<String>> {
+pub(crate) fn keys(text: TextWindow, table: Option<&[Field]>) -> Result<Vec<String>> {
     let mut objects = Objects { text, state: State::Start };
     let mut keys = Keys::default();
     loop {
@@ -170,13 +143,13 @@ impl Keys {
     }
 }
 
-pub(super) struct JsonChunks {
+pub(crate) struct JsonChunks {
     objects: Objects,
     keys: Keys,
 }
 
 impl JsonChunks {
-    pub fn new(text: Text, names: Vec<String>) -> Self {
+    pub fn new(text: TextWindow, names: Vec<String>) -> Self {
         let keys = Keys { names, places: HashMap::new() };
         Self { objects: Objects { text, state: State::Start }, keys }
     }
@@ -195,12 +168,12 @@ impl Chunks for JsonChunks {
                     let Some(place) = self.keys.place(&key) else {
                         let known = self.keys.names.iter().map(String::as_str);
                         let what = format!("the table has no column \"{key}\"");
-                        return Err(Error::unknown_name(what, &key, known));
+                        return Err(Error::unknown_column(what, &key, known));
                     };
                     if std::mem::replace(&mut seen[place], true) {
                         return Err(Error::invalid(format!("key \"{key}\" appears twice")));
                     }
-                    row[place] = cell(raw.get(), &mut chunk.text)?;
+                    row[place] = cell(raw, &mut chunk.text)?;
                 }
                 chunk.push(line, &row);
                 Ok(())
@@ -218,89 +191,10 @@ impl Chunks for JsonChunks {
 fn cell(raw: &str, text: &mut String) -> Result<Cell> {
     Ok(match raw.as_bytes() {
         b"null" => Cell::NULL,
-        [b'"', ..] => Cell::append(text, &from_json::<String>(raw)?, Kind::String),
-        [b'[' | b'{', ..] => Cell::append(text, raw, Kind::Nested),
-        _ => Cell::append(text, raw, Kind::Exact),
+        [b'[' | b'{', ..] => Cell::append(text, raw, CellKind::Nested),
+        [b'"', ..] if let Json::String(string) = Json::parse(raw)? => {
+            Cell::append(text, &string, CellKind::String)
+        }
+        _ => Cell::append(text, raw, CellKind::Exact),
     })
-}
-
-fn from_json<'a, T: Deserialize<'a>>(raw: &'a str) -> Result<T> {
-    serde_json::from_str(raw).map_err(|error| malformed(&error, None))
-}
-
-/// Reads one JSON value as `ty`.
-pub(super) fn to_value(raw: &str, ty: &Type) -> Result<Value> {
-    let elements = |ty: &Type| {
-        let elements = from_json::<Vec<&RawValue>>(raw)?.into_iter();
-        elements.map(|raw| to_value(raw.get(), ty)).collect::<Result<_>>().map(Value::List)
-    };
-    let value = match (raw.as_bytes(), ty) {
-        (b"null", _) => Value::Null,
-        (_, Type::Json | Type::Jsonb) => text::parse(raw, ty)?,
-        ([b'"', ..], _) => Value::Text(from_json(raw)?),
-        ([b'[', ..], Type::List(element)) => elements(&element.ty)?,
-        ([b'[', ..], Type::Vector(_)) => elements(&Type::Real)?,
-        ([b'{', ..], Type::Map(entry)) => {
-            let entries = from_json::<Object>(raw)?.0.into_iter().map(|(key, raw)| {
-                Ok((text::parse(&key, &entry[0].ty)?, to_value(raw.get(), &entry[1].ty)?))
-            });
-            Value::Map(entries.collect::<Result<_>>()?)
-        }
-        ([b'{', ..], Type::Struct(fields)) => {
-            let mut values: Vec<_> = fields.iter().map(|f| (f.name.clone(), Value::Null)).collect();
-            for (key, raw) in from_json::<Object>(raw)?.0 {
-                let index = column_named(&key, fields)
-                    .ok_or_else(|| Error::invalid(format!("{ty} has no field \"{key}\"")))?;
-                values[index].1 = to_value(raw.get(), &fields[index].ty)?;
-            }
-            Value::Struct(values)
-        }
-        _ => Value::Text(raw.to_owned()),
-    };
-    cast_value(value, ty, Cast::Assignment)
-}
-
-impl Value {
-    /// The value as JSON, on one line. What JSON has no type for, such as a date, is a
-    /// string of its usual text.
-    pub fn to_json(&self) -> String {
-        let mut json = String::new();
-        // Writing to a string cannot fail.
-        let _ = write(self, &mut json);
-        json
-    }
-}
-
-fn write(value: &Value, out: &mut String) -> fmt::Result {
-    match value {
-        Value::Null => out.write_str("null"),
-        Value::Boolean(_) | Value::Integer(_) | Value::Decimal(_) => write!(out, "{value}"),
-        Value::Real(number) if number.is_finite() => write!(out, "{value}"),
-        Value::Double(number) if number.is_finite() => write!(out, "{value}"),
-        // In valid JSON a raw line end can only be space between tokens.
-        Value::Json(json) => out.write_str(&json.replace(['\n', '\r'], " ")),
-        Value::List(elements) => {
-            out.push('[');
-            for (index, element) in elements.iter().enumerate() {
-                out.push_str(if index > 0 { "," } else { "" });
-                write(element, out)?;
-            }
-            out.write_char(']')
-        }
-        Value::Struct(fields) => write_object(fields.iter().map(|(k, v)| (k, v)), out),
-        Value::Map(entries) => write_object(entries.iter().map(|(k, v)| (k.to_string(), v)), out),
-        other => out.write_str(&text::json::quote(&other.to_string())),
-    }
-}
-
-pub(super) fn write_object<'a>(
-    members: impl Iterator<Item = (impl AsRef<str>, &'a Value)>,
-    out: &mut String,
-) -> fmt::Result {
-    out.push('{');
-    for (index, (key, value)) in members.enumerate() {
-        write!(out, "{}{}:", if index > 0 { "," } else { "" }, text::json::quote(key.as_ref()))?;
-        write(value, out)?;
-    }
-    out.write_char('}')
 }

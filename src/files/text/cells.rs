@@ -4,7 +4,7 @@ use crate::error::Result;
 
 /// How a cell was written, which limits how it may be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum CellKind {
     Null,
     /// A CSV cell: anything, in any country's spelling.
     Free,
@@ -18,21 +18,21 @@ pub(super) enum Kind {
 
 /// A range of a chunk's text.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Cell {
+pub(crate) struct Cell {
     start: u32,
     end: u32,
-    pub kind: Kind,
+    pub kind: CellKind,
 }
 
 impl Cell {
-    pub const NULL: Self = Self { start: 0, end: 0, kind: Kind::Null };
+    pub const NULL: Self = Self { start: 0, end: 0, kind: CellKind::Null };
 
-    pub fn new(start: usize, end: usize, kind: Kind) -> Self {
+    pub fn new(start: usize, end: usize, kind: CellKind) -> Self {
         Self { start: start as u32, end: end as u32, kind }
     }
 
     /// Appends `content` to `text`, and returns its cell.
-    pub fn append(text: &mut String, content: &str, kind: Kind) -> Self {
+    pub fn append(text: &mut String, content: &str, kind: CellKind) -> Self {
         text.push_str(content);
         Self::new(text.len() - content.len(), text.len(), kind)
     }
@@ -43,7 +43,7 @@ impl Cell {
 }
 
 /// Some thousands of rows, by column.
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub text: String,
     pub columns: Vec<Vec<Cell>>,
     /// The line on which each row starts.
@@ -62,18 +62,18 @@ impl Chunk {
         }
     }
 
-    pub fn cells(&self, column: usize) -> impl ExactSizeIterator<Item = (&str, Kind)> {
+    pub fn cells(&self, column: usize) -> impl ExactSizeIterator<Item = (&str, CellKind)> {
         self.columns[column].iter().map(|cell| (cell.of(&self.text), cell.kind))
     }
 }
 
 /// One pass over a file. No chunk is empty.
-pub(super) trait Chunks: Send {
+pub(crate) trait Chunks: Send {
     fn next_chunk(&mut self) -> Result<Option<Chunk>>;
 }
 
 /// A value as an error shows it: in quotes, and not at any length.
-pub(super) fn shown(value: &str) -> String {
+pub(crate) fn shown(value: &str) -> String {
     match value.char_indices().nth(60) {
         Some((cut, _)) => format!("\"{}…\"", &value[..cut]),
         None => format!("\"{value}\""),

@@ -3,9 +3,16 @@
 use chrono::format::{Parsed, StrftimeItems};
 use chrono::{Datelike, NaiveDate};
 
+use crate::value::Type;
+
+/// Whether the values of `ty` start with a date.
+pub(crate) fn has_date(ty: &Type) -> bool {
+    matches!(ty.base(), Type::Date | Type::Timestamp | Type::TimestampTz)
+}
+
 /// Which comes first in a date like `03/04/2024`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Order {
+pub(crate) enum Order {
     DayFirst,
     MonthFirst,
 }
@@ -14,7 +21,7 @@ const WITH_MONTH_NAME: [&str; 5] = ["%d %B %Y", "%d-%B-%Y", "%d. %B %Y", "%B %d,
 
 /// The date at the start of a cell.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Spelling {
+pub(crate) enum Spelling {
     /// There is one way to read it.
     Clear(NaiveDate),
     /// It ends with the year. Each order gives the date that it would mean, if that exists.
@@ -71,7 +78,7 @@ fn three_numbers(text: &str) -> Option<([&str; 3], char, &str)> {
 }
 
 /// Respells `text` in ISO's way, if it follows the user's `pattern`.
-pub(super) fn by_pattern(text: &str, pattern: &str) -> Option<String> {
+pub(crate) fn by_pattern(text: &str, pattern: &str) -> Option<String> {
     let mut parsed = Parsed::new();
     let rest = chrono::format::parse_and_remainder(&mut parsed, text, StrftimeItems::new(pattern));
     let rest = rest.ok().filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))?;
@@ -85,7 +92,7 @@ pub(super) fn by_pattern(text: &str, pattern: &str) -> Option<String> {
 
 /// The quick way for `YYYY-MM-DD`, in days since 1970.
 #[inline]
-pub(super) fn simple(text: &str) -> Option<i32> {
+pub(crate) fn simple(text: &str) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text.as_bytes() else { return None };
     let year = number(&[y1, y2, y3, y4]).filter(|year| *year > 0)?;
     let date = NaiveDate::from_ymd_opt(year as i32, number(&[m1, m2])?, number(&[d1, d2])?)?;
@@ -95,7 +102,7 @@ pub(super) fn simple(text: &str) -> Option<i32> {
 /// The quick way for `YYYY-MM-DD HH:MM:SS.ffffff`, in microseconds since 1970. Also says whether
 /// it is marked as UTC.
 #[inline]
-pub(super) fn simple_time(text: &str) -> Option<(i64, bool)> {
+pub(crate) fn simple_time(text: &str) -> Option<(i64, bool)> {
     let (date, time) = text.split_at_checked(10)?;
     let utc = ["Z", "+00", "+00:00"].iter().find_map(|zone| time.strip_suffix(zone));
     let &[b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] =

@@ -14,22 +14,17 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::objects::Object;
-use super::{Allowance, Options};
+use super::pattern::{MATCHING, bad_pattern, is_pattern, with_folders_escaped};
 use crate::error::{Error, Result};
+use crate::files::Allowance;
 use crate::store::{Scratch, ScratchFile};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const PIPE_READ_BYTES: usize = 64 << 10;
-/// As in a Unix shell.
-const MATCHING: glob::MatchOptions = glob::MatchOptions {
-    case_sensitive: true,
-    require_literal_separator: true,
-    require_literal_leading_dot: true,
-};
 
 /// One file to read.
 #[derive(Clone)]
-pub(super) struct Input {
+pub(crate) struct Input {
     name: String,
     place: Place,
 }
@@ -67,23 +62,23 @@ impl Pipes {
 }
 
 /// The files that `path` names, sorted. A file or a folder that exists is never taken for a pattern.
-pub(super) fn expand(path: &str, options: &Options) -> Result<Vec<Input>> {
+pub(crate) fn expand(path: &str, pipes: &Pipes, allowance: &Allowance) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     if path.contains("://") {
         let (named, scratch) = (Object::at(path)?, Scratch::default());
-        for object in if is_pattern(path) { named.matching(MATCHING)? } else { vec![named] } {
+        for object in if is_pattern(path) { named.matching()? } else { vec![named] } {
             let copy = scratch.create().map_err(|error| Error::io("copy", object.url(), error))?;
-            object.download(&copy, &options.allowance)?;
+            object.download(&copy, allowance)?;
             inputs.push(Input { name: object.url().into(), place: Place::Copy(Arc::new(copy)) });
         }
     } else if exists(path) || !is_pattern(path) {
-        inputs.push(Input::local(path.into(), options)?);
+        inputs.push(Input::local(path.into(), pipes, allowance)?);
     } else {
         let pattern = with_folders_escaped(path, exists);
         for found in glob::glob_with(&pattern, MATCHING).map_err(|e| bad_pattern(path, e))? {
             let found = found.map_err(|e| Error::io("read", e.path().display(), e.error()))?;
             if !found.is_dir() {
-                inputs.push(Input::local(found, options)?);
+                inputs.push(Input::local(found, pipes, allowance)?);
             }
         }
     }
@@ -98,23 +93,8 @@ fn exists(path: &str) -> bool {
     Path::new(path).symlink_metadata().is_ok()
 }
 
-pub(super) fn is_pattern(path: &str) -> bool {
-    path.contains(['*', '?', '['])
-}
-
-/// `pattern`, in which the longest start that names a folder stands only for that folder.
-pub(super) fn with_folders_escaped(pattern: &str, exists: impl Fn(&str) -> bool) -> String {
-    let mut cuts = pattern.rmatch_indices('/').map(|(at, _)| pattern.split_at(at + 1));
-    let found = cuts.find(|(folder, _)| is_pattern(folder) && exists(folder));
-    found.map_or_else(|| pattern.into(), |(folder, rest)| glob::Pattern::escape(folder) + rest)
-}
-
-pub(super) fn bad_pattern(path: &str, error: glob::PatternError) -> Error {
-    Error::invalid(format!("{path} is neither a file nor a pattern: {}", error.msg))
-}
-
 impl Input {
-    fn local(path: PathBuf, options: &Options) -> Result<Self> {
+    fn local(path: PathBuf, pipes: &Pipes, allowance: &Allowance) -> Result<Self> {
         let name = path.display().to_string();
         let metadata = path.metadata().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::no_such_file(format!("file {name} not found")),
@@ -129,7 +109,7 @@ impl Input {
         if metadata.is_file() {
             return Ok(Self { name, place: Place::Disk(path) });
         }
-        let copy = options.pipes.copy(&metadata, || drain(&path, &options.allowance))?;
+        let copy = pipes.copy(&metadata, || drain(&path, allowance))?;
         Ok(Self { name, place: Place::Copy(copy) })
     }
 
@@ -181,8 +161,9 @@ fn drain(path: &Path, allowance: &Allowance) -> Result<ScratchFile> {
     }
 }
 
-/// An open input with an offset of its own. That of a descriptor may be shared, as `/dev/fd/3`'s is.
-pub(super) struct Cursor {
+/// An open input that keeps its own offset, since a descriptor such as `/dev/fd/3` shares its
+/// offset with other readers.
+pub(crate) struct Cursor {
     source: Source,
     size: u64,
     offset: u64,

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-pub(super) struct Draft {
+pub(super) struct AtomicFile {
     pub file: File,
     hidden: Option<TempPath>,
     path: PathBuf,
 }
 
-impl Draft {
+impl AtomicFile {
     /// `path` is absolute.
     pub fn create(path: PathBuf) -> io::Result<Self> {
         if let Ok(file) = unnamed::create(folder_of(&path)) {
@@ -92,7 +92,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let hidden = Some(NamedTempFile::new_in(&folder).unwrap().into_temp_path());
         let file = File::open("/proc/self/status").unwrap();
-        Draft { file, hidden, path: folder.path().join("out") }.publish().unwrap_err();
+        AtomicFile { file, hidden, path: folder.path().join("out") }.publish().unwrap_err();
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
 }

@@ -4,18 +4,18 @@ use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::path::Path;
 
-use super::Allowance;
-use super::draft::Draft;
+use super::atomic_file::AtomicFile;
 use super::objects::Object;
 use crate::error::{Error, Result};
+use crate::files::Allowance;
 
-pub(super) struct Output {
+pub(crate) struct Destination {
     name: String,
     target: Target,
 }
 
 enum Target {
-    File(Draft),
+    File(AtomicFile),
     /// A pipe or a device, which is written as it is and must not be replaced.
     Stream,
     /// A temporary file that will be uploaded.
@@ -26,7 +26,7 @@ enum Target {
     },
 }
 
-impl Output {
+impl Destination {
     /// Also returns the file to write to.
     pub fn create(name: &str, allowance: &Allowance) -> Result<(Self, File)> {
         let created = match name.contains("://") {
@@ -68,7 +68,7 @@ fn local(path: &Path) -> io::Result<(Target, File)> {
     }
     // Follow a link, so that its file is replaced and not the link itself.
     let path = if old.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
-    let draft = Draft::create(path)?;
+    let draft = AtomicFile::create(path)?;
     if let Some(old) = old {
         draft.file.set_permissions(old.permissions())?;
     }

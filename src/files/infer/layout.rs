@@ -1,21 +1,23 @@
 //! What the top of a CSV file says: its delimiter, its header, and where the data starts.
 //!
-//! A sniffer knows neither the table's column names nor our rule for titles, so delimiters are
-//! first held against those, and the sniffer chooses among the ones that fit equally well.
+//! The first rows are cut with each usual delimiter in turn. The best reading names most of the
+//! table's columns, has rows of one width, and needs the fewest titles above it.
 
-use super::csv::{Dialect, Scanner};
-use super::infer::looks_typed;
-use super::text::Text;
-use super::{Format, MAX_COLUMNS, Options, column_named};
+use super::profile::looks_typed;
+use crate::catalog::MAX_COLUMNS;
 use crate::error::{Error, Result};
+use crate::files::columns::column_named;
+use crate::files::text::csv::{CsvDialect, Scanner};
+use crate::files::text::window::TextWindow;
+use crate::files::{Format, Options};
 use crate::value::Field;
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const SAMPLE_ROWS: usize = 200;
 
 #[derive(Clone)]
-pub(super) struct Layout {
-    pub dialect: Dialect,
+pub(crate) struct Layout {
+    pub dialect: CsvDialect,
     /// The header's cells, trimmed.
     pub header: Option<Vec<String>>,
     /// Cells in every row. Zero if the file has no rows.
@@ -41,7 +43,7 @@ impl Row {
 
 /// The top of the file as one delimiter cuts it.
 struct Reading {
-    dialect: Dialect,
+    dialect: CsvDialect,
     /// From the header or first data row on, without blank rows.
     rows: Vec<Row>,
     titles: usize,
@@ -50,8 +52,8 @@ struct Reading {
     has_header: bool,
 }
 
-pub(super) fn detect(
-    mut text: Text,
+pub(crate) fn detect(
+    mut text: TextWindow,
     format: Format,
     options: &Options,
     table: Option<&[Field]>,
@@ -61,12 +63,12 @@ pub(super) fn detect(
     let reading = loop {
         text.read_more()?;
         let read =
-            |delimiter| Reading::new(&text, Dialect::new(delimiter, options), options, table);
+            |delimiter| Reading::new(&text, CsvDialect::new(delimiter, options), options, table);
         let reading = match options.delimiter {
             Some(delimiter) => read(delimiter),
             None => {
                 let readings = DELIMITERS.into_iter().map(read).collect();
-                choose(readings, &text, table).unwrap_or_else(|| read(usual))
+                choose(readings, usual, table).unwrap_or_else(|| read(usual))
             }
         };
         if text.at_end || reading.rows.len() > 1 || text.window.len() > 16 << 20 {
@@ -99,7 +101,12 @@ pub(super) fn detect(
 }
 
 impl Reading {
-    fn new(text: &Text, dialect: Dialect, options: &Options, table: Option<&[Field]>) -> Self {
+    fn new(
+        text: &TextWindow,
+        dialect: CsvDialect,
+        options: &Options,
+        table: Option<&[Field]>,
+    ) -> Self {
         let (mut rows, is_broken) = sample(text, dialect);
         let is_header = |rows: &[Row]| {
             options.header.unwrap_or_else(|| match table {
@@ -143,22 +150,37 @@ impl Reading {
         let evenness = if is_flawless { usize::MAX } else { even };
         Some((names, evenness, std::cmp::Reverse(self.titles), suits_table))
     }
+
+    /// Decides between delimiters that fit equally well, as `,` and `;` do in `1,5;2`. A wrong one
+    /// leaves the right one inside cells, and finds fewer numbers and dates.
+    fn tidiness(&self) -> impl Ord + use<> {
+        // A comma with a space after it is more likely prose than a delimiter.
+        let holds_delimiter =
+            |cell: &str| cell.replace(", ", "").bytes().any(|byte| DELIMITERS.contains(&byte));
+        let (mut uncut, mut typed) = (0_usize, 0_usize);
+        for cell in self.rows.iter().flat_map(|row| &row.cells) {
+            if looks_typed(cell) {
+                typed += 1;
+            } else if holds_delimiter(cell) {
+                uncut += 1;
+            }
+        }
+        (std::cmp::Reverse(uncut), typed, self.rows.first().map(|row| row.cells.len()))
+    }
 }
 
-fn choose(mut readings: Vec<Reading>, text: &Text, table: Option<&[Field]>) -> Option<Reading> {
-    let best = readings.iter().filter_map(|reading| reading.fit(table)).max()?;
-    readings.retain(|reading| reading.fit(table) == Some(best));
-    if let [first, _, ..] = &readings[..] {
-        let sniffed = csv_nose::Sniffer::new()
-            .sniff_bytes(&text.window.as_bytes()[..text.whole_lines()])
-            .map_or(first.dialect.delimiter, |found| found.dialect.delimiter);
-        readings.sort_by_key(|reading| reading.dialect.delimiter != sniffed);
-    }
-    readings.into_iter().next()
+/// The reading that fits best. Of those that are equal in all else, the one with the `usual`
+/// delimiter wins, and then the first.
+fn choose(readings: Vec<Reading>, usual: u8, table: Option<&[Field]>) -> Option<Reading> {
+    let fitting = readings.into_iter().filter_map(|reading| Some((reading.fit(table)?, reading)));
+    let best = fitting.rev().max_by_key(|(fit, reading)| {
+        (*fit, reading.tidiness(), reading.dialect.delimiter == usual)
+    });
+    best.map(|(_, reading)| reading)
 }
 
 /// The first rows that are not blank. Also says whether broken quoting ended them.
-fn sample(text: &Text, dialect: Dialect) -> (Vec<Row>, bool) {
+fn sample(text: &TextWindow, dialect: CsvDialect) -> (Vec<Row>, bool) {
     let mut scanner = Scanner::new(&text.window[..text.whole_lines()], dialect, text.line);
     let (mut rows, mut spans) = (Vec::new(), Vec::new());
     while rows.len() < SAMPLE_ROWS {

@@ -2,12 +2,12 @@
 
 /// The character before a number's fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mark {
+pub(crate) enum DecimalMark {
     Point,
     Comma,
 }
 
-impl Mark {
+impl DecimalMark {
     pub fn symbol(self) -> char {
         match self {
             Self::Point => '.',
@@ -18,7 +18,7 @@ impl Mark {
 
 /// A number taken apart.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Number<'a> {
+pub(crate) struct Number<'a> {
     pub negative: bool,
     /// The digits before the mark, with whatever groups them.
     pub whole: &'a str,
@@ -30,7 +30,7 @@ pub(super) struct Number<'a> {
 
 impl<'a> Number<'a> {
     /// Reads `text` on the assumption that its decimal mark is `mark`.
-    pub fn read(text: &'a str, mark: Mark) -> Option<Self> {
+    pub fn read(text: &'a str, mark: DecimalMark) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '−']);
         let negative = unsigned.is_some();
         let text = unsigned.or_else(|| text.strip_prefix('+')).unwrap_or(text);
@@ -75,32 +75,40 @@ fn is_grouped(whole: &str, separator: char) -> bool {
 }
 
 /// Whether the way `text` reads depends on the decimal mark.
-pub(super) fn has_mark(text: &str) -> bool {
+pub(crate) fn has_mark(text: &str) -> bool {
     text.bytes().any(|byte| matches!(byte, b'.' | b','))
 }
 
 /// The only mark with which `text` is a number, if just one will do.
-pub(super) fn proven_mark(text: &str) -> Option<Mark> {
+pub(crate) fn proven_mark(text: &str) -> Option<DecimalMark> {
     if !has_mark(text) {
         return None;
     }
-    match (Number::read(text, Mark::Point), Number::read(text, Mark::Comma)) {
-        (Some(_), None) => Some(Mark::Point),
-        (None, Some(_)) => Some(Mark::Comma),
+    match (Number::read(text, DecimalMark::Point), Number::read(text, DecimalMark::Comma)) {
+        (Some(_), None) => Some(DecimalMark::Point),
+        (None, Some(_)) => Some(DecimalMark::Comma),
         _ => None,
     }
 }
 
-/// The mark for `text` when its whole column proves none. `1.234` is taken at its word, except
-/// in a file with semicolons, which comes from where it might be a thousand.
-pub(super) fn presumed_mark(text: &str, semicolons: bool) -> Option<Mark> {
-    (!semicolons && !text.contains(',')).then_some(Mark::Point)
+/// What a file's delimiter suggests about its decimal mark.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Locale {
+    Unknown,
+    /// It has semicolons, as files do where `1.234` may be a thousand and more.
+    MaybeDecimalComma,
+}
+
+/// The mark for `text` when no value in its column proves one. `1.234` is taken at its word, unless
+/// the locale casts doubt on it.
+pub(crate) fn presumed_mark(text: &str, locale: Locale) -> Option<DecimalMark> {
+    (locale == Locale::Unknown && !text.contains(',')).then_some(DecimalMark::Point)
 }
 
 /// The quick way for the usual number: up to 18 digits, with a minus and a point at most.
 /// Gives the digits as an integer, and how many follow the point if there is one.
 #[inline]
-pub(super) fn simple(text: &str) -> Option<(i64, Option<u32>)> {
+pub(crate) fn simple(text: &str) -> Option<(i64, Option<u32>)> {
     let (sign, digits) = match text.as_bytes() {
         [b'-', digits @ ..] => (-1, digits),
         digits => (1, digits),

@@ -4,9 +4,9 @@ use std::io::Read;
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
-use super::input::Input;
-use super::{Allowance, Options};
 use crate::error::{Error, Result};
+use crate::files::source::input::Input;
+use crate::files::{Allowance, Options};
 
 /// The first window is small, because often only a file's start is wanted.
 const FIRST_READ: usize = 64 << 10;
@@ -16,7 +16,7 @@ const WINDOWS_IN_ALLOWANCE: usize = 64;
 /// The longest row. It also keeps offsets into a window within 32 bits.
 const MAX_WINDOW: usize = 256 << 20;
 
-pub(super) struct Text {
+pub(crate) struct TextWindow {
     name: String,
     bytes: Box<dyn Read + Send>,
     decoder: Decoder,
@@ -30,7 +30,7 @@ pub(super) struct Text {
     pub at_end: bool,
 }
 
-impl Text {
+impl TextWindow {
     pub fn open(input: &Input, options: &Options) -> Result<Self> {
         Ok(Self {
             name: input.name().to_owned(),
@@ -126,12 +126,12 @@ impl Text {
 }
 
 /// The position after the LF, CR or CRLF at `at`.
-pub(super) fn after_line_end(bytes: &[u8], at: usize) -> usize {
+pub(crate) fn after_line_end(bytes: &[u8], at: usize) -> usize {
     if bytes[at..].starts_with(b"\r\n") { at + 2 } else { (at + 1).min(bytes.len()) }
 }
 
 /// How many lines end in `text`, as an editor counts.
-pub(super) fn line_breaks(text: &str) -> u64 {
+pub(crate) fn line_breaks(text: &str) -> u64 {
     let bytes = text.as_bytes();
     let ends = memchr::memchr2_iter(b'\n', b'\r', bytes);
     ends.filter(|at| !bytes[*at..].starts_with(b"\r\n")).count() as u64
