@@ -153,6 +153,7 @@ impl Error {
         no_such_file => NotFound "58P01",
         invalid => InvalidValue,
         invalid_text => InvalidValue "22P02",
+        invalid_datetime => InvalidValue "22007",
         out_of_range => InvalidValue "22003",
         datetime_overflow => InvalidValue "22008",
         invalid_regexp => InvalidValue "2201B",

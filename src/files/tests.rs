@@ -108,6 +108,18 @@ fn every_mix_of_forms_gives_the_same_rows() {
 }
 
 #[test]
+fn of_two_delimiters_that_fit_the_one_that_leaves_tidy_cells_wins() {
+    for (text, first_row) in [
+        ("1,5;2\n3,5;4\n", "1.5|2"),
+        ("Ann;1,5\nBob;2,5\n", "Ann|1.5"),
+        ("1,a;b\n2,c;d\n", "1|a;b"),
+        ("Lee, Ann\t5\nKim, Bo\t6\n", "Lee, Ann|5"),
+    ] {
+        assert_eq!(infer("in.csv", text)[1], first_row, "{text}");
+    }
+}
+
+#[test]
 fn encodings_are_marked_or_named_and_never_guessed() {
     let text = "\u{feff}no,to,sent,fee\n1,Käthe,2023-02-01,2500.75\n";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();

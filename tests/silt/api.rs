@@ -7,7 +7,7 @@ use chrono::{DateTime, NaiveDate, Utc};
 use futures::TryStreamExt;
 use siltdb::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use siltdb::arrow::datatypes::Int64Type;
-use siltdb::{Database, ErrorKind, Result, Value, params};
+use siltdb::{Database, ErrorKind, Result, Type, Value, params};
 use uuid::Uuid;
 
 use crate::library::{Sql, database};
@@ -240,4 +240,34 @@ fn an_index_that_came_during_a_transaction_finds_its_large_value() {
     other.run("CREATE INDEX by_name ON t (name)");
     writer.run("COMMIT; FLUSH");
     assert_eq!(other.text("SELECT id FROM t WHERE name > 'a'"), "1");
+}
+
+#[test]
+fn columns_have_types_that_display_as_sql() {
+    let table = "CREATE TABLE v (a TIMESTAMP(3), b MAP(TEXT, INTEGER[]), c STRUCT(x CHAR(2)))";
+    let rows = database(table).connect().query("SELECT * FROM v", &[]).unwrap();
+    let integers = Type::List(Box::new(Type::Integer));
+    assert_eq!(rows.columns()[1].data_type(), &Type::Map(Box::new(Type::Text), Box::new(integers)));
+    for column in rows.columns() {
+        assert_eq!(column.data_type().to_string(), column.type_name());
+    }
+}
+
+#[test]
+fn a_script_is_run_as_split_cuts_it() {
+    let script = "CREATE TABLE s (t TEXT); /* ; /* ; */ ; */ ;; INSERT INTO s VALUES ($a$;$$;$a$), -- ;
+                  (E'\\';'); CREATE TRIGGER g AFTER INSERT ON s BEGIN DELETE FROM s; END; SELECT ';";
+    let starts: Vec<_> = siltdb::split(script).map(|statement| &statement[..9]).collect();
+    assert_eq!(starts, ["CREATE TA", "INSERT IN", "CREATE TR", "SELECT ';"]);
+    let conn = database("").connect();
+    let error = conn.execute_batch(script).unwrap_err();
+    assert_eq!((error.kind(), error.position()), (ErrorKind::Unsupported, Some((2, 44))));
+    assert_eq!(conn.text("SELECT string_agg(t, ' ' ORDER BY t) FROM s"), "'; ;$$;");
+}
+
+#[test]
+fn comments_do_not_nest_in_the_dialect_of_sqlite() {
+    let conn = database("").connect();
+    conn.run("SET dialect = 'sqlite'");
+    assert_eq!(conn.text("SELECT /* /* */ [a;'b] FROM (SELECT 1 AS \"a;'b\")"), "1");
 }

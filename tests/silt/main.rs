@@ -5,6 +5,7 @@ mod column_types;
 mod concurrency;
 mod differential;
 mod durability;
+mod errors;
 mod format;
 mod history;
 mod inputs;

@@ -115,7 +115,13 @@ pub(crate) fn excerpt(text: &str) -> String {
 
 #[cold]
 fn invalid_input(text: &str, ty: &Type) -> Error {
-    Error::invalid_text(format!("invalid input for type {ty}: \"{}\"", excerpt(text)))
+    let message = format!("invalid input for type {ty}: \"{}\"", excerpt(text));
+    match ty.base() {
+        Type::Date | Type::Time | Type::Timestamp | Type::TimestampTz | Type::Interval => {
+            Error::invalid_datetime(message)
+        }
+        _ => Error::invalid_text(message),
+    }
 }
 
 /// Any unambiguous prefix of the usual words counts.
