@@ -50,7 +50,7 @@ impl Change {
     }
 }
 
-/// What both kinds of stream are made of.
+/// Reads a table's changes from the log, for both the async stream and the blocking iterator.
 pub(super) struct ChangeReader {
     feed: Feed,
     columns: Arc<[Field]>,

@@ -58,7 +58,7 @@ impl WorkerBuilder {
 }
 
 impl Worker {
-    /// For starting one.
+    /// A builder with which to start a worker.
     pub fn builder() -> WorkerBuilder {
         WorkerBuilder::default()
     }

@@ -19,7 +19,7 @@ use crate::value::{Field, same_name};
 pub(crate) struct Import {
     /// Which of the table's columns the files give, in the table's order.
     pub columns: Vec<usize>,
-    /// Those columns, in file order. Nothing follows an error.
+    /// The values of those columns, with the rows in file order. Nothing follows an error.
     pub batches: Box<dyn Iterator<Item = Result<Vec<ArrayRef>>> + Send>,
 }
 

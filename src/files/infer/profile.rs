@@ -1,6 +1,7 @@
 //! Choosing a column's type from all of its values, so that reading it loses nothing.
 //!
-//! A [`ColumnProfile`] notes which readings each value rules out. Profiles of chunks add up in any order.
+//! A [`ColumnProfile`] notes which readings each value rules out. Profiles of chunks add up in any
+//! order.
 
 use chrono::NaiveTime;
 

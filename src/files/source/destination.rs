@@ -27,7 +27,7 @@ enum Target {
 }
 
 impl Destination {
-    /// Also returns the file to write to.
+    /// The destination that `name` stands for, and the file to which its bytes must be written.
     pub fn create(name: &str, allowance: &Allowance) -> Result<(Self, File)> {
         let created = match name.contains("://") {
             true => remote(Object::at(name)?, allowance.clone()),

@@ -38,10 +38,7 @@ impl Object {
         &self.url
     }
 
-    fn request<
-        T: Send + 'static,
-        F: Future<Destination = object_store::Result<T>> + Send + 'static,
-    >(
+    fn request<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
         &self,
         action: &str,
         request: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,

@@ -89,7 +89,7 @@ fn labels(format: Format, columns: &[Column]) -> Vec<String> {
 fn header(format: Format, columns: &[Column], labels: &[String], wanted: bool) -> String {
     match format {
         Format::Csv | Format::Tsv if wanted => labels.join(&delimiter(format).to_string()) + "\n",
-        // Without its header it would not be a table.
+        // Markdown always has its header, without which it would not be a table.
         Format::Markdown => {
             let rule = columns.iter().map(|c| if is_number(c) { "---:" } else { "---" }.to_owned());
             markdown_row(labels.iter().cloned()) + &markdown_row(rule)

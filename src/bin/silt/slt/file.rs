@@ -32,7 +32,7 @@ pub struct Outcome {
     pub name: String,
     pub passed: usize,
     pub skipped: usize,
-    /// Each starts with its file and line.
+    /// The failures, each of which starts with its file and line.
     pub failures: Vec<String>,
     pub time: Duration,
 }
@@ -106,7 +106,7 @@ impl<'a> Source<'a> {
         let (mut text, mut done) = (String::new(), 0);
         for (line, old, new) in changes {
             lines[done..line - 1].iter().for_each(|line| text.extend([line, "\n"]));
-            // An error of several lines may hold an empty one, and so ends at two.
+            // An error of several lines may hold an empty line, so only two empty lines end it.
             let gap = |record| if has_long_error(record) { 2 } else { 1 };
             let ends = |at: &usize| lines[*at..].iter().take(gap(old)).all(|line| line.is_empty());
             let end = (*line..lines.len()).find(ends).unwrap_or(lines.len());
@@ -222,7 +222,7 @@ impl Run<'_> {
     fn prepare(&mut self, record: &Record, is_original: bool) -> Record {
         let mut record = record.clone();
         let mut expectation = None;
-        // They are met. The crate would also pass on those of an earlier `halt`.
+        // We have checked the record's conditions, and the crate would add those of an earlier `halt`.
         if let Record::Statement { conditions, .. }
         | Record::Query { conditions, .. }
         | Record::System { conditions, .. }

@@ -21,7 +21,7 @@ use crate::output::{Output, count};
 use crate::style::Style;
 use crate::{Setting, parse_setting};
 
-/// As much as a main thread has.
+/// The stack of a thread that runs a file: as much as a main thread has.
 const STACK_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
