@@ -102,7 +102,8 @@ fn check_tokens(source: Source<'_>, dialect: Dialect) -> Result<()> {
 
 fn weight_of(token: Token<'_>) -> usize {
     match token.kind {
-        TokenKind::Space | TokenKind::Comment => 1,
+        TokenKind::Space => token.text.len(),
+        TokenKind::Comment => 1,
         TokenKind::Word if token.is_any(&["select", "values", "table"]) => QUERY_WEIGHT,
         TokenKind::Word | TokenKind::QuotedName => 2 * TOKEN_WEIGHT,
         _ => TOKEN_WEIGHT,
