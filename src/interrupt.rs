@@ -100,6 +100,12 @@ impl Interrupter {
         Self { deadline, ..self.clone() }
     }
 
+    /// How long the statement may still run, if it has a timeout.
+    #[cfg(feature = "distributed")]
+    pub fn time_left(&self) -> Option<Duration> {
+        self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+    }
+
     /// Makes this the thread's current interrupter until the guard is dropped.
     pub fn enter(&self) -> Guard {
         let outer = CURRENT.replace(Some(self.clone()));

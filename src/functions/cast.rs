@@ -24,12 +24,12 @@ pub(crate) fn cast_to(expr: Expr, to: &Type) -> Expr {
     if expr.as_literal().is_none() && is_trivial(&expr, to, &DFSchema::empty()) {
         return trivial(expr, to, &DFSchema::empty());
     }
-    call(&CastTo::function(to, false), vec![expr])
+    call(&CastTo::function(to, OnFailure::Error), vec![expr])
 }
 
 /// `TRY_CAST(expr AS to)`, which is null for a value that does not convert.
 pub(crate) fn try_cast_to(expr: Expr, to: &Type) -> Expr {
-    call(&CastTo::function(to, true), vec![expr])
+    call(&CastTo::function(to, OnFailure::Null), vec![expr])
 }
 
 /// Whether the cast changes nothing, or only widens an integer. DataFusion's own cast does those
@@ -54,24 +54,32 @@ pub(super) fn cast_operand(expr: &Expr) -> Option<&Expr> {
     }
 }
 
+/// What becomes of a value that does not convert.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum OnFailure {
+    Error,
+    Null,
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct CastTo {
     name: String,
     pub to: Type,
-    /// Whether a value that does not convert becomes null.
-    pub lenient: bool,
+    pub on_failure: OnFailure,
     signature: Signature,
 }
 
 impl CastTo {
-    fn function(to: &Type, lenient: bool) -> ScalarUDF {
-        let name = format!("{}cast_as_{to}", if lenient { "try_" } else { "" }).to_lowercase();
-        Self::named(name, to, lenient)
+    fn function(to: &Type, on_failure: OnFailure) -> ScalarUDF {
+        let name =
+            format!("{}cast_as_{to}", if on_failure == OnFailure::Null { "try_" } else { "" })
+                .to_lowercase();
+        Self::named(name, to, on_failure)
     }
 
-    pub fn named(name: String, to: &Type, lenient: bool) -> ScalarUDF {
+    pub fn named(name: String, to: &Type, on_failure: OnFailure) -> ScalarUDF {
         let signature = Signature::any(1, Volatility::Immutable);
-        ScalarUDF::new_from_impl(Self { name, to: to.clone(), lenient, signature })
+        ScalarUDF::new_from_impl(Self { name, to: to.clone(), on_failure, signature })
     }
 }
 
@@ -124,7 +132,7 @@ impl ScalarUDFImpl for CastTo {
         let operand = &Operand::all(&call)?[0];
         let one_by_one = || {
             let cast = |row| match cast_value(operand.value(row), &self.to, Cast::Explicit) {
-                Err(_) if self.lenient => Ok(Value::Null),
+                Err(_) if self.on_failure == OnFailure::Null => Ok(Value::Null),
                 outcome => outcome,
             };
             build(
@@ -132,9 +140,9 @@ impl ScalarUDFImpl for CastTo {
                 &(0..operand.array.len()).map(cast).collect::<crate::error::Result<Vec<_>>>()?,
             )
         };
-        let array = match self.lenient {
-            true => one_by_one()?,
-            false => cast_column(&operand.array, &operand.ty, &self.to, Cast::Explicit)?,
+        let array = match self.on_failure {
+            OnFailure::Null => one_by_one()?,
+            OnFailure::Error => cast_column(&operand.array, &operand.ty, &self.to, Cast::Explicit)?,
         };
         Ok(result(array, operand.constant)?)
     }

@@ -26,7 +26,6 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(message) => out_of_memory(message),
             DataFusionError::NotImplemented(message) => Self::unsupported(message),
             DataFusionError::Plan(message) => Self::syntax(message),
-            DataFusionError::SQL(inner, _) => Self::syntax(inner.to_string()),
             DataFusionError::Execution(message) => Self::invalid(message),
             DataFusionError::External(inner) => Self::invalid(inner.to_string()),
             DataFusionError::IoError(inner) => Self::io("use", "a query's temporary file", inner),

@@ -21,6 +21,13 @@ use crate::value::{Interval, Type, Value};
 
 pub(super) const NAME: &str = "comparison_key";
 
+/// Which end of the order a function such as `min` or `greatest` looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Extremum {
+    Least,
+    Greatest,
+}
+
 /// The value that `expr` is the key of, or `expr` itself.
 pub(crate) fn without_key(expr: &Expr) -> &Expr {
     match expr {

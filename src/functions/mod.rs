@@ -1,9 +1,16 @@
-//! Functions, operators and casts with PostgreSQL's meaning.
+//! Functions, operators and casts, with PostgreSQL's meaning.
 //!
-//! A query meets this module in three steps. [`rewrite_syntax`] turns special syntax into calls.
-//! [`expr_planners`] and [`cast_to`] choose a function for each operator and cast, by type.
-//! [`analyzer_rules`] mend what is left in the typed plan. The registry is DataFusion's, with ours
-//! in place of those whose answers differ from PostgreSQL's.
+//! DataFusion calls functions on columns of values. This folder supplies them, and knows nothing of
+//! how a query is planned or run. A query meets it in three steps:
+//!
+//! ```text
+//! INTERVAL '90' DAY    rewrite_syntax     special syntax becomes plain calls and casts
+//! price * 2            binary_operator    each operator and cast becomes a function, by its types
+//! ORDER BY ratio       analyzer_rules     the typed plan is made to sort and compare as SQL does
+//! ```
+//!
+//! To add a scalar function, write its forms in [`library`], and list its name in [`offered`] and
+//! in the manual. [`registry`] then finds it, in place of any of DataFusion's that has the name.
 
 pub(crate) mod aggregates;
 pub(crate) mod arithmetic;
@@ -12,6 +19,7 @@ pub(crate) mod cast;
 pub(crate) mod error;
 mod key;
 mod library;
+pub(crate) mod offered;
 mod operand;
 mod operators;
 mod overload;
@@ -31,14 +39,16 @@ use datafusion::logical_expr::Expr;
 use datafusion::optimizer::AnalyzerRule;
 
 pub(crate) use self::cast::{cast_to, try_cast_to};
+#[cfg(feature = "distributed")]
+pub(crate) use self::key::Extremum;
 pub(crate) use self::key::without_key;
 pub(crate) use self::library::datetime::StatementTime;
 pub(crate) use self::library::json::reads_jsonb;
 pub(crate) use self::library::returns_set;
-pub(crate) use self::operators::PLANNERS;
+pub(crate) use self::operators::binary_operator;
 pub(crate) use self::power::decimal_power;
 pub(crate) use self::syntax::rewrite_syntax;
-pub(crate) use self::workarounds::argument_types::is_misfit;
+pub(crate) use self::workarounds::argument_types::must_refuse;
 
 use crate::value::Type;
 

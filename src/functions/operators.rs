@@ -1,11 +1,7 @@
 //! Which function an operator means, given the types of its operands.
 
-use std::sync::{Arc, LazyLock};
-
-use datafusion::common::{DFSchema, Result as DfResult};
-use datafusion::execution::SessionStateDefaults;
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{self, Expr, binary_expr, lit};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Expr, Operator as Builtin, binary_expr, lit};
 use sqlparser::ast::BinaryOperator as Op;
 
 use super::arithmetic::{self, Operator, operand_type};
@@ -15,82 +11,82 @@ use super::{cast_to, decimal_power};
 use crate::error::Result;
 use crate::value::Type;
 
-#[derive(Debug)]
-pub(super) struct Operators;
-
-impl ExprPlanner for Operators {
-    fn plan_binary_op(
-        &self,
-        expr: RawBinaryExpr,
-        schema: &DFSchema,
-    ) -> DfResult<PlannerResult<RawBinaryExpr>> {
-        let is_json = |side| type_in(side, schema).map(|ty| ty.is_some_and(|ty| ty.is_json()));
-        let has_json =
-            || Ok::<_, crate::error::Error>(is_json(&expr.left)? || is_json(&expr.right)?);
-        let function = match expr.op {
-            Op::Plus => return planned(plan_arithmetic(expr, Operator::Add, schema)),
-            Op::Minus => return planned(plan_arithmetic(expr, Operator::Subtract, schema)),
-            Op::Multiply => return planned(plan_arithmetic(expr, Operator::Multiply, schema)),
-            Op::Divide => return planned(plan_arithmetic(expr, Operator::Divide, schema)),
-            Op::Modulo => return planned(plan_arithmetic(expr, Operator::Remainder, schema)),
-            Op::StringConcat => return planned(plan_concatenation(expr, schema)),
-            Op::PGExp | Op::BitwiseXor => match decimal_power(&expr.left, &expr.right, schema)? {
-                Some(power) => return planned(Ok(power)),
-                None => "power",
-            },
-            Op::PGBitwiseShiftLeft => "<<",
-            Op::PGBitwiseShiftRight => ">>",
-            Op::PGStartsWith => "starts_with",
-            Op::PGOverlap => "&&",
-            Op::Arrow => "->",
-            Op::LongArrow => "->>",
-            Op::HashArrow => "#>",
-            Op::HashLongArrow => "#>>",
-            Op::HashMinus => "#-",
-            Op::Question => "json_exists",
-            Op::QuestionPipe => "json_exists_any",
-            Op::QuestionAnd => "json_exists_all",
-            Op::AtArrow | Op::ArrowAt => {
-                let function = if has_json()? { "jsonb_contains" } else { "@>" };
-                let RawBinaryExpr { op, left, right } = expr;
-                let args = if op == Op::AtArrow { vec![left, right] } else { vec![right, left] };
-                return planned(call_named(function, args));
-            }
-            Op::PGRegexMatch | Op::PGRegexIMatch | Op::PGRegexNotMatch | Op::PGRegexNotIMatch => {
-                let ignores_case = matches!(expr.op, Op::PGRegexIMatch | Op::PGRegexNotIMatch);
-                let is_negated = matches!(expr.op, Op::PGRegexNotMatch | Op::PGRegexNotIMatch);
-                let flags = lit(if ignores_case { "i" } else { "" });
-                let matches = call_named("regexp_like", vec![expr.left, expr.right, flags])?;
-                return planned(Ok(if is_negated { !matches } else { matches }));
-            }
-            _ => return Ok(PlannerResult::Original(expr)),
-        };
-        planned(call_named(function, vec![expr.left, expr.right]))
+/// `left op right`, or `None` if there is no such operator. Comparisons, `AND` and `OR` are the
+/// binder's. The operands hold their columns as references, so that they need no schema.
+pub(crate) fn binary_operator(left: Expr, op: &Op, right: Expr) -> Result<Option<Expr>> {
+    if let Some(operator) = arithmetic_operator(op) {
+        return plan_arithmetic(left, operator, right).map(Some);
     }
-
-    fn plan_extract(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {
-        planned(call_named("extract", args))
+    if let Some(operator) = builtin_operator(op) {
+        return Ok(Some(binary_expr(left, operator, right)));
     }
-
-    fn plan_position(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {
-        planned(call_named("strpos", args))
-    }
-
-    fn plan_overlay(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {
-        planned(call_named("overlay", args))
-    }
-
-    fn plan_substring(&self, args: Vec<Expr>) -> DfResult<PlannerResult<Vec<Expr>>> {
-        planned(call_named("substring", args))
-    }
+    let function = match op {
+        Op::StringConcat => return plan_concatenation(left, right).map(Some),
+        Op::AtArrow => return plan_containment(left, right).map(Some),
+        Op::ArrowAt => return plan_containment(right, left).map(Some),
+        Op::PGRegexMatch | Op::PGRegexIMatch | Op::PGRegexNotMatch | Op::PGRegexNotIMatch => {
+            let ignores_case = matches!(op, Op::PGRegexIMatch | Op::PGRegexNotIMatch);
+            let is_negated = matches!(op, Op::PGRegexNotMatch | Op::PGRegexNotIMatch);
+            let flags = lit(if ignores_case { "i" } else { "" });
+            let matches = call_named("regexp_like", vec![left, right, flags])?;
+            return Ok(Some(if is_negated { !matches } else { matches }));
+        }
+        Op::PGExp | Op::BitwiseXor => match decimal_power(&left, &right, &DFSchema::empty())? {
+            Some(power) => return Ok(Some(power)),
+            None => "power",
+        },
+        Op::PGBitwiseShiftLeft => "<<",
+        Op::PGBitwiseShiftRight => ">>",
+        Op::PGStartsWith => "starts_with",
+        Op::PGOverlap => "&&",
+        Op::Arrow => "->",
+        Op::LongArrow => "->>",
+        Op::HashArrow => "#>",
+        Op::HashLongArrow => "#>>",
+        Op::HashMinus => "#-",
+        Op::Question => "json_exists",
+        Op::QuestionPipe => "json_exists_any",
+        Op::QuestionAnd => "json_exists_all",
+        _ => return Ok(None),
+    };
+    call_named(function, vec![left, right]).map(Some)
 }
 
-fn planned<T>(expr: Result<Expr>) -> DfResult<PlannerResult<T>> {
-    Ok(PlannerResult::Planned(expr?))
+fn arithmetic_operator(op: &Op) -> Option<Operator> {
+    Some(match op {
+        Op::Plus => Operator::Add,
+        Op::Minus => Operator::Subtract,
+        Op::Multiply => Operator::Multiply,
+        Op::Divide => Operator::Divide,
+        Op::Modulo => Operator::Remainder,
+        _ => return None,
+    })
 }
 
-fn plan_arithmetic(expr: RawBinaryExpr, operator: Operator, schema: &DFSchema) -> Result<Expr> {
-    let RawBinaryExpr { left, right, .. } = expr;
+/// The operators that DataFusion computes as PostgreSQL does.
+fn builtin_operator(op: &Op) -> Option<Builtin> {
+    Some(match op {
+        Op::PGLikeMatch => Builtin::LikeMatch,
+        Op::PGILikeMatch => Builtin::ILikeMatch,
+        Op::PGNotLikeMatch => Builtin::NotLikeMatch,
+        Op::PGNotILikeMatch => Builtin::NotILikeMatch,
+        Op::BitwiseAnd => Builtin::BitwiseAnd,
+        Op::BitwiseOr => Builtin::BitwiseOr,
+        Op::PGBitwiseXor | Op::Xor => Builtin::BitwiseXor,
+        _ => return None,
+    })
+}
+
+/// `whole @> part`, for JSON or for lists.
+fn plan_containment(whole: Expr, part: Expr) -> Result<Expr> {
+    let schema = &DFSchema::empty();
+    let is_json = |side| type_in(side, schema).map(|ty| ty.is_some_and(|ty| ty.is_json()));
+    let function = if is_json(&whole)? || is_json(&part)? { "jsonb_contains" } else { "@>" };
+    call_named(function, vec![whole, part])
+}
+
+fn plan_arithmetic(left: Expr, operator: Operator, right: Expr) -> Result<Expr> {
+    let schema = &DFSchema::empty();
     let (left, left_type, right, right_type) =
         match (operand_type(&left, schema)?, operand_type(&right, schema)?) {
             (Some(a), Some(b)) => (left, a, right, b),
@@ -136,8 +132,8 @@ fn type_beside(known: &Type, operator: Operator) -> Type {
 }
 
 /// `||` joins lists, JSON or bytes, and otherwise the text forms of its operands.
-fn plan_concatenation(expr: RawBinaryExpr, schema: &DFSchema) -> Result<Expr> {
-    let RawBinaryExpr { left, right, .. } = expr;
+fn plan_concatenation(left: Expr, right: Expr) -> Result<Expr> {
+    let schema = &DFSchema::empty();
     let types = [type_in(&left, schema)?, type_in(&right, schema)?];
     let all_are = |ty: Type| {
         let known = || types.iter().flatten();
@@ -152,11 +148,6 @@ fn plan_concatenation(expr: RawBinaryExpr, schema: &DFSchema) -> Result<Expr> {
         call_named("byteacat", vec![left, right])
     } else {
         let (left, right) = (cast_to(left, &Type::Text), cast_to(right, &Type::Text));
-        Ok(binary_expr(left, logical_expr::Operator::StringConcat, right))
+        Ok(binary_expr(left, Builtin::StringConcat, right))
     }
 }
-
-/// The planners of operators and special forms: ours, then DataFusion's.
-pub(crate) static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> = LazyLock::new(|| {
-    [vec![Arc::new(Operators) as _], SessionStateDefaults::default_expr_planners()].concat()
-});

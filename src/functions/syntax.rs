@@ -3,10 +3,11 @@
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::{
     self, BinaryOperator, CaseWhen, CastKind, DataType, DateTimeField, Expr, FunctionArg,
-    FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectName, UnaryOperator,
-    ValueWithSpan,
+    FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectName, ObjectNamePart,
+    UnaryOperator, ValueWithSpan,
 };
 
+use super::offered::{HELPER_SCHEMA, is_helper};
 use crate::error::{Error, Result};
 use crate::value::calendar::{HOUR, MINUTE};
 use crate::value::{Type, Value, text};
@@ -232,10 +233,12 @@ pub(crate) fn cast(expr: Expr, data_type: DataType) -> Expr {
 }
 
 pub(crate) fn call(name: &str, args: Vec<Expr>) -> Expr {
+    let mut name = ObjectName::from(Ident::new(name));
+    qualify_helper(&mut name);
     let args = args.into_iter().map(|arg| FunctionArg::Unnamed(arg.into())).collect();
     let list = FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() };
     Expr::Function(ast::Function {
-        name: ObjectName::from(vec![Ident::new(name)]),
+        name,
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
         args: FunctionArguments::List(list),
@@ -244,4 +247,14 @@ pub(crate) fn call(name: &str, args: Vec<Expr>) -> Expr {
         over: None,
         within_group: Vec::new(),
     })
+}
+
+/// Puts [`HELPER_SCHEMA`] before `name` if that is a helper's, and says whether it is.
+pub(crate) fn qualify_helper(name: &mut ObjectName) -> bool {
+    let last = name.0.last().and_then(ObjectNamePart::as_ident);
+    let Some(helper) = last.filter(|last| is_helper(&last.value.to_lowercase())) else {
+        return false;
+    };
+    *name = ObjectName::from(vec![Ident::new(HELPER_SCHEMA), helper.clone()]);
+    true
 }

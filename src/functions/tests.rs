@@ -1,11 +1,13 @@
 //! What must hold for every function. Their answers are tested in `slt/`.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF, lit};
 
 use super::arithmetic::{self, Operator};
+use super::registry::REGISTRY;
 use super::{library, operand};
 use crate::value::{Type, samples};
 
@@ -93,14 +95,40 @@ fn exact_arithmetic_is_near_that_of_doubles_or_an_error() {
 /// written here, and one that it adds must be kept for good or left out.
 #[test]
 fn no_function_comes_or_goes_unnoticed() {
-    let (scalar, aggregate, window) =
-        (super::registry::scalar(), super::registry::aggregate(), super::registry::window());
-    let offered: std::collections::BTreeSet<_> =
-        (scalar.iter().flat_map(|f| super::registry::names(f.name(), f.aliases())))
-            .chain(aggregate.iter().flat_map(|f| super::registry::names(f.name(), f.aliases())))
-            .chain(window.iter().flat_map(|f| super::registry::names(f.name(), f.aliases())))
-            .collect();
+    let offered: BTreeSet<_> = REGISTRY.offered_names().collect();
     let promised = include_str!("../../tests/fixtures/functions.txt").split_whitespace().collect();
     let changed: Vec<_> = offered.symmetric_difference(&promised).collect();
     assert!(changed.is_empty(), "{changed:?}");
+}
+
+#[test]
+fn each_function_of_our_own_is_offered_or_a_helper() {
+    let names = library::FUNCTIONS.iter().flat_map(|function| {
+        function.aliases().iter().map(String::as_str).chain([function.name()])
+    });
+    let unlisted: Vec<_> = names.filter(|name| !REGISTRY.scalar.contains_key(*name)).collect();
+    assert_eq!(unlisted, Vec::<&str>::new());
+}
+
+#[test]
+fn the_manual_lists_each_function() {
+    let manual = include_str!("../../docs/functions.md");
+    let code = manual.split('`').skip(1).step_by(2);
+    let words: BTreeSet<_> =
+        code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
+    // A function for `JSON` is listed once, with its name for `JSONB` left to a remark.
+    let is_listed =
+        |name: &&str| words.contains(name) || words.contains(&*name.replace("jsonb", "json"));
+    let missing: Vec<_> = REGISTRY.offered_names().filter(|name| !is_listed(name)).collect();
+    assert_eq!(missing, Vec::<&str>::new());
+}
+
+/// A worker registers functions in any order, so an alias could take the place of another's name.
+#[test]
+fn no_two_functions_share_a_name() {
+    for function in REGISTRY.scalar.values() {
+        for alias in function.aliases() {
+            assert!(REGISTRY.scalar.get(alias).is_none_or(|found| found == function), "{alias}");
+        }
+    }
 }

@@ -32,6 +32,7 @@ pub(crate) trait Corpus: Send + Sync {
     fn prepare(&self, text: &str, known: &[(&PlacedPiece, &Statistics)]) -> Result<PreparedQuery>;
 }
 
+/// `matches` or `bm25`, with what it knows of the column that it reads.
 pub(crate) struct TextCall {
     pub name: String,
     /// Whether it is `bm25`.
@@ -43,16 +44,18 @@ pub(crate) struct TextCall {
 }
 
 pub(super) fn functions() -> [Arc<ScalarUDF>; 2] {
-    [false, true].map(|scores| Arc::new(TextCall::new(scores, "", None).into()))
+    [TextCall::matches(""), TextCall::bm25("", None)].map(|call| Arc::new(call.into()))
 }
 
 impl TextCall {
-    pub fn new(scores: bool, stemmer: &str, corpus: Option<Arc<dyn Corpus>>) -> Self {
-        let (name, signature) = (
-            TEXT_SEARCHES[usize::from(scores)].into(),
-            Signature::string(2, Volatility::Immutable),
-        );
-        Self { name, scores, stemmer: stemmer.into(), corpus, signature }
+    pub fn matches(stemmer: &str) -> Self {
+        let (name, stemmer) = (TEXT_SEARCHES[0].into(), stemmer.into());
+        let signature = Signature::string(2, Volatility::Immutable);
+        Self { name, scores: false, stemmer, corpus: None, signature }
+    }
+
+    pub fn bm25(stemmer: &str, corpus: Option<Arc<dyn Corpus>>) -> Self {
+        Self { name: TEXT_SEARCHES[1].into(), scores: true, corpus, ..Self::matches(stemmer) }
     }
 
     /// The function and its arguments, if `expr` is a call of one of the two.

@@ -1,11 +1,16 @@
 //! From syntax to a plan.
 //!
+//! A *plan* is a tree of relational operators, such as scans, filters and joins. It says what to
+//! compute, and leaves how to an executor.
+//!
 //! ```text
-//! syntax -> bind -> (unnest) -> optimize
+//! syntax -> bind (and unnest) -> BoundQuery -> optimize -> an executor
 //! ```
 //!
-//! `bind` gives names and types PostgreSQL's meaning, and has `unnest` turn each subquery into
-//! joins as it goes, so the optimizer sees plain relational algebra and nothing else.
+//! [`bind`] gives names and types PostgreSQL's meaning. It knows no catalog, and asks
+//! [`relations::Relations`] what each table's name refers to. It has [`unnest`] turn each subquery
+//! into joins as it goes, so [`optimize`] sees plain relational algebra and nothing else. All three
+//! build their trees with [`node`], over the leaves in [`source`]. [`planner`] is the way in.
 
 pub(crate) mod bind;
 pub(crate) mod node;

@@ -447,13 +447,21 @@ pub(crate) fn work_table<'t>(
     scan(TableReference::bare(name), Arc::new(table))
 }
 
+/// Whether a union or another set operation keeps rows that are equal, as it does with `ALL`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Duplicates {
+    Keep,
+    Remove,
+}
+
 /// The rows of `start`, and of `step` for as long as it makes any from its [`work_table`].
 pub(crate) fn recursion(
     name: String,
     start: LogicalPlan,
     step: LogicalPlan,
-    is_distinct: bool,
+    duplicates: Duplicates,
 ) -> Result<LogicalPlan> {
+    let is_distinct = duplicates == Duplicates::Remove;
     let query = df::RecursiveQuery::try_new(name, Arc::new(start), Arc::new(step), is_distinct)?;
     Ok(LogicalPlan::RecursiveQuery(query))
 }

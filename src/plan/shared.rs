@@ -33,7 +33,7 @@ pub(crate) fn varies(plan: &LogicalPlan) -> Result<bool> {
     })
 }
 
-/// The same for two statements, which also run each shared subplan anew.
+/// Whether two statements may get different rows from `plan`. Each runs materialized subplans anew.
 pub(crate) fn varies_by_statement(plan: &LogicalPlan) -> Result<bool> {
     let shares =
         plan.exists(|part| Ok(node::provider(part).is_some_and(|p| p.is::<Materialized>())))?;

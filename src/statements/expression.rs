@@ -15,7 +15,7 @@ use sqlparser::ast::{self, Expr, Ident, UnaryOperator};
 use super::context::{Context, table_of};
 use super::resolver::Resolver;
 use crate::error::{Error, ErrorKind, Result};
-use crate::functions::registry;
+use crate::functions::registry::REGISTRY;
 use crate::plan::bind::height_of;
 use crate::plan::row_expr::RowExpr;
 use crate::plan::stack::Height;
@@ -115,13 +115,9 @@ fn calls(expr: &Expr, is_wanted: impl Fn(&str) -> bool) -> bool {
 /// Whether `expr` may give each row another value.
 pub(crate) fn is_volatile(expr: &Expr) -> bool {
     calls(expr, |name| {
-        let is_it = |f: &datafusion::logical_expr::ScalarUDF| {
-            f.name() == name || f.aliases().iter().any(|alias| alias == name)
-        };
+        let function = REGISTRY.scalar.get(name);
         name == "nextval"
-            || registry::scalar()
-                .iter()
-                .any(|f| is_it(f) && f.signature().volatility == Volatility::Volatile)
+            || function.is_some_and(|f| f.signature().volatility == Volatility::Volatile)
     })
 }
 

@@ -180,6 +180,32 @@ fn our_functions_and_checked_arithmetic_work_on_workers() {
     assert_eq!(rows(&spread, SUM).unwrap(), [TOTAL]);
 }
 
+/// Each query would run for hours, and is started once for each core. So the last one can finish
+/// only if the work has let go of a thread, here and on the worker.
+#[test]
+fn a_timeout_ends_the_work_of_every_stage() {
+    if ran_with_token("workers::a_timeout_ends_the_work_of_every_stage") {
+        return;
+    }
+    let (desk, workers) = (Desk::new(), [Worker::start()]);
+    let (alone, spread) = connect(&desk, &workers);
+    let big = "CREATE TABLE big (k BIGINT PRIMARY KEY) WITH (shard_by = 'bucket(4, k)');
+        INSERT INTO big SELECT * FROM generate_series(1, 200000)";
+    alone.execute_batch(big).unwrap();
+    for query in [
+        "SELECT count(*) FROM big a, big b WHERE a.k + b.k = 1",
+        "SELECT sum(levenshtein(repeat('a', 2000000), repeat('b', 2000000) || id)) FROM t",
+    ] {
+        assert_has_stages(&spread, query);
+        spread.execute_batch("SET statement_timeout = '1500ms'").unwrap();
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            assert_eq!(rows(&spread, query).unwrap_err().kind(), ErrorKind::Cancelled);
+        }
+        spread.execute_batch("SET statement_timeout = '1 minute'").unwrap();
+        assert_eq!(rows(&spread, SUM).unwrap(), [TOTAL], "the work of this went on: {query}");
+    }
+}
+
 #[test]
 fn a_killed_or_unreachable_worker_is_named() {
     if ran_with_token("workers::a_killed_or_unreachable_worker_is_named") {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::execution::TaskContext;
 use datafusion::execution::runtime_env::RuntimeEnv;
 
+use super::workarounds::options::turn_off_faulty_features;
 use super::{memory, scan};
 use crate::error::Result;
 
@@ -33,22 +34,15 @@ fn task_context(
         .with_target_partitions(partitions)
         .with_extension(Arc::new(scan::planner()));
     let options = config.options_mut();
-    // Field metadata, such as JSON's, does not survive every operator, and need not.
-    options.execution.skip_physical_aggregate_schema_check = true;
+    turn_off_faulty_features(options);
     options.optimizer.max_passes = 1;
-    // It would interleave a union's inputs, and fail when a later rule changes one of them.
-    options.optimizer.prefer_existing_union = true;
-    // It sets aside room for as many groups as LIMIT says, however large that is.
-    options.optimizer.enable_topk_aggregation = false;
     // Scans split themselves over the cores, and other rows must keep their order.
     options.optimizer.enable_round_robin_repartition = false;
     // `optimize` has chosen each join's sides, from better estimates.
     options.optimizer.join_reordering = false;
     // All cores probe one table, which spares the larger side from being copied into partitions.
     options.optimizer.repartition_joins = false;
-    // For `min(a), max(b + 1)` it drops the rows that cannot lower `a`, and so loses values of `b`.
-    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    // `key_filter` does this.
+    // Joins filter the scans beneath them through `key_filter`, which is cheaper.
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     let context = TaskContext::default().with_session_config(config);
     Ok(Arc::new(context.with_runtime(Arc::clone(runtime))))

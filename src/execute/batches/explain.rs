@@ -9,15 +9,8 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::TryStreamExt;
 
+use super::Explain;
 use crate::error::Result;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Explain {
-    /// Run the query, and show what each operator did.
-    pub analyze: bool,
-    /// Show the logical plan too.
-    pub verbose: bool,
-}
 
 impl Explain {
     pub async fn describe(
@@ -35,7 +28,7 @@ impl Explain {
         };
         let mut text = operators.indent(self.verbose).to_string();
         #[cfg(feature = "distributed")]
-        if let Some(stages) = super::distributed::describe(&physical, self.analyze).await? {
+        if let Some(stages) = super::distributed::describe(&physical, self).await? {
             text = stages;
         }
         if self.verbose {

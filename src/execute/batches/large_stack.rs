@@ -35,7 +35,7 @@ pub(super) async fn stream<T: Send + 'static>(
         }
         Ok(())
     });
-    let runtime = Detached(Some(runtime));
+    let runtime = DetachedRuntime(Some(runtime));
     let ending = stream::once(async move {
         let _running = runtime;
         task.await.map_err(Error::internal).flatten().err().map(Err)
@@ -44,9 +44,9 @@ pub(super) async fn stream<T: Send + 'static>(
 }
 
 /// A runtime that can be dropped from within another.
-struct Detached(Option<Runtime>);
+struct DetachedRuntime(Option<Runtime>);
 
-impl Drop for Detached {
+impl Drop for DetachedRuntime {
     fn drop(&mut self) {
         if let Some(runtime) = self.0.take() {
             runtime.shutdown_background();

@@ -10,8 +10,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::stream::{self, BoxStream, StreamExt};
 
+use super::Explain;
 use super::engine::Engine;
-use super::explain::Explain;
 use super::session::QuerySession;
 use super::{Workers, large_stack, stopping};
 use crate::error::Result;
@@ -38,7 +38,7 @@ impl BatchQuery {
         Self { engine, logical: query.logical, columns: query.columns, explain: None, workers }
     }
 
-    /// The plan that describes this one, a line a row.
+    /// The query that describes this one, with a row for each line.
     pub(crate) fn explained(self, explain: Explain) -> Self {
         Self { columns: vec![Field::new("plan", Type::Text)], explain: Some(explain), ..self }
     }
@@ -75,7 +75,8 @@ impl BatchQuery {
         let batches = execute_stream(Arc::clone(&physical), context)?;
         Ok(batches
             .map(move |batch| {
-                // Its scans pin what workers read.
+                // The plan must outlive the stream, since its scans pin the files that workers
+                // read.
                 let _plan = &physical;
                 conform(&batch?, &columns, &schema)
             })

@@ -1,4 +1,4 @@
-//! One statement's view of the engine, as DataFusion's planner and table providers want it.
+//! What one statement uses of the engine, in the form that DataFusion's planner asks for.
 //!
 //! DataFusion's own `SessionState` owns a copy of every function, and copying it would cost more
 //! than most statements do.

@@ -16,17 +16,17 @@ use crate::store::{Scratch, ScratchFile};
 const READ_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
-pub(crate) struct Files(Scratch);
+pub(crate) struct SpillFiles(Scratch);
 
-impl TempFileFactory for Files {
+impl TempFileFactory for SpillFiles {
     fn create_temp_file(&self, _: &str) -> Result<Arc<dyn SpillFile>> {
-        Ok(Arc::new(Spill(Arc::new(self.0.create()?))))
+        Ok(Arc::new(ScratchSpill(Arc::new(self.0.create()?))))
     }
 }
 
-struct Spill(Arc<ScratchFile>);
+struct ScratchSpill(Arc<ScratchFile>);
 
-impl SpillFile for Spill {
+impl SpillFile for ScratchSpill {
     fn size(&self) -> Option<u64> {
         Some(self.0.size())
     }
@@ -50,7 +50,7 @@ impl SpillFile for Spill {
     }
 }
 
-impl Write for Spill {
+impl Write for ScratchSpill {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.append(bytes).map(|()| bytes.len())
     }
@@ -60,7 +60,7 @@ impl Write for Spill {
     }
 }
 
-impl SpillWriter for Spill {
+impl SpillWriter for ScratchSpill {
     fn finish(&mut self) -> Result<()> {
         Ok(())
     }

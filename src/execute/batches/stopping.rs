@@ -1,15 +1,16 @@
 //! How a query that was cancelled, timed out or dropped ends its work.
 //!
-//! Nothing can stop a thread from outside, so the work asks [`interrupt::check`] whether to go on.
+//! Nothing can stop a thread from outside, so the work asks `interrupt::check` whether to go on.
 //! It must do so in every loop that can run for long:
 //!
 //! | The loop | Who asks |
 //! |---|---|
-//! | Over batches, in any operator | `optimize/checkpoints.rs` |
-//! | Over pairs of rows that a join turns down | `optimize/join_checkpoints.rs` |
-//! | Over the rows of a batch, in a function of DataFusion's | `functions/stepwise.rs` |
-//! | Over the rows of a window's partition | `functions/frame_values.rs`, `functions/aggregates/replay.rs` |
-//! | Over rows, or within one value, in a function or an aggregate of ours | Itself, by a [`Pace`] |
+//! | Over batches, in any operator | `workarounds/checkpoints.rs` |
+//! | Over pairs of rows that a join turns down | `workarounds/join_checkpoints.rs` |
+//! | Either of those, in a query that uses workers | `distributed/stop_checks.rs` |
+//! | Over the rows of a batch, in DataFusion's functions | `functions/workarounds/stepwise.rs` |
+//! | Over the rows of a window's partition | `functions/workarounds/frame_values.rs` |
+//! | Over rows, or within one value, in our functions | Each function, by a `Pace` |
 //!
 //! The answer comes from the interrupter that the thread has entered. A task moves between threads,
 //! so it enters its statement's each time that it is polled.

@@ -18,12 +18,13 @@ use datafusion::logical_expr::{
 };
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
+use crate::functions::key::Extremum;
 use crate::functions::key::keys;
 use crate::functions::operand::{Operand, only_value};
 use crate::value::Interval;
 
-pub(crate) fn function(greatest: bool) -> Arc<AggregateUDF> {
-    Arc::new(Extreme { greatest, signature: Signature::any(1, Volatility::Immutable) }.into())
+pub(crate) fn function(wanted: Extremum) -> Arc<AggregateUDF> {
+    Arc::new(Extreme { wanted, signature: Signature::any(1, Volatility::Immutable) }.into())
 }
 
 trait Ranked: ArrowPrimitiveType + Debug + Send + Sync {
@@ -32,8 +33,11 @@ trait Ranked: ArrowPrimitiveType + Debug + Send + Sync {
 
     fn below(a: Self::Native, b: Self::Native) -> bool;
 
-    fn pick(greatest: bool, best: Self::Native, other: Self::Native) -> Self::Native {
-        let keeps = if greatest { Self::below(other, best) } else { Self::below(best, other) };
+    fn pick(wanted: Extremum, best: Self::Native, other: Self::Native) -> Self::Native {
+        let keeps = match wanted {
+            Extremum::Greatest => Self::below(other, best),
+            Extremum::Least => Self::below(best, other),
+        };
         if keeps { best } else { other }
     }
 }
@@ -71,26 +75,32 @@ impl Ranked for IntervalMonthDayNanoType {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Extreme {
-    greatest: bool,
+    wanted: Extremum,
     signature: Signature,
 }
 
 impl Extreme {
     fn single<T: Ranked>(&self) -> Box<dyn Accumulator> {
-        Box::new(Best::<T> { greatest: self.greatest, best: None })
+        Box::new(Best::<T> { wanted: self.wanted, best: None })
     }
 
     fn grouped<T: Ranked>(&self) -> Box<dyn GroupsAccumulator> {
-        let greatest = self.greatest;
-        let update = move |best: &mut T::Native, value| *best = T::pick(greatest, *best, value);
+        let wanted = self.wanted;
+        let update = move |best: &mut T::Native, value| *best = T::pick(wanted, *best, value);
         let groups = PrimitiveGroupsAccumulator::<T, _>::new(&T::DATA_TYPE, update);
-        Box::new(groups.with_starting_value(if greatest { T::LEAST } else { T::GREATEST }))
+        Box::new(groups.with_starting_value(match wanted {
+            Extremum::Greatest => T::LEAST,
+            Extremum::Least => T::GREATEST,
+        }))
     }
 }
 
 impl AggregateUDFImpl for Extreme {
     fn name(&self) -> &str {
-        if self.greatest { "max_by_key" } else { "min_by_key" }
+        match self.wanted {
+            Extremum::Greatest => "max_by_key",
+            Extremum::Least => "min_by_key",
+        }
     }
 
     fn signature(&self) -> &Signature {
@@ -106,9 +116,7 @@ impl AggregateUDFImpl for Extreme {
             DataType::Float32 => self.single::<Float32Type>(),
             DataType::Float64 => self.single::<Float64Type>(),
             DataType::Interval(_) => self.single::<IntervalMonthDayNanoType>(),
-            nested => {
-                Box::new(BestNested { greatest: self.greatest, best: new_null_array(nested, 1) })
-            }
+            nested => Box::new(BestNested { wanted: self.wanted, best: new_null_array(nested, 1) }),
         })
     }
 
@@ -134,14 +142,14 @@ impl AggregateUDFImpl for Extreme {
 
 #[derive(Debug)]
 struct Best<T: Ranked> {
-    greatest: bool,
+    wanted: Extremum,
     best: Option<T::Native>,
 }
 
 impl<T: Ranked> Accumulator for Best<T> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         let values = self.best.into_iter().chain(values[0].as_primitive::<T>().iter().flatten());
-        self.best = values.reduce(|best, value| T::pick(self.greatest, best, value));
+        self.best = values.reduce(|best, value| T::pick(self.wanted, best, value));
         Ok(())
     }
 
@@ -164,8 +172,8 @@ impl<T: Ranked> Accumulator for Best<T> {
 
 #[derive(Debug)]
 struct BestNested {
-    greatest: bool,
-    /// One row, which is null until there was a value.
+    wanted: Extremum,
+    /// The best value so far, as an array of one row. It is null until there was a value.
     best: ArrayRef,
 }
 
@@ -177,9 +185,9 @@ impl Accumulator for BestNested {
         let keys = keys(&array, &ty)?;
         let compare = make_comparator(&keys, &keys, SortOptions::new(false, false))?;
         let rows = (0..all.len()).filter(|row| all.is_valid(*row));
-        let best = match self.greatest {
-            true => rows.max_by(|a, b| compare(*a, *b)),
-            false => rows.min_by(|a, b| compare(*a, *b)),
+        let best = match self.wanted {
+            Extremum::Greatest => rows.max_by(|a, b| compare(*a, *b)),
+            Extremum::Least => rows.min_by(|a, b| compare(*a, *b)),
         };
         if let Some(row) = best {
             let best = take(&all, &UInt64Array::from(vec![row as u64]), None)?;

@@ -14,13 +14,14 @@ use datafusion::logical_expr::{
 
 use super::collect::Collector;
 use crate::error::{Error, Result};
+use crate::functions::key::Extremum;
 use crate::functions::key::key;
 use crate::functions::library::json::{extreme_json, json_array, json_members};
 use crate::functions::operand::{field_of, type_of};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
 
-type Rows<'a> = &'a [Vec<Value>];
+type GroupRows<'a> = &'a [Vec<Value>];
 
 pub(super) fn functions() -> Vec<AggregateUDF> {
     let of = |name, arguments, result, finish| Gathered {
@@ -32,7 +33,7 @@ pub(super) fn functions() -> Vec<AggregateUDF> {
     };
     let (text, json) = (|| Some(Type::Text), || Some(Type::Json));
     let functions = [
-        of("string_agg", 2..=2, text(), join as fn(Rows, usize) -> Result<Value>),
+        of("string_agg", 2..=2, text(), join as fn(GroupRows, usize) -> Result<Value>),
         of("group_concat", 1..=2, text(), join),
         of("json_agg", 1..=1, json(), |rows, _| Ok(Value::Json(array(rows)))),
         of("jsonb_agg", 1..=1, Some(Type::Jsonb), |rows, _| Ok(Value::Json(array(rows)))),
@@ -45,10 +46,14 @@ pub(super) fn functions() -> Vec<AggregateUDF> {
 }
 
 /// `max` or `min` of JSON values, as text.
-pub(crate) fn json_extreme(greatest: bool) -> Arc<AggregateUDF> {
-    let (name, finish): (_, fn(Rows, usize) -> Result<Value>) = match greatest {
-        true => ("max_json", |rows, _| extreme_json(rows.iter().map(|row| &row[0]), true)),
-        false => ("min_json", |rows, _| extreme_json(rows.iter().map(|row| &row[0]), false)),
+pub(crate) fn json_extreme(wanted: Extremum) -> Arc<AggregateUDF> {
+    let (name, finish): (_, fn(GroupRows, usize) -> Result<Value>) = match wanted {
+        Extremum::Greatest => {
+            ("max_json", |rows, _| extreme_json(rows.iter().map(|row| &row[0]), Extremum::Greatest))
+        }
+        Extremum::Least => {
+            ("min_json", |rows, _| extreme_json(rows.iter().map(|row| &row[0]), Extremum::Least))
+        }
     };
     let signature = Signature::any(1, Volatility::Immutable);
     Arc::new(
@@ -69,7 +74,7 @@ pub(crate) fn json_list() -> Arc<AggregateUDF> {
 }
 
 /// Each value but the first follows its own row's separator.
-fn join(rows: Rows, arguments: usize) -> Result<Value> {
+fn join(rows: GroupRows, arguments: usize) -> Result<Value> {
     let mut joined: Option<String> = None;
     for row in rows.iter().filter(|row| !row[0].is_null()) {
         match (&mut joined, &row[..arguments]) {
@@ -82,16 +87,16 @@ fn join(rows: Rows, arguments: usize) -> Result<Value> {
     Ok(joined.map_or(Value::Null, Value::Text))
 }
 
-fn array(rows: Rows) -> String {
+fn array(rows: GroupRows) -> String {
     json_array(rows.iter().map(|row| &row[0]))
 }
 
-fn object(rows: Rows) -> Result<String> {
+fn object(rows: GroupRows) -> Result<String> {
     Ok(format!("{{ {} }}", json_members(rows.iter().map(|row| (&row[0], &row[1])))?))
 }
 
 /// The first of the commonest values.
-fn mode(rows: Rows) -> Result<Value> {
+fn mode(rows: GroupRows) -> Result<Value> {
     let values = rows.iter().map(|row| &row[0]).filter(|value| !value.is_null());
     let keyed =
         values.map(|value| Ok((key(value)?.to_string(), value))).collect::<Result<Vec<_>>>()?;
@@ -100,7 +105,7 @@ fn mode(rows: Rows) -> Result<Value> {
 }
 
 /// The first value at or beyond a fraction of the rows.
-fn percentile(rows: Rows) -> Result<Value> {
+fn percentile(rows: GroupRows) -> Result<Value> {
     let Value::Double(fraction) = cast_value(rows[0][1].clone(), &Type::Double, Cast::Explicit)?
     else {
         return Ok(Value::Null);
@@ -120,7 +125,7 @@ struct Gathered {
     /// `None` for an ordered-set aggregate, which picks one of the values that it sorts.
     result: Option<Type>,
     /// Takes the rows and the number of arguments.
-    finish: fn(Rows, usize) -> Result<Value>,
+    finish: fn(GroupRows, usize) -> Result<Value>,
     signature: Signature,
 }
 

@@ -1,4 +1,8 @@
 //! Aggregate functions of our own.
+//!
+//! An aggregate keeps a *state* for each group, which each core updates and which are then merged.
+//! A sum's state is a number. Those that must see all of a group's rows at once, such as
+//! `string_agg(… ORDER BY …)`, keep the rows themselves in a [`collect::Collector`].
 
 mod collect;
 pub(crate) mod extreme;

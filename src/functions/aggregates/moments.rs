@@ -25,7 +25,7 @@ use crate::value::{Type, Value};
 
 const COUNT: &str = "regr_count";
 
-/// A statistic of one point or more, if they have it.
+/// Computes a statistic from the moments of one point or more. `None` if it is undefined for them.
 type Formula = fn(&Moments) -> Option<f64>;
 
 pub(super) fn functions() -> Vec<AggregateUDF> {

@@ -114,9 +114,9 @@ impl Accumulator for Frame {
         }
         for (held, new) in self.rows.iter_mut().zip(values) {
             *held = concat(&[held, new])?;
-            // Views would keep hold of every buffer that ever passed through the frame.
-            if let Some(views) = held.as_string_view_opt() {
-                *held = Arc::new(views.gc());
+            // `Utf8View` text would keep hold of every buffer that ever passed through the frame.
+            if let Some(texts) = held.as_string_view_opt() {
+                *held = Arc::new(texts.gc());
             }
         }
         Ok(())

@@ -195,11 +195,11 @@ impl AggregateUDFImpl for Sum {
     fn accumulator(&self, args: AccumulatorArgs) -> DfResult<Box<dyn Accumulator>> {
         let types = self.types(&args.expr_fields[0])?;
         if !types.collects(args.is_distinct, !args.order_bys.is_empty()) {
-            return Ok(for_total!(types, Running));
+            return Ok(for_total!(types, RunningTotal));
         }
         let input = type_of(&args.expr_fields[0])?.unwrap_or(Type::Text);
         let add_up = move |rows: &[Vec<Value>]| {
-            let mut running: Box<dyn Accumulator> = for_total!(types.clone(), Running);
+            let mut running: Box<dyn Accumulator> = for_total!(types.clone(), RunningTotal);
             running.update_batch(&[build(&input, rows.iter().map(|row| &row[0]))?])?;
             Ok(value_at(&running.evaluate()?.to_array()?, 0, &types.result))
         };
@@ -216,7 +216,7 @@ impl AggregateUDFImpl for Sum {
         args: AccumulatorArgs,
     ) -> DfResult<Box<dyn GroupsAccumulator>> {
         let types = self.types(&args.expr_fields[0])?;
-        Ok(for_total!(types, Grouped))
+        Ok(for_total!(types, GroupedTotals))
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
@@ -267,13 +267,13 @@ impl Total for IntervalMonthDayNanoType {
 
 /// The total of one group, or of a window frame.
 #[derive(Debug)]
-struct Running<T: Total> {
+struct RunningTotal<T: Total> {
     types: Types,
     total: T::Native,
     count: i64,
 }
 
-impl<T: Total> Running<T> {
+impl<T: Total> RunningTotal<T> {
     fn new(types: Types) -> Self {
         Self { types, total: T::Native::ZERO, count: 0 }
     }
@@ -301,7 +301,7 @@ impl<T: Total> Running<T> {
     }
 }
 
-impl<T: Total> Accumulator for Running<T> {
+impl<T: Total> Accumulator for RunningTotal<T> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> DfResult<()> {
         self.count += self.add(&values[0], |value| value)?;
         Ok(())
@@ -341,15 +341,15 @@ impl<T: Total> Accumulator for Running<T> {
 }
 
 /// The totals of many groups.
-struct Grouped<T: Total> {
+struct GroupedTotals<T: Total> {
     types: Types,
     totals: Vec<T::Native>,
     seen: NullState,
-    /// Empty for a sum.
+    /// How many values each group has. Only an average needs that, so it is empty for a sum.
     counts: Vec<i64>,
 }
 
-impl<T: Total> Grouped<T> {
+impl<T: Total> GroupedTotals<T> {
     fn new(types: Types) -> Self {
         Self { types, totals: Vec::new(), seen: NullState::new(), counts: Vec::new() }
     }
@@ -376,7 +376,7 @@ impl<T: Total> Grouped<T> {
     }
 }
 
-impl<T: Total> GroupsAccumulator for Grouped<T> {
+impl<T: Total> GroupsAccumulator for GroupedTotals<T> {
     fn update_batch(
         &mut self,
         values: &[ArrayRef],

@@ -1,7 +1,7 @@
 //! Trimming, overlaying and replacing, and the distance between two texts in such edits.
 //!
-//! DataFusion's functions read bytes as text, or fail on them with an internal error. Some also take
-//! the product of their arguments' lengths in time or memory, and cannot be stopped meanwhile.
+//! DataFusion's functions read bytes as text, or fail on them with an internal error. Some also
+//! take the product of their arguments' lengths in time or memory, and cannot be stopped meanwhile.
 
 use std::sync::Arc;
 

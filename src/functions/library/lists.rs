@@ -77,13 +77,19 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("array_to_string", to_string),
         Function::new("string_to_array", split).alias("string_to_table"),
         Function::new("array_cat", [joined.taking_nulls()]).alias("array_concat"),
-        Function::new("@>", test(|batch| compare(batch, Needs::All, Items::Leaves))),
-        Function::new("&&", test(|batch| compare(batch, Needs::Any, Items::Leaves))),
-        Function::new("array_has_all", test(|batch| compare(batch, Needs::All, Items::Outermost)))
-            .alias("list_has_all"),
-        Function::new("array_has_any", test(|batch| compare(batch, Needs::Any, Items::Outermost)))
-            .alias("list_has_any")
-            .alias("arrays_overlap"),
+        Function::new("@>", test(|batch| compare(batch, Quantifier::All, Items::Leaves))),
+        Function::new("&&", test(|batch| compare(batch, Quantifier::Any, Items::Leaves))),
+        Function::new(
+            "array_has_all",
+            test(|batch| compare(batch, Quantifier::All, Items::Outermost)),
+        )
+        .alias("list_has_all"),
+        Function::new(
+            "array_has_any",
+            test(|batch| compare(batch, Quantifier::Any, Items::Outermost)),
+        )
+        .alias("list_has_any")
+        .alias("arrays_overlap"),
     ]
 }
 
@@ -262,7 +268,7 @@ fn same(a: &Value, b: &Value) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Needs {
+enum Quantifier {
     All,
     Any,
 }
@@ -277,7 +283,7 @@ enum Items {
 }
 
 /// Whether the first list holds all or any of the second's items.
-fn compare(batch: &Batch, needs: Needs, items: Items) -> Result<ArrayRef> {
+fn compare(batch: &Batch, needs: Quantifier, items: Items) -> Result<ArrayRef> {
     let ty = match (&batch.operands[0].ty, &batch.operands[1].ty) {
         (a, b) if depth(a) + depth(b) > 0 => common_list(a, b),
         (a, b) => return Err(Error::invalid(format!("cannot compare {a} with {b} as lists"))),
@@ -296,10 +302,10 @@ fn compare(batch: &Batch, needs: Needs, items: Items) -> Result<ArrayRef> {
             pace.step(held.len())?;
             let can_match = items == Items::Outermost || !item.is_null();
             let is_held = can_match && held.iter().any(|other| same(other, item));
-            if is_held == (needs == Needs::Any) {
+            if is_held == (needs == Quantifier::Any) {
                 return Ok(Value::Boolean(is_held));
             }
         }
-        Ok(Value::Boolean(needs == Needs::All))
+        Ok(Value::Boolean(needs == Quantifier::All))
     })
 }

@@ -25,7 +25,7 @@ macro_rules! double {
     };
 }
 
-/// The same, as a function with no other form.
+/// A whole function whose only form is from a double to a double.
 macro_rules! plain {
     ($($name:literal => $function:expr),* $(,)?) => {
         [$(Function::new($name, [double!($name, $function)])),*]

@@ -1,4 +1,12 @@
 //! Scalar functions of our own: those that DataFusion lacks, and those where it differs.
+//!
+//! A function is a name and its *forms*. Each form has the types that it takes and gives, and a
+//! body for one row or for a batch. Arguments arrive converted, and a null gives a null unless the
+//! form says otherwise:
+//!
+//! ```text
+//! Function::new("twice", [row!([Text(s)], Type::Text, text(s.repeat(2)))])
+//! ```
 
 mod bytes;
 pub(super) mod datetime;
@@ -42,7 +50,8 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         vectors::functions(),
         others(),
     ];
-    groups.into_iter().flatten().map(Function::into_udf).chain(datetime::clocks()).collect()
+    let functions = groups.into_iter().flatten().map(Function::into_udf);
+    functions.chain(datetime::clocks()).chain(json::lenient::functions()).collect()
 });
 
 /// A call of the function of this library that has `name`, for a rule that rewrites a plan.

@@ -35,12 +35,12 @@ pub(super) fn functions() -> Vec<Function> {
         check_length(s.len().saturating_mul(times)).and_then(|()| text(s.repeat(times)))
     });
     let lpad = [
-        row!([Text(s), Integer(width)], Type::Text, pad(s, *width, " ", true)),
-        row!([Text(s), Integer(width), Text(fill)], Type::Text, pad(s, *width, fill, true)),
+        row!([Text(s), Integer(width)], Type::Text, pad(s, *width, " ", Side::Left)),
+        row!([Text(s), Integer(width), Text(fill)], Type::Text, pad(s, *width, fill, Side::Left)),
     ];
     let rpad = [
-        row!([Text(s), Integer(width)], Type::Text, pad(s, *width, " ", false)),
-        row!([Text(s), Integer(width), Text(fill)], Type::Text, pad(s, *width, fill, false)),
+        row!([Text(s), Integer(width)], Type::Text, pad(s, *width, " ", Side::Right)),
+        row!([Text(s), Integer(width), Text(fill)], Type::Text, pad(s, *width, fill, Side::Right)),
     ];
     let position = [
         Overload::batch(&[Param::Text; 2], Type::Integer, position),
@@ -156,12 +156,21 @@ fn substring(batch: &Batch) -> Result<ArrayRef> {
     Ok(Arc::new(parts.collect::<Result<StringViewArray>>()?))
 }
 
-fn pad(s: &str, width: i64, fill: &str, left: bool) -> Result<Value> {
+/// Where padding goes.
+enum Side {
+    Left,
+    Right,
+}
+
+fn pad(s: &str, width: i64, fill: &str, side: Side) -> Result<Value> {
     let width = usize::try_from(width).unwrap_or(0);
     check_length(width)?;
     let kept: String = s.chars().take(width).collect();
     let padding: String = fill.chars().cycle().take(width - kept.chars().count()).collect();
-    text(if left { padding + &kept } else { kept + &padding })
+    text(match side {
+        Side::Left => padding + &kept,
+        Side::Right => kept + &padding,
+    })
 }
 
 fn join(values: &[Value], separator: &str) -> String {

@@ -1,12 +1,12 @@
 //! Arguments that the signatures of DataFusion's functions let through, but that they cannot take.
 //!
-//! Without this, `reverse` reads bytes as text, `array_sum` of a list of lists is an internal error,
-//! and `first_value` ignores a second argument.
+//! Without this, `reverse` reads bytes as text, `array_sum` of a list of lists is an internal
+//! error, and `first_value` ignores a second argument.
 
 use arrow::datatypes::DataType;
 
 /// Whether `function` must refuse arguments of these types.
-pub(crate) fn is_misfit(function: &str, types: &[DataType]) -> bool {
+pub(crate) fn must_refuse(function: &str, types: &[DataType]) -> bool {
     let is_never_text = |ty: &DataType| {
         ty.is_nested() || matches!(ty, DataType::Binary | DataType::FixedSizeBinary(_))
     };

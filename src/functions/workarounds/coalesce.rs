@@ -11,13 +11,13 @@ use datafusion::logical_expr::{
 };
 
 pub(crate) fn eager() -> ScalarUDF {
-    Eager(Signature::any(2, Volatility::Immutable)).into()
+    EagerCoalesce(Signature::any(2, Volatility::Immutable)).into()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Eager(Signature);
+struct EagerCoalesce(Signature);
 
-impl ScalarUDFImpl for Eager {
+impl ScalarUDFImpl for EagerCoalesce {
     fn name(&self) -> &str {
         "coalesce"
     }

@@ -26,7 +26,8 @@ pub(super) fn group_by_keys(plan: LogicalPlan) -> Result<Transformed<LogicalPlan
         if let Some(ty) = keyed_type(group, aggregate.input.schema()) {
             let name = format!("__group_value_{i}");
             let (mut value, mut shown) = (group.clone(), ident(&name));
-            // `first_value` would drop the mark of a list's elements, and then refuse its own result.
+            // `first_value` would drop the mark of a list's elements, and then refuse its own
+            // result.
             if let Type::List(item) = &ty
                 && item.ty.is_marked()
             {

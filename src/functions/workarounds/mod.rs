@@ -1,4 +1,8 @@
-//! Rewrites of a typed plan. Each file says what goes wrong without its rule.
+//! Functions and rewrites of a typed plan that exist only because of a fault of DataFusion's.
+//!
+//! Each file says what goes wrong without it, and names a case that then fails. When a new
+//! DataFusion passes that case without it, delete the file. The rewrites run from here, in one
+//! walk.
 
 pub(crate) mod argument_types;
 mod casts;

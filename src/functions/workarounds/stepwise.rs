@@ -20,7 +20,7 @@ use crate::interrupt;
 const BYTES_PER_STEP: usize = 8 << 20;
 
 /// How the names start of the functions that read the whole of a value of any size.
-const READERS: [&str; 29] = [
+const READERS: [&str; 25] = [
     "array_distinct",
     "array_except",
     "array_has",
@@ -36,10 +36,6 @@ const READERS: [&str; 29] = [
     "digest",
     "find_in_set",
     "initcap",
-    "json_as_text",
-    "json_contains",
-    "json_get_",
-    "json_length",
     "left",
     "lower",
     "md5",

@@ -3,7 +3,6 @@
 //! DataFusion's SQL planner identifies a column by the text of its expression, so it cannot repeat
 //! an output name, match names without their case, merge `USING` columns or see two queries out.
 //! Here users' names live only in a [`Scope`], which maps each to a column with a name of its own.
-//! DataFusion's planner is still asked about the forms of expression that involve no names.
 
 pub(crate) mod access;
 pub(crate) mod expr;

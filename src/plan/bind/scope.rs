@@ -111,7 +111,7 @@ pub(crate) struct Level {
     pub outputs: Vec<(String, Expr)>,
     /// The aggregate calls so far, each with the column that stands for it.
     pub aggregates: Vec<(Column, Expr)>,
-    /// The same for the arguments of `GROUPING()`.
+    /// The calls of `GROUPING()` so far, each as its column and its arguments.
     pub groupings: Vec<(Column, Vec<Expr>)>,
     pub windows: Vec<ast::NamedWindowDefinition>,
     /// With `GROUP BY`, the subqueries so far. One that is written twice must be seen to be a key.

@@ -3,6 +3,10 @@
 //! DataFusion settles a mismatch by turning both sides into text, so that `10 < '9'`. Here a quoted
 //! literal or `NULL` has no type until it meets a value that has one, numbers widen, dates become
 //! timestamps, and any other mismatch is an error.
+//!
+//! Some SQL types share an Arrow type, as `JSON` does with text. A *mark* in the metadata of a
+//! field tells them apart. Many of DataFusion's operators drop that mark, and a cast then restores
+//! it.
 
 use std::sync::Arc;
 
@@ -80,7 +84,7 @@ pub(super) fn marked_type(expr: &Expr) -> Result<Option<Type>> {
     Ok(Some(type_of_expr(expr)?).filter(Type::is_marked))
 }
 
-/// `picked`, which is one of some values of type `ty`, with the mark that picking it has lost.
+/// Gives `picked`, which was chosen among values of type `ty`, the mark that choosing it lost.
 /// A picked `JSON` value is text, as stored views rely on.
 pub(super) fn as_picked(picked: Expr, ty: &Type) -> Result<Expr> {
     if ty.is_marked() && *ty != Type::Json && node::type_of(&picked)? == ty.to_arrow() {

@@ -24,10 +24,10 @@ pub(super) struct Estimate {
     columns: HashMap<Column, ColumnEstimate>,
 }
 
-/// The values of a column.
+/// What is known of the values of a column.
 #[derive(Clone, Copy, Default)]
 struct ColumnEstimate {
-    /// In the table, before any filter.
+    /// How many distinct values its table has, before any filter.
     distinct: Option<f64>,
     range: Option<(f64, f64)>,
 }
@@ -124,7 +124,7 @@ impl Estimate {
         self.spread(key).distinct
     }
 
-    /// The columns of both, with `rows` rows.
+    /// An estimate that has the columns of `self` and of `other`, and `rows` rows.
     pub fn beside(mut self, other: Self, rows: f64) -> Self {
         self.columns.extend(other.columns);
         Self { rows, ..self }
@@ -179,7 +179,8 @@ impl Estimate {
                 .product::<f64>()
     }
 
-    /// For a comparison of a column with a number, the column and the share of its range that passes.
+    /// For a comparison of a column with a number, the column and the share of its range that
+    /// passes.
     fn bound<'e>(&self, condition: &'e Expr) -> Option<(&'e Expr, f64)> {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
         let (Expr::Literal(value, _), (min, max)) = (&**right, self.spread(left).range?) else {
@@ -241,7 +242,7 @@ impl ColumnEstimate {
     }
 }
 
-/// Where `value` lies on its type's line.
+/// `value` as a number that keeps the order and the distances of its type.
 fn number(value: &ScalarValue) -> Option<f64> {
     match *value {
         ScalarValue::Int8(n) => n.map(f64::from),

@@ -40,37 +40,38 @@ impl EstimatedPlan {
 type Members = BTreeSet<usize>;
 
 /// Inputs that are joined already.
-struct Part {
+struct JoinedInputs {
     members: Members,
     planned: EstimatedPlan,
 }
 
 /// Expressions, each over one input, that the conditions make equal.
 ///
-/// With `a.x = b.x` and `b.x = c.x`, `a` can be joined to `c`, and the third equality filters nothing.
-struct Class {
+/// With `a.x = b.x` and `b.x = c.x`, `a` can be joined to `c`, and the third equality filters
+/// nothing.
+struct EquivalenceClass {
     /// Each with its input, and the number of values that it takes if that is known.
     keys: Vec<(usize, Expr, Option<f64>)>,
 }
 
-/// Any other condition.
+/// A condition that is not an equality between two inputs.
 struct Condition {
     expr: Expr,
     members: Members,
     share: f64,
 }
 
-struct Graph {
+struct JoinGraph {
     rows: Vec<f64>,
-    classes: Vec<Class>,
+    classes: Vec<EquivalenceClass>,
     conditions: Vec<Condition>,
 }
 
 pub(super) fn join_all(inputs: Vec<EstimatedPlan>, conditions: Vec<Expr>) -> Result<EstimatedPlan> {
-    let mut graph = Graph::new(&inputs, conditions);
+    let mut graph = JoinGraph::new(&inputs, conditions);
     let mut parts = Vec::new();
     for (position, planned) in inputs.into_iter().enumerate() {
-        parts.push(graph.filter(Part { members: Members::from([position]), planned })?);
+        parts.push(graph.filter(JoinedInputs { members: Members::from([position]), planned })?);
     }
     while parts.len() > EXHAUSTIVE {
         let (a, b) = graph.smallest_pair(&parts);
@@ -78,11 +79,11 @@ pub(super) fn join_all(inputs: Vec<EstimatedPlan>, conditions: Vec<Expr>) -> Res
         parts.push(graph.join(a, b)?);
     }
     let splits = graph.best_splits(&parts);
-    let mut parts: Vec<Option<Part>> = parts.into_iter().map(Some).collect();
+    let mut parts: Vec<Option<JoinedInputs>> = parts.into_iter().map(Some).collect();
     Ok(graph.build(splits.len() - 1, &splits, &mut parts)?.planned)
 }
 
-impl Graph {
+impl JoinGraph {
     fn new(inputs: &[EstimatedPlan], conditions: Vec<Expr>) -> Self {
         let members_of = |expr: &Expr| -> Members {
             let owner = |column| inputs.iter().position(|input| node::has(&input.plan, column));
@@ -123,8 +124,9 @@ impl Graph {
     }
 
     fn equate(&mut self, a: (usize, Expr, Option<f64>), b: (usize, Expr, Option<f64>)) {
-        let has_either =
-            |class: &mut Class| class.keys.iter().any(|key| key.1 == a.1 || key.1 == b.1);
+        let has_either = |class: &mut EquivalenceClass| {
+            class.keys.iter().any(|key| key.1 == a.1 || key.1 == b.1)
+        };
         let mut keys: Vec<_> =
             self.classes.extract_if(.., has_either).flat_map(|class| class.keys).collect();
         for key in [a, b] {
@@ -132,7 +134,7 @@ impl Graph {
                 keys.push(key);
             }
         }
-        self.classes.push(Class { keys });
+        self.classes.push(EquivalenceClass { keys });
     }
 
     /// The rows of the join of `a` and `b`, and whether any condition connects the two.
@@ -159,7 +161,7 @@ impl Graph {
     }
 
     /// The positions, in order, of the two parts to join next. A cross product is the last resort.
-    fn smallest_pair(&self, parts: &[Part]) -> (usize, usize) {
+    fn smallest_pair(&self, parts: &[JoinedInputs]) -> (usize, usize) {
         let mut owner = vec![0; self.rows.len()];
         for (position, part) in parts.iter().enumerate() {
             part.members.iter().for_each(|member| owner[*member] = position);
@@ -190,7 +192,7 @@ impl Graph {
     }
 
     /// For each subset of `parts`, as a bit mask, one side of its cheapest join.
-    fn best_splits(&self, parts: &[Part]) -> Vec<usize> {
+    fn best_splits(&self, parts: &[JoinedInputs]) -> Vec<usize> {
         let size = 1 << parts.len();
         let (mut splits, mut costs) = (vec![0; size], vec![0.0; size]);
         let mut sets = vec![(Members::new(), 1.0); size];
@@ -216,7 +218,12 @@ impl Graph {
         splits
     }
 
-    fn build(&mut self, set: usize, splits: &[usize], parts: &mut [Option<Part>]) -> Result<Part> {
+    fn build(
+        &mut self,
+        set: usize,
+        splits: &[usize],
+        parts: &mut [Option<JoinedInputs>],
+    ) -> Result<JoinedInputs> {
         if splits[set] == 0 {
             let part = parts[set.trailing_zeros() as usize].take();
             return Ok(
@@ -231,7 +238,7 @@ impl Graph {
     }
 
     /// Applies to an original input the conditions that need no other.
-    fn filter(&mut self, mut part: Part) -> Result<Part> {
+    fn filter(&mut self, mut part: JoinedInputs) -> Result<JoinedInputs> {
         let own =
             self.conditions.extract_if(.., |condition| condition.members.is_subset(&part.members));
         let mut conditions: Vec<Expr> = own.map(|condition| condition.expr).collect();
@@ -245,12 +252,12 @@ impl Graph {
         Ok(part)
     }
 
-    fn join(&mut self, a: Part, b: Part) -> Result<Part> {
+    fn join(&mut self, a: JoinedInputs, b: JoinedInputs) -> Result<JoinedInputs> {
         let (rows, _) = self.joined_rows(
             (&a.members, a.planned.estimate.rows),
             (&b.members, b.planned.estimate.rows),
         );
-        let keys = |class: &Class| {
+        let keys = |class: &EquivalenceClass| {
             Some(class.key_in(&a.members)?.1.clone().eq(class.key_in(&b.members)?.1.clone()))
         };
         let mut conditions: Vec<Expr> = self.classes.iter().filter_map(keys).collect();
@@ -259,11 +266,11 @@ impl Graph {
         conditions.extend(others.map(|condition| condition.expr));
         let mut planned = a.planned.join(b.planned, JoinType::Inner, conditions)?;
         planned.estimate.rows = rows;
-        Ok(Part { members: &a.members | &b.members, planned })
+        Ok(JoinedInputs { members: &a.members | &b.members, planned })
     }
 }
 
-impl Class {
+impl EquivalenceClass {
     /// The key among `members` that takes the fewest values.
     fn key_in(&self, members: &Members) -> Option<&(usize, Expr, Option<f64>)> {
         let keys = self.keys.iter().filter(|key| members.contains(&key.0));

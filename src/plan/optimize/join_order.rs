@@ -57,7 +57,7 @@ fn order(plan: LogicalPlan) -> Result<EstimatedPlan> {
     Ok(EstimatedPlan { estimate: Estimate::of(&plan.data, inputs), plan: plan.data })
 }
 
-/// The same, but the columns may come in any order.
+/// `plan` with its joins ordered. Unlike [`order`], it may change the order of the columns.
 fn order_join(plan: LogicalPlan) -> Result<EstimatedPlan> {
     match plan {
         LogicalPlan::Join(Join { join_type: JoinType::Inner | JoinType::LeftSemi, .. }) => {
@@ -97,8 +97,7 @@ impl Region {
                 self.semi_joins.push((order_join(node::take(join.right))?, conditions));
             }
             LogicalPlan::Filter(filter)
-                if matches!(&*filter.input, LogicalPlan::Join(join) if join.join_type == JoinType::Inner)
-                    && !filter.predicate.is_volatile() =>
+                if is_inner_join(&filter.input) && !filter.predicate.is_volatile() =>
             {
                 self.conditions.extend(node::split(Operator::And, filter.predicate));
                 self.gather(node::take(filter.input))?;
@@ -136,4 +135,8 @@ impl Region {
         last.into_iter()
             .try_fold(joined, |left, (right, on)| left.join(right, JoinType::LeftSemi, on))
     }
+}
+
+fn is_inner_join(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Join(join) if join.join_type == JoinType::Inner)
 }

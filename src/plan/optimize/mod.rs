@@ -46,7 +46,7 @@ pub(crate) use self::workarounds::guard::may_fail;
 use self::workarounds::projection_chains::BreakProjectionChains;
 use self::workarounds::{guard, window_text};
 use super::node;
-use super::source::generated::Generated;
+use super::source::generated::GeneratedTable;
 use super::source::work_table::WorkTable;
 use crate::functions;
 
@@ -77,7 +77,7 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
 });
 
 pub(crate) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<LogicalPlan> {
-    let context = Context::new(props);
+    let context = RuleContext::new(props);
     OPTIMIZER.optimize(analyze(text_search::resolve(plan)?, &context.options)?, &context, |_, _| {})
 }
 
@@ -86,7 +86,7 @@ pub(crate) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<Logi
 pub(crate) fn compile(expr: Expr, inputs: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
     let props = ExecutionProps::new().with_query_execution_start_time(Utc::now());
     let (context, schema) =
-        (Context::new(&props), Arc::new(DFSchema::try_from(Arc::clone(inputs))?));
+        (RuleContext::new(&props), Arc::new(DFSchema::try_from(Arc::clone(inputs))?));
     let input = LogicalPlan::EmptyRelation(EmptyRelation {
         produce_one_row: true,
         schema: Arc::clone(&schema),
@@ -116,7 +116,7 @@ pub(crate) fn reads_little(plan: &LogicalPlan) -> bool {
     let mut rows = 0_usize;
     let counted = plan.apply(|part| {
         if let Some(table) = node::provider(part)
-            .filter(|table| !table.is::<Generated>() && !table.is::<WorkTable>())
+            .filter(|table| !table.is::<GeneratedTable>() && !table.is::<WorkTable>())
         {
             let known = table.statistics().and_then(|s| s.num_rows.get_value().copied());
             rows = rows.saturating_add(known.unwrap_or(FEW_ROWS));
@@ -126,13 +126,13 @@ pub(crate) fn reads_little(plan: &LogicalPlan) -> bool {
     counted.is_ok() && rows < FEW_ROWS
 }
 
-struct Context {
+struct RuleContext {
     options: Arc<ConfigOptions>,
     started: Option<DateTime<Utc>>,
     aliases: Arc<AliasGenerator>,
 }
 
-impl Context {
+impl RuleContext {
     fn new(props: &ExecutionProps) -> Self {
         static DEFAULT: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
         Self {
@@ -143,7 +143,7 @@ impl Context {
     }
 }
 
-impl OptimizerConfig for Context {
+impl OptimizerConfig for RuleContext {
     fn query_execution_start_time(&self) -> Option<DateTime<Utc>> {
         self.started
     }

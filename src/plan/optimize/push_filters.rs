@@ -72,11 +72,9 @@ fn push(plan: LogicalPlan, mut conditions: Vec<Expr>) -> Result<LogicalPlan> {
         LogicalPlan::Aggregate(ref aggregate) if !aggregate.group_expr.is_empty() => {
             passing(&|column| is_listed(column, &aggregate.group_expr))
         }
-        LogicalPlan::Window(ref window) => passing(&|column| {
-            window.window_expr.iter().all(|call| {
-                node::contains(call, |part| matches!(part, Expr::WindowFunction(call) if is_listed(column, &call.params.partition_by)))
-            })
-        }),
+        LogicalPlan::Window(ref window) => {
+            passing(&|column| window.window_expr.iter().all(|call| is_partitioned_by(call, column)))
+        }
         LogicalPlan::Unnest(ref unnest) => passing(&|column| !unnest.exec_columns.contains(column)),
         // The inputs of a union have its column names.
         LogicalPlan::Sort(_) | LogicalPlan::Union(_) => std::mem::take(&mut conditions),
@@ -96,6 +94,13 @@ fn no_rows(schema: &DFSchemaRef) -> LogicalPlan {
 
 fn is_listed(column: &Column, exprs: &[Expr]) -> bool {
     exprs.iter().any(|expr| expr.try_as_col() == Some(column))
+}
+
+fn is_partitioned_by(window_call: &Expr, column: &Column) -> bool {
+    node::contains(window_call, |part| match part {
+        Expr::WindowFunction(call) => is_listed(column, &call.params.partition_by),
+        _ => false,
+    })
 }
 
 /// `condition` in terms of the input of `projection`, if it can be tested there.

@@ -1,4 +1,5 @@
-//! Telling a table's scan what the plan around it has settled: its shards, and which rows come first.
+//! Telling a table's scan what the plan around it has settled: its shards, and which rows come
+//! first.
 
 use std::sync::Arc;
 
@@ -60,7 +61,8 @@ impl OptimizerRule for OpenShards {
     }
 }
 
-/// Has a scan under `ORDER BY distance LIMIT n`, or the same with `bm25`, ask an index for its rows.
+/// Has a scan under `ORDER BY distance LIMIT n`, or the same with `bm25`, ask an index for its
+/// rows.
 #[derive(Debug)]
 pub(super) struct RankScans;
 
@@ -104,7 +106,7 @@ fn ranking_of(sort: &Sort) -> Option<Ranking> {
             Ok(position.map(|position| projection.expr[position].clone().unalias()))
         };
         (value, input) = (node::replace(value, defined).ok()?, &projection.input);
-        // Any other key would only grow from here.
+        // Only a call on plain operands can be ranked, and each projection can only make it larger.
         let is_plain = |expr: &Expr| matches!(expr, Expr::Column(_) | Expr::Literal(..));
         if !(is_plain(&value)
             || matches!(&value, Expr::ScalarFunction(call) if call.args.iter().all(is_plain)))

@@ -1,7 +1,8 @@
 //! Simplifying expressions without losing nulls.
 //!
 //! DataFusion's simplifier turns `x IN (1, 2) AND x IN (3, 4)` into false and `s ~ '.*'` into
-//! `s IS NOT NULL`, though both are null for a null. Each rewrite here holds for all three outcomes.
+//! `s IS NOT NULL`, though both are null for a null. Each rewrite here holds for all three
+//! outcomes.
 
 use std::sync::Arc;
 
@@ -225,7 +226,9 @@ fn as_lists(alternatives: Vec<Expr>) -> Vec<Expr> {
     let (mut lists, mut others) = (Vec::<(Expr, Vec<Expr>)>::new(), Vec::new());
     for alternative in alternatives {
         match alternative {
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) if matches!((&*left, &*right), (Expr::Column(_), Expr::Literal(value, _)) if !value.data_type().is_floating()) => {
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
+                if is_listable(&left, &right) =>
+            {
                 match lists.iter_mut().find(|(column, _)| *column == *left) {
                     Some((_, items)) => items.push(*right),
                     None => lists.push((*left, vec![*right])),
@@ -239,6 +242,12 @@ fn as_lists(alternatives: Vec<Expr>) -> Vec<Expr> {
         _ => column.in_list(items, false),
     };
     lists.into_iter().map(test).chain(others).collect()
+}
+
+/// Whether `left = right` compares a column with a literal that is not a float.
+fn is_listable(left: &Expr, right: &Expr) -> bool {
+    let is_exact = |value: &ScalarValue| !value.data_type().is_floating();
+    matches!(left, Expr::Column(_)) && right.as_literal().is_some_and(is_exact)
 }
 
 /// `(a AND b) OR (a AND c)` as the conjuncts `a` and `b OR c`.

@@ -93,7 +93,7 @@ pub(crate) fn resolve(plan: LogicalPlan) -> DfResult<LogicalPlan> {
                 let Some((call, args)) = TextCall::of(&expr) else {
                     return Ok(Transformed::no(expr));
                 };
-                let bound = bind(call.scores, args, &inputs, &mut corpora)?;
+                let bound = bind(call, args, &inputs, &mut corpora)?;
                 Ok(Transformed::yes(ScalarUDF::from(bound).call(args.to_vec())))
             })
         })
@@ -102,7 +102,7 @@ pub(crate) fn resolve(plan: LogicalPlan) -> DfResult<LogicalPlan> {
 }
 
 fn bind(
-    scores: bool,
+    call: &TextCall,
     args: &[Expr],
     inputs: &[LogicalPlan],
     known: &mut Vec<Arc<ColumnCorpus>>,
@@ -140,11 +140,11 @@ fn bind(
         TextQuery::parse(query, &mut Analyzer::new(stemmer)?)?;
     }
     match &corpora[..] {
-        _ if !scores => Ok(TextCall::new(false, stemmer, None)),
+        _ if !call.scores => Ok(TextCall::matches(stemmer)),
         [Some(first), rest @ ..]
             if rest.iter().all(|other| other.as_ref().is_some_and(|o| Arc::ptr_eq(o, first))) =>
         {
-            Ok(TextCall::new(true, stemmer, Some(first.clone())))
+            Ok(TextCall::bm25(stemmer, Some(first.clone())))
         }
         _ => Err(no_column()),
     }

@@ -20,7 +20,7 @@ use futures::stream;
 use crate::plan::source::stream_scan;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Generated {
+pub(crate) struct GeneratedTable {
     schema: SchemaRef,
     rows: usize,
     source: Source,
@@ -32,7 +32,7 @@ enum Source {
     Series { start: i64, step: i64 },
 }
 
-impl Generated {
+impl GeneratedTable {
     pub fn rows(batch: RecordBatch) -> Self {
         Self { schema: batch.schema(), rows: batch.num_rows(), source: Source::Values(batch) }
     }
@@ -62,7 +62,7 @@ impl Generated {
 }
 
 #[async_trait]
-impl TableProvider for Generated {
+impl TableProvider for GeneratedTable {
     fn schema(&self) -> SchemaRef {
         Arc::clone(&self.schema)
     }
@@ -86,7 +86,7 @@ impl TableProvider for Generated {
     }
 }
 
-impl PartitionStream for Generated {
+impl PartitionStream for GeneratedTable {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }

@@ -21,7 +21,7 @@ use tokio::sync::OnceCell;
 use super::stream_scan;
 use crate::error::Error;
 
-/// The plan that `provider` shares, if it is of that kind.
+/// The subplan of `provider`, if that is a [`Materialized`].
 pub(crate) fn plan_of(provider: &dyn TableProvider) -> Option<&LogicalPlan> {
     provider.downcast_ref::<Materialized>().map(|found| &found.plan)
 }

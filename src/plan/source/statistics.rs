@@ -13,7 +13,7 @@ use crate::value::{Field, Type};
 const WORTH_BOUNDS: usize = 1000;
 
 pub(super) fn of_table(table: &Table, fields: &[Field], shards: &[&LayerStack]) -> Statistics {
-    let rows = shards.iter().flat_map(|view| &view.layers).map(Layer::rows).sum::<u64>() as usize;
+    let rows = shards.iter().flat_map(|stack| &stack.layers).map(Layer::rows).sum::<u64>() as usize;
     let lone_key =
         |field: &Field| table.schema.key.len() == 1 && table.key_starts_with(&[field.id]);
     let column = |field: &Field| {
@@ -59,7 +59,7 @@ fn bounds(shards: &[&LayerStack], field: &Field) -> Option<(i64, i64)> {
     };
     let runs = shards
         .iter()
-        .flat_map(|view| &view.layers)
+        .flat_map(|stack| &stack.layers)
         .filter_map(|layer| if let Layer::Run(run) = layer { Some(run) } else { None });
     let of_files = runs.flat_map(|run| &run.files).filter_map(|file| {
         let bounds = file.bounds(field).ok()??;

@@ -46,7 +46,7 @@ pub(crate) struct TableSource {
     /// What opens the shards. A worker has none, since it is told which shards to read.
     reader: Option<Reader>,
     pub effort: Effort,
-    /// The order of which the query keeps only the first rows.
+    /// Set if the query keeps only the first rows in an order that an index can give.
     pub ranking: Option<Ranking>,
 }
 
@@ -90,7 +90,7 @@ impl TableSource {
         self.shards.is_some()
     }
 
-    /// The same, reading the shards that may have rows that pass `filters`.
+    /// This table with its shards opened: those that may have rows that pass `filters`.
     pub fn opened(&self, filters: &[Expr]) -> Result<Self> {
         let (None, Some(reader)) = (&self.shards, &self.reader) else { return Ok(self.clone()) };
         let stacks = reader.shard_stacks(&self.table, &conditions::of(filters, &self.fields))?;

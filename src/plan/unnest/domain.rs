@@ -1,8 +1,8 @@
 //! Evaluating a subquery for all outer values at once.
 //!
-//! This is the dependent join of Neumann and Kemper's "Unnesting Arbitrary Queries". The *domain* is
-//! the set of values that the outer references take. It is joined to the subquery beneath the last
-//! use of one, and each step above carries its columns along as *keys* and works within them:
+//! This is the dependent join of Neumann and Kemper's "Unnesting Arbitrary Queries". The *domain*
+//! is the set of values that the outer references take. It is joined to the subquery beneath the
+//! last use of one, and each step above carries its columns along as *keys* and works within them:
 //! grouping by them, partitioning by them, or matching them in a join.
 
 use datafusion::common::tree_node::TreeNode;
@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 use super::{carry, is_correlated, substitute, substitute_all};
 use crate::error::{Error, Result};
 use crate::plan::node;
+use crate::plan::node::Duplicates;
 use crate::plan::node::Names;
 
 pub(super) struct Domain<'a> {
@@ -58,7 +59,7 @@ impl<'a> Domain<'a> {
         found.map(|(_, keyed)| keyed)
     }
 
-    /// The domain itself, in new columns.
+    /// A copy of the domain, in new columns.
     fn instance(&mut self) -> Result<Keyed> {
         let mut exprs = Vec::new();
         let keys = carry(self.outer, &mut exprs, self.names)?;
@@ -120,7 +121,8 @@ impl<'a> Domain<'a> {
         self.work_tables.push((query.name.clone(), (scan, keys)));
         let step = self.recursive_term(node::take(query.recursive_term))?;
         self.work_tables.pop();
-        let plan = node::recursion(query.name, start, step, query.is_distinct)?;
+        let duplicates = if query.is_distinct { Duplicates::Remove } else { Duplicates::Keep };
+        let plan = node::recursion(query.name, start, step, duplicates)?;
         let keys = node::references(&plan).split_off(width);
         Ok((plan, keys))
     }

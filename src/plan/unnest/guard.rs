@@ -6,7 +6,7 @@
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, lit};
 
-use super::{Outer, Subquery};
+use super::{OuterQuery, Subquery};
 use crate::error::Result;
 use crate::plan::{node, optimize};
 
@@ -18,7 +18,7 @@ pub(super) fn has_fallible_subquery(expr: &Expr) -> bool {
     node::contains(expr, |part| Subquery::of(part).is_some_and(|(s, _)| may_fail(&s.rows)))
 }
 
-impl Outer<'_> {
+impl OuterQuery<'_> {
     /// The value of `expr`, if it is a `CASE`, `AND` or `OR` that has such a subquery to guard.
     pub(super) fn guarded(&mut self, expr: &Expr) -> Result<Option<Expr>> {
         let depth = self.guards.len();

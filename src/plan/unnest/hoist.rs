@@ -12,8 +12,8 @@ use crate::error::Result;
 use crate::plan::node;
 use crate::plan::node::Names;
 
-/// `plan` without its references to `outer`, or `None` if one is beneath a step that a filter cannot
-/// pass, or is not in a filter at all.
+/// `plan` without its references to `outer`, or `None` if one is beneath a step that a filter
+/// cannot pass, or is not in a filter at all.
 pub(super) fn hoist(
     plan: &LogicalPlan,
     outer: &[Expr],

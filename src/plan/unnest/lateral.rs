@@ -2,7 +2,7 @@
 
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
 
-use super::{Decorrelated, Outer, filter, has_subquery, is_correlated, mentions, values};
+use super::{Decorrelated, OuterQuery, filter, has_subquery, is_correlated, mentions, values};
 use crate::error::Result;
 use crate::plan::node::Names;
 use crate::plan::placeholder::Subquery;
@@ -47,7 +47,7 @@ pub(crate) fn lateral(
     {
         return Ok(plan);
     }
-    let mut outer = Outer::over(shared::repeatable(left, names)?, names);
+    let mut outer = OuterQuery::over(shared::repeatable(left, names)?, names);
     let Decorrelated { rows, conditions: ties } = outer.decorrelate(right)?;
     node::join(outer.plan, rows, kind, [ties, conditions].concat())
 }

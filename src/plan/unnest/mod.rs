@@ -1,8 +1,8 @@
 //! Turning subqueries into joins, wherever they stand and however they are correlated.
 //!
 //! DataFusion unnests a few shapes, refuses the rest, and loses nulls and empty aggregates on the
-//! way. Here the binder holds a subquery as a [`placeholder`] until its expression is put on a plan.
-//! Then the subquery is joined to that plan, innermost first:
+//! way. Here the binder holds a subquery as a [`placeholder`] until its expression is put on a
+//! plan. Then the subquery is joined to that plan, innermost first:
 //!
 //! - `EXISTS` and `IN` that decide a filter by themselves become semi and anti joins.
 //! - Any other is summed up to one row for each outer row, and left-joined ([`summary`]).
@@ -61,7 +61,7 @@ pub(crate) fn filter(plan: LogicalPlan, condition: Expr, names: &mut Names) -> R
         return node::filter(plan, vec![condition]);
     }
     let (nested, plain) = node::split(Operator::And, condition).into_iter().partition(has_subquery);
-    let mut outer = Outer::new(node::filter(plan, plain)?, &nested, names)?;
+    let mut outer = OuterQuery::new(node::filter(plan, plain)?, &nested, names)?;
     for condition in Vec::into_iter(nested) {
         if !outer.semi_join(&condition)? {
             let condition = outer.truth(condition)?;
@@ -80,7 +80,7 @@ pub(crate) fn values(
     if !exprs.iter().any(has_subquery) {
         return Ok(plan);
     }
-    let mut outer = Outer::new(plan, exprs, names)?;
+    let mut outer = OuterQuery::new(plan, exprs, names)?;
     for expr in exprs {
         *expr = outer.value(std::mem::take(expr))?;
     }
@@ -88,7 +88,7 @@ pub(crate) fn values(
 }
 
 /// The rows that subqueries are being joined to.
-struct Outer<'n> {
+struct OuterQuery<'n> {
     plan: LogicalPlan,
     /// `plan` before any of those joins, which is cheaper to take outer values from.
     base: LogicalPlan,
@@ -105,7 +105,7 @@ struct Decorrelated {
     conditions: Vec<Expr>,
 }
 
-impl<'n> Outer<'n> {
+impl<'n> OuterQuery<'n> {
     fn new(plan: LogicalPlan, exprs: &[Expr], names: &'n mut Names) -> Result<Self> {
         let may_be_copied = exprs.iter().any(|expr| {
             node::contains(expr, |part| {

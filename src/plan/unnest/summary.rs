@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 };
 
 use super::domain::or_empty;
-use super::{Decorrelated, Outer, carry, guard, hoist, mentions, substitute, substitute_all};
+use super::{Decorrelated, OuterQuery, carry, guard, hoist, mentions, substitute, substitute_all};
 use crate::error::{Error, Result};
 use crate::plan::{node, optimize};
 
@@ -24,7 +24,7 @@ struct Groups {
     conditions: Vec<Expr>,
 }
 
-impl Outer<'_> {
+impl OuterQuery<'_> {
     pub(super) fn scalar(&mut self, rows: LogicalPlan) -> Result<Expr> {
         let correlated = !self.outer_references(&rows)?.is_empty();
         if let LogicalPlan::Projection(select) = &rows
@@ -104,7 +104,7 @@ impl Outer<'_> {
         Ok(three_valued(holds, all.gt(lit(0_i64)).and(unknown)))
     }
 
-    /// The same, by comparing each outer value with every row.
+    /// Like [`Self::any`], but by comparing each outer value with every row.
     fn any_by_pairs(
         &mut self,
         operands: Vec<Expr>,

@@ -9,6 +9,7 @@
 //! x::NUMERIC           x::FIXED_NUMERIC
 //! power(x, 2)          power(CAST(x AS DOUBLE), 2)
 //! a <=> b              (a IS NOT DISTINCT FROM b)
+//! negate(x)            silt_internal.negate(x)
 //! a[1][2:3]            (a[1])[2:3]
 //! ```
 //!
@@ -26,7 +27,7 @@ use sqlparser::ast::{
 use crate::catalog::{DefaultSource, Edition, Table, View};
 use crate::error::Result;
 use crate::functions::reads_jsonb;
-use crate::functions::syntax::{call, cast, take};
+use crate::functions::syntax::{call, cast, qualify_helper, take};
 use crate::syntax::dialect::NULL_SAFE_EQUALS;
 use crate::syntax::types::{FIXED_NUMERIC, sql_type};
 use crate::syntax::{parse, walk};
@@ -105,6 +106,9 @@ fn translate_expr(expr: &mut Expr) -> bool {
             return bracket_slices(root, access_chain);
         }
         Expr::Function(function) => {
+            if qualify_helper(&mut function.name) {
+                return true;
+            }
             let name = last_name(&function.name);
             let FunctionArguments::List(list) = &mut function.args else { return false };
             if !gives_jsonb(&name) {
@@ -123,7 +127,7 @@ fn translate_table(table: &mut ast::TableFactor) -> bool {
             name, args: Some(ast::TableFunctionArgs { args, .. }), ..
         }
         | ast::TableFactor::Function { name, args, .. } => {
-            translate_arguments(&last_name(name), args)
+            qualify_helper(name) || translate_arguments(&last_name(name), args)
         }
         _ => false,
     }
@@ -251,6 +255,7 @@ mod tests {
     fn slices_and_flags_of_the_first_edition_keep_their_meaning() {
         for (stored, today) in [
             ("a[1][2][3:4][1]", "((a[1][2])[3:4])[1]"),
+            ("negate(x) + abs(x)", "silt_internal.negate(x) + abs(x)"),
             ("a[1][2] + b[1:2]", "a[1][2] + b[1:2]"),
             ("regexp_like(s, 'g', 'gi')", "regexp_like(s, 'g', 'i')"),
         ] {

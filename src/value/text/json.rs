@@ -66,6 +66,13 @@ fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     })
 }
 
+/// The JSON value that `text` starts with, and what follows it. The rest need not be valid.
+pub(crate) fn split_first(text: &str) -> Option<(&str, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let first = values.next()?.ok()?;
+    Some((first.get(), text.get(values.byte_offset()..)?))
+}
+
 pub(crate) fn validate(text: &str) -> Result<()> {
     read::<IgnoredAny>(text).map(drop)
 }

@@ -29,6 +29,8 @@ use crate::proto::worker::FunctionSpecs;
 pub(super) const TOKEN_HEADER: &str = "silt-token";
 pub(super) const VERSION_HEADER: &str = "silt-version";
 pub(super) const FUNCTIONS_HEADER: &str = "silt-functions";
+/// In milliseconds.
+pub(super) const TIMEOUT_HEADER: &str = "silt-timeout";
 /// HTTP/2 servers take 16 KB of headers.
 const MAX_SPEC_BYTES: usize = 10 << 10;
 /// A worker that has not answered a connection or a ping for this long is taken for dead.
@@ -39,8 +41,8 @@ pub(super) fn token_digest(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
-/// For each request of one query. `None` if its functions are too many.
-pub(super) fn headers(specs: &FunctionSpecs) -> Result<Option<HeaderMap>> {
+/// The headers for each request of one query. `None` if its functions do not fit in them.
+pub(super) fn headers(specs: &FunctionSpecs, timeout: Duration) -> Result<Option<HeaderMap>> {
     let specs = BASE64_STANDARD.encode(specs.encode_to_vec());
     if specs.len() > MAX_SPEC_BYTES {
         return Ok(None);
@@ -51,6 +53,7 @@ pub(super) fn headers(specs: &FunctionSpecs) -> Result<Option<HeaderMap>> {
         (TOKEN_HEADER, &*token),
         (VERSION_HEADER, env!("CARGO_PKG_VERSION")),
         (FUNCTIONS_HEADER, &specs),
+        (TIMEOUT_HEADER, &timeout.as_millis().to_string()),
     ] {
         headers.insert(name, HeaderValue::from_str(value).map_err(Error::internal)?);
     }
@@ -61,6 +64,12 @@ pub(super) fn specs_in(headers: &HeaderMap) -> Result<FunctionSpecs> {
     let bytes = headers.get(FUNCTIONS_HEADER).and_then(|text| BASE64_STANDARD.decode(text).ok());
     let specs = bytes.and_then(|bytes| FunctionSpecs::decode(&bytes[..]).ok());
     specs.ok_or_else(|| Error::invalid("a plan came without its functions"))
+}
+
+/// How long the worker may work on a request. Zero means no limit.
+pub(super) fn timeout_in(headers: &HeaderMap) -> Duration {
+    let millis = headers.get(TIMEOUT_HEADER).and_then(|text| text.to_str().ok()?.parse().ok());
+    Duration::from_millis(millis.unwrap_or(0))
 }
 
 pub(super) fn url_of(address: &str) -> Result<Url> {
@@ -83,16 +92,16 @@ impl ChannelResolver for Channels {
         let channel =
             self.0.lock().entry(url.clone()).or_insert_with(|| endpoint.connect_lazy()).clone();
         let client = create_worker_client(BoxCloneSyncChannel::new(channel));
-        Ok(Box::new(Named { client, address: url.authority().into() }))
+        Ok(Box::new(WorkerClient { client, address: url.authority().into() }))
     }
 }
 
-struct Named {
+struct WorkerClient {
     client: Box<dyn WorkerChannel>,
     address: Arc<str>,
 }
 
-impl Named {
+impl WorkerClient {
     /// An error of the connection gets the worker's address. One of the query is left as it is.
     fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
         let address = self.address.clone();
@@ -108,7 +117,7 @@ impl Named {
 }
 
 #[async_trait]
-impl WorkerChannel for Named {
+impl WorkerChannel for WorkerClient {
     async fn coordinator_channel(
         &mut self,
         headers: HeaderMap,

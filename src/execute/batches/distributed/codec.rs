@@ -17,7 +17,7 @@ use crate::execute::batches::workarounds::sort_batches::TrimBatches;
 use crate::proto::worker::Node;
 use crate::proto::worker::node::Passage;
 
-/// A worker's has the databases that it may read.
+/// Encodes and decodes those nodes. Only a worker decodes scans, in the databases that it holds.
 pub(super) struct Codec(pub Option<Arc<Databases>>);
 
 impl PhysicalExtensionCodec for Codec {

@@ -15,18 +15,18 @@ use crate::shard::{Shard, Snapshot, Tuning};
 use crate::store::Store;
 use crate::table::BlockCache;
 
-/// Each may hold a memtable's worth of rows.
+/// How many shards a worker keeps open. Each may hold a memtable's worth of rows.
 const KEPT_SHARDS: usize = 256;
 
 /// A shard, with the manifest and the snapshot that were last asked of it.
 type OpenShard = (Arc<Shard>, Mutex<Option<(u64, Snapshot)>>);
 
 pub(super) struct Databases {
-    /// Empty allows all.
+    /// The locations that may be read. If there are none, all may be.
     allowed: Vec<String>,
     tuning: Tuning,
     cache: Arc<BlockCache>,
-    /// By location, shard and writer.
+    /// The open shards, by their location, their id and the id of their writer.
     shards: Cache<(String, Uuid, Vec<u8>), Arc<OpenShard>>,
 }
 

@@ -6,9 +6,10 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 use crate::catalog::{decode_field, encode_field};
 use crate::error::{Error, Result};
+use crate::functions::Extremum;
 use crate::functions::aggregates::extreme;
 use crate::functions::arithmetic::{Chain, Operator};
-use crate::functions::cast::CastTo;
+use crate::functions::cast::{CastTo, OnFailure};
 use crate::functions::text_search::TextCall;
 use crate::functions::workarounds::coalesce;
 use crate::functions::workarounds::costly_patterns::LIKE_FUNCTIONS;
@@ -24,7 +25,7 @@ pub(super) fn hidden_scalar() -> [Arc<ScalarUDF>; 4] {
 }
 
 pub(super) fn hidden_aggregate() -> [Arc<AggregateUDF>; 2] {
-    [false, true].map(extreme::function)
+    [Extremum::Least, Extremum::Greatest].map(extreme::function)
 }
 
 impl FunctionSpec {
@@ -43,9 +44,9 @@ impl FunctionSpec {
                 types,
             ));
         }
-        if let Some(CastTo { to, lenient, .. }) = function.downcast_ref() {
+        if let Some(CastTo { to, on_failure, .. }) = function.downcast_ref() {
             return Some(spec(
-                if *lenient { Kind::TryCast } else { Kind::Cast },
+                if *on_failure == OnFailure::Null { Kind::TryCast } else { Kind::Cast },
                 String::new(),
                 vec![to.clone()],
             ));
@@ -73,11 +74,10 @@ impl FunctionSpec {
                 let steps = self.text.chars().filter_map(operator).zip(types.iter().cloned());
                 Ok(Chain::named(name(&self.text), steps.collect()))
             }
-            (kind @ (Kind::Cast | Kind::TryCast), [to]) => {
-                Ok(CastTo::named(name("cast"), to, kind == Kind::TryCast))
-            }
+            (Kind::Cast, [to]) => Ok(CastTo::named(name("cast"), to, OnFailure::Error)),
+            (Kind::TryCast, [to]) => Ok(CastTo::named(name("cast"), to, OnFailure::Null)),
             (Kind::Matches, []) => {
-                let mut call = TextCall::new(false, &self.text, None);
+                let mut call = TextCall::matches(&self.text);
                 call.name = name("matches");
                 Ok(call.into())
             }

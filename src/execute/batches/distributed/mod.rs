@@ -1,14 +1,16 @@
 //! Spreading a query over worker processes, on datafusion-distributed.
 //!
 //! That crate cuts a physical plan into stages, sends them out, and moves rows between them. Silt
-//! adds what is its own: a scan that carries its snapshot, the functions made for the query, a token
-//! and a list of allowed locations. A query that could not give the same rows elsewhere runs here.
+//! adds what is its own: a scan that carries its snapshot, the functions made for the query, a
+//! token and a list of allowed locations. A query that could not give the same rows elsewhere runs
+//! here.
 
 mod channel;
 mod codec;
 mod databases;
 mod function_spec;
 mod portable;
+mod stop_checks;
 mod worker;
 
 use std::sync::Arc;
@@ -35,8 +37,9 @@ use super::engine::Engine;
 use super::rules::PhysicalRules;
 use super::scan::shipped::{self, ShippedScan};
 use super::session::QuerySession;
-use super::{Physical, Workers};
+use super::{Explain, Physical, Workers};
 use crate::error::{Error, Result};
+use crate::interrupt;
 
 /// The plan that runs `optimized` on `workers`, and its context. `None` if it should run here.
 pub(crate) async fn spread(
@@ -48,7 +51,7 @@ pub(crate) async fn spread(
     let location = workers.location.clone().ok_or_else(|| {
         Error::unsupported("workers can read only a database in a folder or at an s3:// address")
     })?;
-    // With one partition the plan would take it for all of a table's rows.
+    // With one partition, the planner would assume that a single task sees all of a table's rows.
     let config = engine.parallel.session_config().clone();
     let partitions = config.target_partitions().max(2);
     let mut config = config
@@ -61,8 +64,8 @@ pub(crate) async fn spread(
     let statement =
         QuerySession::on(&Arc::new(local), PhysicalRules { reads_little: false, is_shipped: true });
     let physical = statement.lower(&logical).await?;
-    let Some(headers) = channel::headers(&specs)?.filter(|_| portable::can_travel(&physical))
-    else {
+    let headers = channel::headers(&specs, stop_checks::worker_timeout())?;
+    let Some(headers) = headers.filter(|_| portable::can_travel(&physical)) else {
         return Ok(None);
     };
 
@@ -79,8 +82,8 @@ pub(crate) async fn spread(
     let state = SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(engine.parallel.runtime_env())
-        .with_query_planner(Arc::new(Planned(physical)))
-        .with_distributed_worker_resolver(Urls(urls))
+        .with_query_planner(Arc::new(FixedPlanner(physical)))
+        .with_distributed_worker_resolver(WorkerUrls(urls))
         .with_distributed_channel_resolver(Channels::default())
         .with_distributed_user_codec(Codec(None))
         .with_distributed_passthrough_headers(headers)?
@@ -101,7 +104,10 @@ pub(crate) async fn spread(
         })
         .with_distributed_planner()
         .build();
-    let staged = state.query_planner().create_physical_plan(&logical, &state).await?;
+    let mut staged = state.query_planner().create_physical_plan(&logical, &state).await?;
+    if let Some(interrupter) = interrupt::current() {
+        staged = stop_checks::add(staged, &interrupter)?;
+    }
     Ok(Some((staged, state.task_ctx())))
 }
 
@@ -113,38 +119,33 @@ fn share_out(event: ScaleUpLeafNodeEvent<'_>) -> Option<DfResult<ScaleUpLeafNode
     Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
 }
 
-/// The stages of `plan`, if it has any. With `metrics` it must have run.
-pub(crate) async fn describe(plan: &Physical, metrics: bool) -> Result<Option<String>> {
+/// The stages of `plan`, if it has any. For `EXPLAIN ANALYZE` it must have run.
+pub(super) async fn describe(plan: &Physical, explain: Explain) -> Result<Option<String>> {
     if !plan.is::<DistributedExec>() {
         return Ok(None);
     }
-    let plan = match metrics {
-        true => {
-            rewrite_distributed_plan_with_metrics(
-                Arc::clone(plan),
-                DistributedMetricsFormat::Aggregated,
-            )
-            .await?
-        }
-        false => Arc::clone(plan),
-    };
-    Ok(Some(display_plan_ascii(plan.as_ref(), metrics)))
+    let mut plan = Arc::clone(plan);
+    if explain.analyze {
+        let format = DistributedMetricsFormat::Aggregated;
+        plan = rewrite_distributed_plan_with_metrics(plan, format).await?;
+    }
+    Ok(Some(display_plan_ascii(plan.as_ref(), explain.analyze)))
 }
 
 /// Hands the crate's planner the plan that ours has made.
 #[derive(Debug)]
-struct Planned(Physical);
+struct FixedPlanner(Physical);
 
 #[async_trait]
-impl QueryPlanner for Planned {
+impl QueryPlanner for FixedPlanner {
     async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> DfResult<Physical> {
         Ok(Arc::clone(&self.0))
     }
 }
 
-struct Urls(Vec<Url>);
+struct WorkerUrls(Vec<Url>);
 
-impl WorkerResolver for Urls {
+impl WorkerResolver for WorkerUrls {
     fn get_urls(&self) -> DfResult<Vec<Url>> {
         Ok(self.0.clone())
     }

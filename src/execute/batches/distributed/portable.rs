@@ -1,14 +1,16 @@
 //! Whether a plan means the same on a worker.
 //!
 //! A function travels as its name alone. So each must be the one that a worker knows by that name,
-//! or have a spec and get a name of its own.
+//! or have a `FunctionSpec` from which a worker can make it, and get a name of its own.
 
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use datafusion::common::Result as DfResult;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition as Window};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, LogicalPlan, ScalarUDF, WindowFunctionDefinition as Window,
+};
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion_distributed::NetworkBoundaryExt;
@@ -27,51 +29,60 @@ use crate::proto::worker::{FunctionSpec, FunctionSpecs};
 /// `plan` with its own functions renamed, and their specs. `None` if it reads no sharded table,
 /// reads anything but tables, or has a function that cannot travel.
 pub(super) fn prepare(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, FunctionSpecs)>> {
-    let (mut is_sharded, mut stays, mut specs) = (false, false, Vec::<FunctionSpec>::new());
-    let (scalars, aggregates) = (hidden_scalar(), hidden_aggregate());
+    let (mut is_sharded, mut is_portable, mut specs) = (false, true, Vec::new());
     let renamed = plan.clone().transform_up(|part| {
         if let Some(provider) = node::provider(&part) {
             let source = provider.downcast_ref::<TableSource>();
             is_sharded |= source.is_some_and(|source| source.table.sharding.is_some());
-            stays |= source.is_none();
+            is_portable &= source.is_some();
         }
-        let is_known = |f| REGISTRY.aggregate.values().chain(&aggregates).any(|known| *known == f);
         part.map_expressions(|expr| {
             expr.transform_up(|mut expr| {
-                stays |= match &mut expr {
-                    Expr::ScalarFunction(call) => match FunctionSpec::of(&call.func) {
-                        Some(spec) => {
-                            let number = specs
-                                .iter()
-                                .position(|other| *other == spec)
-                                .unwrap_or(specs.len());
-                            call.func = Arc::new(spec.make(number)?);
-                            specs.extend((number == specs.len()).then_some(spec));
-                            false
-                        }
-                        None => !REGISTRY
-                            .scalar
-                            .get(call.name())
-                            .into_iter()
-                            .chain(&scalars)
-                            .any(|known| *known == call.func),
-                    },
-                    Expr::AggregateFunction(call) => !is_known(call.func.clone()),
-                    Expr::WindowFunction(call) => match &call.fun {
-                        Window::AggregateUDF(function) => !is_known(function.clone()),
-                        Window::WindowUDF(function) => {
-                            REGISTRY.window.get(function.name()) != Some(function)
-                        }
-                    },
-                    _ => false,
-                };
+                if let Expr::ScalarFunction(call) = &mut expr
+                    && let Some(spec) = FunctionSpec::of(&call.func)
+                {
+                    call.func = Arc::new(numbered(spec, &mut specs)?);
+                } else {
+                    is_portable &= is_known_to_workers(&expr);
+                }
                 Ok(Transformed::yes(expr))
             })
         })
     })?;
-    Ok((is_sharded && !stays).then_some((renamed.data, FunctionSpecs { specs })))
+    Ok((is_sharded && is_portable).then_some((renamed.data, FunctionSpecs { specs })))
 }
 
+/// The function that `spec` describes, named for its position in `specs`. Adds it there if it is
+/// new.
+fn numbered(spec: FunctionSpec, specs: &mut Vec<FunctionSpec>) -> Result<ScalarUDF> {
+    let number = specs.iter().position(|other| *other == spec).unwrap_or(specs.len());
+    if number == specs.len() {
+        specs.push(spec);
+    }
+    specs[number].make(number)
+}
+
+/// False if `expr` is a call of a function that a worker lacks, or has another one under its name.
+fn is_known_to_workers(expr: &Expr) -> bool {
+    let is_known_aggregate = |function: &Arc<AggregateUDF>| {
+        REGISTRY.aggregate.get(function.name()) == Some(function)
+            || hidden_aggregate().contains(function)
+    };
+    match expr {
+        Expr::ScalarFunction(call) => {
+            REGISTRY.scalar.get(call.name()) == Some(&call.func)
+                || hidden_scalar().contains(&call.func)
+        }
+        Expr::AggregateFunction(call) => is_known_aggregate(&call.func),
+        Expr::WindowFunction(call) => match &call.fun {
+            Window::AggregateUDF(function) => is_known_aggregate(function),
+            Window::WindowUDF(function) => REGISTRY.window.get(function.name()) == Some(function),
+        },
+        _ => true,
+    }
+}
+
+/// Whether every operator of `plan` can be sent as bytes, and would give the same rows there.
 pub(super) fn can_travel(plan: &Physical) -> bool {
     // The mark that tells JSON from text is lost from a computed value.
     let loses_type = |expr: &Arc<dyn PhysicalExpr>| {

@@ -16,40 +16,45 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Status};
 
 use super::channel::{
-    self, Channels, FUNCTIONS_HEADER, TOKEN_HEADER, VERSION_HEADER, token_digest,
+    self, Channels, FUNCTIONS_HEADER, TIMEOUT_HEADER, TOKEN_HEADER, VERSION_HEADER, token_digest,
 };
 use super::codec::Codec;
 use super::databases::Databases;
 use super::function_spec;
 use super::portable::only_reads_silt;
+use super::stop_checks;
 use crate::error::{Error, Result};
 use crate::execute::batches::memory;
-use crate::functions::registry;
+use crate::functions::registry::REGISTRY;
 use crate::shard::Tuning;
 
 fn session(
     databases: Arc<Databases>,
     WorkerQueryContext { builder, headers }: WorkerQueryContext,
 ) -> DfResult<SessionState> {
-    let mut scalar = [registry::scalar(), function_spec::hidden_scalar().into()].concat();
+    let aggregates = REGISTRY.aggregate.values().cloned().chain(function_spec::hidden_aggregate());
+    let mut scalar: Vec<_> =
+        REGISTRY.scalar.values().cloned().chain(function_spec::hidden_scalar()).collect();
     for (number, spec) in channel::specs_in(&headers)?.specs.iter().enumerate() {
         scalar.push(Arc::new(spec.make(number)?));
     }
     // A stage asks other workers for its input, and so needs the token too.
-    let own = [TOKEN_HEADER, VERSION_HEADER, FUNCTIONS_HEADER];
+    let own = [TOKEN_HEADER, VERSION_HEADER, FUNCTIONS_HEADER, TIMEOUT_HEADER];
     let passed = headers.iter().filter(|(name, _)| own.contains(&name.as_str()));
+    let interrupter = stop_checks::worker_interrupter(channel::timeout_in(&headers));
+    let prepare = move |event: WorkerPlanRewriteEvent<'_>| {
+        Ok(WorkerPlanRewriteEventResponse::new(stop_checks::add(vet(event)?.plan, &interrupter)?))
+    };
     Ok(builder
         .with_scalar_functions(scalar)
-        .with_aggregate_functions(
-            [registry::aggregate(), function_spec::hidden_aggregate().into()].concat(),
-        )
-        .with_window_functions(registry::window())
+        .with_aggregate_functions(aggregates.collect())
+        .with_window_functions(REGISTRY.window.values().cloned().collect())
         .with_distributed_user_codec(Codec(Some(databases)))
         .with_distributed_channel_resolver(Channels::default())
         .with_distributed_passthrough_headers(
             passed.map(|(name, value)| (name.clone(), value.clone())).collect(),
         )?
-        .with_distributed_worker_plan_rewrite_handler(vet)
+        .with_distributed_worker_plan_rewrite_handler(prepare)
         .build())
 }
 

@@ -61,7 +61,7 @@ impl Key {
     }
 }
 
-/// Its input's rows, which come in one partition.
+/// The operator that passes on its input's one partition, and collects the keys in it.
 #[derive(Debug)]
 pub(super) struct CollectKeys {
     input: Physical,

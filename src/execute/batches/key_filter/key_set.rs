@@ -105,7 +105,7 @@ fn test_each<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
     BooleanBuffer::new(values.chunks(64).map(word).collect::<Vec<u64>>().into(), 0, values.len())
 }
 
-/// Whether the type's values are whole numbers of something.
+/// Whether the type's values are stored as integers, as dates and timestamps are too.
 fn is_counted(data_type: &DataType) -> bool {
     data_type.is_signed_integer() || matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
 }

@@ -8,7 +8,7 @@ use crate::table::read::PlacedPiece;
 #[derive(Default)]
 pub(super) struct SelectedBlocks {
     pub pieces: Vec<PlacedPiece>,
-    /// What a search index has made of them.
+    /// The rows of those pieces that a search index chose, if one was used.
     pub searched: Option<IndexMatches>,
     pub blocks: Vec<Block>,
     pub files_pruned: usize,
@@ -16,7 +16,7 @@ pub(super) struct SelectedBlocks {
 }
 
 pub(super) struct Block {
-    /// A place in `pieces`.
+    /// The position of its piece in [`SelectedBlocks::pieces`].
     pub piece: usize,
     pub number: usize,
     pub rows: Range<u32>,

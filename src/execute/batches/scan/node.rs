@@ -58,7 +58,7 @@ struct Scan {
     projection: Vec<usize>,
     conjuncts: Vec<Conjunct>,
     input: ScanInput,
-    /// Dead ones included.
+    /// How many rows are read, dead rows included.
     rows: usize,
 }
 

@@ -104,7 +104,7 @@ impl Conjunct {
         Some(BooleanBuffer::new(bytes.into(), 0, coded.len()))
     }
 
-    /// What it says of a row that is not `selected` means nothing.
+    /// Whether each row passes. The answer for a row that is not `selected` is arbitrary.
     fn test_rows(
         &self,
         columns: Vec<ArrayRef>,

@@ -20,7 +20,7 @@ use crate::table::read::PlacedPiece;
 use crate::table::read::{text_search, vector_search};
 use crate::table::search::{Analyzer, TextQuery};
 
-/// For each piece that has a part, rows, each with a number by which the least comes first.
+/// For each piece that the index covers, its rows, each with a rank. The least rank comes first.
 type Ranked = Vec<Option<Vec<(f64, u32)>>>;
 
 pub(super) fn narrow(

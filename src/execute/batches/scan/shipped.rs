@@ -30,13 +30,13 @@ use crate::proto::worker::{Scan, ShardVersion};
 use crate::shard::{RetainedHistory, Shard, Snapshot};
 use crate::table::read::DeadRowFinder;
 
-/// How a worker gets a shard, of one location.
+/// Opens a shard of one database on a worker, at the version that the sender saw.
 pub(crate) type ShardOpener =
     Arc<dyn Fn(&ShardVersion) -> Result<(Arc<Shard>, Snapshot)> + Send + Sync>;
 
 #[derive(Clone)]
 enum Shards {
-    /// The sender's, each with the manifest that it has pinned.
+    /// In the sending process: the manifest that it has pinned for each shard.
     Own(Vec<Arc<RetainedHistory>>),
     Sent(Vec<ShardVersion>, ShardOpener),
 }
@@ -105,7 +105,7 @@ impl ShippedScan {
         self.source.table.sharding.is_some()
     }
 
-    /// The part of it that is left to task number `task`, of `tasks`.
+    /// The part of the scan that task number `task` reads, when there are `tasks` in all.
     pub fn share(&self, task: usize, tasks: usize) -> Self {
         let mut share = self.clone();
         share.source.shards =

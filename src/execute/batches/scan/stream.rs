@@ -31,13 +31,13 @@ pub(crate) struct StreamPlan {
     pub start: Box<dyn Fn() -> Result<Batches> + Send + Sync>,
 }
 
-/// Takes the positions of the wanted columns, and filters that the plan above applies too.
-type Plan = Box<dyn Fn(Vec<usize>, &[Expr]) -> StreamPlan + Send + Sync>;
+/// Plans a scan, given the positions of the wanted columns and filters that it may use as hints.
+type PlanStream = Box<dyn Fn(Vec<usize>, &[Expr]) -> StreamPlan + Send + Sync>;
 
 pub(crate) struct StreamSource {
     pub schema: SchemaRef,
     pub rows: Precision<usize>,
-    pub plan: Plan,
+    pub plan: PlanStream,
 }
 
 impl fmt::Debug for StreamSource {

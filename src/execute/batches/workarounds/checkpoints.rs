@@ -1,8 +1,8 @@
 //! Every operator asks, before each batch, whether its statement was stopped.
 //!
-//! DataFusion ends a task only when it gives way, which is after 128 batches of a scan, and never in
-//! operators that make their own rows. Without this, a query that was cancelled keeps its threads
-//! for as long as those batches take, and every later query waits.
+//! DataFusion ends a task only when it gives way, which is after 128 batches of a scan, and never
+//! in operators that make their own rows. Without this, a query that was cancelled keeps its
+//! threads for as long as those batches take, and every later query waits.
 
 use std::fmt;
 use std::sync::Arc;
@@ -30,23 +30,20 @@ pub(crate) fn around_operators(plan: Physical) -> Result<Physical> {
         if operator.is::<WorkTableExec>() {
             return Ok(Transformed::no(operator));
         }
-        Ok(Transformed::yes(
-            Arc::new(Checkpoint { operator, interrupter: interrupter.clone() }) as _
-        ))
+        Ok(Transformed::yes(around(operator, &interrupter)))
     };
     plan.transform_up(wrap).data()
+}
+
+/// `operator`, made to run as a part of the statement that `interrupter` belongs to.
+pub(crate) fn around(operator: Physical, interrupter: &Interrupter) -> Physical {
+    Arc::new(Checkpoint { operator, interrupter: interrupter.clone() })
 }
 
 /// An operator that runs within its statement's interrupter. `EXPLAIN` shows only the operator.
 struct Checkpoint {
     operator: Physical,
     interrupter: Interrupter,
-}
-
-impl Checkpoint {
-    fn around(&self, operator: Physical) -> Physical {
-        Arc::new(Self { operator, interrupter: self.interrupter.clone() })
-    }
 }
 
 impl fmt::Debug for Checkpoint {
@@ -86,11 +83,12 @@ impl ExecutionPlan for Checkpoint {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Physical>) -> Result<Physical> {
-        Ok(self.around(replace_children_if_necessary(Arc::clone(&self.operator), children)?))
+        let operator = replace_children_if_necessary(Arc::clone(&self.operator), children)?;
+        Ok(around(operator, &self.interrupter))
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Physical> {
-        Ok(self.around(Arc::clone(&self.operator).reset_state()?))
+        Ok(around(Arc::clone(&self.operator).reset_state()?, &self.interrupter))
     }
 
     fn execute(

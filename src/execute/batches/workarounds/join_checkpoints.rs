@@ -1,8 +1,8 @@
 //! A join asks whether its statement was stopped each time that it tests a batch of pairs.
 //!
-//! It pairs one batch with all rows of its other side before it reads the next, and hands nothing on
-//! while no pair passes. Its condition is the only code of ours that runs meanwhile. Without this,
-//! `WHERE a.k + b.k = 3` over a million rows cannot be stopped for minutes at a time.
+//! It pairs one batch with all rows of its other side before it reads the next, and hands nothing
+//! on while no pair passes. Its condition is the only code of ours that runs meanwhile. Without
+//! this, `WHERE a.k + b.k = 3` over a million rows cannot be stopped for minutes at a time.
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,21 +23,23 @@ use crate::execute::batches::Physical;
 use crate::interrupt;
 
 pub(crate) fn in_conditions(plan: Physical) -> Result<Physical> {
-    let mend = |part: Physical| {
-        if let Some(join) = part.downcast_ref::<HashJoinExec>()
-            && let filter @ Some(_) = checked(join.filter(), *join.join_type())
-        {
-            return join.builder().with_filter(filter).build_exec().map(Transformed::yes);
-        }
-        if let Some(join) = part.downcast_ref::<NestedLoopJoinExec>()
-            && let filter @ Some(_) = checked(join.filter(), *join.join_type())
-        {
-            let join = NestedLoopJoinExecBuilder::from(join).with_filter(filter).build()?;
-            return Ok(Transformed::yes(Arc::new(join) as _));
-        }
-        Ok(Transformed::no(part))
-    };
-    plan.transform_up(mend).data()
+    plan.transform_up(in_condition).data()
+}
+
+/// `part`, with a check in its condition if it is a join that needs one.
+pub(crate) fn in_condition(part: Physical) -> Result<Transformed<Physical>> {
+    if let Some(join) = part.downcast_ref::<HashJoinExec>()
+        && let filter @ Some(_) = checked(join.filter(), *join.join_type())
+    {
+        return join.builder().with_filter(filter).build_exec().map(Transformed::yes);
+    }
+    if let Some(join) = part.downcast_ref::<NestedLoopJoinExec>()
+        && let filter @ Some(_) = checked(join.filter(), *join.join_type())
+    {
+        let join = NestedLoopJoinExecBuilder::from(join).with_filter(filter).build()?;
+        return Ok(Transformed::yes(Arc::new(join) as _));
+    }
+    Ok(Transformed::no(part))
 }
 
 /// The condition that replaces `filter`. `None` if the join hands on every pair that it makes.
@@ -51,20 +53,20 @@ fn checked(filter: Option<&JoinFilter>, kind: JoinType) -> Option<JoinFilter> {
         // A semi-join goes through all rows with an equal key, though the first would do.
         None => (lit(true), Vec::new(), Arc::new(Schema::empty())),
     };
-    Some(JoinFilter::new(Arc::new(Checked([condition])), columns, schema))
+    Some(JoinFilter::new(Arc::new(CheckedCondition([condition])), columns, schema))
 }
 
 /// An expression that fails once its statement was stopped.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Checked([Arc<dyn PhysicalExpr>; 1]);
+struct CheckedCondition([Arc<dyn PhysicalExpr>; 1]);
 
-impl fmt::Display for Checked {
+impl fmt::Display for CheckedCondition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(&self.0[0], f)
     }
 }
 
-impl PhysicalExpr for Checked {
+impl PhysicalExpr for CheckedCondition {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
         interrupt::check()?;
         self.0[0].evaluate(batch)

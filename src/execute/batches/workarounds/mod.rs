@@ -4,10 +4,14 @@
 //! DataFusion passes that case without the rule, delete the file. [`super::rules`] has their order.
 
 pub(crate) mod checkpoints;
+pub(crate) mod constant_aggregates;
 pub(crate) mod false_constants;
 pub(crate) mod false_keys;
 pub(crate) mod join_checkpoints;
+pub(crate) mod join_projections;
+pub(crate) mod merge_memory;
 pub(crate) mod opaque;
+pub(crate) mod options;
 pub(crate) mod recursion;
 pub(crate) mod sort_batches;
 pub(crate) mod union_order;

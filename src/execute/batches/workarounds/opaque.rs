@@ -14,7 +14,7 @@ use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
 };
 
-/// Its input's rows, with fewer claims about their order and values, or none.
+/// The operator that passes on its input's rows, but not what is known of their order and values.
 #[derive(Debug)]
 pub(crate) struct Opaque {
     input: Physical,

@@ -1,8 +1,8 @@
 //! The rows of a recursion's last round, which its step may read any number of times.
 //!
 //! DataFusion hands them to a single reader, but unnesting a correlated subquery makes a second.
-//! So that one reader is a [`Round`] on top of the step, which passes the rows down to every
-//! [`WorkTable`] in the context that it runs the step with.
+//! So that one reader is a [`RecursionStep`] on top of the step, which passes the rows down to
+//! every [`WorkTable`] in the context that it runs the step with.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -22,7 +22,7 @@ use futures::{TryStreamExt, stream};
 use crate::execute::batches::Physical;
 use crate::plan::source::work_table::LastRound;
 
-/// Puts a [`Round`] on the step of each recursion in `plan`, which is otherwise final.
+/// Puts a [`RecursionStep`] on the step of each recursion in `plan`, which is otherwise final.
 pub(crate) fn connect(plan: Physical) -> Result<Physical> {
     let connected = plan.transform_up(|part| {
         let Some(recursion) = part.downcast_ref::<RecursiveQueryExec>() else {
@@ -30,20 +30,20 @@ pub(crate) fn connect(plan: Physical) -> Result<Physical> {
         };
         let (name, start) = (recursion.name().to_owned(), Arc::clone(recursion.static_term()));
         let last_rows = Arc::new(WorkTableExec::new(name.clone(), recursion.schema(), None)?);
-        let round = Round { name, last_rows, step: Arc::clone(recursion.recursive_term()) };
+        let round = RecursionStep { name, last_rows, step: Arc::clone(recursion.recursive_term()) };
         replace_children_if_necessary(part, vec![start, Arc::new(round)]).map(Transformed::yes)
     });
     Ok(connected?.data)
 }
 
 #[derive(Clone, Debug)]
-struct Round {
+struct RecursionStep {
     name: String,
     last_rows: Physical,
     step: Physical,
 }
 
-impl Round {
+impl RecursionStep {
     async fn start(self, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let batches = self.last_rows.execute(0, Arc::clone(&context))?.try_collect().await?;
         let config = context.session_config();
@@ -64,13 +64,13 @@ impl Round {
     }
 }
 
-impl DisplayAs for Round {
+impl DisplayAs for RecursionStep {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())
     }
 }
 
-impl ExecutionPlan for Round {
+impl ExecutionPlan for RecursionStep {
     fn name(&self) -> &str {
         "Round"
     }

@@ -33,30 +33,34 @@ use crate::execute::batches::Physical;
 use crate::functions::aggregates::LISTING_AGGREGATES;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Order {
+enum RowOrder {
     Shows,
     Ignored,
 }
 
 pub(crate) fn keep_branches_in_turn(plan: Physical, config: &ConfigOptions) -> Result<Physical> {
-    Ok(arrange(plan, Order::Shows, config)?.data)
+    Ok(arrange(plan, RowOrder::Shows, config)?.data)
 }
 
 /// `order` is what becomes of the order of `plan`'s rows.
-fn arrange(plan: Physical, order: Order, config: &ConfigOptions) -> Result<Transformed<Physical>> {
+fn arrange(
+    plan: Physical,
+    order: RowOrder,
+    config: &ConfigOptions,
+) -> Result<Transformed<Physical>> {
     let below = order_of_inputs(&plan, order);
     let arranged = plan.map_children(|input| arrange(input, below, config))?;
-    if order == Order::Ignored || !arranged.data.is::<UnionExec>() {
+    if order == RowOrder::Ignored || !arranged.data.is::<UnionExec>() {
         return Ok(arranged);
     }
     // DataFusion would drop a branch's own `ORDER BY`, which no operator above requires.
     let keep_sort =
         |branch| OutputRequirements::new_add_mode().optimize(Arc::clone(branch), config);
     let branches = arranged.data.children().into_iter().map(keep_sort).collect::<Result<_>>()?;
-    InTurn::of(branches).map(Transformed::yes)
+    SequentialUnion::of(branches).map(Transformed::yes)
 }
 
-fn order_of_inputs(operator: &Physical, own: Order) -> Order {
+fn order_of_inputs(operator: &Physical, own: RowOrder) -> RowOrder {
     let is_window = operator.is::<WindowAggExec>() || operator.is::<BoundedWindowAggExec>();
     let sorts =
         operator.is::<SortExec>() || operator.required_input_ordering().iter().any(Option::is_some);
@@ -67,26 +71,27 @@ fn order_of_inputs(operator: &Physical, own: Order) -> Order {
         LISTING_AGGREGATES.contains(&call.fun().name()) && call.order_bys().is_empty()
     };
     match operator.downcast_ref::<AggregateExec>() {
-        Some(aggregate) if aggregate.aggr_expr().iter().any(lists_as_given) => Order::Shows,
-        Some(_) => Order::Ignored,
-        None if sorts || is_join => Order::Ignored,
+        Some(aggregate) if aggregate.aggr_expr().iter().any(lists_as_given) => RowOrder::Shows,
+        Some(_) => RowOrder::Ignored,
+        None if sorts || is_join => RowOrder::Ignored,
         None if is_window || operator.fetch().is_some() || operator.is::<GlobalLimitExec>() => {
-            Order::Shows
+            RowOrder::Shows
         }
         None => own,
     }
 }
 
-/// A union that starts each branch when the one before it has ended. A branch can still use all cores.
+/// A union that starts each branch when the one before it has ended. A branch can still use all
+/// cores.
 #[derive(Debug)]
-struct InTurn {
+struct SequentialUnion {
     branches: Vec<Physical>,
     /// Has a partition for each branch, all with one schema.
     union: Physical,
     properties: Arc<PlanProperties>,
 }
 
-impl InTurn {
+impl SequentialUnion {
     fn of(branches: Vec<Physical>) -> Result<Physical> {
         let union = UnionExec::try_new(branches.clone())?;
         let properties = PlanProperties::new(
@@ -99,13 +104,13 @@ impl InTurn {
     }
 }
 
-impl DisplayAs for InTurn {
+impl DisplayAs for SequentialUnion {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name())
     }
 }
 
-impl ExecutionPlan for InTurn {
+impl ExecutionPlan for SequentialUnion {
     fn name(&self) -> &str {
         "UnionInTurn"
     }

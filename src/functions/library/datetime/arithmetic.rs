@@ -97,15 +97,15 @@ pub(super) fn functions() -> Vec<Function> {
         Function::new("age", age),
         Function::new(
             "justify_hours",
-            [row!([Interval(v)], Type::Interval, justify(*v, true, false))],
+            [row!([Interval(v)], Type::Interval, justify(*v, Carry::Hours))],
         ),
         Function::new(
             "justify_days",
-            [row!([Interval(v)], Type::Interval, justify(*v, false, true))],
+            [row!([Interval(v)], Type::Interval, justify(*v, Carry::Days))],
         ),
         Function::new(
             "justify_interval",
-            [row!([Interval(v)], Type::Interval, justify(*v, true, true))],
+            [row!([Interval(v)], Type::Interval, justify(*v, Carry::Both))],
         ),
     ]
 }
@@ -205,16 +205,28 @@ fn age(a: i64, b: i64) -> Result<Interval> {
     Ok(Interval { months, days, micros: micros.rem_euclid(DAY) })
 }
 
-/// Carries each 24 hours into a day and each 30 days into a month, leaving parts of one sign.
-fn justify(v: Interval, hours: bool, months: bool) -> Result<Value> {
-    let (mut p, day) = (parts(v), i128::from(DAY));
-    if hours {
-        let micros = p[2] + day * (p[1] + if months { 30 * std::mem::take(&mut p[0]) } else { 0 });
-        (p[1], p[2]) = (micros / day, micros % day);
+/// What `justify` carries into the next larger unit.
+#[derive(PartialEq)]
+enum Carry {
+    /// Each 24 hours become a day.
+    Hours,
+    /// Each 30 days become a month.
+    Days,
+    Both,
+}
+
+/// The same length of time, with the parts that `carry` touches given one sign.
+fn justify(v: Interval, carry: Carry) -> Result<Value> {
+    let ([mut months, mut days, mut micros], day) = (parts(v), i128::from(DAY));
+    if carry != Carry::Hours {
+        days += 30 * std::mem::take(&mut months);
     }
-    if months {
-        let days = p[0] * 30 + p[1];
-        (p[0], p[1]) = (days / 30, days % 30);
+    if carry != Carry::Days {
+        let total = days * day + micros;
+        (days, micros) = (total / day, total % day);
     }
-    interval(p[0], p[1], p[2]).map(Value::Interval)
+    if carry != Carry::Hours {
+        (months, days) = (days / 30, days % 30);
+    }
+    interval(months, days, micros).map(Value::Interval)
 }

@@ -20,7 +20,7 @@ pub(super) fn now() -> i64 {
     Utc::now().timestamp_micros()
 }
 
-/// A connection's time. Each statement stops it when it first looks.
+/// The time that `now()` gives on one connection. It is fixed when a statement first asks for it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct StatementTime(Arc<Mutex<Option<i64>>>);
 

@@ -29,7 +29,7 @@ impl Calendar {
 }
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct ParsedFields {
     calendar: Option<Calendar>,
     pub century: Option<i64>,
     pub year: Option<i64>,
@@ -61,7 +61,7 @@ pub(super) struct Found {
     pub is_west: bool,
 }
 
-impl Found {
+impl ParsedFields {
     pub fn count_by(&mut self, calendar: Option<Calendar>) -> Result<()> {
         match calendar {
             Some(calendar) if *self.calendar.get_or_insert(calendar) != calendar => {

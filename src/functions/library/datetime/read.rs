@@ -2,11 +2,11 @@
 //!
 //! As in PostgreSQL, any separator in the template stands for any separator in the text, and spaces
 //! around fields do not count, unless `FX` came before. This file takes the fields from the text,
-//! and [`Found`] makes a moment of them.
+//! and [`ParsedFields`] makes a moment of them.
 
 use arrow::array::ArrayRef;
 
-use super::found::{Calendar, Found};
+use super::found::{Calendar, ParsedFields};
 use super::template::{Field, Piece, ROMAN_MONTHS, with_template};
 use crate::error::{Error, Result};
 use crate::functions::batch::Batch;
@@ -43,7 +43,7 @@ enum Problem {
 #[derive(Default)]
 struct Reader<'a> {
     rest: &'a str,
-    found: Found,
+    found: ParsedFields,
     /// From `FX`: each character of the template stands for exactly one of the text.
     is_exact: bool,
     /// How many more characters were skipped since the last field than the template has there.
@@ -56,7 +56,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn read(text: &'a str, pieces: &[Piece]) -> Result<Found> {
+    fn read(text: &'a str, pieces: &[Piece]) -> Result<ParsedFields> {
         let mut reader = Self { rest: text, ..Self::default() };
         for (i, piece) in pieces.iter().enumerate() {
             if reader.rest.is_empty() {
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
         self.rest = chars.as_str();
     }
 
-    /// Passes what a piece that is no field stands for.
+    /// Skips the text that a piece of the template stands for, when that piece is not a field.
     fn pass(&mut self, piece: &Piece) {
         let is_separator = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric();
         let skips = match piece {
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
         if *slot.get_or_insert(value) == value { Ok(()) } else { Err(Problem::Contradiction) }
     }
 
-    /// The field's value, as [`Found`] holds it.
+    /// The field's value, as [`ParsedFields`] holds it.
     fn value(&mut self, pattern: &str) -> Result<i64, Problem> {
         Ok(match pattern {
             "YYYY" | "IYYY" => self.signed(4)?.0,
@@ -255,7 +255,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// A weekday's number where Monday is 1, from that where Sunday is.
+/// Converts a weekday's number from counting Sunday as 1 to counting Monday as 1.
 fn from_monday(from_sunday: i64) -> i64 {
     if from_sunday == 1 { 7 } else { from_sunday - 1 }
 }

@@ -1,12 +1,14 @@
 //! JSON operators and functions, whose results are JSON or text.
 //!
-//! `JSON` keeps its text, and `JSONB` is in the normal form. So is every part of a `JSONB` document,
-//! and one function serves both: what it takes from a document has the type of that document.
-//! Functions that edit write the normal form whatever they are given.
+//! `JSON` keeps its text, and `JSONB` is in the normal form. So is every part of a `JSONB`
+//! document, and one function serves both: what it takes from a document has the type of that
+//! document. Functions that edit write the normal form whatever they are given.
 
 mod edit;
+pub(super) mod lenient;
 
 use self::edit::Edit;
+use crate::functions::key::Extremum;
 
 use super::{count, text};
 use crate::error::{Error, Result};
@@ -25,30 +27,40 @@ fn document_type(documents: &[Argument]) -> Type {
     if is_normal { Type::Jsonb } else { Type::Json }
 }
 
-/// Whether the first argument of the function is a document, which a quoted literal gives as `JSONB`.
+/// Whether the first argument of the function is a document, which a quoted literal gives as
+/// `JSONB`.
 pub(crate) fn reads_jsonb(function: &str) -> bool {
     function.starts_with("jsonb_") && !function.contains("_build_") && !function.ends_with("_agg")
 }
 
 /// `greatest` or `least` of JSON values, as text.
-pub(crate) fn extreme(greatest: bool) -> Function {
+pub(crate) fn extreme(wanted: Extremum) -> Function {
     let form = |body| [Overload::row(&[Param::Json], Type::Text, body).variadic().taking_nulls()];
-    match greatest {
-        true => Function::new("greatest_json", form(|args| extreme_json(args.iter(), true))),
-        false => Function::new("least_json", form(|args| extreme_json(args.iter(), false))),
+    match wanted {
+        Extremum::Greatest => Function::new(
+            "greatest_json",
+            form(|args| extreme_json(args.iter(), Extremum::Greatest)),
+        ),
+        Extremum::Least => {
+            Function::new("least_json", form(|args| extreme_json(args.iter(), Extremum::Least)))
+        }
     }
 }
 
 /// The text of the greatest or the least of the `documents` that are not null.
 pub(crate) fn extreme_json<'a>(
     documents: impl Iterator<Item = &'a Value>,
-    greatest: bool,
+    wanted: Extremum,
 ) -> Result<Value> {
     let mut best: Option<(String, String)> = None;
     for document in documents.filter(|document| !document.is_null()) {
         let json = document.to_string();
         let key = Tree::parse(&json)?.sort_key();
-        if best.as_ref().is_none_or(|(best, _)| if greatest { key > *best } else { key < *best }) {
+        let is_better = |(best, _): &(String, String)| match wanted {
+            Extremum::Greatest => key > *best,
+            Extremum::Least => key < *best,
+        };
+        if best.as_ref().is_none_or(is_better) {
             best = Some((key, json));
         }
     }
@@ -81,8 +93,12 @@ fn reading() -> Vec<Function> {
         Type::Boolean,
         Ok(Value::Boolean(names(doc)?.contains(name)))
     );
-    let exists_any = row!([Json(doc), List(wanted)], Type::Boolean, has_names(doc, wanted, false));
-    let exists_all = row!([Json(doc), List(wanted)], Type::Boolean, has_names(doc, wanted, true));
+    let exists_any = row!([Json(doc), List(wanted)], Type::Boolean, {
+        Ok(Value::Boolean(has_each(doc, wanted)?.contains(&true)))
+    });
+    let exists_all = row!([Json(doc), List(wanted)], Type::Boolean, {
+        Ok(Value::Boolean(!has_each(doc, wanted)?.contains(&false)))
+    });
     let contains = row!([Json(doc), Json(part)], Type::Boolean, {
         Ok(Value::Boolean(Tree::parse(doc)?.contains_document(&Tree::parse(part)?)))
     });
@@ -314,18 +330,18 @@ fn names(doc: &str) -> Result<Vec<String>> {
     })
 }
 
-fn has_names(doc: &str, wanted: &[Value], all: bool) -> Result<Value> {
+/// For each of the `wanted` names that is not null, whether `doc` has it.
+fn has_each(doc: &str, wanted: &[Value]) -> Result<Vec<bool>> {
     let names = names(doc)?;
-    let mut found =
-        wanted.iter().filter(|name| !name.is_null()).map(|name| names.contains(&name.to_string()));
-    Ok(Value::Boolean(if all { found.all(|found| found) } else { found.any(|found| found) }))
+    let wanted = wanted.iter().filter(|name| !name.is_null());
+    Ok(wanted.map(|name| names.contains(&name.to_string())).collect())
 }
 
 pub(crate) fn json_array<'a>(items: impl Iterator<Item = &'a Value>) -> String {
     format!("[{}]", items.map(encode).collect::<Vec<_>>().join(", "))
 }
 
-/// The inside of an object.
+/// The text between the braces of a JSON object that has these names and values.
 pub(crate) fn json_members<'a>(
     pairs: impl Iterator<Item = (&'a Value, &'a Value)>,
 ) -> Result<String> {

@@ -14,7 +14,7 @@ use super::{check_length, count, text};
 use crate::error::{Error, Result};
 use crate::functions::batch::Batch;
 use crate::functions::overload::Param::{Integer, Text};
-use crate::functions::overload::{Overload, Param};
+use crate::functions::overload::{Overload, Param, row};
 use crate::functions::scalar::Function;
 use crate::interrupt;
 use crate::value::{Type, Value};
@@ -32,7 +32,10 @@ pub(super) fn functions() -> Vec<Function> {
     // The flags may also stand in the place of the option that asks for the end.
     let start =
         forms(&[Text, Text, Integer, Integer, Text, Integer], Type::BigInt, position_of_start);
+    // Only SQL that the first release stored can call this one.
+    let syntax = row!([Text(pattern)], Type::Text, text(format!("(?s){}", translate(pattern))));
     vec![
+        Function::new("regexp_syntax", [syntax]),
         Function::new("regexp_like", forms(&[Text; 3], Type::Boolean, like)),
         Function::new("regexp_match", forms(&[Text; 3], texts(), first_match)),
         Function::new("regexp_matches", forms(&[Text; 3], Type::list(texts()), all_matches)),
@@ -55,7 +58,7 @@ pub(super) fn functions() -> Vec<Function> {
 #[derive(Clone, Copy)]
 enum Flags {
     At(usize),
-    /// The same, for a function that takes `g` to mean every match and not only the first.
+    /// Like `At`, for a function that takes `g` to mean every match and not only the first.
     WithGlobalAt(usize),
 }
 
@@ -77,7 +80,8 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Where the next match is, and its groups. An empty match may come right after one that is not.
+    /// Where the next match is, and its groups. An empty match may come right after one that is
+    /// not.
     fn next(&mut self) -> Result<Option<(Range<usize>, &Captures)>> {
         let Some(from) = self.next.take() else { return Ok(None) };
         let Some(groups) = self.regex.find(self.text, from)? else { return Ok(None) };

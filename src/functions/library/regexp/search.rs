@@ -20,7 +20,7 @@ use regex_automata::{Input, PatternID, meta};
 use crate::error::{Error, Result};
 use crate::interrupt::Pace;
 
-/// The most states times bytes of a search that cannot be stopped.
+/// The largest search, in states times bytes, that may run without a check for a stop.
 const MAX_COST: usize = 1 << 25;
 const BYTES_PER_STATE: usize = 32;
 

@@ -4,10 +4,13 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::arguments::{ArgumentName, resolve_function_arguments};
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, Signature, SortExpr};
+use sqlparser::ast::{ObjectName, ObjectNamePart};
 
 use crate::error::{Error, Result};
 use crate::functions;
+use crate::functions::offered::{HELPER_SCHEMA, is_helper};
 use crate::functions::registry::REGISTRY;
+use crate::plan::bind::last_part;
 use crate::plan::bind::typing;
 use crate::plan::bind::typing::{describe, known_type};
 use crate::plan::node;
@@ -70,7 +73,7 @@ pub(crate) fn resolve(
         node::field_of(&call).map(|_| call)
     };
     let types = values.iter().map(known_type).collect::<Result<Vec<_>>>()?;
-    if functions::is_misfit(name, &types) {
+    if functions::must_refuse(name, &types) {
         return Err(no_such_form(name, &types));
     }
     let error = match attempt(values.clone()) {
@@ -104,6 +107,16 @@ fn no_such_form(function: &str, types: &[DataType]) -> Error {
     ))
 }
 
+/// The name of the function that a call means, in lower case. Fails for a helper's bare name.
+pub(crate) fn function_name(written: &ObjectName) -> Result<String> {
+    let name = last_part(written)?.value.to_lowercase();
+    let schema = written.0.iter().nth_back(1).and_then(ObjectNamePart::as_ident);
+    if is_helper(&name) && schema.is_none_or(|schema| schema.value != HELPER_SCHEMA) {
+        return Err(unknown_function(&name));
+    }
+    Ok(name)
+}
+
 pub(crate) fn unknown_function(name: &str) -> Error {
     if REGISTRY.window.contains_key(name) {
         return Error::syntax(format!("{name} is a window function, so it needs OVER"));
@@ -118,11 +131,9 @@ pub(crate) fn unknown_function(name: &str) -> Error {
     if let Some(instead) = instead {
         return Error::no_such_function(format!("function \"{name}\" not found; use {instead}"));
     }
-    let names =
-        REGISTRY.scalar.keys().chain(REGISTRY.aggregate.keys()).chain(REGISTRY.window.keys());
     Error::unknown_function(
         format!("function \"{name}\" not found"),
         name,
-        names.map(String::as_str),
+        REGISTRY.offered_names(),
     )
 }

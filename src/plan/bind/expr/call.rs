@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField};
-use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction, Unnest};
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, ScalarFunction, Unnest};
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, lit};
 use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
 };
 
-use super::arguments::{Arguments, resolve, unknown_function};
+use super::arguments::{Arguments, function_name, resolve, unknown_function};
 use crate::error::{Error, Result};
 use crate::functions;
 use crate::functions::registry::REGISTRY;
@@ -38,7 +38,7 @@ const PICKS: [&str; 11] = [
 
 impl Binder<'_> {
     pub(crate) fn call(&mut self, call: &ast::Function) -> Result<Expr> {
-        let name = last_part(&call.name)?.value.to_lowercase();
+        let name = function_name(&call.name)?;
         if let FunctionArguments::Subquery(query) = &call.args {
             return self.array_of(query);
         }
@@ -129,14 +129,18 @@ impl Binder<'_> {
                 }
             }
         }
-        args.nulls = nulls.map(Into::into);
+        args.nulls = nulls.map(|written| match written {
+            ast::NullTreatment::IgnoreNulls => NullTreatment::IgnoreNulls,
+            ast::NullTreatment::RespectNulls => NullTreatment::RespectNulls,
+        });
         if let Some(filter) = &call.filter {
             args.filter = Some(Box::new(self.condition(filter, "FILTER")?));
         }
         Ok(args)
     }
 
-    /// In a `ROW`, as in a select list, `t.*` stands for each column of a table or field of a struct.
+    /// In a `ROW`, as in a select list, `t.*` stands for each column of a table or field of a
+    /// struct.
     fn fields_of_row(&mut self, written: &[FunctionArg]) -> Result<Arguments> {
         let mut args = Arguments::default();
         for arg in written {
@@ -277,8 +281,8 @@ impl Binder<'_> {
     }
 }
 
-/// What `bind` makes of the arguments of an aggregate or window function, with the type of the first
-/// one if the function picks among its values.
+/// What `bind` makes of the arguments of an aggregate or window function, with the type of the
+/// first one if the function picks among its values.
 fn keeping_marks(
     function: &str,
     mut args: Arguments,
@@ -296,8 +300,8 @@ fn keeping_marks(
     typed_like(bind(args)?, function, first)
 }
 
-/// The `result` of a function, with the mark of its `first` argument if it is one of those values or
-/// a list of them.
+/// The `result` of a function, with the mark of its `first` argument if it is one of those values
+/// or a list of them.
 fn typed_like(result: Expr, function: &str, first: Option<Expr>) -> Result<Expr> {
     let Some(first) = first.filter(|_| function == "array_agg" || PICKS.contains(&function)) else {
         return Ok(result);

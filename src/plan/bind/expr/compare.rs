@@ -18,6 +18,13 @@ use crate::value::{Type, same_name};
 /// A longer list of rows after `IN` is joined as a table, where there is a query to join it to.
 const MAX_ROWS_AS_TESTS: usize = 100;
 
+/// Whether a comparison must hold for one of some values, or for each.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Quantifier {
+    Any,
+    All,
+}
+
 /// The comparison that `op` is, if it is one.
 pub(crate) fn operator(op: &BinaryOperator) -> Option<Operator> {
     Some(match op {
@@ -100,12 +107,13 @@ impl Binder<'_> {
         &mut self,
         left: &ast::Expr,
         written: &BinaryOperator,
-        all: bool,
+        quantifier: Quantifier,
         right: &ast::Expr,
     ) -> Result<Expr> {
         let Some(op) = operator(written) else {
-            return self.quantified_pattern(left, written, all, right);
+            return self.quantified_pattern(left, written, quantifier, right);
         };
+        let all = quantifier == Quantifier::All;
         let op = if all { op.negate() } else { Some(op) };
         let op = op.ok_or_else(|| unsupported(format_args!("{written} with ANY or ALL")))?;
         let left = self.row(left)?;
@@ -126,14 +134,15 @@ impl Binder<'_> {
         Ok(if all { !any } else { any })
     }
 
-    /// The same for `LIKE` or `~`: whether any pattern gives the outcome that decides.
+    /// `text op ANY (patterns)`, or `ALL`, where `op` is an operator such as `LIKE` or `~`.
     fn quantified_pattern(
         &mut self,
         text: &ast::Expr,
         op: &BinaryOperator,
-        all: bool,
+        quantifier: Quantifier,
         patterns: &ast::Expr,
     ) -> Result<Expr> {
+        let all = quantifier == Quantifier::All;
         let text = typing::settle(self.expr(text)?);
         let (rows, is_known) = match patterns {
             ast::Expr::Array(array) => {

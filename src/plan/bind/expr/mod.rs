@@ -1,15 +1,25 @@
 //! Binding an expression: each form of syntax, with its operands given their types.
+//!
+//! Binding goes from the leaves up. A name becomes a reference to a column, and each operator or
+//! call then converts its operands to types that it takes:
+//!
+//! ```text
+//! price > '5'    ->    price#1 > Decimal(5)      the quoted literal takes the column's type
+//! ```
+//!
+//! This file tells the forms apart. Calls, comparisons and windows each have a file of their own.
 
 pub(crate) mod arguments;
 pub(crate) mod call;
 pub(crate) mod compare;
 pub(crate) mod special_form;
 pub(crate) mod window;
+
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
 use sqlparser::ast::{self, ArrayElemTypeDef, BinaryOperator, CastKind, UnaryOperator};
 
-use self::compare::compare;
+use self::compare::{Quantifier, compare};
 use super::typing::{self, condition, describe, known_type};
 use super::workarounds::deep_expressions;
 use super::{Binder, access, literal, place, refuse, unsupported};
@@ -56,7 +66,7 @@ impl Binder<'_> {
             E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             E::Value(value) => self.literal(&value.value)?,
             E::Nested(inner) => self.expr(inner)?,
-            E::UnaryOp { op, expr: operand } => self.unary(op, operand, expr)?,
+            E::UnaryOp { op, expr: operand } => self.unary(op, operand)?,
             E::BinaryOp { left, op, right } => self.binary(left, op, right)?,
             E::Function(call) => self.call(call)?,
             E::Case { operand, conditions, else_result, .. } => {
@@ -88,10 +98,10 @@ impl Binder<'_> {
                 negate(self.any_row(row, Operator::Eq, rows)?, negated)
             }
             E::AnyOp { left, compare_op, right, .. } => {
-                self.quantified(left, compare_op, false, right)?
+                self.quantified(left, compare_op, Quantifier::Any, right)?
             }
             E::AllOp { left, compare_op, right } => {
-                self.quantified(left, compare_op, true, right)?
+                self.quantified(left, compare_op, Quantifier::All, right)?
             }
             E::Exists { subquery, negated } => {
                 negate(self.subquery(Kind::Exists, subquery)?, negated)
@@ -181,17 +191,12 @@ impl Binder<'_> {
         access::structure((1..).zip(values).map(field).collect::<Result<_>>()?)
     }
 
-    fn unary(
-        &mut self,
-        op: &UnaryOperator,
-        operand: &ast::Expr,
-        whole: &ast::Expr,
-    ) -> Result<Expr> {
+    fn unary(&mut self, op: &UnaryOperator, operand: &ast::Expr) -> Result<Expr> {
         let is_minus = match op {
             UnaryOperator::Not => return Ok(!self.condition(operand, "NOT")?),
             UnaryOperator::Minus => true,
             UnaryOperator::Plus => false,
-            _ => return self.special_form(whole),
+            _ => return Err(unsupported(format_args!("the operator {op}"))),
         };
         if let ast::Expr::Value(value) = operand
             && let ast::Value::Number(digits, false) = &value.value

@@ -1,155 +1,93 @@
-//! Operators and forms such as `SUBSTRING(a FROM b)`, which DataFusion's SQL planner translates.
-//!
-//! The operands are bound here. The planner sees each as a column of a made-up table, and the
-//! bound operands then take the place of those columns.
+//! Operators, and the forms such as `SUBSTRING(a FROM b)` that are calls with a syntax of their
+//! own.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
-use std::ops::ControlFlow;
-use std::sync::{Arc, LazyLock};
-
-use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, TableReference, internal_err};
-use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::planner::{
-    ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr,
-};
-use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
-};
-use datafusion::sql::planner::{PlannerContext, SqlToRel};
-use sqlparser::ast::{self, BinaryOperator, VisitorMut};
+use datafusion::logical_expr::{Expr, Like, lit};
+use sqlparser::ast::{self, BinaryOperator, CeilFloorKind, DateTimeField, TrimWhereField};
 
 use crate::error::{Error, Result};
-use crate::functions::PLANNERS;
-use crate::functions::registry::REGISTRY;
-use crate::plan::bind::typing::{describe, known_type};
-use crate::plan::bind::{Binder, typing};
+use crate::functions;
+use crate::plan::bind::typing::{self, describe, known_type};
+use crate::plan::bind::{Binder, unsupported};
 use crate::plan::node;
-use crate::plan::node::NO_COLUMNS;
-use crate::syntax::walk;
 
 impl Binder<'_> {
     pub(crate) fn special_form(&mut self, form: &ast::Expr) -> Result<Expr> {
-        let mut template = form.clone();
+        let bound = match form {
+            // `ESCAPE` has been rewritten to a call of `like_escape` by now.
+            ast::Expr::Like { negated, any: false, expr, pattern, escape_char: None }
+            | ast::Expr::ILike { negated, any: false, expr, pattern, escape_char: None } => {
+                let (text, pattern) = (Box::new(self.expr(expr)?), Box::new(self.expr(pattern)?));
+                let ignores_case = matches!(form, ast::Expr::ILike { .. });
+                Expr::Like(Like::new(*negated, text, pattern, None, ignores_case))
+            }
+            _ => {
+                let (function, args) = self.as_call(form)?;
+                node::call(function, args)?
+            }
+        };
+        typing::signed(typing::coerce(bound)?)
+    }
 
-        let mut operands = Operands { inside: false, taken: Vec::new() };
-        let ControlFlow::Continue(()) = walk::with_visitor(&mut template, &mut operands);
-        let bound = self.exprs(&operands.taken)?;
-        typing::signed(typing::coerce(translate(template, bound)?)?)
+    /// The function that `form` stands for, and its arguments.
+    fn as_call(&mut self, form: &ast::Expr) -> Result<(&'static str, Vec<Expr>)> {
+        use ast::Expr as E;
+        const WHOLE: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
+        Ok(match form {
+            E::Extract { field, expr, .. } => {
+                ("extract", vec![lit(field.to_string()), self.expr(expr)?])
+            }
+            E::Ceil { expr, field } if *field == WHOLE => ("ceil", vec![self.expr(expr)?]),
+            E::Floor { expr, field } if *field == WHOLE => ("floor", vec![self.expr(expr)?]),
+            E::Position { expr, r#in } => {
+                let (part, whole) = (self.expr(expr)?, self.expr(r#in)?);
+                ("strpos", vec![whole, part])
+            }
+            E::Substring { substring_from: None, substring_for: None, .. } => {
+                return Err(Error::syntax("substring needs a start, a length or a pattern"));
+            }
+            E::Substring { expr, substring_from, substring_for, .. } => {
+                let text = self.expr(expr)?;
+                let start = self.optional(substring_from.as_deref())?.unwrap_or_else(|| lit(1_i64));
+                let length = self.optional(substring_for.as_deref())?;
+                ("substring", [text, start].into_iter().chain(length).collect())
+            }
+            E::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
+                let mut args =
+                    vec![self.expr(expr)?, self.expr(overlay_what)?, self.expr(overlay_from)?];
+                args.extend(self.optional(overlay_for.as_deref())?);
+                ("overlay", args)
+            }
+            E::Trim { expr, trim_where, trim_what, trim_characters } => {
+                let mut args = vec![self.expr(expr)?];
+                args.extend(self.optional(trim_what.as_deref())?);
+                args.extend(self.exprs(trim_characters.as_deref().unwrap_or_default())?);
+                let function = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    Some(TrimWhereField::Both) | None => "btrim",
+                };
+                (function, args)
+            }
+            other => return Err(unsupported(format_args!("the expression {other}"))),
+        })
+    }
+
+    fn optional(&mut self, expr: Option<&ast::Expr>) -> Result<Option<Expr>> {
+        expr.map(|expr| self.expr(expr)).transpose()
     }
 
     /// `left op right`, for an operator that is neither a comparison nor `AND` or `OR`.
     pub(crate) fn operator(&self, left: Expr, op: &BinaryOperator, right: Expr) -> Result<Expr> {
         let types = (known_type(&left)?, known_type(&right)?);
-        let mut raw = RawBinaryExpr { op: op.clone(), left, right };
-        for planner in PLANNERS.iter() {
-            match planner.plan_binary_op(raw, &NO_COLUMNS)? {
-                PlannerResult::Planned(planned) => return typing::coerce(planned.unalias()),
-                PlannerResult::Original(original) => raw = original,
-            }
-        }
-        let (left, right) = (Box::new(stand_in(0)), Box::new(stand_in(1)));
-        let template = ast::Expr::BinaryOp { left, op: op.clone(), right };
-        typing::coerce(translate(template, vec![raw.left, raw.right])?).map_err(|_| {
+        let missing = || {
             let (left, right) = (describe(&types.0), describe(&types.1));
             Error::no_overload(format!("there is no operator {left} {op} {right}; cast an operand"))
-        })
-    }
-}
-
-fn stand_in(position: usize) -> ast::Expr {
-    ast::Expr::Identifier(ast::Ident::new(position.to_string()))
-}
-
-/// Takes the direct operands out of an expression, but for quoted literals.
-struct Operands {
-    inside: bool,
-    taken: Vec<ast::Expr>,
-}
-
-impl VisitorMut for Operands {
-    type Break = Infallible;
-
-    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Infallible> {
-        let is_quoted = matches!(expr, ast::Expr::Value(v) if matches!(v.value, ast::Value::SingleQuotedString(_)));
-        if self.inside && !is_quoted {
-            self.taken.push(std::mem::replace(expr, stand_in(self.taken.len())));
+        };
+        match functions::binary_operator(left, op, right)? {
+            // DataFusion's message for an operator of its own would name Arrow's types.
+            Some(bound @ Expr::BinaryExpr(_)) => typing::coerce(bound).map_err(|_| missing()),
+            Some(bound) => typing::coerce(bound),
+            None => Err(missing()),
         }
-        self.inside = true;
-        ControlFlow::Continue(())
-    }
-}
-
-fn translate(template: ast::Expr, operands: Vec<Expr>) -> Result<Expr> {
-    let field = |(position, operand): (usize, &Expr)| {
-        Ok(node::field_of(operand)?.as_ref().clone().with_name(position.to_string()))
-    };
-    let fields = operands.iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
-    let schema = DFSchema::from_unqualified_fields(fields.into(), HashMap::new())?;
-    let planned =
-        SqlToRel::new(&Functions).sql_to_expr(template, &schema, &mut PlannerContext::new())?;
-    node::replace(planned.unalias(), |part| match part {
-        Expr::Column(column) => {
-            Ok(column.name.parse().ok().and_then(|position: usize| operands.get(position).cloned()))
-        }
-        _ => Ok(None),
-    })
-}
-
-/// What the planner may look up: functions, and no tables.
-struct Functions;
-
-impl ContextProvider for Functions {
-    fn get_table_source(
-        &self,
-        name: TableReference,
-    ) -> datafusion::common::Result<Arc<dyn TableSource>> {
-        internal_err!("table {name} is named inside an operator")
-    }
-
-    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        &PLANNERS
-    }
-
-    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        REGISTRY.scalar.get(name).cloned()
-    }
-
-    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
-        None
-    }
-
-    fn get_aggregate_meta(&self, _: &str) -> Option<Arc<AggregateUDF>> {
-        None
-    }
-
-    fn get_window_meta(&self, _: &str) -> Option<Arc<WindowUDF>> {
-        None
-    }
-
-    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
-        None
-    }
-
-    fn options(&self) -> &ConfigOptions {
-        static DEFAULT: LazyLock<ConfigOptions> = LazyLock::new(ConfigOptions::default);
-        &DEFAULT
-    }
-
-    fn udf_names(&self) -> Vec<String> {
-        REGISTRY.scalar.keys().cloned().collect()
-    }
-
-    fn higher_order_function_names(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn udaf_names(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn udwf_names(&self) -> Vec<String> {
-        Vec::new()
     }
 }

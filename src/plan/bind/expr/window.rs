@@ -130,7 +130,11 @@ impl Binder<'_> {
         if let (CurrentRow | Following(_), Preceding(_)) = (start, end) {
             return Err(Error::windowing(format!("a frame cannot run from {start} to {end}")));
         }
-        let units = WindowFrameUnits::from(frame.units);
+        let units = match frame.units {
+            ast::WindowFrameUnits::Rows => WindowFrameUnits::Rows,
+            ast::WindowFrameUnits::Range => WindowFrameUnits::Range,
+            ast::WindowFrameUnits::Groups => WindowFrameUnits::Groups,
+        };
         let has_offset = |bound| matches!(bound, &Preceding(Some(_)) | &Following(Some(_)));
         let mut key_type = None;
         if units == WindowFrameUnits::Range && (has_offset(start) || has_offset(end)) {

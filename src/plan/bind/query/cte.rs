@@ -9,9 +9,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator};
 
 use super::from;
-use super::set_operation::is_all;
+use super::set_operation::duplicates_of;
 use crate::error::{Error, Result};
 use crate::plan::bind::{Binder, Output, last_part, place_name, refuse, typing};
+use crate::plan::node::Duplicates;
 use crate::plan::{node, shared};
 use crate::syntax::walk;
 use crate::value::{Type, same_name};
@@ -71,7 +72,7 @@ impl Binder<'_> {
         };
         let outer = self.ctes.len();
         self.with(query)?;
-        let all = is_all(set_quantifier)?;
+        let duplicates = duplicates_of(set_quantifier)?;
         let start = self.set_expr(left)?;
         let mut types: Vec<DataType> =
             start.plan.schema().fields().iter().map(|f| f.data_type().clone()).collect();
@@ -81,7 +82,8 @@ impl Binder<'_> {
         let output = loop {
             let (step, work_table) = self.step(cte, &start, (&types, &marks), right)?;
             let Some(work_table) = work_table else {
-                let union = self.set_operation(SetOperator::Union, all, vec![start, step])?;
+                let union =
+                    self.set_operation(SetOperator::Union, duplicates, vec![start, step])?;
                 break self.order_output(union, query)?;
             };
             let ordered =
@@ -91,7 +93,7 @@ impl Binder<'_> {
             let wider = widened(&types, &step.1)?;
             let common = common_marks(&marks, &wider, &step.1)?;
             if wider == types && common == marks {
-                break self.iterate(work_table, start, step, (&types, &marks), all)?;
+                break self.iterate(work_table, start, step, (&types, &marks), duplicates)?;
             }
             (types, marks) = (wider, common);
         };
@@ -127,7 +129,7 @@ impl Binder<'_> {
         start: Output,
         step: (LogicalPlan, Vec<Expr>),
         (types, marks): Columns<'_>,
-        all: bool,
+        duplicates: Duplicates,
     ) -> Result<Output> {
         let mut columns = start.columns.clone();
         columns.iter_mut().for_each(|column| column.untyped = None);
@@ -135,7 +137,8 @@ impl Binder<'_> {
             let values = values.into_iter().zip(types).map(|(value, ty)| typing::plain(value, ty));
             node::numbered_columns(plan, values.collect::<Result<_>>()?)
         };
-        let plan = node::recursion(work_table, term(start.into_branch())?, term(step)?, !all)?;
+        let plan =
+            node::recursion(work_table, term(start.into_branch())?, term(step)?, duplicates)?;
         Ok(Output { plan: marked(plan, marks)?, columns })
     }
 }

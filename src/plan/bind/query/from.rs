@@ -10,9 +10,7 @@ use sqlparser::ast::{self, Ident, TableAlias, TableFactor, TableVersion};
 
 use crate::error::{Error, Result};
 use crate::plan::bind::scope::{Relation, Scope, ScopeColumn, Visibility};
-use crate::plan::bind::{
-    Binder, Output, last_part, name_parts, place, place_name, refuse, unsupported,
-};
+use crate::plan::bind::{Binder, Output, name_parts, place, place_name, refuse, unsupported};
 use crate::plan::source::HIDDEN_KEY;
 use crate::plan::source::view::InlinedView;
 use crate::plan::{node, unnest};
@@ -90,20 +88,16 @@ impl Binder<'_> {
                     (*with_ordinality && args.is_none(), "WITH ORDINALITY on a table"),
                 ])?;
                 let relation = match args {
-                    Some(args) => self.table_function(
-                        last_part(name)?,
-                        &args.args,
-                        *with_ordinality,
-                        alias.as_ref(),
-                    )?,
+                    Some(args) => {
+                        self.table_function(name, &args.args, *with_ordinality, alias.as_ref())?
+                    }
                     None => self.table(&name_parts(name)?, version.as_ref(), alias.as_ref())?,
                 };
                 (relation, alias)
             }
-            TableFactor::Function { name, args, with_ordinality, alias, .. } => (
-                self.table_function(last_part(name)?, args, *with_ordinality, alias.as_ref())?,
-                alias,
-            ),
+            TableFactor::Function { name, args, with_ordinality, alias, .. } => {
+                (self.table_function(name, args, *with_ordinality, alias.as_ref())?, alias)
+            }
             TableFactor::UNNEST { alias, array_exprs, with_offset, with_ordinality, .. } => {
                 refuse(&[(*with_offset, "WITH OFFSET")])?;
                 let arg = |list: &ast::Expr| {
@@ -112,7 +106,7 @@ impl Binder<'_> {
                 let args: Vec<_> = array_exprs.iter().map(arg).collect();
                 (
                     self.table_function(
-                        &Ident::new("unnest"),
+                        &Ident::new("unnest").into(),
                         &args,
                         *with_ordinality,
                         alias.as_ref(),

@@ -18,7 +18,7 @@ const MAX_SETS: usize = 4_096;
 
 pub(crate) struct Grouping {
     keys: Vec<Key>,
-    /// Positions in `keys`.
+    /// The grouping sets, each as the positions of its keys in `keys`.
     sets: Vec<Vec<usize>>,
 }
 
@@ -230,8 +230,8 @@ impl Binder<'_> {
         node::project(input, all)
     }
 
-    /// `input` in a form that shows every grouping set the same rows, and `calls` the same values of
-    /// `random()` and its like. Subtotals would otherwise not add up to the total.
+    /// `input` in a form that shows every grouping set the same rows, and `calls` the same values
+    /// of `random()` and its like. Subtotals would otherwise not add up to the total.
     fn same_for_each_set(
         &mut self,
         input: LogicalPlan,
@@ -264,7 +264,8 @@ impl Binder<'_> {
         shared::share(node::project(input, [kept, drawn].concat())?, &mut self.names)
     }
 
-    /// The aggregate calls, named. Those that show their input's order take that of a sorted subquery.
+    /// The aggregate calls, named. Those that show their input's order take that of a sorted
+    /// subquery.
     fn ordered_calls(
         &mut self,
         input: LogicalPlan,
@@ -311,7 +312,8 @@ impl Binder<'_> {
         if let Some((table, _)) = column.and_then(|column| column.source)
             && let Some(constraints) = self.mentions[table].0.constraints()
             && constraints.iter().any(|constraint| {
-                matches!(constraint, Constraint::PrimaryKey(key) if key.iter().all(|i| always_grouped((table, *i))))
+                let Constraint::PrimaryKey(key) = constraint else { return false };
+                key.iter().all(|i| always_grouped((table, *i)))
             })
         {
             return Ok(());

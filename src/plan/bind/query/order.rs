@@ -12,7 +12,7 @@ use crate::plan::{node, unnest};
 use crate::value::same_name;
 
 #[derive(Default)]
-pub(crate) struct Ending {
+pub(crate) struct QueryTail {
     columns: Vec<OutputColumn>,
     /// The outputs, then any other value that the keys below point to.
     exprs: Vec<Expr>,
@@ -26,7 +26,7 @@ enum Distinct {
     On(Vec<usize>),
 }
 
-impl Ending {
+impl QueryTail {
     pub fn take_exprs(&mut self) -> Vec<Expr> {
         std::mem::take(&mut self.exprs)
     }
@@ -76,8 +76,8 @@ impl Binder<'_> {
         &mut self,
         distinct: Option<&ast::Distinct>,
         query: Option<&ast::Query>,
-    ) -> Result<Ending> {
-        let mut ending = Ending::default();
+    ) -> Result<QueryTail> {
+        let mut ending = QueryTail::default();
         for (name, value) in &self.level()?.outputs {
             let untyped = typing::quoted(value).map(|_| value.clone());
             ending.columns.push(OutputColumn { name: name.clone(), untyped });
@@ -175,7 +175,7 @@ impl Binder<'_> {
     pub(crate) fn expand_outputs(
         &mut self,
         mut plan: LogicalPlan,
-        ending: &mut Ending,
+        ending: &mut QueryTail,
         exprs: &mut Vec<Expr>,
     ) -> Result<LogicalPlan> {
         if !exprs.iter().any(window::gives_rows) {
@@ -232,7 +232,7 @@ impl Binder<'_> {
     pub(crate) fn finish(
         &mut self,
         plan: LogicalPlan,
-        ending: Ending,
+        ending: QueryTail,
         mut exprs: Vec<Expr>,
     ) -> Result<Output> {
         let plan = unnest::values(plan, &mut exprs, &mut self.names)?;

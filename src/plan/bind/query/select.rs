@@ -4,7 +4,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Ident, SelectItem, SelectItemQualifiedWildcardKind};
 
 use super::grouping::Grouping;
-use super::order::Ending;
+use super::order::QueryTail;
 use crate::error::{Error, Result};
 use crate::plan::bind::expr::window;
 use crate::plan::bind::scope::{Level, Relation, Visibility};
@@ -19,7 +19,7 @@ struct Clauses {
     grouping: Option<Grouping>,
     having: Option<Expr>,
     qualify: Option<Expr>,
-    ending: Ending,
+    ending: QueryTail,
 }
 
 impl Binder<'_> {

@@ -1,7 +1,7 @@
 //! `UNION`, `INTERSECT` and `EXCEPT`.
 //!
-//! DataFusion's `INTERSECT ALL` and `EXCEPT ALL` ignore how often a row occurs. Numbering the copies
-//! of each row makes them distinct, and the plain operation then counts rightly.
+//! DataFusion's `INTERSECT ALL` and `EXCEPT ALL` ignore how often a row occurs. Numbering the
+//! copies of each row makes them distinct, and the plain operation then counts rightly.
 
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, binary_expr};
@@ -10,6 +10,7 @@ use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 use crate::error::{Error, Result};
 use crate::plan::bind::{Binder, Output, OutputColumn, typing, unsupported};
 use crate::plan::node;
+use crate::plan::node::Duplicates;
 
 /// A plan, and the values to take from each of its rows.
 pub(crate) type Branch = (LogicalPlan, Vec<Expr>);
@@ -22,21 +23,22 @@ impl Binder<'_> {
             SetExpr::Values(values) => self.values(values),
             SetExpr::Table(table) => Err(unsupported(format_args!("{table} here"))),
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
-                let all = is_all(set_quantifier)?;
+                let duplicates = duplicates_of(set_quantifier)?;
                 let (mut first, mut operands) = (&**left, vec![&**right]);
                 // A chain of unions is one union of many inputs.
                 while let SetExpr::SetOperation { left, op: inner, set_quantifier, right } = first
                     && (*op, *inner) == (SetOperator::Union, SetOperator::Union)
-                    && (!all || is_all(set_quantifier)?)
+                    && (duplicates == Duplicates::Remove
+                        || duplicates_of(set_quantifier)? == Duplicates::Keep)
                 {
-                    is_all(set_quantifier)?;
+                    duplicates_of(set_quantifier)?;
                     operands.push(right);
                     first = left;
                 }
                 operands.push(first);
                 let outputs = operands.iter().rev().map(|operand| self.set_expr(operand));
                 let outputs = outputs.collect::<Result<Vec<_>>>()?;
-                self.set_operation(*op, all, outputs)
+                self.set_operation(*op, duplicates, outputs)
             }
             _ => Err(unsupported("INSERT, UPDATE, DELETE or MERGE inside a query")),
         }
@@ -45,7 +47,7 @@ impl Binder<'_> {
     pub(crate) fn set_operation(
         &mut self,
         op: SetOperator,
-        all: bool,
+        duplicates: Duplicates,
         outputs: Vec<Output>,
     ) -> Result<Output> {
         let names = outputs.iter().take(1).flat_map(|first| &first.columns);
@@ -53,11 +55,13 @@ impl Binder<'_> {
         let mut branches: Vec<Branch> = outputs.into_iter().map(Output::into_branch).collect();
         align(&mut branches, &op.to_string())?;
         let plan = match op {
-            SetOperator::Union if all => self.union_of(branches)?,
+            SetOperator::Union if duplicates == Duplicates::Keep => self.union_of(branches)?,
             SetOperator::Union => node::distinct(self.union_of(branches)?)?,
-            SetOperator::Intersect => self.matching_rows(JoinType::LeftSemi, all, branches)?,
+            SetOperator::Intersect => {
+                self.matching_rows(JoinType::LeftSemi, duplicates, branches)?
+            }
             SetOperator::Except | SetOperator::Minus => {
-                self.matching_rows(JoinType::LeftAnti, all, branches)?
+                self.matching_rows(JoinType::LeftAnti, duplicates, branches)?
             }
         };
         Ok(Output { plan, columns })
@@ -81,14 +85,14 @@ impl Binder<'_> {
     fn matching_rows(
         &mut self,
         kind: JoinType,
-        all: bool,
+        duplicates: Duplicates,
         branches: Vec<Branch>,
     ) -> Result<LogicalPlan> {
         let mut sides = Vec::new();
         for branch in branches {
             let mut plan = self.union_of(vec![branch])?;
             let mut keys = node::references(&plan);
-            if all {
+            if duplicates == Duplicates::Keep {
                 let copy;
                 (plan, copy) = node::number_rows(
                     plan,
@@ -105,7 +109,7 @@ impl Binder<'_> {
         };
         let same = |(a, b): (&Expr, Expr)| binary_expr(a.clone(), Operator::IsNotDistinctFrom, b);
         let plan = node::join(left, right, kind, values.iter().zip(keys).map(same).collect())?;
-        if !all {
+        if duplicates == Duplicates::Remove {
             return node::distinct(plan);
         }
         values.pop();
@@ -120,10 +124,10 @@ impl Output {
     }
 }
 
-pub(crate) fn is_all(quantifier: &SetQuantifier) -> Result<bool> {
+pub(crate) fn duplicates_of(quantifier: &SetQuantifier) -> Result<Duplicates> {
     match quantifier {
-        SetQuantifier::All => Ok(true),
-        SetQuantifier::Distinct | SetQuantifier::None => Ok(false),
+        SetQuantifier::All => Ok(Duplicates::Keep),
+        SetQuantifier::Distinct | SetQuantifier::None => Ok(Duplicates::Remove),
         other => Err(unsupported(other)),
     }
 }

@@ -3,27 +3,27 @@
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, cast, lit};
-use sqlparser::ast::{self, Ident, TableAlias};
+use sqlparser::ast::{self, ObjectName, TableAlias};
 
 use crate::error::{Error, Result};
 use crate::functions::registry::REGISTRY;
-use crate::plan::bind::expr::arguments::Arguments;
+use crate::plan::bind::expr::arguments::{Arguments, function_name};
 use crate::plan::bind::expr::call::{as_element, returns_rows};
 use crate::plan::bind::scope::{Relation, Scope, ScopeColumn, Visibility};
 use crate::plan::bind::typing::describe;
 use crate::plan::bind::{Binder, Output, OutputColumn, access, literal, typing};
-use crate::plan::source::generated::Generated;
+use crate::plan::source::generated::GeneratedTable;
 use crate::plan::{node, optimize, unnest};
 
 impl Binder<'_> {
     pub(crate) fn table_function(
         &mut self,
-        name: &Ident,
+        name: &ObjectName,
         args: &[ast::FunctionArg],
         with_ordinality: bool,
         alias: Option<&TableAlias>,
     ) -> Result<Relation> {
-        let name = name.value.to_lowercase();
+        let name = function_name(name)?;
         let table = alias.map_or(name.as_str(), |alias| &alias.name.value);
         let (args, _) = self.scalar_in(Scope::default(), "FROM", |b| b.argument_list(args))?;
         if returns_rows(&name) {
@@ -102,7 +102,7 @@ impl Binder<'_> {
                 Some(&[start, end, step]) => (start, end, step),
                 _ => return Ok(None),
             };
-        let table = Generated::series(start, end, step);
+        let table = GeneratedTable::series(start, end, step);
         let scan = node::scan(self.names.table("series"), std::sync::Arc::new(table))?;
         let ty = node::type_of(&typing::unify(args.to_vec(), "generate_series")?[0])?;
         let value = node::references(&scan).into_iter().map(|value| cast(value, ty.clone()));

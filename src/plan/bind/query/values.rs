@@ -12,7 +12,7 @@ use super::set_operation::align;
 use crate::error::Result;
 use crate::plan::bind::scope::Scope;
 use crate::plan::bind::{Binder, Output, OutputColumn};
-use crate::plan::source::generated::Generated;
+use crate::plan::source::generated::GeneratedTable;
 use crate::plan::{node, optimize, unnest};
 
 impl Binder<'_> {
@@ -68,7 +68,7 @@ impl Binder<'_> {
             arrays.push(ScalarValue::iter_to_array(cells)?);
         }
         let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?;
-        let table = Generated::rows(batch);
+        let table = GeneratedTable::rows(batch);
         node::scan(self.names.table("values"), Arc::new(table))
     }
 

@@ -50,7 +50,7 @@ pub(crate) fn limit_depth(expr: Expr) -> Result<Expr> {
     })?;
     let volatility = if body.is_volatile() { Volatility::Volatile } else { Volatility::Immutable };
     let inputs = Arc::new(Schema::new(fields));
-    let sealed = Sealed {
+    let compiled = CompiledExpression {
         code: optimize::compile(body.clone(), &inputs)?,
         result: Arc::new(node::field_of(&body)?.as_ref().clone().with_name("").with_nullable(true)),
         signature: Signature::user_defined(volatility),
@@ -58,7 +58,7 @@ pub(crate) fn limit_depth(expr: Expr) -> Result<Expr> {
         body,
         size,
     };
-    Ok(ScalarUDF::from(sealed).call(args))
+    Ok(ScalarUDF::from(compiled).call(args))
 }
 
 /// Whether `expr` must stay in sight of the planner, which has yet to provide its value.
@@ -78,9 +78,9 @@ fn is_input(expr: &Expr) -> bool {
 fn measure(expr: &Expr) -> (usize, usize) {
     let (mut depth, mut size) = (0, 1);
     if let Expr::ScalarFunction(call) = expr
-        && let Some(sealed) = call.func.inner().downcast_ref::<Sealed>()
+        && let Some(compiled) = call.func.inner().downcast_ref::<CompiledExpression>()
     {
-        size = sealed.size;
+        size = compiled.size;
     }
     let walked = expr.apply_children(|operand| {
         let below = measure(operand);
@@ -91,7 +91,7 @@ fn measure(expr: &Expr) -> (usize, usize) {
 }
 
 #[derive(Debug)]
-struct Sealed {
+struct CompiledExpression {
     body: Expr,
     size: usize,
     code: Arc<dyn PhysicalExpr>,
@@ -100,21 +100,21 @@ struct Sealed {
     signature: Signature,
 }
 
-impl PartialEq for Sealed {
+impl PartialEq for CompiledExpression {
     fn eq(&self, other: &Self) -> bool {
         self.size == other.size && self.body == other.body
     }
 }
 
-impl Eq for Sealed {}
+impl Eq for CompiledExpression {}
 
-impl Hash for Sealed {
+impl Hash for CompiledExpression {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.size.hash(state);
     }
 }
 
-impl ScalarUDFImpl for Sealed {
+impl ScalarUDFImpl for CompiledExpression {
     fn name(&self) -> &str {
         "nested_expression"
     }

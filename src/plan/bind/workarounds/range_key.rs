@@ -1,8 +1,8 @@
 //! The key and the offsets of a `RANGE` frame that has an offset.
 //!
-//! DataFusion finds a frame's edge only for numbers, dates and timestamps, and fails with an internal
-//! error on any other key. So a time of day or an interval becomes a number of microseconds, and so
-//! do its offsets.
+//! DataFusion finds a frame's edge only for numbers, dates and timestamps, and fails with an
+//! internal error on any other key. So a time of day or an interval becomes a number of
+//! microseconds, and so do its offsets.
 
 use std::sync::Arc;
 

@@ -1,8 +1,8 @@
 //! A test that is written first protects the ones after it.
 //!
 //! DataFusion evaluates both sides of `AND` and `OR` for a whole batch, so `b <> 0 AND a / b > 1`
-//! divides by zero. Here a part that can fail is evaluated only for the rows that others leave open:
-//! in a condition all others, and in a value those that test one of its columns.
+//! divides by zero. Here a part that can fail is evaluated only for the rows that others leave
+//! open: in a condition all others, and in a value those that test one of its columns.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -76,8 +76,9 @@ pub(crate) fn may_fail(expr: &Expr) -> bool {
         "nested_expression",
     ];
     node::contains(expr, |part| {
-        matches!(part, Expr::ScalarFunction(call)
-            if call.name().contains(['/', '%']) || FALLIBLE.iter().any(|start| call.name().starts_with(start)))
+        let Expr::ScalarFunction(call) = part else { return false };
+        let name = call.name();
+        name.contains(['/', '%']) || FALLIBLE.iter().any(|start| name.starts_with(start))
     })
 }
 

@@ -1,7 +1,8 @@
-//! Passing text through a window as plain strings, not as views.
+//! Passing text through a window as plain strings, not as `Utf8View`.
 //!
-//! A window appends each batch to the rows that it still needs. Appending views keeps the buffers
-//! of both sides, used or not, so it would hold all the text of a partition until that ends.
+//! A window appends each batch to the rows that it still needs. Appending `Utf8View` arrays keeps
+//! the buffers of both sides, used or not, so it would hold all the text of a partition until that
+//! ends.
 
 use std::sync::Arc;
 
@@ -39,7 +40,7 @@ fn takes_text(input: &LogicalPlan) -> bool {
     input.schema().fields().iter().any(|field| plain(field) != *field)
 }
 
-/// `field` with plain strings for views, at any depth.
+/// `field` with plain strings for `Utf8View`, at any depth.
 fn plain(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Utf8View => DataType::LargeUtf8,
@@ -70,7 +71,8 @@ fn over_plain_text(window: Window) -> crate::error::Result<LogicalPlan> {
             .map(move |(column, field)| node::named(convert(column, field, target(field)), column))
     };
     let calls = window_expr.into_iter().zip(computed);
-    let calls = calls.map(|(call, column)| Ok(node::named(on_views(call, &schema)?, column)));
+    let calls =
+        calls.map(|(call, column)| Ok(node::named(on_original_text(call, &schema)?, column)));
     let input = node::project(Arc::unwrap_or_clone(input), convert_passed(plain).collect())?;
     let window = node::window(input, calls.collect::<crate::error::Result<_>>()?)?;
     let results = computed.iter().cloned().map(Expr::Column);
@@ -78,7 +80,7 @@ fn over_plain_text(window: Window) -> crate::error::Result<LogicalPlan> {
 }
 
 /// `call` with its columns as `schema` has them. A key that is just a column sorts the same plain.
-fn on_views(call: Expr, schema: &DFSchema) -> crate::error::Result<Expr> {
+fn on_original_text(call: Expr, schema: &DFSchema) -> crate::error::Result<Expr> {
     let Expr::WindowFunction(mut call) = call.unalias_nested().data else {
         return Err(crate::error::Error::internal("a window computes something else than a call"));
     };

@@ -1,0 +1,72 @@
+//! A merge of spilled runs is bounded by its number of runs, and not counted against the limit.
+//!
+//! Left to itself, DataFusion merges as many runs at once as the pool can hold. The next merge, on
+//! another core or above it in the plan, then finds nothing left and fails.
+
+use std::fmt;
+
+use datafusion::common::Result;
+use datafusion::execution::memory_pool::{
+    FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
+
+pub(crate) const RUNS_PER_MERGE: usize = 12;
+
+/// A pool that lets merges have what they ask for.
+#[derive(Debug)]
+pub(crate) struct MergeExemptPool(pub FairSpillPool);
+
+fn is_merge(reservation: &MemoryReservation) -> bool {
+    let name = reservation.consumer().name();
+    name.starts_with("ExternalSorterMerge") || name.starts_with("SortPreservingMerge")
+}
+
+impl MemoryPool for MergeExemptPool {
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        // An operator that holds nothing has nothing left to spill.
+        if is_merge(reservation) || (reservation.consumer().can_spill() && reservation.size() == 0)
+        {
+            self.grow(reservation, bytes);
+            return Ok(());
+        }
+        self.0.try_grow(reservation, bytes)
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.0.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.0.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        if !is_merge(reservation) {
+            self.0.grow(reservation, bytes);
+        }
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        if !is_merge(reservation) {
+            self.0.shrink(reservation, bytes);
+        }
+    }
+
+    fn reserved(&self) -> usize {
+        self.0.reserved()
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        self.0.memory_limit()
+    }
+}
+
+impl fmt::Display for MergeExemptPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
