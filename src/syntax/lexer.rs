@@ -134,18 +134,20 @@ impl Lexer {
             _ if self.is_open() => self.close(rest, 0, dialect),
             b'(' | b')' | b',' => (TokenKind::Symbol, 1),
             b' ' => (TokenKind::Space, run(rest, 1, is_space)),
+            b'0'..=b'9' => (TokenKind::Number, number_length(rest)),
             _ => self.read(rest, dialect),
         };
         self.at += length;
         Some(Token { kind, text: &sql[start..self.at], start })
     }
 
-    /// The kind and the length of the token with which `text` starts.
+    /// The kind and the length of the token with which `text` starts, which is not a digit.
+    #[inline(always)]
     fn read(&mut self, text: &[u8], dialect: &mut dyn FnMut() -> Dialect) -> (TokenKind, usize) {
         use TokenKind::{Comment, Number, Parameter, QuotedName, Space, Symbol, Word};
         let string = |escape| Open::Quotes { kind: TokenKind::String, quote: b'\'', escape };
         let (open, opening_length) = match *text {
-            [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => return (Number, number_length(text)),
+            [b'.', b'0'..=b'9', ..] => return (Number, number_length(text)),
             [b'\'', ..] => (string(b'\''), 1),
             [b'e' | b'E', b'\'', ..] => (string(b'\\'), 2),
             [b'b' | b'B' | b'n' | b'N' | b'x' | b'X', b'\'', ..] => (string(b'\''), 2),
@@ -222,7 +224,17 @@ fn run(text: &[u8], from: usize, accepts: impl Fn(u8) -> bool) -> usize {
 }
 
 /// The length of a number such as `1_000`, `.5`, `1.e-3`, `7L` or `0x1f`.
+#[inline]
 fn number_length(text: &[u8]) -> usize {
+    let digits = run(text, 0, |byte| byte.is_ascii_digit());
+    match text.get(digits) {
+        Some(b'.' | b'_' | b'e' | b'E' | b'x' | b'L') => general_number_length(text),
+        _ => digits,
+    }
+}
+
+/// The same for a number that is more than plain digits.
+fn general_number_length(text: &[u8]) -> usize {
     if text.starts_with(b"0x") {
         return digits_end(text, 2, |byte| byte.is_ascii_hexdigit());
     }
