@@ -8,6 +8,7 @@ mod durability;
 mod errors;
 mod format;
 mod history;
+mod indexed;
 mod inputs;
 mod isolation;
 mod layering;

@@ -12,6 +12,7 @@ mod tables;
 use siltdb::Value;
 use siltdb::blocking::{Connection, Database};
 
+pub use self::peer::normalize;
 use self::peer::{Answer, Peer};
 use self::queries::Generator;
 use crate::library::setting;
@@ -64,7 +65,7 @@ fn generated_queries_agree_with_a_peer() {
 fn answer(silt: &mut Connection, sql: &str) -> Answer {
     let cell = |value: &Value| match value {
         Value::Boolean(value) => u8::from(*value).to_string(),
-        other => peer::normalize(&other.to_string()),
+        other => normalize(&other.to_string()),
     };
     let rows = silt.query(sql, &[]).and_then(|rows| {
         rows.map(|row| Ok(row?.values().iter().map(cell).collect::<Vec<_>>().join("|"))).collect()

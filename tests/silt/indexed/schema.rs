@@ -1,0 +1,265 @@
+//! The tables of a script: their columns, keys and indexes.
+
+use fastrand::Rng;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Type {
+    TinyInt,
+    SmallInt,
+    Integer,
+    BigInt,
+    Decimal,
+    WideDecimal,
+    Numeric,
+    Double,
+    Varchar,
+    Text,
+    Char,
+    Date,
+    Timestamp,
+    Boolean,
+    Uuid,
+}
+
+/// Types whose values are drawn alike. Widening a column keeps it in its family.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Family {
+    Integer,
+    Decimal,
+    Double,
+    Text,
+    Char,
+    Date,
+    Timestamp,
+    Boolean,
+    Uuid,
+}
+
+impl Family {
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::Decimal | Self::Double)
+    }
+
+    pub fn compares_with(self, other: Self) -> bool {
+        let is_moment = |family| matches!(family, Self::Date | Self::Timestamp);
+        self == other
+            || self.is_number() && other.is_number()
+            || is_moment(self) && is_moment(other)
+    }
+
+    /// PostgreSQL has no `min` or `max` of the others.
+    pub fn has_extremes(self) -> bool {
+        !matches!(self, Self::Boolean | Self::Uuid)
+    }
+}
+
+impl Type {
+    /// Those that have enough values for a key. Integers are the most common in applications.
+    const MANY_VALUED: [Self; 14] = [
+        Self::SmallInt,
+        Self::Integer,
+        Self::Integer,
+        Self::BigInt,
+        Self::BigInt,
+        Self::Decimal,
+        Self::Numeric,
+        Self::Double,
+        Self::Varchar,
+        Self::Text,
+        Self::Char,
+        Self::Date,
+        Self::Timestamp,
+        Self::Uuid,
+    ];
+
+    fn many_valued(random: &mut Rng) -> Self {
+        random.choice(Self::MANY_VALUED).unwrap()
+    }
+
+    fn any(random: &mut Rng) -> Self {
+        match random.u8(..10) {
+            0 => Self::Boolean,
+            1 => Self::TinyInt,
+            _ => Self::many_valued(random),
+        }
+    }
+
+    pub fn family(self) -> Family {
+        match self {
+            Self::TinyInt | Self::SmallInt | Self::Integer | Self::BigInt => Family::Integer,
+            Self::Decimal | Self::WideDecimal | Self::Numeric => Family::Decimal,
+            Self::Double => Family::Double,
+            Self::Varchar | Self::Text => Family::Text,
+            Self::Char => Family::Char,
+            Self::Date => Family::Date,
+            Self::Timestamp => Family::Timestamp,
+            Self::Boolean => Family::Boolean,
+            Self::Uuid => Family::Uuid,
+        }
+    }
+
+    pub fn wider(self) -> Option<Self> {
+        match self {
+            Self::TinyInt => Some(Self::SmallInt),
+            Self::SmallInt => Some(Self::Integer),
+            Self::Integer => Some(Self::BigInt),
+            Self::Decimal => Some(Self::WideDecimal),
+            Self::Varchar => Some(Self::Text),
+            _ => None,
+        }
+    }
+
+    pub fn sql(self) -> &'static str {
+        match self {
+            Self::TinyInt => "TINYINT",
+            Self::SmallInt => "SMALLINT",
+            Self::Integer => "INTEGER",
+            Self::BigInt => "BIGINT",
+            Self::Decimal => "DECIMAL(8,2)",
+            Self::WideDecimal => "DECIMAL(24,3)",
+            Self::Numeric => "NUMERIC",
+            Self::Double => "DOUBLE PRECISION",
+            Self::Varchar => "VARCHAR(8)",
+            Self::Text => "TEXT",
+            Self::Char => "CHAR(8)",
+            Self::Date => "DATE",
+            Self::Timestamp => "TIMESTAMP",
+            Self::Boolean => "BOOLEAN",
+            Self::Uuid => "UUID",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Key,
+    /// It may be part of a unique index.
+    Unique,
+    /// It is `NOT NULL`.
+    Required,
+    Optional,
+}
+
+#[derive(Clone)]
+pub struct Column {
+    pub name: String,
+    pub data_type: Type,
+    pub role: Role,
+    /// How many ordinary values it is drawn from.
+    pub spread: i64,
+}
+
+impl Column {
+    pub fn family(&self) -> Family {
+        self.data_type.family()
+    }
+
+    /// Whether rows can never clash on it.
+    pub fn is_plain(&self) -> bool {
+        matches!(self.role, Role::Required | Role::Optional)
+    }
+
+    pub fn definition(&self) -> String {
+        let constraint = if self.role == Role::Required { " NOT NULL" } else { "" };
+        format!("{} {}{constraint}", self.name, self.data_type.sql())
+    }
+}
+
+#[derive(Clone)]
+pub struct Index {
+    pub name: String,
+    /// Positions among the table's columns.
+    pub columns: Vec<usize>,
+    pub is_unique: bool,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub name: String,
+    /// Those of the key come first.
+    pub columns: Vec<Column>,
+    pub indexes: Vec<Index>,
+    /// About how many rows it has.
+    pub rows: i64,
+    /// Whether a plain `INSERT` replaces the row that has its key.
+    pub replaces: bool,
+}
+
+impl Table {
+    pub fn generate(name: &str, key_width: usize, rows: i64, random: &mut Rng) -> Self {
+        let mut columns = Vec::new();
+        let mut add = |name: String, data_type, role, spread| {
+            columns.push(Column { name, data_type, role, spread });
+        };
+        for position in 1..=key_width {
+            let (data_type, spread) = match key_width - position {
+                0 => (Type::many_valued(random), rows * 2 / 4i64.pow(key_width as u32 - 1)),
+                _ => (Type::any(random), 6),
+            };
+            add(format!("k{position}"), data_type, Role::Key, spread);
+        }
+        add("u1".into(), Type::many_valued(random), Role::Unique, rows * 4);
+        add("u2".into(), Type::any(random), Role::Unique, 30);
+        // With an integer in every table, any two can be joined.
+        add("c1".into(), Type::Integer, Role::Optional, 20);
+        add("c2".into(), Type::any(random), Role::Required, 12);
+        for position in 3..=5 {
+            add(format!("c{position}"), Type::any(random), Role::Optional, random.i64(8..40));
+        }
+        let replaces = key_width > 0 && random.bool();
+        Self { name: name.into(), columns, indexes: Vec::new(), rows, replaces }
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.rows > 500
+    }
+
+    pub fn key(&self) -> Vec<Column> {
+        self.columns.iter().filter(|column| column.role == Role::Key).cloned().collect()
+    }
+
+    pub fn columns_of(&self, index: &Index) -> Vec<Column> {
+        index.columns.iter().map(|&position| self.columns[position].clone()).collect()
+    }
+
+    /// The columns of the key or of an index. Now and then, a column that may have neither.
+    pub fn access_path(&self, random: &mut Rng) -> Vec<Column> {
+        let key = self.key();
+        match (random.u8(..10), random.choice(&self.indexes)) {
+            (0..4, _) if !key.is_empty() => key,
+            (0..9, Some(index)) => self.columns_of(index),
+            _ => vec![random.choice(&self.columns).unwrap().clone()],
+        }
+    }
+
+    /// What follows `CREATE TABLE`.
+    pub fn definition(&self) -> String {
+        let mut parts: Vec<_> = self.columns.iter().map(Column::definition).collect();
+        if !self.key().is_empty() {
+            parts.push(format!("PRIMARY KEY ({})", names(&self.key())));
+        }
+        format!("{} ({})", self.name, parts.join(", "))
+    }
+
+    /// Adds an index, and gives the statement that creates it.
+    pub fn add_index(&mut self, name: String, is_unique: bool, random: &mut Rng) -> String {
+        let mut columns: Vec<_> = (0..self.columns.len()).collect();
+        if is_unique {
+            let u1 = self.key().len();
+            columns = if random.bool() { vec![u1] } else { vec![u1 + 1, u1] };
+        } else {
+            random.shuffle(&mut columns);
+            columns.truncate(random.choice([1, 1, 2, 2, 3]).unwrap());
+        }
+        let index = Index { name, columns, is_unique };
+        let (unique, list) =
+            (if is_unique { "UNIQUE " } else { "" }, names(&self.columns_of(&index)));
+        let sql = format!("CREATE {unique}INDEX {} ON {} ({list})", index.name, self.name);
+        self.indexes.push(index);
+        sql
+    }
+}
+
+pub fn names(columns: &[Column]) -> String {
+    columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ")
+}
