@@ -8,7 +8,10 @@
 //! With no name all parts run, which takes about half an hour. Files go to the folder for
 //! temporary files; with `SILT_BENCH_DIR` they go there instead, and are kept. `SILT_PYTHON` names
 //! the interpreter that has Lance, and `SILT_MINIO` the server, if the path has neither.
+//! `SILT_BENCH_SCALE` multiplies the rows of `tpcc`, `shapes` and `cold`, and `SILT_BENCH_SHAPE`
+//! names the shapes to run.
 
+mod application;
 mod constraints;
 mod csv;
 mod history;
@@ -31,7 +34,9 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 type Part = fn(&Path) -> Result<()>;
 
 const PARTS: &[(&str, Part)] = &[
-    ("live", scripts::live_table),
+    ("tpcc", application::tpcc::order_entry),
+    ("shapes", application::shapes::beside_sqlite),
+    ("cold", application::cold::key_reads),
     ("keys", keyed::integer_keys),
     ("uuid", keyed::uuid_keys),
     ("text", scripts::one_row_statements),

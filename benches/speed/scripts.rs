@@ -40,34 +40,6 @@ fn read(n: u64) -> String {
     format!("SELECT * FROM t WHERE id = {};\n", orders::key(n))
 }
 
-pub fn live_table(folder: &Path) -> Result<()> {
-    const ROWS: u64 = 2_000_000;
-    let ((silt, sqlite), duckdb) = (loaded(folder, ROWS)?, Shell::duckdb(folder));
-    load(&duckdb, &folder.join("orders.csv"))?;
-    let (mut script, random) = (String::new(), &mut Rng::with_seed(1));
-    for _round in 0..15 {
-        for _ in 0..50 {
-            // Consecutive numbers have keys far apart. A tenth of them are new.
-            let first = random.u64(..ROWS / 10 * 11);
-            script += &upsert(first..first + 20, random);
-        }
-        script.extend(
-            (0..20).map(|_| {
-                format!("DELETE FROM t WHERE id = {};\n", orders::key(random.u64(..ROWS)))
-            }),
-        );
-        script.extend((0..200).map(|_| read(random.u64(..ROWS))));
-        script += REPORT;
-    }
-    let ours = silt.run(&script)?;
-    for (peer, durable) in [(sqlite, "PRAGMA synchronous = FULL;\n"), (duckdb, "")] {
-        let theirs = peer.run(&format!("{durable}{script}"))?;
-        agree(peer.name, &ours.output, &theirs.output)?;
-        compare("live table", (silt.name, ours.time), (peer.name, theirs.time));
-    }
-    Ok(())
-}
-
 pub fn one_row_statements(folder: &Path) -> Result<()> {
     const ROWS: u64 = 1_000_000;
     let ((silt, sqlite), random) = (loaded(folder, ROWS)?, &mut Rng::with_seed(1));
