@@ -28,6 +28,7 @@
 
 mod api;
 mod catalog;
+mod database;
 mod dumps;
 mod error;
 mod execute;

@@ -105,7 +105,7 @@ impl Database {
 
     /// Makes every commit durable and lets another process write. See [`crate::api::Database::close`].
     pub fn close(self) -> Result<()> {
-        self.0.instance.shard.close()
+        self.0.instance.database.close()
     }
 }
 

@@ -61,7 +61,7 @@ pub(super) struct ChangeReader {
 
 impl ChangeReader {
     pub fn new(instance: &Arc<Instance>, table: &str, after: u64) -> Result<Self> {
-        let shard = &instance.shard;
+        let shard = &instance.database.home;
         shard.expire()?;
         let present = shard.snapshot()?;
         let table = present.state.catalog.table(QualifiedName::unqualified(table))?;

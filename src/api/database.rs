@@ -10,7 +10,6 @@ use uuid::Uuid;
 use super::changes::ChangeReader;
 use super::{Changes, Connection};
 use crate::error::{Error, Result};
-use crate::shard::Shard;
 use crate::statements::instance::Instance;
 use crate::statements::settings::{Settings, Values};
 use crate::store::{ObjectFolder, Store};
@@ -78,7 +77,7 @@ impl Builder {
     }
 
     pub(super) fn verify_here(self, location: &Path) -> Result<Vec<Error>> {
-        Shard::verify(self.store_at(location)?, Settings::resolve([&self.values])?.tuning)
+        crate::database::verify(self.store_at(location)?, Settings::resolve([&self.values])?.tuning)
     }
 
     fn store_at(&self, location: &Path) -> Result<Store> {
@@ -162,21 +161,21 @@ impl Database {
             Store::Disk(folder) if folder.is_memory() => {
                 Err(Error::invalid("a backup in :memory: would be gone at once"))
             }
-            destination => self.instance.shard.back_up(destination),
+            destination => self.instance.database.back_up(destination),
         }
     }
 
     /// Makes every commit durable and lets another process write. Clones and connections fail from
     /// then on. Dropping the last handle does the same, but cannot report an error.
     pub async fn close(self) -> Result<()> {
-        on_own_thread(move || self.instance.shard.close()).await
+        on_own_thread(move || self.instance.database.close()).await
     }
 }
 
 impl fmt::Debug for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Database")
-            .field("location", &self.instance.shard.files.store.locate(""))
+            .field("location", &self.instance.database.store().locate(""))
             .finish()
     }
 }

@@ -9,8 +9,10 @@
 //!
 //! `bucket` is Apache Iceberg's transform, so that programs elsewhere can route rows too.
 
-use super::Table;
-use crate::error::Error;
+use std::sync::Arc;
+
+use super::{Catalog, Object, Table, Version};
+use crate::error::{Error, Result};
 use crate::proto::ShardField;
 use crate::value::{Field, FieldId, Type, Value};
 
@@ -81,5 +83,33 @@ fn hash(value: &Value) -> u32 {
         Value::Bytes(bytes) => of(bytes),
         Value::Uuid(uuid) => of(uuid.as_bytes()),
         _ => 0,
+    }
+}
+
+impl Catalog {
+    /// What a member's catalog must become to hold `table`, which is from the home shard at
+    /// `version`. `None` if it holds that already, and a conflict if it holds a later definition.
+    pub fn following(&self, table: Option<&Arc<Table>>, version: Version) -> Result<Option<Self>> {
+        match (self.tables().next(), table) {
+            (None, None) => return Ok(None),
+            (Some(own), Some(table)) if own.same_as(table) => return Ok(None),
+            (_, Some(table)) if self.home_version > version => {
+                return Err(table.changed_elsewhere());
+            }
+            _ => {}
+        }
+        let mut catalog = Self::default();
+        catalog.home_version = version;
+        table.into_iter().try_for_each(|table| catalog.put(Object::Table(table.clone())))?;
+        Ok(Some(catalog))
+    }
+}
+
+impl Table {
+    pub fn changed_elsewhere(&self) -> Error {
+        Error::conflict(format!(
+            "the sharded table \"{}\" was altered meanwhile; try again",
+            self.name
+        ))
     }
 }

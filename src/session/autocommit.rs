@@ -62,7 +62,7 @@ impl Session {
     ) -> Result<Output> {
         let mut attempt = match route {
             // Taking the gate would claim the shard, before the statement is known to be valid.
-            Route::Home(Footprint::Small) if self.state.instance.shard.is_writer() => {
+            Route::Home(Footprint::Small) if self.state.instance.database.home.is_writer() => {
                 Attempt::UnderHomeGate
             }
             Route::Home(_) => Attempt::BesideOthers,
@@ -75,7 +75,7 @@ impl Session {
                 Attempt::BesideOthers => self.attempt_beside_others(call, work),
                 Attempt::UnderHomeGate => self.attempt_under_gate(call, work),
                 Attempt::InMembers(contested) => attempt_in_members(
-                    &self.state.instance.shard,
+                    &self.state.instance.database,
                     contested,
                     self.state.settings.durability,
                     &|| call.interrupter.check(),
@@ -95,17 +95,17 @@ impl Session {
                 // No commit came between, so the same route would meet the same conflict.
                 Attempt::UnderHomeGate => return outcome,
                 // The conflict may be with a change to the table, which the home shard logs.
-                Attempt::InMembers(_) => self.state.instance.shard.expire()?,
+                Attempt::InMembers(_) => self.state.instance.database.home.expire()?,
             }
         }
     }
 
     fn attempt_beside_others(&mut self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
-        let shard = self.state.instance.shard.clone();
+        let shard = self.state.instance.database.home.clone();
         if !shard.is_writer() {
             shard.look_for_commits()?;
         }
-        let mut txn = Txn::lone(&shard)?;
+        let mut txn = Txn::lone(&self.state.instance.database)?;
         // Taking the snapshot may have shown that another writer took over, or stored settings.
         shard.check_writable()?;
         self.resolve_settings()?;
@@ -115,9 +115,10 @@ impl Session {
     }
 
     fn attempt_under_gate(&self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
-        let (shard, durability) = (&self.state.instance.shard, self.state.settings.durability);
+        let (shard, durability) =
+            (&self.state.instance.database.home, self.state.settings.durability);
         let mut gate = shard.gate()?;
-        let mut txn = Txn::exclusive(shard, &gate);
+        let mut txn = Txn::exclusive(&self.state.instance.database, &gate);
         let outcome = self.run_whole(&mut txn, call, work).and_then(|output| {
             txn.commit_exclusive(&mut gate, durability, &|| call.interrupter.check())?;
             Ok(output)

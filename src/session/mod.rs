@@ -118,7 +118,7 @@ impl Session {
     ) -> Result<T> {
         let reader = match &self.open {
             Some(open) => open.txn.reader(),
-            None => Txn::read_only(&self.state.instance.shard)?.reader(),
+            None => Txn::read_only(&self.state.instance.database)?.reader(),
         };
         work(&Context::new(&self.state, reader, call, Intent::Read))
     }
@@ -127,7 +127,7 @@ impl Session {
     pub fn plan_ahead<T>(&self, call: Call<'_>, plan: impl FnOnce(&Context<'_>) -> T) -> T {
         plan(&Context::new(
             &self.state,
-            Txn::for_planning(&self.state.instance.shard).reader(),
+            Txn::for_planning(&self.state.instance.database).reader(),
             call,
             Intent::Read,
         ))

@@ -54,7 +54,7 @@ impl Session {
         let instance = &self.state.instance;
         let catalog = match &self.open {
             Some(open) => open.txn.catalog().clone(),
-            None => instance.shard.last_catalog(),
+            None => instance.database.home.last_catalog(),
         };
         let changes = instance.changes();
         if let Some((seen, count)) = &self.settings.resolved_for
@@ -97,7 +97,7 @@ impl Session {
         let instance = &self.state.instance;
         match (name, set_for) {
             ("history", SetFor::Connection) if self.state.settings.access == Access::ReadOnly => {
-                instance.shard.want_history(value.map(|_| wanted.history));
+                instance.database.home.history_period.want(value.map(|_| wanted.history));
             }
             // A writer that did not know of the period would delete the past, so it is stored.
             ("history", SetFor::Connection) if value.is_some() => {
@@ -148,9 +148,9 @@ impl Session {
     ) -> Result<()> {
         let instance = self.state.instance.clone();
         // A period that the handle was opened with would be stored again over this one.
-        let history = instance.shard.wanted_history();
+        let history = instance.database.home.history_period.wanted();
         if name == "history" {
-            instance.shard.want_history(None);
+            instance.database.home.history_period.want(None);
         }
         let written = self.write(call, Route::HOME, &|_, txn| {
             if is_needed(txn.catalog())? {
@@ -158,7 +158,7 @@ impl Session {
             }
             Ok(Output::default())
         });
-        written.inspect_err(|_| instance.shard.want_history(history))?;
+        written.inspect_err(|_| instance.database.home.history_period.want(history))?;
         // The connection's and the handle's values would hide the stored one, so they are cleared.
         // Inside a transaction they stay, since a rollback could not bring them back.
         if !self.in_transaction() {

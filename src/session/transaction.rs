@@ -72,7 +72,7 @@ impl Session {
         let output = work(&context, txn)?.collected()?;
         // The commit must log each sequence that `nextval` or `setval` moved.
         for sequence in self.state.sequences.take_used() {
-            txn.note_key(sequence, i64::MIN);
+            txn.home.note_key(sequence, i64::MIN);
         }
         txn.require_one_shard()?;
         Ok(output)
@@ -133,18 +133,18 @@ impl Session {
             modifier,
             Some(ast::TransactionModifier::Immediate | ast::TransactionModifier::Exclusive)
         ) {
-            self.state.instance.shard.claim()?;
+            self.state.instance.database.home.claim()?;
         }
         let read_only = modes.contains(&Mode::AccessMode(AccessMode::ReadOnly));
-        let shard = &self.state.instance.shard;
+        let database = &self.state.instance.database;
         let txn = if read_only || self.state.settings.access == Access::ReadOnly {
-            Txn::read_only(shard)?
+            Txn::read_only(database)?
         } else {
             // A write that finds nothing to change must have seen every commit before it.
-            if !shard.is_writer() {
-                shard.look_for_commits()?;
+            if !database.home.is_writer() {
+                database.home.look_for_commits()?;
             }
-            Txn::begin(shard)?
+            Txn::begin(database)?
         };
         self.open = Some(OpenTransaction { txn, read_only, savepoints: Vec::new() });
         self.last_transaction.0 += 1;

@@ -17,7 +17,7 @@ impl Session {
             if let Some(open) = &self.open {
                 open.txn.require_no_member()?;
             }
-            self.state.instance.shard.admit()?;
+            self.state.instance.database.home.admit()?;
         }
         match self.open.take() {
             Some(open) => self.write_in_transaction(open, call, work),
@@ -43,7 +43,7 @@ impl Session {
 
     fn is_sharded(&self, table: QualifiedName<'_>) -> Result<bool> {
         let is_sharded_in = |catalog: &Catalog| matches!(catalog.find(table), Some(Object::Table(table)) if table.sharding.is_some());
-        let shard = &self.state.instance.shard;
+        let shard = &self.state.instance.database.home;
         match (&self.open, self.settings.catalog()) {
             (Some(open), _) => Ok(is_sharded_in(open.txn.catalog())),
             (None, Some(catalog)) if shard.is_writer() || is_sharded_in(catalog) => {
@@ -59,7 +59,7 @@ impl Session {
 
     fn require_writable(&self) -> Result<()> {
         if self.state.settings.access == Access::ReadOnly {
-            return self.state.instance.shard.check_writable();
+            return self.state.instance.database.home.check_writable();
         }
         match self.open.as_ref().is_some_and(|open| open.read_only) {
             true => Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only")),

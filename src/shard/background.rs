@@ -14,7 +14,6 @@ use crate::interrupt::Cancellations;
 /// With the sync itself, a buffered commit is durable within 100 ms.
 const BUFFERED_DELAY: Duration = Duration::from_millis(50);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
-const CLEAN_UP_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Job {
@@ -30,7 +29,7 @@ pub(crate) enum Job {
 }
 
 #[derive(Default)]
-pub(super) struct Jobs([Worker; 5]);
+pub(crate) struct Jobs([Worker; 5]);
 
 #[derive(Default)]
 struct Worker {
@@ -77,13 +76,20 @@ impl Jobs {
 }
 
 impl Worker {
-    /// Waits until the job is wanted (if `when_wanted`) or `timeout` is over. False means stop.
-    fn wait(&self, when_wanted: bool, timeout: Option<Duration>) -> bool {
+    /// Waits until the job is wanted or `timeout` is over. False means that the thread must stop.
+    fn wait_until_wanted(&self, timeout: Option<Duration>) -> bool {
+        self.wait(timeout, || self.wanted.load(Ordering::SeqCst))
+    }
+
+    /// Lets `period` pass, even if the job is wanted. False means that the thread must stop.
+    fn pause(&self, period: Duration) -> bool {
+        self.wait(Some(period), || false)
+    }
+
+    fn wait(&self, timeout: Option<Duration>, is_over: impl Fn() -> bool) -> bool {
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
         let mut state = self.state.lock();
-        let waiting = |state: &mut WorkerState| {
-            !(state.stopped || when_wanted && self.wanted.load(Ordering::SeqCst))
-        };
+        let waiting = |state: &mut WorkerState| !(state.stopped || is_over());
         match deadline {
             Some(deadline) => drop(self.changed.wait_while_until(&mut state, waiting, deadline)),
             None => self.changed.wait_while(&mut state, waiting),
@@ -92,70 +98,52 @@ impl Worker {
     }
 }
 
-impl Shard {
-    /// Has `job` run soon, and once more if it is running now.
-    pub(super) fn wake(self: &Arc<Self>, job: Job) {
-        let worker = &self.jobs.0[job as usize];
-        if worker.wanted.swap(true, Ordering::SeqCst) {
+/// Has `job` run soon, and once more if it is running now.
+pub(super) fn wake(shard: &Arc<Shard>, job: Job) {
+    let worker = &shard.jobs.0[job as usize];
+    if worker.wanted.swap(true, Ordering::SeqCst) {
+        return;
+    }
+    let mut state = worker.state.lock();
+    worker.changed.notify_all();
+    if state.thread.is_none() && !state.stopped {
+        let shard = shard.clone();
+        let thread = std::thread::Builder::new().name(format!("silt-{job:?}").to_lowercase());
+        match thread.stack_size(16 << 20).spawn(move || work(&shard, job)) {
+            Ok(thread) => state.thread = Some(thread),
+            Err(error) => {
+                state.failure = Some(Error::io("start", "a background thread", error));
+                worker.wanted.store(false, Ordering::SeqCst);
+            }
+        }
+    }
+}
+
+fn work(shard: &Arc<Shard>, job: Job) {
+    let worker = &shard.jobs.0[job as usize];
+    // Closing would only start an interrupted sync or flush again.
+    let interrupter = worker.stops.begin_statement();
+    let _entered = (!matches!(job, Job::Sync | Job::Flush)).then(|| interrupter.enter());
+    let mut again = None;
+    while worker.wait_until_wanted(again) {
+        if matches!(job, Job::Sync) && !worker.pause(BUFFERED_DELAY) {
             return;
         }
-        let mut state = worker.state.lock();
-        worker.changed.notify_all();
-        if state.thread.is_none() && !state.stopped {
-            let shard = self.clone();
-            let thread = std::thread::Builder::new().name(format!("silt-{job:?}").to_lowercase());
-            match thread.stack_size(16 << 20).spawn(move || shard.work(job)) {
-                Ok(thread) => state.thread = Some(thread),
-                Err(error) => {
-                    state.failure = Some(Error::io("start", "a background thread", error));
-                    worker.wanted.store(false, Ordering::SeqCst);
+        worker.wanted.store(false, Ordering::SeqCst);
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| shard.run(job)));
+        let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
+        worker.state.lock().failure = outcome.as_ref().err().cloned();
+        again = match outcome {
+            Ok(again) => again,
+            Err(_) if shard.check_open().is_err() => return,
+            Err(error) => {
+                tracing::error!(%error, ?job, "background work failed");
+                let hopeless = !matches!(job, Job::Pins) && shard.check_writable().is_err();
+                if hopeless || !worker.pause(RETRY_DELAY) {
+                    return;
                 }
+                Some(Duration::ZERO)
             }
-        }
-    }
-
-    fn work(self: &Arc<Self>, job: Job) {
-        let worker = &self.jobs.0[job as usize];
-        // Closing would only start an interrupted sync or flush again.
-        let interrupter = worker.stops.begin_statement();
-        let _entered = (!matches!(job, Job::Sync | Job::Flush)).then(|| interrupter.enter());
-        let mut again = None;
-        while worker.wait(true, again) {
-            if matches!(job, Job::Sync) && !worker.wait(false, Some(BUFFERED_DELAY)) {
-                return;
-            }
-            worker.wanted.store(false, Ordering::SeqCst);
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.run(job)));
-            let outcome =
-                outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
-            worker.state.lock().failure = outcome.as_ref().err().cloned();
-            again = match outcome {
-                Ok(again) => again,
-                Err(_) if self.check_open().is_err() => return,
-                Err(error) => {
-                    tracing::error!(%error, ?job, "background work failed");
-                    let hopeless = !matches!(job, Job::Pins) && self.check_writable().is_err();
-                    if hopeless || !worker.wait(false, Some(RETRY_DELAY)) {
-                        return;
-                    }
-                    Some(Duration::ZERO)
-                }
-            };
-        }
-    }
-
-    /// Says when the job wants to run again unasked.
-    pub fn run(self: &Arc<Self>, job: Job) -> Result<Option<Duration>> {
-        match (job, self.active_writer()) {
-            (Job::Pins, _) => self.tend_pins(),
-            (_, None) => Ok(None),
-            (Job::Sync, Some(writer)) => self.sync_log(writer).map(|()| None),
-            (Job::Flush, Some(writer)) => self.flush_frozen(writer).map(|()| None),
-            (Job::Index, Some(_)) => self.finish_indexes(None).map(|()| None),
-            (Job::Merge, Some(writer)) => {
-                self.maintain(writer)?;
-                Ok(self.clean_up(writer)?.then_some(CLEAN_UP_DELAY))
-            }
-        }
+        };
     }
 }

@@ -1,283 +1,121 @@
-//! One writer's world: a log, a chain of manifests, and the layers of each table.
+//! One log, one chain of manifests, and the layers of each table that they describe.
 //!
-//! A [`Shard`] starts as a follower, which reads the newest manifest and then the log's tail
-//! ([`follow`]). Its first write makes it the writer ([`claim`]). From then on commits go to the
-//! log and the memtables ([`commit`]), and background work turns memtables into generations and
-//! generations into the base ([`maintain`]), each step made real by one manifest ([`publish`]).
+//! ```text
+//! follower  --claim-->  writer  --another writer takes over-->  follower, for good
+//! ```
 //!
-//! On an object store another writer can take over, and this one is then a follower again ([`tenure`]).
-//!
-//! The home shard also keeps the past ([`retain`], [`past`], [`feed`]), and knows the shards of
-//! sharded tables ([`members`]), each of which is a whole [`Shard`] again.
+//! A [`Shard`] starts as a [`follower`], which reads the newest manifest and then the log's tail.
+//! Its first write makes it the [`writer`]. From then on commits go to the log and the memtables,
+//! and background work turns memtables into generations and generations into the base
+//! ([`maintain`]). In either role it can read earlier versions ([`history`]).
 //!
 //! Locks are taken in this order: indexing, merging, flushing, the chain, the head, the current state.
 
 mod background;
-mod backup;
-mod claim;
-mod clean_up;
-mod commit;
-mod counters;
-mod feed;
-mod flush;
-mod follow;
-mod indexing;
+pub(crate) mod folder;
+pub(crate) mod follower;
+pub(crate) mod history;
+mod history_period;
 mod maintain;
-mod marker;
-mod members;
-mod named;
-mod past;
-mod pin;
-mod publish;
-mod retain;
-mod roster;
+mod reads;
+mod resources;
 mod state;
-mod tenure;
 mod tuning;
-mod verify;
+mod writer;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use uuid::Uuid;
 
-#[cfg(test)]
 pub(crate) use background::Job;
-pub(crate) use commit::{Changes, Durability, Gate, Unsynced, Write};
-pub(crate) use counters::Counters;
-pub use feed::Operation;
-pub(crate) use feed::{Change, Feed};
-pub(crate) use past::Moment;
-#[cfg(feature = "distributed")]
-pub(crate) use past::RetainedHistory;
-pub(crate) use retain::snapshot_exists;
-pub(crate) use state::{State, Upper};
+pub use history::Operation;
+pub(crate) use history::{Change, Feed, Moment, RetainedHistory};
+pub(crate) use maintain::Maintenance;
+pub(crate) use resources::{Marker, Permission, Resources};
+pub(crate) use state::{Changes, GenerationWatch, Snapshot, State, UpperLayer, Write};
 pub(crate) use tuning::Tuning;
+pub(crate) use writer::{Durability, Gate, Unsynced, snapshot_exists};
 
-use crate::catalog::{Catalog, StorageId, Version};
+use self::background::Jobs;
+use self::folder::{Membership, ShardFolder};
+use self::follower::Follower;
+use self::history_period::HistoryPeriod;
+use self::state::{Counters, Current};
+use self::writer::{Writer, WriterState, claim_writer};
+use crate::catalog::{Catalog, ObjectId, Table, Version};
 use crate::error::{Error, ErrorKind, Result};
-use crate::interrupt;
-use crate::manifest::Manifests;
-use crate::proto::Manifest;
-use crate::store::{Store, in_parallel};
-use crate::table::{BlockCache, Files, LayerStack, Run};
-use crate::wal::Segments;
+use crate::table::{Files, RunWriter};
+use crate::value::Value;
 
 /// Asked between steps of long work. An error stops the work.
 pub(crate) type Interrupt<'a> = &'a dyn Fn() -> Result<()>;
 
 pub(crate) struct Shard {
-    pub id: Uuid,
-    pub files: Arc<Files>,
+    pub folder: ShardFolder,
+    pub resources: Arc<Resources>,
     pub counters: Counters,
-    pub metrics: Arc<Metrics>,
-    /// `None` for the home shard.
-    pub membership: Option<members::Membership>,
-    /// The member shards that this handle has used.
-    members: Mutex<BTreeMap<Uuid, Arc<Shard>>>,
-    /// How many of the database's shards this handle writes.
-    writers: Arc<AtomicU64>,
-    store: Store,
-    dir: String,
-    manifests: Manifests,
-    segments: Segments,
-    read_only: bool,
+    pub history_period: HistoryPeriod,
     tuning: Mutex<Tuning>,
-    wanted_history: Mutex<Option<Duration>>,
     current: Mutex<Current>,
     /// Signals that more commits are visible.
     advanced: Condvar,
     /// `None` while this handle is the writer.
-    follower: Mutex<Option<follow::Follower>>,
-    writer: OnceLock<claim::Writer>,
+    follower: Mutex<Option<Follower>>,
+    writer: OnceLock<WriterState>,
     /// Whether the writer has learnt that another took over. It then changes `current` no more.
     replaced: AtomicBool,
-    jobs: background::Jobs,
+    jobs: Jobs,
     next_id: AtomicU64,
     closed: AtomicBool,
 }
 
-#[derive(Default)]
-struct Current {
-    state: Arc<State>,
-    /// The newest commit that readers may see. Memtables may hold later ones, not yet durable.
-    version: Version,
-    watches: Vec<Weak<Watch>>,
-    /// The newest manifest, and the writer's own pin on it.
-    manifest: Arc<Manifest>,
-    pin: Option<Arc<pin::LogPin>>,
-    /// Earlier states that readers may still have.
-    superseded: Vec<Weak<State>>,
-}
-
-impl Current {
-    fn replace_state(&mut self, state: Arc<State>) -> Arc<State> {
-        let outdated = std::mem::replace(&mut self.state, state);
-        if !Arc::ptr_eq(&outdated, &self.state) {
-            self.superseded.retain(|state| state.strong_count() > 0);
-            self.superseded.push(Arc::downgrade(&outdated));
-        }
-        outdated
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Metrics {
-    pub flushes: AtomicU64,
-    pub compactions: AtomicU64,
-    pub merges: AtomicU64,
-    pub stalls: AtomicU64,
-}
-
-/// The database at one version. Its files stay for as long as it does.
-#[derive(Clone)]
-pub(crate) struct Snapshot {
-    pub state: Arc<State>,
-    pub version: Version,
-    /// Whether it is the writer's own state, which a takeover can outdate unnoticed.
-    pub is_writers_own: bool,
-    _pin: Option<Arc<pin::Pin>>,
-}
-
-impl Snapshot {
-    /// One whose files something else keeps from other processes.
-    fn unpinned(state: Arc<State>, version: Version) -> Self {
-        Self { state, version, is_writers_own: false, _pin: None }
-    }
-
-    fn pinned_by(self, pin: Option<&pin::LogPin>) -> Self {
-        Self { _pin: pin.and_then(pin::LogPin::files), ..self }
-    }
-
-    pub fn table(&self, storage: StorageId) -> LayerStack {
-        self.state.stack(storage, self.version)
-    }
-}
-
-/// The generations that were flushed or bulk-written since a transaction began.
-///
-/// Compaction mixes them with older rows, and then they no longer say which keys are recent.
-#[derive(Default)]
-pub(crate) struct Watch(pub Mutex<Vec<(StorageId, Arc<Run>)>>);
-
 impl Shard {
-    /// Opens the database's home shard as a follower, creating the database unless `read_only`.
-    pub fn open(store: Store, read_only: bool, tuning: Tuning) -> Result<Arc<Self>> {
-        let id = marker::home_shard(&store, !read_only)?;
-        let shard = Self::new(store, id, read_only, tuning)?;
-        shard.snapshot().map(|_| shard)
-    }
-
-    /// A home shard's follower that has read nothing yet.
-    fn new(store: Store, id: Uuid, read_only: bool, tuning: Tuning) -> Result<Arc<Self>> {
-        let cache = BlockCache::new(tuning.cache_bytes())?;
-        Ok(Arc::new(Self::follower(store, id, read_only, tuning, cache)))
-    }
-
-    pub fn follower(
-        store: Store,
+    /// A follower that has read nothing yet. The home shard has no `membership`.
+    pub fn new(
+        resources: &Arc<Resources>,
         id: Uuid,
-        read_only: bool,
+        membership: Option<Membership>,
         tuning: Tuning,
-        cache: Arc<BlockCache>,
-    ) -> Self {
-        let dir = format!("shards/{id}");
+    ) -> Arc<Self> {
         let shard = Self {
-            id,
-            files: Files::new(store.clone(), &dir, cache),
+            folder: ShardFolder::new(resources, id, membership),
+            resources: resources.clone(),
             counters: Counters::default(),
-            metrics: Arc::default(),
-            membership: None,
-            members: Mutex::default(),
-            writers: Arc::default(),
-            manifests: Manifests::new(store.clone(), id, &dir),
-            segments: Segments::new(store.clone(), id, &dir),
-            store,
-            dir,
-            read_only,
+            history_period: HistoryPeriod::default(),
             tuning: Mutex::new(tuning),
-            wanted_history: Mutex::default(),
             current: Mutex::default(),
             advanced: Condvar::new(),
-            follower: Mutex::new(Some(follow::Follower::default())),
+            follower: Mutex::new(Some(Follower::default())),
             writer: OnceLock::new(),
             replaced: AtomicBool::new(false),
-            jobs: background::Jobs::default(),
+            jobs: Jobs::default(),
             next_id: AtomicU64::new(1),
             closed: AtomicBool::new(false),
         };
-        if !shard.store.clock().is_running() {
+        if !resources.store.clock().is_running() {
             shard.jobs.stop();
         }
-        shard
+        Arc::new(shard)
     }
 
-    /// On an object store it may lack what other processes committed in the last second.
-    pub fn snapshot(self: &Arc<Self>) -> Result<Snapshot> {
-        Ok(self.snapshot_with(None)?.0)
+    pub fn id(&self) -> Uuid {
+        self.folder.id
     }
 
-    /// A snapshot for a transaction that will check for conflicts.
-    pub fn watched_snapshot(self: &Arc<Self>) -> Result<(Snapshot, Arc<Watch>)> {
-        let watch = Arc::default();
-        Ok((self.snapshot_with(Some(&watch))?.0, watch))
+    pub fn files(&self) -> &Arc<Files> {
+        &self.folder.files
     }
 
-    /// The state as last seen, however old. It serves for planning, and not for reading rows.
-    pub fn last_snapshot(&self) -> Snapshot {
-        let current = self.current.lock();
-        Snapshot::unpinned(current.state.clone(), current.version)
+    /// The values of the shard columns that a member's rows have. The home shard has none.
+    pub fn shard_values(&self) -> &[Value] {
+        self.folder.membership.as_ref().map_or(&[], |membership| &membership.values)
     }
 
-    fn snapshot_with(
-        self: &Arc<Self>,
-        watch: Option<&Arc<Watch>>,
-    ) -> Result<(Snapshot, Option<Arc<pin::LogPin>>)> {
-        self.check_open()?;
-        self.check_tenure_if_due()?;
-        let take = || {
-            let mut current = self.current.lock();
-            if let Some(watch) = watch {
-                current.watches.retain(|other| other.strong_count() > 0);
-                current.watches.push(Arc::downgrade(watch));
-            }
-            Snapshot::unpinned(current.state.clone(), current.version)
-        };
-        if !self.is_writer()
-            && let Some(follower) = &mut *interrupt::lock(&self.follower)?
-        {
-            let pin = follower.refresh(self)?;
-            return Ok((take().pinned_by(pin.as_deref()), pin));
-        }
-        Ok((Snapshot { is_writers_own: true, ..take() }, None))
-    }
-
-    /// Has a follower's next snapshot look for a newer manifest, however recently it has looked.
-    pub fn expire(&self) -> Result<()> {
-        self.with_follower(|follower| follower.checked = None)
-    }
-
-    /// Has the next snapshot show every commit that any process has acknowledged by now.
-    pub fn look_for_commits(&self) -> Result<()> {
-        if self.is_writer() {
-            match self.confirm_tenure() {
-                Err(error) if error.kind() == ErrorKind::Fenced => {}
-                outcome => return outcome,
-            }
-        }
-        self.with_follower(|follower| follower.log_is_due = true)
-    }
-
-    fn with_follower(&self, change: impl FnOnce(&mut follow::Follower)) -> Result<()> {
-        if !self.is_writer()
-            && let Some(follower) = &mut *interrupt::lock(&self.follower)?
-        {
-            change(follower);
-        }
-        Ok(())
+    fn state(&self) -> Arc<State> {
+        self.current.lock().state.clone()
     }
 
     pub fn memtable_bytes(&self) -> usize {
@@ -285,16 +123,62 @@ impl Shard {
     }
 
     pub fn is_writer(&self) -> bool {
-        self.active_writer().is_some()
+        self.writer.get().is_some() && !self.replaced.load(Ordering::SeqCst)
     }
 
-    fn active_writer(&self) -> Option<&claim::Writer> {
-        self.writer.get().filter(|_| !self.replaced.load(Ordering::SeqCst))
+    /// Makes this handle the writer, if it is not yet.
+    pub fn claim(self: &Arc<Self>) -> Result<()> {
+        claim_writer(self).map(drop)
     }
 
-    /// The catalog as last seen, without looking for newer commits.
-    pub fn last_catalog(&self) -> Arc<Catalog> {
-        self.current.lock().state.catalog.clone()
+    /// The version at which this handle became the writer, if it has.
+    pub fn claimed_at(&self) -> Option<Version> {
+        self.writer.get().map(|writer| writer.claimed_at)
+    }
+
+    /// Fails if it is known that no write can succeed. It claims nothing.
+    pub fn check_writable(&self) -> Result<()> {
+        self.check_open()?;
+        if self.resources.permission == Permission::ReadOnly {
+            return Err(Error::new(ErrorKind::ReadOnly, "the database was opened read-only"));
+        }
+        self.writer.get().map_or(Ok(()), |writer| writer.log.check())
+    }
+
+    /// Fails if no write can succeed, and waits while background work is too far behind.
+    pub fn admit(self: &Arc<Self>) -> Result<()> {
+        self.check_writable()?;
+        Writer::of(self).map_or(Ok(()), |writer| writer.wait_out_stall())
+    }
+
+    /// Waits for the right to commit next. Claims the shard, if this handle has not yet.
+    pub fn gate(self: &Arc<Self>) -> Result<Gate<'_>> {
+        let gate = claim_writer(self)?.gate()?;
+        self.check_open()?;
+        Ok(gate)
+    }
+
+    /// Fails if this handle has been the writer, and another has taken over by now.
+    pub fn confirm_tenure(self: &Arc<Self>) -> Result<()> {
+        Writer::of(self).map_or(Ok(()), |writer| writer.confirm_tenure())
+    }
+
+    /// Makes this handle's buffered commits durable. A log that has failed is left alone, since it
+    /// still has every commit that was promised to be durable.
+    pub fn sync_buffered(&self) -> Result<()> {
+        let writer = self.writer.get().filter(|writer| writer.log.check().is_ok());
+        writer.map_or(Ok(()), |writer| writer.log.sync_all())
+    }
+
+    /// Sets a counter to what `next` makes of it, in one step. That claims the shard, because a
+    /// follower's counters are only copies.
+    pub fn update_counter(
+        self: &Arc<Self>,
+        id: ObjectId,
+        next: impl FnOnce(Option<i64>) -> Result<i64>,
+    ) -> Result<i64> {
+        self.claim()?;
+        self.counters.update(id, next)
     }
 
     /// An object or storage id that `catalog` has never used, nor any transaction of this handle.
@@ -305,25 +189,52 @@ impl Shard {
         id
     }
 
-    pub fn tuning(&self) -> Tuning {
-        Tuning { writers: self.writers.load(Ordering::Relaxed).max(1), ..*self.tuning.lock() }
+    pub fn run_writer(&self, table: &Table) -> Result<RunWriter> {
+        RunWriter::new(self.files(), table, self.tuning().file_bytes())
     }
 
-    pub fn tune(self: &Arc<Self>, tuning: Tuning) {
-        if std::mem::replace(&mut *self.tuning.lock(), tuning) == tuning {
-            return;
+    pub fn tuning(&self) -> Tuning {
+        Tuning {
+            writers: self.resources.writers.load(Ordering::Relaxed).max(1),
+            ..*self.tuning.lock()
         }
-        self.open_members().iter().for_each(|member| member.tune(tuning));
-        self.files.cache.set_capacity(tuning.cache_bytes());
+    }
+
+    /// Says whether `tuning` differs from what the shard had.
+    pub fn tune(self: &Arc<Self>, tuning: Tuning) -> bool {
+        if std::mem::replace(&mut *self.tuning.lock(), tuning) == tuning {
+            return false;
+        }
         if let Some(writer) = self.writer.get() {
             writer.log.set_segment_bytes(tuning.segment_bytes());
-            self.wake(background::Job::Merge);
+            self.wake(Job::Merge);
         }
+        true
     }
 
     /// The writer's epoch and how often it has synced the log, if this handle is the writer.
     pub fn epoch_and_syncs(&self) -> Option<(u64, u64)> {
-        self.active_writer().map(|writer| (writer.claim.epoch.0, writer.log.syncs()))
+        let writer = self.writer.get().filter(|_| self.is_writer())?;
+        Some((writer.claim.epoch.0, writer.log.syncs()))
+    }
+
+    /// Has `job` run soon, and once more if it is running now.
+    fn wake(self: &Arc<Self>, job: Job) {
+        background::wake(self, job);
+    }
+
+    /// Does one run of `job` on this thread. Says when the job wants to run again unasked.
+    pub fn run(self: &Arc<Self>, job: Job) -> Result<Option<Duration>> {
+        match (job, Writer::active(self)) {
+            (Job::Pins, _) => follower::tend_pins(self),
+            (_, None) => Ok(None),
+            (Job::Sync, Some(writer)) => writer.sync_log().map(|()| None),
+            (Job::Flush, Some(writer)) => Maintenance::by(writer).flush_frozen().map(|()| None),
+            (Job::Index, Some(writer)) => {
+                Maintenance::by(writer).finish_indexes(None).map(|()| None)
+            }
+            (Job::Merge, Some(writer)) => Maintenance::by(writer).merge_and_clean_up(),
+        }
     }
 
     pub fn check_open(&self) -> Result<()> {
@@ -335,15 +246,18 @@ impl Shard {
 
     /// Makes every commit durable, ends background work and lets the next writer in.
     pub fn close(self: &Arc<Self>) -> Result<()> {
+        self.close_after(|| Ok(()))
+    }
+
+    /// Like [`close`](Self::close), but calls `dependents` first, when new work is already refused.
+    /// An error of theirs does not keep the shard open.
+    pub fn close_after(self: &Arc<Self>, dependents: impl FnOnce() -> Result<()>) -> Result<()> {
         if self.closed.swap(true, Ordering::SeqCst) {
             return Ok(());
         }
-        let members = std::mem::take(&mut *self.members.lock());
-        let members: Vec<_> = members.into_values().collect();
-        let closed = in_parallel(&members, |member| Ok(member.close()));
+        let closed = dependents();
         self.jobs.stop();
         self.follower.lock().take();
-        let own = self.writer.get().map_or(Ok(()), |writer| self.resign(writer));
-        closed?.into_iter().fold(own, Result::and)
+        Writer::of(self).map_or(Ok(()), |writer| Maintenance::by(writer).resign()).and(closed)
     }
 }

@@ -23,7 +23,7 @@ impl Tuning {
         self.memory_limit / 4
     }
 
-    pub(super) fn memtable_budget(&self) -> usize {
+    pub fn memtable_budget(&self) -> usize {
         (self.memory_limit / 4 / self.writers) as usize
     }
 
@@ -37,7 +37,7 @@ impl Tuning {
     }
 
     /// How much log a quiet table may hold back, and history may have between two images.
-    pub(super) fn replay_bytes(&self) -> u64 {
+    pub fn replay_bytes(&self) -> u64 {
         (self.flush_bytes() as u64).max(64 << 10)
     }
 
@@ -57,7 +57,7 @@ impl Tuning {
         self.flush_bytes().min((self.memory_limit / 32) as usize).min(64 << 20)
     }
 
-    pub(super) fn segment_bytes(&self) -> u64 {
+    pub fn segment_bytes(&self) -> u64 {
         let flush = self.flush_bytes() as u64;
         (flush / 4).clamp(flush.min(16 << 10), 16 << 20)
     }

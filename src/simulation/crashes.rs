@@ -17,7 +17,7 @@ use super::process::{Process, StillClock};
 use super::workload::Model;
 use super::{Handle, Medium, archive, for_seeds};
 use crate::error::{ErrorKind, Result};
-use crate::shard::{Job, Shard};
+use crate::shard::Job;
 use crate::statements::settings::Settings;
 use crate::store::{Clock, Store};
 
@@ -143,7 +143,8 @@ impl Run<'_> {
     }
 
     fn verify(&mut self) {
-        let problems = Shard::verify(self.process().1, Settings::default().tuning).unwrap();
+        let problems =
+            crate::database::verify(self.process().1, Settings::default().tuning).unwrap();
         assert!(problems.is_empty(), "{problems:?}");
     }
 
@@ -306,7 +307,9 @@ impl Run<'_> {
                     break;
                 }
             }
-            if self.rng.bool() && self.after(&life.process, life.handle.shard().close()).is_some() {
+            if self.rng.bool()
+                && self.after(&life.process, life.handle.database().close()).is_some()
+            {
                 self.expected.settle_all();
             }
             life.process.kill();
@@ -343,7 +346,7 @@ fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64, archive: bool) -> (
         let (process, store) = run.process();
         let mut handle = Handle::open(store, &[("memtable_size", "1KB")]).unwrap();
         run.expected = Expected::exactly(Model::with_archive(&mut handle).unwrap());
-        handle.shard().close().unwrap();
+        handle.database().close().unwrap();
         process.kill();
     }
     let has_faults = seed % 4 >= 2;
@@ -408,7 +411,7 @@ fn a_backup_is_whole_or_no_database() {
         }
         let copying = process();
         copying.state.lock().copies = Some(Vec::new());
-        handle.shard().back_up(destination.clone().store(copying.clone())).unwrap();
+        handle.database().back_up(destination.clone().store(copying.clone())).unwrap();
 
         let mut read = |medium: Arc<dyn Medium>| {
             medium.cut_power(&mut rng);

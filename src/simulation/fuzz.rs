@@ -16,7 +16,7 @@ use super::process::{Process, StillClock};
 use super::{Handle, Medium, for_seeds, mutate};
 use crate::error::{Error, Result};
 use crate::proto::{Commit, Companion, DataFile, Manifest, TypeName};
-use crate::shard::{Job, Shard};
+use crate::shard::Job;
 use crate::statements::settings::Settings;
 use crate::store::Store;
 use crate::wal::reframe;
@@ -177,7 +177,7 @@ impl Subject {
     }
 
     pub fn problems(&self) -> Vec<Error> {
-        Shard::verify(self.store.clone(), Settings::default().tuning).unwrap()
+        crate::database::verify(self.store.clone(), Settings::default().tuning).unwrap()
     }
 
     /// Reads it, and with `thorough`, also scans it, writes to it and merges it.

@@ -77,8 +77,12 @@ impl Handle {
         Ok(Self(Session::new(Instance::open(store, values)?)))
     }
 
+    fn database(&self) -> &crate::database::DatabaseHandle {
+        &self.0.state.instance.database
+    }
+
     fn shard(&self) -> &Arc<crate::shard::Shard> {
-        &self.0.state.instance.shard
+        &self.0.state.instance.database.home
     }
 
     fn run(&mut self, sql: &str) -> Result<Vec<Vec<Value>>> {

@@ -8,7 +8,7 @@ use super::objects::SimulatedObjects;
 use super::process::{Process, StillClock};
 use super::{Handle, Medium};
 use crate::error::ErrorKind;
-use crate::shard::{Job, Shard};
+use crate::shard::Job;
 use crate::statements::settings::Settings;
 use crate::value::Value;
 
@@ -64,7 +64,10 @@ fn a_writer_goes_on_after_an_outage_and_agrees_with_the_store() {
             assert_eq!(last[..last.len() - 1], shown, "{statement}");
             own.kill();
             assert_eq!(contents(&mut Handle::open(other(), &[]).unwrap()), last, "{statement}");
-            assert_eq!(Shard::verify(other(), Settings::default().tuning).unwrap().len(), 0);
+            assert_eq!(
+                crate::database::verify(other(), Settings::default().tuning).unwrap().len(),
+                0
+            );
         }
     }
 }

@@ -33,7 +33,7 @@ fn a_long_transaction_keeps_its_own_files_and_no_later_ones() {
         let mut reader = open();
         reader.run("BEGIN").unwrap();
 
-        let dir = writer.shard().files.dir.clone();
+        let dir = writer.shard().files().dir.clone();
         let mut counts = Vec::new();
         for round in 1..=20 {
             // Each round has a new writer, which knows nothing of when the files were made.

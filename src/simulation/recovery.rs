@@ -70,7 +70,7 @@ fn each_call_of_a_commit_may_fail_or_be_the_last() {
             assert_eq!(version(&handle), done, "a commit that failed is visible");
             // Clean-up may fail now, but must leave what the log may name.
             handle.work(Job::Merge).ok();
-            let all_durable = handle.shard().close().is_ok() || durability == "durable";
+            let all_durable = handle.database().close().is_ok() || durability == "durable";
             assert_power_cuts_leave(&disk, if all_durable { done } else { 1 }..=done + 1, rng);
 
             let (_, mut next) = open(&disk, "durable");
@@ -118,8 +118,8 @@ fn a_backup_writes_a_long_log_in_parts() {
     handle.run(CREATE).unwrap();
     (0..20).for_each(|id| drop(handle.run(&insert(id, 500_000)).unwrap()));
     let copy = Arc::new(SimulatedObjects::default()).store(process());
-    handle.shard().back_up(copy.clone()).unwrap();
-    assert_eq!(copy.list(&format!("shards/{}/log", handle.shard().id)).unwrap().len(), 2);
+    handle.database().back_up(copy.clone()).unwrap();
+    assert_eq!(copy.list(&format!("shards/{}/log", handle.shard().id())).unwrap().len(), 2);
 }
 
 #[test]
@@ -228,7 +228,7 @@ fn the_parts_that_constraints_need_are_written_with_their_file() {
 #[test]
 fn a_manifest_of_a_later_release_is_refused_and_not_called_damage() {
     let (disk, _, handle) = start("durable");
-    let (id, store) = (handle.shard().id, handle.shard().files.store.clone());
+    let (id, store) = (handle.shard().id(), handle.shard().files().store.clone());
     drop(handle);
     let manifests = Manifests::new(store, id, &format!("shards/{id}"));
     let last = manifests.read(manifests.newest_number().unwrap()).unwrap().unwrap();

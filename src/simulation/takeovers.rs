@@ -18,11 +18,11 @@ use super::process::{Process, StillClock};
 use super::{Handle, Medium, for_seeds};
 use crate::catalog::Version;
 use crate::error::{ErrorKind, Result};
-use crate::shard::{Job, Shard};
+use crate::shard::Job;
 use crate::statements::settings::Settings;
 use crate::store::{Clock, Store};
 use crate::value::Value;
-use crate::wal::{Claim, Epoch, Log, Position, Reader, Segments};
+use crate::wal::{Claim, Delivery, Epoch, Log, Position, Reader, Segments};
 
 /// A process's end of the turn-taking.
 pub struct Turns {
@@ -176,7 +176,7 @@ impl World {
                 _ => self.commit(&mut handle),
             }?;
         }
-        handle.shard().close()
+        handle.database().close()
     }
 
     /// Checks that `handle` sees whole commits, and all that are `lag` microseconds old.
@@ -212,7 +212,7 @@ impl World {
 
     fn check(&self) {
         self.read(&mut self.claim(self.store()).unwrap(), 0).unwrap();
-        let problems = Shard::verify(self.store(), Settings::default().tuning).unwrap();
+        let problems = crate::database::verify(self.store(), Settings::default().tuning).unwrap();
         assert!(problems.is_empty(), "{problems:?}");
     }
 }
@@ -362,7 +362,7 @@ fn a_writer_steps_over_no_commit_of_an_earlier_one() {
     let commit = |epoch| {
         let claim = Claim { epoch: Epoch(epoch), writer: Uuid::new_v4() };
         let log = Log::resume(&reader, claim, Version(0), 0)?;
-        log.append(Version(1), b"a commit", false).and_then(|_| log.sync_all())
+        log.append(Version(1), b"a commit", Delivery::WithSync).and_then(|_| log.sync_all())
     };
     commit(1).unwrap();
     assert_eq!(commit(2).unwrap_err().kind(), ErrorKind::Fenced);
@@ -375,7 +375,7 @@ fn closing_says_that_a_takeover_cost_buffered_commits() {
         let mut old = Handle::open(world.store(), &[("durability", durability)]).unwrap();
         old.run("INSERT INTO a VALUES (-1)").unwrap();
         take_over_and_vacuum(&world);
-        assert_eq!(old.shard().close().err().map(|error| error.kind()), expected);
+        assert_eq!(old.database().close().err().map(|error| error.kind()), expected);
     }
 }
 
@@ -449,7 +449,7 @@ fn a_replaced_writer_leaves_the_sharded_tables_of_its_successor() {
     second.run("CREATE TABLE s (id BIGINT PRIMARY KEY) WITH (shard_by = 'identity(id)')").unwrap();
     second.run("INSERT INTO s VALUES (1)").unwrap();
     drop(second);
-    tolerate(first.shard().remove_dead_members());
+    tolerate(first.database().remove_dead_members());
     let mut reader = Handle::open(world.store(), &[]).unwrap();
     assert_eq!(reader.run("SELECT id FROM s WHERE id = 1").unwrap(), [[Value::Integer(1)]]);
 }

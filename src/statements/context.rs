@@ -44,7 +44,7 @@ pub(crate) struct ConnectionState {
 impl ConnectionState {
     pub fn new(instance: Arc<Instance>) -> Self {
         Self {
-            sequences: Sequences::new(&instance.shard),
+            sequences: Sequences::new(&instance.database.home),
             instance,
             settings: Settings::default(),
             clock: StatementTime::default(),

@@ -9,9 +9,10 @@ use uuid::Uuid;
 
 use super::settings::{Access, Settings, Values};
 use crate::catalog::{QualifiedName, Schema};
+use crate::database::DatabaseHandle;
 use crate::error::{Error, Result};
 use crate::execute::batches::engine::Engine;
-use crate::shard::Shard;
+use crate::shard::Permission;
 use crate::store::Store;
 use crate::txn::check_not_null;
 use crate::value::Value;
@@ -21,7 +22,7 @@ use crate::value::cast::{Cast, cast_value};
 const THREAD_STACK: usize = 256 << 20;
 
 pub(crate) struct Instance {
-    pub shard: Arc<Shard>,
+    pub database: Arc<DatabaseHandle>,
     /// Where another process finds the database, if one can.
     pub address: Option<String>,
     /// From the builder.
@@ -43,10 +44,14 @@ impl Instance {
 
     pub fn open_at(store: Store, mut values: Values, address: Option<String>) -> Result<Arc<Self>> {
         let settings = Settings::resolve([&values])?;
-        let shard = Shard::open(store, settings.access == Access::ReadOnly, settings.tuning)?;
-        shard.want_history(values.remove("history").map(|_| settings.history));
+        let permission = match settings.access {
+            Access::ReadOnly => Permission::ReadOnly,
+            _ => Permission::ReadWrite,
+        };
+        let database = DatabaseHandle::open(store, permission, settings.tuning)?;
+        database.home.history_period.want(values.remove("history").map(|_| settings.history));
         let instance = Arc::new(Self {
-            shard,
+            database,
             opened_with: values.clone(),
             values: Mutex::new(values),
             address,
@@ -56,7 +61,7 @@ impl Instance {
         });
         instance.retune()?;
         if settings.access == Access::Writer {
-            instance.shard.claim()?;
+            instance.database.home.claim()?;
         }
         Ok(instance)
     }
@@ -69,7 +74,7 @@ impl Instance {
     pub fn settings(&self, stored: &Values, own: &Values) -> Result<Settings> {
         let settings = Settings::resolve([stored, &*self.values.lock(), own])?;
         Ok(Settings {
-            history: self.shard.wanted_history().unwrap_or(settings.history),
+            history: self.database.home.history_period.wanted().unwrap_or(settings.history),
             ..settings
         })
     }
@@ -90,16 +95,17 @@ impl Instance {
 
     /// Has the shard follow the committed settings.
     pub fn retune(&self) -> Result<()> {
-        let settings = self.settings(&self.shard.last_catalog().settings, &Values::new())?;
-        self.shard.tune(settings.tuning);
+        let settings =
+            self.settings(&self.database.home.last_catalog().settings, &Values::new())?;
+        self.database.tune(settings.tuning);
         Ok(())
     }
 
     pub fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
-        let catalog = self.shard.snapshot()?.state.catalog.clone();
+        let catalog = self.database.home.snapshot()?.state.catalog.clone();
         let table = catalog.table(QualifiedName::unqualified(table))?;
         if table.sharding.is_none() {
-            return Ok(self.shard.id);
+            return Ok(self.database.home.id());
         }
         let Schema { fields, key: positions, .. } = &*table.schema;
         if key.len() != positions.len() {
@@ -115,7 +121,7 @@ impl Instance {
             row[position] = cast_value(value.clone(), &fields[position].ty, Cast::Assignment)?;
             check_not_null(table, &fields[position], &row[position])?;
         }
-        Ok(self.shard.member_id(table, &table.shard_values(|position| &row[position])))
+        Ok(self.database.member_id(table, &table.shard_values(|position| &row[position])))
     }
 
     pub fn engine(&self, settings: &Settings) -> Result<Engine> {
@@ -143,7 +149,7 @@ pub(crate) fn start_runtime() -> std::io::Result<Runtime> {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        if let Err(error) = self.shard.close() {
+        if let Err(error) = self.database.close() {
             tracing::error!(%error, "closing failed; call close() to get such errors");
         }
         // Waiting for its threads would panic inside another runtime.

@@ -6,9 +6,10 @@ use sqlparser::ast::ObjectName;
 
 use super::context::{Call, ConnectionState, Context, Intent};
 use crate::catalog::{StorageId, Table, Version};
+use crate::database::adopt_table;
 use crate::error::Result;
 use crate::proto::Manifest;
-use crate::shard::{Shard, snapshot_exists};
+use crate::shard::{Maintenance, RetainedHistory, Shard, history, snapshot_exists};
 use crate::syntax::parse::{Upkeep, at};
 use crate::txn::Txn;
 
@@ -32,29 +33,35 @@ pub(crate) fn keywords(upkeep: &Upkeep) -> &'static str {
 
 /// Runs the statement. None of these is part of a transaction.
 pub(crate) fn run(connection: &ConnectionState, upkeep: &Upkeep, call: Call<'_>) -> Result<()> {
-    let home = &connection.instance.shard;
+    let home = &connection.instance.database.home;
     match upkeep {
         // Flushing another writer's shard would take it from that writer, for no gain.
         Upkeep::Flush(table) => {
-            each_shard(connection, table.as_ref(), OthersShards::Skip, call, &Shard::flush)
+            each_shard(connection, table.as_ref(), OthersShards::Skip, call, &|shard, only| {
+                Maintenance::of(shard)?.flush(only)
+            })
         }
         Upkeep::Compact(table) => {
-            each_shard(connection, table.as_ref(), OthersShards::Claim, call, &Shard::compact)
+            each_shard(connection, table.as_ref(), OthersShards::Claim, call, &|shard, only| {
+                Maintenance::of(shard)?.compact(only)
+            })
         }
         Upkeep::Vacuum => {
-            each_shard(connection, None, OthersShards::Claim, call, &|shard, _| shard.vacuum())?;
-            home.remove_dead_members()
+            each_shard(connection, None, OthersShards::Claim, call, &|shard, _| {
+                Maintenance::of(shard)?.vacuum()
+            })?;
+            connection.instance.database.remove_dead_members()
         }
         Upkeep::CreateSnapshot { name, if_not_exists } => {
-            match newest_manifest(home)?.snapshot(&name.value) {
+            match newest_manifest(home)?.named_snapshot(&name.value) {
                 Ok(_) if *if_not_exists => Ok(()),
                 Ok(_) => Err(at(name)(snapshot_exists(&name.value))),
-                Err(_) => home.create_snapshot(&name.value).map_err(at(name)),
+                Err(_) => history::create_named_snapshot(home, &name.value).map_err(at(name)),
             }
         }
         Upkeep::DropSnapshot { name, if_exists } => {
-            match newest_manifest(home)?.snapshot(&name.value) {
-                Ok(_) => home.drop_snapshot(&name.value).map_err(at(name)),
+            match newest_manifest(home)?.named_snapshot(&name.value) {
+                Ok(_) => history::drop_named_snapshot(home, &name.value).map_err(at(name)),
                 Err(_) if *if_exists => Ok(()),
                 Err(error) => Err(at(name)(error)),
             }
@@ -67,7 +74,7 @@ fn newest_manifest(home: &Arc<Shard>) -> Result<Arc<Manifest>> {
     home.check_writable()?;
     home.confirm_tenure()?;
     home.expire()?;
-    Ok(home.retained(Version(0))?.manifest)
+    Ok(RetainedHistory::pin(home, Version(0))?.manifest)
 }
 
 /// Waits until a new index has its parts, in the shards that this process writes.
@@ -76,7 +83,7 @@ fn newest_manifest(home: &Arc<Shard>) -> Result<Arc<Manifest>> {
 /// What is left falls to the background job, which reports its own errors.
 pub(crate) fn finish_index(connection: &ConnectionState, table: &ObjectName, call: Call<'_>) {
     let finish = |shard: &Arc<Shard>, only| match shard.is_writer() {
-        true => shard.finish_indexes(only),
+        true => Maintenance::of(shard)?.finish_indexes(only),
         false => Ok(()),
     };
     if let Err(error) = each_shard(connection, Some(table), OthersShards::Skip, call, &finish) {
@@ -94,12 +101,13 @@ fn each_shard(
     call: Call<'_>,
     job: Job<'_>,
 ) -> Result<()> {
-    let home = &connection.instance.shard;
+    let database = &connection.instance.database;
+    let home = &database.home;
     home.look_for_commits()?;
     if table.is_none() {
         home.claim()?;
     }
-    let cx = Context::new(connection, Txn::read_only(home)?.reader(), call, Intent::Read);
+    let cx = Context::new(connection, Txn::read_only(database)?.reader(), call, Intent::Read);
     let tables: Vec<Arc<Table>> = match table {
         Some(name) => vec![cx.table(name)?.clone()],
         None => cx.reader.catalog().tables().filter(|t| t.sharding.is_some()).cloned().collect(),
@@ -113,14 +121,14 @@ fn each_shard(
         _ => {}
     }
     for table in &tables {
-        for member in &home.members_of(table, &[])? {
+        for member in &database.members_of(table, &[])? {
             let is_wanted = others == OthersShards::Claim || member.is_writer();
             // A shard that a failed statement left without a commit stays so, and does not count
             // towards its table's limit of shards.
             if !is_wanted || member.snapshot()?.version == Version(0) {
                 continue;
             }
-            member.take_table(Some(table), version)?;
+            adopt_table(member, Some(table), version)?;
             job(member, None)?;
         }
     }

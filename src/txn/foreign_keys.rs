@@ -7,8 +7,9 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::constraints::{ConstraintChecker, ForeignKeyCheck, duplicate};
-use super::{SavepointState, Txn, key_of};
+use super::Txn;
+use super::savepoint::SavepointState;
+use super::shard_txn::{ConstraintChecker, ForeignKeyCheck, Uncommitted, duplicate, key_of};
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::{Action, StorageId, Table};
 use crate::error::Result;
@@ -32,17 +33,19 @@ impl Txn {
         check_row: CheckRow<'_>,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        self.finish_members(start, interrupt)?;
-        let mut before = Cow::Borrowed(start);
-        while !self.foreign_keys.are_off
+        self.check_members(start, interrupt)?;
+        // Only tables of the home shard can have foreign keys.
+        let mut before = Cow::Borrowed(&start.home);
+        while !self.home.foreign_keys.are_off
             && self
-                .span(&before, interrupt)
+                .home
+                .checker(&before, interrupt)
                 .written_tables()
                 .any(|t| self.catalog().references_to(t.id).next().is_some())
         {
-            let (catalog, snapshot) = (self.catalog().clone(), self.snapshot.clone());
-            let (after, mut next_moves) = (self.savepoint(), KeyMoves::new());
-            let span = ConstraintChecker {
+            let (catalog, snapshot) = (self.catalog().clone(), self.home.snapshot.clone());
+            let (after, mut next_moves) = (self.home.uncommitted.clone(), KeyMoves::new());
+            let checker = ConstraintChecker {
                 snapshot: &snapshot,
                 catalog: &catalog,
                 before: &before,
@@ -50,11 +53,11 @@ impl Txn {
                 interrupt,
             };
             for (child, key) in
-                span.written_tables().flat_map(|parent| catalog.references_to(parent.id))
+                checker.written_tables().flat_map(|parent| catalog.references_to(parent.id))
             {
                 if (key.on_delete, key.on_update) != (Action::None, Action::None) {
                     let edits =
-                        self.act(&span, &ForeignKeyCheck::new(&span, child, key)?, &moves)?;
+                        self.act(&checker, &ForeignKeyCheck::new(&checker, child, key)?, &moves)?;
                     self.edit_children(
                         child,
                         &child.positions(&key.fields)?,
@@ -66,20 +69,30 @@ impl Txn {
             }
             (before, moves) = (Cow::Owned(after), next_moves);
         }
-        self.span(start, interrupt).check(true, &|key| !(key.deferred || self.foreign_keys.are_off))
+        self.home.check_statement(&start.home, interrupt)
+    }
+
+    /// Checks `UNIQUE` in each member, for a statement that began at `start`.
+    fn check_members(&self, start: &SavepointState, interrupt: Interrupt<'_>) -> Result<()> {
+        for (i, member) in self.members.iter().enumerate() {
+            let nothing = Uncommitted::empty(member.catalog().clone());
+            let start = start.members.get(i).map_or(&nothing, |(_, uncommitted)| uncommitted);
+            member.check_statement(start, interrupt)?;
+        }
+        Ok(())
     }
 
     /// Deletes the children that must go, and lists those whose columns must change.
     fn act(
         &mut self,
-        span: &ConstraintChecker<'_>,
+        checker: &ConstraintChecker<'_>,
         link: &ForeignKeyCheck<'_>,
         moves: &KeyMoves,
     ) -> Result<HashMap<Key, Vec<Value>>> {
-        let before = span.before.stack(span.snapshot, link.parent.storage);
+        let before = checker.before.stack(checker.snapshot, link.parent.storage);
         let key_fields: Vec<_> = link.child.schema.key_fields().cloned().collect();
         let mut edits = HashMap::new();
-        span.visit_written_keys(link.parent, |key| {
+        checker.visit_written_keys(link.parent, |key| {
             let Some(old) = before.get(key, &link.parent_fields)? else { return Ok(()) };
             let moved = moves.get(&(link.parent.storage, Key::from_slice(key)));
             let new = link.parents.get(moved.map_or(key, |key| key), &link.parent_fields)?;
@@ -102,7 +115,7 @@ impl Txn {
                 (None, _, Action::Cascade) => {
                     let mut children = link.children_of(&old)?.into_iter();
                     return children.try_for_each(|(_, row)| {
-                        self.delete(link.child, &row.values(&key_fields)?)
+                        self.home.delete(link.child, &row.values(&key_fields)?)
                     });
                 }
             };
@@ -120,28 +133,28 @@ impl Txn {
         check_row: CheckRow<'_>,
         moves: &mut KeyMoves,
     ) -> Result<()> {
-        let (view, mut moved) = (self.stack(table), Vec::new());
+        let (stack, mut moved) = (self.home.stack(table), Vec::new());
         let key_values =
             |row: &[Value]| table.schema.key.iter().map(|&i| row[i].clone()).collect::<Vec<_>>();
         for (key, values) in edits {
             // Another foreign key may have deleted it, or moved it, in this round.
             let key = moves.get(&(table.storage, key.clone())).cloned().unwrap_or(key);
-            let Some(mut row) = view.get(&key, &table.schema.fields)? else { continue };
+            let Some(mut row) = stack.get(&key, &table.schema.fields)? else { continue };
             let old_key = key_values(&row);
             for (&i, value) in positions.iter().zip(values) {
                 row[i] = cast_value(value, &table.schema.fields[i].ty, Cast::Assignment)?;
             }
             check_row(self, table, &row)?;
             if key_of(table, &row) == key {
-                self.put(table, row)?;
+                self.home.put(table, row)?;
             } else {
-                self.delete(table, &old_key)?;
+                self.home.delete(table, &old_key)?;
                 moved.push((key, row));
             }
         }
         for (old_key, row) in moved {
             let key = key_of(table, &row);
-            if self.stack(table).find(&key)?.is_some() {
+            if self.home.stack(table).find(&key)?.is_some() {
                 return Err(duplicate(
                     table,
                     &table.key_name,
@@ -150,7 +163,7 @@ impl Txn {
                 ));
             }
             moves.insert((table.storage, old_key), key);
-            self.put(table, row)?;
+            self.home.put(table, row)?;
         }
         Ok(())
     }

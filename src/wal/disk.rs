@@ -7,8 +7,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::appender::{Appender, SyncJob};
 use super::frame::{self, Frame, HEADER_BYTES, SEGMENT_HEADER_BYTES};
-use super::writer::{Appender, SyncJob};
 use super::{Claim, Position, Reader, Segments, Visitor};
 use crate::error::{Error, Result};
 use crate::store::{DiskFolder, OpenFile, OpenMode};

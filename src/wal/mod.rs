@@ -3,6 +3,7 @@
 //! On a disk a segment is a file that is appended to ([`disk`]). On an object store it is one
 //! create-only object for a group of commits ([`object`]). [`Log`] adds group commit to both.
 
+mod appender;
 mod disk;
 mod frame;
 mod object;
@@ -13,7 +14,7 @@ use uuid::Uuid;
 #[cfg(test)]
 pub(crate) use frame::reframe;
 pub(crate) use object::fenced;
-pub(crate) use writer::Log;
+pub(crate) use writer::{Delivery, Log};
 
 use crate::error::{Error, Result};
 use crate::proto::{FORMAT, LogPosition, SegmentHeader};

@@ -9,8 +9,8 @@
 
 use std::sync::Arc;
 
+use super::appender::{Appender, SyncJob};
 use super::frame::{self, Frame, SEGMENT_HEADER_BYTES};
-use super::writer::{Appender, SyncJob};
 use super::{Claim, Epoch, Position, Reader, Segments, Visitor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::proto::SegmentHeader;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::appender::Appender;
 use super::disk::DiskAppender;
 use super::object::ObjectAppender;
 use super::{Claim, Position, Reader};
@@ -18,22 +19,12 @@ const MAX_RECORD_BYTES: usize = 1 << 31;
 /// How long a sync gives way to threads that may join it.
 const PATIENCE: Duration = Duration::from_micros(100);
 
-/// Makes what was appended before it durable, and says how far that is. Runs with no lock held.
-pub(super) type SyncJob = Box<dyn FnOnce() -> Result<Position> + Send>;
-
-pub(super) trait Appender: Send {
-    fn append(&mut self, payload: &[u8]) -> Result<()>;
-    /// Lets what was appended survive the death of the process, where that is cheap.
-    fn hand_over(&mut self) -> Result<()>;
-    fn begin_sync(&mut self) -> Result<SyncJob>;
-    fn finish_sync(&mut self, synced: Position) -> Result<()>;
-    /// Whether a sync that failed may be begun again. That one then covers the same records.
-    fn can_repeat_sync(&self) -> bool;
-    /// A position at or before that of the next record.
-    fn end(&self) -> Position;
-    /// The work of replaying from `from`, in bytes.
-    fn cost_since(&self, from: Position) -> u64;
-    fn set_capacity(&mut self, capacity: u64);
+/// When an appended record leaves this process.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Delivery {
+    /// At once where that is cheap, so that a buffered commit survives the death of the process.
+    AtOnce,
+    WithSync,
 }
 
 /// The writer's end of the log.
@@ -107,8 +98,7 @@ impl Log {
     }
 
     /// Appends the commit of `version`, and says from where replay would find it.
-    /// Without `hand_over`, it stays in this process until the next sync.
-    pub fn append(&self, version: Version, record: &[u8], hand_over: bool) -> Result<Position> {
+    pub fn append(&self, version: Version, record: &[u8], delivery: Delivery) -> Result<Position> {
         if record.len() > MAX_RECORD_BYTES {
             return Err(Error::limit("a commit may log at most 2 GB; lower memtable_size"));
         }
@@ -116,7 +106,7 @@ impl Log {
         tail.check()?;
         let position = tail.appender.end();
         let mut outcome = tail.appender.append(record);
-        if hand_over {
+        if delivery == Delivery::AtOnce {
             outcome = outcome.and_then(|()| tail.appender.hand_over());
         }
         tail.record(outcome)?;

@@ -67,7 +67,7 @@ impl Editor<'_> {
         if self.fresh || self.table.checks.is_empty() {
             return Ok(());
         }
-        let all = self.txn.all_rows(&self.table, "adding a CHECK")?;
+        let all = self.txn.home.all_rows(&self.table, "adding a CHECK")?;
         let rules = Rules::of(self.cx, self.txn, &self.table)?;
         let mut rows = all.batches(self.table.columns().to_vec());
         while let Some(columns) = rows()? {

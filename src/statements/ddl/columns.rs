@@ -386,7 +386,7 @@ impl Editor<'_> {
         let key = table.schema.key_fields().filter(|_| !table.schema.has_row_id());
         let wanted: Vec<_> =
             std::iter::once(&table.schema.fields[path[0]]).chain(key).cloned().collect();
-        self.txn.all_rows(&table, "adding NOT NULL")?.visit_rows(
+        self.txn.home.all_rows(&table, "adding NOT NULL")?.visit_rows(
             &wanted,
             &|| self.cx.check(),
             &mut |row| {

@@ -201,8 +201,9 @@ impl Editor<'_> {
         self.edit(|table| table.key_name.clear())?;
         let table = self.table.clone();
         self.rewrite(schema, &mut |txn, mut columns| {
-            let ids =
-                (0..columns[0].len()).map(|_| txn.next_key(&table)).collect::<Result<Vec<_>>>()?;
+            let ids = (0..columns[0].len())
+                .map(|_| txn.home.next_key(&table))
+                .collect::<Result<Vec<_>>>()?;
             columns.insert(0, std::sync::Arc::new(arrow::array::Int64Array::from(ids)));
             Ok(columns)
         })
@@ -226,7 +227,7 @@ impl Editor<'_> {
             search: None,
         };
         self.edit(|table| table.indexes.push(index.clone()))?;
-        self.txn.check_index(&self.table, &index, &|| self.cx.check())
+        self.txn.home.check_index(&self.table, &index, &|| self.cx.check())
     }
 
     fn add_foreign_key(&mut self, key: &ast::ForeignKeyConstraint) -> Result<()> {
@@ -277,7 +278,7 @@ impl Editor<'_> {
         };
         self.edit(|table| table.foreign_keys.push(key.clone()))?;
         self.check_link_types()?;
-        self.txn.check_foreign_key(&self.table, &key, &|| self.cx.check())
+        self.txn.home.check_foreign_key(&self.table, &key, &|| self.cx.check())
     }
 
     /// Fails if a foreign key from or to the table joins columns whose values do not compare as keys.

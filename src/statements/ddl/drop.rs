@@ -117,7 +117,7 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result
             }
         }
         if let Object::Table(table) = &object {
-            txn.rely_on(table);
+            txn.home.rely_on(table);
         }
         txn.catalog_mut().remove(id);
     }
@@ -158,7 +158,7 @@ pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
             }
             tables.push(child);
         }
-        txn.rely_on(parent);
+        txn.home.rely_on(parent);
         let storage = StorageId(txn.allocate_id());
         edit_table(txn, parent.id, |table| table.storage = storage)?;
         next += 1;

@@ -168,6 +168,7 @@ impl Editor<'_> {
         let (cx, old, storage) = (self.cx, self.table.clone(), StorageId(self.txn.allocate_id()));
         let mut rows = self
             .txn
+            .home
             .all_rows(&old, "a change that rewrites its rows")?
             .batches(old.schema.fields.clone());
         schema.fields.iter_mut().for_each(clear_initials);
@@ -178,7 +179,7 @@ impl Editor<'_> {
         }
         let (table, mut count) = (self.table.clone(), 0);
         // Kept to name a key that comes twice, which sorting would drop in silence.
-        let (source, before) = (self.txn.stack(&old), self.txn.savepoint());
+        let (source, before) = (self.txn.home.stack(&old), self.txn.savepoint());
         self.txn.put_batches(&table, &mut |txn| {
             cx.check()?;
             let columns = rows()?.map(|columns| convert(txn, columns)).transpose()?;
@@ -189,13 +190,14 @@ impl Editor<'_> {
             self.txn.roll_back_to(&before)?;
             return self.find_duplicate(&mut source.batches(old.schema.fields.clone()), convert);
         }
-        self.txn.note_rewrite(&old, &table)?;
+        self.txn.home.note_rewrite(&old, &table)?;
         self.check_all_rows()
     }
 
     fn count_rows(&self) -> Result<usize> {
         let mut rows = self
             .txn
+            .home
             .stack(&self.table)
             .batches(self.table.schema.key_fields().take(1).cloned().collect());
         std::iter::from_fn(|| rows().transpose()).map(|columns| Ok(columns?[0].len())).sum()
@@ -216,11 +218,11 @@ impl Editor<'_> {
                     .zip(&table.schema.fields)
                     .map(|(column, field)| value_at(column, at, &field.ty))
                     .collect();
-                if self.txn.stack(&table).find(&key_of(&table, &row))?.is_some() {
+                if self.txn.home.stack(&table).find(&key_of(&table, &row))?.is_some() {
                     let key: Vec<_> = table.schema.key.iter().map(|&i| row[i].clone()).collect();
                     return Err(duplicate(&table, &table.key_name, &table.schema.key_ids(), &key));
                 }
-                self.txn.put(&table, row)?;
+                self.txn.home.put(&table, row)?;
             }
         }
         self.check_all_rows()
@@ -231,10 +233,11 @@ impl Editor<'_> {
         self.run_checks()?;
         let (table, catalog, cx) = (self.table.clone(), self.txn.catalog().clone(), self.cx);
         for index in table.indexes.iter().filter(|index| index.unique) {
-            self.txn.check_index(&table, index, &|| cx.check())?;
+            self.txn.home.check_index(&table, index, &|| cx.check())?;
         }
         let own = table.foreign_keys.iter().map(|key| (&table, key));
-        own.chain(catalog.references_to(table.id))
-            .try_for_each(|(child, key)| self.txn.check_foreign_key(child, key, &|| cx.check()))
+        own.chain(catalog.references_to(table.id)).try_for_each(|(child, key)| {
+            self.txn.home.check_foreign_key(child, key, &|| cx.check())
+        })
     }
 }

@@ -142,8 +142,10 @@ fn define(
         )));
     }
     if let Some(next) = next {
-        txn.shard.update_counter(sequence.id, |_| Ok(next.saturating_sub(sequence.increment)))?;
-        txn.note_key(sequence.id, i64::MIN);
+        txn.home
+            .shard
+            .update_counter(sequence.id, |_| Ok(next.saturating_sub(sequence.increment)))?;
+        txn.home.note_key(sequence.id, i64::MIN);
     }
     txn.catalog_mut().put(Object::Sequence(Arc::new(sequence)))
 }
@@ -199,7 +201,7 @@ pub(super) fn raise_keys(
     if table.schema.has_row_id() || table.schema.lone_integer_key().is_none() {
         return Err(Error::invalid(format!("\"{}\" does not generate its keys", table.name)));
     }
-    txn.note_key(table.id, last);
+    txn.home.note_key(table.id, last);
     Ok(())
 }
 

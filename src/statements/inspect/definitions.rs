@@ -25,8 +25,14 @@ pub(crate) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
         Some((catalog.table_by_id(sequence.owner?.0).ok()?, sequence.owner?.1))
     };
     for sequence in catalog.sequences() {
-        let last =
-            cx.connection.instance.shard.counters.get(sequence.id).filter(|&last| last != i64::MIN);
+        let last = cx
+            .connection
+            .instance
+            .database
+            .home
+            .counters
+            .get(sequence.id)
+            .filter(|&last| last != i64::MIN);
         let next = last.map(|last| sequence.after(Some(last)).unwrap_or(last));
         let sql = sequence_sql(sequence)
             + &next.map_or(String::new(), |next| format!(" RESTART WITH {next}"));
@@ -105,7 +111,7 @@ pub(crate) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
         }
     }
     for table in catalog.tables().filter(|table| !table.schema.has_row_id()) {
-        let last = cx.connection.instance.shard.counters.get(table.id);
+        let last = cx.connection.instance.database.home.counters.get(table.id);
         let last = last.filter(|last| *last > 0 && table.schema.lone_integer_key().is_some());
         if let Some(next) = last.and_then(|last| last.checked_add(1)) {
             let sql = format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(&table.name));

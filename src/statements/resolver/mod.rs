@@ -27,7 +27,7 @@ use crate::plan::planner::Planner;
 use crate::plan::query::BoundQuery;
 use crate::plan::relations::Relations;
 use crate::plan::source::TableSource;
-use crate::shard::Moment;
+use crate::shard::{Moment, history};
 use crate::syntax::parse;
 use crate::syntax::parse::refuse;
 use crate::value::cast::{Cast, cast_value};
@@ -171,8 +171,12 @@ impl Relations for Resolver<'_> {
             Error::unsupported(format!("{} has no past for AT to read", parts.join(".")))
         })?;
         let cx = self.cx;
-        let past =
-            cx.connection.instance.shard.past(&cx.reader.snapshot, moment, &|| cx.check())?;
+        let past = history::read_past(
+            &cx.connection.instance.database.home,
+            &cx.reader.snapshot,
+            moment,
+            &|| cx.check(),
+        )?;
         let (version, cx) = (past.version.0, cx.at(cx.reader.at(past)));
         match cx
             .reader
@@ -207,7 +211,8 @@ impl Relations for Resolver<'_> {
         else {
             return Err(malformed());
         };
-        let (shard, present) = (&self.cx.connection.instance.shard, &self.cx.reader.snapshot);
+        let (shard, present) =
+            (&self.cx.connection.instance.database.home, &self.cx.reader.snapshot);
         scan::changes(
             shard,
             present,

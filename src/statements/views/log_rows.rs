@@ -41,7 +41,7 @@ struct CompiledView {
 pub(super) fn fill(cx: &Context<'_>, txn: &mut Txn, view: &Arc<View>) -> Result<()> {
     let Some(spec) = &view.log else { return Ok(()) };
     let compiled = CompiledView::of(cx, txn, view)?;
-    let rows = txn.all_rows(&compiled.table, "append-only views")?;
+    let rows = txn.home.all_rows(&compiled.table, "append-only views")?;
     compiled.run(cx, txn, spec, &rows)
 }
 
@@ -62,10 +62,10 @@ pub(crate) fn derive_log_rows(
         else {
             continue;
         };
-        let before = &txn.snapshot.state.catalog;
+        let before = &txn.home.snapshot.state.catalog;
         let (is_new, was_emptied) =
             (before.get(view.id).is_none(), before.table_stored_in(table.storage).is_none());
-        let derived = match txn.upserts(table)? {
+        let derived = match txn.home.upserts(table)? {
             None if !(is_new && was_emptied) => continue,
             Some(upserts) if !is_new => CompiledView::of(&cx, txn, view)
                 .and_then(|compiled| compiled.run(&cx, txn, spec, &upserts)),
@@ -154,7 +154,7 @@ impl CompiledView {
         spec: &ViewLogSpec,
         rows: &LayerStack,
     ) -> Result<()> {
-        let shard = txn.shard.clone();
+        let shard = txn.home.shard.clone();
         // One column at least, by which to count rows.
         let counted = self.table.schema.key_fields().take(usize::from(self.used.is_empty()));
         let mut next = rows
@@ -168,7 +168,7 @@ impl CompiledView {
         };
         // Many rows go to a file at once.
         shard.claim()?;
-        let (mut writer, mut values) = (SegmentWriter::new(&shard.files, spec), Vec::new());
+        let (mut writer, mut values) = (SegmentWriter::new(shard.files(), spec), Vec::new());
         while let Some(mut block) = next()? {
             cx.check()?;
             if let Some(condition) = &self.filter {
@@ -198,7 +198,7 @@ impl CompiledView {
                 writer.push(&values)?;
             }
         }
-        txn.set_view_rows(spec.storage, writer.finish(shard.tuning().flush_bytes() / 4)?);
+        txn.home.set_view_rows(spec.storage, writer.finish(shard.tuning().flush_bytes() / 4)?);
         Ok(())
     }
 }

@@ -140,9 +140,9 @@ impl Rules {
             Fallback::Constant(value) => value.clone(),
             Fallback::Computed(expression) => expression.evaluate(cx, &[])?,
             Fallback::Sequence(sequence) => {
-                drawn(Some(sequence.id), txn.next_value(sequence, table, position)?)
+                drawn(Some(sequence.id), txn.home.next_value(sequence, table, position)?)
             }
-            Fallback::NextKey => drawn(None, txn.next_key(table)?),
+            Fallback::NextKey => drawn(None, txn.home.next_key(table)?),
         };
         fit_default(table, field, value)
     }

@@ -36,11 +36,19 @@ impl ViewLog {
     }
 }
 
-/// One round of rewrites, or none if nothing is due. If `thorough`, all that can be saved is.
+/// How much a compaction of view logs rewrites.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Thoroughness {
+    WhatIsDue,
+    /// All that would save a byte or a segment.
+    Everything,
+}
+
+/// One round of rewrites, or none if nothing is due.
 pub(crate) fn compact(
     files: &Arc<Files>,
     logs: &[(&ViewLogSpec, &ViewLog)],
-    thorough: bool,
+    thoroughness: Thoroughness,
 ) -> Result<Vec<Rewrite>> {
     let mut used: HashMap<Option<FileId>, u64> = HashMap::new();
     for segment in logs.iter().flat_map(|(_, log)| &log.flushed) {
@@ -49,11 +57,15 @@ pub(crate) fn compact(
     let (mut packer, mut planned) = (Packer::default(), Vec::new());
     for &(spec, log) in logs {
         let horizon = spec.horizon(log.frontier);
-        let is_wasteful = |Segment { info, .. }: &Segment| match thorough {
-            true => info.min_time < horizon || used[&info.object] < info.object_bytes,
-            false => info.max_time < horizon || used[&info.object] < info.object_bytes / 2,
+        let is_wasteful = |Segment { info, .. }: &Segment| match thoroughness {
+            Thoroughness::Everything => {
+                info.min_time < horizon || used[&info.object] < info.object_bytes
+            }
+            Thoroughness::WhatIsDue => {
+                info.max_time < horizon || used[&info.object] < info.object_bytes / 2
+            }
         };
-        for group in plan(&log.flushed, thorough, is_wasteful) {
+        for group in plan(&log.flushed, thoroughness, is_wasteful) {
             if packer.bytes() >= OBJECT_BYTES {
                 break;
             }
@@ -76,12 +88,12 @@ pub(crate) fn compact(
 /// The runs of `segments` to rewrite, in order.
 fn plan(
     segments: &[Arc<Segment>],
-    thorough: bool,
+    thoroughness: Thoroughness,
     is_wasteful: impl Fn(&Segment) -> bool,
 ) -> Vec<Range<usize>> {
     let mut groups =
         in_groups(segments, |segment| segment.info.row_bytes < SEGMENT_BYTES as u64 / 2);
-    if let Some(newest) = groups.pop_if(|_| !thorough) {
+    if let Some(newest) = groups.pop_if(|_| thoroughness == Thoroughness::WhatIsDue) {
         // The newest run still grows. Joining all of it each time would copy a row without end.
         let (mut start, mut above) = (newest.end, 0);
         while start > newest.start

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub(crate) use compact::{Rewrite, compact};
+pub(crate) use compact::{Rewrite, Thoroughness, compact};
 pub(crate) use segment::{Segment, SegmentWriter, decode, event_time};
 
 use self::segment::{Packer, SEGMENT_BYTES, in_groups};

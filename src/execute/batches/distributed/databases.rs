@@ -8,10 +8,11 @@ use quick_cache::sync::Cache;
 use uuid::Uuid;
 
 use crate::catalog::Version;
+use crate::database::follow_shard;
 use crate::error::{Error, Result};
 use crate::execute::batches::scan::shipped::ShardOpener;
 use crate::proto::worker::ShardVersion;
-use crate::shard::{Shard, Snapshot, Tuning};
+use crate::shard::{Shard, Snapshot, Tuning, history};
 use crate::store::Store;
 use crate::table::BlockCache;
 
@@ -70,14 +71,17 @@ impl Databases {
         let kept =
             self.shards.get_or_insert_with(&(location.into(), id, sent.writer.clone()), || {
                 let store = Store::at(Path::new(location))?;
-                let shard = Shard::follower(store, id, true, self.tuning, self.cache.clone());
-                Result::<_>::Ok(Arc::new((Arc::new(shard), Mutex::new(None))))
+                let shard = follow_shard(store, id, self.tuning, self.cache.clone());
+                Result::<_>::Ok(Arc::new((shard, Mutex::new(None))))
             })?;
         let snapshot = match &mut *kept.1.lock() {
             Some((from, snapshot)) if (*from, snapshot.version) == (manifest, version) => {
                 snapshot.clone()
             }
-            outdated => outdated.insert((manifest, kept.0.exactly(manifest, version)?)).1.clone(),
+            outdated => outdated
+                .insert((manifest, history::read_exactly(&kept.0, manifest, version)?))
+                .1
+                .clone(),
         };
         Ok((kept.0.clone(), snapshot))
     }

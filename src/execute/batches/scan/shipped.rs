@@ -61,7 +61,7 @@ pub(crate) fn planner(location: String) -> ScanPlanner {
         let filled = source.shards().iter().filter(|(_, rows)| has_rows(rows));
         source.shards = Some(filled.cloned().collect());
         let pin = |(shard, rows): &(Arc<Shard>, Arc<DeadRowFinder>)| {
-            shard.retained(rows.stack().version).map(Arc::new)
+            RetainedHistory::pin(shard, rows.stack().version).map(Arc::new)
         };
         let shards = Shards::Own(source.shards().iter().map(pin).collect::<Result<_>>()?);
         let (location, partitions) = (location.clone(), session.config().target_partitions());
@@ -131,7 +131,7 @@ impl ShippedScan {
                 return Err(Error::unsupported("only this process has the scan's rows").into());
             }
             shards.push(ShardVersion {
-                shard: shard.id.as_bytes().to_vec(),
+                shard: shard.id().as_bytes().to_vec(),
                 manifest: manifest.number,
                 version: stack.version.0,
                 writer: manifest.writer.clone(),

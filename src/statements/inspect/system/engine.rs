@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::{SystemTable, ValueRows, number, text};
 use crate::catalog::{Index, Table, Version};
 use crate::error::Result;
-use crate::shard::Shard;
+use crate::shard::{RetainedHistory, Shard};
 use crate::statements::context::Context;
 use crate::statements::inspect::definitions;
 use crate::statements::settings;
@@ -119,7 +119,7 @@ fn layers(cx: &Context<'_>) -> Result<ValueRows> {
                     count,
                     dead,
                     bytes,
-                    text(view.shard.id),
+                    text(view.shard.id()),
                 ]);
             }
         }
@@ -129,7 +129,7 @@ fn layers(cx: &Context<'_>) -> Result<ValueRows> {
 
 /// The home shard, every member that exists, and the other buckets of a table that has only those.
 fn shards(cx: &Context<'_>) -> Result<ValueRows> {
-    let home = &cx.connection.instance.shard;
+    let home = &cx.connection.instance.database.home;
     let row = |id: uuid::Uuid,
                (table, values): (Value, Value),
                version: Version,
@@ -144,7 +144,7 @@ fn shards(cx: &Context<'_>) -> Result<ValueRows> {
             epoch.unwrap_or_default(),
         ]
     };
-    let mut rows = vec![row(home.id, Default::default(), cx.reader.snapshot.version, Some(home))];
+    let mut rows = vec![row(home.id(), Default::default(), cx.reader.snapshot.version, Some(home))];
     for table in cx.reader.catalog().tables().filter(|table| table.sharding.is_some()) {
         let describe = |values: &[Value]| {
             let fields = table.shard_fields().zip(values);
@@ -155,13 +155,18 @@ fn shards(cx: &Context<'_>) -> Result<ValueRows> {
         };
         let views = cx.reader.shard_stacks(table, &[])?;
         rows.extend(views.iter().map(|v| {
-            row(v.shard.id, describe(v.shard.shard_values()), v.rows.version, Some(&v.shard))
+            row(v.shard.id(), describe(v.shard.shard_values()), v.rows.version, Some(&v.shard))
         }));
         let empty = all_buckets(table)
             .into_iter()
             .filter(|values| views.iter().all(|v| v.shard.shard_values() != values));
         rows.extend(empty.map(|values| {
-            row(home.member_id(table, &values), describe(&values), Version(0), None)
+            row(
+                cx.connection.instance.database.member_id(table, &values),
+                describe(&values),
+                Version(0),
+                None,
+            )
         }));
     }
     Ok(rows)
@@ -250,9 +255,9 @@ fn view_logs(cx: &Context<'_>) -> Result<ValueRows> {
 }
 
 fn snapshots(cx: &Context<'_>) -> Result<ValueRows> {
-    let home = &cx.connection.instance.shard;
+    let home = &cx.connection.instance.database.home;
     home.expire()?;
-    let newest = home.retained(Version(0))?.manifest;
+    let newest = RetainedHistory::pin(home, Version(0))?.manifest;
     Ok(newest
         .snapshots
         .iter()
@@ -268,19 +273,20 @@ fn settings(cx: &Context<'_>) -> Result<ValueRows> {
 }
 
 fn metrics(cx: &Context<'_>) -> Result<ValueRows> {
-    let shard = &cx.connection.instance.shard;
-    let shards = [vec![shard.clone()], shard.open_members()].concat();
-    let (hits, misses) = shard.files.cache.hits_and_misses();
+    let database = &cx.connection.instance.database;
+    let resources = &database.home.resources;
+    let shards = [vec![database.home.clone()], database.open_members()].concat();
+    let (hits, misses) = resources.cache.hits_and_misses();
     let count = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
     let metrics = [
         ("syncs", shards.iter().filter_map(|shard| Some(shard.epoch_and_syncs()?.1)).sum()),
-        ("flushes", count(&shard.metrics.flushes)),
-        ("compactions", count(&shard.metrics.compactions)),
-        ("merges", count(&shard.metrics.merges)),
-        ("stalls", count(&shard.metrics.stalls)),
+        ("flushes", count(&resources.metrics.flushes)),
+        ("compactions", count(&resources.metrics.compactions)),
+        ("merges", count(&resources.metrics.merges)),
+        ("stalls", count(&resources.metrics.stalls)),
         ("cache_hits", hits),
         ("cache_misses", misses),
-        ("cache_bytes", shard.files.cache.bytes()),
+        ("cache_bytes", resources.cache.bytes()),
         ("memtable_bytes", shards.iter().map(|shard| shard.memtable_bytes() as u64).sum()),
     ];
     Ok(metrics.into_iter().map(|(name, value)| vec![text(name), number(value)]).collect())

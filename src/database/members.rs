@@ -1,0 +1,175 @@
+//! The *member* shards, which hold the rows of sharded tables.
+//!
+//! A member's id follows from its table and its shard values, so every process finds it without
+//! asking the home shard's writer. Scans learn from the [`roster`](super::roster) that it exists.
+//! Its own catalog holds a copy of that one table, which is all
+//! that flushes, merges and replay need, and which each commit brings up to date.
+
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::DatabaseHandle;
+use super::roster::Roster;
+use crate::catalog::key::KeyKind;
+use crate::catalog::{StorageId, Table, Version, row};
+use crate::error::{Error, ErrorKind, Result};
+use crate::proto::ShardField;
+use crate::shard::folder::{Membership, record_path};
+use crate::shard::{Changes, Durability, Maintenance, Shard};
+use crate::store::in_parallel;
+use crate::table::Condition;
+use crate::value::{FieldId, Value};
+
+impl DatabaseHandle {
+    pub fn member_id(&self, table: &Table, values: &[Value]) -> Uuid {
+        let spec = table.sharding.as_ref().map_or(0, |spec| spec.id);
+        let digest = Sha256::new()
+            .chain_update(self.home.id())
+            .chain_update(table.storage.0.to_le_bytes())
+            .chain_update(spec.to_le_bytes())
+            .chain_update(KeyKind::Primary.encode(values))
+            .finalize();
+        uuid::Builder::from_custom_bytes(digest.as_chunks().0[0]).into_uuid()
+    }
+
+    /// The member of `table` that takes the rows with these shard values, whether it exists or not.
+    pub fn member(&self, table: &Table, values: Vec<Value>) -> Result<Arc<Shard>> {
+        let (id, spec) =
+            (self.member_id(table, &values), table.sharding.as_ref().map_or(0, |spec| spec.id));
+        let mut members = self.members.lock();
+        self.home.check_open()?;
+        let membership = Membership { storage: table.storage, spec, values };
+        Ok(members.entry(id).or_insert_with(|| self.new_member(id, membership)).clone())
+    }
+
+    /// A handle of its own on a member, which the caller closes.
+    pub fn member_by_id(&self, storage: StorageId, id: Uuid) -> Arc<Shard> {
+        self.new_member(id, Membership { storage, spec: 0, values: Vec::new() })
+    }
+
+    fn new_member(&self, id: Uuid, membership: Membership) -> Arc<Shard> {
+        Shard::new(&self.home.resources, id, Some(membership), self.home.tuning())
+    }
+
+    /// The members that this handle has used.
+    pub fn open_members(&self) -> Vec<Arc<Shard>> {
+        self.members.lock().values().cloned().collect()
+    }
+
+    /// The members of `table` that may hold rows that meet `conditions`.
+    pub fn members_of(
+        &self,
+        table: &Table,
+        conditions: &[(FieldId, Condition)],
+    ) -> Result<Vec<Arc<Shard>>> {
+        let on =
+            |field: u32| conditions.iter().filter(move |(id, _)| id.0 == field).map(|(_, c)| c);
+        let listed = |by: ShardField| {
+            on(by.field).find_map(|condition| match condition {
+                Condition::OneOf(values) => {
+                    Some(values.iter().map(|v| by.apply(v)).collect::<Vec<_>>())
+                }
+                _ => None,
+            })
+        };
+        let allowed: Vec<_> = table.shard_fields().map(|(by, _)| (by, listed(by))).collect();
+        let only = |(_, values): &(_, Option<Vec<Value>>)| {
+            let (first, rest) = values.as_ref()?.split_first()?;
+            rest.iter().all(|value| value == first).then(|| first.clone())
+        };
+        if let Some(values) = allowed.iter().map(only).collect() {
+            return Ok(vec![self.member(table, values)?]);
+        }
+        let Roster { mut recorded, mut unrecorded } = self.roster()?;
+        unrecorded.retain(|lost| lost.storage.is_none_or(|storage| storage == table.storage));
+        unrecorded.into_iter().try_for_each(|lost| Err(lost.error))?;
+        recorded.retain(|(storage, _)| *storage == table.storage);
+        let (mut members, mut unknown) = (Vec::new(), Vec::new());
+        for (_, id) in recorded {
+            match self.members.lock().get(&id) {
+                Some(member) => members.push(member.clone()),
+                None => unknown.push(id),
+            }
+        }
+        members.extend(in_parallel(&unknown, |&id| self.open_recorded(table, id))?);
+        members.sort_by_cached_key(|member| KeyKind::Primary.encode(member.shard_values()));
+        members.retain(|member| {
+            allowed.iter().zip(member.shard_values()).all(|((by, listed), value)| {
+                match by.buckets {
+                    0 => on(by.field).all(|condition| condition.allows(value)),
+                    _ => listed.as_ref().is_none_or(|buckets| buckets.contains(value)),
+                }
+            })
+        });
+        Ok(members)
+    }
+
+    /// Opens a member that the roster lists, with the shard values in its record.
+    fn open_recorded(&self, table: &Table, id: Uuid) -> Result<Arc<Shard>> {
+        let record = self.home.folder.read_record(table.storage, id)?;
+        let mut rest = &record.values[..];
+        let values = table.shard_fields().map(|(by, position)| {
+            row::decode_value(&mut rest, by.value_type(&table.schema.fields[position]))
+        });
+        let values = values.collect::<Result<_>>().ok();
+        match values.map(|values| self.member(table, values)).transpose()? {
+            Some(member) if member.id() == id => Ok(member),
+            _ => {
+                let path = self.store().locate(&record_path(table.storage, id));
+                Err(Error::corrupt(path, "its values are not those of its shard"))
+            }
+        }
+    }
+
+    /// Deletes the members of tables that were dropped or truncated, unless a reader still needs them.
+    pub fn remove_dead_members(&self) -> Result<()> {
+        // The listing comes first: a table is in the catalog before it has a member.
+        let (recorded, now) = (self.recorded_members()?, self.home.snapshot()?);
+        // A writer that has been replaced does not know the tables of its successor.
+        let catalog = &now.state.catalog;
+        let mut in_use = self.home.superseded_states();
+        in_use.push(now.state.clone());
+        let is_dead = |(storage, _): &(StorageId, Uuid)| {
+            storage.0 < catalog.next_id
+                && in_use.iter().all(|state| state.catalog.table_stored_in(*storage).is_none())
+        };
+        let dead: Vec<_> = recorded.into_iter().filter(is_dead).collect();
+        // A reader from before the drop finds its shards by their records.
+        if dead.is_empty() || Maintenance::of(&self.home)?.clean_up()? {
+            return Ok(());
+        }
+        for (storage, id) in dead {
+            let open = self.members.lock().remove(&id);
+            let member = open.unwrap_or_else(|| self.member_by_id(storage, id));
+            let emptied = member.folder.is_emptied().and_then(|is_emptied| match is_emptied {
+                true => Ok(()),
+                false => adopt_table(&member, None, now.version)
+                    .and_then(|()| Maintenance::of(&member)?.vacuum()),
+            });
+            member.close().and(emptied)?;
+            member.folder.delete_if_emptied(storage)?;
+        }
+        Ok(())
+    }
+}
+
+/// Has a member take `table`, as the home shard has it at `version`, unless its own is newer.
+/// With no table, it lets go of all its rows.
+pub(crate) fn adopt_table(
+    member: &Arc<Shard>,
+    table: Option<&Arc<Table>>,
+    version: Version,
+) -> Result<()> {
+    let mut gate = member.gate()?;
+    let outcome = match gate.snapshot().state.catalog.following(table, version) {
+        Ok(Some(catalog)) => {
+            let changes = Changes { catalog: Some(Arc::new(catalog)), ..Changes::default() };
+            gate.commit(changes, Durability::Durable)
+        }
+        Err(error) if error.kind() != ErrorKind::Conflict => Err(error),
+        _ => Ok(()),
+    };
+    gate.open().and(outcome)
+}

@@ -1,0 +1,98 @@
+//! What all the shards of a database share.
+//!
+//! ```text
+//! SILT             the marker, which names the home shard
+//! home shard       the catalog, and every table that is not sharded
+//! member shards    the rows of sharded tables, each with its own log and writer
+//! ```
+//!
+//! A [`DatabaseHandle`] is one opening of all that. Its shards share one cache and one budget of
+//! memory, and each follows or writes by itself. Copying a database ([`backup`]) and checking one
+//! ([`verify`]) go through all of its shards, as the [`roster`] lists them.
+
+mod backup;
+mod marker;
+mod members;
+mod roster;
+mod verify;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+pub(crate) use members::adopt_table;
+pub(crate) use verify::verify;
+
+use crate::error::Result;
+use crate::shard::{Marker, Permission, Resources, Shard, Tuning};
+use crate::store::{Store, in_parallel};
+use crate::table::BlockCache;
+
+pub(crate) struct DatabaseHandle {
+    pub home: Arc<Shard>,
+    /// The member shards that this handle has used.
+    members: Mutex<BTreeMap<Uuid, Arc<Shard>>>,
+}
+
+impl DatabaseHandle {
+    /// Opens the home shard as a follower. Creates the database if there is none and it may write.
+    pub fn open(store: Store, permission: Permission, tuning: Tuning) -> Result<Arc<Self>> {
+        let home = marker::home_shard(&store, permission)?;
+        let database = Self::unread(store, home, permission, tuning)?;
+        database.home.snapshot()?;
+        Ok(Arc::new(database))
+    }
+
+    /// A handle that has read nothing yet, on the database whose home shard has the id `home`.
+    fn unread(store: Store, home: Uuid, permission: Permission, tuning: Tuning) -> Result<Self> {
+        let resources = resources(store, home, permission, BlockCache::new(tuning.cache_bytes())?);
+        Ok(Self { home: Shard::new(&resources, home, None, tuning), members: Mutex::default() })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.home.resources.store
+    }
+
+    /// Has every shard, and the cache, go by `tuning` from now on.
+    pub fn tune(&self, tuning: Tuning) {
+        if self.home.tune(tuning) {
+            for member in self.open_members() {
+                member.tune(tuning);
+            }
+            self.home.resources.cache.set_capacity(tuning.cache_bytes());
+        }
+    }
+
+    /// Closes the members side by side, and then the home shard.
+    pub fn close(&self) -> Result<()> {
+        self.home.close_after(|| {
+            let members = std::mem::take(&mut *self.members.lock());
+            let members: Vec<_> = members.into_values().collect();
+            in_parallel(&members, |member| Ok(member.close()))?.into_iter().collect()
+        })
+    }
+}
+
+/// A read-only follower of one shard, for a worker, which is told what to read and opens no database.
+#[cfg(feature = "distributed")]
+pub(crate) fn follow_shard(
+    store: Store,
+    id: Uuid,
+    tuning: Tuning,
+    cache: Arc<BlockCache>,
+) -> Arc<Shard> {
+    Shard::new(&resources(store, id, Permission::ReadOnly, cache), id, None, tuning)
+}
+
+fn resources(
+    store: Store,
+    home: Uuid,
+    permission: Permission,
+    cache: Arc<BlockCache>,
+) -> Arc<Resources> {
+    let marker = Marker { path: marker::PATH, contents: marker::contents(home) };
+    let (metrics, writers) = Default::default();
+    Arc::new(Resources { store, permission, marker, cache, metrics, writers })
+}

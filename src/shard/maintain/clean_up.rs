@@ -1,0 +1,114 @@
+//! Deleting what nothing needs any more.
+//!
+//! In this process, whatever needs a file holds it: the newest manifest, the current state, a
+//! snapshot, a job that is writing it. Followers are in other processes, so a file that nothing
+//! holds is first noted as an *orphan* of the newest manifest, and is deleted once no follower pins
+//! an older one. Log segments before the replay position, and before history, go the same way.
+//!
+//! `VACUUM` also erases what cannot be deleted: the replayed part of the segment that is being written,
+//! and the manifests that stay to keep their slots taken.
+
+use std::collections::HashSet;
+use std::collections::hash_map::Entry;
+
+use super::Maintenance;
+use super::pinned::delete_unpinned;
+use crate::error::Result;
+use crate::interrupt;
+use crate::shard::writer::{LONG_PAUSE, ManifestChain};
+use crate::table::Files;
+
+impl Maintenance<'_> {
+    /// Deletes what nothing needs. Says whether anything had to be left for later.
+    pub fn clean_up(&self) -> Result<bool> {
+        let mut chain = interrupt::lock(&self.writer.chain)?;
+        // A draft's snapshot may need files that nothing holds.
+        if chain.has_draft() {
+            return Ok(true);
+        }
+        self.writer.confirm_tenure_after(LONG_PAUSE)?;
+        self.hold_images(&mut chain)?;
+        let in_images: HashSet<_> = chain.images.values().flatten().map(|hold| hold.id).collect();
+        let newest = chain.newest.clone();
+        let (mut unneeded, mut left) = (Vec::new(), false);
+
+        // The listing comes first: a file is held from before it exists.
+        for name in self.folder.store.list(&self.folder.files.dir)? {
+            // Files of a later epoch belong to a writer that has taken over.
+            let Some(id) =
+                Files::id_in_name(&name).filter(|id| id.epoch <= self.writer.claim.epoch.0)
+            else {
+                continue;
+            };
+            match self.folder.files.is_held(id) {
+                true => left |= !chain.named.contains_key(&id) && !in_images.contains(&id),
+                false => unneeded.push((format!("{}/{name}", self.folder.files.dir), Some(id))),
+            }
+        }
+        let replay = newest.log_start().segment;
+        let replayed =
+            self.folder.segments.numbers()?.into_iter().take_while(|&segment| segment < replay);
+        unneeded.extend(
+            replayed
+                .filter(|s| !newest.permanent_segments.contains(s))
+                .map(|s| (self.folder.segments.path(s), None)),
+        );
+        // A commit whose outcome is unknown has let go of files that the log may name.
+        self.writer.log.check()?;
+
+        chain.pins.retain(|pin| pin.strong_count() > 0);
+        let own_pin = chain.pins.iter().filter_map(|pin| Some(pin.upgrade()?.manifest)).min();
+        let mut outdated = self.folder.manifests.numbers()?;
+        outdated.retain(|number| {
+            *number < own_pin.unwrap_or(newest.number)
+                && !newest.permanent_manifests.contains(number)
+        });
+        let mut pinned = delete_unpinned(self.folder, &outdated)?;
+        pinned.add_log(own_pin);
+
+        let (number, known) = (newest.number, std::mem::take(&mut chain.orphans));
+        let mut doomed = Vec::new();
+        for (path, id) in unneeded {
+            let since = known.get(&path).copied().unwrap_or(number);
+            if pinned.keeps(id, since) {
+                chain.orphans.insert(path, since);
+            } else {
+                doomed.push(path);
+            }
+        }
+        self.folder.store.delete_all(&doomed)?;
+        if chain.erases && !pinned.keeps(None, number) {
+            self.erase_leftovers(&mut chain)?;
+        }
+        Ok(left || pinned.is_before(number))
+    }
+
+    fn erase_leftovers(&self, chain: &mut ManifestChain) -> Result<()> {
+        let newest = &chain.newest;
+        // A failed sync of the segment may have lost commits that were waiting for theirs.
+        self.folder
+            .segments
+            .erase_before(newest.log_start())
+            .or_else(|error| self.writer.log.fail(error))?;
+        let mut superseded = newest.permanent_manifests.clone();
+        superseded.retain(|&number| number < newest.number);
+        self.folder.manifests.blank(&superseded)?;
+        chain.erases = false;
+        Ok(())
+    }
+
+    /// Holds the files of the newest manifest's images, and lets go of those of others.
+    fn hold_images(&self, chain: &mut ManifestChain) -> Result<()> {
+        let ManifestChain { newest, named, images, .. } = chain;
+        images.retain(|id, _| named.contains_key(id));
+        for image in newest.images() {
+            if let Entry::Vacant(slot) = images.entry(image.file.unwrap_or_default()) {
+                let stuck = "no file can be removed until this image goes, with its snapshot or with history";
+                let named =
+                    self.folder.read_image(image).map_err(|error| error.context(stuck))?.files();
+                slot.insert(named.into_iter().map(|(id, _)| self.folder.files.hold(id)).collect());
+            }
+        }
+        Ok(())
+    }
+}

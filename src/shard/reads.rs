@@ -1,0 +1,95 @@
+//! Taking a snapshot, from the writer's own state or by following.
+
+use std::sync::{Arc, Weak};
+
+use super::Shard;
+use super::folder::LogPin;
+use super::follower::Follower;
+use super::state::{GenerationWatch, Snapshot, State};
+use super::writer::Writer;
+use crate::catalog::Catalog;
+use crate::error::{ErrorKind, Result};
+use crate::interrupt;
+
+impl Shard {
+    /// The shard as it is now. On an object store it may lack
+    /// what other processes committed in the last second.
+    pub fn snapshot(self: &Arc<Self>) -> Result<Snapshot> {
+        Ok(self.snapshot_with(None)?.0)
+    }
+
+    /// A snapshot for a transaction that will check for conflicts.
+    pub fn watched_snapshot(self: &Arc<Self>) -> Result<(Snapshot, Arc<GenerationWatch>)> {
+        let watch = Arc::default();
+        Ok((self.snapshot_with(Some(&watch))?.0, watch))
+    }
+
+    /// The state as last seen, however old. It serves for planning, and not for reading rows.
+    pub fn last_snapshot(&self) -> Snapshot {
+        let current = self.current.lock();
+        Snapshot::unpinned(current.state.clone(), current.version)
+    }
+
+    /// The catalog as last seen, without looking for newer commits.
+    pub fn last_catalog(&self) -> Arc<Catalog> {
+        self.current.lock().state.catalog.clone()
+    }
+
+    /// A snapshot and, for a follower, the pin on the log that it was read from.
+    pub(super) fn snapshot_with(
+        self: &Arc<Self>,
+        watch: Option<&Arc<GenerationWatch>>,
+    ) -> Result<(Snapshot, Option<Arc<LogPin>>)> {
+        self.check_open()?;
+        if let Some(writer) = Writer::active(self) {
+            writer.check_tenure_if_due()?;
+        }
+        let take = || {
+            let mut current = self.current.lock();
+            if let Some(watch) = watch {
+                current.watches.retain(|other| other.strong_count() > 0);
+                current.watches.push(Arc::downgrade(watch));
+            }
+            Snapshot::unpinned(current.state.clone(), current.version)
+        };
+        if !self.is_writer()
+            && let Some(follower) = &mut *interrupt::lock(&self.follower)?
+        {
+            let pin = follower.refresh(self)?;
+            return Ok((take().pinned_by(pin.as_deref()), pin));
+        }
+        let Snapshot { state, version, .. } = take();
+        Ok((Snapshot::of_writer(state, version), None))
+    }
+
+    /// Has a follower's next snapshot look for a newer manifest, however recently it has looked.
+    pub fn expire(&self) -> Result<()> {
+        self.with_follower(|follower| follower.checked = None)
+    }
+
+    /// Has the next snapshot show every commit that any process has acknowledged by now.
+    pub fn look_for_commits(self: &Arc<Self>) -> Result<()> {
+        if self.is_writer() {
+            match self.confirm_tenure() {
+                Err(error) if error.kind() == ErrorKind::Fenced => {}
+                outcome => return outcome,
+            }
+        }
+        self.with_follower(|follower| follower.log_is_due = true)
+    }
+
+    fn with_follower(&self, change: impl FnOnce(&mut Follower)) -> Result<()> {
+        if !self.is_writer()
+            && let Some(follower) = &mut *interrupt::lock(&self.follower)?
+        {
+            change(follower);
+        }
+        Ok(())
+    }
+
+    /// The earlier states that readers in this process still have.
+    pub fn superseded_states(&self) -> Vec<Arc<State>> {
+        let superseded = self.current.lock().superseded.clone();
+        superseded.iter().filter_map(Weak::upgrade).collect()
+    }
+}

@@ -1,0 +1,131 @@
+//! Applying one commit to the state, for the writer and for replay alike.
+
+use std::sync::Arc;
+
+use super::State;
+use super::layers::{Layers, UpperLayer};
+use crate::catalog::{Catalog, ObjectId, Schema, StorageId, Version};
+use crate::error::Result;
+use crate::shard::folder::files_of;
+use crate::table::view_log::{Entry, Segment};
+use crate::table::{DataFile, FileRef, Files, Memtable, Run};
+use crate::wal::Position;
+
+/// What one commit does.
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub catalog: Option<Arc<Catalog>>,
+    pub writes: Vec<(StorageId, Write)>,
+    /// The counters that it used, and the least that each must now be.
+    pub counters: Vec<(ObjectId, i64)>,
+    pub view_rows: Vec<(StorageId, Arc<Segment>)>,
+}
+
+pub(crate) enum Write {
+    /// Encoded rows.
+    Rows(Arc<Schema>, Vec<u8>),
+    Generation(Vec<Arc<DataFile>>),
+}
+
+impl Changes {
+    /// Whether it does more than add rows to memtables and view logs. Readers cannot be kept from
+    /// such a change by their version, so it is shown only once it is durable.
+    pub fn is_structural(&self) -> bool {
+        let is_bulk = |(_, write): &(StorageId, Write)| matches!(write, Write::Generation(_));
+        self.catalog.is_some() || self.writes.iter().any(is_bulk)
+    }
+}
+
+/// A file that only the log names so far, such as a blob or a bulk write's, with its commit.
+#[derive(Clone)]
+pub(crate) struct LoggedRef {
+    pub version: Version,
+    pub storage: StorageId,
+    pub hold: FileRef,
+}
+
+/// What applying a commit leaves for its caller to look after.
+#[derive(Default)]
+pub(crate) struct Applied {
+    /// The files that it names, which must stay until a manifest reflects the commit.
+    pub logged: Vec<LoggedRef>,
+    /// The generations that its bulk writes added.
+    pub generations: Vec<(StorageId, Arc<Run>)>,
+    /// The layers of the tables that it dropped or truncated.
+    pub dropped: Vec<Arc<Layers>>,
+    /// Whether it gave a memtable a blob that is new to it.
+    pub adds_blobs: bool,
+}
+
+impl State {
+    /// Applies the commit of `version`, which replay finds in the log from `logged_at`.
+    /// Counters are not part of the state, and are left to the caller.
+    pub fn apply(
+        self: &mut Arc<Self>,
+        files: &Arc<Files>,
+        changes: Changes,
+        version: Version,
+        logged_at: Position,
+    ) -> Result<Applied> {
+        let mut applied = Applied::default();
+        let mut note = |storage, hold| applied.logged.push(LoggedRef { version, storage, hold });
+        if let Some(catalog) = changes.catalog {
+            applied.dropped = self.set_catalog(catalog);
+        }
+        for (storage, write) in changes.writes {
+            match write {
+                Write::Rows(schema, rows) => {
+                    let blobs =
+                        self.add_rows(files, (storage, &schema), (version, logged_at), &rows)?;
+                    applied.adds_blobs |= !blobs.is_empty();
+                    blobs.into_iter().for_each(|blob| note(storage, blob));
+                }
+                Write::Generation(data_files) => {
+                    for (id, _) in data_files.iter().flat_map(|file| files_of(&file.encode())) {
+                        note(storage, files.hold(id));
+                    }
+                    let run = Arc::new(Run { first: version, last: version, files: data_files });
+                    self.add_generation(storage, run.clone());
+                    applied.generations.push((storage, run));
+                }
+            }
+        }
+        for (storage, segment) in changes.view_rows {
+            if let Some(id) = segment.info.object {
+                note(storage, files.hold(id));
+            }
+            self.add_view_rows(storage, Entry { version, logged_at, segment });
+        }
+        Ok(applied)
+    }
+
+    /// Adds the rows of the commit of `version`, which replay finds from `logged_at`.
+    /// Gives the blobs that they name.
+    fn add_rows(
+        self: &mut Arc<Self>,
+        files: &Arc<Files>,
+        (storage, schema): (StorageId, &Arc<Schema>),
+        (version, logged_at): (Version, Position),
+        rows: &[u8],
+    ) -> Result<Vec<FileRef>> {
+        if let Some(UpperLayer::Memtable(top)) =
+            self.tables.get(&storage).and_then(|table| table.upper.last())
+            && !top.is_frozen()
+            && top.schema.version == schema.version
+        {
+            let known = top.blob_count();
+            return top.append(version, rows).map(|_| top.blobs(known));
+        }
+        let memtable = Memtable::new(files, schema.clone(), Some(logged_at));
+        memtable.append(version, rows)?;
+        self.layers_mut(storage).upper.push(UpperLayer::Memtable(memtable.clone()));
+        Ok(memtable.blobs(0))
+    }
+
+    /// Adds a bulk write. Later rows go above it, so that layers never interleave in time.
+    fn add_generation(self: &mut Arc<Self>, storage: StorageId, run: Arc<Run>) {
+        let layers = self.layers_mut(storage);
+        layers.freeze();
+        layers.upper.push(UpperLayer::Generation(run));
+    }
+}

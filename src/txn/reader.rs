@@ -1,0 +1,109 @@
+//! Reading the database as a transaction saw it at one moment.
+
+use std::sync::Arc;
+
+use super::member_snapshots::{MemberSnapshots, Purpose};
+use super::savepoint::SavepointState;
+use super::shard_txn::Uncommitted;
+use crate::catalog::{Catalog, Schema, Table, ViewLogSpec, reconcile};
+use crate::error::Result;
+use crate::shard::{Shard, Snapshot};
+use crate::store::in_parallel;
+use crate::table::view_log::Segment;
+use crate::table::{Condition, LayerStack};
+use crate::value::{Field, FieldId};
+
+/// One moment of a transaction. The stacks that it gives stay whole for as long as it is kept.
+#[derive(Clone)]
+pub(crate) struct Reader {
+    /// The home shard's.
+    pub snapshot: Snapshot,
+    pub savepoint: SavepointState,
+    pub(super) member_snapshots: Arc<MemberSnapshots>,
+}
+
+/// A table's rows in one shard.
+pub(crate) struct ShardStack {
+    pub shard: Arc<Shard>,
+    pub rows: LayerStack,
+}
+
+impl Reader {
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.savepoint.home.catalog
+    }
+
+    /// The rows of a table that is not sharded. [`shard_stacks`](Self::shard_stacks) serves any.
+    pub fn stack(&self, table: &Table) -> LayerStack {
+        self.savepoint.home.stack(&self.snapshot, table.storage)
+    }
+
+    /// The table's rows in each shard that may hold some that meet `conditions`.
+    pub fn shard_stacks(
+        &self,
+        table: &Table,
+        conditions: &[(FieldId, Condition)],
+    ) -> Result<Vec<ShardStack>> {
+        let database = &self.member_snapshots.database;
+        let home = &database.home;
+        if table.sharding.is_none() {
+            return Ok(vec![ShardStack { shard: home.clone(), rows: self.stack(table) }]);
+        }
+        if self.member_snapshots.purpose == Purpose::Past {
+            table.require_unsharded("AT")?;
+        }
+        let members = database.members_of(table, conditions)?;
+        if database.store().is_object_store() {
+            let followed: Vec<_> = members.iter().filter(|member| !member.is_writer()).collect();
+            in_parallel(&followed, |member| self.member_snapshots.of(member))?;
+        }
+        let stack = |shard: Arc<Shard>| {
+            let snapshot = self.member_snapshots.of(&shard)?.snapshot;
+            if !snapshot.state.catalog.tables().all(|own| still_has(&own.schema, &table.schema)) {
+                home.expire()?;
+                return Err(table.changed_elsewhere());
+            }
+            let rows = match self.savepoint.members.iter().find(|(id, _)| *id == shard.id()) {
+                Some((_, uncommitted)) => uncommitted.stack(&snapshot, table.storage),
+                None => snapshot.table(table.storage),
+            };
+            Ok(ShardStack { shard, rows })
+        };
+        members.into_iter().map(stack).collect()
+    }
+
+    /// The segments of a view log, oldest first, and its frontier.
+    pub fn view_log(&self, spec: &ViewLogSpec) -> (Vec<Arc<Segment>>, Option<i64>) {
+        let log = self.snapshot.state.view_logs.get(&spec.storage);
+        let mut segments = log.map_or(Vec::new(), |log| log.segments(self.snapshot.version));
+        let own = self.savepoint.home.view_rows.iter().filter(|(id, _)| *id == spec.storage);
+        segments.extend(own.map(|(_, segment)| segment.clone()));
+        let newest = segments.iter().filter_map(|segment| segment.info.max_time).max();
+        (segments, newest.max(log.and_then(|log| log.frontier)))
+    }
+
+    pub fn is_same_moment(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.member_snapshots, &other.member_snapshots)
+    }
+
+    /// The database as it was at `snapshot`.
+    pub fn at(&self, snapshot: Snapshot) -> Self {
+        let home = Uncommitted::empty(snapshot.state.catalog.clone());
+        let members = MemberSnapshots::new(&self.member_snapshots.database, Purpose::Past);
+        let savepoint = SavepointState { home, members: Vec::new() };
+        Self { snapshot, savepoint, member_snapshots: Arc::new(members) }
+    }
+}
+
+/// Whether rows that were stored under `later` can be read under `earlier`.
+fn still_has(later: &Schema, earlier: &Schema) -> bool {
+    fn has_all(later: &[Field], earlier: &[Field]) -> bool {
+        earlier.iter().all(|old| {
+            later.iter().find(|new| new.id == old.id).is_some_and(|new| match old.ty.children() {
+                [] => reconcile::widens(&new.ty, &old.ty),
+                children => has_all(new.ty.children(), children),
+            })
+        })
+    }
+    later.version <= earlier.version || has_all(&later.fields, &earlier.fields)
+}

@@ -1,0 +1,193 @@
+//! Sending each written row to the transaction of its shard.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, UInt32Array};
+
+use super::Txn;
+use super::member_snapshots::MemberSnapshot;
+use super::shard_txn::{BulkWrite, ShardTxn, check_not_null};
+use crate::catalog::key::{Key, KeyKind};
+use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
+use crate::catalog::{Table, Version};
+use crate::error::{Error, Result};
+use crate::shard::Shard;
+use crate::table::data_bytes;
+use crate::value::Value;
+use crate::value::array::value_at;
+
+pub(super) fn two_shards() -> Error {
+    Error::unsupported(
+        "a transaction can write only one shard, and definitions and unsharded tables are in the home shard",
+    )
+}
+
+impl Txn {
+    /// The transaction that writes `row`, of which only the key's columns need values.
+    pub fn for_row(&mut self, table: &Arc<Table>, row: &[Value]) -> Result<&mut ShardTxn> {
+        if table.sharding.is_none() {
+            return Ok(&mut self.home);
+        }
+        for (_, position) in table.shard_fields() {
+            check_not_null(table, &table.schema.fields[position], &row[position])?;
+        }
+        self.for_shard(table, table.shard_values(|position| &row[position]))
+    }
+
+    fn for_shard(&mut self, table: &Arc<Table>, values: Vec<Value>) -> Result<&mut ShardTxn> {
+        let is_it = |shard: &Shard| {
+            shard
+                .folder
+                .membership
+                .as_ref()
+                .is_some_and(|m| m.storage == table.storage && m.values == values)
+        };
+        if let Some(at) = self.members.iter().position(|member| is_it(&member.shard)) {
+            return Ok(&mut self.members[at]);
+        }
+        if self.home.has_changes() || (!self.spans_shards && self.written_members() > 0) {
+            return Err(two_shards());
+        }
+        if self.members.len() >= MAX_SHARDS && self.spans_shards {
+            return Err(too_many_shards());
+        }
+        let shard = self.database().member(table, values)?;
+        // With a gate in hand it must not wait out a stall, whose end may wait for that gate.
+        if self.member_snapshots.holds_gate() {
+            shard.check_writable()?
+        } else {
+            shard.admit()?
+        }
+        let MemberSnapshot { snapshot, watch, .. } = self.member_snapshots.of(&shard)?;
+        let mut member = ShardTxn::new(&shard, snapshot, watch);
+        member.is_lone = self.home.is_lone;
+        if let Some(catalog) =
+            member.catalog().following(Some(table), self.home.snapshot.version)?
+        {
+            member.uncommitted.catalog = Arc::new(catalog);
+        }
+        Ok(self.members.push_mut(member))
+    }
+
+    /// Upserts many rows, given as batches with a column of the right type for each field.
+    pub fn put_batches(
+        &mut self,
+        table: &Table,
+        next: &mut dyn FnMut(&mut Self) -> Result<Option<Vec<ArrayRef>>>,
+    ) -> Result<()> {
+        if table.sharding.is_some() {
+            return self.spread_batches(table, next);
+        }
+        let mut bulk = BulkWrite::new(&self.home, table);
+        while let Some(columns) = next(self)? {
+            bulk.push(&mut self.home, columns)?;
+        }
+        bulk.finish(&mut self.home)
+    }
+
+    /// [`put_batches`](Self::put_batches), with each row going to its shard.
+    fn spread_batches(
+        &mut self,
+        table: &Table,
+        next: &mut dyn FnMut(&mut Self) -> Result<Option<Vec<ArrayRef>>>,
+    ) -> Result<()> {
+        let table = self.catalog().table_by_id(table.id)?.clone();
+        let room = (self.home.shard.tuning().memory_limit / 8).min(256 << 20) as usize;
+        let (mut waiting, mut bytes) = (BTreeMap::<Key, (Vec<Value>, Vec<_>)>::new(), 0);
+        loop {
+            let columns = next(self)?;
+            let routed = columns.as_ref().map(|columns| split(&table, columns)).transpose()?;
+            for (key, (values, rows)) in routed.unwrap_or_default() {
+                let rows = UInt32Array::from(rows);
+                let own = columns
+                    .iter()
+                    .flatten()
+                    .map(|column| Ok(arrow::compute::take(column, &rows, None)?));
+                let own = own.collect::<Result<Vec<_>>>()?;
+                bytes += own.iter().map(|column| data_bytes(column)).sum::<Result<usize>>()?;
+                waiting.entry(key).or_insert((values, Vec::new())).1.push(own);
+            }
+            if waiting.len() > MAX_SHARDS {
+                return Err(too_many_shards());
+            }
+            if columns.is_none() || bytes >= room {
+                // Rows that go to files claim their shards, and each claim leaves a shard behind.
+                let shards = waiting
+                    .values()
+                    .map(|(values, _)| self.database().member(&table, values.clone()));
+                let shards = shards.collect::<Result<Vec<_>>>()?;
+                self.require_room(shards.iter().chain(self.members.iter().map(|m| &m.shard)))?;
+                for (values, batches) in std::mem::take(&mut waiting).into_values() {
+                    let member = self.for_shard(&table, values)?;
+                    let mut bulk = BulkWrite::new(member, &table);
+                    batches.into_iter().try_for_each(|columns| bulk.push(member, columns))?;
+                    bulk.finish(member)?;
+                }
+                bytes = 0;
+            }
+            if columns.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Fails if writing all of `shards` would give a table too many.
+    pub(super) fn require_room<'a>(
+        &self,
+        shards: impl Iterator<Item = &'a Arc<Shard>>,
+    ) -> Result<()> {
+        let (mut tables, mut has_new) = (HashMap::<_, HashSet<_>>::new(), false);
+        for shard in shards {
+            let Some(membership) = &shard.folder.membership else { continue };
+            tables.entry(membership.storage).or_default().insert(shard.id());
+            has_new |= shard.last_snapshot().version == Version(0);
+        }
+        if !has_new {
+            return Ok(());
+        }
+        tables
+            .iter()
+            .try_for_each(|(&storage, wanted)| self.database().require_room(storage, wanted))
+    }
+
+    fn written_members(&self) -> usize {
+        self.members.iter().filter(|member| member.has_written_rows()).count()
+    }
+
+    /// Fails if it has written a member shard, and so may not write the home shard.
+    pub fn require_no_member(&self) -> Result<()> {
+        if self.written_members() > 0 { Err(two_shards()) } else { Ok(()) }
+    }
+
+    pub fn require_one_shard(&self) -> Result<()> {
+        match self.written_members() {
+            0 => Ok(()),
+            count if self.home.has_changes() || (count > 1 && !self.spans_shards) => {
+                Err(two_shards())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+type Routed = BTreeMap<Key, (Vec<Value>, Vec<u32>)>;
+
+/// The shard values among the rows of `columns`, each with its rows.
+fn split(table: &Table, columns: &[ArrayRef]) -> Result<Routed> {
+    let mut shards = Routed::new();
+    for row in 0..columns[0].len() {
+        let values = table.shard_fields().map(|(by, position)| {
+            let field = &table.schema.fields[position];
+            let value = value_at(&columns[position], row, &field.ty);
+            check_not_null(table, field, &value).map(|()| by.apply(&value))
+        });
+        let values = values.collect::<Result<Vec<_>>>()?;
+        shards
+            .entry(KeyKind::Primary.encode(&values))
+            .or_insert((values, Vec::new()))
+            .1
+            .push(row as u32);
+    }
+    Ok(shards)
+}

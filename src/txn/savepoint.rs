@@ -1,0 +1,12 @@
+//! One moment of a transaction's uncommitted work, in all the shards that it has written.
+
+use uuid::Uuid;
+
+use super::shard_txn::Uncommitted;
+
+#[derive(Clone)]
+pub(crate) struct SavepointState {
+    pub(super) home: Uncommitted,
+    /// In the order in which the transaction came to write them.
+    pub(super) members: Vec<(Uuid, Uncommitted)>,
+}

@@ -1,0 +1,344 @@
+//! `UNIQUE` and foreign keys, checked against the tables as a statement leaves them.
+//!
+//! A check starts from the keys that were written and looks the rest up, so it is never a scan.
+//! The commit runs the same checks again on top of what others have committed meanwhile.
+
+use super::ShardTxn;
+use super::uncommitted::Uncommitted;
+use crate::catalog::key::{Key, KeyKind, KeyRange, MAX_KEY_BYTES, too_long};
+use crate::catalog::{Catalog, ForeignKey, Index, Table};
+use crate::error::{Error, Result};
+use crate::shard::{Interrupt, Snapshot};
+use crate::table::{Layer, LayerStack, Location};
+use crate::value::{Field, FieldId, Value};
+
+/// `(a, b) = (1, x)`, for messages.
+pub(crate) fn describe<'a>(
+    fields: impl IntoIterator<Item = &'a Field>,
+    values: impl IntoIterator<Item = &'a Value>,
+) -> String {
+    let shorten = |field: &Field, value: &Value| {
+        let mut value = value.clone();
+        value.unpad(&field.ty);
+        let text = value.to_string();
+        text.char_indices().nth(80).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+    };
+    let (names, values): (Vec<_>, Vec<_>) = fields
+        .into_iter()
+        .zip(values)
+        .map(|(f, value)| (f.name.as_str(), shorten(f, value)))
+        .unzip();
+    format!("({}) = ({})", names.join(", "), values.join(", "))
+}
+
+/// The error for a second row with `values` in the key or the unique index called `name`.
+pub(crate) fn duplicate(table: &Table, name: &str, ids: &[FieldId], values: &[Value]) -> Error {
+    match table.fields(ids) {
+        Ok(fields) => Error::unique_violation(format!(
+            "duplicate {} in \"{}\" violates unique constraint \"{name}\"",
+            describe(&fields, values),
+            table.name
+        ))
+        .of_constraint(&table.name, name),
+        Err(error) => error,
+    }
+}
+
+pub(crate) fn too_long_in<'a>(
+    table: &Table,
+    fields: impl IntoIterator<Item = &'a Field>,
+    values: impl IntoIterator<Item = &'a Value>,
+) -> Error {
+    too_long().context(format!("{} in \"{}\"", describe(fields, values), table.name))
+}
+
+/// The live rows of `table` that have `values` in `fields`, which are indexed or lead its key.
+/// The values may be of other types that encode as the same keys. A null matches nothing.
+pub(crate) fn find_by<'a>(
+    stack: &'a LayerStack,
+    table: &Table,
+    fields: &[Field],
+    values: &[Value],
+) -> Result<Vec<(Key, Location<'a>)>> {
+    if values.iter().any(Value::is_null) {
+        return Ok(Vec::new());
+    }
+    let ids: Vec<_> = fields.iter().map(|field| field.id).collect();
+    let found = if table.key_starts_with(&ids) {
+        let range = KeyRange::prefix(KeyKind::Primary.encode(values));
+        stack.find_range(
+            &KeyRange { point: ids.len() == table.schema.key.len(), ..range },
+            usize::MAX,
+        )?
+    } else {
+        stack.search(fields, &KeyRange::point(KeyKind::Entry.encode(values)), usize::MAX)?
+    };
+    Ok(found.unwrap_or_default())
+}
+
+/// Checks what a transaction wrote between two of its moments, on top of one snapshot.
+pub(crate) struct ConstraintChecker<'a> {
+    pub snapshot: &'a Snapshot,
+    pub catalog: &'a Catalog,
+    pub before: &'a Uncommitted,
+    pub after: &'a Uncommitted,
+    pub interrupt: Interrupt<'a>,
+}
+
+impl ConstraintChecker<'_> {
+    pub fn stack(&self, table: &Table) -> LayerStack {
+        self.after.stack(self.snapshot, table.storage)
+    }
+
+    pub fn written_tables(&self) -> impl Iterator<Item = &std::sync::Arc<Table>> {
+        let written = self
+            .after
+            .writes
+            .iter()
+            .filter(|(id, own)| own.differs_from(self.before.write_set(*id)));
+        written.filter_map(|(id, _)| self.catalog.table_stored_in(*id))
+    }
+
+    pub fn visit_written_keys(
+        &self,
+        table: &Table,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let Some(own) = self.after.write_set(table.storage) else { return Ok(()) };
+        own.visit_keys_since(self.before.write_set(table.storage), &mut |key| {
+            (self.interrupt)().and_then(|()| visit(key))
+        })
+    }
+
+    /// Checks the keys of `layers`, each from a position on, against `index` if the table has it.
+    pub fn check_unique(
+        &self,
+        table: &Table,
+        index: &Index,
+        layers: &[(Layer, u32)],
+    ) -> Result<()> {
+        if !table.indexes.iter().any(|own| own.unique && own.fields == index.fields) {
+            return Ok(());
+        }
+        let check = UniqueCheck::new(table, index, self.stack(table))?;
+        layers
+            .iter()
+            .try_for_each(|(layer, from)| layer.visit_keys(*from, &mut |key| check.row(key)))
+    }
+
+    /// Checks the written rows against `UNIQUE`, and against the foreign keys that are `due`.
+    pub fn check_all(&self, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
+        for table in self.written_tables() {
+            for index in table.indexes.iter().filter(|index| index.unique) {
+                let check = UniqueCheck::new(table, index, self.stack(table))?;
+                self.visit_written_keys(table, |key| check.row(key))?;
+            }
+            self.check_references(table, due)?;
+        }
+        Ok(())
+    }
+
+    /// Checks the written rows against the foreign keys that are `due`.
+    pub fn check_foreign_keys(&self, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
+        self.written_tables().try_for_each(|table| self.check_references(table, due))
+    }
+
+    /// Checks that the rows written to `table` have their parents, and have left no orphans.
+    fn check_references(&self, table: &Table, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
+        for key in table.foreign_keys.iter().filter(|key| due(key)) {
+            let link = ForeignKeyCheck::new(self, table, key)?;
+            self.visit_written_keys(table, |row| {
+                link.children
+                    .get(row, &link.fields)?
+                    .map_or(Ok(()), |values| link.require_parent(&values))
+            })?;
+        }
+        for (child, key) in self.catalog.references_to(table.id).filter(|(_, key)| due(key)) {
+            let (link, before) = (
+                ForeignKeyCheck::new(self, child, key)?,
+                self.before.stack(self.snapshot, table.storage),
+            );
+            self.visit_written_keys(table, |row| {
+                before
+                    .get(row, &link.parent_fields)?
+                    .map_or(Ok(()), |old| link.forbid_orphans(&old))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+struct UniqueCheck<'a> {
+    table: &'a Table,
+    index: &'a Index,
+    fields: Vec<Field>,
+    stack: LayerStack,
+}
+
+impl<'a> UniqueCheck<'a> {
+    fn new(table: &'a Table, index: &'a Index, stack: LayerStack) -> Result<Self> {
+        Ok(Self { table, index, fields: table.fields(&index.fields)?, stack })
+    }
+
+    fn row(&self, key: &[u8]) -> Result<()> {
+        self.stack.get(key, &self.fields)?.map_or(Ok(()), |values| self.run(&values))
+    }
+
+    fn run(&self, values: &[Value]) -> Result<()> {
+        match find_by(&self.stack, self.table, &self.fields, values)?.len() {
+            0 | 1 => Ok(()),
+            _ => Err(duplicate(self.table, &self.index.name, &self.index.fields, values)),
+        }
+    }
+}
+
+/// A foreign key with both of its tables, as they are at the later moment of a checker.
+pub(crate) struct ForeignKeyCheck<'a> {
+    pub key: &'a ForeignKey,
+    pub child: &'a Table,
+    pub fields: Vec<Field>,
+    pub children: LayerStack,
+    pub parent: &'a Table,
+    pub parent_fields: Vec<Field>,
+    pub parents: LayerStack,
+}
+
+impl<'a> ForeignKeyCheck<'a> {
+    pub fn new(
+        checker: &ConstraintChecker<'a>,
+        child: &'a Table,
+        key: &'a ForeignKey,
+    ) -> Result<Self> {
+        let parent = checker.catalog.table_by_id(key.parent)?;
+        let (fields, parent_fields) =
+            (child.fields(&key.fields)?, parent.fields(&key.parent_fields)?);
+        Ok(Self {
+            key,
+            child,
+            fields,
+            children: checker.stack(child),
+            parent,
+            parent_fields,
+            parents: checker.stack(parent),
+        })
+    }
+
+    pub fn has_parent(&self, values: &[Value]) -> Result<bool> {
+        Ok(!find_by(&self.parents, self.parent, &self.parent_fields, values)?.is_empty())
+    }
+
+    pub fn children_of(&self, values: &[Value]) -> Result<Vec<(Key, Location<'_>)>> {
+        find_by(&self.children, self.child, &self.fields, values)
+    }
+
+    fn require_parent(&self, values: &[Value]) -> Result<()> {
+        if values.iter().any(Value::is_null) || self.has_parent(values)? {
+            return Ok(());
+        }
+        Err(Error::foreign_key_violation(format!(
+            "{} in \"{}\" violates foreign key \"{}\": \"{}\" has no such row",
+            describe(&self.fields, values),
+            self.child.name,
+            self.key.name,
+            self.parent.name
+        ))
+        .of_constraint(&self.child.name, &self.key.name))
+    }
+
+    /// Fails if rows still refer to `values`, which a parent had and none has now.
+    pub fn forbid_orphans(&self, values: &[Value]) -> Result<()> {
+        if self.has_parent(values)? || self.children_of(values)?.is_empty() {
+            return Ok(());
+        }
+        Err(Error::foreign_key_violation(format!(
+            "removing {} from \"{}\" violates foreign key \"{}\": \"{}\" still refers to it",
+            describe(&self.parent_fields, values),
+            self.parent.name,
+            self.key.name,
+            self.child.name
+        ))
+        .of_constraint(&self.child.name, &self.key.name))
+    }
+}
+
+impl ShardTxn {
+    pub fn checker<'a>(
+        &'a self,
+        before: &'a Uncommitted,
+        interrupt: Interrupt<'a>,
+    ) -> ConstraintChecker<'a> {
+        ConstraintChecker {
+            snapshot: &self.snapshot,
+            catalog: &self.uncommitted.catalog,
+            before,
+            after: &self.uncommitted,
+            interrupt,
+        }
+    }
+
+    /// Checks the constraints that are not deferred, for a statement that began at `start`.
+    pub fn check_statement(&self, start: &Uncommitted, interrupt: Interrupt<'_>) -> Result<()> {
+        let is_due = |key: &ForeignKey| !(key.deferred || self.foreign_keys.are_off);
+        self.checker(start, interrupt).check_all(&is_due)
+    }
+
+    /// Checks a new index against every row: the size of its entries, and that they are unique.
+    pub fn check_index(
+        &mut self,
+        table: &Table,
+        index: &Index,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        if index.unique {
+            table.require_unsharded("adding UNIQUE")?;
+            self.uncommitted.new_unique.push((table.id, index.clone()));
+        }
+        let check = UniqueCheck::new(table, index, self.stack(table))?;
+        check.stack.visit_rows(&check.fields, interrupt, &mut |values| {
+            if KeyKind::Entry.encode(&values).len() > MAX_KEY_BYTES {
+                return Err(too_long_in(table, &check.fields, &values));
+            }
+            if index.unique { check.run(&values) } else { Ok(()) }
+        })
+    }
+
+    /// Checks every row against the foreign keys that are `due` and are new, or whose parent was
+    /// rewritten. For those, the snapshot does not show which parent rows have gone.
+    pub fn check_redefined_keys(
+        &mut self,
+        due: &dyn Fn(&ForeignKey) -> bool,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        let (before, catalog) = (self.snapshot.state.catalog.clone(), self.catalog().clone());
+        for child in catalog.tables() {
+            // The rows of any other child are all newly written, and were checked as such.
+            let Some(old) = before.table_stored_in(child.storage) else { continue };
+            for key in child.foreign_keys.iter().filter(|key| due(key)) {
+                let parent = catalog.table_by_id(key.parent)?;
+                let is_same =
+                    |other: &ForeignKey| other.parent == key.parent && other.fields == key.fields;
+                if !old.foreign_keys.iter().any(is_same)
+                    || before.table_stored_in(parent.storage).is_none()
+                {
+                    self.check_foreign_key(child, key, interrupt)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks a new foreign key against every row.
+    pub fn check_foreign_key(
+        &mut self,
+        table: &Table,
+        key: &ForeignKey,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        let parent = self.catalog().table_by_id(key.parent)?.clone();
+        self.all_rows(table, "foreign keys")?;
+        self.all_rows(&parent, "foreign keys")?;
+        let link = ForeignKeyCheck::new(&self.checker(&self.uncommitted, interrupt), table, key)?;
+        link.children
+            .visit_rows(&link.fields, interrupt, &mut |values| link.require_parent(&values))
+    }
+}

@@ -1,0 +1,105 @@
+//! A transaction in one shard: a snapshot, with uncommitted layers on top of it.
+//!
+//! ```text
+//! uncommitted   a write set for each table    seen by this transaction only
+//! committed     the snapshot's layers         seen by all, and never changed
+//! ```
+//!
+//! Isolation is snapshot isolation, and optimistic: nothing is locked until the [`commit`], where
+//! the first to arrive wins ([`conflicts`]).
+//!
+//! It claims its shard only once it needs to: to commit, to write a file, or to draw from a counter.
+//! So a statement that fails early, or changes nothing, leaves another process's writer alone.
+
+mod bulk;
+mod commit;
+mod conflicts;
+mod constraints;
+mod counters;
+mod uncommitted;
+mod view_logs;
+mod write;
+mod write_set;
+
+use std::sync::Arc;
+
+pub(crate) use bulk::BulkWrite;
+pub(crate) use constraints::{ConstraintChecker, ForeignKeyCheck, describe, duplicate, find_by};
+pub(crate) use uncommitted::Uncommitted;
+pub(crate) use write::{check_not_null, key_of};
+pub(crate) use write_set::{UndoneRows, WriteSet};
+
+use crate::catalog::{Catalog, Table};
+use crate::error::Result;
+use crate::shard::{GenerationWatch, Shard, Snapshot};
+use crate::table::LayerStack;
+
+pub(crate) struct ShardTxn {
+    pub shard: Arc<Shard>,
+    pub snapshot: Snapshot,
+    /// `None` if it never commits, or runs under the gate, where no other commit can come between.
+    watch: Option<Arc<GenerationWatch>>,
+    pub(super) uncommitted: Uncommitted,
+    /// Whether it is one statement, which is run again if it conflicts.
+    pub(super) is_lone: bool,
+    pub(super) foreign_keys: ForeignKeys,
+}
+
+/// What `PRAGMA foreign_keys` has said during a transaction.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ForeignKeys {
+    /// They take no actions, and are not checked by each statement.
+    pub are_off: bool,
+    /// The commit must check them all.
+    pub were_off: bool,
+}
+
+impl ShardTxn {
+    pub(super) fn new(
+        shard: &Arc<Shard>,
+        snapshot: Snapshot,
+        watch: Option<Arc<GenerationWatch>>,
+    ) -> Self {
+        Self {
+            shard: shard.clone(),
+            uncommitted: Uncommitted::empty(snapshot.state.catalog.clone()),
+            snapshot,
+            watch,
+            is_lone: false,
+            foreign_keys: ForeignKeys::default(),
+        }
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.uncommitted.catalog
+    }
+
+    /// The table's rows in this shard as they are now. Later writes do not show in the result.
+    pub fn stack(&self, table: &Table) -> LayerStack {
+        self.uncommitted.stack(&self.snapshot, table.storage)
+    }
+
+    /// The table's rows, for a change of definition that must see them all, which is called `what`.
+    /// The commit fails if another has written to the table since the snapshot.
+    pub fn all_rows(&mut self, table: &Table, what: &str) -> Result<LayerStack> {
+        table.require_unsharded(what)?;
+        self.rely_on(table);
+        Ok(self.stack(table))
+    }
+
+    /// Makes the commit fail if another has written to `table` since the snapshot.
+    pub fn rely_on(&mut self, table: &Table) {
+        self.uncommitted.relied_on.push(table.storage);
+    }
+
+    pub(super) fn has_written_rows(&self) -> bool {
+        !self.uncommitted.writes.is_empty()
+    }
+
+    /// Forgets all that was done since the copy `earlier` was made.
+    pub(super) fn roll_back_to(&mut self, earlier: &Uncommitted, rows: UndoneRows) -> Result<()> {
+        self.uncommitted = earlier.clone();
+        let mut writes = self.uncommitted.writes.iter_mut();
+        writes.try_for_each(|(_, own)| own.forget_later_rows(&self.shard, rows))
+    }
+}
