@@ -7,7 +7,8 @@ use super::Allowance;
 use super::source::input::Pipes;
 use super::spelling::numbers::DecimalMark;
 use crate::error::{Error, Result};
-use crate::value::{Type, Value, text};
+use crate::value::cast::parse_text;
+use crate::value::{Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -102,7 +103,7 @@ impl Options {
 
     fn set(&mut self, name: &str, value: Option<&str>) -> Result<()> {
         let flag = || match value {
-            Some(value) => Ok(text::parse(value, &Type::Boolean)? == Value::Boolean(true)),
+            Some(value) => Ok(parse_text(value, &Type::Boolean)? == Value::Boolean(true)),
             None => Ok::<_, Error>(true),
         };
         let string = || value.ok_or_else(|| Error::syntax("a value must follow"));

@@ -10,7 +10,8 @@ use sqlparser::ast::{
 use super::offered::{HELPER_SCHEMA, is_helper};
 use crate::error::{Error, Result};
 use crate::value::calendar::{HOUR, MINUTE};
-use crate::value::{Type, Value, text};
+use crate::value::cast::parse_text;
+use crate::value::{Type, Value};
 
 /// Rewrites one node, whose operands have been rewritten already.
 pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
@@ -195,7 +196,7 @@ fn interval_literal(interval: &mut ast::Interval) -> Result<Expr> {
         _ if words.last().is_some_and(is_number) => format!("{written} {field}"),
         _ => written,
     };
-    let mut value = text::parse(&written, &Type::Interval)?;
+    let mut value = parse_text(&written, &Type::Interval)?;
     if let Value::Interval(v) = &mut value {
         match field {
             DateTimeField::Year => (v.months, v.days, v.micros) = (v.months / 12 * 12, 0, 0),

@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 
 use crate::catalog::Catalog;
 use crate::error::Result;
-use crate::value::text;
+use crate::value::cast::parse_duration;
 
 impl Catalog {
     /// The stored period of history.
     pub(crate) fn history(&self) -> Result<Duration> {
-        self.settings.get("history").map_or(Ok(Duration::ZERO), |period| text::duration(period))
+        self.settings.get("history").map_or(Ok(Duration::ZERO), |period| parse_duration(period))
     }
 }
 

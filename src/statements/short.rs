@@ -17,8 +17,8 @@ use crate::error::Result;
 use crate::syntax::tree;
 use crate::table::Location;
 use crate::table::{Access, Condition};
-use crate::value::cast::{Cast, cast_value};
-use crate::value::{Field, FieldId, Type, Value, text};
+use crate::value::cast::{Cast, cast_value, parse_text};
+use crate::value::{Field, FieldId, Type, Value};
 
 /// Rows are held all at once, so more bytes than this are left to DataFusion, which streams.
 pub(crate) const MAX_BYTES: usize = 16 << 20;
@@ -262,7 +262,7 @@ fn comparable(value: &Value, ty: &Type) -> Option<Value> {
             cast_value(value.clone(), ty, Cast::Assignment).ok()
         }
         (Value::Text(literal), Type::Uuid | Type::Date | Type::Timestamp | Type::TimestampTz) => {
-            text::parse(literal, ty.base()).ok()
+            parse_text(literal, ty.base()).ok()
         }
         _ => None,
     }

@@ -1,6 +1,6 @@
 //! Awkward values of every type, for tests.
 
-use super::text::parse;
+use super::cast::parse_text;
 use super::{Field, Type, Value};
 
 /// Each kind of type, with its extremes and a few ordinary values.
@@ -38,7 +38,7 @@ pub(crate) fn extremes() -> Vec<(Type, Vec<Value>)> {
         (Type::Struct(vec![Field::new("a", Type::Text)]), &["()", "(\"\")"]),
     ];
     let values = |(ty, texts): (Type, &[&str])| {
-        let values = texts.iter().map(|text| parse(text, &ty).unwrap()).collect();
+        let values = texts.iter().map(|text| parse_text(text, &ty).unwrap()).collect();
         (ty, values)
     };
     spellings.into_iter().map(values).collect()

@@ -23,6 +23,7 @@ use super::spelling::numbers::{self, DecimalMark, Locale, Number};
 use super::text::cells::{CellKind, Chunk, shown};
 use super::text_file::TextFile;
 use crate::error::{Error, Result};
+use crate::value::cast::decode_imported_json;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::text::json;
 use crate::value::{Field, Type, Value, array};
@@ -204,7 +205,7 @@ impl Column<'_> {
             {
                 return Ok(Value::Boolean(cell == "true"));
             }
-            CellKind::Nested => return json::decode_imported(cell, ty),
+            CellKind::Nested => return decode_imported_json(cell, ty),
             CellKind::String if ty.is_json() => Cow::Owned(json::quote(cell)),
             CellKind::Exact if ty.is_integer() => whole_number(cell.into()),
             CellKind::Exact if *ty == BARE_NUMERIC && has_more_places(cell, 10) => {

@@ -10,7 +10,8 @@ use crate::files::Options;
 use crate::files::spelling::dates::{self, Spelling};
 use crate::files::spelling::numbers::{self, DecimalMark, Locale, Number};
 use crate::files::text::cells::CellKind;
-use crate::value::{Type, text};
+use crate::value::Type;
+use crate::value::cast::parse_text;
 
 /// What the values of a column have in common.
 #[derive(Clone, Copy, Default)]
@@ -151,7 +152,7 @@ impl ColumnProfile {
         let mut facts = NUMBER | FINITE;
         if !number.exponent.is_empty() {
             // Out of a double's range it is more likely a hash, such as `12e4567`.
-            text::parse(&number.plain(), &Type::Double).ok()?;
+            parse_text(&number.plain(), &Type::Double).ok()?;
             facts |= FLOAT;
         }
         let open = numbers::has_mark(cell) && numbers::presumed_mark(cell, locale).is_none();
@@ -224,7 +225,7 @@ fn date_or_time(cell: &str, options: &Options) -> Option<u32> {
     let Some((spelling, rest)) = Spelling::read(cell) else {
         let is_time = NaiveTime::parse_from_str(cell, "%H:%M:%S%.f").is_ok()
             && fits_microseconds(cell)
-            && text::parse(cell, &Type::Time).is_ok();
+            && parse_text(cell, &Type::Time).is_ok();
         return is_time.then_some(TIME);
     };
     if has_pattern && cell.get(..10).and_then(dates::simple).is_none() {
@@ -246,7 +247,7 @@ fn date_or_time(cell: &str, options: &Options) -> Option<u32> {
         return Some(facts | NO_ZONE);
     }
     let time = rest.strip_prefix([' ', 'T']).filter(|t| t.contains(':') && fits_microseconds(t))?;
-    text::parse(&format!("{date}{rest}"), &Type::TimestampTz).ok()?;
+    parse_text(&format!("{date}{rest}"), &Type::TimestampTz).ok()?;
     let after_clock = time.trim_start_matches(|c: char| c.is_ascii_digit() || ":. ".contains(c));
     Some(facts | TIME_OF_DAY | if is_any(after_clock, &["", "am", "pm"]) { NO_ZONE } else { ZONE })
 }

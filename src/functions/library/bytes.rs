@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::functions::batch::Batch;
 use crate::functions::overload::{Overload, Param, row};
 use crate::functions::scalar::Function;
-use crate::value::text::parse;
+use crate::value::cast::parse_text;
 use crate::value::{Type, Value};
 
 pub(super) fn functions() -> Vec<Function> {
@@ -81,14 +81,14 @@ fn encode(bytes: &[u8], format: &str) -> Result<Value> {
 
 fn decode(encoded: &str, format: &str) -> Result<Value> {
     match format.to_ascii_lowercase().as_str() {
-        "hex" => parse(&format!("\\x{encoded}"), &Type::Bytes),
+        "hex" => parse_text(&format!("\\x{encoded}"), &Type::Bytes),
         "base64" => {
             let bytes = BASE64.decode(encoded.split_ascii_whitespace().collect::<String>());
             bytes
                 .map(Value::Bytes)
                 .map_err(|error| Error::invalid(format!("invalid base64: {error}")))
         }
-        "escape" => parse(encoded, &Type::Bytes),
+        "escape" => parse_text(encoded, &Type::Bytes),
         _ => Err(unknown_encoding(format)),
     }
 }

@@ -17,7 +17,8 @@ use crate::error::{Error, Result};
 use crate::shard::{Durability, Tuning};
 use crate::syntax::Dialect;
 use crate::table::search::Effort;
-use crate::value::{Type, Value, text};
+use crate::value::cast::{parse_duration, parse_text};
+use crate::value::{Type, Value};
 
 /// Values as they were written, by the setting's name.
 pub(crate) type Values = BTreeMap<String, String>;
@@ -143,11 +144,11 @@ impl Settings {
         match name {
             "access" => self.access = choice(value, &ACCESS).map_err(named)?,
             "auto_compact" => self.tuning.auto_compact = boolean(value).map_err(named)?,
-            "busy_timeout" => self.tuning.busy_timeout = text::duration(value).map_err(named)?,
+            "busy_timeout" => self.tuning.busy_timeout = parse_duration(value).map_err(named)?,
             "dialect" => self.dialect = choice(value, &DIALECT).map_err(named)?,
             "durability" => self.durability = choice(value, &DURABILITY).map_err(named)?,
             "file_access" => self.file_access = boolean(value).map_err(named)?,
-            "history" => self.history = text::duration(value).map_err(named)?,
+            "history" => self.history = parse_duration(value).map_err(named)?,
             "hnsw_ef" => self.effort.hnsw_ef = count(value, 1..=65_536).map_err(named)?,
             "ivf_probes" => self.effort.ivf_probes = count(value, 1..=65_536).map_err(named)?,
             "ivf_refine" => self.effort.ivf_refine = count(value, 1..=65_536).map_err(named)?,
@@ -161,7 +162,7 @@ impl Settings {
             "on_conflict" => self.replaces = on_conflict(value)?,
             "on_view_error" => self.on_view_error = choice(value, &ON_VIEW_ERROR).map_err(named)?,
             "short_path" => self.short_path = boolean(value).map_err(named)?,
-            "statement_timeout" => self.statement_timeout = text::duration(value).map_err(named)?,
+            "statement_timeout" => self.statement_timeout = parse_duration(value).map_err(named)?,
             "threads" => self.tuning.threads = count(value, 1..=1024).map_err(named)?,
             _ => return Err(unknown(name)),
         }
@@ -258,7 +259,7 @@ fn addresses(value: &str) -> Result<Arc<[String]>> {
 }
 
 pub(crate) fn boolean(value: &str) -> Result<bool> {
-    Ok(text::parse(value, &Type::Boolean)? == Value::Boolean(true))
+    Ok(parse_text(value, &Type::Boolean)? == Value::Boolean(true))
 }
 
 /// As in PostgreSQL, a kilobyte is 1,024 bytes.

@@ -12,7 +12,8 @@ use crate::statements::settings;
 use crate::syntax::parse::at;
 use crate::syntax::tree;
 use crate::txn::Txn;
-use crate::value::{Field, FieldId, Type, same_name, text};
+use crate::value::cast::parse_duration;
+use crate::value::{Field, FieldId, Type, same_name};
 
 /// The log of `view`, whose query is `plan`.
 pub(super) fn spec(
@@ -86,7 +87,7 @@ fn time_column(fields: &[Field], name: &str) -> Result<usize> {
 
 fn retention(value: &str) -> Result<i64> {
     let micros =
-        i64::try_from(text::duration(value)?.as_micros()).ok().filter(|&micros| micros > 0);
+        i64::try_from(parse_duration(value)?.as_micros()).ok().filter(|&micros| micros > 0);
     micros.ok_or_else(|| Error::invalid(format!("'{value}' is not a time such as '7 days'")))
 }
 

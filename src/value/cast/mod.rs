@@ -4,17 +4,20 @@
 //! and leaves the rest, and the wording of every error, to `cast_value`.
 
 mod columns;
+mod from_json;
 mod narrow;
+mod parse;
 
 use std::collections::HashSet;
-use std::fmt;
 use std::ops::RangeInclusive;
 
 pub(crate) use columns::{cast_array, cast_column};
+pub(crate) use from_json::{decode_imported_json, decode_json};
+pub(crate) use parse::{parse_duration, parse_text};
 
 use super::calendar::{self, DAY};
 use super::decimal::MAX_PRECISION;
-use super::text::{self, excerpt, json};
+use super::text::{self, excerpt, json, out_of_range};
 use super::{Decimal, Field, Interval, Type, Value, jsonb, same_name};
 use crate::error::{Error, Result};
 
@@ -46,7 +49,7 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
         (V::Text(v) | V::Json(v), T::Jsonb) => V::Json(jsonb::normalize(&v)?),
         (value, T::Jsonb) => V::Json(jsonb::normalize(&json::encode(&value))?),
         (V::Text(v) | V::Json(v), T::Json) => json::validate(&v).map(|()| V::Json(v))?,
-        (V::Text(v), _) => text::parse(&v, to)?,
+        (V::Text(v), _) => parse_text(&v, to)?,
         (value @ V::Boolean(_), T::Boolean)
         | (value @ V::Bytes(_), T::Bytes)
         | (value @ V::Date(_), T::Date)
@@ -58,7 +61,7 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
         },
         (value, T::Text | T::Varchar(_)) => cast_value(V::Text(value.to_string()), to, how)?,
         (value, T::Json) => V::Json(json::encode(&value)),
-        (V::Json(v), _) => json::decode(&v, to)?,
+        (V::Json(v), _) => decode_json(&v, to)?,
 
         (V::Boolean(v), _) if to.is_integer() && how == Cast::Explicit => V::Integer(v.into()),
         (V::Integer(v), T::Boolean) if how == Cast::Explicit => V::Boolean(v != 0),
@@ -80,7 +83,7 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
         (V::Time(micros), T::Interval) => V::Interval(Interval { months: 0, days: 0, micros }),
 
         (V::Uuid(v), T::Bytes) => V::Bytes(v.into_bytes().into()),
-        (V::Bytes(v), T::Uuid) if v.len() == 16 => text::parse(&hex::encode(v), to)?,
+        (V::Bytes(v), T::Uuid) if v.len() == 16 => parse_text(&hex::encode(v), to)?,
 
         (V::List(items), T::List(element)) => V::List(cast_all(items, &element.ty, how)?),
         (V::List(items), T::Vector(length)) => cast_vector(items, *length)?,
@@ -112,11 +115,6 @@ pub(crate) fn can_cast(from: &Type, to: &Type) -> bool {
         (Struct(a), Struct(b)) => a.len() == b.len() && children(),
         _ => from == to || from.is_number() && to.is_number(),
     }
-}
-
-#[cold]
-pub(crate) fn out_of_range(value: impl fmt::Display, ty: &Type) -> Error {
-    Error::out_of_range(format!("{} is out of range for type {ty}", excerpt(&value.to_string())))
 }
 
 #[inline]

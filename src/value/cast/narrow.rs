@@ -1,9 +1,9 @@
 //! Casts to the types that narrow another: `CHAR(n)`, `NUMERIC`, and times with a precision.
 
-use super::{Cast, cast_value, fit_text, out_of_range};
+use super::{Cast, cast_value, decode_json, fit_text, parse_text};
 use crate::error::Result;
 use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, power_of_ten};
-use crate::value::text::{self, json};
+use crate::value::text::out_of_range;
 use crate::value::{Decimal, Type, Value, calendar};
 
 pub(super) fn to_char(value: Value, limit: Option<u32>, how: Cast) -> Result<Value> {
@@ -19,20 +19,20 @@ pub(super) fn to_char(value: Value, limit: Option<u32>, how: Cast) -> Result<Val
 /// Fails rather than round. A float counts with the digits that its type guarantees.
 pub(super) fn to_numeric(value: Value, how: Cast) -> Result<Value> {
     let exact = |number: Decimal| match number.digits_as(MAX_PRECISION, NUMERIC_SCALE) {
-        _ if number.scale > NUMERIC_SCALE => text::parse(&number.to_string(), &Type::Numeric),
+        _ if number.scale > NUMERIC_SCALE => parse_text(&number.to_string(), &Type::Numeric),
         Some(digits) => Ok(Value::Decimal(Decimal { digits, scale: NUMERIC_SCALE })),
         None => Err(out_of_range(number, &Type::Numeric)),
     };
     match value {
         Value::Integer(integer) => exact(integer.into()),
         Value::Decimal(number) => exact(number),
-        Value::Text(text) => text::parse(&text, &Type::Numeric),
-        Value::Json(text) => json::decode(&text, &Type::Numeric),
+        Value::Text(text) => parse_text(&text, &Type::Numeric),
+        Value::Json(text) => decode_json(&text, &Type::Numeric),
         Value::Real(float) if how == Cast::Assignment => {
-            text::parse(&format!("{float:.5e}"), &Type::Numeric)
+            parse_text(&format!("{float:.5e}"), &Type::Numeric)
         }
         Value::Double(float) if how == Cast::Assignment => {
-            text::parse(&format!("{float:.14e}"), &Type::Numeric)
+            parse_text(&format!("{float:.14e}"), &Type::Numeric)
         }
         other => cast_value(other, Type::Numeric.base(), how),
     }

@@ -1,6 +1,6 @@
 //! `BYTEA` input: `\x` and hexadecimal digits, or plain text with `\\` and `\ooo` escapes.
 
-pub(super) fn parse(text: &str) -> Option<Vec<u8>> {
+pub(crate) fn parse(text: &str) -> Option<Vec<u8>> {
     if let Some(digits) = text.strip_prefix("\\x") {
         return hex::decode(digits.split_ascii_whitespace().collect::<String>()).ok();
     }

@@ -45,11 +45,11 @@ pub(super) fn write_clock(f: &mut fmt::Formatter<'_>, micros: u64) -> fmt::Resul
     Ok(())
 }
 
-pub(super) fn date(text: &str) -> Option<i32> {
+pub(crate) fn date(text: &str) -> Option<i32> {
     special(text).map(calendar::day_of).or_else(|| Parts::parse(text)?.days())
 }
 
-pub(super) fn time(text: &str) -> Option<i64> {
+pub(crate) fn time(text: &str) -> Option<i64> {
     let parts = Parts::parse(text)?;
     if parts.count > 0 {
         parts.days()?;
@@ -58,12 +58,12 @@ pub(super) fn time(text: &str) -> Option<i64> {
 }
 
 /// A zone in the text is ignored, as in PostgreSQL.
-pub(super) fn timestamp(text: &str) -> Option<i64> {
+pub(crate) fn timestamp(text: &str) -> Option<i64> {
     special(text).or_else(|| Parts::parse(text)?.local())
 }
 
 /// A text without a zone is in UTC.
-pub(super) fn instant(text: &str) -> Option<i64> {
+pub(crate) fn instant(text: &str) -> Option<i64> {
     special(text).or_else(|| {
         let parts = Parts::parse(text)?;
         parts.zone.unwrap_or(Zone::Fixed(0)).instant(parts.local()?).ok()

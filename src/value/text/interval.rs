@@ -115,7 +115,7 @@ impl Sum {
     }
 }
 
-pub(super) fn parse(text: &str) -> Option<Interval> {
+pub(crate) fn parse(text: &str) -> Option<Interval> {
     let text = text.to_ascii_lowercase();
     if let Some(designators) = text.strip_prefix('p') {
         return iso(designators);

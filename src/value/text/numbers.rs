@@ -1,12 +1,10 @@
 //! Integers, floats and decimals as text.
 
 use std::fmt;
-use std::num::IntErrorKind;
 use std::str::FromStr;
 
-use super::{excerpt, invalid_input};
+use super::{excerpt, invalid_input, out_of_range};
 use crate::error::{Error, Result};
-use crate::value::cast::{Cast, cast_value, out_of_range};
 use crate::value::decimal::{MAX_PRECISION, NUMERIC_SCALE, power_of_ten};
 use crate::value::{Decimal, Type, Value};
 
@@ -35,17 +33,7 @@ pub(crate) fn decimal_digits(text: &str, precision: u8, scale: u8) -> Option<i12
     Written::parse(text)?.digits_as(precision, scale)
 }
 
-pub(super) fn integer(text: &str, ty: &Type) -> Result<Value> {
-    match text.parse::<i64>() {
-        Ok(integer) => cast_value(Value::Integer(integer), ty, Cast::Assignment),
-        Err(error) => Err(match error.kind() {
-            IntErrorKind::PosOverflow | IntErrorKind::NegOverflow => out_of_range(text, ty),
-            _ => invalid_input(text, ty),
-        }),
-    }
-}
-
-pub(super) fn float<F: FromStr + Into<f64> + Copy>(text: &str, ty: &Type) -> Result<F> {
+pub(crate) fn float<F: FromStr + Into<f64> + Copy>(text: &str, ty: &Type) -> Result<F> {
     let text = if text.eq_ignore_ascii_case("-nan") { "nan" } else { text };
     let float: F = text.parse().map_err(|_| invalid_input(text, ty))?;
     let wide: f64 = float.into();
@@ -56,7 +44,7 @@ pub(super) fn float<F: FromStr + Into<f64> + Copy>(text: &str, ty: &Type) -> Res
     Ok(float)
 }
 
-pub(super) fn decimal(text: &str, precision: u8, scale: u8) -> Result<Value> {
+pub(crate) fn decimal(text: &str, precision: u8, scale: u8) -> Result<Value> {
     let ty = Type::Decimal { precision, scale };
     let written = Written::parse(text).ok_or_else(|| invalid_input(text, &ty))?;
     let digits = written.digits_as(precision, scale).ok_or_else(|| out_of_range(text, &ty))?;
@@ -64,7 +52,7 @@ pub(super) fn decimal(text: &str, precision: u8, scale: u8) -> Result<Value> {
 }
 
 /// A `NUMERIC` with no precision, which is never rounded.
-pub(super) fn numeric(text: &str) -> Result<Value> {
+pub(crate) fn numeric(text: &str) -> Result<Value> {
     let (ty, scale) = (Type::Numeric, NUMERIC_SCALE);
     let written = Written::parse(text).ok_or_else(|| invalid_input(text, &ty))?;
     let kept = usize::try_from(written.point() + i64::from(scale)).unwrap_or(0);

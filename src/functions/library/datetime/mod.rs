@@ -25,7 +25,8 @@ use crate::error::{Error, Result};
 use crate::functions::overload::{Argument, Overload, Param, Returns, row};
 use crate::functions::scalar::Function;
 use crate::value::calendar::{self, DAY, HOUR, MINUTE, SECOND, Zone};
-use crate::value::{Interval, Type, Value, text};
+use crate::value::cast::parse_text;
+use crate::value::{Interval, Type, Value};
 
 /// `TIMESTAMPTZ` if an argument is one, and otherwise `TIMESTAMP`.
 const MOMENT: Returns = Returns::Derived(|args| {
@@ -63,7 +64,7 @@ fn making() -> Vec<Function> {
             (Value::Double(amount), unit) => format!(" {amount} {unit}"),
             _ => String::new(),
         });
-        text::parse(&format!("0 decades{}", parts.collect::<String>()), &Type::Interval)
+        parse_text(&format!("0 decades{}", parts.collect::<String>()), &Type::Interval)
     });
     let round = [
         row!(
@@ -157,7 +158,7 @@ fn zone(name: &str) -> Result<Zone> {
     if !offset.starts_with(['+', '-']) {
         return Zone::named(name);
     }
-    match text::parse(
+    match parse_text(
         &format!("{offset}{}", if offset.contains(':') { "" } else { ":00" }),
         &Type::Interval,
     ) {

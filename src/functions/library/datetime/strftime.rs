@@ -8,8 +8,7 @@ use super::{add_interval, clock};
 use crate::error::{Error, Result};
 use crate::functions::overload::{Overload, Param};
 use crate::value::calendar::{self, DAY};
-use crate::value::cast::{Cast, cast_value};
-use crate::value::text::parse;
+use crate::value::cast::{Cast, cast_value, parse_text};
 use crate::value::{Type, Value};
 
 /// The Julian date of 1970-01-01 00:00.
@@ -44,7 +43,7 @@ fn moment(time: &Value, is_epoch: bool) -> Option<i64> {
         }
         Some(Value::TimestampTz(at)) => Some(at),
         _ if time.to_string().eq_ignore_ascii_case("now") => Some(clock::now()),
-        _ => parse(&format!("2000-01-01 {time}"), &Type::TimestampTz)
+        _ => parse_text(&format!("2000-01-01 {time}"), &Type::TimestampTz)
             .ok()
             .and_then(|time| moment(&time, false)),
     }
@@ -56,7 +55,7 @@ fn modify(at: i64, modifier: &str) -> Result<i64> {
     if let Some(Ok(weekday @ 0..7)) = modifier.strip_prefix("weekday ").map(str::parse::<u32>) {
         return Ok(at + i64::from((weekday + 7 - date.weekday().num_days_from_sunday()) % 7) * DAY);
     }
-    match (modifier, parse(modifier, &Type::Interval)) {
+    match (modifier, parse_text(modifier, &Type::Interval)) {
         ("start of day", _) => days_back(0),
         ("start of month", _) => days_back(date.day0()),
         ("start of year", _) => days_back(date.ordinal0()),

@@ -255,7 +255,7 @@ fn as_json(found: Option<&str>) -> Result<Value> {
 fn as_text(found: Option<&str>) -> Result<Value> {
     match found {
         None | Some("null") => Ok(Value::Null),
-        Some(json) => crate::value::text::json::decode(json, &Type::Text),
+        Some(json) => crate::value::cast::decode_json(json, &Type::Text),
     }
 }
 
