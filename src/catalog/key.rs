@@ -84,7 +84,7 @@ impl KeyKind {
         {
             let numbers = array.as_primitive::<Int64Type>().values().iter();
             let words: Vec<_> = numbers.map(|number| (number ^ i64::MIN).to_be()).collect();
-            // Full blocks share theirs, which then stay in the processor's cache.
+            // All full blocks share one buffer of offsets, which then stays in the processor's cache.
             static SHARED: LazyLock<OffsetBuffer<i32>> =
                 LazyLock::new(|| OffsetBuffer::from_repeated_length(8, 8192));
             let offsets = match words.len() + 1 == SHARED.len() {

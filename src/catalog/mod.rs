@@ -63,9 +63,9 @@ pub(crate) struct View {
 pub(crate) struct ViewLogSpec {
     pub storage: StorageId,
     pub fields: Vec<Field>,
-    /// A position in `fields`.
+    /// The position in `fields` of the column that holds each row's event time.
     pub event_time: Option<usize>,
-    /// In microseconds.
+    /// How long rows stay, in microseconds.
     pub retention: Option<i64>,
 }
 
@@ -163,9 +163,9 @@ impl fmt::Display for Object {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Catalog {
     objects: BTreeMap<ObjectId, Object>,
-    /// By name in lower case.
+    /// Each object's id, by its name in lower case.
     names: HashMap<String, ObjectId>,
-    /// Above every object and storage id ever used.
+    /// The next id to give out, which is above every object and storage id ever used.
     pub next_id: u64,
     /// The defaults that `ALTER DATABASE SET` stored.
     pub settings: BTreeMap<String, String>,
@@ -243,7 +243,7 @@ impl Catalog {
         self.views().filter_map(|view| Some((view, view.log.as_ref()?)))
     }
 
-    /// Those that are made from `table`.
+    /// The append-only views that are made from `table`.
     pub fn view_logs_of(
         &self,
         table: ObjectId,

@@ -21,7 +21,7 @@ const HAS_BLOBS: u8 = 2;
 pub(crate) struct Row<'a> {
     pub key: &'a [u8],
     pub tombstone: bool,
-    /// An encoded `BlobRefs`.
+    /// Where the row's large values are, as an encoded `BlobRefs`.
     pub blobs: Option<&'a [u8]>,
     values: &'a [u8],
 }

@@ -13,9 +13,9 @@ pub(crate) struct Schema {
     /// Grows with each change, so that a log record can say which schema its rows have.
     pub version: u32,
     pub fields: Vec<Field>,
-    /// Positions in `fields`.
+    /// The positions in `fields` of the key's columns, in the key's order.
     pub key: Vec<usize>,
-    /// Never goes back, or a new column would show a dropped one's values.
+    /// The next field id. It never goes back, or a new column would show a dropped one's values.
     pub next_field: u32,
 }
 

@@ -57,7 +57,7 @@ impl ShardField {
         if self.buckets == 0 { &column.ty } else { &Type::Integer }
     }
 
-    /// As `shard_by` spells it.
+    /// This field of the spec, as the option `shard_by` spells it.
     pub fn describe(self, column: &str) -> String {
         match self.buckets {
             0 => format!("identity({column})"),

@@ -44,7 +44,7 @@ impl DatabaseHandle {
         Ok(members.entry(id).or_insert_with(|| self.new_member(id, membership)).clone())
     }
 
-    /// A handle of its own on a member, which the caller closes.
+    /// A new follower of a member, which is not among the open members and which the caller closes.
     pub fn member_by_id(&self, storage: StorageId, id: Uuid) -> Arc<Shard> {
         self.new_member(id, Membership { storage, spec: 0, values: Vec::new() })
     }
@@ -156,7 +156,7 @@ impl DatabaseHandle {
 }
 
 /// Has a member take `table`, as the home shard has it at `version`, unless its own is newer.
-/// With no table, it lets go of all its rows.
+/// With no table, the member lets go of all its rows.
 pub(crate) fn adopt_table(
     member: &Arc<Shard>,
     table: Option<&Arc<Table>>,

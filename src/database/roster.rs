@@ -80,7 +80,8 @@ impl DatabaseHandle {
     }
 }
 
-/// `None` if this member needs no record, because it is still being made or is being removed.
+/// Describes a member that has no record. `None` if it needs none, because it is still being made
+/// or is being removed.
 fn as_unrecorded(folder: &ShardFolder) -> Result<Option<Unrecorded>> {
     let manifest = folder.newest_manifest()?;
     let table = manifest.catalog.as_ref().and_then(|catalog| catalog.tables.first());

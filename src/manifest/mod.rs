@@ -37,12 +37,12 @@ impl Manifests {
         numbered(&self.dir, number, EXTENSION)
     }
 
-    /// Ascending.
+    /// The numbers of those that exist, ascending.
     pub fn numbers(&self) -> Result<Vec<u64>> {
         self.store.list_numbered(&self.dir, EXTENSION, 0)
     }
 
-    /// 0 if nothing has been written yet.
+    /// The number of the newest manifest, or 0 if nothing has been written yet.
     pub fn newest_number(&self) -> Result<u64> {
         Ok(self.numbers()?.pop().unwrap_or(0))
     }

@@ -19,7 +19,7 @@ pub(super) fn check(manifest: &Manifest, shard: Uuid, number: u64) -> Result<(),
     checker.finish()
 }
 
-/// The same for the parts of a commit that a manifest will come to hold.
+/// Validates the parts of a commit that a manifest will come to hold.
 pub(crate) fn check_commit(commit: &Commit) -> Result<(), String> {
     let mut checker = Checker::new(commit.epoch, commit.version);
     checker.catalog(commit.catalog.as_ref());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::validate::{Checker, MAX_COUNT, require};
 use crate::proto::{FileId, Manifest, ViewLog, ViewObject, ViewSegment, ViewWrite};
 
-/// Of all view logs together.
+/// The most segments that a manifest lists, in all its view logs together.
 pub(crate) const MAX_SEGMENTS: usize = 32_768;
 
 fn by_object(logs: &[ViewLog]) -> BTreeMap<(u64, u64), Vec<&ViewSegment>> {

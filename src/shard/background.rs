@@ -121,7 +121,7 @@ pub(super) fn wake(shard: &Arc<Shard>, job: Job) {
 
 fn work(shard: &Arc<Shard>, job: Job) {
     let worker = &shard.jobs.0[job as usize];
-    // Closing would only start an interrupted sync or flush again.
+    // Syncs and flushes are not interrupted by closing, which would only have to start them again.
     let interrupter = worker.stops.begin_statement();
     let _entered = (!matches!(job, Job::Sync | Job::Flush)).then(|| interrupter.enter());
     let mut again = None;

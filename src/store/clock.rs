@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 pub(crate) trait Clock: Send + Sync {
     /// Microseconds since 1970. Other machines compare it with theirs.
     fn now(&self) -> i64;
-    /// For measuring; it never goes back.
+    /// The time for measuring periods, which never goes back.
     fn instant(&self) -> Instant;
     fn sleep(&self, time: Duration);
     /// Whether time passes by itself. If not, no thread can wait for it, and whoever moves the

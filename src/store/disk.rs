@@ -82,7 +82,7 @@ impl DiskFolder {
         format!("{}/{path}", self.name.trim_end_matches('/')).trim_end_matches('/').into()
     }
 
-    /// Whether all of it ends with the handle.
+    /// Whether the database is only in memory, and so ends with its handle.
     pub fn is_memory(&self) -> bool {
         &*self.name == super::MEMORY
     }

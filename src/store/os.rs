@@ -18,7 +18,7 @@ pub(super) struct OsDisk {
 struct Anchor {
     path: PathBuf,
     identity: (u64, u64),
-    /// While it is open, no other file can get its inode.
+    /// The file is kept open, so that no other file can get its inode.
     _file: File,
 }
 

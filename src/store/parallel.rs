@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::error::{Error, Result};
 use crate::interrupt;
 
-/// More than the cores, since opening, syncing or closing a shard is mostly waiting for the store.
+/// How many threads work at once. That is more than the cores, since opening, syncing or closing a
+/// shard is mostly waiting for the store.
 const AT_ONCE: usize = 16;
 
 /// The results of `work` for each of `items`, in order. Stopping the caller's statement reaches

@@ -46,7 +46,7 @@ pub(crate) fn open(url: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
     }
     let retry = RetryConfig {
         backoff: BackoffConfig { max_backoff: LONGEST_PAUSE, ..BackoffConfig::default() },
-        // The period ends the attempts long before this count does.
+        // The time for retries runs out long before this many are made.
         max_retries: 1000,
         retry_timeout: RETRY_PERIOD,
     };

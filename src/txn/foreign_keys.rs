@@ -17,7 +17,8 @@ use crate::shard::Interrupt;
 use crate::value::Value;
 use crate::value::cast::{Cast, cast_value};
 
-/// The rows that an update gave a new key, by their old one. Else they would look deleted.
+/// The new key of each row that an update moved, by its old key. Without this, a foreign key would
+/// take such a row for deleted.
 pub(crate) type KeyMoves = HashMap<(StorageId, Key), Key>;
 
 /// Runs the `CHECK`s of a table on one row.
@@ -82,7 +83,8 @@ impl Txn {
         Ok(())
     }
 
-    /// Deletes the children that must go, and lists those whose columns must change.
+    /// Takes a foreign key's action: deletes the children that must go, and gives the new values of
+    /// those whose columns must change.
     fn act(
         &mut self,
         checker: &ConstraintChecker<'_>,

@@ -77,7 +77,7 @@ impl MemberSnapshots {
     }
 
     /// Fails if a member was read as its writer's own state, and that writer has been replaced.
-    /// Those that are `written` find out by their commits.
+    /// The members that are `written` find that out by their commits.
     pub fn confirm_unwritten(&self, written: &[ShardTxn]) -> Result<()> {
         let seen = self.seen.lock();
         if seen.is_empty() || !self.database.store().is_object_store() {

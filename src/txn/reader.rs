@@ -95,7 +95,7 @@ impl Reader {
     }
 }
 
-/// Whether rows that were stored under `later` can be read under `earlier`.
+/// Whether rows that were stored under the schema `later` can be read under `earlier`.
 fn still_has(later: &Schema, earlier: &Schema) -> bool {
     fn has_all(later: &[Field], earlier: &[Field]) -> bool {
         earlier.iter().all(|old| {

@@ -53,7 +53,7 @@ impl Txn {
             return Err(too_many_shards());
         }
         let shard = self.database().member(table, values)?;
-        // With a gate in hand it must not wait out a stall, whose end may wait for that gate.
+        // A statement that holds a gate must not wait out a stall, whose end may need that gate.
         if self.member_snapshots.holds_gate() {
             shard.check_writable()?
         } else {

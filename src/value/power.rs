@@ -43,7 +43,7 @@ pub(crate) fn power(base: Decimal, exponent: Decimal, scale: u8) -> Option<Decim
 #[derive(Clone, Copy)]
 struct Scientific {
     digits: i128,
-    /// It saturates, far beyond any decimal.
+    /// A power that is too large saturates, at a number far beyond any decimal.
     exponent: i128,
 }
 

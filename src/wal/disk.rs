@@ -23,7 +23,7 @@ static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
 pub(super) struct Segment {
     file: Arc<OpenFile>,
     capacity: u64,
-    /// How much of it is known to be durable.
+    /// How many bytes of the segment are known to be durable.
     synced: u64,
 }
 
@@ -43,7 +43,7 @@ impl Segment {
         self.file.read(offset, self.file.size()?.saturating_sub(offset) as usize)
     }
 
-    /// Whether the frames up to `offset` fill it.
+    /// Whether the frames up to `offset` fill the segment.
     pub fn ends_by(&self, offset: u64) -> bool {
         offset >= self.capacity
     }
@@ -161,7 +161,7 @@ pub(super) struct DiskAppender {
     folder: DiskFolder,
     segments: Segments,
     claim: Claim,
-    /// For the next new segment.
+    /// The size that the next new segment gets.
     capacity: u64,
     segment: Segment,
     /// Where the next frame goes. The frames just before it may still be in `pending`.

@@ -75,7 +75,7 @@ impl Segments {
         numbered(&self.dir, segment, EXTENSION)
     }
 
-    /// Ascending.
+    /// The numbers of those that exist, ascending.
     pub fn numbers(&self) -> Result<Vec<u64>> {
         self.store.list_numbered(&self.dir, EXTENSION, 0)
     }
@@ -89,7 +89,7 @@ impl Segments {
     pub fn erase_before(&self, position: Position) -> Result<()> {
         match &self.store {
             Store::Disk(folder) => disk::erase_before(folder, self, position),
-            // There a position is always the start of a segment.
+            // On an object store a position is always the start of a segment, so there is nothing to erase.
             Store::Object(_) => Ok(()),
         }
     }

@@ -46,7 +46,8 @@ struct Tail {
     in_doubt: Option<Version>,
     /// How often the store has failed a sync that can be repeated, and with what error last.
     setbacks: (u64, Option<Error>),
-    /// Set for good by any other failure: a second `fsync` can report success for lost bytes.
+    /// Why writes are refused. Any failure that cannot be repeated sets this for good, because a
+    /// second `fsync` can report success for lost bytes.
     failure: Option<Error>,
 }
 

@@ -27,7 +27,7 @@ const IDLE_LEASE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Follower {
-    /// `None` until the first read, and after a failed one.
+    /// How far it has read. `None` until the first read, and after a failed one.
     pub tail: Option<LogTail>,
     pub pins: Pins,
     /// When it last looked for a newer manifest.

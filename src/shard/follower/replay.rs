@@ -26,7 +26,7 @@ pub(crate) struct Replay {
     pub state: Arc<State>,
     /// The latest epoch that the manifest or any commit has.
     pub epoch: u64,
-    /// When its version was committed.
+    /// When the version that the replay has reached was committed.
     pub time: i64,
     /// The files that the replayed commits name.
     pub logged: Vec<LoggedRef>,

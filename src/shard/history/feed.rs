@@ -51,7 +51,7 @@ struct Step {
 
 pub(crate) struct Feed {
     shard: Arc<Shard>,
-    /// As it is at `until`, the last commit that the feed gives for now.
+    /// The table as it is at `until`, which is the last commit that the feed gives for now.
     pub table: Arc<Table>,
     until: Version,
     after: Version,
@@ -76,7 +76,7 @@ impl Feed {
         table.require_unsharded("changes()")?;
         let retained = RetainedHistory::pin(shard, present.version)?;
         let after = retained.available(shard, present, after)?;
-        // Only the present can be older than every start. Then its own pin has kept the log.
+        // Only the present version can be older than every image. Its own pin has then kept the log.
         let start = retained.start(shard, |version, _| version <= after.0)?;
         let (read, catalog, from) = match start {
             Some(start) => {
@@ -101,7 +101,8 @@ impl Feed {
         })
     }
 
-    /// Once all is read: waits up to `patience` for later commits, and takes them in.
+    /// Waits up to `patience` for later commits, and extends the feed to them. The caller has read
+    /// all the changes so far.
     pub fn extend(&mut self, patience: Duration) -> Result<()> {
         let mut current = self.shard.current.lock();
         if current.version <= self.until {

@@ -10,7 +10,7 @@ use crate::shard::folder::LogPin;
 use crate::shard::state::Snapshot;
 use crate::shard::writer::Writer;
 
-/// The newest manifest. All that it keeps, and the log after it, stays for as long as this does.
+/// A pin on the newest manifest. Its images, their files and the log stay for as long as this does.
 pub(crate) struct RetainedHistory {
     pub manifest: Arc<Manifest>,
     pub(super) pin: Option<Arc<LogPin>>,

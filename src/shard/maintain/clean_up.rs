@@ -22,7 +22,7 @@ impl Maintenance<'_> {
     /// Deletes what nothing needs. Says whether anything had to be left for later.
     pub fn clean_up(&self) -> Result<bool> {
         let mut chain = interrupt::lock(&self.writer.chain)?;
-        // A draft's snapshot may need files that nothing holds.
+        // A named snapshot in a draft manifest may need files that nothing holds.
         if chain.has_draft() {
             return Ok(true);
         }

@@ -41,7 +41,7 @@ impl Task {
         generations.iter().chain(base)
     }
 
-    /// How much it may read.
+    /// The most bytes that the task reads.
     fn bytes(&self) -> u64 {
         self.inputs().map(|run| run.bytes()).sum()
     }
@@ -136,7 +136,7 @@ impl Maintenance<'_> {
         Ok(damaged)
     }
 
-    /// `None` if there turns out to be nothing to do.
+    /// Writes the task's new layer. Gives `None` if there turns out to be nothing to do.
     fn write_layer(&self, task: &Task) -> Result<Option<Rewrite>> {
         interrupt::check()?;
         let Task { table, base, generations, .. } = task;
@@ -196,7 +196,7 @@ impl Maintenance<'_> {
                 break;
             };
             damaged.extend(self.rewrite(urgent)?);
-            // Under steady writes this loop may never end.
+            // Under steady writes this loop may never end, so it cleans up as it goes.
             self.clean_up()?;
         }
         damaged.pop().map_or(Ok(()), |(_, error)| Err(error))

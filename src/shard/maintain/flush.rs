@@ -39,7 +39,7 @@ impl Maintenance<'_> {
     }
 
     /// Turns the memtables in `scope` into generations, and flushes the view logs with them.
-    /// Gives the moment at which it began, with those rows in their files.
+    /// Gives the shard as it was when the flush began, but with those rows in their files.
     pub fn flush_through(&self, scope: FlushScope) -> Result<Snapshot> {
         let all = scope == FlushScope::All;
         let _flushing = interrupt::lock(&self.writer.flushing)?;
@@ -68,7 +68,7 @@ impl Maintenance<'_> {
         let logs = state.view_logs.iter().filter(|_| with_views).map(|(&id, log)| (id, &**log));
         let flushes = view_log::flush(&self.folder.files, logs, version)?;
         if with_views {
-            // The review that follows the manifest sets it again if more has come.
+            // The review that follows the manifest sets the flag again if more rows have come.
             self.writer.views_due.store(false, Ordering::SeqCst);
         }
         if !flushes.is_empty() {

@@ -16,7 +16,7 @@ use crate::wal::Position;
 pub(crate) struct Changes {
     pub catalog: Option<Arc<Catalog>>,
     pub writes: Vec<(StorageId, Write)>,
-    /// The counters that it used, and the least that each must now be.
+    /// The counters that the commit used, each with the least value that it must now have.
     pub counters: Vec<(ObjectId, i64)>,
     pub view_rows: Vec<(StorageId, Arc<Segment>)>,
 }

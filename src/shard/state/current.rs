@@ -34,12 +34,12 @@ impl Current {
     }
 }
 
-/// The database at one version. Its files stay for as long as it does.
+/// A shard at one version. Its files stay for as long as the snapshot does.
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     pub state: Arc<State>,
     pub version: Version,
-    /// Whether it is the writer's own state, which a takeover can outdate unnoticed.
+    /// Whether it was taken from the writer's own state, which a takeover can outdate unnoticed.
     pub is_writers_own: bool,
     _pin: Option<Arc<Pin>>,
 }

@@ -62,7 +62,7 @@ impl Layers {
         }
     }
 
-    /// As a manifest at `version` lists them.
+    /// The layers as a manifest at `version` lists them.
     pub fn encode(&self, id: StorageId, version: Version) -> proto::Storage {
         let unflushed = self.memtables().next().map(|oldest| oldest.whole().versions().0);
         let mut schemas: Vec<_> = self.memtables().map(|memtable| &memtable.schema).collect();

@@ -25,11 +25,12 @@ use crate::table::view_log::{Entry, ViewLog};
 use crate::table::{Layer, LayerStack, Memtable};
 use crate::wal::Position;
 
-/// A new one is made only when a layer or the catalog comes or goes, not for each commit.
+/// A shard's catalog and layers. A new state is made only when a layer or the catalog comes or
+/// goes, not for each commit.
 #[derive(Clone, Default)]
 pub(crate) struct State {
     pub catalog: Arc<Catalog>,
-    /// A table that never had rows is absent.
+    /// Each table's layers. A table that never had rows is absent.
     pub tables: BTreeMap<StorageId, Arc<Layers>>,
     pub view_logs: BTreeMap<StorageId, Arc<ViewLog>>,
 }
@@ -55,7 +56,7 @@ impl State {
         Arc::make_mut(Arc::make_mut(self).tables.entry(storage).or_default())
     }
 
-    /// Hands back the layers that no table of `catalog` has.
+    /// Switches to `catalog`, and hands back the layers that none of its tables has.
     pub fn set_catalog(self: &mut Arc<Self>, catalog: Arc<Catalog>) -> Vec<Arc<Layers>> {
         let state = Arc::make_mut(self);
         let mut before = std::mem::take(&mut state.tables);
@@ -77,7 +78,7 @@ impl State {
         }
     }
 
-    /// From where replay finds all that only memory holds.
+    /// The place in the log from which replay finds all the rows that only memory holds.
     pub fn unflushed_from(&self) -> Option<Position> {
         let views = self.view_logs.values().filter_map(|log| Some(log.oldest()?.1));
         self.memtables().filter_map(|memtable| memtable.logged_at).chain(views).min()

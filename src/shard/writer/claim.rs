@@ -157,11 +157,8 @@ fn lock_folder(shard: &Shard) -> Result<Option<OpenFile>> {
     if !lock.try_lock(LockMode::Exclusive)? {
         let holder = String::from_utf8_lossy(&note.read(0, 10)?).trim().parse::<u32>();
         let holder = holder.map_or("another process".into(), |id| format!("process {id}"));
-        let place = shard.folder.store.locate(if shard.folder.membership.is_some() {
-            &shard.folder.dir
-        } else {
-            ""
-        });
+        let dir = if shard.folder.membership.is_some() { &shard.folder.dir } else { "" };
+        let place = shard.folder.store.locate(dir);
         return Err(Error::new(
             ErrorKind::Busy,
             format!("{holder} is writing to {place}; close it, or raise busy_timeout"),

@@ -69,7 +69,7 @@ impl<'a> Writer<'a> {
 /// Commits that have left the gate and wait for their sync.
 pub(crate) struct Unsynced<'a> {
     writer: Writer<'a>,
-    /// `None` if the last commit has failed already.
+    /// The version to make visible, or `None` if the last commit has failed already.
     version: Option<Version>,
     last_durable: Version,
     appended: Option<Instant>,
@@ -103,7 +103,7 @@ impl<'a> Gate<'a> {
         Snapshot::of_writer(self.writer.shard.state(), self.head.version)
     }
 
-    /// Whether a commit was logged under it.
+    /// Whether a commit was logged while this gate was held.
     pub fn has_committed(&self) -> bool {
         self.has_committed
     }

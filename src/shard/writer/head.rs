@@ -3,8 +3,8 @@
 //! On an object store a commit whose put fails stays in the log, and is *settled* by putting it again:
 //! in the background, and before any later statement.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::MutexGuard;
 
@@ -20,7 +20,7 @@ use crate::table::Run;
 /// The end of the commits, durable or not.
 pub(crate) struct Head {
     pub version: Version,
-    /// When that was committed. It never goes back, so that a time names one version.
+    /// When `version` was committed. It never goes back, so that a time names one version.
     pub time: i64,
     /// The files that unflushed commits name.
     pub logged: Vec<LoggedRef>,
@@ -31,7 +31,7 @@ pub(crate) struct Head {
     /// The layers of dropped tables, by the commit that dropped them. A follower may read them
     /// until a manifest reflects that.
     pub dropped: Vec<(Version, Arc<Layers>)>,
-    /// The last commit that names files, or drops them, if no manifest reflects it.
+    /// The last commit that names or drops files, for as long as no manifest reflects it.
     pub wants_manifest: Option<Version>,
     /// What the last commit made, while readers may not have it because it is not yet durable.
     pub hidden: Option<UnsyncedState>,
@@ -50,7 +50,7 @@ pub(crate) struct Unsettled {
     is_due: AtomicBool,
     /// The last failed commit that only added rows to memtables.
     pub(super) rows_through: AtomicU64,
-    /// Whether such a commit has left an [`UnsyncedState`] state.
+    /// Whether a failed commit has left an [`UnsyncedState`].
     pub(super) hides_state: AtomicBool,
 }
 
@@ -157,7 +157,7 @@ impl<'a> Writer<'a> {
         }
         let outdated = current.replace_state(state);
         current.version = current.version.max(durable.unwrap_or_default());
-        for watch in current.watches.iter().filter_map(std::sync::Weak::upgrade) {
+        for watch in current.watches.iter().filter_map(Weak::upgrade) {
             watch.0.lock().extend_from_slice(fresh);
         }
         // Freeing a memtable takes a while, and readers need the lock.

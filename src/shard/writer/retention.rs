@@ -22,7 +22,8 @@ use crate::wal::Position;
 const IMAGES_PER_PERIOD: i64 = 4;
 
 impl Writer<'_> {
-    /// Gives `next` the history that follows on that of `last`. The result holds a new image.
+    /// Gives `next` the history that follows on that of `last`. If that takes a new image, the
+    /// result keeps its file from clean-up.
     pub fn extend_history(
         &self,
         last: &Manifest,

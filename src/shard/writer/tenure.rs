@@ -31,7 +31,7 @@ pub(crate) const LONG_PAUSE: Duration = Duration::from_secs(2);
 pub(crate) struct Tenure {
     /// The last moment at which no other writer had taken over.
     confirmed: Mutex<Instant>,
-    /// Held by the one reader that asks the store for all.
+    /// Held by the one thread that asks the store, on behalf of all that are waiting.
     asking: Mutex<()>,
 }
 

@@ -77,7 +77,7 @@ impl ShardTxn {
             after: &self.uncommitted,
             interrupt,
         };
-        // Others have not checked their rows against a unique index that this one adds.
+        // Other transactions have not checked their rows against a unique index that this one adds.
         let recheck = |(id, index): &(ObjectId, Index)| {
             let Ok(table) = catalog.table_by_id(*id) else { return Ok(()) };
             checker.check_unique(table, index, &self.recent_layers(table.storage, &head, watch))

@@ -24,7 +24,8 @@ pub(crate) struct Uncommitted {
     /// Whether it moved a counter by name, which is a change even if no row was written.
     pub moved_counter: bool,
     pub view_rows: Vec<(StorageId, Arc<Segment>)>,
-    /// The storage that a rewrite filled, with its rows then. They are not new to a view log.
+    /// The storage that a table's rewrite filled, with its write set just after that. Those rows
+    /// are only copies, and so not new to a view log.
     pub rewritten: Vec<(StorageId, WriteSet)>,
     /// The unique indexes that it checked against the snapshot's rows.
     pub new_unique: Vec<(ObjectId, Index)>,

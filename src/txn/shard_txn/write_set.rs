@@ -122,7 +122,7 @@ impl WriteSet {
         }
     }
 
-    /// The sealed layer, unless it is empty.
+    /// What the commit logs for this write set, once it is sealed. `None` if it has no rows.
     pub fn to_write(&self) -> Option<Write> {
         Some(match self.layers.first().filter(|layer| layer.rows() > 0)? {
             Layer::Memtable(prefix) => {

@@ -11,7 +11,7 @@ pub(crate) fn decode_json(text: &str, ty: &Type) -> Result<Value> {
     decode_from(Origin::Sql, text, ty)
 }
 
-/// The same for a value in a user's file.
+/// Like [`decode_json`], for a value in a user's file.
 pub(crate) fn decode_imported_json(text: &str, ty: &Type) -> Result<Value> {
     decode_from(Origin::File, text, ty)
 }

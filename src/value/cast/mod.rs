@@ -27,7 +27,7 @@ pub(crate) enum Cast {
     /// `CAST`: too long a text is cut, a float is rounded to the places of a `NUMERIC`, and integers
     /// and booleans convert to each other.
     Explicit,
-    /// Storing in a column: all of those are errors.
+    /// Storing in a column, where each thing that only `CAST` may do is an error.
     Assignment,
 }
 
