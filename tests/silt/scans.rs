@@ -48,6 +48,13 @@ fn files_are_pruned_by_key_and_by_statistics_also_after_a_rename() {
 }
 
 #[test]
+fn a_column_is_not_widened_to_meet_a_constant() {
+    let connection = database("CREATE TABLE t AS SELECT DATE '2024-03-01' AS day").connect();
+    let query = "SELECT count(*) FROM t WHERE day::TIMESTAMP < TIMESTAMP '2024-06-01'";
+    assert_has(&explain(&connection, query), &["filters=[day@0 < 2024-06-01]"]);
+}
+
+#[test]
 fn an_index_serves_equality_lists_and_ranges() {
     let connection = layered();
     for (condition, count) in [("= 7", 30), ("IN (1, 500)", 60), ("BETWEEN 100 AND 102", 90)] {

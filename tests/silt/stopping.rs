@@ -65,6 +65,23 @@ fn joins_that_give_no_rows_stop() {
 }
 
 #[test]
+fn a_long_join_lets_other_queries_run() {
+    let database = open();
+    let sql =
+        "SELECT count(a + b) FROM generate_series(1, 2000000) a, generate_series(1, 2000000) b";
+    let cores = available_parallelism().unwrap().get();
+    let connections: Vec<_> = (0..cores).map(|_| database.connect()).collect();
+    let _running: Vec<_> = connections
+        .iter()
+        .map(|connection| connection.query(&format!("SELECT 0 UNION ALL {sql}"), &[]).unwrap())
+        .collect();
+    sleep(4 * HEAD_START);
+    let connection = database.connect();
+    connection.run("SET statement_timeout = '1 minute'");
+    assert_eq!(connection.text("SELECT count(*) FROM generate_series(1, 9)"), "9");
+}
+
+#[test]
 fn windows_stop() {
     let over = |call: &str, frame: &str| {
         let rows = "generate_series(1, 300000) k";

@@ -2,6 +2,8 @@
 //!
 //! Without this, `reverse` reads bytes as text, `array_sum` of a list of lists is an internal
 //! error, and `first_value` ignores a second argument.
+//!
+//! Case: `slt/functions/edits.slt`.
 
 use arrow::datatypes::DataType;
 

@@ -2,6 +2,8 @@
 //!
 //! Without this, a quoted literal that is handed to one of DataFusion's functions would be read by
 //! Arrow's parser, and a timestamp would become text with a `T` in it.
+//!
+//! Case: `slt/workarounds/casts.slt`.
 
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result};

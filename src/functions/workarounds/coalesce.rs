@@ -2,6 +2,8 @@
 //!
 //! DataFusion rewrites it to `CASE WHEN a IS NOT NULL THEN a ELSE b END`. That draws a volatile `a`
 //! twice, and doubles the size of the expression at each level of nesting.
+//!
+//! Case: `slt/workarounds/coalesce.slt`.
 
 use arrow::compute::{is_not_null, kernels::zip::zip};
 use arrow::datatypes::DataType;

@@ -2,6 +2,8 @@
 //!
 //! Without this, `-0.0 IN (0, 1, 2, 3)` is false, `rank()` tells the two zeros apart, and
 //! `INTERVAL '1 day' = INTERVAL '24 hours'` is false. The values themselves stay as they are.
+//!
+//! Case: `slt/types/float-order.slt`.
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};

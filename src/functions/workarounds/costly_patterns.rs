@@ -3,6 +3,8 @@
 //! Arrow's time for a match is up to the length of the text times that of the pattern, in one call.
 //! Without this, a `LIKE` between two long values runs on for hours after a cancel. A short,
 //! constant pattern stays with Arrow, where it is fastest.
+//!
+//! Case: `a_costly_expression_on_one_row_stops` in `tests/silt/stopping.rs`.
 
 use std::sync::{Arc, LazyLock};
 

@@ -2,6 +2,8 @@
 //!
 //! Without this, the `max` of a group depends on whether its NaN came first or last, and the `max`
 //! of a month and 40 days is the month. That of lists of lists is an internal error.
+//!
+//! Case: `slt/types/float-order.slt`.
 
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, ExprSchemable};

@@ -2,6 +2,8 @@
 //!
 //! With `IGNORE NULLS`, DataFusion's read the whole frame for each row, and a partition is computed
 //! in one call. Without this, a million rows run on for minutes after a cancel.
+//!
+//! Case: `windows_stop` in `tests/silt/stopping.rs`.
 
 use std::ops::Range;
 use std::sync::Arc;

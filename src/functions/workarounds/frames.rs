@@ -3,6 +3,8 @@
 //! DataFusion moves a frame by taking rows out of the aggregate again. Without this rule
 //! `string_agg` and `bool_and`, which cannot do that, are refused, and a sum of floats is wrong
 //! ever after a large value has passed through: 1e20 + 1 - 1e20 is 0.
+//!
+//! Case: `slt/functions/windows.slt`.
 
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::Expr;

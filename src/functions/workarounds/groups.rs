@@ -2,6 +2,8 @@
 //!
 //! Without this, `1 day` and `24 hours` make two groups. Showing the key instead would turn a lone
 //! `36:00:00` into `1 day 12:00:00`, and a lone -0.0 into 0.0.
+//!
+//! Case: `slt/types/intervals.slt`.
 
 use std::sync::Arc;
 

@@ -2,6 +2,8 @@
 //!
 //! `day < DATE '1998-12-01' - INTERVAL '90 days'` has a timestamp on its right. Without this rule
 //! every date would be converted, and the scan could not skip blocks by their statistics.
+//!
+//! Case: `a_column_is_not_widened_to_meet_a_constant` in `tests/silt/scans.rs`.
 
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator};

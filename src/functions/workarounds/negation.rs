@@ -2,6 +2,8 @@
 //!
 //! Without this, the negation of the smallest integer wraps around to itself, and that of NaN is
 //! a second NaN that sorts first.
+//!
+//! Case: `slt/functions/arithmetic.slt`.
 
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, ExprSchemable};

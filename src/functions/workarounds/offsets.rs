@@ -2,6 +2,8 @@
 //!
 //! DataFusion adds the two to find the frame's edge, and takes any failure for an overflow.
 //! Without this, `RANGE 1 PRECEDING` over a `BIGINT` silently means `UNBOUNDED PRECEDING`.
+//!
+//! Case: `slt/functions/windows.slt`.
 
 use std::sync::Arc;
 

@@ -2,6 +2,8 @@
 //!
 //! DataFusion's take only constants, and silently use `NULL` or 1 for anything else. They stream,
 //! so they still do the work when the arguments are constant.
+//!
+//! Case: `slt/functions/windows.slt`.
 
 use std::sync::Arc;
 

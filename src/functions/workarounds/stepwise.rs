@@ -2,6 +2,8 @@
 //!
 //! Each takes a whole batch in one call, which nothing can stop. Without this, `split_part` of a
 //! constant of 100 MB reads it 8,192 times before a cancel is noticed.
+//!
+//! Case: `a_costly_expression_on_one_batch_stops` in `tests/silt/stopping.rs`.
 
 use std::sync::Arc;
 

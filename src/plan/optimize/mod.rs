@@ -12,8 +12,8 @@ mod join_order;
 mod push_filters;
 mod scans;
 mod simplify;
-pub(crate) mod text_search;
-pub(crate) mod workarounds;
+mod text_search;
+mod workarounds;
 
 use std::sync::{Arc, LazyLock};
 

@@ -80,7 +80,7 @@ fn is_same(a: &Piece, b: &Piece) -> bool {
 }
 
 /// Binds each call in `plan` to the column that it reads, and checks its query if that is known.
-pub(crate) fn resolve(plan: LogicalPlan) -> DfResult<LogicalPlan> {
+pub(super) fn resolve(plan: LogicalPlan) -> DfResult<LogicalPlan> {
     let mut corpora = Vec::new();
     let resolved = plan.transform_up(|part| {
         if !node::any_expression(&part, |expr| node::contains(expr, |e| TextCall::of(e).is_some()))

@@ -13,7 +13,7 @@ mod read;
 mod search;
 #[cfg(feature = "distributed")]
 pub(crate) mod shipped;
-pub(crate) mod stream;
+mod stream;
 mod view_log;
 
 use std::sync::Arc;

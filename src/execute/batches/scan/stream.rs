@@ -22,10 +22,10 @@ use datafusion::physical_plan::{
 use crate::error::Result;
 
 /// Each batch's columns, and its number of rows.
-pub(crate) type Batches = Box<dyn Iterator<Item = Result<(Vec<ArrayRef>, usize)>> + Send>;
+pub(super) type Batches = Box<dyn Iterator<Item = Result<(Vec<ArrayRef>, usize)>> + Send>;
 
 /// What is left to do once a scan is planned.
-pub(crate) struct StreamPlan {
+pub(super) struct StreamPlan {
     /// For `EXPLAIN`.
     pub description: String,
     pub start: Box<dyn Fn() -> Result<Batches> + Send + Sync>,
@@ -34,7 +34,7 @@ pub(crate) struct StreamPlan {
 /// Plans a scan, given the positions of the wanted columns and filters that it may use as hints.
 type PlanStream = Box<dyn Fn(Vec<usize>, &[Expr]) -> StreamPlan + Send + Sync>;
 
-pub(crate) struct StreamSource {
+pub(super) struct StreamSource {
     pub schema: SchemaRef,
     pub rows: Precision<usize>,
     pub plan: PlanStream,

@@ -3,6 +3,8 @@
 //! DataFusion ends a task only when it gives way, which is after 128 batches of a scan, and never
 //! in operators that make their own rows. Without this, a query that was cancelled keeps its
 //! threads for as long as those batches take, and every later query waits.
+//!
+//! Case: `joins_that_give_no_rows_stop` in `tests/silt/stopping.rs`.
 
 use std::fmt;
 use std::sync::Arc;

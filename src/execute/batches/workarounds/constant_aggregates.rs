@@ -1,7 +1,9 @@
-//! Only `count` is answered from statistics.
+//! Only a plain `count` is answered from statistics.
 //!
-//! DataFusion's rule takes a constant column to have its value even if there is no row, so the
-//! `max` of a constant over no rows would be that constant.
+//! DataFusion's rule takes a constant column to have its value even if there is no row, so
+//! `count(DISTINCT k)` of a constant `k` over no rows would be 1.
+//!
+//! Case: `slt/workarounds/constant-aggregates.slt`.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;

@@ -6,6 +6,8 @@
 //!   nulls. `ORDER BY` on it would be ignored.
 //! - It can fail to prove the same again when a window starts, and then stops the query with
 //!   "Expects PARTITION BY expression to be ordered".
+//!
+//! Case: `slt/workarounds/false-constants.slt`.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result};

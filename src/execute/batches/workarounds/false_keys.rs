@@ -5,6 +5,8 @@
 //! there. `SELECT rank() OVER (ORDER BY max(b)), a FROM t GROUP BY a ORDER BY 1, 2` would ignore
 //! `a`, and a window over those columns would fail with "Expects PARTITION BY expression to be
 //! ordered".
+//!
+//! Case: `slt/query/grouping.slt`.
 
 use std::sync::Arc;
 

@@ -3,6 +3,8 @@
 //! It pairs one batch with all rows of its other side before it reads the next, and hands nothing
 //! on while no pair passes. Its condition is the only code of ours that runs meanwhile. Without
 //! this, `WHERE a.k + b.k = 3` over a million rows cannot be stopped for minutes at a time.
+//!
+//! Case: `joins_that_give_no_rows_stop` in `tests/silt/stopping.rs`.
 
 use std::fmt;
 use std::sync::Arc;

@@ -2,6 +2,8 @@
 //!
 //! DataFusion's rule does both. It then computes that part for every row of a side, also for those
 //! that a `CASE` guards, and a division by zero fails a query that never reaches it.
+//!
+//! Case: `slt/workarounds/join-projections.slt`.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;

@@ -2,6 +2,8 @@
 //!
 //! Left to itself, DataFusion merges as many runs at once as the pool can hold. The next merge, on
 //! another core or above it in the plan, then finds nothing left and fails.
+//!
+//! Case: `sorts_and_aggregations_finish_in_little_memory` in `tests/silt/memory.rs`.
 
 use std::fmt;
 

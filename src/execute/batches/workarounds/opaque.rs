@@ -1,4 +1,6 @@
 //! A node that hides from DataFusion what it knows of its input.
+//!
+//! It is no rule itself. `false_constants` and `false_keys` put it into plans, and name its cases.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,8 +1,10 @@
-//! The rows of a recursion's last round, which its step may read any number of times.
+//! A recursion's step may read the rows of the last round any number of times.
 //!
 //! DataFusion hands them to a single reader, but unnesting a correlated subquery makes a second.
-//! So that one reader is a [`RecursionStep`] on top of the step, which passes the rows down to
-//! every [`WorkTable`] in the context that it runs the step with.
+//! So that one reader is a [`RecursionStep`] on top of the step, which passes the rows down to every
+//! `WorkTable` in the context that it runs the step with.
+//!
+//! Case: `slt/query/correlation.slt`.
 
 use std::collections::HashMap;
 use std::fmt;

@@ -3,6 +3,8 @@
 //! A slice keeps all of its array's buffers, and text that was filtered or reordered keeps all the
 //! text that it came with. A sort counts those in full for each batch, and again for each piece
 //! that it cuts a large batch into. It then spills at every batch, or fails for lack of memory.
+//!
+//! Case: `sorts_and_aggregations_finish_in_little_memory` in `tests/silt/memory.rs`.
 
 use std::fmt;
 use std::sync::Arc;

@@ -4,6 +4,8 @@
 //! with a heading and a total, or for a fallback row before `LIMIT 1`. DataFusion runs the branches
 //! side by side and takes rows as they come. It still does so beneath an operator that ignores the
 //! order of its input, such as a sort or a `sum`.
+//!
+//! Case: `slt/query/row-order.slt`.
 
 use std::fmt;
 use std::sync::Arc;

@@ -3,6 +3,8 @@
 //! DataFusion leaves a constant out of a sort's keys, and above a union or a join forgets that it
 //! was constant. Its own check of the plan then fails, as when a constant column of a grouped
 //! subquery is joined and then sorted by.
+//!
+//! Case: `slt/query/grouping.slt`.
 
 use std::sync::Arc;
 

@@ -3,6 +3,8 @@
 //! DataFusion gives way only where rows are read, and a join can make billions of rows from one
 //! batch. Without this, such a query keeps its threads until it has made them all, and every later
 //! query waits.
+//!
+//! Case: `a_long_join_lets_other_queries_run` in `tests/silt/stopping.rs`.
 
 use std::sync::Arc;
 

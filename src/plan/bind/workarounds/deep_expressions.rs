@@ -3,6 +3,9 @@
 //! To find the type of a call, DataFusion spells out every call beneath it, and it does so at each
 //! level: planning is cubic in the depth. So a part that grows too deep is compiled at once, and is
 //! from then on a single call of the columns that it reads.
+//!
+//! Case: `expressions_nest_1_000_deep` in `tests/silt/query_limits.rs`, which then takes many times
+//! as long.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;

@@ -3,6 +3,8 @@
 //! DataFusion finds a frame's edge only for numbers, dates and timestamps, and fails with an
 //! internal error on any other key. So a time of day or an interval becomes a number of
 //! microseconds, and so do its offsets.
+//!
+//! Case: `slt/functions/range-frames.slt`.
 
 use std::sync::Arc;
 

@@ -2,6 +2,8 @@
 //!
 //! DataFusion drops a key that it thinks another determines. It still thinks so after `unnest`, so
 //! `SELECT count(*) FROM (SELECT DISTINCT id, unnest(tags) FROM post)` would count posts.
+//!
+//! Case: `slt/workarounds/dependencies.slt`.
 
 use std::sync::Arc;
 

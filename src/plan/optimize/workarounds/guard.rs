@@ -3,6 +3,8 @@
 //! DataFusion evaluates both sides of `AND` and `OR` for a whole batch, so `b <> 0 AND a / b > 1`
 //! divides by zero. Here a part that can fail is evaluated only for the rows that others leave
 //! open: in a condition all others, and in a value those that test one of its columns.
+//!
+//! Case: `slt/query/guards.slt`.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};

@@ -2,6 +2,9 @@
 //!
 //! DataFusion merges neighbouring projections, and takes time cubic in the depth of the result. A
 //! filter that passes every row keeps them apart.
+//!
+//! Case: `queries_nest_1_000_deep` in `tests/silt/query_limits.rs`, which then takes many times as
+//! long.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};

@@ -3,6 +3,8 @@
 //! A window appends each batch to the rows that it still needs. Appending `Utf8View` arrays keeps
 //! the buffers of both sides, used or not, so it would hold all the text of a partition until that
 //! ends.
+//!
+//! Case: `a_window_lets_go_of_the_text_that_has_passed` in `tests/silt/memory.rs`.
 
 use std::sync::Arc;
 
