@@ -12,7 +12,7 @@ use crate::syntax::types::sql_type;
 use crate::syntax::walk;
 use crate::value::{Type, same_name};
 
-/// Says whether anything changed.
+/// Quotes each 0 or 1 that is compared with a boolean column. Says whether there was one.
 pub(super) fn quote_truths(statement: &mut Statement, catalog: &Catalog) -> bool {
     let stored = catalog.tables().flat_map(|table| table.columns());
     let mut booleans: Vec<_> =

@@ -18,16 +18,17 @@ use crate::txn::check_not_null;
 use crate::value::Value;
 use crate::value::cast::{Cast, cast_value};
 
-/// Reserved, not used: plans and their streams nest as deep as their SQL.
+/// Plans and their streams nest as deep as their SQL. This is address space: a thread takes memory
+/// only for the part that it uses.
 const THREAD_STACK: usize = 256 << 20;
 
 pub(crate) struct Instance {
     pub database: Arc<DatabaseHandle>,
     /// Where another process finds the database, if one can.
     pub address: Option<String>,
-    /// From the builder.
+    /// The settings that the builder was given.
     pub(crate) opened_with: Values,
-    /// Those, and from `SET` of the settings that connections share.
+    /// The builder's values, as `SET` of a setting that connections share has changed them since.
     values: Mutex<Values>,
     /// Counts changes to `values`, so that connections notice them cheaply.
     changes: AtomicU64,

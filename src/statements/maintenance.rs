@@ -69,7 +69,8 @@ pub(crate) fn run(connection: &ConnectionState, upkeep: &Upkeep, call: Call<'_>)
     }
 }
 
-/// For a statement about snapshots, which claims the shard only if it turns out to change them.
+/// Reads the newest manifest without claiming the shard, so that a statement about named snapshots
+/// that turns out to change nothing leaves another writer alone.
 fn newest_manifest(home: &Arc<Shard>) -> Result<Arc<Manifest>> {
     home.check_writable()?;
     home.confirm_tenure()?;

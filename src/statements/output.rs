@@ -48,7 +48,7 @@ impl Output {
         Ok(self.changed.unwrap_or(0))
     }
 
-    /// The same, with the query run to its end.
+    /// Runs the query to its end, and puts all its rows in `rows`.
     pub fn collected(mut self) -> Result<Self> {
         for batch in self.batches.take().into_iter().flatten() {
             let batch = batch?;
@@ -64,18 +64,19 @@ pub(crate) struct Batches {
     task: tokio::task::AbortHandle,
     interrupter: Interrupter,
     ended: bool,
-    work: Work,
+    stop: StopSignal,
     _instance: Arc<Instance>,
 }
 
-/// What a query computes on all threads. Aborting its tasks would not end one in the midst of that.
+/// Tells the threads that compute a query to stop. Aborting its tasks is not enough, because a task
+/// ends only when it next yields.
 #[derive(Clone, Default)]
-struct Work {
+struct StopSignal {
     abandoned: Arc<AtomicBool>,
 }
 
-impl Work {
-    fn abandon(&self) {
+impl StopSignal {
+    fn raise(&self) {
         self.abandoned.store(true, Ordering::Relaxed);
     }
 }
@@ -87,12 +88,12 @@ impl Batches {
         interrupter: Interrupter,
     ) -> Result<Self> {
         let (sender, receiver) = mpsc::channel(2);
-        let (watched, work) = (interrupter.clone(), Work::default());
-        let (mut of_work, left_over) = (interrupter.clone(), work.clone());
-        of_work.abandoned = Some(Arc::clone(&work.abandoned));
+        let (watched, stop) = (interrupter.clone(), StopSignal::default());
+        let (mut of_query, stop_at_end) = (interrupter.clone(), stop.clone());
+        of_query.abandoned = Some(Arc::clone(&stop.abandoned));
         let task = instance.runtime()?.spawn(async move {
             let produce = std::panic::AssertUnwindSafe(async {
-                let mut stream = plan.execute(of_work).await?;
+                let mut stream = plan.execute(of_query).await?;
                 while let Some(batch) = stream.next().await.transpose()? {
                     if batch.num_rows() > 0 && sender.send(Ok(Some(batch))).await.is_err() {
                         break;
@@ -111,7 +112,7 @@ impl Batches {
                 end = watch => end,
             };
             // After an error or a `LIMIT`, other partitions may still be at work.
-            left_over.abandon();
+            stop_at_end.raise();
             // If nobody listens any more, nobody needs to know.
             sender.send(end).await.ok();
         });
@@ -120,7 +121,7 @@ impl Batches {
             task: task.abort_handle(),
             interrupter,
             ended: false,
-            work,
+            stop,
             _instance: instance.clone(),
         })
     }
@@ -137,7 +138,7 @@ impl Batches {
         };
         self.ended = !matches!(message, Ok(Some(_)));
         if self.ended {
-            self.work.abandon();
+            self.stop.raise();
         }
         Poll::Ready(message.transpose())
     }
@@ -170,7 +171,7 @@ impl Iterator for Batches {
 
 impl Drop for Batches {
     fn drop(&mut self) {
-        self.work.abandon();
+        self.stop.raise();
         self.task.abort();
     }
 }

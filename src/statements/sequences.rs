@@ -90,7 +90,7 @@ impl Sequences {
             _ => return None,
         };
 
-        Some(Arc::new(ScalarUDF::new_from_impl(Function {
+        Some(Arc::new(ScalarUDF::new_from_impl(SequenceFunction {
             name,
             signature: Signature::one_of(shapes, Volatility::Volatile),
             sequences: self.clone(),
@@ -101,7 +101,7 @@ impl Sequences {
     }
 }
 
-struct Function {
+struct SequenceFunction {
     name: &'static str,
     signature: Signature,
     sequences: Sequences,
@@ -110,7 +110,7 @@ struct Function {
     intent: Intent,
 }
 
-impl Function {
+impl SequenceFunction {
     fn call(&self, args: &[&Value]) -> Result<Option<i64>> {
         let Shared { shard, drawn } = &*self.sequences.0;
         let (sequence, rest) = match args {
@@ -154,7 +154,9 @@ impl Function {
             _ => self.sequences.note_set(sequence.id, value),
         }
         let used = &mut drawn.lock().used;
-        used.extend((!used.contains(&sequence.id)).then_some(sequence.id));
+        if !used.contains(&sequence.id) {
+            used.push(sequence.id);
+        }
         Ok(Some(value))
     }
 
@@ -176,7 +178,7 @@ impl Function {
     }
 }
 
-impl ScalarUDFImpl for Function {
+impl ScalarUDFImpl for SequenceFunction {
     fn name(&self) -> &str {
         self.name
     }
@@ -194,21 +196,21 @@ impl ScalarUDFImpl for Function {
     }
 }
 
-impl std::fmt::Debug for Function {
+impl std::fmt::Debug for SequenceFunction {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.name)
     }
 }
 
-impl PartialEq for Function {
+impl PartialEq for SequenceFunction {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
 }
 
-impl Eq for Function {}
+impl Eq for SequenceFunction {}
 
-impl std::hash::Hash for Function {
+impl std::hash::Hash for SequenceFunction {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         self.name.hash(state);
     }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast;
 
-use super::Editor;
+use super::TableEditor;
 use crate::catalog::Check;
 use crate::error::{Error, Result};
 use crate::statements::stored::editions;
@@ -16,7 +16,7 @@ use crate::syntax::{parse, tree, walk};
 use crate::value::Field;
 use crate::value::array::build;
 
-impl Editor<'_> {
+impl TableEditor<'_> {
     pub fn add_check(&mut self, check: &ast::CheckConstraint) -> Result<()> {
         refuse(
             "CHECK",
@@ -47,7 +47,7 @@ impl Editor<'_> {
         self.run_checks()
     }
 
-    /// Fails if a check is no condition on the columns as they are now.
+    /// Fails unless each check is a valid condition on the columns as they are now.
     pub fn compile_checks(&mut self) -> Result<()> {
         if self.table.checks.is_empty() {
             return Ok(());
@@ -64,7 +64,7 @@ impl Editor<'_> {
 
     /// Runs the checks on every row.
     pub fn run_checks(&mut self) -> Result<()> {
-        if self.fresh || self.table.checks.is_empty() {
+        if self.is_new || self.table.checks.is_empty() {
             return Ok(());
         }
         let all = self.txn.home.all_rows(&self.table, "adding a CHECK")?;

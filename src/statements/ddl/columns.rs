@@ -2,9 +2,11 @@
 //!
 //! These change the schema and no file. Older rows are reconciled when they are read.
 
-use sqlparser::ast::{self, ColumnOption, Expr, GeneratedAs, Ident, TableConstraint};
+use sqlparser::ast::{self, Expr, Ident, TableConstraint};
 
-use super::{Editor, sequences};
+use super::column_options::ColumnOptions;
+use super::sequences::Identity;
+use super::{DropBehavior, TableEditor, sequences};
 use crate::catalog::{
     ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile, require_shallow,
 };
@@ -12,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::statements::expression::{Expression, Inputs, Operand, is_volatile};
 use crate::statements::stored::editions;
 use crate::statements::write::{Rules, fit_default};
-use crate::syntax::parse::{ColumnChange, SequenceOption, at, refuse};
+use crate::syntax::parse::{ColumnChange, at, refuse};
 use crate::syntax::types::sql_type;
 use crate::syntax::{Dialect, parse};
 use crate::txn::{check_not_null, describe};
@@ -30,11 +32,16 @@ pub(super) fn field_at_mut<'a>(schema: &'a mut Schema, path: &[usize]) -> &'a mu
     path[1..].iter().fold(&mut schema.fields[path[0]], |field, &i| &mut field.ty.children_mut()[i])
 }
 
+/// Whether `path` leads to the key of a map, which is its first child.
+pub(super) fn is_map_key(schema: &Schema, path: &[usize]) -> bool {
+    matches!(path, [map @ .., 0] if !map.is_empty() && matches!(field_at(schema, map).ty, Type::Map(_)))
+}
+
 pub(super) fn dotted(path: &[Ident]) -> String {
     path.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
 }
 
-/// The fields among which the one at `parent` keeps its children: the table's, or a struct's.
+/// The fields of the struct at `parent`, or the table's columns if that path is empty.
 fn siblings<'a>(schema: &'a mut Schema, parent: &[usize]) -> Result<&'a mut Vec<Field>> {
     if parent.is_empty() {
         return Ok(&mut schema.fields);
@@ -47,111 +54,20 @@ fn siblings<'a>(schema: &'a mut Schema, parent: &[usize]) -> Result<&'a mut Vec<
     }
 }
 
-/// Brings the initial values of `new`, and of the fields inside it, to its new shape.
+/// Converts the initial value of `old`, which rows from before it was added show, to the type of
+/// `new`. The same goes for each field inside it.
 fn reshape_initials(old: &Field, new: &mut Field) -> Result<()> {
     for child in new.ty.children_mut() {
-        old.ty
-            .children()
-            .iter()
-            .find(|old| old.id == child.id)
-            .map_or(Ok(()), |old| reshape_initials(old, child))?;
+        if let Some(old) = old.ty.children().iter().find(|old| old.id == child.id) {
+            reshape_initials(old, child)?;
+        }
     }
     new.initial = reconcile::value(Some((old.initial.clone(), &old.ty)), new)?;
     Ok(())
 }
 
-/// What a column's definition says beside its name and type.
-#[derive(Default)]
-struct Options<'a> {
-    not_null: bool,
-    default: Option<&'a Expr>,
-    /// Whether it is `GENERATED ALWAYS`, and how its sequence counts.
-    identity: Option<(bool, Vec<SequenceOption>)>,
-    constraints: Vec<TableConstraint>,
-}
-
-impl<'a> Options<'a> {
-    fn of(column: &'a ast::ColumnDef) -> Result<Self> {
-        let mut options = Self::default();
-        let serial = ["serial", "serial2", "serial4", "serial8", "smallserial", "bigserial"];
-        if serial.contains(&column.data_type.to_string().to_lowercase().as_str()) {
-            options.identity = Some((false, Vec::new()));
-        }
-        let itself = || vec![ast::IndexColumn::from(column.name.clone())];
-        for ast::ColumnOptionDef { name, option } in &column.options {
-            let name = name.clone();
-            match option.clone() {
-                ColumnOption::Null => {}
-                ColumnOption::NotNull => options.not_null = true,
-                ColumnOption::Default(_) if let ColumnOption::Default(expr) = option => {
-                    options.default = Some(expr)
-                }
-                ColumnOption::PrimaryKey(key) => options
-                    .constraints
-                    .push(ast::PrimaryKeyConstraint { name, columns: itself(), ..key }.into()),
-                ColumnOption::Unique(unique) => options
-                    .constraints
-                    .push(ast::UniqueConstraint { name, columns: itself(), ..unique }.into()),
-                ColumnOption::Check(check) => {
-                    options.constraints.push(ast::CheckConstraint { name, ..check }.into())
-                }
-                ColumnOption::ForeignKey(key) => options.constraints.push(
-                    ast::ForeignKeyConstraint { name, columns: vec![column.name.clone()], ..key }
-                        .into(),
-                ),
-                ColumnOption::Generated {
-                    generated_as,
-                    sequence_options,
-                    generation_expr: None,
-                    ..
-                } => {
-                    let counting = sequence_options
-                        .iter()
-                        .flatten()
-                        .filter_map(|option| sequences::option_of(option).transpose());
-                    options.identity = Some((
-                        generated_as == GeneratedAs::Always,
-                        counting.collect::<Result<_>>()?,
-                    ));
-                }
-                // A lone integer key counts by itself.
-                ColumnOption::DialectSpecific(_)
-                    if option
-                        .to_string()
-                        .replace('_', "")
-                        .eq_ignore_ascii_case("autoincrement") =>
-                {
-                    if !column
-                        .options
-                        .iter()
-                        .any(|other| matches!(other.option, ColumnOption::PrimaryKey(_)))
-                    {
-                        options.identity = Some((false, Vec::new()));
-                    }
-                }
-                ColumnOption::Collation(order)
-                    if ["binary", "\"c\"", "\"posix\""]
-                        .contains(&order.to_string().to_lowercase().as_str()) => {}
-                other => {
-                    return Err(at(&column.name)(Error::unsupported(format!(
-                        "{other} is not supported, on column {}",
-                        column.name
-                    ))));
-                }
-            }
-        }
-        refuse(
-            "a column",
-            &[(
-                options.identity.is_some() && options.default.is_some(),
-                "both a default and a sequence",
-            )],
-        )?;
-        Ok(options)
-    }
-}
-
-impl Editor<'_> {
+impl TableEditor<'_> {
+    /// The path of the column or nested field that `names` spell.
     pub fn resolve(&self, names: &[Ident]) -> Result<Path> {
         let mut path = Path::new();
         for name in names {
@@ -178,20 +94,18 @@ impl Editor<'_> {
 
     /// Makes `schema` the next one, after a change at or below the column at `position`.
     pub fn set_reshaped(&mut self, mut schema: Schema, position: usize) -> Result<()> {
-        if let Some(old) = self
-            .table
-            .schema
-            .fields
-            .get(position)
-            .filter(|old| schema.fields.get(position).is_some_and(|new| new.id == old.id))
+        if let Some(old) = self.table.schema.fields.get(position)
+            && let Some(new) = schema.fields.get_mut(position)
+            && new.id == old.id
         {
-            reshape_initials(old, &mut schema.fields[position])?;
-            self.require_same_default(old, &schema.fields[position])?;
+            reshape_initials(old, new)?;
+            self.require_same_default(old, new)?;
         }
         self.set_schema(schema)
     }
 
-    /// A default is SQL, which would put its values in other fields if the column's shape changed.
+    /// Fails if the column's default would give another value once the column is `new`. A default
+    /// is SQL, which matches a struct's fields by name or by position, and not by id.
     fn require_same_default(&self, old: &Field, new: &Field) -> Result<()> {
         let sql = editions::default_sql(&self.table, old)?;
         let Some(sql) = sql.filter(|_| !old.ty.is_scalar()) else { return Ok(()) };
@@ -208,6 +122,7 @@ impl Editor<'_> {
         )))
     }
 
+    /// Fails if one of `fields`, other than `except`, is called `name`.
     fn require_free(&self, fields: &[Field], name: &str, except: Option<FieldId>) -> Result<()> {
         let is_taken = |field: &&Field| {
             field.id != crate::catalog::ROW_ID
@@ -244,7 +159,7 @@ impl Editor<'_> {
         parent: &[Ident],
         column: &ast::ColumnDef,
     ) -> Result<Vec<TableConstraint>> {
-        let (options, parent) = (Options::of(column)?, self.resolve(parent)?);
+        let (options, parent) = (ColumnOptions::of(column)?, self.resolve(parent)?);
         let mut field = Field::new(
             &column.name.value,
             self.column_type(&column.data_type).map_err(at(&column.name))?,
@@ -260,19 +175,19 @@ impl Editor<'_> {
                 ),
             ],
         )?;
-        if let Some(expr) = options.default.filter(|_| !differs_by_row && !self.fresh) {
+        if let Some(expr) = options.default.filter(|_| !differs_by_row && !self.is_new) {
             let value =
                 Expression::stored(expr.clone(), &Inputs::default()).evaluate(self.cx, &[])?;
             field.initial = fit_default(&self.table, &field, value)?;
         }
-        let filled = !field.initial.is_null();
+        let fills_old_rows = !field.initial.is_null();
         let path = self.add_field(&parent, field).map_err(at(&column.name))?;
-        if let Some((always, counting)) = &options.identity {
-            self.add_identity(path[0], *always, counting)?;
-        } else if let (Some(expr), true) = (options.default, parent.is_empty()) {
-            self.set_default(path[0], Some(expr))?;
+        if let Some(identity) = &options.identity {
+            self.add_identity(path[0], identity)?;
+        } else if options.default.is_some() && parent.is_empty() {
+            self.set_default(path[0], options.default)?;
         }
-        if differs_by_row && !self.fresh {
+        if differs_by_row && !self.is_new {
             let (cx, rules) = (self.cx, Rules::of(self.cx, self.txn, &self.table)?);
             self.rewrite(Schema::clone(&self.table.schema), &mut |txn, mut columns| {
                 columns[path[0]] = rules.defaults(cx, txn, &path[..1], columns[0].len())?.remove(0);
@@ -280,7 +195,10 @@ impl Editor<'_> {
             })?;
         }
         if options.not_null || options.identity.is_some() {
-            self.set_not_null(&path, !filled)?;
+            self.declare_not_null(&path)?;
+            if !fills_old_rows {
+                self.require_no_nulls(path[0])?;
+            }
         }
         Ok(options.constraints)
     }
@@ -295,7 +213,7 @@ impl Editor<'_> {
         })
     }
 
-    pub fn drop_column(&mut self, names: &[Ident], cascade: bool) -> Result<()> {
+    pub fn drop_column(&mut self, names: &[Ident], behavior: DropBehavior) -> Result<()> {
         let path = self.resolve(names)?;
         let (parent, id) = (&path[..path.len() - 1], field_at(&self.table.schema, &path).id);
         if self.table.schema.key_ids().contains(&id) {
@@ -307,13 +225,13 @@ impl Editor<'_> {
         }
         if parent.is_empty() {
             self.drop_checks_on(path[0])?;
-            self.drop_foreign_keys_to(&|key| key.parent_fields.contains(&id), cascade)?;
+            self.drop_foreign_keys_to(&|key| key.parent_fields.contains(&id), behavior)?;
             self.edit(|table| {
                 table.defaults.remove(&id);
                 table.indexes.retain(|index| !index.fields.contains(&id));
                 table.foreign_keys.retain(|key| !key.fields.contains(&id));
             })?;
-            self.drop_owned_sequence(id, cascade)?;
+            self.drop_owned_sequence(id, behavior)?;
         }
         let (mut schema, key) = (Schema::clone(&self.table.schema), self.table.schema.key_ids());
         let hidden = usize::from(parent.is_empty() && schema.has_row_id());
@@ -327,7 +245,10 @@ impl Editor<'_> {
         }
         schema.key = key.iter().filter_map(|&id| schema.position(id)).collect();
         self.set_reshaped(schema, path[0])?;
-        if cascade { self.drop_broken_checks() } else { self.compile_checks() }
+        match behavior {
+            DropBehavior::Cascade => self.drop_broken_checks(),
+            DropBehavior::Restrict => self.compile_checks(),
+        }
     }
 
     pub fn rename_column(&mut self, names: &[Ident], to: &Ident) -> Result<()> {
@@ -344,48 +265,50 @@ impl Editor<'_> {
     pub fn change_column(&mut self, names: &[Ident], change: &ColumnChange) -> Result<()> {
         let path = self.resolve(names)?;
         let field = field_at(&self.table.schema, &path);
-        let is_map_key = path.len() > 1
-            && path[path.len() - 1] == 0
-            && matches!(field_at(&self.table.schema, &path[..path.len() - 1]).ty, Type::Map(_));
+        let is_key = is_map_key(&self.table.schema, &path)
+            || self.table.schema.key_ids().contains(&field.id);
         match change {
             ColumnChange::Type { to, using } => {
                 self.change_type(&path, self.column_type(to)?, using.as_ref())
             }
-            ColumnChange::NotNull(false)
-                if is_map_key || self.table.schema.key_ids().contains(&field.id) =>
-            {
-                Err(Error::integrity(format!(
-                    "\"{}\" is a key, which is never null",
-                    dotted(names)
-                )))
-            }
+            ColumnChange::NotNull(false) if is_key => Err(Error::integrity(format!(
+                "\"{}\" is a key, which is never null",
+                dotted(names)
+            ))),
             ColumnChange::NotNull(false) => {
                 let mut schema = Schema::clone(&self.table.schema);
                 field_at_mut(&mut schema, &path).nullable = true;
                 self.set_schema(schema)
             }
-            ColumnChange::NotNull(true) => self.set_not_null(&path, true),
+            ColumnChange::NotNull(true) => {
+                self.declare_not_null(&path)?;
+                self.require_no_nulls(path[0])
+            }
             _ if path.len() > 1 => Err(Error::unsupported(
                 "a struct is written whole, so its fields have no defaults of their own",
             )),
             ColumnChange::Default(expr) => self.set_default(path[0], expr.as_ref()),
             ColumnChange::AddIdentity { always, options } => {
-                self.add_identity(path[0], *always, options)
+                self.add_identity(path[0], &Identity { always: *always, options: options.clone() })
             }
         }
     }
 
-    fn set_not_null(&mut self, path: &[usize], check_rows: bool) -> Result<()> {
+    fn declare_not_null(&mut self, path: &[usize]) -> Result<()> {
         let mut schema = Schema::clone(&self.table.schema);
         field_at_mut(&mut schema, path).nullable = false;
-        self.set_schema(schema)?;
-        if self.fresh || !check_rows {
+        self.set_schema(schema)
+    }
+
+    /// Fails if a row has a null where the column at `position`, or a field inside it, allows none.
+    fn require_no_nulls(&mut self, position: usize) -> Result<()> {
+        if self.is_new {
             return Ok(());
         }
         let table = self.table.clone();
         let key = table.schema.key_fields().filter(|_| !table.schema.has_row_id());
         let wanted: Vec<_> =
-            std::iter::once(&table.schema.fields[path[0]]).chain(key).cloned().collect();
+            std::iter::once(&table.schema.fields[position]).chain(key).cloned().collect();
         self.txn.home.all_rows(&table, "adding NOT NULL")?.visit_rows(
             &wanted,
             &|| self.cx.check(),

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, Expr, Ident, IndexColumn, ReferentialAction, TableConstraint};
 
-use super::{Editor, edit_table, unused_name};
+use super::{DropBehavior, TableEditor, edit_table, unused_name};
 use crate::catalog::reconcile::keeps_keys;
 use crate::catalog::{Action, ForeignKey, Index, Schema, Table};
 use crate::error::{Error, Result};
@@ -13,6 +13,15 @@ use crate::syntax::names::{last_part, qualify};
 use crate::syntax::parse::{at, refuse};
 use crate::txn::Txn;
 use crate::value::{FieldId, same_name};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IndexKind {
+    Plain,
+    /// From `CREATE UNIQUE INDEX`.
+    Unique,
+    /// From a `UNIQUE` constraint, which `DROP INDEX` cannot drop.
+    Constraint,
+}
 
 /// The positions of the columns of a key or an index.
 fn key_columns(table: &Table, names: Vec<&Ident>) -> Result<Vec<usize>> {
@@ -26,6 +35,7 @@ fn key_columns(table: &Table, names: Vec<&Ident>) -> Result<Vec<usize>> {
     }
 }
 
+/// The names of the columns of a key or an index.
 /// An index serves both directions, so `ASC` and `DESC` make no difference to it.
 pub(super) fn names_of(columns: &[IndexColumn]) -> Result<Vec<&Ident>> {
     let name = |column| match column {
@@ -99,15 +109,17 @@ pub(super) fn create_index(
         return Ok(());
     }
     let name = create.name.as_ref().and_then(last_part);
-    let mut editor = Editor::new(cx, txn, cx.table(&create.table_name)?.id)?;
+    let mut editor = TableEditor::new(cx, txn, cx.table(&create.table_name)?.id)?;
     match method {
         Some(method) => editor.add_search_index(name, &method.to_string(), create),
-        None => editor.add_index(name, &create.columns, create.unique, false),
+        None if create.unique => editor.add_index(name, &create.columns, IndexKind::Unique),
+        None => editor.add_index(name, &create.columns, IndexKind::Plain),
     }
 }
 
-impl Editor<'_> {
-    /// The `given` name, or one made as PostgreSQL makes it. Indexes' names are the database's.
+impl TableEditor<'_> {
+    /// The `given` name, or one made as PostgreSQL makes it. A constraint's name must be unique in
+    /// its table, and an index's in the whole schema.
     pub fn constraint_name(
         &self,
         given: Option<&Ident>,
@@ -168,7 +180,7 @@ impl Editor<'_> {
                         (is_deferred(unique.characteristics)?, "INITIALLY DEFERRED"),
                     ],
                 )?;
-                self.add_index(unique.name.as_ref(), &unique.columns, true, true)
+                self.add_index(unique.name.as_ref(), &unique.columns, IndexKind::Constraint)
             }
             TableConstraint::ForeignKey(key) => self.add_foreign_key(key),
             TableConstraint::Check(check) => self.add_check(check),
@@ -213,9 +225,9 @@ impl Editor<'_> {
         &mut self,
         name: Option<&Ident>,
         columns: &[IndexColumn],
-        unique: bool,
-        constraint: bool,
+        kind: IndexKind,
     ) -> Result<()> {
+        let (unique, constraint) = (kind != IndexKind::Plain, kind == IndexKind::Constraint);
         let positions = key_columns(&self.table, names_of(columns)?)?;
         let name =
             self.constraint_name(name, &positions, if constraint { "key" } else { "idx" })?;
@@ -277,20 +289,15 @@ impl Editor<'_> {
             deferred: is_deferred(key.characteristics)?,
         };
         self.edit(|table| table.foreign_keys.push(key.clone()))?;
-        self.check_link_types()?;
+        self.check_foreign_key_types()?;
         self.txn.home.check_foreign_key(&self.table, &key, &|| self.cx.check())
     }
 
     /// Fails if a foreign key from or to the table joins columns whose values do not compare as keys.
-    pub fn check_link_types(&self) -> Result<()> {
+    pub fn check_foreign_key_types(&self) -> Result<()> {
         let catalog = self.txn.catalog();
-        for (child, key) in self
-            .table
-            .foreign_keys
-            .iter()
-            .map(|key| (&self.table, key))
-            .chain(catalog.references_to(self.table.id))
-        {
+        let own = self.table.foreign_keys.iter().map(|key| (&self.table, key));
+        for (child, key) in own.chain(catalog.references_to(self.table.id)) {
             let theirs = catalog.table_by_id(key.parent)?.fields(&key.parent_fields)?;
             for (from, to) in child.fields(&key.fields)?.iter().zip(&theirs) {
                 let (a, b) = (from.ty.base(), to.ty.base());
@@ -309,15 +316,15 @@ impl Editor<'_> {
         Ok(())
     }
 
-    /// Drops the foreign keys to this table that are `doomed`, which takes `cascade`.
+    /// Drops the foreign keys to this table that are `doomed`. Without `CASCADE`, one is an error.
     pub fn drop_foreign_keys_to(
         &mut self,
         doomed: &dyn Fn(&ForeignKey) -> bool,
-        cascade: bool,
+        behavior: DropBehavior,
     ) -> Result<()> {
         let catalog = self.txn.catalog().clone();
         for (child, key) in catalog.references_to(self.table.id).filter(|(_, key)| doomed(key)) {
-            if !cascade {
+            if behavior == DropBehavior::Restrict {
                 return Err(Error::still_needed(format!(
                     "foreign key \"{}\" of \"{}\" needs it; drop that first, or use CASCADE",
                     key.name, child.name
@@ -331,7 +338,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn require_constraint(&self, name: &Ident) -> Result<()> {
+    pub fn require_constraint(&self, name: &Ident) -> Result<()> {
         if self.table.constraint_names().any(|other| same_name(other, &name.value)) {
             return Ok(());
         }
@@ -340,10 +347,8 @@ impl Editor<'_> {
     }
 
     /// Drops a constraint or an index.
-    pub fn drop_constraint(&mut self, name: &Ident, if_exists: bool, cascade: bool) -> Result<()> {
-        if let Err(missing) = self.require_constraint(name) {
-            return if if_exists { Ok(()) } else { Err(missing) };
-        }
+    pub fn drop_constraint(&mut self, name: &Ident, behavior: DropBehavior) -> Result<()> {
+        self.require_constraint(name)?;
         let stays = |other: &str| !same_name(other, &name.value);
         self.edit(|table| {
             table.checks.retain(|check| stays(&check.name));
@@ -352,11 +357,11 @@ impl Editor<'_> {
         })?;
         let is_key = !stays(&self.table.key_name);
         let unique: Vec<_> = unique_lists(&self.table).skip(usize::from(is_key)).collect();
-        self.drop_foreign_keys_to(&|key| !unique.contains(&key.parent_fields), cascade)?;
+        self.drop_foreign_keys_to(&|key| !unique.contains(&key.parent_fields), behavior)?;
         if is_key {
             self.drop_primary_key()?;
             // A view that groups by the key may show other columns only because of it.
-            views::revalidate(self.cx, self.txn, self.table.id, Some(cascade))?;
+            views::revalidate(self.cx, self.txn, self.table.id, behavior.for_views())?;
         }
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use sqlparser::ast::{self, ObjectType};
 
-use super::{Editor, edit_table};
-use crate::catalog::{DefaultSource, Index, Object, ObjectId, StorageId};
+use super::{DropBehavior, TableEditor, edit_table};
+use crate::catalog::{ColumnDefault, DefaultSource, Index, Object, ObjectId, StorageId};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::stored::dependencies::dependents;
@@ -38,12 +38,12 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
     ) {
         return Err(Error::unsupported(format!("DROP {object_type} is not supported")));
     }
-    let mut doomed = Vec::new();
+    let (behavior, mut doomed) = (DropBehavior::written(*cascade), Vec::new());
     for written in names {
         let name = qualify(written)?;
         if *object_type == ObjectType::Index {
             match txn.catalog().table_with_index(name).map(|table| table.id) {
-                Some(table) => Editor::new(cx, txn, table)?.drop_index(written, *cascade)?,
+                Some(table) => TableEditor::new(cx, txn, table)?.drop_index(written, behavior)?,
                 None if *if_exists => {}
                 None => {
                     let missing = Error::not_found(format!("index \"{name}\" not found"));
@@ -63,11 +63,11 @@ pub(super) fn objects(cx: &Context<'_>, txn: &mut Txn, statement: &ast::Statemen
             Err(missing) => return Err(at_name(written)(missing)),
         }
     }
-    remove(txn, &doomed, *cascade)
+    remove(txn, &doomed, behavior)
 }
 
-impl Editor<'_> {
-    fn drop_index(&mut self, written: &ast::ObjectName, cascade: bool) -> Result<()> {
+impl TableEditor<'_> {
+    fn drop_index(&mut self, written: &ast::ObjectName, behavior: DropBehavior) -> Result<()> {
         let name = qualify(written)?.name;
         let is_constraint = |index: &Index| index.constraint && same_name(&index.name, name);
         if self.table.indexes.iter().any(is_constraint) {
@@ -76,12 +76,12 @@ impl Editor<'_> {
                 self.table.name
             ))));
         }
-        self.drop_constraint(&ast::Ident::new(name), false, cascade)
+        self.drop_constraint(&ast::Ident::new(name), behavior)
     }
 }
 
-/// Removes `objects` and the sequences that they own. With `cascade`, what needs them goes too.
-pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result<()> {
+/// Removes `objects` and the sequences that they own.
+pub(super) fn remove(txn: &mut Txn, objects: &[Object], behavior: DropBehavior) -> Result<()> {
     let catalog = txn.catalog().clone();
     let listed = |id: ObjectId| objects.iter().any(|object| object.id() == id);
     let owned = catalog
@@ -89,9 +89,9 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result
         .filter(|sequence| sequence.owner.is_some_and(|(table, _)| listed(table)));
     for object in objects.iter().cloned().chain(owned.cloned().map(Object::Sequence)) {
         let id = object.id();
-        let allow = |what: String| match cascade {
-            true => Ok(()),
-            false => Err(Error::still_needed(format!(
+        let allow = |what: String| match behavior {
+            DropBehavior::Cascade => Ok(()),
+            DropBehavior::Restrict => Err(Error::still_needed(format!(
                 "cannot drop {object}: {what} needs it; drop that first, or use CASCADE"
             ))),
         };
@@ -106,13 +106,12 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], cascade: bool) -> Result
                     table.foreign_keys.retain(|key| key.parent != id)
                 })?;
             }
-            if table.defaults.values().any(|default| default.source == DefaultSource::Sequence(id))
-            {
+            let draws_from_it =
+                |default: &ColumnDefault| default.source == DefaultSource::Sequence(id);
+            if table.defaults.values().any(draws_from_it) {
                 allow(format!("a default of \"{}\"", table.name))?;
                 edit_table(txn, table.id, |table| {
-                    table
-                        .defaults
-                        .retain(|_, default| default.source != DefaultSource::Sequence(id))
+                    table.defaults.retain(|_, default| !draws_from_it(default))
                 })?;
             }
         }

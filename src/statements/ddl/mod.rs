@@ -2,8 +2,12 @@
 //!
 //! Each edits the transaction's own copy of the catalog, and checks existing rows where it must.
 //! A failure rolls that copy back, and a crash never sees it: the commit is one log record.
+//!
+//! `CREATE TABLE` and `ALTER TABLE` are series of the same steps, such as adding a column or a
+//! constraint. Each step is a method of [`TableEditor`], in the file named for what it changes.
 
 mod checks;
+mod column_options;
 mod columns;
 mod constraints;
 mod drop;
@@ -15,13 +19,14 @@ mod tables;
 
 use std::sync::Arc;
 
-use sqlparser::ast::Statement as S;
+use sqlparser::ast::{ObjectName, Statement as S};
 
 use super::context::Context;
 use super::output::Output;
-use super::views;
+use super::views::{self, BrokenViews};
 use crate::catalog::{ObjectId, Schema, Table};
 use crate::error::{Error, Result};
+use crate::syntax::names::qualify;
 use crate::syntax::parse::Statement;
 use crate::txn::Txn;
 use crate::value::FieldId;
@@ -43,12 +48,10 @@ pub(crate) fn require_known(statement: &S) -> Result<()> {
 pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
     match statement {
         Statement::AlterTable(alter) => tables::alter(cx, txn, alter),
-        Statement::CreateSequence { name, if_not_exists, options } => {
-            sequences::create(txn, name, *if_not_exists, options)
-        }
-        Statement::AlterSequence { name, if_exists, options } => {
-            sequences::alter(txn, name, *if_exists, options)
-        }
+        Statement::CreateSequence { name, if_not_exists: true, .. } if exists(txn, name)? => Ok(()),
+        Statement::CreateSequence { name, options, .. } => sequences::create(txn, name, options),
+        Statement::AlterSequence { name, if_exists: true, .. } if !exists(txn, name)? => Ok(()),
+        Statement::AlterSequence { name, options, .. } => sequences::alter(txn, name, options),
         Statement::RaiseKeys { table, last } => sequences::raise_keys(cx, txn, table, *last),
         Statement::Standard(statement) => match &**statement {
             S::CreateTable(create) => return tables::create(cx, txn, create),
@@ -62,22 +65,45 @@ pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Res
     .map(|()| Output::default())
 }
 
+/// What dropping something does to the objects that need it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum DropBehavior {
+    /// They make the statement fail.
+    Restrict,
+    /// They are dropped too.
+    Cascade,
+}
+
+impl DropBehavior {
+    /// From the parser's flag for `CASCADE`.
+    fn written(cascade: bool) -> Self {
+        if cascade { Self::Cascade } else { Self::Restrict }
+    }
+
+    fn for_views(self) -> BrokenViews {
+        match self {
+            Self::Restrict => BrokenViews::SuggestCascade,
+            Self::Cascade => BrokenViews::Drop,
+        }
+    }
+}
+
 /// One table while a statement changes it.
-struct Editor<'a> {
+struct TableEditor<'a> {
     cx: &'a Context<'a>,
     txn: &'a mut Txn,
     /// Its definition so far, which is also in the transaction's catalog.
     table: Arc<Table>,
     /// Whether the statement is creating it, so that it has no rows.
-    fresh: bool,
+    is_new: bool,
     /// The columns whose values the statement has changed.
     converted: Vec<FieldId>,
 }
 
-impl<'a> Editor<'a> {
+impl<'a> TableEditor<'a> {
     fn new(cx: &'a Context<'a>, txn: &'a mut Txn, id: ObjectId) -> Result<Self> {
         let table = txn.catalog().table_by_id(id)?.clone();
-        Ok(Self { cx, table, txn, fresh: false, converted: Vec::new() })
+        Ok(Self { cx, table, txn, is_new: false, converted: Vec::new() })
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Table)) -> Result<()> {
@@ -98,6 +124,11 @@ impl<'a> Editor<'a> {
     }
 }
 
+fn exists(txn: &Txn, name: &ObjectName) -> Result<bool> {
+    Ok(txn.catalog().find(qualify(name)?).is_some())
+}
+
+/// Replaces the table's definition in the transaction's catalog by a changed copy, and gives that.
 fn edit_table(txn: &mut Txn, id: ObjectId, change: impl FnOnce(&mut Table)) -> Result<Arc<Table>> {
     let mut table = Table::clone(txn.catalog().table_by_id(id)?);
     change(&mut table);

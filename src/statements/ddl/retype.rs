@@ -3,14 +3,15 @@
 use arrow::array::ArrayRef;
 use sqlparser::ast::Expr;
 
-use super::Editor;
-use super::columns::{field_at, field_at_mut};
+use super::TableEditor;
+use super::columns::{field_at, field_at_mut, is_map_key};
 use crate::catalog::reconcile::{keeps_keys, widens};
 use crate::catalog::{Schema, StorageId, require_shallow};
 use crate::error::{Error, Result};
 use crate::statements::expression::{Expression, inputs};
 use crate::statements::stored::editions;
 use crate::statements::views;
+use crate::statements::views::BrokenViews;
 use crate::syntax::parse;
 use crate::txn::{Txn, duplicate, key_of};
 use crate::value::array::{build, value_at, values};
@@ -33,7 +34,8 @@ fn inherit(from: &Type, to: &mut Type, schema: &mut Schema) {
     }
 }
 
-/// `to` with the field ids of `from`, if it has the same shape. `leaves` judges each pair of scalars.
+/// `to` with the field ids of `from`, if it has the same shape. `leaves` says whether one scalar
+/// type may become another.
 fn align(from: &Type, to: &Type, leaves: &dyn Fn(&Type, &Type) -> bool) -> Option<Type> {
     if from.children().is_empty() || to.children().is_empty() {
         return (from.children().len() == to.children().len() && leaves(from, to))
@@ -68,17 +70,15 @@ fn replace_inside(value: &mut Value, path: &[usize], new: Value) {
     }
 }
 
-impl Editor<'_> {
+impl TableEditor<'_> {
     pub fn change_type(&mut self, path: &[usize], to: Type, using: Option<&Expr>) -> Result<()> {
         require_shallow(&to, path.len() - 1)?;
         let (old, mut schema) = (self.table.clone(), Schema::clone(&self.table.schema));
         let field = field_at(&old.schema, path);
         let in_keys = old.schema.key_ids().contains(&field.id)
             || old.indexed().iter().any(|ids| ids.contains(&field.id));
-        let is_map_key = path.len() > 1
-            && path[path.len() - 1] == 0
-            && matches!(field_at(&old.schema, &path[..path.len() - 1]).ty, Type::Map(_));
-        if (in_keys || is_map_key) && !to.is_key() {
+
+        if (in_keys || is_map_key(&old.schema, path)) && !to.is_key() {
             return Err(Error::invalid(format!(
                 "\"{}\" is in a key or an index, so it cannot be a {to}",
                 field.name
@@ -90,9 +90,9 @@ impl Editor<'_> {
                 .require_suits(&Field { ty: to.clone(), ..field.clone() })
                 .map_err(|error| error.context(format!("index \"{}\"", index.name)))?;
         }
-        match align(&field.ty, &to, if in_keys { &keeps_keys } else { &widens })
-            .filter(|_| using.is_none())
-        {
+        // Stored rows can stay if each value only widens, and keys also keep their encoding.
+        let widened = align(&field.ty, &to, if in_keys { &keeps_keys } else { &widens });
+        match widened.filter(|_| using.is_none()) {
             Some(widened) => {
                 field_at_mut(&mut schema, path).ty = widened;
                 self.set_reshaped(schema, path[0])?;
@@ -105,12 +105,12 @@ impl Editor<'_> {
                 self.converted.push(old.schema.fields[path[0]].id);
             }
         }
-        self.check_link_types()?;
+        self.check_foreign_key_types()?;
         if let Some(sql) = editions::default_sql(&old, &old.schema.fields[path[0]])? {
             self.set_default(path[0], Some(&parse::expression(&sql)?))?;
         }
         self.compile_checks()?;
-        views::revalidate(self.cx, self.txn, old.id, None)
+        views::revalidate(self.cx, self.txn, old.id, BrokenViews::Refuse)
     }
 
     /// Rewrites the table under `schema`, in which the field at `path` has another type.
@@ -126,8 +126,8 @@ impl Editor<'_> {
         }
         let using = using
             .map(|expr| Expression::stored(expr.clone(), &inputs(&[(&old.name, old.columns())])));
-        for i in using.as_ref().map(|using| using.inputs_used(cx)).transpose()?.unwrap_or_default()
-        {
+        let inputs_used = using.as_ref().map(|using| using.inputs_used(cx)).transpose()?;
+        for i in inputs_used.unwrap_or_default() {
             let read = &old.columns()[i];
             if self.converted.contains(&read.id) {
                 return Err(Error::unsupported(format!(
@@ -174,11 +174,12 @@ impl Editor<'_> {
         schema.fields.iter_mut().for_each(clear_initials);
         self.edit(|table| table.storage = storage)?;
         self.set_schema(schema)?;
-        if self.fresh {
+        if self.is_new {
             return Ok(());
         }
         let (table, mut count) = (self.table.clone(), 0);
-        // Kept to name a key that comes twice, which sorting would drop in silence.
+        // A bulk write keeps only the last of the rows that share a key. If some go missing so, the
+        // old rows are written again, one by one, to name that key.
         let (source, before) = (self.txn.home.stack(&old), self.txn.savepoint());
         self.txn.put_batches(&table, &mut |txn| {
             cx.check()?;
@@ -229,7 +230,7 @@ impl Editor<'_> {
     }
 
     fn check_all_rows(&mut self) -> Result<()> {
-        self.check_link_types()?;
+        self.check_foreign_key_types()?;
         self.run_checks()?;
         let (table, catalog, cx) = (self.table.clone(), self.txn.catalog().clone(), self.cx);
         for index in table.indexes.iter().filter(|index| index.unique) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use sqlparser::ast::{self, BinaryOperator, Expr, Ident};
 
-use super::Editor;
+use super::TableEditor;
 use super::constraints::names_of;
 use crate::catalog::{Index, Method, Metric, Search};
 use crate::statements::settings::{choice, count};
@@ -33,7 +33,7 @@ fn set_option(search: &mut Search, name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
-impl Editor<'_> {
+impl TableEditor<'_> {
     pub fn add_search_index(
         &mut self,
         name: Option<&Ident>,

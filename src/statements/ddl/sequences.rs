@@ -6,7 +6,7 @@ use sqlparser::ast::{
     self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, ObjectName, SequenceOptions,
 };
 
-use super::{Editor, unused_name};
+use super::{DropBehavior, TableEditor, unused_name};
 use crate::catalog::{Catalog, ColumnDefault, DefaultSource, Edition, Object, ObjectId, Sequence};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
@@ -17,6 +17,14 @@ use crate::syntax::parse::{SequenceOption, at};
 use crate::syntax::types::sql_type;
 use crate::txn::Txn;
 use crate::value::{FieldId, Type, Value};
+
+/// What `SERIAL` or `GENERATED … AS IDENTITY` asks for.
+#[derive(Default)]
+pub(super) struct Identity {
+    /// Whether it is `GENERATED ALWAYS`, so that no statement may give the column a value.
+    pub always: bool,
+    pub options: Vec<SequenceOption>,
+}
 
 fn greatest_of(ty: &Type) -> Result<i64> {
     Ok(match ty {
@@ -53,7 +61,8 @@ pub(super) fn option_of(option: &SequenceOptions) -> Result<Option<SequenceOptio
     }))
 }
 
-/// The sequence of a default that is just `nextval('name')`, so that it follows the sequence by id.
+/// The sequence that `expr` draws from, if it is just `nextval('name')`. Such a default is stored
+/// as the id of its sequence, and not as SQL.
 pub(super) fn drawn_by(catalog: &Catalog, expr: &Expr) -> Result<Option<ObjectId>> {
     let (name, list) = match expr {
         Expr::Nested(inner) => return drawn_by(catalog, inner),
@@ -93,15 +102,11 @@ fn owner(catalog: &Catalog, path: &[ast::Ident]) -> Result<Option<(ObjectId, Fie
     }
 }
 
-/// Stores `sequence` with `options`. If it is `new`, bounds and start that are not given follow
-/// from its direction.
-fn define(
-    txn: &mut Txn,
-    mut sequence: Sequence,
-    new: bool,
-    options: &[SequenceOption],
-) -> Result<()> {
-    let (mut min, mut max, mut start) = if new {
+/// Stores `sequence` with `options`. If it is new, the bounds and the start that are not given
+/// follow from its direction. Otherwise they stay as they are.
+fn define(txn: &mut Txn, mut sequence: Sequence, options: &[SequenceOption]) -> Result<()> {
+    let is_new = txn.catalog().get(sequence.id).is_none();
+    let (mut min, mut max, mut start) = if is_new {
         (None, None, None)
     } else {
         (Some(sequence.min), Some(sequence.max), Some(sequence.start))
@@ -130,12 +135,8 @@ fn define(
     sequence.max = max.unwrap_or(if rises { greatest } else { -1 }).min(greatest);
     sequence.start = start.unwrap_or(if rises { sequence.min } else { sequence.max });
     let next = restart.map(|value| value.unwrap_or(sequence.start));
-    if sequence.increment == 0
-        || ![sequence.start]
-            .iter()
-            .chain(&next)
-            .all(|value| (sequence.min..=sequence.max).contains(value))
-    {
+    let is_in_bounds = |value: i64| (sequence.min..=sequence.max).contains(&value);
+    if sequence.increment == 0 || !is_in_bounds(sequence.start) || !next.is_none_or(is_in_bounds) {
         return Err(Error::invalid(format!(
             "sequence \"{}\" must start between its bounds, with a step other than 0",
             sequence.name
@@ -162,32 +163,14 @@ fn blank(txn: &mut Txn, name: String, owner: Option<(ObjectId, FieldId)>) -> Seq
     }
 }
 
-pub(super) fn create(
-    txn: &mut Txn,
-    name: &ObjectName,
-    if_not_exists: bool,
-    options: &[SequenceOption],
-) -> Result<()> {
-    let qualified = qualify(name)?;
-    if if_not_exists && txn.catalog().find(qualified).is_some() {
-        return Ok(());
-    }
-    let sequence = blank(txn, qualified.name.into(), None);
-    define(txn, sequence, true, options).map_err(at_name(name))
+pub(super) fn create(txn: &mut Txn, name: &ObjectName, options: &[SequenceOption]) -> Result<()> {
+    let sequence = blank(txn, qualify(name)?.name.into(), None);
+    define(txn, sequence, options).map_err(at_name(name))
 }
 
-pub(super) fn alter(
-    txn: &mut Txn,
-    name: &ObjectName,
-    if_exists: bool,
-    options: &[SequenceOption],
-) -> Result<()> {
-    let name = qualify(name)?;
-    if if_exists && txn.catalog().find(name).is_none() {
-        return Ok(());
-    }
-    let sequence = Sequence::clone(txn.catalog().sequence(name)?);
-    define(txn, sequence, false, options)
+pub(super) fn alter(txn: &mut Txn, name: &ObjectName, options: &[SequenceOption]) -> Result<()> {
+    let sequence = Sequence::clone(txn.catalog().sequence(qualify(name)?)?);
+    define(txn, sequence, options)
 }
 
 /// Makes the keys that `table` generates from now on greater than `last`.
@@ -205,15 +188,11 @@ pub(super) fn raise_keys(
     Ok(())
 }
 
-impl Editor<'_> {
+impl TableEditor<'_> {
     /// Gives the column at `position` a sequence of its own as its default. The column's type, not
     /// the sequence, bounds the values, so that widening the column is enough.
-    pub fn add_identity(
-        &mut self,
-        position: usize,
-        always: bool,
-        options: &[SequenceOption],
-    ) -> Result<()> {
+    pub fn add_identity(&mut self, position: usize, identity: &Identity) -> Result<()> {
+        let (always, options) = (identity.always, &identity.options[..]);
         let field = self.table.schema.fields[position].clone();
         greatest_of(&field.ty)?;
         // A dump creates the sequence first, so that the rows can be loaded before the column is ALWAYS.
@@ -234,19 +213,19 @@ impl Editor<'_> {
         });
         let sequence = blank(self.txn, name, Some((self.table.id, field.id)));
         let source = DefaultSource::Sequence(sequence.id);
-        define(self.txn, sequence, true, options)?;
+        define(self.txn, sequence, options)?;
         let default = ColumnDefault { source, always, edition: Edition::First };
         self.edit(|table| drop(table.defaults.insert(field.id, default)))
     }
 
-    pub fn drop_owned_sequence(&mut self, field: FieldId, cascade: bool) -> Result<()> {
+    pub fn drop_owned_sequence(&mut self, field: FieldId, behavior: DropBehavior) -> Result<()> {
         let owned = self
             .txn
             .catalog()
             .sequences()
             .filter(|sequence| sequence.owner == Some((self.table.id, field)));
         let owned: Vec<_> = owned.cloned().map(Object::Sequence).collect();
-        super::drop::remove(self.txn, &owned, cascade)?;
+        super::drop::remove(self.txn, &owned, behavior)?;
         self.table = self.txn.catalog().table_by_id(self.table.id)?.clone();
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::Expr;
 
-use super::Editor;
+use super::TableEditor;
 use crate::catalog::DefaultSource;
 use crate::catalog::sharding::MAX_SHARDS;
 use crate::error::{Error, Result};
@@ -16,9 +16,9 @@ fn malformed() -> Error {
     Error::syntax("shard_by takes bucket(n, column) and identity(column), with commas between")
 }
 
-impl Editor<'_> {
+impl TableEditor<'_> {
     pub fn set_sharding(&mut self, value: Option<&str>) -> Result<()> {
-        let Some(value) = value.filter(|_| self.fresh) else {
+        let Some(value) = value.filter(|_| self.is_new) else {
             return Err(Error::unsupported("shard_by can be given only when the table is created"));
         };
         let text = format!("shard_by({value})");

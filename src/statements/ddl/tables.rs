@@ -5,12 +5,13 @@ use std::sync::Arc;
 use sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
 use sqlparser::ast::{self, CreateTableOptions, TableConstraint};
 
-use super::Editor;
+use super::{DropBehavior, TableEditor};
 use crate::catalog::{Object, ObjectId, Schema, StorageId, Table, View};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::Resolver;
+use crate::statements::views::BrokenViews;
 use crate::statements::write::{OnKey, Writer};
 use crate::statements::{settings, views};
 use crate::syntax::names::{at_name, qualify};
@@ -35,7 +36,8 @@ fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
             ),
         ],
     )?;
-    // Every table is strict, and none has a row id that users see. What is left must be nothing.
+    // `STRICT` and `WITHOUT ROWID` are true of every table. Without those and the clauses that are
+    // supported, the statement must equal one that has no clause at all.
     let plain = CreateTableBuilder::new(create.name.clone()).build();
     let rest = ast::CreateTable {
         or_replace: false,
@@ -65,7 +67,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
     match txn.catalog().find(name).cloned() {
         Some(_) if create.if_not_exists => return Ok(Output::default()),
         Some(old @ Object::Table(_)) if create.or_replace => {
-            super::drop::remove(txn, &[old], false)?
+            super::drop::remove(txn, &[old], DropBehavior::Restrict)?
         }
         _ => {}
     }
@@ -76,7 +78,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
         Schema::keyless(),
     );
     let table = txn.catalog_mut().put_table(table).map_err(at_name(&create.name))?;
-    let mut editor = Editor { fresh: true, ..Editor::new(cx, txn, table.id)? };
+    let mut editor = TableEditor { is_new: true, ..TableEditor::new(cx, txn, table.id)? };
 
     let plan =
         create.query.as_ref().map(|query| Resolver::new(cx).plan((**query).clone())).transpose()?;
@@ -135,12 +137,12 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
         }
         _ => {}
     }
-    let mut editor = Editor::new(cx, txn, cx.table(&alter.name)?.id)?;
+    let mut editor = TableEditor::new(cx, txn, cx.table(&alter.name)?.id)?;
     alter.actions.iter().try_for_each(|action| editor.apply(action))?;
     editor.check_sharding()
 }
 
-impl Editor<'_> {
+impl TableEditor<'_> {
     fn apply(&mut self, action: &AlterAction) -> Result<()> {
         match action {
             AlterAction::AddColumn { parent, column, if_not_exists } => {
@@ -153,7 +155,7 @@ impl Editor<'_> {
                 self.add_constraints(constraints)?;
                 match parent[..] {
                     [] => Ok(()),
-                    _ => views::revalidate(self.cx, self.txn, self.table.id, None),
+                    _ => views::revalidate(self.cx, self.txn, self.table.id, BrokenViews::Refuse),
                 }
             }
             AlterAction::DropColumn { path, if_exists: true, .. }
@@ -162,16 +164,22 @@ impl Editor<'_> {
                 Ok(())
             }
             AlterAction::DropColumn { path, cascade, .. } => {
-                self.drop_column(path, *cascade)?;
-                views::revalidate(self.cx, self.txn, self.table.id, Some(*cascade))
+                let behavior = DropBehavior::written(*cascade);
+                self.drop_column(path, behavior)?;
+                views::revalidate(self.cx, self.txn, self.table.id, behavior.for_views())
             }
             AlterAction::RenameColumn { path, to } => self.rename_column(path, to),
             AlterAction::ChangeColumn { path, change } => self.change_column(path, change),
             AlterAction::AddConstraint(constraint) => {
                 self.add_constraints(vec![(**constraint).clone()])
             }
-            AlterAction::DropConstraint { name, if_exists, cascade } => {
-                self.drop_constraint(name, *if_exists, *cascade)
+            AlterAction::DropConstraint { name, if_exists: true, .. }
+                if self.require_constraint(name).is_err() =>
+            {
+                Ok(())
+            }
+            AlterAction::DropConstraint { name, cascade, .. } => {
+                self.drop_constraint(name, DropBehavior::written(*cascade))
             }
             AlterAction::RenameConstraint { name, to } => self.rename_constraint(name, to),
             AlterAction::RenameTable(to) => {
@@ -182,7 +190,8 @@ impl Editor<'_> {
         }
     }
 
-    /// The key first and foreign keys last, since one to the same table needs the others.
+    /// Adds the primary key first and foreign keys last, since a foreign key may refer to a key or to
+    /// a unique constraint of the same table.
     fn add_constraints(&mut self, mut constraints: Vec<TableConstraint>) -> Result<()> {
         constraints.sort_by_key(|constraint| match constraint {
             TableConstraint::PrimaryKey(_) => 0,

@@ -1,148 +1,19 @@
 //! The catalog written back as the SQL that would create it.
 
 use crate::catalog::{
-    Action, Catalog, DefaultSource, ForeignKey, Object, Search, Sequence, Table, View,
+    Action, Catalog, DefaultSource, ForeignKey, Index, Search, Sequence, Table, View,
 };
 use crate::error::Result;
-use crate::statements::context::Context;
-use crate::statements::stored::{dependencies, editions, view_sql};
+
+use crate::statements::stored::{editions, view_sql};
 use crate::syntax::tree::quote;
 use crate::value::{Field, FieldId, Interval, Value, text};
 
-/// The kind, name, table and SQL of everything, in an order in which the SQL can be run.
-pub(crate) fn objects(cx: &Context<'_>) -> Result<Vec<Vec<Value>>> {
-    let (catalog, mut rows) = (cx.reader.catalog(), Vec::new());
-    let mut add = |kind: &str, name: &str, table: Option<&str>, sql: String| {
-        let table = table.map_or(Value::Null, |name| Value::Text(name.into()));
-        rows.push(vec![
-            Value::Text(kind.into()),
-            Value::Text(name.into()),
-            table,
-            Value::Text(sql),
-        ]);
-    };
-    let owner = |sequence: &Sequence| {
-        Some((catalog.table_by_id(sequence.owner?.0).ok()?, sequence.owner?.1))
-    };
-    for sequence in catalog.sequences() {
-        let last = cx
-            .connection
-            .instance
-            .database
-            .home
-            .counters
-            .get(sequence.id)
-            .filter(|&last| last != i64::MIN);
-        let next = last.map(|last| sequence.after(Some(last)).unwrap_or(last));
-        let sql = sequence_sql(sequence)
-            + &next.map_or(String::new(), |next| format!(" RESTART WITH {next}"));
-        add("sequence", &sequence.name, owner(sequence).map(|(table, _)| table.name.as_str()), sql);
-    }
-    for table in catalog.tables() {
-        add("table", &table.name, Some(&table.name), table_sql(catalog, table, false)?);
-    }
-    for table in catalog.tables() {
-        for index in table.indexes.iter().filter(|index| !index.constraint) {
-            let (unique, columns) =
-                (if index.unique { "UNIQUE " } else { "" }, column_list(table, &index.fields)?);
-            let search = index.search.as_ref().map(|search| {
-                (format!("USING {} ", search.method().name()), search_options_sql(search))
-            });
-            let (method, options) = search.unwrap_or_default();
-            add(
-                "index",
-                &index.name,
-                Some(&table.name),
-                format!(
-                    "CREATE {unique}INDEX {} ON {} {method}({columns}){options}",
-                    quote(&index.name),
-                    quote(&table.name)
-                ),
-            );
-        }
-    }
-    for table in catalog.tables() {
-        for key in &table.foreign_keys {
-            add(
-                "foreign key",
-                &key.name,
-                Some(&table.name),
-                format!(
-                    "ALTER TABLE {} ADD {}",
-                    quote(&table.name),
-                    foreign_key_sql(catalog, table, key)?
-                ),
-            );
-        }
-        for field in table.columns() {
-            let mut required = Vec::new();
-            required_inside(field, quote(&field.name), &mut required);
-            for path in required {
-                add(
-                    "constraint",
-                    &field.name,
-                    Some(&table.name),
-                    format!("ALTER TABLE {} ALTER COLUMN {path} SET NOT NULL", quote(&table.name)),
-                );
-            }
-        }
-    }
-    for (sequence, (table, field)) in
-        catalog.sequences().filter_map(|sequence| Some((sequence, owner(sequence)?)))
-    {
-        let sql = format!(
-            "ALTER SEQUENCE {} OWNED BY {}.{}",
-            quote(&sequence.name),
-            quote(&table.name),
-            column_list(table, &[field])?
-        );
-        add("constraint", &sequence.name, Some(&table.name), sql);
-        if table.defaults.get(&field).is_some_and(|default| default.always) {
-            let (column, name) = (column_list(table, &[field])?, quote(&sequence.name));
-            add(
-                "constraint",
-                &sequence.name,
-                Some(&table.name),
-                format!(
-                    "ALTER TABLE {} ALTER COLUMN {column} ADD GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME {name})",
-                    quote(&table.name)
-                ),
-            );
-        }
-    }
-    for table in catalog.tables().filter(|table| !table.schema.has_row_id()) {
-        let last = cx.connection.instance.database.home.counters.get(table.id);
-        let last = last.filter(|last| *last > 0 && table.schema.lone_integer_key().is_some());
-        if let Some(next) = last.and_then(|last| last.checked_add(1)) {
-            let sql = format!("ALTER TABLE {} AUTO_INCREMENT = {next}", quote(&table.name));
-            add("counter", &table.name, Some(&table.name), sql);
-        }
-    }
-    for view in dependencies::in_order(catalog) {
-        add(
-            Object::View(view.clone()).kind(),
-            &view.name,
-            Some(&view.name),
-            view_sql(catalog, &view)?,
-        );
-    }
-    Ok(rows)
-}
-
-/// The paths of the nested fields that are `NOT NULL`, which a type cannot say.
-fn required_inside(field: &Field, path: String, found: &mut Vec<String>) {
-    for child in field.ty.children() {
-        let path = format!("{path}.{}", quote(&child.name));
-        found.extend((!child.nullable).then(|| path.clone()));
-        required_inside(child, path, found);
-    }
-}
-
-pub(crate) fn column_list(table: &Table, ids: &[FieldId]) -> Result<String> {
+pub(super) fn column_list(table: &Table, ids: &[FieldId]) -> Result<String> {
     Ok(table.fields(ids)?.iter().map(|field| quote(&field.name)).collect::<Vec<_>>().join(", "))
 }
 
-pub(crate) fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Option<String> {
+pub(super) fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Option<String> {
     let default = table.defaults.get(&field.id)?;
     Some(match &default.source {
         // SQL that does not parse is shown as it is, and fails where it is used.
@@ -155,10 +26,11 @@ pub(crate) fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Opt
     })
 }
 
-pub(crate) fn table_sql(
+/// `CREATE TABLE`, with those of its foreign keys that are given.
+pub(super) fn table_sql(
     catalog: &Catalog,
     table: &Table,
-    with_foreign_keys: bool,
+    foreign_keys: &[ForeignKey],
 ) -> Result<String> {
     let column = |field: &Field| {
         let default = default_of(catalog, table, field)
@@ -190,7 +62,7 @@ pub(crate) fn table_sql(
         let sql = editions::expression_sql(&check.sql, check.edition())?;
         lines.push(format!("CONSTRAINT {} CHECK ({sql})", quote(&check.name)));
     }
-    for key in table.foreign_keys.iter().filter(|_| with_foreign_keys) {
+    for key in foreign_keys {
         lines.push(foreign_key_sql(catalog, table, key)?);
     }
     let on_conflict =
@@ -208,7 +80,11 @@ fn with_clause<const N: usize>(options: [(&str, Option<String>); N]) -> String {
     if set.is_empty() { String::new() } else { format!(" WITH ({})", set.join(", ")) }
 }
 
-fn foreign_key_sql(catalog: &Catalog, table: &Table, key: &ForeignKey) -> Result<String> {
+pub(super) fn foreign_key_sql(
+    catalog: &Catalog,
+    table: &Table,
+    key: &ForeignKey,
+) -> Result<String> {
     let parent = catalog.table_by_id(key.parent)?;
     let (columns, referred) =
         (column_list(table, &key.fields)?, column_list(parent, &key.parent_fields)?);
@@ -225,7 +101,7 @@ fn foreign_key_sql(catalog: &Catalog, table: &Table, key: &ForeignKey) -> Result
     Ok(sql + if key.deferred { " DEFERRABLE INITIALLY DEFERRED" } else { "" })
 }
 
-pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
+pub(super) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
     let columns: Vec<_> = view.columns.iter().map(|name| quote(name)).collect();
     let options = view.log.as_ref().map(|log| {
         let event_time = log.event_time.map(|position| log.fields[position].name.clone());
@@ -250,7 +126,7 @@ pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
     ))
 }
 
-pub(crate) fn sequence_sql(sequence: &Sequence) -> String {
+pub(super) fn sequence_sql(sequence: &Sequence) -> String {
     let Sequence { name, start, increment, min, max, .. } = sequence;
     let mut sql = format!("CREATE SEQUENCE {}", quote(name));
     let options = [
@@ -265,6 +141,27 @@ pub(crate) fn sequence_sql(sequence: &Sequence) -> String {
         sql += &format!(" {option} {value}");
     }
     sql
+}
+
+/// The value of the option `shard_by`, under the columns' present names.
+fn shard_by(table: &Table) -> Option<String> {
+    let fields = table
+        .shard_fields()
+        .map(|(by, position)| by.describe(&quote(&table.schema.fields[position].name)));
+    table.sharding.as_ref().map(|_| fields.collect::<Vec<_>>().join(", "))
+}
+
+pub(super) fn index_sql(table: &Table, index: &Index) -> Result<String> {
+    let unique = if index.unique { "UNIQUE " } else { "" };
+    let (method, options) = match &index.search {
+        Some(search) => (format!("USING {} ", search.method().name()), search_options_sql(search)),
+        None => Default::default(),
+    };
+    let (name, columns) = (quote(&index.name), column_list(table, &index.fields)?);
+    Ok(format!(
+        "CREATE {unique}INDEX {name} ON {} {method}({columns}){options}",
+        quote(&table.name)
+    ))
 }
 
 /// ` WITH (…)`, if the index has options.
@@ -283,12 +180,4 @@ fn search_options_sql(search: &Search) -> String {
     };
     let options: Vec<_> = search.method().options().iter().filter_map(option).collect();
     if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) }
-}
-
-/// The value of the option `shard_by`, under the columns' present names.
-fn shard_by(table: &Table) -> Option<String> {
-    let fields = table
-        .shard_fields()
-        .map(|(by, position)| by.describe(&quote(&table.schema.fields[position].name)));
-    table.sharding.as_ref().map(|_| fields.collect::<Vec<_>>().join(", "))
 }

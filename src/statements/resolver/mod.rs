@@ -44,11 +44,15 @@ pub(crate) struct Resolver<'a> {
     pub view: Option<&'a View>,
     /// How many views are being expanded, that one included.
     pub depth: usize,
+    /// Whether a table without a primary key has the column [`ROW_ID_NAME`].
     pub show_row_ids: bool,
     /// Whether what is planned may be kept for later statements.
     pub is_reused: bool,
     /// Whether the query is to become a view.
     pub is_stored: bool,
+    /// Whether the plan is wanted only for its columns. System tables then get no rows, since those
+    /// of `information_schema.columns` come from planning every view, one that reads it included.
+    pub only_columns: bool,
     /// Tables of rows in memory, which hide others of the same name.
     pub temporary: Vec<(String, Provider)>,
     /// Each name that was found in the catalog.
@@ -64,6 +68,7 @@ impl<'a> Resolver<'a> {
             show_row_ids: false,
             is_reused: false,
             is_stored: false,
+            only_columns: false,
             temporary: cx.temporary.clone(),
             found: RefCell::default(),
         }
@@ -84,7 +89,12 @@ impl<'a> Resolver<'a> {
         if depth > MAX_VIEW_DEPTH {
             return Err(Error::limit(format!("views may be nested at most {MAX_VIEW_DEPTH} deep")));
         }
-        let resolver = Resolver { view: Some(view), depth, ..Resolver::new(self.cx) };
+        let resolver = Resolver {
+            view: Some(view),
+            depth,
+            only_columns: self.only_columns,
+            ..Resolver::new(self.cx)
+        };
         let plan = parse::with_stack_for(&view.sql, || resolver.plan(editions::query(view)?))?;
         if plan.columns().len() != view.columns.len() {
             return Err(Error::invalid(format!(
@@ -159,6 +169,7 @@ impl Relations for Resolver<'_> {
         }
         match QualifiedName::from_parts(parts.iter().map(String::as_str)) {
             Some(name) if name.is_in_user_schema() => self.object(name),
+            Some(name) if self.only_columns => system::empty_table(name),
             Some(name) => system::table(self.cx, self, name),
             None => Err(Error::no_such_table(format!("table \"{}\" not found", parts.join(".")))),
         }
@@ -178,14 +189,11 @@ impl Relations for Resolver<'_> {
             &|| cx.check(),
         )?;
         let (version, cx) = (past.version.0, cx.at(cx.reader.at(past)));
-        match cx
-            .reader
-            .catalog()
-            .require("table", name)
-            .map_err(|error| error.context(format!("at version {version}")))?
+        let object = cx.reader.catalog().require("table", name);
+        if let Object::Table(table) =
+            object.map_err(|error| error.context(format!("at version {version}")))?
         {
-            Object::Table(table) => table.require_unsharded("AT")?,
-            Object::View(_) | Object::Sequence(_) => {}
+            table.require_unsharded("AT")?;
         }
         Resolver { depth: self.depth, ..Resolver::new(&cx) }.object(name)
     }
@@ -213,13 +221,8 @@ impl Relations for Resolver<'_> {
         };
         let (shard, present) =
             (&self.cx.connection.instance.database.home, &self.cx.reader.snapshot);
-        scan::changes(
-            shard,
-            present,
-            present.state.catalog.table(QualifiedName::unqualified(table))?,
-            after,
-        )
-        .map(Some)
+        let table = present.state.catalog.table(QualifiedName::unqualified(table))?;
+        scan::changes(shard, present, table, after).map(Some)
     }
 
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
@@ -235,7 +238,7 @@ impl Relations for Resolver<'_> {
 
 impl ColumnFinder for Resolver<'_> {
     fn view_columns(&self, view: &View) -> Result<Vec<Field>> {
-        let plan = self.plan_view(view)?;
+        let plan = Resolver { only_columns: true, ..Resolver::new(self.cx) }.plan_view(view)?;
         let named = plan.columns().iter().zip(&view.columns);
         Ok(named.map(|(field, name)| Field::new(name, field.ty.clone())).collect())
     }

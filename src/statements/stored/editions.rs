@@ -50,7 +50,7 @@ pub(crate) fn expression(sql: &str, edition: Edition) -> Result<Expr> {
     Ok(current(parse::stored_expression(sql, edition)?, edition))
 }
 
-/// The same as text.
+/// A default or a check, as the text of today's SQL.
 pub(crate) fn expression_sql(sql: &str, edition: Edition) -> Result<String> {
     parse::with_stack_for(sql, || Ok(expression(sql, edition)?.to_string()))
 }

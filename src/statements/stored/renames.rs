@@ -48,7 +48,7 @@ fn with_names_of(old: &Field, current: &Field) -> Option<Field> {
     Some(field)
 }
 
-/// `ty` with names that no cast will match, so that one goes by position.
+/// `ty` with names for its fields that no other type has, so that a cast matches them by position.
 fn nameless(ty: &Type) -> Type {
     let mut ty = ty.clone();
     for child in ty.children_mut() {

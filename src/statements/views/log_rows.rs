@@ -146,7 +146,7 @@ impl CompiledView {
         Ok(Self { view: view.clone(), table, fields, used, filter, columns })
     }
 
-    /// Makes what `rows` give the transaction's rows for the view.
+    /// Passes `rows` through the view, and sets the result as what `txn` adds to the view's log.
     fn run(
         &self,
         cx: &Context<'_>,
@@ -155,7 +155,7 @@ impl CompiledView {
         rows: &LayerStack,
     ) -> Result<()> {
         let shard = txn.home.shard.clone();
-        // One column at least, by which to count rows.
+        // A view that reads no column still needs one, to know how many rows there are.
         let counted = self.table.schema.key_fields().take(usize::from(self.used.is_empty()));
         let mut next = rows
             .batches(self.used.iter().map(|&i| &self.fields[i]).chain(counted).cloned().collect());
@@ -166,7 +166,7 @@ impl CompiledView {
                 .map(|i| block[self.used.partition_point(|used| used < i)].clone());
             expr.evaluate(&inputs.collect::<Vec<_>>(), block[0].len())
         };
-        // Many rows go to a file at once.
+        // The writer spills to a file once it has many rows, and only the shard's writer may make one.
         shard.claim()?;
         let (mut writer, mut values) = (SegmentWriter::new(shard.files(), spec), Vec::new());
         while let Some(mut block) = next()? {

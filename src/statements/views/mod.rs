@@ -25,36 +25,7 @@ use crate::txn::Txn;
 use crate::value::same_name;
 
 pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) -> Result<()> {
-    refuse(
-        "CREATE VIEW",
-        &[
-            (create.materialized && create.or_replace, "OR REPLACE with MATERIALIZED"),
-            (create.temporary, "TEMPORARY"),
-            (
-                create.or_alter
-                    || create.secure
-                    || create.copy_grants
-                    || create.with_no_schema_binding,
-                "other databases' modifiers",
-            ),
-            (
-                create.to.is_some()
-                    || create.params.is_some()
-                    || create.comment.is_some()
-                    || !create.cluster_by.is_empty(),
-                "other databases' clauses",
-            ),
-            (!create.materialized && create.options != CreateTableOptions::None, "options"),
-            (
-                create
-                    .columns
-                    .iter()
-                    .any(|column| column.data_type.is_some() || column.options.is_some()),
-                "types or options on its columns",
-            ),
-            (!cx.params.is_empty(), "parameters"),
-        ],
-    )?;
+    refuse_other_clauses(cx, create)?;
     let name = qualify(&create.name)?;
     let id = match txn.catalog().find(name) {
         Some(_) if create.if_not_exists => return Ok(()),
@@ -81,31 +52,62 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
         columns,
         sources: sources(&resolver, &plan)?,
     };
-    if view.sources.iter().any(|source| {
-        source.object == id || dependents(txn.catalog(), id).iter().any(|v| v.id == source.object)
-    }) {
-        return Err(Error::invalid(format!("view \"{}\" would be made from itself", view.name)));
-    }
-    if let (Some(Object::View(old)), [dependent, ..]) =
-        (txn.catalog().get(id), &dependents(txn.catalog(), id)[..])
-        && !old.columns.iter().zip(&view.columns).all(|(old, new)| same_name(old, new))
-    {
-        return Err(Error::integrity(format!(
-            "view \"{}\" must keep its columns ({}), because view \"{}\" reads it",
-            view.name,
-            old.columns.join(", "),
-            dependent.name
-        )));
-    }
+    check_replacement(txn.catalog(), &view)?;
     if create.materialized {
         view.log = Some(append_only::spec(txn, &view, &plan, &create.options)?);
     }
     let view = Arc::new(view);
     txn.catalog_mut().put(Object::View(view.clone())).map_err(at_name(&create.name))?;
     log_rows::fill(cx, txn, &view)?;
-    revalidate(cx, txn, id, None)
+    revalidate(cx, txn, id, BrokenViews::Refuse)
 }
 
+fn refuse_other_clauses(cx: &Context<'_>, create: &ast::CreateView) -> Result<()> {
+    let has_modifiers =
+        create.or_alter || create.secure || create.copy_grants || create.with_no_schema_binding;
+    let has_clauses = create.to.is_some()
+        || create.params.is_some()
+        || create.comment.is_some()
+        || !create.cluster_by.is_empty();
+    let is_more_than_a_name =
+        |column: &ast::ViewColumnDef| column.data_type.is_some() || column.options.is_some();
+    refuse(
+        "CREATE VIEW",
+        &[
+            (create.materialized && create.or_replace, "OR REPLACE with MATERIALIZED"),
+            (create.temporary, "TEMPORARY"),
+            (has_modifiers, "other databases' modifiers"),
+            (has_clauses, "other databases' clauses"),
+            (!create.materialized && create.options != CreateTableOptions::None, "options"),
+            (create.columns.iter().any(is_more_than_a_name), "types or options on its columns"),
+            (!cx.params.is_empty(), "parameters"),
+        ],
+    )
+}
+
+/// If `view` replaces another, fails if it reads itself, or renames columns that other views read.
+fn check_replacement(catalog: &Catalog, view: &View) -> Result<()> {
+    let Some(Object::View(old)) = catalog.get(view.id) else { return Ok(()) };
+    let readers = dependents(catalog, view.id);
+    let leads_back = |source: &ViewSource| {
+        source.object == view.id || readers.iter().any(|reader| reader.id == source.object)
+    };
+    if view.sources.iter().any(leads_back) {
+        return Err(Error::invalid(format!("view \"{}\" would be made from itself", view.name)));
+    }
+    let keeps_columns = old.columns.iter().zip(&view.columns).all(|(old, new)| same_name(old, new));
+    match readers.first() {
+        Some(reader) if !keeps_columns => Err(Error::integrity(format!(
+            "view \"{}\" must keep its columns ({}), because view \"{}\" reads it",
+            view.name,
+            old.columns.join(", "),
+            reader.name
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// What each name in a view's query means now, and which columns of each table it reads.
 fn sources(resolver: &Resolver<'_>, plan: &BoundQuery) -> Result<Vec<ViewSource>> {
     let scanned = plan.scanned_columns();
     let mut sources: Vec<ViewSource> = Vec::new();
@@ -127,13 +129,22 @@ fn sources(resolver: &Resolver<'_>, plan: &BoundQuery) -> Result<Vec<ViewSource>
     Ok(sources)
 }
 
-/// After a change to `object`, checks the views that read it. With `cascade`, drops those that
-/// broke. It is `None` for a statement that takes no `CASCADE`.
+/// What a statement does about a view that its change has broken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BrokenViews {
+    /// It fails, and has no `CASCADE` to offer.
+    Refuse,
+    /// It fails, but would not with `CASCADE`.
+    SuggestCascade,
+    Drop,
+}
+
+/// After a change to `object`, plans each view that reads it again.
 pub(crate) fn revalidate(
     cx: &Context<'_>,
     txn: &mut Txn,
     object: ObjectId,
-    cascade: Option<bool>,
+    broken: BrokenViews,
 ) -> Result<()> {
     for view in dependents(txn.catalog(), object) {
         let now = cx.at(txn.reader());
@@ -142,12 +153,12 @@ pub(crate) fn revalidate(
         match plan.and_then(|plan| append_only::follow_types(txn, &view, &plan)) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-            Err(_) if cascade == Some(true) => txn.catalog_mut().remove(view.id),
+            Err(_) if broken == BrokenViews::Drop => txn.catalog_mut().remove(view.id),
             Err(error) => {
                 return Err(Error::still_needed(format!(
                     "view \"{}\" would break ({error}); drop it first{}",
                     view.name,
-                    cascade.map_or("", |_| ", or use CASCADE")
+                    if broken == BrokenViews::SuggestCascade { ", or use CASCADE" } else { "" }
                 )));
             }
         }
@@ -155,6 +166,7 @@ pub(crate) fn revalidate(
     Ok(())
 }
 
+/// Fails if a column that `view` reads has been dropped.
 fn require_columns(catalog: &Catalog, view: &View) -> Result<()> {
     for source in &view.sources {
         let Some(Object::Table(table)) = catalog.get(source.object) else { continue };

@@ -6,6 +6,7 @@ use sqlparser::parser::Parser;
 
 use super::terms::{Parsing, integer, path, take_word};
 
+#[derive(Clone)]
 pub(crate) enum SequenceOption {
     As(ast::DataType),
     Start(i64),

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::objects;
 use super::{SystemTable, ValueRows, number, text};
 use crate::catalog::{Index, Table, Version};
 use crate::error::Result;
@@ -90,7 +91,7 @@ pub(super) const TABLES: &[SystemTable] = &[
     SystemTable {
         name: "objects",
         columns: &[("kind", Text), ("name", Text), ("table_name", Text), ("sql", Text)],
-        rows: |cx, _| definitions::objects(cx),
+        rows: |cx, _| objects::rows(cx),
     },
 ];
 

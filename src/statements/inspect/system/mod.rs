@@ -2,6 +2,7 @@
 
 mod engine;
 mod information_schema;
+mod objects;
 
 use super::ColumnFinder;
 use crate::catalog::name::{ENGINE_SCHEMA, INFORMATION_SCHEMA, QualifiedName};
@@ -18,6 +19,12 @@ struct SystemTable {
     rows: fn(&Context<'_>, &dyn ColumnFinder) -> Result<ValueRows>,
 }
 
+impl SystemTable {
+    fn fields(&self) -> Vec<Field> {
+        self.columns.iter().map(|(name, ty)| Field::new(*name, ty.clone())).collect()
+    }
+}
+
 const SCHEMAS: [(&str, &[SystemTable]); 2] =
     [(ENGINE_SCHEMA, engine::TABLES), (INFORMATION_SCHEMA, information_schema::TABLES)];
 
@@ -27,6 +34,16 @@ pub(crate) fn table(
     finder: &dyn ColumnFinder,
     name: QualifiedName<'_>,
 ) -> Result<Provider> {
+    let table = find(name)?;
+    table_of(&table.fields(), &(table.rows)(cx, finder)?)
+}
+
+/// A table with the same columns and no rows.
+pub(crate) fn empty_table(name: QualifiedName<'_>) -> Result<Provider> {
+    table_of(&find(name)?.fields(), &[])
+}
+
+fn find(name: QualifiedName<'_>) -> Result<&'static SystemTable> {
     let wanted = name.to_string().to_lowercase();
     let mut known = Vec::new();
     for (schema, tables) in SCHEMAS {
@@ -36,9 +53,7 @@ pub(crate) fn table(
         let names = known.iter().map(|(name, _)| name.as_str());
         return Err(Error::unknown_table(format!("table \"{wanted}\" not found"), &wanted, names));
     };
-    let columns: Vec<_> =
-        table.columns.iter().map(|(name, ty)| Field::new(*name, ty.clone())).collect();
-    table_of(&columns, &(table.rows)(cx, finder)?)
+    Ok(table)
 }
 
 fn text(text: impl Into<String>) -> Value {
