@@ -20,6 +20,7 @@ impl Txn {
         self.require_one_shard()?;
         let mut member = self.take_written_members()?.pop();
         if member.is_some() {
+            // No member is left out this time, so the one that is written is confirmed as well.
             self.member_snapshots.confirm_unwritten(&[])?;
         }
         let meant_to_write = self.meant_to_write || member.is_some();
@@ -68,13 +69,8 @@ impl Txn {
             self.home.shard.snapshot()?;
         }
         for table in members.iter().flat_map(|member| member.catalog().tables()) {
-            if !self
-                .home
-                .shard
-                .last_catalog()
-                .table_by_id(table.id)
-                .is_ok_and(|now| now.takes_rows_of(table))
-            {
+            let catalog = self.home.shard.last_catalog();
+            if !catalog.table_by_id(table.id).is_ok_and(|now| now.takes_rows_of(table)) {
                 return Err(table.changed_elsewhere());
             }
         }

@@ -37,11 +37,8 @@ impl Txn {
 
     fn for_shard(&mut self, table: &Arc<Table>, values: Vec<Value>) -> Result<&mut ShardTxn> {
         let is_it = |shard: &Shard| {
-            shard
-                .folder
-                .membership
-                .as_ref()
-                .is_some_and(|m| m.storage == table.storage && m.values == values)
+            let membership = shard.folder.membership.as_ref();
+            membership.is_some_and(|m| m.storage == table.storage && m.values == values)
         };
         if let Some(at) = self.members.iter().position(|member| is_it(&member.shard)) {
             return Ok(&mut self.members[at]);
@@ -183,11 +180,9 @@ fn split(table: &Table, columns: &[ArrayRef]) -> Result<Routed> {
             check_not_null(table, field, &value).map(|()| by.apply(&value))
         });
         let values = values.collect::<Result<Vec<_>>>()?;
-        shards
-            .entry(KeyKind::Primary.encode(&values))
-            .or_insert((values, Vec::new()))
-            .1
-            .push(row as u32);
+        let key = KeyKind::Primary.encode(&values);
+        let (_, rows) = shards.entry(key).or_insert((values, Vec::new()));
+        rows.push(row as u32);
     }
     Ok(shards)
 }

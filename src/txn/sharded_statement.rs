@@ -28,49 +28,72 @@ pub(crate) fn attempt_in_members<T>(
     interrupt: Interrupt<'_>,
     statement: &dyn Fn(&mut Txn) -> Result<T>,
 ) -> Result<T> {
-    let (held, mut written): (Vec<_>, Vec<Arc<Shard>>) =
-        (contested.values().cloned().collect(), Vec::new());
-    // Rows that went to a table which was truncated or dropped earlier would be lost.
+    let held: Vec<_> = contested.values().cloned().collect();
+    // Without this look, rows could go to a table that was truncated or dropped earlier, and be lost.
     database.home.look_for_commits()?;
     held.iter().try_for_each(|shard| shard.admit())?;
+    let mut written = Vec::new();
     let mut gates = held.iter().map(Shard::gate).collect::<Result<Vec<_>>>()?;
-    let member_snapshots = Arc::new(MemberSnapshots::under_gates(database, &held, &gates));
-    let prepared = Txn::read_only(database).and_then(|txn| {
-        let mut txn = Txn { member_snapshots, spans_shards: true, ..txn };
-        txn.home.is_lone = true;
-        let output = statement(&mut txn)?;
-        if txn.home.has_changes() {
-            return Err(two_shards());
-        }
-        let mut members = txn.take_written_members()?;
-        members.iter_mut().try_for_each(|member| member.seal(interrupt).map(drop))?;
-        txn.require_room(members.iter().map(|member| &member.shard))?;
-        members.iter().try_for_each(|member| member.shard.claim())?;
+    let member_snapshots = MemberSnapshots::under_gates(database, &held, &gates);
+    let prepared = prepare(member_snapshots, interrupt, statement);
+    if let Ok((_, members)) = &prepared {
         written.extend(members.iter().map(|member| member.shard.clone()));
-        Ok((output, members))
-    });
-    contested.extend(written.iter().map(|shard| (shard.id(), shard.clone())));
-    let shards = if held.is_empty() { &written } else { &held };
-    if held.is_empty() {
-        gates = written.iter().map(Shard::gate).collect::<Result<_>>()?;
     }
+    contested.extend(written.iter().map(|shard| (shard.id(), shard.clone())));
+    let shards = if held.is_empty() {
+        gates = written.iter().map(Shard::gate).collect::<Result<_>>()?;
+        &written
+    } else {
+        &held
+    };
     let outcome = prepared.and_then(|(output, members)| {
-        let gate_of =
-            |member: &ShardTxn| shards.iter().position(|shard| shard.id() == member.shard.id());
-        // One more gate now would be taken out of order.
-        let places = members.iter().map(gate_of).collect::<Option<Vec<_>>>();
-        let places =
-            places.ok_or_else(|| Error::conflict("the statement keeps meeting other writers"))?;
-        for (member, &at) in members.iter().zip(&places) {
-            member.check_conflicts(&gates[at], interrupt)?;
-        }
-        for (member, &at) in
-            members.iter().zip(&places).filter(|(member, _)| member.has_written_rows())
-        {
-            gates[at].commit(member.changes(), durability)?;
-        }
-        Ok(output)
+        commit_all(&members, shards, &mut gates, durability, interrupt).map(|()| output)
     });
     let unsynced: Vec<_> = gates.into_iter().map(Gate::release).collect();
     in_parallel(&unsynced, Unsynced::wait).and(outcome)
+}
+
+/// Runs the statement, and claims the members that it wrote. Gives their sealed transactions.
+fn prepare<T>(
+    member_snapshots: MemberSnapshots,
+    interrupt: Interrupt<'_>,
+    statement: &dyn Fn(&mut Txn) -> Result<T>,
+) -> Result<(T, Vec<ShardTxn>)> {
+    let mut txn = Txn::read_only(&member_snapshots.database)?;
+    txn.member_snapshots = Arc::new(member_snapshots);
+    (txn.spans_shards, txn.home.is_lone) = (true, true);
+    let output = statement(&mut txn)?;
+    if txn.home.has_changes() {
+        return Err(two_shards());
+    }
+    let mut members = txn.take_written_members()?;
+    members.iter_mut().try_for_each(|member| member.seal(interrupt).map(drop))?;
+    txn.require_room(members.iter().map(|member| &member.shard))?;
+    members.iter().try_for_each(|member| member.shard.claim())?;
+    Ok((output, members))
+}
+
+/// Commits each of `members`, unless one conflicts. `gates` has a gate for each of `shards`.
+fn commit_all(
+    members: &[ShardTxn],
+    shards: &[Arc<Shard>],
+    gates: &mut [Gate<'_>],
+    durability: Durability,
+    interrupt: Interrupt<'_>,
+) -> Result<()> {
+    let gate_of =
+        |member: &ShardTxn| shards.iter().position(|shard| shard.id() == member.shard.id());
+    let Some(places) = members.iter().map(gate_of).collect::<Option<Vec<_>>>() else {
+        // This attempt wrote a further shard, whose gate could now only be taken out of order.
+        return Err(Error::conflict("the statement keeps meeting other writers"));
+    };
+    for (member, &at) in members.iter().zip(&places) {
+        member.check_conflicts(&gates[at], interrupt)?;
+    }
+    for (member, &at) in members.iter().zip(&places) {
+        if member.has_written_rows() {
+            gates[at].commit(member.changes(), durability)?;
+        }
+    }
+    Ok(())
 }

@@ -89,7 +89,7 @@ impl Segments {
     pub fn erase_before(&self, position: Position) -> Result<()> {
         match &self.store {
             Store::Disk(folder) => disk::erase_before(folder, self, position),
-            // On an object store a position is always the start of a segment, so there is nothing to erase.
+            // On an object store a position is always the start of a segment.
             Store::Object(_) => Ok(()),
         }
     }
