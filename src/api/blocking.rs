@@ -31,7 +31,7 @@ use uuid::Uuid;
 
 use super::changes::ChangeReader;
 use super::connection::{Link, bind, no_row};
-use super::{CancelHandle, Change, Column, Row};
+use super::{CancelHandle, Change, Column, Row, Type};
 use crate::error::Result;
 use crate::session::Prepared;
 use crate::statements::output::Output;
@@ -194,6 +194,16 @@ impl Statement {
     /// Its first row. If there is none, the error is [`NoRow`](crate::error::ErrorKind::NoRow).
     pub fn query_row(&self, params: &[Value]) -> Result<Row> {
         self.query(params)?.next().ok_or_else(no_row)?
+    }
+
+    /// The columns of its result. See [`crate::api::Statement::columns`].
+    pub fn columns(&self) -> Result<Vec<Column>> {
+        self.link.call(|router, stop| router.columns(&self.prepared, stop))
+    }
+
+    /// The type of each parameter. See [`crate::api::Statement::parameter_types`].
+    pub fn parameter_types(&self) -> Result<Vec<Type>> {
+        self.link.call(|router, stop| router.parameter_types(&self.prepared, stop))
     }
 
     /// How many parameters it takes.

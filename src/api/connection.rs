@@ -9,6 +9,8 @@ use arrow::array::RecordBatch;
 use parking_lot::Mutex;
 
 use super::router::Router;
+use super::rows::Column;
+use super::types::Type;
 use super::{Row, Rows};
 use crate::error::{Error, Result};
 use crate::interrupt::{Cancellations, Interrupter};
@@ -242,6 +244,23 @@ impl Statement {
     /// Its first row. If there is none, the error is [`NoRow`](crate::error::ErrorKind::NoRow).
     pub async fn query_row(&self, params: &[Value]) -> Result<Row> {
         self.query(params).await?.next_row().await?.ok_or_else(no_row)
+    }
+
+    /// The columns of its result, as the schema is now. There are none if it returns no rows.
+    ///
+    /// A column that is computed from a parameter has the type that it would have for a value of that
+    /// parameter's type in [`parameter_types`](Self::parameter_types).
+    pub async fn columns(&self) -> Result<Vec<Column>> {
+        let prepared = self.prepared.clone();
+        self.link.send(move |router, stop| router.columns(&prepared, stop)).await
+    }
+
+    /// The type that each parameter takes from its place: that of the column that it is compared with
+    /// or written to, say. Where nothing suggests a type, it is text. A value of another type is
+    /// converted as a literal would be.
+    pub async fn parameter_types(&self) -> Result<Vec<Type>> {
+        let prepared = self.prepared.clone();
+        self.link.send(move |router, stop| router.parameter_types(&prepared, stop)).await
     }
 
     /// How many parameters it takes.

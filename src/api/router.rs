@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::rows::Column;
+use super::types::Type;
 use crate::dumps::{self, Loader};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::Interrupter;
 use crate::session::{Prepared, Session};
 use crate::statements::context::Call;
@@ -33,8 +35,29 @@ impl Router {
 
     /// Parses and runs one statement.
     pub fn run_sql(&mut self, sql: &str, params: &[Value], stop: &Interrupter) -> Result<Output> {
-        let prepared = self.session.prepare(sql)?;
-        self.run(&prepared, params, stop)
+        let (prepared, constants) = self.session.prepare_cached(sql)?;
+        if constants.is_empty() {
+            return self.run(&prepared, params, stop);
+        }
+        if !params.is_empty() {
+            let as_written = self.session.prepare(sql)?;
+            return self.run(&as_written, params, stop);
+        }
+        self.run(&prepared, &constants, stop).map_err(|error| self.in_own_words(error, sql, stop))
+    }
+
+    /// A statement that texts share has the positions of the first, and parameters for constants.
+    /// So a mistake in the text is looked for again in `sql` as it was written.
+    fn in_own_words(&mut self, error: Error, sql: &str, stop: &Interrupter) -> Error {
+        use ErrorKind::{InvalidValue, NotFound, Syntax, Unsupported};
+        if !matches!(error.kind(), InvalidValue | NotFound | Syntax | Unsupported) {
+            return error;
+        }
+        let as_written = self.session.prepare(sql);
+        match as_written.and_then(|prepared| self.session.describe(&prepared, stop)) {
+            Err(own) if own.sqlstate() == error.sqlstate() => own,
+            _ => error,
+        }
     }
 
     /// Runs each statement of `sql` to its end, stopping at the first error.
@@ -50,6 +73,19 @@ impl Router {
         } else {
             run_each(&mut self.session)
         }
+    }
+
+    pub fn columns(&mut self, prepared: &Prepared, stop: &Interrupter) -> Result<Vec<Column>> {
+        Ok(self.session.describe(prepared, stop)?.columns.iter().map(Column::new).collect())
+    }
+
+    pub fn parameter_types(
+        &mut self,
+        prepared: &Prepared,
+        stop: &Interrupter,
+    ) -> Result<Vec<Type>> {
+        let description = self.session.describe(prepared, stop)?;
+        Ok(description.parameters.iter().map(Type::from_internal).collect())
     }
 
     pub fn commit(&mut self, stop: &Interrupter) -> Result<()> {

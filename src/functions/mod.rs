@@ -42,7 +42,7 @@ pub(crate) use self::cast::{cast_to, try_cast_to};
 #[cfg(feature = "distributed")]
 pub(crate) use self::key::Extremum;
 pub(crate) use self::key::without_key;
-pub(crate) use self::library::datetime::StatementTime;
+pub(crate) use self::library::datetime::{StatementTime, is_statement_time};
 pub(crate) use self::library::json::reads_jsonb;
 pub(crate) use self::library::returns_set;
 pub(crate) use self::operators::binary_operator;

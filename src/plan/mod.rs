@@ -1,16 +1,13 @@
-//! From syntax to a plan.
-//!
-//! A *plan* is a tree of relational operators, such as scans, filters and joins. It says what to
-//! compute, and leaves how to an executor.
+//! From syntax to a plan for one of the two executors.
 //!
 //! ```text
-//! syntax -> bind (and unnest) -> BoundQuery -> optimize -> an executor
+//!                +-> with its subqueries in place -> rows      nested loops over cursors
+//! syntax -> bind |
+//!                +-> unnest -> optimize                        DataFusion's operators
 //! ```
 //!
-//! [`bind`] gives names and types PostgreSQL's meaning. It knows no catalog, and asks
-//! [`relations::Relations`] what each table's name refers to. It has [`unnest`] turn each subquery
-//! into joins as it goes, so [`optimize`] sees plain relational algebra and nothing else. All three
-//! build their trees with [`node`], over the leaves in [`source`]. [`planner`] is the way in.
+//! `bind` gives names and types PostgreSQL's meaning. For the batch executor it has `unnest` turn
+//! each subquery into joins as it goes, so that the optimizer sees plain relational algebra.
 
 pub(crate) mod bind;
 pub(crate) mod node;
@@ -20,7 +17,9 @@ pub(crate) mod planner;
 pub(crate) mod query;
 pub(crate) mod relations;
 pub(crate) mod row_expr;
+pub(crate) mod rows;
 pub(crate) mod shared;
 pub(crate) mod source;
 pub(crate) mod stack;
+pub(crate) mod statement;
 pub(crate) mod unnest;

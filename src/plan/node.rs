@@ -93,6 +93,22 @@ pub(crate) fn as_column(expr: &Expr) -> Option<&Column> {
     }
 }
 
+/// The position of the parameter that `expr` is the placeholder for.
+pub(crate) fn parameter(expr: &Expr) -> Option<usize> {
+    let Expr::Placeholder(placeholder) = expr else { return None };
+    parameter_position(&placeholder.id)
+}
+
+/// The position of the parameter called `name`, such as `$1`.
+pub(crate) fn parameter_position(name: &str) -> Option<usize> {
+    name.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
+}
+
+pub(crate) fn placeholder(name: &str, data_type: DataType) -> Expr {
+    let field = Arc::new(Field::new(name, data_type, true));
+    Expr::Placeholder(df::expr::Placeholder::new_with_field(name.to_owned(), Some(field)))
+}
+
 pub(crate) fn field_of(expr: &Expr) -> Result<FieldRef> {
     Ok(expr.to_field(&*NO_COLUMNS)?.1)
 }

@@ -1,16 +1,19 @@
-//! The way in: from a statement's syntax to a [`BoundQuery`] or a [`RowExpr`].
+//! The way in: from syntax to a [`BoundStatement`], a [`BoundQuery`] or a [`RowExpr`].
 
-use sqlparser::ast;
+use sqlparser::ast::{self, VisitMut};
 
 use super::bind::{self, Binder};
 use super::query::BoundQuery;
 use super::relations::Relations;
 use super::row_expr::RowExpr;
-use super::stack::DeepTree;
+use super::stack::{DeepTree, Height};
+use super::statement::{Body, BoundStatement, ValuesRow};
+use crate::catalog::Table;
 use crate::error::Result;
+use crate::syntax::tree;
 use crate::value::{Field, Value};
 
-/// Plans the queries and expressions of one statement.
+/// Binds one statement, or its parts.
 pub(crate) struct Planner<'a> {
     relations: &'a dyn Relations,
     params: &'a [Value],
@@ -22,16 +25,43 @@ impl<'a> Planner<'a> {
         Self { relations, params }
     }
 
-    pub fn query(&self, mut query: ast::Query) -> Result<BoundQuery> {
-        let shape = bind::measure(&mut query);
-        shape.height().run(move || {
-            shape.check()?;
-            bind::prepare(&mut query)?;
-            let mut binder = Binder::new(self.relations, self.params);
-            let (plan, columns) = binder.statement(&query)?;
-            let height = shape.height_over(binder.tallest_view());
-            let logical = DeepTree { tree: plan, height };
-            Ok(BoundQuery { logical, columns, mentions: binder.into_mentions() })
+    /// A query, an `INSERT`, an `UPDATE`, a `DELETE` or a `MERGE`.
+    pub fn statement(&self, mut statement: ast::Statement) -> Result<BoundStatement> {
+        if let Some(items) = tree::returning_mut(&mut statement) {
+            bind::name_outputs(items);
+        }
+        self.bind(statement, |mut binder, statement, height| {
+            let body = match statement {
+                ast::Statement::Query(query) if tree::write_inside(query).is_none() => {
+                    binder.add_result(query)?;
+                    Body::Query
+                }
+                write => Body::Write(Box::new(binder.write(write)?)),
+            };
+            let (queries, parameters) = binder.finish_statement(height);
+            Ok(BoundStatement { body, queries, parameters })
+        })
+    }
+
+    /// More rows for an `INSERT` into the fields at `positions`, and the queries that they need.
+    pub fn values(
+        &self,
+        table: &Table,
+        positions: &[usize],
+        values: ast::Values,
+    ) -> Result<(Vec<ValuesRow>, Vec<BoundQuery>)> {
+        self.bind(values, |mut binder, values, height| {
+            let rows = binder.values_rows(table, positions, values)?;
+            Ok((rows, binder.finish_statement(height).0))
+        })
+    }
+
+    /// A query that is part of another statement, such as that of a view or of `COPY`.
+    pub fn query(&self, query: ast::Query) -> Result<BoundQuery> {
+        self.bind(query, |mut binder, query, height| {
+            let (plan, columns) = binder.result(query)?;
+            let logical = DeepTree { tree: plan, height: binder.height_over_views(height) };
+            Ok(BoundQuery { logical, columns, supplied: None, mentions: binder.into_mentions() })
         })
     }
 
@@ -39,15 +69,25 @@ impl<'a> Planner<'a> {
     /// that several inputs have means the first.
     pub fn expression(
         &self,
-        mut expr: ast::Expr,
+        expr: ast::Expr,
         inputs: &[(Option<String>, Field)],
     ) -> Result<RowExpr> {
-        let shape = bind::measure(&mut expr);
+        self.bind(expr, |binder, expr, height| {
+            RowExpr::compile(binder.row_expression(expr, inputs)?, height)
+        })
+    }
+
+    /// Prepares `syntax`, and calls `bind` with it on a stack that is large enough.
+    fn bind<S: VisitMut, T>(
+        &self,
+        mut syntax: S,
+        bind: impl FnOnce(Binder<'a>, &S, Height) -> Result<T>,
+    ) -> Result<T> {
+        let shape = bind::measure(&mut syntax);
         shape.height().run(move || {
             shape.check()?;
-            bind::prepare(&mut expr)?;
-            let bound = Binder::new(self.relations, self.params).row_expression(&expr, inputs)?;
-            RowExpr::compile(bound, shape.height())
+            bind::prepare(&mut syntax)?;
+            bind(Binder::new(self.relations, self.params), &syntax, shape.height())
         })
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::shared;
+use super::node;
+use super::source::supplied::Supplied;
 use super::source::view::InlinedView;
 use super::stack::DeepTree;
 use crate::error::{Error, Result};
@@ -19,6 +20,8 @@ pub(crate) type Mentions = Vec<(Arc<dyn TableProvider>, Vec<usize>)>;
 pub(crate) struct BoundQuery {
     pub logical: DeepTree<LogicalPlan>,
     pub columns: Vec<Field>,
+    /// Where its statement puts the rows that it supplies, if the query reads any.
+    pub supplied: Option<Arc<Supplied>>,
     pub mentions: Mentions,
 }
 
@@ -40,9 +43,27 @@ impl BoundQuery {
         Ok(Arc::new(InlinedView { schema: schema_of(&self.columns), plan: self.logical }))
     }
 
-    /// Whether two runs of it may give different rows.
-    pub fn varies(&self) -> Result<bool> {
-        Ok(self.logical.height.run(|| shared::varies_by_statement(&self.logical.tree))?)
+    /// Another plan for the same rows, for one more run.
+    pub fn copy(&self) -> Self {
+        let height = self.logical.height;
+        let logical = DeepTree { tree: height.run(|| self.logical.tree.clone()), height };
+        let (columns, supplied) = (self.columns.clone(), self.supplied.clone());
+        Self { logical, columns, supplied, mentions: Vec::new() }
+    }
+
+    /// Whether it only computes values: for no row, or for each row that its statement supplies.
+    pub fn reads_no_table(&self) -> bool {
+        let mut plan = &self.logical.tree;
+        loop {
+            plan = match plan {
+                LogicalPlan::Projection(projection) => &projection.input,
+                LogicalPlan::Filter(filter) => &filter.input,
+                leaf => {
+                    return node::is_one_row(leaf)
+                        || node::provider(leaf).is_some_and(|rows| rows.is::<Supplied>());
+                }
+            }
+        }
     }
 
     pub fn scanned_columns(&self) -> &Mentions {

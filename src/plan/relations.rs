@@ -4,13 +4,43 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::ScalarUDF;
+use sqlparser::ast::ObjectName;
 
+use crate::catalog::Table;
 use crate::error::Result;
 use crate::shard::Moment;
 use crate::value::Value;
 
+/// What a statement is bound for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// One run on the batch executor. Subqueries become joins, and parameters constants.
+    Batches,
+    /// Any number of runs on the row executor. Subqueries stay, and parameters are placeholders.
+    Rows,
+    /// The same, for runs whose parameters have just these values.
+    RowsWithValues,
+    /// Only to learn the types of its result and its parameters.
+    Description,
+}
+
+impl Purpose {
+    /// Whether the plan may serve later statements, and so must hold nothing of this one.
+    pub fn is_kept(self) -> bool {
+        matches!(self, Self::Rows | Self::RowsWithValues)
+    }
+}
+
 /// What a statement's names refer to.
 pub(crate) trait Relations {
+    fn purpose(&self) -> Purpose;
+
+    /// The table that a write names.
+    fn target(&self, name: &ObjectName) -> Result<Arc<Table>>;
+
+    /// The rows of `table`, with a column for each of its fields, the hidden row id too.
+    fn rows_of(&self, table: &Arc<Table>) -> Result<Arc<dyn TableProvider>>;
+
     /// The table or view with this name, in parts as it was typed.
     fn table(&self, name: &[String]) -> Result<Arc<dyn TableProvider>>;
 

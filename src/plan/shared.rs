@@ -12,6 +12,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use super::node::{self, Names};
 use super::optimize;
 use super::source::materialized::Materialized;
+use super::source::supplied::Supplied;
 use super::source::work_table::WorkTable;
 use crate::interrupt;
 
@@ -33,14 +34,8 @@ pub(crate) fn varies(plan: &LogicalPlan) -> Result<bool> {
     })
 }
 
-/// Whether two statements may get different rows from `plan`. Each runs materialized subplans anew.
-pub(crate) fn varies_by_statement(plan: &LogicalPlan) -> Result<bool> {
-    let shares =
-        plan.exists(|part| Ok(node::provider(part).is_some_and(|p| p.is::<Materialized>())))?;
-    Ok(shares || varies(plan)?)
-}
-
-/// `plan`, run once. One that depends on an outer row or a recursion's step stays as it is.
+/// `plan`, run once. One that depends on an outer row, on a recursion's step or on supplied rows
+/// stays as it is.
 pub(crate) fn share(plan: LogicalPlan, names: &mut Names) -> crate::error::Result<LogicalPlan> {
     // A recursion is visited before its work table.
     let mut own = Vec::new();
@@ -50,6 +45,7 @@ pub(crate) fn share(plan: LogicalPlan, names: &mut Names) -> crate::error::Resul
         }
         Ok(node::provider(part).is_some_and(|p| {
             p.downcast_ref::<WorkTable>().is_some_and(|table| !own.contains(&table.name))
+                || p.is::<Supplied>()
         }))
     });
     if recurs? || !node::free_references(&plan)?.is_empty() || plan.schema().fields().is_empty() {

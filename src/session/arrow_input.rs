@@ -7,7 +7,8 @@ use crate::catalog::QualifiedName;
 use crate::error::Result;
 use crate::interrupt::Interrupter;
 use crate::statements::context::Call;
-use crate::statements::write::{QUICK_ROWS, arrow_input};
+use crate::statements::run::QUICK_ROWS;
+use crate::statements::write::arrow_input;
 
 impl Session {
     /// Inserts the rows of `batch`, and gives their number.

@@ -1,67 +1,24 @@
 //! Sending each kind of statement to the code that runs it.
 
-use std::sync::Arc;
-
-use sqlparser::ast::{self, Statement as S};
+use sqlparser::ast::Statement as S;
 
 use super::settings::SetFor;
 use super::{Footprint, Prepared, Route, Session};
-use crate::catalog::Catalog;
-use crate::syntax::names::qualify;
-
 use crate::error::{Error, Result};
 use crate::execute::batches::Explain;
+use crate::plan::statement::Body;
 use crate::statements::context::{Call, Context};
 use crate::statements::inspect::show;
 use crate::statements::output::Output;
 use crate::statements::resolver::Resolver;
-use crate::statements::short::Select;
-use crate::statements::short_search::RankedSearch;
-use crate::statements::write::Dml;
+use crate::statements::run::{self, Runnable};
 use crate::statements::{copy, ddl, maintenance, write};
+use crate::syntax::names::qualify;
 use crate::syntax::parse::{CopySource, Statement, refuse};
+use crate::syntax::tree;
 use crate::txn::Txn;
 
-/// What was worked out from a statement, for one catalog and one value of `short_path`.
-#[derive(Clone)]
-pub(crate) struct CachedPlan {
-    catalog: Arc<Catalog>,
-    short_path: bool,
-    plan: Planned,
-}
-
-#[derive(Clone)]
-enum Planned {
-    Select(Option<Arc<Select>>),
-    Search(Arc<RankedSearch>),
-    Dml(Arc<Dml>),
-}
-
-impl Prepared {
-    fn plan(&self, cx: &Context<'_>, statement: &S) -> Result<Planned> {
-        let (catalog, short_path) = (cx.reader.catalog(), cx.settings().short_path);
-        let mut cached = self.plan.lock();
-        if let Some(cached) = cached
-            .as_ref()
-            .filter(|c| Arc::ptr_eq(&c.catalog, catalog) && c.short_path == short_path)
-        {
-            return Ok(cached.plan.clone());
-        }
-        let plan = match statement {
-            S::Query(query) => match Select::plan(cx, query) {
-                None if let Some(search) = RankedSearch::plan(cx, query) => {
-                    Planned::Search(Arc::new(search))
-                }
-                select => Planned::Select(select.map(Arc::new)),
-            },
-            other => Planned::Dml(Arc::new(Dml::plan(cx, other)?.with_more_rows(&self.parsed))),
-        };
-        *cached = Some(CachedPlan { catalog: catalog.clone(), short_path, plan: plan.clone() });
-        Ok(plan)
-    }
-}
-
-pub(crate) fn statement(
+pub(super) fn statement(
     session: &mut Session,
     prepared: &Prepared,
     call: Call<'_>,
@@ -113,37 +70,10 @@ fn standard(
     call: Call<'_>,
 ) -> Result<Output> {
     match statement {
-        S::Query(query) if let Some(inner) = write::inside(query) => {
-            let route = session.route(write::table_name(inner), |_| Footprint::Large)?;
-            session.write(call, route, &|cx, txn| write::run_with(cx, txn, query))
+        S::Query(query) if tree::write_inside(query).is_none() => {
+            run_query(session, prepared, statement, call)
         }
-        S::Query(query) if prepared.parsed.uses_sequences => {
-            session.write(call, Route::HOME, &|cx, _| {
-                cx.output(Resolver::new(cx).plan((**query).clone())?)
-            })
-        }
-        S::Query(query) => session.read(call, |cx| {
-            let short = match prepared.plan(cx, statement)? {
-                Planned::Select(Some(select)) => select.run(cx)?,
-                Planned::Search(search) => search.run(cx)?,
-                _ => None,
-            };
-            short.map_or_else(|| cx.output(Resolver::new(cx).plan((**query).clone())?), Ok)
-        }),
-        S::Insert(_) | S::Update(_) | S::Delete(_) | S::Merge(_) => {
-            let run = |cx: &Context<'_>, txn: &mut Txn| match prepared.plan(cx, statement)? {
-                Planned::Dml(dml) => dml.run(cx, txn),
-                _ => Err(Error::internal("a write was planned as a query")),
-            };
-            // The footprint follows from the plan, which is made again if this one is outdated.
-            let route = session.route(write::table_name(statement), |session| {
-                match session.plan_ahead(call, |cx| prepared.plan(cx, statement)) {
-                    Ok(Planned::Dml(dml)) if dml.is_quick() => Footprint::Small,
-                    _ => Footprint::Large,
-                }
-            })?;
-            session.write(call, route, &run)
-        }
+        _ if is_bound(statement) => run_write(session, prepared, statement, call),
         S::Explain { analyze, verbose, statement, format, options, estimate, .. } => {
             let (mut analyze, mut verbose) = (*analyze, *verbose);
             for option in options.iter().flatten() {
@@ -158,14 +88,12 @@ fn standard(
                 }
             }
             refuse("EXPLAIN", &[(format.is_some(), "FORMAT"), (*estimate, "ESTIMATE")])?;
-            let S::Query(query) = &**statement else {
-                return Err(Error::unsupported("EXPLAIN takes only a query"));
-            };
-            session.read(call, |cx| {
-                let resolver = Resolver::new(cx);
-                let plan = resolver.plan(ast::Query::clone(query))?;
-                cx.explain(plan, Explain { analyze, verbose })
-            })
+            if !is_bound(statement) {
+                return Err(Error::unsupported(
+                    "EXPLAIN takes a query, an INSERT, an UPDATE, a DELETE or a MERGE",
+                ));
+            }
+            session.read(call, |cx| run::explain(cx, statement, Explain { analyze, verbose }))
         }
         _ => {
             ddl::require_known(statement)?;
@@ -180,4 +108,55 @@ fn standard(
             Ok(output)
         }
     }
+}
+
+/// Whether `statement` is a query or a write of rows, which are what the binder knows.
+pub(super) fn is_bound(statement: &S) -> bool {
+    matches!(statement, S::Query(_) | S::Insert(_) | S::Update(_) | S::Delete(_) | S::Merge(_))
+}
+
+fn run_query(
+    session: &mut Session,
+    prepared: &Prepared,
+    query: &S,
+    call: Call<'_>,
+) -> Result<Output> {
+    let read = session.read(call, |cx| {
+        let runnable = Runnable::new(cx, &prepared.plans, query);
+        if cx.changes_sequence.get() { Ok(None) } else { runnable?.result(cx).map(Some) }
+    })?;
+    match read {
+        Some(output) => Ok(output),
+        None => session.write(call, Route::HOME, &|cx, _| {
+            Runnable::new(cx, &prepared.plans, query)?.result(cx)
+        }),
+    }
+}
+
+fn run_write(
+    session: &mut Session,
+    prepared: &Prepared,
+    statement: &S,
+    call: Call<'_>,
+) -> Result<Output> {
+    let more_rows = prepared.parsed.more_rows.as_deref().unwrap_or_default();
+    // The footprint follows from the plan, which is made again if this one is outdated.
+    let footprint = |session: &Session| match session
+        .plan_ahead(call, |cx| prepared.plans.get(cx, statement))
+    {
+        Ok(Some(planned)) if planned.is_quick() && more_rows.is_empty() => Footprint::Small,
+        _ => Footprint::Large,
+    };
+    let route = match tree::written_table(statement).map(qualify) {
+        Some(Ok(table)) => session.route(table, footprint)?,
+        // Binding will say what is wrong with the name.
+        _ => Route::HOME,
+    };
+    session.write(call, route, &|cx: &Context<'_>, txn: &mut Txn| {
+        let runnable = Runnable::new(cx, &prepared.plans, statement)?;
+        match &runnable.planned.body {
+            Body::Write(write) => write::run(cx, txn, &runnable, write, more_rows),
+            Body::Query => Err(Error::internal("a write was bound as a query")),
+        }
+    })
 }

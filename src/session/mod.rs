@@ -10,16 +10,18 @@
 
 mod arrow_input;
 mod autocommit;
-pub(crate) mod execute;
+mod describe;
+mod execute;
+mod prepared;
 mod settings;
 mod transaction;
 mod write;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 pub(crate) use self::autocommit::{Footprint, Route};
+pub(crate) use self::prepared::Prepared;
+use self::prepared::StatementCache;
 use self::settings::ConnectionSettings;
 use self::transaction::OpenTransaction;
 pub(crate) use self::transaction::{TransactionId, Write, already_open};
@@ -28,27 +30,9 @@ use crate::interrupt::Interrupter;
 use crate::statements::context::{Call, ConnectionState, Context, Intent};
 use crate::statements::instance::Instance;
 use crate::statements::output::Output;
-use crate::syntax::parse::{self, Parsed};
+use crate::syntax::parse;
 use crate::txn::Txn;
-
-/// A parsed statement, with what was planned from it for as long as the catalog stays the same.
-pub(crate) struct Prepared {
-    pub parsed: Parsed,
-    pub(crate) plan: Mutex<Option<execute::CachedPlan>>,
-}
-
-impl Prepared {
-    pub fn new(parsed: Parsed) -> Self {
-        Self { parsed, plan: Mutex::new(None) }
-    }
-}
-
-impl Drop for Prepared {
-    fn drop(&mut self) {
-        let plan = self.plan.get_mut().take();
-        self.parsed.with_stack(|| drop(plan));
-    }
-}
+use crate::value::Value;
 
 pub(crate) struct Session {
     /// What its statements are given.
@@ -56,6 +40,7 @@ pub(crate) struct Session {
     /// What `PRAGMA foreign_keys` last said.
     pub foreign_keys: bool,
     settings: ConnectionSettings,
+    statements: StatementCache,
     open: Option<OpenTransaction>,
     /// That of the transaction that was begun last.
     last_transaction: TransactionId,
@@ -67,6 +52,7 @@ impl Session {
             state: ConnectionState::new(instance),
             foreign_keys: true,
             settings: ConnectionSettings::default(),
+            statements: StatementCache::new(),
             open: None,
             last_transaction: TransactionId::default(),
         }
@@ -75,6 +61,13 @@ impl Session {
     /// Parses one statement, in the connection's dialect.
     pub fn prepare(&mut self, sql: &str) -> Result<Prepared> {
         parse::single(sql, self.current_settings()?.dialect).map(Prepared::new)
+    }
+
+    /// Like [`prepare`](Self::prepare), but shares the statement with earlier texts that differ only
+    /// in constants. If it has lifted any, it gives their values, which are then its parameters.
+    pub fn prepare_cached(&mut self, sql: &str) -> Result<(Arc<Prepared>, Vec<Value>)> {
+        let dialect = self.current_settings()?.dialect;
+        self.statements.prepare(sql, dialect)
     }
 
     /// Does `work` as one statement: under the current settings, with one time for `now()`, and

@@ -87,10 +87,8 @@ pub(crate) struct Context<'a> {
     pub params: &'a [Value],
     pub interrupter: &'a Interrupter,
     pub intent: Intent,
-    /// Set when planning has bound a function to this statement, so that no other may use the plan.
-    pub binds_functions: Cell<bool>,
-    /// Rows in memory that all of the statement's queries can name.
-    pub temporary: Vec<(String, Provider)>,
+    /// Set once a call of `nextval` or `setval` is bound, which makes even a query a write.
+    pub changes_sequence: Cell<bool>,
 }
 
 impl<'a> Context<'a> {
@@ -106,19 +104,13 @@ impl<'a> Context<'a> {
             params: call.params,
             interrupter: call.interrupter,
             intent,
-            binds_functions: Cell::new(false),
-            temporary: Vec::new(),
+            changes_sequence: Cell::new(false),
         }
     }
 
     /// The same statement, reading another moment of the database.
     pub fn at(&self, reader: Reader) -> Self {
-        Self {
-            reader,
-            binds_functions: Cell::new(false),
-            temporary: self.temporary.clone(),
-            ..*self
-        }
+        Self { reader, changes_sequence: Cell::new(false), ..*self }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -155,15 +147,6 @@ impl<'a> Context<'a> {
         let columns = query.columns().into();
         let batches = Batches::start(&self.connection.instance, query, self.interrupter.clone())?;
         Ok(Output { columns, batches: Some(batches), ..Output::default() })
-    }
-
-    /// Starts `plan`, and makes its rows the statement's result.
-    pub fn output(&self, plan: BoundQuery) -> Result<Output> {
-        Ok(Output {
-            columns: plan.columns().into(),
-            batches: Some(self.start(plan)?),
-            ..Output::default()
-        })
     }
 }
 

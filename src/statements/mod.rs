@@ -7,6 +7,7 @@
 //! ```text
 //! ddl  copy  views  maintenance     one kind of statement each
 //! write  expression                 writing rows, with their defaults and checks
+//! run                               binding, kept plans, and the choice of executor
 //! resolver                          what the names in a query mean; gives a planner
 //! inspect  stored                   the catalog as rows and as SQL; the SQL that it stores
 //! context  output  sequences        what a statement is given, and what it returns
@@ -22,10 +23,9 @@ pub(crate) mod instance;
 pub(crate) mod maintenance;
 pub(crate) mod output;
 pub(crate) mod resolver;
+pub(crate) mod run;
 pub(crate) mod sequences;
 pub(crate) mod settings;
-pub(crate) mod short;
-pub(crate) mod short_search;
 pub(crate) mod stored;
 pub(crate) mod views;
 pub(crate) mod write;

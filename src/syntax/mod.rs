@@ -8,7 +8,9 @@
 //! they agree on where a string or a statement ends. The trees are sqlparser's, read by the grammar
 //! in [`dialect`]. [`walk`] visits a tree, [`tree`] recognises common shapes in one, and [`types`]
 //! says which type a written type name means. [`names`] qualifies the name of an object with its schema.
+//! [`constants`] turns literals into parameters, so that like statements can share a plan.
 
+pub(crate) mod constants;
 pub(crate) mod dialect;
 pub(crate) mod lexer;
 pub(crate) mod names;

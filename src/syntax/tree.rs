@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
 use sqlparser::ast::{
-    self, BinaryOperator, CreateTableOptions, Expr, Ident, ObjectName, SelectItem, SetExpr,
-    SqlOption, TableFactor, TableWithJoins, Visit,
+    self, CreateTableOptions, Expr, Ident, ObjectName, SelectItem, SetExpr, SqlOption, Statement,
+    TableFactor, TableWithJoins, Visit,
 };
 
 use super::{parse, walk};
@@ -106,28 +106,101 @@ pub(crate) fn is_bare(query: &ast::Query) -> bool {
     matches!(query, ast::Query { with: None, fetch: None, for_clause: None, settings: None, format_clause: None, locks, pipe_operators, .. } if locks.is_empty() && pipe_operators.is_empty())
 }
 
-pub(crate) fn all_of(conditions: impl IntoIterator<Item = Expr>) -> Option<Expr> {
-    let nested = |expr| Box::new(Expr::Nested(Box::new(expr)));
-    conditions.into_iter().reduce(|left, right| Expr::BinaryOp {
-        left: nested(left),
-        op: BinaryOperator::And,
-        right: nested(right),
-    })
+/// Whether the query has nothing around its body but, maybe, a `WITH`.
+pub(crate) fn has_only_with(query: &ast::Query) -> bool {
+    let ast::Query { order_by, limit_clause, fetch, for_clause, settings, format_clause, .. } =
+        query;
+    let has_ending = order_by.is_some() || limit_clause.is_some() || fetch.is_some();
+    let has_dialect = for_clause.is_some() || settings.is_some() || format_clause.is_some();
+    !has_ending && !has_dialect && query.locks.is_empty() && query.pipe_operators.is_empty()
 }
 
-/// The parts of `a AND b AND c`, in order.
-pub(crate) fn conjuncts(expr: &Expr) -> Vec<&Expr> {
-    let (mut parts, mut pending) = (Vec::new(), vec![expr]);
-    while let Some(expr) = pending.pop() {
-        match expr {
-            Expr::Nested(inner) => pending.push(inner),
-            Expr::BinaryOp { left, op: BinaryOperator::And, right } => {
-                pending.extend([&**right, &**left])
-            }
-            other => parts.push(other),
-        }
+/// The statement in `WITH … INSERT` and its like.
+pub(crate) fn write_inside(query: &ast::Query) -> Option<&Statement> {
+    match &*query.body {
+        SetExpr::Insert(inner)
+        | SetExpr::Update(inner)
+        | SetExpr::Delete(inner)
+        | SetExpr::Merge(inner) => Some(inner),
+        _ => None,
     }
-    parts
+}
+
+/// The name of the table that `statement` writes, if it is a write and names a plain table.
+pub(crate) fn written_table(statement: &Statement) -> Option<&ObjectName> {
+    let factor = match statement {
+        Statement::Query(query) => return written_table(write_inside(query)?),
+        Statement::Insert(ast::Insert { table: ast::TableObject::TableName(name), .. }) => {
+            return Some(name);
+        }
+        Statement::Update(update) => &update.table.relation,
+        Statement::Delete(delete) => {
+            let (ast::FromTable::WithFromKeyword(from) | ast::FromTable::WithoutKeyword(from)) =
+                &delete.from;
+            &from.first()?.relation
+        }
+        Statement::Merge(merge) => &merge.table,
+        _ => return None,
+    };
+    plain_table(factor).map(|(name, _)| name)
+}
+
+/// The items of a write's `RETURNING`.
+pub(crate) fn returning(statement: &Statement) -> Option<&Vec<SelectItem>> {
+    match statement {
+        Statement::Insert(insert) => insert.returning.as_ref(),
+        Statement::Update(update) => update.returning.as_ref(),
+        Statement::Delete(delete) => delete.returning.as_ref(),
+        Statement::Merge(merge) => match merge.output.as_ref()? {
+            ast::OutputClause::Returning { select_items, .. } => Some(select_items),
+            ast::OutputClause::Output { .. } => None,
+        },
+        _ => None,
+    }
+}
+
+/// Like [`returning`], also for a write after `WITH`.
+pub(crate) fn returning_mut(statement: &mut Statement) -> Option<&mut Vec<SelectItem>> {
+    match statement {
+        Statement::Query(query) => match &mut *query.body {
+            SetExpr::Insert(inner)
+            | SetExpr::Update(inner)
+            | SetExpr::Delete(inner)
+            | SetExpr::Merge(inner) => returning_mut(inner),
+            _ => None,
+        },
+        Statement::Insert(insert) => insert.returning.as_mut(),
+        Statement::Update(update) => update.returning.as_mut(),
+        Statement::Delete(delete) => delete.returning.as_mut(),
+        Statement::Merge(merge) => match merge.output.as_mut()? {
+            ast::OutputClause::Returning { select_items, .. } => Some(select_items),
+            ast::OutputClause::Output { .. } => None,
+        },
+        _ => None,
+    }
+}
+
+/// The value of `expr`, if it is a plain literal or a negative number.
+pub(crate) fn literal(expr: &Expr) -> Option<Value> {
+    use ast::Value::{Boolean, NationalStringLiteral, Null, Number, SingleQuotedString};
+    match expr {
+        Expr::Value(literal) => match &literal.value {
+            SingleQuotedString(text) | NationalStringLiteral(text) => {
+                Some(Value::Text(text.clone()))
+            }
+            Number(digits, _) => text::number(digits).ok(),
+            Boolean(flag) => Some(Value::Boolean(*flag)),
+            Null => Some(Value::Null),
+            _ => None,
+        },
+        Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => match &**expr {
+            Expr::Value(ast::ValueWithSpan { value: Number(digits, _), .. }) => {
+                text::number(&format!("-{digits}")).ok()
+            }
+            _ => None,
+        },
+        _ => None,
+    }
 }
 
 /// The name, in lower case, and the arguments, if `expr` is a call with nothing more to it.
@@ -178,24 +251,9 @@ fn is_text_search(function: &ObjectName) -> bool {
 
 /// A value in `WITH (name = value)`, as text.
 pub(crate) fn option_value(value: &Expr) -> Result<String> {
-    use ast::Value::{Boolean, NationalStringLiteral, Null, Number, SingleQuotedString};
-    let number = |digits: &str| text::number(digits).ok().map(|number| number.to_string());
     let found = match value {
         Expr::Identifier(word) => Some(word.value.clone()),
-        Expr::Value(literal) => match &literal.value {
-            SingleQuotedString(text) | NationalStringLiteral(text) => Some(text.clone()),
-            Number(digits, _) => number(digits),
-            Boolean(flag) => Some(Value::Boolean(*flag).to_string()),
-            Null => Some(Value::Null.to_string()),
-            _ => None,
-        },
-        Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => match &**expr {
-            Expr::Value(ast::ValueWithSpan { value: Number(digits, _), .. }) => {
-                number(&format!("-{digits}"))
-            }
-            _ => None,
-        },
-        _ => None,
+        _ => literal(value).map(|value| value.to_string()),
     };
     found.ok_or_else(|| {
         Error::syntax(format!("an option takes a string, a word or a number, not {value}"))

@@ -5,6 +5,7 @@ pub(crate) mod calendar;
 pub(crate) mod cast;
 pub(crate) mod decimal;
 pub(crate) mod jsonb;
+pub(crate) mod order;
 pub(crate) mod power;
 #[cfg(test)]
 pub(crate) mod samples;

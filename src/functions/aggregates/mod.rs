@@ -10,7 +10,7 @@ pub(super) mod gathered;
 mod moments;
 mod percentile;
 pub(super) mod replay;
-pub(super) mod sum;
+pub(crate) mod sum;
 
 use std::sync::Arc;
 

@@ -6,6 +6,7 @@
 mod decimals;
 mod kernels;
 mod pair;
+mod values;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -21,6 +22,7 @@ use datafusion::logical_expr::{
 
 pub(super) use self::decimals::QUOTIENT_SCALE;
 pub(super) use self::kernels::{apply, negate};
+pub(crate) use self::values::apply_to_values;
 
 use super::operand::{Operand, call, field_of, literal, result, type_in};
 use crate::error::Result;

@@ -1,4 +1,4 @@
-//! Literals and parameters.
+//! Literals.
 //!
 //! As in PostgreSQL, a whole number is an `INTEGER` if it fits one and a number with a point is an
 //! exact decimal, where DataFusion has `BIGINT` and `DOUBLE`.
@@ -15,7 +15,7 @@ use crate::value::cast::{Cast, cast_array};
 use crate::value::{Type, Value, array, text};
 
 impl Binder<'_> {
-    pub(super) fn literal(&self, value: &ast::Value) -> Result<Expr> {
+    pub(super) fn literal(&mut self, value: &ast::Value) -> Result<Expr> {
         use ast::Value as V;
         match value {
             V::Null => Ok(node::null()),
@@ -30,14 +30,7 @@ impl Binder<'_> {
                 Ok(bytes) => Ok(lit(bytes)),
                 Err(problem) => Err(Error::syntax(format!("X'{digits}' is not valid: {problem}"))),
             },
-            V::Placeholder(name) => {
-                let number = name.strip_prefix('$').and_then(|n| n.parse::<usize>().ok());
-                let value = number.and_then(|n| self.params.get(n.checked_sub(1)?));
-                of_value(
-                    value
-                        .ok_or_else(|| Error::invalid(format!("parameter {name} has no value")))?,
-                )
-            }
+            V::Placeholder(name) => self.parameter(name),
             other => Err(unsupported(format_args!("the literal {other}"))),
         }
     }

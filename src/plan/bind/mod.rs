@@ -7,12 +7,15 @@
 pub(crate) mod access;
 pub(crate) mod expr;
 pub(crate) mod literal;
+mod parameters;
 pub(crate) mod query;
 pub(crate) mod scope;
+mod subqueries;
 pub(crate) mod syntax;
 pub(crate) mod typing;
 pub(crate) mod value_type;
 pub(crate) mod workarounds;
+pub(crate) mod write;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -26,19 +29,28 @@ use sqlparser::ast::{self, Spanned};
 use self::query::cte::Cte;
 use self::scope::{Level, Scope, ScopeColumn};
 pub(crate) use self::syntax::height_of;
-pub(crate) use self::syntax::{measure, prepare};
+pub(crate) use self::syntax::{measure, name_outputs, prepare};
 use super::node::{self, Names};
-use super::relations::Relations;
-use super::stack::Height;
+use super::relations::{Purpose, Relations};
+use super::source::supplied::Supplied;
+use super::stack::{DeepTree, Height};
+use super::statement::ParameterUse;
 use super::unnest;
 use crate::catalog::MAX_COLUMNS;
 use crate::error::{Error, Result};
-use crate::plan::query::Mentions;
+use crate::plan::query::{BoundQuery, Mentions};
 use crate::value::{Field, Value};
 
 pub(crate) struct Binder<'a> {
     relations: &'a dyn Relations,
+    purpose: Purpose,
     params: &'a [Value],
+    /// What has been assumed of each parameter so far.
+    parameters: Vec<ParameterUse>,
+    /// Whether the point being bound needs the values of parameters, and not placeholders.
+    inlines_parameters: bool,
+    /// The statement's queries so far, each with its columns and the rows that it is supplied.
+    queries: Vec<(LogicalPlan, Vec<Field>, Option<Arc<Supplied>>)>,
     names: Names,
     /// The queries around the point being bound, outermost first.
     levels: Vec<Level>,
@@ -80,7 +92,11 @@ impl<'a> Binder<'a> {
     pub fn new(relations: &'a dyn Relations, params: &'a [Value]) -> Self {
         Self {
             relations,
+            purpose: relations.purpose(),
             params,
+            parameters: vec![ParameterUse::Unused; params.len()],
+            inlines_parameters: false,
+            queries: Vec::new(),
             names: Names::default(),
             levels: Vec::new(),
             ctes: Vec::new(),
@@ -89,8 +105,8 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// A whole statement's plan, and its columns as users see them.
-    pub fn statement(&mut self, query: &ast::Query) -> Result<(LogicalPlan, Vec<Field>)> {
+    /// The plan of an outermost query, and its columns as users see them.
+    pub fn result(&mut self, query: &ast::Query) -> Result<(LogicalPlan, Vec<Field>)> {
         let Output { plan, columns } = self.query(query)?;
         let field = |(column, field): (OutputColumn, &FieldRef)| {
             Ok(Field::new(column.name, Field::from_arrow(field)?.ty))
@@ -129,8 +145,26 @@ impl<'a> Binder<'a> {
         Ok(RowExpression { expr, inputs, fields })
     }
 
-    pub fn tallest_view(&self) -> Height {
-        self.tallest_view
+    /// Makes `query` the statement's one query.
+    pub fn add_result(&mut self, query: &ast::Query) -> Result<()> {
+        let (plan, columns) = self.result(query)?;
+        self.queries.push((plan, columns, None));
+        Ok(())
+    }
+
+    /// The queries of a statement whose syntax has this `height`, and what it assumes of parameters.
+    pub fn finish_statement(self, height: Height) -> (Vec<BoundQuery>, Vec<ParameterUse>) {
+        let height = self.height_over_views(height);
+        let query = |(tree, columns, supplied)| {
+            let logical = DeepTree { tree, height };
+            BoundQuery { logical, columns, supplied, mentions: Vec::new() }
+        };
+        (self.queries.into_iter().map(query).collect(), self.parameters)
+    }
+
+    /// The height of a plan whose own syntax has this `height`, once its views are inlined.
+    pub fn height_over_views(&self, height: Height) -> Height {
+        Height(height.0 + self.tallest_view.0)
     }
 
     pub fn into_mentions(self) -> Mentions {

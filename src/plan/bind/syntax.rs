@@ -30,10 +30,6 @@ impl Shape {
         Height(self.deepest + self.longest_conjunction + self.relations)
     }
 
-    pub fn height_over(self, below: Height) -> Height {
-        Height(self.height().0 + below.0)
-    }
-
     pub fn check(self) -> Result<()> {
         if self.deepest > MAX_DEPTH {
             return Err(Error::limit(format!(
@@ -129,21 +125,26 @@ pub(crate) fn prepare(syntax: &mut impl VisitMut) -> Result<()> {
     walk::with_visitor(syntax, &mut Prepare).break_value().map_or(Ok(()), Err)
 }
 
+/// Gives each of `items` that has no name of its own the one that PostgreSQL would.
+pub(crate) fn name_outputs(items: &mut [SelectItem]) {
+    for item in items {
+        if let SelectItem::UnnamedExpr(expr) = item
+            && written_column(expr).is_none()
+        {
+            let alias = Ident::new(output_name(expr).unwrap_or_else(|| "?column?".into()));
+            let expr = std::mem::replace(expr, Expr::value(ast::Value::Null));
+            *item = SelectItem::ExprWithAlias { expr, alias };
+        }
+    }
+}
+
 struct Prepare;
 
 impl VisitorMut for Prepare {
     type Break = Error;
 
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Error> {
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr) = item
-                && written_column(expr).is_none()
-            {
-                let alias = Ident::new(output_name(expr).unwrap_or_else(|| "?column?".into()));
-                let expr = std::mem::replace(expr, Expr::value(ast::Value::Null));
-                *item = SelectItem::ExprWithAlias { expr, alias };
-            }
-        }
+        name_outputs(&mut select.projection);
         ControlFlow::Continue(())
     }
 

@@ -32,9 +32,21 @@ pub(super) fn quoted(expr: &Expr) -> Option<&str> {
     }
 }
 
+/// The name of a parameter whose value is a text, and which has no type yet.
+pub(super) fn untyped_placeholder(expr: &Expr) -> Option<&str> {
+    let Expr::Placeholder(placeholder) = expr else { return None };
+    let is_untyped = placeholder.field.as_ref().is_some_and(|f| *f.data_type() == DataType::Utf8);
+    is_untyped.then_some(&placeholder.id)
+}
+
+/// Whether `expr` is a text that will take the type of what it meets.
+pub(super) fn is_untyped_text(expr: &Expr) -> bool {
+    quoted(expr).is_some() || untyped_placeholder(expr).is_some()
+}
+
 /// The Arrow type of `expr`, or `Null` if it has no type yet.
 pub(super) fn known_type(expr: &Expr) -> Result<DataType> {
-    if quoted(expr).is_some() { Ok(DataType::Null) } else { node::type_of(expr) }
+    if is_untyped_text(expr) { Ok(DataType::Null) } else { node::type_of(expr) }
 }
 
 pub(super) fn type_of_expr(expr: &Expr) -> Result<Type> {
@@ -124,6 +136,9 @@ pub(super) fn packed(container: Expr, parts: &[Expr]) -> Result<Expr> {
 pub(super) fn settle(expr: Expr) -> Expr {
     match expr {
         Expr::Literal(ScalarValue::Utf8(text), None) => lit(ScalarValue::Utf8View(text)),
+        _ if let Some(name) = untyped_placeholder(&expr) => {
+            node::placeholder(name, DataType::Utf8View)
+        }
         other => other,
     }
 }
@@ -135,6 +150,10 @@ pub(super) fn adopt(expr: Expr, beside: &DataType) -> Result<Expr> {
             let number =
                 text::number(digits.trim()).and_then(|value| value_type::of_number(&value));
             number.map(settle).or_else(|_| convert(expr, beside))
+        }
+        // Its scale is not known yet, so the row planner takes it only where that does not matter.
+        _ if let Some(name) = untyped_placeholder(&expr).filter(|_| beside.is_decimal()) => {
+            Ok(node::placeholder(name, beside.clone()))
         }
         _ if known_type(&expr)?.is_null() => convert(expr, beside),
         _ => Ok(expr),
@@ -159,7 +178,7 @@ pub(super) fn unify(exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
         exprs = exprs.into_iter().map(|expr| adopt(expr, &common)).collect::<Result<_>>()?;
         common = common_of(&exprs, construct)?;
     }
-    if common.is_null() && exprs.iter().any(|expr| quoted(expr).is_some()) {
+    if common.is_null() && exprs.iter().any(is_untyped_text) {
         common = DataType::Utf8View;
     }
     if let Some(ty) = common_mark(&exprs, &common)? {

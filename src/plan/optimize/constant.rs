@@ -19,6 +19,7 @@ pub(super) fn needs_no_row(expr: &Expr, allowed: Volatility) -> bool {
         Expr::ScalarFunction(call) => call.func.signature().volatility <= allowed,
         Expr::Column(_)
         | Expr::OuterReferenceColumn(..)
+        | Expr::Placeholder(_)
         | Expr::Alias(_)
         | Expr::AggregateFunction(_)
         | Expr::WindowFunction(_)

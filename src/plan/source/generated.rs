@@ -48,6 +48,14 @@ impl GeneratedTable {
         }
     }
 
+    /// Its rows, if they were written out in a `VALUES` list.
+    pub fn listed_rows(&self) -> Option<&RecordBatch> {
+        match &self.source {
+            Source::Values(batch) => Some(batch),
+            Source::Series { .. } => None,
+        }
+    }
+
     fn batch(&self, offset: usize, length: usize) -> Result<RecordBatch> {
         match self.source {
             Source::Values(ref batch) => Ok(batch.slice(offset, length)),

@@ -9,12 +9,14 @@
 //! | [`view`] | A view's query, which the binder puts in its place |
 //! | [`generated`] | A `VALUES` list or a series of integers |
 //! | [`materialized`] | A subplan that runs once for all of its readers |
+//! | [`supplied`] | Rows that a write hands to its `RETURNING` or `ON CONFLICT` |
 //! | [`work_table`] | The last round of a recursive query |
 
 pub(crate) mod conditions;
 pub(crate) mod generated;
 pub(crate) mod materialized;
 mod statistics;
+pub(crate) mod supplied;
 mod table;
 pub(crate) mod view;
 pub(crate) mod work_table;

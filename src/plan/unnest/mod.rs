@@ -32,7 +32,7 @@ use crate::functions;
 /// The expression that stands for a subquery. `operands` have the types of its columns.
 pub(crate) fn subquery(
     kind: Kind,
-    mut rows: LogicalPlan,
+    rows: LogicalPlan,
     operands: Vec<Expr>,
     names: &mut Names,
 ) -> Result<Expr> {
@@ -43,14 +43,11 @@ pub(crate) fn subquery(
         }
         _ => Field::new("", DataType::Boolean, true),
     };
-    match (kind, &rows) {
-        (Kind::Scalar, LogicalPlan::Projection(select))
-            if node::is_one_row(&select.input) && !select.expr[0].is_volatile() =>
-        {
-            return Ok(select.expr[0].clone().unalias());
-        }
-        (Kind::Any(_), _) => rows = shared::repeatable(rows, names)?,
-        _ => {}
+    if let (Kind::Scalar, LogicalPlan::Projection(select)) = (kind, &rows)
+        && node::is_one_row(&select.input)
+        && !select.expr[0].is_volatile()
+    {
+        return Ok(select.expr[0].clone().unalias());
     }
     Subquery::call(names.number(), kind, rows, operands, result)
 }

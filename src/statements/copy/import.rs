@@ -2,10 +2,11 @@
 
 use crate::error::{Error, Result};
 use crate::files;
+use crate::plan::bind::write::positions_of;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::file_options;
-use crate::statements::write::{OnKey, Writer, positions_of};
+use crate::statements::write::{Writer, usual_on_key};
 use crate::syntax::parse::{Copy, CopySource};
 use crate::txn::Txn;
 
@@ -26,7 +27,7 @@ pub(crate) fn import(cx: &Context<'_>, txn: &mut Txn, copy: &Copy) -> Result<Out
     let mut writer = Writer::new(cx, txn, table)?;
     // The reader's errors name the file already. A constraint knows nothing of it.
     let mut unreadable = false;
-    let inserted = writer.insert_batches(&positions, OnKey::usual(cx, table), &mut || {
+    let inserted = writer.insert_batches(&positions, usual_on_key(cx, table), &mut || {
         import.batches.next().transpose().inspect_err(|_| unreadable = true)
     });
     let in_file = |error: Error| if unreadable { error } else { error.context(&copy.path) };

@@ -11,10 +11,11 @@ use crate::catalog::{
     ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile, require_shallow,
 };
 use crate::error::{Error, Result};
-use crate::statements::expression::{Expression, Inputs, Operand, is_volatile};
+use crate::statements::expression::{Expression, Inputs, is_volatile};
 use crate::statements::stored::editions;
 use crate::statements::write::{Rules, fit_default};
 use crate::syntax::parse::{ColumnChange, at, refuse};
+use crate::syntax::tree::literal;
 use crate::syntax::types::sql_type;
 use crate::syntax::{Dialect, parse};
 use crate::txn::{check_not_null, describe};
@@ -327,9 +328,9 @@ impl TableEditor<'_> {
             return self.edit(|table| drop(table.defaults.remove(&field.id)));
         };
         refuse("a default", &[(!self.cx.params.is_empty(), "parameters")])?;
-        let source = match (sequences::drawn_by(self.txn.catalog(), expr)?, Operand::of(expr)) {
+        let source = match (sequences::drawn_by(self.txn.catalog(), expr)?, literal(expr)) {
             (Some(sequence), _) => DefaultSource::Sequence(sequence),
-            (None, Some(Operand::Literal(value))) => {
+            (None, Some(value)) => {
                 let how = if field.ty == Type::Boolean && matches!(value, Value::Integer(0 | 1)) {
                     Cast::Explicit
                 } else {

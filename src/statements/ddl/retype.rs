@@ -125,7 +125,7 @@ impl TableEditor<'_> {
             ));
         }
         let using = using
-            .map(|expr| Expression::stored(expr.clone(), &inputs(&[(&old.name, old.columns())])));
+            .map(|expr| Expression::stored(expr.clone(), &inputs(&old.name, old.columns())));
         let inputs_used = using.as_ref().map(|using| using.inputs_used(cx)).transpose()?;
         for i in inputs_used.unwrap_or_default() {
             let read = &old.columns()[i];

@@ -10,10 +10,10 @@ use super::{DropBehavior, TableEditor, unused_name};
 use crate::catalog::{Catalog, ColumnDefault, DefaultSource, Edition, Object, ObjectId, Sequence};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
-use crate::statements::expression::Operand;
 use crate::statements::sequences::named;
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{SequenceOption, at};
+use crate::syntax::tree::literal;
 use crate::syntax::types::sql_type;
 use crate::txn::Txn;
 use crate::value::{FieldId, Type, Value};
@@ -40,8 +40,8 @@ fn greatest_of(ty: &Type) -> Result<i64> {
 
 /// An option of an identity column, as sqlparser read it. `None` if it changes nothing.
 pub(super) fn option_of(option: &SequenceOptions) -> Result<Option<SequenceOption>> {
-    let integer = |expr: &Expr| match Operand::of(expr) {
-        Some(Operand::Literal(Value::Integer(value))) => Ok(value),
+    let integer = |expr: &Expr| match literal(expr) {
+        Some(Value::Integer(value)) => Ok(value),
         _ => Err(Error::invalid(format!("{expr} is not an integer"))),
     };
     Ok(Some(match option {
@@ -78,10 +78,8 @@ pub(super) fn drawn_by(catalog: &Catalog, expr: &Expr) -> Result<Option<ObjectId
         return Ok(None);
     };
     let argument = if let Expr::Cast { expr, .. } = argument { expr } else { argument };
-    match Operand::of(argument) {
-        Some(Operand::Literal(Value::Text(text)))
-            if name.to_string().eq_ignore_ascii_case("nextval") =>
-        {
+    match literal(argument) {
+        Some(Value::Text(text)) if name.to_string().eq_ignore_ascii_case("nextval") => {
             Ok(Some(named(catalog, &text)?.id))
         }
         _ => Ok(None),

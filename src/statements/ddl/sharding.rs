@@ -7,8 +7,8 @@ use crate::catalog::DefaultSource;
 use crate::catalog::sharding::MAX_SHARDS;
 use crate::error::{Error, Result};
 use crate::proto::{ShardField, ShardSpec};
-use crate::statements::expression::Operand;
 use crate::syntax::parse;
+use crate::syntax::tree::literal;
 use crate::syntax::tree::plain_call;
 use crate::value::{FieldId, Value};
 
@@ -29,8 +29,7 @@ impl TableEditor<'_> {
             let (buckets, column) = match (name.as_str(), &args[..]) {
                 ("identity", [Expr::Identifier(column)]) => (0, column),
                 ("bucket", [count, Expr::Identifier(column)])
-                    if let Some(Operand::Literal(Value::Integer(count @ 1..))) =
-                        Operand::of(count) =>
+                    if let Some(Value::Integer(count @ 1..)) = literal(count) =>
                 {
                     (count, column)
                 }

@@ -12,7 +12,7 @@ use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::Resolver;
 use crate::statements::views::BrokenViews;
-use crate::statements::write::{OnKey, Writer};
+use crate::statements::write::{Writer, usual_on_key};
 use crate::statements::{settings, views};
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{AlterAction, AlterTable, at, refuse};
@@ -116,7 +116,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
     let (Some(plan), table) = (plan, editor.table) else { return Ok(Output::default()) };
     let (mut batches, mut writer) = (cx.start(plan)?, Writer::new(cx, txn, &table)?);
     let positions: Vec<_> = table.schema.visible().collect();
-    writer.insert_batches(&positions, OnKey::usual(cx, &table), &mut || {
+    writer.insert_batches(&positions, usual_on_key(cx, &table), &mut || {
         Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
     })?;
     writer.finish().map(Output::changed)

@@ -1,4 +1,4 @@
-//! What the names in a query mean: tables, views, system tables, files and rows held in memory.
+//! What the names in a query mean: tables, views, system tables and files.
 //!
 //! The binder knows no catalog. It asks a [`Resolver`] for each relation that a query names, and
 //! gets something to scan. A view is expanded by planning its query with a resolver of its own.
@@ -10,22 +10,22 @@
 mod file_source;
 mod files;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use datafusion::logical_expr::ScalarUDF;
-use sqlparser::ast;
+use sqlparser::ast::{self, ObjectName};
 
 pub(crate) use self::files::file_options;
 use super::context::{Context, Provider};
 use super::inspect::{ColumnFinder, system};
 use super::stored::{editions, renames};
-use crate::catalog::{Object, QualifiedName, ROW_ID, View};
+use crate::catalog::{Object, QualifiedName, ROW_ID, Table, View};
 use crate::error::{Error, Result};
 use crate::execute::batches::scan;
 use crate::plan::planner::Planner;
 use crate::plan::query::BoundQuery;
-use crate::plan::relations::Relations;
+use crate::plan::relations::{Purpose, Relations};
 use crate::plan::source::TableSource;
 use crate::shard::{Moment, history};
 use crate::syntax::parse;
@@ -35,8 +35,8 @@ use crate::value::{Field, Type, Value, same_name};
 
 const MAX_VIEW_DEPTH: usize = 100;
 
-/// What `UPDATE` and `DELETE` call the key of a table that declares none.
-pub(crate) const ROW_ID_NAME: &str = "silt.rowid";
+/// What a write calls the key of a table that declares none.
+const ROW_ID_NAME: &str = "silt.rowid";
 
 pub(crate) struct Resolver<'a> {
     pub cx: &'a Context<'a>,
@@ -44,17 +44,13 @@ pub(crate) struct Resolver<'a> {
     pub view: Option<&'a View>,
     /// How many views are being expanded, that one included.
     pub depth: usize,
-    /// Whether a table without a primary key has the column [`ROW_ID_NAME`].
-    pub show_row_ids: bool,
-    /// Whether what is planned may be kept for later statements.
+    pub purpose: Purpose,
+    /// Whether an expression that is compiled will serve later statements too.
     pub is_reused: bool,
     /// Whether the query is to become a view.
     pub is_stored: bool,
-    /// Whether the plan is wanted only for its columns. System tables then get no rows, since those
-    /// of `information_schema.columns` come from planning every view, one that reads it included.
-    pub only_columns: bool,
-    /// Tables of rows in memory, which hide others of the same name.
-    pub temporary: Vec<(String, Provider)>,
+    /// Set once a function is bound that belongs to the running statement.
+    pub has_bound_function: Cell<bool>,
     /// Each name that was found in the catalog.
     pub found: RefCell<Vec<(String, Object, Provider)>>,
 }
@@ -65,11 +61,10 @@ impl<'a> Resolver<'a> {
             cx,
             view: None,
             depth: 0,
-            show_row_ids: false,
+            purpose: Purpose::Batches,
             is_reused: false,
             is_stored: false,
-            only_columns: false,
-            temporary: cx.temporary.clone(),
+            has_bound_function: Cell::new(false),
             found: RefCell::default(),
         }
     }
@@ -89,12 +84,8 @@ impl<'a> Resolver<'a> {
         if depth > MAX_VIEW_DEPTH {
             return Err(Error::limit(format!("views may be nested at most {MAX_VIEW_DEPTH} deep")));
         }
-        let resolver = Resolver {
-            view: Some(view),
-            depth,
-            only_columns: self.only_columns,
-            ..Resolver::new(self.cx)
-        };
+        let resolver =
+            Resolver { view: Some(view), depth, purpose: self.purpose, ..Resolver::new(self.cx) };
         let plan = parse::with_stack_for(&view.sql, || resolver.plan(editions::query(view)?))?;
         if plan.columns().len() != view.columns.len() {
             return Err(Error::invalid(format!(
@@ -104,6 +95,15 @@ impl<'a> Resolver<'a> {
             )));
         }
         Ok(plan)
+    }
+
+    fn table_source(&self, table: &Arc<Table>, fields: Vec<Field>) -> Result<Provider> {
+        Ok(Arc::new(TableSource::new(&self.cx.reader, table, fields, self.cx.settings().effort)?))
+    }
+
+    /// Fails if the plan is to be kept. It is called before reading what may differ the next time.
+    fn require_single_use(&self) -> Result<()> {
+        refuse("a plan that is kept", &[(self.purpose.is_kept(), "rows outside the tables")])
     }
 
     fn object(&self, name: QualifiedName<'_>) -> Result<Provider> {
@@ -120,6 +120,7 @@ impl<'a> Resolver<'a> {
             {
                 object
             }
+            None if self.purpose.is_kept() => catalog.require("table", name)?,
             None => match files::named(self.cx, name.name)? {
                 Some(file) => return Ok(file),
                 None => catalog.require("table", name)?,
@@ -127,23 +128,11 @@ impl<'a> Resolver<'a> {
         };
         let provider: Provider = match object {
             Object::Table(table) => {
-                let mut fields = source.map_or_else(
+                let fields = source.map_or_else(
                     || table.columns().to_vec(),
                     |source| renames::as_it_was(&source.fields, table.columns()),
                 );
-                if self.show_row_ids && table.schema.has_row_id() {
-                    fields.push(Field {
-                        id: ROW_ID,
-                        name: ROW_ID_NAME.into(),
-                        ..table.schema.fields[0].clone()
-                    });
-                }
-                Arc::new(TableSource::new(
-                    &self.cx.reader,
-                    table,
-                    fields,
-                    self.cx.settings().effort,
-                )?)
+                self.table_source(table, fields)?
             }
             Object::View(view) if let Some(log) = &view.log => {
                 scan::view_log(&self.cx.reader, &view.name, log)
@@ -161,21 +150,37 @@ impl<'a> Resolver<'a> {
 }
 
 impl Relations for Resolver<'_> {
-    fn table(&self, parts: &[String]) -> Result<Provider> {
-        if let [name] = parts
-            && let Some((_, rows)) = self.temporary.iter().find(|(temporary, _)| temporary == name)
-        {
-            return Ok(rows.clone());
+    fn purpose(&self) -> Purpose {
+        self.purpose
+    }
+
+    fn target(&self, name: &ObjectName) -> Result<Arc<Table>> {
+        self.cx.table(name).cloned()
+    }
+
+    fn rows_of(&self, table: &Arc<Table>) -> Result<Provider> {
+        let mut fields = table.schema.fields.clone();
+        if let Some(row_id) = fields.iter_mut().find(|field| field.id == ROW_ID) {
+            row_id.name = ROW_ID_NAME.into();
         }
+        self.table_source(table, fields)
+    }
+
+    fn table(&self, parts: &[String]) -> Result<Provider> {
         match QualifiedName::from_parts(parts.iter().map(String::as_str)) {
             Some(name) if name.is_in_user_schema() => self.object(name),
-            Some(name) if self.only_columns => system::empty_table(name),
-            Some(name) => system::table(self.cx, self, name),
+            // The rows of `information_schema.columns` come from describing every view, and one of
+            // those may read it.
+            Some(name) if self.purpose == Purpose::Description => system::empty_table(name),
+            Some(name) => {
+                self.require_single_use().and_then(|()| system::table(self.cx, self, name))
+            }
             None => Err(Error::no_such_table(format!("table \"{}\" not found", parts.join(".")))),
         }
     }
 
     fn table_at(&self, parts: &[String], moment: &Moment) -> Result<Provider> {
+        self.require_single_use()?;
         refuse("a view", &[(self.is_stored, "AT, since the past does not last")])?;
         let name = QualifiedName::from_parts(parts.iter().map(String::as_str));
         let name = name.filter(|name| name.is_in_user_schema()).ok_or_else(|| {
@@ -203,6 +208,7 @@ impl Relations for Resolver<'_> {
         name: &str,
         args: Vec<(Option<String>, Value)>,
     ) -> Result<Option<Provider>> {
+        self.require_single_use()?;
         if name != "changes" {
             return files::table_function(self.cx, name, args);
         }
@@ -227,18 +233,25 @@ impl Relations for Resolver<'_> {
 
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         let (cx, connection) = (self.cx, self.cx.connection);
-        if let Some(clock) = connection.clock.function(name, self.is_reused) {
+        let is_kept = self.purpose.is_kept();
+        if let Some(clock) = connection.clock.function(name, self.is_reused || is_kept) {
             return Some(clock);
         }
+        if is_kept {
+            return None;
+        }
         let function = connection.sequences.function(name, &cx.reader, cx.intent)?;
-        cx.binds_functions.set(true);
+        self.has_bound_function.set(true);
+        if matches!(name, "nextval" | "setval") {
+            cx.changes_sequence.set(true);
+        }
         Some(function)
     }
 }
 
 impl ColumnFinder for Resolver<'_> {
     fn view_columns(&self, view: &View) -> Result<Vec<Field>> {
-        let plan = Resolver { only_columns: true, ..Resolver::new(self.cx) }.plan_view(view)?;
+        let plan = Resolver { purpose: Purpose::Description, ..Resolver::new(self.cx) }.plan_view(view)?;
         let named = plan.columns().iter().zip(&view.columns);
         Ok(named.map(|(field, name)| Field::new(name, field.ty.clone())).collect())
     }

@@ -106,7 +106,7 @@ impl CompiledView {
         let (fields, alias) =
             (renames::as_it_was(&source.fields, table.columns()), alias.unwrap_or(&source.name));
         let (row, resolver) =
-            (inputs(&[(alias, &fields)]), Resolver { is_reused: true, ..Resolver::new(cx) });
+            (inputs(alias, &fields), Resolver { is_reused: true, ..Resolver::new(cx) });
         let compile = |expr: &Expr| {
             if tree::has_subquery(expr) {
                 return Err(refusal("a subquery or a text search"));

@@ -3,11 +3,11 @@
 use arrow::array::RecordBatch;
 use sqlparser::ast::Ident;
 
-use super::insert::{positions_of, require_writable};
 use super::rules::fit_array;
-use super::{OnKey, Writer};
+use super::writer::{Writer, usual_on_key};
 use crate::catalog::{QualifiedName, Table};
 use crate::error::{Error, Result};
+use crate::plan::bind::write::{positions_of, require_writable};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::txn::{Txn, key_of};
@@ -34,7 +34,7 @@ pub(crate) fn append(
     let positions = positions(table, batch)?;
     positions.iter().try_for_each(|&position| require_writable(table, position))?;
     let (mut writer, mut columns) = (Writer::new(cx, txn, table)?, Some(batch.columns().to_vec()));
-    writer.insert_batches(&positions, OnKey::usual(cx, table), &mut || Ok(columns.take()))?;
+    writer.insert_batches(&positions, usual_on_key(cx, table), &mut || Ok(columns.take()))?;
     writer.finish().map(Output::changed)
 }
 

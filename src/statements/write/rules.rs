@@ -7,9 +7,10 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use crate::catalog::{DefaultSource, Sequence, Table};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
-use crate::statements::expression::{Expression, Inputs, Operand, inputs};
+use crate::statements::expression::{Expression, Inputs, inputs};
 use crate::statements::stored::editions;
 use crate::syntax::Dialect;
+use crate::syntax::tree::literal;
 use crate::txn::{Txn, describe};
 use crate::value::array::{build, repeat, unpadded_at, value_at, values};
 use crate::value::cast::{Cast, cast_array, cast_value};
@@ -79,9 +80,7 @@ impl Rules {
                 }
                 Some((DefaultSource::Sql(sql), edition)) => {
                     match editions::expression(sql, edition)? {
-                        expr if let Some(Operand::Literal(value)) = Operand::of(&expr) => {
-                            Fallback::Constant(value)
-                        }
+                        expr if let Some(value) = literal(&expr) => Fallback::Constant(value),
                         expr => Fallback::Computed(Expression::stored(expr, &Inputs::default())),
                     }
                 }
@@ -89,7 +88,7 @@ impl Rules {
                 None => Fallback::Constant(Value::Null),
             })
         };
-        let columns = inputs(&[(&table.name, table.columns())]);
+        let columns = inputs(&table.name, table.columns());
         let checks = table.checks.iter().map(|check| {
             Ok(Expression::stored(editions::expression(&check.sql, check.edition())?, &columns))
         });

@@ -8,11 +8,21 @@ use crate::value::{Type, Value, text};
 /// The error that sums of floats gather, as a share of the value.
 const FLOAT_NOISE: f64 = 1e-12;
 
-/// What `value` meant in the column at `position`, ready for the usual cast.
-pub(super) fn as_stored(table: &Table, position: usize, value: Value) -> Result<Value> {
+/// What `value` meant in the column at `position`, ready for the usual cast. `None` is the default.
+pub(super) fn as_stored(
+    table: &Table,
+    position: usize,
+    value: Option<Value>,
+) -> Result<Option<Value>> {
     let field = &table.schema.fields[position];
-    as_type(value, &field.ty)
-        .map_err(|error| error.context(format!("column \"{}\" of \"{}\"", field.name, table.name)))
+    match value {
+        None => Ok(None),
+        // There NULL asks for a new key.
+        Some(Value::Null) if table.schema.lone_integer_key() == Some(position) => Ok(None),
+        Some(value) => as_type(value, &field.ty).map(Some).map_err(|error| {
+            error.context(format!("column \"{}\" of \"{}\"", field.name, table.name))
+        }),
+    }
 }
 
 fn as_type(value: Value, ty: &Type) -> Result<Value> {

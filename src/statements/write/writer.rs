@@ -9,38 +9,32 @@ use super::rules::{Rules, fit, fit_array};
 use crate::catalog::Table;
 use crate::catalog::key::Key;
 use crate::error::{Error, Result};
+use crate::plan::bind::write::require_writable;
+use crate::plan::statement::OnKey;
 use crate::statements::context::Context;
 use crate::table::LayerStack;
 use crate::txn::{KeyMoves, Txn, WriteSet, check_not_null, describe, duplicate, key_of};
 use crate::value::Value;
 use crate::value::array::value_at;
 
-/// What an insert does about a row that has its key.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OnKey {
-    Replace,
-    Fail,
-}
-
-impl OnKey {
-    /// What the table's option says, or else the setting.
-    pub fn usual(cx: &Context<'_>, table: &Table) -> Self {
-        if table.replaces.unwrap_or(cx.settings().replaces) { Self::Replace } else { Self::Fail }
-    }
+/// What an insert does about a row that has its key: as the table's option says, or else the setting.
+pub(crate) fn usual_on_key(cx: &Context<'_>, table: &Table) -> OnKey {
+    if table.replaces.unwrap_or(cx.settings().replaces) { OnKey::Replace } else { OnKey::Fail }
 }
 
 pub(crate) struct Writer<'a> {
     cx: &'a Context<'a>,
     pub txn: &'a mut Txn,
-    table: &'a Arc<Table>,
+    pub table: &'a Arc<Table>,
     pub rules: Arc<Rules>,
     count: u64,
-    /// The rows written, if `RETURNING` wants them.
+    /// The visible columns of the rows written, if `RETURNING` wants them.
     pub returned: Option<Vec<Vec<Value>>>,
-    /// Rows whose key an update changed. They go in last, once every old key is vacated.
-    moved: WriteSet,
-    /// The old key of the first such row. If they outgrow memory, its shard holds their files.
-    first_moved: Option<Vec<Value>>,
+    /// Rows that go in last, once every key that the statement vacates is free: those whose key an
+    /// update changed, and those that a `MERGE` inserts under a key that is still taken.
+    postponed: WriteSet,
+    /// A key in the shard that holds the files of those rows, if they outgrow memory.
+    postponed_beside: Option<Vec<Value>>,
     moves: KeyMoves,
     /// The keys of rows that must not be written twice.
     touched: HashSet<Key>,
@@ -56,9 +50,9 @@ impl<'a> Writer<'a> {
             rules,
             count: 0,
             returned: None,
-            moved: WriteSet::default(),
+            postponed: WriteSet::default(),
             moves: KeyMoves::new(),
-            first_moved: None,
+            postponed_beside: None,
             touched: HashSet::new(),
         })
     }
@@ -83,26 +77,52 @@ impl<'a> Writer<'a> {
 
     fn record(&mut self, row: &[Value]) -> Result<()> {
         self.count += 1;
-        self.returned.iter_mut().for_each(|rows| rows.push(row.to_vec()));
+        if let Some(rows) = &mut self.returned {
+            rows.push(row[self.table.schema.visible()].to_vec());
+        }
         if self.count.is_multiple_of(256) { self.cx.check() } else { Ok(()) }
     }
 
     /// The field at `position`, from a statement's value or, if that is `None`, from its default.
-    pub fn value_for(&mut self, position: usize, given: Option<Value>) -> Result<Value> {
+    fn value_for(&mut self, position: usize, given: Option<Value>) -> Result<Value> {
         match given {
             Some(value) => fit(self.cx, self.table, &self.table.schema.fields[position], value),
             None => self.rules.default(self.cx, self.txn, position),
         }
     }
 
+    /// A whole row to insert, from the values that a statement gives some positions. Also says
+    /// whether a default drew a key that another row may have, which must then not be replaced.
+    pub fn complete(
+        &mut self,
+        given: impl IntoIterator<Item = (usize, Option<Value>)>,
+    ) -> Result<(Vec<Value>, bool)> {
+        let mut values = vec![None; self.table.schema.fields.len()];
+        given.into_iter().for_each(|(position, value)| values[position] = value);
+        let (mut row, mut may_have_taken_key) = (Vec::with_capacity(values.len()), false);
+        for (position, value) in values.into_iter().enumerate() {
+            match value {
+                Some(_) => require_writable(self.table, position)?,
+                None => may_have_taken_key |= self.rules.may_draw_taken_key(position),
+            }
+            row.push(self.value_for(position, value)?);
+        }
+        Ok((row, may_have_taken_key))
+    }
+
+    /// Inserts a whole row for a `MERGE`. A row that has its key is one that `ON` did not match, so
+    /// that is an error unless the statement also deletes or moves that row.
+    pub fn insert_unmatched(&mut self, row: Vec<Value>) -> Result<()> {
+        self.rules.check(self.cx, &row)?;
+        self.record(&row)?;
+        if self.clashes(&row)? { self.postpone(row) } else { self.put(row) }
+    }
+
     /// Inserts a whole row.
     pub fn insert(&mut self, row: Vec<Value>, on_key: OnKey) -> Result<()> {
         self.rules.check(self.cx, &row)?;
-        if on_key == OnKey::Fail && !self.table.schema.has_row_id() {
-            let has_key = self.table.schema.key.iter().all(|&i| !row[i].is_null());
-            if has_key && self.is_taken(&row)? {
-                return Err(self.duplicate_key(&row));
-            }
+        if on_key == OnKey::Fail && self.clashes(&row)? {
+            return Err(self.duplicate_key(&row));
         }
         self.record(&row)?;
         self.put(row)
@@ -115,6 +135,13 @@ impl<'a> Writer<'a> {
     /// The rows as they are now, in the shard that `row` belongs to.
     pub fn rows_beside(&mut self, row: &[Value]) -> Result<LayerStack> {
         Ok(self.txn.for_row(self.table, row)?.stack(self.table))
+    }
+
+    /// Whether a new row has the key of a live one. A null key is reported when the row is stored.
+    fn clashes(&mut self, row: &[Value]) -> Result<bool> {
+        let schema = &self.table.schema;
+        let has_key = !schema.has_row_id() && schema.key.iter().all(|&i| !row[i].is_null());
+        Ok(has_key && self.is_taken(row)?)
     }
 
     fn is_taken(&mut self, row: &[Value]) -> Result<bool> {
@@ -185,30 +212,27 @@ impl<'a> Writer<'a> {
             return self.put(row);
         }
         let mut old = vec![Value::Null; row.len()];
-        self.table
-            .schema
-            .key
-            .iter()
-            .zip(&old_values)
-            .for_each(|(&i, value)| old[i] = value.clone());
+        for (&position, value) in self.table.schema.key.iter().zip(&old_values) {
+            old[position] = value.clone();
+        }
         self.require_same_shard(&old, &row)?;
         self.txn.for_row(self.table, &old)?.delete(self.table, &old_values)?;
         if self.txn.catalog().references_to(self.table.id).next().is_some() {
-            self.moves.insert((self.table.storage, old_key), key.clone());
+            self.moves.insert((self.table.storage, old_key), key);
         }
-        let txn = self.txn.for_row(self.table, self.first_moved.get_or_insert(old))?;
-        let (duplicate, mut encoded): (Vec<_>, _) =
-            (self.table.schema.key.iter().map(|&i| row[i].clone()).collect(), Vec::new());
+        self.postponed_beside.get_or_insert(old);
+        self.postpone(row)
+    }
+
+    fn postpone(&mut self, row: Vec<Value>) -> Result<()> {
+        let waiting = LayerStack::uncommitted(self.postponed.layers().to_vec());
+        if waiting.find(&key_of(self.table, &row))?.is_some() {
+            return Err(self.duplicate_key(&row));
+        }
+        let beside = self.postponed_beside.get_or_insert_with(|| row.clone());
+        let (txn, mut encoded) = (self.txn.for_row(self.table, beside)?, Vec::new());
         let _blobs = txn.encode(self.table, row, &mut encoded)?;
-        if LayerStack::uncommitted(self.moved.layers().to_vec()).find(&key)?.is_some() {
-            return Err(self::duplicate(
-                self.table,
-                &self.table.key_name,
-                &self.table.schema.key_ids(),
-                &duplicate,
-            ));
-        }
-        self.moved.append(&txn.shard, self.table, &encoded)
+        self.postponed.append(&txn.shard, self.table, &encoded)
     }
 
     /// Shards commit one by one, so a failure between a delete in one and an insert in another
@@ -239,8 +263,8 @@ impl<'a> Writer<'a> {
     /// Ends the statement, with its foreign keys' actions and its constraints. Gives its row count.
     pub fn finish(mut self) -> Result<u64> {
         let cx = self.cx;
-        if !self.moved.layers().is_empty() {
-            self.insert_moved()?;
+        if !self.postponed.layers().is_empty() {
+            self.insert_postponed()?;
         }
         let check_row = |txn: &Txn, table: &Arc<Table>, row: &[Value]| {
             Rules::of(cx, txn, table)?.check(cx, row)
@@ -249,14 +273,11 @@ impl<'a> Writer<'a> {
         Ok(self.count)
     }
 
-    fn insert_moved(&mut self) -> Result<()> {
-        let (table, cx, moved) =
-            (self.table, self.cx, LayerStack::uncommitted(self.moved.layers().to_vec()));
-        moved.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| match self
-            .is_taken(&row)?
-        {
-            true => Err(self.duplicate_key(&row)),
-            false => self.put(row),
+    fn insert_postponed(&mut self) -> Result<()> {
+        let (table, cx) = (self.table, self.cx);
+        let rows = LayerStack::uncommitted(self.postponed.layers().to_vec());
+        rows.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| {
+            if self.is_taken(&row)? { Err(self.duplicate_key(&row)) } else { self.put(row) }
         })
     }
 }

@@ -95,8 +95,6 @@ pub(crate) struct Parsed {
     pub statement: Statement,
     /// For each parameter, its name if it was written `:name`. All are now `$1`, `$2` and so on.
     pub parameters: Vec<Option<String>>,
-    /// Whether it calls `nextval` or `setval`, which makes even a query a write.
-    pub uses_sequences: bool,
     /// For a long `INSERT`, the rows that are not in `statement`.
     pub more_rows: Option<Arc<[Piece]>>,
     stack: usize,
@@ -253,7 +251,6 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
     let mut parsed = Parsed {
         statement: Statement::Empty,
         parameters: vec![None; parameters::number(&mut tokens)?],
-        uses_sequences: calls_sequence(&tokens),
         more_rows,
         stack,
     };
@@ -274,16 +271,6 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
         if has_colon { parameters::number_named(&mut parsed) } else { Ok(()) }
     })?;
     Ok(parsed)
-}
-
-fn calls_sequence(tokens: &[TokenWithSpan]) -> bool {
-    let is_function =
-        |name: &str| ["nextval", "setval"].iter().any(|f| name.eq_ignore_ascii_case(f));
-    tokens.iter().enumerate().any(|(at, token)| {
-        let mut rest = tokens[at + 1..].iter().map(|next| &next.token);
-        matches!(&token.token, Token::Word(word) if is_function(&word.value))
-            && rest.find(|next| !matches!(next, Token::Whitespace(_))) == Some(&Token::LParen)
-    })
 }
 
 /// A bound on the height of the statement's tree. Fails past the limits on it.

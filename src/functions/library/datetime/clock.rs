@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use chrono::Utc;
 use datafusion::common::Result;
 use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use parking_lot::Mutex;
 
@@ -53,6 +53,13 @@ impl StatementTime {
             }
         })
     }
+}
+
+/// Whether `expr` reads a connection's time. That counts as volatile, so that no plan has it as a
+/// constant, and yet it stands still for the whole statement.
+pub(crate) fn is_statement_time(expr: &Expr) -> bool {
+    let Expr::ScalarFunction(call) = expr else { return false };
+    call.func.inner().downcast_ref::<Reading>().is_some_and(|reading| reading.clock.is_some())
 }
 
 /// `clock_timestamp()`, which never stands still.

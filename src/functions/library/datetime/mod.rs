@@ -19,6 +19,7 @@ use datafusion::logical_expr::Volatility;
 pub(crate) use self::arithmetic::{add_interval, scale_interval};
 pub(crate) use self::clock::StatementTime;
 pub(super) use self::clock::clocks;
+pub(crate) use self::clock::is_statement_time;
 
 use super::number_format;
 use crate::error::{Error, Result};

@@ -15,8 +15,8 @@ use crate::functions;
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::typing::known_type;
 use crate::plan::bind::{Binder, access, last_part, name_parts, refuse, typing, unsupported};
+use crate::plan::node;
 use crate::plan::unnest::Kind;
-use crate::plan::{node, unnest};
 use crate::value::Type;
 
 /// Functions that return one of their arguments.
@@ -276,7 +276,7 @@ impl Binder<'_> {
         let empty = typing::convert(access::list(Vec::new())?, &node::type_of(&call)?)?;
         let call = node::named(call, &self.names.column("array"));
         let plan = node::aggregate(plan, Vec::new(), vec![call])?;
-        let list = unnest::subquery(Kind::Scalar, plan, Vec::new(), &mut self.names)?;
+        let list = self.subquery_call(Kind::Scalar, plan, Vec::new())?;
         typed_like(node::coalesce(list, empty), "array_agg", Some(item))
     }
 }

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::plan::bind::typing::{convert, describe, known_type};
 use crate::plan::bind::{Binder, Output, access, last_part, typing, unsupported};
 use crate::plan::unnest::Kind;
-use crate::plan::{node, optimize, unnest};
+use crate::plan::{node, optimize};
 use crate::value::{Type, same_name};
 
 /// A longer list of rows after `IN` is joined as a table, where there is a query to join it to.
@@ -64,7 +64,7 @@ impl Binder<'_> {
                 let outcome = compare_rows(fields, op, node::references(&plan))?;
                 let outcome = node::named(outcome, &self.names.column("comparison"));
                 let plan = node::project(plan, vec![outcome])?;
-                unnest::subquery(Kind::Scalar, plan, Vec::new(), &mut self.names)
+                self.subquery_call(Kind::Scalar, plan, Vec::new())
             }
             _ => compare_rows(self.row(left)?, op, self.row(right)?),
         }
@@ -161,7 +161,7 @@ impl Binder<'_> {
             return Err(Error::syntax("the subquery must have one column"));
         };
         let mut test = [node::named(self.operator(text, op, pattern)?, &self.names.column("test"))];
-        let rows = unnest::values(rows, &mut test, &mut self.names)?;
+        let rows = self.join_subqueries(rows, &mut test)?;
         let any = self.any_row(vec![lit(!all)], Operator::Eq, node::project(rows, test.into())?)?;
         Ok(node::case(vec![(is_known, if all { !any } else { any })], None))
     }
@@ -182,7 +182,7 @@ impl Binder<'_> {
         let (left, right): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
         let right = right.into_iter().map(|expr| node::named(expr, &self.names.column("item")));
         let rows = node::project(rows, right.collect())?;
-        unnest::subquery(Kind::Any(op), rows, left, &mut self.names)
+        self.subquery_call(Kind::Any(op), rows, left)
     }
 
     fn any_element(&mut self, value: Expr, op: Operator, list: Expr) -> Result<Expr> {
@@ -288,6 +288,11 @@ fn unpadded_beside(value: Expr, other: &Expr) -> Result<Expr> {
             if text.ends_with(' ') && typing::marked_type(other)? == Some(Type::Char(None)) =>
         {
             Ok(lit(text.trim_end_matches(' ')))
+        }
+        None if typing::untyped_placeholder(&value).is_some()
+            && typing::marked_type(other)? == Some(Type::Char(None)) =>
+        {
+            typing::cast_as(value, &Type::Char(None))
         }
         _ => Ok(value),
     }

@@ -22,12 +22,12 @@ use sqlparser::ast::{self, ArrayElemTypeDef, BinaryOperator, CastKind, UnaryOper
 use self::compare::{Quantifier, compare};
 use super::typing::{self, condition, describe, known_type};
 use super::workarounds::deep_expressions;
-use super::{Binder, access, literal, place, refuse, unsupported};
+use super::{Binder, access, literal, parameters, place, refuse, unsupported};
 use crate::catalog::Metric;
 use crate::error::{Error, Result};
 use crate::functions;
+use crate::plan::node;
 use crate::plan::unnest::Kind;
-use crate::plan::{node, unnest};
 use crate::syntax::types::{is_unsized_decimal, sql_type};
 use crate::value::Type;
 
@@ -39,10 +39,12 @@ impl Binder<'_> {
         if is_subquery && let Some((_, value)) = earlier.find(|(other, _)| other == expr) {
             return Ok(value.clone());
         }
-        let value = self
-            .unplaced(expr)
-            .and_then(deep_expressions::limit_depth)
-            .map_err(|e| place(e, expr))?;
+        let value = match parameters::takes_placeholders(expr) {
+            true => self.unplaced(expr),
+            false => self.inlining(|binder| binder.unplaced(expr)),
+        };
+        let value = value.and_then(deep_expressions::limit_depth).map_err(|e| place(e, expr))?;
+        self.infer_parameters(&value);
         if is_subquery && let Some(subqueries) = &mut self.level()?.subqueries {
             subqueries.push((expr.clone(), value.clone()));
         }
@@ -145,12 +147,9 @@ impl Binder<'_> {
         {
             let value = node::named(value.clone(), &self.names.column("list"));
             let plan = node::project(plan, vec![value])?;
-            return typing::cast_as(
-                unnest::subquery(kind, plan, Vec::new(), &mut self.names)?,
-                &list,
-            );
+            return typing::cast_as(self.subquery_call(kind, plan, Vec::new())?, &list);
         }
-        unnest::subquery(kind, plan, Vec::new(), &mut self.names)
+        self.subquery_call(kind, plan, Vec::new())
     }
 
     /// A row is null if all of its fields are, and not null if none is.
@@ -205,7 +204,7 @@ impl Binder<'_> {
             return literal::number(&format!("-{digits}"));
         }
         let mut value = self.expr(operand)?;
-        if typing::quoted(&value).is_some() {
+        if typing::is_untyped_text(&value) {
             value = typing::adopt(value, &Type::Double.to_arrow())?;
         }
         match node::type_of(&value)? {
@@ -231,7 +230,10 @@ impl Binder<'_> {
                 if *op == B::And { (Operator::And, "AND") } else { (Operator::Or, "OR") };
             return Ok(binary_expr(self.condition(left, word)?, op, self.condition(right, word)?));
         }
-        let (mut left, mut right) = (self.expr(left)?, self.expr(right)?);
+        let (mut left, mut right) = match op {
+            B::StringConcat => self.concatenated(left, right)?,
+            _ => (self.expr(left)?, self.expr(right)?),
+        };
         if let Some(metric) = metric_of(op) {
             return distance(left, op, right, metric);
         }
@@ -247,6 +249,19 @@ impl Binder<'_> {
             }
         }
         self.operator(left, op, right)
+    }
+
+    /// The operands of `||`. Beside a list or JSON, how a text is read depends on the text itself.
+    fn concatenated(&mut self, left: &ast::Expr, right: &ast::Expr) -> Result<(Expr, Expr)> {
+        let operands = [self.expr(left)?, self.expr(right)?];
+        if operands.iter().all(|operand| typing::untyped_placeholder(operand).is_none()) {
+            return Ok(operands.into());
+        }
+        let is_text = |operand| matches!(typing::type_of_expr(operand), Ok(Type::Text));
+        if operands.iter().all(is_text) {
+            return Ok(operands.map(typing::settle).into());
+        }
+        self.inlining(|binder| Ok((binder.expr(left)?, binder.expr(right)?)))
     }
 
     fn case(

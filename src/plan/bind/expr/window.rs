@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::workarounds::range_key;
 use crate::plan::bind::{Binder, literal, place_name, refuse, typing};
-use crate::plan::{node, unnest};
+use crate::plan::node;
 use crate::value::{Type, same_name};
 
 /// Whether `expr` holds something that is computed only after grouping.
@@ -187,7 +187,7 @@ impl Binder<'_> {
         exprs: &mut [Expr],
     ) -> Result<LogicalPlan> {
         let mut calls = self.extract(exprs, |part| matches!(part, Expr::WindowFunction(_)))?;
-        let mut plan = unnest::values(plan, &mut calls, &mut self.names)?;
+        let mut plan = self.join_subqueries(plan, &mut calls)?;
         let keys = |call: &Expr| match call.clone().unalias() {
             Expr::WindowFunction(call) => Some((call.params.partition_by, call.params.order_by)),
             _ => None,
@@ -221,7 +221,7 @@ impl Binder<'_> {
         if lists.is_empty() {
             return Ok(plan);
         }
-        let plan = unnest::values(plan, &mut lists, &mut self.names)?;
+        let plan = self.join_subqueries(plan, &mut lists)?;
         let all = [node::references(&plan), lists].concat();
         self.expand_sets(node::flatten(node::project(plan, all)?, columns)?, exprs)
     }

@@ -11,28 +11,32 @@ use sqlparser::ast::{self, Ident, TableAlias, TableFactor, TableVersion};
 use crate::error::{Error, Result};
 use crate::plan::bind::scope::{Relation, Scope, ScopeColumn, Visibility};
 use crate::plan::bind::{Binder, Output, name_parts, place, place_name, refuse, unsupported};
+use crate::plan::node;
 use crate::plan::source::HIDDEN_KEY;
 use crate::plan::source::view::InlinedView;
-use crate::plan::{node, unnest};
 
 impl Binder<'_> {
     pub(crate) fn from(&mut self, items: &[ast::TableWithJoins]) -> Result<Relation> {
         let Some((first, rest)) = items.split_first() else {
             return Ok(Relation { plan: node::one_row(), scope: Scope::default() });
         };
-        rest.iter().try_fold(self.joined_tables(first)?, |left, item| {
+        let first = self.joined_tables(first)?;
+        self.cross_join(first, rest)
+    }
+
+    /// `first`, followed by the other items of a `FROM` list.
+    pub(crate) fn cross_join(
+        &mut self,
+        first: Relation,
+        others: &[ast::TableWithJoins],
+    ) -> Result<Relation> {
+        others.iter().try_fold(first, |left, item| {
             let lateral =
                 is_lateral(&item.relation) || item.joins.iter().any(|j| is_lateral(&j.relation));
             let (right, mut scope) = self.beside(left.scope, lateral, |b| b.joined_tables(item))?;
             scope.append(right.scope).map_err(|error| place(error, item))?;
             let plan = if lateral {
-                unnest::lateral(
-                    left.plan,
-                    right.plan,
-                    JoinType::Inner,
-                    Vec::new(),
-                    &mut self.names,
-                )?
+                self.lateral_join(left.plan, right.plan, JoinType::Inner, Vec::new())?
             } else {
                 node::join(left.plan, right.plan, JoinType::Inner, Vec::new())?
             };

@@ -12,7 +12,7 @@ use crate::functions::aggregates::LISTING_AGGREGATES;
 use crate::plan::bind::expr::window;
 use crate::plan::bind::scope::Level;
 use crate::plan::bind::{Binder, place, typing, unsupported};
-use crate::plan::{node, shared, unnest};
+use crate::plan::{node, shared};
 
 const MAX_SETS: usize = 4_096;
 
@@ -145,8 +145,8 @@ impl Binder<'_> {
         let (input, mut calls) =
             self.ordered_calls(input, std::mem::take(&mut level.aggregates))?;
         let mut values: Vec<Expr> = keys.iter().map(|key| key.value.clone()).collect();
-        let input = unnest::values(input, &mut values, &mut self.names)?;
-        let input = unnest::values(input, &mut calls, &mut self.names)?;
+        let input = self.join_subqueries(input, &mut values)?;
+        let input = self.join_subqueries(input, &mut calls)?;
         let (mut input, mut columns) = node::extend(input, values, &mut self.names)?;
         if sets.len() > 1 {
             input = self.copy_repeated(input, &mut columns)?;

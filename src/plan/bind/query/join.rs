@@ -60,7 +60,7 @@ impl Binder<'_> {
             (left.plan, right.plan, kind)
         };
         let plan = if lateral || conditions.iter().any(unnest::has_subquery) {
-            unnest::lateral(left, right, kind, conditions, &mut self.names)?
+            self.lateral_join(left, right, kind, conditions)?
         } else {
             node::join(left, right, kind, conditions)?
         };

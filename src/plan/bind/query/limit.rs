@@ -1,17 +1,19 @@
 //! `LIMIT`, `OFFSET` and `FETCH`.
 //!
-//! DataFusion's operator takes only constants. Counts that come from a subquery or an outer row,
+//! DataFusion's operator takes only constants. For it, counts that come from a subquery or an outer row,
 //! and `WITH TIES`, are tests of each row's number.
+
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, lit};
+use datafusion::logical_expr::{self as df, Expr, LogicalPlan, SortExpr, lit};
 use sqlparser::ast::{self, LimitClause};
 
 use crate::error::{Error, Result};
 use crate::plan::bind::scope::Scope;
 use crate::plan::bind::{Binder, place, refuse, typing};
-use crate::plan::{node, optimize, unnest};
+use crate::plan::{node, optimize};
 
 #[derive(Default)]
 pub(crate) struct Limit {
@@ -55,7 +57,11 @@ impl Binder<'_> {
         let count = self.scalar_in(Scope::default(), clause, |binder| binder.expr(written));
         self.levels.extend(own);
         let count = typing::convert(count?.0, &DataType::Int64)?;
+        self.infer_parameters(&count);
         let count = node::call("row_count", vec![count, lit(clause)])?;
+        if self.purpose.is_kept() {
+            return Ok(optimize::fold(count));
+        }
         Ok(optimize::evaluate(count.clone())?.map_or(count, lit))
     }
 
@@ -76,9 +82,14 @@ impl Binder<'_> {
         {
             return Ok(node::limit(node::sort(plan, order)?, skip.unwrap_or(0), fetch));
         }
+        if self.purpose.is_kept() && !limit.with_ties {
+            let (skip, fetch) = (limit.skip.map(Box::new), limit.fetch.map(Box::new));
+            let input = Arc::new(node::sort(plan, order)?);
+            return Ok(LogicalPlan::Limit(df::Limit { skip, fetch, input }));
+        }
         let mut counts = [(limit.skip, 0), (limit.fetch, i64::MAX)]
             .map(|(count, none)| count.map_or(lit(none), |count| node::coalesce(count, lit(none))));
-        let plan = unnest::values(plan, &mut counts, &mut self.names)?;
+        let plan = self.join_subqueries(plan, &mut counts)?;
         let [skip, fetch] = counts;
         let mut number = |plan, function| {
             node::number_rows(plan, function, (Vec::new(), order.clone()), &mut self.names)

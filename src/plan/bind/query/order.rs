@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::plan::bind::expr::window;
 use crate::plan::bind::scope::{Level, Scope, ScopeColumn};
 use crate::plan::bind::{Binder, Output, OutputColumn, place, refuse, typing, unsupported};
-use crate::plan::{node, unnest};
+use crate::plan::node;
 use crate::value::same_name;
 
 #[derive(Default)]
@@ -79,7 +79,7 @@ impl Binder<'_> {
     ) -> Result<QueryTail> {
         let mut ending = QueryTail::default();
         for (name, value) in &self.level()?.outputs {
-            let untyped = typing::quoted(value).map(|_| value.clone());
+            let untyped = typing::is_untyped_text(value).then(|| value.clone());
             ending.columns.push(OutputColumn { name: name.clone(), untyped });
             ending.exprs.push(typing::settle(value.clone()));
         }
@@ -194,7 +194,7 @@ impl Binder<'_> {
         positions.sort_unstable();
         positions.dedup();
         let mut keys: Vec<Expr> = positions.iter().map(|key| exprs[*key].clone()).collect();
-        plan = unnest::values(plan, &mut keys, &mut self.names)?;
+        plan = self.join_subqueries(plan, &mut keys)?;
         (plan, keys) = node::extend(plan, keys, &mut self.names)?;
         for (position, key) in positions.into_iter().zip(keys) {
             exprs[position] = key;
@@ -235,7 +235,7 @@ impl Binder<'_> {
         ending: QueryTail,
         mut exprs: Vec<Expr>,
     ) -> Result<Output> {
-        let plan = unnest::values(plan, &mut exprs, &mut self.names)?;
+        let plan = self.join_subqueries(plan, &mut exprs)?;
         let names = ending.columns.iter().map(|column| column.name.as_str());
         let mut columns: Vec<Expr> = Vec::new();
         for (expr, name) in exprs.into_iter().zip(names.chain(std::iter::repeat("key"))) {

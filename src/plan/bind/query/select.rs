@@ -11,7 +11,6 @@ use crate::plan::bind::scope::{Level, Relation, Visibility};
 use crate::plan::bind::{
     Binder, MAX_COLUMNS, Output, access, last_part, place_name, refuse, syntax, unsupported,
 };
-use crate::plan::unnest;
 use crate::value::same_name;
 
 /// The clauses of a `SELECT` that are evaluated after `WHERE`.
@@ -30,18 +29,26 @@ impl Binder<'_> {
         query: Option<&ast::Query>,
     ) -> Result<Output> {
         check_supported(select)?;
-        let Relation { mut plan, mut scope } = self.from(&select.from)?;
-        if let Some(condition) = &select.selection {
-            let bound;
-            (bound, scope) = self.scalar_in(scope, "WHERE", |b| b.condition(condition, "WHERE"))?;
-            plan = unnest::filter(plan, bound, &mut self.names)?;
-        }
+        let rows = self.from(&select.from)?;
+        let Relation { plan, scope } = self.where_clause(rows, select.selection.as_ref())?;
         let has_keys =
             matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if !keys.is_empty());
         let (windows, subqueries) = (select.named_window.clone(), has_keys.then(Vec::new));
         let level = Level { scope, windows, subqueries, ..Level::default() };
         let (clauses, level) = self.within(level, |binder| binder.clauses(select, query))?;
         self.stack_clauses(plan, clauses, level)
+    }
+
+    /// The rows that meet `condition`, if there is one.
+    pub(crate) fn where_clause(
+        &mut self,
+        rows: Relation,
+        condition: Option<&ast::Expr>,
+    ) -> Result<Relation> {
+        let Some(condition) = condition else { return Ok(rows) };
+        let (condition, scope) =
+            self.scalar_in(rows.scope, "WHERE", |binder| binder.condition(condition, "WHERE"))?;
+        Ok(Relation { plan: self.filter(rows.plan, condition)?, scope })
     }
 
     fn clauses(&mut self, select: &ast::Select, query: Option<&ast::Query>) -> Result<Clauses> {
@@ -81,17 +88,17 @@ impl Binder<'_> {
             plan = self.aggregate(plan, grouping.unwrap_or_default(), &mut level, &mut exprs)?;
         }
         if let Some(having) = exprs.pop_if(|_| has_having) {
-            plan = unnest::filter(plan, having, &mut self.names)?;
+            plan = self.filter(plan, having)?;
         }
         plan = self.compute_windows(plan, &mut exprs)?;
         if let Some(qualify) = exprs.pop_if(|_| has_qualify) {
-            plan = unnest::filter(plan, qualify, &mut self.names)?;
+            plan = self.filter(plan, qualify)?;
         }
         plan = self.expand_outputs(plan, &mut ending, &mut exprs)?;
         self.finish(plan, ending, exprs)
     }
 
-    fn select_item(&mut self, item: &SelectItem) -> Result<Vec<(String, Expr)>> {
+    pub(crate) fn select_item(&mut self, item: &SelectItem) -> Result<Vec<(String, Expr)>> {
         match item {
             SelectItem::ExprWithAlias { expr, alias } => {
                 Ok(vec![(alias.value.clone(), self.expr(expr)?)])

@@ -13,7 +13,7 @@ use crate::plan::bind::scope::{Relation, Scope, ScopeColumn, Visibility};
 use crate::plan::bind::typing::describe;
 use crate::plan::bind::{Binder, Output, OutputColumn, access, literal, typing};
 use crate::plan::source::generated::GeneratedTable;
-use crate::plan::{node, optimize, unnest};
+use crate::plan::{node, optimize};
 
 impl Binder<'_> {
     pub(crate) fn table_function(
@@ -57,7 +57,7 @@ impl Binder<'_> {
             }
         }
         let mut value = [node::named(self.scalar_call(name, args)?, &self.names.column(name))];
-        let plan = unnest::values(node::one_row(), &mut value, &mut self.names)?;
+        let plan = self.join_subqueries(node::one_row(), &mut value)?;
         let plan = node::project(plan, value.into())?;
         Ok(Output { plan, columns: vec![OutputColumn::new(table)] }.into_relation(Some(table)))
     }
@@ -134,7 +134,7 @@ impl Binder<'_> {
     /// A row for each element of `lists`, which are walked in step.
     pub(crate) fn elements(&mut self, lists: Vec<Expr>) -> Result<LogicalPlan> {
         let mut lists = self.lists_of("unnest", lists)?;
-        let plan = unnest::values(node::one_row(), &mut lists, &mut self.names)?;
+        let plan = self.join_subqueries(node::one_row(), &mut lists)?;
         let columns: Vec<_> = lists.iter().map(|_| self.names.column("element")).collect();
         let named = lists.iter().zip(&columns).map(|(list, c)| node::named(list.clone(), c));
         let plan = node::flatten(node::project(plan, named.collect())?, columns.clone())?;

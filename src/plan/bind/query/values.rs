@@ -76,7 +76,7 @@ impl Binder<'_> {
     fn computed_rows(&mut self, rows: Vec<Vec<Expr>>) -> Result<LogicalPlan> {
         let mut branches = Vec::new();
         for (position, mut row) in (0_i64..).zip(rows) {
-            let plan = unnest::values(node::one_row(), &mut row, &mut self.names)?;
+            let plan = self.join_subqueries(node::one_row(), &mut row)?;
             row.push(datafusion::logical_expr::lit(position));
             branches.push((plan, row));
         }

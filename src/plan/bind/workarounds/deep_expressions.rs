@@ -67,10 +67,11 @@ pub(crate) fn limit_depth(expr: Expr) -> Result<Expr> {
 /// Whether `expr` must stay in sight of the planner, which has yet to provide its value.
 fn is_input(expr: &Expr) -> bool {
     match expr {
-        Expr::OuterReferenceColumn(..) | Expr::WindowFunction(_) | Expr::Unnest(_) => true,
-        Expr::ScalarFunction(call)
-            if call.args.is_empty() && call.func.signature().volatility == Volatility::Stable =>
-        {
+        Expr::OuterReferenceColumn(..)
+        | Expr::Placeholder(_)
+        | Expr::WindowFunction(_)
+        | Expr::Unnest(_) => true,
+        Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable => {
             true
         }
         other => unnest::is_subquery(other),

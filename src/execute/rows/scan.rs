@@ -1,0 +1,129 @@
+//! Reading a table: by cursors and key lookups, or by a ranked text search.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::{Flow, MORE, Run, Sink};
+use crate::catalog::key::{Key, KeyRange};
+use crate::plan::rows::operator::{RankedSearch, Scan};
+use crate::plan::rows::span::{Path, exactly};
+use crate::plan::rows::{Attempt, Declined, cost};
+use crate::table::read::{DeadRowFinder, text_search};
+use crate::table::search::{Analyzer, TextQuery};
+use crate::table::{Condition, Direction, LayerStack, Location};
+use crate::value::Value;
+
+/// A ranked search for more rows than this is quicker on batches.
+const MAX_RANKED: usize = 100;
+
+/// The keys of the rows that a scan has given, if it has several paths and could meet one twice.
+type Seen = Option<HashSet<Key>>;
+
+impl<'a> Run<'a> {
+    pub(super) fn scan(&mut self, scan: &'a Scan, sink: Sink<'_, 'a>) -> Attempt<Flow> {
+        if scan.shard.is_empty() {
+            let stacks = self.stacks;
+            return self.scan_stack(scan, &stacks[scan.table], sink);
+        }
+        let mut conditions = Vec::new();
+        for (field, value) in &scan.shard {
+            let Some(value) = exactly(self.value(value)?, &field.ty)? else { return MORE };
+            conditions.push((field.id, Condition::OneOf(vec![value])));
+        }
+        let table = &self.plan.tables[scan.table].0;
+        match &self.inputs.reader.shard_stacks(table, &conditions)?[..] {
+            [] => MORE,
+            [only] => self.scan_stack(scan, &only.rows, sink),
+            _ => Err(Declined::TooLarge),
+        }
+    }
+
+    fn scan_stack(
+        &mut self,
+        scan: &'a Scan,
+        stack: &LayerStack,
+        sink: Sink<'_, 'a>,
+    ) -> Attempt<Flow> {
+        let mut seen: Seen = (scan.paths.len() > 1).then(HashSet::new);
+        for path in &scan.paths {
+            let mut ranges = path.ranges(&mut |scalar| self.value(scalar))?;
+            if scan.direction == Direction::Backward {
+                ranges.reverse();
+            }
+            for range in &ranges {
+                self.spend(cost::SEEK)?;
+                if path.index().is_some() || !range.point {
+                    emit!(self.scan_range(scan, stack, (path, range), &mut seen, sink));
+                } else if let Some(row) = stack.find(&range.start)?
+                    && is_new(&mut seen, &range.start)
+                {
+                    self.load(scan, row)?;
+                    emit!(sink(self));
+                }
+            }
+        }
+        MORE
+    }
+
+    fn scan_range(
+        &mut self,
+        scan: &'a Scan,
+        stack: &LayerStack,
+        (path, range): (&Path, &KeyRange),
+        seen: &mut Seen,
+        sink: Sink<'_, 'a>,
+    ) -> Attempt<Flow> {
+        let row_cost = if path.index().is_some() { cost::INDEXED_ROW } else { cost::ROW };
+        let mut cursor = stack.cursor(path.index(), range, scan.direction)?;
+        // Dead rows are not counted as work. Giving up over them would not help: a cursor that has
+        // passed them once need not pass them again, and a scan in batches must.
+        while cursor.advance()?.is_some() {
+            self.spend(row_cost)?;
+            if seen.is_some() && !is_new(seen, cursor.key()) {
+                continue;
+            }
+            if !scan.columns.is_empty() {
+                cursor
+                    .read(&scan.columns, |column, value| self.slots[scan.slots[column]] = value)?;
+            }
+            emit!(sink(self));
+        }
+        MORE
+    }
+
+    fn load(&mut self, scan: &Scan, row: Location<'_>) -> Attempt<()> {
+        if !scan.columns.is_empty() {
+            row.read(&scan.columns, |column, value| self.slots[scan.slots[column]] = value)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn ranked_search(
+        &mut self,
+        search: &'a RankedSearch,
+        sink: Sink<'_, 'a>,
+    ) -> Attempt<Flow> {
+        let mut texts =
+            search.queries.iter().map(|q| self.value(q)).collect::<Attempt<Vec<_>>>()?;
+        texts.dedup();
+        let ([Value::Text(text)], Some(count @ ..=MAX_RANKED)) =
+            (&texts[..], self.row_count(&search.count)?)
+        else {
+            return Err(Declined::Unsupported);
+        };
+        self.spend(cost::BATCH_START / 4)?;
+        let query = TextQuery::parse(text, &mut Analyzer::new(&search.index.search.stemmer)?)?;
+        let pieces = Arc::new(DeadRowFinder::new(self.stacks[search.scan.table].clone())).pieces();
+        let best = text_search::best(&pieces, &search.index, &query, count)?;
+        for (score, row) in best.ok_or(Declined::Unsupported)? {
+            self.load(&search.scan, row)?;
+            search.scores.iter().for_each(|&slot| self.slots[slot] = Value::Double(score));
+            emit!(sink(self));
+        }
+        MORE
+    }
+}
+
+fn is_new(seen: &mut Seen, key: &[u8]) -> bool {
+    seen.as_mut().is_none_or(|seen| seen.insert(Key::from_slice(key)))
+}

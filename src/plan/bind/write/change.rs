@@ -1,0 +1,111 @@
+//! `UPDATE` and `DELETE`: a query of each old row and its new values.
+
+use datafusion::logical_expr::Expr;
+use sqlparser::ast::{self, TableWithJoins};
+
+use super::Target;
+use crate::catalog::Table;
+use crate::error::Result;
+use crate::plan::bind::Binder;
+use crate::plan::bind::scope::Relation;
+use crate::plan::statement::{Action, Cell, Change, Clause, Repeats};
+use crate::syntax::parse::refuse;
+
+impl Binder<'_> {
+    pub(super) fn update(&mut self, update: &ast::Update) -> Result<(Target, Action)> {
+        refuse(
+            "UPDATE",
+            &[
+                (update.or.is_some(), "OR"),
+                (!update.table.joins.is_empty(), "a join before SET; use FROM"),
+                (update.output.is_some(), "OUTPUT"),
+                (update.limit.is_some() || !update.order_by.is_empty(), "ORDER BY or LIMIT"),
+            ],
+        )?;
+        let target = self.target_of(&update.table.relation)?;
+        let from = match &update.from {
+            Some(
+                ast::UpdateTableFromKind::BeforeSet(from)
+                | ast::UpdateTableFromKind::AfterSet(from),
+            ) => &from[..],
+            None => &[],
+        };
+        let (rows, fields) = self.chosen_rows(&target, from, update.selection.as_ref())?;
+        let mut values = Vec::new();
+        let set = self.assignments(&target.table, &update.assignments, rows.scope, &mut values)?;
+        let mut clauses = vec![Clause::Update(set)];
+        let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, false);
+        let source = self.add_query(rows.plan, outputs, None)?;
+        Ok((target, Action::Change(Change { source, old, clauses, repeats: repeats_with(from) })))
+    }
+
+    pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<(Target, Action)> {
+        let (ast::FromTable::WithFromKeyword(from) | ast::FromTable::WithoutKeyword(from)) =
+            &delete.from;
+        let names_several =
+            from.len() != 1 || !from[0].joins.is_empty() || !delete.tables.is_empty();
+        refuse(
+            "DELETE",
+            &[
+                (names_several, "several tables; use USING"),
+                (delete.output.is_some(), "OUTPUT"),
+                (delete.limit.is_some() || !delete.order_by.is_empty(), "ORDER BY or LIMIT"),
+            ],
+        )?;
+        let target = self.target_of(&from[0].relation)?;
+        let using = delete.using.as_deref().unwrap_or_default();
+        let (rows, fields) = self.chosen_rows(&target, using, delete.selection.as_ref())?;
+        let (mut clauses, returns) = (vec![Clause::Delete], delete.returning.is_some());
+        let (old, outputs) =
+            source_columns(&target.table, &fields, &mut clauses, Vec::new(), returns);
+        let source = self.add_query(rows.plan, outputs, None)?;
+        Ok((target, Action::Change(Change { source, old, clauses, repeats: repeats_with(using) })))
+    }
+
+    /// The rows of `target`, joined with `others`, that meet `condition`. Also gives the value there
+    /// of each of the target's fields.
+    fn chosen_rows(
+        &mut self,
+        target: &Target,
+        others: &[TableWithJoins],
+        condition: Option<&ast::Expr>,
+    ) -> Result<(Relation, Vec<Expr>)> {
+        let (rows, fields) = self.target_rows(target)?;
+        let rows = self.cross_join(rows, others)?;
+        Ok((self.where_clause(rows, condition)?, fields))
+    }
+}
+
+fn repeats_with(others: &[TableWithJoins]) -> Repeats {
+    if others.is_empty() { Repeats::Impossible } else { Repeats::FirstCounts }
+}
+
+/// The positions of the fields whose old values `clauses` need, and the source's columns: those old
+/// values, and then `values`. The clauses, which point into `values`, are made to point there.
+pub(super) fn source_columns(
+    table: &Table,
+    fields: &[Expr],
+    clauses: &mut [Clause],
+    values: Vec<Expr>,
+    returns_deleted_rows: bool,
+) -> (Vec<usize>, Vec<Expr>) {
+    let is_needed = |position: &usize| {
+        let needs = |clause: &Clause| match clause {
+            Clause::Update(set) => set.iter().all(|(assigned, _)| assigned != position),
+            Clause::Delete => returns_deleted_rows,
+            Clause::Insert(_) => false,
+        };
+        table.schema.key.contains(position) || clauses.iter().any(needs)
+    };
+    let old: Vec<usize> = (0..fields.len()).filter(is_needed).collect();
+    for clause in clauses {
+        let (Clause::Update(cells) | Clause::Insert(cells)) = clause else { continue };
+        for (_, cell) in cells {
+            if let Cell::Column(column) = cell {
+                *column += old.len();
+            }
+        }
+    }
+    let outputs = old.iter().map(|&position| fields[position].clone()).chain(values).collect();
+    (old, outputs)
+}

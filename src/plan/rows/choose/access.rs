@@ -1,0 +1,233 @@
+//! Choosing how a scan reaches its rows: by the key, by an index, or by several for an `OR`.
+
+use super::restrictions::{Analysis, Kind, Restriction, span_of};
+use super::{Chooser, Goal, Planned};
+use crate::catalog::Table;
+use crate::catalog::key::KeyKind;
+use crate::plan::rows::declined::{Attempt, Declined};
+use crate::plan::rows::operator::{Operator, Scan, SortKey, Step};
+use crate::plan::rows::row_plan::cost;
+use crate::plan::rows::scalar::{Scalar, Slot};
+use crate::plan::rows::span::{Choices, Path, Span};
+use crate::table::Direction;
+use crate::value::Field;
+
+/// The key or an index, as a scan sees it.
+struct Order {
+    /// A path through it that has no span yet.
+    path: Path,
+    slots: Vec<Option<Slot>>,
+}
+
+struct Candidate {
+    paths: Vec<Path>,
+    /// The positions of the conditions that hold for every row on those paths.
+    implied: Vec<usize>,
+}
+
+impl Order {
+    fn with(&self, spans: Vec<Span>) -> Path {
+        Path { spans, ..self.path.clone() }
+    }
+}
+
+impl Chooser<'_> {
+    pub(super) fn scan(
+        &mut self,
+        node: &Operator,
+        scan: &Scan,
+        conditions: Vec<Scalar>,
+        goal: &Goal,
+    ) -> Attempt<Planned> {
+        let table = self.tables[scan.table].0.clone();
+        let analysis = Analysis { slots: &node.slots, subqueries: &self.subqueries };
+        let mut restrictions = analysis.restrictions(&conditions);
+        let disjunctions: Vec<_> =
+            conditions.iter().filter_map(|condition| analysis.alternatives(condition)).collect();
+        let orders = orders_of(&table, scan)?;
+        // A key has no encoding for null.
+        let is_null_key = |restriction: &Restriction| {
+            matches!(restriction.kind, Kind::Equal(Choices::Null))
+                && orders[0].slots.contains(&Some(restriction.column))
+        };
+        restrictions.retain(|restriction| !is_null_key(restriction));
+        let shard = shard_of(&table, scan, &restrictions)?;
+
+        let mut candidates: Vec<_> = orders.iter().map(|o| candidate(o, &restrictions)).collect();
+        if let Some(lookup) = candidates.iter().position(is_single_lookup) {
+            candidates = vec![candidates.swap_remove(lookup)];
+        } else {
+            for mut alternatives in disjunctions {
+                for alternative in &mut alternatives {
+                    alternative.retain(|restriction| !is_null_key(restriction));
+                }
+                self.add_unions(scan, &orders, &alternatives, &restrictions, &mut candidates)?;
+            }
+        }
+
+        let mut plans = Vec::new();
+        for Candidate { paths, implied } in candidates {
+            let direction = match &paths[..] {
+                _ if goal.order.is_empty() => Some(Direction::Forward),
+                [path] => direction_for(&goal.order, path, &table, scan, &restrictions),
+                _ => None,
+            };
+            let is_whole_index = paths[0].index().is_some() && paths[0].spans == [Span::default()];
+            if is_whole_index && (goal.order.is_empty() || direction.is_none()) {
+                continue;
+            }
+            let (rows, cost) = self.estimate(scan.table, &paths)?;
+            let chosen = Scan {
+                paths,
+                direction: direction.unwrap_or(Direction::Forward),
+                shard: shard.clone(),
+                ..scan.clone()
+            };
+            let operator = Operator { slots: node.slots.clone(), step: Step::Scan(chosen.into()) };
+            let startup = cost.min(cost::SEEK.into());
+            let scanned =
+                Planned { operator, rows, cost, startup, is_ordered: direction.is_some() };
+            let others = conditions.iter().enumerate().filter(|(i, _)| !implied.contains(i));
+            plans.push(self.filter(scanned, others.map(|(_, c)| c.clone()).collect()));
+        }
+        // All give the same rows, and the lowest estimate has used the most of what is known.
+        let rows = plans.iter().map(|plan| plan.rows).fold(f64::MAX, f64::min);
+        plans.iter_mut().for_each(|plan| plan.rows = rows);
+        let best = plans.into_iter().min_by(|a, b| a.cost_for(goal).total_cmp(&b.cost_for(goal)));
+        best.ok_or(Declined::Unsupported)
+    }
+
+    /// The rows on `paths`, and the cost of reading them.
+    fn estimate(&mut self, table: usize, paths: &[Path]) -> Attempt<(f64, f64)> {
+        let (mut rows, mut total) = (0.0, 0.0);
+        for path in paths {
+            let own = self.rows_on(table, path)?;
+            let row_cost = if path.index().is_some() { cost::INDEXED_ROW } else { cost::ROW };
+            rows += own;
+            total += self.ranges_on(path) * f64::from(cost::SEEK) + own * f64::from(row_cost);
+        }
+        Ok((rows, total))
+    }
+
+    /// Adds the ways to read a span for each of the `alternatives` of an `OR`: all from one order,
+    /// and each from the order that suits it best. The `common` restrictions hold for all of them.
+    fn add_unions(
+        &mut self,
+        scan: &Scan,
+        orders: &[Order],
+        alternatives: &[Vec<Restriction>],
+        common: &[Restriction],
+        candidates: &mut Vec<Candidate>,
+    ) -> Attempt<()> {
+        let span = |order: &Order, alternative: &Vec<Restriction>| {
+            let span = span_of(&order.slots, alternative.iter().chain(common)).0;
+            (span != Span::default()).then_some(span)
+        };
+        for order in orders {
+            let spans = alternatives.iter().map(|alternative| span(order, alternative));
+            if let Some(spans) = spans.collect::<Option<_>>() {
+                candidates.push(Candidate { paths: vec![order.with(spans)], implied: Vec::new() });
+            }
+        }
+        let mut spans = vec![Vec::new(); orders.len()];
+        for alternative in alternatives {
+            let mut best: Option<(f64, usize, Span)> = None;
+            for (number, order) in orders.iter().enumerate() {
+                let Some(span) = span(order, alternative) else { continue };
+                let (_, cost) = self.estimate(scan.table, &[order.with(vec![span.clone()])])?;
+                if best.as_ref().is_none_or(|(least, ..)| cost < *least) {
+                    best = Some((cost, number, span));
+                }
+            }
+            let Some((_, number, span)) = best else { return Ok(()) };
+            spans[number].push(span);
+        }
+        let used = orders.iter().zip(spans).filter(|(_, spans)| !spans.is_empty());
+        let paths: Vec<_> = used.map(|(order, spans)| order.with(spans)).collect();
+        if paths.len() > 1 {
+            candidates.push(Candidate { paths, implied: Vec::new() });
+        }
+        Ok(())
+    }
+}
+
+fn slot_of(scan: &Scan, field: &Field) -> Option<Slot> {
+    scan.columns.iter().position(|column| column.id == field.id).map(|i| scan.slots[i])
+}
+
+/// The key, and then each ordered index.
+fn orders_of(table: &Table, scan: &Scan) -> Attempt<Vec<Order>> {
+    let order = |kind, columns: Vec<Field>, is_unique| Order {
+        slots: columns.iter().map(|field| slot_of(scan, field)).collect(),
+        path: Path { kind, columns, is_unique, spans: Vec::new() },
+    };
+    let mut orders =
+        vec![order(KeyKind::Primary, table.schema.key_fields().cloned().collect(), true)];
+    for columns in table.indexed_fields()? {
+        let ids = || columns.iter().map(|field| &field.id);
+        let is_unique = table.indexes.iter().any(|index| index.unique && ids().eq(&index.fields));
+        orders.push(order(KeyKind::Entry, columns, is_unique));
+    }
+    Ok(orders)
+}
+
+fn candidate(order: &Order, restrictions: &[Restriction]) -> Candidate {
+    let (span, used) = span_of(&order.slots, restrictions.iter());
+    let implied = used.into_iter().filter_map(|restriction| restriction.condition).collect();
+    Candidate { paths: vec![order.with(vec![span])], implied }
+}
+
+/// Whether it finds at most one row, so that nothing can be better.
+fn is_single_lookup(candidate: &Candidate) -> bool {
+    let path = &candidate.paths[0];
+    path.is_lookup() && path.spans[0].equal.iter().all(Choices::is_single)
+}
+
+/// The value of each column that decides a row's shard. A scan of several shards is left to the
+/// batch executor, which reads them side by side.
+fn shard_of(
+    table: &Table,
+    scan: &Scan,
+    restrictions: &[Restriction],
+) -> Attempt<Vec<(Field, Scalar)>> {
+    let value = |(_, position): (_, usize)| {
+        let field = &table.schema.fields[position];
+        let mut own = restrictions.iter().filter(|r| Some(r.column) == slot_of(scan, field));
+        Some((field.clone(), own.find_map(Restriction::only_value)?.clone()))
+    };
+    table.shard_fields().map(value).collect::<Option<_>>().ok_or(Declined::TooLarge)
+}
+
+/// The direction in which `path` gives its rows in the `wanted` order, if there is one.
+fn direction_for(
+    wanted: &[SortKey],
+    path: &Path,
+    table: &Table,
+    scan: &Scan,
+    restrictions: &[Restriction],
+) -> Option<Direction> {
+    let on = |slot: Slot| restrictions.iter().filter(move |r| r.column == slot);
+    let is_null = |r: &Restriction| matches!(r.kind, Kind::Equal(Choices::Null));
+    let is_fixed = |slot: Slot| on(slot).any(|r| r.only_value().is_some() || is_null(r));
+    let mut wanted = wanted.iter().filter(|key| !is_fixed(key.slot)).peekable();
+    let is_descending = wanted.peek().is_some_and(|key| key.is_descending);
+    // Rows with equal entries in an index come in the order of their keys.
+    let mut passed = Vec::new();
+    for field in path.columns.iter().chain(table.schema.key_fields()) {
+        let Some(key) = wanted.peek() else { break };
+        let slot = slot_of(scan, field)?;
+        if is_fixed(slot) || passed.contains(&slot) {
+            continue;
+        }
+        // Nulls are stored after all values.
+        let has_no_nulls = !field.nullable || on(slot).next().is_some();
+        let nulls_agree = has_no_nulls || key.nulls_first == is_descending;
+        if key.slot != slot || key.is_descending != is_descending || !nulls_agree {
+            return None;
+        }
+        passed.push(slot);
+        wanted.next();
+    }
+    // Once the whole key is in order no rows tie, and further sort keys change nothing.
+    Some(if is_descending { Direction::Backward } else { Direction::Forward })
+}

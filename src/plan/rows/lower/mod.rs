@@ -1,0 +1,151 @@
+//! From a bound query to a row plan.
+//!
+//! Each node of the logical plan becomes an operator that does the same in the plainest way: a scan
+//! reads its whole table, and a join tests every pair. Each column gets a slot, in order, so the
+//! slots of a node and of all beneath it form one range. The [`Chooser`] then improves on that.
+
+mod relations;
+mod scalars;
+mod subqueries;
+
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+use super::choose::{Chooser, Goal};
+use super::declined::{Attempt, Declined};
+use super::operator::Operator;
+use super::prune::prune;
+use super::row_plan::{Kernel, RowPlan, cost, stored_rows};
+use super::scalar::{Function, Scalar, Slot};
+use crate::plan::bind::RowExpression;
+use crate::plan::node;
+use crate::plan::query::BoundQuery;
+use crate::plan::row_expr::RowExpr;
+use crate::txn::Reader;
+use crate::value::{Field, Type, Value};
+
+/// Operators and expressions are evaluated recursively, on the caller's stack. A deeper expression
+/// becomes a kernel, which finds its own stack, and a deeper query runs on batches.
+const MAX_DEPTH: usize = 48;
+
+struct Lowering<'a> {
+    chooser: Chooser<'a>,
+    /// The columns in reach, innermost last.
+    scope: Vec<(Column, FieldRef, Slot)>,
+    slot_names: Vec<String>,
+    /// The kernels are compiled last, once the plan is known to be worth running.
+    kernels: Vec<(RowExpression, Vec<(Type, DataType)>, String)>,
+    depth: usize,
+    /// Whether the expression at hand runs once for each row of the result. Elsewhere a plan may
+    /// evaluate it more often than the query says, so it must not be volatile.
+    runs_once_per_row: bool,
+}
+
+/// An operator, and the slot of each column that its logical node has.
+struct Lowered {
+    operator: Operator,
+    columns: Vec<Slot>,
+}
+
+/// The row plan for `query`, whose subqueries have not been unnested. `reader` and `params` serve
+/// only to estimate: the plan is right for any snapshot, and any parameters of the same types.
+pub(crate) fn plan(query: &BoundQuery, reader: &Reader, params: &[Value]) -> Attempt<RowPlan> {
+    query.logical.height.run(|| {
+        let mut lowering = Lowering {
+            chooser: Chooser::new(reader, params),
+            scope: Vec::new(),
+            slot_names: Vec::new(),
+            kernels: Vec::new(),
+            depth: 0,
+            runs_once_per_row: true,
+        };
+        let Lowered { operator, columns } = lowering.relation(&query.logical.tree)?;
+        let Lowering { mut chooser, slot_names, kernels, .. } = lowering;
+        let planned = chooser.plan(&operator, Vec::new(), &Goal::default())?;
+        let Chooser { tables, subqueries, derived, .. } = chooser;
+
+        let sized = |(table, stack): (_, Option<_>)| (table, stack.as_ref().map_or(0, stored_rows));
+        let tables: Vec<_> = tables.into_iter().map(sized).collect();
+        let once = subqueries.iter().filter(|subquery| !subquery.is_correlated);
+        let estimated_cost = planned.cost + once.map(|s| s.estimated_cost).sum::<f64>();
+        let scanned: u64 = tables.iter().map(|(_, rows)| rows).sum();
+        let on_batches = u64::from(cost::BATCH_START) + scanned / cost::BATCH_ROWS;
+        let on_batches = on_batches.min(cost::MOST.into());
+        let is_one_row = tables.is_empty() && planned.rows <= 1.0;
+        if estimated_cost > on_batches as f64 && !is_one_row {
+            return Err(Declined::TooLarge);
+        }
+
+        let mut plan = RowPlan {
+            root: planned.operator,
+            outputs: columns.into_iter().map(|slot| (slot, false)).collect(),
+            subqueries,
+            kernels: Vec::new(),
+            derived,
+            budget: if is_one_row { u64::MAX } else { 2 * on_batches },
+            tables,
+            slot_names,
+            estimated_cost,
+        };
+        require_no_text_search(&plan)?;
+        prune(&mut plan);
+        for (expression, inputs, description) in kernels {
+            let code = RowExpr::compile(expression, query.logical.height)?;
+            plan.kernels.push(Kernel { code, inputs, description });
+        }
+        Ok(plan)
+    })
+}
+
+/// Outside a ranked search, `matches` and `bm25` need what only the batch executor's scan knows.
+fn require_no_text_search(plan: &RowPlan) -> Attempt<()> {
+    let is_search =
+        |part: &Scalar| matches!(part, Scalar::Call(Function::Matches | Function::Score, _));
+    let mut found = false;
+    for root in plan.subqueries.iter().map(|subquery| &subquery.root).chain([&plan.root]) {
+        root.visit_scalars(&mut |scalar| found |= scalar.contains(&is_search));
+    }
+    if found { Err(Declined::Unsupported) } else { Ok(()) }
+}
+
+impl Lowering<'_> {
+    fn new_slot(&mut self, name: String) -> Slot {
+        self.slot_names.push(name);
+        self.slot_names.len() - 1
+    }
+
+    /// Calls `lower` with the columns of `node`, which are in `slots`, in reach.
+    fn seeing<T>(
+        &mut self,
+        node: &LogicalPlan,
+        slots: &[Slot],
+        lower: impl FnOnce(&mut Self) -> Attempt<T>,
+    ) -> Attempt<T> {
+        let outer = self.scope.len();
+        for ((table, field), slot) in node.schema().iter().zip(slots) {
+            self.scope.push(((table, field).into(), field.clone(), *slot));
+        }
+        let lowered = lower(self);
+        self.scope.truncate(outer);
+        lowered
+    }
+
+    /// Calls `lower` for a part of the plan that may run any number of times.
+    fn repeating<T>(&mut self, lower: impl FnOnce(&mut Self) -> Attempt<T>) -> Attempt<T> {
+        let outer = std::mem::replace(&mut self.runs_once_per_row, false);
+        let lowered = lower(self);
+        self.runs_once_per_row = outer;
+        lowered
+    }
+
+    fn find(&self, column: &Column) -> Attempt<(&FieldRef, Slot)> {
+        let found = self.scope.iter().rfind(|(other, ..)| other == column);
+        found.map(|(_, field, slot)| (field, *slot)).ok_or(Declined::Unsupported)
+    }
+}
+
+/// The SQL type of `expr`, whose columns are references.
+fn type_of(expr: &Expr) -> Attempt<Type> {
+    Ok(Field::from_arrow(&*node::field_of(expr)?)?.ty)
+}

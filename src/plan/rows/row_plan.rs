@@ -1,0 +1,91 @@
+//! A whole plan for the row executor.
+//!
+//! It holds no snapshot and no value of a parameter, so it can be kept for as long as the catalog
+//! stays the same.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::operator::Operator;
+use super::scalar::{Comparison, Scalar, Slot};
+use crate::catalog::Table;
+use crate::plan::row_expr::RowExpr;
+use crate::table::{Layer, LayerStack};
+use crate::txn::Reader;
+use crate::value::Type;
+
+/// The units in which work is estimated and counted. One is about a tenth of a microsecond.
+pub(crate) mod cost {
+    /// Reading the next row in key order.
+    pub const ROW: u32 = 1;
+    /// Reading the next row of an index, whose values lie elsewhere.
+    pub const INDEXED_ROW: u32 = 3;
+    /// Opening a cursor, or looking up one key.
+    pub const SEEK: u32 = 4;
+    /// Calling a kernel for one row.
+    pub const KERNEL: u32 = 8;
+    /// Starting any query on the batch executor.
+    pub const BATCH_START: u32 = 4096;
+    /// A scan on the batch executor gets through this many rows for one unit.
+    pub const BATCH_ROWS: u64 = 128;
+    /// The most that a row plan may be estimated to cost, however large its tables.
+    pub const MOST: u32 = 5 * BATCH_START;
+}
+
+pub(crate) struct RowPlan {
+    pub root: Operator,
+    /// The slot of each result column, and whether its value can be moved out of there.
+    pub outputs: Vec<(Slot, bool)>,
+    pub subqueries: Vec<Subquery>,
+    pub kernels: Vec<Kernel>,
+    /// What is computed once, before any row is read. Each may use those before it.
+    pub derived: Vec<Scalar>,
+    /// The tables that it reads, each with the number of rows that it stored when this was planned.
+    pub tables: Vec<(Arc<Table>, u64)>,
+    pub slot_names: Vec<String>,
+    pub estimated_cost: f64,
+    /// The work after which a run gives up, since the batch executor would have been quicker.
+    pub budget: u64,
+}
+
+pub(crate) struct Subquery {
+    pub root: Operator,
+    pub kind: SubqueryKind,
+    /// If it is not, it runs at most once.
+    pub is_correlated: bool,
+    pub estimated_rows: f64,
+    pub estimated_cost: f64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum SubqueryKind {
+    /// The value in this slot for its only row, or null.
+    Value(Slot),
+    Exists,
+    /// Whether the comparison holds between an operand and this slot, for any row.
+    Any(Comparison, Slot),
+}
+
+/// An expression that runs on the batch executor's code, over arrays of one row.
+pub(crate) struct Kernel {
+    pub code: RowExpr,
+    /// The SQL type of each argument, and the Arrow type in which the code wants it.
+    pub inputs: Vec<(Type, DataType)>,
+    pub description: String,
+}
+
+/// How many rows `stack` stores, dead ones included.
+pub(super) fn stored_rows(stack: &LayerStack) -> u64 {
+    stack.layers.iter().map(Layer::rows).sum()
+}
+
+impl RowPlan {
+    /// Whether a table has grown or shrunk so much that another plan may now be better.
+    pub fn is_outdated(&self, reader: &Reader) -> bool {
+        self.tables.iter().filter(|(table, _)| table.sharding.is_none()).any(|(table, then)| {
+            let now = stored_rows(&reader.stack(table));
+            now.max(*then) > 16 + 3 * now.min(*then)
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! Rows that a statement hands to one of its own queries, such as those that `RETURNING` reads.
+//!
+//! A last column numbers them, because joins for subqueries do not keep their order.
+
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{MemTable, Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{Result as DfResult, Statistics};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use parking_lot::Mutex;
+
+use crate::error::Result;
+use crate::value::array::{build, schema_of};
+use crate::value::{Field, Type, Value};
+
+#[derive(Debug)]
+pub(crate) struct Supplied {
+    types: Vec<Type>,
+    schema: SchemaRef,
+    /// The rows for the next run on batches.
+    rows: Mutex<RecordBatch>,
+}
+
+impl Supplied {
+    pub fn new<'a>(columns: impl Iterator<Item = &'a Field>) -> Self {
+        let types: Vec<Type> = columns.map(|column| column.ty.clone()).collect();
+        let all = types.iter().cloned().chain([Type::BigInt]).enumerate();
+        let fields: Vec<_> =
+            all.map(|(position, ty)| Field::new(position.to_string(), ty)).collect();
+        let schema = schema_of(&fields);
+        Self { types, rows: Mutex::new(RecordBatch::new_empty(schema.clone())), schema }
+    }
+
+    pub fn supply(&self, rows: &[Vec<Value>]) -> Result<()> {
+        let column =
+            |(position, ty): (usize, &Type)| build(ty, rows.iter().map(|row| &row[position]));
+        let mut columns = self.types.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
+        columns.push(Arc::new(Int64Array::from_iter_values(0..rows.len() as i64)));
+        *self.rows.lock() = RecordBatch::try_new(self.schema.clone(), columns)?;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl TableProvider for Supplied {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let rows = Precision::Inexact(self.rows.lock().num_rows());
+        Some(Statistics::new_unknown(&self.schema).with_num_rows(rows))
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> DfResult<Arc<dyn ExecutionPlan>> {
+        let rows = self.rows.lock().clone();
+        let table = MemTable::try_new(self.schema.clone(), vec![vec![rows]])?;
+        table.scan(session, projection, &[], limit).await
+    }
+}
