@@ -158,7 +158,7 @@ fn a_long_script_may_be_in_sqlites_dialect() {
         "PRAGMA foreign_keys=OFF; BEGIN TRANSACTION; {create}; INSERT INTO [a;'] VALUES {rows}; COMMIT"
     ))
     .unwrap();
-    assert_eq!(value(&c, "SELECT count(*) FROM [a;'] WHERE s = 'a\nb'"), "4000");
+    assert_eq!(value(&c, "SELECT count(*) FROM \"a;'\" WHERE s = 'a\nb'"), "4000");
 }
 
 #[test]
