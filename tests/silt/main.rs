@@ -18,6 +18,7 @@ mod manual;
 mod memory;
 mod model;
 mod peers;
+mod plans;
 mod program;
 mod query_limits;
 mod repl;
