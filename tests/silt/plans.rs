@@ -40,7 +40,11 @@ fn a_statement_that_touches_few_rows_seeks_them() {
             &["Index scan of orders (customer), backward"],
             "15007 10007",
         ),
-        ("SELECT id FROM orders ORDER BY id DESC LIMIT 2", &["Full scan of orders, backward"], "19999 19998"),
+        (
+            "SELECT id FROM orders ORDER BY id DESC LIMIT 2",
+            &["Full scan of orders, backward"],
+            "19999 19998",
+        ),
         ("SELECT min(id), max(id) FROM orders", &["Limit 1", "backward"], "2,19999"),
         (
             "SELECT cents FROM line WHERE (orders, number) > (9, 0) ORDER BY orders, number LIMIT 2",
@@ -103,7 +107,8 @@ fn large_work_runs_on_batches_even_if_it_looked_small() {
 #[test]
 fn explain_shows_each_query_of_a_write_and_writes_nothing() {
     let shop = shop();
-    let update = "UPDATE orders SET state = (SELECT max(cents)::TEXT FROM line) WHERE id = 5 RETURNING id";
+    let update =
+        "UPDATE orders SET state = (SELECT max(cents)::TEXT FROM line) WHERE id = 5 RETURNING id";
     let plan = shop.text(&format!("EXPLAIN {update}"));
     assert_has(&plan, &["Update orders", "Executor: batches", "Returning", "Executor: rows"]);
     let delete = "DELETE FROM orders WHERE id = (SELECT min(id) FROM orders)";
@@ -138,8 +143,14 @@ fn a_kept_plan_meets_other_types_nulls_and_schemas() {
 fn texts_share_a_plan_only_where_their_constants_do_not_shape_it() {
     let shop = shop();
     for (sql, answer) in [
-        ("SELECT round(credit, 1), id FROM customer WHERE id > 4998 ORDER BY 1", "1249.8,4999 1250.0,5000"),
-        ("SELECT round(credit, 0), id FROM customer WHERE id > 4998 ORDER BY 2", "1250,4999 1250,5000"),
+        (
+            "SELECT round(credit, 1), id FROM customer WHERE id > 4998 ORDER BY 1",
+            "1249.8,4999 1250.0,5000",
+        ),
+        (
+            "SELECT round(credit, 0), id FROM customer WHERE id > 4998 ORDER BY 2",
+            "1250,4999 1250,5000",
+        ),
         ("SELECT id + 1 FROM customer WHERE id < 3 GROUP BY id + 1 ORDER BY 1", "2 3"),
         ("SELECT id + 2 FROM customer WHERE id < 3 GROUP BY id + 2 ORDER BY 1", "3 4"),
         ("SELECT id - -2 FROM customer WHERE name = 'name 1'", "3"),
@@ -149,7 +160,10 @@ fn texts_share_a_plan_only_where_their_constants_do_not_shape_it() {
     ] {
         assert_eq!(shop.text(sql), answer, "{sql}");
     }
-    shop.fails("SELECT id + 1 FROM customer WHERE id < 3 GROUP BY id + 2 ORDER BY 1", ErrorKind::Syntax);
+    shop.fails(
+        "SELECT id + 1 FROM customer WHERE id < 3 GROUP BY id + 2 ORDER BY 1",
+        ErrorKind::Syntax,
+    );
     let position = |sql: &str| shop.fails(sql, ErrorKind::NotFound).position();
     assert_eq!(position("SELECT 1 + 1, nme FROM customer"), Some((1, 15)));
     assert_eq!(position("SELECT 1 + 1000, nme FROM customer"), Some((1, 18)));

@@ -124,8 +124,8 @@ impl TableEditor<'_> {
                 "USING cannot reach inside a list or a map; change the type of the whole column",
             ));
         }
-        let using = using
-            .map(|expr| Expression::stored(expr.clone(), &inputs(&old.name, old.columns())));
+        let using =
+            using.map(|expr| Expression::stored(expr.clone(), &inputs(&old.name, old.columns())));
         let inputs_used = using.as_ref().map(|using| using.inputs_used(cx)).transpose()?;
         for i in inputs_used.unwrap_or_default() {
             let read = &old.columns()[i];

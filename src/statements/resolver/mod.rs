@@ -251,7 +251,8 @@ impl Relations for Resolver<'_> {
 
 impl ColumnFinder for Resolver<'_> {
     fn view_columns(&self, view: &View) -> Result<Vec<Field>> {
-        let plan = Resolver { purpose: Purpose::Description, ..Resolver::new(self.cx) }.plan_view(view)?;
+        let plan =
+            Resolver { purpose: Purpose::Description, ..Resolver::new(self.cx) }.plan_view(view)?;
         let named = plan.columns().iter().zip(&view.columns);
         Ok(named.map(|(field, name)| Field::new(name, field.ty.clone())).collect())
     }

@@ -24,28 +24,22 @@ const MAX_SUPPLIED_TO_KERNELS: usize = 1024;
 /// A statement that is ready for one run.
 pub(crate) struct Runnable<'a> {
     pub planned: Arc<Planned>,
-    source: Source<'a>,
+    for_batches: ForBatches<'a>,
 }
 
-/// Where the queries for the batch executor come from.
-enum Source<'a> {
-    /// The plan was kept, and the statement is bound again if one of its queries needs batches.
-    Syntax(&'a ast::Statement, OnceCell<Vec<BoundQuery>>),
+/// A statement's queries as they are bound for the batch executor.
+pub(crate) enum ForBatches<'a> {
+    /// The plan was kept, and the statement is bound again once one of its queries needs batches.
+    Unbound(&'a ast::Statement, OnceCell<Vec<BoundQuery>>),
     /// The statement was bound for batches from the start.
     Bound(Vec<BoundQuery>),
 }
 
 /// The queries of a running statement.
 pub(crate) struct Queries<'a> {
-    cx: &'a Context<'a>,
-    planned: &'a [PlannedQuery],
-    source: QuerySource<'a>,
-}
-
-#[derive(Clone, Copy)]
-enum QuerySource<'a> {
-    Syntax(&'a ast::Statement, &'a OnceCell<Vec<BoundQuery>>),
-    Bound(&'a [BoundQuery]),
+    pub cx: &'a Context<'a>,
+    pub planned: &'a [PlannedQuery],
+    pub for_batches: &'a ForBatches<'a>,
 }
 
 /// The rows of a query. A `NUMERIC` in them has its padding zeros.
@@ -57,7 +51,10 @@ pub(crate) enum Found {
 impl<'a> Runnable<'a> {
     pub fn new(cx: &Context<'_>, cache: &PlanCache, statement: &'a ast::Statement) -> Result<Self> {
         if let Some(planned) = cache.get(cx, statement)? {
-            return Ok(Self { planned, source: Source::Syntax(statement, OnceCell::new()) });
+            return Ok(Self {
+                planned,
+                for_batches: ForBatches::Unbound(statement, OnceCell::new()),
+            });
         }
         let bound = Resolver::new(cx).planner().statement(statement.clone())?;
         let plan = |query| match bound.body {
@@ -66,15 +63,11 @@ impl<'a> Runnable<'a> {
         };
         let queries = bound.queries.iter().map(plan).collect::<Result<_>>()?;
         let planned = Arc::new(Planned { body: bound.body, queries });
-        Ok(Self { planned, source: Source::Bound(bound.queries) })
+        Ok(Self { planned, for_batches: ForBatches::Bound(bound.queries) })
     }
 
     pub fn queries<'q>(&'q self, cx: &'q Context<'q>) -> Queries<'q> {
-        let source = match &self.source {
-            Source::Syntax(statement, bound) => QuerySource::Syntax(statement, bound),
-            Source::Bound(bound) => QuerySource::Bound(bound),
-        };
-        Queries { cx, planned: &self.planned.queries, source }
+        Queries { cx, planned: &self.planned.queries, for_batches: &self.for_batches }
     }
 
     /// The result of a statement that is a query.
@@ -96,11 +89,6 @@ fn unpad(row: &mut [Value], columns: &[Field]) {
 }
 
 impl<'a> Queries<'a> {
-    /// For queries that were bound for batches, apart from their statement.
-    pub fn of(cx: &'a Context<'a>, planned: &'a [PlannedQuery], bound: &'a [BoundQuery]) -> Self {
-        Self { cx, planned, source: QuerySource::Bound(bound) }
-    }
-
     pub(super) fn row_plan(&self, query: QueryId) -> Option<&'a RowPlan> {
         self.planned[query].row_plan()
     }
@@ -112,11 +100,12 @@ impl<'a> Queries<'a> {
 
     /// The query, bound for batches.
     pub(super) fn bound(&self, query: QueryId) -> Result<&'a BoundQuery> {
-        let all = match self.source {
-            QuerySource::Bound(all) => all,
-            QuerySource::Syntax(_, bound) if let Some(all) = bound.get() => all,
-            QuerySource::Syntax(statement, bound) => {
-                let all = Resolver::new(self.cx).planner().statement(statement.clone())?.queries;
+        let all = match self.for_batches {
+            ForBatches::Bound(all) => all,
+            ForBatches::Unbound(_, bound) if let Some(all) = bound.get() => all,
+            ForBatches::Unbound(statement, bound) => {
+                let syntax = ast::Statement::clone(statement);
+                let all = Resolver::new(self.cx).planner().statement(syntax)?.queries;
                 bound.get_or_init(|| all)
             }
         };
@@ -140,7 +129,7 @@ impl<'a> Queries<'a> {
             }
             Err(Declined::TooLarge) => self.planned[query].note_give_up(),
             // Such a plan may have drawn from a sequence, which a second run would do again.
-            Err(Declined::Failed(error)) if matches!(self.source, QuerySource::Bound(_)) => {
+            Err(Declined::Failed(error)) if matches!(self.for_batches, ForBatches::Bound(_)) => {
                 return Err(error);
             }
             Err(declined) => declined.into_final_error()?,

@@ -12,7 +12,7 @@ use crate::plan::bind::write::require_writable;
 use crate::plan::statement::{Insert, InsertSource, OnKey, QueryId, ValuesRow};
 use crate::statements::context::Context;
 use crate::statements::resolver::Resolver;
-use crate::statements::run::{Found, PlannedQuery, Queries};
+use crate::statements::run::{ForBatches, Found, PlannedQuery, Queries};
 use crate::syntax::Dialect;
 use crate::syntax::parse::Piece;
 use crate::value::array::build;
@@ -113,7 +113,8 @@ impl Inserter<'_, '_> {
                         resolver.planner().values(table, positions, values.clone())?;
                     let planned = bound.iter().map(|query| PlannedQuery::on_batches(cx, query));
                     let planned = planned.collect::<Result<Vec<_>>>()?;
-                    self.values(&Queries::of(cx, &planned, &bound), &rows)
+                    let for_batches = &ForBatches::Bound(bound);
+                    self.values(&Queries { cx, planned: &planned, for_batches }, &rows)
                 })?;
                 continue;
             };

@@ -64,10 +64,6 @@ impl<'a> Access<'a> {
         by_index.chain(by_key).max_by_key(|access| access.strength)
     }
 
-    pub fn everything() -> Self {
-        Self { index: None, ranges: vec![KeyRange::default()], strength: 0 }
-    }
-
     pub fn by_key(key: &[FieldId], conditions: &[(FieldId, Condition)]) -> Option<Self> {
         Self::over(KeyKind::Primary, key, conditions)
     }
