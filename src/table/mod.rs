@@ -33,7 +33,7 @@ pub(crate) use read::{Access, Condition, Cursor, live_mask};
 
 pub(crate) use crate::catalog::key::Direction;
 
-/// A block is the unit of reading, checksums and caching. It ends at whichever limit comes first.
+/// A block is what a scan reads, checks and caches at once. It ends at whichever limit comes first.
 const BLOCK_ROWS: usize = 8192;
 pub(crate) const BLOCK_BYTES: usize = 2 << 20;
 /// Below this many rows a second thread costs more than it saves.

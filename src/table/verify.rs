@@ -88,12 +88,15 @@ impl Checker<'_> {
         }
     }
 
-    fn rows(&mut self, file: &DataFile) -> Result<()> {
+    fn rows(&mut self, file: &Arc<DataFile>) -> Result<()> {
         let (layout, info) = (file.layout()?, &file.info);
         let (mut last, mut tombstones) = (None, 0);
         for block in 0..layout.block_count() {
             let batch = file.batch(block, &layout.schema)?;
             ordered(&batch.keys, &mut last, false, file)?;
+            file.check_pages(block, &batch.keys)?;
+            // With the block's keys in the cache, finding each of them reads no page.
+            file.keys(block)?;
             for (row, position) in layout.block_rows(block).enumerate() {
                 let is_tombstone = batch.is_tombstone(row);
                 let found = file.find(batch.keys.value(row))? == Some((position, is_tombstone));
@@ -175,6 +178,7 @@ impl Checker<'_> {
                 columns.get(1).and_then(|column| column.as_primitive_opt::<Int32Type>());
             let Some((stored, positions)) = stored.zip(positions) else { return agrees(false) };
             ordered(stored, &mut last, true, part)?;
+            part.check_pages(block, stored)?;
             for (entry, position) in stored.iter().zip(positions.values().iter().map(|&p| p as u32))
             {
                 agrees(position < file.info.rows && seen.insert(position))?;

@@ -127,6 +127,11 @@ impl Batch {
         self.columns.iter().zip(&schema.fields).map(value).collect()
     }
 
+    /// Whether any row needs the `_tombstone` or the `_blobs` column.
+    pub fn has_extras(&self) -> bool {
+        self.tombstones.is_some() || self.blobs.is_some()
+    }
+
     /// The `_tombstone` and `_blobs` columns.
     pub fn extras(&self) -> [ArrayRef; 2] {
         let none = || BooleanArray::new(arrow::buffer::BooleanBuffer::new_unset(self.len()), None);

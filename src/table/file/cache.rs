@@ -1,5 +1,5 @@
 //! The cache that all of a database's shards share: an entry for each decoded column of a block,
-//! and for each part of a search index.
+//! for each page that a lookup has read, and for each part of a search index.
 //!
 //! Eviction is by CLOCK-Pro: an entry that was read once goes before any that was read again, so a
 //! large scan cannot push out what lookups use.
@@ -14,6 +14,7 @@ use quick_cache::OptionsBuilder;
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 
+use super::page::Page;
 use crate::error::{Error, Result};
 use crate::proto::FileId;
 
@@ -22,6 +23,8 @@ use crate::proto::FileId;
 pub(crate) enum Owner {
     /// With the number that the cache gave its shard.
     File(u64, FileId),
+    /// The single pages of that file. A slot's `column` is a page's number in its block.
+    Pages(u64, FileId),
     /// A memtable, or an index part that is not stored.
     Memory(u64),
 }
@@ -39,6 +42,7 @@ pub(crate) struct Slot {
 #[derive(Clone)]
 enum Entry {
     Column(ArrayRef),
+    Page(Arc<Page>),
     /// With its size.
     Part(Arc<dyn Any + Send + Sync>, usize),
 }
@@ -50,6 +54,7 @@ impl Weighter<Slot, Entry> for ByBytes {
     fn weight(&self, _: &Slot, entry: &Entry) -> u64 {
         128 + match entry {
             Entry::Column(array) => array.get_array_memory_size() as u64,
+            Entry::Page(page) => page.bytes() as u64,
             Entry::Part(_, bytes) => *bytes as u64,
         }
     }
@@ -58,6 +63,8 @@ impl Weighter<Slot, Entry> for ByBytes {
 pub(crate) struct BlockCache {
     entries: Cache<Slot, Entry, ByBytes, RandomState>,
     next_number: AtomicU64,
+    /// How many entries had to be read. Not finding a block is no miss if its page is here.
+    misses: AtomicU64,
     /// Whether a thread is reading ahead into it. One is enough.
     pub is_filling: AtomicBool,
 }
@@ -69,7 +76,12 @@ impl BlockCache {
         let options = options.build().map_err(Error::internal)?;
         let (hasher, lifecycle) = (RandomState::new(), DefaultLifecycle::default());
         let entries = Cache::with_options(options, ByBytes, hasher, lifecycle);
-        Ok(Arc::new(Self { entries, next_number: 0.into(), is_filling: false.into() }))
+        Ok(Arc::new(Self {
+            entries,
+            next_number: 0.into(),
+            misses: 0.into(),
+            is_filling: false.into(),
+        }))
     }
 
     /// A number for an [`Owner`] that no other has.
@@ -81,8 +93,23 @@ impl BlockCache {
         if let Entry::Column(array) = self.entries.get(&slot)? { Some(array) } else { None }
     }
 
+    /// Looking does not count as a use.
+    pub fn has(&self, slot: Slot) -> bool {
+        self.entries.contains_key(&slot)
+    }
+
     pub fn insert(&self, slot: Slot, array: ArrayRef) {
+        self.misses.fetch_add(1, Ordering::Relaxed);
         self.entries.insert(slot, Entry::Column(array));
+    }
+
+    pub fn page(&self, slot: Slot) -> Option<Arc<Page>> {
+        if let Entry::Page(page) = self.entries.get(&slot)? { Some(page) } else { None }
+    }
+
+    pub fn insert_page(&self, slot: Slot, page: Arc<Page>) {
+        self.misses.fetch_add(1, Ordering::Relaxed);
+        self.entries.insert(slot, Entry::Page(page));
     }
 
     /// The index part that `owner` holds. `load` gives it, and its size, if it is not here.
@@ -91,11 +118,14 @@ impl BlockCache {
         owner: Owner,
         load: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
-        let load = || load().map(|(part, bytes)| Entry::Part(Arc::new(part), bytes));
+        let load = || {
+            self.misses.fetch_add(1, Ordering::Relaxed);
+            load().map(|(part, bytes)| Entry::Part(Arc::new(part), bytes))
+        };
         let part =
             match self.entries.get_or_insert_with(&Slot { owner, block: 0, column: 0 }, load)? {
                 Entry::Part(part, _) => part.downcast().ok(),
-                Entry::Column(_) => None,
+                Entry::Column(_) | Entry::Page(_) => None,
             };
         part.ok_or_else(|| Error::internal("a file was read as two kinds of thing"))
     }
@@ -123,6 +153,6 @@ impl BlockCache {
     }
 
     pub fn hits_and_misses(&self) -> (u64, u64) {
-        (self.entries.hits(), self.entries.misses())
+        (self.entries.hits(), self.misses.load(Ordering::Relaxed))
     }
 }

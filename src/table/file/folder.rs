@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use super::cache::{BlockCache, Owner};
 use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::Manifests;
 use crate::proto::{Extent, FileId};
-use crate::store::Store;
+use crate::store::{OpenFile, OpenMode, Store};
 use crate::wal::{Epoch, fenced};
 
 #[derive(Clone, Copy)]
@@ -81,6 +81,31 @@ impl Drop for FileRef {
     }
 }
 
+/// A file's handle, kept from its first small read on, since opening costs more than such a read.
+#[derive(Default)]
+pub(crate) struct KeptOpen(OnceLock<OpenFile>);
+
+/// How many handles the process keeps. Some systems allow it only 256 in all.
+static KEPT_OPEN: AtomicUsize = AtomicUsize::new(0);
+const MOST_KEPT_OPEN: usize = 64;
+
+impl KeptOpen {
+    fn offer(&self, file: OpenFile) {
+        if KEPT_OPEN.fetch_add(1, Ordering::Relaxed) >= MOST_KEPT_OPEN || self.0.set(file).is_err()
+        {
+            KEPT_OPEN.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Drop for KeptOpen {
+    fn drop(&mut self) {
+        if self.0.get().is_some() {
+            KEPT_OPEN.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
 impl Files {
     pub fn new(store: Store, shard_dir: &str, cache: Arc<BlockCache>) -> Arc<Self> {
         Arc::new(Self {
@@ -92,6 +117,16 @@ impl Files {
             writer: OnceLock::new(),
             next_number: AtomicU64::new(1),
         })
+    }
+
+    /// A claimed folder of its own.
+    #[cfg(test)]
+    pub fn in_memory(cache_bytes: u64) -> Arc<Self> {
+        let files = Self::new(Store::memory(), "shard", BlockCache::new(cache_bytes).unwrap());
+        files.store.create_dir(&files.dir).unwrap();
+        files
+            .begin_epoch(Epoch(1), Manifests::new(files.store.clone(), uuid::Uuid::nil(), "shard"));
+        files
     }
 
     pub fn begin_epoch(&self, epoch: Epoch, manifests: Manifests) {
@@ -127,6 +162,10 @@ impl Files {
 
     pub fn owner(&self, id: FileId) -> Owner {
         Owner::File(self.number, id)
+    }
+
+    pub fn owner_of_pages(&self, id: FileId) -> Owner {
+        Owner::Pages(self.number, id)
     }
 
     fn next_number(&self) -> u64 {
@@ -213,17 +252,42 @@ impl Files {
                 let piece = bytes.slice(
                     (extent.offset - range.start) as usize..(end(extent) - range.start) as usize,
                 );
-                if crc32c::crc32c(&piece) != extent.crc32c {
-                    return Err(self.damaged(
-                        id,
-                        kind,
-                        format!("bad checksum at byte {}", extent.offset),
-                    ));
-                }
+                self.check(id, kind, *extent, &piece)?;
                 pieces.push(piece);
             }
         }
         Ok(pieces)
+    }
+
+    fn check(&self, id: FileId, kind: FileKind, extent: Extent, bytes: &[u8]) -> Result<()> {
+        if bytes.len() as u64 != extent.length {
+            return Err(self.damaged(id, kind, "it is cut short"));
+        }
+        if crc32c::crc32c(bytes) != extent.crc32c {
+            return Err(self.damaged(id, kind, format!("bad checksum at byte {}", extent.offset)));
+        }
+        Ok(())
+    }
+
+    /// The bytes of `extent`, checked, from a file that will see many such reads.
+    pub fn read_small(
+        &self,
+        id: FileId,
+        kind: FileKind,
+        extent: Extent,
+        kept: &KeptOpen,
+    ) -> Result<Vec<u8>> {
+        let read = |file: &OpenFile| file.read(extent.offset, extent.length as usize);
+        let bytes = match (kept.0.get(), &self.store) {
+            (Some(file), _) => read(file)?,
+            (None, Store::Disk(folder)) => {
+                let file = folder.open(&self.path(id, kind), OpenMode::Read)?;
+                let file = file.ok_or_else(|| self.missing(id, kind))?;
+                read(&file).inspect(|_| kept.offer(file))?
+            }
+            (None, Store::Object(_)) => return Ok(self.read_one(id, kind, Some(extent))?.into()),
+        };
+        self.check(id, kind, extent, &bytes).map(|()| bytes)
     }
 
     pub fn read_one(&self, id: FileId, kind: FileKind, extent: Option<Extent>) -> Result<Bytes> {

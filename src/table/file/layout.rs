@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, UInt64Array};
+use bytes::Bytes;
 use parquet::bloom_filter::Sbbf;
 use prost::Message;
 use roaring::RoaringBitmap;
@@ -13,7 +14,7 @@ use sha2::{Digest, Sha256};
 use crate::catalog::key::{Keys, compare, head, seek};
 use crate::catalog::{Schema, decode_schema};
 use crate::error::Result;
-use crate::proto::{self, Companion};
+use crate::proto::{self, Block, Companion};
 use crate::value::Type;
 
 /// What a data file holds.
@@ -78,6 +79,17 @@ impl Layout {
         seek(keys, self.heads[block]..self.heads[block + 1], key)
     }
 
+    /// Positions of the block whose keys bracket `key`: the first is below it, and the second, which
+    /// may be the block's end, is not. The block must be the one [below](Self::block_below) it.
+    pub fn bracket(&self, block: usize, key: &[u8]) -> (u32, u32) {
+        let (firsts, rows) = (&self.companion.blocks[block].page_keys, self.block_rows(block));
+        let next = firsts.partition_point(|first| compare(&first.key, key).is_lt());
+        (
+            firsts[..next].last().map_or(rows.start, |first| rows.start + first.row),
+            firsts.get(next).map_or(rows.end, |first| rows.start + first.row),
+        )
+    }
+
     /// The block that holds `position`, and the row there.
     pub fn place(&self, position: u32) -> (usize, usize) {
         let block = self.starts.partition_point(|&start| start <= position) - 1;
@@ -86,11 +98,11 @@ impl Layout {
 }
 
 pub(crate) fn parse_companion(
-    bytes: &[u8],
+    bytes: Bytes,
     info: &proto::DataFile,
     role: Role,
 ) -> Result<Layout, String> {
-    if Sha256::digest(bytes)[..] != info.companion_sha256[..] {
+    if Sha256::digest(&bytes)[..] != info.companion_sha256[..] {
         return Err("its SHA-256 does not match".into());
     }
     let mut companion = Companion::decode(bytes).map_err(|error| error.to_string())?;
@@ -102,6 +114,7 @@ pub(crate) fn parse_companion(
         let end = starts[starts.len() - 1].checked_add(block.rows);
         starts.push(
             end.filter(|_| block.rows > 0 && block.columns.len() == columns)
+                .filter(|_| are_pages_sound(block, schema.fields.len(), info.bytes))
                 .ok_or("a block is malformed")?,
         );
     }
@@ -124,6 +137,28 @@ pub(crate) fn parse_companion(
     let first_keys = companion.blocks.iter().map(|block| &block.first_key);
     let heads = first_keys.chain([&info.last_key]).map(|key| head(key)).collect();
     Ok(Layout { schema, tombstones, companion, starts, heads, filter: Sbbf::new(&filter), bounds })
+}
+
+/// The numbers of a field's pages among those of `block`.
+pub(super) fn pages_of(block: &Block, field: usize) -> Range<usize> {
+    let end = |field: usize| block.page_ends.get(field).map_or(0, |&end| end as usize);
+    field.checked_sub(1).map_or(0, end)..end(field)
+}
+
+/// Whether the pages that a block lists, if any, hold exactly its rows and its columns' bytes.
+fn are_pages_sound(block: &Block, fields: usize, file_bytes: u64) -> bool {
+    let fill_column = |field: usize| {
+        block.pages.get(pages_of(block, field)).is_some_and(|pages| {
+            let rows: u64 = pages.iter().map(|page| u64::from(page.rows)).sum();
+            let bytes: u64 = pages.iter().map(|page| u64::from(page.length)).sum();
+            let is_whole = rows == u64::from(block.rows) && bytes == block.columns[field].length;
+            pages.is_empty() || (is_whole && bytes <= file_bytes)
+        })
+    };
+    let key_rows = block.page_keys.iter().map(|first| first.row);
+    (block.page_ends.is_empty() || block.page_ends.len() == fields)
+        && (0..block.page_ends.len()).all(fill_column)
+        && [0].into_iter().chain(key_rows).chain([block.rows]).is_sorted_by(|a, b| a < b)
 }
 
 /// For each block, values that a column's lie between, and how many are null. Null means unknown.

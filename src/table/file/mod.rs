@@ -1,8 +1,8 @@
 //! The files in a shard's data folder, and the cache through which they are read.
 //!
 //! ```text
-//! 3-17.parquet      a data file: rows sorted by key, in blocks
-//! 3-17.companion    each block's first key and checksums, and a filter over all keys
+//! 3-17.parquet      a data file: rows sorted by key, in blocks of pages
+//! 3-17.companion    first keys and checksums of blocks and pages, and a filter over all keys
 //! 3-18.blob         one large value
 //! ```
 //!
@@ -16,7 +16,11 @@ mod data;
 mod folder;
 mod layout;
 mod packed;
+mod page;
 mod parquet_types;
+mod properties;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub(crate) use batch::{Batch, data_bytes, decode_columns};

@@ -1,17 +1,15 @@
 //! Writing sorted rows as one data file, with its companion.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::{Compression, Encoding};
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use parquet::file::properties::WriterProperties;
-use parquet::schema::types::ColumnPath;
+use parquet::file::page_index::offset_index::PageLocation;
 use prost::Message;
 use roaring::RoaringBitmap;
 use sha2::{Digest, Sha256};
@@ -22,18 +20,18 @@ use super::data::{DataFile, FOOTER_TAIL};
 use super::folder::{FileKind, FileRef, Files, extent};
 use super::layout::Role;
 use super::parquet_types::{annotated, file_schema, relabel};
+use super::properties::properties;
 use crate::catalog::key::Keys;
 use crate::catalog::{Schema, encode_schema};
 use crate::error::{Error, Result};
-use crate::proto::{self, Companion, FileId};
-use crate::table::BLOCK_ROWS;
-use crate::value::Type;
+use crate::proto::{self, Companion, Extent, FileId};
 
 const FILTER_BITS_PER_KEY: usize = 10;
 
 pub(crate) struct FileWriter {
     files: Arc<Files>,
     parquet: ArrowWriter<Vec<u8>>,
+    schema: Schema,
     arrow_schema: SchemaRef,
     info: proto::DataFile,
     companion: Companion,
@@ -45,33 +43,22 @@ pub(crate) struct FileWriter {
 }
 
 impl FileWriter {
-    pub fn new(files: &Arc<Files>, schema: &Schema, extras: bool) -> Result<Self> {
+    /// `first` is the block that will be written first. It decides how the file is encoded.
+    pub fn new(files: &Arc<Files>, schema: &Schema, first: &Batch) -> Result<Self> {
+        // A file gets the two hidden columns only when it needs them, so that most files, and the
+        // base above all, look to other tools exactly like the table.
+        let extras = first.has_extras();
         let arrow_schema = file_schema(schema, extras);
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_max_row_group_row_count(None)
-            .set_write_batch_size(BLOCK_ROWS / 4)
-            .set_dictionary_page_size_limit(16 << 10)
-            .set_data_page_size_limit(256 << 10);
-        // Rows are sorted by the first key column, so its differences are small.
-        let first = schema.key[0];
-        if matches!(
-            schema.fields[first].ty.base(),
-            Type::Integer | Type::BigInt | Type::Timestamp | Type::TimestampTz
-        ) {
-            let path = ColumnPath::new(vec![arrow_schema.field(first).name().clone()]);
-            properties = properties
-                .set_column_dictionary_enabled(path.clone(), false)
-                .set_column_encoding(path, Encoding::DELTA_BINARY_PACKED);
-        }
+        let properties = properties(schema, &record_batch(first, &arrow_schema)?);
         let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
+            .with_properties(properties.map_err(Error::internal)?)
             .with_parquet_schema(annotated(&arrow_schema, &schema.fields).map_err(Error::internal)?)
             .with_skip_arrow_metadata(true);
         Ok(Self {
             files: files.clone(),
             parquet: ArrowWriter::try_new_with_options(Vec::new(), arrow_schema.clone(), options)
                 .map_err(Error::internal)?,
+            schema: schema.clone(),
             arrow_schema,
             info: proto::DataFile::default(),
             companion: Companion {
@@ -101,12 +88,7 @@ impl FileWriter {
     }
 
     pub fn write(&mut self, block: &Batch) -> Result<()> {
-        let columns =
-            block.columns.iter().cloned().chain(block.extras()).zip(self.arrow_schema.fields());
-        let columns = columns
-            .map(|(column, field)| relabel(column, field.data_type()))
-            .collect::<Result<_>>()?;
-        let batch = RecordBatch::try_new(self.arrow_schema.clone(), columns)?;
+        let batch = record_batch(block, &self.arrow_schema)?;
         self.parquet.write(&batch).and_then(|()| self.parquet.flush()).map_err(Error::internal)?;
 
         if let Some(tombstones) = &block.tombstones {
@@ -118,7 +100,7 @@ impl FileWriter {
             self.blobs.extend(ids.map(|id| (id, self.files.hold(id))));
         }
         let (rows, first_key) = (block.len() as u32, block.keys.value(0).to_vec());
-        self.companion.blocks.push(proto::Block { rows, first_key, columns: Vec::new() });
+        self.companion.blocks.push(proto::Block { rows, first_key, ..Default::default() });
         self.info.rows += rows;
         self.info.last_key = block.keys.value(block.len() - 1).to_vec();
         self.key_bytes += data_bytes(&block.keys)?;
@@ -132,6 +114,7 @@ impl FileWriter {
         let metadata = self.parquet.finish().map_err(Error::internal)?;
         let bytes = std::mem::take(self.parquet.inner_mut());
         self.add_checksums(&bytes, &metadata, data_end)?;
+        self.list_pages(&bytes, &metadata)?;
 
         let mut filter =
             Sbbf::new(&vec![0; (self.info.rows as usize * FILTER_BITS_PER_KEY).div_ceil(256) * 32]);
@@ -175,6 +158,59 @@ impl FileWriter {
         self.companion.footer = Some(extent(bytes, footer_start..bytes.len()));
         Ok(())
     }
+
+    /// Lists the pages of each flat column, and the keys with which those of key columns start.
+    fn list_pages(&mut self, bytes: &[u8], metadata: &ParquetMetaData) -> Result<()> {
+        let index = metadata.offset_index();
+        let index = index.ok_or_else(|| Error::internal("a Parquet file has no offset index"))?;
+        let parquet = metadata.file_metadata().schema_descr();
+        let roots: Vec<_> =
+            (0..parquet.num_columns()).map(|leaf| parquet.get_column_root_idx(leaf)).collect();
+        for ((block, leaves), keys) in self.companion.blocks.iter_mut().zip(index).zip(&self.keys) {
+            let mut key_rows = BTreeSet::new();
+            for (column, field) in self.schema.fields.iter().enumerate() {
+                let locations =
+                    leaves[roots.partition_point(|&root| root < column)].page_locations();
+                if field.ty.is_scalar() {
+                    block.pages.extend(pages(bytes, block.columns[column], block.rows, locations));
+                }
+                block.page_ends.push(block.pages.len() as u32);
+                if self.schema.key.contains(&column) {
+                    key_rows.extend(locations.iter().map(|page| page.first_row_index as u32));
+                }
+            }
+            // The companion stays in memory, so these keys may take a byte for each row.
+            let mut previous = 0;
+            for row in key_rows {
+                let key = keys.value(row as usize);
+                if (row - previous) as usize > key.len() {
+                    block.page_keys.push(proto::PageKey { row, key: key.to_vec() });
+                    previous = row;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn record_batch(block: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = block.columns.iter().cloned().chain(block.extras()).zip(schema.fields());
+    let columns = columns.map(|(column, field)| relabel(column, field.data_type()));
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+}
+
+/// The pages of a `column` of so many `rows`. What comes before its data pages is its dictionary.
+fn pages(file: &[u8], column: Extent, rows: u32, data: &[PageLocation]) -> Vec<proto::Page> {
+    let mut starts = vec![(column.offset as usize, 0)];
+    starts.extend(data.iter().map(|page| (page.offset as usize, page.first_row_index as u32)));
+    starts.push(((column.offset + column.length) as usize, rows));
+    starts.dedup();
+    let page = |pair: &[(usize, u32)]| {
+        let bytes = &file[pair[0].0..pair[1].0];
+        let rows = pair[1].1 - pair[0].1;
+        proto::Page { rows, length: bytes.len() as u32, crc32c: crc32c::crc32c(bytes) }
+    };
+    starts.windows(2).map(page).collect()
 }
 
 /// The bytes of each top-level column of a row group. A nested column's leaves are adjacent.

@@ -5,7 +5,7 @@
 //! does, and no index can be stale:
 //!
 //! ```text
-//! memtable      brought up to date by the search itself
+//! memtable      brought up to date by whoever reads it
 //! generation    no part yet: the file is read instead
 //! base          a stored part, read through the cache
 //! ```

@@ -73,13 +73,18 @@ impl PartBuilder {
     pub fn store(self, files: &Arc<Files>) -> Result<Arc<OrderedPart>> {
         let (entries, order) = self.sort()?;
         let order = UInt32Array::from(order);
-        let mut writer = FileWriter::new(files, &part_schema(), false)?;
-        for start in (0..order.len()).step_by(BLOCK_ROWS) {
+        let block = |start: usize| -> Result<Batch> {
             let order = order.slice(start, BLOCK_ROWS.min(order.len() - start));
             let sorted = arrow::compute::take(&entries, &order, None)?;
             let positions: Int32Array = order.unary(|position| position as i32);
             let (keys, columns) = (sorted.as_binary().clone(), vec![sorted, Arc::new(positions)]);
-            writer.write(&Batch { keys, columns, tombstones: None, blobs: None })?;
+            Ok(Batch { keys, columns, tombstones: None, blobs: None })
+        };
+        let first = block(0)?;
+        let mut writer = FileWriter::new(files, &part_schema(), &first)?;
+        writer.write(&first)?;
+        for start in (BLOCK_ROWS..order.len()).step_by(BLOCK_ROWS) {
+            writer.write(&block(start)?)?;
         }
         let file = writer.finish(files.reserve()?, Role::IndexPart)?;
         Ok(OrderedPart::new(signature(&self.fields), Entries::Stored(file, Ties::ByPosition)))

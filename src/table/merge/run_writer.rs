@@ -69,17 +69,14 @@ impl RunWriter {
     }
 
     fn write_block(&mut self, block: &Batch) -> Result<()> {
-        // A file gets the two hidden columns only when it needs them, so that most files, and the
-        // base above all, look to other tools exactly like the table.
-        let extras = block.tombstones.is_some() || block.blobs.is_some();
-        if self.open.as_ref().is_some_and(|(file, _)| extras && !file.has_extras()) {
+        if self.open.as_ref().is_some_and(|(file, _)| block.has_extras() && !file.has_extras()) {
             self.finish_file()?;
         }
         let (file, parts) = match &mut self.open {
             Some(open) => open,
             none => {
                 let parts = self.indexes.iter().cloned().map(PartBuilder::new).collect();
-                none.insert((FileWriter::new(&self.files, &self.schema, extras)?, parts))
+                none.insert((FileWriter::new(&self.files, &self.schema, block)?, parts))
             }
         };
         file.write(block)?;

@@ -1,7 +1,7 @@
 //! Finding a few rows without a scan: by key, by key range, or through an index.
 //!
-//! None of this needs dead-row bitmaps. A row is live if it is no tombstone and no newer layer has
-//! its key, and that is asked of the newer layers directly.
+//! None of this needs dead-row bitmaps. One key is looked for in each layer from the top, and a
+//! range is read with a cursor.
 
 use super::cursor::Cursor;
 use crate::catalog::key::{Direction, Key, KeyRange};

@@ -1,8 +1,8 @@
 //! The parts of ordered indexes that a data file has beside it.
 //!
 //! A part holds the file's index entries in order, each with its row's position. Equal entries are
-//! in the order of their positions, and so of their keys. A stored part is
-//! itself a data file, so it has the same checksums, key filter and cache.
+//! in the order of their positions, and so of their keys. A stored part is itself a data file, so
+//! it has the same checksums, key filter and cache.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -129,7 +129,11 @@ impl PartReader {
         };
         let mut stored = |rank: u32| {
             file.bring(rank, |_| Some(1), &mut self.positions)?;
-            match self.positions[0].as_ref().map(|span| span.value(rank, &Type::Integer)) {
+            match self.positions[0]
+                .as_ref()
+                .map(|span| span.value(file, rank, &Type::Integer))
+                .transpose()?
+            {
                 Some(Value::Integer(at)) if (0..indexed.info.rows.into()).contains(&at) => {
                     Ok(at as u32)
                 }

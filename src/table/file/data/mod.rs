@@ -3,10 +3,14 @@
 //! Each row group is one *block*. The companion has what Parquet lacks: a checksum for each column
 //! of each block, each block's first key, and a filter over all keys. The manifest has the
 //! companion's SHA-256, so every byte that is read has been checked, back to the manifest.
+//!
+//! A scan decodes whole blocks. A lookup ([`rows`]) uses those if they are cached, and otherwise
+//! reads one of the [`pages`] of each column that it needs.
 
 mod dead_rows;
 mod dead_stretches;
 mod index_part;
+mod pages;
 mod read_ahead;
 mod rows;
 
@@ -35,7 +39,7 @@ use self::dead_rows::KnownDead;
 use self::read_ahead::ReadAhead;
 use super::batch::Batch;
 use super::cache::{KEYS, Slot};
-use super::folder::{FileKind, FileRef, Files};
+use super::folder::{FileKind, FileRef, Files, KeptOpen};
 use super::layout::{Bounds, Layout, Role, parse_companion};
 use super::packed;
 use super::parquet_types::{file_schema, relabel};
@@ -56,6 +60,7 @@ pub(crate) struct DataFile {
     _blobs: Vec<FileRef>,
     layout: OnceLock<Layout>,
     footer: OnceLock<ArrowReaderMetadata>,
+    open: KeptOpen,
     read_ahead: ReadAhead,
     pub dead: Mutex<KnownDead>,
     pub dead_stretches: DeadStretches,
@@ -80,6 +85,7 @@ impl DataFile {
             _blobs: info.blobs.iter().map(|&id| files.hold(id)).collect(),
             layout: OnceLock::new(),
             footer: OnceLock::new(),
+            open: KeptOpen::default(),
             read_ahead: ReadAhead::default(),
             dead: Mutex::new(KnownDead::new(files, info.dead.take())),
             dead_stretches: DeadStretches::default(),
@@ -128,7 +134,7 @@ impl DataFile {
             return Ok(layout);
         }
         let bytes = self.files().read_unchecked(self.id(), FileKind::Companion)?;
-        let layout = parse_companion(&bytes, &self.info, self.role);
+        let layout = parse_companion(bytes, &self.info, self.role);
         let layout = layout
             .map_err(|problem| self.files().damaged(self.id(), FileKind::Companion, problem))?;
         Ok(self.layout.get_or_init(|| layout))
@@ -222,12 +228,17 @@ impl DataFile {
         Ok(Some(self.columns(block, &[position])?[0].as_binary().clone()))
     }
 
+    fn cached_keys(&self, block: usize) -> Option<ArrayRef> {
+        let column = if self.role == Role::IndexPart { 0 } else { KEYS };
+        self.files().cache.get(self.slot(block, column))
+    }
+
     /// One block's encoded keys, as an array of [`Keys`].
     pub fn keys(&self, block: usize) -> Result<ArrayRef> {
         if self.role == Role::IndexPart {
             return Ok(self.columns(block, &[0])?.remove(0));
         }
-        if let Some(keys) = self.files().cache.get(self.slot(block, KEYS)) {
+        if let Some(keys) = self.cached_keys(block) {
             return Ok(keys);
         }
         let schema = &self.layout()?.schema;
@@ -331,6 +342,9 @@ impl DataFile {
                 layout.block_count(),
                 layout.schema.fields.len() + 2,
             );
+            let pages = layout.companion.blocks.iter().map(|block| block.pages.len()).max();
+            let owner = self.files().owner_of_pages(self.id());
+            self.files().cache.forget(owner, layout.block_count(), pages.unwrap_or(0));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Filling the cache from a file in which lookups keep missing.
 //!
-//! A miss decodes a whole block on the caller's thread. Once a share of a file's blocks has been
-//! asked for, the others will probably follow, and another core can have them ready.
+//! A miss reads pages on the caller's thread. After many of them more will probably follow, and
+//! another core can have whole blocks ready, which are also quicker to search.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
@@ -10,8 +10,8 @@ use super::DataFile;
 use crate::error::Result;
 use crate::store::Store;
 
-/// It tries to start after this many misses in one file, which has at most 128 full blocks.
-const MISSES: usize = 8;
+/// It tries to start after this many misses in one file.
+const MISSES: usize = 32;
 /// About how much larger than the file its columns and keys are in the cache.
 const GROWTH: u64 = 4;
 
@@ -23,9 +23,9 @@ pub(super) struct ReadAhead {
 }
 
 impl DataFile {
-    /// A lookup did not find the columns at `positions` cached.
-    pub(super) fn note_miss(self: &Arc<Self>, positions: &[usize]) {
-        let (store, cache) = (&self.files().store, self.files().cache.clone());
+    /// A lookup of the columns at `positions` had to read the file.
+    pub(super) fn note_miss(self: &Arc<Self>, positions: impl Iterator<Item = usize>) {
+        let (store, cache) = (&self.files().store, &self.files().cache);
         let misses = self.read_ahead.misses.fetch_add(1, Ordering::Relaxed) + 1;
         // An object store charges for each request.
         let is_free = matches!(store, Store::Disk(_)) && store.clock().is_running();
@@ -36,7 +36,8 @@ impl DataFile {
         {
             return;
         }
-        let (file, positions) = (Arc::downgrade(self), positions.to_vec());
+        let (file, cache, positions) =
+            (Arc::downgrade(self), cache.clone(), positions.collect::<Vec<_>>());
         let work = move || {
             // A lookup that needs a damaged block reads it itself, and reports that.
             if let Err(error) = fill(&file, &positions) {

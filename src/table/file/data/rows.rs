@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use smallvec::SmallVec;
 
 use super::DataFile;
-use crate::catalog::key::{Direction, Key, KeyRange, Keys};
+use crate::catalog::key::{Direction, Key, KeyKind, KeyRange, compare};
 use crate::catalog::reconcile;
 use crate::error::Result;
+use crate::table::file::layout::Role;
+use crate::table::file::page::Page;
 use crate::table::file::{blob, packed};
 use crate::value::{Field, Type, Value};
 
@@ -20,62 +21,104 @@ pub(crate) struct Span {
     rows: Range<u32>,
     /// The column's position in the file's schema.
     column: usize,
-    cells: ArrayRef,
+    cells: Cells,
+}
+
+enum Cells {
+    Block(ArrayRef),
+    Page(Arc<Page>),
 }
 
 impl Span {
-    pub(super) fn value(&self, position: u32, ty: &Type) -> Value {
-        packed::value(&self.cells, (position - self.rows.start) as usize, ty)
+    pub(super) fn value(&self, file: &DataFile, position: u32, ty: &Type) -> Result<Value> {
+        let row = (position - self.rows.start) as usize;
+        match &self.cells {
+            Cells::Block(array) => Ok(packed::value(array, row, ty)),
+            Cells::Page(page) => page.value(row, ty).ok_or_else(|| file.malformed_page()),
+        }
     }
 }
 
 /// Finds and reads the keys of one file.
 #[derive(Default)]
 pub(crate) struct KeyReader {
+    /// The positions of the block that it is in.
     rows: Range<u32>,
-    keys: Option<ArrayRef>,
+    /// That block's keys, encoded. Without them, each key is put together from `columns`.
+    encoded: Option<ArrayRef>,
+    columns: Vec<Option<Span>>,
 }
 
 impl KeyReader {
-    fn block(&mut self, file: &DataFile, block: usize) -> Result<&Keys> {
-        let keys = file.keys(block)?;
-        self.rows = file.layout()?.block_rows(block);
-        Ok(self.keys.insert(keys).as_binary())
+    /// Moves to a block. It takes the encoded keys unless reading pages would be less work.
+    fn enter(&mut self, file: &DataFile, block: usize) -> Result<()> {
+        let (layout, cache) = (file.layout()?, &file.files().cache);
+        let has_columns =
+            || layout.schema.key.iter().all(|&column| cache.has(file.slot(block, column)));
+        self.encoded = match file.cached_keys(block) {
+            None if file.reads_pages(&layout.companion.blocks[block]) && !has_columns() => None,
+            None => Some(file.keys(block)?),
+            cached => cached,
+        };
+        self.rows = layout.block_rows(block);
+        Ok(())
     }
 
     /// Appends the key at `position` to `key`.
-    pub fn push_key(&mut self, file: &DataFile, position: u32, key: &mut Key) -> Result<()> {
-        match &self.keys {
-            Some(keys) if self.rows.contains(&position) => {
-                let row = (position - self.rows.start) as usize;
-                key.extend_from_slice(keys.as_binary::<i32>().value(row));
-            }
-            _ => {
-                let (block, row) = file.layout()?.place(position);
-                key.extend_from_slice(self.block(file, block)?.value(row));
+    pub fn push_key(&mut self, file: &Arc<DataFile>, position: u32, key: &mut Key) -> Result<()> {
+        if !self.rows.contains(&position) {
+            self.enter(file, file.layout()?.place(position).0)?;
+        }
+        if let Some(keys) = &self.encoded {
+            let row = (position - self.rows.start) as usize;
+            key.extend_from_slice(keys.as_binary::<i32>().value(row));
+            return Ok(());
+        }
+        let schema = &file.layout()?.schema;
+        self.columns.resize_with(schema.key.len(), || None);
+        file.bring(position, |i| Some(schema.key[i]), &mut self.columns)?;
+        for span in self.columns.iter().flatten() {
+            match span.value(file, position, &schema.fields[span.column].ty)? {
+                Value::Bytes(entry) if file.role == Role::IndexPart => {
+                    key.extend_from_slice(&entry)
+                }
+                value => KeyKind::Primary.push(&value, key),
             }
         }
         Ok(())
     }
 
     /// The first position whose key is not below `key`, or the number of rows.
-    pub fn seek(&mut self, file: &DataFile, key: &[u8]) -> Result<u32> {
-        if key <= &file.info.first_key[..] {
+    pub fn seek(&mut self, file: &Arc<DataFile>, key: &[u8]) -> Result<u32> {
+        if compare(key, &file.info.first_key).is_le() {
             return Ok(0);
         }
-        if key > &file.info.last_key[..] {
+        if compare(key, &file.info.last_key).is_gt() {
             return Ok(file.info.rows);
         }
         let layout = file.layout()?;
         let block = layout.block_below(key);
-        Ok(layout.starts[block] + layout.seek(block, self.block(file, block)?, key) as u32)
+        if self.rows != layout.block_rows(block) {
+            self.enter(file, block)?;
+        }
+        if let Some(keys) = &self.encoded {
+            return Ok(self.rows.start + layout.seek(block, keys.as_binary(), key) as u32);
+        }
+        let ((mut below, mut not_below), mut probed) = (layout.bracket(block, key), Key::new());
+        while below + 1 < not_below {
+            let middle = below.midpoint(not_below);
+            probed.clear();
+            self.push_key(file, middle, &mut probed)?;
+            if compare(&probed, key).is_lt() { below = middle } else { not_below = middle }
+        }
+        Ok(not_below)
     }
 
     /// The positions from where `range` begins in `direction` to that end of the file. None, if the
     /// file plainly has no key in the range.
     pub fn ranks_from(
         &mut self,
-        file: &DataFile,
+        file: &Arc<DataFile>,
         range: &KeyRange,
         direction: Direction,
     ) -> Result<Range<u32>> {
@@ -97,18 +140,17 @@ impl DataFile {
     }
 
     /// The key's position, and whether its row is a tombstone.
-    pub fn find(&self, key: &[u8]) -> Result<Option<(u32, bool)>> {
-        let layout = self.layout()?;
-        if !layout.filter.check(key) {
+    pub fn find(self: &Arc<Self>, key: &[u8]) -> Result<Option<(u32, bool)>> {
+        if !self.layout()?.filter.check(key) {
             return Ok(None);
         }
-        let block = layout.block_for(key);
-        let keys = self.keys(block)?;
-        let keys: &Keys = keys.as_binary();
-        let row = layout.seek(block, keys, key);
-        let position = layout.starts[block] + row as u32;
-        Ok((row < keys.len() && keys.value(row) == key)
-            .then(|| (position, layout.tombstones.contains(position))))
+        let (mut keys, mut found) = (KeyReader::default(), Key::new());
+        let position = keys.seek(self, key)?;
+        if position == self.info.rows {
+            return Ok(None);
+        }
+        keys.push_key(self, position, &mut found)?;
+        Ok(if found[..] == *key { Some((position, self.is_tombstone(position)?)) } else { None })
     }
 
     /// Makes each of `spans` hold `position`. `columns` has the stored column of each, if any.
@@ -125,23 +167,31 @@ impl DataFile {
         }
         let layout = self.layout()?;
         let (block, row) = layout.place(position);
-        let span = |column, cells| Some(Span { rows: layout.block_rows(block), column, cells });
-        let mut missing = SmallVec::<[_; 8]>::new();
-        for (i, held) in spans.iter_mut().enumerate().filter(|(_, held)| !is_at_hand(held)) {
+        let whole = |column, array| {
+            Some(Span { rows: layout.block_rows(block), column, cells: Cells::Block(array) })
+        };
+        let (mut unpaged, mut has_missed) = (Vec::new(), false);
+        for (i, span) in spans.iter_mut().enumerate().filter(|(_, span)| !is_at_hand(span)) {
             let Some(column) = columns(i) else { continue };
-            match self.files().cache.get(self.slot(block, column)) {
-                Some(cells) => {
-                    packed::touch(&cells, row);
-                    *held = span(column, cells);
-                }
-                None => missing.push((i, column)),
+            if let Some(array) = self.files().cache.get(self.slot(block, column)) {
+                packed::touch(&array, row);
+                *span = whole(column, array);
+            } else if let Some(place) = self.page_place(block, column, position)? {
+                let cached = self.cached_page(&place);
+                has_missed |= cached.is_none();
+                let page = cached.map_or_else(|| self.load_page(&place), Ok)?;
+                *span = Some(Span { rows: place.rows, column, cells: Cells::Page(page) });
+            } else {
+                unpaged.push((i, column));
             }
         }
-        if !missing.is_empty() {
-            let columns: Vec<_> = missing.iter().map(|&(_, column)| column).collect();
-            self.note_miss(&columns);
-            for ((i, column), cells) in missing.into_iter().zip(self.load(block, &columns)?) {
-                spans[i] = span(column, cells);
+        if has_missed || !unpaged.is_empty() {
+            self.note_miss((0..spans.len()).filter_map(columns));
+            // These are read together, which on an object store is one request.
+            let (numbers, unpaged): (Vec<_>, Vec<_>) = unpaged.into_iter().unzip();
+            let arrays = self.load(block, &unpaged)?;
+            for ((i, column), array) in numbers.into_iter().zip(unpaged).zip(arrays) {
+                spans[i] = whole(column, array);
             }
         }
         Ok(())
@@ -166,10 +216,13 @@ impl DataFile {
                 put(i, value);
                 continue;
             }
-            let stored = span.as_ref().map(|span| {
-                let ty = &schema.fields[span.column].ty;
-                (span.value(position, ty), ty)
-            });
+            let stored = match span {
+                Some(span) => {
+                    let ty = &schema.fields[span.column].ty;
+                    Some((span.value(self, position, ty)?, ty))
+                }
+                None => None,
+            };
             put(i, reconcile::value(stored, field)?);
         }
         Ok(())

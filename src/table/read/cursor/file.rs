@@ -30,6 +30,8 @@ pub(super) struct FileSource<'a> {
     rank: u32,
     /// Whether a stretch that is known to be dead may come next: at the start, or after a dead row.
     may_jump: bool,
+    /// Whether it has jumped over such a stretch since the last live row.
+    has_jumped: bool,
     stretch: Option<Stretch>,
     keys: KeyReader,
     /// For each wanted field, the values around the row that was read last.
@@ -68,6 +70,7 @@ impl<'a> FileSource<'a> {
             ranks,
             rank: 0,
             may_jump: true,
+            has_jumped: false,
             stretch: None,
             keys,
             columns: Vec::new(),
@@ -84,6 +87,7 @@ impl<'a> FileSource<'a> {
             Some(part) => part.push_entry(rank, &mut offered.sort_key)?,
         }
         if walk.range.is_passed(&offered.sort_key, walk.direction) {
+            self.end_last_stretch();
             return Ok(false);
         }
         match &mut self.part {
@@ -101,12 +105,14 @@ impl<'a> FileSource<'a> {
         loop {
             if self.may_jump {
                 let ranks = self.ranks.clone();
-                self.ranks = self.dead_stretches().trim(ranks, walk.direction, walk.stack.version);
+                let left = self.dead_stretches().trim(ranks, walk.direction, walk.stack.version);
+                self.has_jumped |= left != self.ranks;
+                self.ranks = left;
             }
             if let Some(rank) = walk.direction.next(&mut self.ranks) {
                 return Some(rank);
             }
-            self.end_stretch();
+            self.end_last_stretch();
             self.file = next_file(&mut self.rest, walk.direction)?;
             (self.ranks, self.may_jump) = (0..self.file.info.rows, true);
             self.keys = KeyReader::default();
@@ -117,7 +123,7 @@ impl<'a> FileSource<'a> {
     /// Takes note of whether the row on offer has turned out to be dead.
     pub fn note(&mut self, death: Option<Death>) {
         self.may_jump = death.is_some();
-        let Some(Death::Committed(since)) = death else { return self.end_stretch() };
+        let Some(Death::Committed(since)) = death else { return self.end_stretch(LONG_STRETCH) };
         let rank = self.rank;
         let stretch = self.stretch.get_or_insert(Stretch { ranks: rank..rank, since, stepped: 0 });
         stretch.ranks = stretch.ranks.start.min(rank)..stretch.ranks.end.max(rank + 1);
@@ -125,9 +131,16 @@ impl<'a> FileSource<'a> {
         stretch.stepped += 1;
     }
 
-    fn end_stretch(&mut self) {
+    /// The rest of a long stretch at the end of a range will not grow, so it is remembered at once.
+    fn end_last_stretch(&mut self) {
+        self.end_stretch(if self.has_jumped { 1 } else { LONG_STRETCH });
+    }
+
+    /// Remembers the stretch if at least `stepped` of its rows had to be stepped over.
+    fn end_stretch(&mut self, stepped: u32) {
+        self.has_jumped = false;
         if let Some(stretch) = self.stretch.take()
-            && stretch.stepped >= LONG_STRETCH
+            && stretch.stepped >= stepped
         {
             self.dead_stretches().add(stretch.ranks, stretch.since);
         }
@@ -151,7 +164,7 @@ impl<'a> FileSource<'a> {
 /// A cursor may be left in the middle of a stretch, because another layer had the rows it needed.
 impl Drop for FileSource<'_> {
     fn drop(&mut self) {
-        self.end_stretch();
+        self.end_stretch(LONG_STRETCH);
     }
 }
 

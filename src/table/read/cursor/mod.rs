@@ -46,6 +46,7 @@ struct Walk<'a> {
     stack: &'a LayerStack,
     range: KeyRange,
     direction: Direction,
+    /// How many dead rows and stale entries it has stepped over one by one.
     skipped: usize,
     pace: Pace,
 }
@@ -165,11 +166,6 @@ impl<'a> Cursor<'a> {
             State::OnOnly(row) => row.read(wanted, put),
             State::Off | State::BeforeOnly(_) => Err(Error::internal("a cursor is on no row")),
         }
-    }
-
-    /// How many dead rows and stale entries it has stepped over one by one since the last call.
-    pub fn take_skipped(&mut self) -> usize {
-        std::mem::take(&mut self.walk.skipped)
     }
 
     fn open_sources(&mut self, index: Option<&[Field]>) -> Result<()> {
