@@ -29,7 +29,7 @@ pub(crate) use layer::{
     Layer, LayerStack, Location, Memtable, MemtablePrefix, Piece, Run, encode_row,
 };
 pub(crate) use merge::RunWriter;
-pub(crate) use read::{Access, Condition, Cursor, live_mask};
+pub(crate) use read::{Access, Condition, live_mask};
 
 pub(crate) use crate::catalog::key::Direction;
 

@@ -13,6 +13,5 @@ pub(crate) mod text_search;
 pub(crate) mod vector_search;
 
 pub(crate) use access::{Access, Condition};
-pub(crate) use cursor::Cursor;
 pub(crate) use dead::{DeadRowFinder, PlacedPiece, are_bitmaps_worth_storing, store_bitmaps};
 pub(crate) use scan::live_mask;
