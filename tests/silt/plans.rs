@@ -105,6 +105,19 @@ fn large_work_runs_on_batches_even_if_it_looked_small() {
 }
 
 #[test]
+fn a_range_is_sought_for_each_of_many_outer_rows() {
+    let shop = shop();
+    let latest =
+        "SELECT sum((SELECT id FROM orders o WHERE o.id <= c.id * 3 ORDER BY id DESC LIMIT 1))
+                  FROM customer c";
+    assert_has(
+        &shop.text(&format!("EXPLAIN {latest}")),
+        &["Executor: rows", "Key range of orders"],
+    );
+    assert_eq!(shop.number(latest), 3 * 5000 * 5001 / 2);
+}
+
+#[test]
 fn explain_shows_each_query_of_a_write_and_writes_nothing() {
     let shop = shop();
     let update =

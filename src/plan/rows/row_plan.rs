@@ -29,7 +29,11 @@ pub(crate) mod cost {
     pub const BATCH_START: u32 = 4096;
     /// A scan on the batch executor gets through this many rows for one unit.
     pub const BATCH_ROWS: u64 = 128;
-    /// The most that a row plan may be estimated to cost, however large its tables.
+    /// A join on the batch executor that has no equality to go by tests this many pairs for one unit.
+    pub const BATCH_PAIRS: f64 = 8.0;
+    /// Binding and optimizing one part of an expression for the batch executor.
+    pub const BATCH_EXPRESSION: u32 = 16;
+    /// The most that a scan on the batch executor is taken to cost. It may well skip most of a table.
     pub const MOST: u32 = 5 * BATCH_START;
 }
 
@@ -56,6 +60,8 @@ pub(crate) struct Subquery {
     pub is_correlated: bool,
     pub estimated_rows: f64,
     pub estimated_cost: f64,
+    /// The rows that the batch executor would pair with each outer row.
+    pub estimated_pairs: f64,
 }
 
 #[derive(Clone, Copy)]

@@ -129,6 +129,10 @@ impl Scalar {
         self.contains(&|part| matches!(part, Self::Slot(slot) if slots.contains(slot)))
     }
 
+    pub fn reads_any_slot(&self) -> bool {
+        self.reads(&(0..Slot::MAX))
+    }
+
     pub fn has_subquery(&self) -> bool {
         self.contains(&|part| matches!(part, Self::Call(Function::Subquery(_), _)))
     }

@@ -8,7 +8,7 @@ use crate::plan::rows::declined::{Attempt, Declined};
 use crate::plan::rows::operator::{Operator, Scan, SortKey, Step};
 use crate::plan::rows::row_plan::cost;
 use crate::plan::rows::scalar::{Scalar, Slot};
-use crate::plan::rows::span::{Choices, Path, Span};
+use crate::plan::rows::span::{Choices, Extent, Path, Span};
 use crate::table::Direction;
 use crate::value::Field;
 
@@ -77,6 +77,7 @@ impl Chooser<'_> {
                 continue;
             }
             let (rows, cost) = self.estimate(scan.table, &paths)?;
+            let pairs = self.pairs_spared(scan.table, &paths[0])?;
             let chosen = Scan {
                 paths,
                 direction: direction.unwrap_or(Direction::Forward),
@@ -86,7 +87,7 @@ impl Chooser<'_> {
             let operator = Operator { slots: node.slots.clone(), step: Step::Scan(chosen.into()) };
             let startup = cost.min(cost::SEEK.into());
             let scanned =
-                Planned { operator, rows, cost, startup, is_ordered: direction.is_some() };
+                Planned { operator, rows, cost, startup, pairs, is_ordered: direction.is_some() };
             let others = conditions.iter().enumerate().filter(|(i, _)| !implied.contains(i));
             plans.push(self.filter(scanned, others.map(|(_, c)| c.clone()).collect()));
         }
@@ -107,6 +108,18 @@ impl Chooser<'_> {
             total += self.ranges_on(path) * f64::from(cost::SEEK) + own * f64::from(row_cost);
         }
         Ok((rows, total))
+    }
+
+    /// If `path` has a bound that comes from an outer row, the rows that it would have without.
+    fn pairs_spared(&mut self, table: usize, path: &Path) -> Attempt<f64> {
+        let [Span { equal, next: Extent::Between(low, high) }] = &path.spans[..] else {
+            return Ok(0.0);
+        };
+        if !low.iter().chain(high).any(|bound| bound.value.reads_any_slot()) {
+            return Ok(0.0);
+        }
+        let spans = vec![Span { equal: equal.clone(), next: Extent::Any }];
+        self.rows_on(table, &Path { spans, ..path.clone() })
     }
 
     /// Adds the ways to read a span for each of the `alternatives` of an `OR`: all from one order,

@@ -28,9 +28,8 @@ impl Chooser<'_> {
             Some(planned) => planned,
             None => {
                 let mut input = self.plan(input, early, &Goal::default())?;
-                let call_cost = |call: &AggregateCall| self.cost_of(&call.argument) + 0.25;
-                let row_cost = keys.len() as f64 + calls.iter().map(call_cost).sum::<f64>();
-                input.cost += input.rows * row_cost;
+                calls.iter().for_each(|call| self.charge(&mut input, &call.argument));
+                input.cost += input.rows * (keys.len() as f64 + calls.len() as f64 / 4.0);
                 input.rows = if keys.is_empty() { 1.0 } else { input.rows.powf(0.7) };
                 input.under(node, |input| Step::Aggregate(input, keys.to_vec(), calls.to_vec()))
             }
@@ -54,11 +53,11 @@ impl Chooser<'_> {
             all = Some(match all {
                 None => end,
                 Some(others) => {
-                    let cost = others.cost + end.cost;
+                    let (cost, pairs) = (others.cost + end.cost, others.pairs + end.pairs);
                     let end = Box::new(end.operator);
                     let both =
                         others.under(node, |others| Step::Join(JoinKind::Inner, others, end));
-                    Planned { cost, ..both }
+                    Planned { cost, pairs, ..both }
                 }
             });
         }

@@ -8,7 +8,7 @@ use super::{Chooser, Goal, Planned};
 use crate::plan::rows::declined::{Attempt, Declined};
 use crate::plan::rows::operator::{JoinKind, Operator, Step};
 use crate::plan::rows::row_plan::cost;
-use crate::plan::rows::scalar::Scalar;
+use crate::plan::rows::scalar::{Comparison, Function, Scalar};
 
 const MAX_INPUTS: usize = 10;
 
@@ -41,9 +41,13 @@ impl Chooser<'_> {
         if inputs.len() > MAX_INPUTS {
             return Err(Declined::Unsupported);
         }
+        // Unless it may seek a range for each outer row, a costly plan is of no use.
+        let mut may_seek_ranges = conditions.iter().any(is_inequality_of_columns);
+        node.visit_scalars(&mut |scalar| may_seek_ranges |= is_inequality_of_columns(scalar));
+        let useful = if may_seek_ranges { f64::MAX } else { cost::MOST.into() };
         let mut best: Option<Planned> = None;
         for first in 0..inputs.len() {
-            let most = best.as_ref().map_or(cost::MOST.into(), |best| best.cost_for(goal));
+            let most = best.as_ref().map_or(useful, |best| best.cost_for(goal));
             let search = Search { waiting: inputs.clone(), conditions: conditions.clone() };
             if let Some(joined) = self.join_from(node, first, search, goal, most)? {
                 best = Some(joined);
@@ -123,6 +127,12 @@ impl Search<'_> {
     }
 }
 
+fn is_inequality_of_columns(condition: &Scalar) -> bool {
+    let Scalar::Call(Function::Compare(comparison), operands) = condition else { return false };
+    !matches!(comparison, Comparison::Equal | Comparison::NotEqual)
+        && operands.iter().all(Scalar::reads_any_slot)
+}
+
 fn flatten<'a>(node: &'a Operator, inputs: &mut Vec<&'a Operator>, conditions: &mut Vec<Scalar>) {
     match &node.step {
         Step::Join(JoinKind::Inner, outer, inner) => {
@@ -141,6 +151,7 @@ fn flatten<'a>(node: &'a Operator, inputs: &mut Vec<&'a Operator>, conditions: &
 fn nested_loop(node: &Operator, kind: JoinKind, outer: Planned, inner: Planned) -> Planned {
     let (rows, cost) = (outer.rows * inner.rows, outer.cost + outer.rows * inner.cost);
     let startup = (outer.startup + inner.startup).min(cost);
+    let pairs = outer.pairs + outer.rows * inner.pairs;
     let joined = outer.under(node, |outer| Step::Join(kind, outer, Box::new(inner.operator)));
-    Planned { rows, cost, startup, ..joined }
+    Planned { rows, cost, startup, pairs, ..joined }
 }

@@ -56,6 +56,9 @@ pub(super) struct Planned {
     /// The cost of giving all rows, and the part of it that comes before the first.
     pub cost: f64,
     pub startup: f64,
+    /// The pairs of rows that the batch executor would test where this seeks a range. Its joins can
+    /// only look up equal values.
+    pub pairs: f64,
     /// Whether the rows come in the goal's order.
     pub is_ordered: bool,
 }
@@ -165,7 +168,7 @@ impl<'a> Chooser<'a> {
     fn filter(&self, mut input: Planned, mut conditions: Vec<Scalar>) -> Planned {
         conditions.sort_by(|a, b| self.cost_of(a).total_cmp(&self.cost_of(b)));
         for condition in &conditions {
-            input.cost += input.rows * self.cost_of(condition);
+            self.charge(&mut input, condition);
             input.rows = (input.rows * selectivity(condition)).max(input.rows.min(1.0));
         }
         Planned { operator: input.operator.filtered(conditions), ..input }
@@ -192,7 +195,7 @@ impl<'a> Chooser<'a> {
         });
         let can_serve = !goal.order.iter().any(|key| is_computed(key.slot));
         let mut input = self.plan_towards(input, early, goal, can_serve)?;
-        input.cost += input.rows * values.iter().map(|(_, v)| self.cost_of(v)).sum::<f64>();
+        values.iter().for_each(|(_, value)| self.charge(&mut input, value));
         Ok(self.filter(input.under(node, |input| Step::Compute(input, values.to_vec())), late))
     }
 
@@ -244,14 +247,33 @@ impl<'a> Chooser<'a> {
         conditions: &[Scalar],
         goal: &Goal,
     ) -> Attempt<Planned> {
-        let (mut operators, mut rows, mut cost) = (Vec::new(), 0.0, 0.0);
+        let (mut operators, mut rows, mut cost, mut pairs) = (Vec::new(), 0.0, 0.0, 0.0);
         for input in inputs {
             let input = self.plan(input, conditions.to_vec(), &Goal::default())?;
-            (rows, cost) = (rows + input.rows, cost + input.cost);
+            (rows, cost, pairs) = (rows + input.rows, cost + input.cost, pairs + input.pairs);
             operators.push(input.operator);
         }
         let operator = Operator { slots: node.slots.clone(), step: Step::Union(operators) };
-        Ok(Planned { operator, rows, cost, startup: cost, is_ordered: goal.order.is_empty() })
+        Ok(Planned {
+            operator,
+            rows,
+            cost,
+            startup: cost,
+            pairs,
+            is_ordered: goal.order.is_empty(),
+        })
+    }
+
+    /// Adds the cost of evaluating `scalar` for each row of `input`.
+    fn charge(&self, input: &mut Planned, scalar: &Scalar) {
+        input.cost += input.rows * self.cost_of(scalar);
+        scalar.visit(&mut |part| {
+            if let Scalar::Call(Function::Subquery(number), _) = part
+                && let subquery @ Subquery { is_correlated: true, .. } = &self.subqueries[*number]
+            {
+                input.pairs += input.rows * subquery.estimated_pairs;
+            }
+        });
     }
 
     /// The cost of evaluating `scalar` once. A subquery that runs only once is counted apart.
@@ -274,7 +296,14 @@ impl<'a> Chooser<'a> {
 
 fn leaf(node: &Operator, rows: f64, cost: f64, goal: &Goal) -> Planned {
     let is_ordered = goal.order.is_empty();
-    Planned { operator: node.clone(), rows, cost: cost + rows, startup: 0.0, is_ordered }
+    Planned {
+        operator: node.clone(),
+        rows,
+        cost: cost + rows,
+        startup: 0.0,
+        pairs: 0.0,
+        is_ordered,
+    }
 }
 
 /// A guess at the share of rows that pass `condition`.

@@ -55,6 +55,6 @@ impl Chooser<'_> {
             operator = Operator { slots: node.slots.clone(), step };
         }
         let cost = f64::from(cost::BATCH_START) / 4.0;
-        Some(Planned { operator, rows: 10.0, cost, startup: cost, is_ordered: true })
+        Some(Planned { operator, rows: 10.0, cost, startup: cost, pairs: 0.0, is_ordered: true })
     }
 }

@@ -8,16 +8,19 @@ mod relations;
 mod scalars;
 mod subqueries;
 
+use std::sync::Arc;
+
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use super::choose::{Chooser, Goal};
+use super::choose::{Chooser, Goal, Planned};
 use super::declined::{Attempt, Declined};
 use super::operator::Operator;
 use super::prune::prune;
 use super::row_plan::{Kernel, RowPlan, cost, stored_rows};
 use super::scalar::{Function, Scalar, Slot};
+use crate::catalog::Table;
 use crate::plan::bind::RowExpression;
 use crate::plan::node;
 use crate::plan::query::BoundQuery;
@@ -69,11 +72,9 @@ pub(crate) fn plan(query: &BoundQuery, reader: &Reader, params: &[Value]) -> Att
         let tables: Vec<_> = tables.into_iter().map(sized).collect();
         let once = subqueries.iter().filter(|subquery| !subquery.is_correlated);
         let estimated_cost = planned.cost + once.map(|s| s.estimated_cost).sum::<f64>();
-        let scanned: u64 = tables.iter().map(|(_, rows)| rows).sum();
-        let on_batches = u64::from(cost::BATCH_START) + scanned / cost::BATCH_ROWS;
-        let on_batches = on_batches.min(cost::MOST.into());
+        let on_batches = cost_on_batches(&planned, &tables);
         let is_one_row = tables.is_empty() && planned.rows <= 1.0;
-        if estimated_cost > on_batches as f64 && !is_one_row {
+        if estimated_cost > on_batches && !is_one_row {
             return Err(Declined::TooLarge);
         }
 
@@ -83,7 +84,7 @@ pub(crate) fn plan(query: &BoundQuery, reader: &Reader, params: &[Value]) -> Att
             subqueries,
             kernels: Vec::new(),
             derived,
-            budget: if is_one_row { u64::MAX } else { 2 * on_batches },
+            budget: if is_one_row { u64::MAX } else { (2.0 * on_batches) as u64 },
             tables,
             slot_names,
             estimated_cost,
@@ -96,6 +97,17 @@ pub(crate) fn plan(query: &BoundQuery, reader: &Reader, params: &[Value]) -> Att
         }
         Ok(plan)
     })
+}
+
+/// About what the batch executor would spend on the query that `planned` is for.
+fn cost_on_batches(planned: &Planned, tables: &[(Arc<Table>, u64)]) -> f64 {
+    let stored: u64 = tables.iter().map(|(_, rows)| rows).sum();
+    let scans = u64::from(cost::BATCH_START) + stored / cost::BATCH_ROWS;
+    let mut expressions = 0.0;
+    planned.operator.visit_scalars(&mut |scalar| scalar.visit(&mut |_| expressions += 1.0));
+    scans.min(cost::MOST.into()) as f64
+        + expressions * f64::from(cost::BATCH_EXPRESSION)
+        + planned.pairs / cost::BATCH_PAIRS
 }
 
 /// Outside a ranked search, `matches` and `bm25` need what only the batch executor's scan knows.

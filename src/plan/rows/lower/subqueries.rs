@@ -106,6 +106,7 @@ impl Lowering<'_> {
             is_correlated: !outer.is_empty(),
             estimated_rows: planned.rows,
             estimated_cost: planned.cost_for(goal),
+            estimated_pairs: planned.pairs,
             root: planned.operator,
         });
         let function = Function::Subquery(self.chooser.subqueries.len() - 1);
