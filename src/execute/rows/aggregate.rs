@@ -1,8 +1,9 @@
 //! Grouping rows, with `count`, `sum`, `avg`, `min` and `max`.
 
 use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
 
-use ahash::{HashMap, HashSet};
+use ahash::RandomState;
 
 use super::evaluate::compare;
 use super::{Flow, MORE, Run, Sink};
@@ -28,7 +29,7 @@ struct State {
     /// Their total or their extreme. A total is a decimal or a double.
     value: Value,
     /// For `DISTINCT`, those values.
-    seen: Option<Box<HashSet<Key>>>,
+    seen: Option<Box<HashSet<Key, RandomState>>>,
 }
 
 impl<'a> Run<'a> {
@@ -44,7 +45,7 @@ impl<'a> Run<'a> {
             |keys| Group { keys, states: calls.iter().map(|_| State::default()).collect() };
         // With no keys there is one group, even of no rows.
         let mut groups = Vec::from_iter(keys.is_empty().then(|| new_group(Vec::new())));
-        let mut numbers = HashMap::<Key, usize>::default();
+        let mut numbers = HashMap::<Key, usize, RandomState>::default();
         self.all_rows(input, &mut |run| {
             let mut number = 0;
             if !keys.is_empty() {
