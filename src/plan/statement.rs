@@ -45,10 +45,10 @@ pub(crate) enum ParameterUse {
 pub(crate) enum Body {
     /// The rows of the only query are the result.
     Query,
-    Write(Box<Write>),
+    Write(Box<BoundWrite>),
 }
 
-pub(crate) struct Write {
+pub(crate) struct BoundWrite {
     pub table: Arc<Table>,
     pub action: Action,
     pub returning: Option<Returning>,
@@ -120,7 +120,7 @@ pub(crate) struct Change {
     pub old: Vec<usize>,
     /// For a `MERGE`, the column after the old values says which one applies to a row.
     pub clauses: Vec<Clause>,
-    pub repeats: Repeats,
+    pub kind: ChangeKind,
 }
 
 pub(crate) enum Clause {
@@ -129,13 +129,14 @@ pub(crate) enum Clause {
     Insert(Assignments),
 }
 
-/// What happens if a join gives one row of the target several times.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Repeats {
-    /// There is no join.
-    Impossible,
-    FirstCounts,
-    Fail,
+pub(crate) enum ChangeKind {
+    /// An `UPDATE` or a `DELETE` of one table alone.
+    Plain,
+    /// One with `FROM` or `USING`. If the join gives a row of the target twice, the first counts.
+    Joined,
+    /// A `MERGE`, for which that is an error.
+    Merge,
 }
 
 impl BoundStatement {

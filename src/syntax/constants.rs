@@ -252,6 +252,10 @@ fn operands(expr: &mut Expr, visit: &mut dyn FnMut(&mut Expr)) {
             value_or_row(low);
             value_or_row(high);
         }
+        Expr::Case { conditions, else_result, .. } => {
+            let results = conditions.iter_mut().map(|branch| &mut branch.result);
+            results.chain(else_result.as_deref_mut()).for_each(value_or_row);
+        }
         Expr::InList { list, .. } => list.iter_mut().for_each(value_or_row),
         Expr::Like { pattern, .. } | Expr::ILike { pattern, .. } => value_or_row(pattern),
         Expr::Cast { expr, data_type, .. }

@@ -4,13 +4,14 @@ use std::cmp::Ordering;
 
 use arrow::datatypes::i256;
 
+use super::calendar::midnight;
 use super::decimal::power_of_ten;
 use super::{Decimal, Value};
 
 /// How `a` compares with `b`, or `None` if one is null or they are not of one kind.
 ///
-/// Exact numbers compare by value, whatever their types. -0.0 equals 0.0, and NaN is the greatest
-/// float. JSON and nested values have no order here.
+/// Exact numbers compare by value, whatever their types, and a date compares as its midnight.
+/// -0.0 equals 0.0, and NaN is the greatest float. JSON and nested values have no order here.
 #[inline]
 pub(crate) fn compare(a: &Value, b: &Value) -> Option<Ordering> {
     use Value::*;
@@ -21,6 +22,8 @@ pub(crate) fn compare(a: &Value, b: &Value) -> Option<Ordering> {
         (Text(a), Text(b)) => a.cmp(b),
         (Boolean(a), Boolean(b)) => a.cmp(b),
         (Date(a), Date(b)) => a.cmp(b),
+        (Date(day), Timestamp(at) | TimestampTz(at)) => midnight(*day)?.cmp(at),
+        (Timestamp(at) | TimestampTz(at), Date(day)) => at.cmp(&midnight(*day)?),
         (Bytes(a), Bytes(b)) => a.cmp(b),
         (Uuid(a), Uuid(b)) => a.cmp(b),
         (Interval(a), Interval(b)) => a.length_in_micros().cmp(&b.length_in_micros()),

@@ -72,6 +72,16 @@ fn a_statement_that_touches_few_rows_seeks_them() {
             "15007",
         ),
         (
+            "SELECT c.name FROM customer c LEFT JOIN orders o ON o.customer = c.id WHERE o.id = 7",
+            &["Key lookup in orders", "Key lookup in customer"],
+            "name 8",
+        ),
+        (
+            "SELECT count(*) FROM orders WHERE day > now() - INTERVAL '1 day'",
+            &["Index scan of orders (day, state)"],
+            "0",
+        ),
+        (
             "SELECT name FROM customer WHERE id IN (SELECT customer FROM orders WHERE id < 4)",
             &["Key lookup in customer: id = ANY (subquery 1)", "run once"],
             "name 3 name 4",

@@ -2,14 +2,10 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{ArrayRef, new_null_array};
-
 use super::Run;
-use crate::error::Error;
 use crate::functions::arithmetic::apply_to_values;
 use crate::plan::rows::scalar::{Function, Scalar, cast, split_pattern};
 use crate::plan::rows::{Attempt, Declined, Kernel, cost};
-use crate::value::array::{build, value_at};
 use crate::value::{Value, order, text};
 
 impl<'a> Run<'a> {
@@ -153,18 +149,8 @@ impl<'a> Run<'a> {
     fn kernel(&mut self, kernel: &Kernel, args: &[Scalar]) -> Attempt<Value> {
         self.spend(cost::KERNEL)?;
         self.inputs.interrupter.check()?;
-        let mut columns: Vec<ArrayRef> = Vec::with_capacity(args.len());
-        for (arg, (ty, arrow_type)) in args.iter().zip(&kernel.inputs) {
-            let column = match self.value(arg)? {
-                Value::Null => new_null_array(arrow_type, 1),
-                value => build(ty, [&value])?,
-            };
-            columns.push(match column.data_type() == arrow_type {
-                true => column,
-                false => arrow::compute::cast(&column, arrow_type).map_err(Error::from)?,
-            });
-        }
-        Ok(value_at(&kernel.code.evaluate(&columns, 1)?, 0, kernel.code.ty()))
+        let values = args.iter().map(|arg| self.value(arg)).collect::<Attempt<Vec<_>>>()?;
+        Ok(kernel.call(&values)?)
     }
 }
 

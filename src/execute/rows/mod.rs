@@ -31,7 +31,7 @@ use self::subquery::Outcome;
 use crate::catalog::Table;
 use crate::catalog::row::size_of_value;
 use crate::interrupt::Interrupter;
-use crate::plan::rows::{Attempt, Declined, RowPlan};
+use crate::plan::rows::{Attempt, Declined, Output, RowPlan};
 use crate::table::LayerStack;
 use crate::txn::Reader;
 use crate::value::Value;
@@ -99,9 +99,9 @@ pub(crate) fn run(plan: &RowPlan, inputs: Inputs<'_>) -> Attempt<Vec<Vec<Value>>
     }
     let mut rows = Vec::new();
     run.all_rows(&plan.root, &mut |run| {
-        let mut take = |&(slot, can_move): &(usize, bool)| match can_move {
-            true => std::mem::take(&mut run.slots[slot]),
-            false => run.slots[slot].clone(),
+        let mut take = |output: &Output| match output.can_move {
+            true => std::mem::take(&mut run.slots[output.slot]),
+            false => run.slots[output.slot].clone(),
         };
         let row: Vec<_> = plan.outputs.iter().map(&mut take).collect();
         run.hold(&row)?;

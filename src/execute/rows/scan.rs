@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Flow, MORE, Run, Sink};
 use crate::catalog::key::{Key, KeyRange};
 use crate::plan::rows::operator::{RankedSearch, Scan};
-use crate::plan::rows::span::{Path, exactly};
+use crate::plan::rows::path::{Path, exactly};
 use crate::plan::rows::{Attempt, Declined, cost};
 use crate::table::read::{DeadRowFinder, text_search};
 use crate::table::search::{Analyzer, TextQuery};
@@ -75,8 +75,7 @@ impl<'a> Run<'a> {
     ) -> Attempt<Flow> {
         let row_cost = if path.index().is_some() { cost::INDEXED_ROW } else { cost::ROW };
         let mut cursor = stack.cursor(path.index(), range, scan.direction)?;
-        // Dead rows are not counted as work. Giving up over them would not help: a cursor that has
-        // passed them once need not pass them again, and a scan in batches must.
+        // Dead rows are not counted as work, since files remember them and the next run skips them.
         while cursor.advance()?.is_some() {
             self.spend(row_cost)?;
             if seen.is_some() && !is_new(seen, cursor.key()) {

@@ -33,7 +33,7 @@ impl CsvDialect {
 
 /// Where a cell lies in the text, without its quotes.
 #[derive(Clone, Copy)]
-pub(crate) struct Span {
+pub(crate) struct CellRange {
     start: usize,
     end: usize,
     quoted: bool,
@@ -55,7 +55,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Fills `row`. False, and no step forward, if the text holds no further whole row.
-    pub fn next_row(&mut self, row: &mut Vec<Span>) -> Result<bool> {
+    pub fn next_row(&mut self, row: &mut Vec<CellRange>) -> Result<bool> {
         let bytes = self.text.as_bytes();
         let delimiter = self.dialect.delimiter;
         let (mut at, mut lines) = (self.at, 1);
@@ -78,7 +78,7 @@ impl<'a> Scanner<'a> {
                 row.push(span);
             } else {
                 let end = cell_end(bytes, at, delimiter);
-                row.push(Span { start: at, end, quoted: false, has_escapes: false });
+                row.push(CellRange { start: at, end, quoted: false, has_escapes: false });
                 at = end;
             }
             if bytes.get(at) != Some(&delimiter) {
@@ -94,10 +94,11 @@ impl<'a> Scanner<'a> {
     }
 
     /// The cell whose opening quote is at `open`, if it closes.
-    fn quoted(&self, open: usize) -> Option<Span> {
+    fn quoted(&self, open: usize) -> Option<CellRange> {
         let bytes = self.text.as_bytes();
         let (quote, escape) = (bytes[open], self.dialect.escape);
-        let mut span = Span { start: open + 1, end: open + 1, quoted: true, has_escapes: false };
+        let mut span =
+            CellRange { start: open + 1, end: open + 1, quoted: true, has_escapes: false };
         loop {
             span.end += memchr::memchr2(quote, escape, &bytes[span.end..])?;
             let next = bytes.get(span.end + 1).copied();
@@ -112,7 +113,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    pub fn content(&self, span: Span) -> Cow<'a, str> {
+    pub fn content(&self, span: CellRange) -> Cow<'a, str> {
         let raw = &self.text[span.start..span.end];
         if !span.has_escapes {
             return Cow::Borrowed(raw);
@@ -128,12 +129,12 @@ impl<'a> Scanner<'a> {
     }
 
     /// Whether a space follows the delimiter before this cell. `None` if it is empty or quoted.
-    pub fn is_padded(&self, span: Span) -> Option<bool> {
+    pub fn is_padded(&self, span: CellRange) -> Option<bool> {
         let around = self.text.as_bytes().get(span.start.checked_sub(1)?..=span.start)?;
         (!span.quoted && span.start < span.end).then(|| around.contains(&b' '))
     }
 
-    pub fn is_filled(&self, span: Span) -> bool {
+    pub fn is_filled(&self, span: CellRange) -> bool {
         let raw = &self.text[span.start..span.end];
         !if span.quoted { raw } else { raw.trim_start() }.is_empty()
     }
@@ -171,7 +172,7 @@ pub(crate) struct CsvChunks {
 impl CsvChunks {
     /// Whether a row says nothing. `""` is a value in a text column, but a row that has it in
     /// other columns too comes from a program that quotes everything.
-    fn is_blank(&self, scanner: &Scanner, row: &[Span]) -> bool {
+    fn is_blank(&self, scanner: &Scanner, row: &[CellRange]) -> bool {
         if row.iter().any(|span| scanner.is_filled(*span)) {
             return false;
         }

@@ -1,9 +1,9 @@
 //! A row plan as text, for `EXPLAIN`.
 
 use super::operator::{AggregateCall, JoinKind, Operator, Scan, SortKey, Step};
+use super::path::{Bound, Choices, Extent, Path, Probe};
 use super::row_plan::{RowPlan, SubqueryKind};
 use super::scalar::{Function, Scalar};
-use super::span::{Bound, Choices, Extent, Path, Span};
 use crate::table::Direction;
 use crate::value::text;
 
@@ -78,23 +78,23 @@ impl RowPlan {
 
     fn path(&self, scan: &Scan, path: &Path) -> String {
         let table = &self.tables[scan.table].0.name;
-        let spans = join(&path.spans, " OR ", |span| self.span(path, span));
+        let probes = join(&path.probes, " OR ", |probe| self.probe(path, probe));
         let mut line = match path.index() {
             Some(columns) => {
                 format!("Index scan of {table} ({})", join(columns, ", ", |c| c.name.clone()))
             }
             None if path.is_lookup() => format!("Key lookup in {table}"),
-            None if spans.is_empty() => format!("Full scan of {table}"),
+            None if probes.is_empty() => format!("Full scan of {table}"),
             None => format!("Key range of {table}"),
         };
         if scan.direction == Direction::Backward {
             line.push_str(", backward");
         }
-        if spans.is_empty() { line } else { format!("{line}: {spans}") }
+        if probes.is_empty() { line } else { format!("{line}: {probes}") }
     }
 
-    fn span(&self, path: &Path, span: &Span) -> String {
-        let mut tests: Vec<_> = (span.equal.iter().zip(&path.columns))
+    fn probe(&self, path: &Path, probe: &Probe) -> String {
+        let mut tests: Vec<_> = (probe.equal.iter().zip(&path.columns))
             .map(|(choices, column)| match choices {
                 Choices::Null => format!("{} IS NULL", column.name),
                 Choices::Values(values) => match &values[..] {
@@ -103,12 +103,12 @@ impl RowPlan {
                 },
             })
             .collect();
-        let name = path.columns.get(span.equal.len()).map_or("", |column| &column.name);
+        let name = path.columns.get(probe.equal.len()).map_or("", |column| &column.name);
         let bound = |symbol: &str, bound: &Bound| {
             let equals = if bound.is_inclusive { "=" } else { "" };
             format!("{name} {symbol}{equals} {}", self.scalar(&bound.value))
         };
-        match &span.next {
+        match &probe.next {
             Extent::Any => {}
             Extent::NotNull => tests.push(format!("{name} IS NOT NULL")),
             Extent::Between(low, high) => {

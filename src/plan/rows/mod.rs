@@ -25,11 +25,11 @@ mod declined;
 mod explain;
 mod lower;
 pub(crate) mod operator;
+pub(crate) mod path;
 mod prune;
 mod row_plan;
 pub(crate) mod scalar;
-pub(crate) mod span;
 
 pub(crate) use self::declined::{Attempt, Declined};
 pub(crate) use self::lower::plan;
-pub(crate) use self::row_plan::{Kernel, RowPlan, Subquery, SubqueryKind, cost};
+pub(crate) use self::row_plan::{Kernel, Output, RowPlan, Subquery, SubqueryKind, cost};

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::path::Path;
 use super::scalar::{Scalar, Slot};
-use super::span::Path;
 use crate::catalog::SearchIndex;
 use crate::table::Direction;
 use crate::value::{Field, Type};

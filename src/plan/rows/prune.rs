@@ -1,13 +1,13 @@
 //! Dropping the columns that nothing reads.
 
 use super::operator::{JoinKind, Operator, Scan, Step};
-use super::row_plan::{RowPlan, SubqueryKind};
+use super::row_plan::{Output, RowPlan, SubqueryKind};
 use super::scalar::{Scalar, Slot};
 
 /// Leaves scans and sorts only the slots that are read later, and finds which outputs can be moved.
 pub(super) fn prune(plan: &mut RowPlan) {
     let mut is_read = vec![false; plan.slot_names.len()];
-    plan.outputs.iter().for_each(|&(slot, _)| is_read[slot] = true);
+    plan.outputs.iter().for_each(|output| is_read[output.slot] = true);
     for subquery in &plan.subqueries {
         if let SubqueryKind::Value(slot) | SubqueryKind::Any(_, slot) = subquery.kind {
             is_read[slot] = true;
@@ -25,7 +25,7 @@ pub(super) fn prune(plan: &mut RowPlan) {
     keep_read(&mut plan.root, &is_read);
 
     let mut is_needed_later = vec![false; is_read.len()];
-    for (slot, can_move) in plan.outputs.iter_mut().rev() {
+    for Output { slot, can_move } in plan.outputs.iter_mut().rev() {
         let is_repeated = std::mem::replace(&mut is_needed_later[*slot], true);
         *can_move = !is_repeated && is_written_for_each_row(&plan.root, *slot);
     }

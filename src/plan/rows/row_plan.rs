@@ -5,15 +5,18 @@
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::DataType;
 
 use super::operator::Operator;
 use super::scalar::{Comparison, Scalar, Slot};
 use crate::catalog::Table;
+use crate::error::Result;
 use crate::plan::row_expr::RowExpr;
 use crate::table::{Layer, LayerStack};
 use crate::txn::Reader;
-use crate::value::Type;
+use crate::value::array::{build, value_at};
+use crate::value::{Type, Value};
 
 /// The units in which work is estimated and counted. One is about a tenth of a microsecond.
 pub(crate) mod cost {
@@ -39,8 +42,7 @@ pub(crate) mod cost {
 
 pub(crate) struct RowPlan {
     pub root: Operator,
-    /// The slot of each result column, and whether its value can be moved out of there.
-    pub outputs: Vec<(Slot, bool)>,
+    pub outputs: Vec<Output>,
     pub subqueries: Vec<Subquery>,
     pub kernels: Vec<Kernel>,
     /// What is computed once, before any row is read. Each may use those before it.
@@ -51,6 +53,13 @@ pub(crate) struct RowPlan {
     pub estimated_cost: f64,
     /// The work after which a run gives up, since the batch executor would have been quicker.
     pub budget: u64,
+}
+
+/// A column of the result.
+pub(crate) struct Output {
+    pub slot: Slot,
+    /// Whether nothing reads the slot again before it is next written, so that it need not be copied.
+    pub can_move: bool,
 }
 
 pub(crate) struct Subquery {
@@ -79,6 +88,23 @@ pub(crate) struct Kernel {
     /// The SQL type of each argument, and the Arrow type in which the code wants it.
     pub inputs: Vec<(Type, DataType)>,
     pub description: String,
+}
+
+impl Kernel {
+    pub fn call(&self, args: &[Value]) -> Result<Value> {
+        let mut columns: Vec<ArrayRef> = Vec::with_capacity(args.len());
+        for (value, (ty, arrow_type)) in args.iter().zip(&self.inputs) {
+            let column = match value {
+                Value::Null => new_null_array(arrow_type, 1),
+                value => build(ty, [value])?,
+            };
+            columns.push(match column.data_type() == arrow_type {
+                true => column,
+                false => arrow::compute::cast(&column, arrow_type)?,
+            });
+        }
+        Ok(value_at(&self.code.evaluate(&columns, 1)?, 0, self.code.ty()))
+    }
 }
 
 /// How many rows `stack` stores, dead ones included.

@@ -133,6 +133,27 @@ impl Scalar {
         self.reads(&(0..Slot::MAX))
     }
 
+    pub fn may_fail(&self) -> bool {
+        use Function::{Arithmetic, Cast, Kernel, Subquery};
+        self.contains(&|part| {
+            matches!(part, Self::Call(Arithmetic(..) | Cast { .. } | Kernel(_) | Subquery(_), _))
+        })
+    }
+
+    /// Whether it is a condition that cannot be true if all of `slots` are null.
+    pub fn rejects_nulls(&self, slots: &Range<Slot>) -> bool {
+        let is_one = |operand: &Self| matches!(operand, Self::Slot(slot) if slots.contains(slot));
+        let Self::Call(function, args) = self else { return is_one(self) };
+        match (function, &args[..]) {
+            (Function::Compare(_), _) => args.iter().any(is_one),
+            (Function::In | Function::Like | Function::Is(_), [first, ..]) => is_one(first),
+            (Function::Not, [Self::Call(Function::IsNull, operand)]) => is_one(&operand[0]),
+            (Function::And, _) => args.iter().any(|arg| arg.rejects_nulls(slots)),
+            (Function::Or, _) => args.iter().all(|arg| arg.rejects_nulls(slots)),
+            _ => false,
+        }
+    }
+
     pub fn has_subquery(&self) -> bool {
         self.contains(&|part| matches!(part, Self::Call(Function::Subquery(_), _)))
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sqlparser::ast;
 
-use super::planned::{Planned, PlannedQuery};
+use super::planned::{PlannedQuery, PlannedStatement};
 use crate::catalog::Catalog;
 use crate::catalog::row::size_of_value;
 use crate::error::Result;
@@ -37,7 +37,7 @@ struct Kept {
 struct Variant {
     parameters: Vec<ParameterUse>,
     /// `None` if the statement cannot be bound for rows.
-    planned: Option<Arc<Planned>>,
+    planned: Option<Arc<PlannedStatement>>,
     uses: u32,
 }
 
@@ -47,7 +47,7 @@ impl PlanCache {
         &self,
         cx: &Context<'_>,
         statement: &ast::Statement,
-    ) -> Result<Option<Arc<Planned>>> {
+    ) -> Result<Option<Arc<PlannedStatement>>> {
         if !cx.settings().short_path {
             return Ok(None);
         }
@@ -100,7 +100,7 @@ impl Variant {
         let BoundStatement { body, queries, parameters } =
             resolver.planner().statement(statement.clone()).map_err(Declined::Failed)?;
         let queries = queries.iter().map(|query| PlannedQuery::on_rows(cx, query));
-        let planned = Planned { body, queries: queries.collect::<Attempt<_>>()? };
+        let planned = PlannedStatement { body, queries: queries.collect::<Attempt<_>>()? };
         Ok(Self { parameters, planned: Some(Arc::new(planned)), uses: 0 })
     }
 

@@ -8,7 +8,7 @@ use super::cache::PlanCache;
 use super::queries::{Queries, Runnable};
 use crate::error::{Error, Result};
 use crate::execute::batches::Explain;
-use crate::plan::statement::{Action, Body, Clause, InsertSource, QueryId, Repeats, Write};
+use crate::plan::statement::{Action, Body, BoundWrite, ChangeKind, Clause, InsertSource, QueryId};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::value::{Field, Type, Value};
@@ -65,11 +65,11 @@ fn describe(
     Ok([executor].into_iter().chain(lines).collect())
 }
 
-fn heading(write: &Write) -> String {
+fn heading(write: &BoundWrite) -> String {
     let verb = match &write.action {
         Action::Insert(_) => "Insert into",
-        Action::Change(change) => match (change.repeats, &change.clauses[..]) {
-            (Repeats::Fail, _) => "Merge into",
+        Action::Change(change) => match (change.kind, &change.clauses[..]) {
+            (ChangeKind::Merge, _) => "Merge into",
             (_, [Clause::Delete]) => "Delete from",
             _ => "Update",
         },
@@ -78,7 +78,7 @@ fn heading(write: &Write) -> String {
 }
 
 /// Each query of `write`, with what it is for.
-fn roles(write: &Write) -> Vec<(String, QueryId)> {
+fn roles(write: &BoundWrite) -> Vec<(String, QueryId)> {
     let mut roles = Vec::new();
     match &write.action {
         Action::Change(change) => roles.push(("Rows to write".into(), change.source)),

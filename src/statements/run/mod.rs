@@ -17,4 +17,4 @@ mod queries;
 pub(crate) use self::cache::PlanCache;
 pub(crate) use self::explain::explain;
 pub(crate) use self::planned::{PlannedQuery, QUICK_ROWS};
-pub(crate) use self::queries::{ForBatches, Found, Queries, Runnable};
+pub(crate) use self::queries::{ForBatches, Queries, QueryRows, Runnable};

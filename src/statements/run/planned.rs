@@ -16,7 +16,7 @@ const MAX_GIVE_UPS: u8 = 2;
 pub(crate) const QUICK_ROWS: usize = 256;
 const QUICK_COST: f64 = 256.0;
 
-pub(crate) struct Planned {
+pub(crate) struct PlannedStatement {
     pub body: Body,
     pub queries: Vec<PlannedQuery>,
 }
@@ -27,7 +27,7 @@ pub(crate) struct PlannedQuery {
     give_ups: AtomicU8,
 }
 
-impl Planned {
+impl PlannedStatement {
     /// Whether it is a write that is over too soon to be worth running beside other writers.
     pub fn is_quick(&self) -> bool {
         let Body::Write(write) = &self.body else { return false };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sqlparser::ast;
 
 use super::cache::PlanCache;
-use super::planned::{Planned, PlannedQuery};
+use super::planned::{PlannedQuery, PlannedStatement};
 use crate::error::{Error, Result};
 use crate::execute::rows::{self, Inputs};
 use crate::plan::query::BoundQuery;
@@ -23,7 +23,7 @@ const MAX_SUPPLIED_TO_KERNELS: usize = 1024;
 
 /// A statement that is ready for one run.
 pub(crate) struct Runnable<'a> {
-    pub planned: Arc<Planned>,
+    pub planned: Arc<PlannedStatement>,
     for_batches: ForBatches<'a>,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Queries<'a> {
 }
 
 /// The rows of a query. A `NUMERIC` in them has its padding zeros.
-pub(crate) enum Found {
+pub(crate) enum QueryRows {
     Rows(Vec<Vec<Value>>),
     Batches(Batches),
 }
@@ -62,7 +62,7 @@ impl<'a> Runnable<'a> {
             _ => PlannedQuery::on_batches(cx, query),
         };
         let queries = bound.queries.iter().map(plan).collect::<Result<_>>()?;
-        let planned = Arc::new(Planned { body: bound.body, queries });
+        let planned = Arc::new(PlannedStatement { body: bound.body, queries });
         Ok(Self { planned, for_batches: ForBatches::Bound(bound.queries) })
     }
 
@@ -73,11 +73,11 @@ impl<'a> Runnable<'a> {
     /// The result of a statement that is a query.
     pub fn result(&self, cx: &Context<'_>) -> Result<Output> {
         Ok(match self.queries(cx).start(0, &[])? {
-            (columns, Found::Rows(mut rows)) => {
+            (columns, QueryRows::Rows(mut rows)) => {
                 rows.iter_mut().for_each(|row| unpad(row, &columns));
                 Output::rows(columns, rows)
             }
-            (columns, Found::Batches(batches)) => {
+            (columns, QueryRows::Batches(batches)) => {
                 Output { columns, batches: Some(batches), ..Output::default() }
             }
         })
@@ -127,26 +127,28 @@ impl<'a> Queries<'a> {
                 self.planned[query].note_success();
                 return Ok(Some(rows));
             }
-            Err(Declined::TooLarge) => self.planned[query].note_give_up(),
-            // Such a plan may have drawn from a sequence, which a second run would do again.
-            Err(Declined::Failed(error)) if matches!(self.for_batches, ForBatches::Bound(_)) => {
-                return Err(error);
-            }
+            // A second run would draw from the sequence again.
+            Err(Declined::Failed(error)) if self.cx.changes_sequence.get() => return Err(error),
             Err(declined) => declined.into_final_error()?,
         }
+        self.planned[query].note_give_up();
         Ok(None)
     }
 
     /// Starts the query, which reads `supplied` if it is one that the statement supplies rows to.
-    pub fn start(&self, query: QueryId, supplied: &[Vec<Value>]) -> Result<(Arc<[Field]>, Found)> {
+    pub fn start(
+        &self,
+        query: QueryId,
+        supplied: &[Vec<Value>],
+    ) -> Result<(Arc<[Field]>, QueryRows)> {
         if let Some(rows) = self.try_rows(query, supplied)? {
-            return Ok((self.planned[query].columns.clone(), Found::Rows(rows)));
+            return Ok((self.planned[query].columns.clone(), QueryRows::Rows(rows)));
         }
         let bound = self.bound(query)?;
         if let Some(source) = &bound.supplied {
             source.supply(supplied)?;
         }
-        Ok((bound.columns().into(), Found::Batches(self.cx.start(bound.copy())?)))
+        Ok((bound.columns().into(), QueryRows::Batches(self.cx.start(bound.copy())?)))
     }
 
     /// The rows of a query that reads `supplied`, in that order. Each comes with the position of the
@@ -182,7 +184,7 @@ impl<'a> Queries<'a> {
     }
 }
 
-impl Found {
+impl QueryRows {
     pub fn for_each(
         self,
         columns: &[Field],

@@ -3,7 +3,7 @@
 use super::value_of;
 use super::writer::Writer;
 use crate::error::{Error, Result};
-use crate::plan::statement::{Change, Clause, Repeats};
+use crate::plan::statement::{Change, ChangeKind, Clause};
 use crate::statements::context::Context;
 use crate::statements::run::Queries;
 use crate::txn::{describe, key_of};
@@ -23,11 +23,11 @@ pub(super) fn run(
             old[position] = std::mem::take(value);
         }
         source.iter_mut().zip(&*columns).for_each(|(value, column)| value.unpad(&column.ty));
-        let clause = match (change.repeats, source.get(change.old.len())) {
-            (Repeats::Fail, Some(Value::Integer(number))) => &change.clauses[*number as usize],
+        let clause = match (change.kind, source.get(change.old.len())) {
+            (ChangeKind::Merge, Some(Value::Integer(number))) => &change.clauses[*number as usize],
             _ => &change.clauses[0],
         };
-        if !matches!(clause, Clause::Insert(_)) && !is_first_match(writer, &old, change.repeats)? {
+        if !matches!(clause, Clause::Insert(_)) && !is_first_match(writer, &old, change.kind)? {
             return Ok(());
         }
         let mut value =
@@ -44,12 +44,12 @@ pub(super) fn run(
 }
 
 /// Whether the statement meets the row `old` for the first time.
-fn is_first_match(writer: &mut Writer<'_>, old: &[Value], repeats: Repeats) -> Result<bool> {
+fn is_first_match(writer: &mut Writer<'_>, old: &[Value], kind: ChangeKind) -> Result<bool> {
     let table = writer.table;
-    if repeats == Repeats::Impossible || writer.touch(key_of(table, old)) {
+    if kind == ChangeKind::Plain || writer.touch(key_of(table, old)) {
         return Ok(true);
     }
-    if repeats == Repeats::FirstCounts {
+    if kind == ChangeKind::Joined {
         return Ok(false);
     }
     let key = describe(table.schema.key_fields(), table.schema.key.iter().map(|&i| &old[i]));

@@ -12,7 +12,7 @@ use crate::plan::bind::write::require_writable;
 use crate::plan::statement::{Insert, InsertSource, OnKey, QueryId, ValuesRow};
 use crate::statements::context::Context;
 use crate::statements::resolver::Resolver;
-use crate::statements::run::{ForBatches, Found, PlannedQuery, Queries};
+use crate::statements::run::{ForBatches, PlannedQuery, Queries, QueryRows};
 use crate::syntax::Dialect;
 use crate::syntax::parse::Piece;
 use crate::value::array::build;
@@ -72,15 +72,15 @@ impl Inserter<'_, '_> {
                     Some(value)
                 }))
             }),
-            Found::Rows(rows) if rows.is_empty() => Ok(()),
-            Found::Rows(rows) => {
+            QueryRows::Rows(rows) if rows.is_empty() => Ok(()),
+            QueryRows::Rows(rows) => {
                 let array =
                     |(i, column): (usize, &Field)| build(&column.ty, rows.iter().map(|r| &r[i]));
                 let mut arrays =
                     Some(columns.iter().enumerate().map(array).collect::<Result<_>>()?);
                 self.writer.insert_batches(self.positions, self.on_key, &mut || Ok(arrays.take()))
             }
-            Found::Batches(mut batches) => {
+            QueryRows::Batches(mut batches) => {
                 self.writer.insert_batches(self.positions, self.on_key, &mut || {
                     Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
                 })
@@ -96,7 +96,8 @@ impl Inserter<'_, '_> {
         let may_skip_parser = cx.settings().short_path && cx.settings().dialect == Dialect::Silt;
         let literals = |piece: &Piece| may_skip_parser.then(|| piece.literals(positions.len()))?;
         let mut pieces = pieces.iter().map(|piece| (piece, literals(piece))).peekable();
-        // There is only one, because each leaves a layer that later lookups must search.
+        // Only the first run of literal pieces is written in bulk. Each bulk write leaves a layer,
+        // which every later lookup of the statement would have to search.
         if self.upserter.is_none() {
             self.writer.insert_batches(positions, self.on_key, &mut || {
                 let cells =

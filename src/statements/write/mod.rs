@@ -18,7 +18,7 @@ use super::context::Context;
 use super::output::Output;
 use super::run::Runnable;
 use crate::error::Result;
-use crate::plan::statement::{Action, Cell, Write};
+use crate::plan::statement::{Action, BoundWrite, Cell};
 use crate::syntax::parse::Piece;
 use crate::txn::Txn;
 use crate::value::Value;
@@ -28,7 +28,7 @@ pub(crate) fn run(
     cx: &Context<'_>,
     txn: &mut Txn,
     runnable: &Runnable<'_>,
-    write: &Write,
+    write: &BoundWrite,
     more_rows: &[Piece],
 ) -> Result<Output> {
     let (table, queries) = (&write.table, runnable.queries(cx));

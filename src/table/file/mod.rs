@@ -27,8 +27,8 @@ pub(crate) use batch::{Batch, data_bytes, decode_columns};
 pub(crate) use blob::BLOB_BYTES;
 pub(crate) use cache::{BlockCache, Owner, Slot};
 pub(crate) use data::{
-    Bitmap, DataFile, DeadStretches, Entries, KeyReader, OrderedPart, PartReader, Span, Ties,
-    signature,
+    Bitmap, ColumnSlice, DataFile, DeadStretches, Entries, KeyReader, OrderedPart, PartReader,
+    Ties, signature,
 };
 pub(crate) use folder::{FileKind, FileRef, Files, extent};
 pub(crate) use layout::{Bounds, Role};

@@ -9,10 +9,11 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use sqlparser::ast::{self, BinaryOperator};
 
 use crate::error::{Error, Result};
+use crate::functions::is_statement_time;
 use crate::plan::bind::typing::{convert, describe, known_type};
 use crate::plan::bind::{Binder, Output, access, last_part, typing, unsupported};
 use crate::plan::unnest::Kind;
-use crate::plan::{node, optimize};
+use crate::plan::{node, optimize, unnest};
 use crate::value::{Type, same_name};
 
 /// A longer list of rows after `IN` is joined as a table, where there is a query to join it to.
@@ -218,7 +219,7 @@ fn single(mut fields: Vec<Expr>) -> Result<Expr> {
 
 fn in_values(value: Expr, items: Vec<Expr>) -> Result<Expr> {
     let items: Vec<Expr> = items.into_iter().map(optimize::fold).collect();
-    if items.len() <= 1 || !items.iter().all(|item| matches!(item, Expr::Literal(..))) {
+    if items.len() <= 1 || !items.iter().all(is_constant) {
         let tests = items.into_iter().map(|item| compare(value.clone(), Operator::Eq, item));
         return Ok(node::combine(Operator::Or, tests.collect::<Result<_>>()?));
     }
@@ -233,6 +234,17 @@ fn in_values(value: Expr, items: Vec<Expr>) -> Result<Expr> {
         Some(items) => value.in_list(items, false),
         None => converted.in_list(items, false),
     })
+}
+
+/// Whether `item` is a literal, or would be one if its parameters and the time were known.
+fn is_constant(item: &Expr) -> bool {
+    let is_given = |part: &Expr| matches!(part, Expr::Placeholder(_)) || is_statement_time(part);
+    let varies = |part: &Expr| {
+        node::as_column(part).is_some() || unnest::is_subquery(part) || part.is_volatile_node()
+    };
+    matches!(item, Expr::Literal(..))
+        || node::contains(item, is_given)
+            && !node::contains(item, |part| varies(part) && !is_given(part))
 }
 
 fn compare_rows(left: Vec<Expr>, op: Operator, right: Vec<Expr>) -> Result<Expr> {

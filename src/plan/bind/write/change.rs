@@ -8,7 +8,7 @@ use crate::catalog::Table;
 use crate::error::Result;
 use crate::plan::bind::Binder;
 use crate::plan::bind::scope::Relation;
-use crate::plan::statement::{Action, Cell, Change, Clause, Repeats};
+use crate::plan::statement::{Action, Cell, Change, ChangeKind, Clause};
 use crate::syntax::parse::refuse;
 
 impl Binder<'_> {
@@ -36,7 +36,7 @@ impl Binder<'_> {
         let mut clauses = vec![Clause::Update(set)];
         let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, false);
         let source = self.add_query(rows.plan, outputs, None)?;
-        Ok((target, Action::Change(Change { source, old, clauses, repeats: repeats_with(from) })))
+        Ok((target, Action::Change(Change { source, old, clauses, kind: kind_with(from) })))
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<(Target, Action)> {
@@ -59,7 +59,7 @@ impl Binder<'_> {
         let (old, outputs) =
             source_columns(&target.table, &fields, &mut clauses, Vec::new(), returns);
         let source = self.add_query(rows.plan, outputs, None)?;
-        Ok((target, Action::Change(Change { source, old, clauses, repeats: repeats_with(using) })))
+        Ok((target, Action::Change(Change { source, old, clauses, kind: kind_with(using) })))
     }
 
     /// The rows of `target`, joined with `others`, that meet `condition`. Also gives the value there
@@ -76,8 +76,8 @@ impl Binder<'_> {
     }
 }
 
-fn repeats_with(others: &[TableWithJoins]) -> Repeats {
-    if others.is_empty() { Repeats::Impossible } else { Repeats::FirstCounts }
+fn kind_with(others: &[TableWithJoins]) -> ChangeKind {
+    if others.is_empty() { ChangeKind::Plain } else { ChangeKind::Joined }
 }
 
 /// The positions of the fields whose old values `clauses` need, and the source's columns: those old

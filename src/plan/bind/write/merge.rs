@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::plan::bind::scope::Scope;
 use crate::plan::bind::{Binder, place, typing};
 use crate::plan::node;
-use crate::plan::statement::{Action, Change, Clause, Repeats};
+use crate::plan::statement::{Action, Change, ChangeKind, Clause};
 use crate::syntax::parse::refuse;
 
 /// Which rows of the join a clause is for.
@@ -77,7 +77,7 @@ impl Binder<'_> {
         let returns = merge.output.is_some();
         let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, returns);
         let source = self.add_query(plan, outputs, None)?;
-        Ok((target, Action::Change(Change { source, old, clauses, repeats: Repeats::Fail })))
+        Ok((target, Action::Change(Change { source, old, clauses, kind: ChangeKind::Merge })))
     }
 
     fn join_source(&mut self, target: &Target, merge: &ast::Merge) -> Result<Joined> {

@@ -20,7 +20,7 @@ use crate::catalog::Table;
 use crate::error::{Error, Result};
 use crate::plan::node;
 use crate::plan::source::supplied::Supplied;
-use crate::plan::statement::{Assignments, Cell, QueryId, Returning, Write};
+use crate::plan::statement::{Assignments, BoundWrite, Cell, QueryId, Returning};
 use crate::syntax::parse::refuse;
 use crate::syntax::tree;
 use crate::value::Field;
@@ -82,7 +82,7 @@ impl Target {
 
 impl Binder<'_> {
     /// `statement` is a write, or a `WITH` that has one as its body.
-    pub fn write(&mut self, statement: &Statement) -> Result<Write> {
+    pub fn write(&mut self, statement: &Statement) -> Result<BoundWrite> {
         let (target, action) = match statement {
             Statement::Query(query) if let Some(inner) = tree::write_inside(query) => {
                 if !tree::has_only_with(query) {
@@ -98,7 +98,7 @@ impl Binder<'_> {
             _ => return Err(Error::internal("not a statement that writes rows")),
         };
         let returning = tree::returning(statement).map(|items| self.returning(&target, items));
-        Ok(Write { returning: returning.transpose()?, table: target.table, action })
+        Ok(BoundWrite { returning: returning.transpose()?, table: target.table, action })
     }
 
     fn target(&self, name: &ast::ObjectName, alias: Option<&Ident>) -> Result<Target> {

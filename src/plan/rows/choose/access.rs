@@ -1,20 +1,20 @@
 //! Choosing how a scan reaches its rows: by the key, by an index, or by several for an `OR`.
 
-use super::restrictions::{Analysis, Kind, Restriction, span_of};
-use super::{Chooser, Goal, Planned};
+use super::restrictions::{Analysis, Kind, Restriction, probe_of};
+use super::{Chooser, Costed, Goal};
 use crate::catalog::Table;
 use crate::catalog::key::KeyKind;
 use crate::plan::rows::declined::{Attempt, Declined};
 use crate::plan::rows::operator::{Operator, Scan, SortKey, Step};
+use crate::plan::rows::path::{Choices, Extent, Path, Probe};
 use crate::plan::rows::row_plan::cost;
 use crate::plan::rows::scalar::{Scalar, Slot};
-use crate::plan::rows::span::{Choices, Extent, Path, Span};
 use crate::table::Direction;
 use crate::value::Field;
 
 /// The key or an index, as a scan sees it.
 struct Order {
-    /// A path through it that has no span yet.
+    /// A path through it that has no probe yet.
     path: Path,
     slots: Vec<Option<Slot>>,
 }
@@ -26,8 +26,8 @@ struct Candidate {
 }
 
 impl Order {
-    fn with(&self, spans: Vec<Span>) -> Path {
-        Path { spans, ..self.path.clone() }
+    fn with(&self, probes: Vec<Probe>) -> Path {
+        Path { probes, ..self.path.clone() }
     }
 }
 
@@ -38,7 +38,7 @@ impl Chooser<'_> {
         scan: &Scan,
         conditions: Vec<Scalar>,
         goal: &Goal,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         let table = self.tables[scan.table].0.clone();
         let analysis = Analysis { slots: &node.slots, subqueries: &self.subqueries };
         let mut restrictions = analysis.restrictions(&conditions);
@@ -72,7 +72,8 @@ impl Chooser<'_> {
                 [path] => direction_for(&goal.order, path, &table, scan, &restrictions),
                 _ => None,
             };
-            let is_whole_index = paths[0].index().is_some() && paths[0].spans == [Span::default()];
+            let is_whole_index =
+                paths[0].index().is_some() && paths[0].probes == [Probe::default()];
             if is_whole_index && (goal.order.is_empty() || direction.is_none()) {
                 continue;
             }
@@ -87,11 +88,12 @@ impl Chooser<'_> {
             let operator = Operator { slots: node.slots.clone(), step: Step::Scan(chosen.into()) };
             let startup = cost.min(cost::SEEK.into());
             let scanned =
-                Planned { operator, rows, cost, startup, pairs, is_ordered: direction.is_some() };
+                Costed { operator, rows, cost, startup, pairs, is_ordered: direction.is_some() };
             let others = conditions.iter().enumerate().filter(|(i, _)| !implied.contains(i));
             plans.push(self.filter(scanned, others.map(|(_, c)| c.clone()).collect()));
         }
-        // All give the same rows, and the lowest estimate has used the most of what is known.
+        // Every plan gives the same rows, but one that filters has only guessed how many. The lowest
+        // estimate comes from the index that counted the most conditions, so it serves for all.
         let rows = plans.iter().map(|plan| plan.rows).fold(f64::MAX, f64::min);
         plans.iter_mut().for_each(|plan| plan.rows = rows);
         let best = plans.into_iter().min_by(|a, b| a.cost_for(goal).total_cmp(&b.cost_for(goal)));
@@ -112,17 +114,17 @@ impl Chooser<'_> {
 
     /// If `path` has a bound that comes from an outer row, the rows that it would have without.
     fn pairs_spared(&mut self, table: usize, path: &Path) -> Attempt<f64> {
-        let [Span { equal, next: Extent::Between(low, high) }] = &path.spans[..] else {
+        let [Probe { equal, next: Extent::Between(low, high) }] = &path.probes[..] else {
             return Ok(0.0);
         };
         if !low.iter().chain(high).any(|bound| bound.value.reads_any_slot()) {
             return Ok(0.0);
         }
-        let spans = vec![Span { equal: equal.clone(), next: Extent::Any }];
-        self.rows_on(table, &Path { spans, ..path.clone() })
+        let probes = vec![Probe { equal: equal.clone(), next: Extent::Any }];
+        self.rows_on(table, &Path { probes, ..path.clone() })
     }
 
-    /// Adds the ways to read a span for each of the `alternatives` of an `OR`: all from one order,
+    /// Adds the ways to read a probe for each of the `alternatives` of an `OR`: all from one order,
     /// and each from the order that suits it best. The `common` restrictions hold for all of them.
     fn add_unions(
         &mut self,
@@ -132,31 +134,31 @@ impl Chooser<'_> {
         common: &[Restriction],
         candidates: &mut Vec<Candidate>,
     ) -> Attempt<()> {
-        let span = |order: &Order, alternative: &Vec<Restriction>| {
-            let span = span_of(&order.slots, alternative.iter().chain(common)).0;
-            (span != Span::default()).then_some(span)
+        let probe = |order: &Order, alternative: &Vec<Restriction>| {
+            let probe = probe_of(&order.slots, alternative.iter().chain(common)).0;
+            (probe != Probe::default()).then_some(probe)
         };
         for order in orders {
-            let spans = alternatives.iter().map(|alternative| span(order, alternative));
-            if let Some(spans) = spans.collect::<Option<_>>() {
-                candidates.push(Candidate { paths: vec![order.with(spans)], implied: Vec::new() });
+            let probes = alternatives.iter().map(|alternative| probe(order, alternative));
+            if let Some(probes) = probes.collect::<Option<_>>() {
+                candidates.push(Candidate { paths: vec![order.with(probes)], implied: Vec::new() });
             }
         }
-        let mut spans = vec![Vec::new(); orders.len()];
+        let mut probes = vec![Vec::new(); orders.len()];
         for alternative in alternatives {
-            let mut best: Option<(f64, usize, Span)> = None;
+            let mut best: Option<(f64, usize, Probe)> = None;
             for (number, order) in orders.iter().enumerate() {
-                let Some(span) = span(order, alternative) else { continue };
-                let (_, cost) = self.estimate(scan.table, &[order.with(vec![span.clone()])])?;
+                let Some(probe) = probe(order, alternative) else { continue };
+                let (_, cost) = self.estimate(scan.table, &[order.with(vec![probe.clone()])])?;
                 if best.as_ref().is_none_or(|(least, ..)| cost < *least) {
-                    best = Some((cost, number, span));
+                    best = Some((cost, number, probe));
                 }
             }
-            let Some((_, number, span)) = best else { return Ok(()) };
-            spans[number].push(span);
+            let Some((_, number, probe)) = best else { return Ok(()) };
+            probes[number].push(probe);
         }
-        let used = orders.iter().zip(spans).filter(|(_, spans)| !spans.is_empty());
-        let paths: Vec<_> = used.map(|(order, spans)| order.with(spans)).collect();
+        let used = orders.iter().zip(probes).filter(|(_, probes)| !probes.is_empty());
+        let paths: Vec<_> = used.map(|(order, probes)| order.with(probes)).collect();
         if paths.len() > 1 {
             candidates.push(Candidate { paths, implied: Vec::new() });
         }
@@ -172,7 +174,7 @@ fn slot_of(scan: &Scan, field: &Field) -> Option<Slot> {
 fn orders_of(table: &Table, scan: &Scan) -> Attempt<Vec<Order>> {
     let order = |kind, columns: Vec<Field>, is_unique| Order {
         slots: columns.iter().map(|field| slot_of(scan, field)).collect(),
-        path: Path { kind, columns, is_unique, spans: Vec::new() },
+        path: Path { kind, columns, is_unique, probes: Vec::new() },
     };
     let mut orders =
         vec![order(KeyKind::Primary, table.schema.key_fields().cloned().collect(), true)];
@@ -185,15 +187,15 @@ fn orders_of(table: &Table, scan: &Scan) -> Attempt<Vec<Order>> {
 }
 
 fn candidate(order: &Order, restrictions: &[Restriction]) -> Candidate {
-    let (span, used) = span_of(&order.slots, restrictions.iter());
+    let (probe, used) = probe_of(&order.slots, restrictions.iter());
     let implied = used.into_iter().filter_map(|restriction| restriction.condition).collect();
-    Candidate { paths: vec![order.with(vec![span])], implied }
+    Candidate { paths: vec![order.with(vec![probe])], implied }
 }
 
 /// Whether it finds at most one row, so that nothing can be better.
 fn is_single_lookup(candidate: &Candidate) -> bool {
     let path = &candidate.paths[0];
-    path.is_lookup() && path.spans[0].equal.iter().all(Choices::is_single)
+    path.is_lookup() && path.probes[0].equal.iter().all(Choices::is_single)
 }
 
 /// The value of each column that decides a row's shard. A scan of several shards is left to the

@@ -1,6 +1,6 @@
 //! Aggregates, and `min` and `max` from the ends of a key or an index.
 
-use super::{Chooser, Goal, Planned};
+use super::{Chooser, Costed, Goal};
 use crate::plan::rows::declined::{Attempt, Declined};
 use crate::plan::rows::operator::{
     AggregateCall, AggregateFunction, JoinKind, Operator, SortKey, Step,
@@ -15,7 +15,7 @@ impl Chooser<'_> {
         (input, keys, calls): (&Operator, &[Slot], &[AggregateCall]),
         conditions: Vec<Scalar>,
         goal: &Goal,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         // A condition on the keys alone can be tested before grouping. With no keys there is a row
         // even for no input, so none can.
         let reads_result = |condition: &Scalar| {
@@ -46,8 +46,8 @@ impl Chooser<'_> {
         node: &Operator,
         input: &Operator,
         calls: &[AggregateCall],
-    ) -> Attempt<Option<Planned>> {
-        let mut all: Option<Planned> = None;
+    ) -> Attempt<Option<Costed>> {
+        let mut all: Option<Costed> = None;
         for call in calls {
             let Some(end) = self.read_end(input, call)? else { return Ok(None) };
             all = Some(match all {
@@ -57,7 +57,7 @@ impl Chooser<'_> {
                     let end = Box::new(end.operator);
                     let both =
                         others.under(node, |others| Step::Join(JoinKind::Inner, others, end));
-                    Planned { cost, pairs, ..both }
+                    Costed { cost, pairs, ..both }
                 }
             });
         }
@@ -67,7 +67,7 @@ impl Chooser<'_> {
         Ok(all)
     }
 
-    fn read_end(&mut self, input: &Operator, call: &AggregateCall) -> Attempt<Option<Planned>> {
+    fn read_end(&mut self, input: &Operator, call: &AggregateCall) -> Attempt<Option<Costed>> {
         let (AggregateFunction::Min | AggregateFunction::Max, Scalar::Slot(slot), None) =
             (call.function, &call.argument, &call.filter)
         else {
@@ -90,6 +90,6 @@ impl Chooser<'_> {
         let mut end =
             first.under(input, |first| Step::Aggregate(first, Vec::new(), vec![call.clone()]));
         end.operator.slots = call.result..call.result + 1;
-        Ok(Some(Planned { rows: 1.0, cost, ..end }))
+        Ok(Some(Costed { rows: 1.0, cost, ..end }))
     }
 }

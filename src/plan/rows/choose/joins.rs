@@ -4,7 +4,7 @@
 //! the outermost, and then the cheapest of the others is added until all are joined. A condition
 //! goes to the input with which the last of its columns arrives.
 
-use super::{Chooser, Goal, Planned};
+use super::{Chooser, Costed, Goal};
 use crate::plan::rows::declined::{Attempt, Declined};
 use crate::plan::rows::operator::{JoinKind, Operator, Step};
 use crate::plan::rows::row_plan::cost;
@@ -20,7 +20,16 @@ impl Chooser<'_> {
         (kind, outer, inner): (JoinKind, &Operator, &Operator),
         conditions: Vec<Scalar>,
         goal: &Goal,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
+        // If the rows that a left join fills with nulls are dropped again, it is an inner join.
+        if kind == JoinKind::Left && conditions.iter().any(|c| c.rejects_nulls(&inner.slots)) {
+            let step = Step::Join(JoinKind::Inner, outer.clone().into(), inner.clone().into());
+            return self.inner_join(
+                &Operator { slots: node.slots.clone(), step },
+                conditions,
+                goal,
+            );
+        }
         let (late, early) = conditions.into_iter().partition(|c: &Scalar| c.reads(&inner.slots));
         let outer = self.plan_towards(outer, early, goal, goal.is_within(&outer.slots))?;
         let inner_goal = if kind == JoinKind::Left { Goal::default() } else { Goal::first_row() };
@@ -35,7 +44,7 @@ impl Chooser<'_> {
         node: &Operator,
         mut conditions: Vec<Scalar>,
         goal: &Goal,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         let mut inputs = Vec::new();
         flatten(node, &mut inputs, &mut conditions);
         if inputs.len() > MAX_INPUTS {
@@ -45,7 +54,7 @@ impl Chooser<'_> {
         let mut may_seek_ranges = conditions.iter().any(is_inequality_of_columns);
         node.visit_scalars(&mut |scalar| may_seek_ranges |= is_inequality_of_columns(scalar));
         let useful = if may_seek_ranges { f64::MAX } else { cost::MOST.into() };
-        let mut best: Option<Planned> = None;
+        let mut best: Option<Costed> = None;
         for first in 0..inputs.len() {
             let most = best.as_ref().map_or(useful, |best| best.cost_for(goal));
             let search = Search { waiting: inputs.clone(), conditions: conditions.clone() };
@@ -64,13 +73,13 @@ impl Chooser<'_> {
         mut search: Search<'_>,
         goal: &Goal,
         most: f64,
-    ) -> Attempt<Option<Planned>> {
+    ) -> Attempt<Option<Costed>> {
         let Some(mut joined) = self.try_next(&search, first, goal)? else { return Ok(None) };
         search.take(first);
         while joined.cost_for(goal) < most {
-            let mut cheapest: Option<(usize, Planned)> = None;
+            let mut cheapest: Option<(usize, Costed)> = None;
             // Each row that an input gives must be looked up in those after it.
-            let burden = |input: &Planned| input.cost + input.rows * f64::from(cost::SEEK);
+            let burden = |input: &Costed| input.cost + input.rows * f64::from(cost::SEEK);
             for next in 0..search.waiting.len() {
                 if let Some(input) = self.try_next(&search, next, &Goal::default())?
                     && cheapest.as_ref().is_none_or(|(_, other)| burden(&input) < burden(other))
@@ -93,7 +102,7 @@ impl Chooser<'_> {
         search: &Search<'_>,
         next: usize,
         goal: &Goal,
-    ) -> Attempt<Option<Planned>> {
+    ) -> Attempt<Option<Costed>> {
         let (input, mut is_lateral) = (search.waiting[next], false);
         input.visit_scalars(&mut |scalar| is_lateral |= !search.is_ready(scalar, next));
         if is_lateral {
@@ -148,10 +157,10 @@ fn flatten<'a>(node: &'a Operator, inputs: &mut Vec<&'a Operator>, conditions: &
 }
 
 /// The rows keep the order of `outer`.
-fn nested_loop(node: &Operator, kind: JoinKind, outer: Planned, inner: Planned) -> Planned {
+fn nested_loop(node: &Operator, kind: JoinKind, outer: Costed, inner: Costed) -> Costed {
     let (rows, cost) = (outer.rows * inner.rows, outer.cost + outer.rows * inner.cost);
     let startup = (outer.startup + inner.startup).min(cost);
     let pairs = outer.pairs + outer.rows * inner.pairs;
     let joined = outer.under(node, |outer| Step::Join(kind, outer, Box::new(inner.operator)));
-    Planned { rows, cost, startup, pairs, ..joined }
+    Costed { rows, cost, startup, pairs, ..joined }
 }

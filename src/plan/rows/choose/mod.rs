@@ -17,9 +17,9 @@ use std::sync::Arc;
 
 use super::declined::{Attempt, Declined};
 use super::operator::{JoinKind, Operator, SortKey, Step};
-use super::row_plan::{Subquery, cost};
+use super::path::Path;
+use super::row_plan::{Kernel, Subquery, cost};
 use super::scalar::{Comparison, Function, Scalar, Slot};
-use super::span::Path;
 use crate::catalog::Table;
 use crate::table::LayerStack;
 use crate::txn::Reader;
@@ -37,6 +37,7 @@ pub(super) struct Chooser<'a> {
     /// Each table, with its rows unless it is sharded.
     pub tables: Vec<(Arc<Table>, Option<LayerStack>)>,
     pub subqueries: Vec<Subquery>,
+    pub kernels: Vec<Kernel>,
     pub derived: Vec<Scalar>,
     /// The estimates made so far of the rows on a path into a table.
     samples: Vec<(usize, Path, f64)>,
@@ -50,7 +51,7 @@ pub(super) struct Goal {
     pub limit: Option<f64>,
 }
 
-pub(super) struct Planned {
+pub(super) struct Costed {
     pub operator: Operator,
     pub rows: f64,
     /// The cost of giving all rows, and the part of it that comes before the first.
@@ -74,7 +75,7 @@ impl Goal {
     }
 }
 
-impl Planned {
+impl Costed {
     /// The cost of reaching `goal`, with a sort if it needs one.
     pub fn cost_for(&self, goal: &Goal) -> f64 {
         match goal.limit {
@@ -95,8 +96,8 @@ impl Planned {
 
 impl<'a> Chooser<'a> {
     pub fn new(reader: &'a Reader, params: &'a [Value]) -> Self {
-        let (tables, subqueries, derived, samples) = Default::default();
-        Self { reader, params, tables, subqueries, derived, samples, steps: 0 }
+        let (tables, subqueries, kernels, derived, samples) = Default::default();
+        Self { reader, params, tables, subqueries, kernels, derived, samples, steps: 0 }
     }
 
     /// The number by which scans name `table`.
@@ -115,7 +116,7 @@ impl<'a> Chooser<'a> {
         node: &Operator,
         conditions: Vec<Scalar>,
         goal: &Goal,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         self.steps += 1;
         if self.steps > MAX_STEPS {
             return Err(Declined::Unsupported);
@@ -137,8 +138,7 @@ impl<'a> Chooser<'a> {
                     Some(search) => search,
                     None => self.limit(node, input, skip, fetch)?,
                 };
-                Ok(self
-                    .filter(Planned { is_ordered: goal.order.is_empty(), ..limited }, conditions))
+                Ok(self.filter(Costed { is_ordered: goal.order.is_empty(), ..limited }, conditions))
             }
             Step::Union(inputs) => self.union(node, inputs, &conditions, goal),
             Step::Values(rows) => {
@@ -158,20 +158,21 @@ impl<'a> Chooser<'a> {
         conditions: Vec<Scalar>,
         goal: &Goal,
         can_serve: bool,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         if can_serve {
             return self.plan(input, conditions, goal);
         }
-        Ok(Planned { is_ordered: false, ..self.plan(input, conditions, &Goal::default())? })
+        Ok(Costed { is_ordered: false, ..self.plan(input, conditions, &Goal::default())? })
     }
 
-    fn filter(&self, mut input: Planned, mut conditions: Vec<Scalar>) -> Planned {
-        conditions.sort_by(|a, b| self.cost_of(a).total_cmp(&self.cost_of(b)));
+    fn filter(&self, mut input: Costed, mut conditions: Vec<Scalar>) -> Costed {
+        // Conditions that can fail come last and keep their order, since one may guard the next.
+        conditions.sort_by_key(Scalar::may_fail);
         for condition in &conditions {
             self.charge(&mut input, condition);
             input.rows = (input.rows * selectivity(condition)).max(input.rows.min(1.0));
         }
-        Planned { operator: input.operator.filtered(conditions), ..input }
+        Costed { operator: input.operator.filtered(conditions), ..input }
     }
 
     fn compute(
@@ -181,7 +182,7 @@ impl<'a> Chooser<'a> {
         values: &[(Slot, Scalar)],
         mut conditions: Vec<Scalar>,
         goal: &Goal,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         for condition in conditions.iter_mut().filter(|condition| !condition.has_subquery()) {
             for (copy, value) in values {
                 if let Scalar::Slot(original) = value {
@@ -206,7 +207,7 @@ impl<'a> Chooser<'a> {
         keys: &[SortKey],
         conditions: Vec<Scalar>,
         goal: &Goal,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         let is_ordered = keys.starts_with(&goal.order);
         let wanted = Goal { order: keys.to_vec(), limit: goal.limit.filter(|_| is_ordered) };
         let mut planned = self.plan(input, conditions, &wanted)?;
@@ -216,7 +217,7 @@ impl<'a> Chooser<'a> {
             planned.cost += planned.rows;
             planned.startup = planned.cost;
         }
-        Ok(Planned { is_ordered, ..planned })
+        Ok(Costed { is_ordered, ..planned })
     }
 
     fn limit(
@@ -225,7 +226,7 @@ impl<'a> Chooser<'a> {
         input: &Operator,
         skip: &Scalar,
         fetch: &Scalar,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         let count = |count: &Scalar| match self.known_value(count) {
             Some(Value::Integer(count)) => Some(count.max(0) as f64),
             Some(_) => None,
@@ -246,7 +247,7 @@ impl<'a> Chooser<'a> {
         inputs: &[Operator],
         conditions: &[Scalar],
         goal: &Goal,
-    ) -> Attempt<Planned> {
+    ) -> Attempt<Costed> {
         let (mut operators, mut rows, mut cost, mut pairs) = (Vec::new(), 0.0, 0.0, 0.0);
         for input in inputs {
             let input = self.plan(input, conditions.to_vec(), &Goal::default())?;
@@ -254,18 +255,11 @@ impl<'a> Chooser<'a> {
             operators.push(input.operator);
         }
         let operator = Operator { slots: node.slots.clone(), step: Step::Union(operators) };
-        Ok(Planned {
-            operator,
-            rows,
-            cost,
-            startup: cost,
-            pairs,
-            is_ordered: goal.order.is_empty(),
-        })
+        Ok(Costed { operator, rows, cost, startup: cost, pairs, is_ordered: goal.order.is_empty() })
     }
 
     /// Adds the cost of evaluating `scalar` for each row of `input`.
-    fn charge(&self, input: &mut Planned, scalar: &Scalar) {
+    fn charge(&self, input: &mut Costed, scalar: &Scalar) {
         input.cost += input.rows * self.cost_of(scalar);
         scalar.visit(&mut |part| {
             if let Scalar::Call(Function::Subquery(number), _) = part
@@ -294,16 +288,9 @@ impl<'a> Chooser<'a> {
     }
 }
 
-fn leaf(node: &Operator, rows: f64, cost: f64, goal: &Goal) -> Planned {
+fn leaf(node: &Operator, rows: f64, cost: f64, goal: &Goal) -> Costed {
     let is_ordered = goal.order.is_empty();
-    Planned {
-        operator: node.clone(),
-        rows,
-        cost: cost + rows,
-        startup: 0.0,
-        pairs: 0.0,
-        is_ordered,
-    }
+    Costed { operator: node.clone(), rows, cost: cost + rows, startup: 0.0, pairs: 0.0, is_ordered }
 }
 
 /// A guess at the share of rows that pass `condition`.

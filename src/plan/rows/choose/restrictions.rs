@@ -1,10 +1,10 @@
-//! What conditions say about single columns of a table, and the span of an index that follows.
+//! What conditions say about single columns of a table, and the probe of an index that follows.
 
 use std::ops::Range;
 
+use crate::plan::rows::path::{Bound, Choices, Extent, Probe};
 use crate::plan::rows::row_plan::{Subquery, SubqueryKind};
 use crate::plan::rows::scalar::{Comparison, Function, Scalar, Slot};
-use crate::plan::rows::span::{Bound, Choices, Extent, Span};
 use crate::value::Value;
 
 /// An `OR` that has more alternatives than this, once those nested in it are multiplied out, is
@@ -15,7 +15,7 @@ const MAX_ALTERNATIVES: usize = 128;
 pub(super) struct Restriction {
     pub column: Slot,
     pub kind: Kind,
-    /// The position of the condition that says just this, and so need not be tested if a span has it.
+    /// The position of the condition that says just this, and so need not be tested if a probe has it.
     pub condition: Option<usize>,
 }
 
@@ -156,13 +156,13 @@ impl Analysis<'_> {
     }
 }
 
-/// The narrowest span that `restrictions` give an index on `columns`, and the restrictions that it
+/// The narrowest probe that `restrictions` give an index on `columns`, and the restrictions that it
 /// has. A column that the query cannot name has no slot.
-pub(super) fn span_of<'r>(
+pub(super) fn probe_of<'r>(
     columns: &[Option<Slot>],
     restrictions: impl Iterator<Item = &'r Restriction> + Clone,
-) -> (Span, Vec<&'r Restriction>) {
-    let (mut span, mut used) = (Span::default(), Vec::new());
+) -> (Probe, Vec<&'r Restriction>) {
+    let (mut probe, mut used) = (Probe::default(), Vec::new());
     for column in columns {
         let own = || restrictions.clone().filter(|r| Some(r.column) == *column);
         let choices = own().filter_map(|restriction| match &restriction.kind {
@@ -170,7 +170,7 @@ pub(super) fn span_of<'r>(
             _ => None,
         });
         if let Some((restriction, choices)) = choices.min_by_key(|(_, c)| !c.is_single()) {
-            span.equal.push(choices.clone());
+            probe.equal.push(choices.clone());
             used.push(restriction);
             continue;
         }
@@ -186,17 +186,17 @@ pub(super) fn span_of<'r>(
         }
         let ((above, low), (below, high)) = (low.unzip(), high.unzip());
         if let Some((restriction, pattern)) = prefix {
-            span.next = Extent::Prefix(pattern);
+            probe.next = Extent::Prefix(pattern);
             used.push(restriction);
         } else if low.is_some() || high.is_some() {
-            span.next = Extent::Between(low, high);
+            probe.next = Extent::Between(low, high);
             used.extend(above.into_iter().chain(below));
         } else if not_null.is_some() {
-            span.next = Extent::NotNull;
+            probe.next = Extent::NotNull;
         }
         // Neither a prefix nor a bound lets a null through.
         used.extend(not_null);
         break;
     }
-    (span, used)
+    (probe, used)
 }

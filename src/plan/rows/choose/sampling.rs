@@ -6,10 +6,11 @@
 
 use super::Chooser;
 use crate::catalog::key::KeyRange;
+use crate::functions::arithmetic::apply_to_values;
 use crate::plan::rows::declined::{Attempt, Declined};
+use crate::plan::rows::path::{Choices, Extent, Path, Probe};
 use crate::plan::rows::row_plan::stored_rows;
 use crate::plan::rows::scalar::{Function, Scalar, cast};
-use crate::plan::rows::span::{Choices, Extent, Path, Span};
 use crate::table::{Direction, Layer, LayerStack};
 use crate::value::{Value, text};
 
@@ -21,7 +22,7 @@ const SHARD_ROWS: f64 = 1e6;
 const ROWS_PER_VALUE: f64 = 10.0;
 
 impl Chooser<'_> {
-    /// The value of `scalar` in the run at hand, if it is plain to see.
+    /// The value of `scalar` in the run at hand, if it needs no row and can be computed.
     pub(super) fn known_value(&self, scalar: &Scalar) -> Option<Value> {
         match scalar {
             Scalar::Constant(value) => Some(value.clone()),
@@ -29,6 +30,14 @@ impl Chooser<'_> {
             Scalar::Derived(number) => self.known_value(&self.derived[*number]),
             Scalar::Call(Function::Cast { from, to }, args) => {
                 cast(self.known_value(&args[0])?, from, to).ok()
+            }
+            Scalar::Call(Function::Arithmetic(operator, ty), args) => {
+                let (left, right) = (self.known_value(&args[0])?, self.known_value(&args[1])?);
+                apply_to_values(&left, *operator, &right, ty).ok()
+            }
+            Scalar::Call(Function::Kernel(number), args) => {
+                let values = args.iter().map(|arg| self.known_value(arg));
+                self.kernels[*number].call(&values.collect::<Option<Vec<_>>>()?).ok()
             }
             Scalar::Call(Function::ParseNumber, args) => match self.known_value(&args[0])? {
                 Value::Text(digits) => text::number(digits.trim()).ok(),
@@ -40,10 +49,10 @@ impl Chooser<'_> {
 
     /// How many ranges `path` will have.
     pub(super) fn ranges_on(&self, path: &Path) -> f64 {
-        path.spans.iter().map(|span| self.ranges_in(span)).sum()
+        path.probes.iter().map(|probe| self.ranges_in(probe)).sum()
     }
 
-    fn ranges_in(&self, span: &Span) -> f64 {
+    fn ranges_in(&self, probe: &Probe) -> f64 {
         let items = |value: &Scalar| match value {
             Scalar::Call(Function::Items(number), _) => self.subqueries[*number].estimated_rows,
             _ => 1.0,
@@ -52,7 +61,7 @@ impl Chooser<'_> {
             Choices::Null => 1.0,
             Choices::Values(values) => values.iter().map(items).sum(),
         };
-        span.equal.iter().map(count).product()
+        probe.equal.iter().map(count).product()
     }
 
     pub(super) fn rows_on(&mut self, table: usize, path: &Path) -> Attempt<f64> {
@@ -74,7 +83,7 @@ impl Chooser<'_> {
 
     fn sample(&self, stack: &LayerStack, path: &Path) -> Attempt<f64> {
         let stored = stored_rows(stack) as f64;
-        if path.spans == [Span::default()] {
+        if path.probes == [Probe::default()] {
             // If most rows are in layers above the base, most of those may be dead.
             let has_churn = stack.layers.first().map_or(0, Layer::rows) as f64 * 2.0 < stored;
             if !has_churn || stored <= MAX_COUNTED as f64 {
@@ -102,15 +111,16 @@ impl Chooser<'_> {
         rows_sharing: impl Fn(usize) -> Attempt<f64>,
     ) -> Attempt<f64> {
         let mut rows = 0.0;
-        for span in &path.spans {
-            let group = if span.equal.is_empty() { total } else { rows_sharing(span.equal.len())? };
-            let within = match span.next {
+        for probe in &path.probes {
+            let group =
+                if probe.equal.is_empty() { total } else { rows_sharing(probe.equal.len())? };
+            let within = match probe.next {
                 Extent::Any | Extent::NotNull => group,
                 // A range with two ends is usually a short one.
                 Extent::Between(Some(_), Some(_)) | Extent::Prefix(_) => group.sqrt(),
                 Extent::Between(..) => group / 3.0,
             };
-            rows += self.ranges_in(span) * within;
+            rows += self.ranges_in(probe) * within;
         }
         Ok(rows.min(total))
     }

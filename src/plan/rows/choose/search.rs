@@ -4,7 +4,7 @@
 //! SELECT id, bm25(body, $1) AS score FROM t WHERE matches(body, $1) ORDER BY score DESC LIMIT 10
 //! ```
 
-use super::{Chooser, Planned};
+use super::{Chooser, Costed};
 use crate::plan::rows::operator::{Operator, RankedSearch, Step};
 use crate::plan::rows::row_plan::cost;
 use crate::plan::rows::scalar::{Function, Scalar};
@@ -18,7 +18,7 @@ impl Chooser<'_> {
         input: &Operator,
         skip: &Scalar,
         fetch: &Scalar,
-    ) -> Option<Planned> {
+    ) -> Option<Costed> {
         let Step::Sort { input, keys, .. } = &input.step else { return None };
         let Step::Compute(input, values) = &input.step else { return None };
         let Step::Filter(input, conditions) = &input.step else { return None };
@@ -55,6 +55,6 @@ impl Chooser<'_> {
             operator = Operator { slots: node.slots.clone(), step };
         }
         let cost = f64::from(cost::BATCH_START) / 4.0;
-        Some(Planned { operator, rows: 10.0, cost, startup: cost, pairs: 0.0, is_ordered: true })
+        Some(Costed { operator, rows: 10.0, cost, startup: cost, pairs: 0.0, is_ordered: true })
     }
 }

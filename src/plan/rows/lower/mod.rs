@@ -8,23 +8,23 @@ mod relations;
 mod scalars;
 mod subqueries;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::FieldRef;
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-use super::choose::{Chooser, Goal, Planned};
+use super::choose::{Chooser, Costed, Goal};
 use super::declined::{Attempt, Declined};
 use super::operator::Operator;
 use super::prune::prune;
-use super::row_plan::{Kernel, RowPlan, cost, stored_rows};
+use super::row_plan::{Output, RowPlan, cost, stored_rows};
 use super::scalar::{Function, Scalar, Slot};
 use crate::catalog::Table;
-use crate::plan::bind::RowExpression;
 use crate::plan::node;
 use crate::plan::query::BoundQuery;
-use crate::plan::row_expr::RowExpr;
+use crate::plan::stack::Height;
 use crate::txn::Reader;
 use crate::value::{Field, Type, Value};
 
@@ -37,8 +37,9 @@ struct Lowering<'a> {
     /// The columns in reach, innermost last.
     scope: Vec<(Column, FieldRef, Slot)>,
     slot_names: Vec<String>,
-    /// The kernels are compiled last, once the plan is known to be worth running.
-    kernels: Vec<(RowExpression, Vec<(Type, DataType)>, String)>,
+    /// The slots of each scan's columns, and those of its key if the query can name all of that.
+    keys: Vec<(Range<Slot>, Vec<Slot>)>,
+    height: Height,
     depth: usize,
     /// Whether the expression at hand runs once for each row of the result. Elsewhere a plan may
     /// evaluate it more often than the query says, so it must not be volatile.
@@ -59,48 +60,45 @@ pub(crate) fn plan(query: &BoundQuery, reader: &Reader, params: &[Value]) -> Att
             chooser: Chooser::new(reader, params),
             scope: Vec::new(),
             slot_names: Vec::new(),
-            kernels: Vec::new(),
+            keys: Vec::new(),
+            height: query.logical.height,
             depth: 0,
             runs_once_per_row: true,
         };
         let Lowered { operator, columns } = lowering.relation(&query.logical.tree)?;
-        let Lowering { mut chooser, slot_names, kernels, .. } = lowering;
+        let Lowering { mut chooser, slot_names, .. } = lowering;
         let planned = chooser.plan(&operator, Vec::new(), &Goal::default())?;
-        let Chooser { tables, subqueries, derived, .. } = chooser;
+        let Chooser { tables, subqueries, kernels, derived, .. } = chooser;
 
         let sized = |(table, stack): (_, Option<_>)| (table, stack.as_ref().map_or(0, stored_rows));
         let tables: Vec<_> = tables.into_iter().map(sized).collect();
         let once = subqueries.iter().filter(|subquery| !subquery.is_correlated);
         let estimated_cost = planned.cost + once.map(|s| s.estimated_cost).sum::<f64>();
         let on_batches = cost_on_batches(&planned, &tables);
-        let is_one_row = tables.is_empty() && planned.rows <= 1.0;
-        if estimated_cost > on_batches && !is_one_row {
+        let only_computes = query.reads_no_table() && subqueries.is_empty();
+        if estimated_cost > on_batches && !only_computes {
             return Err(Declined::TooLarge);
         }
 
         let mut plan = RowPlan {
             root: planned.operator,
-            outputs: columns.into_iter().map(|slot| (slot, false)).collect(),
+            outputs: columns.into_iter().map(|slot| Output { slot, can_move: false }).collect(),
             subqueries,
-            kernels: Vec::new(),
+            kernels,
             derived,
-            budget: if is_one_row { u64::MAX } else { (2.0 * on_batches) as u64 },
+            budget: if only_computes { u64::MAX } else { (2.0 * on_batches) as u64 },
             tables,
             slot_names,
             estimated_cost,
         };
         require_no_text_search(&plan)?;
         prune(&mut plan);
-        for (expression, inputs, description) in kernels {
-            let code = RowExpr::compile(expression, query.logical.height)?;
-            plan.kernels.push(Kernel { code, inputs, description });
-        }
         Ok(plan)
     })
 }
 
 /// About what the batch executor would spend on the query that `planned` is for.
-fn cost_on_batches(planned: &Planned, tables: &[(Arc<Table>, u64)]) -> f64 {
+fn cost_on_batches(planned: &Costed, tables: &[(Arc<Table>, u64)]) -> f64 {
     let stored: u64 = tables.iter().map(|(_, rows)| rows).sum();
     let scans = u64::from(cost::BATCH_START) + stored / cost::BATCH_ROWS;
     let mut expressions = 0.0;

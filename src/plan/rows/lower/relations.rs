@@ -75,6 +75,11 @@ impl Lowering<'_> {
         let provider = node::provider(node).ok_or(Declined::Unsupported)?;
         let slots = self.slots_for(node);
         let step = if let Some(source) = provider.downcast_ref::<TableSource>() {
+            let slot_of = |key: &Field| source.fields.iter().position(|field| field.id == key.id);
+            let key = source.table.schema.key_fields().map(|key| Some(slots[slot_of(key)?]));
+            if let Some(key) = key.collect::<Option<Vec<_>>>() {
+                self.keys.push((slots[0]..slots[0] + slots.len(), key));
+            }
             Step::Scan(Box::new(Scan {
                 table: self.chooser.table_number(&source.table),
                 columns: source.fields.to_vec(),
@@ -153,8 +158,7 @@ impl Lowering<'_> {
     fn aggregate(&mut self, aggregate: &df::Aggregate) -> Attempt<(Step, Vec<Slot>)> {
         let Lowered { operator, columns } = self.relation(&aggregate.input)?;
         self.seeing(&aggregate.input, &columns, |this| {
-            let keys = aggregate.group_expr.iter().map(|key| this.ordered_column(key));
-            let keys = keys.collect::<Attempt<Vec<_>>>()?;
+            let keys = this.group_keys(&aggregate.group_expr)?;
             let mut calls = Vec::new();
             for (call, field) in
                 aggregate.aggr_expr.iter().zip(&aggregate.schema.fields()[keys.len()..])
@@ -166,6 +170,20 @@ impl Lowering<'_> {
             let outputs = keys.iter().copied().chain(calls.iter().map(|c| c.result)).collect();
             Ok((Step::Aggregate(operator.into(), keys, calls), outputs))
         })
+    }
+
+    /// A column of any type can be grouped by if its table's key is too, since that alone decides.
+    fn group_keys(&self, columns: &[Expr]) -> Attempt<Vec<Slot>> {
+        let compared: Vec<_> = columns.iter().filter_map(|c| self.ordered_column(c).ok()).collect();
+        let is_determined = |slot: &Slot| {
+            let mut tables = self.keys.iter().filter(|(columns, _)| columns.contains(slot));
+            tables.any(|(_, key)| key.iter().all(|part| compared.contains(part)))
+        };
+        let slot = |column: &Expr| {
+            let (_, slot) = self.find(node::as_column(column)?).ok()?;
+            Some(slot).filter(|slot| compared.contains(slot) || is_determined(slot))
+        };
+        columns.iter().map(slot).collect::<Option<_>>().ok_or(Declined::Unsupported)
     }
 
     fn aggregate_call(&mut self, call: &Expr, result: Field) -> Attempt<AggregateCall> {

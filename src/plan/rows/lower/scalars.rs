@@ -18,7 +18,9 @@ use crate::functions::is_statement_time;
 use crate::functions::text_search::TextCall;
 use crate::plan::bind::RowExpression;
 use crate::plan::placeholder::is_subquery;
+use crate::plan::row_expr::RowExpr;
 use crate::plan::rows::declined::{Attempt, Declined};
+use crate::plan::rows::row_plan::Kernel;
 use crate::plan::rows::scalar::{Comparison, Function, Scalar};
 use crate::plan::{node, optimize};
 use crate::value::array::value_at;
@@ -254,9 +256,10 @@ impl Lowering<'_> {
             Ok(node::as_column(part).map(|column| Expr::Column(column.clone())))
         })?;
         let expression = RowExpression { expr: body, inputs: (0..args.len()).collect(), fields };
-        self.kernels.push((expression, inputs, description.to_string()));
+        let code = RowExpr::compile(expression, self.height)?;
+        self.chooser.kernels.push(Kernel { code, inputs, description: description.to_string() });
 
-        let function = Function::Kernel(self.kernels.len() - 1);
+        let function = Function::Kernel(self.chooser.kernels.len() - 1);
         let is_fixed = |arg: &Scalar| matches!(arg, Scalar::Parameter(_));
         let reads_clock = node::contains(expr, |part| {
             matches!(part, Expr::ScalarFunction(call)
@@ -328,7 +331,10 @@ fn without_widening(expr: &Expr) -> &Expr {
         _ => matches!(
             (from, to),
             (Type::Real, Type::Double)
-                | (Type::Timestamp | Type::TimestampTz, Type::Timestamp | Type::TimestampTz)
+                | (
+                    Type::Date | Type::Timestamp | Type::TimestampTz,
+                    Type::Timestamp | Type::TimestampTz
+                )
         ),
     };
     let operand = match expr {

@@ -8,7 +8,7 @@ use super::scalars::{are_comparable, comparison};
 use super::{Lowered, Lowering};
 use crate::plan::node;
 use crate::plan::placeholder::{self, Kind};
-use crate::plan::rows::choose::{Goal, Planned};
+use crate::plan::rows::choose::{Costed, Goal};
 use crate::plan::rows::declined::{Attempt, Declined};
 use crate::plan::rows::row_plan::{Subquery, SubqueryKind, cost};
 use crate::plan::rows::scalar::{Comparison, Function, Scalar};
@@ -96,7 +96,7 @@ impl Lowering<'_> {
     fn add_subquery(
         &mut self,
         kind: SubqueryKind,
-        planned: Planned,
+        planned: Costed,
         goal: &Goal,
         operands: Vec<Scalar>,
         outer: Vec<Scalar>,

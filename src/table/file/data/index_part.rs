@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::DataFile;
 use super::dead_stretches::DeadStretches;
-use super::rows::{KeyReader, Span};
+use super::rows::{ColumnSlice, KeyReader};
 use crate::catalog::key::{Direction, Key, KeyKind, KeyRange, Keys, compare};
 use crate::error::Result;
 use crate::proto;
@@ -80,7 +80,7 @@ impl OrderedPart {
 pub(crate) struct PartReader {
     part: Arc<OrderedPart>,
     entries: KeyReader,
-    positions: [Option<Span>; 1],
+    positions: [Option<ColumnSlice>; 1],
     /// For [`Ties::Unordered`]: the first rank of a group of equal entries, and its positions sorted.
     group: (u32, Vec<u32>),
 }

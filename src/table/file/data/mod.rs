@@ -33,7 +33,7 @@ use parquet::file::reader::{ChunkReader, Length};
 pub(crate) use dead_rows::Bitmap;
 pub(crate) use dead_stretches::DeadStretches;
 pub(crate) use index_part::{Entries, OrderedPart, PartReader, Ties, signature};
-pub(crate) use rows::{KeyReader, Span};
+pub(crate) use rows::{ColumnSlice, KeyReader};
 
 use self::dead_rows::KnownDead;
 use self::read_ahead::ReadAhead;

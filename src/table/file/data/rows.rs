@@ -17,7 +17,7 @@ use crate::table::file::{blob, packed};
 use crate::value::{Field, Type, Value};
 
 /// The values of one stored column for some adjacent rows.
-pub(crate) struct Span {
+pub(crate) struct ColumnSlice {
     rows: Range<u32>,
     /// The column's position in the file's schema.
     column: usize,
@@ -29,7 +29,7 @@ enum Cells {
     Page(Arc<Page>),
 }
 
-impl Span {
+impl ColumnSlice {
     pub(super) fn value(&self, file: &DataFile, position: u32, ty: &Type) -> Result<Value> {
         let row = (position - self.rows.start) as usize;
         match &self.cells {
@@ -46,7 +46,7 @@ pub(crate) struct KeyReader {
     rows: Range<u32>,
     /// That block's keys, encoded. Without them, each key is put together from `columns`.
     encoded: Option<ArrayRef>,
-    columns: Vec<Option<Span>>,
+    columns: Vec<Option<ColumnSlice>>,
 }
 
 impl KeyReader {
@@ -158,17 +158,18 @@ impl DataFile {
         self: &Arc<Self>,
         position: u32,
         columns: impl Fn(usize) -> Option<usize>,
-        spans: &mut [Option<Span>],
+        spans: &mut [Option<ColumnSlice>],
     ) -> Result<()> {
-        let is_at_hand =
-            |span: &Option<Span>| span.as_ref().is_some_and(|span| span.rows.contains(&position));
+        let is_at_hand = |span: &Option<ColumnSlice>| {
+            span.as_ref().is_some_and(|span| span.rows.contains(&position))
+        };
         if spans.iter().all(is_at_hand) {
             return Ok(());
         }
         let layout = self.layout()?;
         let (block, row) = layout.place(position);
         let whole = |column, array| {
-            Some(Span { rows: layout.block_rows(block), column, cells: Cells::Block(array) })
+            Some(ColumnSlice { rows: layout.block_rows(block), column, cells: Cells::Block(array) })
         };
         let (mut unpaged, mut has_missed) = (Vec::new(), false);
         for (i, span) in spans.iter_mut().enumerate().filter(|(_, span)| !is_at_hand(span)) {
@@ -180,7 +181,7 @@ impl DataFile {
                 let cached = self.cached_page(&place);
                 has_missed |= cached.is_none();
                 let page = cached.map_or_else(|| self.load_page(&place), Ok)?;
-                *span = Some(Span { rows: place.rows, column, cells: Cells::Page(page) });
+                *span = Some(ColumnSlice { rows: place.rows, column, cells: Cells::Page(page) });
             } else {
                 unpaged.push((i, column));
             }
@@ -203,7 +204,7 @@ impl DataFile {
         self: &Arc<Self>,
         position: u32,
         wanted: &[Field],
-        spans: &mut [Option<Span>],
+        spans: &mut [Option<ColumnSlice>],
         mut put: impl FnMut(usize, Value),
     ) -> Result<()> {
         let schema = &self.layout()?.schema;

@@ -10,7 +10,7 @@ use super::{Death, Walk};
 use crate::catalog::Version;
 use crate::catalog::key::Direction;
 use crate::error::Result;
-use crate::table::file::{DataFile, DeadStretches, KeyReader, PartReader, Span};
+use crate::table::file::{ColumnSlice, DataFile, DeadStretches, KeyReader, PartReader};
 use crate::table::index::part_of;
 use crate::table::layer::OrderedRow;
 use crate::value::{Field, Value};
@@ -35,7 +35,7 @@ pub(super) struct FileSource<'a> {
     stretch: Option<Stretch>,
     keys: KeyReader,
     /// For each wanted field, the values around the row that was read last.
-    columns: Vec<Option<Span>>,
+    columns: Vec<Option<ColumnSlice>>,
 }
 
 /// The dead rows since the last live one.

@@ -1,6 +1,6 @@
 //! The parts of a key or an index that a scan reads.
 //!
-//! A [`Span`] is planned once, and says in terms of expressions where to look:
+//! A [`Probe`] is planned once, and says in terms of expressions where to look:
 //!
 //! ```text
 //! index (a, b, c)     WHERE a = $1 AND b IN (1, 2) AND c > o.x
@@ -16,7 +16,7 @@ use super::scalar::{Function, Scalar, split_pattern};
 use crate::catalog::key::{Key, KeyKind, KeyRange};
 use crate::value::decimal::{MAX_PRECISION, power_of_ten};
 use crate::value::order::as_decimal;
-use crate::value::{Decimal, Field, Type, Value};
+use crate::value::{Decimal, Field, Type, Value, calendar};
 
 /// Lists of values on several columns multiply.
 const MAX_RANGES: usize = 1 << 17;
@@ -34,11 +34,11 @@ pub(crate) struct Path {
     /// Whether no two rows have the same values in `columns`, nulls aside.
     pub is_unique: bool,
     /// They may overlap.
-    pub spans: Vec<Span>,
+    pub probes: Vec<Probe>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Span {
+pub(crate) struct Probe {
     /// The values of the first columns.
     pub equal: Vec<Choices>,
     /// What is known of the column after those.
@@ -88,20 +88,20 @@ impl Path {
 
     /// Whether each of its ranges has at most one row.
     pub fn is_lookup(&self) -> bool {
-        let is_whole = |span: &Span| {
-            span.equal.len() == self.columns.len() && !span.equal.contains(&Choices::Null)
+        let is_whole = |probe: &Probe| {
+            probe.equal.len() == self.columns.len() && !probe.equal.contains(&Choices::Null)
         };
-        self.is_unique && self.spans.iter().all(is_whole)
+        self.is_unique && self.probes.iter().all(is_whole)
     }
 
     /// The ranges to read: in order, and apart from each other.
     pub fn ranges(&self, evaluate: Evaluate<'_>) -> Attempt<Ranges> {
         let mut ranges = Ranges::new();
-        for span in &self.spans {
-            let prefixes = self.prefixes(span, evaluate)?;
-            match self.columns.get(span.equal.len()) {
+        for probe in &self.probes {
+            let prefixes = self.prefixes(probe, evaluate)?;
+            match self.columns.get(probe.equal.len()) {
                 None => ranges.extend(prefixes.into_iter().map(KeyRange::point)),
-                Some(next) => self.extend(&prefixes, &span.next, next, evaluate, &mut ranges)?,
+                Some(next) => self.extend(&prefixes, &probe.next, next, evaluate, &mut ranges)?,
             }
         }
         if ranges.len() > 1 {
@@ -110,10 +110,10 @@ impl Path {
         Ok(ranges)
     }
 
-    /// Each combination of the values that the span's first columns may have, encoded.
-    fn prefixes(&self, span: &Span, evaluate: Evaluate<'_>) -> Attempt<SmallVec<[Key; 1]>> {
+    /// Each combination of the values that the probe's first columns may have, encoded.
+    fn prefixes(&self, probe: &Probe, evaluate: Evaluate<'_>) -> Attempt<SmallVec<[Key; 1]>> {
         let mut prefixes: SmallVec<[Key; 1]> = smallvec![Key::new()];
-        for (choices, column) in span.equal.iter().zip(&self.columns) {
+        for (choices, column) in probe.equal.iter().zip(&self.columns) {
             let mut values: SmallVec<[Value; 1]> = SmallVec::new();
             match choices {
                 Choices::Null => values.push(Value::Null),
@@ -200,13 +200,13 @@ impl Path {
 
     /// Calls `visit` with each expression that the ranges depend on.
     pub fn visit_scalars(&self, visit: &mut impl FnMut(&Scalar)) {
-        for span in &self.spans {
-            for choices in &span.equal {
+        for probe in &self.probes {
+            for choices in &probe.equal {
                 if let Choices::Values(values) = choices {
                     values.iter().for_each(&mut *visit);
                 }
             }
-            match &span.next {
+            match &probe.next {
                 Extent::Any | Extent::NotNull => {}
                 Extent::Between(low, high) => low.iter().chain(high).for_each(|b| visit(&b.value)),
                 Extent::Prefix(pattern) => visit(pattern),
@@ -241,6 +241,14 @@ fn floor(value: Value, ty: &Type) -> Attempt<Option<(Value, bool)>> {
         (value @ Value::Integer(_), ty) if ty.is_integer() => value,
         (value @ (Value::Integer(_) | Value::Decimal(_)), ty) => {
             return floor_of_number(&value, ty).ok_or(Declined::Unsupported).map(Some);
+        }
+        (Value::Timestamp(at) | Value::TimestampTz(at), Type::Date) => {
+            let day = calendar::day_of(at);
+            return Ok(Some((Value::Date(day), calendar::midnight(day) == Some(at))));
+        }
+        (Value::Date(day), Type::Timestamp | Type::TimestampTz) => {
+            let at = calendar::midnight(day).ok_or(Declined::Unsupported)?;
+            return floor(Value::Timestamp(at), ty);
         }
         (Value::Timestamp(at) | Value::TimestampTz(at), Type::Timestamp) => Value::Timestamp(at),
         (Value::Timestamp(at) | Value::TimestampTz(at), Type::TimestampTz) => {
