@@ -30,7 +30,11 @@ SELECT * FROM layers;
 
 SELECT '6. A query reads all layers as one table, and skips the dead rows.' AS step;
 SELECT * FROM stock ORDER BY id;
+-- So few rows are read through a cursor. Many would be scanned in batches, as the second plan shows.
+EXPLAIN SELECT item FROM stock WHERE id > 1;
+SET short_path = false;
 EXPLAIN ANALYZE SELECT item FROM stock;
+RESET short_path;
 
 SELECT '7. Columns are matched by id, so changing them rewrites no file.' AS step;
 ALTER TABLE stock RENAME qty TO on_hand, ADD COLUMN bin TEXT DEFAULT 'A1';

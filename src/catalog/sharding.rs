@@ -98,8 +98,7 @@ impl Catalog {
             }
             _ => {}
         }
-        let mut catalog = Self::default();
-        catalog.home_version = version;
+        let mut catalog = Self { home_version: version, ..Self::default() };
         table.into_iter().try_for_each(|table| catalog.put(Object::Table(table.clone())))?;
         Ok(Some(catalog))
     }

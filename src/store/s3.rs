@@ -77,7 +77,8 @@ pub(crate) fn open(url: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
 
 /// The client panics on what it cannot put into a request, and its errors repeat its addresses.
 fn check_sendable(builder: &AmazonS3Builder) -> Result<(), String> {
-    let checks: [(Key, &str, fn(&str) -> bool); 11] = [
+    type IsValid = fn(&str) -> bool;
+    let checks: [(Key, &str, IsValid); 11] = [
         (Key::Bucket, "the bucket's name", is_name),
         (Key::Region, "AWS_REGION", is_name),
         (Key::Endpoint, "AWS_ENDPOINT_URL", is_address),

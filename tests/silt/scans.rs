@@ -20,8 +20,12 @@ fn layered() -> Connection {
     connection
 }
 
+/// What the batch executor does for `query`.
 fn explain(connection: &Connection, query: &str) -> String {
-    connection.text(&format!("EXPLAIN ANALYZE {query}"))
+    connection.run("SET short_path = false");
+    let plan = connection.text(&format!("EXPLAIN ANALYZE {query}"));
+    connection.run("RESET short_path");
+    plan
 }
 
 #[test]

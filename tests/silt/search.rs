@@ -476,7 +476,14 @@ fn writers_commit_while_an_index_is_created() {
 fn a_ranked_text_search_reads_only_the_best_rows() {
     let connection = Database::open(":memory:").unwrap().connect();
     connection.run(&format!("{NOTES}; {INDEX_NOTES}"));
-    let plan = connection.text("EXPLAIN ANALYZE SELECT id FROM note WHERE matches(body, 'bed') ORDER BY bm25(body, 'bed') DESC LIMIT 3");
+    let explain = "EXPLAIN ANALYZE SELECT id FROM note WHERE matches(body, 'bed')
+                   ORDER BY bm25(body, 'bed') DESC LIMIT 3";
+    assert_has(
+        &connection.text(explain),
+        &["output_rows=3,", "Ranked search of note by index words"],
+    );
+    connection.run("SET short_path = false");
+    let plan = connection.text(explain);
     assert_has(plan.split_once("SiltScan").unwrap().1, &["output_rows=3,"]);
 }
 

@@ -30,7 +30,7 @@ impl Scale {
 /// Values for a row or for parameters. Unlike `params!` it gives a vector.
 macro_rules! row {
     ($($value:expr),* $(,)?) => {
-        vec![$(siltdb::ToValue::to_value(&$value)),*]
+        Vec::from([$(siltdb::ToValue::to_value(&$value)),*])
     };
 }
 use row;

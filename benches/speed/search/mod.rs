@@ -19,7 +19,10 @@ fn changed_row(n: usize) -> usize {
 /// Prints which layers `query` searches by an index, and fails if it uses none.
 fn show_layers(connection: &Connection, query: &str) -> Result<()> {
     for line in connection.query(&format!("EXPLAIN {query}"), &[])? {
-        if let Some((_, layers)) = line?.get::<String>(0)?.split_once("search=index ") {
+        let line = line?.get::<String>(0)?;
+        if let Some((_, layers)) =
+            line.split_once("search=index ").or(line.split_once(" by index "))
+        {
             println!("  index {layers}");
             return Ok(());
         }

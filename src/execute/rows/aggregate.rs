@@ -29,7 +29,7 @@ struct State {
     /// Their total or their extreme. A total is a decimal or a double.
     value: Value,
     /// For `DISTINCT`, those values.
-    seen: Option<Box<HashSet<Key, RandomState>>>,
+    seen: Option<HashSet<Key, RandomState>>,
 }
 
 impl<'a> Run<'a> {

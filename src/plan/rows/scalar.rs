@@ -108,8 +108,9 @@ impl Scalar {
         Self::Call(Function::Not, vec![self])
     }
 
-    pub fn is_null(self) -> Self {
-        Self::Call(Function::IsNull, vec![self])
+    /// The condition that it is not null.
+    pub fn not_null(self) -> Self {
+        Self::Call(Function::IsNull, vec![self]).not()
     }
 
     /// Calls `visit` with it and with each of its parts.

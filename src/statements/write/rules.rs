@@ -26,7 +26,7 @@ pub(crate) struct Rules {
 
 enum Fallback {
     Constant(Value),
-    Computed(Expression),
+    Computed(Box<Expression>),
     Sequence(Arc<Sequence>),
     /// One above every key that the table has held.
     NextKey,
@@ -81,7 +81,10 @@ impl Rules {
                 Some((DefaultSource::Sql(sql), edition)) => {
                     match editions::expression(sql, edition)? {
                         expr if let Some(value) = literal(&expr) => Fallback::Constant(value),
-                        expr => Fallback::Computed(Expression::stored(expr, &Inputs::default())),
+                        expr => Fallback::Computed(Box::new(Expression::stored(
+                            expr,
+                            &Inputs::default(),
+                        ))),
                     }
                 }
                 None if table.schema.lone_integer_key() == Some(position) => Fallback::NextKey,

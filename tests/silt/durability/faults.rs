@@ -76,8 +76,7 @@ fn a_timeout_ends_any_wait_for_a_store_that_hangs() {
     let server = Server::start();
     let proxy = Proxy::before(&server);
     writer(&proxy).run("FLUSH");
-    let [mut reader, mut writer] = [(); 2].map(|()| Shell::start(proxy.silt(), DB, &[]));
-    writer.run("INSERT INTO t VALUES (2); SET statement_timeout = '1s'");
+    let mut reader = Shell::start(proxy.silt(), DB, &[]);
     reader.run("SET statement_timeout = '1s'");
 
     // The first of these reaches a file, and the others only the manifests or the log.
@@ -85,7 +84,13 @@ fn a_timeout_ends_any_wait_for_a_store_that_hangs() {
     assert_has(&reader.fail("SELECT sum(id) FROM t"), &["statement_timeout"]);
     proxy.follow(|_| Fate::Hang);
     assert_has(&reader.fail("SELECT * FROM t WHERE id = 1"), &["statement_timeout"]);
-    proxy.follow(|request| if request.starts_with("PUT") { Fate::Hang } else { Fate::Pass });
+
+    // The writer starts only now, so that none of its background requests is left hanging.
+    proxy.follow(|_| Fate::Pass);
+    let mut writer = Shell::start(proxy.silt(), DB, &[]);
+    writer.run("INSERT INTO t VALUES (2); SET statement_timeout = '1s'");
+    let is_commit = |request: &str| request.starts_with("PUT") && request.contains("/log/");
+    proxy.follow(move |request| if is_commit(request) { Fate::Hang } else { Fate::Pass });
     let error = writer.fail("INSERT INTO t VALUES (3)");
     assert_has(&error, &["statement_timeout", "may still take effect"]);
     proxy.follow(|_| Fate::Hang);

@@ -79,7 +79,7 @@ impl Chooser<'_> {
         let is_descending = call.function == AggregateFunction::Max;
         let key = SortKey { slot: *slot, is_descending, nulls_first: is_descending };
         let goal = Goal { order: vec![key], limit: Some(1.0) };
-        let ordered = match self.plan(input, vec![call.argument.clone().is_null().not()], &goal) {
+        let ordered = match self.plan(input, vec![call.argument.clone().not_null()], &goal) {
             Err(Declined::TooLarge) => return Ok(None),
             Ok(planned) if !planned.is_ordered => return Ok(None),
             planned => planned?,
