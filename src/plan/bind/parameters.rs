@@ -12,6 +12,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
 use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 
+use super::syntax::written_column;
 use super::value_type::type_of;
 use super::{Binder, literal};
 use crate::error::{Error, Result};
@@ -65,7 +66,7 @@ fn placeholder_type(value: &Value) -> Option<Type> {
 }
 
 /// Whether the operands of `expr` may be placeholders.
-pub(super) fn takes_placeholders(expr: &ast::Expr) -> bool {
+fn takes_placeholders(expr: &ast::Expr) -> bool {
     use BinaryOperator::*;
     use ast::Expr as E;
     match expr {
@@ -149,9 +150,26 @@ impl Binder<'_> {
         Ok(position)
     }
 
+    /// Calls `bind` for `expr`, with placeholders among its operands only where those are safe.
+    pub(super) fn at_operands_of<T>(
+        &mut self,
+        expr: &ast::Expr,
+        bind: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        // Whatever is around it, `name || $1` is no constant, so the value of `$1` shapes nothing.
+        let has_column = matches!(expr, ast::Expr::BinaryOp { left, right, .. }
+            if written_column(left).or(written_column(right)).is_some());
+        let inlines = !takes_placeholders(expr) || self.inlines_parameters && !has_column;
+        self.with_inlining(inlines, bind)
+    }
+
     /// Calls `bind` with the values of parameters in the place of placeholders.
     pub(super) fn inlining<T>(&mut self, bind: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::replace(&mut self.inlines_parameters, true);
+        self.with_inlining(true, bind)
+    }
+
+    fn with_inlining<T>(&mut self, inlines: bool, bind: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.inlines_parameters, inlines);
         let bound = bind(self);
         self.inlines_parameters = outer;
         bound

@@ -22,7 +22,7 @@ use sqlparser::ast::{self, ArrayElemTypeDef, BinaryOperator, CastKind, UnaryOper
 use self::compare::{Quantifier, compare};
 use super::typing::{self, condition, describe, known_type};
 use super::workarounds::deep_expressions;
-use super::{Binder, access, literal, parameters, place, refuse, unsupported};
+use super::{Binder, access, literal, place, refuse, unsupported};
 use crate::catalog::Metric;
 use crate::error::{Error, Result};
 use crate::functions;
@@ -39,10 +39,7 @@ impl Binder<'_> {
         if is_subquery && let Some((_, value)) = earlier.find(|(other, _)| other == expr) {
             return Ok(value.clone());
         }
-        let value = match parameters::takes_placeholders(expr) {
-            true => self.unplaced(expr),
-            false => self.inlining(|binder| binder.unplaced(expr)),
-        };
+        let value = self.at_operands_of(expr, |binder| binder.unplaced(expr));
         let value = value.and_then(deep_expressions::limit_depth).map_err(|e| place(e, expr))?;
         self.infer_parameters(&value);
         if is_subquery && let Some(subqueries) = &mut self.level()?.subqueries {
