@@ -1,6 +1,7 @@
 //! The shell as scripts use it.
 
 mod dumps;
+mod file_cases;
 mod imports;
 mod objects;
 mod stopping;
