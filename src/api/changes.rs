@@ -10,7 +10,6 @@ use futures::{FutureExt, Stream};
 use tokio::task::JoinHandle;
 
 use super::Row;
-use crate::catalog::QualifiedName;
 use crate::error::{Error, Result};
 use crate::shard::{Feed, Operation};
 use crate::statements::instance::Instance;
@@ -64,7 +63,7 @@ impl ChangeReader {
         let shard = &instance.database.home;
         shard.expire()?;
         let present = shard.snapshot()?;
-        let table = present.state.catalog.table(QualifiedName::unqualified(table))?;
+        let table = present.state.catalog.table(present.state.catalog.spelled(table))?;
         let feed = Feed::new(shard, &present, table, after.try_into().unwrap_or(i64::MAX))?;
         Ok(Self {
             feed,

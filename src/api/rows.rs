@@ -13,6 +13,8 @@ use super::{FromValue, Type};
 use crate::error::{Error, Result};
 use crate::statements::output::{Batches, Output};
 use crate::value::array::{batch_of, row_of, schema_of};
+use crate::value::calendar::Zone;
+use crate::value::cast::shown_in;
 use crate::value::{Field, Value, same_name};
 
 /// A column of a result.
@@ -50,6 +52,7 @@ impl Column {
 pub struct Row {
     columns: Arc<[Field]>,
     values: Vec<Value>,
+    zone: Option<Zone>,
 }
 
 /// A column's position, from 0, or its name.
@@ -91,7 +94,7 @@ impl Row {
         for (value, column) in values.iter_mut().zip(columns.iter()) {
             value.unpad(&column.ty);
         }
-        Self { columns, values }
+        Self { columns, values, zone: None }
     }
 
     /// The value in a column, given by position or by name, as a Rust type.
@@ -109,6 +112,19 @@ impl Row {
     /// All values, in the columns' order.
     pub fn values(&self) -> &[Value] {
         &self.values
+    }
+
+    /// The row for showing to a person. If the connection's time zone is not UTC, each `TIMESTAMPTZ`
+    /// becomes its text in that zone.
+    pub fn into_local(mut self) -> Result<Self> {
+        if let Some(zone) = self.zone {
+            self.values = self
+                .values
+                .into_iter()
+                .map(|value| shown_in(value, zone))
+                .collect::<Result<_>>()?;
+        }
+        Ok(self)
     }
 
     /// Like [`values`](Self::values), without a copy.
@@ -134,6 +150,7 @@ pub struct Rows {
     columns: std::sync::OnceLock<Vec<Column>>,
     changed: Option<u64>,
     warnings: Vec<String>,
+    zone: Option<Zone>,
     ready: std::vec::IntoIter<Vec<Value>>,
     /// The batch that is being read row by row, and its next row.
     open: Option<(RecordBatch, usize)>,
@@ -142,12 +159,13 @@ pub struct Rows {
 
 impl Rows {
     pub(super) fn new(output: Output) -> Self {
-        let Output { columns: fields, rows, batches, changed, warnings } = output;
+        let Output { columns: fields, rows, batches, changed, warnings, zone } = output;
         Self {
             fields,
             columns: Default::default(),
             changed,
             warnings,
+            zone,
             ready: rows.into_iter(),
             open: None,
             batches,
@@ -231,7 +249,7 @@ impl Rows {
                 },
             }
         };
-        Poll::Ready(Some(Ok(Row::new(self.fields.clone(), values))))
+        Poll::Ready(Some(Ok(Row { zone: self.zone, ..Row::new(self.fields.clone(), values) })))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::name::PUBLIC;
 use super::{
     Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Object, ObjectId, Schema, Sequence,
     StorageId, Table, Version, View, ViewLogSpec, ViewSource, row,
@@ -42,6 +43,7 @@ impl Catalog {
             home_version: self.home_version.0,
             dropped: dropped.map(|id| id.0).collect(),
             settings: self.settings.iter().map(setting).collect(),
+            schemas: self.schemas.clone(),
             ..Default::default()
         };
         for object in self.objects().filter(|o| !before.get(o.id()).is_some_and(|old| old.is(o))) {
@@ -62,6 +64,7 @@ impl Catalog {
 
         let mut catalog = self.clone();
         catalog.next_id = changes.next_id;
+        catalog.schemas.clone_from(&changes.schemas);
         catalog.home_version = Version(changes.home_version);
         catalog.settings =
             changes.settings.iter().map(|s| (s.name.clone(), s.value.clone())).collect();
@@ -89,6 +92,15 @@ impl Table {
         };
         std::ptr::eq(self, other) || binding(self) == binding(other)
     }
+}
+
+/// `public` is stored as nothing, which is what the first release stores.
+fn encode_namespace(namespace: &str) -> String {
+    if namespace == PUBLIC { String::new() } else { namespace.into() }
+}
+
+fn decode_namespace(stored: &str) -> String {
+    if stored.is_empty() { PUBLIC } else { stored }.into()
 }
 
 fn numbers(ids: &[FieldId]) -> Vec<u32> {
@@ -227,6 +239,7 @@ fn encode_table(table: &Table) -> proto::Table {
     };
     proto::Table {
         id: table.id.0,
+        namespace: encode_namespace(&table.namespace),
         name: table.name.clone(),
         storage: table.storage.0,
         schema: Some(encode_schema(&table.schema)),
@@ -268,6 +281,7 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
     };
     let table = Table {
         id: ObjectId(table.id),
+        namespace: decode_namespace(&table.namespace),
         name: table.name.clone(),
         storage: StorageId(table.storage),
         schema: Arc::new(decode_schema(table.schema.as_ref())?),
@@ -292,11 +306,13 @@ fn encode_view(view: &View) -> proto::View {
     let source = |source: &ViewSource| proto::ViewSource {
         name: source.name.clone(),
         object: source.object.0,
+        qualifier: source.qualifier.clone(),
         fields: source.fields.iter().map(encode_field).collect(),
         used: numbers(&source.used),
     };
     proto::View {
         id: view.id.0,
+        namespace: encode_namespace(&view.namespace),
         name: view.name.clone(),
         sql: view.sql.clone(),
         edition: view.edition.into(),
@@ -316,12 +332,14 @@ fn decode_view(view: &proto::View) -> Result<Object> {
         Ok(ViewSource {
             name: source.name.clone(),
             object: ObjectId(source.object),
+            qualifier: source.qualifier.clone(),
             fields: source.fields.iter().map(decode_field).collect::<Result<_>>()?,
             used: ids(&source.used),
         })
     };
     Ok(Object::View(Arc::new(View {
         id: ObjectId(view.id),
+        namespace: decode_namespace(&view.namespace),
         name: view.name.clone(),
         sql: view.sql.clone(),
         edition: view.edition(),
@@ -348,13 +366,14 @@ fn decode_view_log(log: &proto::ViewLogSpec) -> Result<ViewLogSpec> {
 fn encode_sequence(sequence: &Sequence) -> proto::Sequence {
     let &Sequence { id, start, increment, min, max, owner, .. } = sequence;
     let (owner, owner_field) = owner.map_or((None, 0), |(table, field)| (Some(table.0), field.0));
-    let name = sequence.name.clone();
-    proto::Sequence { id: id.0, name, start, increment, min, max, owner, owner_field }
+    let (namespace, name) = (encode_namespace(&sequence.namespace), sequence.name.clone());
+    proto::Sequence { id: id.0, namespace, name, start, increment, min, max, owner, owner_field }
 }
 
 fn decode_sequence(stored: &proto::Sequence) -> Object {
     let &proto::Sequence { id, start, increment, min, max, owner, owner_field, .. } = stored;
     let owner = owner.map(|table| (ObjectId(table), FieldId(owner_field)));
     let (id, name) = (ObjectId(id), stored.name.clone());
-    Object::Sequence(Arc::new(Sequence { id, name, start, increment, min, max, owner }))
+    let namespace = decode_namespace(&stored.namespace);
+    Object::Sequence(Arc::new(Sequence { id, namespace, name, start, increment, min, max, owner }))
 }

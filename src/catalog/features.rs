@@ -14,11 +14,19 @@ const JSONB: &str = "jsonb";
 const TIME_PRECISION: &str = "time-precision";
 const SECOND_EDITION: &str = "sql-edition-2";
 
-/// Every feature of a catalog that this release understands.
+const SCHEMAS: &str = "schemas";
+const SESSION_SETTINGS: &str = "session-settings";
+
+/// The kinds of object and of setting that this release understands.
+const OBJECT_FEATURES: &[&str] = &[SCHEMAS, SESSION_SETTINGS];
+
+/// The features of columns and of stored SQL that this release understands.
 const KNOWN_FEATURES: &[&str] = &[CHAR, JSONB, NUMERIC, SECOND_EDITION, TIME_PRECISION];
 
 pub(crate) fn are_known(features: &[String]) -> bool {
-    features.iter().all(|feature| KNOWN_FEATURES.contains(&feature.as_str()))
+    let is_known =
+        |feature: &str| KNOWN_FEATURES.contains(&feature) || OBJECT_FEATURES.contains(&feature);
+    features.iter().all(|feature| is_known(feature))
 }
 
 /// The features that `catalog` uses, sorted. It may be a whole one, or the changes of a commit.
@@ -37,7 +45,19 @@ pub(crate) fn required_features(catalog: &proto::Catalog) -> Vec<String> {
     if editions.contains(&Edition::Second) {
         features.insert(SECOND_EDITION);
     }
+    add_objects(catalog, &mut features);
     features.into_iter().map(String::from).collect()
+}
+
+fn add_objects(catalog: &proto::Catalog, features: &mut BTreeSet<&str>) {
+    let is_of_session = |setting: &proto::Setting| {
+        matches!(setting.name.as_str(), "application_name" | "search_path" | "timezone")
+    };
+    let used = [
+        (SCHEMAS, !catalog.schemas.is_empty()),
+        (SESSION_SETTINGS, catalog.settings.iter().any(is_of_session)),
+    ];
+    features.extend(used.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature));
 }
 
 fn add_types(fields: &[proto::Field], features: &mut BTreeSet<&str>) {

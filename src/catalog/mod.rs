@@ -7,6 +7,7 @@ mod encoding;
 pub(crate) mod features;
 pub(crate) mod key;
 pub(crate) mod name;
+mod namespaces;
 pub(crate) mod reconcile;
 pub(crate) mod row;
 mod schema;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
 pub(crate) use name::QualifiedName;
+pub(crate) use namespaces::{Lifetime, SearchPath};
 pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema, require_shallow};
 pub(crate) use table::{
     Action, Check, ColumnDefault, DefaultSource, Edition, ForeignKey, Index, Method, Metric,
@@ -49,6 +51,7 @@ pub(crate) struct StorageId(pub u64);
 #[derive(Clone, Debug)]
 pub(crate) struct View {
     pub id: ObjectId,
+    pub namespace: String,
     pub name: String,
     /// The query as it was written. `sources` says what its names meant then.
     pub sql: String,
@@ -57,6 +60,17 @@ pub(crate) struct View {
     pub sources: Vec<ViewSource>,
     /// Where an append-only materialized view keeps its rows.
     pub log: Option<ViewLogSpec>,
+}
+
+impl View {
+    /// What `name` meant in its query.
+    pub fn source(&self, name: QualifiedName<'_>) -> Option<&ViewSource> {
+        let with = |qualifier: &str| {
+            let mut named = self.sources.iter().filter(|source| same_name(&source.name, name.name));
+            named.find(|source| same_name(&source.qualifier, qualifier))
+        };
+        name.schema.and_then(with).or_else(|| with(""))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +92,8 @@ impl ViewLogSpec {
 
 #[derive(Clone, Debug)]
 pub(crate) struct ViewSource {
+    /// The schema written before the name, or empty if the name alone meant the same.
+    pub qualifier: String,
     pub name: String,
     pub object: ObjectId,
     /// A table's columns under the names they had, and which of them the view reads.
@@ -88,6 +104,7 @@ pub(crate) struct ViewSource {
 #[derive(Clone, Debug)]
 pub(crate) struct Sequence {
     pub id: ObjectId,
+    pub namespace: String,
     pub name: String,
     pub start: i64,
     pub increment: i64,
@@ -131,8 +148,16 @@ impl Object {
         }
     }
 
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Table(table) => &table.namespace,
+            Self::View(view) => &view.namespace,
+            Self::Sequence(sequence) => &sequence.namespace,
+        }
+    }
+
     pub fn qualified_name(&self) -> QualifiedName<'_> {
-        QualifiedName { schema: name::PUBLIC, name: self.name() }
+        QualifiedName::new(self.namespace(), self.name())
     }
 
     pub fn kind(&self) -> &'static str {
@@ -156,15 +181,19 @@ impl Object {
 
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} \"{}\"", self.kind(), self.name())
+        write!(f, "{} \"{}\"", self.kind(), self.qualified_name())
     }
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Catalog {
     objects: BTreeMap<ObjectId, Object>,
-    /// Each object's id, by its name in lower case.
-    names: HashMap<String, ObjectId>,
+    /// The objects that have each name, which is in lower case. Each is in another schema.
+    names: HashMap<String, Vec<ObjectId>>,
+    /// The schemas that users have created.
+    pub schemas: Vec<String>,
+    /// Set only in the catalog that a connection [sees](Self::combined).
+    pub search_path: SearchPath,
     /// The next id to give out, which is above every object and storage id ever used.
     pub next_id: u64,
     /// The defaults that `ALTER DATABASE SET` stored.
@@ -179,14 +208,31 @@ impl Catalog {
     }
 
     pub fn find(&self, name: QualifiedName<'_>) -> Option<&Object> {
-        let name = name.is_in_user_schema().then_some(name.name)?;
-        self.get(*self.names.get(name).or_else(|| self.names.get(&name.to_lowercase()))?)
+        self.find_along(name, &self.search_path)
+    }
+
+    pub fn find_along(&self, name: QualifiedName<'_>, path: &SearchPath) -> Option<&Object> {
+        let ids =
+            self.names.get(name.name).or_else(|| self.names.get(&name.name.to_lowercase()))?;
+        let ranked = |id: &ObjectId| {
+            let object = self.get(*id)?;
+            Some((self.rank(name, path, object.namespace())?, object))
+        };
+        ids.iter().filter_map(ranked).min_by_key(|(rank, _)| *rank).map(|(_, object)| object)
     }
 
     /// The object called `name`. `kind` is what the error calls it.
     pub fn require(&self, kind: &str, name: QualifiedName<'_>) -> Result<&Object> {
         self.find(name).ok_or_else(|| {
-            let known = self.objects().map(Object::name);
+            let known: Vec<_> = self.objects().map(|o| o.qualified_name().to_string()).collect();
+            let elsewhere = self.objects().find(|object| same_name(object.name(), name.name));
+            if let Some(other) = elsewhere {
+                let schema = other.namespace();
+                return Error::no_such_table(format!(
+                    "{kind} \"{name}\" not found; the schema \"{schema}\" has one"
+                ));
+            }
+            let known = known.iter().map(String::as_str);
             Error::unknown_table(format!("{kind} \"{name}\" not found"), name.name, known)
         })
     }
@@ -264,8 +310,13 @@ impl Catalog {
     }
 
     pub fn table_with_index(&self, name: QualifiedName<'_>) -> Option<&Arc<Table>> {
-        let name = name.is_in_user_schema().then_some(name.name)?;
-        self.tables().find(|table| table.indexes.iter().any(|index| same_name(&index.name, name)))
+        let has_it = |table: &&Arc<Table>| {
+            table.indexes.iter().any(|index| same_name(&index.name, name.name))
+        };
+        let ranked = self.tables().filter(has_it).filter_map(|table| {
+            Some((self.rank(name, &self.search_path, &table.namespace)?, table))
+        });
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, table)| table)
     }
 
     /// The foreign keys that point at `parent`, each with its table.
@@ -284,10 +335,14 @@ impl Catalog {
         {
             return Err(Error::duplicate_object(format!("{other} already exists")));
         }
-        self.remove(object.id());
-        self.names.insert(object.name().to_lowercase(), object.id());
-        self.objects.insert(object.id(), object);
+        self.insert(object);
         Ok(())
+    }
+
+    fn insert(&mut self, object: Object) {
+        self.remove(object.id());
+        self.names.entry(object.name().to_lowercase()).or_default().push(object.id());
+        self.objects.insert(object.id(), object);
     }
 
     pub fn put_table(&mut self, table: Table) -> Result<Arc<Table>> {
@@ -296,8 +351,12 @@ impl Catalog {
     }
 
     pub fn remove(&mut self, id: ObjectId) {
-        if let Some(object) = self.objects.remove(&id) {
-            self.names.remove(&object.name().to_lowercase());
+        let Some(object) = self.objects.remove(&id) else { return };
+        let name = object.name().to_lowercase();
+        let others = self.names.remove(&name).into_iter().flatten().filter(|other| *other != id);
+        let others: Vec<_> = others.collect();
+        if !others.is_empty() {
+            self.names.insert(name, others);
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::value::{Field, FieldId, Type};
 #[derive(Clone, Debug)]
 pub(crate) struct Table {
     pub id: ObjectId,
+    pub namespace: String,
     pub name: String,
     pub storage: StorageId,
     pub schema: Arc<Schema>,
@@ -75,13 +76,18 @@ pub(crate) struct ForeignKey {
 
 impl Table {
     /// `name` in the table's schema, where its indexes and its own sequences are.
-    pub fn sibling<'a>(&self, name: &'a str) -> QualifiedName<'a> {
-        QualifiedName { schema: PUBLIC, name }
+    pub fn sibling<'a>(&'a self, name: &'a str) -> QualifiedName<'a> {
+        QualifiedName::new(&self.namespace, name)
+    }
+
+    pub fn qualified_name(&self) -> QualifiedName<'_> {
+        self.sibling(&self.name)
     }
 
     pub fn new(id: ObjectId, name: String, storage: StorageId, schema: Schema) -> Self {
         Self {
             id,
+            namespace: PUBLIC.into(),
             name,
             storage,
             schema: Arc::new(schema),

@@ -200,7 +200,10 @@ impl Definition {
             let Some(table) = cx.reader.catalog().get(table) else { return Ok(Output::default()) };
             let alter = AlterTable {
                 of_view: false,
-                name: vec![Ident::with_quote('"', table.name())].into(),
+                name: [table.namespace(), table.name()]
+                    .map(|part| Ident::with_quote('"', part))
+                    .to_vec()
+                    .into(),
                 if_exists: false,
                 actions: vec![AlterAction::AddConstraint(Box::new((**key).clone().into()))],
             };

@@ -32,13 +32,15 @@ mod tests;
 pub(crate) mod text_search;
 pub(crate) mod workarounds;
 
+mod zoned_calls;
+
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use datafusion::optimizer::AnalyzerRule;
 
-pub(crate) use self::cast::{cast_to, try_cast_to};
+pub(crate) use self::cast::{cast_to, try_cast_to, zone};
 #[cfg(feature = "distributed")]
 pub(crate) use self::key::Extremum;
 pub(crate) use self::key::without_key;
@@ -49,6 +51,7 @@ pub(crate) use self::operators::binary_operator;
 pub(crate) use self::power::decimal_power;
 pub(crate) use self::syntax::rewrite_syntax;
 pub(crate) use self::workarounds::argument_types::must_refuse;
+pub(crate) use self::zoned_calls::localize_call;
 
 use crate::value::Type;
 

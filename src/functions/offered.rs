@@ -62,7 +62,8 @@ const OFFERED: &str = "
 
 const HELPERS: &str = "
     #- #> #>> % && * + - -> ->> / << >> @> bit_not byteacat checked_sum comparison_key
-    longest_interval negate regexp_syntax round_seconds row_count shortest_interval";
+    longest_interval negate regexp_syntax round_seconds row_count shortest_interval with_element
+    zoned_cast zoned_series zoned_shift zoned_to_char";
 
 /// The qualifier by which rewritten and translated SQL reaches a helper.
 pub(crate) const HELPER_SCHEMA: &str = "silt_internal";

@@ -7,7 +7,7 @@ use sqlparser::ast::BinaryOperator as Op;
 use super::arithmetic::{self, Operator, operand_type};
 use super::operand::type_in;
 use super::registry::call_named;
-use super::{cast_to, decimal_power};
+use super::{cast_to, decimal_power, localize_call};
 use crate::error::Result;
 use crate::value::Type;
 
@@ -115,7 +115,11 @@ fn plan_arithmetic(left: Expr, operator: Operator, right: Expr) -> Result<Expr> 
         (Type::Json | Type::Jsonb, Operator::Subtract) => {
             call_named("jsonb_delete", vec![left, right])
         }
-        _ => call_named(operator.symbol(), vec![left, right]),
+        _ => {
+            let mut args = vec![left, right];
+            let zoned = localize_call(operator.symbol(), &mut args)?;
+            zoned.map_or_else(|| call_named(operator.symbol(), args), Ok)
+        }
     }
 }
 

@@ -3,12 +3,13 @@
 use sqlparser::ast::helpers::attached_token::AttachedToken;
 use sqlparser::ast::{
     self, BinaryOperator, CaseWhen, CastKind, DataType, DateTimeField, Expr, FunctionArg,
-    FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectName, ObjectNamePart,
-    UnaryOperator, ValueWithSpan,
+    FunctionArgExpr, FunctionArguments, Ident, ObjectName, ObjectNamePart, UnaryOperator,
+    ValueWithSpan,
 };
 
 use super::offered::{HELPER_SCHEMA, is_helper};
 use crate::error::{Error, Result};
+use crate::syntax::dialect;
 use crate::value::calendar::{HOUR, MINUTE};
 use crate::value::cast::parse_text;
 use crate::value::{Type, Value};
@@ -236,18 +237,7 @@ pub(crate) fn cast(expr: Expr, data_type: DataType) -> Expr {
 pub(crate) fn call(name: &str, args: Vec<Expr>) -> Expr {
     let mut name = ObjectName::from(Ident::new(name));
     qualify_helper(&mut name);
-    let args = args.into_iter().map(|arg| FunctionArg::Unnamed(arg.into())).collect();
-    let list = FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() };
-    Expr::Function(ast::Function {
-        name,
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(list),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
+    dialect::call(name, args)
 }
 
 /// Puts [`HELPER_SCHEMA`] before `name` if that is a helper's, and says whether it is.

@@ -10,6 +10,7 @@ use super::stack::{DeepTree, Height};
 use super::statement::{Body, BoundStatement, ValuesRow};
 use crate::catalog::Table;
 use crate::error::Result;
+use crate::functions::zone;
 use crate::syntax::tree;
 use crate::value::{Field, Value};
 
@@ -32,7 +33,10 @@ impl<'a> Planner<'a> {
         }
         self.bind(statement, |mut binder, statement, height| {
             let body = match statement {
-                ast::Statement::Query(query) if tree::write_inside(query).is_none() => {
+                ast::Statement::Query(query) if tree::writes_in_with(query).next().is_some() => {
+                    Body::Writes(binder.writes(statement, query)?)
+                }
+                ast::Statement::Query(query) if !tree::writes(query) => {
                     binder.add_result(query)?;
                     Body::Query
                 }
@@ -87,7 +91,8 @@ impl<'a> Planner<'a> {
         shape.height().run(move || {
             shape.check()?;
             bind::prepare(&mut syntax)?;
-            bind(Binder::new(self.relations, self.params), &syntax, shape.height())
+            let binder = Binder::new(self.relations, self.params);
+            zone::binding_in(self.relations.zone(), || bind(binder, &syntax, shape.height()))
         })
     }
 }

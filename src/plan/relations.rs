@@ -6,10 +6,11 @@ use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::ScalarUDF;
 use sqlparser::ast::ObjectName;
 
-use crate::catalog::Table;
+use crate::catalog::{Catalog, Table};
 use crate::error::Result;
 use crate::shard::Moment;
 use crate::value::Value;
+use crate::value::calendar::Zone;
 
 /// What a statement is bound for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +35,14 @@ impl Purpose {
 /// What a statement's names refer to.
 pub(crate) trait Relations {
     fn purpose(&self) -> Purpose;
+
+    fn catalog(&self) -> &Catalog;
+
+    /// The time zone in which instants are read and written, unless that is UTC.
+    fn zone(&self) -> Option<Zone>;
+
+    /// The value of a setting, for a plan that may have it as a constant.
+    fn setting(&self, name: &str) -> Result<String>;
 
     /// The table that a write names.
     fn target(&self, name: &ObjectName) -> Result<Arc<Table>>;

@@ -17,7 +17,9 @@
 use std::sync::Arc;
 
 use super::query::BoundQuery;
+use super::source::supplied::Returned;
 use crate::catalog::Table;
+use crate::syntax::parse::Overriding;
 use crate::value::{Field, Type, Value};
 
 /// The position of a query among those of its statement.
@@ -46,6 +48,23 @@ pub(crate) enum Body {
     /// The rows of the only query are the result.
     Query,
     Write(Box<BoundWrite>),
+    /// A statement with writes in its `WITH`.
+    Writes(Writes),
+}
+
+/// All of them read the database as the statement found it.
+pub(crate) struct Writes {
+    /// In the order in which they run, each with what becomes of the rows that it returns.
+    pub writes: Vec<(BoundWrite, Destination)>,
+    /// The query that then gives the result, unless the statement itself is a write.
+    pub query: Option<QueryId>,
+}
+
+pub(crate) enum Destination {
+    /// They are the rows of a `WITH` query.
+    With(Arc<Returned>),
+    Result,
+    Nowhere,
 }
 
 pub(crate) struct BoundWrite {
@@ -92,6 +111,7 @@ pub(crate) struct Insert {
     /// `None` is whatever the table or the setting says.
     pub on_key: Option<OnKey>,
     pub on_conflict: Option<OnConflict>,
+    pub overriding: Option<Overriding>,
 }
 
 pub(crate) enum InsertSource {
@@ -121,12 +141,15 @@ pub(crate) struct Change {
     /// For a `MERGE`, the column after the old values says which one applies to a row.
     pub clauses: Vec<Clause>,
     pub kind: ChangeKind,
+    /// How many of the source's last columns are those of other tables, for `RETURNING`.
+    pub carried: usize,
 }
 
 pub(crate) enum Clause {
     Update(Assignments),
     Delete,
     Insert(Assignments),
+    Nothing,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -144,7 +167,21 @@ impl BoundStatement {
     pub fn columns(&self) -> &[Field] {
         match &self.body {
             Body::Query => self.queries[0].columns(),
-            Body::Write(write) => write.returning.as_ref().map_or(&[], |r| &r.columns),
+            Body::Write(write) => write.columns(),
+            Body::Writes(Writes { query: Some(query), .. }) => self.queries[*query].columns(),
+            Body::Writes(Writes { writes, .. }) => {
+                let main = writes
+                    .iter()
+                    .find(|(_, destination)| matches!(destination, Destination::Result));
+                main.map_or(&[], |(write, _)| write.columns())
+            }
         }
+    }
+}
+
+impl BoundWrite {
+    /// The columns that it returns.
+    pub fn columns(&self) -> &[Field] {
+        self.returning.as_ref().map_or(&[], |returning| &returning.columns)
     }
 }

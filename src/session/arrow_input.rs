@@ -18,7 +18,7 @@ impl Session {
         batch: &RecordBatch,
         interrupter: &Interrupter,
     ) -> Result<u64> {
-        let table = QualifiedName::unqualified(table);
+        let table = self.spelled(table, interrupter)?;
         self.write_batch(table, batch, interrupter, &|cx, txn| {
             arrow_input::append(cx, txn, table, batch)
         })
@@ -31,9 +31,24 @@ impl Session {
         batch: &RecordBatch,
         interrupter: &Interrupter,
     ) -> Result<u64> {
-        let table = QualifiedName::unqualified(table);
+        let table = self.spelled(table, interrupter)?;
         self.write_batch(table, batch, interrupter, &|cx, txn| {
             arrow_input::delete(cx, txn, table, batch)
+        })
+    }
+
+    fn spelled<'a>(
+        &mut self,
+        table: &'a str,
+        interrupter: &Interrupter,
+    ) -> Result<QualifiedName<'a>> {
+        if !table.contains('.') {
+            return Ok(QualifiedName::unqualified(table));
+        }
+        self.guarded(interrupter, |session, interrupter| {
+            session.read(Call { params: &[], interrupter }, |cx| {
+                Ok(cx.reader.catalog().spelled(table))
+            })
         })
     }
 

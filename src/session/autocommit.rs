@@ -29,6 +29,8 @@ pub(crate) enum Route {
     Home(Footprint),
     /// The rows of a sharded table. The home shard stays unclaimed.
     Members,
+    /// The rows of a temporary table, which are in none of them.
+    Temporary,
 }
 
 impl Route {
@@ -65,7 +67,7 @@ impl Session {
             Route::Home(Footprint::Small) if self.state.instance.database.home.is_writer() => {
                 Attempt::UnderHomeGate
             }
-            Route::Home(_) => Attempt::BesideOthers,
+            Route::Home(_) | Route::Temporary => Attempt::BesideOthers,
             Route::Members => Attempt::InMembers(ContestedShards::default()),
         };
         let mut attempts_left = MAX_ATTEMPTS;

@@ -6,11 +6,11 @@ use super::execute::{self, is_bound};
 use super::{Prepared, Session};
 use crate::error::Result;
 use crate::interrupt::Interrupter;
-use crate::plan::relations::Purpose;
+
 use crate::plan::statement::ParameterUse;
 use crate::statements::context::Call;
 use crate::statements::resolver::Resolver;
-use crate::syntax::parse::Statement;
+use crate::syntax::parse::{ConnectionStatement, Statement};
 use crate::value::{Field, Type, Value};
 
 pub(crate) struct Description {
@@ -40,6 +40,18 @@ impl Session {
                 statement if is_bound(statement) => self.describe_bound(statement, call)?,
                 _ => without_binding(Vec::new()),
             },
+            Statement::Connection(ConnectionStatement::Execute { name, .. })
+                if let Some(named) = self.named.get(name).cloned() =>
+            {
+                let params = &vec![Value::Null; named.parsed.parameters.len()];
+                let call = Call { params, ..call };
+                without_binding(
+                    named.parsed.with_stack(|| self.describe_with(&named, call))?.columns,
+                )
+            }
+            Statement::Connection(ConnectionStatement::SetConfig { .. }) => {
+                without_binding(vec![Field::new("set_config", Type::Text)])
+            }
             // These only read the catalog, so running them does no harm.
             Statement::Show(_)
             | Statement::ShowTables
@@ -52,10 +64,8 @@ impl Session {
     }
 
     fn describe_bound(&self, statement: &S, call: Call<'_>) -> Result<Description> {
-        let bound = self.read(call, |cx| {
-            let resolver = Resolver { purpose: Purpose::Description, ..Resolver::new(cx) };
-            resolver.planner().statement(statement.clone())
-        })?;
+        let bound =
+            self.read(call, |cx| Resolver::describing(cx).planner().statement(statement.clone()))?;
         let type_of = |parameter: &ParameterUse| match parameter {
             ParameterUse::Assigned(ty) | ParameterUse::Typed(ty) => ty.clone(),
             ParameterUse::Unused | ParameterUse::Inlined(_) => Type::Text,

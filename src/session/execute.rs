@@ -6,7 +6,7 @@ use super::settings::SetFor;
 use super::{Footprint, Prepared, Route, Session};
 use crate::error::{Error, Result};
 use crate::execute::batches::Explain;
-use crate::plan::statement::Body;
+
 use crate::statements::context::{Call, Context};
 use crate::statements::inspect::show;
 use crate::statements::output::Output;
@@ -14,7 +14,7 @@ use crate::statements::resolver::Resolver;
 use crate::statements::run::{self, Runnable};
 use crate::statements::{copy, ddl, maintenance, write};
 use crate::syntax::names::qualify;
-use crate::syntax::parse::{CopySource, Statement, refuse};
+use crate::syntax::parse::{CopySource, Statement, Upkeep, refuse};
 use crate::syntax::tree;
 use crate::txn::Txn;
 
@@ -24,6 +24,9 @@ pub(super) fn statement(
     call: Call<'_>,
 ) -> Result<Output> {
     let statement = &prepared.parsed.statement;
+    if let Some(warning) = needless_end(session, statement) {
+        return Ok(Output::warning(warning));
+    }
     if let Some(outcome) = session.control(statement, call) {
         return outcome.map(|()| Output::default());
     }
@@ -34,6 +37,12 @@ pub(super) fn statement(
         Statement::Upkeep(upkeep) if session.in_transaction() => Err(Error::active_transaction(
             format!("{} cannot run inside a transaction", maintenance::keywords(upkeep)),
         )),
+        // The database of temporary tables looks after itself.
+        Statement::Upkeep(Upkeep::Flush(Some(table)) | Upkeep::Compact(Some(table)))
+            if session.temporary.has(qualify(table)?)? =>
+        {
+            Ok(Output::default())
+        }
         Statement::Upkeep(upkeep) => done(maintenance::run(&session.state, upkeep, call)),
         Statement::Set { name, value, stored } => {
             let set_for = if *stored { SetFor::Database } else { SetFor::Connection };
@@ -59,8 +68,19 @@ pub(super) fn statement(
             };
             session.write(call, route, &|cx, txn| copy::import(cx, txn, copy))
         }
-        definition => session.write(call, Route::HOME, &|cx, txn| ddl::run(cx, txn, definition)),
+        Statement::Connection(statement) => session.run_for_connection(prepared, statement, call),
+        definition => session.define(definition, call),
     }
+}
+
+/// Drivers end a transaction without knowing whether one is open, so that only warns.
+fn needless_end(session: &Session, statement: &Statement) -> Option<&'static str> {
+    let Statement::Standard(statement) = statement else { return None };
+    let ends = matches!(
+        **statement,
+        S::Commit { chain: false, .. } | S::Rollback { chain: false, savepoint: None }
+    );
+    (ends && !session.in_transaction()).then_some("there is no transaction in progress")
 }
 
 fn standard(
@@ -70,9 +90,7 @@ fn standard(
     call: Call<'_>,
 ) -> Result<Output> {
     match statement {
-        S::Query(query) if tree::write_inside(query).is_none() => {
-            run_query(session, prepared, statement, call)
-        }
+        S::Query(query) if !tree::writes(query) => run_query(session, prepared, statement, call),
         _ if is_bound(statement) => run_write(session, prepared, statement, call),
         S::Explain { analyze, verbose, statement, format, options, estimate, .. } => {
             let (mut analyze, mut verbose) = (*analyze, *verbose);
@@ -97,11 +115,10 @@ fn standard(
         }
         _ => {
             ddl::require_known(statement)?;
-            let output = session.write(call, Route::HOME, &|cx, txn| {
-                ddl::run(cx, txn, &prepared.parsed.statement)
-            })?;
+            let output = session.define(&prepared.parsed.statement, call)?;
             if let S::CreateIndex(create) = statement
                 && !(create.concurrently || session.in_transaction())
+                && !session.temporary.has(qualify(&create.table_name)?)?
             {
                 maintenance::finish_index(&session.state, &create.table_name, call);
             }
@@ -154,9 +171,6 @@ fn run_write(
     };
     session.write(call, route, &|cx: &Context<'_>, txn: &mut Txn| {
         let runnable = Runnable::new(cx, &prepared.plans, statement)?;
-        match &runnable.planned.body {
-            Body::Write(write) => write::run(cx, txn, &runnable, write, more_rows),
-            Body::Query => Err(Error::internal("a write was bound as a query")),
-        }
+        write::run(cx, txn, &runnable, more_rows)
     })
 }

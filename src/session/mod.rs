@@ -10,19 +10,23 @@
 
 mod arrow_input;
 mod autocommit;
+mod connection;
 mod describe;
 mod execute;
 mod prepared;
 mod settings;
+mod temporary;
 mod transaction;
 mod write;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use self::autocommit::{Footprint, Route};
 pub(crate) use self::prepared::Prepared;
 use self::prepared::StatementCache;
 use self::settings::ConnectionSettings;
+use self::temporary::TemporaryTables;
 use self::transaction::OpenTransaction;
 pub(crate) use self::transaction::{TransactionId, Write, already_open};
 use crate::error::{Error, Result};
@@ -31,7 +35,7 @@ use crate::statements::context::{Call, ConnectionState, Context, Intent};
 use crate::statements::instance::Instance;
 use crate::statements::output::Output;
 use crate::syntax::parse;
-use crate::txn::Txn;
+use crate::txn::{Reader, Txn};
 use crate::value::Value;
 
 pub(crate) struct Session {
@@ -41,9 +45,14 @@ pub(crate) struct Session {
     pub foreign_keys: bool,
     settings: ConnectionSettings,
     statements: StatementCache,
+    /// What `PREPARE` has named, in lower case.
+    named: HashMap<String, Arc<Prepared>>,
     open: Option<OpenTransaction>,
     /// That of the transaction that was begun last.
     last_transaction: TransactionId,
+    /// The transaction that the clock, `SET LOCAL` and the temporary tables last knew of.
+    followed: Option<TransactionId>,
+    temporary: TemporaryTables,
 }
 
 impl Session {
@@ -53,8 +62,11 @@ impl Session {
             foreign_keys: true,
             settings: ConnectionSettings::default(),
             statements: StatementCache::new(),
+            named: HashMap::new(),
             open: None,
             last_transaction: TransactionId::default(),
+            followed: None,
+            temporary: TemporaryTables::default(),
         }
     }
 
@@ -77,18 +89,34 @@ impl Session {
         interrupter: &Interrupter,
         work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>,
     ) -> Result<T> {
-        self.resolve_settings()?;
         self.state.clock.begin_statement();
+        self.follow_transaction();
+        self.resolve_settings()?;
         let interrupter = interrupter.with_timeout(self.state.settings.statement_timeout);
         interrupter.check()?;
         let _entered = interrupter.enter();
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)));
         self.state.pipes.forget();
+        self.follow_transaction();
         outcome.unwrap_or_else(|_| {
             self.roll_back();
             Err(Error::internal("the statement panicked, and its transaction was rolled back"))
         })
+    }
+
+    /// Ends what lasts as long as a transaction, if that has ended or another has begun.
+    fn follow_transaction(&mut self) {
+        let open = self.transaction_id();
+        if std::mem::replace(&mut self.followed, open) == open {
+            return;
+        }
+        self.temporary.end_transaction();
+        self.settings.end_transaction();
+        match open {
+            Some(_) => self.state.clock.begin_transaction(),
+            None => self.state.clock.end_transaction(),
+        }
     }
 
     /// Runs `prepared`. It must be called inside [`guarded`](Self::guarded).
@@ -100,7 +128,8 @@ impl Session {
                 call.params.len()
             )));
         }
-        prepared.parsed.with_stack(|| execute::statement(self, prepared, call))
+        let output = prepared.parsed.with_stack(|| execute::statement(self, prepared, call))?;
+        Ok(Output { zone: self.state.settings.zone, ..output })
     }
 
     /// Runs a statement that only reads.
@@ -109,20 +138,25 @@ impl Session {
         call: Call<'_>,
         work: impl FnOnce(&Context<'_>) -> Result<T>,
     ) -> Result<T> {
-        let reader = match &self.open {
-            Some(open) => open.txn.reader(),
-            None => Txn::read_only(&self.state.instance.database)?.reader(),
-        };
+        let reader = self.as_seen(self.permanent_reader()?)?;
         work(&Context::new(&self.state, reader, call, Intent::Read))
     }
 
+    /// What a statement reads, leaving temporary tables aside.
+    fn permanent_reader(&self) -> Result<Reader> {
+        Ok(match &self.open {
+            Some(open) => open.txn.reader(),
+            None => Txn::read_only(&self.state.instance.database)?.reader(),
+        })
+    }
+
     /// Plans a write for the catalog as it was last seen, without asking the store for a newer one.
-    pub fn plan_ahead<T>(&self, call: Call<'_>, plan: impl FnOnce(&Context<'_>) -> T) -> T {
-        plan(&Context::new(
-            &self.state,
-            Txn::for_planning(&self.state.instance.database).reader(),
-            call,
-            Intent::Read,
-        ))
+    pub fn plan_ahead<T>(
+        &self,
+        call: Call<'_>,
+        plan: impl FnOnce(&Context<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let reader = self.as_seen(Txn::for_planning(&self.state.instance.database).reader())?;
+        plan(&Context::new(&self.state, reader, call, Intent::Read))
     }
 }

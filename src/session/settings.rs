@@ -1,5 +1,6 @@
 //! `SET` and `ALTER DATABASE SET`, and keeping a connection's settings up to date.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Route, Session};
@@ -14,11 +15,20 @@ use crate::statements::settings::{self, Access, Settings, Values};
 pub(super) struct ConnectionSettings {
     /// From `SET`.
     values: Values,
+    /// From `SET LOCAL`. `None` is the value that the setting has without any `SET`.
+    local: BTreeMap<String, Option<String>>,
     /// The catalog, and the count of changes to the handle's values, when they were last worked out.
     resolved_for: Option<(Arc<Catalog>, u64)>,
 }
 
 impl ConnectionSettings {
+    /// Forgets what `SET LOCAL` has said.
+    pub fn end_transaction(&mut self) {
+        if !std::mem::take(&mut self.local).is_empty() {
+            self.resolved_for = None;
+        }
+    }
+
     /// The catalog that the running statement's settings came from.
     pub fn catalog(&self) -> Option<&Arc<Catalog>> {
         self.resolved_for.as_ref().map(|(catalog, _)| catalog)
@@ -30,6 +40,8 @@ impl ConnectionSettings {
 pub(super) enum SetFor {
     /// `SET`.
     Connection,
+    /// `SET LOCAL`.
+    Transaction,
     /// `ALTER DATABASE SET`.
     Database,
 }
@@ -64,7 +76,16 @@ impl Session {
             return Ok(());
         }
         let had_file_access = self.state.settings.file_access;
-        self.state.settings = instance.settings(&catalog.settings, &self.settings.values)?;
+        let mut own = self.settings.values.clone();
+        self.settings
+            .local
+            .iter()
+            .for_each(|(name, value)| assign(&mut own, name, value.as_deref()));
+        let settings = instance.settings(&catalog.settings, &own)?;
+        if settings.zone != self.state.settings.zone {
+            self.state.compiled.clear();
+        }
+        self.state.settings = settings;
         self.state.settings.file_access &= had_file_access;
         instance.retune()?;
         self.settings.resolved_for = Some((catalog, changes));
@@ -82,7 +103,13 @@ impl Session {
     }
 
     pub fn restore_settings(&mut self, saved: SavedSettings) {
-        self.settings = ConnectionSettings { values: saved.0, resolved_for: None };
+        (self.settings.values, self.settings.resolved_for) = (saved.0, None);
+    }
+
+    /// Takes back every `SET` of the connection's own settings.
+    pub(super) fn reset_settings(&mut self) -> Result<()> {
+        self.settings = ConnectionSettings::default();
+        self.resolve_settings()
     }
 
     /// Gives the setting `name` a value, or with `None` its default.
@@ -96,6 +123,20 @@ impl Session {
         let wanted = self.check_setting(name, value, set_for)?;
         let instance = &self.state.instance;
         match (name, set_for) {
+            (_, SetFor::Transaction)
+                if settings::is_shared(name) || matches!(name, "history" | "file_access") =>
+            {
+                return Err(Error::unsupported(format!(
+                    "SET LOCAL does not support {name}, which outlasts a transaction"
+                )));
+            }
+            (_, SetFor::Transaction) if !self.in_transaction() => {
+                return Ok(Output::warning("SET LOCAL has no effect outside a transaction"));
+            }
+            (_, SetFor::Transaction) => {
+                drop(self.settings.local.insert(name.into(), value.map(Into::into)))
+            }
+
             ("history", SetFor::Connection) if self.state.settings.access == Access::ReadOnly => {
                 instance.database.home.history_period.want(value.map(|_| wanted.history));
             }
@@ -109,7 +150,10 @@ impl Session {
             _ if settings::is_shared(name) => {
                 instance.set(name, value.or(instance.opened_with.get(name).map(String::as_str)))?;
             }
-            _ => assign(&mut self.settings.values, name, value),
+            _ => {
+                self.settings.local.remove(name);
+                assign(&mut self.settings.values, name, value);
+            }
         }
         self.settings.resolved_for = None;
         self.resolve_settings().map(|()| Output::default())

@@ -5,7 +5,7 @@ use sqlparser::ast;
 use super::Session;
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupter;
-use crate::statements::context::{Call, Context, Intent};
+use crate::statements::context::{Call, Context};
 use crate::statements::output::Output;
 use crate::statements::settings::Access;
 use crate::statements::views;
@@ -68,8 +68,7 @@ impl Session {
     pub(super) fn run_in(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
         txn.meant_to_write = true;
         txn.set_foreign_keys(self.foreign_keys);
-        let context = Context::new(&self.state, txn.reader(), call, Intent::Write);
-        let output = work(&context, txn)?.collected()?;
+        let output = self.run_as_seen(txn, call, work)?;
         // The commit must log each sequence that `nextval` or `setval` moved.
         for sequence in self.state.sequences.take_used() {
             txn.home.note_key(sequence, i64::MIN);
@@ -94,18 +93,22 @@ impl Session {
             S::Rollback { savepoint: None, .. } => {
                 self.open.take().map(drop).ok_or_else(|| no_transaction("ROLLBACK"))
             }
-            S::Rollback { savepoint: Some(name), .. } => {
-                self.find_savepoint(name).and_then(|(open, at)| {
+            S::Rollback { savepoint: Some(name), .. } => self
+                .find_savepoint(name)
+                .and_then(|(open, at)| {
                     open.savepoints.truncate(at + 1);
-                    open.txn.roll_back_to(&open.savepoints[at].1)
+                    open.txn.roll_back_to(&open.savepoints[at].1).map(|()| at)
                 })
-            }
+                .and_then(|at| self.temporary.roll_back_to(at)),
             S::ReleaseSavepoint { name } => {
                 self.find_savepoint(name).map(|(open, at)| open.savepoints.truncate(at))
             }
             S::Savepoint { name } => {
                 let open = self.open.as_mut().ok_or_else(|| no_transaction("SAVEPOINT"));
-                open.map(|open| open.savepoints.push((name.value.clone(), open.txn.savepoint())))
+                open.map(|open| {
+                    self.temporary.save(open.savepoints.len());
+                    open.savepoints.push((name.value.clone(), open.txn.savepoint()))
+                })
             }
             _ => return None,
         })
@@ -151,12 +154,36 @@ impl Session {
         Ok(())
     }
 
+    /// `SET TRANSACTION`.
+    pub(super) fn set_transaction(&mut self, modes: &[ast::TransactionMode]) -> Result<Output> {
+        use ast::{
+            TransactionAccessMode as AccessMode, TransactionIsolationLevel as Level,
+            TransactionMode as Mode,
+        };
+        let Some(open) = &mut self.open else {
+            return Ok(Output::warning("SET TRANSACTION has no effect outside a transaction"));
+        };
+        refuse(
+            "SET TRANSACTION",
+            &[
+                (modes.contains(&Mode::IsolationLevel(Level::Serializable)), "SERIALIZABLE"),
+                (
+                    open.read_only && modes.contains(&Mode::AccessMode(AccessMode::ReadWrite)),
+                    "READ WRITE after READ ONLY",
+                ),
+            ],
+        )?;
+        open.read_only |= modes.contains(&Mode::AccessMode(AccessMode::ReadOnly));
+        Ok(Output::default())
+    }
+
     /// The transaction ends, whether or not this succeeds.
     pub fn commit(&mut self, interrupter: &Interrupter) -> Result<()> {
         let mut open = self.open.take().ok_or_else(|| no_transaction("COMMIT"))?;
         let call = Call { params: &[], interrupter };
         views::derive_log_rows(&self.state, &mut open.txn, call)?;
-        open.txn.commit(self.state.settings.durability, &|| interrupter.check())
+        let commit = || open.txn.commit(self.state.settings.durability, &|| interrupter.check());
+        self.temporary.commit_after(interrupter, commit)
     }
 
     fn find_savepoint(&mut self, name: &ast::Ident) -> Result<(&mut OpenTransaction, usize)> {

@@ -12,6 +12,9 @@ use crate::statements::settings::Access;
 impl Session {
     /// Runs `work` in the open transaction, or else in one of its own, where it may run several times.
     pub fn write(&mut self, call: Call<'_>, route: Route, work: Write<'_>) -> Result<Output> {
+        if route == Route::Temporary {
+            return self.write_temporary(call, work);
+        }
         self.require_writable()?;
         if route != Route::Members {
             if let Some(open) = &self.open {
@@ -32,7 +35,9 @@ impl Session {
         table: QualifiedName<'_>,
         footprint: impl FnOnce(&Self) -> Footprint,
     ) -> Result<Route> {
-        Ok(if self.is_sharded(table)? {
+        Ok(if self.temporary.has(table)? {
+            Route::Temporary
+        } else if self.is_sharded(table)? {
             Route::Members
         } else if self.in_transaction() {
             Route::HOME
@@ -42,7 +47,10 @@ impl Session {
     }
 
     fn is_sharded(&self, table: QualifiedName<'_>) -> Result<bool> {
-        let is_sharded_in = |catalog: &Catalog| matches!(catalog.find(table), Some(Object::Table(table)) if table.sharding.is_some());
+        let is_sharded_in = |catalog: &Catalog| {
+            let found = catalog.find_along(table, &self.state.settings.search_path);
+            matches!(found, Some(Object::Table(table)) if table.sharding.is_some())
+        };
         let shard = &self.state.instance.database.home;
         match (&self.open, self.settings.catalog()) {
             (Some(open), _) => Ok(is_sharded_in(open.txn.catalog())),

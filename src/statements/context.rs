@@ -65,6 +65,11 @@ impl CompiledCache {
         self.0.lock().get(&(object, TypeId::of::<T>()))?.clone().downcast().ok()
     }
 
+    /// Forgets everything, because something else that it was compiled for has changed.
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     /// Keeps `value` for `object`, and forgets the objects that `catalog` no longer has.
     pub fn put<T: Any + Send + Sync>(&self, catalog: &Catalog, object: ObjectId, value: Arc<T>) {
         let mut entries = self.0.lock();
@@ -129,7 +134,9 @@ impl<'a> Context<'a> {
     /// `query`, ready to run on the batch executor.
     fn on_batches(&self, query: BoundQuery) -> Result<BatchQuery> {
         let (instance, settings) = (&self.connection.instance, self.settings());
-        let workers = (!settings.workers.is_empty()).then(|| Workers {
+        // No worker could read a temporary table.
+        let is_shared = !settings.workers.is_empty() && self.reader.temporary().is_none();
+        let workers = is_shared.then(|| Workers {
             addresses: settings.workers.clone(),
             location: instance.address.clone(),
         });

@@ -56,6 +56,7 @@ pub(crate) struct Expression {
     /// It outlives the statement that parsed it, and so must find its own stack.
     height: Height,
     inputs: Inputs,
+    follows_zone: bool,
     is_volatile: OnceLock<bool>,
     compiled: OnceLock<Arc<RowExpr>>,
 }
@@ -63,7 +64,21 @@ pub(crate) struct Expression {
 impl Expression {
     pub fn stored(mut expr: Expr, inputs: &Inputs) -> Self {
         let (height, inputs) = (height_of(&mut expr), inputs.clone());
-        Self { expr, height, inputs, is_volatile: OnceLock::new(), compiled: OnceLock::new() }
+        Self {
+            expr,
+            height,
+            inputs,
+            follows_zone: false,
+            is_volatile: OnceLock::new(),
+            compiled: OnceLock::new(),
+        }
+    }
+
+    /// Has it go by the connection's time zone. Otherwise it goes by UTC, and so gives every
+    /// connection the same value.
+    pub fn in_session_zone(mut self) -> Self {
+        self.follows_zone = true;
+        self
     }
 
     pub fn is_volatile(&self) -> bool {
@@ -110,7 +125,8 @@ impl Expression {
         if let Some(compiled) = self.compiled.get() {
             return Ok(compiled.clone());
         }
-        let resolver = Resolver { is_reused: true, ..Resolver::new(cx) };
+        let resolver =
+            Resolver { is_reused: true, follows_zone: self.follows_zone, ..Resolver::new(cx) };
         let compile = || resolver.planner().expression(self.expr.clone(), &self.inputs);
         let compiled = Arc::new(self.height.run(compile)?);
         // A function of sequences belongs to the running statement.

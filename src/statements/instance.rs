@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use uuid::Uuid;
 
 use super::settings::{Access, Settings, Values};
-use crate::catalog::{QualifiedName, Schema};
+use crate::catalog::Schema;
 use crate::database::DatabaseHandle;
 use crate::error::{Error, Result};
 use crate::execute::batches::engine::Engine;
@@ -104,7 +104,7 @@ impl Instance {
 
     pub fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
         let catalog = self.database.home.snapshot()?.state.catalog.clone();
-        let table = catalog.table(QualifiedName::unqualified(table))?;
+        let table = catalog.table(catalog.spelled(table))?;
         if table.sharding.is_none() {
             return Ok(self.database.home.id());
         }

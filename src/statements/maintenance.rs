@@ -10,6 +10,7 @@ use crate::database::adopt_table;
 use crate::error::Result;
 use crate::proto::Manifest;
 use crate::shard::{Maintenance, RetainedHistory, Shard, history, snapshot_exists};
+use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{Upkeep, at};
 use crate::txn::Txn;
 
@@ -110,7 +111,10 @@ fn each_shard(
     }
     let cx = Context::new(connection, Txn::read_only(database)?.reader(), call, Intent::Read);
     let tables: Vec<Arc<Table>> = match table {
-        Some(name) => vec![cx.table(name)?.clone()],
+        Some(name) => {
+            let catalog = cx.reader.catalog().combined(None, &connection.settings.search_path);
+            vec![catalog.table(qualify(name)?).map_err(at_name(name))?.clone()]
+        }
         None => cx.reader.catalog().tables().filter(|t| t.sharding.is_some()).cloned().collect(),
     };
     let version = cx.reader.snapshot.version;

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::execute::batches::BatchQuery;
 use crate::interrupt::Interrupter;
 use crate::value::array::row_of;
+use crate::value::calendar::Zone;
 use crate::value::{Field, Value};
 
 /// How soon a running query notices that it was cancelled.
@@ -31,11 +32,17 @@ pub(crate) struct Output {
     pub changed: Option<u64>,
     /// What the user should know about a statement that succeeded, each as a whole sentence.
     pub warnings: Vec<String>,
+    /// The time zone in which its instants are to be shown, unless that is UTC.
+    pub zone: Option<Zone>,
 }
 
 impl Output {
     pub fn rows(columns: impl Into<Arc<[Field]>>, rows: Vec<Vec<Value>>) -> Self {
         Self { columns: columns.into(), rows, ..Self::default() }
+    }
+
+    pub fn warning(warning: impl Into<String>) -> Self {
+        Self { warnings: vec![warning.into()], ..Self::default() }
     }
 
     pub fn changed(count: u64) -> Self {

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 use parking_lot::Mutex;
 
-use crate::catalog::{Catalog, ObjectId, Sequence, Version};
+use crate::catalog::{Catalog, Lifetime, ObjectId, Sequence, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shard::Shard;
 use crate::syntax::names::qualify;
@@ -59,6 +59,10 @@ impl Sequences {
         Self(Arc::new(Shared { shard: shard.clone(), drawn: Mutex::default() }))
     }
 
+    pub fn has_used(&self) -> bool {
+        !self.0.drawn.lock().used.is_empty()
+    }
+
     pub fn take_used(&self) -> Vec<ObjectId> {
         std::mem::take(&mut self.0.drawn.lock().used)
     }
@@ -96,6 +100,7 @@ impl Sequences {
             sequences: self.clone(),
             catalog: reader.catalog().clone(),
             version: reader.snapshot.version,
+            temporary: reader.temporary().map(|reader| reader.home().clone()),
             intent,
         })))
     }
@@ -107,6 +112,8 @@ struct SequenceFunction {
     sequences: Sequences,
     catalog: Arc<Catalog>,
     version: Version,
+    /// The shard that counts for temporary sequences.
+    temporary: Option<Arc<Shard>>,
     intent: Intent,
 }
 
@@ -122,6 +129,9 @@ impl SequenceFunction {
             _ => return Ok(None),
         };
         let name = &sequence.name;
+        let temporary =
+            self.temporary.as_ref().filter(|_| Lifetime::of(sequence.id) == Lifetime::Temporary);
+        let shard = temporary.unwrap_or(shard);
         if self.name == "currval" {
             let unset = || {
                 Error::invalid(format!(
@@ -154,7 +164,7 @@ impl SequenceFunction {
             _ => self.sequences.note_set(sequence.id, value),
         }
         let used = &mut drawn.lock().used;
-        if !used.contains(&sequence.id) {
+        if temporary.is_none() && !used.contains(&sequence.id) {
             used.push(sequence.id);
         }
         Ok(Some(value))

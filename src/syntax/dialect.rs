@@ -16,6 +16,10 @@ const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
 /// and binds as one.
 pub(crate) const NULL_SAFE_EQUALS: &str = "<=>";
 
+/// The call that `SET tags[2] = 9` is parsed as: its subscripts, and then the value. As a word it
+/// cannot be typed, since it has a dot.
+pub(crate) const ASSIGN_ELEMENT: &str = "silt_internal.assign_element";
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct SiltDialect;
 
@@ -76,6 +80,12 @@ impl Dialect for SiltDialect {
         keyword != Keyword::STRUCT && POSTGRES.is_reserved_for_identifier(keyword)
     }
 
+    /// The parser would take the `ON` of `SELECT 1 ON CONFLICT` for an alias.
+    fn is_column_alias(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
+        let starts_clause = *keyword == Keyword::ON && parser.peek_keyword(Keyword::CONFLICT);
+        !starts_clause && POSTGRES.is_column_alias(keyword, parser)
+    }
+
     fn prec_value(&self, precedence: Precedence) -> u8 {
         POSTGRES.prec_value(precedence)
     }
@@ -107,7 +117,12 @@ impl Dialect for SiltDialect {
         let op = match parser.peek_token_ref().token {
             Token::Minus => UnaryOperator::Minus,
             Token::Plus => UnaryOperator::Plus,
-            Token::LParen if starts_values(parser) => return Some(values_subquery(parser)),
+            Token::LParen if starts_values(parser) || starts_set_operation(parser) => {
+                return Some(bracketed_query(parser));
+            }
+            Token::Word(Word { ref value, quote_style: None, .. }) if value == ASSIGN_ELEMENT => {
+                return Some(assigned_element(parser));
+            }
             Token::Word(Word { keyword: Keyword::INTERVAL, .. }) => {
                 return rounded_interval(parser).map(Ok);
             }
@@ -183,8 +198,59 @@ fn starts_values(parser: &Parser) -> bool {
         && parser.peek_nth_token_ref(2).token == Token::LParen
 }
 
-/// `(VALUES (1))` as a value, which the parser would take for a call.
-fn values_subquery(parser: &mut Parser) -> Result<Expr, ParserError> {
+/// Whether `((SELECT …) UNION` or the like comes next.
+fn starts_set_operation(parser: &Parser) -> bool {
+    use Keyword::{EXCEPT, INTERSECT, LIMIT, ORDER, SELECT, UNION, VALUES, WITH};
+    let tokens = (parser.index()..).map(|at| &parser.token_at(at).token);
+    let mut tokens = tokens
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
+        .take_while(|token| **token != Token::EOF)
+        .skip(1);
+    let first = tokens.clone().find(|token| **token != Token::LParen);
+    if tokens.next() != Some(&Token::LParen)
+        || !matches!(first.map(keyword), Some(SELECT | VALUES | WITH))
+    {
+        return false;
+    }
+    let mut depth = 1;
+    tokens.find(|token| {
+        depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
+        depth == 0
+    });
+    matches!(tokens.next().map(keyword), Some(EXCEPT | INTERSECT | LIMIT | ORDER | UNION))
+}
+
+/// `[2] = 9`, after the word [`ASSIGN_ELEMENT`].
+fn assigned_element(parser: &mut Parser) -> Result<Expr, ParserError> {
+    parser.advance_token();
+    let mut args = Vec::new();
+    while parser.consume_token(&Token::LBracket) {
+        args.push(parser.parse_expr()?);
+        parser.expect_token(&Token::RBracket)?;
+    }
+    parser.expect_token(&Token::Eq)?;
+    args.push(parser.parse_expr()?);
+    Ok(call(ASSIGN_ELEMENT.split('.').map(ast::Ident::new).collect::<Vec<_>>().into(), args))
+}
+
+/// A plain call of the function `name`.
+pub(crate) fn call(name: ast::ObjectName, args: Vec<Expr>) -> Expr {
+    let args = args.into_iter().map(|arg| ast::FunctionArg::Unnamed(arg.into())).collect();
+    let list = ast::FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() };
+    Expr::Function(ast::Function {
+        name,
+        uses_odbc_syntax: false,
+        parameters: ast::FunctionArguments::None,
+        args: ast::FunctionArguments::List(list),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+/// A query in brackets as a value, where the parser would expect an expression.
+fn bracketed_query(parser: &mut Parser) -> Result<Expr, ParserError> {
     parser.expect_token(&Token::LParen)?;
     let query = parser.parse_query()?;
     parser.expect_token(&Token::RParen).map(|_| Expr::Subquery(query))

@@ -9,6 +9,7 @@ use sqlparser::ast::{
 };
 
 use super::{parse, walk};
+use crate::catalog::QualifiedName;
 use crate::error::{Error, Result};
 use crate::value::{Value, text};
 
@@ -34,25 +35,44 @@ pub(crate) fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// `name` as an identifier that prints as [`quote`] writes it.
+pub(crate) fn ident(name: &str) -> Ident {
+    if quote(name) == name { Ident::new(name) } else { Ident::with_quote('"', name) }
+}
+
+pub(crate) fn alias(name: Ident) -> ast::TableAlias {
+    ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None }
+}
+
+/// The names of the `WITH` queries anywhere in `tree`.
+pub(crate) fn with_names(tree: &mut impl ast::VisitMut) -> Vec<String> {
+    let mut names = Vec::new();
+    let _ = walk::parts_mut(tree, |part| {
+        if let walk::PartMut::Query(ast::Query { with: Some(with), .. }) = part {
+            names.extend(with.cte_tables.iter().map(|cte| cte.alias.name.value.clone()));
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    names
+}
+
+/// `name` as SQL text, with its schema unless that is `public`.
+pub(crate) fn quote_qualified(name: QualifiedName<'_>) -> String {
+    match name.notable_schema() {
+        Some(schema) => format!("{}.{}", quote(schema), quote(name.name)),
+        None => quote(name.name),
+    }
+}
+
 pub(crate) fn column(table: &str, name: &str) -> Expr {
     Expr::CompoundIdentifier(vec![Ident::with_quote('"', table), Ident::with_quote('"', name)])
 }
 
-/// `name AS alias`, for a `FROM`.
-pub(crate) fn table(name: &str, alias: &str) -> TableWithJoins {
-    aliased(ObjectName::from(vec![Ident::with_quote('"', name)]), Some(alias))
-}
-
-fn aliased(name: ObjectName, alias: Option<&str>) -> TableWithJoins {
-    let alias = alias.map(|alias| ast::TableAlias {
-        explicit: true,
-        name: Ident::with_quote('"', alias),
-        columns: Vec::new(),
-        at: None,
-    });
+/// The table called `name`, for a `FROM`.
+pub(crate) fn table(name: ObjectName) -> TableWithJoins {
     let relation = TableFactor::Table {
         name,
-        alias,
+        alias: None,
         args: None,
         with_hints: Vec::new(),
         version: None,
@@ -126,10 +146,25 @@ pub(crate) fn write_inside(query: &ast::Query) -> Option<&Statement> {
     }
 }
 
-/// The name of the table that `statement` writes, if it is a write and names a plain table.
+/// The writes in the `WITH` of `query`, each as the query that it is the body of.
+pub(crate) fn writes_in_with(query: &ast::Query) -> impl Iterator<Item = &ast::Query> {
+    let named = query.with.iter().flat_map(|with| &with.cte_tables);
+    named.map(|cte| &*cte.query).filter(|query| write_inside(query).is_some())
+}
+
+/// Whether `query` is a write, or has one in its `WITH`.
+pub(crate) fn writes(query: &ast::Query) -> bool {
+    write_inside(query).is_some() || writes_in_with(query).next().is_some()
+}
+
+/// The name of a table that `statement` writes, if it is a write and names a plain table.
 pub(crate) fn written_table(statement: &Statement) -> Option<&ObjectName> {
     let factor = match statement {
-        Statement::Query(query) => return written_table(write_inside(query)?),
+        Statement::Query(query) => {
+            return written_table(
+                [&**query].into_iter().chain(writes_in_with(query)).find_map(write_inside)?,
+            );
+        }
         Statement::Insert(ast::Insert { table: ast::TableObject::TableName(name), .. }) => {
             return Some(name);
         }

@@ -12,6 +12,7 @@
 mod commit;
 mod foreign_keys;
 mod member_snapshots;
+mod overlay;
 mod reader;
 mod routing;
 mod savepoint;
@@ -29,8 +30,9 @@ pub(crate) use shard_txn::{
 pub(crate) use sharded_statement::{ContestedShards, attempt_in_members};
 
 use self::member_snapshots::{MemberSnapshots, Purpose};
+use self::overlay::Overlay;
 use self::shard_txn::UndoneRows;
-use crate::catalog::Catalog;
+
 use crate::database::DatabaseHandle;
 use crate::error::Result;
 use crate::shard::{Gate, GenerationWatch, Snapshot};
@@ -45,6 +47,8 @@ pub(crate) struct Txn {
     spans_shards: bool,
     /// Whether it has run a statement that could have written.
     pub meant_to_write: bool,
+    /// Set only while a statement runs.
+    overlay: Option<Overlay>,
 }
 
 impl Txn {
@@ -87,6 +91,7 @@ impl Txn {
             member_snapshots: Arc::new(MemberSnapshots::new(database, purpose)),
             spans_shards: false,
             meant_to_write: false,
+            overlay: None,
         }
     }
 
@@ -100,26 +105,20 @@ impl Txn {
         self.home.foreign_keys.were_off |= !on;
     }
 
-    pub fn catalog(&self) -> &Arc<Catalog> {
-        self.home.catalog()
-    }
-
-    pub fn catalog_mut(&mut self) -> &mut Catalog {
-        Arc::make_mut(&mut self.home.uncommitted.catalog)
-    }
-
     /// A new object or storage id.
     pub fn allocate_id(&mut self) -> u64 {
-        self.home.shard.allocate_id(Arc::make_mut(&mut self.home.uncommitted.catalog))
+        let shard = self.home.shard.clone();
+        shard.allocate_id(self.catalog_mut())
     }
 
     /// The database as the transaction sees it now, whatever it writes or rolls back later.
     pub fn reader(&self) -> Reader {
-        Reader {
+        self.overlaid(Reader {
             snapshot: self.home.snapshot.clone(),
             savepoint: self.savepoint(),
             member_snapshots: self.member_snapshots.clone(),
-        }
+            combined: None,
+        })
     }
 
     pub fn savepoint(&self) -> SavepointState {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::member_snapshots::{MemberSnapshots, Purpose};
 use super::savepoint::SavepointState;
 use super::shard_txn::Uncommitted;
-use crate::catalog::{Catalog, Schema, Table, ViewLogSpec, reconcile};
+use crate::catalog::{Catalog, Lifetime, ObjectId, Schema, Table, ViewLogSpec, reconcile};
 use crate::error::Result;
 use crate::shard::{Shard, Snapshot};
 use crate::store::in_parallel;
@@ -20,6 +20,13 @@ pub(crate) struct Reader {
     pub snapshot: Snapshot,
     pub savepoint: SavepointState,
     pub(super) member_snapshots: Arc<MemberSnapshots>,
+    pub(super) combined: Option<Arc<Combined>>,
+}
+
+/// The catalog as a connection sees it, and what reads the connection's temporary tables.
+pub(super) struct Combined {
+    catalog: Arc<Catalog>,
+    temporary: Option<Reader>,
 }
 
 /// A table's rows in one shard.
@@ -30,12 +37,31 @@ pub(crate) struct ShardStack {
 
 impl Reader {
     pub fn catalog(&self) -> &Arc<Catalog> {
-        &self.savepoint.home.catalog
+        self.combined.as_ref().map_or(&self.savepoint.home.catalog, |combined| &combined.catalog)
+    }
+
+    /// The same moment, with a [combined](Catalog::combined) catalog and its temporary tables.
+    pub fn with(self, catalog: Arc<Catalog>, temporary: Option<Self>) -> Self {
+        Self { combined: Some(Arc::new(Combined { catalog, temporary })), ..self }
+    }
+
+    pub fn temporary(&self) -> Option<&Self> {
+        self.combined.as_ref()?.temporary.as_ref()
+    }
+
+    /// The reader of the database that has `object`.
+    pub fn holding(&self, object: ObjectId) -> &Self {
+        self.temporary().filter(|_| Lifetime::of(object) == Lifetime::Temporary).unwrap_or(self)
+    }
+
+    pub fn home(&self) -> &Arc<Shard> {
+        &self.member_snapshots.database.home
     }
 
     /// The rows of a table that is not sharded. [`shard_stacks`](Self::shard_stacks) serves any.
     pub fn stack(&self, table: &Table) -> LayerStack {
-        self.savepoint.home.stack(&self.snapshot, table.storage)
+        let holder = self.holding(table.id);
+        holder.savepoint.home.stack(&holder.snapshot, table.storage)
     }
 
     /// The table's rows in each shard that may hold some that meet `conditions`.
@@ -45,7 +71,7 @@ impl Reader {
         conditions: &[(FieldId, Condition)],
     ) -> Result<Vec<ShardStack>> {
         let database = &self.member_snapshots.database;
-        let home = &database.home;
+        let home = self.holding(table.id).home();
         if table.sharding.is_none() {
             return Ok(vec![ShardStack { shard: home.clone(), rows: self.stack(table) }]);
         }
@@ -91,7 +117,15 @@ impl Reader {
         let home = Uncommitted::empty(snapshot.state.catalog.clone());
         let members = MemberSnapshots::new(&self.member_snapshots.database, Purpose::Past);
         let savepoint = SavepointState { home, members: Vec::new() };
-        Self { snapshot, savepoint, member_snapshots: Arc::new(members) }
+        let past =
+            Self { snapshot, savepoint, member_snapshots: Arc::new(members), combined: None };
+        match &self.catalog().search_path {
+            None => past,
+            path => {
+                let catalog = Arc::new(past.catalog().combined(None, path));
+                past.with(catalog, None)
+            }
+        }
     }
 }
 

@@ -71,7 +71,7 @@ pub(crate) fn out_of_range() -> Error {
 }
 
 /// A time zone: a fixed offset, or a place with its history of offsets.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Zone {
     /// This many microseconds ahead of UTC.
     Fixed(i64),
@@ -94,17 +94,67 @@ impl Zone {
             "CST" | "MDT" => -6,
             "MST" | "PDT" => -7,
             "PST" => -8,
-            _ => {
-                let any_case =
-                    || TZ_VARIANTS.into_iter().find(|tz| tz.name().eq_ignore_ascii_case(name));
-                return name.parse().ok().or_else(any_case).map(Self::Place).ok_or_else(|| {
-                    Error::invalid(format!(
-                        "time zone \"{name}\" not recognized; use a name such as 'Europe/Paris'"
-                    ))
-                });
-            }
+            _ => return Self::place(name),
         };
         Ok(Self::Fixed(hours * HOUR))
+    }
+
+    fn place(name: &str) -> Result<Self> {
+        let any_case = || TZ_VARIANTS.into_iter().find(|tz| tz.name().eq_ignore_ascii_case(name));
+        name.parse().ok().or_else(any_case).map(Self::Place).ok_or_else(|| {
+            Error::invalid(format!(
+                "time zone \"{name}\" not recognized; use a name such as 'Europe/Paris'"
+            ))
+        })
+    }
+
+    /// The zone that the setting `timezone` means: an IANA name, a number of hours ahead of UTC, or an
+    /// offset in POSIX's style, where `UTC+3` and `+03:00` lie three hours *behind* UTC.
+    pub fn of_setting(value: &str) -> Result<Self> {
+        let behind = || {
+            let offset =
+                value.rsplit('>').next()?.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+            let digits = offset.strip_prefix(['+', '-']).unwrap_or(offset);
+            let parts =
+                digits.split(':').map(|part| part.parse::<u8>().ok().filter(|number| *number < 60));
+            let parts = parts.collect::<Option<Vec<_>>>().filter(|parts| parts.len() <= 3)?;
+            let micros: i64 = parts
+                .into_iter()
+                .zip([HOUR, MINUTE, SECOND])
+                .map(|(count, unit)| i64::from(count) * unit)
+                .sum();
+            Some(if offset.starts_with('-') { micros } else { -micros })
+        };
+        let ahead = value
+            .parse::<f64>()
+            .ok()
+            .filter(|hours| hours.abs() < 24.0)
+            .map(|hours| (hours * 3600.0).round() as i64 * SECOND);
+        Self::place(value).or_else(|unknown| {
+            ahead
+                .or_else(behind)
+                .filter(|offset| offset.abs() < DAY)
+                .map(Self::Fixed)
+                .ok_or(unknown)
+        })
+    }
+
+    pub fn unless_utc(self) -> Option<Self> {
+        let is_utc = matches!(self, Self::Fixed(0) | Self::Place(Tz::UTC | Tz::Etc__UTC));
+        (!is_utc).then_some(self)
+    }
+
+    /// How far the zone is ahead of UTC at an instant.
+    pub fn offset(self, instant: i64) -> Result<i64> {
+        Ok(self.local(instant)? - instant)
+    }
+
+    /// What the zone is called at an instant, such as `CEST`.
+    pub fn abbreviation(self, instant: i64) -> Result<String> {
+        Ok(match self {
+            Self::Fixed(offset) => offset_text(offset),
+            Self::Place(tz) => tz.offset_from_utc_datetime(&within_tables(instant)?).to_string(),
+        })
     }
 
     /// What the zone's clocks show at an instant.
@@ -131,6 +181,26 @@ impl Zone {
             }
         };
         local.checked_sub(offset).ok_or_else(out_of_range)
+    }
+}
+
+/// As [`Zone::of_setting`] reads it.
+impl std::fmt::Display for Zone {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::Fixed(offset) => write!(f, "<{}>{}", offset_text(offset), offset_text(-offset)),
+            Self::Place(tz) => f.write_str(tz.name()),
+        }
+    }
+}
+
+/// An offset as `+09`, `+05:30` or `-00:44:30`.
+pub(crate) fn offset_text(offset: i64) -> String {
+    let (sign, seconds) = (if offset < 0 { '-' } else { '+' }, offset.abs() / SECOND);
+    match [seconds / 3600, seconds / 60 % 60, seconds % 60] {
+        [hours, 0, 0] => format!("{sign}{hours:02}"),
+        [hours, minutes, 0] => format!("{sign}{hours:02}:{minutes:02}"),
+        [hours, minutes, seconds] => format!("{sign}{hours:02}:{minutes:02}:{seconds:02}"),
     }
 }
 

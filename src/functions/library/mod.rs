@@ -11,6 +11,7 @@
 mod bytes;
 pub(super) mod datetime;
 mod edits;
+mod elements;
 pub(super) mod json;
 mod lists;
 mod math;
@@ -40,6 +41,7 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         bytes::functions(),
         datetime::functions(),
         edits::functions(),
+        elements::functions(),
         json::functions(),
         lists::functions(),
         math::functions(),
@@ -51,7 +53,11 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         others(),
     ];
     let functions = groups.into_iter().flatten().map(Function::into_udf);
-    functions.chain(datetime::clocks()).chain(json::lenient::functions()).collect()
+    functions
+        .chain([super::cast::zone::CAST.clone()])
+        .chain(datetime::clocks())
+        .chain(json::lenient::functions())
+        .collect()
 });
 
 /// A call of the function of this library that has `name`, for a rule that rewrites a plan.

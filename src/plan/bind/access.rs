@@ -115,7 +115,7 @@ pub(super) fn fields(value: &Expr) -> Result<Vec<(String, Expr)>> {
     fields.iter().map(|field| named(field.name())).collect()
 }
 
-fn element(value: Expr, index: Expr) -> Result<Expr> {
+pub(super) fn element(value: Expr, index: Expr) -> Result<Expr> {
     match node::type_of(&value)? {
         DataType::Map(entries, _) => {
             let DataType::Struct(entry) = entries.data_type() else {

@@ -30,11 +30,12 @@ use self::query::cte::Cte;
 use self::scope::{Level, Scope, ScopeColumn};
 pub(crate) use self::syntax::height_of;
 pub(crate) use self::syntax::{measure, name_outputs, prepare};
+use self::write::WithWrites;
 use super::node::{self, Names};
 use super::relations::{Purpose, Relations};
 use super::source::supplied::Supplied;
 use super::stack::{DeepTree, Height};
-use super::statement::ParameterUse;
+use super::statement::{ParameterUse, QueryId};
 use super::unnest;
 use crate::catalog::MAX_COLUMNS;
 use crate::error::{Error, Result};
@@ -56,6 +57,9 @@ pub(crate) struct Binder<'a> {
     levels: Vec<Level>,
     /// The `WITH` queries in reach, outermost first.
     ctes: Vec<Cte>,
+    /// Whether the next `WITH` is the statement's own, and so may have writes.
+    takes_writes: bool,
+    with_writes: WithWrites,
     mentions: Vec<(Arc<dyn TableProvider>, BTreeSet<usize>)>,
     tallest_view: Height,
 }
@@ -100,6 +104,8 @@ impl<'a> Binder<'a> {
             names: Names::default(),
             levels: Vec::new(),
             ctes: Vec::new(),
+            takes_writes: false,
+            with_writes: WithWrites::default(),
             mentions: Vec::new(),
             tallest_view: Height(0),
         }
@@ -145,11 +151,11 @@ impl<'a> Binder<'a> {
         Ok(RowExpression { expr, inputs, fields })
     }
 
-    /// Makes `query` the statement's one query.
-    pub fn add_result(&mut self, query: &ast::Query) -> Result<()> {
+    /// Adds the query that gives the statement's result.
+    pub fn add_result(&mut self, query: &ast::Query) -> Result<QueryId> {
         let (plan, columns) = self.result(query)?;
         self.queries.push((plan, columns, None));
-        Ok(())
+        Ok(self.queries.len() - 1)
     }
 
     /// The queries of a statement whose syntax has this `height`, and what it assumes of parameters.

@@ -164,7 +164,9 @@ impl Binder<'_> {
             for position in [1_usize, 2, 0] {
                 let Some(name) = parts.get(position) else { continue };
                 let table = position.checked_sub(1).map(|before| &parts[before]);
-                if position == 2 && find_schema(&parts[0].value).is_none() {
+                let is_schema =
+                    |name| find_schema(name).or(self.relations.catalog().schema(name)).is_some();
+                if position == 2 && !is_schema(&parts[0].value) {
                     continue;
                 }
                 let scope = &self.levels[depth].scope;
@@ -181,6 +183,9 @@ impl Binder<'_> {
             }
             if self.levels.iter().any(|level| level.scope.has_table(&name.value)) {
                 return self.whole_row(name);
+            }
+            if name.quote_style.is_none() && same_name(&name.value, "current_schema") {
+                return self.current_schema();
             }
         }
         Err(self.unknown(parts))

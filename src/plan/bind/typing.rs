@@ -79,7 +79,9 @@ pub(super) fn convert(expr: Expr, to: &DataType) -> Result<Expr> {
 /// `CAST(expr AS to)`.
 pub(super) fn cast_as(expr: Expr, to: &Type) -> Result<Expr> {
     match &expr {
-        Expr::Literal(value, None) if to.is_scalar() => {
+        Expr::Literal(value, None)
+            if to.is_scalar() && !functions::zone::matters_for(&expr, to) =>
+        {
             let array = cast_array(&value.to_array()?, to, Cast::Explicit)?;
             Ok(value_type::of_scalar(ScalarValue::try_from_array(&array, 0)?, to))
         }

@@ -1,4 +1,4 @@
-//! Rows that a statement hands to one of its own queries, such as those that `RETURNING` reads.
+//! Rows that a statement hands to its own queries, such as those that `RETURNING` reads.
 //!
 //! A last column numbers them, because joins for subqueries do not keep their order.
 
@@ -71,5 +71,35 @@ impl TableProvider for Supplied {
         let rows = self.rows.lock().clone();
         let table = MemTable::try_new(self.schema.clone(), vec![vec![rows]])?;
         table.scan(session, projection, &[], limit).await
+    }
+}
+
+/// The rows that a write in a `WITH` has returned. Unlike supplied rows, they are the same for
+/// every query of the statement, and only the batch executor reads them.
+#[derive(Debug)]
+pub(crate) struct Returned(pub Supplied);
+
+#[async_trait]
+impl TableProvider for Returned {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        self.0.statistics()
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DfResult<Arc<dyn ExecutionPlan>> {
+        self.0.scan(session, projection, filters, limit).await
     }
 }

@@ -7,7 +7,7 @@ use crate::files::Export;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::{Resolver, file_options};
-use crate::syntax::names::qualify;
+
 use crate::syntax::parse::{Copy, CopySource};
 use crate::syntax::tree;
 
@@ -16,13 +16,12 @@ pub(crate) fn export(cx: &Context<'_>, copy: &Copy) -> Result<Output> {
     let query = match &copy.source {
         CopySource::Query(query) => (**query).clone(),
         CopySource::Table(name, columns) => {
-            let name = qualify(name)?.name;
             let listed = columns.iter().cloned().map(Expr::Identifier).map(SelectItem::UnnamedExpr);
             let items = match columns.is_empty() {
                 true => vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())],
                 false => listed.collect(),
             };
-            tree::select(items, vec![tree::table(name, name)], None)?
+            tree::select(items, vec![tree::table(name.clone())], None)?
         }
     };
     let plan = Resolver::new(cx).plan(query)?;

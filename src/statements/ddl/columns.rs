@@ -289,6 +289,15 @@ impl TableEditor<'_> {
                 "a struct is written whole, so its fields have no defaults of their own",
             )),
             ColumnChange::Default(expr) => self.set_default(path[0], expr.as_ref()),
+            ColumnChange::AlterIdentity { always, options } => {
+                self.alter_identity(path[0], *always, options)
+            }
+            ColumnChange::DropIdentity { if_exists: true }
+                if self.identity_of(path[0]).is_err() =>
+            {
+                Ok(())
+            }
+            ColumnChange::DropIdentity { .. } => self.drop_identity(path[0]),
             ColumnChange::AddIdentity { always, options } => {
                 self.add_identity(path[0], &Identity { always: *always, options: options.clone() })
             }

@@ -104,7 +104,9 @@ pub(super) fn create_index(
         ],
     )?;
     let qualified = create.name.as_ref().map(qualify).transpose()?;
-    let exists = qualified.is_some_and(|name| txn.catalog().table_with_index(name).is_some());
+    let table = cx.table(&create.table_name)?;
+    let exists = qualified
+        .is_some_and(|name| txn.catalog().table_with_index(table.sibling(name.name)).is_some());
     if create.if_not_exists && exists {
         return Ok(());
     }
@@ -128,7 +130,18 @@ impl TableEditor<'_> {
     ) -> Result<String> {
         let is_index = matches!(suffix, "idx" | "key");
         let taken = |name: &str| {
-            self.table.constraint_names().any(|other| same_name(other, name))
+            // As in PostgreSQL, a foreign key and an index that is no constraint may share a name.
+            let may_share = match suffix {
+                "idx" => self.table.foreign_keys.iter().any(|key| same_name(&key.name, name)),
+                "fkey" => self
+                    .table
+                    .indexes
+                    .iter()
+                    .any(|index| !index.constraint && same_name(&index.name, name)),
+                _ => false,
+            };
+            let namesakes = self.table.constraint_names().filter(|other| same_name(other, name));
+            namesakes.count() > usize::from(may_share)
                 || (is_index
                     && self.txn.catalog().table_with_index(self.table.sibling(name)).is_some())
         };
@@ -350,9 +363,10 @@ impl TableEditor<'_> {
     pub fn drop_constraint(&mut self, name: &Ident, behavior: DropBehavior) -> Result<()> {
         self.require_constraint(name)?;
         let stays = |other: &str| !same_name(other, &name.value);
+        let is_foreign_key = self.has_foreign_key(name);
         self.edit(|table| {
             table.checks.retain(|check| stays(&check.name));
-            table.indexes.retain(|index| stays(&index.name));
+            table.indexes.retain(|index| is_foreign_key || stays(&index.name));
             table.foreign_keys.retain(|key| stays(&key.name));
         })?;
         let is_key = !stays(&self.table.key_name);
@@ -366,12 +380,25 @@ impl TableEditor<'_> {
         Ok(())
     }
 
+    fn has_foreign_key(&self, name: &Ident) -> bool {
+        self.table.foreign_keys.iter().any(|key| same_name(&key.name, &name.value))
+    }
+
+    /// Drops an index that is no constraint, and leaves a foreign key that has the same name.
+    pub fn drop_plain_index(&mut self, name: &str, behavior: DropBehavior) -> Result<()> {
+        self.edit(|table| table.indexes.retain(|index| !same_name(&index.name, name)))?;
+        let unique: Vec<_> = unique_lists(&self.table).collect();
+        self.drop_foreign_keys_to(&|key| !unique.contains(&key.parent_fields), behavior)
+    }
+
     pub fn rename_constraint(&mut self, name: &Ident, to: &Ident) -> Result<()> {
         self.require_constraint(name)?;
-        let to = self.constraint_name(Some(to), &[], "idx")?;
+        let to = self.constraint_name(Some(to), &[], "key")?;
+        let is_foreign_key = self.has_foreign_key(name);
         self.edit(|table| {
             let checks = table.checks.iter_mut().map(|check| &mut check.name);
-            let indexes = table.indexes.iter_mut().map(|index| &mut index.name);
+            let indexes =
+                table.indexes.iter_mut().filter(|_| !is_foreign_key).map(|index| &mut index.name);
             let keys =
                 table.foreign_keys.iter_mut().map(|key| &mut key.name).chain([&mut table.key_name]);
             checks

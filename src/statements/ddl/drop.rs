@@ -76,7 +76,7 @@ impl TableEditor<'_> {
                 self.table.name
             ))));
         }
-        self.drop_constraint(&ast::Ident::new(name), behavior)
+        self.drop_plain_index(name, behavior)
     }
 }
 

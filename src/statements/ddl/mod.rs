@@ -12,19 +12,22 @@ mod columns;
 mod constraints;
 mod drop;
 mod retype;
+mod schemas;
 mod search;
 mod sequences;
 mod sharding;
 mod tables;
+mod temporary;
 
 use std::sync::Arc;
 
 use sqlparser::ast::{ObjectName, Statement as S};
 
+pub(crate) use self::temporary::{Subject, at_commit, subject};
 use super::context::Context;
 use super::output::Output;
 use super::views::{self, BrokenViews};
-use crate::catalog::{ObjectId, Schema, Table};
+use crate::catalog::{ObjectId, QualifiedName, Schema, Table};
 use crate::error::{Error, Result};
 use crate::syntax::names::qualify;
 use crate::syntax::parse::Statement;
@@ -48,7 +51,10 @@ pub(crate) fn require_known(statement: &S) -> Result<()> {
 pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
     match statement {
         Statement::AlterTable(alter) => tables::alter(cx, txn, alter),
-        Statement::CreateSequence { name, if_not_exists: true, .. } if exists(txn, name)? => Ok(()),
+        Statement::Schema(statement) => schemas::run(txn, statement),
+        Statement::CreateSequence { name, if_not_exists: true, .. } if is_taken(txn, name)? => {
+            Ok(())
+        }
         Statement::CreateSequence { name, options, .. } => sequences::create(txn, name, options),
         Statement::AlterSequence { name, if_exists: true, .. } if !exists(txn, name)? => Ok(()),
         Statement::AlterSequence { name, options, .. } => sequences::alter(txn, name, options),
@@ -126,6 +132,13 @@ impl<'a> TableEditor<'a> {
 
 fn exists(txn: &Txn, name: &ObjectName) -> Result<bool> {
     Ok(txn.catalog().find(qualify(name)?).is_some())
+}
+
+/// Whether the schema that a new object called `name` would go to has such an object already.
+fn is_taken(txn: &Txn, name: &ObjectName) -> Result<bool> {
+    let name = qualify(name)?;
+    let schema = txn.catalog().schema_for(name)?;
+    Ok(txn.catalog().find(QualifiedName::new(&schema, name.name)).is_some())
 }
 
 /// Replaces the table's definition in the transaction's catalog by a changed copy, and gives that.

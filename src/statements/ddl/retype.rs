@@ -15,7 +15,7 @@ use crate::statements::views::BrokenViews;
 use crate::syntax::parse;
 use crate::txn::{Txn, duplicate, key_of};
 use crate::value::array::{build, value_at, values};
-use crate::value::cast::{Cast, cast_column};
+use crate::value::cast::{Cast, cast_column, cast_column_in, depends_on_zone};
 use crate::value::{Field, Type, Value, same_name};
 
 /// Turns a block's columns under the old schema into those under the new one.
@@ -124,8 +124,9 @@ impl TableEditor<'_> {
                 "USING cannot reach inside a list or a map; change the type of the whole column",
             ));
         }
-        let using =
-            using.map(|expr| Expression::stored(expr.clone(), &inputs(&old.name, old.columns())));
+        let using = using.map(|expr| {
+            Expression::stored(expr.clone(), &inputs(&old.name, old.columns())).in_session_zone()
+        });
         let inputs_used = using.as_ref().map(|using| using.inputs_used(cx)).transpose()?;
         for i in inputs_used.unwrap_or_default() {
             let read = &old.columns()[i];
@@ -137,14 +138,18 @@ impl TableEditor<'_> {
             }
         }
         let (column, leaf) = (schema.fields[path[0]].clone(), field_at(&schema, path).ty.clone());
+        let cast = |array: &ArrayRef, from: &Type, to: &Type| match cx.settings().zone {
+            Some(zone) if depends_on_zone(from, to) => cast_column_in(array, from, to, zone),
+            _ => cast_column(array, from, to, Cast::Assignment),
+        };
         let convert = |columns: &[ArrayRef]| {
             let Some(using) = &using else {
                 let from = &old.schema.fields[path[0]].ty;
-                return cast_column(&columns[path[0]], from, &column.ty, Cast::Assignment);
+                return cast(&columns[path[0]], from, &column.ty);
             };
             let (computed, from) =
                 using.evaluate_columns(cx, &columns[old.schema.visible()], columns[0].len())?;
-            let computed = cast_column(&computed, &from, &leaf, Cast::Assignment)?;
+            let computed = cast(&computed, &from, &leaf)?;
             if path.len() == 1 {
                 return Ok(computed);
             }

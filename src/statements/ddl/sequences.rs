@@ -149,9 +149,15 @@ fn define(txn: &mut Txn, mut sequence: Sequence, options: &[SequenceOption]) -> 
     txn.catalog_mut().put(Object::Sequence(Arc::new(sequence)))
 }
 
-fn blank(txn: &mut Txn, name: String, owner: Option<(ObjectId, FieldId)>) -> Sequence {
+fn blank(
+    txn: &mut Txn,
+    namespace: String,
+    name: String,
+    owner: Option<(ObjectId, FieldId)>,
+) -> Sequence {
     Sequence {
         id: ObjectId(txn.allocate_id()),
+        namespace,
         name,
         start: 1,
         increment: 1,
@@ -162,7 +168,8 @@ fn blank(txn: &mut Txn, name: String, owner: Option<(ObjectId, FieldId)>) -> Seq
 }
 
 pub(super) fn create(txn: &mut Txn, name: &ObjectName, options: &[SequenceOption]) -> Result<()> {
-    let sequence = blank(txn, qualify(name)?.name.into(), None);
+    let namespace = txn.catalog().schema_for(qualify(name)?).map_err(at_name(name))?;
+    let sequence = blank(txn, namespace, qualify(name)?.name.into(), None);
     define(txn, sequence, options).map_err(at_name(name))
 }
 
@@ -209,11 +216,52 @@ impl TableEditor<'_> {
         let name = unused_name(format!("{}_{}_seq", self.table.name, field.name), |name| {
             self.txn.catalog().find(self.table.sibling(name)).is_some()
         });
-        let sequence = blank(self.txn, name, Some((self.table.id, field.id)));
+        let sequence =
+            blank(self.txn, self.table.namespace.clone(), name, Some((self.table.id, field.id)));
         let source = DefaultSource::Sequence(sequence.id);
         define(self.txn, sequence, options)?;
         let default = ColumnDefault { source, always, edition: Edition::First };
         self.edit(|table| drop(table.defaults.insert(field.id, default)))
+    }
+
+    /// The sequence that belongs to the column at `position` and gives its default.
+    pub fn identity_of(&self, position: usize) -> Result<Arc<Sequence>> {
+        let field = &self.table.schema.fields[position];
+        let default = self.table.defaults.get(&field.id).map(|default| &default.source);
+        let found = self.txn.catalog().sequences().find(|sequence| {
+            sequence.owner == Some((self.table.id, field.id))
+                && default == Some(&DefaultSource::Sequence(sequence.id))
+        });
+        found.cloned().ok_or_else(|| {
+            Error::invalid(format!(
+                "column \"{}\" of \"{}\" is not an identity column",
+                field.name, self.table.name
+            ))
+        })
+    }
+
+    pub fn alter_identity(
+        &mut self,
+        position: usize,
+        always: Option<bool>,
+        options: &[SequenceOption],
+    ) -> Result<()> {
+        let (sequence, field) =
+            (self.identity_of(position)?, self.table.schema.fields[position].id);
+        define(self.txn, Sequence::clone(&sequence), options)?;
+        self.edit(|table| {
+            table
+                .defaults
+                .entry(field)
+                .and_modify(|default| default.always = always.unwrap_or(default.always));
+        })
+    }
+
+    pub fn drop_identity(&mut self, position: usize) -> Result<()> {
+        self.identity_of(position)?;
+        let field = self.table.schema.fields[position].id;
+        self.edit(|table| drop(table.defaults.remove(&field)))?;
+        self.drop_owned_sequence(field, DropBehavior::Restrict)
     }
 
     pub fn drop_owned_sequence(&mut self, field: FieldId, behavior: DropBehavior) -> Result<()> {

@@ -6,7 +6,8 @@ use sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
 use sqlparser::ast::{self, CreateTableOptions, TableConstraint};
 
 use super::{DropBehavior, TableEditor};
-use crate::catalog::{Object, ObjectId, Schema, StorageId, Table, View};
+use crate::catalog::name::TEMPORARY;
+use crate::catalog::{Object, ObjectId, QualifiedName, Schema, StorageId, Table, View};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
@@ -24,7 +25,6 @@ fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
     refuse(
         "CREATE TABLE",
         &[
-            (create.temporary, "TEMPORARY"),
             (create.like.is_some(), "LIKE"),
             (create.inherits.is_some(), "INHERITS"),
             (create.partition_by.is_some() || create.partition_of.is_some(), "partitions"),
@@ -41,6 +41,7 @@ fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
     let plain = CreateTableBuilder::new(create.name.clone()).build();
     let rest = ast::CreateTable {
         or_replace: false,
+        on_commit: None,
         if_not_exists: false,
         without_rowid: false,
         strict: false,
@@ -64,7 +65,12 @@ fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
 pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable) -> Result<Output> {
     refuse_other_clauses(create)?;
     let name = qualify(&create.name)?;
-    match txn.catalog().find(name).cloned() {
+    let namespace = txn.catalog().schema_for(name).map_err(at_name(&create.name))?;
+    refuse(
+        "a permanent table",
+        &[(create.on_commit.is_some() && namespace != TEMPORARY, "ON COMMIT")],
+    )?;
+    match txn.catalog().find(QualifiedName::new(&namespace, name.name)).cloned() {
         Some(_) if create.if_not_exists => return Ok(Output::default()),
         Some(old @ Object::Table(_)) if create.or_replace => {
             super::drop::remove(txn, &[old], DropBehavior::Restrict)?
@@ -77,20 +83,29 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
         StorageId(txn.allocate_id()),
         Schema::keyless(),
     );
-    let table = txn.catalog_mut().put_table(table).map_err(at_name(&create.name))?;
+    let table =
+        txn.catalog_mut().put_table(Table { namespace, ..table }).map_err(at_name(&create.name))?;
     let mut editor = TableEditor { is_new: true, ..TableEditor::new(cx, txn, table.id)? };
 
     let plan =
         create.query.as_ref().map(|query| Resolver::new(cx).plan((**query).clone())).transpose()?;
     let mut constraints = Vec::new();
-    for column in &create.columns {
+    // In `CREATE TABLE t (a, b) AS …` the columns are only names for the first of the query's.
+    let are_names = plan.is_some()
+        && create.columns.iter().all(|column| column.data_type == ast::DataType::Unspecified);
+    for column in create.columns.iter().filter(|_| !are_names) {
         constraints.extend(editor.add_column(&[], column)?);
     }
     match &plan {
-        Some(plan) if create.columns.is_empty() => plan
-            .columns()
-            .iter()
-            .try_for_each(|c| editor.add_field(&[], Field::new(&c.name, c.ty.clone())).map(drop))?,
+        Some(plan) if are_names && create.columns.len() <= plan.columns().len() => {
+            let mut names = create.columns.iter().map(|column| &column.name.value);
+            for column in plan.columns() {
+                editor.add_field(
+                    &[],
+                    Field::new(names.next().unwrap_or(&column.name), column.ty.clone()),
+                )?;
+            }
+        }
         Some(plan) if plan.columns().len() != create.columns.len() => {
             return Err(Error::syntax(format!(
                 "the table has {} columns, and its query {}",
@@ -203,6 +218,7 @@ impl TableEditor<'_> {
 
     fn set_option(&mut self, name: &ast::Ident, value: Option<&str>) -> Result<()> {
         if name.value.eq_ignore_ascii_case("shard_by") {
+            refuse("a temporary table", &[(self.table.namespace == TEMPORARY, "shard_by")])?;
             return self.set_sharding(value).map_err(at(name));
         }
         if !name.value.eq_ignore_ascii_case("on_conflict") {

@@ -1,12 +1,12 @@
 //! The catalog written back as the SQL that would create it.
 
 use crate::catalog::{
-    Action, Catalog, DefaultSource, ForeignKey, Index, Search, Sequence, Table, View,
+    Action, Catalog, DefaultSource, ForeignKey, Index, QualifiedName, Search, Sequence, Table, View,
 };
 use crate::error::Result;
 
 use crate::statements::stored::{editions, view_sql};
-use crate::syntax::tree::quote;
+use crate::syntax::tree::{quote, quote_qualified};
 use crate::value::{Field, FieldId, Interval, Value, text};
 
 pub(super) fn column_list(table: &Table, ids: &[FieldId]) -> Result<String> {
@@ -21,7 +21,10 @@ pub(super) fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Opt
             editions::expression_sql(sql, default.edition).unwrap_or_else(|_| sql.clone())
         }
         DefaultSource::Sequence(id) => {
-            format!("nextval({})", text::literal(&Value::Text(quote(catalog.get(*id)?.name()))))
+            format!(
+                "nextval({})",
+                text::literal(&Value::Text(quote_qualified(catalog.get(*id)?.qualified_name())))
+            )
         }
     })
 }
@@ -68,7 +71,11 @@ pub(super) fn table_sql(
     let on_conflict =
         table.replaces.map(|replaces| if replaces { "replace" } else { "error" }.into());
     let options = with_clause([("on_conflict", on_conflict), ("shard_by", shard_by(table))]);
-    Ok(format!("CREATE TABLE {} (\n  {}\n){options}", quote(&table.name), lines.join(",\n  ")))
+    Ok(format!(
+        "CREATE TABLE {} (\n  {}\n){options}",
+        quote_qualified(table.qualified_name()),
+        lines.join(",\n  ")
+    ))
 }
 
 /// ` WITH (…)` of the options that have a value, if any has.
@@ -91,7 +98,7 @@ pub(super) fn foreign_key_sql(
     let mut sql = format!(
         "CONSTRAINT {} FOREIGN KEY ({columns}) REFERENCES {} ({referred})",
         quote(&key.name),
-        quote(&parent.name)
+        quote_qualified(parent.qualified_name())
     );
     for (event, action) in [("DELETE", key.on_delete), ("UPDATE", key.on_update)] {
         if action != Action::None {
@@ -120,15 +127,16 @@ pub(super) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
     let (kind, options) = options.unwrap_or_default();
     Ok(format!(
         "CREATE {kind}VIEW {} ({}){options} AS {}",
-        quote(&view.name),
+        quote_qualified(QualifiedName::new(&view.namespace, &view.name)),
         columns.join(", "),
         view_sql::query_sql(catalog, view)?
     ))
 }
 
 pub(super) fn sequence_sql(sequence: &Sequence) -> String {
-    let Sequence { name, start, increment, min, max, .. } = sequence;
-    let mut sql = format!("CREATE SEQUENCE {}", quote(name));
+    let Sequence { namespace, name, start, increment, min, max, .. } = sequence;
+    let mut sql =
+        format!("CREATE SEQUENCE {}", quote_qualified(QualifiedName::new(namespace, name)));
     let options = [
         ("INCREMENT BY", *increment, 1),
         ("MINVALUE", *min, 1),
@@ -160,7 +168,7 @@ pub(super) fn index_sql(table: &Table, index: &Index) -> Result<String> {
     let (name, columns) = (quote(&index.name), column_list(table, &index.fields)?);
     Ok(format!(
         "CREATE {unique}INDEX {name} ON {} {method}({columns}){options}",
-        quote(&table.name)
+        quote_qualified(table.qualified_name())
     ))
 }
 

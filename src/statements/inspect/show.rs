@@ -27,11 +27,11 @@ pub(crate) fn setting(cx: &Context<'_>, name: &str) -> Result<Output> {
 pub(crate) fn tables(cx: &Context<'_>) -> Output {
     let relations =
         cx.reader.catalog().objects().filter(|object| !matches!(object, Object::Sequence(_)));
-    let mut names: Vec<_> = relations.map(Object::name).collect();
+    let mut names: Vec<_> = relations.map(|object| object.qualified_name().to_string()).collect();
     names.sort_unstable();
     Output::rows(
         text_columns(&["name"]),
-        names.into_iter().map(|name| vec![Value::Text(name.into())]).collect(),
+        names.into_iter().map(|name| vec![Value::Text(name)]).collect(),
     )
 }
 

@@ -20,7 +20,7 @@ pub(crate) use self::files::file_options;
 use super::context::{Context, Provider};
 use super::inspect::{ColumnFinder, system};
 use super::stored::{editions, renames};
-use crate::catalog::{Object, QualifiedName, ROW_ID, Table, View};
+use crate::catalog::{Catalog, Lifetime, Object, QualifiedName, ROW_ID, Table, View};
 use crate::error::{Error, Result};
 use crate::execute::batches::scan;
 use crate::plan::planner::Planner;
@@ -30,8 +30,9 @@ use crate::plan::source::TableSource;
 use crate::shard::{Moment, history};
 use crate::syntax::parse;
 use crate::syntax::parse::refuse;
+use crate::value::calendar::Zone;
 use crate::value::cast::{Cast, cast_value};
-use crate::value::{Field, Type, Value, same_name};
+use crate::value::{Field, Type, Value};
 
 const MAX_VIEW_DEPTH: usize = 100;
 
@@ -47,12 +48,14 @@ pub(crate) struct Resolver<'a> {
     pub purpose: Purpose,
     /// Whether an expression that is compiled will serve later statements too.
     pub is_reused: bool,
+    /// Whether such an expression follows the connection's time zone, and not UTC.
+    pub follows_zone: bool,
     /// Whether the query is to become a view.
     pub is_stored: bool,
     /// Set once a function is bound that belongs to the running statement.
     pub has_bound_function: Cell<bool>,
-    /// Each name that was found in the catalog.
-    pub found: RefCell<Vec<(String, Object, Provider)>>,
+    /// Each name that was found in the catalog, after its qualifier.
+    pub found: RefCell<Vec<(String, String, Object, Provider)>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -63,10 +66,16 @@ impl<'a> Resolver<'a> {
             depth: 0,
             purpose: Purpose::Batches,
             is_reused: false,
+            follows_zone: false,
             is_stored: false,
             has_bound_function: Cell::new(false),
             found: RefCell::default(),
         }
+    }
+
+    /// For a statement that is bound only to learn its types, or whether it is valid.
+    pub fn describing(cx: &'a Context<'a>) -> Self {
+        Self { purpose: Purpose::Description, ..Self::new(cx) }
     }
 
     /// A planner that looks up its names here.
@@ -108,9 +117,7 @@ impl<'a> Resolver<'a> {
 
     fn object(&self, name: QualifiedName<'_>) -> Result<Provider> {
         let catalog = self.cx.reader.catalog();
-        let source = self
-            .view
-            .and_then(|view| view.sources.iter().find(|source| same_name(&source.name, name.name)));
+        let source = self.view.and_then(|view| view.source(name));
         let object = match source {
             Some(source) => catalog
                 .get(source.object)
@@ -120,7 +127,9 @@ impl<'a> Resolver<'a> {
             {
                 object
             }
-            None if self.purpose.is_kept() => catalog.require("table", name)?,
+            None if self.purpose.is_kept() || name.notable_schema().is_some() => {
+                catalog.require("table", name)?
+            }
             None => match files::named(self.cx, name.name)? {
                 Some(file) => return Ok(file),
                 None => catalog.require("table", name)?,
@@ -144,14 +153,46 @@ impl<'a> Resolver<'a> {
                 )));
             }
         };
-        self.found.borrow_mut().push((name.name.into(), object.clone(), provider.clone()));
+        let is_plain = catalog
+            .find(QualifiedName::unqualified(name.name))
+            .is_some_and(|found| found.id() == object.id());
+        let qualifier = name.schema.filter(|_| !is_plain).unwrap_or_default();
+        self.found.borrow_mut().push((
+            qualifier.into(),
+            name.name.into(),
+            object.clone(),
+            provider.clone(),
+        ));
         Ok(provider)
+    }
+}
+
+fn require_past(cx: &Context<'_>, name: QualifiedName<'_>) -> Result<()> {
+    match cx.reader.catalog().find(name) {
+        Some(object) if Lifetime::of(object.id()) == Lifetime::Temporary => {
+            Err(Error::unsupported(format!("{object} is temporary, so it has no past")))
+        }
+        _ => Ok(()),
     }
 }
 
 impl Relations for Resolver<'_> {
     fn purpose(&self) -> Purpose {
         self.purpose
+    }
+
+    fn catalog(&self) -> &Catalog {
+        self.cx.reader.catalog()
+    }
+
+    fn zone(&self) -> Option<Zone> {
+        self.cx.settings().zone.filter(|_| !self.is_reused || self.follows_zone)
+    }
+
+    fn setting(&self, name: &str) -> Result<String> {
+        self.require_single_use()?;
+        refuse("a stored expression", &[(self.is_reused, "current_setting")])?;
+        self.cx.settings().get(name)
     }
 
     fn target(&self, name: &ObjectName) -> Result<Arc<Table>> {
@@ -187,6 +228,7 @@ impl Relations for Resolver<'_> {
             Error::unsupported(format!("{} has no past for AT to read", parts.join(".")))
         })?;
         let cx = self.cx;
+        require_past(cx, name)?;
         let past = history::read_past(
             &cx.connection.instance.database.home,
             &cx.reader.snapshot,
@@ -227,14 +269,19 @@ impl Relations for Resolver<'_> {
         };
         let (shard, present) =
             (&self.cx.connection.instance.database.home, &self.cx.reader.snapshot);
-        let table = present.state.catalog.table(QualifiedName::unqualified(table))?;
+        let catalog = self.cx.reader.catalog();
+        let name = catalog.spelled(table);
+        require_past(self.cx, name)?;
+        let table =
+            present.state.catalog.table(catalog.find(name).map_or(name, Object::qualified_name))?;
         scan::changes(shard, present, table, after).map(Some)
     }
 
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         let (cx, connection) = (self.cx, self.cx.connection);
         let is_kept = self.purpose.is_kept();
-        if let Some(clock) = connection.clock.function(name, self.is_reused || is_kept) {
+        if let Some(clock) = connection.clock.function(name, self.is_reused || is_kept, self.zone())
+        {
             return Some(clock);
         }
         if is_kept {
@@ -251,8 +298,7 @@ impl Relations for Resolver<'_> {
 
 impl ColumnFinder for Resolver<'_> {
     fn view_columns(&self, view: &View) -> Result<Vec<Field>> {
-        let plan =
-            Resolver { purpose: Purpose::Description, ..Resolver::new(self.cx) }.plan_view(view)?;
+        let plan = Resolver::describing(self.cx).plan_view(view)?;
         let named = plan.columns().iter().zip(&view.columns);
         Ok(named.map(|(field, name)| Field::new(name, field.ty.clone())).collect())
     }

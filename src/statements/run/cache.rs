@@ -1,6 +1,6 @@
 //! The plans that one prepared statement keeps.
 //!
-//! A plan is right for one catalog, and for parameters like those that it was bound with. So a
+//! A plan is right for one catalog and time zone, and for parameters like those that it was bound with. So a
 //! statement has a few *variants*: one for an integer and one for a text, say. Every so often a
 //! variant is looked at again, and dropped if it did not run on rows or its tables have changed size.
 
@@ -18,6 +18,7 @@ use crate::plan::rows::{Attempt, Declined};
 use crate::plan::statement::{BoundStatement, ParameterUse};
 use crate::statements::context::Context;
 use crate::statements::resolver::Resolver;
+use crate::value::calendar::Zone;
 
 const MAX_VARIANTS: usize = 16;
 const USES_PER_REVIEW: u32 = 32;
@@ -30,6 +31,7 @@ pub(crate) struct PlanCache(Mutex<Kept>);
 #[derive(Default)]
 struct Kept {
     catalog: Option<Arc<Catalog>>,
+    zone: Option<Zone>,
     /// Oldest first.
     variants: Vec<Variant>,
 }
@@ -52,8 +54,11 @@ impl PlanCache {
             return Ok(None);
         }
         let (kept, catalog) = (&mut *self.0.lock(), cx.reader.catalog());
-        if !kept.catalog.as_ref().is_some_and(|known| Arc::ptr_eq(known, catalog)) {
-            *kept = Kept { catalog: Some(catalog.clone()), variants: Vec::new() };
+        let zone = cx.settings().zone;
+        if !kept.catalog.as_ref().is_some_and(|known| Arc::ptr_eq(known, catalog))
+            || kept.zone != zone
+        {
+            *kept = Kept { catalog: Some(catalog.clone()), zone, variants: Vec::new() };
         }
         if let Some(position) = kept.variants.iter().position(|variant| variant.fits(cx)) {
             let variant = &mut kept.variants[position];

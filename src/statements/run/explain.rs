@@ -8,7 +8,9 @@ use super::cache::PlanCache;
 use super::queries::{Queries, Runnable};
 use crate::error::{Error, Result};
 use crate::execute::batches::Explain;
-use crate::plan::statement::{Action, Body, BoundWrite, ChangeKind, Clause, InsertSource, QueryId};
+use crate::plan::statement::{
+    Action, Body, BoundWrite, ChangeKind, Clause, InsertSource, QueryId, Writes,
+};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::value::{Field, Type, Value};
@@ -22,19 +24,16 @@ pub(crate) fn explain(
     let queries = runnable.queries(cx);
     let lines = match &runnable.planned.body {
         Body::Query => describe(cx, &queries, 0, how)?,
-        Body::Write(_) if how.analyze => {
+        Body::Write(_) | Body::Writes(_) if how.analyze => {
             return Err(Error::unsupported(
                 "EXPLAIN ANALYZE takes only a query, since it would carry out a write",
             ));
         }
-        Body::Write(write) => {
-            let mut lines = vec![heading(write)];
-            for (role, query) in roles(write) {
-                lines.push(format!("  {role}"));
-                let own = describe(cx, &queries, query, how)?;
-                lines.extend(own.into_iter().map(|line| format!("    {line}")));
-            }
-            lines
+        Body::Write(write) => describe_write(cx, &queries, write, how)?,
+        Body::Writes(Writes { writes, query }) => {
+            let writes = writes.iter().map(|(write, _)| describe_write(cx, &queries, write, how));
+            let parts = writes.chain(query.map(|query| describe(cx, &queries, query, how)));
+            parts.collect::<Result<Vec<_>>>()?.concat()
         }
     };
     let rows = lines.into_iter().map(|line| vec![Value::Text(line)]).collect();
@@ -63,6 +62,21 @@ fn describe(
     let plan = cx.explain(queries.bound(query)?.copy(), how)?.collected()?;
     let lines = plan.rows.into_iter().flatten().map(|line| line.to_string());
     Ok([executor].into_iter().chain(lines).collect())
+}
+
+fn describe_write(
+    cx: &Context<'_>,
+    queries: &Queries<'_>,
+    write: &BoundWrite,
+    how: Explain,
+) -> Result<Vec<String>> {
+    let mut lines = vec![heading(write)];
+    for (role, query) in roles(write) {
+        lines.push(format!("  {role}"));
+        let own = describe(cx, queries, query, how)?;
+        lines.extend(own.into_iter().map(|line| format!("    {line}")));
+    }
+    Ok(lines)
 }
 
 fn heading(write: &BoundWrite) -> String {

@@ -72,7 +72,11 @@ impl<'a> Runnable<'a> {
 
     /// The result of a statement that is a query.
     pub fn result(&self, cx: &Context<'_>) -> Result<Output> {
-        Ok(match self.queries(cx).start(0, &[])? {
+        self.result_of(cx, 0)
+    }
+
+    pub fn result_of(&self, cx: &Context<'_>, query: QueryId) -> Result<Output> {
+        Ok(match self.queries(cx).start(query, &[])? {
             (columns, QueryRows::Rows(mut rows)) => {
                 rows.iter_mut().for_each(|row| unpad(row, &columns));
                 Output::rows(columns, rows)

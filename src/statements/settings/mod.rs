@@ -13,18 +13,22 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
+use crate::catalog::SearchPath;
+use crate::catalog::name::PUBLIC;
 use crate::error::{Error, Result};
 use crate::shard::{Durability, Tuning};
 use crate::syntax::Dialect;
 use crate::table::search::Effort;
+use crate::value::calendar::Zone;
 use crate::value::cast::{parse_duration, parse_text};
 use crate::value::{Type, Value};
 
 /// Values as they were written, by the setting's name.
 pub(crate) type Values = BTreeMap<String, String>;
 
-pub(crate) const NAMES: [&str; 18] = [
+pub(crate) const NAMES: [&str; 21] = [
     "access",
+    "application_name",
     "auto_compact",
     "busy_timeout",
     "dialect",
@@ -38,9 +42,11 @@ pub(crate) const NAMES: [&str; 18] = [
     "memtable_size",
     "on_conflict",
     "on_view_error",
+    "search_path",
     "short_path",
     "statement_timeout",
     "threads",
+    "timezone",
     "workers",
 ];
 
@@ -97,6 +103,10 @@ pub(crate) struct Settings {
     pub effort: Effort,
     /// Each a host and a port.
     pub workers: Arc<[String]>,
+    pub search_path: SearchPath,
+    /// `None` is UTC.
+    pub zone: Option<Zone>,
+    pub application_name: String,
 }
 
 impl Default for Settings {
@@ -122,6 +132,9 @@ impl Default for Settings {
             file_access: true,
             effort: Effort::default(),
             workers: Arc::default(),
+            search_path: None,
+            zone: None,
+            application_name: String::new(),
         }
     }
 }
@@ -143,6 +156,9 @@ impl Settings {
         let named = |error: Error| error.context(format!("invalid value for {name}"));
         match name {
             "access" => self.access = choice(value, &ACCESS).map_err(named)?,
+            "application_name" => self.application_name = value.into(),
+            "search_path" => self.search_path = search_path(value),
+            "timezone" => self.zone = Zone::of_setting(value).map_err(named)?.unless_utc(),
             "auto_compact" => self.tuning.auto_compact = boolean(value).map_err(named)?,
             "busy_timeout" => self.tuning.busy_timeout = parse_duration(value).map_err(named)?,
             "dialect" => self.dialect = choice(value, &DIALECT).map_err(named)?,
@@ -188,6 +204,16 @@ impl Settings {
         let duration = |time: Duration| format!("{}ms", time.as_secs_f64() * 1000.0);
         Ok(match name {
             "access" => label(self.access, &ACCESS),
+            "application_name" => self.application_name.clone(),
+            "search_path" => {
+                self.search_path.as_ref().map_or(PUBLIC.into(), |path| path.join(", "))
+            }
+            "timezone" => self.zone.map_or("UTC".into(), |zone| zone.to_string()),
+            // PostgreSQL's drivers ask for these, which never change.
+            "client_encoding" | "server_encoding" => "UTF8".into(),
+            "datestyle" => "ISO, MDY".into(),
+            "intervalstyle" => "postgres".into(),
+            "standard_conforming_strings" => "on".into(),
             "auto_compact" => self.tuning.auto_compact.to_string(),
             "busy_timeout" => duration(self.tuning.busy_timeout),
             "dialect" => label(self.dialect, &DIALECT),
@@ -234,6 +260,13 @@ pub(crate) fn count(value: &str, allowed: RangeInclusive<usize>) -> Result<usize
     value.parse().ok().filter(|count| allowed.contains(count)).ok_or_else(|| {
         Error::invalid(format!("'{value}' is not from {} to {}", allowed.start(), allowed.end()))
     })
+}
+
+/// Names with commas between them, which need not be those of schemas that exist.
+fn search_path(value: &str) -> SearchPath {
+    let names = value.split(',').map(|name| name.trim().trim_matches('"'));
+    let names: Vec<_> = names.filter(|name| !name.is_empty()).map(String::from).collect();
+    (names != [PUBLIC]).then(|| names.into())
 }
 
 fn addresses(value: &str) -> Result<Arc<[String]>> {

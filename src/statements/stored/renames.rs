@@ -255,7 +255,9 @@ pub(crate) fn remove_qualifiers(expr: &mut Expr, table: &str, columns: &[Field])
         let qualifiers = match names[..] {
             [first, second, ..] if is_qualified(first, second) => 1,
             [schema, first, second, ..]
-                if find_schema(schema).is_some() && is_qualified(first, second) =>
+                if is_qualified(first, second)
+                    && (find_schema(schema).is_some()
+                        || !columns.iter().any(|field| same_name(&field.name, schema))) =>
             {
                 2
             }

@@ -2,16 +2,17 @@
 
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{Expr, SelectItem};
+use sqlparser::ast::{Expr, Query, SelectItem, TableFactor};
 
 use super::editions;
 use super::renames::{Renaming, WholeValues, as_it_was, remove_qualifiers};
 use super::row_query::plain_select;
+use crate::catalog::name::PUBLIC;
 use crate::catalog::{Catalog, Object, View, ViewSource};
 use crate::error::Result;
-use crate::syntax::names::qualify;
+use crate::syntax::names::{last_part, qualify};
 use crate::syntax::tree::quote;
-use crate::syntax::{parse, walk};
+use crate::syntax::{parse, tree, walk};
 use crate::value::{Field, same_name};
 
 /// A query that means today what the query of `view` meant when it was written.
@@ -20,21 +21,42 @@ use crate::value::{Field, same_name};
 /// and a `WITH` before it shows each table that has changed as it was.
 pub(crate) fn query_sql(catalog: &Catalog, view: &View) -> Result<String> {
     parse::with_stack_for(&view.sql, || {
-        let mut old_tables = Vec::new();
+        let mut query = editions::query(view)?;
+        let shadowing = tree::with_names(&mut query);
+        let (mut old_tables, mut present) = (Vec::new(), Vec::new());
         for source in &view.sources {
             let Some(object) = catalog.get(source.object) else { continue };
             let now = if let Object::Table(table) = object { table.columns() } else { &[] };
             let renaming = Renaming { then: &as_it_was(&source.fields, now), now };
-            if same_name(object.name(), &source.name) && renaming.changes_nothing() {
-                continue;
-            }
-            if view.log.is_some() {
+            // Where a `WITH` query has its name, that name cannot just be given a schema.
+            let may_be_shadowed = object.namespace() != PUBLIC
+                && shadowing.iter().any(|name| same_name(name, &source.name));
+            if same_name(object.name(), &source.name)
+                && renaming.changes_nothing()
+                && !may_be_shadowed
+            {
+                present.push(object);
+            } else if view.log.is_some() {
                 return append_only_sql(view, source, object, renaming);
+            } else {
+                old_tables.push(old_table_sql(source, object, renaming));
             }
-            old_tables.push(old_table_sql(source, object, renaming));
         }
-        under_with(view, &old_tables)
+        respell_tables(&mut query, view, &present);
+        Ok(match (&old_tables[..], &query.with) {
+            ([], _) => query.to_string(),
+            (_, None) => format!("WITH {} {query}", old_tables.join(", ")),
+            (_, Some(_)) => format!("WITH {} ({query})", old_tables.join(", ")),
+        })
     })
+}
+
+/// What the `WITH` calls `source`.
+fn old_name(source: &ViewSource) -> String {
+    match source.qualifier.as_str() {
+        "" => source.name.clone(),
+        schema => format!("{schema}.{}", source.name),
+    }
 }
 
 /// An item of a `WITH` that shows `object` under its old names.
@@ -43,28 +65,35 @@ fn old_table_sql(source: &ViewSource, object: &Object, renaming: Renaming<'_>) -
         |old: &Field| Some(format!("{} AS {}", renaming.column_sql(old)?, quote(&old.name)));
     let columns: Vec<_> = renaming.then.iter().filter_map(column).collect();
     let columns = if columns.is_empty() { "*".into() } else { columns.join(", ") };
-    let now = object.qualified_name();
-    format!("{} AS (SELECT {columns} FROM {}.{})", quote(&source.name), now.schema, quote(now.name))
+    let (schema, name) = (
+        if object.namespace() == PUBLIC { PUBLIC.into() } else { quote(object.namespace()) },
+        quote(object.name()),
+    );
+    format!("{} AS (SELECT {columns} FROM {schema}.{name})", quote(&old_name(source)))
 }
 
-fn under_with(view: &View, old_tables: &[String]) -> Result<String> {
-    let mut query = editions::query(view)?;
-    if old_tables.is_empty() {
-        return Ok(query.to_string());
-    }
-    // A name with a schema would pass the `WITH` by.
-    let _ = walk::parts_mut(&mut query, |part| {
-        if let walk::PartMut::Relation(name) = part
-            && qualify(name).is_ok()
+/// Gives each table that is `present` as it was the schema that it is in now. Has the name of any
+/// other mean its item of the `WITH`, which a name with a schema would pass by.
+fn respell_tables(query: &mut Query, view: &View, present: &[&Object]) {
+    let _ = walk::parts_mut(query, |part| {
+        if let walk::PartMut::Table(TableFactor::Table { name, alias, args: None, .. }) = part
+            && let Ok(written) = qualify(name)
+            && let Some(source) = view.source(written)
+            && let Some(own) = last_part(name).cloned()
         {
-            name.0.drain(..name.0.len() - 1);
+            match present.iter().find(|object| object.id() == source.object) {
+                Some(object) if same_name(object.namespace(), written.schema.unwrap_or(PUBLIC)) => {
+                }
+                Some(object) => *name = vec![tree::ident(object.namespace()), own].into(),
+                None if source.qualifier.is_empty() => *name = own.into(),
+                None => {
+                    *name = tree::ident(&old_name(source)).into();
+                    alias.get_or_insert(tree::alias(own));
+                }
+            }
         }
         ControlFlow::<()>::Continue(())
     });
-    Ok(match query.with {
-        None => format!("WITH {} {query}", old_tables.join(", ")),
-        Some(_) => format!("WITH {} ({query})", old_tables.join(", ")),
-    })
 }
 
 /// An append-only view can have no `WITH`. It reads one table, so its expressions are restated.
@@ -90,7 +119,11 @@ fn append_only_sql(
             _ => items.extend(renaming.then.iter().filter_map(|old| renaming.column_sql(old))),
         }
     }
-    let mut sql = format!("SELECT {} FROM {}", items.join(", "), quote(table.name()));
+    let mut sql = format!(
+        "SELECT {} FROM {}",
+        items.join(", "),
+        tree::quote_qualified(table.qualified_name())
+    );
     if let Some(condition) = &select.selection {
         sql += &format!(" WHERE {}", restate(condition)?);
     }

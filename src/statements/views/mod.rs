@@ -16,7 +16,8 @@ use super::context::Context;
 use super::resolver::Resolver;
 use super::stored::dependencies::dependents;
 use super::stored::editions;
-use crate::catalog::{Catalog, Object, ObjectId, View, ViewSource};
+use crate::catalog::name::TEMPORARY;
+use crate::catalog::{Catalog, Object, ObjectId, QualifiedName, View, ViewSource};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::query::BoundQuery;
 use crate::syntax::names::{at_name, qualify};
@@ -27,7 +28,9 @@ use crate::value::same_name;
 pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) -> Result<()> {
     refuse_other_clauses(cx, create)?;
     let name = qualify(&create.name)?;
-    let id = match txn.catalog().find(name) {
+    let namespace = txn.catalog().schema_for(name).map_err(at_name(&create.name))?;
+    refuse("a materialized view", &[(create.materialized && namespace == TEMPORARY, "TEMPORARY")])?;
+    let id = match txn.catalog().find(QualifiedName::new(&namespace, name.name)) {
         Some(_) if create.if_not_exists => return Ok(()),
         Some(Object::View(old)) if create.or_replace && old.log.is_none() => old.id,
         _ => ObjectId(txn.allocate_id()),
@@ -46,6 +49,7 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     let mut view = View {
         log: None,
         id,
+        namespace,
         name: name.name.into(),
         sql: create.query.to_string(),
         edition: editions::needed_by(&*create.query),
@@ -75,7 +79,6 @@ fn refuse_other_clauses(cx: &Context<'_>, create: &ast::CreateView) -> Result<()
         "CREATE VIEW",
         &[
             (create.materialized && create.or_replace, "OR REPLACE with MATERIALIZED"),
-            (create.temporary, "TEMPORARY"),
             (has_modifiers, "other databases' modifiers"),
             (has_clauses, "other databases' clauses"),
             (!create.materialized && create.options != CreateTableOptions::None, "options"),
@@ -111,7 +114,7 @@ fn check_replacement(catalog: &Catalog, view: &View) -> Result<()> {
 fn sources(resolver: &Resolver<'_>, plan: &BoundQuery) -> Result<Vec<ViewSource>> {
     let scanned = plan.scanned_columns();
     let mut sources: Vec<ViewSource> = Vec::new();
-    for (name, object, provider) in resolver.found.borrow().iter() {
+    for (qualifier, name, object, provider) in resolver.found.borrow().iter() {
         let fields =
             if let Object::Table(table) = object { table.columns().to_vec() } else { Vec::new() };
         let positions = scanned
@@ -119,11 +122,18 @@ fn sources(resolver: &Resolver<'_>, plan: &BoundQuery) -> Result<Vec<ViewSource>
             .filter(|(other, _)| Arc::ptr_eq(other, provider))
             .flat_map(|(_, positions)| positions);
         let used: Vec<_> = positions.filter_map(|&i| Some(fields.get(i)?.id)).collect();
-        match sources.iter_mut().find(|source| same_name(&source.name, name)) {
+        match sources
+            .iter_mut()
+            .find(|source| same_name(&source.name, name) && same_name(&source.qualifier, qualifier))
+        {
             Some(source) => source.used.extend(used),
-            None => {
-                sources.push(ViewSource { name: name.clone(), object: object.id(), fields, used })
-            }
+            None => sources.push(ViewSource {
+                qualifier: qualifier.clone(),
+                name: name.clone(),
+                object: object.id(),
+                fields,
+                used,
+            }),
         }
     }
     Ok(sources)

@@ -22,17 +22,21 @@ pub(super) fn run(
         for (&position, value) in change.old.iter().zip(&mut source) {
             old[position] = std::mem::take(value);
         }
+        writer.carried = source.split_off(source.len() - change.carried);
         source.iter_mut().zip(&*columns).for_each(|(value, column)| value.unpad(&column.ty));
         let clause = match (change.kind, source.get(change.old.len())) {
             (ChangeKind::Merge, Some(Value::Integer(number))) => &change.clauses[*number as usize],
             _ => &change.clauses[0],
         };
-        if !matches!(clause, Clause::Insert(_)) && !is_first_match(writer, &old, change.kind)? {
+        if matches!(clause, Clause::Update(_) | Clause::Delete)
+            && !is_first_match(writer, &old, change.kind)?
+        {
             return Ok(());
         }
         let mut value =
             |(position, cell): &(usize, _)| (*position, value_of(cx, cell, &mut source));
         match clause {
+            Clause::Nothing => Ok(()),
             Clause::Delete => writer.delete(&old),
             Clause::Update(set) => writer.update(old, set.iter().map(&mut value)),
             Clause::Insert(cells) => {
@@ -46,10 +50,10 @@ pub(super) fn run(
 /// Whether the statement meets the row `old` for the first time.
 fn is_first_match(writer: &mut Writer<'_>, old: &[Value], kind: ChangeKind) -> Result<bool> {
     let table = writer.table;
-    if kind == ChangeKind::Plain || writer.touch(key_of(table, old)) {
+    if kind == ChangeKind::Plain && !writer.is_one_of_several || writer.touch(key_of(table, old)) {
         return Ok(true);
     }
-    if kind == ChangeKind::Joined {
+    if kind != ChangeKind::Merge {
         return Ok(false);
     }
     let key = describe(table.schema.key_fields(), table.schema.key.iter().map(|&i| &old[i]));

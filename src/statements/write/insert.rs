@@ -14,7 +14,7 @@ use crate::statements::context::Context;
 use crate::statements::resolver::Resolver;
 use crate::statements::run::{ForBatches, PlannedQuery, Queries, QueryRows};
 use crate::syntax::Dialect;
-use crate::syntax::parse::Piece;
+use crate::syntax::parse::{Overriding, Piece};
 use crate::value::array::build;
 use crate::value::{Field, Type, Value};
 
@@ -36,6 +36,7 @@ pub(super) fn run(
 ) -> Result<()> {
     let on_key = insert.on_key.unwrap_or_else(|| usual_on_key(cx, writer.table));
     let upserter = insert.on_conflict.as_ref().map(|clause| Upserter::new(cx, queries, clause));
+    writer.overriding = insert.overriding;
     let mut inserter = Inserter { cx, writer, positions: &insert.positions, on_key, upserter };
     match &insert.source {
         InsertSource::Values(rows) => inserter.values(queries, rows)?,
@@ -66,12 +67,18 @@ impl Inserter<'_, '_> {
             column.ty.is_json() && !to.is_json() || column.ty == Type::Numeric && !to.is_number()
         });
         match found {
-            found if needs_types || self.upserter.is_some() => found.for_each(&columns, |row| {
-                self.row(row.into_iter().zip(&*columns).map(|(mut value, column)| {
-                    value.unpad(&column.ty);
-                    Some(value)
-                }))
-            }),
+            found
+                if needs_types
+                    || self.upserter.is_some()
+                    || self.writer.overriding == Some(Overriding::User) =>
+            {
+                found.for_each(&columns, |row| {
+                    self.row(row.into_iter().zip(&*columns).map(|(mut value, column)| {
+                        value.unpad(&column.ty);
+                        Some(value)
+                    }))
+                })
+            }
             QueryRows::Rows(rows) if rows.is_empty() => Ok(()),
             QueryRows::Rows(rows) => {
                 let array =
@@ -98,7 +105,7 @@ impl Inserter<'_, '_> {
         let mut pieces = pieces.iter().map(|piece| (piece, literals(piece))).peekable();
         // Only the first run of literal pieces is written in bulk. Each bulk write leaves a layer,
         // which every later lookup of the statement would have to search.
-        if self.upserter.is_none() {
+        if self.upserter.is_none() && self.writer.overriding.is_none() {
             self.writer.insert_batches(positions, self.on_key, &mut || {
                 let cells =
                     pieces.next_if(|(_, cells)| cells.is_some()).and_then(|(_, cells)| cells);

@@ -10,41 +10,65 @@ mod insert;
 mod rules;
 mod sqlite_values;
 mod upsert;
+mod with;
 mod writer;
 
 pub(crate) use self::rules::{Rules, fit_default};
 pub(crate) use self::writer::{Writer, usual_on_key};
 use super::context::Context;
 use super::output::Output;
-use super::run::Runnable;
-use crate::error::Result;
-use crate::plan::statement::{Action, BoundWrite, Cell};
+use super::run::{Queries, Runnable};
+use crate::error::{Error, Result};
+use crate::plan::statement::{Action, Body, BoundWrite, Cell};
 use crate::syntax::parse::Piece;
 use crate::txn::Txn;
 use crate::value::Value;
 
-/// Runs `write`, which is the body of `runnable`. A long `INSERT` has `more_rows` as text.
+/// Runs a statement that writes. A long `INSERT` has `more_rows` as text.
 pub(crate) fn run(
     cx: &Context<'_>,
     txn: &mut Txn,
     runnable: &Runnable<'_>,
-    write: &BoundWrite,
     more_rows: &[Piece],
 ) -> Result<Output> {
-    let (table, queries) = (&write.table, runnable.queries(cx));
-    let mut writer = Writer::new(cx, txn, table)?;
+    let queries = runnable.queries(cx);
+    match &runnable.planned.body {
+        Body::Write(write) => {
+            let mut writer = Writer::new(cx, txn, &write.table)?;
+            let written = write_rows(&queries, &mut writer, write, more_rows)?;
+            let count = writer.finish()?;
+            returning(&queries, write, count, &written)
+        }
+        Body::Writes(writes) => with::run(cx, txn, runnable, writes),
+        Body::Query => Err(Error::internal("a write was bound as a query")),
+    }
+}
+
+/// Gives the rows that were written, if `RETURNING` wants them.
+fn write_rows(
+    queries: &Queries<'_>,
+    writer: &mut Writer<'_>,
+    write: &BoundWrite,
+    more_rows: &[Piece],
+) -> Result<Vec<Vec<Value>>> {
     writer.returned = write.returning.as_ref().map(|_| Vec::new());
     match &write.action {
-        Action::Insert(insert) => insert::run(cx, &queries, &mut writer, insert, more_rows)?,
-        Action::Change(change) => change::run(cx, &queries, &mut writer, change)?,
+        Action::Insert(insert) => insert::run(queries.cx, queries, writer, insert, more_rows)?,
+        Action::Change(change) => change::run(queries.cx, queries, writer, change)?,
     }
-    let written = writer.returned.take().unwrap_or_default();
-    let changed = Some(writer.finish()?);
-    let Some(returning) = &write.returning else {
-        return Ok(Output { changed, ..Output::default() });
-    };
-    let rows = queries.evaluate(returning.query, &written)?.into_iter().map(|(_, row)| row);
-    Ok(Output { changed, ..Output::rows(returning.columns.clone(), rows.collect()) })
+    Ok(writer.returned.take().unwrap_or_default())
+}
+
+/// The result of `write`, which has written `count` rows.
+fn returning(
+    queries: &Queries<'_>,
+    write: &BoundWrite,
+    count: u64,
+    written: &[Vec<Value>],
+) -> Result<Output> {
+    let Some(returning) = &write.returning else { return Ok(Output::changed(count)) };
+    let rows = queries.evaluate(returning.query, written)?.into_iter().map(|(_, row)| row);
+    Ok(Output { changed: Some(count), ..Output::rows(returning.columns.clone(), rows.collect()) })
 }
 
 /// The value of `cell`, or `None` for the default. `computed` is the row of its query.

@@ -13,7 +13,7 @@ use crate::syntax::Dialect;
 use crate::syntax::tree::literal;
 use crate::txn::{Txn, describe};
 use crate::value::array::{build, repeat, unpadded_at, value_at, values};
-use crate::value::cast::{Cast, cast_array, cast_value};
+use crate::value::cast::{Cast, cast_array, cast_column_in, cast_value, depends_on_zone, localize};
 use crate::value::{Field, Type, Value};
 
 pub(crate) struct Rules {
@@ -46,7 +46,10 @@ fn in_column(table: &Table, field: &Field) -> impl FnOnce(Error) -> Error {
 
 /// `value` as `field` of `table` stores it.
 pub(super) fn fit(cx: &Context<'_>, table: &Table, field: &Field, value: Value) -> Result<Value> {
-    cast_value(value, &field.ty, how(cx, field)).map_err(in_column(table, field))
+    let value = localize(value, &field.ty, cx.settings().zone);
+    value
+        .and_then(|value| cast_value(value, &field.ty, how(cx, field)))
+        .map_err(in_column(table, field))
 }
 
 /// Like [`fit`], for a default. A table that SQLite's dialect made keeps its `DEFAULT 0` for a boolean.
@@ -61,7 +64,16 @@ pub(super) fn fit_array(
     field: &Field,
     array: &ArrayRef,
 ) -> Result<ArrayRef> {
-    cast_array(array, &field.ty, how(cx, field)).map_err(in_column(table, field))
+    let fitted = match (cx.settings().zone, || Type::from_arrow(array.data_type())) {
+        (Some(zone), from)
+            if let Ok(from) = from()
+                && depends_on_zone(&from, &field.ty) =>
+        {
+            cast_column_in(array, &from, &field.ty, zone)
+        }
+        _ => cast_array(array, &field.ty, how(cx, field)),
+    };
+    fitted.map_err(in_column(table, field))
 }
 
 impl Rules {
@@ -81,10 +93,9 @@ impl Rules {
                 Some((DefaultSource::Sql(sql), edition)) => {
                     match editions::expression(sql, edition)? {
                         expr if let Some(value) = literal(&expr) => Fallback::Constant(value),
-                        expr => Fallback::Computed(Box::new(Expression::stored(
-                            expr,
-                            &Inputs::default(),
-                        ))),
+                        expr => Fallback::Computed(Box::new(
+                            Expression::stored(expr, &Inputs::default()).in_session_zone(),
+                        )),
                     }
                 }
                 None if table.schema.lone_integer_key() == Some(position) => Fallback::NextKey,
@@ -93,7 +104,8 @@ impl Rules {
         };
         let columns = inputs(&table.name, table.columns());
         let checks = table.checks.iter().map(|check| {
-            Ok(Expression::stored(editions::expression(&check.sql, check.edition())?, &columns))
+            Ok(Expression::stored(editions::expression(&check.sql, check.edition())?, &columns)
+                .in_session_zone())
         });
         let defaults =
             table.schema.fields.iter().enumerate().map(default).collect::<Result<_>>()?;
@@ -146,7 +158,7 @@ impl Rules {
             }
             Fallback::NextKey => drawn(None, txn.home.next_key(table)?),
         };
-        fit_default(table, field, value)
+        fit_default(table, field, localize(value, &field.ty, cx.settings().zone)?)
     }
 
     /// The defaults of the fields at `positions`, for `rows` rows.
@@ -190,7 +202,11 @@ impl Rules {
                     if expression.is_volatile() || expression.uses_sequence() =>
                 {
                     let (array, ty) = expression.evaluate_columns(cx, &[], rows)?;
-                    let fit = |row| fit_default(&self.table, field, unpadded_at(&array, row, &ty));
+                    let fit = |row| {
+                        let value =
+                            localize(unpadded_at(&array, row, &ty), &field.ty, cx.settings().zone)?;
+                        fit_default(&self.table, field, value)
+                    };
                     build(&field.ty, &(0..rows).map(fit).collect::<Result<Vec<_>>>()?)
                 }
                 (None, _) => repeat(&field.ty, &self.default(cx, txn, position)?, rows),

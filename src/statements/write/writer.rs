@@ -6,14 +6,17 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 
 use super::rules::{Rules, fit, fit_array};
-use crate::catalog::Table;
 use crate::catalog::key::Key;
+use crate::catalog::{Lifetime, Table};
 use crate::error::{Error, Result};
-use crate::plan::bind::write::require_writable;
+use crate::plan::bind::write::{is_identity, require_writable};
 use crate::plan::statement::OnKey;
 use crate::statements::context::Context;
+use crate::syntax::parse::Overriding;
 use crate::table::LayerStack;
-use crate::txn::{KeyMoves, Txn, WriteSet, check_not_null, describe, duplicate, key_of};
+use crate::txn::{
+    KeyMoves, SavepointState, Txn, WriteSet, check_not_null, describe, duplicate, key_of,
+};
 use crate::value::Value;
 use crate::value::array::value_at;
 
@@ -37,11 +40,22 @@ pub(crate) struct Writer<'a> {
     postponed_beside: Option<Vec<Value>>,
     moves: KeyMoves,
     /// The keys of rows that must not be written twice.
-    touched: HashSet<Key>,
+    pub(super) touched: HashSet<Key>,
+    /// Whether other parts of the statement write the same table.
+    pub(super) is_one_of_several: bool,
+    /// The values of other tables that `RETURNING` gets with the row at hand.
+    pub(super) carried: Vec<Value>,
+    pub(super) overriding: Option<Overriding>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(cx: &'a Context<'a>, txn: &'a mut Txn, table: &'a Arc<Table>) -> Result<Self> {
+        if Lifetime::of(table.id) != txn.lifetime() {
+            return Err(Error::unsupported(format!(
+                "one statement cannot write both temporary and permanent tables, such as \"{}\"",
+                table.name
+            )));
+        }
         let rules = Rules::of(cx, txn, table)?;
         Ok(Self {
             cx,
@@ -54,6 +68,9 @@ impl<'a> Writer<'a> {
             moves: KeyMoves::new(),
             postponed_beside: None,
             touched: HashSet::new(),
+            is_one_of_several: false,
+            carried: Vec::new(),
+            overriding: None,
         })
     }
 
@@ -78,7 +95,7 @@ impl<'a> Writer<'a> {
     fn record(&mut self, row: &[Value]) -> Result<()> {
         self.count += 1;
         if let Some(rows) = &mut self.returned {
-            rows.push(row[self.table.schema.visible()].to_vec());
+            rows.push([&row[self.table.schema.visible()], &self.carried].concat());
         }
         if self.count.is_multiple_of(256) { self.cx.check() } else { Ok(()) }
     }
@@ -100,8 +117,11 @@ impl<'a> Writer<'a> {
         let mut values = vec![None; self.table.schema.fields.len()];
         given.into_iter().for_each(|(position, value)| values[position] = value);
         let (mut row, mut may_have_taken_key) = (Vec::with_capacity(values.len()), false);
-        for (position, value) in values.into_iter().enumerate() {
+        for (position, mut value) in values.into_iter().enumerate() {
+            let overriding = self.overriding.filter(|_| is_identity(self.table, position));
+            value.take_if(|_| overriding == Some(Overriding::User));
             match value {
+                Some(_) if overriding.is_some() => {}
                 Some(_) => require_writable(self.table, position)?,
                 None => may_have_taken_key |= self.rules.may_draw_taken_key(position),
             }
@@ -262,14 +282,23 @@ impl<'a> Writer<'a> {
 
     /// Ends the statement, with its foreign keys' actions and its constraints. Gives its row count.
     pub fn finish(mut self) -> Result<u64> {
-        let cx = self.cx;
+        let mut moves = KeyMoves::new();
+        let count = self.pause(&mut moves)?;
+        finish_statement(
+            self.cx,
+            self.txn,
+            &self.cx.reader.holding(self.table.id).savepoint,
+            moves,
+        )?;
+        Ok(count)
+    }
+
+    /// Ends its part of a statement, adds the keys that it moved to `moves`, and gives its row count.
+    pub(super) fn pause(&mut self, moves: &mut KeyMoves) -> Result<u64> {
         if !self.postponed.layers().is_empty() {
             self.insert_postponed()?;
         }
-        let check_row = |txn: &Txn, table: &Arc<Table>, row: &[Value]| {
-            Rules::of(cx, txn, table)?.check(cx, row)
-        };
-        self.txn.finish_statement(&cx.reader.savepoint, self.moves, &check_row, &|| cx.check())?;
+        moves.extend(self.moves.drain());
         Ok(self.count)
     }
 
@@ -280,4 +309,16 @@ impl<'a> Writer<'a> {
             if self.is_taken(&row)? { Err(self.duplicate_key(&row)) } else { self.put(row) }
         })
     }
+}
+
+/// Takes the actions of foreign keys for all that was written since `start`, and checks constraints.
+pub(super) fn finish_statement(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    start: &SavepointState,
+    moves: KeyMoves,
+) -> Result<()> {
+    let check_row =
+        |txn: &Txn, table: &Arc<Table>, row: &[Value]| Rules::of(cx, txn, table)?.check(cx, row);
+    txn.finish_statement(start, moves, &check_row, &|| cx.check())
 }

@@ -55,10 +55,24 @@ pub(crate) enum AlterAction {
 }
 
 pub(crate) enum ColumnChange {
-    Type { to: ast::DataType, using: Option<ast::Expr> },
+    Type {
+        to: ast::DataType,
+        using: Option<ast::Expr>,
+    },
     Default(Option<ast::Expr>),
     NotNull(bool),
-    AddIdentity { always: bool, options: Vec<SequenceOption> },
+    AddIdentity {
+        always: bool,
+        options: Vec<SequenceOption>,
+    },
+    /// `SET GENERATED`, `RESTART`, `SET INCREMENT` and so on.
+    AlterIdentity {
+        always: Option<bool>,
+        options: Vec<SequenceOption>,
+    },
+    DropIdentity {
+        if_exists: bool,
+    },
 }
 
 /// What follows `ALTER VIEW`.
@@ -167,10 +181,31 @@ fn change(p: &mut Parser<'_>) -> Parsing<ColumnChange> {
             p.expect_token(&Token::RParen)?;
         }
         ColumnChange::AddIdentity { always, options }
+    } else if p.parse_keywords(&[K::DROP, K::IDENTITY]) {
+        ColumnChange::DropIdentity { if_exists: p.parse_keywords(&[K::IF, K::EXISTS]) }
+    } else if let Some(change) = p.maybe_parse(identity_change)? {
+        change
     } else {
         return p.expected(
             "TYPE, SET or DROP DEFAULT, SET or DROP NOT NULL, or ADD GENERATED",
             p.peek_token(),
         );
     })
+}
+
+fn identity_change(p: &mut Parser<'_>) -> Parsing<ColumnChange> {
+    let (mut always, mut options) = (None, Vec::new());
+    while p.parse_keyword(K::SET) || p.peek_keyword(K::RESTART) {
+        if p.parse_keywords(&[K::GENERATED, K::ALWAYS]) {
+            always = Some(true);
+        } else if p.parse_keywords(&[K::GENERATED, K::BY, K::DEFAULT]) {
+            always = Some(false);
+        } else {
+            options.extend(sequence_options(p)?);
+        }
+    }
+    if always.is_none() && options.is_empty() {
+        return p.expected("an option of an identity column", p.peek_token());
+    }
+    Ok(ColumnChange::AlterIdentity { always, options })
 }

@@ -6,8 +6,10 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::own::connection::{self, SettingScope};
+use super::own::{create, schema};
 use super::sequence::sequence_options;
-use super::terms::{Parsing, at_end, integer, plain_value, take_word};
+use super::terms::{Parsing, at_end, integer, take_word};
 use super::{Statement, alter, copy, postgres, sqlite};
 use crate::syntax::Dialect;
 
@@ -29,6 +31,10 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     let table = |p: &mut Parser<'_>| (!at_end(p)).then(|| p.parse_object_name(false)).transpose();
     Ok(if postgres::take_server_statement(p)? {
         Statement::Empty
+    } else if let Some(statement) = connection::statement(p)? {
+        statement
+    } else if let Some(statement) = schema::statement(p)? {
+        Statement::Schema(statement)
     } else if p.parse_keyword(K::PRAGMA) {
         sqlite::pragma(p)?
     } else if take_word(p, "FLUSH") || take_word(p, "CHECKPOINT") {
@@ -43,10 +49,8 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.parse_keywords(&[K::DROP, K::SNAPSHOT]) {
         let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
         Statement::Upkeep(Upkeep::DropSnapshot { if_exists, name: p.parse_identifier()? })
-    } else if p.peek_keyword(K::SET) || p.peek_keyword(K::RESET) {
-        setting(p, SettingScope::Connection)?
     } else if p.parse_keywords(&[K::ALTER, K::DATABASE]) {
-        setting(p, SettingScope::Database)?
+        connection::setting(p, SettingScope::Database)?
     } else if p.parse_keywords(&[K::ALTER, K::VIEW])
         || p.parse_keywords(&[K::ALTER, K::MATERIALIZED, K::VIEW])
     {
@@ -63,6 +67,12 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
             name: p.parse_object_name(false)?,
             options: sequence_options(p)?,
         }
+    } else if p.parse_keywords(&[K::CREATE, K::TEMP, K::SEQUENCE])
+        || p.parse_keywords(&[K::CREATE, K::TEMPORARY, K::SEQUENCE])
+    {
+        let if_not_exists = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
+        let name = create::temporary(&p.parse_object_name(false)?)?;
+        Statement::CreateSequence { if_not_exists, name, options: sequence_options(p)? }
     } else if p.parse_keywords(&[K::ALTER, K::SEQUENCE]) {
         let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
         Statement::AlterSequence {
@@ -82,9 +92,11 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
         take_word(p, "TABLE");
         Statement::Describe(p.parse_object_name(false)?)
     } else if p.parse_keyword(K::SHOW) {
-        Statement::Show(p.parse_identifier()?.value.to_lowercase())
+        Statement::Show(connection::setting_name(p)?)
     } else if p.parse_keyword(K::COPY) {
         Statement::Copy(copy::statement(p)?)
+    } else if p.peek_keyword(K::CREATE) {
+        Statement::Standard(Box::new(create::statement(p)?))
     } else {
         Statement::Standard(Box::new(p.parse_statement()?))
     })
@@ -96,21 +108,4 @@ fn next_key(p: &mut Parser<'_>) -> Parsing<Statement> {
     p.expect_keyword_is(K::AUTO_INCREMENT)?;
     p.expect_token(&Token::Eq)?;
     Ok(Statement::RaiseKeys { table, last: integer(p)?.saturating_sub(1) })
-}
-
-#[derive(PartialEq)]
-enum SettingScope {
-    Connection,
-    Database,
-}
-
-fn setting(p: &mut Parser<'_>, scope: SettingScope) -> Parsing<Statement> {
-    let reset = p.expect_one_of_keywords(&[K::SET, K::RESET])? == K::RESET;
-    take_word(p, "SESSION");
-    let name = p.parse_identifier()?.value.to_lowercase();
-    if !(reset || p.consume_token(&Token::Eq) || p.parse_keyword(K::TO)) {
-        return p.expected("= or TO", p.peek_token());
-    }
-    let value = if reset || p.parse_keyword(K::DEFAULT) { None } else { Some(plain_value(p)?) };
-    Ok(Statement::Set { name, value, stored: scope == SettingScope::Database })
 }

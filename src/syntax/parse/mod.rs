@@ -4,7 +4,8 @@
 //!
 //! 1. [`long`] cuts the rows of a very long `INSERT` into pieces, which are parsed later.
 //! 2. [`tokens`] turns the lexer's tokens into sqlparser's.
-//! 3. [`rewrite`], [`sqlite`] and [`printable`] respell what sqlparser would get wrong, and
+//! 3. [`rewrite`], [`respell`], [`sqlite`] and [`printable`] respell what sqlparser
+//!    would get wrong, and
 //!    [`parameters`] numbers the parameters.
 //! 4. [`grammar`] parses the statements that are Silt's own, and leaves the rest to sqlparser.
 //!
@@ -12,7 +13,11 @@
 //! measured first, and a [`Parsed`] statement knows how much stack it needs.
 
 mod alter;
+mod own;
+mod respell;
+
 mod copy;
+
 mod grammar;
 mod literals;
 mod long;
@@ -20,7 +25,9 @@ mod parameters;
 mod postgres;
 mod printable;
 mod refused;
+
 mod rewrite;
+
 mod sequence;
 mod sqlite;
 mod terms;
@@ -37,6 +44,9 @@ pub(crate) use self::alter::{AlterAction, AlterTable, ColumnChange};
 pub(crate) use self::copy::{Copy, CopySource};
 pub(crate) use self::grammar::Upkeep;
 pub(crate) use self::long::Piece;
+pub(crate) use self::own::connection::ConnectionStatement;
+pub(crate) use self::own::schema::SchemaStatement;
+pub(crate) use self::respell::writes::{Overriding, does_nothing, overriding};
 pub(crate) use self::sequence::SequenceOption;
 pub(crate) use self::sqlite::{UNTYPED, is_dump as is_sqlite_dump};
 
@@ -64,6 +74,8 @@ pub(crate) enum Statement {
         value: Option<String>,
         stored: bool,
     },
+    Connection(ConnectionStatement),
+    Schema(SchemaStatement),
     Show(String),
     ShowTables,
     ShowCreate(ObjectName),
@@ -242,6 +254,7 @@ fn tokens_of(parts: &[Source<'_>], dialect: Dialect) -> Result<Vec<TokenWithSpan
         if all.is_empty() { all = more } else { all.append(&mut more) }
     }
     rewrite::apply(&mut all);
+    respell::apply(&mut all);
     Ok(if dialect == Dialect::Sqlite { sqlite::respell(all) } else { all })
 }
 
@@ -268,6 +281,10 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
             return parser.expected("end of statement", parser.peek_token()).map_err(syntax_error);
         }
         postgres::refuse_setting(&parsed.statement)?;
+        if let Statement::Connection(ConnectionStatement::Prepare { .. }) = parsed.statement {
+            // They belong to the statement that it names.
+            parsed.parameters.clear();
+        }
         if has_colon { parameters::number_named(&mut parsed) } else { Ok(()) }
     })?;
     Ok(parsed)

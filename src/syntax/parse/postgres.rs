@@ -6,7 +6,7 @@ use sqlparser::tokenizer::Token;
 
 use super::terms::{Parsing, path, plain_value, skip_rest, take_word};
 use super::{Statement, at};
-use crate::catalog::name::{PUBLIC, find_schema};
+
 use crate::error::{Error, Result};
 
 /// Settings that would change nothing here, whatever their value.
@@ -54,13 +54,19 @@ fn require(p: &Parser<'_>, holds: bool) -> Parsing<()> {
 /// A `SET` that changes nothing here. A setting that affects how a dump reads passes only with the
 /// value that Silt always has.
 fn idle_setting(p: &mut Parser<'_>) -> Parsing<()> {
+    let _ = p.parse_one_of_keywords(&[K::SESSION, K::LOCAL]);
     let name = p.parse_identifier()?.value.to_lowercase();
-    let assigns = p.consume_token(&Token::Eq) || p.parse_keyword(K::TO);
+    let assigns = p.consume_token(&Token::Eq) || p.parse_keyword(K::TO) || name == "names";
     let values = p.parse_comma_separated(|p| plain_value(p).map(|value| value.to_lowercase()))?;
     let is_idle = |value: &String| match name.as_str() {
-        "client_encoding" => matches!(value.as_str(), "utf8" | "utf-8" | "sql_ascii"),
+        "client_encoding" | "names" => matches!(value.as_str(), "utf8" | "utf-8" | "sql_ascii"),
         "standard_conforming_strings" => value == "on",
-        "search_path" => find_schema(value) == Some(PUBLIC) || value == "pg_catalog",
+        "datestyle" => {
+            value.split(',').all(|part| matches!(part.trim(), "iso" | "mdy" | "default"))
+        }
+        "intervalstyle" => value == "postgres",
+        // Each of these asks for the shortest text that reads back as the same float.
+        "extra_float_digits" => matches!(value.as_str(), "1" | "2" | "3"),
         name => IDLE_SETTINGS.contains(&name),
     };
     require(p, assigns && values.iter().all(is_idle))
@@ -72,7 +78,9 @@ pub(super) fn refuse_setting(statement: &Statement) -> Result<()> {
     let only = match name.as_str() {
         "client_encoding" => "UTF8",
         "standard_conforming_strings" => "on",
-        "search_path" => PUBLIC,
+        "datestyle" => "ISO, MDY",
+        "intervalstyle" => "postgres",
+        "extra_float_digits" => "1",
         _ => return Ok(()),
     };
     Err(Error::unsupported(format!("{name} is always {only}")))

@@ -6,14 +6,9 @@ use sqlparser::tokenizer::Token;
 use crate::error::Error;
 
 /// Each with what to do instead.
-const CLAUSES: [(&str, &str); 7] = [
-    ("SET TRANSACTION", "give the modes to BEGIN"),
+const CLAUSES: &[(&str, &str)] = &[
     ("SET SESSION CHARACTERISTICS", "give the modes to BEGIN"),
     ("SET CONSTRAINTS", "declare the foreign key INITIALLY DEFERRED"),
-    ("OVERRIDING SYSTEM VALUE", "use COPY, as pg_dump does without --inserts"),
-    ("OVERRIDING USER VALUE", "leave the column out"),
-    ("THEN DO NOTHING", "narrow the other WHEN clauses"),
-    ("DROP IDENTITY", "use DROP DEFAULT"),
 ];
 
 /// An error that names the clause, if the statement that failed to parse has one of these.

@@ -117,7 +117,7 @@ fn like_operator(word: &Token, is_negated: bool) -> Option<Token> {
 
 fn starts_query(after: &Token) -> bool {
     use Keyword::{ALL, AS, DISTINCT, EXCEPT, INTERSECT, UNION};
-    matches!(after, Token::EOF | Token::SemiColon | Token::LParen)
+    matches!(after, Token::EOF | Token::SemiColon | Token::LParen | Token::RParen)
         || matches!(keyword(after), ALL | AS | DISTINCT | EXCEPT | INTERSECT | UNION)
 }
 

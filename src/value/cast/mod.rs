@@ -7,6 +7,7 @@ mod columns;
 mod from_json;
 mod narrow;
 mod parse;
+mod zoned;
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -14,6 +15,7 @@ use std::ops::RangeInclusive;
 pub(crate) use columns::{cast_array, cast_column};
 pub(crate) use from_json::{decode_imported_json, decode_json};
 pub(crate) use parse::{parse_duration, parse_text};
+pub(crate) use zoned::{cast_column_in, depends_on_zone, has_instants, localize, shown_in};
 
 use super::calendar::{self, DAY};
 use super::decimal::MAX_PRECISION;

@@ -23,12 +23,16 @@ pub fn write(session: &mut Session, patterns: &[&str]) -> Result<()> {
 
 /// A dump that fails midway lacks its `COMMIT`, so loading it stores nothing.
 fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
-    let objects = schema::named_objects(session, patterns)?;
+    let mut objects = schema::named_objects(session, patterns)?;
+    objects.retain(|object| object.schema != "pg_temp");
     let members = "SELECT DISTINCT table_name FROM silt.shards WHERE table_name IS NOT NULL";
     let sharded = session.connection().query(members, &[])?.map(|row| row?.get(0));
     let (sharded, mut postponed) = (sharded.collect::<siltdb::Result<Vec<String>>>()?, Vec::new());
     session.output.line("BEGIN;")?;
     for object in objects {
+        // A bare name could mean a temporary table, or one along the search path.
+        let source = format!("{}.{}", quote_name(&object.schema), quote_name(&object.name));
+        let target = object.full_name(quote_name);
         if object.kind == "materialized view" {
             session.output.line(
                 "-- This view starts again from its table's rows; silt backup keeps its own.",
@@ -36,19 +40,19 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
         }
         session.output.line(&format!("{};", object.sql))?;
         match object.kind.as_str() {
-            "table" if sharded.contains(&object.name) => postponed.push(object.name),
-            "table" => write_rows(session, &quote_name(&object.name))?,
+            "table" if sharded.contains(&object.name) => postponed.push((source, target)),
+            "table" => write_rows(session, &source, &target)?,
             _ => {}
         }
     }
     session.output.line("COMMIT;")?;
     // A transaction can write only one shard.
-    postponed.iter().try_for_each(|table| write_rows(session, &quote_name(table)))
+    postponed.iter().try_for_each(|(source, target)| write_rows(session, source, target))
 }
 
-fn write_rows(session: &mut Session, table: &str) -> Result<()> {
+fn write_rows(session: &mut Session, source: &str, table: &str) -> Result<()> {
     let (mut statement, mut rows) = (String::new(), 0);
-    for row in session.connection().query(&format!("SELECT * FROM {table}"), &[])? {
+    for row in session.connection().query(&format!("SELECT * FROM {source}"), &[])? {
         session.watch.check()?;
         let values: Vec<_> = row?.values().iter().map(literal).collect();
         match rows {

@@ -11,9 +11,25 @@ pub struct Object {
     /// The table that an index or a constraint belongs to.
     pub table: String,
     pub sql: String,
+    pub schema: String,
 }
 
 impl Object {
+    /// Its name, after its schema unless that is `public`. Each part is written by `spell`.
+    pub fn full_name(&self, spell: fn(&str) -> String) -> String {
+        match self.schema.as_str() {
+            "public" => spell(&self.name),
+            schema => format!("{}.{}", spell(schema), spell(&self.name)),
+        }
+    }
+
+    /// Whether a pattern fits `name`, which is in its schema, with that schema or without.
+    fn is_called(&self, name: &str, patterns: &[&str]) -> bool {
+        matches(patterns, name)
+            || matches(patterns, &format!("{}.{name}", self.schema))
+                && patterns.iter().any(|pattern| pattern.contains('.'))
+    }
+
     fn is_relation(&self) -> bool {
         self.kind == "table" || self.kind.ends_with("view")
     }
@@ -22,20 +38,25 @@ impl Object {
 /// The objects that `patterns` name, or that belong to a table that they name, in an order in
 /// which they can be created. No patterns means all.
 pub fn objects(session: &mut Session, patterns: &[&str]) -> Result<Vec<Object>> {
-    let rows = session.fetch("SELECT kind, name, table_name, sql FROM silt.objects", &[])?;
+    let rows =
+        session.fetch("SELECT kind, name, table_name, sql, schema_name FROM silt.objects", &[])?;
     let objects = rows.into_iter().filter_map(|row| {
-        let [kind, name, table, sql] = row.try_into().ok()?;
-        Some(Object { kind, name, table, sql })
+        let [kind, name, table, sql, schema] = row.try_into().ok()?;
+        Some(Object { kind, name, table, sql, schema })
     });
-    let wanted =
-        |object: &Object| matches(patterns, &object.name) || matches(patterns, &object.table);
+    let wanted = |object: &Object| {
+        object.is_called(&object.name, patterns) || object.is_called(&object.table, patterns)
+    };
     Ok(objects.filter(wanted).collect())
 }
 
 /// As `objects`, but a pattern that matches nothing is an error.
 pub fn named_objects(session: &mut Session, patterns: &[&str]) -> Result<Vec<Object>> {
     let objects = objects(session, patterns)?;
-    match patterns.iter().find(|p| !objects.iter().any(|object| matches(&[p], &object.name))) {
+    match patterns
+        .iter()
+        .find(|p| !objects.iter().any(|object| object.is_called(&object.name, &[p])))
+    {
         Some(pattern) => Err(Failure::new(format!("nothing is named \"{pattern}\"; see .tables"))),
         None => Ok(objects),
     }
@@ -44,7 +65,7 @@ pub fn named_objects(session: &mut Session, patterns: &[&str]) -> Result<Vec<Obj
 /// The names of all tables and views.
 pub fn relations(session: &mut Session) -> Result<Vec<String>> {
     let objects = objects(session, &[])?.into_iter();
-    Ok(objects.filter(Object::is_relation).map(|object| object.name).collect())
+    Ok(objects.filter(Object::is_relation).map(|object| object.full_name(str::to_owned)).collect())
 }
 
 pub fn tables(session: &mut Session, patterns: &[&str]) -> Result<()> {

@@ -120,6 +120,7 @@ impl Output {
     /// Prints rows as they arrive.
     pub fn rows(&mut self, rows: Rows, watch: &Watch) -> Result<()> {
         let columns = rows.columns().to_vec();
+        let rows = rows.map(|row| row?.into_local());
         let mut rows = rows.map(|row| watch.check().and(row.map_err(Failure::from))).peekable();
         match rows.peek() {
             None if !self.terminal => return Ok(()),

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::original::Expectation;
 use crate::Setting;
 use crate::failure::{Failure, Result};
-use crate::sql::starts_with_any;
+use crate::sql::{starts_with_all, starts_with_any};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
@@ -21,7 +21,7 @@ pub enum Mode {
     AsWritten,
     /// FLUSH after each write outside a transaction; skips files that read silt.layers
     Flush,
-    /// Close and reopen the database outside transactions; skips files that use SET
+    /// Close and reopen the database outside transactions; skips files that use SET, PREPARE or TEMP
     Reopen,
 }
 
@@ -31,7 +31,12 @@ impl Mode {
         match self {
             Self::AsWritten => false,
             Self::Flush => sql.to_ascii_lowercase().contains("silt.layers"),
-            Self::Reopen => starts_with_any(sql, &["set", "pragma"]),
+            Self::Reopen => {
+                starts_with_any(sql, &["set", "pragma", "prepare"])
+                    || ["temp", "temporary"]
+                        .iter()
+                        .any(|word| starts_with_all(sql, &["create", word]))
+            }
         }
     }
 }
@@ -120,7 +125,7 @@ impl Target {
                 return Ok(Answer::Changed(rows.changed().unwrap_or(0)));
             }
             let types = rows.columns().iter().map(column_type).collect();
-            let rows = rows.map(|row| row.map(Row::into_values));
+            let rows = rows.map(|row| row?.into_local().map(Row::into_values));
             Ok(Answer::Rows(types, rows.collect::<siltdb::Result<_>>()?))
         };
         match self.connection(id)?.query(sql, &[]).and_then(read) {

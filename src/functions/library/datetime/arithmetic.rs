@@ -133,7 +133,7 @@ fn parts(v: Interval) -> [i128; 3] {
     [v.months.into(), v.days.into(), v.micros.into()]
 }
 
-fn negated(v: Interval) -> Result<Interval> {
+pub(super) fn negated(v: Interval) -> Result<Interval> {
     let [months, days, micros] = parts(v);
     interval(-months, -days, -micros)
 }

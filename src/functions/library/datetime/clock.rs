@@ -1,4 +1,4 @@
-//! `now()` and its relatives, in microseconds. They stand still while a statement runs.
+//! `now()` and its relatives, in microseconds. They stand still while a transaction lasts.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -13,45 +13,75 @@ use parking_lot::Mutex;
 
 use crate::functions::operand::scalar;
 use crate::value::array::build;
-use crate::value::cast::{Cast, cast_value};
+use crate::value::calendar::Zone;
+use crate::value::cast::{Cast, cast_value, localize};
 use crate::value::{Type, Value};
 
 pub(super) fn now() -> i64 {
     Utc::now().timestamp_micros()
 }
 
-/// The time that `now()` gives on one connection. It is fixed when a statement first asks for it.
+/// The times that one connection's statements are told.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct StatementTime(Arc<Mutex<Option<i64>>>);
+pub(crate) struct StatementTime(Arc<Mutex<Times>>);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Times {
+    /// Fixed when the running statement first asks for it.
+    statement: Option<i64>,
+    /// When the open transaction began.
+    transaction: Option<i64>,
+}
 
 impl StatementTime {
     pub fn begin_statement(&self) {
-        *self.0.lock() = None;
+        self.0.lock().statement = None;
     }
 
-    fn read(&self) -> i64 {
-        *self.0.lock().get_or_insert_with(now)
+    pub fn begin_transaction(&self) {
+        let times = &mut *self.0.lock();
+        times.transaction = Some(*times.statement.get_or_insert_with(now));
+    }
+
+    pub fn end_transaction(&self) {
+        self.0.lock().transaction = None;
+    }
+
+    /// The time that the function `name` tells.
+    fn read(&self, name: &str) -> i64 {
+        let times = &mut *self.0.lock();
+        let fixed = times.transaction.filter(|_| name != "statement_timestamp");
+        fixed.unwrap_or_else(|| *times.statement.get_or_insert_with(now))
     }
 
     /// The function called `name`, if it tells the time. For a query that is a constant. An
     /// expression that is `reused` by later statements reads the clock whenever it runs.
-    pub fn function(&self, name: &str, reused: bool) -> Option<Arc<ScalarUDF>> {
+    pub fn function(&self, name: &str, reused: bool, zone: Option<Zone>) -> Option<Arc<ScalarUDF>> {
         let (name, ty) = match name {
-            "now" | "current_timestamp" | "statement_timestamp" | "transaction_timestamp" => {
-                ("now", Type::TimestampTz)
-            }
+            "now" | "current_timestamp" | "transaction_timestamp" => ("now", Type::TimestampTz),
+            "statement_timestamp" => ("statement_timestamp", Type::TimestampTz),
             "localtimestamp" => ("localtimestamp", Type::Timestamp),
             "current_date" | "today" => ("current_date", Type::Date),
             "current_time" | "localtime" => ("current_time", Type::Time),
             _ => return None,
         };
-        Some(match reused {
-            true => reading(name, ty, Some(self.clone()), Volatility::Volatile),
+        let (clock, volatility) = match reused {
+            true => (self.clone(), Volatility::Volatile),
             false => {
-                let stopped = Self(Arc::new(Mutex::new(Some(self.read()))));
-                reading(name, ty, Some(stopped), Volatility::Immutable)
+                let stopped = Times { statement: Some(self.read(name)), transaction: None };
+                (Self(Arc::new(Mutex::new(stopped))), Volatility::Immutable)
             }
-        })
+        };
+        Some(Arc::new(
+            Reading {
+                name,
+                ty,
+                clock: Some(clock),
+                zone,
+                signature: Signature::nullary(volatility),
+            }
+            .into(),
+        ))
     }
 }
 
@@ -64,16 +94,8 @@ pub(crate) fn is_statement_time(expr: &Expr) -> bool {
 
 /// `clock_timestamp()`, which never stands still.
 pub(crate) fn clocks() -> [Arc<ScalarUDF>; 1] {
-    [reading("clock_timestamp", Type::TimestampTz, None, Volatility::Volatile)]
-}
-
-fn reading(
-    name: &'static str,
-    ty: Type,
-    clock: Option<StatementTime>,
-    volatility: Volatility,
-) -> Arc<ScalarUDF> {
-    Arc::new(Reading { name, ty, clock, signature: Signature::nullary(volatility) }.into())
+    let (ty, signature) = (Type::TimestampTz, Signature::nullary(Volatility::Volatile));
+    [Arc::new(Reading { name: "clock_timestamp", ty, clock: None, zone: None, signature }.into())]
 }
 
 #[derive(Debug)]
@@ -81,6 +103,7 @@ struct Reading {
     name: &'static str,
     ty: Type,
     clock: Option<StatementTime>,
+    zone: Option<Zone>,
     signature: Signature,
 }
 
@@ -99,9 +122,10 @@ impl ScalarUDFImpl for Reading {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let read = || {
-            let time =
-                Value::TimestampTz(self.clock.as_ref().map_or_else(now, StatementTime::read));
-            cast_value(time, &self.ty, Cast::Explicit)
+            let time = Value::TimestampTz(
+                self.clock.as_ref().map_or_else(now, |clock| clock.read(self.name)),
+            );
+            cast_value(localize(time, &self.ty, self.zone)?, &self.ty, Cast::Explicit)
         };
         if self.clock.is_some() {
             return Ok(ColumnarValue::Scalar(scalar(&read()?, &self.ty)?));

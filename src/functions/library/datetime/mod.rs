@@ -1,8 +1,8 @@
 //! Dates, times and intervals.
 //!
 //! DataFusion computes in nanoseconds, which reach only from 1677 to 2262, and drops the hours of
-//! an interval that is added to a date. These work in microseconds. The session's time zone is
-//! UTC, so a `TIMESTAMPTZ` goes through the same code as a `TIMESTAMP`.
+//! an interval that is added to a date. These work in microseconds. They go by UTC, so a
+//! `TIMESTAMPTZ` goes through the same code as a `TIMESTAMP`. Other zones are left to [`zoned`].
 
 mod arithmetic;
 mod clock;
@@ -12,6 +12,7 @@ mod read;
 mod strftime;
 mod template;
 mod write;
+mod zoned;
 
 use chrono::NaiveDate;
 use datafusion::logical_expr::Volatility;
@@ -36,7 +37,14 @@ const MOMENT: Returns = Returns::Derived(|args| {
 });
 
 pub(super) fn functions() -> Vec<Function> {
-    let groups = [arithmetic::functions(), fields::functions(), making(), formatting(), zones()];
+    let groups = [
+        arithmetic::functions(),
+        fields::functions(),
+        making(),
+        formatting(),
+        zones(),
+        zoned::functions(),
+    ];
     groups.into_iter().flatten().collect()
 }
 
@@ -154,7 +162,11 @@ fn zone_at(offset: Interval) -> Result<Zone> {
 }
 
 /// A named zone, or an offset in POSIX's style, where `UTC+3` lies three hours *behind* UTC.
+/// After a colon comes a value of the setting `timezone`.
 fn zone(name: &str) -> Result<Zone> {
+    if let Some(setting) = name.strip_prefix(':') {
+        return Zone::of_setting(setting);
+    }
     let offset = name.trim_start_matches(|c: char| c.is_ascii_alphabetic());
     if !offset.starts_with(['+', '-']) {
         return Zone::named(name);

@@ -19,14 +19,21 @@ struct Parts {
     month: i64,
     day: i64,
     micros: i64,
-    is_zoned: bool,
+    /// For an instant, how far its zone is ahead of UTC, and what the zone is called.
+    zone: Option<(i64, String)>,
 }
 
 pub(super) fn to_char(batch: &Batch) -> Result<ArrayRef> {
+    let zone = batch.constant(2).map(|name| super::zone(&name.to_string())).transpose()?;
     with_template(batch, |value, pieces| {
-        let Some(parts) = Parts::of(value).filter(|_| !pieces.is_empty()) else {
+        let Some(mut parts) = Parts::of(value).filter(|_| !pieces.is_empty()) else {
             return Ok(Value::Null);
         };
+        if let (Value::TimestampTz(at), Some(zone)) = (value, zone) {
+            let local = Parts::of(&Value::Timestamp(zone.local(*at)?))
+                .ok_or_else(calendar::out_of_range)?;
+            parts = Parts { zone: Some((zone.offset(*at)?, zone.abbreviation(*at)?)), ..local };
+        }
         let mut out = String::new();
         for piece in pieces {
             match piece {
@@ -51,7 +58,7 @@ impl Parts {
                     month: date.month().into(),
                     day: date.day().into(),
                     micros: at.rem_euclid(DAY),
-                    is_zoned: matches!(value, Value::TimestampTz(_)),
+                    zone: matches!(value, Value::TimestampTz(_)).then(|| (0, "UTC".into())),
                 }
             }
             Value::Interval(v) => Self {
@@ -60,7 +67,7 @@ impl Parts {
                 month: (v.months % 12).into(),
                 day: v.days.into(),
                 micros: v.micros,
-                is_zoned: false,
+                zone: None,
             },
             _ => return None,
         })
@@ -82,9 +89,25 @@ impl Parts {
             };
             return Some(digits + &suffix.unwrap_or_default());
         }
+        if matches!(field.pattern, "TZ" | "OF" | "TZH" | "TZM") {
+            return self.date.map(|_| self.zone_text(field));
+        }
         let (word, width) = self.word(field.pattern)?;
-        let word = if field.pattern == "OF" && !field.padded { "+0" } else { word };
         Some(format!("{:1$}", field.case.apply(word), if field.padded { width } else { 0 }))
+    }
+
+    fn zone_text(&self, field: &Field) -> String {
+        let (offset, name) = self.zone.as_ref().map_or((0, ""), |(offset, name)| (*offset, name));
+        let sign = if offset < 0 { '-' } else { '+' };
+        let (hours, minutes) = (offset.abs() / HOUR, offset.abs() % HOUR / MINUTE);
+        let width = if field.padded { 2 } else { 1 };
+        match field.pattern {
+            "TZ" => field.case.apply(name),
+            "TZH" => format!("{sign}{hours:02}"),
+            "TZM" => format!("{minutes:02}"),
+            _ if minutes == 0 => format!("{sign}{hours:0width$}"),
+            _ => format!("{sign}{hours:0width$}:{minutes:02}"),
+        }
     }
 
     /// A numeric field and its usual width.
@@ -148,10 +171,7 @@ impl Parts {
             "A.M." | "P.M." => (if is_morning { "A.M." } else { "P.M." }, 0),
             "AD" | "BC" => (if self.date?.year() > 0 { "AD" } else { "BC" }, 0),
             "A.D." | "B.C." => (if self.date?.year() > 0 { "A.D." } else { "B.C." }, 0),
-            "TZ" | "OF" | "TZH" | "TZM" if self.date.is_none() => return None,
-            "TZ" => (if self.is_zoned { "UTC" } else { "" }, 0),
-            "OF" | "TZH" => ("+00", 0),
-            "TZM" => ("00", 0),
+
             "FX" => ("", 0),
             _ => return None,
         })

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, ScalarFunction, Unnest};
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, lit};
 use sqlparser::ast::{
@@ -10,14 +11,16 @@ use sqlparser::ast::{
 };
 
 use super::arguments::{Arguments, function_name, resolve, unknown_function};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::functions;
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::typing::known_type;
-use crate::plan::bind::{Binder, access, last_part, name_parts, refuse, typing, unsupported};
+use crate::plan::bind::{
+    Binder, access, last_part, literal, name_parts, refuse, typing, unsupported,
+};
 use crate::plan::node;
 use crate::plan::unnest::Kind;
-use crate::value::Type;
+use crate::value::{Type, Value};
 
 /// Functions that return one of their arguments.
 const CHOICES: [&str; 3] = ["nullif", "greatest", "least"];
@@ -65,6 +68,8 @@ impl Binder<'_> {
         match name.as_str() {
             "row" => access::row(args.values),
             "grouping" => self.grouping_call(args.values),
+            "current_schema" if args.values.is_empty() => self.current_schema(),
+            "current_setting" => self.current_setting(args.values),
             _ if returns_rows(&name) => self.set_returning_call(&name, args.values),
             _ => self.scalar_call(&name, args),
         }
@@ -74,6 +79,9 @@ impl Binder<'_> {
         let found = self.relations.function(name).or_else(|| REGISTRY.scalar.get(name).cloned());
         let function: Arc<ScalarUDF> = found.ok_or_else(|| unknown_function(name))?;
         let mut values = args.positional(function.signature())?;
+        if let Some(zoned) = functions::localize_call(name, &mut values)? {
+            return typing::coerce(zoned);
+        }
         if functions::reads_jsonb(name)
             && let Some(document) = values.first_mut().filter(|v| typing::quoted(v).is_some())
         {
@@ -97,6 +105,35 @@ impl Binder<'_> {
             _ if CHOICES.contains(&name) => typing::choice(values, &name.to_uppercase(), call),
             _ => call(values),
         }
+    }
+
+    pub(crate) fn current_schema(&self) -> Result<Expr> {
+        let schema = self.relations.catalog().current_schema();
+        Ok(lit(ScalarValue::Utf8View(schema.map(Into::into))))
+    }
+
+    /// `current_setting(name [, missing_ok])`.
+    fn current_setting(&self, args: Vec<Expr>) -> Result<Expr> {
+        let args = args
+            .into_iter()
+            .map(|arg| literal::constant_value(arg, "an argument of current_setting"));
+        let value = match &args.collect::<Result<Vec<_>>>()?[..] {
+            [Value::Text(name)] | [Value::Text(name), Value::Boolean(false)] => {
+                Some(self.relations.setting(&name.to_lowercase())?)
+            }
+            [Value::Text(name), Value::Boolean(true)] => {
+                match self.relations.setting(&name.to_lowercase()) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => None,
+                    found => Some(found?),
+                }
+            }
+            _ => {
+                return Err(Error::no_overload(
+                    "current_setting takes a name, and whether it may be missing",
+                ));
+            }
+        };
+        Ok(lit(ScalarValue::Utf8View(value)))
     }
 
     /// The fields of `ROW(...)`.
@@ -187,7 +224,8 @@ impl Binder<'_> {
         if args.nulls.is_some() && !function.supports_null_handling_clause() {
             return Err(Error::syntax(format!("{} takes no NULLS clause", function.name())));
         }
-        let values = args.positional(function.signature())?;
+        let mut values = args.positional(function.signature())?;
+        functions::localize_call(function.name(), &mut values)?;
         let items = if function.name() == "array_agg" { values.clone() } else { Vec::new() };
         if args.distinct && args.order.is_empty() {
             // As in PostgreSQL, distinct items come in order.

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use sqlparser::ast::{self, BinaryOperator};
 
 use crate::error::{Error, Result};
-use crate::functions::is_statement_time;
+use crate::functions::{is_statement_time, zone};
 use crate::plan::bind::typing::{convert, describe, known_type};
 use crate::plan::bind::{Binder, Output, access, last_part, typing, unsupported};
 use crate::plan::unnest::Kind;
@@ -45,6 +45,11 @@ impl Binder<'_> {
         match expr {
             ast::Expr::Nested(inner) => self.row(inner),
             ast::Expr::Tuple(fields) => self.exprs(fields),
+            ast::Expr::QualifiedWildcard(table, _) => Ok(self
+                .columns_of(last_part(table)?)?
+                .into_iter()
+                .map(|(_, value)| value)
+                .collect()),
             ast::Expr::Function(call) if is_row(expr) => self.row_arguments(call),
             other => Ok(vec![self.expr(other)?]),
         }
@@ -333,6 +338,9 @@ fn narrow(wide: &Expr, to: &DataType) -> Option<Expr> {
     let from = value.data_type();
     // Several exact numbers become one float.
     if to.is_null() || to.is_nested() || (from.is_floating() && !to.is_floating()) {
+        return None;
+    }
+    if Type::from_arrow(to).is_ok_and(|to| zone::matters_for(wide, &to)) {
         return None;
     }
     let narrow = value.cast_to(to).ok()?;

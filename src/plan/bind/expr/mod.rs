@@ -16,7 +16,7 @@ pub(crate) mod special_form;
 pub(crate) mod window;
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Case, Expr, LogicalPlan, Operator, binary_expr};
 use sqlparser::ast::{self, ArrayElemTypeDef, BinaryOperator, CastKind, UnaryOperator};
 
 use self::compare::{Quantifier, compare};
@@ -30,6 +30,9 @@ use crate::plan::node;
 use crate::plan::unnest::Kind;
 use crate::syntax::types::{is_unsized_decimal, sql_type};
 use crate::value::Type;
+
+/// As many as PostgreSQL's arrays can have.
+const MAX_DIMENSIONS: usize = 6;
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
@@ -65,6 +68,7 @@ impl Binder<'_> {
             E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain)?,
             E::Value(value) => self.literal(&value.value)?,
             E::Nested(inner) => self.expr(inner)?,
+            E::QualifiedWildcard(table, _) => self.whole_row(super::last_part(table)?)?,
             E::UnaryOp { op, expr: operand } => self.unary(op, operand)?,
             E::BinaryOp { left, op, right } => self.binary(left, op, right)?,
             E::Function(call) => self.call(call)?,
@@ -138,8 +142,16 @@ impl Binder<'_> {
 
     fn subquery(&mut self, kind: Kind, query: &ast::Query) -> Result<Expr> {
         let plan = self.query(query)?.plan;
-        if matches!(kind, Kind::Scalar)
-            && let [value] = node::references(&plan).as_mut_slice()
+        match kind {
+            Kind::Scalar => self.scalar_subquery(plan),
+            _ => self.subquery_call(kind, plan, Vec::new()),
+        }
+    }
+
+    /// The value in the only row of `plan`.
+    pub(super) fn scalar_subquery(&mut self, plan: LogicalPlan) -> Result<Expr> {
+        let kind = Kind::Scalar;
+        if let [value] = node::references(&plan).as_mut_slice()
             && let Some(list) = typing::unmark_elements(value)?
         {
             let value = node::named(value.clone(), &self.names.column("list"));
@@ -335,6 +347,14 @@ fn operand_beside(operand: Expr, op: &BinaryOperator, other: &DataType) -> Resul
 fn cast(value: Expr, written: &ast::DataType, kind: &CastKind) -> Result<Expr> {
     let mut to = sql_type(written)?;
     let mut value = value;
+    // As in PostgreSQL, the text says how many dimensions the array has.
+    if let (Some(text), Type::List(element)) = (typing::quoted(&value), &to)
+        && element.ty.is_key()
+        && !element.ty.is_text()
+    {
+        let braces = text.chars().filter(|c| !c.is_whitespace()).take_while(|c| *c == '{');
+        to = braces.skip(1).take(MAX_DIMENSIONS - 1).fold(to.clone(), |inner, _| Type::list(inner));
+    }
     // With no precision given, an exact number keeps the digits that it has.
     if is_unsized_decimal(written) {
         let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);

@@ -21,8 +21,9 @@ impl Binder<'_> {
                 Expr::Like(Like::new(*negated, text, pattern, None, ignores_case))
             }
             _ => {
-                let (function, args) = self.as_call(form)?;
-                node::call(function, args)?
+                let (function, mut args) = self.as_call(form)?;
+                let zoned = functions::localize_call(function, &mut args)?;
+                zoned.map_or_else(|| node::call(function, args), Ok)?
             }
         };
         typing::signed(typing::coerce(bound)?)

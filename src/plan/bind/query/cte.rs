@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::plan::bind::{Binder, Output, last_part, place_name, refuse, typing};
 use crate::plan::node::Duplicates;
 use crate::plan::{node, shared};
-use crate::syntax::walk;
+use crate::syntax::{tree, walk};
 use crate::value::{Type, same_name};
 
 pub(crate) struct Cte {
@@ -27,14 +27,27 @@ impl Binder<'_> {
     /// Binds the `WITH` queries of `query` and brings them into reach.
     pub(crate) fn with(&mut self, query: &ast::Query) -> Result<()> {
         let Some(with) = &query.with else { return Ok(()) };
-        let outer = self.ctes.len();
-        for cte in &with.cte_tables {
+        let takes_writes = std::mem::take(&mut self.takes_writes);
+        for (position, cte) in with.cte_tables.iter().enumerate() {
             let name = &cte.alias.name;
-            if self.ctes[outer..].iter().any(|other| same_name(&other.name, &name.value)) {
+            if with.cte_tables[..position]
+                .iter()
+                .any(|other| same_name(&other.alias.name.value, &name.value))
+            {
                 let problem = format!("WITH query \"{}\" is named twice", name.value);
                 return Err(place_name(Error::syntax(problem), name));
             }
-            let output = if with.recursive { self.recursive(cte) } else { self.query(&cte.query) };
+            let output = if takes_writes && tree::write_inside(&cte.query).is_some() {
+                let is_read = uses_of(name, query) > written_uses_of(name, query);
+                let Some(output) = self.write_in_with(&cte.query, is_read).transpose() else {
+                    continue;
+                };
+                output
+            } else if with.recursive {
+                self.recursive(cte)
+            } else {
+                self.query(&cte.query)
+            };
             let mut output = output.map_err(|error| place_name(error, name))?;
             from::rename_columns(output.columns.iter_mut().map(|c| &mut c.name), &cte.alias)?;
             // Every use must see the same rows.
@@ -185,6 +198,13 @@ fn uses_of(name: &ast::Ident, query: &ast::Query) -> usize {
         ControlFlow::Continue(())
     });
     uses
+}
+
+/// How many of those uses are the targets of writes, which never mean a `WITH` query.
+fn written_uses_of(name: &ast::Ident, query: &ast::Query) -> usize {
+    let writes = tree::writes_in_with(query).chain([query]).filter_map(tree::write_inside);
+    let targets = writes.filter_map(tree::written_table).filter_map(|table| last_part(table).ok());
+    targets.filter(|table| same_name(&table.value, &name.value)).count()
 }
 
 /// The types that hold both the rows so far and those of a step.

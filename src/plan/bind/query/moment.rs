@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::plan::bind::scope::Scope;
 use crate::plan::bind::{Binder, literal};
 use crate::shard::Moment;
-use crate::value::cast::{Cast, cast_value};
+use crate::value::cast::{Cast, cast_value, localize};
 use crate::value::{Type, Value};
 
 fn malformed() -> Error {
@@ -32,7 +32,9 @@ impl Binder<'_> {
             return Err(malformed());
         };
         let value = literal::constant_value(value, "the argument of AT")?;
-        let cast = |ty| cast_value(value.clone(), ty, Cast::Assignment);
+        let cast = |ty| {
+            cast_value(localize(value.clone(), ty, self.relations.zone())?, ty, Cast::Assignment)
+        };
         match (name.as_str(), &value) {
             ("snapshot", Value::Text(name)) => Ok(Moment::NamedSnapshot(name.clone())),
             ("version", Value::Integer(version)) => Ok(Moment::Version(*version)),

@@ -40,7 +40,9 @@ impl Binder<'_> {
                 let outputs = outputs.collect::<Result<Vec<_>>>()?;
                 self.set_operation(*op, duplicates, outputs)
             }
-            _ => Err(unsupported("INSERT, UPDATE, DELETE or MERGE inside a query")),
+            _ => Err(Error::unsupported(
+                "a write inside a query can only be in the WITH of the statement itself",
+            )),
         }
     }
 

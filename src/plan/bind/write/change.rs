@@ -22,7 +22,7 @@ impl Binder<'_> {
                 (update.limit.is_some() || !update.order_by.is_empty(), "ORDER BY or LIMIT"),
             ],
         )?;
-        let target = self.target_of(&update.table.relation)?;
+        let mut target = self.target_of(&update.table.relation)?;
         let from = match &update.from {
             Some(
                 ast::UpdateTableFromKind::BeforeSet(from)
@@ -32,11 +32,16 @@ impl Binder<'_> {
         };
         let (rows, fields) = self.chosen_rows(&target, from, update.selection.as_ref())?;
         let mut values = Vec::new();
-        let set = self.assignments(&target.table, &update.assignments, rows.scope, &mut values)?;
+        let set =
+            self.assignments(&target.table, &update.assignments, rows.scope.clone(), &mut values)?;
+        let carried = target.carry(&rows.scope, update.returning.as_ref(), &mut values)?;
         let mut clauses = vec![Clause::Update(set)];
         let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, false);
         let source = self.add_query(rows.plan, outputs, None)?;
-        Ok((target, Action::Change(Change { source, old, clauses, kind: kind_with(from) })))
+        Ok((
+            target,
+            Action::Change(Change { source, old, clauses, kind: kind_with(from), carried }),
+        ))
     }
 
     pub(super) fn delete(&mut self, delete: &ast::Delete) -> Result<(Target, Action)> {
@@ -52,14 +57,18 @@ impl Binder<'_> {
                 (delete.limit.is_some() || !delete.order_by.is_empty(), "ORDER BY or LIMIT"),
             ],
         )?;
-        let target = self.target_of(&from[0].relation)?;
+        let mut target = self.target_of(&from[0].relation)?;
         let using = delete.using.as_deref().unwrap_or_default();
         let (rows, fields) = self.chosen_rows(&target, using, delete.selection.as_ref())?;
         let (mut clauses, returns) = (vec![Clause::Delete], delete.returning.is_some());
-        let (old, outputs) =
-            source_columns(&target.table, &fields, &mut clauses, Vec::new(), returns);
+        let mut values = Vec::new();
+        let carried = target.carry(&rows.scope, delete.returning.as_ref(), &mut values)?;
+        let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, returns);
         let source = self.add_query(rows.plan, outputs, None)?;
-        Ok((target, Action::Change(Change { source, old, clauses, kind: kind_with(using) })))
+        Ok((
+            target,
+            Action::Change(Change { source, old, clauses, kind: kind_with(using), carried }),
+        ))
     }
 
     /// The rows of `target`, joined with `others`, that meet `condition`. Also gives the value there
@@ -93,7 +102,7 @@ pub(super) fn source_columns(
         let needs = |clause: &Clause| match clause {
             Clause::Update(set) => set.iter().all(|(assigned, _)| assigned != position),
             Clause::Delete => returns_deleted_rows,
-            Clause::Insert(_) => false,
+            Clause::Insert(_) | Clause::Nothing => false,
         };
         table.schema.key.contains(position) || clauses.iter().any(needs)
     };

@@ -2,7 +2,7 @@
 
 use sqlparser::ast::{self, ConflictTarget, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict};
 
-use super::{Target, column_name, positions_of, require_writable};
+use super::{Target, column_name, is_identity, positions_of, require_writable};
 use crate::catalog::Table;
 use crate::error::{Error, Result};
 use crate::plan::bind::Binder;
@@ -12,7 +12,7 @@ use crate::plan::statement::{
     Action, Assignments, Insert, InsertSource, OnConflict, OnKey, QueryId, ValuesRow,
 };
 use crate::syntax::names::qualify;
-use crate::syntax::parse::refuse;
+use crate::syntax::parse::{overriding, refuse};
 use crate::syntax::tree;
 use crate::value::{Field, FieldId, same_name};
 
@@ -40,7 +40,16 @@ impl Binder<'_> {
             let arbiters = arbiters(&target.table, clause.conflict_target.as_ref())?;
             on_conflict = Some(OnConflict { arbiters, update });
         }
-        Ok((target, Action::Insert(Insert { positions, source, on_key, on_conflict })))
+        Ok((
+            target,
+            Action::Insert(Insert {
+                positions,
+                source,
+                on_key,
+                on_conflict,
+                overriding: overriding(insert),
+            }),
+        ))
     }
 
     /// The positions of the fields that `insert` gives values for, and its rows.
@@ -68,7 +77,9 @@ impl Binder<'_> {
         }
         let plan = self.query(query)?.plan;
         let positions = inserted_positions(table, listed, plan.schema().fields().len())?;
-        positions.iter().try_for_each(|&position| require_writable(table, position))?;
+        let is_overridden = |position| overriding(insert).is_some() && is_identity(table, position);
+        let mut given = positions.iter().copied().filter(|position| !is_overridden(*position));
+        given.try_for_each(|position| require_writable(table, position))?;
         Ok((positions, InsertSource::Query(self.add_plan(plan, None)?)))
     }
 

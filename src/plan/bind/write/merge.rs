@@ -20,7 +20,7 @@ use crate::plan::bind::scope::Scope;
 use crate::plan::bind::{Binder, place, typing};
 use crate::plan::node;
 use crate::plan::statement::{Action, Change, ChangeKind, Clause};
-use crate::syntax::parse::refuse;
+use crate::syntax::parse::{does_nothing, refuse};
 
 /// Which rows of the join a clause is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +52,7 @@ impl Binder<'_> {
         {
             return Err(Error::unsupported("MERGE does not support OUTPUT; write RETURNING"));
         }
-        let target = self.target_of(&merge.table)?;
+        let mut target = self.target_of(&merge.table)?;
         let Joined { plan, sides, fields } = self.join_source(&target, merge)?;
 
         let mut choice = [self.clause_number(&merge.clauses, &sides)?];
@@ -74,10 +74,18 @@ impl Binder<'_> {
                 })?;
             }
         }
-        let returns = merge.output.is_some();
+        let returning = match &merge.output {
+            Some(ast::OutputClause::Returning { select_items, .. }) => Some(select_items),
+            _ => None,
+        };
+        let (returns, (.., both)) = (returning.is_some(), &sides[0]);
+        let carried = target.carry(both, returning, &mut values)?;
         let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, returns);
         let source = self.add_query(plan, outputs, None)?;
-        Ok((target, Action::Change(Change { source, old, clauses, kind: ChangeKind::Merge })))
+        Ok((
+            target,
+            Action::Change(Change { source, old, clauses, kind: ChangeKind::Merge, carried }),
+        ))
     }
 
     fn join_source(&mut self, target: &Target, merge: &ast::Merge) -> Result<Joined> {
@@ -155,6 +163,7 @@ impl Binder<'_> {
         outputs: &mut Vec<Expr>,
     ) -> Result<Clause> {
         match action {
+            _ if does_nothing(action) => Ok(Clause::Nothing),
             MergeAction::Delete { .. } => Ok(Clause::Delete),
             MergeAction::Update(update) => {
                 let has_where =

@@ -7,16 +7,19 @@
 mod change;
 mod insert;
 mod merge;
+mod set;
+mod with;
 
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use sqlparser::ast::{self, AssignmentTarget, Ident, SelectItem, Statement};
+use sqlparser::ast::{self, Ident, SelectItem, Statement};
 
-use super::scope::{Relation, Scope, ScopeColumn};
+pub(crate) use self::with::WithWrites;
+use super::scope::{Relation, Scope, ScopeColumn, Visibility};
 use super::{Binder, place_name, typing};
-use crate::catalog::Table;
+use crate::catalog::{DefaultSource, Table};
 use crate::error::{Error, Result};
 use crate::plan::node;
 use crate::plan::source::supplied::Supplied;
@@ -30,6 +33,8 @@ struct Target {
     table: Arc<Table>,
     /// What the statement calls it.
     alias: String,
+    /// The columns of other tables that `RETURNING` may name, each with its table.
+    carried: Vec<(Option<String>, Field)>,
 }
 
 /// The positions of the columns that a statement lists.
@@ -61,6 +66,12 @@ pub(crate) fn require_writable(table: &Table, position: usize) -> Result<()> {
     }
 }
 
+/// Whether the field at `position` draws its default from a sequence.
+pub(crate) fn is_identity(table: &Table, position: usize) -> bool {
+    let default = table.defaults.get(&table.schema.fields[position].id);
+    default.is_some_and(|default| matches!(default.source, DefaultSource::Sequence(_)))
+}
+
 /// The name of a column that a statement writes.
 fn column_name(name: &ast::ObjectName) -> Result<&Ident> {
     let only = if let [part] = &name.0[..] { part.as_ident() } else { None };
@@ -72,6 +83,34 @@ fn column_name(name: &ast::ObjectName) -> Result<&Ident> {
 }
 
 impl Target {
+    /// Adds to `outputs` those columns of other tables in `scope` that `returning` may name, and gives
+    /// their number. They travel with each written row.
+    fn carry(
+        &mut self,
+        scope: &Scope,
+        returning: Option<&Vec<SelectItem>>,
+        outputs: &mut Vec<Expr>,
+    ) -> Result<usize> {
+        let text: String =
+            returning.into_iter().flatten().map(|item| format!("{item} ").to_lowercase()).collect();
+        let is_named = |name: &String| text.contains(&name.to_lowercase());
+        for column in scope
+            .columns
+            .iter()
+            .filter(|column| !column.is_of(&self.alias) && column.visibility != Visibility::Hidden)
+        {
+            if is_named(&column.name) || column.table.as_ref().is_some_and(is_named) {
+                let value = typing::settle(column.expr.clone());
+                self.carried.push((
+                    column.table.clone(),
+                    Field::new(&column.name, typing::type_of_expr(&value)?),
+                ));
+                outputs.push(value);
+            }
+        }
+        Ok(self.carried.len())
+    }
+
     /// `clause` sees copies of rows, which no longer show whose words are stemmed.
     fn refuse_stemmed_search(&self, clause: &str, syntax: &impl ast::Visit) -> Result<()> {
         let stems = self.table.search_indexes().any(|index| !index.search.stemmer.is_empty());
@@ -84,13 +123,7 @@ impl Binder<'_> {
     /// `statement` is a write, or a `WITH` that has one as its body.
     pub fn write(&mut self, statement: &Statement) -> Result<BoundWrite> {
         let (target, action) = match statement {
-            Statement::Query(query) if let Some(inner) = tree::write_inside(query) => {
-                if !tree::has_only_with(query) {
-                    return Err(Error::unsupported("a write takes no clause of a query but WITH"));
-                }
-                self.with(query)?;
-                return self.write(inner);
-            }
+            Statement::Query(query) => return self.write_after_with(query),
             Statement::Insert(insert) => self.insert(insert)?,
             Statement::Update(update) => self.update(update)?,
             Statement::Delete(delete) => self.delete(delete)?,
@@ -101,9 +134,21 @@ impl Binder<'_> {
         Ok(BoundWrite { returning: returning.transpose()?, table: target.table, action })
     }
 
+    fn write_after_with(&mut self, query: &ast::Query) -> Result<BoundWrite> {
+        let inner = tree::write_inside(query).filter(|_| tree::has_only_with(query));
+        let inner = inner
+            .ok_or_else(|| Error::unsupported("a write takes no clause of a query but WITH"))?;
+        self.with(query)?;
+        self.write(inner)
+    }
+
     fn target(&self, name: &ast::ObjectName, alias: Option<&Ident>) -> Result<Target> {
         let table = self.relations.target(name)?;
-        Ok(Target { alias: alias.map_or(&table.name, |alias| &alias.value).clone(), table })
+        Ok(Target {
+            alias: alias.map_or(&table.name, |alias| &alias.value).clone(),
+            table,
+            carried: Vec::new(),
+        })
     }
 
     fn target_of(&self, factor: &ast::TableFactor) -> Result<Target> {
@@ -120,10 +165,15 @@ impl Binder<'_> {
         Ok((relation, fields))
     }
 
-    /// The rows that a statement supplies to a query: a row of `target` under each of `names`.
+    /// The rows that a statement supplies to a query: a row of `target` under each of `names`, and then
+    /// the columns that it carries.
     fn supplied_rows(&mut self, target: &Target, names: &[&str]) -> Result<SuppliedRows> {
-        let fields =
-            || names.iter().flat_map(|n| target.table.columns().iter().map(move |f| (n, f)));
+        let fields = || {
+            let own = names
+                .iter()
+                .flat_map(|name| target.table.columns().iter().map(|field| (Some(*name), field)));
+            own.chain(target.carried.iter().map(|(table, field)| (table.as_deref(), field)))
+        };
         let source = Arc::new(Supplied::new(fields().map(|(_, field)| field)));
         let scan =
             node::scan(self.names.table("supplied"), source.clone() as Arc<dyn TableProvider>)?;
@@ -132,8 +182,8 @@ impl Binder<'_> {
         let plan = node::rename(scan, &columns)?;
         let mut values = node::references(&plan);
         let position = values.pop().unwrap_or_default();
-        let column = |((table, field), value): ((&&str, &Field), Expr)| {
-            ScopeColumn::new(Some((*table).into()), &field.name, value)
+        let column = |((table, field), value): ((Option<&str>, &Field), Expr)| {
+            ScopeColumn::new(table.map(Into::into), &field.name, value)
         };
         let scope = Scope { columns: fields().zip(values).map(column).collect(), is_one_row: true };
         Ok(SuppliedRows { source, plan, scope, position })
@@ -179,37 +229,6 @@ impl Binder<'_> {
         })
     }
 
-    /// `SET a = …, (b, c) = (…, DEFAULT)`, with the columns of `scope` in reach.
-    fn assignments(
-        &mut self,
-        table: &Table,
-        written: &[ast::Assignment],
-        scope: Scope,
-        outputs: &mut Vec<Expr>,
-    ) -> Result<Assignments> {
-        let (mut names, mut values) = (Vec::new(), Vec::new());
-        for assignment in written {
-            let (own_names, own_values) = match (&assignment.target, &assignment.value) {
-                (AssignmentTarget::ColumnName(name), value) => {
-                    (std::slice::from_ref(name), std::slice::from_ref(value))
-                }
-                (AssignmentTarget::Tuple(names), ast::Expr::Tuple(values))
-                    if names.len() == values.len() =>
-                {
-                    (&names[..], &values[..])
-                }
-                _ => {
-                    return Err(Error::unsupported(
-                        "SET (a, b) = … needs a list with a value for each column",
-                    ));
-                }
-            };
-            names.extend(own_names.iter().map(column_name).collect::<Result<Vec<_>>>()?);
-            values.extend(own_values);
-        }
-        self.cells(table, positions_of(table, names)?, values, (scope, "SET"), outputs)
-    }
-
     /// Binds each of `values`, which stand in `clause`, for the field at its position.
     fn cells(
         &mut self,
@@ -237,7 +256,17 @@ impl Binder<'_> {
         target.refuse_stemmed_search("RETURNING", items)?;
         let rows = self.supplied_rows(target, &[&target.alias])?;
         let (outputs, _) = self.scalar_in(rows.scope, "RETURNING", |binder| {
-            items.iter().map(|item| binder.select_item(item)).collect::<Result<Vec<_>>>()
+            // A bare `*` stands for the written table alone.
+            let mut item = |item: &SelectItem| match item {
+                SelectItem::Wildcard(options) => {
+                    let table = ast::SelectItemQualifiedWildcardKind::ObjectName(
+                        Ident::new(&target.alias).into(),
+                    );
+                    binder.select_item(&SelectItem::QualifiedWildcard(table, options.clone()))
+                }
+                other => binder.select_item(other),
+            };
+            items.iter().map(&mut item).collect::<Result<Vec<_>>>()
         })?;
         let (names, mut outputs): (Vec<_>, Vec<_>) = outputs.into_iter().flatten().unzip();
         outputs.push(rows.position);

@@ -90,7 +90,13 @@ pub(super) const TABLES: &[SystemTable] = &[
     },
     SystemTable {
         name: "objects",
-        columns: &[("kind", Text), ("name", Text), ("table_name", Text), ("sql", Text)],
+        columns: &[
+            ("kind", Text),
+            ("name", Text),
+            ("table_name", Text),
+            ("sql", Text),
+            ("schema_name", Text),
+        ],
         rows: |cx, _| objects::rows(cx),
     },
 ];

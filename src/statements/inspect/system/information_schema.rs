@@ -1,8 +1,8 @@
 //! The tables of the standard's `information_schema`, which show the catalog.
 
 use super::{SystemTable, ValueRows, number, text};
-use crate::catalog::name::{DATABASE, PUBLIC, SCHEMAS};
-use crate::catalog::{Object, Table};
+use crate::catalog::name::{DATABASE, PUBLIC, SCHEMAS, TEMPORARY};
+use crate::catalog::{Object, QualifiedName, Table};
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::inspect::ColumnFinder;
@@ -15,7 +15,7 @@ pub(super) const TABLES: &[SystemTable] = &[
     SystemTable {
         name: "schemata",
         columns: &[("catalog_name", Text), ("schema_name", Text)],
-        rows: |_, _| Ok(schemata()),
+        rows: |cx, _| Ok(schemata(cx)),
     },
     SystemTable {
         name: "tables",
@@ -93,22 +93,29 @@ pub(super) const TABLES: &[SystemTable] = &[
 ];
 
 /// A row of `information_schema` about the object called `name`.
-fn about(name: &str, rest: impl IntoIterator<Item = Value>) -> Vec<Value> {
-    [text(DATABASE), text(PUBLIC), text(name)].into_iter().chain(rest).collect()
+fn about(name: QualifiedName<'_>, rest: impl IntoIterator<Item = Value>) -> Vec<Value> {
+    [text(DATABASE), text(name.schema.unwrap_or(PUBLIC)), text(name.name)]
+        .into_iter()
+        .chain(rest)
+        .collect()
 }
 
-fn schemata() -> ValueRows {
-    SCHEMAS.map(|name| vec![text(DATABASE), text(name)]).into()
+fn schemata(cx: &Context<'_>) -> ValueRows {
+    let created = cx.reader.catalog().schemas.iter().map(String::as_str);
+    let names = SCHEMAS.into_iter().chain(created).chain(cx.reader.temporary().map(|_| TEMPORARY));
+    names.map(|name| vec![text(DATABASE), text(name)]).collect()
 }
 
 fn tables(cx: &Context<'_>) -> Result<ValueRows> {
-    let row = |object: &Object| match object {
-        Object::Table(table) => Some(about(&table.name, [text("BASE TABLE")])),
-        Object::View(view) if view.log.is_some() => {
-            Some(about(&view.name, [text("MATERIALIZED VIEW")]))
-        }
-        Object::View(view) => Some(about(&view.name, [text("VIEW")])),
-        Object::Sequence(_) => None,
+    let row = |object: &Object| {
+        let kind = match object.kind() {
+            "table" | "view" if object.namespace() == TEMPORARY => "LOCAL TEMPORARY",
+            "table" => "BASE TABLE",
+            "view" => "VIEW",
+            "materialized view" => "MATERIALIZED VIEW",
+            _ => return None,
+        };
+        Some(about(object.qualified_name(), [text(kind)]))
     };
     Ok(cx.reader.catalog().objects().filter_map(row).collect())
 }
@@ -136,7 +143,7 @@ fn columns(cx: &Context<'_>, finder: &dyn ColumnFinder) -> Result<ValueRows> {
                 yes_or_no(field.nullable),
                 text(field.ty.to_string()),
             ];
-            rows.push(about(object.name(), described.into_iter().chain(sizes)));
+            rows.push(about(object.qualified_name(), described.into_iter().chain(sizes)));
         }
     }
     Ok(rows)
@@ -146,7 +153,12 @@ fn view_definitions(cx: &Context<'_>) -> Result<ValueRows> {
     let catalog = cx.reader.catalog();
     catalog
         .views()
-        .map(|view| Ok(about(&view.name, [text(view_sql::query_sql(catalog, view)?)])))
+        .map(|view| {
+            Ok(about(
+                QualifiedName::new(&view.namespace, &view.name),
+                [text(view_sql::query_sql(catalog, view)?)],
+            ))
+        })
         .collect()
 }
 
@@ -172,7 +184,7 @@ fn constraints(cx: &Context<'_>) -> Result<ValueRows> {
     Ok(tables
         .flat_map(|table| {
             constraints_of(table)
-                .map(|(name, kind, _)| about(&table.name, [text(name), text(kind)]))
+                .map(|(name, kind, _)| about(table.qualified_name(), [text(name), text(kind)]))
         })
         .collect())
 }
@@ -183,7 +195,7 @@ fn key_columns(cx: &Context<'_>) -> Result<ValueRows> {
         for (name, _, ids) in constraints_of(table) {
             let fields = table.fields(&ids)?.into_iter().enumerate();
             rows.extend(fields.map(|(i, field)| {
-                about(&table.name, [text(name), text(field.name), number(i + 1)])
+                about(table.qualified_name(), [text(name), text(field.name), number(i + 1)])
             }));
         }
     }
@@ -195,6 +207,11 @@ fn sequences(cx: &Context<'_>) -> Result<ValueRows> {
         .reader
         .catalog()
         .sequences()
-        .map(|s| about(&s.name, [s.start, s.increment, s.min, s.max].map(Value::Integer)))
+        .map(|s| {
+            about(
+                QualifiedName::new(&s.namespace, &s.name),
+                [s.start, s.increment, s.min, s.max].map(Value::Integer),
+            )
+        })
         .collect())
 }

@@ -1,33 +1,48 @@
 //! `silt.objects`: the SQL that would create everything in the catalog, in an order in which it can run.
 
 use super::{ValueRows, text};
-use crate::catalog::{Catalog, Object, ObjectId, Sequence, Table};
+use crate::catalog::{Catalog, Object, ObjectId, QualifiedName, Sequence, Table};
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::inspect::definitions::{
     column_list, foreign_key_sql, index_sql, sequence_sql, table_sql, view_sql,
 };
 use crate::statements::stored::dependencies;
-use crate::syntax::tree::quote;
+use crate::syntax::tree::{quote, quote_qualified};
 use crate::value::{Field, FieldId, Value};
 
 pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
     let (catalog, mut rows) = (cx.reader.catalog(), ValueRows::new());
+    for schema in &catalog.schemas {
+        let sql = format!("CREATE SCHEMA {}", quote(schema));
+        rows.push(vec![text("schema"), text(schema), Value::Null, text(sql), text(schema)]);
+    }
     for sequence in catalog.sequences() {
         let mut sql = sequence_sql(sequence);
         if let Some(last) = last_drawn(cx, sequence.id).filter(|&last| last != i64::MIN) {
             sql += &format!(" RESTART WITH {}", sequence.after(Some(last)).unwrap_or(last));
         }
         let table = owner(catalog, sequence).map_or(Value::Null, |(table, _)| text(&table.name));
-        rows.push(vec![text("sequence"), text(&sequence.name), table, text(sql)]);
+        rows.push(vec![
+            text("sequence"),
+            text(&sequence.name),
+            table,
+            text(sql),
+            text(&sequence.namespace),
+        ]);
     }
     // Foreign keys come once all tables and indexes exist, since they may form a cycle.
     for table in catalog.tables() {
-        rows.push(row("table", &table.name, &table.name, table_sql(catalog, table, &[])?));
+        rows.push(row(
+            "table",
+            &table.name,
+            table.qualified_name(),
+            table_sql(catalog, table, &[])?,
+        ));
     }
     for table in catalog.tables() {
         for index in table.indexes.iter().filter(|index| !index.constraint) {
-            rows.push(row("index", &index.name, &table.name, index_sql(table, index)?));
+            rows.push(row("index", &index.name, table.qualified_name(), index_sql(table, index)?));
         }
     }
     for table in catalog.tables() {
@@ -39,22 +54,34 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
     rows.extend(catalog.tables().filter_map(|table| next_key(cx, table)));
     for view in dependencies::in_order(catalog) {
         let kind = Object::View(view.clone()).kind();
-        rows.push(row(kind, &view.name, &view.name, view_sql(catalog, &view)?));
+        rows.push(row(
+            kind,
+            &view.name,
+            QualifiedName::new(&view.namespace, &view.name),
+            view_sql(catalog, &view)?,
+        ));
     }
     Ok(rows)
 }
 
-fn row(kind: &str, name: &str, table: &str, sql: String) -> Vec<Value> {
-    vec![text(kind), text(name), text(table), text(sql)]
+fn row(kind: &str, name: &str, table: QualifiedName<'_>, sql: String) -> Vec<Value> {
+    vec![
+        text(kind),
+        text(name),
+        text(table.name),
+        text(sql),
+        table.schema.map_or(Value::Null, text),
+    ]
 }
 
 fn alter_table(kind: &str, name: &str, table: &Table, action: &str) -> Vec<Value> {
-    row(kind, name, &table.name, format!("ALTER TABLE {} {action}", quote(&table.name)))
+    let table = table.qualified_name();
+    row(kind, name, table, format!("ALTER TABLE {} {action}", quote_qualified(table)))
 }
 
 /// The last value that a sequence gave, or the greatest key that a table has held.
 fn last_drawn(cx: &Context<'_>, object: ObjectId) -> Option<i64> {
-    cx.connection.instance.database.home.counters.get(object)
+    cx.reader.holding(object).home().counters.get(object)
 }
 
 fn owner<'a>(catalog: &'a Catalog, sequence: &Sequence) -> Option<(&'a Table, FieldId)> {
@@ -93,9 +120,13 @@ fn not_null_inside(field: &Field, path: &str) -> Vec<String> {
 /// `OWNED BY`, and `GENERATED ALWAYS`, which a dump can add only after it has inserted the rows.
 fn add_ownership(catalog: &Catalog, sequence: &Sequence, rows: &mut ValueRows) -> Result<()> {
     let Some((table, field)) = owner(catalog, sequence) else { return Ok(()) };
-    let (name, column) = (quote(&sequence.name), column_list(table, &[field])?);
-    let sql = format!("ALTER SEQUENCE {name} OWNED BY {}.{column}", quote(&table.name));
-    rows.push(row("constraint", &sequence.name, &table.name, sql));
+    let name = QualifiedName::new(&sequence.namespace, &sequence.name);
+    let (name, column) = (quote_qualified(name), column_list(table, &[field])?);
+    let sql = format!(
+        "ALTER SEQUENCE {name} OWNED BY {}.{column}",
+        quote_qualified(table.qualified_name())
+    );
+    rows.push(row("constraint", &sequence.name, table.qualified_name(), sql));
     if table.defaults.get(&field).is_some_and(|default| default.always) {
         let action = format!(
             "ALTER COLUMN {column} ADD GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME {name})"

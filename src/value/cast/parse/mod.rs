@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{Cast, cast_value};
 use crate::error::{Error, Result};
+use crate::value::calendar::Zone;
 use crate::value::text::{bytes, datetime, interval, invalid_input, json, numbers, out_of_range};
 use crate::value::{Type, Value};
 
@@ -30,7 +31,7 @@ pub(crate) fn parse_text(text: &str, ty: &Type) -> Result<Value> {
         Type::Date => datetime::date(word).map(Value::Date),
         Type::Time => datetime::time(word).map(Value::Time),
         Type::Timestamp => datetime::timestamp(word).map(Value::Timestamp),
-        Type::TimestampTz => datetime::instant(word).map(Value::TimestampTz),
+        Type::TimestampTz => datetime::instant(word, Zone::Fixed(0)).map(Value::TimestampTz),
         Type::Interval => interval::parse(word).map(Value::Interval),
         Type::Uuid => uuid::Uuid::try_parse(word).ok().map(Value::Uuid),
         Type::Json => return json::validate(text).map(|()| Value::Json(text.into())),

@@ -3,6 +3,8 @@
 //! Arrow's own casts cut off fractions where PostgreSQL rounds, turn too large a double into an
 //! infinite real, and read and write other text forms.
 
+pub(crate) mod zone;
+
 use std::hash::{Hash, Hasher};
 
 use arrow::datatypes::{DataType, FieldRef};
@@ -14,6 +16,8 @@ use datafusion::logical_expr::{
 };
 
 use super::operand::{Operand, call, field_of, result, type_in, type_of};
+
+pub(crate) use self::zone::OnFailure;
 use crate::error::Error;
 use crate::value::array::build;
 use crate::value::cast::{Cast, can_cast, cast_column, cast_value};
@@ -21,6 +25,7 @@ use crate::value::{Type, Value};
 
 /// `CAST(expr AS to)`. A constant is converted at once.
 pub(crate) fn cast_to(expr: Expr, to: &Type) -> Expr {
+    let expr = zone::cast_step(&expr, to, OnFailure::Error).unwrap_or(expr);
     if expr.as_literal().is_none() && is_trivial(&expr, to, &DFSchema::empty()) {
         return trivial(expr, to, &DFSchema::empty());
     }
@@ -29,6 +34,7 @@ pub(crate) fn cast_to(expr: Expr, to: &Type) -> Expr {
 
 /// `TRY_CAST(expr AS to)`, which is null for a value that does not convert.
 pub(crate) fn try_cast_to(expr: Expr, to: &Type) -> Expr {
+    let expr = zone::cast_step(&expr, to, OnFailure::Null).unwrap_or(expr);
     call(&CastTo::function(to, OnFailure::Null), vec![expr])
 }
 
@@ -52,13 +58,6 @@ pub(super) fn cast_operand(expr: &Expr) -> Option<&Expr> {
         Expr::ScalarFunction(call) if call.func.inner().is::<CastTo>() => call.args.first(),
         _ => None,
     }
-}
-
-/// What becomes of a value that does not convert.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum OnFailure {
-    Error,
-    Null,
 }
 
 #[derive(Debug, PartialEq)]

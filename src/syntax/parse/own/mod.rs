@@ -1,0 +1,5 @@
+//! The statements and clauses about connections and named objects that Silt parses itself.
+
+pub(super) mod connection;
+pub(super) mod create;
+pub(super) mod schema;

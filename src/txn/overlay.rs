@@ -1,0 +1,79 @@
+//! What a statement sees beyond its own transaction: temporary tables, and the search path.
+//!
+//! A connection's temporary tables are in a small database of their own, with transactions of its
+//! own. A statement writes one of the two databases and may read both. While it runs, its
+//! transaction has an *overlay*: the catalog that combines both, and a reader of the other one.
+//! Without temporary tables or a search path there is no overlay.
+
+use std::sync::Arc;
+
+use super::Txn;
+use super::reader::Reader;
+use crate::catalog::{Catalog, Lifetime};
+use crate::error::Result;
+
+pub(super) struct Overlay {
+    /// That of the objects which the transaction writes.
+    lifetime: Lifetime,
+    /// The transaction's own catalog when the statement began.
+    own: Arc<Catalog>,
+    combined: Arc<Catalog>,
+    other: Option<Reader>,
+}
+
+impl Txn {
+    /// Runs `statement` with the `combined` catalog, and with `other` for the tables that do not
+    /// have this `lifetime`. If it fails, the caller must undo it.
+    pub fn with_overlay<T>(
+        &mut self,
+        lifetime: Lifetime,
+        combined: Arc<Catalog>,
+        other: Option<Reader>,
+        statement: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let own = self.home.catalog().clone();
+        self.overlay =
+            Some(Overlay { lifetime, own: own.clone(), combined: combined.clone(), other });
+        let outcome = statement(self);
+        self.overlay = None;
+        if outcome.is_ok() && !Arc::ptr_eq(&own, self.home.catalog()) {
+            self.home.uncommitted.catalog =
+                Arc::new(self.home.catalog().part(lifetime, &combined)?);
+        }
+        outcome
+    }
+
+    /// That of the tables which it can write.
+    pub fn lifetime(&self) -> Lifetime {
+        self.overlay.as_ref().map_or(Lifetime::Permanent, |overlay| overlay.lifetime)
+    }
+
+    /// The overlay, if the statement has not yet begun to change the catalog.
+    fn unchanged_overlay(&self) -> Option<&Overlay> {
+        self.overlay.as_ref().filter(|overlay| Arc::ptr_eq(&overlay.own, self.home.catalog()))
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        self.unchanged_overlay().map_or(self.home.catalog(), |overlay| &overlay.combined)
+    }
+
+    pub fn catalog_mut(&mut self) -> &mut Catalog {
+        if let Some(Overlay { lifetime, own, combined, .. }) = self.unchanged_overlay() {
+            let mut copy = Catalog::clone(combined);
+            copy.next_id = own.next_id.max(lifetime.first_id());
+            self.home.uncommitted.catalog = Arc::new(copy);
+        }
+        Arc::make_mut(&mut self.home.uncommitted.catalog)
+    }
+
+    /// `own`, which reads this transaction, with what the overlay adds.
+    pub(super) fn overlaid(&self, own: Reader) -> Reader {
+        let Some(Overlay { lifetime, other, .. }) = &self.overlay else { return own };
+        match (lifetime, other.clone()) {
+            (Lifetime::Temporary, Some(permanent)) => {
+                permanent.with(self.catalog().clone(), Some(own))
+            }
+            (_, temporary) => own.with(self.catalog().clone(), temporary),
+        }
+    }
+}
