@@ -3,6 +3,7 @@
 //! Each error also has a SQLSTATE, PostgreSQL's finer code. A constructor that is named for a
 //! condition, such as `out_of_range`, sets both; any other error has its kind's general code.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
@@ -84,6 +85,8 @@ struct Details {
     position: Option<(u64, u64)>,
     table: Option<String>,
     constraint: Option<String>,
+    /// Whether the message is DataFusion's or Arrow's.
+    is_foreign: bool,
 }
 
 macro_rules! constructors {
@@ -138,6 +141,7 @@ impl Error {
             position: None,
             table: None,
             constraint: None,
+            is_foreign: false,
         }))
     }
 
@@ -221,9 +225,8 @@ impl Error {
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
         let name = name.to_lowercase();
-        let distance = |other: &str| strsim::damerau_levenshtein(&name, &other.to_lowercase());
-        let nearest = known.into_iter().map(|other| (distance(other), other)).min();
-        match nearest.filter(|(edits, _)| *edits <= (name.len() + 1) / 3) {
+        let near = known.into_iter().filter_map(|other| Some((nearness(&name, other)?, other)));
+        match near.min() {
             Some((_, other)) => Self::not_found(format!("{what}; did you mean \"{other}\"?")),
             None => Self::not_found(what),
         }
@@ -262,11 +265,26 @@ impl Error {
                 inner.downcast_ref().cloned().unwrap_or_else(|| Self::invalid(inner.to_string()))
             }
             ArrowError::DivideByZero => Self::division_by_zero(),
-            ArrowError::ArithmeticOverflow(_) => Self::out_of_range(error.to_string()),
+            ArrowError::ArithmeticOverflow(_) => Self::out_of_range("a result is out of range"),
             ArrowError::IoError(message, _) => Self::new(ErrorKind::Io, message),
-            ArrowError::NotYetImplemented(message) => Self::unsupported(message),
-            other => Self::invalid(other.to_string()),
+            ArrowError::NotYetImplemented(message) => Self::unsupported(message).foreign(),
+            ArrowError::CastError(message)
+            | ArrowError::ComputeError(message)
+            | ArrowError::InvalidArgumentError(message)
+            | ArrowError::ParseError(message) => Self::invalid(message).foreign(),
+            other => Self::invalid(other.to_string()).foreign(),
         }
+    }
+
+    /// Notes that the message is a library's, and so in words that SQL's users do not know.
+    pub(crate) fn foreign(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_foreign = true;
+        self
+    }
+
+    /// Itself, or what `own` gives if its message is a library's.
+    pub(crate) fn or_in_own_words(self, own: impl FnOnce() -> Self) -> Self {
+        if self.0.is_foreign { own() } else { self }
     }
 
     fn with_sqlstate(mut self, sqlstate: &'static str) -> Self {
@@ -313,6 +331,20 @@ impl Error {
         }
         self
     }
+}
+
+/// How far `name`, which is in lower case, is from `known`, if it may be a slip for that: by one
+/// edit, or by two in a long name. Of equally near names, the one with more of its start is nearer.
+fn nearness(name: &str, known: &str) -> Option<(usize, Reverse<usize>)> {
+    let known = known.to_lowercase();
+    let allowed = match name.chars().count().min(known.chars().count()) {
+        0..3 => 0,
+        3..7 => 1,
+        _ => 2,
+    };
+    let edits = strsim::damerau_levenshtein(name, &known);
+    let start = name.chars().zip(known.chars()).take_while(|(a, b)| a == b).count();
+    (edits <= allowed).then_some((edits, Reverse(start)))
 }
 
 impl fmt::Display for Error {

@@ -86,7 +86,9 @@ impl ChangeReader {
         let (started, mut is_over) = (Instant::now(), false);
         loop {
             if let Some(mut change) = self.feed.next()? {
-                change.values.drain(..self.feed.table.schema.visible().start);
+                let visible = self.feed.table.schema.visible();
+                change.values.truncate(visible.end);
+                change.values.drain(..visible.start);
                 let (row, version) =
                     (Row::new(self.columns.clone(), change.values), change.version.0);
                 return Ok(Some(Change {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::value::{self, Field};
+use crate::value::{self, EnumType, Field};
 
 /// The SQL type of a column or a parameter. It displays as SQL writes it.
 ///
@@ -65,6 +65,19 @@ pub enum Type {
     Json,
     /// `JSONB`, which is kept in a normal form.
     Jsonb,
+    /// An enum. Its values are [`Value::Text`](crate::api::Value::Text).
+    Enum {
+        /// Its name, as SQL writes it.
+        name: String,
+        /// Its values, in their order.
+        labels: Vec<String>,
+    },
+    /// `INET`. Its values are text.
+    Inet,
+    /// `CIDR`. Its values are text.
+    Cidr,
+    /// `TSVECTOR`. Its values are text.
+    TsVector,
     /// `FLOAT[n]`: exactly this many 32-bit floats.
     Vector(u32),
     /// `T[]`, with the type of its elements.
@@ -107,6 +120,13 @@ impl Type {
             Internal::Uuid => Self::Uuid,
             Internal::Json => Self::Json,
             Internal::Jsonb => Self::Jsonb,
+            Internal::Enum(found) => {
+                Self::Enum { name: found.name.clone(), labels: found.labels.clone() }
+            }
+            Internal::Inet => Self::Inet,
+            Internal::Cidr => Self::Cidr,
+            Internal::TsVector => Self::TsVector,
+            Internal::NoCase(length) => length.map_or(Self::Text, Self::Varchar),
             Internal::Vector(length) => Self::Vector(*length),
             Internal::List(element) => Self::List(Box::new(nested(element))),
             Internal::Map(entry) => {
@@ -146,6 +166,13 @@ impl Type {
             Self::Uuid => Internal::Uuid,
             Self::Json => Internal::Json,
             Self::Jsonb => Internal::Jsonb,
+            Self::Enum { name, labels } => {
+                let (name, labels) = (name.clone(), labels.clone());
+                Internal::Enum(EnumType { id: 0, name, labels }.into())
+            }
+            Self::Inet => Internal::Inet,
+            Self::Cidr => Internal::Cidr,
+            Self::TsVector => Internal::TsVector,
             Self::Vector(length) => Internal::Vector(*length),
             Self::List(element) => Internal::list(element.to_internal()),
             Self::Map(key, value) => Internal::map(key.to_internal(), value.to_internal()),

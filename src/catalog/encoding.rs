@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::name::PUBLIC;
 use super::{
     Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Object, ObjectId, Schema, Sequence,
-    StorageId, Table, Version, View, ViewLogSpec, ViewSource, row,
+    StorageId, Table, UserType, Version, View, ViewLogSpec, ViewSource, row,
 };
 use crate::error::{Error, Result};
 use crate::proto::{self, Narrowing, TypeName, column_default::Source};
-use crate::value::{Field, FieldId, Type};
+use crate::value::{EnumType, Field, FieldId, Type};
 
 const PLAIN_TYPES: [(TypeName, Type); 16] = [
     (TypeName::Boolean, Type::Boolean),
@@ -51,6 +51,7 @@ impl Catalog {
                 Object::Table(table) => changes.tables.push(encode_table(table)),
                 Object::View(view) => changes.views.push(encode_view(view)),
                 Object::Sequence(sequence) => changes.sequences.push(encode_sequence(sequence)),
+                Object::Type(ty) => changes.types.push(encode_user_type(ty)),
             }
         }
         changes
@@ -60,7 +61,9 @@ impl Catalog {
         let tables = changes.tables.iter().map(decode_table);
         let views = changes.views.iter().map(decode_view);
         let sequences = changes.sequences.iter().map(|s| Ok(decode_sequence(s)));
-        let objects = tables.chain(views).chain(sequences).collect::<Result<Vec<_>>>()?;
+        let types = changes.types.iter().map(decode_user_type);
+        let objects =
+            tables.chain(views).chain(sequences).chain(types).collect::<Result<Vec<_>>>()?;
 
         let mut catalog = self.clone();
         catalog.next_id = changes.next_id;
@@ -113,7 +116,9 @@ fn ids(numbers: &[u32]) -> Vec<FieldId> {
 
 pub(crate) fn encode_field(field: &Field) -> proto::Field {
     let (name, size, scale) = match field.ty.base() {
-        _ if let Type::Char(Some(limit)) = field.ty => (TypeName::Varchar, limit, 0),
+        _ if let Type::Char(Some(limit)) | Type::NoCase(Some(limit)) = field.ty => {
+            (TypeName::Varchar, limit, 0)
+        }
         Type::Decimal { precision, scale } => (TypeName::Decimal, (*precision).into(), *scale),
         Type::Varchar(limit) => (TypeName::Varchar, *limit, 0),
         Type::Vector(length) => (TypeName::Vector, *length, 0),
@@ -129,8 +134,20 @@ pub(crate) fn encode_field(field: &Field) -> proto::Field {
         Type::Char(_) => (Narrowing::Char, None),
         Type::Numeric => (Narrowing::Numeric, None),
         Type::Jsonb => (Narrowing::Jsonb, None),
+        Type::Enum(_) => (Narrowing::Enum, None),
+        Type::Inet => (Narrowing::Inet, None),
+        Type::Cidr => (Narrowing::Cidr, None),
+        Type::TsVector => (Narrowing::TsVector, None),
+        Type::NoCase(_) => (Narrowing::NoCase, None),
         Type::Rounded(_, places) => (Narrowing::Plain, Some(places.into())),
         _ => (Narrowing::Plain, None),
+    };
+    let labels = match &field.ty {
+        Type::Enum(definition) => {
+            let EnumType { id, name, labels } = EnumType::clone(definition);
+            Some(proto::EnumLabels { id, name, labels })
+        }
+        _ => None,
     };
     let mut initial = Vec::new();
     row::encode_value(&field.initial, &mut initial);
@@ -145,6 +162,7 @@ pub(crate) fn encode_field(field: &Field) -> proto::Field {
         initial,
         narrowing: narrowing.into(),
         places,
+        labels,
     }
 }
 
@@ -161,6 +179,15 @@ fn narrowed(stored: Type, field: &proto::Field) -> Option<Type> {
         (Narrowing::Char, None, Type::Varchar(limit)) => Type::Char(Some(limit)),
         (Narrowing::Numeric, None, decimal) if decimal == *Type::Numeric.base() => Type::Numeric,
         (Narrowing::Jsonb, None, Type::Json) => Type::Jsonb,
+        (Narrowing::Enum, None, Type::Text) => {
+            let proto::EnumLabels { id, name, labels } = field.labels.clone()?;
+            Type::Enum(Arc::new(EnumType { id, name, labels }))
+        }
+        (Narrowing::Inet, None, Type::Text) => Type::Inet,
+        (Narrowing::Cidr, None, Type::Text) => Type::Cidr,
+        (Narrowing::TsVector, None, Type::Text) => Type::TsVector,
+        (Narrowing::NoCase, None, Type::Text) => Type::NoCase(None),
+        (Narrowing::NoCase, None, Type::Varchar(limit)) => Type::NoCase(Some(limit)),
         _ => return None,
     })
 }
@@ -196,6 +223,7 @@ pub(crate) fn encode_schema(schema: &Schema) -> proto::Schema {
         fields: schema.fields.iter().map(encode_field).collect(),
         key: numbers(&schema.key_ids()),
         next_field: schema.next_field,
+        hidden: schema.hidden as u32,
     }
 }
 
@@ -203,9 +231,16 @@ pub(crate) fn decode_schema(stored: Option<&proto::Schema>) -> Result<Schema> {
     let stored = stored.ok_or_else(|| Error::invalid("a schema is missing"))?;
     let fields = stored.fields.iter().map(decode_field).collect::<Result<Vec<_>>>()?;
     let position = |id: &u32| fields.iter().position(|f| f.id.0 == *id && f.ty.is_scalar());
+    let hidden = stored.hidden as usize;
     match stored.key.iter().map(position).collect::<Option<Vec<_>>>() {
-        Some(key) if !key.is_empty() => {
-            Ok(Schema { version: stored.version, fields, key, next_field: stored.next_field })
+        Some(key) if key.iter().max().is_some_and(|last| last + hidden < fields.len()) => {
+            Ok(Schema {
+                version: stored.version,
+                fields,
+                key,
+                next_field: stored.next_field,
+                hidden,
+            })
         }
         _ => Err(Error::invalid("a schema lacks a key column")),
     }
@@ -224,6 +259,9 @@ fn encode_table(table: &Table) -> proto::Table {
     let index = |index: &Index| proto::Index {
         name: index.name.clone(),
         fields: numbers(&index.fields),
+        partial: index.partial,
+        nulls_are_equal: index.nulls_are_equal,
+        included: numbers(&index.included),
         unique: index.unique,
         constraint: index.constraint,
         search: index.search.clone(),
@@ -236,6 +274,17 @@ fn encode_table(table: &Table) -> proto::Table {
         on_delete: key.on_delete.into(),
         on_update: key.on_update.into(),
         deferred: key.deferred,
+        deferrable: key.deferrable && !key.deferred,
+        match_full: key.match_full,
+        not_valid: key.not_valid,
+    };
+    let generated = |(field, sql): (&FieldId, &String)| proto::GeneratedColumn {
+        field: field.0,
+        sql: sql.clone(),
+    };
+    let domain = |(field, domain): (&FieldId, &ObjectId)| proto::ColumnDomain {
+        field: field.0,
+        domain: domain.0,
     };
     proto::Table {
         id: table.id.0,
@@ -245,6 +294,8 @@ fn encode_table(table: &Table) -> proto::Table {
         schema: Some(encode_schema(&table.schema)),
         key_name: table.key_name.clone(),
         defaults: table.defaults.iter().map(default).collect(),
+        generated: table.generated.iter().map(generated).collect(),
+        domains: table.domains.iter().map(domain).collect(),
         checks: table.checks.clone(),
         indexes: table.indexes.iter().map(index).collect(),
         foreign_keys: table.foreign_keys.iter().map(foreign_key).collect(),
@@ -266,6 +317,9 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
     let index = |index: &proto::Index| Index {
         name: index.name.clone(),
         fields: ids(&index.fields),
+        partial: index.partial,
+        nulls_are_equal: index.nulls_are_equal,
+        included: ids(&index.included),
         unique: index.unique,
         constraint: index.constraint,
         search: index.search.clone(),
@@ -278,6 +332,9 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
         on_delete: key.on_delete(),
         on_update: key.on_update(),
         deferred: key.deferred,
+        deferrable: key.deferrable || key.deferred,
+        match_full: key.match_full,
+        not_valid: key.not_valid,
     };
     let table = Table {
         id: ObjectId(table.id),
@@ -287,6 +344,8 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
         schema: Arc::new(decode_schema(table.schema.as_ref())?),
         key_name: table.key_name.clone(),
         defaults: table.defaults.iter().map(default).collect::<Result<_>>()?,
+        generated: table.generated.iter().map(|g| (FieldId(g.field), g.sql.clone())).collect(),
+        domains: table.domains.iter().map(|d| (FieldId(d.field), ObjectId(d.domain))).collect(),
         checks: table.checks.clone(),
         indexes: table.indexes.iter().map(index).collect(),
         foreign_keys: table.foreign_keys.iter().map(foreign_key).collect(),
@@ -376,4 +435,25 @@ fn decode_sequence(stored: &proto::Sequence) -> Object {
     let (id, name) = (ObjectId(id), stored.name.clone());
     let namespace = decode_namespace(&stored.namespace);
     Object::Sequence(Arc::new(Sequence { id, namespace, name, start, increment, min, max, owner }))
+}
+
+fn encode_user_type(ty: &UserType) -> proto::UserType {
+    proto::UserType {
+        id: ty.id.0,
+        namespace: encode_namespace(&ty.namespace),
+        name: ty.name.clone(),
+        values: Some(encode_field(&Field::new("", ty.ty.clone()))),
+        domain: ty.domain.clone(),
+    }
+}
+
+fn decode_user_type(stored: &proto::UserType) -> Result<Object> {
+    let values = stored.values.as_ref().ok_or_else(|| Error::invalid("a type has no values"))?;
+    Ok(Object::Type(Arc::new(UserType {
+        id: ObjectId(stored.id),
+        namespace: decode_namespace(&stored.namespace),
+        name: stored.name.clone(),
+        ty: decode_field(values)?.ty,
+        domain: stored.domain.clone(),
+    })))
 }

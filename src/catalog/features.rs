@@ -6,13 +6,19 @@
 
 use std::collections::BTreeSet;
 
-use crate::proto::{self, Edition, Narrowing};
+use crate::proto::{self, Action, Edition, Narrowing};
 
 const CHAR: &str = "char";
 const NUMERIC: &str = "numeric";
 const JSONB: &str = "jsonb";
 const TIME_PRECISION: &str = "time-precision";
 const SECOND_EDITION: &str = "sql-edition-2";
+const USER_TYPES: &str = "user-types";
+const INET: &str = "inet";
+const TSVECTOR: &str = "tsvector";
+const NOCASE: &str = "nocase";
+const GENERATED_COLUMNS: &str = "generated-columns";
+const CONSTRAINT_OPTIONS: &str = "constraint-options";
 
 const SCHEMAS: &str = "schemas";
 const SESSION_SETTINGS: &str = "session-settings";
@@ -21,7 +27,19 @@ const SESSION_SETTINGS: &str = "session-settings";
 const OBJECT_FEATURES: &[&str] = &[SCHEMAS, SESSION_SETTINGS];
 
 /// The features of columns and of stored SQL that this release understands.
-const KNOWN_FEATURES: &[&str] = &[CHAR, JSONB, NUMERIC, SECOND_EDITION, TIME_PRECISION];
+const KNOWN_FEATURES: &[&str] = &[
+    CHAR,
+    CONSTRAINT_OPTIONS,
+    GENERATED_COLUMNS,
+    INET,
+    JSONB,
+    NOCASE,
+    NUMERIC,
+    SECOND_EDITION,
+    TIME_PRECISION,
+    TSVECTOR,
+    USER_TYPES,
+];
 
 pub(crate) fn are_known(features: &[String]) -> bool {
     let is_known =
@@ -37,11 +55,15 @@ pub(crate) fn required_features(catalog: &proto::Catalog) -> Vec<String> {
         add_types(table.schema.as_ref().map_or(&[], |schema| &schema.fields), &mut features);
         editions.extend(table.defaults.iter().map(proto::ColumnDefault::edition));
         editions.extend(table.checks.iter().map(proto::Check::edition));
+        features.extend((!table.generated.is_empty()).then_some(GENERATED_COLUMNS));
+        features.extend((!table.domains.is_empty()).then_some(USER_TYPES));
+        features.extend(has_constraint_options(table).then_some(CONSTRAINT_OPTIONS));
     }
     for view in &catalog.views {
         add_types(view.log.as_ref().map_or(&[], |log| &log.fields), &mut features);
         editions.push(view.edition());
     }
+    features.extend((!catalog.types.is_empty()).then_some(USER_TYPES));
     if editions.contains(&Edition::Second) {
         features.insert(SECOND_EDITION);
     }
@@ -60,6 +82,16 @@ fn add_objects(catalog: &proto::Catalog, features: &mut BTreeSet<&str>) {
     features.extend(used.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature));
 }
 
+fn has_constraint_options(table: &proto::Table) -> bool {
+    let key_has_any = |key: &proto::ForeignKey| {
+        let sets_default = [key.on_delete(), key.on_update()].contains(&Action::SetDefault);
+        sets_default || key.deferrable || key.match_full || key.not_valid
+    };
+    table.foreign_keys.iter().any(key_has_any)
+        || table.checks.iter().any(|check| check.not_valid)
+        || table.indexes.iter().any(|index| index.nulls_are_equal || !index.included.is_empty())
+}
+
 fn add_types(fields: &[proto::Field], features: &mut BTreeSet<&str>) {
     for field in fields {
         features.extend(match field.narrowing() {
@@ -67,6 +99,10 @@ fn add_types(fields: &[proto::Field], features: &mut BTreeSet<&str>) {
             Narrowing::Char => Some(CHAR),
             Narrowing::Numeric => Some(NUMERIC),
             Narrowing::Jsonb => Some(JSONB),
+            Narrowing::Enum => Some(USER_TYPES),
+            Narrowing::Inet | Narrowing::Cidr => Some(INET),
+            Narrowing::TsVector => Some(TSVECTOR),
+            Narrowing::NoCase => Some(NOCASE),
         });
         add_types(&field.children, features);
     }

@@ -122,7 +122,7 @@ impl KeyKind {
             (Type::Integer, 0) => {
                 direct!(array.as_primitive::<Int32Type>(), v => push_integer(v.into()))
             }
-            (_, 0) if ty.is_text() => {
+            (_, 0) if ty.base().is_text() => {
                 direct!(array.as_string_view(), v => push_bytes(v.as_bytes()))
             }
             _ => Box::new(move |row, key| self.push(&value_at(array, row, ty), key)),

@@ -13,6 +13,7 @@ pub(crate) mod row;
 mod schema;
 pub(crate) mod sharding;
 mod table;
+mod user_type;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -26,6 +27,7 @@ pub(crate) use table::{
     Action, Check, ColumnDefault, DefaultSource, Edition, ForeignKey, Index, Method, Metric,
     Search, SearchIndex, Table,
 };
+pub(crate) use user_type::{Domain, UserType};
 
 use crate::error::{Error, Result};
 use crate::value::{Field, FieldId, same_name};
@@ -40,7 +42,7 @@ impl Version {
     }
 }
 
-/// A table, view or sequence.
+/// A table, view, sequence or type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ObjectId(pub u64);
 
@@ -129,6 +131,7 @@ pub(crate) enum Object {
     Table(Arc<Table>),
     View(Arc<View>),
     Sequence(Arc<Sequence>),
+    Type(Arc<UserType>),
 }
 
 impl Object {
@@ -137,6 +140,7 @@ impl Object {
             Self::Table(table) => table.id,
             Self::View(view) => view.id,
             Self::Sequence(sequence) => sequence.id,
+            Self::Type(ty) => ty.id,
         }
     }
 
@@ -145,6 +149,7 @@ impl Object {
             Self::Table(table) => &table.name,
             Self::View(view) => &view.name,
             Self::Sequence(sequence) => &sequence.name,
+            Self::Type(ty) => &ty.name,
         }
     }
 
@@ -153,6 +158,7 @@ impl Object {
             Self::Table(table) => &table.namespace,
             Self::View(view) => &view.namespace,
             Self::Sequence(sequence) => &sequence.namespace,
+            Self::Type(ty) => &ty.namespace,
         }
     }
 
@@ -166,14 +172,18 @@ impl Object {
             Self::View(view) if view.log.is_some() => "materialized view",
             Self::View(_) => "view",
             Self::Sequence(_) => "sequence",
+            Self::Type(ty) if ty.domain.is_some() => "domain",
+            Self::Type(_) => "type",
         }
     }
 
-    fn is(&self, other: &Self) -> bool {
+    /// Whether both are the very same definition.
+    pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Table(a), Self::Table(b)) => Arc::ptr_eq(a, b),
             (Self::View(a), Self::View(b)) => Arc::ptr_eq(a, b),
             (Self::Sequence(a), Self::Sequence(b)) => Arc::ptr_eq(a, b),
+            (Self::Type(a), Self::Type(b)) => Arc::ptr_eq(a, b),
             _ => false,
         }
     }

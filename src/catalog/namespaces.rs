@@ -14,7 +14,7 @@
 use std::sync::Arc;
 
 use super::name::{PUBLIC, QualifiedName, TEMPORARY, find_schema};
-use super::{Catalog, DefaultSource, Object, ObjectId, Sequence, Table, View};
+use super::{Catalog, DefaultSource, Object, ObjectId, Sequence, Table, UserType, View};
 use crate::error::{Error, Result};
 use crate::value::same_name;
 
@@ -55,6 +55,7 @@ impl Object {
             Self::Sequence(sequence) => {
                 Self::Sequence(Arc::new(Sequence { namespace, ..Sequence::clone(sequence) }))
             }
+            Self::Type(ty) => Self::Type(Arc::new(UserType { namespace, ..UserType::clone(ty) })),
         }
     }
 
@@ -71,6 +72,7 @@ impl Object {
             }
             Self::View(view) => view.sources.iter().map(|source| source.object).collect(),
             Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),
+            Self::Type(_) => Vec::new(),
         }
     }
 
@@ -148,7 +150,14 @@ impl Catalog {
     pub fn combined(&self, temporary: Option<&Self>, path: &SearchPath) -> Self {
         let mut combined = Self { search_path: path.clone(), ..self.clone() };
         let objects = || temporary.into_iter().flat_map(Self::objects);
-        objects().for_each(|object| combined.insert(object.clone()));
+        let has_types = self.user_types().next().is_some();
+        for object in objects() {
+            combined.insert(if has_types {
+                self.with_present_types(object)
+            } else {
+                object.clone()
+            });
+        }
         while let Some(broken) = objects().find(|object| {
             combined.get(object.id()).is_some()
                 && object.needs().iter().any(|id| combined.get(*id).is_none())

@@ -30,7 +30,7 @@ pub(crate) fn column(
     let Some((array, from)) = stored else {
         return repeat(&wanted.ty, &wanted.initial, rows);
     };
-    if *from == wanted.ty {
+    if *from == wanted.ty || is_same_enum(from, &wanted.ty) {
         return Ok(array.clone());
     }
     let nulls = array.nulls().cloned();
@@ -71,12 +71,18 @@ pub(crate) fn column(
 pub(crate) fn value(stored: Option<(Value, &Type)>, wanted: &Field) -> Result<Value> {
     match stored {
         None => Ok(wanted.initial.clone()),
-        Some((value, from)) if *from == wanted.ty => Ok(value),
+        Some((value, from)) if *from == wanted.ty || is_same_enum(from, &wanted.ty) => Ok(value),
         Some((value, from)) => {
             let array = column(Some((&build(from, [&value])?, from)), wanted, 1)?;
             Ok(value_at(&array, 0, &wanted.ty))
         }
     }
+}
+
+/// Whether both are one enum, at any two moments. Stored labels stay valid, because an enum never
+/// loses one, and renaming one rewrites the rows.
+fn is_same_enum(a: &Type, b: &Type) -> bool {
+    matches!((a, b), (Type::Enum(a), Type::Enum(b)) if a.id == b.id)
 }
 
 /// Whether every value of the scalar type `from` is a value of `to`, so that no file need change.
@@ -107,6 +113,6 @@ pub(crate) fn keeps_keys(from: &Type, to: &Type) -> bool {
         (Type::Varchar(_), Type::Text)
         | (Type::Char(_), Type::Char(None))
         | (Type::Real, Type::Double) => true,
-        _ => from == to || from.base() == to,
+        _ => from == to || from.base() == to || is_same_enum(from, to),
     }
 }

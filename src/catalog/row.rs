@@ -203,6 +203,9 @@ fn decode_payload(input: &mut &[u8], ty: &Type) -> Result<Value> {
         Type::Char(_) | Type::Numeric | Type::Jsonb | Type::Rounded(..) => {
             decode_payload(input, ty.base())?
         }
+        Type::Enum(_) | Type::Inet | Type::Cidr | Type::TsVector | Type::NoCase(_) => {
+            Value::Text(text(input)?)
+        }
         Type::Bytes => Value::Bytes(bytes(input)?.to_vec()),
         Type::Date => Value::Date(signed(input)? as i32),
         Type::Time => Value::Time(signed(input)?),

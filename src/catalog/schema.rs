@@ -17,13 +17,15 @@ pub(crate) struct Schema {
     pub key: Vec<usize>,
     /// The next field id. It never goes back, or a new column would show a dropped one's values.
     pub next_field: u32,
+    /// How many of the last fields are generated for indexes, and not shown.
+    pub hidden: usize,
 }
 
 impl Schema {
     /// No columns yet, and the hidden row id as the key.
     pub fn keyless() -> Self {
         let row_id = Field { id: ROW_ID, nullable: false, ..Field::new("_rowid", Type::BigInt) };
-        Self { version: 0, fields: vec![row_id], key: vec![0], next_field: 1 }
+        Self { version: 0, fields: vec![row_id], key: vec![0], next_field: 1, hidden: 0 }
     }
 
     pub fn has_row_id(&self) -> bool {
@@ -32,7 +34,16 @@ impl Schema {
 
     /// The positions of the columns that users see.
     pub fn visible(&self) -> std::ops::Range<usize> {
-        usize::from(self.has_row_id())..self.fields.len()
+        usize::from(self.has_row_id())..self.fields.len() - self.hidden
+    }
+
+    /// The fields that hold what indexes compute.
+    pub fn hidden_fields(&self) -> &[Field] {
+        &self.fields[self.visible().end..]
+    }
+
+    pub fn is_hidden(&self, id: FieldId) -> bool {
+        self.hidden_fields().iter().any(|field| field.id == id)
     }
 
     /// The position of the visible column called `name`.

@@ -20,6 +20,10 @@ pub(crate) struct Table {
     /// The primary key constraint's name; empty if the key is the hidden row id.
     pub key_name: String,
     pub defaults: BTreeMap<FieldId, ColumnDefault>,
+    /// The SQL that computes each generated column, and each hidden field.
+    pub generated: BTreeMap<FieldId, String>,
+    /// The domain of each column that has one. The column's own type is that of its values.
+    pub domains: BTreeMap<FieldId, ObjectId>,
     pub checks: Vec<Check>,
     pub indexes: Vec<Index>,
     pub foreign_keys: Vec<ForeignKey>,
@@ -43,7 +47,16 @@ pub(crate) enum DefaultSource {
     Sequence(ObjectId),
 }
 
-#[derive(Clone, Debug)]
+/// An index is on fields. For each expression of its definition the table has a hidden field, and
+/// one more for its condition, which is true or null. Null entries never clash, so a unique index
+/// that starts with that field binds only the rows that meet the condition:
+///
+/// ```text
+/// UNIQUE (lower(email)) WHERE NOT gone      email  gone    hidden  hidden
+///                                           A@x    false   true    a@x
+///                                           a@x    true    NULL    NULL
+/// ```
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Index {
     pub name: String,
     pub fields: Vec<FieldId>,
@@ -52,6 +65,24 @@ pub(crate) struct Index {
     pub constraint: bool,
     /// `None` for an ordered index.
     pub search: Option<Search>,
+    /// Whether the first of `fields` is the hidden one for its condition.
+    pub partial: bool,
+    /// `NULLS NOT DISTINCT`.
+    pub nulls_are_equal: bool,
+    /// The columns of `INCLUDE`. An entry leads straight to its row, so it holds no copy of them.
+    pub included: Vec<FieldId>,
+}
+
+impl Index {
+    /// The field for its condition, if it is partial.
+    pub fn condition(&self) -> Option<FieldId> {
+        self.fields.first().copied().filter(|_| self.partial)
+    }
+
+    /// The fields for the columns and expressions of its definition.
+    pub fn parts(&self) -> &[FieldId] {
+        self.fields.get(usize::from(self.partial)..).unwrap_or_default()
+    }
 }
 
 /// A full-text or vector index, with its one column.
@@ -72,6 +103,12 @@ pub(crate) struct ForeignKey {
     pub on_delete: Action,
     pub on_update: Action,
     pub deferred: bool,
+    /// Whether `SET CONSTRAINTS` may change when it is checked.
+    pub deferrable: bool,
+    /// `MATCH FULL`: its columns are all null, or none is.
+    pub match_full: bool,
+    /// Rows older than the key may break it.
+    pub not_valid: bool,
 }
 
 impl Table {
@@ -93,6 +130,8 @@ impl Table {
             schema: Arc::new(schema),
             key_name: String::new(),
             defaults: BTreeMap::new(),
+            generated: BTreeMap::new(),
+            domains: BTreeMap::new(),
             checks: Vec::new(),
             indexes: Vec::new(),
             foreign_keys: Vec::new(),
@@ -116,6 +155,16 @@ impl Table {
     /// The columns that users see.
     pub fn columns(&self) -> &[Field] {
         &self.schema.fields[self.schema.visible()]
+    }
+
+    /// Whether the field at `position` is computed from the others.
+    pub fn is_generated(&self, position: usize) -> bool {
+        self.generated.contains_key(&self.schema.fields[position].id)
+    }
+
+    /// The positions of the columns that users give values.
+    pub fn given_columns(&self) -> Vec<usize> {
+        self.schema.visible().filter(|&position| !self.is_generated(position)).collect()
     }
 
     pub fn positions(&self, ids: &[FieldId]) -> Result<Vec<usize>> {

@@ -24,13 +24,13 @@ impl From<DataFusionError> for Error {
         match error.find_root() {
             DataFusionError::ArrowError(inner, _) => Self::of_arrow(inner),
             DataFusionError::ResourcesExhausted(message) => out_of_memory(message),
-            DataFusionError::NotImplemented(message) => Self::unsupported(message),
-            DataFusionError::Plan(message) => Self::syntax(message),
-            DataFusionError::Execution(message) => Self::invalid(message),
-            DataFusionError::External(inner) => Self::invalid(inner.to_string()),
+            DataFusionError::NotImplemented(message) => Self::unsupported(message).foreign(),
+            DataFusionError::Plan(message) => Self::syntax(message).foreign(),
+            DataFusionError::Execution(message) => Self::invalid(message).foreign(),
+            DataFusionError::External(inner) => Self::invalid(inner.to_string()).foreign(),
             DataFusionError::IoError(inner) => Self::io("use", "a query's temporary file", inner),
-            DataFusionError::Internal(message) => Self::internal(message),
-            other => Self::internal(other),
+            DataFusionError::Internal(message) => Self::internal(message).foreign(),
+            other => Self::internal(other).foreign(),
         }
     }
 }

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray, StringViewArray};
 use arrow::datatypes::{Float32Type, Float64Type};
 use datafusion::logical_expr::Expr;
 
@@ -38,7 +38,7 @@ pub(crate) fn without_key(expr: &Expr) -> &Expr {
 
 /// Whether values of `ty` can differ from their keys.
 pub(super) fn needs_key(ty: &Type) -> bool {
-    matches!(ty, Type::Real | Type::Double | Type::Interval | Type::Vector(_))
+    matches!(ty, Type::Real | Type::Double | Type::Interval | Type::Vector(_) | Type::NoCase(_))
         || ty.is_json()
         || ty.children().iter().any(|field| needs_key(&field.ty))
 }
@@ -65,11 +65,18 @@ pub(super) fn keys(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
         Type::Double => {
             Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(double))
         }
+        Type::NoCase(_) => without_case(array),
         _ if needs_key(ty) => {
             build(&key_type(ty), &values(array, ty).iter().map(key).collect::<Result<Vec<_>>>()?)?
         }
         _ => array.clone(),
     })
+}
+
+/// `texts` with their ASCII letters in lower case.
+pub(super) fn without_case(texts: &ArrayRef) -> ArrayRef {
+    let folded = texts.as_string_view().iter().map(|text| text.map(str::to_ascii_lowercase));
+    Arc::new(folded.collect::<StringViewArray>())
 }
 
 pub(super) fn key(value: &Value) -> Result<Value> {

@@ -63,7 +63,8 @@ const OFFERED: &str = "
 const HELPERS: &str = "
     #- #> #>> % && * + - -> ->> / << >> @> bit_not byteacat checked_sum comparison_key
     longest_interval negate regexp_syntax round_seconds row_count shortest_interval with_element
-    zoned_cast zoned_series zoned_shift zoned_to_char";
+    zoned_cast zoned_series zoned_shift zoned_to_char
+    check_domain enum_key enum_of_key inet_key inet_of_key inet_text nocase nocase_key nocase_of_key";
 
 /// The qualifier by which rewritten and translated SQL reaches a helper.
 pub(crate) const HELPER_SCHEMA: &str = "silt_internal";

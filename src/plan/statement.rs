@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use super::query::BoundQuery;
 use super::source::supplied::Returned;
-use crate::catalog::Table;
+use crate::catalog::{Index, Table};
 use crate::syntax::parse::Overriding;
 use crate::value::{Field, Type, Value};
 
@@ -126,8 +126,8 @@ pub(crate) struct ValuesRow {
 }
 
 pub(crate) struct OnConflict {
-    /// The key and the unique indexes on which a conflict counts.
-    pub arbiters: Vec<Vec<Field>>,
+    /// The key and the unique indexes on which a conflict counts, each with its fields.
+    pub arbiters: Vec<(Index, Vec<Field>)>,
     /// `None` is `DO NOTHING`. The query is supplied each old row followed by `excluded`, and gives
     /// a row for those that pass the clause's `WHERE`.
     pub update: Option<(QueryId, Assignments)>,

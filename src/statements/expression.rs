@@ -89,6 +89,15 @@ impl Expression {
         calls(&self.expr, |name| matches!(name, "nextval" | "currval" | "setval" | "lastval"))
     }
 
+    /// Whether the same inputs always give the same value.
+    pub fn is_steady(&self, cx: &Context<'_>) -> Result<bool> {
+        Ok(self.compile(cx)?.is_steady() && !self.uses_sequence())
+    }
+
+    pub fn ty(&self, cx: &Context<'_>) -> Result<Type> {
+        Ok(self.compile(cx)?.ty().clone())
+    }
+
     /// The positions of the inputs that it reads.
     pub fn inputs_used(&self, cx: &Context<'_>) -> Result<Vec<usize>> {
         Ok(self.compile(cx)?.inputs_used().to_vec())

@@ -186,11 +186,60 @@ impl Dialect for SiltDialect {
         &self,
         parser: &mut Parser,
     ) -> Result<Option<Result<Option<ColumnOption>, ParserError>>, ParserError> {
+        if let Some(option) = generated_column(parser)?.or_else(|| unique_with_nulls(parser)) {
+            return Ok(Some(Ok(Some(option))));
+        }
         let found =
             parser.parse_one_of_keywords(&[Keyword::AUTOINCREMENT, Keyword::AUTO_INCREMENT]);
         let option = || ColumnOption::DialectSpecific(vec![Token::make_keyword("AUTOINCREMENT")]);
         Ok(found.map(|_| Ok(Some(option()))))
     }
+}
+
+/// `GENERATED ALWAYS AS (…) STORED`, of which SQLite needs only `AS (…)`.
+fn generated_column(parser: &mut Parser) -> Result<Option<ColumnOption>, ParserError> {
+    let words = if parser.peek_keyword(Keyword::GENERATED) { 3 } else { 1 };
+    if keyword(&parser.peek_nth_token_ref(words - 1).token) != Keyword::AS
+        || parser.peek_nth_token_ref(words).token != Token::LParen
+    {
+        return Ok(None);
+    }
+    let _ = parser.parse_keywords(&[Keyword::GENERATED, Keyword::ALWAYS]);
+    parser.expect_keyword_is(Keyword::AS)?;
+    parser.expect_token(&Token::LParen)?;
+    let expr = parser.parse_expr()?;
+    parser.expect_token(&Token::RParen)?;
+    // A virtual column has the same values as a stored one.
+    let _ = parser.parse_one_of_keywords(&[Keyword::STORED, Keyword::VIRTUAL]);
+    Ok(Some(ColumnOption::Generated {
+        generated_as: ast::GeneratedAs::ExpStored,
+        sequence_options: None,
+        generation_expr: Some(expr),
+        generation_expr_mode: Some(ast::GeneratedExpressionMode::Stored),
+        generated_keyword: true,
+    }))
+}
+
+/// `UNIQUE NULLS [NOT] DISTINCT` on a column.
+fn unique_with_nulls(parser: &mut Parser) -> Option<ColumnOption> {
+    use Keyword::{DISTINCT, NOT, NULLS, UNIQUE};
+    let nulls_distinct = if parser.parse_keywords(&[UNIQUE, NULLS, NOT, DISTINCT]) {
+        ast::NullsDistinctOption::NotDistinct
+    } else {
+        parser
+            .parse_keywords(&[UNIQUE, NULLS, DISTINCT])
+            .then_some(ast::NullsDistinctOption::Distinct)?
+    };
+    Some(ColumnOption::Unique(ast::UniqueConstraint {
+        name: None,
+        index_name: None,
+        index_type_display: ast::KeyOrIndexDisplay::None,
+        index_type: None,
+        columns: Vec::new(),
+        index_options: Vec::new(),
+        characteristics: None,
+        nulls_distinct,
+    }))
 }
 
 fn starts_values(parser: &Parser) -> bool {

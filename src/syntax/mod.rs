@@ -10,6 +10,7 @@
 //! says which type a written type name means. [`names`] qualifies the name of an object with its schema.
 //! [`constants`] turns literals into parameters, so that like statements can share a plan.
 
+pub(crate) mod carried;
 pub(crate) mod constants;
 pub(crate) mod dialect;
 pub(crate) mod lexer;

@@ -1,9 +1,14 @@
 //! What each way of writing a type means.
 
+use std::sync::Arc;
+
 use sqlparser::ast::{
-    ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInfo, StructField, TimezoneInfo,
+    ArrayElemTypeDef, CharacterLength, DataType, ExactNumberInfo, ObjectName, StructField,
+    TimezoneInfo,
 };
 
+use super::names::qualify;
+use crate::catalog::{Catalog, ObjectId, UserType};
 use crate::error::{Error, Result};
 use crate::value::{Field, Type, same_name};
 
@@ -12,9 +17,33 @@ use crate::value::{Field, Type, same_name};
 pub(crate) const FIXED_NUMERIC: &str = "FIXED_NUMERIC";
 const MAX_VECTOR_LENGTH: u64 = 65_535;
 
-/// The type that `written` names.
+/// The built-in type that `written` names.
 pub(crate) fn sql_type(written: &DataType) -> Result<Type> {
+    type_in(&Catalog::default(), written)
+}
+
+/// The type of the values that `written` names, and their domain if it names one.
+pub(crate) fn declared_type(
+    catalog: &Catalog,
+    written: &DataType,
+) -> Result<(Type, Option<ObjectId>)> {
+    match written {
+        DataType::Custom(name, modifiers)
+            if let Some(found) = user_type(catalog, name).filter(|_| modifiers.is_empty()) =>
+        {
+            Ok((found.ty.clone(), found.domain.as_ref().map(|_| found.id)))
+        }
+        _ => Ok((type_in(catalog, written)?, None)),
+    }
+}
+
+pub(crate) fn user_type<'a>(catalog: &'a Catalog, name: &ObjectName) -> Option<&'a Arc<UserType>> {
+    catalog.user_type(qualify(name).ok()?)
+}
+
+fn type_in(catalog: &Catalog, written: &DataType) -> Result<Type> {
     use DataType as D;
+    let sql_type = |inner: &DataType| type_in(catalog, inner);
     Ok(match written {
         D::Bool | D::Boolean => Type::Boolean,
         D::TinyInt(_) => Type::TinyInt,
@@ -56,6 +85,7 @@ pub(crate) fn sql_type(written: &DataType) -> Result<Type> {
         D::Uuid => Type::Uuid,
         D::JSON => Type::Json,
         D::JSONB => Type::Jsonb,
+        D::TsVector => Type::TsVector,
         D::Array(ArrayElemTypeDef::SquareBracket(element, Some(length)))
             if matches!(sql_type(element)?, Type::Real) || matches!(**element, D::Float(_)) =>
         {
@@ -68,17 +98,28 @@ pub(crate) fn sql_type(written: &DataType) -> Result<Type> {
             key if key.is_key() => Type::map(key, sql_type(value)?),
             key => return Err(Error::invalid(format!("a map's keys cannot be of type {key}"))),
         },
-        D::Struct(fields, _) => structure(fields)?,
+        D::Struct(fields, _) => structure(catalog, fields)?,
+        D::Custom(name, modifiers)
+            if let Some(found) = user_type(catalog, name).filter(|_| modifiers.is_empty()) =>
+        {
+            if found.domain.is_some() {
+                return Err(Error::unsupported(format!(
+                    "the domain {name} cannot be inside a list, a map or a struct; use {}",
+                    found.ty
+                )));
+            }
+            found.ty.clone()
+        }
         D::Custom(name, modifiers) => {
             let last = name.0.last().and_then(|part| part.as_ident());
-            named(last.map_or("", |ident| &ident.value), modifiers)?
+            named(catalog, last.map_or("", |ident| &ident.value), modifiers)?
         }
         _ => return Err(Error::unsupported(format!("type {written} is not supported"))),
     })
 }
 
 /// The types that the parser has no keyword for.
-fn named(name: &str, modifiers: &[String]) -> Result<Type> {
+fn named(catalog: &Catalog, name: &str, modifiers: &[String]) -> Result<Type> {
     let size = match modifiers {
         [size] => size.parse::<u64>().ok(),
         _ => None,
@@ -102,13 +143,17 @@ fn named(name: &str, modifiers: &[String]) -> Result<Type> {
         ("double" | "float8", _) => Type::Double,
         ("text" | "ntext" | "name", _) => Type::Text,
         ("bpchar", _) => Type::Char(None),
+        ("inet", _) => Type::Inet,
+        ("cidr", _) => Type::Cidr,
+        ("tsvector", _) => Type::TsVector,
         _ if same_name(name, FIXED_NUMERIC) => Type::Decimal { precision: 38, scale: 10 },
         _ => {
             let known = "BOOLEAN TINYINT SMALLINT INTEGER BIGINT REAL DOUBLE FLOAT DECIMAL NUMERIC \
                 TEXT VARCHAR CHAR BYTEA BLOB DATE TIME TIMESTAMP TIMESTAMPTZ INTERVAL UUID JSON \
-                JSONB SERIAL";
+                JSONB SERIAL INET CIDR TSVECTOR";
+            let defined = catalog.user_types().map(|found| found.name.as_str());
             let what = format!("type \"{name}\" not found");
-            return Err(Error::unknown_name(what, name, known.split_whitespace()));
+            return Err(Error::unknown_name(what, name, known.split_whitespace().chain(defined)));
         }
     })
 }
@@ -165,7 +210,7 @@ fn vector(length: u64) -> Result<Type> {
     }
 }
 
-fn structure(written: &[StructField]) -> Result<Type> {
+fn structure(catalog: &Catalog, written: &[StructField]) -> Result<Type> {
     let mut fields: Vec<Field> = Vec::new();
     for field in written {
         let Some(name) = &field.field_name else {
@@ -177,10 +222,30 @@ fn structure(written: &[StructField]) -> Result<Type> {
         if fields.iter().any(|other| same_name(&other.name, &name.value)) {
             return Err(Error::syntax(format!("struct field \"{}\" is named twice", name.value)));
         }
-        fields.push(Field::new(&name.value, sql_type(&field.field_type)?));
+        fields.push(Field::new(&name.value, type_in(catalog, &field.field_type)?));
     }
     if fields.is_empty() {
         return Err(Error::syntax("a struct needs at least one field"));
     }
     Ok(Type::Struct(fields))
+}
+
+/// How text is compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Collation {
+    /// By its bytes, as is usual in Silt.
+    Binary,
+    /// SQLite's `NOCASE`, which ignores the case of ASCII letters.
+    NoCase,
+}
+
+pub(crate) fn collation(written: &ObjectName) -> Result<Collation> {
+    let name = written.0.last().and_then(|part| part.as_ident());
+    match name.map(|name| name.value.to_lowercase()).as_deref() {
+        Some("c" | "posix" | "binary" | "ucs_basic" | "default") => Ok(Collation::Binary),
+        Some("nocase") => Ok(Collation::NoCase),
+        _ => Err(Error::unsupported(format!(
+            "COLLATE {written} is not supported; there are \"C\" and NOCASE"
+        ))),
+    }
 }

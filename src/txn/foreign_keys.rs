@@ -1,4 +1,5 @@
-//! What foreign keys do when a parent row goes or changes: cascade, set null, or restrict.
+//! What foreign keys do when a parent row goes or changes: cascade, set null or the default, or
+//! restrict.
 //!
 //! Actions run in rounds. Each looks at the parent rows that the round before wrote and writes to
 //! their children, until a round writes nothing. Only then are the constraints checked.
@@ -21,17 +22,20 @@ use crate::value::cast::{Cast, cast_value};
 /// take such a row for deleted.
 pub(crate) type KeyMoves = HashMap<(StorageId, Key), Key>;
 
-/// Runs the `CHECK`s of a table on one row.
-type CheckRow<'a> = &'a dyn Fn(&Txn, &Arc<Table>, &[Value]) -> Result<()>;
+/// Finishes a row that an action has changed: gives the fields at some positions their defaults,
+/// computes its generated columns, and runs its table's `CHECK`s.
+type FinishRow<'a> = &'a dyn Fn(&mut Txn, &Arc<Table>, &mut [Value], &[usize]) -> Result<()>;
+
+/// The new values of the columns of a foreign key, or `None` for their defaults.
+type Edit = Option<Vec<Value>>;
 
 impl Txn {
     /// Ends a statement that began at `start`: runs foreign keys' actions, then checks constraints.
-    /// `check_row` vets each child row that an action changes.
     pub fn finish_statement(
         &mut self,
         start: &SavepointState,
         mut moves: KeyMoves,
-        check_row: CheckRow<'_>,
+        finish_row: FinishRow<'_>,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
         self.check_members(start, interrupt)?;
@@ -63,7 +67,7 @@ impl Txn {
                         child,
                         &child.positions(&key.fields)?,
                         edits,
-                        check_row,
+                        finish_row,
                         &mut next_moves,
                     )?;
                 }
@@ -90,7 +94,7 @@ impl Txn {
         checker: &ConstraintChecker<'_>,
         link: &ForeignKeyCheck<'_>,
         moves: &KeyMoves,
-    ) -> Result<HashMap<Key, Vec<Value>>> {
+    ) -> Result<HashMap<Key, Edit>> {
         let before = checker.before.stack(checker.snapshot, link.parent.storage);
         let key_fields: Vec<_> = link.child.schema.key_fields().cloned().collect();
         let mut edits = HashMap::new();
@@ -108,12 +112,13 @@ impl Txn {
                 (Some(_), Action::None, _) | (None, _, Action::None) => return Ok(()),
                 // Unlike the default, RESTRICT does not wait for the commit.
                 (Some(_), Action::Restrict, _) | (None, _, Action::Restrict) => {
-                    return if link.key.deferred { link.forbid_orphans(&old) } else { Ok(()) };
+                    return if link.key.deferrable { link.forbid_orphans(&old) } else { Ok(()) };
                 }
                 (Some(_), Action::SetNull, _) | (None, _, Action::SetNull) => {
-                    vec![Value::Null; old.len()]
+                    Some(vec![Value::Null; old.len()])
                 }
-                (Some(new), Action::Cascade, _) => new,
+                (Some(_), Action::SetDefault, _) | (None, _, Action::SetDefault) => None,
+                (Some(new), Action::Cascade, _) => Some(new),
                 (None, _, Action::Cascade) => {
                     let mut children = link.children_of(&old)?.into_iter();
                     return children.try_for_each(|(_, row)| {
@@ -131,8 +136,8 @@ impl Txn {
         &mut self,
         table: &Arc<Table>,
         positions: &[usize],
-        edits: HashMap<Key, Vec<Value>>,
-        check_row: CheckRow<'_>,
+        edits: HashMap<Key, Edit>,
+        finish_row: FinishRow<'_>,
         moves: &mut KeyMoves,
     ) -> Result<()> {
         let (stack, mut moved) = (self.home.stack(table), Vec::new());
@@ -143,10 +148,11 @@ impl Txn {
             let key = moves.get(&(table.storage, key.clone())).cloned().unwrap_or(key);
             let Some(mut row) = stack.get(&key, &table.schema.fields)? else { continue };
             let old_key = key_values(&row);
-            for (&i, value) in positions.iter().zip(values) {
+            let defaulted = if values.is_none() { positions } else { &[] };
+            for (&i, value) in positions.iter().zip(values.into_iter().flatten()) {
                 row[i] = cast_value(value, &table.schema.fields[i].ty, Cast::Assignment)?;
             }
-            check_row(self, table, &row)?;
+            finish_row(self, table, &mut row, defaulted)?;
             if key_of(table, &row) == key {
                 self.home.put(table, row)?;
             } else {

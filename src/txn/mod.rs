@@ -25,7 +25,7 @@ pub(crate) use foreign_keys::KeyMoves;
 pub(crate) use reader::Reader;
 pub(crate) use savepoint::SavepointState;
 pub(crate) use shard_txn::{
-    ShardTxn, WriteSet, check_not_null, describe, duplicate, find_by, key_of,
+    ShardTxn, WriteSet, check_not_null, describe, duplicate, find_equal, key_of,
 };
 pub(crate) use sharded_statement::{ContestedShards, attempt_in_members};
 

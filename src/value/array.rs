@@ -34,6 +34,9 @@ pub(crate) fn value_at(array: &dyn Array, row: usize, ty: &Type) -> Value {
         Type::Char(_) | Type::Numeric | Type::Jsonb | Type::Rounded(..) => {
             value_at(array, row, ty.base())
         }
+        Type::Enum(_) | Type::Inet | Type::Cidr | Type::TsVector | Type::NoCase(_) => {
+            value_at(array, row, &Type::Text)
+        }
         Type::Text | Type::Varchar(_) => Value::Text(array.as_string_view().value(row).into()),
         Type::Json => Value::Json(array.as_string_view().value(row).into()),
         Type::Bytes => Value::Bytes(array.as_binary::<i32>().value(row).into()),

@@ -4,6 +4,7 @@ pub(crate) mod array;
 pub(crate) mod calendar;
 pub(crate) mod cast;
 pub(crate) mod decimal;
+mod enum_type;
 pub(crate) mod jsonb;
 pub(crate) mod order;
 pub(crate) mod power;
@@ -12,6 +13,7 @@ pub(crate) mod samples;
 pub(crate) mod text;
 mod types;
 
+pub(crate) use enum_type::EnumType;
 pub(crate) use types::{Field, FieldId, Type, same_name};
 
 /// One SQL value.

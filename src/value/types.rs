@@ -10,6 +10,10 @@
 //! TIMESTAMP(p)   TIMESTAMP        rounded; likewise TIME(p) and TIMESTAMPTZ(p)
 //! ```
 //!
+//! Enums, `INET`, `CIDR` and `TSVECTOR` are stored as text in one form too, so equal values have
+//! equal text. But they are [opaque](Type::is_opaque): the order of that text, and what functions
+//! make of it, mean nothing.
+//!
 //! In a query, a field's metadata *marks* the types that share their Arrow type with another and
 //! yet behave differently. Lengths and a time's precision matter only to a cast, and are dropped.
 
@@ -19,14 +23,16 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField, Fields, IntervalUnit, TimeUnit};
 
-use super::Value;
 use super::decimal::{MAX_PRECISION, NUMERIC_SCALE};
+use super::{EnumType, Value};
 use crate::error::{Error, Result};
 
 const EXTENSION_KEY: &str = "ARROW:extension:name";
 const JSON_EXTENSION: &str = "arrow.json";
 /// The metadata that tells a type from its base. Its value is the type's name.
 const MARK_KEY: &str = "silt.type";
+/// The metadata that has the name and the labels of an enum.
+const ENUM_KEY: &str = "silt.enum";
 
 /// Names keep their letter case and match without it.
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
@@ -68,9 +74,16 @@ impl Field {
             Type::Char(_) => Some("bpchar"),
             Type::Numeric => Some("numeric"),
             Type::Jsonb => Some("jsonb"),
+            Type::Inet => Some("inet"),
+            Type::Cidr => Some("cidr"),
+            Type::TsVector => Some("tsvector"),
+            Type::NoCase(_) => Some("nocase"),
             _ => None,
         };
         metadata.extend(mark.map(|mark| (MARK_KEY.into(), mark.into())));
+        if let Type::Enum(definition) = &self.ty {
+            metadata.insert(ENUM_KEY.into(), definition.to_json());
+        }
         ArrowField::new(&self.name, self.ty.to_arrow(), self.nullable).with_metadata(metadata)
     }
 
@@ -80,6 +93,13 @@ impl Field {
         let ty = match (Type::from_arrow(field.data_type())?, note(MARK_KEY)) {
             (Type::Text, Some("bpchar")) => Type::Char(None),
             (Type::Text, Some("jsonb")) => Type::Jsonb,
+            (Type::Text, Some("inet")) => Type::Inet,
+            (Type::Text, Some("cidr")) => Type::Cidr,
+            (Type::Text, Some("tsvector")) => Type::TsVector,
+            (Type::Text, Some("nocase")) => Type::NoCase(None),
+            (Type::Text, _) if let Some(found) = note(ENUM_KEY).and_then(EnumType::from_json) => {
+                Type::Enum(Arc::new(found))
+            }
             (Type::Text, _) if note(EXTENSION_KEY) == Some(JSON_EXTENSION) => Type::Json,
             (ty, Some("numeric")) if ty == *Type::Numeric.base() => Type::Numeric,
             (ty, _) => ty,
@@ -125,6 +145,12 @@ pub(crate) enum Type {
     Jsonb,
     /// A time or a timestamp with this many places of seconds.
     Rounded(Box<Type>, u8),
+    Enum(Arc<EnumType>),
+    Inet,
+    Cidr,
+    TsVector,
+    /// Text of at most this many characters, whose ASCII letters compare without their case.
+    NoCase(Option<u32>),
     /// Exactly this many 32-bit floats.
     Vector(u32),
     List(Box<Field>),
@@ -145,7 +171,8 @@ impl Type {
     /// The type that this one narrows, or else itself.
     pub fn base(&self) -> &Self {
         match self {
-            Self::Char(_) => &Self::Text,
+            Self::Char(_) | Self::NoCase(_) => &Self::Text,
+            Self::Enum(_) | Self::Inet | Self::Cidr | Self::TsVector => &Self::Text,
             Self::Numeric => &Self::Decimal { precision: MAX_PRECISION, scale: NUMERIC_SCALE },
             Self::Jsonb => &Self::Json,
             Self::Rounded(clock, _) => clock,
@@ -155,7 +182,26 @@ impl Type {
 
     /// Whether it takes a mark to tell an array of this type from one of plain text or decimals.
     pub fn is_marked(&self) -> bool {
-        matches!(self, Self::Json | Self::Jsonb | Self::Char(_) | Self::Numeric)
+        matches!(self, Self::Json | Self::Jsonb | Self::Char(_) | Self::Numeric | Self::NoCase(_))
+            || self.is_opaque()
+    }
+
+    /// Whether its values are held as text, and yet are not text to SQL.
+    pub fn is_opaque(&self) -> bool {
+        matches!(self, Self::Enum(_) | Self::Inet | Self::Cidr | Self::TsVector)
+    }
+
+    /// Whether `test` holds for this type or for one at any depth inside it.
+    pub fn contains(&self, test: &dyn Fn(&Self) -> bool) -> bool {
+        test(self) || self.children().iter().any(|child| child.ty.contains(test))
+    }
+
+    /// Calls `change` with each type at any depth that has none inside it.
+    pub fn change_leaves(&mut self, change: &mut dyn FnMut(&mut Self)) {
+        if self.children().is_empty() {
+            return change(self);
+        }
+        self.children_mut().iter_mut().for_each(|child| child.ty.change_leaves(change));
     }
 
     /// The type that shares its Arrow type with this one, and needs no mark.
@@ -164,7 +210,7 @@ impl Type {
     }
 
     pub fn is_text(&self) -> bool {
-        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_))
+        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_) | Self::NoCase(_))
     }
 
     pub fn is_json(&self) -> bool {
@@ -195,9 +241,10 @@ impl Type {
         })
     }
 
-    /// Whether it may be in a key or an index, or be a map's key. Equal JSON values may differ in their bytes.
+    /// Whether it may be in a key or an index, or be a map's key. Equal values of JSON, or of
+    /// text without case, may differ in their bytes.
     pub fn is_key(&self) -> bool {
-        self.is_scalar() && !self.is_json()
+        self.is_scalar() && !self.is_json() && !matches!(self, Self::NoCase(_))
     }
 
     pub fn is_scalar(&self) -> bool {
@@ -234,6 +281,9 @@ impl Type {
             Self::Double => DataType::Float64,
             Self::Decimal { precision, scale } => DataType::Decimal128(*precision, *scale as i8),
             Self::Text | Self::Varchar(_) | Self::Json => DataType::Utf8View,
+            Self::Enum(_) | Self::Inet | Self::Cidr | Self::TsVector | Self::NoCase(_) => {
+                DataType::Utf8View
+            }
             Self::Char(_) | Self::Numeric | Self::Jsonb | Self::Rounded(..) => {
                 self.base().to_arrow()
             }
@@ -328,6 +378,12 @@ impl fmt::Display for Type {
             Self::Jsonb => "JSONB",
             Self::Numeric => "NUMERIC",
             Self::Char(None) => "BPCHAR",
+            Self::Enum(definition) => &definition.name,
+            Self::Inet => "INET",
+            Self::Cidr => "CIDR",
+            Self::TsVector => "TSVECTOR",
+            Self::NoCase(None) => "TEXT COLLATE NOCASE",
+            Self::NoCase(Some(n)) => return write!(f, "VARCHAR({n}) COLLATE NOCASE"),
             Self::Char(Some(n)) => return write!(f, "CHAR({n})"),
             Self::Rounded(clock, places) => return write!(f, "{clock}({places})"),
             Self::Decimal { precision, scale } => return write!(f, "DECIMAL({precision},{scale})"),

@@ -69,7 +69,7 @@ pub(crate) struct CastTo {
 }
 
 impl CastTo {
-    fn function(to: &Type, on_failure: OnFailure) -> ScalarUDF {
+    pub fn function(to: &Type, on_failure: OnFailure) -> ScalarUDF {
         let name =
             format!("{}cast_as_{to}", if on_failure == OnFailure::Null { "try_" } else { "" })
                 .to_lowercase();

@@ -16,6 +16,7 @@ pub(super) mod json;
 mod lists;
 mod math;
 mod number_format;
+mod opaque;
 mod patterns;
 mod regexp;
 mod series;
@@ -45,6 +46,7 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         json::functions(),
         lists::functions(),
         math::functions(),
+        opaque::functions(),
         patterns::functions(),
         regexp::functions(),
         series::functions(),

@@ -6,7 +6,10 @@
 
 pub(crate) mod access;
 pub(crate) mod expr;
+mod implication;
+pub(crate) mod indexes;
 pub(crate) mod literal;
+pub(crate) mod opaque;
 mod parameters;
 pub(crate) mod query;
 pub(crate) mod scope;
@@ -40,6 +43,7 @@ use super::unnest;
 use crate::catalog::MAX_COLUMNS;
 use crate::error::{Error, Result};
 use crate::plan::query::{BoundQuery, Mentions};
+use crate::syntax::parse;
 use crate::value::{Field, Value};
 
 pub(crate) struct Binder<'a> {
@@ -194,6 +198,19 @@ impl<'a> Binder<'a> {
         };
         self.ctes.truncate(outer_ctes);
         output
+    }
+
+    /// An expression that the catalog stores as `sql`, with only the columns of `scope` in reach.
+    fn stored_expr(&mut self, sql: &str, scope: Scope) -> Result<Expr> {
+        let outer = std::mem::take(&mut self.levels);
+        let bound = parse::with_stack_for(sql, || {
+            let mut expr = parse::expression(sql)?;
+            measure(&mut expr);
+            prepare(&mut expr)?;
+            self.scalar_in(scope, "this expression", |binder| binder.expr(&expr))
+        });
+        self.levels = outer;
+        bound.map(|(value, _)| value).map_err(Error::without_position)
     }
 }
 

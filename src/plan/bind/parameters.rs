@@ -121,6 +121,7 @@ impl Binder<'_> {
         let ty = match self.purpose {
             Purpose::Description => return Ok(node::placeholder(name, DataType::Utf8)),
             Purpose::Batches => return literal::of_value(value),
+            Purpose::Rows if matches!(self.parameters[position], ParameterUse::Inlined(_)) => None,
             Purpose::Rows => placeholder_type(value).filter(|_| !self.inlines_parameters),
             Purpose::RowsWithValues => None,
         };
@@ -129,9 +130,7 @@ impl Binder<'_> {
             self.parameters[position] = ParameterUse::Inlined(value.clone());
             return Ok(constant);
         };
-        if !matches!(self.parameters[position], ParameterUse::Inlined(_)) {
-            self.parameters[position] = ParameterUse::Typed(ty);
-        }
+        self.parameters[position] = ParameterUse::Typed(ty);
         Ok(node::placeholder(name, node::type_of(&constant)?))
     }
 
@@ -166,6 +165,18 @@ impl Binder<'_> {
     /// Calls `bind` with the values of parameters in the place of placeholders.
     pub(super) fn inlining<T>(&mut self, bind: impl FnOnce(&mut Self) -> T) -> T {
         self.with_inlining(true, bind)
+    }
+
+    /// Makes constants of the parameters in `expr`, wherever they are bound from now on, if
+    /// `shapes_plan` holds for `expr` with their values.
+    pub(super) fn inline_if(&mut self, expr: &ast::Expr, shapes_plan: impl FnOnce(&Expr) -> bool) {
+        let before = self.parameters.clone();
+        let purpose = std::mem::replace(&mut self.purpose, Purpose::RowsWithValues);
+        // A mistake in `expr` is reported when it is bound for good.
+        if !self.expr(expr).is_ok_and(|bound| shapes_plan(&bound)) {
+            self.parameters = before;
+        }
+        self.purpose = purpose;
     }
 
     fn with_inlining<T>(&mut self, inlines: bool, bind: impl FnOnce(&mut Self) -> T) -> T {

@@ -61,6 +61,11 @@ pub(super) fn describe(data_type: &DataType) -> String {
     }
 }
 
+/// The name of the type of `expr`, for a message.
+pub(super) fn type_name(expr: &Expr) -> Result<String> {
+    Ok(if known_type(expr)?.is_null() { "unknown".into() } else { type_of_expr(expr)?.to_string() })
+}
+
 /// `expr` as a value of type `to`. Literals are converted at once.
 pub(super) fn convert(expr: Expr, to: &DataType) -> Result<Expr> {
     let from = node::type_of(&expr)?;
@@ -174,6 +179,9 @@ pub(super) fn condition(expr: Expr, clause: &str) -> Result<Expr> {
 
 /// Converts `exprs`, which `construct` needs to be alike, to their common type.
 pub(super) fn unify(exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
+    if let Some(ty) = common_opaque_type(&exprs, construct)? {
+        return exprs.into_iter().map(|expr| cast_as(expr, &ty)).collect();
+    }
     let mut common = common_of(&exprs, construct)?;
     let mut exprs = exprs;
     if common.is_decimal() {
@@ -196,6 +204,36 @@ pub(super) fn plain(expr: Expr, to: &DataType) -> Result<Expr> {
         Some(_) => cast_as(expr, &Type::from_arrow(to)?),
         None => convert(expr, to),
     }
+}
+
+pub(super) fn opaque_type(expr: &Expr) -> Result<Option<Type>> {
+    Ok(marked_type(expr)?.filter(Type::is_opaque))
+}
+
+/// The opaque type that `exprs` must all take, if any of them has one.
+pub(super) fn common_opaque_type(exprs: &[Expr], construct: &str) -> Result<Option<Type>> {
+    let types = exprs.iter().map(opaque_type).collect::<Result<Vec<_>>>()?;
+    let Some(mut common) = types.iter().flatten().next().cloned() else { return Ok(None) };
+    for (expr, own) in exprs.iter().zip(types) {
+        // A list that is a parameter has made its items text.
+        let is_text_constant = matches!(expr, Expr::Literal(ScalarValue::Utf8View(_), None));
+        common = match (&common, own) {
+            (_, None) if is_text_constant || known_type(expr)?.is_null() => continue,
+            (_, Some(own)) if own == common => continue,
+            (Type::Inet | Type::Cidr, Some(Type::Inet | Type::Cidr)) => Type::Inet,
+            // `AT` shows an enum as it was.
+            (Type::Enum(a), Some(Type::Enum(b))) if a.id == b.id => {
+                Type::Enum(if a.labels.len() < b.labels.len() { b } else { a.clone() })
+            }
+            _ => {
+                return Err(Error::type_mismatch(format!(
+                    "{construct} cannot mix {common} and {}; cast one of them",
+                    type_of_expr(expr)?
+                )));
+            }
+        };
+    }
+    Ok(Some(common))
 }
 
 /// The marked type that `exprs` have in common, given their common Arrow type.

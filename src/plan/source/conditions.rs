@@ -18,6 +18,10 @@ fn condition(filter: &Expr, fields: &[Field]) -> Option<(FieldId, Condition)> {
                 list.list.iter().map(|item| constant(item, field)).collect::<Option<_>>()?;
             Some((field.id, Condition::OneOf(values)))
         }
+        // What the optimizer makes of `a = true`.
+        Expr::Column(_) => {
+            Some((column(filter, fields)?.id, Condition::OneOf(vec![Value::Boolean(true)])))
+        }
         // As in `a IN (1, 2) OR a = 3`.
         Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => {
             let mut alternatives =

@@ -1,6 +1,6 @@
 //! `COPY … TO`, which streams a query's batches into a file.
 
-use sqlparser::ast::{Expr, SelectItem, WildcardAdditionalOptions};
+use sqlparser::ast::{Expr, Ident, SelectItem, WildcardAdditionalOptions};
 
 use crate::error::Result;
 use crate::files::Export;
@@ -16,6 +16,13 @@ pub(crate) fn export(cx: &Context<'_>, copy: &Copy) -> Result<Output> {
     let query = match &copy.source {
         CopySource::Query(query) => (**query).clone(),
         CopySource::Table(name, columns) => {
+            // As in PostgreSQL, what is written can be read back, so it has no generated column.
+            let table = cx.table(name).ok().filter(|table| !table.generated.is_empty());
+            let given = table.filter(|_| columns.is_empty()).map(|table| {
+                let name = |i: usize| Ident::with_quote('"', &table.schema.fields[i].name);
+                Vec::from_iter(table.given_columns().into_iter().map(name))
+            });
+            let columns = given.as_ref().unwrap_or(columns);
             let listed = columns.iter().cloned().map(Expr::Identifier).map(SelectItem::UnnamedExpr);
             let items = match columns.is_empty() {
                 true => vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())],

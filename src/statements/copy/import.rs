@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::plan::bind::write::positions_of;
+use crate::plan::bind::write::{positions_of, require_given};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::file_options;
@@ -17,11 +17,9 @@ pub(crate) fn import(cx: &Context<'_>, txn: &mut Txn, copy: &Copy) -> Result<Out
         return Err(Error::syntax("COPY FROM needs a table"));
     };
     let table = cx.table(name)?;
-    let wanted = if columns.is_empty() {
-        table.schema.visible().collect()
-    } else {
-        positions_of(table, columns)?
-    };
+    let wanted =
+        if columns.is_empty() { table.given_columns() } else { positions_of(table, columns)? };
+    wanted.iter().try_for_each(|&position| require_given(table, position))?;
     let mut fields: Vec<_> = wanted.iter().map(|&i| table.schema.fields[i].clone()).collect();
     // The reader knows only UTC, so under another zone it leaves instants as text for the writer.
     for field in fields.iter_mut().filter(|_| cx.settings().zone.is_some()) {

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast;
 
-use super::TableEditor;
+use super::{OldRows, TableEditor};
 use crate::catalog::Check;
 use crate::error::{Error, Result};
 use crate::statements::stored::editions;
@@ -17,7 +17,7 @@ use crate::value::Field;
 use crate::value::array::build;
 
 impl TableEditor<'_> {
-    pub fn add_check(&mut self, check: &ast::CheckConstraint) -> Result<()> {
+    pub fn add_check(&mut self, check: &ast::CheckConstraint, old_rows: OldRows) -> Result<()> {
         refuse(
             "CHECK",
             &[
@@ -42,9 +42,10 @@ impl TableEditor<'_> {
             "check",
         )?;
         let edition = editions::needed_by(&expr).into();
-        self.edit(|table| table.checks.push(Check { name, sql: expr.to_string(), edition }))?;
+        let (sql, not_valid) = (expr.to_string(), old_rows == OldRows::Unchecked);
+        self.edit(|table| table.checks.push(Check { name, sql, edition, not_valid }))?;
         self.compile_checks()?;
-        self.run_checks()
+        if not_valid { Ok(()) } else { self.run_checks() }
     }
 
     /// Fails unless each check is a valid condition on the columns as they are now.
@@ -58,11 +59,12 @@ impl TableEditor<'_> {
             .iter()
             .map(|field| build(&field.ty, []))
             .collect::<Result<Vec<_>>>()?;
-        let checked = Rules::of(self.cx, self.txn, &self.table)?.check_columns(self.cx, &no_rows);
+        let checked =
+            Rules::of(self.cx, self.txn, &self.table)?.check_columns(&self.now(), &no_rows);
         checked.map_err(|error| error.context(format!("in a CHECK of \"{}\"", self.table.name)))
     }
 
-    /// Runs the checks on every row.
+    /// Runs the checks on every row, but for those that are `NOT VALID`.
     pub fn run_checks(&mut self) -> Result<()> {
         if self.is_new || self.table.checks.is_empty() {
             return Ok(());
@@ -71,7 +73,9 @@ impl TableEditor<'_> {
         let rules = Rules::of(self.cx, self.txn, &self.table)?;
         let mut rows = all.batches(self.table.columns().to_vec());
         while let Some(columns) = rows()? {
-            self.cx.check().and_then(|()| rules.check_columns(self.cx, &columns))?;
+            self.cx
+                .check()
+                .and_then(|()| rules.check_some(self.cx, &columns, &|check| !check.not_valid))?;
         }
         Ok(())
     }
@@ -96,18 +100,19 @@ impl TableEditor<'_> {
         self.edit(|table| table.checks.retain(|_| is_sound()))
     }
 
-    /// Restates the checks, which were written for the columns `then`, after a rename.
-    pub fn restate_checks(&mut self, then: &[Field]) -> Result<()> {
+    /// Restates the checks and the generated fields, which were written for the columns `then`,
+    /// after a rename.
+    pub fn restate_sql(&mut self, then: &[Field]) -> Result<()> {
         let renaming = Renaming { then, now: self.table.columns() };
-        let mut checks = self.table.checks.clone();
-        for check in &mut checks {
-            check.sql = parse::with_stack_for(&check.sql, || {
-                let mut expr = parse::expression(&check.sql)?;
+        let (mut checks, mut generated) = (self.table.checks.clone(), self.table.generated.clone());
+        for sql in checks.iter_mut().map(|check| &mut check.sql).chain(generated.values_mut()) {
+            *sql = parse::with_stack_for(sql, || {
+                let mut expr = parse::expression(sql)?;
                 renaming.restate(&mut expr, WholeValues::TakeNewNames)?;
                 Ok::<_, Error>(expr.to_string())
             })?;
         }
-        self.edit(|table| table.checks = checks)?;
+        self.edit(|table| (table.checks, table.generated) = (checks, generated))?;
         self.compile_checks()
     }
 }

@@ -1,38 +1,28 @@
-//! Keys, `UNIQUE`, foreign keys and indexes.
+//! Keys, `UNIQUE` and foreign keys, and what all constraints share.
 
 use sqlparser::ast::{self, Expr, Ident, IndexColumn, ReferentialAction, TableConstraint};
 
-use super::{DropBehavior, TableEditor, edit_table, unused_name};
+use super::indexes::{IndexDefinition, IndexKind, require_indexable};
+use super::{DropBehavior, OldRows, TableEditor, edit_table, unused_name};
 use crate::catalog::reconcile::keeps_keys;
-use crate::catalog::{Action, ForeignKey, Index, Schema, Table};
+use crate::catalog::{Action, ForeignKey, Schema, Table};
 use crate::error::{Error, Result};
 use crate::plan::bind::write::positions_of;
 use crate::statements::context::Context;
 use crate::statements::views;
-use crate::syntax::names::{last_part, qualify};
+use crate::syntax::carried;
+use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{at, refuse};
 use crate::txn::Txn;
 use crate::value::{FieldId, same_name};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum IndexKind {
-    Plain,
-    /// From `CREATE UNIQUE INDEX`.
-    Unique,
-    /// From a `UNIQUE` constraint, which `DROP INDEX` cannot drop.
-    Constraint,
-}
-
 /// The positions of the columns of a key or an index.
 fn key_columns(table: &Table, names: Vec<&Ident>) -> Result<Vec<usize>> {
     let positions = positions_of(table, names)?;
-    match positions.iter().map(|&i| &table.schema.fields[i]).find(|field| !field.ty.is_key()) {
-        Some(field) => Err(Error::unsupported(format!(
-            "\"{}\" is a {}, which cannot be in a key or an index",
-            field.name, field.ty
-        ))),
-        None => Ok(positions),
+    for field in positions.iter().map(|&i| &table.schema.fields[i]) {
+        require_indexable(&format!("\"{}\"", field.name), &field.ty)?;
     }
+    Ok(positions)
 }
 
 /// The names of the columns of a key or an index.
@@ -43,9 +33,11 @@ pub(super) fn names_of(columns: &[IndexColumn]) -> Result<Vec<&Ident>> {
             column: ast::OrderByExpr { expr: Expr::Identifier(ref name), .. },
             operator_class: None,
         } => Ok(name),
-        other => Err(Error::unsupported(format!("a key or an index takes columns, not {other}"))),
+        other => {
+            Err(Error::unsupported(format!("a key or a search index takes columns, not {other}")))
+        }
     };
-    columns.iter().map(name).collect()
+    columns.iter().filter(|column| !carried::is_included(column)).map(name).collect()
 }
 
 fn ids_at(table: &Table, positions: &[usize]) -> Vec<FieldId> {
@@ -61,62 +53,47 @@ fn is_deferred(characteristics: Option<ast::ConstraintCharacteristics>) -> Resul
     Ok(characteristics.is_some_and(|c| c.initially == Some(ast::DeferrableInitial::Deferred)))
 }
 
-fn action(written: Option<ReferentialAction>) -> Result<Action> {
-    Ok(match written {
+fn action(written: Option<ReferentialAction>) -> Action {
+    match written {
         None | Some(ReferentialAction::NoAction) => Action::None,
         Some(ReferentialAction::Restrict) => Action::Restrict,
         Some(ReferentialAction::Cascade) => Action::Cascade,
         Some(ReferentialAction::SetNull) => Action::SetNull,
-        Some(other) => {
-            return Err(Error::unsupported(format!("a foreign key does not support {other}")));
-        }
-    })
+        Some(ReferentialAction::SetDefault) => Action::SetDefault,
+    }
 }
 
 /// The column lists whose values are unique in `table`.
-fn unique_lists(table: &Table) -> impl Iterator<Item = Vec<FieldId>> {
+pub(super) fn unique_lists(table: &Table) -> impl Iterator<Item = Vec<FieldId>> {
     let indexes =
         table.indexes.iter().filter(|index| index.unique).map(|index| index.fields.clone());
     (!table.schema.has_row_id()).then(|| table.schema.key_ids()).into_iter().chain(indexes)
 }
 
-pub(super) fn create_index(
+/// `SET CONSTRAINTS`. Only a foreign key can wait for the commit.
+pub(super) fn set_deferred(
     cx: &Context<'_>,
     txn: &mut Txn,
-    create: &ast::CreateIndex,
+    written: &[ast::ObjectName],
+    deferred: bool,
 ) -> Result<()> {
-    let method = create
-        .using
-        .as_ref()
-        .filter(|kind| !matches!(kind, ast::IndexType::BTree | ast::IndexType::Hash));
-    refuse(
-        "CREATE INDEX",
-        &[
-            (create.predicate.is_some(), "WHERE"),
-            (!create.include.is_empty(), "INCLUDE"),
-            (create.nulls_distinct == Some(false), "NULLS NOT DISTINCT"),
-            (
-                !((create.with.is_empty() || method.is_some())
-                    && create.index_options.is_empty()
-                    && create.alter_options.is_empty()),
-                "options",
-            ),
-        ],
-    )?;
-    let qualified = create.name.as_ref().map(qualify).transpose()?;
-    let table = cx.table(&create.table_name)?;
-    let exists = qualified
-        .is_some_and(|name| txn.catalog().table_with_index(table.sibling(name.name)).is_some());
-    if create.if_not_exists && exists {
-        return Ok(());
+    let (catalog, mut names) = (cx.reader.catalog(), Vec::new());
+    for written in written {
+        let name = qualify(written)?.name;
+        let known = || catalog.tables().flat_map(|table| table.constraint_names());
+        if !known().any(|other| same_name(other, name)) {
+            let missing = format!("constraint \"{name}\" not found");
+            return Err(at_name(written)(Error::unknown_name(missing, name, known())));
+        }
+        let mut keys = catalog.tables().flat_map(|table| &table.foreign_keys);
+        if deferred && !keys.any(|key| key.deferrable && same_name(&key.name, name)) {
+            return Err(at_name(written)(Error::wrong_object_type(format!(
+                "constraint \"{name}\" is not deferrable; only a DEFERRABLE foreign key is"
+            ))));
+        }
+        names.push(name);
     }
-    let name = create.name.as_ref().and_then(last_part);
-    let mut editor = TableEditor::new(cx, txn, cx.table(&create.table_name)?.id)?;
-    match method {
-        Some(method) => editor.add_search_index(name, &method.to_string(), create),
-        None if create.unique => editor.add_index(name, &create.columns, IndexKind::Unique),
-        None => editor.add_index(name, &create.columns, IndexKind::Plain),
-    }
+    txn.home.set_deferred(&names, deferred, &|| cx.check())
 }
 
 impl TableEditor<'_> {
@@ -126,6 +103,17 @@ impl TableEditor<'_> {
         &self,
         given: Option<&Ident>,
         columns: &[usize],
+        suffix: &str,
+    ) -> Result<String> {
+        let name = |&i: &usize| self.table.schema.fields[i].name.clone();
+        self.name_after(given, &Vec::from_iter(columns.iter().map(name)), suffix)
+    }
+
+    /// The same, given the words that a made name has after the table's.
+    pub fn name_after(
+        &self,
+        given: Option<&Ident>,
+        words: &[String],
         suffix: &str,
     ) -> Result<String> {
         let is_index = matches!(suffix, "idx" | "key");
@@ -152,10 +140,7 @@ impl TableEditor<'_> {
             )))),
             Some(name) => Ok(name.value.clone()),
             None => {
-                let columns: String = columns
-                    .iter()
-                    .map(|&i| format!("{}_", self.table.schema.fields[i].name))
-                    .collect();
+                let columns: String = words.iter().map(|word| format!("{word}_")).collect();
                 Ok(unused_name(format!("{}_{columns}{suffix}", self.table.name), taken))
             }
         }
@@ -174,7 +159,10 @@ impl TableEditor<'_> {
                         (is_deferred(key.characteristics)?, "INITIALLY DEFERRED"),
                     ],
                 )?;
-                self.add_primary_key(key)
+                let included =
+                    IndexDefinition::new(None, IndexKind::Constraint, &key.columns)?.included;
+                positions_of(&self.table, &included)?;
+                self.add_primary_key(key.name.as_ref(), names_of(&key.columns)?)
             }
             TableConstraint::Unique(unique) => {
                 refuse(
@@ -186,22 +174,50 @@ impl TableEditor<'_> {
                                 || !unique.index_options.is_empty(),
                             "index options",
                         ),
-                        (
-                            unique.nulls_distinct == ast::NullsDistinctOption::NotDistinct,
-                            "NULLS NOT DISTINCT",
-                        ),
                         (is_deferred(unique.characteristics)?, "INITIALLY DEFERRED"),
                     ],
                 )?;
-                self.add_index(unique.name.as_ref(), &unique.columns, IndexKind::Constraint)
+                self.add_index(IndexDefinition {
+                    nulls_are_equal: unique.nulls_distinct == ast::NullsDistinctOption::NotDistinct,
+                    ..IndexDefinition::new(
+                        unique.name.as_ref(),
+                        IndexKind::Constraint,
+                        &unique.columns,
+                    )?
+                })
             }
-            TableConstraint::ForeignKey(key) => self.add_foreign_key(key),
-            TableConstraint::Check(check) => self.add_check(check),
+            TableConstraint::ForeignKey(key) => self.add_foreign_key(key, OldRows::Checked),
+            TableConstraint::Check(check) => self.add_check(check, OldRows::Checked),
             other => Err(Error::unsupported(format!("the constraint {other} is not supported"))),
         }
     }
 
-    fn add_primary_key(&mut self, key: &ast::PrimaryKeyConstraint) -> Result<()> {
+    /// `ADD … NOT VALID`.
+    pub fn add_unchecked(&mut self, constraint: &TableConstraint) -> Result<()> {
+        match constraint {
+            TableConstraint::ForeignKey(key) => self.add_foreign_key(key, OldRows::Unchecked),
+            TableConstraint::Check(check) => self.add_check(check, OldRows::Unchecked),
+            _ => Err(Error::unsupported("only a CHECK or a foreign key can be NOT VALID")),
+        }
+    }
+
+    pub fn validate_constraint(&mut self, name: &Ident) -> Result<()> {
+        self.require_constraint(name)?;
+        let (table, is_named) = (self.table.clone(), |other: &str| same_name(other, &name.value));
+        if let Some(at) = table.foreign_keys.iter().position(|key| is_named(&key.name)) {
+            self.edit(|table| table.foreign_keys[at].not_valid = false)?;
+            let key = &self.table.foreign_keys[at];
+            return self.txn.home.check_foreign_key(&self.table, key, &|| self.cx.check());
+        }
+        let Some(at) = table.checks.iter().position(|check| is_named(&check.name)) else {
+            let problem = format!("constraint \"{}\" is no CHECK and no foreign key", name.value);
+            return Err(Error::wrong_object_type(problem));
+        };
+        self.edit(|table| table.checks[at].not_valid = false)?;
+        self.run_checks()
+    }
+
+    pub fn add_primary_key(&mut self, name: Option<&Ident>, columns: Vec<&Ident>) -> Result<()> {
         if !self.table.schema.has_row_id() {
             return Err(Error::invalid(format!(
                 "\"{}\" has a primary key already",
@@ -209,19 +225,18 @@ impl TableEditor<'_> {
             )));
         }
         let mut schema = Schema::clone(&self.table.schema);
-        schema.key = key_columns(&self.table, names_of(&key.columns)?)?
-            .iter()
-            .map(|position| position - 1)
-            .collect();
+        schema.key =
+            key_columns(&self.table, columns)?.iter().map(|position| position - 1).collect();
         schema.fields.remove(0);
         schema.key.clone().into_iter().for_each(|i| schema.fields[i].nullable = false);
-        let name = self.constraint_name(key.name.as_ref(), &[], "pkey")?;
+        let name = self.constraint_name(name, &[], "pkey")?;
         self.edit(|table| table.key_name = name)?;
         self.rewrite(schema, &mut |_, mut columns| Ok(columns.split_off(1)))
     }
 
     fn drop_primary_key(&mut self) -> Result<()> {
-        let mut schema = Schema { next_field: self.table.schema.next_field, ..Schema::keyless() };
+        let Schema { next_field, hidden, .. } = *self.table.schema;
+        let mut schema = Schema { next_field, hidden, ..Schema::keyless() };
         schema.fields.extend(self.table.schema.fields.iter().cloned());
         self.edit(|table| table.key_name.clear())?;
         let table = self.table.clone();
@@ -234,33 +249,18 @@ impl TableEditor<'_> {
         })
     }
 
-    fn add_index(
+    fn add_foreign_key(
         &mut self,
-        name: Option<&Ident>,
-        columns: &[IndexColumn],
-        kind: IndexKind,
+        key: &ast::ForeignKeyConstraint,
+        old_rows: OldRows,
     ) -> Result<()> {
-        let (unique, constraint) = (kind != IndexKind::Plain, kind == IndexKind::Constraint);
-        let positions = key_columns(&self.table, names_of(columns)?)?;
-        let name =
-            self.constraint_name(name, &positions, if constraint { "key" } else { "idx" })?;
-        let index = Index {
-            name,
-            fields: ids_at(&self.table, &positions),
-            unique,
-            constraint,
-            search: None,
-        };
-        self.edit(|table| table.indexes.push(index.clone()))?;
-        self.txn.home.check_index(&self.table, &index, &|| self.cx.check())
-    }
-
-    fn add_foreign_key(&mut self, key: &ast::ForeignKeyConstraint) -> Result<()> {
-        let other_match =
-            key.match_kind.is_some_and(|kind| kind != ast::ConstraintReferenceMatchKind::Simple);
+        use ast::ConstraintReferenceMatchKind::{Full, Partial};
         refuse(
             "a foreign key",
-            &[(other_match, "MATCH FULL or PARTIAL"), (key.index_name.is_some(), "an index name")],
+            &[
+                (key.match_kind == Some(Partial), "MATCH PARTIAL"),
+                (key.index_name.is_some(), "an index name"),
+            ],
         )?;
         let parent = self.now().table(&key.foreign_table)?.clone();
         let columns = key_columns(&self.table, key.columns.iter().collect())?;
@@ -292,17 +292,34 @@ impl TableEditor<'_> {
         // In the order of the parent's key, so that one list of values finds both sides.
         let paired =
             parent_fields.iter().filter_map(|id| referred.iter().position(|other| other == id));
+        let deferred = is_deferred(key.characteristics)?;
         let key = ForeignKey {
             name: self.constraint_name(key.name.as_ref(), &columns, "fkey")?,
             fields: paired.map(|i| self.table.schema.fields[columns[i]].id).collect(),
             parent: parent.id,
             parent_fields,
-            on_delete: action(key.on_delete)?,
-            on_update: action(key.on_update)?,
-            deferred: is_deferred(key.characteristics)?,
+            on_delete: action(key.on_delete),
+            on_update: action(key.on_update),
+            deferred,
+            deferrable: deferred || key.characteristics.is_some_and(|c| c.deferrable == Some(true)),
+            match_full: key.match_kind == Some(Full),
+            not_valid: old_rows == OldRows::Unchecked,
         };
+        let sets = |action| matches!(action, Action::SetNull | Action::SetDefault);
+        let changes_row =
+            sets(key.on_delete) || sets(key.on_update) || key.on_update == Action::Cascade;
+        let is_generated = columns.iter().any(|&position| self.table.is_generated(position));
+        refuse(
+            "a foreign key",
+            &[(changes_row && is_generated, "an action that sets a generated column")],
+        )?;
         self.edit(|table| table.foreign_keys.push(key.clone()))?;
         self.check_foreign_key_types()?;
+        if key.not_valid {
+            let parent = self.txn.catalog().table_by_id(key.parent)?.clone();
+            self.txn.home.all_rows(&self.table, "foreign keys")?;
+            return self.txn.home.all_rows(&parent, "foreign keys").map(drop);
+        }
         self.txn.home.check_foreign_key(&self.table, &key, &|| self.cx.check())
     }
 
@@ -313,7 +330,8 @@ impl TableEditor<'_> {
         for (child, key) in own.chain(catalog.references_to(self.table.id)) {
             let theirs = catalog.table_by_id(key.parent)?.fields(&key.parent_fields)?;
             for (from, to) in child.fields(&key.fields)?.iter().zip(&theirs) {
-                let (a, b) = (from.ty.base(), to.ty.base());
+                let [a, b] =
+                    [&from.ty, &to.ty].map(|ty| if ty.is_opaque() { ty } else { ty.base() });
                 if !(keeps_keys(a, b) || keeps_keys(b, a)) {
                     let sides = format!(
                         "\"{}\" is {} and \"{}\" is {}",
@@ -366,9 +384,9 @@ impl TableEditor<'_> {
         let is_foreign_key = self.has_foreign_key(name);
         self.edit(|table| {
             table.checks.retain(|check| stays(&check.name));
-            table.indexes.retain(|index| is_foreign_key || stays(&index.name));
             table.foreign_keys.retain(|key| stays(&key.name));
         })?;
+        self.drop_indexes(&|index| !(is_foreign_key || stays(&index.name)))?;
         let is_key = !stays(&self.table.key_name);
         let unique: Vec<_> = unique_lists(&self.table).skip(usize::from(is_key)).collect();
         self.drop_foreign_keys_to(&|key| !unique.contains(&key.parent_fields), behavior)?;

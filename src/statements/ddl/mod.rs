@@ -7,17 +7,18 @@
 //! constraint. Each step is a method of [`TableEditor`], in the file named for what it changes.
 
 mod checks;
-mod column_options;
 mod columns;
 mod constraints;
 mod drop;
-mod retype;
+mod indexes;
+mod like;
 mod schemas;
 mod search;
 mod sequences;
 mod sharding;
 mod tables;
 mod temporary;
+mod types;
 
 use std::sync::Arc;
 
@@ -49,9 +50,15 @@ pub(crate) fn require_known(statement: &S) -> Result<()> {
 }
 
 pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
+    let before = txn.catalog().clone();
+    let output = define(cx, txn, statement)?;
+    types::qualify_casts(txn, &before).map(|()| output)
+}
+
+fn define(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
     match statement {
         Statement::AlterTable(alter) => tables::alter(cx, txn, alter),
-        Statement::Schema(statement) => schemas::run(txn, statement),
+        Statement::Schema(statement) => schemas::run(cx, txn, statement),
         Statement::CreateSequence { name, if_not_exists: true, .. } if is_taken(txn, name)? => {
             Ok(())
         }
@@ -59,9 +66,13 @@ pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Res
         Statement::AlterSequence { name, if_exists: true, .. } if !exists(txn, name)? => Ok(()),
         Statement::AlterSequence { name, options, .. } => sequences::alter(txn, name, options),
         Statement::RaiseKeys { table, last } => sequences::raise_keys(cx, txn, table, *last),
+        Statement::UserType(statement) => types::run(cx, txn, statement),
+        Statement::SetConstraints { names, deferred } => {
+            constraints::set_deferred(cx, txn, names, *deferred)
+        }
         Statement::Standard(statement) => match &**statement {
             S::CreateTable(create) => return tables::create(cx, txn, create),
-            S::CreateIndex(create) => constraints::create_index(cx, txn, create),
+            S::CreateIndex(create) => indexes::create(cx, txn, create),
             S::CreateView(create) => views::create(cx, txn, create),
             S::Truncate(truncate) => drop::truncate(txn, truncate),
             other => drop::objects(cx, txn, other),
@@ -92,6 +103,14 @@ impl DropBehavior {
             Self::Cascade => BrokenViews::Drop,
         }
     }
+}
+
+/// Whether a new constraint must hold for the rows that exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OldRows {
+    Checked,
+    /// `NOT VALID`.
+    Unchecked,
 }
 
 /// One table while a statement changes it.

@@ -2,16 +2,17 @@
 
 use sqlparser::ast::{Ident, ObjectName};
 
-use super::DropBehavior;
+use super::{DropBehavior, types};
 use crate::catalog::name::{PUBLIC, TEMPORARY, find_schema};
-use crate::catalog::{Catalog, Object, QualifiedName};
+use crate::catalog::{Catalog, Object, ObjectId, QualifiedName};
 use crate::error::{Error, Result};
+use crate::statements::context::Context;
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{SchemaStatement, at};
 use crate::txn::Txn;
 use crate::value::same_name;
 
-pub(super) fn run(txn: &mut Txn, statement: &SchemaStatement) -> Result<()> {
+pub(super) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &SchemaStatement) -> Result<()> {
     match statement {
         SchemaStatement::Create { name, if_not_exists: true } if exists(txn.catalog(), name) => {
             Ok(())
@@ -23,17 +24,17 @@ pub(super) fn run(txn: &mut Txn, statement: &SchemaStatement) -> Result<()> {
             Ok(())
         }
         SchemaStatement::Create { name, .. } => create(txn, name).map_err(at(name)),
-        SchemaStatement::Rename { name, to } => rename(txn, name, to),
+        SchemaStatement::Rename { name, to } => rename(cx, txn, name, to),
         SchemaStatement::Drop { names, if_exists, cascade } => {
             names.iter().try_for_each(|name| match exists(txn.catalog(), name) {
                 false if *if_exists => Ok(()),
-                _ => drop(txn, name, DropBehavior::written(*cascade)).map_err(at(name)),
+                _ => drop(cx, txn, name, DropBehavior::written(*cascade)).map_err(at(name)),
             })
         }
         SchemaStatement::Move { object, if_exists: true, .. } if !super::exists(txn, object)? => {
             Ok(())
         }
-        SchemaStatement::Move { object, to, .. } => move_object(txn, object, to),
+        SchemaStatement::Move { object, to, .. } => move_object(cx, txn, object, to),
     }
 }
 
@@ -72,20 +73,20 @@ fn create(txn: &mut Txn, name: &Ident) -> Result<()> {
     Ok(())
 }
 
-fn rename(txn: &mut Txn, name: &Ident, to: &Ident) -> Result<()> {
+fn rename(cx: &Context<'_>, txn: &mut Txn, name: &Ident, to: &Ident) -> Result<()> {
     let schema = permanent(txn.catalog(), name)?;
     if schema == PUBLIC {
         return Err(at(name)(Error::unsupported("the schema \"public\" cannot be renamed")));
     }
     create(txn, to).map_err(at(to))?;
     for object in objects_in(txn.catalog(), &schema) {
-        txn.catalog_mut().put(object.moved_to(&to.value))?;
+        put_in(cx, txn, object.id(), &to.value)?;
     }
     txn.catalog_mut().schemas.retain(|other| *other != schema);
     Ok(())
 }
 
-fn drop(txn: &mut Txn, name: &Ident, behavior: DropBehavior) -> Result<()> {
+fn drop(cx: &Context<'_>, txn: &mut Txn, name: &Ident, behavior: DropBehavior) -> Result<()> {
     let schema = permanent(txn.catalog(), name)?;
     let objects = objects_in(txn.catalog(), &schema);
     if let (Some(object), DropBehavior::Restrict) = (objects.first(), behavior) {
@@ -93,13 +94,16 @@ fn drop(txn: &mut Txn, name: &Ident, behavior: DropBehavior) -> Result<()> {
             "cannot drop schema \"{schema}\": {object} is in it; drop that first, or use CASCADE"
         )));
     }
-    super::drop::remove(txn, &objects, behavior)?;
+    let (defined, others): (Vec<_>, Vec<_>) =
+        objects.into_iter().partition(|object| matches!(object, Object::Type(_)));
+    super::drop::remove(txn, &others, behavior)?;
+    types::remove(cx, txn, &Vec::from_iter(defined.iter().map(Object::id)), behavior)?;
     txn.catalog_mut().schemas.retain(|other| *other != schema);
     Ok(())
 }
 
 /// A table takes along its indexes and the sequences that it owns.
-fn move_object(txn: &mut Txn, name: &ObjectName, to: &Ident) -> Result<()> {
+fn move_object(cx: &Context<'_>, txn: &mut Txn, name: &ObjectName, to: &Ident) -> Result<()> {
     let catalog = txn.catalog().clone();
     let (object, schema) = (
         catalog.require("table", qualify(name)?).map_err(at_name(name))?,
@@ -119,7 +123,15 @@ fn move_object(txn: &mut Txn, name: &ObjectName, to: &Ident) -> Result<()> {
     let owned =
         catalog.sequences().filter(|s| s.owner.is_some_and(|(table, _)| table == object.id()));
     for object in owned.cloned().map(Object::Sequence).chain([object.clone()]) {
-        txn.catalog_mut().put(object.moved_to(&schema))?;
+        put_in(cx, txn, object.id(), &schema)?;
     }
     Ok(())
+}
+
+fn put_in(cx: &Context<'_>, txn: &mut Txn, object: ObjectId, schema: &str) -> Result<()> {
+    match txn.catalog().get(object).cloned() {
+        Some(Object::Type(ty)) => types::relocate(cx, txn, &ty, schema, &ty.name),
+        Some(other) => txn.catalog_mut().put(other.moved_to(schema)),
+        None => Ok(()),
+    }
 }

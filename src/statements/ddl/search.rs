@@ -48,6 +48,9 @@ impl TableEditor<'_> {
             &what,
             &[
                 (create.unique, "UNIQUE"),
+                (create.predicate.is_some(), "WHERE"),
+                (!create.include.is_empty(), "INCLUDE"),
+                (create.nulls_distinct == Some(false), "NULLS NOT DISTINCT"),
                 (create.columns.len() > 1, "several columns; index each apart"),
                 (
                     create.columns.iter().any(|column| column.column.options != Default::default()),
@@ -103,13 +106,7 @@ impl TableEditor<'_> {
         }
         let (fields, name) = (vec![field.id], self.constraint_name(name, &positions, "idx")?);
         self.edit(|table| {
-            table.indexes.push(Index {
-                name,
-                fields,
-                unique: false,
-                constraint: false,
-                search: Some(search),
-            })
+            table.indexes.push(Index { name, fields, search: Some(search), ..Index::default() })
         })
     }
 }

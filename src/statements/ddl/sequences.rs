@@ -66,7 +66,9 @@ pub(super) fn option_of(option: &SequenceOptions) -> Result<Option<SequenceOptio
 pub(super) fn drawn_by(catalog: &Catalog, expr: &Expr) -> Result<Option<ObjectId>> {
     let (name, list) = match expr {
         Expr::Nested(inner) => return drawn_by(catalog, inner),
-        Expr::Cast { expr, data_type, .. } if sql_type(data_type)?.is_integer() => {
+        Expr::Cast { expr, data_type, .. }
+            if sql_type(data_type).is_ok_and(|ty| ty.is_integer()) =>
+        {
             return drawn_by(catalog, expr);
         }
         Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) => {

@@ -15,6 +15,7 @@ use crate::statements::resolver::Resolver;
 use crate::statements::views::BrokenViews;
 use crate::statements::write::{Writer, usual_on_key};
 use crate::statements::{settings, views};
+use crate::syntax::carried;
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{AlterAction, AlterTable, at, refuse};
 use crate::syntax::tree;
@@ -25,7 +26,7 @@ fn refuse_other_clauses(create: &ast::CreateTable) -> Result<()> {
     refuse(
         "CREATE TABLE",
         &[
-            (create.like.is_some(), "LIKE"),
+            (create.like.is_some(), "LIKE outside brackets"),
             (create.inherits.is_some(), "INHERITS"),
             (create.partition_by.is_some() || create.partition_of.is_some(), "partitions"),
             (
@@ -89,13 +90,18 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
 
     let plan =
         create.query.as_ref().map(|query| Resolver::new(cx).plan((**query).clone())).transpose()?;
-    let mut constraints = Vec::new();
     // In `CREATE TABLE t (a, b) AS …` the columns are only names for the first of the query's.
     let are_names = plan.is_some()
         && create.columns.iter().all(|column| column.data_type == ast::DataType::Unspecified);
+    let (mut constraints, mut models) = (Vec::new(), Vec::new());
     for column in create.columns.iter().filter(|_| !are_names) {
-        constraints.extend(editor.add_column(&[], column)?);
+        match carried::like_clause(column) {
+            Some((model, options)) => models.extend(editor.add_columns_like(model, options)?),
+            None => constraints.extend(editor.add_column(&[], column)?),
+        }
     }
+    editor.check_generated()?;
+    models.iter().try_for_each(|model| editor.add_indexes_like(model))?;
     match &plan {
         Some(plan) if are_names && create.columns.len() <= plan.columns().len() => {
             let mut names = create.columns.iter().map(|column| &column.name.value);
@@ -106,10 +112,10 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
                 )?;
             }
         }
-        Some(plan) if plan.columns().len() != create.columns.len() => {
+        Some(plan) if plan.columns().len() != editor.table.given_columns().len() => {
             return Err(Error::syntax(format!(
                 "the table has {} columns, and its query {}",
-                create.columns.len(),
+                editor.table.given_columns().len(),
                 plan.columns().len()
             )));
         }
@@ -130,7 +136,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
 
     let (Some(plan), table) = (plan, editor.table) else { return Ok(Output::default()) };
     let (mut batches, mut writer) = (cx.start(plan)?, Writer::new(cx, txn, &table)?);
-    let positions: Vec<_> = table.schema.visible().collect();
+    let positions = table.given_columns();
     writer.insert_batches(&positions, usual_on_key(cx, &table), &mut || {
         Ok(batches.next().transpose()?.map(|batch| batch.columns().to_vec()))
     })?;
@@ -188,6 +194,8 @@ impl TableEditor<'_> {
             AlterAction::AddConstraint(constraint) => {
                 self.add_constraints(vec![(**constraint).clone()])
             }
+            AlterAction::AddUnchecked(constraint) => self.add_unchecked(constraint),
+            AlterAction::ValidateConstraint(name) => self.validate_constraint(name),
             AlterAction::DropConstraint { name, if_exists: true, .. }
                 if self.require_constraint(name).is_err() =>
             {
@@ -213,7 +221,9 @@ impl TableEditor<'_> {
             TableConstraint::ForeignKey(_) => 2,
             _ => 1,
         });
-        constraints.iter().try_for_each(|constraint| self.add_constraint(constraint))
+        constraints.iter().try_for_each(|constraint| self.add_constraint(constraint))?;
+        let adds_key = matches!(constraints.first(), Some(TableConstraint::PrimaryKey(_)));
+        if adds_key { self.fold_key() } else { Ok(()) }
     }
 
     fn set_option(&mut self, name: &ast::Ident, value: Option<&str>) -> Result<()> {

@@ -1,16 +1,18 @@
 //! The catalog written back as the SQL that would create it.
 
 use crate::catalog::{
-    Action, Catalog, DefaultSource, ForeignKey, Index, QualifiedName, Search, Sequence, Table, View,
+    Action, Catalog, Check, DefaultSource, ForeignKey, Index, QualifiedName, Search, Sequence,
+    Table, UserType, View,
 };
 use crate::error::Result;
 
+use crate::statements::stored::indexes::{condition_sql, parts_sql};
 use crate::statements::stored::{editions, view_sql};
 use crate::syntax::tree::{quote, quote_qualified};
-use crate::value::{Field, FieldId, Interval, Value, text};
+use crate::value::{Field, FieldId, Interval, Type, Value, text};
 
 pub(super) fn column_list(table: &Table, ids: &[FieldId]) -> Result<String> {
-    Ok(table.fields(ids)?.iter().map(|field| quote(&field.name)).collect::<Vec<_>>().join(", "))
+    Ok(parts_sql(table, ids)?.join(", "))
 }
 
 pub(super) fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Option<String> {
@@ -29,7 +31,17 @@ pub(super) fn default_of(catalog: &Catalog, table: &Table, field: &Field) -> Opt
     })
 }
 
-/// `CREATE TABLE`, with those of its foreign keys that are given.
+/// The domain of a column, if it has one.
+pub(super) fn domain_of<'a>(
+    catalog: &'a Catalog,
+    table: &Table,
+    field: &Field,
+) -> Option<&'a UserType> {
+    catalog.user_type_by_id(*table.domains.get(&field.id)?).map(|domain| &**domain)
+}
+
+/// `CREATE TABLE`, with those of its foreign keys that are given, and the checks that all of its
+/// rows meet.
 pub(super) fn table_sql(
     catalog: &Catalog,
     table: &Table,
@@ -38,10 +50,16 @@ pub(super) fn table_sql(
     let column = |field: &Field| {
         let default = default_of(catalog, table, field)
             .map_or(String::new(), |sql| format!(" DEFAULT {sql}"));
+        let generated = table.generated.get(&field.id);
+        let value = generated.map_or(default, |sql| format!(" GENERATED ALWAYS AS ({sql}) STORED"));
+        let domain = domain_of(catalog, table, field);
         format!(
-            "{} {}{}{default}",
+            "{} {}{}{value}",
             quote(&field.name),
-            field.ty,
+            domain.map_or_else(
+                || field.ty.to_string(),
+                |domain| quote_qualified(domain.qualified_name())
+            ),
             if field.nullable { "" } else { " NOT NULL" }
         )
     };
@@ -55,15 +73,12 @@ pub(super) fn table_sql(
         lines.push(format!("{name}PRIMARY KEY ({})", column_list(table, &table.schema.key_ids())?));
     }
     for index in table.indexes.iter().filter(|index| index.constraint) {
-        lines.push(format!(
-            "CONSTRAINT {} UNIQUE ({})",
-            quote(&index.name),
-            column_list(table, &index.fields)?
-        ));
+        let (name, nulls) = (quote(&index.name), nulls_sql(index));
+        let (columns, included) = (column_list(table, &index.fields)?, included_sql(table, index)?);
+        lines.push(format!("CONSTRAINT {name} UNIQUE{nulls} ({columns}){included}"));
     }
-    for check in &table.checks {
-        let sql = editions::expression_sql(&check.sql, check.edition())?;
-        lines.push(format!("CONSTRAINT {} CHECK ({sql})", quote(&check.name)));
+    for check in table.checks.iter().filter(|check| !check.not_valid) {
+        lines.push(check_sql(check)?);
     }
     for key in foreign_keys {
         lines.push(foreign_key_sql(catalog, table, key)?);
@@ -76,6 +91,47 @@ pub(super) fn table_sql(
         quote_qualified(table.qualified_name()),
         lines.join(",\n  ")
     ))
+}
+
+pub(super) fn check_sql(check: &Check) -> Result<String> {
+    let sql = editions::expression_sql(&check.sql, check.edition())?;
+    Ok(format!("CONSTRAINT {} CHECK ({sql})", quote(&check.name)))
+}
+
+/// `CREATE TYPE`, or `CREATE DOMAIN` with the checks that all of its values meet.
+pub(super) fn type_sql(catalog: &Catalog, ty: &UserType) -> Result<String> {
+    let name = quote_qualified(ty.qualified_name());
+    let Some(domain) = &ty.domain else {
+        let labels = if let Type::Enum(definition) = &ty.ty { &definition.labels[..] } else { &[] };
+        let labels: Vec<_> =
+            labels.iter().map(|label| text::literal(&Value::Text(label.clone()))).collect();
+        return Ok(format!("CREATE TYPE {name} AS ENUM ({})", labels.join(", ")));
+    };
+    let parent = ty.parent().and_then(|id| catalog.domains_from(id).next());
+    let base = parent
+        .map_or_else(|| ty.ty.to_string(), |(parent, _)| quote_qualified(parent.qualified_name()));
+    let mut sql = format!("CREATE DOMAIN {name} AS {base}");
+    // With no default of its own it would take that of its parent.
+    let overriding = parent.and_then(|(_, rules)| rules.default.as_ref()).map(|_| "NULL");
+    if let Some(default) = domain.default.as_deref().or(overriding) {
+        sql += &format!(" DEFAULT {default}");
+    }
+    if domain.not_null {
+        sql += " NOT NULL";
+    }
+    for check in domain.checks.iter().filter(|check| !check.not_valid) {
+        sql += &format!(" {}", check_sql(check)?);
+    }
+    Ok(sql)
+}
+
+fn nulls_sql(index: &Index) -> &'static str {
+    if index.nulls_are_equal { " NULLS NOT DISTINCT" } else { "" }
+}
+
+fn included_sql(table: &Table, index: &Index) -> Result<String> {
+    let columns = column_list(table, &index.included)?;
+    Ok(if columns.is_empty() { columns } else { format!(" INCLUDE ({columns})") })
 }
 
 /// ` WITH (…)` of the options that have a value, if any has.
@@ -100,12 +156,16 @@ pub(super) fn foreign_key_sql(
         quote(&key.name),
         quote_qualified(parent.qualified_name())
     );
+    if key.match_full {
+        sql += " MATCH FULL";
+    }
     for (event, action) in [("DELETE", key.on_delete), ("UPDATE", key.on_update)] {
         if action != Action::None {
             sql += &format!(" ON {event} {}", action.as_str_name().replace('_', " "));
         }
     }
-    Ok(sql + if key.deferred { " DEFERRABLE INITIALLY DEFERRED" } else { "" })
+    sql += if key.deferrable { " DEFERRABLE" } else { "" };
+    Ok(sql + if key.deferred { " INITIALLY DEFERRED" } else { "" })
 }
 
 pub(super) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
@@ -165,9 +225,12 @@ pub(super) fn index_sql(table: &Table, index: &Index) -> Result<String> {
         Some(search) => (format!("USING {} ", search.method().name()), search_options_sql(search)),
         None => Default::default(),
     };
-    let (name, columns) = (quote(&index.name), column_list(table, &index.fields)?);
+    let (name, columns) = (quote(&index.name), column_list(table, index.parts())?);
+    let (included, nulls) = (included_sql(table, index)?, nulls_sql(index));
+    let condition =
+        condition_sql(table, index).map_or(String::new(), |sql| format!(" WHERE {sql}"));
     Ok(format!(
-        "CREATE {unique}INDEX {name} ON {} {method}({columns}){options}",
+        "CREATE {unique}INDEX {name} ON {} {method}({columns}){included}{nulls}{options}{condition}",
         quote_qualified(table.qualified_name())
     ))
 }

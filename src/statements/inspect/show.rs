@@ -3,7 +3,7 @@
 use sqlparser::ast::ObjectName;
 
 use super::ColumnFinder;
-use super::definitions::{default_of, sequence_sql, table_sql, view_sql};
+use super::definitions::{default_of, sequence_sql, table_sql, type_sql, view_sql};
 use crate::catalog::Object;
 use crate::error::Result;
 use crate::statements::context::Context;
@@ -25,8 +25,11 @@ pub(crate) fn setting(cx: &Context<'_>, name: &str) -> Result<Output> {
 }
 
 pub(crate) fn tables(cx: &Context<'_>) -> Output {
-    let relations =
-        cx.reader.catalog().objects().filter(|object| !matches!(object, Object::Sequence(_)));
+    let relations = cx
+        .reader
+        .catalog()
+        .objects()
+        .filter(|object| matches!(object, Object::Table(_) | Object::View(_)));
     let mut names: Vec<_> = relations.map(|object| object.qualified_name().to_string()).collect();
     names.sort_unstable();
     Output::rows(
@@ -57,7 +60,7 @@ pub(crate) fn columns_of(
         Object::View(view) => {
             finder.view_columns(view)?.into_iter().map(|field| (field, None)).collect()
         }
-        Object::Sequence(_) => Vec::new(),
+        Object::Sequence(_) | Object::Type(_) => Vec::new(),
     })
 }
 
@@ -97,6 +100,7 @@ pub(crate) fn create(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
         Object::Table(table) => table_sql(catalog, table, &table.foreign_keys)?,
         Object::View(view) => view_sql(catalog, view)?,
         Object::Sequence(sequence) => sequence_sql(sequence),
+        Object::Type(ty) => type_sql(catalog, ty)?,
     };
     Ok(Output::rows(
         text_columns(&["name", "sql"]),

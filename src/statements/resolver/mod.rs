@@ -137,16 +137,20 @@ impl<'a> Resolver<'a> {
         };
         let provider: Provider = match object {
             Object::Table(table) => {
-                let fields = source.map_or_else(
+                let mut fields = source.map_or_else(
                     || table.columns().to_vec(),
                     |source| renames::as_it_was(&source.fields, table.columns()),
                 );
+                fields.extend_from_slice(table.schema.hidden_fields());
                 self.table_source(table, fields)?
             }
             Object::View(view) if let Some(log) = &view.log => {
                 scan::view_log(&self.cx.reader, &view.name, log)
             }
             Object::View(view) => self.plan_view(view)?.into_view(&view.columns)?,
+            Object::Type(_) => {
+                return Err(Error::wrong_object_type(format!("{object} is not a table")));
+            }
             Object::Sequence(_) => {
                 return Err(Error::invalid(format!(
                     "{object} has no rows; use nextval() or currval()"

@@ -5,6 +5,8 @@
 
 pub(crate) mod dependencies;
 pub(crate) mod editions;
+pub(crate) mod indexes;
 pub(crate) mod renames;
 pub(crate) mod row_query;
+pub(crate) mod texts;
 pub(crate) mod view_sql;

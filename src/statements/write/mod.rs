@@ -6,6 +6,8 @@
 
 pub(crate) mod arrow_input;
 mod change;
+mod domains;
+mod generated;
 mod insert;
 mod rules;
 mod sqlite_values;
@@ -13,6 +15,7 @@ mod upsert;
 mod with;
 mod writer;
 
+pub(crate) use self::domains::{DomainRules, domain_check};
 pub(crate) use self::rules::{Rules, fit_default};
 pub(crate) use self::writer::{Writer, usual_on_key};
 use super::context::Context;

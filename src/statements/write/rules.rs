@@ -1,10 +1,13 @@
-//! What a table's definition does to each row that is written: casts, defaults and `CHECK`s.
+//! What a table's definition does to each row that is written: casts, defaults, generated columns,
+//! domains and `CHECK`s.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 
-use crate::catalog::{DefaultSource, Sequence, Table};
+use super::domains::DomainRules;
+use super::generated::Generator;
+use crate::catalog::{Check, DefaultSource, Edition, Sequence, Table};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::expression::{Expression, Inputs, inputs};
@@ -22,6 +25,9 @@ pub(crate) struct Rules {
     defaults: Vec<Fallback>,
     /// For each of the table's checks.
     checks: Vec<Expression>,
+    generator: Generator,
+    /// The position of each column that has a domain, with its rules.
+    domains: Vec<(usize, DomainRules)>,
 }
 
 enum Fallback {
@@ -30,6 +36,17 @@ enum Fallback {
     Sequence(Arc<Sequence>),
     /// One above every key that the table has held.
     NextKey,
+}
+
+impl Fallback {
+    fn of(sql: &str, edition: Edition) -> Result<Self> {
+        Ok(match editions::expression(sql, edition)? {
+            expr if let Some(value) = literal(&expr) => Self::Constant(value),
+            expr => Self::Computed(Box::new(
+                Expression::stored(expr, &Inputs::default()).in_session_zone(),
+            )),
+        })
+    }
 }
 
 fn how(cx: &Context<'_>, field: &Field) -> Cast {
@@ -85,18 +102,19 @@ impl Rules {
         if let Some(rules) = cache.get(table.id).filter(is_current) {
             return Ok(rules);
         }
+        let default_of_domain = |field: &Field| {
+            let mut domains = txn.catalog().domains_from(*table.domains.get(&field.id)?);
+            domains.next()?.1.default.as_deref()
+        };
         let default = |(position, field): (usize, &Field)| {
             Ok(match table.defaults.get(&field.id).map(|d| (&d.source, d.edition)) {
                 Some((DefaultSource::Sequence(id), _)) => {
                     Fallback::Sequence(txn.catalog().sequence_by_id(*id)?.clone())
                 }
-                Some((DefaultSource::Sql(sql), edition)) => {
-                    match editions::expression(sql, edition)? {
-                        expr if let Some(value) = literal(&expr) => Fallback::Constant(value),
-                        expr => Fallback::Computed(Box::new(
-                            Expression::stored(expr, &Inputs::default()).in_session_zone(),
-                        )),
-                    }
+                Some((DefaultSource::Sql(sql), edition)) => Fallback::of(sql, edition)?,
+                None if table.is_generated(position) => Fallback::Constant(Value::Null),
+                None if let Some(sql) = default_of_domain(field) => {
+                    Fallback::of(sql, Edition::Second)?
                 }
                 None if table.schema.lone_integer_key() == Some(position) => Fallback::NextKey,
                 None => Fallback::Constant(Value::Null),
@@ -109,10 +127,17 @@ impl Rules {
         });
         let defaults =
             table.schema.fields.iter().enumerate().map(default).collect::<Result<_>>()?;
+        let domain = |(position, field): (usize, &Field)| {
+            let rules = DomainRules::new(txn.catalog(), *table.domains.get(&field.id)?);
+            Some(rules.map(|rules| (position, rules)))
+        };
+        let domains = table.schema.fields.iter().enumerate().filter_map(domain);
         let rules = Arc::new(Self {
             table: table.clone(),
             defaults,
             checks: checks.collect::<Result<_>>()?,
+            generator: Generator::new(table)?,
+            domains: domains.collect::<Result<_>>()?,
         });
         cache.put(txn.catalog(), table.id, rules.clone());
         Ok(rules)
@@ -215,6 +240,45 @@ impl Rules {
         drawn.into_iter().zip(positions).map(column).collect()
     }
 
+    /// Computes the generated fields of a whole row, and checks the domains of the columns whose
+    /// positions are `written`.
+    pub fn complete(
+        &self,
+        cx: &Context<'_>,
+        row: &mut [Value],
+        written: &dyn Fn(usize) -> bool,
+    ) -> Result<()> {
+        let table = &*self.table;
+        self.generator.fill_row(cx, table, row)?;
+        let is_new = |position: usize| written(position) || table.is_generated(position);
+        for (position, domain) in self.domains.iter().filter(|(position, _)| is_new(*position)) {
+            let field = &table.schema.fields[*position];
+            let values = build(&field.ty, [&row[*position]])?;
+            domain.check(cx, &table.name, &values).map_err(in_column(table, field))?;
+        }
+        Ok(())
+    }
+
+    /// [`complete`](Self::complete) for new rows, with one of `columns` for each field.
+    pub fn complete_columns(&self, cx: &Context<'_>, columns: &mut [ArrayRef]) -> Result<()> {
+        let table = &*self.table;
+        self.generate_columns(cx, columns)?;
+        self.domains.iter().try_for_each(|(position, domain)| {
+            let field = &table.schema.fields[*position];
+            domain.check(cx, &table.name, &columns[*position]).map_err(in_column(table, field))
+        })
+    }
+
+    /// Computes the generated fields among `columns`, which has one for each field.
+    pub fn generate_columns(&self, cx: &Context<'_>, columns: &mut [ArrayRef]) -> Result<()> {
+        self.generator.fill_columns(cx, &self.table, columns)
+    }
+
+    /// The positions of the generated fields, hidden ones too, that read the column at `position`.
+    pub fn readers_of(&self, cx: &Context<'_>, position: usize) -> Result<Vec<usize>> {
+        self.generator.readers_of(cx, &self.table, position)
+    }
+
     /// Runs the table's `CHECK`s on a whole row.
     pub fn check(&self, cx: &Context<'_>, row: &[Value]) -> Result<()> {
         let row = &row[self.table.schema.visible()];
@@ -228,7 +292,18 @@ impl Rules {
 
     /// Runs the table's `CHECK`s on `columns`, one for each visible field.
     pub fn check_columns(&self, cx: &Context<'_>, columns: &[ArrayRef]) -> Result<()> {
-        for (number, check) in self.checks.iter().enumerate() {
+        self.check_some(cx, columns, &|_| true)
+    }
+
+    /// The same for the checks that are `chosen`.
+    pub fn check_some(
+        &self,
+        cx: &Context<'_>,
+        columns: &[ArrayRef],
+        chosen: &dyn Fn(&Check) -> bool,
+    ) -> Result<()> {
+        let checks = self.checks.iter().enumerate();
+        for (number, check) in checks.filter(|(number, _)| chosen(&self.table.checks[*number])) {
             let (results, ty) = check.evaluate_columns(cx, columns, columns[0].len())?;
             let failed = match results.as_boolean_opt() {
                 Some(results) => results.iter().position(|holds| holds == Some(false)),

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::plan::statement::{OnConflict, OnKey};
 use crate::statements::context::Context;
 use crate::statements::run::Queries;
-use crate::txn::{describe, find_by, key_of};
+use crate::txn::{describe, find_equal, key_of};
 use crate::value::Value;
 
 const MAX_WAITING: usize = 8192;
@@ -96,10 +96,10 @@ impl<'a> Upserter<'a> {
         row: &[Value],
     ) -> Result<Option<Vec<Value>>> {
         let (table, stack) = (writer.table, writer.rows_beside(row)?);
-        for fields in &self.clause.arbiters {
+        for (index, fields) in &self.clause.arbiters {
             let positions = fields.iter().filter_map(|field| table.schema.position(field.id));
             let values: Vec<_> = positions.map(|position| row[position].clone()).collect();
-            if let Some((_, found)) = find_by(&stack, table, fields, &values)?.first() {
+            if let Some((_, found)) = find_equal(&stack, table, (index, fields), &values)?.first() {
                 return found.values(&table.schema.fields).map(Some);
             }
         }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use smallvec::SmallVec;
 
 use super::rules::{Rules, fit, fit_array};
 use crate::catalog::key::Key;
@@ -127,6 +128,7 @@ impl<'a> Writer<'a> {
             }
             row.push(self.value_for(position, value)?);
         }
+        self.rules.complete(self.cx, &mut row, &|_| true)?;
         Ok((row, may_have_taken_key))
     }
 
@@ -187,7 +189,9 @@ impl<'a> Writer<'a> {
             columns.extend(rules.defaults(cx, txn, &omitted, rows)?);
             let mut placed: Vec<_> = positions.iter().chain(&omitted).zip(columns).collect();
             placed.sort_by_key(|(position, _)| **position);
-            Ok(Some(placed.into_iter().map(|(_, column)| column).collect()))
+            let mut columns: Vec<_> = placed.into_iter().map(|(_, column)| column).collect();
+            rules.complete_columns(cx, &mut columns)?;
+            Ok(Some(columns))
         };
         if omitted.iter().any(|&i| rules.may_draw_taken_key(i)) {
             on_key = OnKey::Fail;
@@ -222,9 +226,12 @@ impl<'a> Writer<'a> {
         changes: impl IntoIterator<Item = (usize, Option<Value>)>,
     ) -> Result<()> {
         let (old_key, old_values) = (key_of(self.table, &row), self.key_values(&row));
+        let mut written = SmallVec::<[usize; 8]>::new();
         for (position, value) in changes {
             row[position] = self.value_for(position, value)?;
+            written.push(position);
         }
+        self.rules.complete(self.cx, &mut row, &|position| written.contains(&position))?;
         self.rules.check(self.cx, &row)?;
         self.record(&row)?;
         let key = key_of(self.table, &row);
@@ -318,7 +325,13 @@ pub(super) fn finish_statement(
     start: &SavepointState,
     moves: KeyMoves,
 ) -> Result<()> {
-    let check_row =
-        |txn: &Txn, table: &Arc<Table>, row: &[Value]| Rules::of(cx, txn, table)?.check(cx, row);
-    txn.finish_statement(start, moves, &check_row, &|| cx.check())
+    let finish_row = |txn: &mut Txn, table: &Arc<Table>, row: &mut [Value], defaulted: &[usize]| {
+        let rules = Rules::of(cx, txn, table)?;
+        for &position in defaulted {
+            row[position] = rules.default(cx, txn, position)?;
+        }
+        rules.complete(cx, row, &|_| true)?;
+        rules.check(cx, row)
+    };
+    txn.finish_statement(start, moves, &finish_row, &|| cx.check())
 }

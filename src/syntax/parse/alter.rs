@@ -6,7 +6,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::sequence::{SequenceOption, sequence_options};
-use super::terms::{Parsing, path, take_word};
+use super::terms::{Parsing, cascade, path, take_word, take_words};
 
 pub(crate) struct AlterTable {
     pub name: ObjectName,
@@ -37,6 +37,9 @@ pub(crate) enum AlterAction {
         change: Box<ColumnChange>,
     },
     AddConstraint(Box<ast::TableConstraint>),
+    /// `ADD … NOT VALID`.
+    AddUnchecked(Box<ast::TableConstraint>),
+    ValidateConstraint(Ident),
     DropConstraint {
         name: Ident,
         if_exists: bool,
@@ -61,6 +64,9 @@ pub(crate) enum ColumnChange {
     },
     Default(Option<ast::Expr>),
     NotNull(bool),
+    DropExpression {
+        if_exists: bool,
+    },
     AddIdentity {
         always: bool,
         options: Vec<SequenceOption>,
@@ -92,11 +98,10 @@ pub(super) fn table(p: &mut Parser<'_>) -> Parsing<AlterTable> {
     })
 }
 
-fn cascade(p: &mut Parser<'_>) -> bool {
-    p.parse_one_of_keywords(&[K::CASCADE, K::RESTRICT]) == Some(K::CASCADE)
-}
-
 fn action(p: &mut Parser<'_>) -> Parsing<AlterAction> {
+    if p.parse_keywords(&[K::VALIDATE, K::CONSTRAINT]) {
+        return p.parse_identifier().map(AlterAction::ValidateConstraint);
+    }
     match p.expect_one_of_keywords(&[K::ADD, K::DROP, K::RENAME, K::ALTER, K::SET, K::RESET])? {
         K::ADD => add(p),
         K::DROP => {
@@ -142,7 +147,10 @@ fn add(p: &mut Parser<'_>) -> Parsing<AlterAction> {
     if !p.parse_keyword(K::COLUMN)
         && let Some(constraint) = p.parse_optional_table_constraint()?
     {
-        return Ok(AlterAction::AddConstraint(Box::new(constraint)));
+        return Ok(match p.parse_keywords(&[K::NOT, K::VALID]) {
+            true => AlterAction::AddUnchecked(Box::new(constraint)),
+            false => AlterAction::AddConstraint(Box::new(constraint)),
+        });
     }
     let if_not_exists = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
     let mut parent = Vec::new();
@@ -168,6 +176,8 @@ fn change(p: &mut Parser<'_>) -> Parsing<ColumnChange> {
         ColumnChange::NotNull(true)
     } else if p.parse_keywords(&[K::DROP, K::NOT, K::NULL]) {
         ColumnChange::NotNull(false)
+    } else if take_words(p, &["DROP", "EXPRESSION"]) {
+        ColumnChange::DropExpression { if_exists: p.parse_keywords(&[K::IF, K::EXISTS]) }
     } else if p.parse_keywords(&[K::ADD, K::GENERATED]) {
         let always = p.parse_keyword(K::ALWAYS);
         p.expect_keywords(if always {

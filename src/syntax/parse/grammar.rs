@@ -7,9 +7,9 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::own::connection::{self, SettingScope};
-use super::own::{create, schema};
+use super::own::{create, schema, user_types};
 use super::sequence::sequence_options;
-use super::terms::{Parsing, at_end, integer, take_word};
+use super::terms::{Parsing, at_end, integer, take_word, take_words};
 use super::{Statement, alter, copy, postgres, sqlite};
 use crate::syntax::Dialect;
 
@@ -31,6 +31,8 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     let table = |p: &mut Parser<'_>| (!at_end(p)).then(|| p.parse_object_name(false)).transpose();
     Ok(if postgres::take_server_statement(p)? {
         Statement::Empty
+    } else if p.peek_keyword(K::SET) && take_words(p, &["SET", "CONSTRAINTS"]) {
+        set_constraints(p)?
     } else if let Some(statement) = connection::statement(p)? {
         statement
     } else if let Some(statement) = schema::statement(p)? {
@@ -49,6 +51,8 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.parse_keywords(&[K::DROP, K::SNAPSHOT]) {
         let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
         Statement::Upkeep(Upkeep::DropSnapshot { if_exists, name: p.parse_identifier()? })
+    } else if let Some(statement) = user_types::statement(p)? {
+        Statement::UserType(Box::new(statement))
     } else if p.parse_keywords(&[K::ALTER, K::DATABASE]) {
         connection::setting(p, SettingScope::Database)?
     } else if p.parse_keywords(&[K::ALTER, K::VIEW])
@@ -84,7 +88,7 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
         Statement::ShowTables
     } else if p.parse_keywords(&[K::SHOW, K::CREATE]) {
         take_word(p, "MATERIALIZED");
-        p.expect_one_of_keywords(&[K::TABLE, K::VIEW, K::SEQUENCE])?;
+        p.expect_one_of_keywords(&[K::TABLE, K::VIEW, K::SEQUENCE, K::TYPE, K::DOMAIN])?;
         Statement::ShowCreate(p.parse_object_name(false)?)
     } else if p.parse_keywords(&[K::SHOW, K::COLUMNS, K::FROM])
         || p.parse_one_of_keywords(&[K::DESCRIBE, K::DESC]).is_some()
@@ -98,8 +102,18 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.peek_keyword(K::CREATE) {
         Statement::Standard(Box::new(create::statement(p)?))
     } else {
-        Statement::Standard(Box::new(p.parse_statement()?))
+        Statement::Standard(Box::new(create::without_into(p.parse_statement()?)?))
     })
+}
+
+/// What follows `SET CONSTRAINTS`.
+fn set_constraints(p: &mut Parser<'_>) -> Parsing<Statement> {
+    let names = match p.parse_keyword(K::ALL) {
+        true => Vec::new(),
+        false => p.parse_comma_separated(|p| p.parse_object_name(false))?,
+    };
+    let deferred = p.expect_one_of_keywords(&[K::DEFERRED, K::IMMEDIATE])? == K::DEFERRED;
+    Ok(Statement::SetConstraints { names, deferred })
 }
 
 /// `t AUTO_INCREMENT = 5`, after `ALTER TABLE`.

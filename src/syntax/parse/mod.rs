@@ -46,13 +46,16 @@ pub(crate) use self::grammar::Upkeep;
 pub(crate) use self::long::Piece;
 pub(crate) use self::own::connection::ConnectionStatement;
 pub(crate) use self::own::schema::SchemaStatement;
+pub(crate) use self::own::user_types::{
+    DomainChange, LabelPlace, TypeChange, TypeKind, TypeStatement,
+};
 pub(crate) use self::respell::writes::{Overriding, does_nothing, overriding};
 pub(crate) use self::sequence::SequenceOption;
 pub(crate) use self::sqlite::{UNTYPED, is_dump as is_sqlite_dump};
 
 use self::tokens::Source;
 use super::dialect::{NULL_SAFE_EQUALS, SiltDialect};
-use super::splitter;
+use super::{carried, splitter};
 use crate::catalog::Edition;
 use crate::error::{Error, Result};
 use crate::syntax::Dialect;
@@ -81,6 +84,12 @@ pub(crate) enum Statement {
     ShowCreate(ObjectName),
     Describe(ObjectName),
     AlterTable(AlterTable),
+    UserType(Box<TypeStatement>),
+    /// `SET CONSTRAINTS`. No names means `ALL`.
+    SetConstraints {
+        names: Vec<ObjectName>,
+        deferred: bool,
+    },
     CreateSequence {
         name: ObjectName,
         if_not_exists: bool,
@@ -255,6 +264,7 @@ fn tokens_of(parts: &[Source<'_>], dialect: Dialect) -> Result<Vec<TokenWithSpan
     }
     rewrite::apply(&mut all);
     respell::apply(&mut all);
+    carried::respell(&mut all);
     Ok(if dialect == Dialect::Sqlite { sqlite::respell(all) } else { all })
 }
 

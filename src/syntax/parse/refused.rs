@@ -6,10 +6,7 @@ use sqlparser::tokenizer::Token;
 use crate::error::Error;
 
 /// Each with what to do instead.
-const CLAUSES: &[(&str, &str)] = &[
-    ("SET SESSION CHARACTERISTICS", "give the modes to BEGIN"),
-    ("SET CONSTRAINTS", "declare the foreign key INITIALLY DEFERRED"),
-];
+const CLAUSES: &[(&str, &str)] = &[("SET SESSION CHARACTERISTICS", "give the modes to BEGIN")];
 
 /// An error that names the clause, if the statement that failed to parse has one of these.
 pub(super) fn find(parser: &Parser<'_>) -> Option<Error> {

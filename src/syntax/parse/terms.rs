@@ -1,6 +1,7 @@
 //! The smallest parts of the statements that Silt parses itself: words, numbers, values and paths.
 
 use sqlparser::ast::Ident;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
@@ -16,6 +17,15 @@ pub(super) fn take_word(parser: &mut Parser<'_>, word: &str) -> bool {
         parser.advance_token();
     }
     found
+}
+
+/// Takes all of `words` if they come next, and else nothing.
+pub(super) fn take_words(parser: &mut Parser<'_>, words: &[&str]) -> bool {
+    let taken = words.iter().take_while(|word| take_word(parser, word)).count();
+    if taken < words.len() {
+        (0..taken).for_each(|_| parser.prev_token());
+    }
+    taken == words.len()
 }
 
 pub(super) fn at_end(parser: &Parser<'_>) -> bool {
@@ -61,4 +71,9 @@ pub(super) fn path(p: &mut Parser<'_>) -> Parsing<Vec<Ident>> {
         path.push(p.parse_identifier()?);
     }
     Ok(path)
+}
+
+/// Takes `CASCADE` or `RESTRICT`, if either comes next, and says whether it was the first.
+pub(super) fn cascade(parser: &mut Parser<'_>) -> bool {
+    parser.parse_one_of_keywords(&[Keyword::CASCADE, Keyword::RESTRICT]) == Some(Keyword::CASCADE)
 }

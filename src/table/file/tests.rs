@@ -23,7 +23,7 @@ fn write(columns: &[(Type, Vec<Value>)], key: usize) -> (Arc<DataFile>, Schema) 
         ..Field::new(format!("c{id}"), ty.clone())
     };
     let fields: Vec<_> = (1..).zip(columns).map(field).collect();
-    let schema = Schema { version: 0, next_field: 999, fields, key: (0..key).collect() };
+    let schema = Schema { version: 0, next_field: 999, fields, key: (0..key).collect(), hidden: 0 };
     let arrays = columns.iter().map(|(ty, values)| build(ty, values).unwrap()).collect();
     let mut blocks = Vec::new();
     Batch::upserts(&schema, arrays).unwrap().into_blocks(&mut blocks).unwrap();

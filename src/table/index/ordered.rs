@@ -94,7 +94,7 @@ impl PartBuilder {
 fn part_schema() -> Schema {
     let field = |id, name, ty| Field { id: FieldId(id), ..Field::new(name, ty) };
     let fields = vec![field(1, "entry", Type::Bytes), field(2, "position", Type::Integer)];
-    Schema { version: 0, fields, key: vec![0], next_field: 3 }
+    Schema { version: 0, fields, key: vec![0], next_field: 3, hidden: 0 }
 }
 
 /// The part of `file` for the index on `fields`, which is built in memory if it has none.

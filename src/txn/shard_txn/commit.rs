@@ -43,13 +43,10 @@ impl ShardTxn {
                 own.seal(&self.shard, table, interrupt)?;
             }
         }
-        let (nothing, were_off) =
-            (Uncommitted::empty(self.uncommitted.catalog.clone()), self.foreign_keys.were_off);
-        let is_due = |key: &ForeignKey| key.deferred || were_off;
-        self.checker(&nothing, interrupt).check_foreign_keys(&is_due)?;
-        if self.changed_catalog() {
-            self.check_redefined_keys(&is_due, interrupt)?;
-        }
+        let (were_off, were_set) =
+            (self.foreign_keys.were_off, !self.uncommitted.deferrals.is_empty());
+        let is_due = |key: &ForeignKey| key.deferred || were_off || key.deferrable && were_set;
+        self.check_postponed(&is_due, interrupt)?;
         Ok(self.has_changes())
     }
 

@@ -33,10 +33,18 @@ pub(crate) fn describe<'a>(
 
 /// The error for a second row with `values` in the key or the unique index called `name`.
 pub(crate) fn duplicate(table: &Table, name: &str, ids: &[FieldId], values: &[Value]) -> Error {
+    let written = |mut field: Field| {
+        if let Some(sql) =
+            table.generated.get(&field.id).filter(|_| table.schema.is_hidden(field.id))
+        {
+            field.name.clone_from(sql);
+        }
+        field
+    };
     match table.fields(ids) {
         Ok(fields) => Error::unique_violation(format!(
             "duplicate {} in \"{}\" violates unique constraint \"{name}\"",
-            describe(&fields, values),
+            describe(&Vec::from_iter(fields.into_iter().map(written)), values),
             table.name
         ))
         .of_constraint(&table.name, name),
@@ -74,6 +82,21 @@ pub(crate) fn find_by<'a>(
         stack.search(fields, &KeyRange::point(KeyKind::Entry.encode(values)), usize::MAX)?
     };
     Ok(found.unwrap_or_default())
+}
+
+/// The live rows that `index` counts as equal to one with `values` in its `fields`.
+pub(crate) fn find_equal<'a>(
+    stack: &'a LayerStack,
+    table: &Table,
+    (index, fields): (&Index, &[Field]),
+    values: &[Value],
+) -> Result<Vec<(Key, Location<'a>)>> {
+    let is_outside = index.partial && values.first().is_some_and(Value::is_null);
+    if index.nulls_are_equal && !is_outside && values.iter().any(Value::is_null) {
+        let entry = KeyRange::point(KeyKind::Entry.encode(values));
+        return Ok(stack.search(fields, &entry, usize::MAX)?.unwrap_or_default());
+    }
+    find_by(stack, table, fields, values)
 }
 
 /// Checks what a transaction wrote between two of its moments, on top of one snapshot.
@@ -147,10 +170,16 @@ impl ConstraintChecker<'_> {
     fn check_references(&self, table: &Table, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
         for key in table.foreign_keys.iter().filter(|key| due(key)) {
             let link = ForeignKeyCheck::new(self, table, key)?;
+            // A row that is older than a key that is not valid may keep what it refers to.
+            let older = key.not_valid.then(|| self.before.stack(self.snapshot, table.storage));
             self.visit_written_keys(table, |row| {
-                link.children
-                    .get(row, &link.fields)?
-                    .map_or(Ok(()), |values| link.require_parent(&values))
+                let Some(values) = link.children.get(row, &link.fields)? else { return Ok(()) };
+                match &older {
+                    Some(older) if older.get(row, &link.fields)?.as_ref() == Some(&values) => {
+                        Ok(())
+                    }
+                    _ => link.require_parent(&values),
+                }
             })?;
         }
         for (child, key) in self.catalog.references_to(table.id).filter(|(_, key)| due(key)) {
@@ -185,9 +214,10 @@ impl<'a> UniqueCheck<'a> {
     }
 
     fn run(&self, values: &[Value]) -> Result<()> {
-        match find_by(&self.stack, self.table, &self.fields, values)?.len() {
+        let (index, shown) = (self.index, usize::from(self.index.partial));
+        match find_equal(&self.stack, self.table, (index, &self.fields), values)?.len() {
             0 | 1 => Ok(()),
-            _ => Err(duplicate(self.table, &self.index.name, &self.index.fields, values)),
+            _ => Err(duplicate(self.table, &index.name, index.parts(), &values[shown..])),
         }
     }
 }
@@ -232,15 +262,19 @@ impl<'a> ForeignKeyCheck<'a> {
     }
 
     fn require_parent(&self, values: &[Value]) -> Result<()> {
-        if values.iter().any(Value::is_null) || self.has_parent(values)? {
-            return Ok(());
-        }
+        let nulls = values.iter().filter(|value| value.is_null()).count();
+        let reason = match nulls {
+            0 if !self.has_parent(values)? => format!("\"{}\" has no such row", self.parent.name),
+            1.. if self.key.match_full && nulls < values.len() => {
+                "with MATCH FULL, all or none must be null".into()
+            }
+            _ => return Ok(()),
+        };
         Err(Error::foreign_key_violation(format!(
-            "{} in \"{}\" violates foreign key \"{}\": \"{}\" has no such row",
+            "{} in \"{}\" violates foreign key \"{}\": {reason}",
             describe(&self.fields, values),
             self.child.name,
             self.key.name,
-            self.parent.name
         ))
         .of_constraint(&self.child.name, &self.key.name))
     }
@@ -278,7 +312,7 @@ impl ShardTxn {
 
     /// Checks the constraints that are not deferred, for a statement that began at `start`.
     pub fn check_statement(&self, start: &Uncommitted, interrupt: Interrupt<'_>) -> Result<()> {
-        let is_due = |key: &ForeignKey| !(key.deferred || self.foreign_keys.are_off);
+        let is_due = |key: &ForeignKey| !(self.is_deferred(key) || self.foreign_keys.are_off);
         self.checker(start, interrupt).check_all(&is_due)
     }
 
@@ -313,7 +347,7 @@ impl ShardTxn {
         for child in catalog.tables() {
             // The rows of any other child are all newly written, and were checked as such.
             let Some(old) = before.table_stored_in(child.storage) else { continue };
-            for key in child.foreign_keys.iter().filter(|key| due(key)) {
+            for key in child.foreign_keys.iter().filter(|key| due(key) && !key.not_valid) {
                 let parent = catalog.table_by_id(key.parent)?;
                 let is_same =
                     |other: &ForeignKey| other.parent == key.parent && other.fields == key.fields;

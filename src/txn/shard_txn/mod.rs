@@ -16,6 +16,7 @@ mod commit;
 mod conflicts;
 mod constraints;
 mod counters;
+mod deferral;
 mod uncommitted;
 mod view_logs;
 mod write;
@@ -24,7 +25,7 @@ mod write_set;
 use std::sync::Arc;
 
 pub(crate) use bulk::BulkWrite;
-pub(crate) use constraints::{ConstraintChecker, ForeignKeyCheck, describe, duplicate, find_by};
+pub(crate) use constraints::{ConstraintChecker, ForeignKeyCheck, describe, duplicate, find_equal};
 pub(crate) use uncommitted::Uncommitted;
 pub(crate) use write::{check_not_null, key_of};
 pub(crate) use write_set::{UndoneRows, WriteSet};

@@ -29,6 +29,9 @@ pub(crate) struct Uncommitted {
     pub rewritten: Vec<(StorageId, WriteSet)>,
     /// The unique indexes that it checked against the snapshot's rows.
     pub new_unique: Vec<(ObjectId, Index)>,
+    /// What `SET CONSTRAINTS` has said, oldest first: a key's name, or `None` for all, and whether
+    /// it is deferred.
+    pub deferrals: Vec<(Option<String>, bool)>,
 }
 
 impl Uncommitted {
@@ -42,6 +45,7 @@ impl Uncommitted {
             view_rows: Vec::new(),
             rewritten: Vec::new(),
             new_unique: Vec::new(),
+            deferrals: Vec::new(),
         }
     }
 

@@ -46,7 +46,16 @@ fn cast_whole(array: &ArrayRef, from: &Type, to: &Type) -> Option<ArrayRef> {
         _ if from == to && holds_any_value(to) => Some(array.clone()),
         (Type::Varchar(_) | Type::Char(_) | Type::Json | Type::Jsonb, Type::Text)
         | (Type::Jsonb, Type::Json) => Some(array.clone()),
-        (Type::Varchar(_) | Type::Char(_), _) => cast_whole(array, &Type::Text, to),
+        _ if from.is_opaque() && (from == to || *to == Type::Text) => Some(array.clone()),
+        (Type::Varchar(_) | Type::Char(_) | Type::NoCase(_), _) => {
+            cast_whole(array, &Type::Text, to)
+        }
+        (Type::Text, Type::NoCase(limit)) => {
+            cast_whole(array, from, &limit.map_or(Type::Text, Type::Varchar))
+        }
+        (Type::Text | Type::Enum(_), Type::Enum(definition)) => {
+            unchanged_if(array.as_string_view().iter().flatten().all(|v| definition.has(v)))
+        }
         (Type::Numeric | Type::Rounded(..), _) => cast_whole(array, from.base(), to),
         (_, Type::Numeric) if from.digits().is_some_and(|(_, scale)| scale <= NUMERIC_SCALE) => {
             cast_whole(array, from, to.base())

@@ -44,6 +44,7 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
         (V::Text(v), T::Varchar(limit)) => V::Text(fit_text(v, *limit, to, how)?),
         (V::Null, _) => V::Null,
         (value, T::Char(limit)) => narrow::to_char(value, *limit, how)?,
+        (value, T::NoCase(limit)) => cast_value(value, &limit.map_or(T::Text, T::Varchar), how)?,
         (value, T::Numeric) => narrow::to_numeric(value, how)?,
         (value, T::Rounded(clock, places)) => {
             narrow::round_seconds(cast_value(value, clock, how)?, *places)?
@@ -101,6 +102,12 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
 /// Whether `CAST` converts any value of one type to the other.
 pub(crate) fn can_cast(from: &Type, to: &Type) -> bool {
     use Type::*;
+    match (from, to) {
+        (Enum(a), Enum(b)) => return a.id == b.id,
+        (Inet | Cidr, Inet | Cidr) | (TsVector, TsVector) => return true,
+        (opaque, other) | (other, opaque) if opaque.is_opaque() => return other.is_text(),
+        _ => {}
+    }
     let (from, to) = (from.base(), to.base());
     let children =
         || from.children().iter().zip(to.children()).all(|(a, b)| can_cast(&a.ty, &b.ty));

@@ -8,7 +8,9 @@ pub(super) mod datetime;
 pub(super) mod interval;
 pub(crate) mod json;
 mod nested;
+pub(crate) mod network;
 pub(super) mod numbers;
+pub(super) mod ts_vector;
 
 use std::fmt;
 

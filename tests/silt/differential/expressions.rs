@@ -8,6 +8,9 @@ const COMPARISONS: [&str; 8] = ["=", "=", "=", "<>", "<", "<=", ">", ">="];
 impl Generator {
     pub fn kind(&mut self) -> Kind {
         use Kind::{Boolean, Integer, Number, Text};
+        if self.postgres && self.chance(12) {
+            return Kind::Enum;
+        }
         self.pick(&[Integer, Integer, Integer, Integer, Integer, Text, Boolean, Number])
     }
 
@@ -28,6 +31,7 @@ impl Generator {
                         Kind::Text => "TEXT",
                         Kind::Boolean => "BOOLEAN",
                         Kind::Number => "DECIMAL(6,1)",
+                        Kind::Enum => "level",
                     }
                 );
             }
@@ -66,6 +70,7 @@ impl Generator {
                 format!("{}({a}, {b})", self.pick(&["greatest", "least"]))
             }
             (_, Kind::Boolean) => self.condition(depth),
+            (_, Kind::Enum) => self.leaf(kind),
             (11 | 12, _) => self.function(kind, depth),
             (_, Kind::Text) => format!("({} || {})", self.expr(kind, depth), self.leaf(kind)),
             (5, Kind::Integer) => {

@@ -11,12 +11,14 @@ pub enum Kind {
     Boolean,
     /// Halves, which every database holds exactly, whether as decimals or as floats.
     Number,
+    /// SQLite has none, so only queries for PostgreSQL read it.
+    Enum,
 }
 
 pub const TABLES: [&str; 4] = ["t0", "t1", "t2", "t3"];
 
 /// Every table's columns, with how they are declared.
-pub const COLUMNS: [(&str, &str, Kind); 8] = [
+pub const COLUMNS: [(&str, &str, Kind); 10] = [
     ("id", "INTEGER PRIMARY KEY", Kind::Integer),
     ("a", "INTEGER", Kind::Integer),
     ("b", "BIGINT", Kind::Integer),
@@ -25,6 +27,17 @@ pub const COLUMNS: [(&str, &str, Kind); 8] = [
     ("p", "BOOLEAN", Kind::Boolean),
     ("d", "DECIMAL(6,1)", Kind::Number),
     ("x", "DOUBLE PRECISION", Kind::Number),
+    ("e", "level", Kind::Enum),
+    ("g", "INTEGER GENERATED ALWAYS AS (n - coalesce(a, 1)) STORED", Kind::Integer),
+];
+const LABELS: [&str; 4] = ["low", "mid", "high", "top"];
+/// Each table has some of these. Queries meet their conditions and expressions by chance.
+const INDEXES: [&str; 5] = [
+    "(a) WHERE p",
+    "(n) WHERE a > 1",
+    "(b) WHERE s IS NOT NULL",
+    "(abs(a), e)",
+    "(length(s)) WHERE n = 2",
 ];
 
 pub fn literal(random: &mut Rng, kind: Kind) -> String {
@@ -32,6 +45,7 @@ pub fn literal(random: &mut Rng, kind: Kind) -> String {
         Kind::Integer => random.i32(-1..6).to_string(),
         Kind::Text => format!("'{}'", ["", "a", "ab", "b", "ba", "c"][random.usize(..6)]),
         Kind::Boolean => random.bool().to_string(),
+        Kind::Enum => format!("CAST('{}' AS level)", LABELS[random.usize(..LABELS.len())]),
         Kind::Number => format!("{:.1}", f64::from(random.i32(-2..7)) / 2.0),
     }
 }
@@ -43,14 +57,21 @@ pub struct Scripts {
     pub plain: String,
 }
 
-/// SQLite has no NaN, so the floats take that and negative zero only `with_odd_floats`.
-pub fn scripts(random: &mut Rng, with_odd_floats: bool) -> Scripts {
+/// SQLite has no NaN, so the floats take that and negative zero only `for_postgres`.
+pub fn scripts(random: &mut Rng, for_postgres: bool) -> Scripts {
     let (mut layered, mut plain) = (Vec::new(), String::new());
+    let labels = LABELS.map(|label| format!("'{label}'")).join(", ");
+    layered.push(format!("CREATE TYPE level AS ENUM ({labels})"));
+    if for_postgres {
+        plain += &format!("CREATE TYPE pg_temp.level AS ENUM ({labels});\n");
+    }
     let columns = COLUMNS.map(|(name, declared, _)| format!("{name} {declared}")).join(", ");
     for table in TABLES {
         let create = format!("CREATE TABLE {table} ({columns})");
         plain += &format!("{create};\n");
         layered.push(create);
+        let indexes = INDEXES.iter().filter(|_| random.u8(..3) == 0);
+        layered.extend(indexes.map(|index| format!("CREATE INDEX ON {table} {index}")));
         let mut live = BTreeMap::new();
         let writes = if random.u8(..20) == 0 { 0 } else { random.usize(2..8) };
         for step in [Some("COMPACT"), Some("FLUSH"), None] {
@@ -62,7 +83,7 @@ pub fn scripts(random: &mut Rng, with_odd_floats: bool) -> Scripts {
                 } else {
                     let insert = format!(
                         "INSERT INTO {table} VALUES ({id}, {})",
-                        values(random, with_odd_floats)
+                        values(random, for_postgres)
                     );
                     live.insert(id, insert.clone());
                     layered.push(insert);
@@ -91,5 +112,6 @@ fn values(random: &mut Rng, with_odd_floats: bool) -> String {
             _ => literal(random, kind),
         }
     };
-    COLUMNS[1..].iter().map(value).collect::<Vec<_>>().join(", ")
+    let given = COLUMNS[1..].iter().filter(|(_, declared, _)| !declared.contains("GENERATED"));
+    given.map(value).collect::<Vec<_>>().join(", ")
 }

@@ -43,6 +43,11 @@ impl Writer<'_> {
 
     /// Fixes the first columns of the key or an index, and may bound the next.
     pub fn seek(&mut self, source: &Source) -> String {
+        if self.one_in(4)
+            && let Some(condition) = self.computed_seek(source)
+        {
+            return condition;
+        }
         let path = source.table.access_path(&mut self.random);
         let fixed = self.random.usize(..=path.len());
         let mut parts: Vec<_> = path[..fixed].iter().map(|c| self.point(source, c)).collect();
@@ -51,6 +56,27 @@ impl Writer<'_> {
         }
         self.random.shuffle(&mut parts);
         parts.join(" AND ")
+    }
+
+    /// Aims at a partial index or one on an expression. Its constants may lead it there or not.
+    fn computed_seek(&mut self, source: &Source) -> Option<String> {
+        let indexes = source.table.indexes.iter();
+        let computing = indexes.filter(|index| index.condition.or(index.expression).is_some());
+        let index = self.random.choice(computing.collect::<Vec<_>>())?;
+        let read = source.table.columns.iter().find(|column| column.name == "c1")?;
+        let qualified = |sql: &str| sql.replace('@', &format!("{}.", source.alias));
+        let condition = match (index.condition, self.random.u8(..4)) {
+            (Some(sql), 0 | 1) => qualified(sql),
+            (_, 2) => self.range(source, read),
+            _ => self.point(source, read),
+        };
+        let Some(expression) = index.expression else {
+            let first = &source.table.columns[index.columns[0]];
+            return Some(format!("{condition} AND {}", self.range(source, first)));
+        };
+        let (operator, value) = (self.pick(&["=", "<", ">="]), self.constant(read));
+        let test = format!("{} {operator} {value}", qualified(expression));
+        Some(if index.condition.is_some() { format!("{condition} AND {test}") } else { test })
     }
 
     fn point(&mut self, source: &Source, column: &Column) -> String {

@@ -19,7 +19,17 @@ pub enum Type {
     Timestamp,
     Boolean,
     Uuid,
+    Enum,
+    Inet,
+    /// An integer that may not be [`OUTSIDE_DOMAIN`].
+    Domain,
 }
+
+pub const OUTSIDE_DOMAIN: i64 = 123_456;
+/// The conditions of partial indexes, and the expressions of others. `@` stands for a qualifier.
+const CONDITIONS: [&str; 5] =
+    ["@c1 > 9", "@c1 IS NULL", "@c1 IN (1, 2, 3)", "@c1 = 4 AND @u2 IS NOT NULL", "@c1 <> 0"];
+const EXPRESSIONS: [&str; 3] = ["(@c1 % 7)", "coalesce(@c1, 3)", "(@c1 / 2 - 1)"];
 
 /// Types whose values are drawn alike. Widening a column keeps it in its family.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +43,8 @@ pub enum Family {
     Timestamp,
     Boolean,
     Uuid,
+    Enum,
+    Inet,
 }
 
 impl Family {
@@ -55,7 +67,9 @@ impl Family {
 
 impl Type {
     /// Those that have enough values for a key. Integers are the most common in applications.
-    const MANY_VALUED: [Self; 14] = [
+    const MANY_VALUED: [Self; 16] = [
+        Self::Inet,
+        Self::Domain,
         Self::SmallInt,
         Self::Integer,
         Self::Integer,
@@ -80,6 +94,7 @@ impl Type {
         match random.u8(..10) {
             0 => Self::Boolean,
             1 => Self::TinyInt,
+            2 => Self::Enum,
             _ => Self::many_valued(random),
         }
     }
@@ -95,6 +110,9 @@ impl Type {
             Self::Timestamp => Family::Timestamp,
             Self::Boolean => Family::Boolean,
             Self::Uuid => Family::Uuid,
+            Self::Enum => Family::Enum,
+            Self::Inet => Family::Inet,
+            Self::Domain => Family::Integer,
         }
     }
 
@@ -126,6 +144,9 @@ impl Type {
             Self::Timestamp => "TIMESTAMP",
             Self::Boolean => "BOOLEAN",
             Self::Uuid => "UUID",
+            Self::Enum => "word",
+            Self::Inet => "INET",
+            Self::Domain => "usual",
         }
     }
 }
@@ -171,6 +192,15 @@ pub struct Index {
     /// Positions among the table's columns.
     pub columns: Vec<usize>,
     pub is_unique: bool,
+    pub condition: Option<&'static str>,
+    /// What it has before its columns.
+    pub expression: Option<&'static str>,
+}
+
+impl Index {
+    pub fn where_clause(&self) -> String {
+        self.condition.map(|sql| format!(" WHERE {}", sql.replace('@', ""))).unwrap_or_default()
+    }
 }
 
 #[derive(Clone)]
@@ -251,10 +281,21 @@ impl Table {
             random.shuffle(&mut columns);
             columns.truncate(random.choice([1, 1, 2, 2, 3]).unwrap());
         }
-        let index = Index { name, columns, is_unique };
+        // No statement moves some rows into this unique index while it moves others out.
+        let condition = if is_unique { Some("@u2 IS NOT NULL") } else { random.choice(CONDITIONS) };
+        let condition = condition.filter(|_| random.u8(..3) == 0);
+        let expression = random.choice(EXPRESSIONS).filter(|_| !is_unique && random.u8(..3) == 0);
+        let index = Index { name, columns, is_unique, condition, expression };
         let (unique, list) =
             (if is_unique { "UNIQUE " } else { "" }, names(&self.columns_of(&index)));
-        let sql = format!("CREATE {unique}INDEX {} ON {} ({list})", index.name, self.name);
+        let first = expression.map(|sql| sql.replace('@', "") + ", ").unwrap_or_default();
+        let nulls = if is_unique && random.u8(..4) == 0 { " NULLS NOT DISTINCT" } else { "" };
+        let sql = format!(
+            "CREATE {unique}INDEX {} ON {} ({first}{list}){nulls}{}",
+            index.name,
+            self.name,
+            index.where_clause()
+        );
         self.indexes.push(index);
         sql
     }

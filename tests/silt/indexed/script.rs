@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use siltdb::Value;
 
-use super::schema::{Column, Table, names};
+use super::schema::{Column, OUTSIDE_DOMAIN, Table, names};
 use super::template::{Effect, Template, Writer, fill};
-use super::values::{literal, ordinary, stored};
+use super::values::{literal, ordinary, stored, word};
 
 pub const RUNS_PER_SCRIPT: u64 = 150;
 /// How many templates take turns. Each is run about six times before a new one takes its place.
@@ -45,6 +45,7 @@ pub fn generate(seed: u64) -> Vec<Step> {
     ];
     let (templates, steps) = (Vec::new(), Vec::new());
     let mut script = Script { random, tables, templates, steps, runs: 0, before_transaction: None };
+    script.create_types();
     script.create_tables();
     script.load();
     while script.runs < RUNS_PER_SCRIPT {
@@ -70,6 +71,19 @@ impl Script {
 
     fn maintain(&mut self, sql: &str) {
         self.push(sql.into(), "ANALYZE single, composite, keyless", Effect::Other);
+    }
+
+    /// The labels of the enum are in no order that their text has.
+    fn create_types(&mut self) {
+        let mut labels: Vec<_> = (0..40).map(|number| format!("'{}'", word(number))).collect();
+        self.random.shuffle(&mut labels);
+        for (kind, definition) in [
+            ("TYPE", format!("word AS ENUM ({})", labels.join(", "))),
+            ("DOMAIN", format!("usual AS INTEGER CHECK (VALUE <> {OUTSIDE_DOMAIN})")),
+        ] {
+            let temporary = format!("CREATE {kind} pg_temp.{definition}");
+            self.push(format!("CREATE {kind} {definition}"), &temporary, Effect::Other);
+        }
     }
 
     fn create_tables(&mut self) {
@@ -200,7 +214,7 @@ impl Script {
     fn change_schema(&mut self, table: usize) {
         let name = self.tables[table].name.clone();
         let (position, column) = self.plain_column(table);
-        match self.random.u8(..12) {
+        match self.random.u8(..13) {
             0..3 => {
                 let is_unique = self.random.u8(..4) == 0;
                 self.create_index(table, is_unique);
@@ -222,6 +236,10 @@ impl Script {
                 self.define(&format!("ALTER TABLE {name} RENAME renamed TO {}", column.name));
             }
             7 | 8 => self.replace_column(table, position),
+            9 => {
+                let (added, next) = (self.steps.len(), word(self.random.i64(0..40)));
+                self.define(&format!("ALTER TYPE word ADD VALUE '{added}' BEFORE '{next}'"));
+            }
             _ => self.widen_column(table),
         }
     }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use siltdb::uuid::Uuid;
 use siltdb::{Decimal, Value};
 
-use super::schema::{Column, Family, Role, Type};
+use super::schema::{Column, Family, OUTSIDE_DOMAIN, Role, Type};
 
 /// A few days before 1970, so that dates and timestamps have both signs.
 const FIRST_DAY: i64 = -4;
@@ -36,6 +36,8 @@ impl Slot {
             Self::Compared(column) => compared(column, random),
             Self::Inserted(column) if random.u8(..100) == 0 => match column.data_type {
                 Type::SmallInt | Type::Integer | Type::Decimal => Value::Integer(1 << 40),
+                Type::Domain => Value::Integer(OUTSIDE_DOMAIN),
+                Type::Enum => Value::Text("no label".into()),
                 Type::Varchar | Type::Char => Value::Text("much too long".into()),
                 _ => stored(column, random),
             },
@@ -99,7 +101,11 @@ fn nth(family: Family, number: i64) -> Value {
         Family::Integer => Value::Integer(number - 2),
         Family::Decimal => decimal((number - 2) * 25, 2),
         Family::Double => Value::Double((number - 2) as f64 / 4.0),
-        Family::Text | Family::Char => Value::Text(word(number)),
+        Family::Text | Family::Char | Family::Enum => Value::Text(word(number)),
+        Family::Inet => {
+            let length = [32, 32, 24, 8][number as usize % 4];
+            Value::Text(format!("{}.1.{}.{}/{length}", 9 + number % 3, number / 200, number % 200))
+        }
         Family::Date => Value::Date((FIRST_DAY + number) as i32),
         Family::Timestamp => Value::Timestamp((FIRST_DAY * 2 + number) * HALF_DAY),
         Family::Boolean => Value::Boolean(number % 2 == 1),
@@ -115,7 +121,8 @@ fn extreme(data_type: Type, random: &mut Rng) -> Option<Value> {
     Some(match data_type {
         Type::TinyInt => either(i8::MAX.into()),
         Type::SmallInt => either(i16::MAX.into()),
-        Type::Integer => either(i32::MAX.into()),
+        Type::Integer | Type::Domain => either(i32::MAX.into()),
+        Type::Inet => Value::Text("2001:db8::1".into()),
         Type::BigInt => either(1 << 45),
         // A `DECIMAL(8,2)` rounds it.
         Type::Decimal | Type::WideDecimal | Type::Numeric => decimal(1125, 3),
@@ -124,7 +131,7 @@ fn extreme(data_type: Type, random: &mut Rng) -> Option<Value> {
             Value::Text(random.choice(["a ", "a'b", "a%", "a\u{1F600}"])?.into())
         }
         Type::Uuid => Value::Uuid(Uuid::max()),
-        Type::Date | Type::Timestamp | Type::Boolean => return None,
+        Type::Date | Type::Timestamp | Type::Boolean | Type::Enum => return None,
     })
 }
 
@@ -133,7 +140,7 @@ fn decimal(digits: i64, scale: u8) -> Value {
 }
 
 /// The empty word, then those of one letter, and so on. Many are prefixes of others.
-fn word(mut number: i64) -> String {
+pub fn word(mut number: i64) -> String {
     let (mut word, base) = (String::new(), LETTERS.len() as i64);
     while number > 0 {
         word.push(LETTERS[((number - 1) % base) as usize]);

@@ -78,27 +78,29 @@ impl Writer<'_> {
             return format!("{insert} ON CONFLICT DO NOTHING");
         };
         if self.one_in(4) {
-            return format!("{insert} ON CONFLICT ({arbiter}) DO NOTHING");
+            return format!("{insert} ON CONFLICT {arbiter} DO NOTHING");
         }
         let column = self.column(target, Column::is_plain);
         let assignment = match self.random.bool() {
             true => format!("{0} = excluded.{0}", column.name),
             false => self.assignment(target, &column),
         };
-        let mut sql = format!("{insert} ON CONFLICT ({arbiter}) DO UPDATE SET {assignment}");
+        let mut sql = format!("{insert} ON CONFLICT {arbiter} DO UPDATE SET {assignment}");
         if self.one_in(3) {
             sql += &format!(" WHERE {} <> excluded.{}", target.name(&column), column.name);
         }
         sql
     }
 
-    /// The columns of the key or of a unique index.
+    /// A target that names the key or a unique index.
     fn arbiter(&mut self, table: &Table) -> Option<String> {
         // With another arbiter, a row whose key exists would replace it, and PostgreSQL's fail.
         let unique = table.indexes.iter().filter(|index| index.is_unique && !table.replaces);
-        let mut choices: Vec<_> = unique.map(|index| table.columns_of(index)).collect();
-        choices.extend([table.key(), table.key(), Vec::new()]);
-        Some(names(&self.pick(&choices))).filter(|names| !names.is_empty())
+        let mut choices: Vec<_> =
+            unique.map(|index| (table.columns_of(index), index.where_clause())).collect();
+        choices.extend([table.key(), table.key(), Vec::new()].map(|key| (key, String::new())));
+        let (columns, condition) = self.pick(&choices);
+        (!columns.is_empty()).then(|| format!("({}){condition}", names(&columns)))
     }
 
     /// Copies rows within a table, under other values in the columns that must be unique.

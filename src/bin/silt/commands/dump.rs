@@ -1,8 +1,8 @@
 //! `.dump`: one snapshot of the database, as SQL that loads in one transaction.
 
-use siltdb::Value;
+use siltdb::{Column, Value};
 
-use super::schema;
+use super::schema::{self, Object};
 use crate::failure::Result;
 use crate::session::Session;
 use crate::sql::{quote_name, quote_text};
@@ -10,6 +10,9 @@ use crate::sql::{quote_name, quote_text};
 /// An `INSERT` ends after this many rows or bytes.
 const STATEMENT_ROWS: usize = 500;
 const STATEMENT_BYTES: usize = 1 << 20;
+
+const GENERATED: &str = "SELECT table_schema, table_name, column_name \
+    FROM information_schema.columns WHERE is_generated = 'ALWAYS'";
 
 pub fn write(session: &mut Session, patterns: &[&str]) -> Result<()> {
     if session.in_transaction() {
@@ -28,11 +31,9 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let members = "SELECT DISTINCT table_name FROM silt.shards WHERE table_name IS NOT NULL";
     let sharded = session.connection().query(members, &[])?.map(|row| row?.get(0));
     let (sharded, mut postponed) = (sharded.collect::<siltdb::Result<Vec<String>>>()?, Vec::new());
+    let generated = session.fetch(GENERATED, &[])?;
     session.output.line("BEGIN;")?;
     for object in objects {
-        // A bare name could mean a temporary table, or one along the search path.
-        let source = format!("{}.{}", quote_name(&object.schema), quote_name(&object.name));
-        let target = object.full_name(quote_name);
         if object.kind == "materialized view" {
             session.output.line(
                 "-- This view starts again from its table's rows; silt backup keeps its own.",
@@ -40,21 +41,32 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
         }
         session.output.line(&format!("{};", object.sql))?;
         match object.kind.as_str() {
-            "table" if sharded.contains(&object.name) => postponed.push((source, target)),
-            "table" => write_rows(session, &source, &target)?,
+            "table" if sharded.contains(&object.name) => postponed.push(object),
+            "table" => write_rows(session, &object, &generated)?,
             _ => {}
         }
     }
     session.output.line("COMMIT;")?;
     // A transaction can write only one shard.
-    postponed.iter().try_for_each(|(source, target)| write_rows(session, source, target))
+    postponed.iter().try_for_each(|table| write_rows(session, table, &generated))
 }
 
-fn write_rows(session: &mut Session, source: &str, table: &str) -> Result<()> {
-    let (mut statement, mut rows) = (String::new(), 0);
-    for row in session.connection().query(&format!("SELECT * FROM {source}"), &[])? {
+/// `generated` has the schema, the table and the name of each column that takes no value.
+fn write_rows(session: &mut Session, object: &Object, generated: &[Vec<String>]) -> Result<()> {
+    // A bare name could mean a temporary table, or one along the search path.
+    let source = format!("{}.{}", quote_name(&object.schema), quote_name(&object.name));
+    let (table, mut statement, mut rows) = (object.full_name(quote_name), String::new(), 0);
+    let found = session.connection().query(&format!("SELECT * FROM {source}"), &[])?;
+    let is_generated = |column: &Column| {
+        generated.iter().any(|other| *other == [&*object.schema, &*object.name, column.name()])
+    };
+    let are_generated: Vec<bool> = found.columns().iter().map(is_generated).collect();
+    for row in found {
         session.watch.check()?;
-        let values: Vec<_> = row?.values().iter().map(literal).collect();
+        let cell = |(value, is_generated): (_, &bool)| {
+            if *is_generated { "DEFAULT".into() } else { literal(value) }
+        };
+        let values: Vec<_> = row?.values().iter().zip(&are_generated).map(cell).collect();
         match rows {
             0 => statement = format!("INSERT INTO {table} VALUES"),
             _ => statement.push(','),

@@ -35,17 +35,16 @@ pub(crate) fn changes(
 
     let added = [("_version", Type::BigInt), ("_op", Type::Text)]
         .map(|(name, ty)| Field::new(table.schema.unused_name(name), ty));
-    let stored = table.schema.fields.iter().enumerate().map(|(i, field)| {
-        match table.schema.visible().contains(&i) {
+    let shown = &table.schema.fields[..table.schema.visible().end];
+    let stored =
+        shown.iter().enumerate().map(|(i, field)| match table.schema.visible().contains(&i) {
             true => to_arrow(field),
             false => to_arrow(field).with_name(table.schema.unused_name(&field.name)),
-        }
-    });
+        });
     let columns =
         added.iter().map(Field::to_arrow).chain(stored.map(|field| field.with_nullable(true)));
     let schema = Arc::new(Schema::new(columns.collect::<Vec<_>>()));
-    let types: Vec<Type> =
-        added.iter().chain(&table.schema.fields).map(|field| field.ty.clone()).collect();
+    let types: Vec<Type> = added.iter().chain(shown).map(|field| field.ty.clone()).collect();
     let description = format!("changes={}, after={after}", table.name);
     let plan = move |columns: Vec<usize>, _: &[Expr]| {
         let (open, columns): (_, Vec<_>) =

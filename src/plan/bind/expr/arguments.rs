@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::arguments::{ArgumentName, resolve_function_arguments};
 use datafusion::logical_expr::expr::NullTreatment;
-use datafusion::logical_expr::{Expr, Signature, SortExpr};
+use datafusion::logical_expr::{Expr, Signature, SortExpr, TypeSignature};
 use sqlparser::ast::{ObjectName, ObjectNamePart};
 
 use crate::error::{Error, Result};
@@ -89,14 +89,33 @@ pub(crate) fn resolve(
             }
         }
     }
-    // DataFusion's own messages list Arrow's types, or call the mistake an internal error.
-    let message = error.to_string();
-    let signs = ["No function matches", "failed to match any signature", "Internal error"];
-    Err(if signs.iter().any(|sign| message.contains(sign)) {
-        no_such_form(name, &types)
-    } else {
-        error
-    })
+    Err(error.or_in_own_words(|| match argument_count(&build(values)) {
+        Some(count) if count != types.len() => {
+            let plural = if count == 1 { "" } else { "s" };
+            Error::no_overload(format!(
+                "{name} takes {count} argument{plural}, not {}",
+                types.len()
+            ))
+        }
+        _ => no_such_form(name, &types),
+    }))
+}
+
+/// How many arguments the function of `call` takes, if it has only one form.
+fn argument_count(call: &Expr) -> Option<usize> {
+    use TypeSignature::{Any, Coercible, Exact, Nullary, Numeric, String, Uniform};
+    let signature = match call {
+        Expr::ScalarFunction(call) => call.func.signature(),
+        Expr::AggregateFunction(call) => call.func.signature(),
+        _ => return None,
+    };
+    match &signature.type_signature {
+        Any(count) | Numeric(count) | String(count) | Uniform(count, _) => Some(*count),
+        Exact(types) => Some(types.len()),
+        Coercible(types) => Some(types.len()),
+        Nullary => Some(0),
+        _ => None,
+    }
 }
 
 fn no_such_form(function: &str, types: &[DataType]) -> Error {

@@ -16,9 +16,9 @@ use crate::functions;
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::typing::known_type;
 use crate::plan::bind::{
-    Binder, access, last_part, literal, name_parts, refuse, typing, unsupported,
+    Binder, access, last_part, literal, name_parts, opaque, refuse, typing, unsupported,
 };
-use crate::plan::node;
+use crate::plan::node::{self, Duplicates};
 use crate::plan::unnest::Kind;
 use crate::value::{Type, Value};
 
@@ -46,19 +46,47 @@ impl Binder<'_> {
             return self.array_of(query);
         }
         let mut args = self.arguments(call, &name)?;
+        if matches!(name.as_str(), "enum_first" | "enum_last" | "enum_range") && call.over.is_none()
+        {
+            args.check_plain(&name)?;
+            return opaque::enum_function(&name, &args.values);
+        }
+        if !call.within_group.is_empty() {
+            refuse(&[(call.over.is_some(), "WITHIN GROUP with OVER")])?;
+            self.within_group(&name, &call.within_group, &mut args)?;
+        }
+        let duplicates = if args.distinct { Duplicates::Remove } else { Duplicates::Keep };
+        let Some(ty) = opaque::arguments(&name, &mut args.values, duplicates)? else {
+            return self.call_with(call, name, args);
+        };
+        if let ([key], false) = (&mut args.order[..], call.within_group.is_empty()) {
+            key.expr = args.values[0].clone();
+        }
+        opaque::from_key(self.call_with(call, name, args)?, &ty)
+    }
+
+    /// Makes the keys of `WITHIN GROUP` the order and the first of the arguments.
+    fn within_group(
+        &mut self,
+        name: &str,
+        keys: &[ast::OrderByExpr],
+        args: &mut Arguments,
+    ) -> Result<()> {
+        if REGISTRY.aggregate.get(name).is_some_and(|f| !f.supports_within_group_clause()) {
+            return Err(Error::syntax(format!("{name} takes no WITHIN GROUP")));
+        }
+        args.order = self.sort_keys(keys)?;
+        args.values
+            .splice(..0, args.order.iter().map(|key| opaque::without_key(&key.expr).clone()));
+        Ok(())
+    }
+
+    fn call_with(&mut self, call: &ast::Function, name: String, args: Arguments) -> Result<Expr> {
         if let Some(over) = &call.over {
-            refuse(&[(!call.within_group.is_empty(), "WITHIN GROUP with OVER")])?;
             return keeping_marks(&name, args, |args| self.window_call(&name, args, over));
         }
         if let Some(function) = REGISTRY.aggregate.get(&name).filter(|_| name != "grouping") {
-            if !call.within_group.is_empty() {
-                if !function.supports_within_group_clause() {
-                    return Err(Error::syntax(format!("{name} takes no WITHIN GROUP")));
-                }
-                args.order = self.sort_keys(&call.within_group)?;
-                args.values.splice(..0, args.order.iter().map(|key| key.expr.clone()));
-            }
-            return keeping_marks(&name, args, |args| self.aggregate_call(function, args));
+            return keeping_marks(&name, args, |args| self.aggregate_call(&name, function, args));
         }
         refuse(&[(!call.within_group.is_empty(), "WITHIN GROUP on a scalar function")])?;
         args.check_plain(&name)?;
@@ -218,11 +246,12 @@ impl Binder<'_> {
     /// Notes the call in the query that it aggregates, and gives the column that will hold it.
     fn aggregate_call(
         &mut self,
+        name: &str,
         function: &Arc<AggregateUDF>,
         mut args: Arguments,
     ) -> Result<Expr> {
         if args.nulls.is_some() && !function.supports_null_handling_clause() {
-            return Err(Error::syntax(format!("{} takes no NULLS clause", function.name())));
+            return Err(Error::syntax(format!("{name} takes no NULLS clause")));
         }
         let mut values = args.positional(function.signature())?;
         functions::localize_call(function.name(), &mut values)?;
@@ -231,7 +260,7 @@ impl Binder<'_> {
             // As in PostgreSQL, distinct items come in order.
             args.order.extend(items.first().map(|item| item.clone().sort(true, false)));
         }
-        let call = resolve(function.name(), values, |values| {
+        let call = resolve(name, values, |values| {
             let (filter, order) = (args.filter.clone(), args.order.clone());
             let function = Arc::clone(function);
             Expr::AggregateFunction(AggregateFunction::new_udf(

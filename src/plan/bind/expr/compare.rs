@@ -11,9 +11,10 @@ use sqlparser::ast::{self, BinaryOperator};
 use crate::error::{Error, Result};
 use crate::functions::{is_statement_time, zone};
 use crate::plan::bind::typing::{convert, describe, known_type};
-use crate::plan::bind::{Binder, Output, access, last_part, typing, unsupported};
+use crate::plan::bind::{Binder, Output, access, last_part, opaque, typing, unsupported};
 use crate::plan::unnest::Kind;
 use crate::plan::{node, optimize, unnest};
+use crate::syntax::types::{Collation, collation};
 use crate::value::{Type, same_name};
 
 /// A longer list of rows after `IN` is joined as a table, where there is a query to join it to.
@@ -71,6 +72,13 @@ impl Binder<'_> {
                 let outcome = node::named(outcome, &self.names.column("comparison"));
                 let plan = node::project(plan, vec![outcome])?;
                 self.subquery_call(Kind::Scalar, plan, Vec::new())
+            }
+            _ if is_collated_by_bytes(left) || is_collated_by_bytes(right) => {
+                let [left, right] = [left, right].map(|side| match self.expr(side)? {
+                    text if opaque::ignores_case(&text)? => typing::cast_as(text, &Type::Text),
+                    other => Ok(other),
+                });
+                compare(left?, op, right?)
             }
             _ => compare_rows(self.row(left)?, op, self.row(right)?),
         }
@@ -184,7 +192,7 @@ impl Binder<'_> {
             let (found, wanted) = (columns.len(), left.len());
             return Err(Error::syntax(format!("the subquery has {found} columns, not {wanted}")));
         }
-        let pairs = left.into_iter().zip(columns).map(|(left, right)| comparable(left, right));
+        let pairs = left.into_iter().zip(columns).map(|(left, right)| comparable(left, op, right));
         let (left, right): (Vec<_>, Vec<_>) = pairs.collect::<Result<_>>()?;
         let right = right.into_iter().map(|expr| node::named(expr, &self.names.column("item")));
         let rows = node::project(rows, right.collect())?;
@@ -193,7 +201,7 @@ impl Binder<'_> {
 
     fn any_element(&mut self, value: Expr, op: Operator, list: Expr) -> Result<Expr> {
         let list_type = Type::list(typing::type_of_expr(&value)?).to_arrow();
-        let list = optimize::fold(typing::adopt(list, &list_type)?);
+        let mut list = optimize::fold(typing::adopt(list, &list_type)?);
         if let Expr::Literal(ScalarValue::List(array), _) = &list
             && arrow::array::Array::null_count(array.as_ref()) == 0
             && op == Operator::Eq
@@ -202,10 +210,18 @@ impl Binder<'_> {
             let item = |i| Ok(typing::settle(lit(ScalarValue::try_from_array(&items, i)?)));
             return in_values(value, (0..items.len()).map(item).collect::<Result<_>>()?);
         }
+        if let (Expr::Literal(..), Some(ty)) = (&list, typing::opaque_type(&value)?) {
+            list = typing::cast_as(list, &Type::list(ty))?;
+        }
         let rows = self.elements(vec![list.clone()])?;
         let any = self.any_row(vec![value], op, rows)?;
         Ok(node::case(vec![(list.is_not_null(), any)], None))
     }
+}
+
+fn is_collated_by_bytes(expr: &ast::Expr) -> bool {
+    matches!(expr, ast::Expr::Collate { collation: name, .. }
+        if matches!(collation(name), Ok(Collation::Binary)))
 }
 
 fn is_row(expr: &ast::Expr) -> bool {
@@ -223,6 +239,10 @@ fn single(mut fields: Vec<Expr>) -> Result<Expr> {
 }
 
 fn in_values(value: Expr, items: Vec<Expr>) -> Result<Expr> {
+    if opaque::ignores_case(&value)? {
+        let items = items.into_iter().map(opaque::folded).collect::<Result<_>>()?;
+        return in_values(opaque::folded(value)?, items);
+    }
     let items: Vec<Expr> = items.into_iter().map(optimize::fold).collect();
     if items.len() <= 1 || !items.iter().all(is_constant) {
         let tests = items.into_iter().map(|item| compare(value.clone(), Operator::Eq, item));
@@ -233,6 +253,9 @@ fn in_values(value: Expr, items: Vec<Expr>) -> Result<Expr> {
     let converted = items.remove(0);
     if known_type(&converted)?.is_null() {
         return node::null_of(&DataType::Boolean);
+    }
+    if typing::opaque_type(&converted)?.is_some() {
+        return Ok(converted.in_list(items, false));
     }
     let narrowed = items.iter().map(|item| narrow(item, &own_type)).collect::<Option<Vec<_>>>();
     Ok(match narrowed {
@@ -260,18 +283,19 @@ fn compare_rows(left: Vec<Expr>, op: Operator, right: Vec<Expr>) -> Result<Expr>
         let (left, right) = (left.len(), right.len());
         return Err(Error::syntax(format!("cannot compare rows of {left} and {right} fields")));
     }
-    let pairs = left.into_iter().zip(right).map(|(left, right)| comparable(left, right));
+    let pairs = left.into_iter().zip(right).map(|(left, right)| comparable(left, op, right));
     Ok(node::row_comparison(pairs.collect::<Result<_>>()?, op))
 }
 
 pub(crate) fn compare(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
-    let (left, right) = comparable(left, right)?;
+    let (left, right) = comparable(left, op, right)?;
     Ok(binary_expr(left, op, right))
 }
 
 /// Both values in one type. Where it can, a constant takes the type of the other side, which
 /// leaves a column bare for the scan to prune by.
-fn comparable(left: Expr, right: Expr) -> Result<(Expr, Expr)> {
+fn comparable(left: Expr, op: Operator, right: Expr) -> Result<(Expr, Expr)> {
+    let (left, right) = opaque::compared(left, op, right)?;
     let left = unpadded_beside(left, &right)?;
     let right = unpadded_beside(right, &left)?;
     let left = typing::adopt(left, &known_type(&right)?)?;

@@ -7,32 +7,29 @@
 //! price > '5'    ->    price#1 > Decimal(5)      the quoted literal takes the column's type
 //! ```
 //!
-//! This file tells the forms apart. Calls, comparisons and windows each have a file of their own.
+//! This file tells the forms apart. Calls, casts, comparisons and windows each have their own file.
 
 pub(crate) mod arguments;
 pub(crate) mod call;
+pub(crate) mod cast;
 pub(crate) mod compare;
 pub(crate) mod special_form;
 pub(crate) mod window;
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Case, Expr, LogicalPlan, Operator, binary_expr};
-use sqlparser::ast::{self, ArrayElemTypeDef, BinaryOperator, CastKind, UnaryOperator};
+use sqlparser::ast::{self, BinaryOperator, CastKind, UnaryOperator};
 
 use self::compare::{Quantifier, compare};
 use super::typing::{self, condition, describe, known_type};
 use super::workarounds::deep_expressions;
-use super::{Binder, access, literal, place, refuse, unsupported};
+use super::{Binder, access, literal, opaque, place, refuse, unsupported};
 use crate::catalog::Metric;
 use crate::error::{Error, Result};
-use crate::functions;
 use crate::plan::node;
 use crate::plan::unnest::Kind;
-use crate::syntax::types::{is_unsized_decimal, sql_type};
+use crate::syntax::types::{Collation, collation};
 use crate::value::Type;
-
-/// As many as PostgreSQL's arrays can have.
-const MAX_DIMENSIONS: usize = 6;
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
@@ -77,10 +74,12 @@ impl Binder<'_> {
             }
             E::Cast { kind, expr, data_type, array, format } => {
                 refuse(&[(format.is_some(), "FORMAT in a cast"), (*array, "ARRAY in a cast")])?;
-                cast(self.cast_operand(expr, data_type, kind)?, data_type, kind)?
+                let value = self.cast_operand(expr, data_type, kind)?;
+                self.cast(value, data_type, kind)?
             }
             E::TypedString(typed) => {
-                cast(self.literal(&typed.value.value)?, &typed.data_type, &CastKind::Cast)?
+                let value = self.literal(&typed.value.value)?;
+                self.cast(value, &typed.data_type, &CastKind::Cast)?
             }
             E::IsNull(row) => self.each_field(row, Expr::is_null)?,
             E::IsNotNull(row) => self.each_field(row, Expr::is_not_null)?,
@@ -123,9 +122,12 @@ impl Binder<'_> {
                 let (keys, values) = map.entries.iter().map(entry).collect::<Result<_>>()?;
                 node::call("map", vec![access::list(keys)?, access::list(values)?])?
             }
-            E::Collate { expr, collation } => match collation.to_string().to_lowercase().as_str() {
-                "\"c\"" | "\"posix\"" | "binary" | "ucs_basic" => self.expr(expr)?,
-                _ => return Err(unsupported(format_args!("COLLATE {collation}"))),
+            E::Collate { expr, collation: name } => match (collation(name)?, self.expr(expr)?) {
+                (Collation::NoCase, text) => opaque::collated(text)?,
+                (Collation::Binary, text) if opaque::ignores_case(&text)? => {
+                    typing::cast_as(text, &Type::Text)?
+                }
+                (Collation::Binary, text) => text,
             },
             E::Like { any: false, .. }
             | E::ILike { any: false, .. }
@@ -170,25 +172,6 @@ impl Binder<'_> {
             fields = self.columns_of(name)?.into_iter().map(|(_, value)| value).collect();
         }
         Ok(node::combine(Operator::And, fields.into_iter().map(test).collect()))
-    }
-
-    /// The operand of a cast. The items of `ARRAY[...]` are cast each, and so need not be alike.
-    fn cast_operand(
-        &mut self,
-        expr: &ast::Expr,
-        to: &ast::DataType,
-        kind: &CastKind,
-    ) -> Result<Expr> {
-        match (expr, to) {
-            (
-                ast::Expr::Array(array),
-                ast::DataType::Array(ArrayElemTypeDef::SquareBracket(item, None)),
-            ) => {
-                let each = |expr| cast(self.cast_operand(expr, item, kind)?, item, kind);
-                access::list(array.elem.iter().map(each).collect::<Result<_>>()?)
-            }
-            _ => self.expr(expr),
-        }
     }
 
     fn structure(&mut self, values: &[ast::Expr]) -> Result<Expr> {
@@ -341,46 +324,5 @@ fn operand_beside(operand: Expr, op: &BinaryOperator, other: &DataType) -> Resul
         _ if other.is_temporal() => typing::adopt(operand, &interval),
         _ if other.is_numeric() => typing::adopt(operand, other),
         _ => Ok(operand),
-    }
-}
-
-fn cast(value: Expr, written: &ast::DataType, kind: &CastKind) -> Result<Expr> {
-    let mut to = sql_type(written)?;
-    let mut value = value;
-    // As in PostgreSQL, the text says how many dimensions the array has.
-    if let (Some(text), Type::List(element)) = (typing::quoted(&value), &to)
-        && element.ty.is_key()
-        && !element.ty.is_text()
-    {
-        let braces = text.chars().filter(|c| !c.is_whitespace()).take_while(|c| *c == '{');
-        to = braces.skip(1).take(MAX_DIMENSIONS - 1).fold(to.clone(), |inner, _| Type::list(inner));
-    }
-    // With no precision given, an exact number keeps the digits that it has.
-    if is_unsized_decimal(written) {
-        let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
-        value = match typing::adopt(value.clone(), &to.to_arrow()) {
-            Err(_) if is_lenient => value,
-            adopted => adopted?,
-        };
-        let from = typing::type_of_expr(&value)?;
-        to = match (&from, from.digits()) {
-            (Type::Numeric, _) => from,
-            (_, Some((whole, scale))) => Type::Decimal { precision: whole + scale, scale },
-            _ if from.is_float() && to != Type::Numeric => {
-                Type::Decimal { precision: 38, scale: 15 }
-            }
-            _ => to,
-        };
-    }
-    match (kind, &value) {
-        (CastKind::Cast | CastKind::DoubleColon, Expr::Literal(..))
-            if typing::quoted(&value).is_none() =>
-        {
-            // A cast that fails must wait until it is reached: it may be in a `CASE`.
-            let deferred = || functions::cast_to(value.clone(), &to);
-            Ok(typing::cast_as(value.clone(), &to).unwrap_or_else(|_| deferred()))
-        }
-        (CastKind::Cast | CastKind::DoubleColon, _) => typing::cast_as(value, &to),
-        (CastKind::TryCast | CastKind::SafeCast, _) => Ok(functions::try_cast_to(value, &to)),
     }
 }

@@ -7,8 +7,8 @@ use sqlparser::ast::{self, BinaryOperator, CeilFloorKind, DateTimeField, TrimWhe
 use crate::error::{Error, Result};
 use crate::functions;
 use crate::plan::bind::typing::{self, describe, known_type};
-use crate::plan::bind::{Binder, unsupported};
-use crate::plan::node;
+use crate::plan::bind::{Binder, opaque, unsupported};
+use crate::plan::node::{self, Duplicates};
 
 impl Binder<'_> {
     pub(crate) fn special_form(&mut self, form: &ast::Expr) -> Result<Expr> {
@@ -16,12 +16,20 @@ impl Binder<'_> {
             // `ESCAPE` has been rewritten to a call of `like_escape` by now.
             ast::Expr::Like { negated, any: false, expr, pattern, escape_char: None }
             | ast::Expr::ILike { negated, any: false, expr, pattern, escape_char: None } => {
-                let (text, pattern) = (Box::new(self.expr(expr)?), Box::new(self.expr(pattern)?));
+                let (text, pattern) = (self.expr(expr)?, self.expr(pattern)?);
+                let (text, pattern) =
+                    opaque::operands(text, &BinaryOperator::PGLikeMatch, pattern)?;
+                let types = [known_type(&text)?, known_type(&pattern)?].map(|ty| describe(&ty));
+                let (text, pattern) = (Box::new(text), Box::new(pattern));
                 let ignores_case = matches!(form, ast::Expr::ILike { .. });
-                Expr::Like(Like::new(*negated, text, pattern, None, ignores_case))
+                let like = Expr::Like(Like::new(*negated, text, pattern, None, ignores_case));
+                return typing::coerce(like).map_err(|_| {
+                    Error::no_overload(format!("LIKE takes text, not {}", types.join(" and ")))
+                });
             }
             _ => {
                 let (function, mut args) = self.as_call(form)?;
+                opaque::arguments(function, &mut args, Duplicates::Keep)?;
                 let zoned = functions::localize_call(function, &mut args)?;
                 zoned.map_or_else(|| node::call(function, args), Ok)?
             }
@@ -79,6 +87,7 @@ impl Binder<'_> {
 
     /// `left op right`, for an operator that is neither a comparison nor `AND` or `OR`.
     pub(crate) fn operator(&self, left: Expr, op: &BinaryOperator, right: Expr) -> Result<Expr> {
+        let (left, right) = opaque::operands(left, op, right)?;
         let types = (known_type(&left)?, known_type(&right)?);
         let missing = || {
             let (left, right) = (describe(&types.0), describe(&types.1));

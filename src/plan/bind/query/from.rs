@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::plan::bind::scope::{Relation, Scope, ScopeColumn, Visibility};
 use crate::plan::bind::{Binder, Output, name_parts, place, place_name, refuse, unsupported};
 use crate::plan::node;
-use crate::plan::source::HIDDEN_KEY;
 use crate::plan::source::view::InlinedView;
+use crate::plan::source::{HIDDEN_KEY, TableSource};
 
 impl Binder<'_> {
     pub(crate) fn from(&mut self, items: &[ast::TableWithJoins]) -> Result<Relation> {
@@ -172,12 +172,15 @@ impl Binder<'_> {
             }
         };
         let mut scope = Scope::default();
+        let table = provider.downcast_ref::<TableSource>();
+        let is_for_index =
+            |i: usize| table.is_some_and(|t| t.table.schema.is_hidden(t.fields[i].id));
         for (position, (field, value)) in
             schema.fields().iter().zip(node::references(&plan)).enumerate()
         {
             let mut column = ScopeColumn::new(Some(name.to_owned()), field.name(), value);
             column.source = Some((self.mentions.len(), position));
-            if field.metadata().contains_key(HIDDEN_KEY) {
+            if field.metadata().contains_key(HIDDEN_KEY) || is_for_index(position) {
                 column.visibility = Visibility::Hidden;
             }
             scope.columns.push(column);

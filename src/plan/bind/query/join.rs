@@ -8,6 +8,7 @@ use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator};
 use super::from::is_lateral;
 use crate::error::{Error, Result};
 use crate::plan::bind::expr::compare::compare;
+use crate::plan::bind::indexes::BoundIndex;
 use crate::plan::bind::scope::{Relation, Scope, ScopeColumn, Visibility};
 use crate::plan::bind::{Binder, last_part, place, place_name, refuse, typing, unsupported};
 use crate::plan::{node, unnest};
@@ -41,6 +42,9 @@ impl Binder<'_> {
         let lateral = is_lateral(&join.relation) && !keeps_right && kind != JoinType::Full;
         let (mut right, mut left_scope) =
             self.beside(left.scope, lateral, |b| b.table_factor(&join.relation))?;
+        // The join's own condition sees both sides before it fills either with nulls.
+        let mut indexes = self.computing_indexes(&left_scope);
+        indexes.extend(self.computing_indexes(&right.scope));
         for (scope, keeping_other) in
             [(&mut left_scope, JoinType::Right), (&mut right.scope, JoinType::Left)]
         {
@@ -52,7 +56,8 @@ impl Binder<'_> {
             JoinType::RightSemi | JoinType::RightAnti => Some(right.scope.clone()),
             _ => None,
         };
-        let (conditions, scope) = self.constraint(constraint, kind, left_scope, right.scope)?;
+        let (conditions, scope) =
+            self.constraint(constraint, kind, (left_scope, right.scope), &indexes)?;
         // The scope has the order of the columns, so the plan needs only joins that keep the left.
         let (left, right, kind) = if keeps_right {
             (right.plan, left.plan, kind.swap())
@@ -72,8 +77,8 @@ impl Binder<'_> {
         &mut self,
         constraint: &JoinConstraint,
         kind: JoinType,
-        mut left: Scope,
-        right: Scope,
+        (mut left, right): (Scope, Scope),
+        indexes: &[BoundIndex],
     ) -> Result<(Vec<Expr>, Scope)> {
         match constraint {
             JoinConstraint::None => {
@@ -82,8 +87,8 @@ impl Binder<'_> {
             }
             JoinConstraint::On(condition) => {
                 left.append(right)?;
-                let (condition, scope) =
-                    self.scalar_in(left, "ON", |b| b.condition(condition, "ON"))?;
+                let ((condition, _), scope) =
+                    self.scalar_in(left, "ON", |b| b.indexed_condition(condition, "ON", indexes))?;
                 Ok((node::split(Operator::And, condition), scope))
             }
             JoinConstraint::Using(names) => {

@@ -7,7 +7,7 @@ use super::limit::Limit;
 use crate::error::{Error, Result};
 use crate::plan::bind::expr::window;
 use crate::plan::bind::scope::{Level, Scope, ScopeColumn};
-use crate::plan::bind::{Binder, Output, OutputColumn, place, refuse, typing, unsupported};
+use crate::plan::bind::{Binder, Output, OutputColumn, opaque, place, refuse, typing, unsupported};
 use crate::plan::node;
 use crate::value::same_name;
 
@@ -31,6 +31,23 @@ impl QueryTail {
         std::mem::take(&mut self.exprs)
     }
 
+    /// Has `ORDER BY` use a key in the place of each value that does not sort as it is held.
+    fn sort_by_keys(&mut self) -> Result<()> {
+        for (position, _) in &mut self.order {
+            let key = opaque::sort_key(self.exprs[*position].clone())?;
+            if key != self.exprs[*position] {
+                *position = self.exprs.len();
+                self.exprs.push(key);
+            }
+        }
+        Ok(())
+    }
+
+    /// The values after the outputs, which only order or tell apart the rows.
+    pub fn keys_mut(&mut self) -> &mut [Expr] {
+        &mut self.exprs[self.columns.len()..]
+    }
+
     /// The keys of `ORDER BY`, where `values` stand for `exprs`.
     fn sort_keys(&self, values: &[Expr]) -> Vec<SortExpr> {
         let key = |(position, options): &(usize, _)| sort_key(values[*position].clone(), options);
@@ -49,7 +66,7 @@ impl Binder<'_> {
     pub(crate) fn sort_keys(&mut self, keys: &[OrderByExpr]) -> Result<Vec<SortExpr>> {
         let key = |key: &OrderByExpr| {
             refuse(&[(key.with_fill.is_some(), "WITH FILL")])?;
-            Ok(sort_key(typing::settle(self.expr(&key.expr)?), &key.options))
+            Ok(sort_key(opaque::sort_key(typing::settle(self.expr(&key.expr)?))?, &key.options))
         };
         keys.iter().map(key).collect()
     }
@@ -115,6 +132,7 @@ impl Binder<'_> {
                 Some(Distinct::On(keys))
             }
         };
+        ending.sort_by_keys()?;
         if let Some(query) = query {
             ending.limit = self.limit(query)?;
         }

@@ -7,6 +7,7 @@ use super::grouping::Grouping;
 use super::order::QueryTail;
 use crate::error::{Error, Result};
 use crate::plan::bind::expr::window;
+use crate::plan::bind::indexes::IndexedValues;
 use crate::plan::bind::scope::{Level, Relation, Visibility};
 use crate::plan::bind::{
     Binder, MAX_COLUMNS, Output, access, last_part, place_name, refuse, syntax, unsupported,
@@ -30,25 +31,35 @@ impl Binder<'_> {
     ) -> Result<Output> {
         check_supported(select)?;
         let rows = self.from(&select.from)?;
-        let Relation { plan, scope } = self.where_clause(rows, select.selection.as_ref())?;
+        let (Relation { plan, scope }, indexed) =
+            self.where_clause(rows, select.selection.as_ref())?;
         let has_keys =
             matches!(&select.group_by, ast::GroupByExpr::Expressions(keys, _) if !keys.is_empty());
         let (windows, subqueries) = (select.named_window.clone(), has_keys.then(Vec::new));
         let level = Level { scope, windows, subqueries, ..Level::default() };
-        let (clauses, level) = self.within(level, |binder| binder.clauses(select, query))?;
+        let (mut clauses, level) = self.within(level, |binder| binder.clauses(select, query))?;
+        if clauses.grouping.is_none() && clauses.having.is_none() && level.aggregates.is_empty() {
+            for key in clauses.ending.keys_mut() {
+                *key = indexed.read_in(std::mem::take(key))?;
+            }
+        }
         self.stack_clauses(plan, clauses, level)
     }
 
-    /// The rows that meet `condition`, if there is one.
+    /// The rows that meet `condition`, if there is one, and what indexes have computed for those.
     pub(crate) fn where_clause(
         &mut self,
         rows: Relation,
         condition: Option<&ast::Expr>,
-    ) -> Result<Relation> {
-        let Some(condition) = condition else { return Ok(rows) };
-        let (condition, scope) =
-            self.scalar_in(rows.scope, "WHERE", |binder| binder.condition(condition, "WHERE"))?;
-        Ok(Relation { plan: self.filter(rows.plan, condition)?, scope })
+    ) -> Result<(Relation, IndexedValues)> {
+        let indexes = self.computing_indexes(&rows.scope);
+        let Some(condition) = condition else {
+            return Ok((rows, IndexedValues::of(&indexes, &[])));
+        };
+        let ((condition, indexed), scope) = self.scalar_in(rows.scope, "WHERE", |binder| {
+            binder.indexed_condition(condition, "WHERE", &indexes)
+        })?;
+        Ok((Relation { plan: self.filter(rows.plan, condition)?, scope }, indexed))
     }
 
     fn clauses(&mut self, select: &ast::Select, query: Option<&ast::Query>) -> Result<Clauses> {

@@ -81,7 +81,7 @@ impl Binder<'_> {
     ) -> Result<(Relation, Vec<Expr>)> {
         let (rows, fields) = self.target_rows(target)?;
         let rows = self.cross_join(rows, others)?;
-        Ok((self.where_clause(rows, condition)?, fields))
+        Ok((self.where_clause(rows, condition)?.0, fields))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `INSERT`, with `ON CONFLICT` and SQLite's spellings of it.
 
-use sqlparser::ast::{self, ConflictTarget, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict};
+use sqlparser::ast::{self, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict};
 
 use super::{Target, column_name, is_identity, positions_of, require_writable};
 use crate::catalog::Table;
@@ -11,10 +11,8 @@ use crate::plan::node;
 use crate::plan::statement::{
     Action, Assignments, Insert, InsertSource, OnConflict, OnKey, QueryId, ValuesRow,
 };
-use crate::syntax::names::qualify;
 use crate::syntax::parse::{overriding, refuse};
 use crate::syntax::tree;
-use crate::value::{Field, FieldId, same_name};
 
 impl Binder<'_> {
     pub(super) fn insert(&mut self, insert: &ast::Insert) -> Result<(Target, Action)> {
@@ -25,9 +23,10 @@ impl Binder<'_> {
         let target = self.target(name, insert.table_alias.as_ref().map(|alias| &alias.alias))?;
         let (positions, source) = self.insert_source(&target.table, insert)?;
         let (on_key, mut on_conflict) = match insert.or {
-            Some(SqliteOnConflict::Ignore) => {
-                (None, Some(OnConflict { arbiters: arbiters(&target.table, None)?, update: None }))
-            }
+            Some(SqliteOnConflict::Ignore) => (
+                None,
+                Some(OnConflict { arbiters: self.arbiters(&target.table, None)?, update: None }),
+            ),
             Some(SqliteOnConflict::Abort) => (Some(OnKey::Fail), None),
             Some(_) => (Some(OnKey::Replace), None),
             None => (insert.replace_into.then_some(OnKey::Replace), None),
@@ -37,7 +36,7 @@ impl Binder<'_> {
                 OnConflictAction::DoNothing => None,
                 OnConflictAction::DoUpdate(update) => Some(self.do_update(&target, update)?),
             };
-            let arbiters = arbiters(&target.table, clause.conflict_target.as_ref())?;
+            let arbiters = self.arbiters(&target.table, clause.conflict_target.as_ref())?;
             on_conflict = Some(OnConflict { arbiters, update });
         }
         Ok((
@@ -173,33 +172,4 @@ fn check_supported(insert: &ast::Insert) -> Result<()> {
             (is_mysql, "ON DUPLICATE KEY; write ON CONFLICT"),
         ],
     )
-}
-
-/// The columns of each key or unique index that `target` names. No target names them all.
-fn arbiters(table: &Table, target: Option<&ConflictTarget>) -> Result<Vec<Vec<Field>>> {
-    let key = (!table.schema.has_row_id()).then(|| (&table.key_name, table.schema.key_ids()));
-    let unique = table.indexes.iter().filter(|index| index.unique);
-    let unique = unique.map(|index| (&index.name, index.fields.clone()));
-    let mut all: Vec<(&String, Vec<FieldId>)> = key.into_iter().chain(unique).collect();
-    match target {
-        None => {}
-        Some(ConflictTarget::OnConstraint(name)) => {
-            let name = qualify(name)?;
-            all.retain(|(other, _)| same_name(other, name.name));
-        }
-        Some(ConflictTarget::Columns(names)) => {
-            let positions = positions_of(table, names)?;
-            let wanted: Vec<_> = positions.into_iter().map(|i| table.schema.fields[i].id).collect();
-            all.retain(|(_, ids)| {
-                ids.len() == wanted.len() && ids.iter().all(|id| wanted.contains(id))
-            });
-        }
-    }
-    if let (Some(target), []) = (target, &all[..]) {
-        return Err(Error::invalid(format!(
-            "ON CONFLICT{target} matches no key or unique constraint of \"{}\"",
-            table.name
-        )));
-    }
-    all.iter().map(|(_, ids)| table.fields(ids)).collect()
 }

@@ -4,6 +4,7 @@
 //! DataFusion's own hooks for writes are not used: they get no filter for a subquery, or for a
 //! condition that is never true.
 
+mod arbiters;
 mod change;
 mod insert;
 mod merge;
@@ -54,8 +55,21 @@ pub(crate) fn positions_of<'a>(
     Ok(positions)
 }
 
+/// Fails if the column at `position` is computed from the others.
+pub(crate) fn require_given(table: &Table, position: usize) -> Result<()> {
+    let field = &table.schema.fields[position];
+    if table.is_generated(position) {
+        return Err(Error::generated_always(format!(
+            "column \"{}\" of \"{}\" is generated; leave it out or write DEFAULT",
+            field.name, table.name
+        )));
+    }
+    Ok(())
+}
+
 /// Fails if the field at `position` takes no value from a statement.
 pub(crate) fn require_writable(table: &Table, position: usize) -> Result<()> {
+    require_given(table, position)?;
     let field = &table.schema.fields[position];
     match table.defaults.get(&field.id) {
         Some(default) if default.always => Err(Error::generated_always(format!(

@@ -218,7 +218,7 @@ fn indexes(cx: &Context<'_>) -> Result<ValueRows> {
                 text(
                     index.search.as_ref().map_or("ordered".into(), |search| search.method().name()),
                 ),
-                text(definitions::column_list(table, &index.fields)?),
+                text(definitions::column_list(table, index.parts())?),
                 Value::Boolean(index.unique),
                 number(files),
                 number(indexed),

@@ -6,10 +6,13 @@ use crate::catalog::{Object, QualifiedName, Table};
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::inspect::ColumnFinder;
+use crate::statements::inspect::definitions::domain_of;
 use crate::statements::inspect::show::{self, yes_or_no};
+use crate::statements::stored::indexes::NOCASE;
 use crate::statements::stored::view_sql;
+use crate::syntax::tree::quote;
 use crate::value::Type::{self, BigInt, Text};
-use crate::value::{FieldId, Value};
+use crate::value::{Field, FieldId, Value};
 
 pub(super) const TABLES: &[SystemTable] = &[
     SystemTable {
@@ -41,8 +44,22 @@ pub(super) const TABLES: &[SystemTable] = &[
             ("character_maximum_length", BigInt),
             ("numeric_precision", BigInt),
             ("numeric_scale", BigInt),
+            ("domain_name", Text),
+            ("is_generated", Text),
+            ("generation_expression", Text),
         ],
         rows: |cx, finder| columns(cx, finder),
+    },
+    SystemTable {
+        name: "domains",
+        columns: &[
+            ("domain_catalog", Text),
+            ("domain_schema", Text),
+            ("domain_name", Text),
+            ("data_type", Text),
+            ("domain_default", Text),
+        ],
+        rows: |cx, _| Ok(domains(cx)),
     },
     SystemTable {
         name: "views",
@@ -127,7 +144,7 @@ fn columns(cx: &Context<'_>, finder: &dyn ColumnFinder) -> Result<ValueRows> {
             show::columns_of(cx, finder, object).map_err(|error| error.context(object))?;
         for (i, (field, default)) in columns.into_iter().enumerate() {
             let sizes = match field.ty {
-                Type::Varchar(length) | Type::Char(Some(length)) => {
+                Type::Varchar(length) | Type::Char(Some(length)) | Type::NoCase(Some(length)) => {
                     [number(length), Value::Null, Value::Null]
                 }
                 Type::Decimal { precision, scale } => {
@@ -143,10 +160,29 @@ fn columns(cx: &Context<'_>, finder: &dyn ColumnFinder) -> Result<ValueRows> {
                 yes_or_no(field.nullable),
                 text(field.ty.to_string()),
             ];
-            rows.push(about(object.qualified_name(), described.into_iter().chain(sizes)));
+            let table = if let Object::Table(table) = object { Some(table) } else { None };
+            let domain = table.and_then(|table| domain_of(cx.reader.catalog(), table, &field));
+            let sql = table.and_then(|table| table.generated.get(&field.id));
+            let origin = [
+                domain.map_or(Value::Null, |domain| text(&domain.name)),
+                text(if sql.is_some() { "ALWAYS" } else { "NEVER" }),
+                sql.map_or(Value::Null, text),
+            ];
+            rows.push(about(
+                object.qualified_name(),
+                described.into_iter().chain(sizes).chain(origin),
+            ));
         }
     }
     Ok(rows)
+}
+
+fn domains(cx: &Context<'_>) -> ValueRows {
+    let rows = cx.reader.catalog().user_types().filter_map(|ty| {
+        let default = ty.domain.as_ref()?.default.as_ref().map_or(Value::Null, text);
+        Some(about(ty.qualified_name(), [text(ty.ty.to_string()), default]))
+    });
+    rows.collect()
 }
 
 fn view_definitions(cx: &Context<'_>) -> Result<ValueRows> {
@@ -195,7 +231,12 @@ fn key_columns(cx: &Context<'_>) -> Result<ValueRows> {
         for (name, _, ids) in constraints_of(table) {
             let fields = table.fields(&ids)?.into_iter().enumerate();
             rows.extend(fields.map(|(i, field)| {
-                about(table.qualified_name(), [text(name), text(field.name), number(i + 1)])
+                // A column with `COLLATE NOCASE` is in its constraint by way of a hidden field.
+                let folded = |column: &&Field| {
+                    table.generated.get(&field.id) == Some(&(quote(&column.name) + NOCASE))
+                };
+                let column = table.columns().iter().find(folded).unwrap_or(&field);
+                about(table.qualified_name(), [text(name), text(&column.name), number(i + 1)])
             }));
         }
     }

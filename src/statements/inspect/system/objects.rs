@@ -1,11 +1,13 @@
 //! `silt.objects`: the SQL that would create everything in the catalog, in an order in which it can run.
 
+use std::sync::Arc;
+
 use super::{ValueRows, text};
 use crate::catalog::{Catalog, Object, ObjectId, QualifiedName, Sequence, Table};
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::inspect::definitions::{
-    column_list, foreign_key_sql, index_sql, sequence_sql, table_sql, view_sql,
+    check_sql, column_list, foreign_key_sql, index_sql, sequence_sql, table_sql, type_sql, view_sql,
 };
 use crate::statements::stored::dependencies;
 use crate::syntax::tree::{quote, quote_qualified};
@@ -31,6 +33,14 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
             text(&sequence.namespace),
         ]);
     }
+    // An enum needs nothing, and the rules of a domain may cast to one that is younger.
+    let (domains, enums): (Vec<_>, Vec<_>) =
+        catalog.user_types().partition(|ty| ty.domain.is_some());
+    for ty in enums.iter().chain(&domains) {
+        let kind = Object::Type(Arc::clone(ty)).kind();
+        let sql = type_sql(catalog, ty)?;
+        rows.push(vec![text(kind), text(&ty.name), Value::Null, text(sql), text(&ty.namespace)]);
+    }
     // Foreign keys come once all tables and indexes exist, since they may form a cycle.
     for table in catalog.tables() {
         rows.push(row(
@@ -47,6 +57,15 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
     }
     for table in catalog.tables() {
         add_constraints(catalog, table, &mut rows)?;
+    }
+    for ty in domains {
+        for check in
+            ty.domain.iter().flat_map(|domain| &domain.checks).filter(|check| check.not_valid)
+        {
+            let name = quote_qualified(ty.qualified_name());
+            let sql = format!("ALTER DOMAIN {name} ADD {} NOT VALID", check_sql(check)?);
+            rows.push(row("constraint", &check.name, ty.qualified_name(), sql));
+        }
     }
     for sequence in catalog.sequences() {
         add_ownership(catalog, sequence, &mut rows)?;
@@ -89,11 +108,17 @@ fn owner<'a>(catalog: &'a Catalog, sequence: &Sequence) -> Option<(&'a Table, Fi
     Some((catalog.table_by_id(table).ok()?, field))
 }
 
-/// The table's foreign keys, and `NOT NULL` for its nested fields, which a type cannot say.
+/// The table's foreign keys, the checks that some rows may break, and `NOT NULL` for its nested
+/// fields, which a type cannot say.
 fn add_constraints(catalog: &Catalog, table: &Table, rows: &mut ValueRows) -> Result<()> {
     for key in &table.foreign_keys {
-        let action = format!("ADD {}", foreign_key_sql(catalog, table, key)?);
+        let validity = if key.not_valid { " NOT VALID" } else { "" };
+        let action = format!("ADD {}{validity}", foreign_key_sql(catalog, table, key)?);
         rows.push(alter_table("foreign key", &key.name, table, &action));
+    }
+    for check in table.checks.iter().filter(|check| check.not_valid) {
+        let action = format!("ADD {} NOT VALID", check_sql(check)?);
+        rows.push(alter_table("constraint", &check.name, table, &action));
     }
     for field in table.columns() {
         for path in not_null_inside(field, &quote(&field.name)) {

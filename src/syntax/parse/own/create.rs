@@ -39,6 +39,19 @@ pub(crate) fn statement(p: &mut Parser<'_>) -> Parsing<Statement> {
     Ok(statement)
 }
 
+/// `SELECT … INTO t` as `CREATE TABLE t AS SELECT …`. Any other statement stays as it is.
+pub(crate) fn without_into(mut statement: Statement) -> Parsing<Statement> {
+    let Statement::Query(query) = &mut statement else { return Ok(statement) };
+    let mut first = &mut *query.body;
+    while let SetExpr::SetOperation { left, .. } = first {
+        first = left;
+    }
+    let SetExpr::Select(select) = first else { return Ok(statement) };
+    let Some(into) = select.into.take() else { return Ok(statement) };
+    let name = if into.temporary { temporary(&into.name)? } else { into.name };
+    Ok(CreateTableBuilder::new(name).query(Some(query.clone())).build().into())
+}
+
 /// `name` in the schema of temporary objects.
 pub(crate) fn temporary(name: &ObjectName) -> Parsing<ObjectName> {
     let schema = qualify(name).map(|name| name.schema.map(str::to_lowercase));

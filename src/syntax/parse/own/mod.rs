@@ -3,3 +3,4 @@
 pub(super) mod connection;
 pub(super) mod create;
 pub(super) mod schema;
+pub(super) mod user_types;

@@ -4,7 +4,7 @@ use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 
-use crate::syntax::parse::terms::{Parsing, take_word};
+use crate::syntax::parse::terms::{Parsing, cascade, take_word};
 
 pub(crate) enum SchemaStatement {
     Create {
@@ -20,7 +20,7 @@ pub(crate) enum SchemaStatement {
         if_exists: bool,
         cascade: bool,
     },
-    /// `ALTER TABLE … SET SCHEMA`, and the same for a view or a sequence.
+    /// `ALTER TABLE … SET SCHEMA`, and the same for a view, a sequence or a type.
     Move {
         object: ObjectName,
         if_exists: bool,
@@ -46,8 +46,7 @@ pub(crate) fn statement(p: &mut Parser<'_>) -> Parsing<Option<SchemaStatement>> 
     } else if p.parse_keywords(&[K::DROP, K::SCHEMA]) {
         let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
         let names = p.parse_comma_separated(Parser::parse_identifier)?;
-        let cascade = p.parse_one_of_keywords(&[K::CASCADE, K::RESTRICT]) == Some(K::CASCADE);
-        SchemaStatement::Drop { names, if_exists, cascade }
+        SchemaStatement::Drop { names, if_exists, cascade: cascade(p) }
     } else if p.peek_keyword(K::ALTER) {
         return p.maybe_parse(set_schema);
     } else {
@@ -58,7 +57,7 @@ pub(crate) fn statement(p: &mut Parser<'_>) -> Parsing<Option<SchemaStatement>> 
 fn set_schema(p: &mut Parser<'_>) -> Parsing<SchemaStatement> {
     p.advance_token();
     take_word(p, "MATERIALIZED");
-    p.expect_one_of_keywords(&[K::TABLE, K::VIEW, K::SEQUENCE])?;
+    p.expect_one_of_keywords(&[K::TABLE, K::VIEW, K::SEQUENCE, K::TYPE, K::DOMAIN])?;
     let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
     take_word(p, "ONLY");
     let object = p.parse_object_name(false)?;

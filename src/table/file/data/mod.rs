@@ -308,7 +308,8 @@ impl DataFile {
         let layout = self.layout()?;
         let has_statistics = wanted.ty.is_scalar()
             && !matches!(wanted.ty, Type::Real | Type::Double | Type::Interval);
-        let may_be_blob = wanted.ty.is_text() || wanted.ty.is_json() || wanted.ty == Type::Bytes;
+        let may_be_blob =
+            wanted.ty.base().is_text() || wanted.ty.is_json() || wanted.ty == Type::Bytes;
         let trusted = has_statistics && (self.info.blobs.is_empty() || !may_be_blob);
         let Some(position) = layout.schema.position(wanted.id).filter(|_| trusted) else {
             return Ok(None);

@@ -88,7 +88,7 @@ impl World {
             field(2, "n", Type::Integer),
             field(3, "t", Type::Text),
         ];
-        let schema = Schema { version: 0, fields, key: vec![0], next_field: 4 };
+        let schema = Schema { version: 0, fields, key: vec![0], next_field: 4, hidden: 0 };
         let table = Table::new(ObjectId(1), "t".into(), StorageId(1), schema);
         let (files, random) = (Files::in_memory(cache_bytes), Rng::with_seed(seed));
         let mut world = Self { files, table, newest: Reader::default(), random };

@@ -8,7 +8,10 @@ use std::time::Duration;
 use super::{Cast, cast_value};
 use crate::error::{Error, Result};
 use crate::value::calendar::Zone;
-use crate::value::text::{bytes, datetime, interval, invalid_input, json, numbers, out_of_range};
+use crate::value::text::network::Network;
+use crate::value::text::{
+    bytes, datetime, interval, invalid_input, json, numbers, out_of_range, ts_vector,
+};
 use crate::value::{Type, Value};
 
 /// The value of type `ty` that `text` spells. Too long a text for a `VARCHAR` is an error.
@@ -24,7 +27,13 @@ pub(crate) fn parse_text(text: &str, ty: &Type) -> Result<Value> {
         Type::Decimal { precision, scale } => return numbers::decimal(word, *precision, *scale),
         Type::Text => Some(Value::Text(text.into())),
         Type::Numeric => return numbers::numeric(word),
-        Type::Varchar(_) | Type::Char(_) | Type::Jsonb | Type::Rounded(..) => {
+        Type::Enum(definition) => definition.has(text).then(|| Value::Text(text.into())),
+        Type::Inet => Network::parse(word).map(|network| Value::Text(network.to_string())),
+        Type::Cidr => Network::parse(word)
+            .filter(|network| *network == network.without_host())
+            .map(|network| Value::Text(network.with_length())),
+        Type::TsVector => ts_vector::normalize(text).map(Value::Text),
+        Type::Varchar(_) | Type::Char(_) | Type::NoCase(_) | Type::Jsonb | Type::Rounded(..) => {
             return cast_value(Value::Text(text.into()), ty, Cast::Assignment);
         }
         Type::Bytes => bytes::parse(text).map(Value::Bytes),

@@ -2,43 +2,48 @@
 //!
 //! These change the schema and no file. Older rows are reconciled when they are read.
 
+mod generated;
+mod options;
+mod retype;
+
 use sqlparser::ast::{self, Expr, Ident, TableConstraint};
 
-use super::column_options::ColumnOptions;
+use self::options::ColumnOptions;
+use super::constraints::unique_lists;
 use super::sequences::Identity;
 use super::{DropBehavior, TableEditor, sequences};
 use crate::catalog::{
-    ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile, require_shallow,
+    ColumnDefault, DefaultSource, MAX_COLUMNS, ObjectId, Schema, reconcile, require_shallow,
 };
 use crate::error::{Error, Result};
 use crate::statements::expression::{Expression, Inputs, is_volatile};
 use crate::statements::stored::editions;
-use crate::statements::write::{Rules, fit_default};
+use crate::statements::write::{DomainRules, Rules, fit_default};
 use crate::syntax::parse::{ColumnChange, at, refuse};
 use crate::syntax::tree::literal;
-use crate::syntax::types::sql_type;
+use crate::syntax::types::{Collation, declared_type};
 use crate::syntax::{Dialect, parse};
 use crate::txn::{check_not_null, describe};
 use crate::value::cast::{Cast, can_cast, cast_value};
 use crate::value::{Field, FieldId, Type, Value, same_name};
 
 /// A column's position, then a position among the children at each level.
-pub(super) type Path = Vec<usize>;
+type Path = Vec<usize>;
 
-pub(super) fn field_at<'a>(schema: &'a Schema, path: &[usize]) -> &'a Field {
+fn field_at<'a>(schema: &'a Schema, path: &[usize]) -> &'a Field {
     path[1..].iter().fold(&schema.fields[path[0]], |field, &i| &field.ty.children()[i])
 }
 
-pub(super) fn field_at_mut<'a>(schema: &'a mut Schema, path: &[usize]) -> &'a mut Field {
+fn field_at_mut<'a>(schema: &'a mut Schema, path: &[usize]) -> &'a mut Field {
     path[1..].iter().fold(&mut schema.fields[path[0]], |field, &i| &mut field.ty.children_mut()[i])
 }
 
 /// Whether `path` leads to the key of a map, which is its first child.
-pub(super) fn is_map_key(schema: &Schema, path: &[usize]) -> bool {
+fn is_map_key(schema: &Schema, path: &[usize]) -> bool {
     matches!(path, [map @ .., 0] if !map.is_empty() && matches!(field_at(schema, map).ty, Type::Map(_)))
 }
 
-pub(super) fn dotted(path: &[Ident]) -> String {
+fn dotted(path: &[Ident]) -> String {
     path.iter().map(|part| part.value.as_str()).collect::<Vec<_>>().join(".")
 }
 
@@ -52,6 +57,18 @@ fn siblings<'a>(schema: &'a mut Schema, parent: &[usize]) -> Result<&'a mut Vec<
         Field { name, ty, .. } => Err(Error::invalid(format!(
             "\"{name}\" is a {ty}; only a struct's fields can be added, dropped or renamed"
         ))),
+    }
+}
+
+/// `ty` under the collation that its column is declared with. As in SQLite, a column that holds no
+/// text may name one, to no effect.
+fn collated(ty: Type, collation: Option<Collation>) -> Type {
+    match (collation, ty) {
+        (Some(Collation::NoCase), Type::Text | Type::Char(None)) => Type::NoCase(None),
+        (Some(Collation::NoCase), Type::Varchar(limit) | Type::Char(Some(limit))) => {
+            Type::NoCase(Some(limit))
+        }
+        (_, ty) => ty,
     }
 }
 
@@ -147,10 +164,13 @@ impl TableEditor<'_> {
         }
         let mut schema = Schema::clone(&self.table.schema);
         schema.assign_ids(&mut field);
+        self.txn.catalog().refresh_enums(&mut field.ty);
+        let hidden = if parent.is_empty() { schema.hidden } else { 0 };
         let fields = siblings(&mut schema, parent)?;
         self.require_free(fields, &field.name, None)?;
-        let path = [parent, &[fields.len()]].concat();
-        fields.push(field);
+        let position = fields.len() - hidden;
+        fields.insert(position, field);
+        let path = [parent, &[position]].concat();
         self.set_reshaped(schema, path[0]).map(|()| path)
     }
 
@@ -161,28 +181,43 @@ impl TableEditor<'_> {
         column: &ast::ColumnDef,
     ) -> Result<Vec<TableConstraint>> {
         let (options, parent) = (ColumnOptions::of(column)?, self.resolve(parent)?);
-        let mut field = Field::new(
-            &column.name.value,
-            self.column_type(&column.data_type).map_err(at(&column.name))?,
-        );
-        let differs_by_row = options.identity.is_some() || options.default.is_some_and(is_volatile);
+        let (ty, domain) = self.column_type(&column.data_type).map_err(at(&column.name))?;
+        let ty = collated(ty, options.collation);
+        let mut field = Field::new(&column.name.value, ty);
+        let of_domain =
+            domain.and_then(|id| self.txn.catalog().domains_from(id).next()?.1.default.as_ref());
+        let of_domain = of_domain.map(|sql| parse::expression(sql)).transpose()?;
+        let default = options.default.or(of_domain.as_ref());
+        let differs_by_row = options.identity.is_some()
+            || options.generated.is_some()
+            || default.is_some_and(is_volatile);
         refuse(
             "a nested field",
             &[
                 (!parent.is_empty() && differs_by_row, "a default that differs from row to row"),
+                (!parent.is_empty() && domain.is_some(), "a domain"),
                 (
                     !parent.is_empty() && !options.constraints.is_empty(),
                     "constraints other than NOT NULL",
                 ),
             ],
         )?;
-        if let Some(expr) = options.default.filter(|_| !differs_by_row && !self.is_new) {
+        if let Some(expr) = default.filter(|_| !differs_by_row && !self.is_new) {
             let value =
                 Expression::stored(expr.clone(), &Inputs::default()).evaluate(self.cx, &[])?;
             field.initial = fit_default(&self.table, &field, value)?;
         }
         let fills_old_rows = !field.initial.is_null();
         let path = self.add_field(&parent, field).map_err(at(&column.name))?;
+        let id = field_at(&self.table.schema, &path).id;
+        self.edit(|table| {
+            table.domains.extend(domain.map(|domain| (id, domain)));
+            table.generated.extend(options.generated.map(|expr| (id, expr.to_string())));
+        })?;
+        // In a new table it may read a column that is still to come.
+        if options.generated.is_some() && !self.is_new {
+            self.check_generated()?;
+        }
         if let Some(identity) = &options.identity {
             self.add_identity(path[0], identity)?;
         } else if options.default.is_some() && parent.is_empty() {
@@ -201,20 +236,49 @@ impl TableEditor<'_> {
                 self.require_no_nulls(path[0])?;
             }
         }
+        self.check_domain(path[0], &|rules| rules)?;
         Ok(options.constraints)
     }
 
-    pub fn column_type(&self, written: &ast::DataType) -> Result<Type> {
-        Ok(match (sql_type(written)?, self.cx.settings().dialect) {
+    /// Fails unless each value of the column at `position` meets the `chosen` rules of its domain.
+    pub fn check_domain(
+        &mut self,
+        position: usize,
+        chosen: &dyn Fn(DomainRules) -> DomainRules,
+    ) -> Result<()> {
+        let (table, now) = (self.table.clone(), self.now());
+        let field = &table.schema.fields[position];
+        let Some(domain) = table.domains.get(&field.id).filter(|_| !self.is_new) else {
+            return Ok(());
+        };
+        let rules = chosen(DomainRules::new(self.txn.catalog(), *domain)?);
+        let mut rows =
+            self.txn.home.all_rows(&table, "checking a domain")?.batches(vec![field.clone()]);
+        while let Some(columns) = rows()? {
+            now.check()?;
+            let place = format!("column \"{}\" of \"{}\"", field.name, table.name);
+            rules.check(&now, &table.name, &columns[0]).map_err(|error| error.context(place))?;
+        }
+        Ok(())
+    }
+
+    /// The type of a column that is declared as `written`, and its domain if it has one.
+    pub fn column_type(&self, written: &ast::DataType) -> Result<(Type, Option<ObjectId>)> {
+        let (ty, domain) = declared_type(self.txn.catalog(), written)?;
+        let ty = match (ty, self.cx.settings().dialect) {
             (Type::Integer, Dialect::Sqlite) => Type::BigInt,
             (Type::Real, Dialect::Sqlite) => Type::Double,
             // SQLite keeps a time as it was given, whatever the column says.
             (Type::Rounded(clock, _), Dialect::Sqlite) => *clock,
             (ty, _) => ty,
-        })
+        };
+        Ok((ty, domain))
     }
 
     pub fn drop_column(&mut self, names: &[Ident], behavior: DropBehavior) -> Result<()> {
+        if let [position] = self.resolve(names)?[..] {
+            self.drop_generated_from(position, behavior)?;
+        }
         let path = self.resolve(names)?;
         let (parent, id) = (&path[..path.len() - 1], field_at(&self.table.schema, &path).id);
         if self.table.schema.key_ids().contains(&id) {
@@ -226,16 +290,21 @@ impl TableEditor<'_> {
         }
         if parent.is_empty() {
             self.drop_checks_on(path[0])?;
-            self.drop_foreign_keys_to(&|key| key.parent_fields.contains(&id), behavior)?;
+            self.drop_indexes_computed_from(path[0])?;
+            self.drop_indexes(&|index| index.fields.contains(&id) || index.included.contains(&id))?;
+            let unique: Vec<_> = unique_lists(&self.table).collect();
+            self.drop_foreign_keys_to(&|key| !unique.contains(&key.parent_fields), behavior)?;
             self.edit(|table| {
                 table.defaults.remove(&id);
-                table.indexes.retain(|index| !index.fields.contains(&id));
+                table.generated.remove(&id);
+                table.domains.remove(&id);
                 table.foreign_keys.retain(|key| !key.fields.contains(&id));
             })?;
             self.drop_owned_sequence(id, behavior)?;
         }
         let (mut schema, key) = (Schema::clone(&self.table.schema), self.table.schema.key_ids());
-        let hidden = usize::from(parent.is_empty() && schema.has_row_id());
+        let hidden =
+            if parent.is_empty() { schema.fields.len() - schema.visible().len() } else { 0 };
         let fields = siblings(&mut schema, parent)?;
         fields.remove(path[parent.len()]);
         if fields.len() == hidden {
@@ -246,6 +315,10 @@ impl TableEditor<'_> {
         }
         schema.key = key.iter().filter_map(|&id| schema.position(id)).collect();
         self.set_reshaped(schema, path[0])?;
+        if !parent.is_empty() {
+            self.generated_from(path[0])
+                .map_err(|error| error.context("a generated column or an index needs it"))?;
+        }
         match behavior {
             DropBehavior::Cascade => self.drop_broken_checks(),
             DropBehavior::Restrict => self.compile_checks(),
@@ -260,7 +333,7 @@ impl TableEditor<'_> {
         fields[path[last]].name = to.value.clone();
         let before = self.table.clone();
         self.set_reshaped(schema, path[0])?;
-        self.restate_checks(before.columns())
+        self.restate_sql(before.columns())
     }
 
     pub fn change_column(&mut self, names: &[Ident], change: &ColumnChange) -> Result<()> {
@@ -268,9 +341,25 @@ impl TableEditor<'_> {
         let field = field_at(&self.table.schema, &path);
         let is_key = is_map_key(&self.table.schema, &path)
             || self.table.schema.key_ids().contains(&field.id);
+        let is_generated = self.table.generated.contains_key(&field.id);
         match change {
             ColumnChange::Type { to, using } => {
-                self.change_type(&path, self.column_type(to)?, using.as_ref())
+                let (ty, domain) = self.column_type(to)?;
+                self.change_type(&path, ty, domain, using.as_ref())
+            }
+            ColumnChange::DropExpression { .. } if is_generated => {
+                let id = field.id;
+                self.edit(|table| drop(table.generated.remove(&id)))
+            }
+            ColumnChange::DropExpression { if_exists: true } => Ok(()),
+            ColumnChange::DropExpression { if_exists: false } => {
+                Err(Error::invalid(format!("column \"{}\" is not generated", dotted(names))))
+            }
+            ColumnChange::Default(_) | ColumnChange::AddIdentity { .. } if is_generated => {
+                Err(Error::syntax(format!(
+                    "column \"{}\" is generated, so it has no default",
+                    dotted(names)
+                )))
             }
             ColumnChange::NotNull(false) if is_key => Err(Error::integrity(format!(
                 "\"{}\" is a key, which is never null",

@@ -2,20 +2,21 @@
 
 use sqlparser::ast::{self, ColumnOption, Expr, GeneratedAs, TableConstraint};
 
-use super::sequences::{self, Identity};
 use crate::error::{Error, Result};
+use crate::statements::ddl::sequences::{self, Identity};
 use crate::syntax::parse::{at, refuse};
+use crate::syntax::types::{Collation, collation};
 
 const SERIAL_TYPES: [&str; 6] =
     ["serial", "serial2", "serial4", "serial8", "smallserial", "bigserial"];
-/// The collations that order text by its bytes, as Silt always does.
-const BYTEWISE_COLLATIONS: [&str; 3] = ["binary", "\"c\"", "\"posix\""];
 
 #[derive(Default)]
 pub(super) struct ColumnOptions<'a> {
     pub not_null: bool,
     pub default: Option<&'a Expr>,
     pub identity: Option<Identity>,
+    pub generated: Option<&'a Expr>,
+    pub collation: Option<Collation>,
     /// Its constraints, written as the table's.
     pub constraints: Vec<TableConstraint>,
 }
@@ -30,7 +31,14 @@ impl<'a> ColumnOptions<'a> {
             options.add(column, definition)?;
         }
         let has_both = options.identity.is_some() && options.default.is_some();
-        refuse("a column", &[(has_both, "both a default and a sequence")])?;
+        let has_value = options.identity.is_some() || options.default.is_some();
+        refuse(
+            "a column",
+            &[
+                (has_both, "both a default and a sequence"),
+                (has_value && options.generated.is_some(), "both a default and an expression"),
+            ],
+        )?;
         Ok(options)
     }
 
@@ -67,7 +75,12 @@ impl<'a> ColumnOptions<'a> {
                     self.identity = Some(Identity::default());
                 }
             }
-            ColumnOption::Collation(name) if is_one_of(name, &BYTEWISE_COLLATIONS) => {}
+            ColumnOption::Generated { generation_expr: Some(expr), .. } => {
+                self.generated = Some(expr)
+            }
+            ColumnOption::Collation(name) => {
+                self.collation = Some(collation(name).map_err(at(&column.name))?);
+            }
             other => {
                 let problem = format!("{other} is not supported, on column {}", column.name);
                 return Err(at(&column.name)(Error::unsupported(problem)));

@@ -3,16 +3,17 @@
 use arrow::array::ArrayRef;
 use sqlparser::ast::Expr;
 
-use super::TableEditor;
-use super::columns::{field_at, field_at_mut, is_map_key};
+use super::{field_at, field_at_mut, is_map_key};
 use crate::catalog::reconcile::{keeps_keys, widens};
-use crate::catalog::{Schema, StorageId, require_shallow};
+use crate::catalog::{ObjectId, Schema, StorageId, Table, require_shallow};
 use crate::error::{Error, Result};
+use crate::statements::ddl::TableEditor;
 use crate::statements::expression::{Expression, inputs};
 use crate::statements::stored::editions;
 use crate::statements::views;
 use crate::statements::views::BrokenViews;
-use crate::syntax::parse;
+use crate::statements::write::Rules;
+use crate::syntax::parse::{self, refuse};
 use crate::txn::{Txn, duplicate, key_of};
 use crate::value::array::{build, value_at, values};
 use crate::value::cast::{Cast, cast_column, cast_column_in, depends_on_zone};
@@ -71,7 +72,35 @@ fn replace_inside(value: &mut Value, path: &[usize], new: Value) {
 }
 
 impl TableEditor<'_> {
-    pub fn change_type(&mut self, path: &[usize], to: Type, using: Option<&Expr>) -> Result<()> {
+    pub fn change_type(
+        &mut self,
+        path: &[usize],
+        to: Type,
+        domain: Option<ObjectId>,
+        using: Option<&Expr>,
+    ) -> Result<()> {
+        let (id, is_generated) =
+            (self.table.schema.fields[path[0]].id, self.table.is_generated(path[0]));
+        refuse("a nested field", &[(path.len() > 1 && domain.is_some(), "a domain")])?;
+        refuse("a generated column", &[(is_generated && using.is_some(), "USING")])?;
+        if let Some(reader) = self.generated_from(path[0])?.first() {
+            return Err(Error::unsupported(format!(
+                "cannot change the type of a column that generated column \"{reader}\" reads"
+            )));
+        }
+        let indexes = self.drop_indexes_computed_from(path[0])?;
+        if path.len() == 1 {
+            self.edit(|table| {
+                table.domains.remove(&id);
+                table.domains.extend(domain.map(|domain| (id, domain)));
+            })?;
+        }
+        self.retype(path, to, using)?;
+        self.check_domain(path[0], &|rules| rules)?;
+        indexes.into_iter().try_for_each(|index| self.add_index(index))
+    }
+
+    fn retype(&mut self, path: &[usize], to: Type, using: Option<&Expr>) -> Result<()> {
         require_shallow(&to, path.len() - 1)?;
         let (old, mut schema) = (self.table.clone(), Schema::clone(&self.table.schema));
         let field = field_at(&old.schema, path);
@@ -92,7 +121,7 @@ impl TableEditor<'_> {
         }
         // Stored rows can stay if each value only widens, and keys also keep their encoding.
         let widened = align(&field.ty, &to, if in_keys { &keeps_keys } else { &widens });
-        match widened.filter(|_| using.is_none()) {
+        match widened.filter(|_| using.is_none() && !old.is_generated(path[0])) {
             Some(widened) => {
                 field_at_mut(&mut schema, path).ty = widened;
                 self.set_reshaped(schema, path[0])?;
@@ -169,7 +198,19 @@ impl TableEditor<'_> {
     }
 
     /// Writes the live rows to new storage under `schema`, and checks every constraint on them.
-    pub fn rewrite(&mut self, mut schema: Schema, convert: Convert<'_>) -> Result<()> {
+    pub fn rewrite(&mut self, schema: Schema, convert: Convert<'_>) -> Result<()> {
+        self.copy_rows(schema, &|_| {}, convert)?;
+        if self.is_new { Ok(()) } else { self.check_all_rows() }
+    }
+
+    /// Writes the live rows to new storage under `schema`, once `change` has made the rest of the
+    /// definition fit that. Their generated fields are computed anew.
+    pub fn copy_rows(
+        &mut self,
+        mut schema: Schema,
+        change: &dyn Fn(&mut Table),
+        convert: Convert<'_>,
+    ) -> Result<()> {
         let (cx, old, storage) = (self.cx, self.table.clone(), StorageId(self.txn.allocate_id()));
         let mut rows = self
             .txn
@@ -177,12 +218,20 @@ impl TableEditor<'_> {
             .all_rows(&old, "a change that rewrites its rows")?
             .batches(old.schema.fields.clone());
         schema.fields.iter_mut().for_each(clear_initials);
-        self.edit(|table| table.storage = storage)?;
+        self.edit(|table| {
+            table.storage = storage;
+            change(table);
+        })?;
         self.set_schema(schema)?;
         if self.is_new {
             return Ok(());
         }
         let (table, mut count) = (self.table.clone(), 0);
+        let (now, rules) = (self.now(), Rules::of(cx, self.txn, &table)?);
+        let convert: Convert<'_> = &mut |txn, columns| {
+            let mut columns = convert(txn, columns)?;
+            rules.generate_columns(&now, &mut columns).map(|()| columns)
+        };
         // A bulk write keeps only the last of the rows that share a key. If some go missing so, the
         // old rows are written again, one by one, to name that key.
         let (source, before) = (self.txn.home.stack(&old), self.txn.savepoint());
@@ -196,8 +245,7 @@ impl TableEditor<'_> {
             self.txn.roll_back_to(&before)?;
             return self.find_duplicate(&mut source.batches(old.schema.fields.clone()), convert);
         }
-        self.txn.home.note_rewrite(&old, &table)?;
-        self.check_all_rows()
+        self.txn.home.note_rewrite(&old, &table)
     }
 
     fn count_rows(&self) -> Result<usize> {
@@ -231,7 +279,7 @@ impl TableEditor<'_> {
                 self.txn.home.put(&table, row)?;
             }
         }
-        self.check_all_rows()
+        Ok(())
     }
 
     fn check_all_rows(&mut self) -> Result<()> {
@@ -242,8 +290,8 @@ impl TableEditor<'_> {
             self.txn.home.check_index(&table, index, &|| cx.check())?;
         }
         let own = table.foreign_keys.iter().map(|key| (&table, key));
-        own.chain(catalog.references_to(table.id)).try_for_each(|(child, key)| {
-            self.txn.home.check_foreign_key(child, key, &|| cx.check())
-        })
+        own.chain(catalog.references_to(table.id)).filter(|(_, key)| !key.not_valid).try_for_each(
+            |(child, key)| self.txn.home.check_foreign_key(child, key, &|| cx.check()),
+        )
     }
 }
