@@ -158,7 +158,7 @@ impl Connection {
     }
 
     /// Runs statements that have `;` between them and no parameters, as far as the first error.
-    /// All are read in the dialect that is set when it starts, unless they are an SQLite dump.
+    /// All are read in the dialect that is set when it starts, unless they are a dump.
     pub async fn execute_batch(&self, sql: &str) -> Result<()> {
         let sql = sql.to_owned();
         self.link.send(move |router, stop| router.run_script(&sql, stop)).await

@@ -1,10 +1,11 @@
-//! Sends a connection's statements to its session, or through the loader of SQLite's dumps.
+//! Sends a connection's statements to its session, or through the loader of dumps.
 
 use std::sync::Arc;
 
 use super::rows::Column;
 use super::types::Type;
-use crate::dumps::{self, Loader};
+use crate::dumps::Loader;
+use crate::dumps::script::{DumpSource, as_dump};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::Interrupter;
 use crate::session::{Prepared, Session};
@@ -62,16 +63,33 @@ impl Router {
 
     /// Runs each statement of `sql` to its end, stopping at the first error.
     pub fn run_script(&mut self, sql: &str, stop: &Interrupter) -> Result<()> {
+        let source = DumpSource::of(sql);
         let mut run_each = |session: &mut Session| {
-            for parsed in parse::script(sql, session.current_settings()?.dialect) {
-                run(session, &mut self.loader, &Prepared::new(parsed?), &[], stop)?.finish()?;
+            let dialect = session.current_settings()?.dialect;
+            let mut run_one = |session: &mut Session, parsed| {
+                run(session, &mut self.loader, &Prepared::new(parsed), &[], stop)?
+                    .finish()
+                    .map(drop)
+            };
+            // A dump of PostgreSQL has no transaction, so each run of its `INSERT`s is given one.
+            let mut is_in_rows = false;
+            for parsed in parse::script(sql, dialect) {
+                let parsed = parsed?;
+                let is_row = source == Some(DumpSource::Postgres) && parsed.is_insert();
+                if is_row != is_in_rows && (is_in_rows || !session.in_transaction()) {
+                    run_one(
+                        session,
+                        parse::single(if is_row { "BEGIN" } else { "COMMIT" }, dialect)?,
+                    )?;
+                    is_in_rows = is_row;
+                }
+                run_one(session, parsed)?;
             }
-            Ok(())
+            if is_in_rows { run_one(session, parse::single("COMMIT", dialect)?) } else { Ok(()) }
         };
-        if parse::is_sqlite_dump(sql) {
-            dumps::as_dump(&mut self.session, run_each)
-        } else {
-            run_each(&mut self.session)
+        match source {
+            Some(source) => as_dump(&mut self.session, source, run_each),
+            None => run_each(&mut self.session),
         }
     }
 
@@ -89,7 +107,10 @@ impl Router {
     }
 
     pub fn commit(&mut self, stop: &Interrupter) -> Result<()> {
-        self.session.guarded(stop, |session, stop| self.loader.commit(session, stop).map(drop))
+        self.session.guarded(stop, |session, interrupter| match self.loader.is_needed(session) {
+            true => self.loader.commit(session, Call { params: &[], interrupter }).map(drop),
+            false => session.commit(interrupter),
+        })
     }
 }
 
@@ -105,6 +126,7 @@ fn run(
         if loader.is_needed(session) {
             loader.run(session, prepared, call)
         } else {
+            loader.step_aside();
             session.execute(prepared, call)
         }
     })

@@ -3,5 +3,6 @@
 //!
 //! [`split`]: crate::split
 
+pub use crate::dumps::script::DumpSource;
 pub use crate::syntax::lexer::{Dialect, Token, TokenKind, tokens};
 pub use crate::syntax::splitter::{Part, Splitter};

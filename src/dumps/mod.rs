@@ -1,42 +1,62 @@
-//! Loads SQLite's dumps, as a client of a session. Their spellings, and `pg_dump`'s, end in the parser.
+//! Loads other databases' dumps, as a client of a session.
 //!
-//! While `dialect` is `sqlite`, a [`Loader`] stands between the API and the session. It rewrites a
-//! statement into one that means the same here, and has the session run that:
+//! During a dump, in SQLite's dialect, and while foreign keys are off, a [`Loader`] stands between
+//! the API and the session. It turns a statement into one or more that mean the same here, and has
+//! the session run those. Nothing below the parser knows of a dialect.
 //!
-//! - SQLite has no booleans ([`booleans`]), and spells some things differently ([`spellings`]).
-//! - It checks little when something is defined, so its dumps come in an order that Silt would
-//!   refuse. What names a later object waits for the `COMMIT` ([`postponed`]).
+//! | Module | Its job |
+//! |---|---|
+//! | [`script`] | Knows a dump by its first statements, and runs it under its settings |
+//! | [`sqlite`] | Gives each column a type and each value its meaning, and has definitions translated |
+//! | [`translate`] | Writes SQLite's expressions and queries in Silt's SQL |
+//! | [`postgres`] | The few spellings of `pg_dump` that only a server's catalog explains |
+//! | [`postponed`] | Makes what names a later object wait for the `COMMIT` |
+//! | [`rebuild`] | Lets a table be dropped and replaced under its foreign keys and views |
 
-mod booleans;
+mod client;
+mod postgres;
 mod postponed;
-mod spellings;
+mod rebuild;
+pub(crate) mod script;
+mod sqlite;
+mod translate;
 
-use sqlparser::ast::Statement as S;
+use sqlparser::ast::{self, ObjectType, Statement as S};
 
+use self::client::Client;
 use self::postponed::Postponed;
+use self::rebuild::Detached;
+use self::sqlite::Schema;
 use crate::error::Result;
-use crate::interrupt::Interrupter;
 use crate::session::{Prepared, Session};
 use crate::statements::context::Call;
 use crate::statements::output::Output;
-use crate::syntax::Dialect;
-use crate::syntax::parse::Statement;
-
-/// The settings under which a script that is a dump runs. Keys that SQLite keeps apart, such as 1
-/// and '1', must not replace each other here. A script has no way to give warnings.
-const SCRIPT_SETTINGS: [(&str, &str); 3] =
-    [("dialect", "sqlite"), ("on_conflict", "error"), ("on_view_error", "error")];
+use crate::statements::settings::DumpMode;
+use crate::syntax::parse::{self, Statement};
+use crate::syntax::{Dialect, tree};
 
 /// What one connection remembers of the dump that it is loading.
 #[derive(Default)]
 pub(crate) struct Loader {
+    schema: Schema,
     postponed: Postponed,
+    detached: Detached,
 }
 
 impl Loader {
     /// Whether the next statement of `session` must go through [`run`](Self::run).
     pub fn is_needed(&self, session: &Session) -> bool {
-        session.state.settings.dialect == Dialect::Sqlite || self.postponed.waits_in(session)
+        let settings = &session.state.settings;
+        settings.dialect == Dialect::Sqlite
+            || settings.dump_mode != DumpMode::Off
+            || !session.foreign_keys
+            || self.postponed.waits_in(session)
+            || !self.detached.is_empty()
+    }
+
+    /// Forgets what it has seen, since the catalog may now change behind its back.
+    pub fn step_aside(&mut self) {
+        self.schema.clear();
     }
 
     /// Has `session` run what `prepared` means. It must be called inside [`Session::guarded`].
@@ -46,80 +66,107 @@ impl Loader {
         prepared: &Prepared,
         call: Call<'_>,
     ) -> Result<Output> {
-        let Statement::Standard(statement) = &prepared.parsed.statement else {
-            return session.execute(prepared, call);
+        let client = &mut Client { session, call };
+        let output = prepared.parsed.with_stack(|| self.statement(client, prepared))?;
+        self.detached.attach_ready(client)?;
+        if let Statement::ForeignKeys { on: true } = prepared.parsed.statement
+            && !client.session.in_transaction()
+        {
+            self.detached.attach_all(client)?;
+        }
+        Ok(output)
+    }
+
+    /// Creates what waits for the commit, and commits. Gives a warning for each thing that was left
+    /// out. The transaction ends, whether or not this succeeds.
+    pub fn commit(&mut self, session: &mut Session, call: Call<'_>) -> Result<Vec<String>> {
+        let client = &mut Client { session, call };
+        let mut warnings = Vec::new();
+        if client.session.in_transaction() {
+            let created = self.detached.attach_all(client);
+            let created =
+                created.and_then(|()| self.postponed.create_all(client, &mut self.schema));
+            // A position would be one in an earlier statement than the `COMMIT`.
+            warnings = created.map_err(|error| {
+                client.session.roll_back();
+                error.without_position().context("nothing was committed")
+            })?;
+        }
+        client.run("COMMIT").map(|_| warnings)
+    }
+
+    fn statement(&mut self, client: &mut Client<'_>, prepared: &Prepared) -> Result<Output> {
+        let settings = &client.session.state.settings;
+        let is_sqlite = settings.dialect == Dialect::Sqlite;
+        let statement = match &prepared.parsed.statement {
+            Statement::Standard(statement) => &**statement,
+            Statement::AlterTable(alter) if is_sqlite => {
+                return self.schema.alter_table(client, prepared, alter);
+            }
+            _ => return client.execute(prepared),
         };
-        match &**statement {
+        match statement {
             S::Commit { chain: false, .. } => {
-                let warnings = self.commit(session, call.interrupter)?;
+                let warnings = self.commit(client.session, client.call)?;
                 Ok(Output { warnings, ..Output::default() })
             }
-            S::CreateTable(_) | S::CreateView(_) | S::Query(_) | S::Update(_) | S::Delete(_)
-                if session.state.settings.dialect == Dialect::Sqlite =>
+            S::CreateTable(create) => self.create_table(client, prepared, create.clone()),
+            S::Drop { object_type: ObjectType::Table, names, cascade: false, .. }
+                if !client.session.foreign_keys =>
             {
-                prepared
-                    .parsed
-                    .with_stack(|| self.run_rewritten(session, prepared, statement, call))
+                self.detached.drop_tables(client, prepared, names)
             }
-            _ => session.execute(prepared, call),
+            S::Drop { object_type: ObjectType::View, names, .. }
+                if self.detached.forget_view(names) =>
+            {
+                Ok(Output::default())
+            }
+            _ if !is_sqlite => client.execute(prepared),
+            S::CreateView(view) if !view.materialized => {
+                self.postponed.create_view(client, &mut self.schema, view)
+            }
+            S::CreateIndex(create) => self.schema.create_index(client, create),
+            S::Insert(insert) => self.schema.insert(client, prepared, insert),
+            _ => sqlite::run_other(client, prepared, statement),
         }
     }
 
-    /// Creates what was postponed, and commits. Gives a warning for each view that was left out.
-    /// The transaction ends, whether or not this succeeds.
-    pub fn commit(
+    fn create_table(
         &mut self,
-        session: &mut Session,
-        interrupter: &Interrupter,
-    ) -> Result<Vec<String>> {
-        let created = self.postponed.create_all(session, Call { params: &[], interrupter });
-        let warnings = created.inspect_err(|_| session.roll_back())?;
-        session.commit(interrupter)?;
-        Ok(warnings)
-    }
-
-    fn run_rewritten(
-        &mut self,
-        session: &mut Session,
+        client: &mut Client<'_>,
         prepared: &Prepared,
-        statement: &S,
-        call: Call<'_>,
+        mut create: ast::CreateTable,
     ) -> Result<Output> {
-        let catalog = session.read(call, |cx| Ok(cx.reader.catalog().clone()))?;
-        let prepare = |statement: S| Prepared::new(prepared.parsed.with(statement));
-        let mut rewritten = statement.clone();
-        let changed = booleans::quote_truths(&mut rewritten, &catalog)
-            | spellings::like_any_case(&mut rewritten);
-        match rewritten {
-            S::CreateTable(mut create) => {
-                spellings::type_untyped_columns(&mut create, &catalog);
-                spellings::respell_clocks(&mut create)?;
-                self.postponed.create_table(session, create, &catalog, prepare, call)
-            }
-            S::CreateView(_) => {
-                self.postponed.create_view(session, prepare(rewritten), &catalog, call)
-            }
-            _ if changed => session.execute(&prepare(rewritten), call),
-            // This one keeps its plan from one run to the next.
-            _ => session.execute(prepared, call),
+        let settings = &client.session.state.settings;
+        let (dialect, is_dump) = (settings.dialect, settings.dump_mode != DumpMode::Off);
+        if is_dump {
+            refuse_duplicate_keys(&mut create)?;
         }
+        if dialect == Dialect::Sqlite || !client.session.foreign_keys {
+            rebuild::free_constraint_names(&mut create, &*client.catalog()?);
+        }
+        if dialect == Dialect::Sqlite {
+            return self.postponed.create_table(client, &mut self.schema, create);
+        }
+        self.schema.clear();
+        if is_dump {
+            postgres::respell_defaults(&mut create)?;
+        }
+        client.execute(&Prepared::new(prepared.parsed.with(create.into())))
     }
 }
 
-/// Has `run` run a script that is a dump, under a dump's settings, and puts the session's back.
-/// If it fails, the transaction that it began is rolled back.
-pub(crate) fn as_dump(
-    session: &mut Session,
-    run: impl FnOnce(&mut Session) -> Result<()>,
-) -> Result<()> {
-    let (was_in_transaction, had_foreign_keys) = (session.in_transaction(), session.foreign_keys);
-    let saved = session.override_settings(&SCRIPT_SETTINGS);
-    let outcome = run(session);
-    if outcome.is_err() && !was_in_transaction {
-        session.roll_back();
+/// Gives the table the option `on_conflict = 'error'`, since its application expects that error.
+fn refuse_duplicate_keys(create: &mut ast::CreateTable) -> Result<()> {
+    let given = tree::options("CREATE TABLE", &create.table_options)?;
+    if given.iter().any(|(name, _)| name.value.eq_ignore_ascii_case("on_conflict")) {
+        return Ok(());
     }
-    session.restore_settings(saved);
-    // A dump does not turn foreign keys back on by itself.
-    session.foreign_keys |= had_foreign_keys && !session.in_transaction();
-    outcome
+    let value = parse::expression("'error'")?;
+    let option = ast::SqlOption::KeyValue { key: "on_conflict".into(), value };
+    match &mut create.table_options {
+        ast::CreateTableOptions::With(options) => options.push(option),
+        none => *none = ast::CreateTableOptions::With(vec![option]),
+    }
+    Ok(())
 }

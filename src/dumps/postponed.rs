@@ -1,21 +1,21 @@
-//! Foreign keys and views that name what the dump has yet to create. They wait for its `COMMIT`.
+//! Definitions that name what SQLite's dump has yet to create. They wait for its `COMMIT`.
+//!
+//! SQLite checks little when something is defined, so its dumps come in an order that Silt would refuse.
 
-use std::ops::ControlFlow;
+use sqlparser::ast::{self, ColumnOption, ForeignKeyConstraint, ObjectName, TableConstraint};
 
-use sqlparser::ast::{
-    self, ColumnOption, ForeignKeyConstraint, Ident, ObjectName, TableConstraint,
-};
-
-use crate::catalog::{Catalog, ObjectId};
+use super::client::Client;
+use super::sqlite::Schema;
+use crate::catalog::ObjectId;
 use crate::error::{Error, ErrorKind, Result};
-use crate::session::{Prepared, Route, Session, TransactionId};
-use crate::statements::context::Call;
-use crate::statements::ddl;
+use crate::session::{Session, TransactionId};
 use crate::statements::output::Output;
-use crate::statements::settings::OnViewError;
-use crate::syntax::names::qualify;
-use crate::syntax::parse::{AlterAction, AlterTable, Statement};
-use crate::syntax::walk;
+use crate::statements::settings::DumpMode;
+use crate::syntax::names::{last_part, qualify};
+use crate::syntax::tree::quote_qualified;
+
+/// The SQLSTATE of a table or a view that does not exist.
+const UNDEFINED_TABLE: &str = "42P01";
 
 /// The definitions that wait for the commit of one transaction.
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct Postponed {
 
 enum Definition {
     ForeignKey { table: ObjectId, key: Box<ForeignKeyConstraint> },
-    View { name: String, create: Box<Prepared> },
+    View(Box<ast::CreateView>),
 }
 
 /// Whether a definition can wait now. A rollback to a savepoint could not take it back.
@@ -52,25 +52,23 @@ impl Postponed {
     /// them do, since even the unique index that one refers to comes after the rows.
     pub fn create_table(
         &mut self,
-        session: &mut Session,
+        client: &mut Client<'_>,
+        schema: &mut Schema,
         mut create: ast::CreateTable,
-        catalog: &Catalog,
-        prepare: impl Fn(ast::Statement) -> Prepared,
-        call: Call<'_>,
     ) -> Result<Output> {
-        let name = create.name.clone();
+        let (name, catalog, written) = (create.name.clone(), client.catalog()?, create.clone());
         let is_missing =
             |name: &ObjectName| qualify(name).is_ok_and(|name| catalog.find(name).is_none());
         let mut keys = Vec::new();
-        if can_postpone(session) && is_missing(&name) {
+        if can_postpone(client.session) && is_missing(&name) {
             keys = take_foreign_keys(&mut create, |key| {
-                !session.foreign_keys || is_missing(&key.foreign_table)
+                !client.session.foreign_keys || is_missing(&key.foreign_table)
             });
         }
-        let output = session.execute(&prepare(create.into()), call)?;
+        let output = schema.create_table(client, create, &written)?;
         for key in keys {
-            let table = session.read(call, |cx| Ok(cx.table(&name)?.id))?;
-            self.push(session, Definition::ForeignKey { table, key: key.into() });
+            let table = client.session.read(client.call, |cx| Ok(cx.table(&name)?.id))?;
+            self.push(client.session, Definition::ForeignKey { table, key: key.into() });
         }
         Ok(output)
     }
@@ -78,75 +76,58 @@ impl Postponed {
     /// Creates the view, or postpones it if it reads something that does not exist yet.
     pub fn create_view(
         &mut self,
-        session: &mut Session,
-        create: Prepared,
-        catalog: &Catalog,
-        call: Call<'_>,
+        client: &mut Client<'_>,
+        schema: &mut Schema,
+        view: &ast::CreateView,
     ) -> Result<Output> {
-        match session.execute(&create, call) {
-            Err(error)
-                if can_postpone(session)
-                    && let Some(name) = view_lacking_source(&create, catalog, &error) =>
-            {
-                self.push(session, Definition::View { name, create: Box::new(create) });
+        self.create_or_wait(client, schema, Definition::View(Box::new(view.clone())))
+    }
+
+    fn create_or_wait(
+        &mut self,
+        client: &mut Client<'_>,
+        schema: &mut Schema,
+        definition: Definition,
+    ) -> Result<Output> {
+        match definition.create(client, schema) {
+            Err(error) if can_postpone(client.session) && error.sqlstate() == UNDEFINED_TABLE => {
+                self.push(client.session, definition);
                 Ok(Output::default())
             }
             outcome => outcome,
         }
     }
 
-    /// Creates all that waits in the open transaction, and gives a warning for each view that is
+    /// Creates all that waits in the open transaction, and gives a warning for each thing that is
     /// left out. Views may read each other, so those that fail are tried again while any succeeds.
-    pub fn create_all(&mut self, session: &mut Session, call: Call<'_>) -> Result<Vec<String>> {
-        if !self.waits_in(session) {
+    pub fn create_all(
+        &mut self,
+        client: &mut Client<'_>,
+        schema: &mut Schema,
+    ) -> Result<Vec<String>> {
+        if !self.waits_in(client.session) {
             return Ok(Vec::new());
         }
         let mut waiting = std::mem::take(&mut self.definitions);
         loop {
             let (tried, mut failed) = (waiting.len(), Vec::new());
             for definition in waiting {
-                match definition.create(session, call) {
+                match definition.create(client, schema) {
                     Ok(_) => {}
-                    Err(error) if session.in_transaction() && is_in_definition(&error) => {
-                        failed.push((definition, error))
+                    Err(error)
+                        if client.session.in_transaction() && Client::is_in_definition(&error) =>
+                    {
+                        failed.push((definition, error));
                     }
-                    Err(error) => return Err(nothing_committed(error)),
+                    Err(error) => return Err(error),
                 }
             }
             if failed.is_empty() || failed.len() == tried {
-                return warnings_for(failed, session.state.settings.on_view_error);
+                return failed.into_iter().map(|(d, error)| d.leave_out(client, error)).collect();
             }
             waiting = failed.into_iter().map(|(definition, _)| definition).collect();
         }
     }
-}
-
-/// Whether `error` is a fault of the definition, and not of the store or of the connection.
-fn is_in_definition(error: &Error) -> bool {
-    use ErrorKind::{Constraint, InvalidValue, Limit, NotFound, Syntax, Unsupported};
-    matches!(error.kind(), Syntax | NotFound | InvalidValue | Constraint | Limit | Unsupported)
-}
-
-/// Fails unless the dump can do without all that `failed`.
-fn warnings_for(
-    failed: Vec<(Definition, Error)>,
-    on_view_error: OnViewError,
-) -> Result<Vec<String>> {
-    let warning = |(definition, error): (Definition, Error)| match definition {
-        Definition::View { name, .. } if on_view_error == OnViewError::Warn => {
-            Ok(format!("view \"{name}\" was left out: {error}"))
-        }
-        Definition::View { name, .. } => {
-            Err(nothing_committed(error.context(format!("view \"{name}\""))))
-        }
-        Definition::ForeignKey { .. } => Err(nothing_committed(error)),
-    };
-    failed.into_iter().map(warning).collect()
-}
-
-/// The position of `error` is left out, because it is in an earlier statement than the `COMMIT`.
-fn nothing_committed(error: Error) -> Error {
-    error.without_position().context("nothing was committed")
 }
 
 /// Takes the foreign keys that `waits` picks out of `create`.
@@ -175,40 +156,41 @@ fn take_foreign_keys(
     keys
 }
 
-/// The name of the view that `create` defines, if `error` is about a table or a view that it reads
-/// and the catalog lacks.
-fn view_lacking_source(create: &Prepared, catalog: &Catalog, error: &Error) -> Option<String> {
-    let Statement::Standard(statement) = &create.parsed.statement else { return None };
-    let ast::Statement::CreateView(view) = &**statement else { return None };
-    let is_cause = |missing: Error| missing.to_string() == error.to_string();
-    let found = walk::relations(&**statement, |name| match qualify(name) {
-        Ok(name) if catalog.require("table", name).is_err_and(is_cause) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    let name = qualify(&view.name).ok()?;
-    (error.kind() == ErrorKind::NotFound && found.is_break()).then(|| name.to_string())
-}
-
 impl Definition {
-    fn create(&self, session: &mut Session, call: Call<'_>) -> Result<Output> {
-        let (table, key) = match self {
-            Self::View { create, .. } => return session.execute(create, call),
-            Self::ForeignKey { table, key } => (*table, key),
-        };
-        session.write(call, Route::HOME, &|cx, txn| {
+    fn create(&self, client: &mut Client<'_>, schema: &mut Schema) -> Result<Output> {
+        match self {
+            Self::View(view) => schema.create_view(client, view),
             // The table may have been renamed or dropped since.
-            let Some(table) = cx.reader.catalog().get(table) else { return Ok(Output::default()) };
-            let alter = AlterTable {
-                of_view: false,
-                name: [table.namespace(), table.name()]
-                    .map(|part| Ident::with_quote('"', part))
-                    .to_vec()
-                    .into(),
-                if_exists: false,
-                actions: vec![AlterAction::AddConstraint(Box::new((**key).clone().into()))],
-            };
-            ddl::run(cx, txn, &Statement::AlterTable(alter))
-                .map_err(|error| error.context(format_args!("a foreign key of {table}")))
-        })
+            Self::ForeignKey { table, key } => match client.catalog()?.get(*table) {
+                Some(table) => {
+                    let name = quote_qualified(table.qualified_name());
+                    client.run(&format!("ALTER TABLE {name} ADD {key}"))
+                }
+                None => Ok(Output::default()),
+            },
+        }
+    }
+
+    /// The warning that it failed with `error`, if the dump may do without it. Rows that break a
+    /// foreign key are never loaded without it.
+    fn leave_out(&self, client: &Client<'_>, error: Error) -> Result<String> {
+        let named = |kind: &str, name: &ObjectName| {
+            format!("{kind} \"{}\"", last_part(name).map_or("", |name| &name.value))
+        };
+        let what = match self {
+            Self::View(view) => named("view", &view.name),
+            Self::ForeignKey { table, .. } => {
+                format!(
+                    "a foreign key of table \"{}\"",
+                    client.catalog()?.table_by_id(*table)?.name
+                )
+            }
+        };
+        match client.session.state.settings.dump_mode {
+            DumpMode::Lenient if error.kind() != ErrorKind::Constraint => {
+                Ok(format!("{what} was left out: {error}"))
+            }
+            _ => Err(error.context(what)),
+        }
     }
 }

@@ -46,7 +46,7 @@ pub(crate) use self::key::Extremum;
 pub(crate) use self::key::without_key;
 pub(crate) use self::library::datetime::{StatementTime, is_statement_time};
 pub(crate) use self::library::json::reads_jsonb;
-pub(crate) use self::library::returns_set;
+pub(crate) use self::library::{returns_set, sqlite};
 pub(crate) use self::operators::binary_operator;
 pub(crate) use self::power::decimal_power;
 pub(crate) use self::syntax::rewrite_syntax;

@@ -6,7 +6,8 @@
 //!
 //! There is one [`lexer`] and one [`splitter`], which the parser, the shell and users all share, so
 //! they agree on where a string or a statement ends. The trees are sqlparser's, read by the grammar
-//! in [`dialect`]. [`walk`] visits a tree, [`tree`] recognises common shapes in one, and [`types`]
+//! in [`dialect`], or for SQLite's definitions by [`sqlite_grammar`].
+//! [`walk`] visits a tree, [`tree`] recognises common shapes in one, and [`types`]
 //! says which type a written type name means. [`names`] qualifies the name of an object with its schema.
 //! [`constants`] turns literals into parameters, so that like statements can share a plan.
 
@@ -17,6 +18,7 @@ pub(crate) mod lexer;
 pub(crate) mod names;
 pub(crate) mod parse;
 pub(crate) mod splitter;
+mod sqlite_grammar;
 pub(crate) mod tree;
 pub(crate) mod types;
 pub(crate) mod walk;

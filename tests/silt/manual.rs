@@ -122,6 +122,13 @@ fn the_shell_examples_load_save_verify_and_back_up() {
     assert_eq!(sh(&desk, &server, restored), "sum\n2930.65\n");
 }
 
+#[test]
+fn the_rebuilt_table_keeps_its_foreign_key() {
+    let rows = "INSERT INTO author VALUES (1, 'Ada'); INSERT INTO book VALUES (1);
+        DELETE FROM author; SELECT count(*) FROM book";
+    assert_eq!(Desk::new().csv("db", &(blocks("docs/dumps.md", "sql").concat() + rows)), "0\n");
+}
+
 /// Needs `sqlite3`, and the PostgreSQL that `SILT_POSTGRES` names, where it makes and drops `shop`.
 #[test]
 #[ignore = "needs SILT_POSTGRES"]
@@ -137,7 +144,7 @@ fn the_dump_examples_load_and_save() {
         trap 'psql -Xq "$postgres" -c "DROP DATABASE shop"' EXIT
         psql -Xq "$postgres dbname=shop" -c 'CREATE TABLE b AS SELECT 2 AS n'
     "#;
-    sh(&desk, &server, &(prepare.to_owned() + &blocks("docs/import-export.md", "sh").concat()));
+    sh(&desk, &server, &(prepare.to_owned() + &blocks("docs/dumps.md", "sh").concat()));
     let restore = desk.read("backup.sql") + "SELECT * FROM a, b";
     assert_eq!(desk.csv("restored.db", &restore), "1,2\n");
 }

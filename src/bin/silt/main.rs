@@ -6,6 +6,7 @@
 mod commands;
 mod copy_stream;
 mod failure;
+mod load;
 mod maintenance;
 mod output;
 mod repl;
@@ -14,7 +15,6 @@ mod script;
 mod session;
 mod slt;
 mod sql;
-mod sqlite_dump;
 mod style;
 mod watch;
 #[cfg(feature = "distributed")]

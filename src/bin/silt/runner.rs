@@ -7,10 +7,10 @@ use siltdb::script::{Part, Splitter};
 use crate::commands::{self, Next};
 use crate::copy_stream;
 use crate::failure::{Failure, Origin, Result};
+use crate::load::Dump;
 use crate::script::Script;
-use crate::session::{Scope, Session};
+use crate::session::Session;
 use crate::sql::starts_with_any;
-use crate::sqlite_dump::Dump;
 use crate::style::Style;
 
 /// How deep `.read` may nest. A script that reads itself stops here.
@@ -21,10 +21,10 @@ pub fn run_script(session: &mut Session, mut script: Script) -> Result<()> {
         return Err(Failure::new(format!("scripts read each other {MAX_DEPTH} deep")));
     }
     session.depth += 1;
-    let mut dump = Dump::Starting(0);
+    let mut dump = Dump::default();
     let outcome = run_lines(session, &mut script, &mut dump);
     session.depth -= 1;
-    outcome.and(dump.finish(session))
+    dump.finish(session, outcome)
 }
 
 fn run_lines(session: &mut Session, script: &mut Script, dump: &mut Dump) -> Result<()> {
@@ -45,6 +45,9 @@ fn run_lines(session: &mut Session, script: &mut Script, dump: &mut Dump) -> Res
         }
         // Only the last line lacks its line end, and a terminal would wait if it were read again.
         let is_last = !has_more || !text.ends_with('\n');
+        if !splitter.is_pending() {
+            dump.see_line(session, &text)?;
+        }
         splitter.push(text);
         if is_last {
             splitter.finish();
@@ -52,11 +55,11 @@ fn run_lines(session: &mut Session, script: &mut Script, dump: &mut Dump) -> Res
         while let Some(mut statement) = splitter.next_part(|| session.dialect()) {
             statement.line += copied_lines;
             let lines_before = script.lines_read;
-            let scope = scope_of(&statement.text, session, dump);
-            let outcome = match garbled >= statement.line {
-                true => Err(Failure::new(format!("line {garbled} is not valid UTF-8"))),
-                false => run_part(session, &statement, script),
-            };
+            let (outcome, scope) =
+                dump.run(session, &statement, |session| match garbled >= statement.line {
+                    true => Err(Failure::new(format!("line {garbled} is not valid UTF-8"))),
+                    false => run_part(session, &statement, script),
+                });
             copied_lines += script.lines_read - lines_before;
             let origin = Origin { script: script.name.as_deref(), statement: &statement };
             session.settle(outcome, Some(origin), scope)?;
@@ -70,16 +73,6 @@ fn run_lines(session: &mut Session, script: &mut Script, dump: &mut Dump) -> Res
         if is_last {
             return Ok(());
         }
-    }
-}
-
-fn scope_of(sql: &str, session: &Session, dump: &Dump) -> Scope {
-    if dump.can_do_without(sql) {
-        Scope::Alone
-    } else if starts_with_any(sql, &["begin", "start", "savepoint"]) {
-        Scope::Transaction
-    } else {
-        session.scope()
     }
 }
 

@@ -160,6 +160,12 @@ impl Session {
         flushed
     }
 
+    /// Reports a failure that belongs to no one statement. The session goes on.
+    pub fn report(&mut self, failure: &Failure) {
+        failure.report(None);
+        self.failed |= !self.interactive;
+    }
+
     /// Makes what runs from now on show its progress, and lets Ctrl-C cancel it.
     pub fn start_watching(&self) {
         self.watch.start(|| self.connection.cancel_handle());

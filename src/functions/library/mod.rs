@@ -20,6 +20,7 @@ mod opaque;
 mod patterns;
 mod regexp;
 mod series;
+pub(crate) mod sqlite;
 mod strings;
 mod vectors;
 
@@ -50,6 +51,7 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         patterns::functions(),
         regexp::functions(),
         series::functions(),
+        sqlite::functions(),
         strings::functions(),
         vectors::functions(),
         others(),

@@ -8,8 +8,9 @@ use crate::value::{Type, Value};
 
 pub(super) fn functions() -> Vec<Function> {
     let like = row!([Text(pattern), Text(escape)], Type::Text, like_escape(pattern, escape));
+    let usual = row!([Text(pattern)], Type::Text, similar(pattern, "\\"));
     let similar = row!([Text(pattern), Text(escape)], Type::Text, similar(pattern, escape));
-    vec![Function::new("like_escape", [like]), Function::new("similar_to_escape", [similar])]
+    vec![Function::new("like_escape", [like]), Function::new("similar_to_escape", [usual, similar])]
 }
 
 fn escape_character(escape: &str) -> Result<Option<char>> {

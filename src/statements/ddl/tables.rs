@@ -17,7 +17,7 @@ use crate::statements::write::{Writer, usual_on_key};
 use crate::statements::{settings, views};
 use crate::syntax::carried;
 use crate::syntax::names::{at_name, qualify};
-use crate::syntax::parse::{AlterAction, AlterTable, at, refuse};
+use crate::syntax::parse::{self, AlterAction, AlterTable, at, refuse};
 use crate::syntax::tree;
 use crate::txn::Txn;
 use crate::value::Field;
@@ -155,6 +155,12 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
         (Some(Object::View(view)), [AlterAction::RenameTable(to)]) => {
             let renamed = View { name: qualify(to)?.name.into(), ..View::clone(view) };
             return txn.catalog_mut().put(Object::View(Arc::new(renamed)));
+        }
+        (Some(Object::View(view)), [AlterAction::SetOption { name, value: Some(table) }])
+            if name.value.eq_ignore_ascii_case("initial_rows") =>
+        {
+            let view = view.clone();
+            return views::give_rows(cx, txn, &view, cx.table(&parse::name(table)?)?);
         }
         _ => {}
     }

@@ -143,7 +143,7 @@ fn with_clause<const N: usize>(options: [(&str, Option<String>); N]) -> String {
     if set.is_empty() { String::new() } else { format!(" WITH ({})", set.join(", ")) }
 }
 
-pub(super) fn foreign_key_sql(
+pub(crate) fn foreign_key_sql(
     catalog: &Catalog,
     table: &Table,
     key: &ForeignKey,
@@ -168,7 +168,7 @@ pub(super) fn foreign_key_sql(
     Ok(sql + if key.deferred { " INITIALLY DEFERRED" } else { "" })
 }
 
-pub(super) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
+pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
     let columns: Vec<_> = view.columns.iter().map(|name| quote(name)).collect();
     let options = view.log.as_ref().map(|log| {
         let event_time = log.event_time.map(|position| log.fields[position].name.clone());

@@ -3,7 +3,7 @@
 //! Each is made afresh, as rows in memory, from the statement's catalog or from the engine's state.
 //! Only a view's or a file's columns cannot be read off those, so the caller finds them.
 
-mod definitions;
+pub(crate) mod definitions;
 pub(crate) mod show;
 pub(crate) mod system;
 

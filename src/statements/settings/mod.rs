@@ -32,6 +32,7 @@ pub(crate) const NAMES: [&str; 21] = [
     "auto_compact",
     "busy_timeout",
     "dialect",
+    "dump_mode",
     "durability",
     "file_access",
     "history",
@@ -41,7 +42,6 @@ pub(crate) const NAMES: [&str; 21] = [
     "memory_limit",
     "memtable_size",
     "on_conflict",
-    "on_view_error",
     "search_path",
     "short_path",
     "statement_timeout",
@@ -56,8 +56,8 @@ const DIALECT: [(&str, Dialect); 2] = [("silt", Dialect::Silt), ("sqlite", Diale
 const DURABILITY: [(&str, Durability); 2] =
     [("durable", Durability::Durable), ("buffered", Durability::Buffered)];
 const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
-const ON_VIEW_ERROR: [(&str, OnViewError); 2] =
-    [("error", OnViewError::Fail), ("warn", OnViewError::Warn)];
+const DUMP_MODE: [(&str, DumpMode); 3] =
+    [("off", DumpMode::Off), ("strict", DumpMode::Strict), ("lenient", DumpMode::Lenient)];
 
 /// What is assumed of a machine that does not tell.
 const UNKNOWN_MEMORY: u64 = 2 << 30;
@@ -79,11 +79,13 @@ pub(crate) enum Access {
     ReadOnly,
 }
 
-/// What `COMMIT` does about a view of a SQLite dump that waited for it and still cannot be created.
+/// Whether the connection is loading a dump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum OnViewError {
-    Fail,
-    Warn,
+pub(crate) enum DumpMode {
+    Off,
+    Strict,
+    /// `COMMIT` leaves out, with a warning, what waited for it and still cannot be created.
+    Lenient,
 }
 
 #[derive(Clone, Debug)]
@@ -94,7 +96,7 @@ pub(crate) struct Settings {
     pub history: Duration,
     /// `on_conflict`: whether `INSERT` replaces a row that has its key.
     pub replaces: bool,
-    pub on_view_error: OnViewError,
+    pub dump_mode: DumpMode,
     pub short_path: bool,
     /// Zero for none.
     pub statement_timeout: Duration,
@@ -125,7 +127,7 @@ impl Default for Settings {
             durability: Durability::Durable,
             history: Duration::ZERO,
             replaces: true,
-            on_view_error: OnViewError::Fail,
+            dump_mode: DumpMode::Off,
             short_path: true,
             statement_timeout: Duration::ZERO,
             dialect: Dialect::Silt,
@@ -176,7 +178,7 @@ impl Settings {
                 self.tuning.memtable_size = size(value, 1 << 10..=1 << 30).map_err(named)?
             }
             "on_conflict" => self.replaces = on_conflict(value)?,
-            "on_view_error" => self.on_view_error = choice(value, &ON_VIEW_ERROR).map_err(named)?,
+            "dump_mode" => self.dump_mode = choice(value, &DUMP_MODE).map_err(named)?,
             "short_path" => self.short_path = boolean(value).map_err(named)?,
             "statement_timeout" => self.statement_timeout = parse_duration(value).map_err(named)?,
             "threads" => self.tuning.threads = count(value, 1..=1024).map_err(named)?,
@@ -229,7 +231,7 @@ impl Settings {
             "memory_limit" => size(self.tuning.memory_limit),
             "memtable_size" => size(self.tuning.memtable_size),
             "on_conflict" => label(self.replaces, &ON_CONFLICT),
-            "on_view_error" => label(self.on_view_error, &ON_VIEW_ERROR),
+            "dump_mode" => label(self.dump_mode, &DUMP_MODE),
             "short_path" => self.short_path.to_string(),
             "statement_timeout" if self.statement_timeout.is_zero() => "none".into(),
             "statement_timeout" => duration(self.statement_timeout),

@@ -11,7 +11,7 @@ use arrow::compute::filter;
 use sqlparser::ast::{Expr, SelectItem};
 
 use crate::catalog::{Object, Table, View, ViewLogSpec};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::row_expr::RowExpr;
 use crate::statements::context::{Call, ConnectionState, Context, Intent};
 use crate::statements::expression::inputs;
@@ -45,6 +45,57 @@ pub(super) fn fill(cx: &Context<'_>, txn: &mut Txn, view: &Arc<View>) -> Result<
     compiled.run(cx, txn, spec, &rows)
 }
 
+/// Makes the rows of `table` the first rows of `view`, in place of those that its query gives. This
+/// is how a dump brings back rows whose sources have since been changed or deleted.
+pub(crate) fn give_rows(cx: &Context<'_>, txn: &mut Txn, view: &View, table: &Table) -> Result<()> {
+    let is_new = txn.home.snapshot.state.catalog.get(view.id).is_none();
+    let Some(spec) = view.log.as_ref().filter(|_| is_new) else {
+        return Err(Error::invalid(format!(
+            "\"{}\" can be given rows only if it is append-only, and this transaction created it",
+            view.name
+        )));
+    };
+    if table.columns().len() != spec.fields.len() {
+        let problem = format!("\"{}\" must have the columns of \"{}\"", table.name, view.name);
+        return Err(Error::invalid(problem));
+    }
+    let mut next = txn.home.all_rows(table, "append-only views")?.batches(table.columns().to_vec());
+    write_log(cx, txn, spec, &mut || {
+        let Some(block) = next()? else { return Ok(None) };
+        let types = table.columns().iter().zip(&spec.fields);
+        let cast = |(array, (from, to)): (&ArrayRef, (&Field, &Field))| {
+            cast_column(array, &from.ty, &to.ty, Cast::Assignment)
+        };
+        block.iter().zip(types).map(cast).collect::<Result<_>>().map(Some)
+    })?;
+    txn.home.keep_view_rows(spec.storage);
+    Ok(())
+}
+
+/// Sets the blocks that `next` gives as what `txn` adds to a view's log.
+fn write_log(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    spec: &ViewLogSpec,
+    next: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>,
+) -> Result<()> {
+    let shard = txn.home.shard.clone();
+    // The writer spills to a file once it has many rows, and only the shard's writer may make one.
+    shard.claim()?;
+    let (mut writer, mut values) = (SegmentWriter::new(shard.files(), spec), Vec::new());
+    while let Some(columns) = next()? {
+        cx.check()?;
+        for row in 0..columns.first().map_or(0, |first| first.len()) {
+            values.clear();
+            let cells = columns.iter().zip(&spec.fields);
+            values.extend(cells.map(|(array, field)| value_at(array, row, &field.ty)));
+            writer.push(&values)?;
+        }
+    }
+    txn.home.set_view_rows(spec.storage, writer.finish(shard.tuning().flush_bytes() / 4)?);
+    Ok(())
+}
+
 /// Adds to `txn`, which is about to commit, the rows that its upserts give each view.
 pub(crate) fn derive_log_rows(
     connection: &ConnectionState,
@@ -66,6 +117,7 @@ pub(crate) fn derive_log_rows(
         let (is_new, was_emptied) =
             (before.get(view.id).is_none(), before.table_stored_in(table.storage).is_none());
         let derived = match txn.home.upserts(table)? {
+            _ if txn.home.keeps_view_rows(spec.storage) => continue,
             None if !(is_new && was_emptied) => continue,
             Some(upserts) if !is_new => CompiledView::of(&cx, txn, view)
                 .and_then(|compiled| compiled.run(&cx, txn, spec, &upserts)),
@@ -154,7 +206,6 @@ impl CompiledView {
         spec: &ViewLogSpec,
         rows: &LayerStack,
     ) -> Result<()> {
-        let shard = txn.home.shard.clone();
         // A view that reads no column still needs one, to know how many rows there are.
         let counted = self.table.schema.key_fields().take(usize::from(self.used.is_empty()));
         let mut next = rows
@@ -166,11 +217,8 @@ impl CompiledView {
                 .map(|i| block[self.used.partition_point(|used| used < i)].clone());
             expr.evaluate(&inputs.collect::<Vec<_>>(), block[0].len())
         };
-        // The writer spills to a file once it has many rows, and only the shard's writer may make one.
-        shard.claim()?;
-        let (mut writer, mut values) = (SegmentWriter::new(shard.files(), spec), Vec::new());
-        while let Some(mut block) = next()? {
-            cx.check()?;
+        write_log(cx, txn, spec, &mut || {
+            let Some(mut block) = next()? else { return Ok(None) };
             if let Some(condition) = &self.filter {
                 let passes = evaluate(condition, &block)?;
                 block = block
@@ -179,26 +227,13 @@ impl CompiledView {
                     .collect::<Result<_, _>>()?;
             }
             if block[0].is_empty() {
-                continue;
+                return Ok(Some(Vec::new()));
             }
             let column = |(expr, field): (&RowExpr, &Field)| match evaluate(expr, &block)? {
                 array if *expr.ty() == field.ty => Ok(array),
                 array => cast_column(&array, expr.ty(), &field.ty, Cast::Assignment),
             };
-            let columns =
-                self.columns.iter().zip(&spec.fields).map(column).collect::<Result<Vec<_>>>()?;
-            for row in 0..block[0].len() {
-                values.clear();
-                values.extend(
-                    columns
-                        .iter()
-                        .zip(&spec.fields)
-                        .map(|(array, field)| value_at(array, row, &field.ty)),
-                );
-                writer.push(&values)?;
-            }
-        }
-        txn.home.set_view_rows(spec.storage, writer.finish(shard.tuning().flush_bytes() / 4)?);
-        Ok(())
+            self.columns.iter().zip(&spec.fields).map(column).collect::<Result<_>>().map(Some)
+        })
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::{self, CreateTableOptions};
 
-pub(crate) use self::log_rows::derive_log_rows;
+pub(crate) use self::log_rows::{derive_log_rows, give_rows};
 use super::context::Context;
 use super::resolver::Resolver;
 use super::stored::dependencies::dependents;

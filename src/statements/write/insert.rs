@@ -4,8 +4,8 @@ use arrow::array::ArrayRef;
 
 use super::rules::fit;
 use super::upsert::Upserter;
+use super::value_of;
 use super::writer::{Writer, usual_on_key};
-use super::{sqlite_values, value_of};
 use crate::catalog::Table;
 use crate::error::Result;
 use crate::plan::bind::write::require_writable;
@@ -13,7 +13,6 @@ use crate::plan::statement::{Insert, InsertSource, OnKey, QueryId, ValuesRow};
 use crate::statements::context::Context;
 use crate::statements::resolver::Resolver;
 use crate::statements::run::{ForBatches, PlannedQuery, Queries, QueryRows};
-use crate::syntax::Dialect;
 use crate::syntax::parse::{Overriding, Piece};
 use crate::value::array::build;
 use crate::value::{Field, Type, Value};
@@ -98,9 +97,7 @@ impl Inserter<'_, '_> {
     /// Inserts the rest of a long `VALUES`. As far as it is plain literals, it is one bulk write.
     fn pieces(&mut self, pieces: &[Piece]) -> Result<()> {
         let (cx, table, positions) = (self.cx, self.writer.table, self.positions);
-        // SQLite's dialect gives some literals another meaning, and a prepared statement may have
-        // been cut up under another dialect than it runs in.
-        let may_skip_parser = cx.settings().short_path && cx.settings().dialect == Dialect::Silt;
+        let may_skip_parser = cx.settings().short_path;
         let literals = |piece: &Piece| may_skip_parser.then(|| piece.literals(positions.len()))?;
         let mut pieces = pieces.iter().map(|piece| (piece, literals(piece))).peekable();
         // Only the first run of literal pieces is written in bulk. Each bulk write leaves a layer,
@@ -136,18 +133,8 @@ impl Inserter<'_, '_> {
 
     /// `cells` has, for each of the positions, the statement's value or `None` for the default.
     fn row(&mut self, cells: impl Iterator<Item = Option<Value>>) -> Result<()> {
-        let mut given = self.positions.iter().copied().zip(cells);
-        let (row, may_have_taken_key) = match self.cx.settings().dialect {
-            Dialect::Sqlite => {
-                let table = self.writer.table;
-                let stored = given.by_ref().map(|(position, value)| {
-                    Ok((position, sqlite_values::as_stored(table, position, value)?))
-                });
-                let stored = stored.collect::<Result<Vec<_>>>()?;
-                self.writer.complete(stored)?
-            }
-            Dialect::Silt => self.writer.complete(given)?,
-        };
+        let given = self.positions.iter().copied().zip(cells);
+        let (row, may_have_taken_key) = self.writer.complete(given)?;
         let on_key = if may_have_taken_key { OnKey::Fail } else { self.on_key };
         match &mut self.upserter {
             Some(upserter) => upserter.upsert(self.writer, row, on_key),

@@ -10,7 +10,6 @@ mod domains;
 mod generated;
 mod insert;
 mod rules;
-mod sqlite_values;
 mod upsert;
 mod with;
 mod writer;

@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::expression::{Expression, Inputs, inputs};
 use crate::statements::stored::editions;
-use crate::syntax::Dialect;
 use crate::syntax::tree::literal;
 use crate::txn::{Txn, describe};
 use crate::value::array::{build, repeat, unpadded_at, value_at, values};
@@ -49,14 +48,6 @@ impl Fallback {
     }
 }
 
-fn how(cx: &Context<'_>, field: &Field) -> Cast {
-    if field.ty == Type::Boolean && cx.settings().dialect == Dialect::Sqlite {
-        Cast::Explicit
-    } else {
-        Cast::Assignment
-    }
-}
-
 fn in_column(table: &Table, field: &Field) -> impl FnOnce(Error) -> Error {
     move |error| error.context(format!("column \"{}\" of \"{}\"", field.name, table.name))
 }
@@ -65,7 +56,7 @@ fn in_column(table: &Table, field: &Field) -> impl FnOnce(Error) -> Error {
 pub(super) fn fit(cx: &Context<'_>, table: &Table, field: &Field, value: Value) -> Result<Value> {
     let value = localize(value, &field.ty, cx.settings().zone);
     value
-        .and_then(|value| cast_value(value, &field.ty, how(cx, field)))
+        .and_then(|value| cast_value(value, &field.ty, Cast::Assignment))
         .map_err(in_column(table, field))
 }
 
@@ -88,7 +79,7 @@ pub(super) fn fit_array(
         {
             cast_column_in(array, &from, &field.ty, zone)
         }
-        _ => cast_array(array, &field.ty, how(cx, field)),
+        _ => cast_array(array, &field.ty, Cast::Assignment),
     };
     fitted.map_err(in_column(table, field))
 }

@@ -5,6 +5,7 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::foreign::tuning;
 use super::sequence::{SequenceOption, sequence_options};
 use super::terms::{Parsing, cascade, path, take_word, take_words};
 
@@ -94,8 +95,15 @@ pub(super) fn table(p: &mut Parser<'_>) -> Parsing<AlterTable> {
         of_view: false,
         if_exists,
         name: p.parse_object_name(false)?,
-        actions: p.parse_comma_separated(action)?,
+        actions: actions(p)?,
     })
+}
+
+/// Those that only tune a server are passed over.
+fn actions(p: &mut Parser<'_>) -> Parsing<Vec<AlterAction>> {
+    let all =
+        p.parse_comma_separated(|p| (!tuning::take_action(p)?).then(|| action(p)).transpose());
+    Ok(all?.into_iter().flatten().collect())
 }
 
 fn action(p: &mut Parser<'_>) -> Parsing<AlterAction> {

@@ -6,11 +6,12 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::foreign::sqlite;
 use super::own::connection::{self, SettingScope};
 use super::own::{create, schema, user_types};
 use super::sequence::sequence_options;
 use super::terms::{Parsing, at_end, integer, take_word, take_words};
-use super::{Statement, alter, copy, postgres, sqlite};
+use super::{Statement, alter, copy, postgres};
 use crate::syntax::Dialect;
 
 /// A statement that moves or keeps committed rows, and so is no commit.
@@ -44,6 +45,7 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if take_word(p, "COMPACT") {
         Statement::Upkeep(Upkeep::Compact(table(p)?))
     } else if p.parse_keyword(K::VACUUM) {
+        take_word(p, "ANALYZE");
         Statement::Upkeep(Upkeep::Vacuum)
     } else if p.parse_keywords(&[K::CREATE, K::SNAPSHOT]) {
         let if_not_exists = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);

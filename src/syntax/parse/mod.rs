@@ -7,6 +7,7 @@
 //! 3. [`rewrite`], [`respell`], [`sqlite`] and [`printable`] respell what sqlparser
 //!    would get wrong, and
 //!    [`parameters`] numbers the parameters.
+//!    [`left_out`] refuses what Silt lacks on purpose, and [`tuning`] drops what only tunes a server.
 //! 4. [`grammar`] parses the statements that are Silt's own, and leaves the rest to sqlparser.
 //!
 //! A tree can be as high as its text is long, and all that walks one recurses. So the tokens are
@@ -17,7 +18,7 @@ mod own;
 mod respell;
 
 mod copy;
-
+mod foreign;
 mod grammar;
 mod literals;
 mod long;
@@ -29,7 +30,6 @@ mod refused;
 mod rewrite;
 
 mod sequence;
-mod sqlite;
 mod terms;
 mod tokens;
 
@@ -42,6 +42,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(crate) use self::alter::{AlterAction, AlterTable, ColumnChange};
 pub(crate) use self::copy::{Copy, CopySource};
+pub(crate) use self::foreign::sqlite::{OpenType, literal as sqlite_literal};
 pub(crate) use self::grammar::Upkeep;
 pub(crate) use self::long::Piece;
 pub(crate) use self::own::connection::ConnectionStatement;
@@ -51,10 +52,11 @@ pub(crate) use self::own::user_types::{
 };
 pub(crate) use self::respell::writes::{Overriding, does_nothing, overriding};
 pub(crate) use self::sequence::SequenceOption;
-pub(crate) use self::sqlite::{UNTYPED, is_dump as is_sqlite_dump};
 
+use self::foreign::{left_out, sqlite, tuning};
 use self::tokens::Source;
 use super::dialect::{NULL_SAFE_EQUALS, SiltDialect};
+use super::sqlite_grammar::SqliteGrammar;
 use super::{carried, splitter};
 use crate::catalog::Edition;
 use crate::error::{Error, Result};
@@ -131,6 +133,10 @@ impl Parsed {
     /// Runs `work` with enough stack to walk, copy or drop the syntax tree, on any thread.
     pub fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
         stacker::maybe_grow(self.stack, 2 * self.stack, work)
+    }
+
+    pub fn is_insert(&self) -> bool {
+        matches!(&self.statement, Statement::Standard(s) if matches!(**s, ast::Statement::Insert(_)))
     }
 
     /// The same with another statement, whose tree is no higher.
@@ -231,8 +237,15 @@ pub(crate) fn name(text: &str) -> Result<ObjectName> {
 }
 
 fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+    parser_by(&SiltDialect, tokens)
+}
+
+fn parser_by(
+    grammar: &'static dyn sqlparser::dialect::Dialect,
+    tokens: Vec<TokenWithSpan>,
+) -> Parser<'static> {
     // A level of nesting takes the parser up to three levels of its own.
-    Parser::new(&SiltDialect)
+    Parser::new(grammar)
         .with_recursion_limit(3 * MAX_NESTING + 50)
         .with_tokens_with_locations(tokens)
 }
@@ -280,10 +293,15 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
     if tokens.is_empty() {
         return Ok(parsed);
     }
+    left_out::refuse(&tokens)?;
+    tuning::strip(&mut tokens);
     printable::respell(&mut tokens)?;
     let has_colon = tokens.iter().any(|token| token.token == Token::Colon);
     stacker::maybe_grow(stack, 2 * stack, || {
-        let mut parser = parser(tokens);
+        let mut parser = match dialect == Dialect::Sqlite && sqlite::is_definition(&tokens) {
+            true => parser_by(&SqliteGrammar, tokens),
+            false => parser(tokens),
+        };
         postgres::refuse_routine(&mut parser)?;
         parsed.statement = grammar::statement(&mut parser, dialect)
             .map_err(|error| refused::find(&parser).unwrap_or_else(|| syntax_error(error)))?;

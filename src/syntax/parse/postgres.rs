@@ -4,6 +4,7 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::foreign::tuning;
 use super::terms::{Parsing, path, plain_value, skip_rest, take_word};
 use super::{Statement, at};
 
@@ -31,6 +32,8 @@ pub(super) fn take_server_statement(p: &mut Parser<'_>) -> Parsing<bool> {
         K::SET => idle_setting,
         K::SELECT if is_qualified => search_path,
         K::ALTER => owner,
+        K::ANALYZE => tuning::analyze,
+        K::CREATE => tuning::extension,
         K::GRANT | K::REVOKE | K::COMMENT => rest,
         _ => return Ok(false),
     };

@@ -24,6 +24,8 @@ pub(crate) struct Uncommitted {
     /// Whether it moved a counter by name, which is a change even if no row was written.
     pub moved_counter: bool,
     pub view_rows: Vec<(StorageId, Arc<Segment>)>,
+    /// The new view logs whose first rows were given, and are not to be computed.
+    pub given_views: Vec<StorageId>,
     /// The storage that a table's rewrite filled, with its write set just after that. Those rows
     /// are only copies, and so not new to a view log.
     pub rewritten: Vec<(StorageId, WriteSet)>,
@@ -43,6 +45,7 @@ impl Uncommitted {
             counters: SmallVec::new(),
             moved_counter: false,
             view_rows: Vec::new(),
+            given_views: Vec::new(),
             rewritten: Vec::new(),
             new_unique: Vec::new(),
             deferrals: Vec::new(),

@@ -49,6 +49,15 @@ impl ShardTxn {
         }
     }
 
+    /// Notes that the rows which have been set for the view log in `storage` are final.
+    pub fn keep_view_rows(&mut self, storage: StorageId) {
+        self.uncommitted.given_views.push(storage);
+    }
+
+    pub fn keeps_view_rows(&self, storage: StorageId) -> bool {
+        self.uncommitted.given_views.contains(&storage)
+    }
+
     /// Makes `segments` all that the commit adds to the view log in `storage`.
     pub fn set_view_rows(&mut self, storage: StorageId, segments: Vec<Arc<Segment>>) {
         self.uncommitted.view_rows.retain(|(id, _)| *id != storage);

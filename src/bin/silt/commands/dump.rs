@@ -32,30 +32,55 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let sharded = session.connection().query(members, &[])?.map(|row| row?.get(0));
     let (sharded, mut postponed) = (sharded.collect::<siltdb::Result<Vec<String>>>()?, Vec::new());
     let generated = session.fetch(GENERATED, &[])?;
+    let append_only = session.fetch("SELECT DISTINCT view_name FROM silt.view_logs", &[])?.concat();
+    let settings: Vec<_> = objects.extract_if(.., |object| object.kind == "setting").collect();
+    let write_table = |session: &mut Session, table: &Object| {
+        write_rows(session, table, &table.full_name(quote_name), &generated)
+    };
     session.output.line("BEGIN;")?;
     for object in objects {
-        if object.kind == "materialized view" {
-            session.output.line(
-                "-- This view starts again from its table's rows; silt backup keeps its own.",
-            )?;
-        }
         session.output.line(&format!("{};", object.sql))?;
         match object.kind.as_str() {
             "table" if sharded.contains(&object.name) => postponed.push(object),
-            "table" => write_rows(session, &object, &generated)?,
+            "table" => write_table(session, &object)?,
+            "materialized view" if append_only.contains(&object.name) => {
+                write_view_rows(session, &object)?;
+            }
             _ => {}
         }
     }
     session.output.line("COMMIT;")?;
     // A transaction can write only one shard.
-    postponed.iter().try_for_each(|table| write_rows(session, table, &generated))
+    postponed.iter().try_for_each(|table| write_table(session, table))?;
+    // These take effect at once, and must not change how the rest loads.
+    settings.iter().try_for_each(|setting| session.output.line(&format!("{};", setting.sql)))
 }
 
-/// `generated` has the schema, the table and the name of each column that takes no value.
-fn write_rows(session: &mut Session, object: &Object, generated: &[Vec<String>]) -> Result<()> {
+/// The rows of an append-only view reach it through a table, since it cannot be written.
+fn write_view_rows(session: &mut Session, view: &Object) -> Result<()> {
+    let (taken, mut table) = (schema::objects(session, &[])?, String::from("view_rows"));
+    while taken.iter().any(|object| schema::same_name(&object.name, &table)) {
+        table.push('_');
+    }
+    let name = view.full_name(quote_name);
+    session.output.line(&format!("CREATE TABLE {table} AS SELECT * FROM {name} LIMIT 0;"))?;
+    write_rows(session, view, &table, &[])?;
+    let give = format!("ALTER MATERIALIZED VIEW {name} SET (initial_rows = '{table}');");
+    session.output.line(&give)?;
+    session.output.line(&format!("DROP TABLE {table};"))
+}
+
+/// Writes the rows of `object` as `INSERT`s into `table`. `generated` has the schema, the table and
+/// the name of each column that takes no value.
+fn write_rows(
+    session: &mut Session,
+    object: &Object,
+    table: &str,
+    generated: &[Vec<String>],
+) -> Result<()> {
     // A bare name could mean a temporary table, or one along the search path.
     let source = format!("{}.{}", quote_name(&object.schema), quote_name(&object.name));
-    let (table, mut statement, mut rows) = (object.full_name(quote_name), String::new(), 0);
+    let (mut statement, mut rows) = (String::new(), 0);
     let found = session.connection().query(&format!("SELECT * FROM {source}"), &[])?;
     let is_generated = |column: &Column| {
         generated.iter().any(|other| *other == [&*object.schema, &*object.name, column.name()])

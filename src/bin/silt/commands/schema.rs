@@ -44,8 +44,9 @@ pub fn objects(session: &mut Session, patterns: &[&str]) -> Result<Vec<Object>> 
         let [kind, name, table, sql, schema] = row.try_into().ok()?;
         Some(Object { kind, name, table, sql, schema })
     });
-    let wanted = |object: &Object| {
-        object.is_called(&object.name, patterns) || object.is_called(&object.table, patterns)
+    let wanted = |object: &Object| match object.kind.as_str() {
+        "setting" => patterns.is_empty(),
+        _ => object.is_called(&object.name, patterns) || object.is_called(&object.table, patterns),
     };
     Ok(objects.filter(wanted).collect())
 }
@@ -80,7 +81,7 @@ pub fn indexes(session: &mut Session, patterns: &[&str]) -> Result<()> {
 
 pub fn definitions(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let mut objects = named_objects(session, patterns)?;
-    objects.retain(|object| object.kind != "counter");
+    objects.retain(|object| !matches!(object.kind.as_str(), "counter" | "setting"));
     objects.iter().try_for_each(|object| session.output.line(&format!("{};", object.sql)))
 }
 

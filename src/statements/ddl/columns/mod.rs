@@ -13,16 +13,16 @@ use super::constraints::unique_lists;
 use super::sequences::Identity;
 use super::{DropBehavior, TableEditor, sequences};
 use crate::catalog::{
-    ColumnDefault, DefaultSource, MAX_COLUMNS, ObjectId, Schema, reconcile, require_shallow,
+    ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile, require_shallow,
 };
 use crate::error::{Error, Result};
 use crate::statements::expression::{Expression, Inputs, is_volatile};
 use crate::statements::stored::editions;
 use crate::statements::write::{DomainRules, Rules, fit_default};
+use crate::syntax::parse;
 use crate::syntax::parse::{ColumnChange, at, refuse};
 use crate::syntax::tree::literal;
 use crate::syntax::types::{Collation, declared_type};
-use crate::syntax::{Dialect, parse};
 use crate::txn::{check_not_null, describe};
 use crate::value::cast::{Cast, can_cast, cast_value};
 use crate::value::{Field, FieldId, Type, Value, same_name};
@@ -181,7 +181,8 @@ impl TableEditor<'_> {
         column: &ast::ColumnDef,
     ) -> Result<Vec<TableConstraint>> {
         let (options, parent) = (ColumnOptions::of(column)?, self.resolve(parent)?);
-        let (ty, domain) = self.column_type(&column.data_type).map_err(at(&column.name))?;
+        let (ty, domain) =
+            declared_type(self.txn.catalog(), &column.data_type).map_err(at(&column.name))?;
         let ty = collated(ty, options.collation);
         let mut field = Field::new(&column.name.value, ty);
         let of_domain =
@@ -262,19 +263,6 @@ impl TableEditor<'_> {
         Ok(())
     }
 
-    /// The type of a column that is declared as `written`, and its domain if it has one.
-    pub fn column_type(&self, written: &ast::DataType) -> Result<(Type, Option<ObjectId>)> {
-        let (ty, domain) = declared_type(self.txn.catalog(), written)?;
-        let ty = match (ty, self.cx.settings().dialect) {
-            (Type::Integer, Dialect::Sqlite) => Type::BigInt,
-            (Type::Real, Dialect::Sqlite) => Type::Double,
-            // SQLite keeps a time as it was given, whatever the column says.
-            (Type::Rounded(clock, _), Dialect::Sqlite) => *clock,
-            (ty, _) => ty,
-        };
-        Ok((ty, domain))
-    }
-
     pub fn drop_column(&mut self, names: &[Ident], behavior: DropBehavior) -> Result<()> {
         if let [position] = self.resolve(names)?[..] {
             self.drop_generated_from(position, behavior)?;
@@ -344,7 +332,7 @@ impl TableEditor<'_> {
         let is_generated = self.table.generated.contains_key(&field.id);
         match change {
             ColumnChange::Type { to, using } => {
-                let (ty, domain) = self.column_type(to)?;
+                let (ty, domain) = declared_type(self.txn.catalog(), to)?;
                 self.change_type(&path, ty, domain, using.as_ref())
             }
             ColumnChange::DropExpression { .. } if is_generated => {

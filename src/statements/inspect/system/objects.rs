@@ -11,6 +11,7 @@ use crate::statements::inspect::definitions::{
 };
 use crate::statements::stored::dependencies;
 use crate::syntax::tree::{quote, quote_qualified};
+use crate::value::text::literal;
 use crate::value::{Field, FieldId, Value};
 
 pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
@@ -79,6 +80,10 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
             QualifiedName::new(&view.namespace, &view.name),
             view_sql(catalog, &view)?,
         ));
+    }
+    for (name, value) in &catalog.settings {
+        let sql = format!("ALTER DATABASE SET {name} = {}", literal(&text(value)));
+        rows.push(vec![text("setting"), text(name), Value::Null, text(sql), Value::Null]);
     }
     Ok(rows)
 }

@@ -3,6 +3,10 @@
 //! Each `*-dump.sql` is what the real program wrote for the `*-source.sql` beside it. The rows that
 //! arrive are held against SQLite's own, and against the text that PostgreSQL gave for them.
 
+mod generator;
+mod sqlite;
+mod translation;
+
 use rusqlite::types::Value as Lite;
 use siltdb::Value;
 use siltdb::blocking::Database;
@@ -15,7 +19,12 @@ const POSTGRES_DUMP: &str = include_str!("postgres-dump.sql");
 
 /// Loads `dump` into `first`, and the `.dump` of that into `second`, whose own must be the same.
 fn load_twice(desk: &Desk, dump: &str) -> [&'static str; 2] {
-    desk.csv("first", dump);
+    let loaded = desk.run(&["first"], dump);
+    assert!(
+        loaded.status == 0 && loaded.err.lines().all(|line| line.contains("as text")),
+        "{}",
+        loaded.err
+    );
     let own = desk.csv("first", ".dump");
     desk.csv("second", &own);
     assert_eq!(desk.csv("second", ".dump"), own);
@@ -221,11 +230,8 @@ const DUMP_WITH_BAD_VIEWS: &str = "PRAGMA foreign_keys=OFF; BEGIN TRANSACTION;
 fn a_view_that_fails_costs_only_itself_and_those_that_need_it() {
     let desk = Desk::new();
     let ran = desk.run(&["db"], DUMP_WITH_BAD_VIEWS);
-    assert_eq!(ran.status, 0);
-    assert_has(
-        &ran.err,
-        &["warning: view \"lost\" was left out", "\"nowhere\"", "warning: view \"on_lost\""],
-    );
+    assert_eq!(ran.status, 1);
+    assert_has(&ran.err, &["view \"lost\": table \"nowhere\"", "and so without view \"on_lost\""]);
     assert_eq!(desk.csv("db", "SELECT id FROM early; SHOW TABLES"), "1\nearly\nevent\n");
 
     // The first view fails at once, which is an error. The second waits for it in vain.
@@ -233,7 +239,7 @@ fn a_view_that_fails_costs_only_itself_and_those_that_need_it() {
         CREATE TABLE event (at TEXT); INSERT INTO event VALUES('2024-01-01');
         CREATE VIEW odd AS SELECT function_of_the_app(at) FROM event;
         CREATE VIEW on_odd AS SELECT * FROM odd; COMMIT;";
-    assert_refused(&desk, "other", dump, &["function_of_the_app", "view \"on_odd\" was left out"]);
+    assert_refused(&desk, "other", dump, &["function_of_the_app", "without view \"on_odd\""]);
     assert_eq!(desk.csv("other", "SELECT count(*) FROM event"), "1\n");
 }
 
@@ -245,8 +251,87 @@ fn with_bail_and_in_the_library_a_view_that_fails_stores_nothing() {
     assert_has(&ran.err, &["nothing was committed", "\"lost\" not found"]);
     assert_eq!(desk.csv("db", ".tables"), "");
 
-    let conn = Database::builder().set("on_view_error", "warn").open(":memory:").unwrap().connect();
+    let conn = Database::builder().set("dump_mode", "lenient").open(":memory:").unwrap().connect();
     let error = conn.execute_batch(DUMP_WITH_BAD_VIEWS).unwrap_err();
     assert_has(&error.to_string(), &["nothing was committed"]);
     assert_eq!(conn.query("SHOW TABLES", &[]).unwrap().count(), 0);
+}
+
+const POSTGRES_START: &str = "SET statement_timeout = 0; SET lock_timeout = 0;\n";
+
+#[test]
+fn tables_from_a_dump_refuse_a_duplicate_key_and_later_ones_do_not() {
+    let table = "CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1);";
+    let later = "CREATE TABLE own (id INTEGER PRIMARY KEY); INSERT INTO own VALUES (1), (1);";
+    for dump in [
+        format!("PRAGMA foreign_keys=OFF; BEGIN TRANSACTION; {table} COMMIT; {later}"),
+        format!("{POSTGRES_START}{table}\n-- PostgreSQL database dump complete\n{later}"),
+    ] {
+        let desk = Desk::new();
+        desk.csv("db", &dump);
+        assert_refused(&desk, "db", "INSERT INTO t VALUES (1)", &["duplicate"]);
+        desk.csv("db", "INSERT INTO own VALUES (1)");
+    }
+}
+
+#[test]
+fn inserts_of_pg_dump_give_a_table_all_of_its_rows_or_none() {
+    let dump = format!(
+        "{POSTGRES_START}CREATE TABLE a (n integer); CREATE TABLE b (n integer);
+        INSERT INTO public.a VALUES (1); INSERT INTO public.a VALUES ('x'); INSERT INTO public.a VALUES (3);
+        INSERT INTO public.b VALUES (1);"
+    );
+    let (desk, counts) = (Desk::new(), "SELECT count(*) FROM a; SELECT count(*) FROM b");
+    assert_refused(&desk, "db", &dump, &["the rows of \"a\" (line 3)"]);
+    assert_eq!(desk.csv("db", counts), "0\n1\n");
+    assert_eq!(desk.run(&["bailed", "--bail"], &dump).status, 1);
+    assert_eq!(desk.csv("bailed", counts), "0\n0\n");
+    let cut_short = format!("-- PostgreSQL database dump\n{}", dump.replace("'x'", "2"));
+    assert_refused(&desk, "cut", &cut_short, &["cut short"]);
+    assert_eq!(desk.csv("cut", counts), "3\n0\n");
+
+    let conn = Database::open(":memory:").unwrap().connect();
+    conn.execute_batch(&dump).unwrap_err();
+    assert_eq!(conn.query("TABLE a", &[]).unwrap().count(), 0);
+}
+
+#[test]
+fn a_dump_of_postgres_lists_first_causes_and_keeps_late_defaults() {
+    let dump = format!(
+        "{POSTGRES_START}CREATE SEQUENCE public.ids;
+        CREATE FUNCTION public.stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN END $$;
+        CREATE TABLE public.t (id integer DEFAULT nextval(('ids'::text)::regclass),
+          day date DEFAULT ('now'::text)::date) WITH (fillfactor='70');
+        CREATE TABLE public.part (n integer) INHERITS (public.t);
+        CREATE VIEW public.v AS SELECT * FROM public.part;
+        COPY public.part (n) FROM stdin;\n1\n\\.
+        ALTER TABLE ONLY public.part ADD CONSTRAINT part_pkey PRIMARY KEY (n);
+        CREATE TRIGGER g BEFORE UPDATE ON public.t FOR EACH ROW EXECUTE FUNCTION public.stamp();"
+    );
+    let desk = Desk::new();
+    let ran = desk.run(&["db"], dump);
+    assert_has(&ran.err, &["plpgsql", "without trigger \"g\"", "INHERITS", "without view \"v\"\n"]);
+    assert_eq!((ran.status, ran.err.lines().count()), (1, 5), "{}", ran.err);
+    let insert = "INSERT INTO t DEFAULT VALUES RETURNING id, day = current_date";
+    assert_eq!(desk.csv("db", insert), "1,true\n");
+}
+
+#[test]
+fn a_dump_keeps_stored_settings_and_the_rows_of_append_only_views() {
+    let desk = Desk::new();
+    let script = "CREATE TABLE view_rows (id INTEGER PRIMARY KEY, at TIMESTAMP, n NUMERIC);
+        CREATE MATERIALIZED VIEW log WITH (append_only = true, event_time = 'at', retention = '7 days')
+          AS SELECT at, n FROM view_rows;
+        INSERT INTO view_rows VALUES (1, '2024-03-04', 1.5); UPDATE view_rows SET n = 2;
+        CREATE MATERIALIZED VIEW late WITH (append_only = true) AS SELECT n FROM view_rows WHERE n > 5;
+        CREATE VIEW total AS SELECT sum(n) FROM log;
+        ALTER DATABASE SET on_conflict = 'error'; ALTER DATABASE SET history = '1 hour';";
+    for db in load_twice(&desk, script) {
+        let reads = "TABLE total; TABLE late; SHOW on_conflict;
+            INSERT INTO view_rows VALUES (2, '2024-03-05', 7); TABLE total; TABLE late";
+        assert_eq!(desk.csv(db, reads), "3.5\nerror\n10.5\n7\n");
+        let given = "ALTER MATERIALIZED VIEW log SET (initial_rows = 'view_rows')";
+        assert_refused(&desk, db, given, &["this transaction created it"]);
+    }
+    assert!(!desk.csv("first", ".dump view_rows").contains("ALTER DATABASE"));
 }

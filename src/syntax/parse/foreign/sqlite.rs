@@ -5,19 +5,44 @@
 //! CREATE TABLE "a b" (id BIGINT, note ANY, PRIMARY KEY (id))
 //! ```
 
-use sqlparser::ast::ObjectName;
+use sqlparser::ast::{self, DataType, Expr, ObjectName, UnaryOperator};
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
-use super::Statement;
-use super::terms::{Parsing, integer, plain_value, skip_rest, take_word};
 use crate::syntax::dialect::keyword as keyword_of;
-use crate::syntax::lexer::{Dialect, significant_tokens};
+use crate::syntax::parse::Statement;
+use crate::syntax::parse::terms::{Parsing, integer, plain_value, skip_rest, take_word};
+use crate::syntax::sqlite_grammar;
+use crate::value::Value;
 
-/// The type of a column that declares none. What it refers to, if anything, decides what it holds.
-pub(crate) const UNTYPED: &str = "ANY";
+/// A declared type that leaves it to a column's values what it holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OpenType {
+    Untyped,
+    /// One that is meant for numbers, such as `MONEY`.
+    Number,
+    /// Any other name that gives numeric affinity, such as `STRING`.
+    Unknown,
+}
 
+impl OpenType {
+    /// The name that stands for it in a syntax tree.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Untyped => "ANY",
+            Self::Number => "NUM",
+            Self::Unknown => "UNKNOWN",
+        }
+    }
+
+    pub fn of(written: &DataType) -> Option<Self> {
+        let written = written.to_string();
+        [Self::Untyped, Self::Number, Self::Unknown].into_iter().find(|ty| ty.name() == written)
+    }
+}
+
+const NUMBER_TYPES: [&str; 6] = ["CURRENCY", "DEC", "MONEY", "NUM", "NUMBER", "SMALLMONEY"];
 /// Types that mean more to Silt than their affinity does to SQLite.
 const KEPT_TYPES: [&str; 12] = [
     "BOOL",
@@ -33,31 +58,68 @@ const KEPT_TYPES: [&str; 12] = [
     "TIMESTAMPTZ",
     "UUID",
 ];
-/// SQLite's rule: the first of these that a type's name contains gives its affinity.
-const AFFINITIES: [(&str, &str); 8] = [
-    ("INT", "BIGINT"),
-    ("CHAR", "TEXT"),
-    ("CLOB", "TEXT"),
-    ("TEXT", "TEXT"),
-    ("BLOB", "BYTEA"),
-    ("REAL", "DOUBLE"),
-    ("FLOA", "DOUBLE"),
-    ("DOUB", "DOUBLE"),
-];
 
-/// Whether a script starts with the two statements that every dump of SQLite starts with.
-pub(crate) fn is_dump(sql: &str) -> bool {
-    let mut found = significant_tokens(sql, Dialect::Sqlite);
-    ["PRAGMA", "foreign_keys", "=", "OFF", ";", "BEGIN", "TRANSACTION", ";"]
-        .iter()
-        .all(|word| found.next().is_some_and(|token| token.is_any(&[word])))
+/// The value that SQLite reads `expr` as, if it is a literal. A number with a point is a float.
+pub(crate) fn literal(expr: &Expr) -> Option<Value> {
+    let number = |digits: &str| {
+        digits.parse().map(Value::Integer).or_else(|_| digits.parse().map(Value::Double)).ok()
+    };
+    match expr {
+        Expr::Value(literal) => match &literal.value {
+            ast::Value::Number(digits, _) => number(digits),
+            ast::Value::SingleQuotedString(text) | ast::Value::EscapedStringLiteral(text) => {
+                Some(Value::Text(text.clone()))
+            }
+            ast::Value::HexStringLiteral(digits) => hex::decode(digits).ok().map(Value::Bytes),
+            ast::Value::Boolean(flag) => Some(Value::Boolean(*flag)),
+            ast::Value::Null => Some(Value::Null),
+            _ => None,
+        },
+        Expr::UnaryOp { op: sign @ (UnaryOperator::Minus | UnaryOperator::Plus), expr } => {
+            match &**expr {
+                Expr::Value(ast::ValueWithSpan {
+                    value: ast::Value::Number(digits, _), ..
+                }) => number(&format!("{sign}{digits}")),
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+/// Whether the statement is one of SQLite's definitions, whose expressions will be translated.
+pub(crate) fn is_definition(tokens: &[TokenWithSpan]) -> bool {
+    let mut words = tokens.iter().map(keyword);
+    match words.next() {
+        Some(K::CREATE) => words
+            .find(|word| !matches!(word, K::OR | K::REPLACE | K::TEMP | K::TEMPORARY | K::UNIQUE))
+            .is_some_and(|kind| matches!(kind, K::TABLE | K::VIEW | K::INDEX | K::TRIGGER)),
+        _ => added_column(tokens).is_some(),
+    }
+}
+
+/// In an `ALTER TABLE` that only adds a column, the position at which its definition starts.
+fn added_column(tokens: &[TokenWithSpan]) -> Option<usize> {
+    let words: Vec<_> = tokens.iter().take(6).map(keyword).collect();
+    let start = match words[..] {
+        [K::ALTER, K::TABLE, _, K::ADD, K::COLUMN, name] if name != K::IF => 5,
+        [K::ALTER, K::TABLE, _, K::ADD, name, ..] if !matches!(name, K::COLUMN | K::IF) => 4,
+        _ => return None,
+    };
+    let (_, more) = split_at(tokens, |token| matches!(token.token, Token::Comma | Token::Period));
+    (more.is_empty() && !starts_constraint(&tokens[start])).then_some(start)
 }
 
 /// The rest of `PRAGMA name = value`.
-pub(super) fn pragma(p: &mut Parser<'_>) -> Parsing<Statement> {
+pub(crate) fn pragma(p: &mut Parser<'_>) -> Parsing<Statement> {
+    // Foreign keys that were off are checked by the commit in any case.
+    if take_word(p, "foreign_key_check") {
+        return Ok(pass_over(p));
+    }
     let foreign_keys = take_word(p, "foreign_keys");
-    // A dump turns this on around its rows for `sqlite_sequence`.
-    if !foreign_keys && !take_word(p, "writable_schema") {
+    // A dump turns the first on around its rows for `sqlite_sequence`. Migrations have the second
+    // beside `foreign_keys=OFF`, which does that and more.
+    if !foreign_keys && !take_word(p, "writable_schema") && !take_word(p, "defer_foreign_keys") {
         return p.expected("foreign_keys, the only PRAGMA that Silt has", p.peek_token());
     }
     p.expect_token(&Token::Eq)?;
@@ -72,7 +134,7 @@ pub(super) fn pragma(p: &mut Parser<'_>) -> Parsing<Statement> {
 
 /// A statement about one of SQLite's own tables. Only the counters of `sqlite_sequence` matter:
 /// the others hold statistics for its planner.
-pub(super) fn bookkeeping(p: &mut Parser<'_>) -> Parsing<Option<Statement>> {
+pub(crate) fn bookkeeping(p: &mut Parser<'_>) -> Parsing<Option<Statement>> {
     p.maybe_parse(|p| {
         let inserts = p.parse_keywords(&[K::INSERT, K::INTO]);
         let fits = inserts
@@ -102,12 +164,28 @@ fn pass_over(p: &mut Parser<'_>) -> Statement {
 }
 
 /// The tokens of one statement, as Silt would write it.
-pub(super) fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+pub(crate) fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    match [0, 1].map(|at| tokens.get(at).map_or(K::NoKeyword, keyword)) {
-        [K::CREATE, K::TABLE] => table(tokens),
-        [K::INSERT, _] => literals(tokens),
+    tokens.iter_mut().for_each(read_hexadecimal);
+    if let Some(start) = added_column(&tokens) {
+        let column = tokens.split_off(start);
+        definition(&column, &mut tokens);
+        return tokens;
+    }
+    match [0, 1, 2].map(|at| tokens.get(at).map_or(K::NoKeyword, keyword)) {
+        [K::CREATE, K::TABLE, _] | [K::CREATE, K::TEMP | K::TEMPORARY, K::TABLE] => table(tokens),
+        [K::INSERT, ..] => literals(tokens),
         _ => tokens,
+    }
+}
+
+/// `0x1F` is an integer. It has the same token as the blob `X'1F'`, which is one character longer.
+fn read_hexadecimal(TokenWithSpan { token, span }: &mut TokenWithSpan) {
+    if let Token::HexStringLiteral(digits) = token
+        && span.end.column == span.start.column + digits.len() as u64 + 2
+        && let Ok(bits) = u64::from_str_radix(digits, 16)
+    {
+        *token = Token::Number((bits as i64).to_string(), false);
     }
 }
 
@@ -149,11 +227,12 @@ fn table(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     respelled
 }
 
+fn starts_constraint(token: &TokenWithSpan) -> bool {
+    matches!(keyword(token), K::CONSTRAINT | K::PRIMARY | K::UNIQUE | K::CHECK | K::FOREIGN)
+}
+
 /// Appends a column or a constraint.
 fn definition(item: &[TokenWithSpan], out: &mut Vec<TokenWithSpan>) {
-    let starts_constraint = |token: &TokenWithSpan| {
-        matches!(keyword(token), K::CONSTRAINT | K::PRIMARY | K::UNIQUE | K::CHECK | K::FOREIGN)
-    };
     let mut constraints = item;
     if let [name, rest @ ..] = item
         && !starts_constraint(name)
@@ -191,17 +270,19 @@ fn definition(item: &[TokenWithSpan], out: &mut Vec<TokenWithSpan>) {
 
 /// The type that holds whatever SQLite lets into a column declared `ty`. `None` keeps that.
 fn affinity(ty: &[TokenWithSpan]) -> Option<Token> {
-    let words = ty.iter().map(|token| token.token.to_string().to_uppercase());
-    let words: Vec<_> = words.collect();
-    let Some(first) = words.first().filter(|first| *first != UNTYPED) else {
-        let word = Word { value: UNTYPED.into(), quote_style: None, keyword: K::NoKeyword };
-        return Some(Token::Word(word));
+    let words: Vec<_> = ty.iter().map(|token| token.token.to_string().to_uppercase()).collect();
+    let open = match words.first().map(String::as_str) {
+        None | Some("ANY") => OpenType::Untyped,
+        // A key of just this type is SQLite's `rowid`.
+        Some("INTEGER") if words.len() == 1 => return None,
+        Some(first) if KEPT_TYPES.contains(&first) => return None,
+        _ if let Some(ty) = sqlite_grammar::affinity(&words.join(" ")) => {
+            return Some(Token::make_keyword(&ty.to_string()));
+        }
+        Some(first) if NUMBER_TYPES.contains(&first) => OpenType::Number,
+        Some(_) => OpenType::Unknown,
     };
-    if KEPT_TYPES.contains(&first.as_str()) {
-        return None;
-    }
-    let found = AFFINITIES.iter().find(|(part, _)| words.iter().any(|word| word.contains(part)));
-    Some(Token::make_keyword(found.map_or("TEXT", |(_, ty)| ty)))
+    Some(Token::Word(Word { value: open.name().into(), quote_style: None, keyword: K::NoKeyword }))
 }
 
 /// Makes plain literals of floats, and of text with control characters.
@@ -220,17 +301,14 @@ fn literals(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 
 /// The literal that the last of `tokens` stand for, and how many they are.
 fn literal_at_end(tokens: &[TokenWithSpan]) -> Option<(usize, Token)> {
-    use Token::{Comma, LParen, Minus, Number, RParen, SingleQuotedString as Text};
+    use Token::{Comma, LParen, Number, RParen, SingleQuotedString as Text};
     let back = |n: usize| tokens.len().checked_sub(n).map_or(&Token::EOF, |at| &tokens[at].token);
     let is = |token: &Token, name: &str| matches!(token, Token::Word(word) if word.value == name);
     match [11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1].map(back) {
-        // A dump prints 20 digits, so 0.99 comes as 0.98999999999999999111, and infinity as 1e999.
-        [.., sign, Number(digits, _)] if digits.contains(['.', 'e', 'E']) => {
-            Some(match digits.parse::<f64>().ok()? {
-                float if float.is_finite() => (1, Number(format!("{float:?}"), false)),
-                _ if *sign == Minus => (2, Text("-Infinity".into())),
-                _ => (1, Text("Infinity".into())),
-            })
+        // A dump prints 20 digits, so 0.99 comes as 0.98999999999999999111.
+        [.., Number(digits, _)] if digits.contains(['.', 'e', 'E']) => {
+            let float = digits.parse::<f64>().ok().filter(|float| float.is_finite())?;
+            Some((1, Number(format!("{float:?}"), false)))
         }
         [
             call,

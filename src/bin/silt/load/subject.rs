@@ -1,0 +1,99 @@
+//! What a statement of a dump creates or fills. Its first words say so, even if it does not parse.
+
+use siltdb::script::{Dialect, Token, TokenKind, tokens};
+
+/// Words after `CREATE` that only qualify the kind of object.
+const MODIFIERS: [&str; 9] = [
+    "or",
+    "replace",
+    "unique",
+    "temp",
+    "temporary",
+    "unlogged",
+    "constraint",
+    "materialized",
+    "recursive",
+];
+
+#[derive(Clone, PartialEq)]
+pub enum Action {
+    /// With the kind of object, such as `view`.
+    Create(String),
+    Insert,
+    Copy,
+    /// It adds a constraint, a default or a comment, or moves a sequence.
+    Amend,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Subject {
+    pub action: Action,
+    /// Without its schema.
+    pub name: String,
+}
+
+fn unquoted(token: &Token) -> String {
+    match (token.kind, token.text.get(1..token.text.len() - 1)) {
+        (TokenKind::QuotedName | TokenKind::String, Some(inside)) => {
+            inside.replace(&token.text[..1].repeat(2), &token.text[..1])
+        }
+        _ => token.text.into(),
+    }
+}
+
+/// The last part of the name that `words` start with.
+fn name(mut words: &[Token]) -> Option<String> {
+    while words.first()?.is_any(&["if", "not", "exists", "only"]) {
+        words = &words[1..];
+    }
+    while words.get(1).is_some_and(|next| next.text == ".") {
+        words = &words[2..];
+    }
+    words.first().map(unquoted)
+}
+
+impl Subject {
+    pub fn of(sql: &str) -> Option<Self> {
+        let words: Vec<_> =
+            tokens(sql, Dialect::Sqlite).filter(|t| !t.is_blank()).take(24).collect();
+        let (verb, rest) = words.split_first()?;
+        let (action, rest) = match verb.text.to_lowercase().as_str() {
+            "create" => {
+                let at = rest.iter().position(|word| !word.is_any(&MODIFIERS))?;
+                match rest[at].text.to_lowercase() {
+                    kind if kind == "virtual" => {
+                        (Action::Create("virtual table".into()), rest.get(at + 2..)?)
+                    }
+                    kind => (Action::Create(kind), &rest[at + 1..]),
+                }
+            }
+            // This is how SQLite's dump creates a virtual table.
+            "insert" if rest.get(1)?.is_any(&["sqlite_schema", "sqlite_master"]) => {
+                let at = rest.iter().position(|word| word.text == "'table'")?;
+                (Action::Create("virtual table".into()), rest.get(at + 2..)?)
+            }
+            "insert" => {
+                (Action::Insert, &rest[rest.iter().position(|w| w.is_any(&["into"]))? + 1..])
+            }
+            "copy" => (Action::Copy, rest),
+            "alter" => (Action::Amend, rest.get(1..)?),
+            "comment" => (Action::Amend, rest.get(2..)?),
+            "select" if rest.get(2)?.is_any(&["setval"]) => (Action::Amend, rest.get(4..)?),
+            _ => return None,
+        };
+        Some(Self { action, name: name(rest)? })
+    }
+
+    /// Whether all rows of a dump are there even without it.
+    pub fn is_optional(&self) -> bool {
+        matches!(&self.action, Action::Create(kind) if kind != "table")
+    }
+
+    pub fn describe(&self) -> String {
+        match &self.action {
+            Action::Create(kind) => format!("{kind} \"{}\"", self.name),
+            Action::Insert | Action::Copy => format!("the rows of \"{}\"", self.name),
+            Action::Amend => format!("a change to \"{}\"", self.name),
+        }
+    }
+}

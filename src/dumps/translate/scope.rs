@@ -1,0 +1,150 @@
+//! What the names in an expression mean.
+
+use sqlparser::ast::{Expr, Ident};
+
+use super::Translator;
+use super::term::{Column, Term};
+use crate::error::{Error, Result};
+use crate::syntax::tree::quote;
+use crate::value::{Value, same_name};
+
+const ROW_ID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
+
+/// A table, a view or a subquery.
+#[derive(Clone, Default)]
+pub(crate) struct Relation {
+    pub columns: Vec<Column>,
+    /// For a table, its name and the positions of its primary key.
+    pub key: Option<(String, Vec<usize>)>,
+    /// The position of the `INTEGER PRIMARY KEY`, which is SQLite's `rowid`.
+    pub row_id: Option<usize>,
+}
+
+/// A relation as an expression sees it.
+#[derive(Clone)]
+pub(crate) struct Source {
+    name: String,
+    pub(super) relation: Relation,
+    /// Whether Silt's SQL has the name before each column.
+    is_qualified: bool,
+    /// The columns that need the name before them, and that `*` leaves out.
+    pub(super) hidden: Vec<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Scope {
+    pub sources: Vec<Source>,
+    /// The select list's aliases, which every later clause can use.
+    pub aliases: Vec<(String, Term)>,
+}
+
+pub(super) struct CommonTable {
+    pub name: String,
+    pub columns: Vec<Column>,
+}
+
+impl Source {
+    pub(super) fn new(name: &str, relation: Relation) -> Self {
+        Self { name: name.into(), relation, is_qualified: true, hidden: Vec::new() }
+    }
+
+    /// The table that a check, a default or an index belongs to.
+    pub fn own_table(name: &str, relation: Relation) -> Self {
+        Self { is_qualified: false, ..Self::new(name, relation) }
+    }
+
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        same_name(&self.name, name)
+    }
+
+    pub(super) fn term(&self, column: &Column) -> Term {
+        column.term(match self.is_qualified {
+            true => format!("{}.{}", quote(&self.name), quote(&column.name)),
+            false => quote(&column.name),
+        })
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<&Column> {
+        self.relation.columns.iter().find(|column| same_name(&column.name, name))
+    }
+
+    pub(super) fn shows(&self, name: &str) -> bool {
+        !self.hidden.iter().any(|hidden| same_name(hidden, name))
+    }
+
+    fn is_row_id(&self, name: &str) -> bool {
+        ROW_ID_NAMES.iter().any(|known| same_name(known, name)) && self.find(name).is_none()
+    }
+}
+
+/// The table and the column that `expr` names, if it is a name.
+pub(super) fn name_in(expr: &Expr) -> Option<(Option<&Ident>, &Ident)> {
+    match expr {
+        Expr::Identifier(name) => Some((None, name)),
+        Expr::CompoundIdentifier(parts) => Some((parts.iter().nth_back(1), parts.last()?)),
+        _ => None,
+    }
+}
+
+impl Scope {
+    fn candidates(&self, table: Option<&Ident>, name: &str) -> impl Iterator<Item = &Source> {
+        self.sources.iter().filter(move |source| match table {
+            Some(table) => source.is_called(&table.value),
+            None => source.shows(name),
+        })
+    }
+}
+
+impl Translator<'_> {
+    pub(super) fn scope(&mut self) -> Result<&mut Scope> {
+        self.scopes.last_mut().ok_or_else(|| Error::internal("the translator has no scope"))
+    }
+
+    /// What a name means, and how that spells its own name.
+    pub(super) fn resolve(&self, table: Option<&Ident>, name: &Ident) -> Result<(Term, String)> {
+        let wanted = name.value.as_str();
+        for scope in self.scopes.iter().rev() {
+            let mut found = scope.candidates(table, wanted).filter_map(|source| {
+                let row_id = source.relation.row_id.filter(|_| source.is_row_id(wanted));
+                let column =
+                    source.find(wanted).or(row_id.map(|at| &source.relation.columns[at]))?;
+                Some((source.term(column), column.name.clone()))
+            });
+            match (found.next(), found.next()) {
+                (Some(only), None) => return Ok(only),
+                (Some(_), Some(_)) => {
+                    return Err(Error::ambiguous_column(format!(
+                        "column \"{wanted}\" is ambiguous"
+                    )));
+                }
+                _ => {}
+            }
+            let mut aliases = scope.aliases.iter().filter(|_| table.is_none());
+            if let Some((alias, term)) = aliases.find(|(alias, _)| same_name(alias, wanted)) {
+                return Ok((term.clone(), alias.clone()));
+            }
+            if scope.candidates(table, wanted).any(|source| source.is_row_id(wanted)) {
+                return Err(Error::unsupported(format!(
+                    "SQLite's {wanted} has no translation in a table without an INTEGER PRIMARY KEY"
+                )));
+            }
+        }
+        // SQLite takes a name in double quotes that it cannot find for a string.
+        if table.is_none() && name.quote_style == Some('"') {
+            return Ok((Term::of(Value::Text(wanted.into())), format!("\"{wanted}\"")));
+        }
+        Err(Error::not_found(format!("column \"{wanted}\" not found")))
+    }
+
+    /// If `expr` is the `rowid` of a table with a primary key: the table's name, and that key.
+    pub(super) fn row_identity(&self, expr: &Expr) -> Option<(&str, String)> {
+        let (table, name) = name_in(expr)?;
+        let scopes = self.scopes.iter().rev();
+        let source = scopes.flat_map(|scope| scope.candidates(table, &name.value)).next()?;
+        let (table, key) =
+            source.relation.key.as_ref().filter(|_| source.is_row_id(&name.value))?;
+        let key: Vec<_> =
+            key.iter().map(|&at| source.term(&source.relation.columns[at]).sql).collect();
+        Some((table, format!("({})", key.join(", "))))
+    }
+}

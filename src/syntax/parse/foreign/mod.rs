@@ -1,0 +1,5 @@
+//! What other databases' scripts say that Silt's own SQL does not: it is respelled, passed over, or refused.
+
+pub(super) mod left_out;
+pub(super) mod sqlite;
+pub(super) mod tuning;

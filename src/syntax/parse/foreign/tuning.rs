@@ -1,0 +1,131 @@
+//! What only tunes a PostgreSQL server. It is accepted, and changes nothing.
+
+use sqlparser::keywords::Keyword as K;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::syntax::dialect::keyword;
+use crate::syntax::parse::terms::{Parsing, integer, plain_value, take_word};
+
+/// Besides those that start with `autovacuum_` or `toast.`.
+const STORAGE_OPTIONS: [&str; 11] = [
+    "deduplicate_items",
+    "fillfactor",
+    "log_autovacuum_min_duration",
+    "n_distinct",
+    "n_distinct_inherited",
+    "parallel_workers",
+    "toast",
+    "toast_tuple_target",
+    "user_catalog_table",
+    "vacuum_index_cleanup",
+    "vacuum_truncate",
+];
+
+/// Extensions whose usual functions and types Silt has, and those that only watch a server.
+pub(super) const EXTENSIONS: [&str; 6] =
+    ["fuzzystrmatch", "pg_stat_statements", "pgcrypto", "plpgsql", "uuid-ossp", "vector"];
+
+fn is_storage_option(token: &Token) -> bool {
+    let Token::Word(word) = token else { return false };
+    let name = word.value.to_lowercase();
+    name.starts_with("autovacuum_") || STORAGE_OPTIONS.contains(&name.as_str())
+}
+
+/// Takes `UNLOGGED`, and the storage options in each `WITH (…)`, out of a definition.
+pub(crate) fn strip(tokens: &mut Vec<TokenWithSpan>) {
+    if !tokens.first().is_some_and(|first| matches!(keyword(&first.token), K::CREATE | K::ALTER)) {
+        return;
+    }
+    let significant = |from: usize, tokens: &[TokenWithSpan]| {
+        (from..tokens.len()).find(|&at| !matches!(tokens[at].token, Token::Whitespace(_)))
+    };
+    if let Some(second) =
+        significant(1, tokens).filter(|&at| keyword(&tokens[at].token) == K::UNLOGGED)
+    {
+        tokens.remove(second);
+    }
+    for with in (0..tokens.len()).rev() {
+        if keyword(&tokens[with].token) == K::WITH
+            && let Some(open) = significant(with + 1, tokens)
+            && tokens[open].token == Token::LParen
+            && let Some(close) = (open..tokens.len()).find(|&at| tokens[at].token == Token::RParen)
+        {
+            let options = tokens[open + 1..close].split_inclusive(|t| t.token == Token::Comma);
+            let kept = options.filter(|option| {
+                !significant(0, option).is_some_and(|name| is_storage_option(&option[name].token))
+            });
+            let mut kept: Vec<_> = kept.flatten().cloned().collect();
+            kept.pop_if(|last| last.token == Token::Comma);
+            let replaced = if kept.is_empty() { with..close + 1 } else { open + 1..close };
+            tokens.splice(replaced, kept);
+        }
+    }
+}
+
+/// Takes the next action of an `ALTER TABLE`, if it only tunes.
+pub(crate) fn take_action(p: &mut Parser<'_>) -> Parsing<bool> {
+    Ok(p.maybe_parse(action)?.is_some())
+}
+
+fn action(p: &mut Parser<'_>) -> Parsing<()> {
+    if take_word(p, "REPLICA") {
+        p.expect_keyword_is(K::IDENTITY)?;
+        let _ = p.parse_keywords(&[K::USING, K::INDEX]);
+        return p.parse_identifier().map(drop);
+    }
+    if p.parse_keywords(&[K::CLUSTER, K::ON]) {
+        return p.parse_identifier().map(drop);
+    }
+    if p.parse_keyword(K::ALTER) {
+        take_word(p, "COLUMN");
+        p.parse_identifier()?;
+    }
+    p.expect_one_of_keywords(&[K::SET, K::RESET])?;
+    if take_word(p, "STATISTICS") {
+        return integer(p).map(drop);
+    }
+    if take_word(p, "STORAGE") || take_word(p, "COMPRESSION") {
+        return p.parse_identifier().map(drop);
+    }
+    if take_word(p, "LOGGED")
+        || take_word(p, "UNLOGGED")
+        || p.parse_keywords(&[K::WITHOUT, K::CLUSTER])
+    {
+        return Ok(());
+    }
+    p.expect_token(&Token::LParen)?;
+    p.parse_comma_separated(|p| {
+        if !is_storage_option(&p.peek_token_ref().token) {
+            return p.expected("a storage option", p.peek_token());
+        }
+        p.parse_object_name(false)?;
+        p.consume_token(&Token::Eq).then(|| plain_value(p)).transpose()
+    })?;
+    p.expect_token(&Token::RParen).map(drop)
+}
+
+/// The rest of `ANALYZE [VERBOSE] [table [(columns)], …]`. Silt keeps no statistics.
+pub(crate) fn analyze(p: &mut Parser<'_>) -> Parsing<()> {
+    take_word(p, "VERBOSE");
+    let table = |p: &mut Parser<'_>| {
+        p.parse_object_name(false)?;
+        p.parse_parenthesized_column_list(sqlparser::parser::IsOptional::Optional, false)
+    };
+    p.parse_comma_separated0(table, Token::EOF).map(drop)
+}
+
+/// The rest of a `CREATE EXTENSION` of one of [`EXTENSIONS`].
+pub(crate) fn extension(p: &mut Parser<'_>) -> Parsing<()> {
+    p.expect_keyword_is(K::EXTENSION)?;
+    let _ = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
+    if !EXTENSIONS.contains(&p.parse_identifier()?.value.to_lowercase().as_str()) {
+        return p.expected("an extension that Silt has", p.peek_token());
+    }
+    take_word(p, "WITH");
+    while take_word(p, "SCHEMA") || take_word(p, "VERSION") {
+        plain_value(p)?;
+    }
+    take_word(p, "CASCADE");
+    Ok(())
+}
