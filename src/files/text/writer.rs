@@ -15,7 +15,7 @@ use crate::value::{Field, Type, Value, array};
 
 enum Sink {
     Plain(File),
-    Gzip(GzEncoder<File>),
+    Gzip(Box<GzEncoder<File>>),
 }
 
 pub(crate) struct TextWriter {
@@ -37,7 +37,7 @@ impl TextWriter {
     ) -> Result<Self> {
         let by_name = if path.to_ascii_lowercase().ends_with(".gz") { "gzip" } else { "none" };
         let sink = match options.compression.as_deref().unwrap_or(by_name) {
-            "gzip" => Sink::Gzip(GzEncoder::new(file, flate2::Compression::default())),
+            "gzip" => Sink::Gzip(GzEncoder::new(file, flate2::Compression::default()).into()),
             "none" => Sink::Plain(file),
             other => {
                 return Err(Error::invalid(format!(
