@@ -169,6 +169,11 @@ fn push_integer(value: i64, key: &mut Key) {
     key.extend_from_slice(&(value ^ i64::MIN).to_be_bytes());
 }
 
+/// The value of a key that is one integer.
+pub(crate) fn decode_integer(key: &[u8]) -> i64 {
+    head(key) as i64 ^ i64::MIN
+}
+
 fn push_wide(value: i128, key: &mut Key) {
     key.extend_from_slice(&(value ^ i128::MIN).to_be_bytes());
 }

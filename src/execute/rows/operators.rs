@@ -17,7 +17,7 @@ impl<'a> Run<'a> {
     /// The same, and says whether the sink wants more.
     fn rows(&mut self, operator: &'a Operator, sink: Sink<'_, 'a>) -> Attempt<Flow> {
         match &operator.step {
-            Step::Scan(scan) => self.scan(scan, sink),
+            Step::Scan(scan) => self.scan(scan, 0, sink),
             Step::RankedSearch(search) => self.ranked_search(search, sink),
             Step::Filter(input, conditions) => self.rows(input, &mut |run| {
                 for condition in conditions {
@@ -108,16 +108,27 @@ impl<'a> Run<'a> {
         let mut to_skip = self.row_count(skip)?.unwrap_or(0);
         let mut to_fetch = self.row_count(fetch)?.unwrap_or(usize::MAX);
         let mut flow = Flow::Continue(());
-        if to_fetch > 0 {
-            self.all_rows(input, &mut |run| {
-                if to_skip > 0 {
-                    to_skip -= 1;
-                    return MORE;
-                }
-                to_fetch -= 1;
-                flow = sink(run)?;
-                if to_fetch == 0 { ENOUGH } else { Ok(flow) }
-            })?;
+        if to_fetch == 0 {
+            return MORE;
+        }
+        // A scan skips rows itself, and so need not read their columns.
+        let scan = if let Step::Scan(scan) = &input.step {
+            Some((scan, std::mem::take(&mut to_skip)))
+        } else {
+            None
+        };
+        let mut take = |run: &mut Self| {
+            if to_skip > 0 {
+                to_skip -= 1;
+                return MORE;
+            }
+            to_fetch -= 1;
+            flow = sink(run)?;
+            if to_fetch == 0 { ENOUGH } else { Ok(flow) }
+        };
+        match scan {
+            Some((scan, offset)) => self.scan(scan, offset, &mut take).map(drop)?,
+            None => self.all_rows(input, &mut take)?,
         }
         Ok(flow)
     }

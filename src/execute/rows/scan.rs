@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Flow, MORE, Run, Sink};
-use crate::catalog::key::{Key, KeyRange};
+use crate::catalog::key::{Key, KeyRange, decode_integer};
 use crate::plan::rows::operator::{RankedSearch, Scan};
 use crate::plan::rows::path::{Path, exactly};
 use crate::plan::rows::{Attempt, Declined, cost};
@@ -16,14 +16,36 @@ use crate::value::Value;
 /// A ranked search for more rows than this is quicker on batches.
 const MAX_RANKED: usize = 100;
 
-/// The keys of the rows that a scan has given, if it has several paths and could meet one twice.
-type Seen = Option<HashSet<Key>>;
+/// Which of the rows that a scan meets it passes over without reading them.
+struct Unwanted {
+    /// The keys of the rows that it has met, if it has several paths and could meet one twice.
+    seen: Option<HashSet<Key>>,
+    /// How many more rows an `OFFSET` discards.
+    offset: usize,
+}
+
+impl Unwanted {
+    fn includes(&mut self, key: &[u8]) -> bool {
+        if self.seen.as_mut().is_some_and(|seen| !seen.insert(Key::from_slice(key))) {
+            return true;
+        }
+        let is_before_offset = self.offset > 0;
+        self.offset -= usize::from(is_before_offset);
+        is_before_offset
+    }
+}
 
 impl<'a> Run<'a> {
-    pub(super) fn scan(&mut self, scan: &'a Scan, sink: Sink<'_, 'a>) -> Attempt<Flow> {
+    /// Gives `sink` the rows of `scan`, but for the first `offset`.
+    pub(super) fn scan(
+        &mut self,
+        scan: &'a Scan,
+        offset: usize,
+        sink: Sink<'_, 'a>,
+    ) -> Attempt<Flow> {
         if scan.shard.is_empty() {
             let stacks = self.stacks;
-            return self.scan_stack(scan, &stacks[scan.table], sink);
+            return self.scan_stack(scan, &stacks[scan.table], offset, sink);
         }
         let mut conditions = Vec::new();
         for (field, value) in &scan.shard {
@@ -33,7 +55,7 @@ impl<'a> Run<'a> {
         let table = &self.plan.tables[scan.table].0;
         match &self.inputs.reader.shard_stacks(table, &conditions)?[..] {
             [] => MORE,
-            [only] => self.scan_stack(scan, &only.rows, sink),
+            [only] => self.scan_stack(scan, &only.rows, offset, sink),
             _ => Err(Declined::TooLarge),
         }
     }
@@ -42,9 +64,10 @@ impl<'a> Run<'a> {
         &mut self,
         scan: &'a Scan,
         stack: &LayerStack,
+        offset: usize,
         sink: Sink<'_, 'a>,
     ) -> Attempt<Flow> {
-        let mut seen: Seen = (scan.paths.len() > 1).then(HashSet::new);
+        let mut unwanted = Unwanted { seen: (scan.paths.len() > 1).then(HashSet::new), offset };
         for path in &scan.paths {
             let mut ranges = path.ranges(&mut |scalar| self.value(scalar))?;
             if scan.direction == Direction::Backward {
@@ -53,10 +76,11 @@ impl<'a> Run<'a> {
             for range in &ranges {
                 self.spend(cost::SEEK)?;
                 if path.index().is_some() || !range.point {
-                    emit!(self.scan_range(scan, stack, (path, range), &mut seen, sink));
+                    emit!(self.scan_range(scan, stack, (path, range), &mut unwanted, sink));
                 } else if let Some(row) = stack.find(&range.start)?
-                    && is_new(&mut seen, &range.start)
+                    && !unwanted.includes(&range.start)
                 {
+                    self.load_key(scan, &range.start);
                     self.load(scan, row)?;
                     emit!(sink(self));
                 }
@@ -70,7 +94,7 @@ impl<'a> Run<'a> {
         scan: &'a Scan,
         stack: &LayerStack,
         (path, range): (&Path, &KeyRange),
-        seen: &mut Seen,
+        unwanted: &mut Unwanted,
         sink: Sink<'_, 'a>,
     ) -> Attempt<Flow> {
         let row_cost = if path.index().is_some() { cost::INDEXED_ROW } else { cost::ROW };
@@ -78,9 +102,10 @@ impl<'a> Run<'a> {
         // Dead rows are not counted as work, since files remember them and the next run skips them.
         while cursor.advance()?.is_some() {
             self.spend(row_cost)?;
-            if seen.is_some() && !is_new(seen, cursor.key()) {
+            if unwanted.includes(cursor.key()) {
                 continue;
             }
+            self.load_key(scan, cursor.key());
             if !scan.columns.is_empty() {
                 cursor
                     .read(&scan.columns, |column, value| self.slots[scan.slots[column]] = value)?;
@@ -88,6 +113,12 @@ impl<'a> Run<'a> {
             emit!(sink(self));
         }
         MORE
+    }
+
+    fn load_key(&mut self, scan: &Scan, key: &[u8]) {
+        if let Some(slot) = scan.key_slot {
+            self.slots[slot] = Value::Integer(decode_integer(key));
+        }
     }
 
     fn load(&mut self, scan: &Scan, row: Location<'_>) -> Attempt<()> {
@@ -121,8 +152,4 @@ impl<'a> Run<'a> {
         }
         MORE
     }
-}
-
-fn is_new(seen: &mut Seen, key: &[u8]) -> bool {
-    seen.as_mut().is_none_or(|seen| seen.insert(Key::from_slice(key)))
 }

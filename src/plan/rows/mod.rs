@@ -23,6 +23,7 @@
 mod choose;
 mod declined;
 mod explain;
+mod late_columns;
 mod lower;
 pub(crate) mod operator;
 pub(crate) mod path;

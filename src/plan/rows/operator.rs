@@ -61,8 +61,12 @@ pub(crate) struct Scan {
     /// The columns that it reads, and the slot for each.
     pub columns: Vec<Field>,
     pub slots: Vec<Slot>,
+    /// The slot for a key of one integer, which is taken from the encoded key and not from its column.
+    pub key_slot: Option<Slot>,
     /// If there are several, a row that two of them lead to is given once.
     pub paths: Vec<Path>,
+    /// Whether a sort and a limit above it are expected to discard most of its rows.
+    pub is_mostly_discarded: bool,
     pub direction: Direction,
     /// For a sharded table, the value of each column that decides a row's shard.
     pub shard: Vec<(Field, Scalar)>,
@@ -103,6 +107,12 @@ pub(crate) enum AggregateFunction {
     Avg,
     Min,
     Max,
+}
+
+impl Scan {
+    pub fn slot_of(&self, field: &Field) -> Option<Slot> {
+        self.columns.iter().position(|column| column.id == field.id).map(|i| self.slots[i])
+    }
 }
 
 impl Operator {
@@ -156,6 +166,15 @@ impl Operator {
             Step::Limit { skip, fetch, .. } => [skip, fetch].into_iter().for_each(&mut *visit),
         }
         self.inputs().into_iter().for_each(|input| input.visit_scalars(visit));
+    }
+
+    /// The scan that it is, or that it only filters.
+    pub fn as_scan(&mut self) -> Option<&mut Scan> {
+        match &mut self.step {
+            Step::Scan(scan) => Some(scan),
+            Step::Filter(input, _) => input.as_scan(),
+            _ => None,
+        }
     }
 
     /// The rows of it for which `conditions` hold.

@@ -1,8 +1,12 @@
 //! Dropping the columns that nothing reads.
 
+use std::sync::Arc;
+
+use super::late_columns::read_late;
 use super::operator::{JoinKind, Operator, Scan, Step};
 use super::row_plan::{Output, RowPlan, SubqueryKind};
 use super::scalar::{Scalar, Slot};
+use crate::catalog::Table;
 
 /// Leaves scans and sorts only the slots that are read later, and finds which outputs can be moved.
 pub(super) fn prune(plan: &mut RowPlan) {
@@ -21,8 +25,11 @@ pub(super) fn prune(plan: &mut RowPlan) {
     for root in plan.subqueries.iter().map(|subquery| &subquery.root).chain([&plan.root]) {
         root.visit_scalars(&mut |scalar| scalar.visit(&mut note));
     }
-    plan.subqueries.iter_mut().for_each(|subquery| keep_read(&mut subquery.root, &is_read));
-    keep_read(&mut plan.root, &is_read);
+    let subqueries = plan.subqueries.iter_mut().map(|subquery| &mut subquery.root);
+    for root in subqueries.chain([&mut plan.root]) {
+        read_late(root, &plan.tables, &mut is_read);
+        keep_read(root, &plan.tables, &is_read);
+    }
 
     let mut is_needed_later = vec![false; is_read.len()];
     for Output { slot, can_move } in plan.outputs.iter_mut().rev() {
@@ -31,19 +38,27 @@ pub(super) fn prune(plan: &mut RowPlan) {
     }
 }
 
-fn keep_read(operator: &mut Operator, is_read: &[bool]) {
+fn keep_read(operator: &mut Operator, tables: &[(Arc<Table>, u64)], is_read: &[bool]) {
     let narrow = |scan: &mut Scan| {
         let all =
             std::mem::take(&mut scan.slots).into_iter().zip(std::mem::take(&mut scan.columns));
         (scan.slots, scan.columns) = all.filter(|(slot, _)| is_read[*slot]).unzip();
     };
     match &mut operator.step {
-        Step::Scan(scan) => narrow(scan),
+        Step::Scan(scan) => {
+            narrow(scan);
+            let schema = &tables[scan.table].0.schema;
+            let key = schema.lone_integer_key().map(|position| schema.fields[position].id);
+            if let Some(at) = scan.columns.iter().position(|column| Some(column.id) == key) {
+                scan.columns.remove(at);
+                scan.key_slot = Some(scan.slots.remove(at));
+            }
+        }
         Step::RankedSearch(search) => narrow(&mut search.scan),
         Step::Sort { carried, .. } => carried.retain(|&slot| is_read[slot]),
         _ => {}
     }
-    operator.inputs_mut().into_iter().for_each(|input| keep_read(input, is_read));
+    operator.inputs_mut().into_iter().for_each(|input| keep_read(input, tables, is_read));
 }
 
 /// Whether `operator` fills `slot` anew before each row that it gives. The outer side of a join does

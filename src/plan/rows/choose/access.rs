@@ -166,14 +166,10 @@ impl Chooser<'_> {
     }
 }
 
-fn slot_of(scan: &Scan, field: &Field) -> Option<Slot> {
-    scan.columns.iter().position(|column| column.id == field.id).map(|i| scan.slots[i])
-}
-
 /// The key, and then each ordered index.
 fn orders_of(table: &Table, scan: &Scan) -> Attempt<Vec<Order>> {
     let order = |kind, columns: Vec<Field>, is_unique| Order {
-        slots: columns.iter().map(|field| slot_of(scan, field)).collect(),
+        slots: columns.iter().map(|field| scan.slot_of(field)).collect(),
         path: Path { kind, columns, is_unique, probes: Vec::new() },
     };
     let mut orders =
@@ -207,7 +203,7 @@ fn shard_of(
 ) -> Attempt<Vec<(Field, Scalar)>> {
     let value = |(_, position): (_, usize)| {
         let field = &table.schema.fields[position];
-        let mut own = restrictions.iter().filter(|r| Some(r.column) == slot_of(scan, field));
+        let mut own = restrictions.iter().filter(|r| Some(r.column) == scan.slot_of(field));
         Some((field.clone(), own.find_map(Restriction::only_value)?.clone()))
     };
     table.shard_fields().map(value).collect::<Option<_>>().ok_or(Declined::TooLarge)
@@ -230,7 +226,7 @@ fn direction_for(
     let mut passed = Vec::new();
     for field in path.columns.iter().chain(table.schema.key_fields()) {
         let Some(key) = wanted.peek() else { break };
-        let slot = slot_of(scan, field)?;
+        let slot = scan.slot_of(field)?;
         if is_fixed(slot) || passed.contains(&slot) {
             continue;
         }

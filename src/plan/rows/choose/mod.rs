@@ -29,6 +29,8 @@ use crate::value::Value;
 const MAX_STEPS: usize = 2000;
 /// The guess for a `LIMIT` that is known only when the query runs.
 const USUAL_LIMIT: f64 = 20.0;
+/// Looking a row up again costs as much as reading the other columns of so many rows.
+const ROWS_PER_LOOKUP: f64 = 3.0;
 
 pub(super) struct Chooser<'a> {
     reader: &'a Reader,
@@ -212,6 +214,9 @@ impl<'a> Chooser<'a> {
         let wanted = Goal { order: keys.to_vec(), limit: goal.limit.filter(|_| is_ordered) };
         let mut planned = self.plan(input, conditions, &wanted)?;
         if !planned.is_ordered {
+            if let (Some(scan), Some(limit)) = (planned.operator.as_scan(), wanted.limit) {
+                scan.is_mostly_discarded = planned.rows > ROWS_PER_LOOKUP * limit;
+            }
             let (keys, carried) = (wanted.order, input.slots.clone().collect());
             planned = planned.under(node, |input| Step::Sort { input, keys, carried });
             planned.cost += planned.rows;

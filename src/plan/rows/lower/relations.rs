@@ -84,7 +84,9 @@ impl Lowering<'_> {
                 table: self.chooser.table_number(&source.table),
                 columns: source.fields.to_vec(),
                 slots: slots.clone(),
+                key_slot: None,
                 paths: Vec::new(),
+                is_mostly_discarded: false,
                 direction: Direction::Forward,
                 shard: Vec::new(),
             }))
