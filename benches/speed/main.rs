@@ -13,6 +13,7 @@
 
 mod application;
 mod constraints;
+mod contention;
 mod csv;
 mod history;
 mod keyed;
@@ -50,6 +51,7 @@ const PARTS: &[(&str, Part)] = &[
     ("fts", search::text::beside_fts5),
     ("vectors", search::vectors::beside_lance),
     ("views", history::commits),
+    ("contention", contention::beside_sqlite),
     ("writers", writers::one_and_four),
     ("alter", schema::alter),
     ("blobs", schema::large_values),
@@ -61,6 +63,11 @@ const PARTS: &[(&str, Part)] = &[
 
 fn main() -> Result<()> {
     let names: Vec<_> = std::env::args().skip(1).filter(|name| name != "--bench").collect();
+    if let [first, rest @ ..] = &names[..]
+        && first == contention::WORKER
+    {
+        return contention::work(rest);
+    }
     if let Some(unknown) = names.iter().find(|name| PARTS.iter().all(|part| part.0 != *name)) {
         let known: Vec<_> = PARTS.iter().map(|part| part.0).collect();
         return Err(format!("no part is called {unknown}; try {known:?}").into());

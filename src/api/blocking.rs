@@ -103,9 +103,9 @@ impl Database {
         self.0.backup_here(destination.as_ref())
     }
 
-    /// Makes every commit durable and lets another process write. See [`crate::api::Database::close`].
+    /// Makes every commit durable and ends background work. See [`crate::api::Database::close`].
     pub fn close(self) -> Result<()> {
-        self.0.instance.database.close()
+        self.0.instance.close()
     }
 }
 
@@ -154,7 +154,7 @@ impl Connection {
 
     /// Begins a transaction, which rolls back unless it is committed.
     pub fn transaction(&mut self) -> Result<Transaction<'_>> {
-        self.link.call(|router, _| router.session.begin(&[], None))?;
+        self.link.call(|router, stop| router.begin(stop))?;
         Ok(Transaction { connection: self })
     }
 

@@ -14,6 +14,7 @@ use crate::catalog::QualifiedName;
 use crate::error::{Error, Result};
 use crate::shard::{Feed, Operation};
 use crate::statements::instance::Instance;
+use crate::store::ProcessBound;
 use crate::value::Field;
 
 /// How long the async stream occupies a thread before it looks whether anyone still listens.
@@ -52,7 +53,7 @@ impl Change {
 
 /// Reads a table's changes from the log, for both the async stream and the blocking iterator.
 pub(super) struct ChangeReader {
-    feed: Feed,
+    feed: ProcessBound<Feed>,
     columns: Arc<[Field]>,
     /// A stream that has failed may have lost a change, so it gives nothing else.
     failure: Option<Error>,
@@ -61,13 +62,14 @@ pub(super) struct ChangeReader {
 
 impl ChangeReader {
     pub fn new(instance: &Arc<Instance>, table: &str, after: u64) -> Result<Self> {
+        instance.origin.check()?;
         let shard = &instance.database.home;
         shard.expire()?;
         let present = shard.snapshot()?;
         let table = present.state.catalog.table(QualifiedName::unqualified(table))?;
         let feed = Feed::new(shard, &present, table, after.try_into().unwrap_or(i64::MAX))?;
         Ok(Self {
-            feed,
+            feed: ProcessBound::new(feed),
             columns: table.columns().into(),
             failure: None,
             instance: instance.clone(),
@@ -85,9 +87,10 @@ impl ChangeReader {
 
     fn wait(&mut self, timeout: Duration) -> Result<Option<Change>> {
         let (started, mut is_over) = (Instant::now(), false);
+        let feed = self.feed.get_mut()?;
         loop {
-            if let Some(mut change) = self.feed.next()? {
-                change.values.drain(..self.feed.table.schema.visible().start);
+            if let Some(mut change) = feed.next()? {
+                change.values.drain(..feed.table.schema.visible().start);
                 let (row, version) =
                     (Row::new(self.columns.clone(), change.values), change.version.0);
                 return Ok(Some(Change {
@@ -100,12 +103,11 @@ impl ChangeReader {
             if is_over {
                 return Ok(None);
             }
-            let (left, before) =
-                (timeout.saturating_sub(started.elapsed()), self.feed.table.clone());
-            self.feed.extend(left)?;
+            let (left, before) = (timeout.saturating_sub(started.elapsed()), feed.table.clone());
+            feed.extend(left)?;
             is_over = left.is_zero();
-            if !Arc::ptr_eq(&before, &self.feed.table) {
-                self.columns = self.feed.table.columns().into();
+            if !Arc::ptr_eq(&before, &feed.table) {
+                self.columns = feed.table.columns().into();
             }
         }
     }

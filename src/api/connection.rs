@@ -16,15 +16,16 @@ use crate::error::{Error, Result};
 use crate::interrupt::{Cancellations, Interrupter};
 use crate::session::Prepared;
 use crate::statements::instance::Instance;
+use crate::store::ProcessBound;
 use crate::value::Value;
 
 /// A connection's session, shared with its prepared statements. Both APIs are built on it.
 pub(super) struct Link {
     instance: Arc<Instance>,
-    router: Mutex<Router>,
+    router: ProcessBound<Mutex<Router>>,
     pub cancellations: Cancellations,
     /// Keeps async calls in order, also after the future of one was dropped.
-    turn: Arc<tokio::sync::Mutex<()>>,
+    order: Arc<tokio::sync::Mutex<()>>,
     /// Set when a `Transaction` was dropped while a statement still ran.
     must_roll_back: AtomicBool,
     in_transaction: AtomicBool,
@@ -34,9 +35,9 @@ impl Link {
     pub fn new(instance: &Arc<Instance>) -> Arc<Self> {
         Arc::new(Self {
             instance: instance.clone(),
-            router: Mutex::new(Router::new(instance.clone())),
+            router: ProcessBound::new(Mutex::new(Router::new(instance.clone()))),
             cancellations: Cancellations::default(),
-            turn: Arc::default(),
+            order: Arc::default(),
             must_roll_back: AtomicBool::new(false),
             in_transaction: AtomicBool::new(false),
         })
@@ -44,7 +45,9 @@ impl Link {
 
     /// Runs `work` on this thread.
     pub fn call<T>(&self, work: impl FnOnce(&mut Router, &Interrupter) -> Result<T>) -> Result<T> {
-        self.call_with(&self.cancellations.begin_statement(), work)
+        let outcome = self.call_with(&self.cancellations.begin_statement(), work);
+        self.roll_back_if_abandoned();
+        outcome
     }
 
     fn call_with<T>(
@@ -52,7 +55,8 @@ impl Link {
         interrupter: &Interrupter,
         work: impl FnOnce(&mut Router, &Interrupter) -> Result<T>,
     ) -> Result<T> {
-        let mut router = self.router.lock();
+        self.instance.origin.check()?;
+        let mut router = self.router.get()?.lock();
         if self.must_roll_back.swap(false, Ordering::SeqCst) {
             router.session.roll_back();
         }
@@ -76,10 +80,13 @@ impl Link {
         }
         let mut interrupter = self.cancellations.begin_statement();
         let mut on_drop = Abandon(Some(interrupter.abandoned.insert(Arc::default()).clone()));
-        let (link, turn) = (self.clone(), self.turn.clone().lock_owned().await);
-        let job = self.instance.runtime()?.spawn_blocking(move || {
-            let _turn = turn;
-            interrupter.check().and_then(|()| link.call_with(&interrupter, work))
+        let runtime = self.instance.runtime()?;
+        let (link, in_order) = (self.clone(), self.order.clone().lock_owned().await);
+        let job = runtime.spawn_blocking(move || {
+            let outcome = interrupter.check().and_then(|()| link.call_with(&interrupter, work));
+            drop(in_order);
+            link.roll_back_if_abandoned();
+            outcome
         });
         let outcome = job.await.map_err(Error::internal);
         on_drop.0 = None;
@@ -90,14 +97,21 @@ impl Link {
         self.in_transaction.load(Ordering::SeqCst) && !self.must_roll_back.load(Ordering::SeqCst)
     }
 
-    /// Rolls back without waiting: now if no call is under way, or else before the next one.
+    /// Rolls back without waiting: now if no call is under way, or else when that ends.
     pub fn abandon_transaction(&self) {
-        match (self.turn.try_lock(), self.router.try_lock()) {
-            (Ok(_turn), Some(mut router)) => {
-                router.session.roll_back();
-                self.in_transaction.store(false, Ordering::SeqCst);
-            }
-            _ => self.must_roll_back.store(true, Ordering::SeqCst),
+        self.must_roll_back.store(true, Ordering::SeqCst);
+        self.roll_back_if_abandoned();
+    }
+
+    /// This cannot wait for the next call, because the transaction may hold the turn.
+    fn roll_back_if_abandoned(&self) {
+        if self.must_roll_back.load(Ordering::SeqCst)
+            && let Ok(router) = self.router.get()
+            && let (Ok(_in_order), Some(mut router)) = (self.order.try_lock(), router.try_lock())
+            && self.must_roll_back.swap(false, Ordering::SeqCst)
+        {
+            router.session.roll_back();
+            self.in_transaction.store(false, Ordering::SeqCst);
         }
     }
 }
@@ -204,7 +218,7 @@ impl Connection {
         }
         // Made first, so that dropping this future rolls back too.
         let transaction = Transaction { connection: self };
-        transaction.link.send(|router, _| router.session.begin(&[], None)).await?;
+        transaction.link.send(|router, stop| router.begin(stop)).await?;
         Ok(transaction)
     }
 
@@ -276,14 +290,14 @@ impl Statement {
 
 /// An open transaction, with all the methods of its [`Connection`]. Dropping it rolls it back.
 ///
-/// It reads one snapshot plus its own writes. A failed statement is undone and leaves it usable.
+/// Its level is that of the setting `isolation`, serializable by default. A failed statement is undone and leaves it usable.
 #[derive(Debug)]
 pub struct Transaction<'a> {
     connection: &'a mut Connection,
 }
 
 impl Transaction<'_> {
-    /// Commits. If another transaction has changed the same rows first, the error is
+    /// Commits. If another transaction has changed what this one read or wrote, the error is
     /// [`Conflict`](crate::error::ErrorKind::Conflict): nothing was written, and it can be run again.
     pub async fn commit(self) -> Result<()> {
         self.link.send(|router, stop| router.commit(stop)).await

@@ -18,6 +18,9 @@ use crate::value::Value;
 /// An open database. Clones are cheap and share it, across threads and tasks.
 ///
 /// It stays open until [`close`](Self::close), or until the last clone, connection and result is dropped.
+///
+/// Any number of processes may open and write one folder. A forked child must open it for itself: a
+/// handle that it has inherited only gives errors.
 #[derive(Clone)]
 pub struct Database {
     pub(super) instance: Arc<Instance>,
@@ -157,6 +160,7 @@ impl Database {
     }
 
     pub(super) fn backup_here(&self, destination: &Path) -> Result<()> {
+        self.instance.origin.check()?;
         match Store::at(destination)? {
             Store::Disk(folder) if folder.is_memory() => {
                 Err(Error::invalid("a backup in :memory: would be gone at once"))
@@ -165,10 +169,10 @@ impl Database {
         }
     }
 
-    /// Makes every commit durable and lets another process write. Clones and connections fail from
+    /// Makes every commit durable and ends background work. Clones and connections fail from
     /// then on. Dropping the last handle does the same, but cannot report an error.
     pub async fn close(self) -> Result<()> {
-        on_own_thread(move || self.instance.database.close()).await
+        on_own_thread(move || self.instance.close()).await
     }
 }
 

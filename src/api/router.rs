@@ -88,6 +88,10 @@ impl Router {
         Ok(description.parameters.iter().map(Type::from_internal).collect())
     }
 
+    pub fn begin(&mut self, stop: &Interrupter) -> Result<()> {
+        self.session.guarded(stop, |session, _| session.begin(&[], None))
+    }
+
     pub fn commit(&mut self, stop: &Interrupter) -> Result<()> {
         self.session.guarded(stop, |session, stop| self.loader.commit(session, stop).map(drop))
     }

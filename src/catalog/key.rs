@@ -261,6 +261,16 @@ impl KeyRange {
         }
     }
 
+    /// Grows to take in `next`, which starts no earlier, if the two overlap. Says whether they do.
+    pub fn absorb(&mut self, next: &Self) -> bool {
+        let overlaps = self.reaches(&next.start);
+        if overlaps && next != self {
+            self.point = false;
+            self.end = self.end.take().zip(next.end.clone()).map(|(a, b)| a.max(b));
+        }
+        overlaps
+    }
+
     pub fn overlaps(&self, first: &[u8], last: &[u8]) -> bool {
         &self.start[..] <= last && self.reaches(first)
     }

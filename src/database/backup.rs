@@ -20,9 +20,9 @@ use crate::proto::{Manifest, Member};
 use crate::shard::folder::{RECORD_DIR, record_path};
 use crate::shard::follower::{LogTail, Replay};
 use crate::shard::{Permission, Shard};
-use crate::store::Store;
+use crate::store::{SharedPage, Store};
 use crate::table::FileKind;
-use crate::wal::{Claim, Delivery, Epoch, Log, Position, Reader};
+use crate::wal::{Claim, Epoch, Log, Position, Reader, SharedLog};
 
 /// How much of the log is written at a time.
 const BATCH_BYTES: usize = 8 << 20;
@@ -115,7 +115,8 @@ fn copy_log(
 ) -> Result<()> {
     let claim = Claim { epoch: Epoch(manifest.epoch), writer: Uuid::new_v4() };
     let empty = Reader::new(copy.folder.segments.clone(), Position::start_of(1));
-    let log = Log::resume(&empty, claim, Version(0), source.tuning().segment_bytes())?;
+    let unshared = SharedLog::new(&mut SharedPage::private().layout());
+    let log = Log::resume(&empty, claim, Version(0), source.tuning().segment_bytes(), unshared)?;
     let mut reader = Reader::new(source.folder.segments.clone(), manifest.log_start());
     let (replayed, known_end) = (Position::from(manifest.replay), manifest.log_end.into());
     let images = manifest.history.iter_mut().flat_map(|history| &mut history.images);
@@ -127,7 +128,7 @@ fn copy_log(
             replay.apply(source, at, record)?;
         }
         (count, unsynced) = (count.next(), unsynced + record.len());
-        let copied = log.append(count, record, Delivery::WithSync)?;
+        let copied = log.append(count, record)?;
         while let Some(position) = positions.next_if(|old| Position::from(**old) <= at) {
             *position = copied.into();
         }

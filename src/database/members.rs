@@ -17,7 +17,7 @@ use crate::catalog::{StorageId, Table, Version, row};
 use crate::error::{Error, ErrorKind, Result};
 use crate::proto::ShardField;
 use crate::shard::folder::{Membership, record_path};
-use crate::shard::{Changes, Durability, Maintenance, Shard};
+use crate::shard::{Changes, Durability, HeldFor, Maintenance, Shard};
 use crate::store::in_parallel;
 use crate::table::Condition;
 use crate::value::{FieldId, Value};
@@ -162,7 +162,7 @@ pub(crate) fn adopt_table(
     table: Option<&Arc<Table>>,
     version: Version,
 ) -> Result<()> {
-    let mut gate = member.gate()?;
+    let mut gate = member.gate(HeldFor::Statement)?;
     let outcome = match gate.snapshot().state.catalog.following(table, version) {
         Ok(Some(catalog)) => {
             let changes = Changes { catalog: Some(Arc::new(catalog)), ..Changes::default() };

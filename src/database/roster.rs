@@ -68,7 +68,7 @@ impl DatabaseHandle {
         let has_commits = |&(_, id): &(StorageId, Uuid)| {
             let open = self.members.lock().get(&id).cloned();
             Ok(match open.filter(|member| member.is_writer()) {
-                Some(member) => member.last_snapshot().version > Version(0),
+                Some(member) => member.snapshot()?.version > Version(0),
                 None => {
                     let manifest = self.member_by_id(storage, id).folder.newest_manifest()?;
                     manifest.version > 0 || !manifest.closed

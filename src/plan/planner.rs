@@ -31,6 +31,7 @@ impl<'a> Planner<'a> {
             bind::name_outputs(items);
         }
         self.bind(statement, |mut binder, statement, height| {
+            binder.may_lock = true;
             let body = match statement {
                 ast::Statement::Query(query) if tree::write_inside(query).is_none() => {
                     binder.add_result(query)?;

@@ -47,6 +47,7 @@ impl Session {
         let footprint =
             if batch.num_rows() <= QUICK_ROWS { Footprint::Small } else { Footprint::Large };
         let output = self.guarded(interrupter, |session, interrupter| {
+            session.prepare_snapshot()?;
             let route = session.route(table, |_| footprint)?;
             session.write(Call { params: &[], interrupter }, route, work)
         })?;

@@ -14,9 +14,11 @@
 use super::Session;
 use super::transaction::Write;
 use crate::error::{ErrorKind, Result};
+use crate::shard::{Gate, HeldFor};
 use crate::statements::context::Call;
 use crate::statements::output::Output;
 use crate::statements::views;
+use crate::syntax::tree::Locking;
 use crate::txn::{ContestedShards, Txn, attempt_in_members};
 
 /// Each attempt after the first holds more gates or knows a later schema, so few are ever needed.
@@ -29,6 +31,8 @@ pub(crate) enum Route {
     Home(Footprint),
     /// The rows of a sharded table. The home shard stays unclaimed.
     Members,
+    /// The statement has `FOR UPDATE`, and so runs under the home shard's turn.
+    Locking(Locking),
 }
 
 impl Route {
@@ -65,6 +69,7 @@ impl Session {
             Route::Home(Footprint::Small) if self.state.instance.database.home.is_writer() => {
                 Attempt::UnderHomeGate
             }
+            Route::Locking(locking) => return self.lock_alone(call, locking, work),
             Route::Home(_) => Attempt::BesideOthers,
             Route::Members => Attempt::InMembers(ContestedShards::default()),
         };
@@ -77,7 +82,7 @@ impl Session {
                 Attempt::InMembers(contested) => attempt_in_members(
                     &self.state.instance.database,
                     contested,
-                    self.state.settings.durability,
+                    (self.state.settings.isolation, self.state.settings.durability),
                     &|| call.interrupter.check(),
                     &|txn| self.run_in(txn, call, work),
                 ),
@@ -105,7 +110,7 @@ impl Session {
         if !shard.is_writer() {
             shard.look_for_commits()?;
         }
-        let mut txn = Txn::lone(&self.state.instance.database)?;
+        let mut txn = Txn::begin(&self.state.instance.database, self.state.settings.isolation)?;
         // Taking the snapshot may have shown that another writer took over, or stored settings.
         shard.check_writable()?;
         self.resolve_settings()?;
@@ -115,21 +120,30 @@ impl Session {
     }
 
     fn attempt_under_gate(&self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
-        let (shard, durability) =
-            (&self.state.instance.database.home, self.state.settings.durability);
-        let mut gate = shard.gate()?;
-        let mut txn = Txn::exclusive(&self.state.instance.database, &gate);
-        let outcome = self.run_whole(&mut txn, call, work).and_then(|output| {
-            txn.commit_exclusive(&mut gate, durability, &|| call.interrupter.check())?;
-            Ok(output)
-        });
-        let has_committed = gate.has_committed();
-        gate.open()?;
-        // Without a commit, nothing has shown that the state it ran on was still the newest.
-        if !has_committed {
-            shard.confirm_tenure()?;
+        let gate = self.state.instance.database.home.gate(HeldFor::Statement)?;
+        self.commit_behind(gate, call, |txn| self.run_whole(txn, call, work))
+    }
+
+    fn lock_alone(&self, call: Call<'_>, locking: Locking, work: Write<'_>) -> Result<Output> {
+        self.commit_behind(self.gate_for(locking, HeldFor::Statement)?, call, |txn| {
+            txn.lock_rows(&|| call.interrupter.check(), |txn| self.run_whole(txn, call, work))
+        })
+    }
+
+    /// Runs `statement` in a transaction that holds `gate`, and commits that.
+    fn commit_behind(
+        &self,
+        gate: Gate,
+        call: Call<'_>,
+        statement: impl FnOnce(&mut Txn) -> Result<Output>,
+    ) -> Result<Output> {
+        let mut txn = Txn::exclusive(&self.state.instance.database, gate);
+        match statement(&mut txn) {
+            Ok(output) => txn
+                .commit(self.state.settings.durability, &|| call.interrupter.check())
+                .map(|()| output),
+            Err(error) => txn.give_up_turn().and(Err(error)),
         }
-        outcome
     }
 
     /// Runs the statement as all that `txn` does before its commit.

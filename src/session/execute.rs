@@ -27,6 +27,9 @@ pub(super) fn statement(
     if let Some(outcome) = session.control(statement, call) {
         return outcome.map(|()| Output::default());
     }
+    if !matches!(statement, Statement::Empty | Statement::Set { .. } | Statement::Show(_)) {
+        session.prepare_snapshot()?;
+    }
     let done = |outcome: Result<()>| outcome.map(|()| Output::default());
     match statement {
         Statement::Empty => Ok(Output::default()),
@@ -70,6 +73,13 @@ fn standard(
     call: Call<'_>,
 ) -> Result<Output> {
     match statement {
+        _ if let Some(locking) = prepared.locking.filter(|_| is_bound(statement)) => {
+            // A statement that cannot be bound must not wait for the turn, nor take it.
+            session.read(call, |cx| Runnable::new(cx, &prepared.plans, statement).map(drop))?;
+            session.write(call, Route::Locking(locking), &|cx, txn| {
+                run_bound(cx, txn, prepared, statement)
+            })
+        }
         S::Query(query) if tree::write_inside(query).is_none() => {
             run_query(session, prepared, statement, call)
         }
@@ -127,9 +137,7 @@ fn run_query(
     })?;
     match read {
         Some(output) => Ok(output),
-        None => session.write(call, Route::HOME, &|cx, _| {
-            Runnable::new(cx, &prepared.plans, query)?.result(cx)
-        }),
+        None => session.write(call, Route::HOME, &|cx, txn| run_bound(cx, txn, prepared, query)),
     }
 }
 
@@ -152,11 +160,20 @@ fn run_write(
         // Binding will say what is wrong with the name.
         _ => Route::HOME,
     };
-    session.write(call, route, &|cx: &Context<'_>, txn: &mut Txn| {
-        let runnable = Runnable::new(cx, &prepared.plans, statement)?;
-        match &runnable.planned.body {
-            Body::Write(write) => write::run(cx, txn, &runnable, write, more_rows),
-            Body::Query => Err(Error::internal("a write was bound as a query")),
-        }
-    })
+    session.write(call, route, &|cx, txn| run_bound(cx, txn, prepared, statement))
+}
+
+/// Runs a query or a write of rows in `txn`.
+fn run_bound(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    prepared: &Prepared,
+    statement: &S,
+) -> Result<Output> {
+    let runnable = Runnable::new(cx, &prepared.plans, statement)?;
+    let more_rows = prepared.parsed.more_rows.as_deref().unwrap_or_default();
+    match &runnable.planned.body {
+        Body::Write(write) => write::run(cx, txn, &runnable, write, more_rows),
+        Body::Query => runnable.result(cx),
+    }
 }

@@ -7,11 +7,15 @@
 //! after BEGIN    runs in the open transaction, and is undone alone if it fails     transaction.rs
 //! otherwise      runs in a transaction of its own, and again if that conflicts     autocommit.rs
 //! ```
+//!
+//! [`isolation`] says when a transaction takes the turn, and which snapshot a statement gets.
 
 mod arrow_input;
 mod autocommit;
 mod describe;
 mod execute;
+mod isolation;
+mod open;
 mod prepared;
 mod settings;
 mod transaction;
@@ -20,11 +24,13 @@ mod write;
 use std::sync::Arc;
 
 pub(crate) use self::autocommit::{Footprint, Route};
+use self::isolation::ConflictStreak;
+use self::open::OpenTransaction;
+pub(crate) use self::open::already_open;
 pub(crate) use self::prepared::Prepared;
 use self::prepared::StatementCache;
 use self::settings::ConnectionSettings;
-use self::transaction::OpenTransaction;
-pub(crate) use self::transaction::{TransactionId, Write, already_open};
+pub(crate) use self::transaction::{TransactionId, Write};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupter;
 use crate::statements::context::{Call, ConnectionState, Context, Intent};
@@ -44,6 +50,7 @@ pub(crate) struct Session {
     open: Option<OpenTransaction>,
     /// That of the transaction that was begun last.
     last_transaction: TransactionId,
+    conflicts: ConflictStreak,
 }
 
 impl Session {
@@ -55,6 +62,7 @@ impl Session {
             statements: StatementCache::new(),
             open: None,
             last_transaction: TransactionId::default(),
+            conflicts: ConflictStreak::default(),
         }
     }
 
@@ -77,6 +85,9 @@ impl Session {
         interrupter: &Interrupter,
         work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>,
     ) -> Result<T> {
+        if self.open.is_none() {
+            self.state.instance.database.home.see_other_writers()?;
+        }
         self.resolve_settings()?;
         self.state.clock.begin_statement();
         let interrupter = interrupter.with_timeout(self.state.settings.statement_timeout);

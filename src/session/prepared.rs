@@ -11,6 +11,7 @@ use crate::statements::run::PlanCache;
 use crate::syntax::Dialect;
 use crate::syntax::constants::{Lifting, Skeleton};
 use crate::syntax::parse::{self, Parsed, Statement};
+use crate::syntax::tree::{self, Locking};
 use crate::value::Value;
 
 /// A longer statement is parsed each time. A syntax tree is about a hundred times its text.
@@ -21,11 +22,17 @@ const CACHE_TEXT_BYTES: u64 = 128 << 10;
 pub(crate) struct Prepared {
     pub parsed: Parsed,
     pub plans: PlanCache,
+    /// Set if it has `FOR UPDATE` or `FOR SHARE`.
+    pub locking: Option<Locking>,
 }
 
 impl Prepared {
     pub fn new(parsed: Parsed) -> Self {
-        Self { parsed, plans: PlanCache::default() }
+        let locking = match &parsed.statement {
+            Statement::Standard(statement) => parsed.with_stack(|| tree::locking(statement)),
+            _ => None,
+        };
+        Self { parsed, plans: PlanCache::default(), locking }
     }
 }
 

@@ -2,15 +2,16 @@
 
 use sqlparser::ast;
 
-use super::Session;
-use crate::error::{Error, Result};
+use super::isolation::Modes;
+use super::open::{OpenTransaction, already_open, no_transaction};
+use super::{Route, Session};
+use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::Interrupter;
 use crate::statements::context::{Call, Context, Intent};
 use crate::statements::output::Output;
-use crate::statements::settings::Access;
 use crate::statements::views;
 use crate::syntax::parse::{Statement, refuse};
-use crate::txn::{SavepointState, Txn};
+use crate::txn::Txn;
 use crate::value::same_name;
 
 /// A statement that writes, ready to run in any transaction.
@@ -19,13 +20,6 @@ pub(crate) type Write<'a> = &'a dyn Fn(&Context<'_>, &mut Txn) -> Result<Output>
 /// Tells apart the transactions of one session.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct TransactionId(u64);
-
-pub(super) struct OpenTransaction {
-    pub txn: Txn,
-    pub read_only: bool,
-    /// Oldest first, each with its name.
-    savepoints: Vec<(String, SavepointState)>,
-}
 
 impl Session {
     pub fn in_transaction(&self) -> bool {
@@ -47,18 +41,31 @@ impl Session {
     }
 
     /// Runs a statement in `open`, which stays the session's transaction. If the statement fails, it
-    /// alone is undone. Only if that fails too is the transaction lost.
+    /// alone is undone. The transaction is lost only if that fails too, or `FOR UPDATE` conflicts.
     pub(super) fn write_in_transaction(
         &mut self,
         mut open: OpenTransaction,
         call: Call<'_>,
+        route: Route,
         work: Write<'_>,
     ) -> Result<Output> {
-        let start = open.txn.savepoint();
-        let outcome = self.run_in(&mut open.txn, call, work);
-        let outcome = outcome.and_then(|output| open.txn.claim_written().map(|()| output));
-        if outcome.is_err() {
-            open.txn.roll_back_to(&start)?;
+        let (had_turn, mut start) = (open.txn.has_turn(), None);
+        let outcome = self.run_isolated(&mut open, call, route, &mut |session, txn| {
+            start = Some(txn.savepoint());
+            let output = session.run_in(txn, call, work)?;
+            txn.claim_written().map(|()| output)
+        });
+        if let Err(error) = &outcome {
+            open.txn.note_failure(error);
+            start.iter().try_for_each(|start| open.txn.roll_back_to(start))?;
+            let is_lost = error.kind() == ErrorKind::Conflict && matches!(route, Route::Locking(_));
+            if is_lost || !had_turn {
+                open.txn.give_up_turn()?;
+            }
+            if is_lost {
+                self.conflicts.note(&outcome);
+                return outcome;
+            }
         }
         self.open = Some(open);
         outcome
@@ -81,7 +88,14 @@ impl Session {
     /// `BEGIN`, `COMMIT`, `ROLLBACK` and savepoints. `None` for any other statement.
     pub(super) fn control(&mut self, statement: &Statement, call: Call<'_>) -> Option<Result<()>> {
         use ast::Statement as S;
-        let Statement::Standard(statement) = statement else { return None };
+        let statement = match statement {
+            Statement::Standard(statement) => statement,
+            Statement::SetTransaction { modes, for_session: true } => {
+                return Some(self.set_default_modes(modes, call));
+            }
+            Statement::SetTransaction { modes, .. } => return Some(self.set_modes(modes)),
+            _ => return None,
+        };
         Some(match &**statement {
             S::StartTransaction { modes, modifier, statements, .. } => {
                 refuse("BEGIN", &[(!statements.is_empty(), "a block of statements")])
@@ -116,47 +130,44 @@ impl Session {
         modes: &[ast::TransactionMode],
         modifier: Option<ast::TransactionModifier>,
     ) -> Result<()> {
-        use ast::{
-            TransactionAccessMode as AccessMode, TransactionIsolationLevel as Level,
-            TransactionMode as Mode,
-        };
         if self.open.is_some() {
             return Err(already_open());
         }
-        // Weaker levels get snapshot isolation, which keeps all that they promise.
-        if modes.contains(&Mode::IsolationLevel(Level::Serializable)) {
-            return Err(Error::unsupported(
-                "SERIALIZABLE is not supported: transactions have snapshot isolation, which allows write skew",
-            ));
-        }
-        if matches!(
+        let Modes { isolation, read_only } = Modes::of(modes);
+        let isolation = isolation.unwrap_or(self.state.settings.isolation);
+        let read_only = read_only.unwrap_or(false);
+        let is_immediate = matches!(
             modifier,
             Some(ast::TransactionModifier::Immediate | ast::TransactionModifier::Exclusive)
-        ) {
-            self.state.instance.database.home.claim()?;
-        }
-        let read_only = modes.contains(&Mode::AccessMode(AccessMode::ReadOnly));
-        let database = &self.state.instance.database;
-        let txn = if read_only || self.state.settings.access == Access::ReadOnly {
-            Txn::read_only(database)?
-        } else {
-            // A write that finds nothing to change must have seen every commit before it.
-            if !database.home.is_writer() {
-                database.home.look_for_commits()?;
-            }
-            Txn::begin(database)?
+        );
+        let txn = match is_immediate || (!read_only && self.conflicts.is_starving()) {
+            true => self.begin_with_turn()?,
+            false => self.begin_without_turn(isolation, read_only)?,
         };
-        self.open = Some(OpenTransaction { txn, read_only, savepoints: Vec::new() });
+        let savepoints = Vec::new();
+        self.open =
+            Some(OpenTransaction { txn, read_only, isolation, has_read: false, savepoints });
         self.last_transaction.0 += 1;
         Ok(())
     }
 
-    /// The transaction ends, whether or not this succeeds.
+    /// The transaction ends, whether or not this succeeds, unless it only waited too long for the turn.
     pub fn commit(&mut self, interrupter: &Interrupter) -> Result<()> {
         let mut open = self.open.take().ok_or_else(|| no_transaction("COMMIT"))?;
-        let call = Call { params: &[], interrupter };
+        let (call, before) = (
+            Call { params: &[], interrupter },
+            (!open.txn.has_turn()).then(|| open.txn.savepoint()),
+        );
         views::derive_log_rows(&self.state, &mut open.txn, call)?;
-        open.txn.commit(self.state.settings.durability, &|| interrupter.check())
+        let outcome = open.txn.commit(self.state.settings.durability, &|| interrupter.check());
+        match (&outcome, before) {
+            (Err(error), Some(before)) if error.kind() == ErrorKind::Busy => {
+                open.txn.roll_back_to(&before)?;
+                self.open = Some(open);
+            }
+            _ => self.conflicts.note(&outcome),
+        }
+        outcome
     }
 
     fn find_savepoint(&mut self, name: &ast::Ident) -> Result<(&mut OpenTransaction, usize)> {
@@ -166,12 +177,4 @@ impl Session {
             Error::no_such_savepoint(format!("savepoint \"{}\" not found", name.value))
         })
     }
-}
-
-pub(crate) fn already_open() -> Error {
-    Error::active_transaction("a transaction is already open; use SAVEPOINT to nest one")
-}
-
-fn no_transaction(what: &str) -> Error {
-    Error::no_active_transaction(format!("{what} needs an open transaction, and there is none"))
 }

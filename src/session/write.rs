@@ -20,13 +20,13 @@ impl Session {
             self.state.instance.database.home.admit()?;
         }
         match self.open.take() {
-            Some(open) => self.write_in_transaction(open, call, work),
+            Some(open) => self.write_in_transaction(open, call, route, work),
             None => self.autocommit(call, route, work),
         }
     }
 
     /// The route of a statement that writes rows to `table`. Its `footprint` is asked for only
-    /// where that matters: in the home shard, outside a transaction.
+    /// where that matters: in the home shard, where it decides when the turn is taken.
     pub fn route(
         &self,
         table: QualifiedName<'_>,
@@ -34,7 +34,7 @@ impl Session {
     ) -> Result<Route> {
         Ok(if self.is_sharded(table)? {
             Route::Members
-        } else if self.in_transaction() {
+        } else if self.open.as_ref().is_some_and(|open| !open.follows_commits()) {
             Route::HOME
         } else {
             Route::Home(footprint(self))

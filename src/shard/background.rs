@@ -1,11 +1,9 @@
 //! The threads that work behind a shard. Each starts when it is first needed.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
-
-use parking_lot::{Condvar, Mutex};
+use std::time::Duration;
 
 use super::Shard;
 use crate::error::{Error, Result};
@@ -24,13 +22,15 @@ pub(crate) enum Job {
     Merge,
     /// Stores index parts. That can take minutes, which must not hold up merges.
     Index,
-    /// Looks after a follower's pins.
+    /// Looks after a follower's pins, or keeps a writer on a disk up with the others.
     Pins,
 }
 
 #[derive(Default)]
 pub(crate) struct Jobs([Worker; 5]);
 
+/// It waits on the standard library's locks. parking_lot lists its sleepers in one table for the whole
+/// process, where a forked child would find threads that it does not have.
 #[derive(Default)]
 struct Worker {
     wanted: AtomicBool,
@@ -52,7 +52,7 @@ impl Jobs {
     pub fn check(&self) -> Result<()> {
         let failure = [Job::Flush, Job::Merge]
             .iter()
-            .find_map(|&job| self.0[job as usize].state.lock().failure.clone());
+            .find_map(|&job| self.0[job as usize].state().failure.clone());
         failure.map_or(Ok(()), |error| {
             Err(error.context("writes wait for background work, which fails"))
         })
@@ -61,7 +61,7 @@ impl Jobs {
     /// Ends the threads, and starts none from now on.
     pub fn stop(&self) {
         let signal = |worker: &Worker| {
-            let mut state = worker.state.lock();
+            let mut state = worker.state();
             state.stopped = true;
             worker.stops.cancel();
             worker.changed.notify_all();
@@ -76,6 +76,10 @@ impl Jobs {
 }
 
 impl Worker {
+    fn state(&self) -> MutexGuard<'_, WorkerState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Waits until the job is wanted or `timeout` is over. False means that the thread must stop.
     fn wait_until_wanted(&self, timeout: Option<Duration>) -> bool {
         self.wait(timeout, || self.wanted.load(Ordering::SeqCst))
@@ -87,14 +91,13 @@ impl Worker {
     }
 
     fn wait(&self, timeout: Option<Duration>, is_over: impl Fn() -> bool) -> bool {
-        let deadline = timeout.map(|timeout| Instant::now() + timeout);
-        let mut state = self.state.lock();
         let waiting = |state: &mut WorkerState| !(state.stopped || is_over());
-        match deadline {
-            Some(deadline) => drop(self.changed.wait_while_until(&mut state, waiting, deadline)),
-            None => self.changed.wait_while(&mut state, waiting),
-        }
-        !state.stopped
+        let waited = self.changed.wait_timeout_while(
+            self.state(),
+            timeout.unwrap_or(Duration::MAX),
+            waiting,
+        );
+        !waited.unwrap_or_else(PoisonError::into_inner).0.stopped
     }
 }
 
@@ -104,7 +107,7 @@ pub(super) fn wake(shard: &Arc<Shard>, job: Job) {
     if worker.wanted.swap(true, Ordering::SeqCst) {
         return;
     }
-    let mut state = worker.state.lock();
+    let mut state = worker.state();
     worker.changed.notify_all();
     if state.thread.is_none() && !state.stopped {
         let shard = shard.clone();
@@ -132,7 +135,7 @@ fn work(shard: &Arc<Shard>, job: Job) {
         worker.wanted.store(false, Ordering::SeqCst);
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| shard.run(job)));
         let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
-        worker.state.lock().failure = outcome.as_ref().err().cloned();
+        worker.state().failure = outcome.as_ref().err().cloned();
         again = match outcome {
             Ok(again) => again,
             Err(_) if shard.check_open().is_err() => return,

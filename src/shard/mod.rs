@@ -1,15 +1,15 @@
 //! One log, one chain of manifests, and the layers of each table that they describe.
 //!
 //! ```text
-//! follower  --claim-->  writer  --another writer takes over-->  follower, for good
+//! follower  --claim-->  writer  --on an object store, another takes over-->  follower, for good
 //! ```
 //!
 //! A [`Shard`] starts as a [`follower`], which reads the newest manifest and then the log's tail.
-//! Its first write makes it the [`writer`]. From then on commits go to the log and the memtables,
+//! Its first write makes it a [`writer`], on a disk one of several ([`sharing`]). From then on commits go to the log and the memtables,
 //! and background work turns memtables into generations and generations into the base
 //! ([`maintain`]). In either role it can read earlier versions ([`history`]).
 //!
-//! Locks are taken in this order: indexing, merging, flushing, the chain, the head, the current state.
+//! Locks are taken in this order: the turn, a duty, the chain, the head, the current state.
 
 mod background;
 pub(crate) mod folder;
@@ -19,11 +19,12 @@ mod history_period;
 mod maintain;
 mod reads;
 mod resources;
+mod sharing;
 mod state;
 mod tuning;
 mod writer;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -35,7 +36,8 @@ pub use history::Operation;
 pub(crate) use history::{Change, Feed, Moment, RetainedHistory};
 pub(crate) use maintain::Maintenance;
 pub(crate) use resources::{Marker, Permission, Resources};
-pub(crate) use state::{Changes, GenerationWatch, Snapshot, State, UpperLayer, Write};
+pub(crate) use sharing::HeldFor;
+pub(crate) use state::{Changes, GenerationWatch, Snapshot, State, Write};
 pub(crate) use tuning::Tuning;
 pub(crate) use writer::{Durability, Gate, Unsynced, snapshot_exists};
 
@@ -45,8 +47,9 @@ use self::follower::Follower;
 use self::history_period::HistoryPeriod;
 use self::state::{Counters, Current};
 use self::writer::{Writer, WriterState, claim_writer};
-use crate::catalog::{Catalog, ObjectId, Table, Version};
+use crate::catalog::{Catalog, ObjectId, Table};
 use crate::error::{Error, ErrorKind, Result};
+use crate::store::{SharedPage, Word};
 use crate::table::{Files, RunWriter};
 use crate::value::Value;
 
@@ -64,11 +67,12 @@ pub(crate) struct Shard {
     advanced: Condvar,
     /// `None` while this handle is the writer.
     follower: Mutex<Option<Follower>>,
-    writer: OnceLock<WriterState>,
+    writer: OnceLock<Arc<WriterState>>,
     /// Whether the writer has learnt that another took over. It then changes `current` no more.
     replaced: AtomicBool,
     jobs: Jobs,
-    next_id: AtomicU64,
+    /// The next object or storage id, where no other process can be writing.
+    next_id: Word,
     closed: AtomicBool,
 }
 
@@ -92,7 +96,7 @@ impl Shard {
             writer: OnceLock::new(),
             replaced: AtomicBool::new(false),
             jobs: Jobs::default(),
-            next_id: AtomicU64::new(1),
+            next_id: SharedPage::private().word(0),
             closed: AtomicBool::new(false),
         };
         if !resources.store.clock().is_running() {
@@ -131,11 +135,6 @@ impl Shard {
         claim_writer(self).map(drop)
     }
 
-    /// The version at which this handle became the writer, if it has.
-    pub fn claimed_at(&self) -> Option<Version> {
-        self.writer.get().map(|writer| writer.claimed_at)
-    }
-
     /// Fails if it is known that no write can succeed. It claims nothing.
     pub fn check_writable(&self) -> Result<()> {
         self.check_open()?;
@@ -151,11 +150,15 @@ impl Shard {
         Writer::of(self).map_or(Ok(()), |writer| writer.wait_out_stall())
     }
 
-    /// Waits for the right to commit next. Claims the shard, if this handle has not yet.
-    pub fn gate(self: &Arc<Self>) -> Result<Gate<'_>> {
-        let gate = claim_writer(self)?.gate()?;
-        self.check_open()?;
-        Ok(gate)
+    /// Waits up to `busy_timeout` for the right to commit next. Claims the shard, if this handle has
+    /// not yet.
+    pub fn gate(self: &Arc<Self>, held_for: HeldFor) -> Result<Gate> {
+        claim_writer(self)?.gate(held_for, || self.tuning().busy_timeout)
+    }
+
+    /// Like [`gate`](Self::gate), but does not wait for another transaction to end.
+    pub fn gate_at_once(self: &Arc<Self>, held_for: HeldFor) -> Result<Gate> {
+        claim_writer(self)?.gate(held_for, || Duration::ZERO)
     }
 
     /// Fails if this handle has been the writer, and another has taken over by now.
@@ -175,18 +178,23 @@ impl Shard {
     pub fn update_counter(
         self: &Arc<Self>,
         id: ObjectId,
-        next: impl FnOnce(Option<i64>) -> Result<i64>,
+        next: impl Fn(Option<i64>) -> Result<i64>,
     ) -> Result<i64> {
         self.claim()?;
         self.counters.update(id, next)
     }
 
-    /// An object or storage id that `catalog` has never used, nor any transaction of this handle.
-    pub fn allocate_id(&self, catalog: &mut Catalog) -> u64 {
-        self.next_id.fetch_max(catalog.next_id, Ordering::Relaxed);
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+    /// An object or storage id that `catalog` has never used, nor any transaction that may still be
+    /// open. On a disk that claims the shard, since counters are shared by their ids.
+    pub fn allocate_id(self: &Arc<Self>, catalog: &mut Catalog) -> Result<u64> {
+        let next_id = match self.folder.store.shared_disk() {
+            Some(_) => claim_writer(self)?.sharing.next_id.clone(),
+            None => self.next_id.clone(),
+        };
+        next_id.raise(catalog.next_id.max(1));
+        let id = next_id.increment();
         catalog.next_id = id + 1;
-        id
+        Ok(id)
     }
 
     pub fn run_writer(&self, table: &Table) -> Result<RunWriter> {
@@ -226,7 +234,8 @@ impl Shard {
     /// Does one run of `job` on this thread. Says when the job wants to run again unasked.
     pub fn run(self: &Arc<Self>, job: Job) -> Result<Option<Duration>> {
         match (job, Writer::active(self)) {
-            (Job::Pins, _) => follower::tend_pins(self),
+            (Job::Pins, None) => follower::tend_pins(self),
+            (Job::Pins, Some(writer)) => writer.keep_up(),
             (_, None) => Ok(None),
             (Job::Sync, Some(writer)) => writer.sync_log().map(|()| None),
             (Job::Flush, Some(writer)) => Maintenance::by(writer).flush_frozen().map(|()| None),
@@ -244,7 +253,7 @@ impl Shard {
         }
     }
 
-    /// Makes every commit durable, ends background work and lets the next writer in.
+    /// Makes every commit durable, ends background work, and gives up its locks.
     pub fn close(self: &Arc<Self>) -> Result<()> {
         self.close_after(|| Ok(()))
     }

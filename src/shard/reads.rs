@@ -35,6 +35,15 @@ impl Shard {
         self.current.lock().state.catalog.clone()
     }
 
+    /// Has a writer on a disk take on what the others have committed, so that
+    /// [`last_catalog`](Self::last_catalog) is as new as a snapshot's would be.
+    pub fn see_other_writers(self: &Arc<Self>) -> Result<()> {
+        match Writer::of(self) {
+            Some(writer) if self.check_open().is_ok() => writer.see_visible_commits(),
+            _ => Ok(()),
+        }
+    }
+
     /// A snapshot and, for a follower, the pin on the log that it was read from.
     pub(super) fn snapshot_with(
         self: &Arc<Self>,
@@ -42,6 +51,7 @@ impl Shard {
     ) -> Result<(Snapshot, Option<Arc<LogPin>>)> {
         self.check_open()?;
         if let Some(writer) = Writer::active(self) {
+            writer.see_visible_commits()?;
             writer.check_tenure_if_due()?;
         }
         let take = || {

@@ -258,11 +258,6 @@ impl Run<'_> {
                 self.follow(follower);
                 Ok(())
             }
-            15 if self.medium.has_cache() => {
-                let second = Handle::open(self.process().1, &[("access", "writer")]);
-                assert_eq!(second.err().map(|error| error.kind()), Some(ErrorKind::Busy));
-                Ok(())
-            }
             16 | 17 => handle.work(Job::Index),
             18..=20 if self.expected.latest().has_archive() => return self.toggle_snapshot(life),
             _ => return self.commit(life),

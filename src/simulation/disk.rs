@@ -3,18 +3,20 @@
 //! When the power goes, each write since its file's last sync is kept, lost or torn, whatever
 //! became of the others, and a file that grew may hold junk. Each change to a folder since that
 //! folder's last sync is kept or lost. A sync that fails gives up on the writes before it, as
-//! Linux does, though reads still show them.
+//! Linux does, though reads still show them. Each descriptor that is open for writing then reports
+//! that once.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::Medium;
 use super::process::{Fate, Process};
-use crate::store::{Disk, DiskFile, DiskFolder, LockMode, MemoryLock, OpenMode, Store};
+use crate::store::{Disk, DiskFile, DiskFolder, LockMode, MemoryLock, OpenMode, SharedPage, Store};
 
 const ROOT: &str = "/db";
 
@@ -22,6 +24,8 @@ const ROOT: &str = "/db";
 pub struct SimulatedDisk {
     state: Mutex<State>,
     locks: Mutex<HashMap<usize, MemoryLock>>,
+    /// The memory of each file that is mapped.
+    pages: Mutex<HashMap<usize, SharedPage>>,
 }
 
 #[derive(Clone, Default)]
@@ -48,6 +52,7 @@ struct File {
     cached: Vec<u8>,
     durable: Vec<u8>,
     unsynced: Vec<Change>,
+    failed_syncs: u64,
 }
 
 #[derive(Clone)]
@@ -142,7 +147,7 @@ impl Medium for SimulatedDisk {
     }
 
     fn copy(&self) -> Arc<dyn Medium> {
-        Arc::new(Self { state: Mutex::new(self.state.lock().clone()), locks: Mutex::default() })
+        Arc::new(Self { state: Mutex::new(self.state.lock().clone()), ..Self::default() })
     }
 
     fn cut_power(&self, rng: &mut Rng) {
@@ -220,11 +225,33 @@ impl Mount {
     }
 }
 
-impl Disk for Mount {
-    fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
+/// A shared page as one process sees it. A dead process runs on to its end, but on a copy.
+struct Mapping {
+    process: Arc<Process>,
+    page: SharedPage,
+    copy: OnceLock<Vec<AtomicU64>>,
+}
+
+impl AsRef<[AtomicU64]> for Mapping {
+    fn as_ref(&self) -> &[AtomicU64] {
+        let words = (*self.page.0).as_ref();
+        if !self.process.state.lock().dead {
+            return words;
+        }
+        self.copy
+            .get_or_init(|| words.iter().map(|word| word.load(Ordering::SeqCst).into()).collect())
+    }
+}
+
+impl Mount {
+    fn file_at(&self, path: &str, mode: OpenMode) -> io::Result<usize> {
         let path = absolute(path);
         if mode == OpenMode::Create && self.disk.state.lock().node(&path).is_err() {
             self.change(|state, _| {
+                // Another process may have come first.
+                if state.node(&path).is_ok() {
+                    return Ok(());
+                }
                 state.files.push(Arc::default());
                 state.create(path.clone(), Node::File(state.files.len() - 1))
             })?;
@@ -232,7 +259,31 @@ impl Disk for Mount {
         let Node::File(file) = self.read(|state| state.node(&path))? else {
             return Err(ErrorKind::IsADirectory.into());
         };
-        Ok(Box::new(OpenFile { mount: self.clone(), file, locked: Mutex::default() }))
+        Ok(file)
+    }
+}
+
+impl Disk for Mount {
+    fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
+        let file = self.file_at(path, mode)?;
+        let known_failures = (mode != OpenMode::Read)
+            .then(|| self.disk.state.lock().files[file].failed_syncs.into());
+        Ok(Box::new(OpenFile {
+            mount: self.clone(),
+            file,
+            locked: Mutex::default(),
+            known_failures,
+        }))
+    }
+
+    fn share(&self, path: &str) -> io::Result<SharedPage> {
+        let file = self.file_at(path, OpenMode::Create)?;
+        let page = self.disk.pages.lock().entry(file).or_insert_with(SharedPage::private).clone();
+        Ok(SharedPage(Arc::new(Mapping {
+            process: self.process.clone(),
+            page,
+            copy: OnceLock::new(),
+        })))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -284,6 +335,8 @@ struct OpenFile {
     mount: Mount,
     file: usize,
     locked: Mutex<Option<Arc<LockMode>>>,
+    /// How many of the file's failed syncs it has no need to report.
+    known_failures: Option<AtomicU64>,
 }
 
 impl DiskFile for OpenFile {
@@ -332,6 +385,7 @@ impl DiskFile for OpenFile {
             let file = Arc::make_mut(&mut state.files[self.file]);
             if fate == Fate::Unclear {
                 state.failed_a_sync = true;
+                file.failed_syncs += 1;
                 // Only data is given up on. The size is the file system's journal's to keep.
                 let sizes =
                     file.unsynced.extract_if(.., |change| matches!(change, Change::Truncate(_)));
@@ -340,12 +394,23 @@ impl DiskFile for OpenFile {
             }
             file.unsynced.drain(..).for_each(|change| change.apply(&mut file.durable));
             file.durable.resize(file.cached.len(), 0);
-            Ok(())
+            match self
+                .known_failures
+                .as_ref()
+                .map(|known| known.swap(file.failed_syncs, Ordering::SeqCst))
+            {
+                Some(known) if known < file.failed_syncs => Err(failure()),
+                _ => Ok(()),
+            }
         })
     }
 
     fn try_lock(&self, mode: LockMode) -> io::Result<bool> {
         self.mount.read(|_| Ok(()))?;
+        // A change of mode lets go first, and another process may come between.
+        if self.locked.lock().take().is_some() {
+            self.mount.read(|_| Ok(()))?;
+        }
         let mut locked = self.locked.lock();
         *locked = self.mount.disk.locks.lock().entry(self.file).or_default().try_take(mode);
         Ok(locked.is_some())

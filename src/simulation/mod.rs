@@ -14,8 +14,10 @@ mod outages;
 mod pins;
 mod process;
 mod recovery;
+mod scheduler;
 mod takeovers;
 mod workload;
+mod writers;
 
 use std::ops::Range;
 use std::sync::Arc;

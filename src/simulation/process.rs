@@ -1,7 +1,7 @@
 //! One simulated process: its clock, and what becomes of each call that it makes to its store.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -54,8 +54,12 @@ pub struct Process {
     pub clock: Arc<StillClock>,
     /// Set if it shares an object store with others that run at the same time.
     pub turns: Option<Turns>,
+    /// Runs before each call, for as long as the process lives.
+    pub before_call: OnceLock<Hook>,
     pub state: Mutex<State>,
 }
+
+type Hook = Box<dyn Fn(&Process) + Send + Sync>;
 
 pub struct State {
     pub rng: Rng,
@@ -86,11 +90,25 @@ impl Process {
             failures: 0,
             copies: None,
         };
-        Arc::new(Self { clock: clock.clone(), turns, state: Mutex::new(state) })
+        Arc::new(Self {
+            clock: clock.clone(),
+            turns,
+            before_call: OnceLock::new(),
+            state: Mutex::new(state),
+        })
+    }
+
+    pub fn is_dead(&self) -> bool {
+        self.state.lock().dead
+    }
+
+    fn run_hook(&self) {
+        self.before_call.get().filter(|_| !self.is_dead()).iter().for_each(|hook| hook(self));
     }
 
     /// Decides the fate of a call that only reads.
     pub fn call(&self) -> Fate {
+        self.run_hook();
         if self.state.lock().spares_reads { Fate::Succeeds } else { self.fate() }
     }
 
@@ -108,6 +126,7 @@ impl Process {
 
     /// Decides the fate of a call that changes `medium`.
     pub fn change(&self, medium: &dyn Medium) -> Fate {
+        self.run_hook();
         let mut state = self.state.lock();
         state.copies.iter_mut().for_each(|copies| copies.push(medium.copy()));
         match state.outage.take() {

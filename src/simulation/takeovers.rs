@@ -20,9 +20,9 @@ use crate::catalog::Version;
 use crate::error::{ErrorKind, Result};
 use crate::shard::Job;
 use crate::statements::settings::Settings;
-use crate::store::{Clock, Store};
+use crate::store::{Clock, SharedPage, Store};
 use crate::value::Value;
-use crate::wal::{Claim, Delivery, Epoch, Log, Position, Reader, Segments};
+use crate::wal::{Claim, Epoch, Log, Position, Reader, Segments, SharedLog};
 
 /// A process's end of the turn-taking.
 pub struct Turns {
@@ -361,8 +361,9 @@ fn a_writer_steps_over_no_commit_of_an_earlier_one() {
     let reader = Reader::new(segments, Position::start_of(1));
     let commit = |epoch| {
         let claim = Claim { epoch: Epoch(epoch), writer: Uuid::new_v4() };
-        let log = Log::resume(&reader, claim, Version(0), 0)?;
-        log.append(Version(1), b"a commit", Delivery::WithSync).and_then(|_| log.sync_all())
+        let unshared = SharedLog::new(&mut SharedPage::private().layout());
+        let log = Log::resume(&reader, claim, Version(0), 0, unshared)?;
+        log.append(Version(1), b"a commit").and_then(|_| log.sync_all())
     };
     commit(1).unwrap();
     assert_eq!(commit(2).unwrap_err().kind(), ErrorKind::Fenced);

@@ -13,7 +13,7 @@ use crate::database::DatabaseHandle;
 use crate::error::{Error, Result};
 use crate::execute::batches::engine::Engine;
 use crate::shard::Permission;
-use crate::store::Store;
+use crate::store::{Origin, Store};
 use crate::txn::check_not_null;
 use crate::value::Value;
 use crate::value::cast::{Cast, cast_value};
@@ -24,6 +24,8 @@ const THREAD_STACK: usize = 256 << 20;
 
 pub(crate) struct Instance {
     pub database: Arc<DatabaseHandle>,
+    /// Only that process may use it.
+    pub origin: Origin,
     /// Where another process finds the database, if one can.
     pub address: Option<String>,
     /// The settings that the builder was given.
@@ -53,6 +55,7 @@ impl Instance {
         database.home.history_period.want(values.remove("history").map(|_| settings.history));
         let instance = Arc::new(Self {
             database,
+            origin: Origin::here(),
             opened_with: values.clone(),
             values: Mutex::new(values),
             address,
@@ -65,6 +68,10 @@ impl Instance {
             instance.database.home.claim()?;
         }
         Ok(instance)
+    }
+
+    pub fn close(&self) -> Result<()> {
+        self.origin.check().and_then(|()| self.database.close())
     }
 
     pub fn changes(&self) -> u64 {
@@ -103,6 +110,7 @@ impl Instance {
     }
 
     pub fn shard_of(&self, table: &str, key: &[Value]) -> Result<Uuid> {
+        self.origin.check()?;
         let catalog = self.database.home.snapshot()?.state.catalog.clone();
         let table = catalog.table(QualifiedName::unqualified(table))?;
         if table.sharding.is_none() {
@@ -135,6 +143,7 @@ impl Instance {
 
     /// The threads that run queries, and the async API's blocking calls.
     pub fn runtime(&self) -> Result<&Handle> {
+        self.origin.check()?;
         let runtime = self.runtime.get_or_init(start_runtime).as_ref();
         runtime.map(Runtime::handle).map_err(|error| Error::io("start", "the query threads", error))
     }
@@ -150,7 +159,14 @@ pub(crate) fn start_runtime() -> std::io::Result<Runtime> {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        if let Err(error) = self.database.close() {
+        if self.origin.is_inherited() {
+            return std::mem::forget((
+                self.database.clone(),
+                self.engine.get_mut().take(),
+                self.runtime.take(),
+            ));
+        }
+        if let Err(error) = self.close() {
             tracing::error!(%error, "closing failed; call close() to get such errors");
         }
         // Waiting for its threads would panic inside another runtime.

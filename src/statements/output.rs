@@ -14,6 +14,7 @@ use super::instance::Instance;
 use crate::error::{Error, Result};
 use crate::execute::batches::BatchQuery;
 use crate::interrupt::Interrupter;
+use crate::store::ProcessBound;
 use crate::value::array::row_of;
 use crate::value::{Field, Value};
 
@@ -60,8 +61,8 @@ impl Output {
 
 /// A query that runs on the database's threads, a little ahead of its reader. Dropping it stops it.
 pub(crate) struct Batches {
-    receiver: mpsc::Receiver<Result<Option<RecordBatch>>>,
-    task: tokio::task::AbortHandle,
+    receiver: ProcessBound<mpsc::Receiver<Result<Option<RecordBatch>>>>,
+    task: ProcessBound<tokio::task::AbortHandle>,
     interrupter: Interrupter,
     ended: bool,
     stop: StopSignal,
@@ -117,8 +118,8 @@ impl Batches {
             sender.send(end).await.ok();
         });
         Ok(Self {
-            receiver,
-            task: task.abort_handle(),
+            receiver: ProcessBound::new(receiver),
+            task: ProcessBound::new(task.abort_handle()),
             interrupter,
             ended: false,
             stop,
@@ -130,9 +131,9 @@ impl Batches {
         if self.ended {
             return Poll::Ready(None);
         }
-        let message = match self.interrupter.check() {
+        let message = match self.interrupter.check().and_then(|()| self.receiver.get_mut()) {
             // The end is a message of its own, so that a query that died is never taken for complete.
-            Ok(()) => std::task::ready!(self.receiver.poll_recv(context))
+            Ok(receiver) => std::task::ready!(receiver.poll_recv(context))
                 .unwrap_or_else(|| Err(Error::internal("the query vanished"))),
             Err(error) => Err(error),
         };
@@ -172,6 +173,8 @@ impl Iterator for Batches {
 impl Drop for Batches {
     fn drop(&mut self) {
         self.stop.raise();
-        self.task.abort();
+        if let Ok(task) = self.task.get() {
+            task.abort();
+        }
     }
 }

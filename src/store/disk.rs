@@ -10,6 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::clock::{Clock, SystemClock};
+use super::shared::SharedPage;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub(crate) enum LockMode {
 /// A file system, rooted at the database's folder, which is `""`. The folder around it is `".."`.
 pub(crate) trait Disk: Send + Sync {
     fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>>;
+    /// The memory that all who name `path` share. It is a file, which is created if it is missing.
+    fn share(&self, path: &str) -> io::Result<SharedPage>;
     /// Fails with `AlreadyExists` rather than replace `to`.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, path: &str) -> io::Result<()>;
@@ -57,7 +60,8 @@ pub(crate) trait DiskFile: Send + Sync {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
-    /// Says whether the lock was free. It is held until the file is dropped.
+    /// Says whether the lock was free. It is held until the file is dropped or locked again. A change
+    /// of mode lets go first, so another may come between.
     fn try_lock(&self, mode: LockMode) -> io::Result<bool>;
 }
 
@@ -101,7 +105,11 @@ impl DiskFolder {
         self.open(path, mode)?.ok_or_else(|| Error::io("open", self.locate(path), "it is missing"))
     }
 
-    pub(super) fn read(&self, path: &str) -> Result<Option<Bytes>> {
+    pub fn share(&self, path: &str) -> Result<SharedPage> {
+        self.disk.share(path).map_err(|e| Error::io("map", self.locate(path), e))
+    }
+
+    pub fn read(&self, path: &str) -> Result<Option<Bytes>> {
         self.read_range(path, 0..u64::MAX)
     }
 
@@ -133,7 +141,7 @@ impl DiskFolder {
         }
     }
 
-    pub(super) fn list(&self, dir: &str) -> Result<Vec<String>> {
+    pub fn list(&self, dir: &str) -> Result<Vec<String>> {
         match self.disk.list(dir) {
             Err(e) if e.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             listed => listed.map_err(|e| Error::io("list", self.locate(dir), e)),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{Disk, DiskFile, LockMode, OpenMode};
+use super::{Disk, DiskFile, LockMode, OpenMode, SharedPage};
 
 #[derive(Default)]
 pub(crate) struct MemoryDisk {
@@ -53,6 +53,10 @@ impl Disk for MemoryDisk {
             _ => files.get(path).ok_or(ErrorKind::NotFound)?.clone(),
         };
         Ok(Box::new(MemoryFile { contents, locked: Mutex::default() }))
+    }
+
+    fn share(&self, _: &str) -> io::Result<SharedPage> {
+        Err(ErrorKind::Unsupported.into())
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

@@ -12,6 +12,7 @@ mod os;
 mod parallel;
 pub(crate) mod s3;
 mod scratch;
+mod shared;
 mod transport;
 
 use std::ops::Range;
@@ -25,8 +26,10 @@ pub(crate) use memory::MemoryDisk;
 #[cfg(test)]
 pub(crate) use memory::MemoryLock;
 pub(crate) use object::{ObjectFolder, block_on};
+pub(crate) use os::fork::{Origin, ProcessBound};
 pub(crate) use parallel::in_parallel;
 pub(crate) use scratch::{Scratch, ScratchFile};
+pub(crate) use shared::{PAGE_WORDS, PageLayout, SharedPage, Word};
 
 use crate::error::Result;
 
@@ -67,6 +70,14 @@ impl Store {
 
     pub fn is_object_store(&self) -> bool {
         matches!(self, Self::Object(_))
+    }
+
+    /// The folder, if it is one that several processes can write at the same time.
+    pub fn shared_disk(&self) -> Option<&DiskFolder> {
+        match self {
+            Self::Disk(folder) if !folder.is_memory() => Some(folder),
+            _ => None,
+        }
     }
 
     /// [`in_parallel`], for work that waits for this store. Where the clock stands still there are

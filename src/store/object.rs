@@ -1,8 +1,8 @@
 //! A folder on an [`ObjectStore`], behind blocking calls.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,9 +10,11 @@ use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, WriteMultipart};
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
 use super::clock::{Clock, SystemClock};
+use super::os::fork::Origin;
 use super::s3::{LONGEST_PAUSE, RETRY_PERIOD, without_secrets};
 use crate::error::{Error, Result};
 use crate::interrupt::{self, POLL_PERIOD};
@@ -23,18 +25,27 @@ const CREATE_ATTEMPTS: u32 = 6;
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
 
+/// They are never stopped. A forked child has none of its parent's, and starts its own.
+fn request_threads() -> Result<&'static Runtime> {
+    static STARTED: Mutex<Option<(Origin, &Runtime)>> = Mutex::new(None);
+    let mut started = STARTED.lock();
+    if let Some((_, runtime)) = started.filter(|(origin, _)| !origin.is_inherited()) {
+        return Ok(runtime);
+    }
+    let runtime =
+        Builder::new_multi_thread().worker_threads(2).thread_name("silt-io").enable_all().build();
+    let runtime = runtime.map_err(|e| Error::io("start", "the I/O threads", e))?;
+    Ok(started.insert((Origin::here(), Box::leak(Box::new(runtime)))).1)
+}
+
 /// Runs `request` on threads that do nothing else, so the caller may be on any runtime or none.
 ///
 /// If the caller's statement is stopped, the request is abandoned. It may still have its effect.
 pub(crate) fn block_on<T: Send + 'static>(
     request: impl Future<Output = T> + Send + 'static,
 ) -> Result<T> {
-    static REQUESTS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-        Builder::new_multi_thread().worker_threads(2).thread_name("silt-io").enable_all().build()
-    });
-    let runtime = REQUESTS.as_ref().map_err(|e| Error::io("start", "the I/O threads", e))?;
     let (reply, replies) = mpsc::sync_channel(1);
-    let task = runtime.spawn(async move { reply.send(request.await).is_ok() });
+    let task = request_threads()?.spawn(async move { reply.send(request.await).is_ok() });
     loop {
         match replies.recv_timeout(POLL_PERIOD) {
             Ok(reply) => return Ok(reply),

@@ -222,10 +222,34 @@ pub(crate) fn is_default(expr: &Expr) -> bool {
     matches!(expr, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }
 
+/// What `FOR UPDATE` or `FOR SHARE` says about rows that another transaction has locked.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Locking {
+    /// `SKIP LOCKED` waits too, since no row is locked by another once the turn has come.
+    Wait,
+    NoWait,
+}
+
+/// How `statement` locks rows, if any of its queries does.
+pub(crate) fn locking(statement: &ast::Statement) -> Option<Locking> {
+    let mut strictest = None;
+    let _ = walk::parts::<()>(statement, |part| {
+        if let walk::Part::Query(query) = part {
+            let of_clause = |lock: &ast::LockClause| match lock.nonblock {
+                Some(ast::NonBlock::Nowait) => Locking::NoWait,
+                _ => Locking::Wait,
+            };
+            strictest = strictest.max(query.locks.iter().map(of_clause).max());
+        }
+        ControlFlow::Continue(())
+    });
+    strictest
+}
+
 /// A text search counts as one, since it reads its column's index and statistics.
 pub(crate) fn has_subquery(expr: &Expr) -> bool {
     let stop = |part: walk::Part<'_>| match part {
-        walk::Part::Query => ControlFlow::Break(()),
+        walk::Part::Query(_) => ControlFlow::Break(()),
         walk::Part::Expr(Expr::Function(call)) if is_text_search(&call.name) => {
             ControlFlow::Break(())
         }

@@ -12,7 +12,7 @@ use sqlparser::ast::{
 
 pub(crate) enum Part<'a> {
     Expr(&'a Expr),
-    Query,
+    Query(&'a Query),
     Relation(&'a ObjectName),
 }
 
@@ -94,8 +94,8 @@ impl Visitor for Reader<'_> {
         self.0(Part::Expr(expr))
     }
 
-    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-        self.0(Part::Query)
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+        self.0(Part::Query(query))
     }
 
     fn pre_visit_relation(&mut self, name: &ObjectName) -> ControlFlow<()> {

@@ -3,60 +3,68 @@
 use super::Txn;
 use super::shard_txn::ShardTxn;
 use crate::error::Result;
-use crate::shard::{Durability, Gate, Interrupt};
+use crate::shard::{Durability, HeldFor, Interrupt};
 
 impl Txn {
     /// Claims the shards that it has written, so that a busy one fails the statement, not the commit.
     pub fn claim_written(&self) -> Result<()> {
         if self.home.has_changes() {
-            self.home.claim()?;
+            self.home.shard.claim()?;
         }
         let written = || self.members.iter().filter(|member| member.has_written_rows());
         self.require_room(written().map(|member| &member.shard))?;
-        written().try_for_each(ShardTxn::claim)
+        written().try_for_each(|member| member.shard.claim())
     }
 
-    pub fn commit(mut self, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
+    /// Commits, and gives up the turn. After an error that says `Busy`, nothing was written.
+    pub fn commit(&mut self, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
+        let outcome = self.log_commit(durability, interrupt);
+        // Also after a conflict, so that a retry's snapshot has the commit that won.
+        outcome.and(self.give_up_turn())
+    }
+
+    fn log_commit(&mut self, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
         self.require_one_shard()?;
-        let mut member = self.take_written_members()?.pop();
-        if member.is_some() {
+        self.check_written_members()?;
+        if let Some(member) = self.members.iter_mut().find(|member| member.has_written_rows()) {
             // No member is left out this time, so the one that is written is confirmed as well.
             self.member_snapshots.confirm_unwritten(&[])?;
+            if !member.seal(interrupt)? {
+                return Ok(());
+            }
+            member.shard.admit()?;
+            let mut gate = member.shard.gate(HeldFor::Statement)?;
+            return member.commit(&mut gate, durability, interrupt).and(gate.open());
         }
-        let meant_to_write = self.meant_to_write || member.is_some();
-        let txn = member.as_mut().unwrap_or(&mut self.home);
-        if txn.seal(interrupt)? {
-            return txn.commit(durability, interrupt);
+        if !self.home.seal(interrupt)? {
+            // No commit will show whether the rows that it left alone were still the newest.
+            let is_unproven =
+                self.meant_to_write && self.home.snapshot.is_writers_own && !self.has_turn();
+            return if is_unproven { self.home.shard.confirm_tenure() } else { Ok(()) };
         }
-        // No commit will show whether the rows that it left alone were still the newest.
-        let is_unproven = meant_to_write && txn.snapshot.is_writers_own;
-        if is_unproven { txn.shard.confirm_tenure() } else { Ok(()) }
-    }
-
-    /// Commits a transaction that has held the home shard's `gate` since it began.
-    pub fn commit_exclusive(
-        mut self,
-        gate: &mut Gate<'_>,
-        durability: Durability,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        if let Some(member) = self.members.first() {
-            let mut tables = member.catalog().tables();
-            return tables.try_for_each(|table| Err(table.changed_elsewhere()));
-        }
-        self.member_snapshots.confirm_unwritten(&[])?;
-        if self.home.seal(interrupt)? {
-            gate.commit(self.home.changes(), durability)
-        } else {
-            Ok(())
-        }
+        let gate = match &mut self.gate {
+            Some(gate) => gate,
+            none => {
+                self.home.shard.admit()?;
+                none.insert(self.home.shard.gate(HeldFor::Statement)?)
+            }
+        };
+        self.home.commit(gate, durability, interrupt)
     }
 
     /// The members' transactions that have rows to commit, in the order in which gates are taken.
     pub(super) fn take_written_members(&mut self) -> Result<Vec<ShardTxn>> {
+        self.check_written_members()?;
         let mut members = std::mem::take(&mut self.members);
         members.retain(|member| member.has_written_rows());
         members.sort_by_key(|member| member.shard.id());
+        Ok(members)
+    }
+
+    /// Fails if a table has changed since rows were written for it in a member.
+    fn check_written_members(&self) -> Result<()> {
+        let members: Vec<_> =
+            self.members.iter().filter(|member| member.has_written_rows()).collect();
         if self.meant_to_write || self.spans_shards {
             self.member_snapshots.confirm_unwritten(&members)?;
         }
@@ -74,6 +82,6 @@ impl Txn {
                 return Err(table.changed_elsewhere());
             }
         }
-        Ok(members)
+        Ok(())
     }
 }

@@ -48,7 +48,7 @@ impl MemberSnapshots {
     pub fn under_gates(
         database: &Arc<DatabaseHandle>,
         shards: &[Arc<Shard>],
-        gates: &[Gate<'_>],
+        gates: &[Gate],
     ) -> Self {
         let seen = shards.iter().zip(gates).map(|(shard, gate)| {
             (
@@ -78,7 +78,7 @@ impl MemberSnapshots {
 
     /// Fails if a member was read as its writer's own state, and that writer has been replaced.
     /// The members that are `written` find that out by their commits.
-    pub fn confirm_unwritten(&self, written: &[ShardTxn]) -> Result<()> {
+    pub fn confirm_unwritten(&self, written: &[&ShardTxn]) -> Result<()> {
         let seen = self.seen.lock();
         if seen.is_empty() || !self.database.store().is_object_store() {
             return Ok(());

@@ -17,6 +17,7 @@ mod routing;
 mod savepoint;
 mod shard_txn;
 mod sharded_statement;
+mod turn;
 
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub(crate) use foreign_keys::KeyMoves;
 pub(crate) use reader::Reader;
 pub(crate) use savepoint::SavepointState;
 pub(crate) use shard_txn::{
-    ShardTxn, WriteSet, check_not_null, describe, duplicate, find_by, key_of,
+    ReadSet, ShardTxn, WriteSet, check_not_null, describe, duplicate, find_by, key_of,
 };
 pub(crate) use sharded_statement::{ContestedShards, attempt_in_members};
 
@@ -32,11 +33,31 @@ use self::member_snapshots::{MemberSnapshots, Purpose};
 use self::shard_txn::UndoneRows;
 use crate::catalog::Catalog;
 use crate::database::DatabaseHandle;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::shard::{Gate, GenerationWatch, Snapshot};
+
+/// What a transaction is promised about the commits of others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Isolation {
+    /// It reads one snapshot, and conflicts if anything that it read or wrote has changed.
+    Serializable,
+    /// It reads one snapshot, and conflicts if a row that it wrote has changed.
+    Snapshot,
+    /// Each statement reads a new snapshot, until the first write takes the turn.
+    ReadCommitted,
+}
+
+impl Isolation {
+    /// A first write under `READ COMMITTED` is checked too, to learn whether it must run again.
+    fn read_set(self) -> Option<Arc<ReadSet>> {
+        (self != Self::Snapshot).then(Arc::default)
+    }
+}
 
 pub(crate) struct Txn {
     pub home: ShardTxn,
+    /// The home shard's, while the transaction holds the turn.
+    gate: Option<Gate>,
     /// One for each member shard that it has come to write.
     members: Vec<ShardTxn>,
     /// Cloned by each reader that may outlive its statement.
@@ -48,15 +69,10 @@ pub(crate) struct Txn {
 }
 
 impl Txn {
-    pub fn begin(database: &Arc<DatabaseHandle>) -> Result<Self> {
+    pub fn begin(database: &Arc<DatabaseHandle>, isolation: Isolation) -> Result<Self> {
         let (snapshot, watch) = database.home.watched_snapshot()?;
-        Ok(Self::new(database, snapshot, Some(watch), Purpose::Writing))
-    }
-
-    /// The transaction of a statement that is run again if it conflicts.
-    pub fn lone(database: &Arc<DatabaseHandle>) -> Result<Self> {
-        let mut txn = Self::begin(database)?;
-        txn.home.is_lone = true;
+        let mut txn = Self::new(database, snapshot, Some(watch), Purpose::Writing);
+        txn.home.reads = isolation.read_set();
         Ok(txn)
     }
 
@@ -70,9 +86,10 @@ impl Txn {
         Ok(Self::new(database, database.home.snapshot()?, None, Purpose::Any))
     }
 
-    /// A transaction that cannot conflict, because it holds the home shard's gate until it commits.
-    pub fn exclusive(database: &Arc<DatabaseHandle>, gate: &Gate<'_>) -> Self {
-        Self::new(database, gate.snapshot(), None, Purpose::Any)
+    /// A transaction that cannot conflict in the home shard, because it holds the turn from its start.
+    pub fn exclusive(database: &Arc<DatabaseHandle>, gate: Gate) -> Self {
+        let txn = Self::new(database, gate.snapshot(), None, Purpose::Writing);
+        Self { gate: Some(gate), ..txn }
     }
 
     fn new(
@@ -83,6 +100,7 @@ impl Txn {
     ) -> Self {
         Self {
             home: ShardTxn::new(&database.home, snapshot, watch),
+            gate: None,
             members: Vec::new(),
             member_snapshots: Arc::new(MemberSnapshots::new(database, purpose)),
             spans_shards: false,
@@ -108,8 +126,28 @@ impl Txn {
         Arc::make_mut(&mut self.home.uncommitted.catalog)
     }
 
+    pub fn has_changes(&self) -> bool {
+        self.home.has_changes() || self.members.iter().any(ShardTxn::has_written_rows)
+    }
+
+    /// A duplicate key or a missing parent tells the program something about rows that no query of
+    /// the statement has read. So the table counts as read, with those that it refers to.
+    pub fn note_failure(&self, error: &Error) {
+        let (Some(reads), Some(name), "23505" | "23503") =
+            (&self.home.reads, error.table(), error.sqlstate())
+        else {
+            return;
+        };
+        let catalog = self.catalog();
+        for table in catalog.tables().filter(|table| table.name == name) {
+            let parents =
+                table.foreign_keys.iter().filter_map(|key| catalog.table_by_id(key.parent).ok());
+            parents.chain([table]).for_each(|table| reads.note_table(table.storage));
+        }
+    }
+
     /// A new object or storage id.
-    pub fn allocate_id(&mut self) -> u64 {
+    pub fn allocate_id(&mut self) -> Result<u64> {
         self.home.shard.allocate_id(Arc::make_mut(&mut self.home.uncommitted.catalog))
     }
 
@@ -118,6 +156,7 @@ impl Txn {
         Reader {
             snapshot: self.home.snapshot.clone(),
             savepoint: self.savepoint(),
+            reads: self.home.reads.clone(),
             member_snapshots: self.member_snapshots.clone(),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::member_snapshots::{MemberSnapshots, Purpose};
 use super::savepoint::SavepointState;
-use super::shard_txn::Uncommitted;
+use super::shard_txn::{ReadSet, Uncommitted};
 use crate::catalog::{Catalog, Schema, Table, ViewLogSpec, reconcile};
 use crate::error::Result;
 use crate::shard::{Shard, Snapshot};
@@ -19,6 +19,8 @@ pub(crate) struct Reader {
     /// The home shard's.
     pub snapshot: Snapshot,
     pub savepoint: SavepointState,
+    /// Where a query must note what it reads, if a commit will check that.
+    pub reads: Option<Arc<ReadSet>>,
     pub(super) member_snapshots: Arc<MemberSnapshots>,
 }
 
@@ -74,6 +76,15 @@ impl Reader {
 
     /// The segments of a view log, oldest first, and its frontier.
     pub fn view_log(&self, spec: &ViewLogSpec) -> (Vec<Arc<Segment>>, Option<i64>) {
+        let feeds_it = |table: &&Arc<Table>| {
+            self.catalog().view_logs_of(table.id).any(|(_, log)| log.storage == spec.storage)
+        };
+        if let Some(reads) = &self.reads {
+            self.catalog()
+                .tables()
+                .filter(feeds_it)
+                .for_each(|table| reads.note_table(table.storage));
+        }
         let log = self.snapshot.state.view_logs.get(&spec.storage);
         let mut segments = log.map_or(Vec::new(), |log| log.segments(self.snapshot.version));
         let own = self.savepoint.home.view_rows.iter().filter(|(id, _)| *id == spec.storage);
@@ -91,7 +102,7 @@ impl Reader {
         let home = Uncommitted::empty(snapshot.state.catalog.clone());
         let members = MemberSnapshots::new(&self.member_snapshots.database, Purpose::Past);
         let savepoint = SavepointState { home, members: Vec::new() };
-        Self { snapshot, savepoint, member_snapshots: Arc::new(members) }
+        Self { snapshot, savepoint, reads: None, member_snapshots: Arc::new(members) }
     }
 }
 

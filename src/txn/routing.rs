@@ -58,7 +58,7 @@ impl Txn {
         }
         let MemberSnapshot { snapshot, watch, .. } = self.member_snapshots.of(&shard)?;
         let mut member = ShardTxn::new(&shard, snapshot, watch);
-        member.is_lone = self.home.is_lone;
+        member.reads = self.home.reads.clone();
         if let Some(catalog) =
             member.catalog().following(Some(table), self.home.snapshot.version)?
         {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::Txn;
 use super::member_snapshots::MemberSnapshots;
 use super::routing::two_shards;
 use super::shard_txn::ShardTxn;
+use super::{Isolation, Txn};
 use crate::database::DatabaseHandle;
 use crate::error::{Error, Result};
-use crate::shard::{Durability, Gate, Interrupt, Shard, Unsynced};
+use crate::shard::{Durability, Gate, HeldFor, Interrupt, Shard, Unsynced};
 use crate::store::in_parallel;
 
 /// The member shards that earlier attempts at a statement wrote, in the order of their gates.
@@ -24,7 +24,7 @@ pub(crate) type ContestedShards = BTreeMap<Uuid, Arc<Shard>>;
 pub(crate) fn attempt_in_members<T>(
     database: &Arc<DatabaseHandle>,
     contested: &mut ContestedShards,
-    durability: Durability,
+    (isolation, durability): (Isolation, Durability),
     interrupt: Interrupt<'_>,
     statement: &dyn Fn(&mut Txn) -> Result<T>,
 ) -> Result<T> {
@@ -33,15 +33,16 @@ pub(crate) fn attempt_in_members<T>(
     database.home.look_for_commits()?;
     held.iter().try_for_each(|shard| shard.admit())?;
     let mut written = Vec::new();
-    let mut gates = held.iter().map(Shard::gate).collect::<Result<Vec<_>>>()?;
+    let gate = |shard: &Arc<Shard>| shard.gate(HeldFor::Statement);
+    let mut gates = held.iter().map(gate).collect::<Result<Vec<_>>>()?;
     let member_snapshots = MemberSnapshots::under_gates(database, &held, &gates);
-    let prepared = prepare(member_snapshots, interrupt, statement);
+    let prepared = prepare(member_snapshots, isolation, interrupt, statement);
     if let Ok((_, members)) = &prepared {
         written.extend(members.iter().map(|member| member.shard.clone()));
     }
     contested.extend(written.iter().map(|shard| (shard.id(), shard.clone())));
     let shards = if held.is_empty() {
-        gates = written.iter().map(Shard::gate).collect::<Result<_>>()?;
+        gates = written.iter().map(gate).collect::<Result<_>>()?;
         &written
     } else {
         &held
@@ -56,12 +57,13 @@ pub(crate) fn attempt_in_members<T>(
 /// Runs the statement, and claims the members that it wrote. Gives their sealed transactions.
 fn prepare<T>(
     member_snapshots: MemberSnapshots,
+    isolation: Isolation,
     interrupt: Interrupt<'_>,
     statement: &dyn Fn(&mut Txn) -> Result<T>,
 ) -> Result<(T, Vec<ShardTxn>)> {
     let mut txn = Txn::read_only(&member_snapshots.database)?;
     txn.member_snapshots = Arc::new(member_snapshots);
-    (txn.spans_shards, txn.home.is_lone) = (true, true);
+    (txn.spans_shards, txn.home.reads) = (true, isolation.read_set());
     let output = statement(&mut txn)?;
     if txn.home.has_changes() {
         return Err(two_shards());
@@ -77,7 +79,7 @@ fn prepare<T>(
 fn commit_all(
     members: &[ShardTxn],
     shards: &[Arc<Shard>],
-    gates: &mut [Gate<'_>],
+    gates: &mut [Gate],
     durability: Durability,
     interrupt: Interrupt<'_>,
 ) -> Result<()> {

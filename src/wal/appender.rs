@@ -1,5 +1,7 @@
 //! What the writer's end of the log asks of a disk or an object store.
 
+use bytes::Bytes;
+
 use super::Position;
 use crate::error::Result;
 
@@ -7,11 +9,10 @@ use crate::error::Result;
 pub(super) type SyncJob = Box<dyn FnOnce() -> Result<Position> + Send>;
 
 pub(super) trait Appender: Send {
+    /// On a disk the record then survives the death of the process, and other processes can read it.
     fn append(&mut self, payload: &[u8]) -> Result<()>;
-    /// Lets what was appended survive the death of the process, where that is cheap.
-    fn hand_over(&mut self) -> Result<()>;
     fn begin_sync(&mut self) -> Result<SyncJob>;
-    fn finish_sync(&mut self, synced: Position) -> Result<()>;
+    fn finish_sync(&mut self, synced: Position);
     /// Whether a sync that failed may be begun again. That one then covers the same records.
     fn can_repeat_sync(&self) -> bool;
     /// A position at or before that of the next record.
@@ -19,4 +20,14 @@ pub(super) trait Appender: Send {
     /// The work of replaying from `from`, in bytes.
     fn cost_since(&self, from: Position) -> u64;
     fn set_capacity(&mut self, capacity: u64);
+
+    /// Moves the end past the next frame that another process has appended, and gives its payload.
+    fn read_next(&mut self) -> Result<Option<(Position, Bytes)>> {
+        Ok(None)
+    }
+
+    /// Makes the end fit for appending, once every frame before it has been read.
+    fn take_over_end(&mut self) -> Result<()> {
+        Ok(())
+    }
 }

@@ -2,33 +2,30 @@
 //!
 //! A crash can tear whatever was not yet synced, so a bad frame is either the end of the log or
 //! damage. The frames behind it tell which: if one of them says that the segment was synced past
-//! the bad frame, it is damage. After each sync the writer adds an empty frame to say so.
+//! the bad frame, it is damage. After a sync, a writer adds an empty frame to say so.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::appender::{Appender, SyncJob};
 use super::frame::{self, Frame, HEADER_BYTES, SEGMENT_HEADER_BYTES};
-use super::{Claim, Position, Reader, Segments, Visitor};
-use crate::error::{Error, Result};
+use super::{Position, Reader, Segments, Visitor};
+use crate::error::Result;
 use crate::store::{DiskFolder, OpenFile, OpenMode};
 
-const FIRST_FRAME: u64 = SEGMENT_HEADER_BYTES as u64;
-/// How far ahead a file is filled with zeros, so that a sync has no size to update.
-const ZEROS_AHEAD: Range<u64> = 16 << 10..1 << 20;
+pub(super) const FIRST_FRAME: u64 = SEGMENT_HEADER_BYTES as u64;
 
 /// Linux caches a file in pieces as large as its writes, and a small write to a large piece is slow.
 static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
 
 pub(super) struct Segment {
-    file: Arc<OpenFile>,
-    capacity: u64,
+    pub file: Arc<OpenFile>,
+    pub capacity: u64,
     /// How many bytes of the segment are known to be durable.
-    synced: u64,
+    pub synced: u64,
 }
 
 impl Segment {
-    fn open(
+    pub fn open(
         folder: &DiskFolder,
         segments: &Segments,
         number: u64,
@@ -39,7 +36,7 @@ impl Segment {
         Ok(Some(Self { file: Arc::new(file), capacity: header.capacity, synced: FIRST_FRAME }))
     }
 
-    fn rest(&self, offset: u64) -> Result<Vec<u8>> {
+    pub fn rest(&self, offset: u64) -> Result<Vec<u8>> {
         self.file.read(offset, self.file.size()?.saturating_sub(offset) as usize)
     }
 
@@ -86,7 +83,7 @@ impl Segment {
     }
 
     /// The frames from `offset` on, without reading all the zeros behind a few of them.
-    fn read_written(&self, offset: u64) -> Result<Vec<u8>> {
+    pub fn read_written(&self, offset: u64) -> Result<Vec<u8>> {
         const GLANCE: usize = 16 << 10;
         let bytes = self.file.read(offset, GLANCE)?;
         let mut end = 0;
@@ -101,7 +98,7 @@ impl Segment {
 }
 
 /// The length of `bytes` without the zeros at its end.
-fn written_length(bytes: &[u8]) -> usize {
+pub(super) fn written_length(bytes: &[u8]) -> usize {
     let blank = bytes.rchunks_exact(256).take_while(|chunk| **chunk == [0; 256]).count() * 256;
     bytes[..bytes.len() - blank].iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
 }
@@ -152,154 +149,7 @@ pub(super) fn erase_before(folder: &DiskFolder, segments: &Segments, end: Positi
     file.sync()
 }
 
-fn write_zeros(file: &OpenFile, range: Range<u64>) -> Result<()> {
+pub(super) fn write_zeros(file: &OpenFile, range: Range<u64>) -> Result<()> {
     let piece = |at: u64| &ZEROS[..ZEROS.len().min((range.end - at) as usize)];
     range.clone().step_by(ZEROS.len()).try_for_each(|at| file.write(piece(at), at))
-}
-
-pub(super) struct DiskAppender {
-    folder: DiskFolder,
-    segments: Segments,
-    claim: Claim,
-    /// The size that the next new segment gets.
-    capacity: u64,
-    segment: Segment,
-    /// Where the next frame goes. The frames just before it may still be in `pending`.
-    end: Position,
-    pending: Vec<u8>,
-    file_size: u64,
-}
-
-impl DiskAppender {
-    /// Carries on where `reader` found the end of the log.
-    pub fn resume(
-        folder: DiskFolder,
-        reader: &Reader,
-        claim: Claim,
-        capacity: u64,
-    ) -> Result<Self> {
-        let (segments, mut end) = (reader.segments.clone(), reader.position);
-        // A writer may have died between creating the segment and syncing its name.
-        folder.sync_dir(&segments.dir)?;
-        let segment = match Segment::open(&folder, &segments, end.segment, OpenMode::Write)? {
-            Some(segment) => {
-                repair_tail(segment, reader.file.as_ref().map(|read| read.synced), end)?
-            }
-            None => create(&folder, &segments, end.segment, claim, capacity)?,
-        };
-        end.offset = end.offset.max(FIRST_FRAME);
-        let file_size = segment.file.size()?;
-        let pending = Vec::new();
-        let mut appender =
-            Self { folder, segments, claim, capacity, segment, end, pending, file_size };
-        appender.leave_if_full().map(|()| appender)
-    }
-
-    fn leave_if_full(&mut self) -> Result<()> {
-        if !self.segment.ends_by(self.end.offset) {
-            return Ok(());
-        }
-        // A segment's existence says that the one before is whole.
-        self.hand_over()?;
-        self.segment.file.sync()?;
-        let number = self.end.segment + 1;
-        self.segment = create(&self.folder, &self.segments, number, self.claim, self.capacity)?;
-        (self.end, self.file_size) =
-            (Position { segment: number, offset: FIRST_FRAME }, FIRST_FRAME);
-        Ok(())
-    }
-}
-
-fn create(
-    folder: &DiskFolder,
-    segments: &Segments,
-    number: u64,
-    claim: Claim,
-    capacity: u64,
-) -> Result<Segment> {
-    let path = segments.path(number);
-    if !folder
-        .create(&path, &frame::write_segment_header(&segments.header(claim, capacity), number))?
-    {
-        return Err(Error::io("create", folder.locate(&path), "it exists"));
-    }
-    Ok(Segment {
-        file: Arc::new(folder.require(&path, OpenMode::Write)?),
-        capacity,
-        synced: FIRST_FRAME,
-    })
-}
-
-/// Cuts off a torn tail, and makes all that is before `end` durable.
-fn repair_tail(mut segment: Segment, known_synced: Option<u64>, end: Position) -> Result<Segment> {
-    let end = end.offset.max(FIRST_FRAME);
-    // After a failed sync the OS may show bytes that it will never write, unless they are written again.
-    let doubtful = known_synced.unwrap_or(FIRST_FRAME).min(end);
-    segment.file.write(&segment.file.read(doubtful, (end - doubtful) as usize)?, doubtful)?;
-    if written_length(&segment.rest(end)?) > 0 {
-        segment.file.truncate(end)?;
-    }
-    segment.file.sync()?;
-    segment.synced = end;
-    Ok(segment)
-}
-
-impl Appender for DiskAppender {
-    fn append(&mut self, payload: &[u8]) -> Result<()> {
-        let frame = Frame { synced: self.segment.synced, payload };
-        frame.write(self.end, &mut self.pending);
-        self.end.offset += frame.size() as u64;
-        self.leave_if_full()
-    }
-
-    fn hand_over(&mut self) -> Result<()> {
-        if self.pending.is_empty() {
-            return Ok(());
-        }
-        let start = self.end.offset - self.pending.len() as u64;
-        if self.end.offset > self.file_size {
-            let ahead = self.file_size.clamp(ZEROS_AHEAD.start, ZEROS_AHEAD.end);
-            self.file_size =
-                (self.end.offset + ahead).min(self.segment.capacity).max(self.end.offset);
-            // The zeros go first, so that a full disk fails the commit before it is in the file.
-            write_zeros(&self.segment.file, self.end.offset..self.file_size)?;
-        }
-        self.segment.file.write(&self.pending, start)?;
-        self.pending.clear();
-        self.pending.shrink_to(2 * ZEROS_AHEAD.end as usize);
-        Ok(())
-    }
-
-    fn begin_sync(&mut self) -> Result<SyncJob> {
-        self.hand_over()?;
-        let (folder, file, end) = (self.folder.clone(), self.segment.file.clone(), self.end);
-        // The open file goes wherever its folder is moved, and nobody would look for a commit there.
-        Ok(Box::new(move || file.sync().and_then(|()| folder.check_anchor()).map(|()| end)))
-    }
-
-    fn finish_sync(&mut self, synced: Position) -> Result<()> {
-        if synced.segment != self.end.segment {
-            return Ok(());
-        }
-        self.segment.synced = synced.offset;
-        self.append(&[])?;
-        self.hand_over()
-    }
-
-    fn can_repeat_sync(&self) -> bool {
-        false
-    }
-
-    fn end(&self) -> Position {
-        self.end
-    }
-
-    fn cost_since(&self, from: Position) -> u64 {
-        let whole_segments = self.end.segment.saturating_sub(from.segment) * self.capacity;
-        (whole_segments + self.end.offset).saturating_sub(from.offset)
-    }
-
-    fn set_capacity(&mut self, capacity: u64) {
-        self.capacity = capacity;
-    }
 }

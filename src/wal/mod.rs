@@ -5,8 +5,10 @@
 
 mod appender;
 mod disk;
+mod disk_appender;
 mod frame;
 mod object;
+mod shared;
 mod writer;
 
 use uuid::Uuid;
@@ -14,7 +16,8 @@ use uuid::Uuid;
 #[cfg(test)]
 pub(crate) use frame::reframe;
 pub(crate) use object::fenced;
-pub(crate) use writer::{Delivery, Log};
+pub(crate) use shared::SharedLog;
+pub(crate) use writer::Log;
 
 use crate::error::{Error, Result};
 use crate::proto::{FORMAT, LogPosition, SegmentHeader};
@@ -47,7 +50,7 @@ impl From<Position> for Option<LogPosition> {
     }
 }
 
-/// Counts the writers that a shard has had.
+/// Counts the claims of a shard. On a disk, writers whose times overlap share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Epoch(pub u64);
 
@@ -128,7 +131,7 @@ impl Segments {
     }
 
     /// Takes the first free slot from `from` on, so that no earlier writer can commit again.
-    /// A disk needs no fence, because there the writer holds a lock. Gives the place after it.
+    /// A disk needs no fence, because there the writers hold locks. Gives the place after it.
     pub fn fence(&self, from: Position, claim: Claim, permanent: bool) -> Result<Position> {
         match &self.store {
             Store::Disk(_) => Ok(from),

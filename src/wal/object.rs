@@ -137,10 +137,6 @@ impl Appender for ObjectAppender {
         Ok(())
     }
 
-    fn hand_over(&mut self) -> Result<()> {
-        Ok(())
-    }
-
     fn begin_sync(&mut self) -> Result<SyncJob> {
         let (segments, claim, mut slot) = (self.segments.clone(), self.claim, self.slot);
         let records =
@@ -158,9 +154,8 @@ impl Appender for ObjectAppender {
         }))
     }
 
-    fn finish_sync(&mut self, synced: Position) -> Result<()> {
+    fn finish_sync(&mut self, synced: Position) {
         (self.slot, self.in_flight) = (synced.segment, None);
-        Ok(())
     }
 
     fn can_repeat_sync(&self) -> bool {

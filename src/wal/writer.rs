@@ -2,16 +2,18 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::appender::Appender;
-use super::disk::DiskAppender;
+use super::disk_appender::DiskAppender;
 use super::object::ObjectAppender;
+use super::shared::SharedLog;
 use super::{Claim, Position, Reader};
 use crate::catalog::Version;
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::{self, POLL_PERIOD};
-use crate::store::Store;
+use crate::store::{DiskFolder, Store, Word};
 
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;
@@ -19,28 +21,23 @@ const MAX_RECORD_BYTES: usize = 1 << 31;
 /// How long a sync gives way to threads that may join it.
 const PATIENCE: Duration = Duration::from_micros(100);
 
-/// When an appended record leaves this process.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Delivery {
-    /// At once where that is cheap, so that a buffered commit survives the death of the process.
-    AtOnce,
-    WithSync,
-}
-
-/// The writer's end of the log.
+/// One process's end of the log.
 pub(crate) struct Log {
     tail: Mutex<Tail>,
+    shared: SharedLog,
     sync_ended: Condvar,
 }
 
 struct Tail {
     appender: Box<dyn Appender>,
     appended: Version,
-    synced: Version,
+    /// How far its own syncs have reached.
     synced_end: Position,
     syncing: bool,
     syncs: u64,
-    /// How many commits were under way at the end of the last sync, its own included.
+    /// How many commits this process has appended since it last began a sync.
+    waiting: u64,
+    /// How many of its commits were under way at the end of the last sync, that one's included.
     crowd: u64,
     /// The last commit of a sync that failed and must be repeated.
     in_doubt: Option<Version>,
@@ -49,6 +46,8 @@ struct Tail {
     /// Why writes are refused. Any failure that cannot be repeated sets this for good, because a
     /// second `fsync` can report success for lost bytes.
     failure: Option<Error>,
+    /// Where other processes learn of a failure.
+    failures: Word,
 }
 
 impl Tail {
@@ -57,7 +56,10 @@ impl Tail {
     }
 
     fn record<T>(&mut self, outcome: Result<T>) -> Result<T> {
-        outcome.inspect_err(|error| self.refuse_writes(error))
+        outcome.inspect_err(|error| {
+            self.failures.increment();
+            self.refuse_writes(error);
+        })
     }
 
     fn refuse_writes(&mut self, cause: &Error) {
@@ -68,51 +70,121 @@ impl Tail {
 }
 
 impl Log {
-    /// Takes over from a `reader` that has found the end of the log, at `version`.
+    /// For a writer that is alone. It takes over from a `reader` that has found the end of the log,
+    /// at `version`, and makes all before that durable.
     pub fn resume(
         reader: &Reader,
         claim: Claim,
         version: Version,
         segment_bytes: u64,
+        shared: SharedLog,
     ) -> Result<Self> {
         let appender: Box<dyn Appender> = match &reader.segments.store {
             Store::Disk(folder) => {
-                Box::new(DiskAppender::resume(folder.clone(), reader, claim, segment_bytes)?)
+                let mut appender = DiskAppender::open(
+                    folder.clone(),
+                    reader,
+                    claim,
+                    segment_bytes,
+                    shared.clone(),
+                )?;
+                appender.repair()?;
+                shared.marked.raise(appender.end());
+                shared.synced_end.raise(appender.end());
+                Box::new(appender)
             }
             Store::Object(_) => Box::new(ObjectAppender::resume(reader, claim)),
         };
-        let synced_end = appender.end();
-        let (appended, synced) = (version, version);
+        shared.synced.raise(version.0);
+        Ok(Self::new(appender.end(), appender, version, shared))
+    }
+
+    /// For a writer that joins others on a disk, at the place and `version` that `reader` has reached.
+    pub fn join(
+        folder: &DiskFolder,
+        reader: &Reader,
+        claim: Claim,
+        (version, segment_bytes): (Version, u64),
+        shared: SharedLog,
+    ) -> Result<Self> {
+        let appender =
+            DiskAppender::open(folder.clone(), reader, claim, segment_bytes, shared.clone())?;
+        Ok(Self::new(shared.synced_end.get(), Box::new(appender), version, shared))
+    }
+
+    fn new(
+        synced_end: Position,
+        appender: Box<dyn Appender>,
+        appended: Version,
+        shared: SharedLog,
+    ) -> Self {
         let tail = Tail {
             appender,
             appended,
-            synced,
             synced_end,
             syncing: false,
             syncs: 0,
+            waiting: 0,
             crowd: 0,
             in_doubt: None,
             setbacks: (0, None),
             failure: None,
+            failures: shared.failures.clone(),
         };
-        Ok(Self { tail: Mutex::new(tail), sync_ended: Condvar::new() })
+        Self { tail: Mutex::new(tail), shared, sync_ended: Condvar::new() }
     }
 
-    /// Appends the commit of `version`, and says from where replay would find it.
-    pub fn append(&self, version: Version, record: &[u8], delivery: Delivery) -> Result<Position> {
+    /// Whether another process has appended what this one has not read, or is in the middle of that.
+    pub fn is_behind(&self) -> bool {
+        let tail = self.tail.lock();
+        self.shared.appending.get() != 0 || tail.appender.end() < self.shared.end.get()
+    }
+
+    /// The next record that another process has appended, which is the commit of `version` unless it
+    /// is empty. It may not be durable yet.
+    pub fn read_next(&self, version: Version) -> Result<Option<(Position, Bytes)>> {
+        let mut tail = self.tail.lock();
+        let next = tail.appender.read_next()?;
+        if next.as_ref().is_some_and(|(_, record)| !record.is_empty()) {
+            tail.appended = version;
+        }
+        Ok(next)
+    }
+
+    /// For a new holder of the turn that has read every record: repairs what the last one left.
+    pub fn take_over_end(&self) -> Result<()> {
+        let mut tail = self.tail.lock();
+        tail.check()?;
+        let outcome = tail.appender.take_over_end();
+        tail.record(outcome)
+    }
+
+    /// Appends the commit of `version`, and says from where replay would find it. The caller holds
+    /// the turn.
+    pub fn append(&self, version: Version, record: &[u8]) -> Result<Position> {
         if record.len() > MAX_RECORD_BYTES {
             return Err(Error::limit("a commit may log at most 2 GB; lower memtable_size"));
         }
         let mut tail = self.tail.lock();
         tail.check()?;
         let position = tail.appender.end();
-        let mut outcome = tail.appender.append(record);
-        if delivery == Delivery::AtOnce {
-            outcome = outcome.and_then(|()| tail.appender.hand_over());
-        }
+        let outcome = tail.appender.append(record);
         tail.record(outcome)?;
-        tail.appended = version;
+        (tail.appended, tail.waiting) = (version, tail.waiting + 1);
         Ok(position)
+    }
+
+    /// Whether the log on a disk is durable further than any frame says.
+    pub fn is_mark_due(&self) -> bool {
+        self.shared.synced_end.get() > self.shared.marked.get()
+    }
+
+    /// Appends a frame that only says how far the log is durable. The caller holds the turn.
+    pub fn mark(&self) -> Result<()> {
+        let mut tail = self.tail.lock();
+        tail.check()?;
+        let outcome = tail.appender.append(&[]);
+        tail.record(outcome)
     }
 
     /// Returns once the commits through `version` are durable.
@@ -121,7 +193,7 @@ impl Log {
     pub fn sync(&self, version: Version) -> Result<()> {
         let mut tail = self.tail.lock();
         let setbacks = tail.setbacks.0;
-        while tail.synced < version {
+        while self.shared.synced.get() < version.0 {
             tail.check()?;
             // The leader has retried for long enough. Those who waited for it do not each start over.
             if let (count, Some(error)) = &tail.setbacks
@@ -134,15 +206,10 @@ impl Log {
                 continue;
             }
             tail.syncing = true;
-            let outcome = Self::lead_sync(&mut tail);
+            let outcome = self.lead_sync(&mut tail);
             tail.syncing = false;
             self.sync_ended.notify_all();
-            // The commits are safe if only the note after the sync failed. Later ones are refused.
-            if let Err(error) = outcome
-                && tail.synced < version
-            {
-                return Err(error);
-            }
+            outcome?;
         }
         Ok(())
     }
@@ -156,14 +223,15 @@ impl Log {
         Ok(())
     }
 
-    fn lead_sync(tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
+    fn lead_sync(&self, tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
         // Those whom the last sync released are probably about to commit again, and can share this one.
         let started = Instant::now();
-        while tail.appended.0 - tail.synced.0 < tail.crowd && started.elapsed() < PATIENCE {
+        while tail.waiting < tail.crowd && started.elapsed() < PATIENCE {
             MutexGuard::unlocked(tail, std::thread::yield_now);
         }
         tail.check()?;
         let version = tail.in_doubt.unwrap_or(tail.appended);
+        let (covered, failures) = (std::mem::take(&mut tail.waiting), self.shared.failures.get());
         let outcome = tail.appender.begin_sync().and_then(|job| MutexGuard::unlocked(tail, job));
         if let Err(error) = &outcome
             && tail.appender.can_repeat_sync()
@@ -178,11 +246,14 @@ impl Log {
         let end = tail.record(outcome)?;
         // A sync by `append` may have failed meanwhile, and taken this one's error with it.
         tail.check()?;
-        tail.crowd = tail.appended.0 - tail.synced.0;
-        (tail.synced, tail.synced_end, tail.in_doubt) = (version, end, None);
-        tail.syncs += 1;
-        let noted = tail.appender.finish_sync(end);
-        tail.record(noted)
+        (tail.crowd, tail.syncs) = (covered + tail.waiting, tail.syncs + 1);
+        // So may another process's. Then this sync proves nothing, and the caller begins another.
+        if self.shared.failures.get() == failures {
+            (tail.synced_end, tail.in_doubt) = (end, None);
+            tail.appender.finish_sync(end);
+            self.shared.synced.raise(version.0);
+        }
+        Ok(())
     }
 
     /// Makes every commit so far durable.
@@ -196,9 +267,14 @@ impl Log {
         self.tail.lock().appender.end()
     }
 
+    /// The end of the last append that any process has finished.
+    pub fn shared_end(&self) -> Position {
+        self.shared.end.get()
+    }
+
     /// How far the log is durable.
     pub fn synced_end(&self) -> Position {
-        self.tail.lock().synced_end
+        self.tail.lock().synced_end.max(self.shared.synced_end.get())
     }
 
     /// The work of replaying from `from`, in bytes.

@@ -15,7 +15,7 @@ const SCHEMA: &str = "
 
 /// Each code is the one that PostgreSQL 15 gives.
 const CODES: [(&str, &str); 32] = [
-    ("0A000", "SELECT count(*) FROM parent FOR UPDATE"),
+    ("0A000", "CREATE VIEW locked AS SELECT * FROM parent FOR UPDATE"),
     ("21000", "SELECT (SELECT id FROM parent)"),
     ("21000", "INSERT INTO parent VALUES (5), (5) ON CONFLICT (id) DO UPDATE SET code = 'z'"),
     ("22001", "INSERT INTO parent VALUES (3, 'long')"),

@@ -1,7 +1,8 @@
-//! What two transactions can and cannot see of each other, one test for each anomaly.
+//! What two transactions can and cannot see of each other, at each level.
 
 use siltdb::ErrorKind::{Conflict, Constraint, NotFound};
-use siltdb::blocking::Connection;
+use siltdb::blocking::{Connection, Database};
+use tempfile::TempDir;
 
 use crate::library::{Sql, database};
 use crate::program::assert_has;
@@ -91,18 +92,207 @@ fn no_phantom() {
     });
 }
 
-#[test]
-fn write_skew_is_allowed() {
-    with_two(|a, b, maintain| {
-        for (connection, id) in [(a, 1), (b, 2)] {
-            assert_eq!(connection.text("SELECT sum(cents) FROM account"), "100");
-            connection.run(&format!("UPDATE account SET cents = cents - 100 WHERE id = {id}"));
+const LEVELS: [&str; 3] = ["SERIALIZABLE", "REPEATABLE READ", "READ COMMITTED"];
+
+/// Asserts at which of the [`LEVELS`] `story` sees its anomaly. It gets two open transactions: of one
+/// handle, and of two, as two processes have.
+#[track_caller]
+fn is_possible(at_levels: [bool; 3], story: impl Fn(&Connection, &Connection) -> bool) {
+    for (level, expected) in LEVELS.into_iter().zip(at_levels) {
+        for (shares_handle, short_path) in [(true, true), (true, false), (false, true)] {
+            let folder = TempDir::new().unwrap();
+            let open =
+                || Database::builder().set("short_path", short_path).open(folder.path()).unwrap();
+            let first = open();
+            first.connect().run(SCHEMA);
+            let (a, b) =
+                (first.connect(), if shares_handle { first.connect() } else { open().connect() });
+            a.run(&format!("BEGIN ISOLATION LEVEL {level}"));
+            b.run(&format!("BEGIN ISOLATION LEVEL {level}"));
+            assert_eq!(story(&a, &b), expected, "{level}");
         }
-        a.run("COMMIT");
-        maintain();
-        b.run("COMMIT");
-        assert_eq!(b.text("SELECT sum(cents) FROM account"), "-100");
+    }
+}
+
+/// Says whether `script` and the commit went through. The only error allowed is a conflict.
+#[track_caller]
+fn commits(connection: &Connection, script: &str) -> bool {
+    connection.run(script);
+    let outcome = connection.execute("COMMIT", &[]);
+    outcome.inspect_err(|error| assert_eq!(error.kind(), Conflict, "{error}")).is_ok()
+}
+
+const FIRST: &str = "SELECT cents FROM account WHERE id = 1";
+
+#[test]
+fn dirty_read() {
+    is_possible([false, false, false], |a, b| {
+        a.run("UPDATE account SET cents = 0");
+        b.number(FIRST) == 0
     });
+}
+
+#[test]
+fn non_repeatable_read() {
+    is_possible([false, false, true], |a, b| {
+        let before = a.number(FIRST);
+        assert!(commits(b, "UPDATE account SET cents = 0"));
+        a.number(FIRST) != before
+    });
+}
+
+#[test]
+fn read_skew() {
+    is_possible([false, false, true], |a, b| {
+        let first = a.number(FIRST);
+        assert!(commits(b, "UPDATE account SET cents = CASE id WHEN 1 THEN 10 ELSE 90 END"));
+        first + a.number("SELECT cents FROM account WHERE id = 2") != 100
+    });
+}
+
+#[test]
+fn phantom() {
+    is_possible([false, false, true], |a, b| {
+        let count = || a.number("SELECT count(*) FROM account WHERE owner >= 'b'");
+        let before = count();
+        assert!(commits(b, "INSERT INTO account VALUES (3, 'cy', 0)"));
+        count() != before
+    });
+}
+
+#[test]
+fn lost_update_within_a_statement() {
+    is_possible([false, false, false], |a, b| {
+        let add = "UPDATE account SET cents = cents + 1 WHERE id = 1";
+        let committed = [a, b].into_iter().filter(|connection| commits(connection, add)).count();
+        a.number(FIRST) != 50 + committed as i64
+    });
+}
+
+#[test]
+fn lost_update_between_a_read_and_a_write() {
+    is_possible([false, false, true], |a, b| {
+        let add = |connection: &Connection| {
+            format!("UPDATE account SET cents = {} WHERE id = 1", connection.number(FIRST) + 1)
+        };
+        let (by_a, by_b) = (add(a), add(b));
+        commits(a, &by_a) && commits(b, &by_b)
+    });
+}
+
+#[test]
+fn write_skew() {
+    is_possible([false, true, true], |a, b| {
+        assert_eq!(
+            [a, b].map(|each| each.number("SELECT sum(cents) FROM account WHERE id IN (1, 2)")),
+            [100; 2]
+        );
+        let withdraw = |id: i32| format!("UPDATE account SET cents = cents - 100 WHERE id = {id}");
+        commits(a, &withdraw(1)) && commits(b, &withdraw(2))
+    });
+}
+
+#[test]
+fn write_skew_by_rows_that_were_not_there() {
+    for search in ["account = 1", "id BETWEEN 5 AND 9", "id + account > 0"] {
+        is_possible([false, true, true], |a, b| {
+            assert_eq!(
+                [a, b]
+                    .map(|each| each.number(&format!("SELECT count(*) FROM card WHERE {search}"))),
+                [0; 2]
+            );
+            commits(a, "INSERT INTO card VALUES (7, 1)")
+                && commits(b, "INSERT INTO card VALUES (8, 1)")
+        });
+    }
+}
+
+/// Each of the first two alone could be put in order. The reader's snapshot closes the cycle.
+#[test]
+fn read_only_anomaly() {
+    is_possible([false, true, true], |a, b| {
+        assert_eq!(a.number("SELECT sum(cents) FROM account"), 100);
+        assert!(commits(b, "UPDATE account SET cents = 70 WHERE id = 2"));
+        assert_eq!(b.text("SELECT cents FROM account ORDER BY id"), "50 70");
+        commits(a, "UPDATE account SET cents = -61 WHERE id = 1")
+    });
+}
+
+/// After each of `reads`, `unrelated` lets the reader commit a write and `related` does not.
+#[track_caller]
+fn conflicts_only_with(related: &str, unrelated: &str, reads: &[&str]) {
+    for (read, short_path) in reads.iter().flat_map(|read| [(read, true), (read, false)]) {
+        for (change, is_harmless) in [(related, false), (unrelated, true)] {
+            with_two(|a, b, maintain| {
+                a.run(&format!("SET short_path = {short_path}"));
+                a.execute(read, &[]).ok();
+                assert!(commits(b, change));
+                maintain();
+                assert_eq!(
+                    commits(a, "INSERT INTO card VALUES (1, NULL)"),
+                    is_harmless,
+                    "{read}; {change}"
+                );
+            });
+        }
+    }
+}
+
+#[test]
+fn a_serializable_transaction_conflicts_only_over_what_it_read() {
+    let (on_ann, on_bob) =
+        ("UPDATE account SET cents = 0 WHERE id = 1", "UPDATE account SET cents = 0 WHERE id = 2");
+    let reads_of_ann = [
+        FIRST,
+        "SELECT cents FROM account WHERE owner = 'ann'",
+        "SELECT cents FROM account WHERE owner < 'b' ORDER BY id LIMIT 1",
+        "SELECT max(cents) FROM account WHERE id <= 1",
+        "INSERT INTO account VALUES (9, 'ann', 0) ON CONFLICT DO NOTHING",
+    ];
+    conflicts_only_with(on_ann, on_bob, &reads_of_ann);
+    conflicts_only_with(
+        "DELETE FROM account WHERE id = 1",
+        "DELETE FROM account WHERE id = 2",
+        &reads_of_ann,
+    );
+    let rename = |name: &str| format!("UPDATE account SET owner = '{name}' WHERE id = 2");
+    conflicts_only_with(
+        &rename("al"),
+        &rename("cy"),
+        &["SELECT count(*) FROM account WHERE owner < 'b'"],
+    );
+    let all = ["SELECT count(*) FROM account", "INSERT INTO account VALUES (9, 'bob', 0)"];
+    conflicts_only_with(on_bob, "INSERT INTO card VALUES (2, NULL)", &all);
+    conflicts_only_with(
+        "ALTER TABLE account DROP COLUMN cents",
+        "CREATE TABLE other (n INTEGER)",
+        &[FIRST],
+    );
+}
+
+#[test]
+fn a_transaction_that_only_reads_never_fails() {
+    with_two(|a, b, _| {
+        assert_eq!(a.number("SELECT sum(cents) FROM account"), 100);
+        assert!(commits(b, "DELETE FROM account"));
+        assert!(commits(a, "UPDATE account SET cents = 0 WHERE id = 9"));
+    });
+}
+
+#[test]
+fn more_reads_than_are_listed_one_by_one_still_count() {
+    let database = database("CREATE TABLE t (id BIGINT PRIMARY KEY)");
+    let (a, b) = (database.connect(), database.connect());
+    let keys = siltdb::arrow::array::Int64Array::from_iter_values((0..140_000).map(|n| 2 * n));
+    let keys =
+        siltdb::arrow::array::RecordBatch::try_from_iter([("id", std::sync::Arc::new(keys) as _)])
+            .unwrap();
+    for (id, is_harmless) in [(-1, true), (4000, false)] {
+        a.run("BEGIN");
+        assert_eq!(a.delete("t", keys.clone()).unwrap(), 0);
+        b.run(&format!("INSERT INTO t VALUES ({id})"));
+        assert_eq!(commits(&a, "INSERT INTO t VALUES (-5)"), is_harmless);
+    }
 }
 
 #[test]

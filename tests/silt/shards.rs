@@ -132,7 +132,7 @@ fn a_lookup_or_a_filter_on_the_shard_column_reads_one_shard() {
 }
 
 #[test]
-fn two_handles_write_their_own_shards_at_once_but_not_each_others() {
+fn two_handles_write_their_own_shards_at_once_and_each_others_too() {
     let folder = folder_with(TABLE);
     let open = || Database::builder().set("busy_timeout", "20ms").open(folder.path()).unwrap();
     let (first, second) = (open(), open());
@@ -157,11 +157,10 @@ fn two_handles_write_their_own_shards_at_once_but_not_each_others() {
     }
 
     let connection = second.connect();
-    assert_eq!(put(&connection, a[0], 100).unwrap_err().kind(), ErrorKind::Busy);
-    put(&connection, c[0], 2).unwrap();
-    assert_rows(&connection, "SELECT sum(n) FROM t", &["41"]);
-    first.close().unwrap();
     put(&connection, a[0], 100).unwrap();
+    put(&first.connect(), c[0], 2).unwrap();
+    assert_rows(&first.connect(), "SELECT sum(n) FROM t", &["140"]);
+    first.close().unwrap();
     assert_rows(&connection, "SELECT sum(n) FROM t", &["140"]);
 }
 

@@ -68,8 +68,17 @@ impl<'a> Run<'a> {
         sink: Sink<'_, 'a>,
     ) -> Attempt<Flow> {
         let mut unwanted = Unwanted { seen: (scan.paths.len() > 1).then(HashSet::new), offset };
+        let (reader, storage) = (self.inputs.reader, self.plan.tables[scan.table].0.storage);
+        if let Some(reads) = &reader.reads {
+            for path in &scan.narrower {
+                reads.note(storage, path.index(), &path.ranges(&mut |scalar| self.value(scalar))?);
+            }
+        }
         for path in &scan.paths {
             let mut ranges = path.ranges(&mut |scalar| self.value(scalar))?;
+            if let Some(reads) = reader.reads.as_ref().filter(|_| scan.narrower.is_empty()) {
+                reads.note(storage, path.index(), &ranges);
+            }
             if scan.direction == Direction::Backward {
                 ranges.reverse();
             }
@@ -142,6 +151,8 @@ impl<'a> Run<'a> {
             return Err(Declined::Unsupported);
         };
         self.spend(cost::BATCH_START / 4)?;
+        let storage = self.plan.tables[search.scan.table].0.storage;
+        self.inputs.reader.reads.iter().for_each(|reads| reads.note_table(storage));
         let query = TextQuery::parse(text, &mut Analyzer::new(&search.index.search.stemmer)?)?;
         let pieces = Arc::new(DeadRowFinder::new(self.stacks[search.scan.table].clone())).pieces();
         let best = text_search::best(&pieces, &search.index, &query, count)?;

@@ -49,6 +49,8 @@ pub(crate) struct Binder<'a> {
     parameters: Vec<ParameterUse>,
     /// Whether the point being bound needs the values of parameters, and not placeholders.
     inlines_parameters: bool,
+    /// Whether it binds a whole statement, for which the session takes the turn if it locks rows.
+    pub may_lock: bool,
     /// The statement's queries so far, each with its columns and the rows that it is supplied.
     queries: Vec<(LogicalPlan, Vec<Field>, Option<Arc<Supplied>>)>,
     names: Names,
@@ -96,6 +98,7 @@ impl<'a> Binder<'a> {
             params,
             parameters: vec![ParameterUse::Unused; params.len()],
             inlines_parameters: false,
+            may_lock: false,
             queries: Vec::new(),
             names: Names::default(),
             levels: Vec::new(),
@@ -174,7 +177,10 @@ impl<'a> Binder<'a> {
 
     fn query(&mut self, query: &ast::Query) -> Result<Output> {
         refuse(&[
-            (!query.locks.is_empty(), "FOR UPDATE or FOR SHARE"),
+            (
+                !query.locks.is_empty() && !self.may_lock,
+                "FOR UPDATE or FOR SHARE inside a definition or COPY",
+            ),
             (query.for_clause.is_some(), "FOR XML or FOR JSON"),
             (query.settings.is_some(), "SETTINGS"),
             (query.format_clause.is_some(), "FORMAT"),

@@ -68,5 +68,5 @@ fn split_off_lookup(
         key_slots.into_iter().map(|slot| Choices::Values(vec![Scalar::Slot(slot)])).collect();
     let probes = vec![Probe { equal, ..Probe::default() }];
     let paths = vec![Path { kind: KeyKind::Primary, columns: key, is_unique: true, probes }];
-    Some(Scan { columns, slots, paths, ..scan.clone() })
+    Some(Scan { columns, slots, paths, narrower: Vec::new(), ..scan.clone() })
 }

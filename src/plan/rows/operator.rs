@@ -65,6 +65,9 @@ pub(crate) struct Scan {
     pub key_slot: Option<Slot>,
     /// If there are several, a row that two of them lead to is given once.
     pub paths: Vec<Path>,
+    /// If `paths` lead to every row, others that lead to all that the conditions allow, if there are
+    /// any. A read set notes those instead, so that conflicts do not depend on the plan.
+    pub narrower: Vec<Path>,
     /// Whether a sort and a limit above it are expected to discard most of its rows.
     pub is_mostly_discarded: bool,
     pub direction: Direction,
@@ -148,7 +151,7 @@ impl Operator {
             Step::Supplied | Step::Join(..) | Step::Union(_) => {}
             Step::Values(rows) => rows.iter().flatten().for_each(&mut *visit),
             Step::Scan(scan) => {
-                scan.paths.iter().for_each(|path| path.visit_scalars(visit));
+                scan.paths.iter().chain(&scan.narrower).for_each(|path| path.visit_scalars(visit));
                 scan.shard.iter().for_each(|(_, value)| visit(value));
             }
             Step::RankedSearch(search) => {

@@ -86,6 +86,11 @@ impl Path {
         (self.kind == KeyKind::Entry).then_some(&self.columns)
     }
 
+    /// Whether it leads to every row.
+    pub fn is_whole(&self) -> bool {
+        self.probes == [Probe::default()]
+    }
+
     /// Whether each of its ranges has at most one row.
     pub fn is_lookup(&self) -> bool {
         let is_whole = |probe: &Probe| {
@@ -105,7 +110,8 @@ impl Path {
             }
         }
         if ranges.len() > 1 {
-            merge(&mut ranges);
+            ranges.sort_unstable();
+            ranges.dedup_by(|next, kept| kept.absorb(next));
         }
         Ok(ranges)
     }
@@ -213,19 +219,6 @@ impl Path {
             }
         }
     }
-}
-
-/// Sorts `ranges`, and joins those that overlap.
-fn merge(ranges: &mut Ranges) {
-    ranges.sort_unstable();
-    ranges.dedup_by(|next, kept| {
-        let overlaps = kept.reaches(&next.start);
-        if overlaps && next != kept {
-            kept.point = false;
-            kept.end = kept.end.take().zip(next.end.take()).map(|(a, b)| a.max(b));
-        }
-        overlaps
-    });
 }
 
 /// The value of type `ty` that equals `value`, if there is one.

@@ -19,9 +19,9 @@ use crate::catalog::{ROW_ID, SearchIndex, Table};
 use crate::error::Result;
 use crate::functions::text_search::Corpus;
 use crate::shard::Shard;
-use crate::table::LayerStack;
 use crate::table::read::{DeadRowFinder, PlacedPiece};
 use crate::table::search::Effort;
+use crate::table::{Access, LayerStack};
 use crate::txn::Reader;
 use crate::value::Field;
 
@@ -97,6 +97,23 @@ impl TableSource {
         let shards =
             stacks.into_iter().map(|stack| (stack.shard, Arc::new(DeadRowFinder::new(stack.rows))));
         Ok(Self { shards: Some(shards.collect()), ..self.clone() })
+    }
+
+    /// Notes the ranges that `filters` imply, or else the table, in the transaction's read set.
+    fn note_reads(&self, filters: &[Expr]) -> Result<()> {
+        let Some(reads) = self.reader.as_ref().and_then(|reader| reader.reads.as_ref()) else {
+            return Ok(());
+        };
+        let (table, indexes) = (&self.table, self.table.indexed_fields()?);
+        match Access::choose(
+            &table.schema.key_ids(),
+            &indexes,
+            &conditions::of(filters, &self.fields),
+        ) {
+            Some(access) => reads.note(table.storage, access.index, &access.ranges),
+            None => reads.note_table(table.storage),
+        }
+        Ok(())
     }
 
     pub fn shards(&self) -> &[ShardRows] {
@@ -185,6 +202,7 @@ impl TableProvider for TableSource {
         let Some(planner) = state.config().get_extension::<ScanPlanner>() else {
             return internal_err!("table {} is scanned outside an executor", self.table.name);
         };
+        self.note_reads(filters)?;
         Ok((planner.0)(self.opened(filters)?, state, projection, filters)?)
     }
 }

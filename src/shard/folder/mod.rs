@@ -5,6 +5,7 @@
 //! shards/<id>/log/          the log's segments
 //! shards/<id>/data/         data files, and images of earlier manifests
 //! shards/<id>/pins/         what followers keep from clean-up
+//! shards/<id>/writers/      on a disk, what the processes that write it share
 //! members/                  the record that the shard exists
 //! ```
 
@@ -60,13 +61,17 @@ impl ShardFolder {
         format!("{}/pins", self.dir)
     }
 
+    pub fn writers_dir(&self) -> String {
+        format!("{}/writers", self.dir)
+    }
+
     pub fn create_dirs(&self) -> Result<()> {
         let dirs = [&self.segments.dir, &self.files.dir, &self.manifests.dir];
         dirs.into_iter().try_for_each(|dir| self.store.create_dir(dir))
     }
 
     /// Deletes the half-made manifests and segments of writers that died.
-    /// The caller must hold the writer's lock, so that nobody is making one.
+    /// The caller must be the only writer, so that nobody is making one.
     pub fn delete_temporaries(&self) -> Result<()> {
         for dir in [&self.manifests.dir, &self.segments.dir] {
             let names = self.store.list(dir)?;

@@ -120,7 +120,7 @@ impl ShardFolder {
     }
 
     /// Makes the names in `dir` durable. Whoever made one may have died before doing so.
-    fn sync_names(&self, dir: &str) -> Result<()> {
+    pub fn sync_names(&self, dir: &str) -> Result<()> {
         if let Store::Disk(folder) = &self.store { folder.sync_dir(dir) } else { Ok(()) }
     }
 
@@ -141,8 +141,8 @@ impl ShardFolder {
         self.store.delete(&record_path(storage, self.id))?;
         self.sync_names(RECORD_DIR)?;
         let newest = self.manifests.path(self.manifests.newest_number()?);
-        let pins = self.pin_dir();
-        let dirs = [&self.segments.dir, &self.manifests.dir, &self.files.dir, &pins];
+        let (pins, writers) = (self.pin_dir(), self.writers_dir());
+        let dirs = [&self.segments.dir, &self.manifests.dir, &self.files.dir, &pins, &writers];
         let mut paths = vec![format!("{}/writer.pid", self.dir)];
         for dir in dirs {
             paths.extend(self.store.list(dir)?.iter().map(|name| format!("{dir}/{name}")));

@@ -1,18 +1,14 @@
 //! Rebuilding the state from a manifest and the commits in the log after it.
-//!
-//! The log may start before what the manifest's files hold, because tables are flushed at different
-//! times. So each table's flushed version says which of its writes are skipped.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::catalog::{Catalog, Schema, StorageId, Version, decode_schema};
+use crate::catalog::{Catalog, StorageId, Version, decode_schema};
 use crate::error::{Error, Result};
-use crate::proto::{Commit, Manifest, TableWrite};
+use crate::proto::{Commit, Manifest};
 use crate::shard::Shard;
-use crate::shard::state::{Changes, Layers, LoggedRef, State, Write};
-use crate::table::view_log::{Segment, ViewLog};
-use crate::table::{DataFile, Files};
+use crate::shard::state::{Changes, Layers, LoggedRef, State, Stored};
+use crate::table::view_log::ViewLog;
 use crate::wal::{Position, Reader};
 
 /// A replay, with the place in the log that it has reached.
@@ -34,8 +30,7 @@ pub(crate) struct Replay {
     pub is_past: bool,
     /// The version of the last commit that was read, if any was.
     last_read: Option<Version>,
-    /// Each table's flushed version, and the schemas that its rows in the log may have.
-    flushed: HashMap<StorageId, (Version, Vec<Arc<Schema>>)>,
+    stored: Stored,
 }
 
 impl LogTail {
@@ -87,10 +82,10 @@ impl Replay {
             time: manifest.time,
             logged: Vec::new(),
             is_past: false,
+            stored: Stored { version: Version(manifest.version), flushed },
             manifest: Arc::new(manifest),
             state: Arc::new(state),
             last_read: None,
-            flushed,
         })
     }
 
@@ -107,7 +102,8 @@ impl Replay {
         let mut state = self.state.clone();
         state.set_catalog(older.state.catalog.clone());
         for (&storage, layers) in &older.state.tables {
-            let flushed = self.flushed.get(&storage).map_or(Version(0), |(version, _)| *version);
+            let flushed =
+                self.stored.flushed.get(&storage).map_or(Version(0), |(version, _)| *version);
             for layer in layers.upper.iter().filter(|layer| layer.versions().1 > flushed) {
                 if layer.versions().0 <= flushed {
                     return false;
@@ -117,20 +113,14 @@ impl Replay {
         }
         for (&storage, log) in &older.state.view_logs {
             let unflushed =
-                log.tail().into_iter().filter(|entry| !self.is_flushed(storage, entry.version));
+                log.tail().into_iter().filter(|entry| !self.stored.has(storage, entry.version));
             unflushed.for_each(|entry| state.add_view_rows(storage, entry));
         }
         let logged =
-            older.logged.iter().filter(|file| !self.is_flushed(file.storage, file.version));
+            older.logged.iter().filter(|file| !self.stored.has(file.storage, file.version));
         self.logged = logged.cloned().collect();
         (self.state, self.last_read, self.time) = (state, older.last_read, older.time);
         true
-    }
-
-    /// Whether the manifest's files hold what the commit of `version` wrote to `storage`.
-    fn is_flushed(&self, storage: StorageId, version: Version) -> bool {
-        version
-            <= self.flushed.get(&storage).map_or(Version(self.manifest.version), |found| found.0)
     }
 
     pub fn apply(&mut self, shard: &Shard, at: Position, record: &[u8]) -> Result<()> {
@@ -145,62 +135,16 @@ impl Replay {
         if !follows {
             return Err(Error::invalid(format!("commit {} is out of sequence", version.0)));
         }
-        let (files, mut changes) = (&shard.folder.files, Changes::default());
         if version > in_manifest {
-            if let Some(catalog) = &commit.catalog {
-                changes.catalog = Some(Arc::new(self.state.catalog.with_changes(catalog)?));
-            }
             if !self.is_past {
                 shard.counters.restore(&commit.counters);
             }
             self.time = commit.time;
         }
-        let catalog = changes.catalog.as_ref().unwrap_or(&self.state.catalog);
-        for write in commit.writes {
-            let storage = StorageId(write.storage);
-            if !self.is_flushed(storage, version) {
-                changes.writes.push((storage, self.decode_write(files, catalog, version, write)?));
-            }
-        }
-        for write in commit.view_writes {
-            let storage = StorageId(write.storage);
-            if self.is_flushed(storage, version) {
-                continue;
-            }
-            if catalog.view_log_in(storage).is_none() {
-                return Err(Error::invalid(format!("commit {} has rows for no view", version.0)));
-            }
-            let segment = Segment::new(files, &write.segment.unwrap_or_default(), &write.rows);
-            changes.view_rows.push((storage, segment));
-        }
+        let (files, epoch) = (&shard.folder.files, commit.epoch);
+        let changes = Changes::decode(files, &self.state.catalog, commit, &self.stored)?;
         self.logged.extend(self.state.apply(files, changes, version, at)?.logged);
-        (self.last_read, self.epoch) = (Some(version), self.epoch.max(commit.epoch));
+        (self.last_read, self.epoch) = (Some(version), self.epoch.max(epoch));
         Ok(())
-    }
-
-    /// What the commit of `version`, which left `catalog`, wrote to one table.
-    fn decode_write(
-        &self,
-        files: &Arc<Files>,
-        catalog: &Catalog,
-        version: Version,
-        write: TableWrite,
-    ) -> Result<Write> {
-        let storage = StorageId(write.storage);
-        let table = catalog.table_stored_in(storage);
-        if let Some(run) = &write.generation {
-            let is_its_own = (run.first_version, run.last_version) == (version.0, version.0);
-            if !is_its_own || table.is_none() {
-                return Err(Error::invalid(format!("commit {} has a stray generation", version.0)));
-            }
-            let data_files = run.files.iter().map(|file| DataFile::new(files, file));
-            return Ok(Write::Generation(data_files.collect()));
-        }
-        let earlier = self.flushed.get(&storage).into_iter().flat_map(|(_, schemas)| schemas);
-        let mut schemas = table.map(|table| &table.schema).into_iter().chain(earlier);
-        match schemas.find(|schema| schema.version == write.schema_version) {
-            Some(schema) => Ok(Write::Rows(schema.clone(), write.rows)),
-            None => Err(Error::invalid(format!("commit {} has an unknown schema", version.0))),
-        }
     }
 }

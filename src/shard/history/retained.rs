@@ -21,6 +21,7 @@ impl RetainedHistory {
     pub fn pin(shard: &Arc<Shard>, version: Version) -> Result<Self> {
         let followers_pin = shard.snapshot_with(None)?.1;
         if let Some(writer) = Writer::active(shard) {
+            writer.see_published_manifests()?;
             writer.log.sync(version)?;
         }
         let current = shard.current.lock();

@@ -4,6 +4,7 @@
 //! snapshot, a job that is writing it. Followers are in other processes, so a file that nothing
 //! holds is first noted as an *orphan* of the newest manifest, and is deleted once no follower pins
 //! an older one. Log segments before the replay position, and before history, go the same way.
+//! Other writers on a disk pin a manifest likewise, and list what else they hold.
 //!
 //! `VACUUM` also erases what cannot be deleted: the replayed part of the segment that is being written,
 //! and the manifests that stay to keep their slots taken.
@@ -15,6 +16,7 @@ use super::Maintenance;
 use super::pinned::delete_unpinned;
 use crate::error::Result;
 use crate::interrupt;
+use crate::proto::WriterPin;
 use crate::shard::writer::{LONG_PAUSE, ManifestChain};
 use crate::table::Files;
 
@@ -27,13 +29,17 @@ impl Maintenance<'_> {
             return Ok(true);
         }
         self.writer.confirm_tenure_after(LONG_PAUSE)?;
+        // The listing comes first: a file is held from before it exists. Catching up comes last: by
+        // then, what another writer no longer pins is either in the log or of no use.
+        let names = self.folder.store.list(&self.folder.files.dir)?;
+        let writers = self.other_writers()?;
+        self.writer.catch_up_fully(&mut chain)?;
+        self.writer.move_pin(&chain)?;
         self.hold_images(&mut chain)?;
         let in_images: HashSet<_> = chain.images.values().flatten().map(|hold| hold.id).collect();
         let newest = chain.newest.clone();
         let (mut unneeded, mut left) = (Vec::new(), false);
-
-        // The listing comes first: a file is held from before it exists.
-        for name in self.folder.store.list(&self.folder.files.dir)? {
+        for name in names {
             // Files of a later epoch belong to a writer that has taken over.
             let Some(id) =
                 Files::id_in_name(&name).filter(|id| id.epoch <= self.writer.claim.epoch.0)
@@ -57,14 +63,20 @@ impl Maintenance<'_> {
         self.writer.log.check()?;
 
         chain.pins.retain(|pin| pin.strong_count() > 0);
-        let own_pin = chain.pins.iter().filter_map(|pin| Some(pin.upgrade()?.manifest)).min();
+        let own_pin = chain.oldest_pin();
+        // A writer must never find the slot after its newest manifest free again.
+        let oldest = writers.iter().map(|pin| pin.manifest).chain(own_pin).min();
         let mut outdated = self.folder.manifests.numbers()?;
         outdated.retain(|number| {
-            *number < own_pin.unwrap_or(newest.number)
+            *number < oldest.unwrap_or(newest.number).min(newest.number)
                 && !newest.permanent_manifests.contains(number)
         });
         let mut pinned = delete_unpinned(self.folder, &outdated)?;
         pinned.add_log(own_pin);
+        // A follower that becomes a writer takes the new pin before it lets go of the old.
+        for pin in writers.into_iter().chain(self.other_writers()?) {
+            pinned.add_writer(self.writer.claim.epoch, pin);
+        }
 
         let (number, known) = (newest.number, std::mem::take(&mut chain.orphans));
         let mut doomed = Vec::new();
@@ -80,7 +92,17 @@ impl Maintenance<'_> {
         if chain.erases && !pinned.keeps(None, number) {
             self.erase_leftovers(&mut chain)?;
         }
-        Ok(left || pinned.is_before(number))
+        Ok(left || pinned.is_before(number) || !chain.orphans.is_empty())
+    }
+
+    /// The pins of the other processes that write the shard.
+    pub(super) fn other_writers(&self) -> Result<Vec<WriterPin>> {
+        let sharing = &self.writer.sharing;
+        sharing
+            .peers
+            .as_ref()
+            .filter(|_| sharing.has_had_peers())
+            .map_or(Ok(Vec::new()), |peers| peers.pins())
     }
 
     fn erase_leftovers(&self, chain: &mut ManifestChain) -> Result<()> {

@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
-
 use super::Maintenance;
 use super::policy::{Plan, batches, next_plan};
 use crate::catalog::{StorageId, Table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
 use crate::shard::follower::REFRESH;
+use crate::shard::sharing::Duty;
 use crate::shard::state::Layers;
 use crate::shard::writer::{Edit, Rewrite, RewriteKind};
 use crate::table::merge::{self, Merge, Tombstones};
@@ -52,15 +51,14 @@ impl Maintenance<'_> {
     pub fn compact(&self, only: Option<StorageId>) -> Result<()> {
         self.flush(only)?;
         self.shard.check_open()?;
-        let merging = self.begin_merging()?;
-        self.rewrite_all(|storage, layers| {
+        let plan = |storage, layers: &Layers| {
             let is_due = only.is_none_or(|only| only == storage) && layers.flushed().count() > 0;
             is_due.then_some(Plan::Merge)
+        };
+        self.on_duty(Duty::Merging, || {
+            self.rewrite_all(plan)?;
+            if only.is_none() { self.compact_views(Thoroughness::Everything) } else { Ok(()) }
         })?;
-        if only.is_none() {
-            self.compact_views(Thoroughness::Everything)?;
-        }
-        drop(merging);
         self.finish_indexes(only)
     }
 
@@ -68,12 +66,10 @@ impl Maintenance<'_> {
     pub fn vacuum(&self) -> Result<()> {
         self.compact(None)?;
         self.shard.check_open()?;
-        let merging = self.begin_merging()?;
-        self.rewrite_all(|_, _| Some(Plan::Purge))?;
-        drop(merging);
+        self.on_duty(Duty::Merging, || self.rewrite_all(|_, _| Some(Plan::Purge)))?;
         self.finish_indexes(None)?;
         self.writer.publish(Edit::Erase)?;
-        // A follower that is running statements soon moves on from the log that is to be erased.
+        // Another process that writes, or is running statements, soon moves on from the log that is to be erased.
         for _ in 0..ERASE_ATTEMPTS {
             self.clean_up()?;
             let chain = interrupt::lock(&self.writer.chain)?;
@@ -85,11 +81,6 @@ impl Maintenance<'_> {
             interrupt::check()?;
         }
         Ok(())
-    }
-
-    pub(super) fn begin_merging(&self) -> Result<MutexGuard<'_, ()>> {
-        let merging = interrupt::lock(&self.writer.merging)?;
-        self.writer.settle_manifest().map(|()| merging)
     }
 
     /// What `choose` plans for each table.
@@ -160,7 +151,8 @@ impl Maintenance<'_> {
                 (RewriteKind::Compaction, Some(Run { first, last, files }))
             }
         };
-        Ok(run.map(|run| Rewrite { kind, storage: table.storage, run: Arc::new(run) }))
+        let inputs = task.inputs().cloned().collect();
+        Ok(run.map(|run| Rewrite { kind, storage: table.storage, run: Arc::new(run), inputs }))
     }
 
     /// Compacts the view logs until nothing is due.
@@ -204,7 +196,6 @@ impl Maintenance<'_> {
 
     /// All that the merging thread does, short of clean-up.
     pub(super) fn merge_in_background(&self) -> Result<()> {
-        let _merging = self.begin_merging()?;
         self.writer.review();
         self.compact_what_is_due(u64::MAX)?;
         let storages: Vec<_> = self.shard.state().tables.keys().copied().collect();

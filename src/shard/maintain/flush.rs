@@ -8,6 +8,7 @@ use super::policy::batches;
 use crate::catalog::{StorageId, Table};
 use crate::error::Result;
 use crate::interrupt;
+use crate::shard::sharing::Duty;
 use crate::shard::state::Snapshot;
 use crate::shard::writer::{Edit, Rewrite, RewriteKind};
 use crate::table::merge::{Merge, Tombstones};
@@ -17,6 +18,8 @@ use crate::table::{Layer, MemtablePrefix, Run, view_log};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum FlushScope {
     Frozen,
+    /// Those of one table too.
+    Table(StorageId),
     All,
 }
 
@@ -25,13 +28,7 @@ impl Maintenance<'_> {
     pub fn flush(&self, only: Option<StorageId>) -> Result<()> {
         self.writer.confirm_tenure()?;
         self.writer.store_history()?;
-        for (_, layers) in
-            self.shard.state().tables.iter().filter(|(id, _)| only.is_none_or(|only| only == **id))
-        {
-            layers.freeze();
-        }
-        self.writer.views_due.store(true, Ordering::SeqCst);
-        self.flush_frozen()
+        self.flush_through(only.map_or(FlushScope::All, FlushScope::Table)).map(drop)
     }
 
     pub fn flush_frozen(&self) -> Result<()> {
@@ -41,21 +38,24 @@ impl Maintenance<'_> {
     /// Turns the memtables in `scope` into generations, and flushes the view logs with them.
     /// Gives the shard as it was when the flush began, but with those rows in their files.
     pub fn flush_through(&self, scope: FlushScope) -> Result<Snapshot> {
-        let all = scope == FlushScope::All;
-        let _flushing = interrupt::lock(&self.writer.flushing)?;
-        self.writer.settle_manifest()?;
-        // Under the gate, since a commit may be adding to a memtable that has just been frozen.
+        self.on_duty(Duty::Flushing, || self.flush_once(scope))
+    }
+
+    fn flush_once(&self, scope: FlushScope) -> Result<Snapshot> {
+        // With the head locked, since a commit may be adding to a memtable that has just been frozen.
         let head = self.writer.settled_head()?;
         let (mut state, version, mut due) = (self.shard.state(), head.version, Vec::new());
         for table in state.catalog.tables() {
             let Some(layers) = state.tables.get(&table.storage) else { continue };
-            if all {
+            if scope == FlushScope::All || scope == FlushScope::Table(table.storage) {
                 layers.freeze();
             }
             let frozen = layers.memtables().take_while(|memtable| memtable.is_frozen());
             due.extend(frozen.map(|memtable| (table.clone(), memtable.whole())));
         }
-        let with_views = self.writer.views_due.load(Ordering::SeqCst) || all || !due.is_empty();
+        let with_views = self.writer.views_due.load(Ordering::SeqCst)
+            || scope != FlushScope::Frozen
+            || !due.is_empty();
         drop(head);
 
         let size = self.shard.tuning().flush_bytes() as u64 / 2;
@@ -90,6 +90,6 @@ impl Maintenance<'_> {
             Merge::new(&[Layer::Memtable(prefix.clone())], &table.schema, Tombstones::Keep)?;
         let files = merge.write(self.shard.run_writer(table)?, &interrupt::check)?;
         let run = Arc::new(Run { first, last, files });
-        Ok(Rewrite { kind: RewriteKind::Flush, storage: table.storage, run })
+        Ok(Rewrite { kind: RewriteKind::Flush, storage: table.storage, run, inputs: Vec::new() })
     }
 }

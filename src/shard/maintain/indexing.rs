@@ -10,6 +10,7 @@ use super::Maintenance;
 use crate::catalog::{StorageId, Table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
+use crate::shard::sharing::Duty;
 use crate::shard::writer::Edit;
 use crate::table::{DataFile, PartState, store_part};
 
@@ -18,7 +19,10 @@ impl Maintenance<'_> {
     /// A damaged file holds up no other, and its error comes last.
     pub fn finish_indexes(&self, only: Option<StorageId>) -> Result<()> {
         self.shard.check_open()?;
-        let _indexing = interrupt::lock(&self.writer.indexing)?;
+        self.on_duty(Duty::Indexing, || self.build_parts(only))
+    }
+
+    fn build_parts(&self, only: Option<StorageId>) -> Result<()> {
         let (state, mut due) = (self.shard.state(), Vec::new());
         for table in state.catalog.tables().filter(|t| only.is_none_or(|only| only == t.storage)) {
             let layers = state.tables.get(&table.storage).into_iter();

@@ -1,17 +1,24 @@
 //! Learning which pins followers hold, and deleting the manifests and pins that none does.
 
+use std::collections::HashSet;
+
 use crate::error::Result;
-use crate::proto::FileId;
+use crate::proto::{FileId, WriterPin};
 use crate::shard::folder::ShardFolder;
 use crate::store::{DiskFolder, LockMode, OpenMode, Store};
+use crate::wal::Epoch;
 
-/// What followers keep from clean-up.
+/// What followers and other writers keep from clean-up.
 #[derive(Default)]
 pub(super) struct Pinned {
     /// The oldest manifest from which somebody reads the log.
     pub log: Option<u64>,
     /// The narrow pins: each one's manifest and last file.
     files: Vec<(u64, FileId)>,
+    /// The files that other writers hold, and the id after which they may be writing any.
+    held: HashSet<FileId>,
+    last_listed: Option<(u64, u64)>,
+    has_old_snapshots: bool,
 }
 
 impl Pinned {
@@ -19,17 +26,28 @@ impl Pinned {
         self.log = self.log.into_iter().chain(manifest).min();
     }
 
+    pub fn add_writer(&mut self, epoch: Epoch, pin: WriterPin) {
+        self.add_log(Some(pin.manifest));
+        self.held.extend(pin.files);
+        self.last_listed = self.last_listed.into_iter().chain([(epoch.0, pin.last_file)]).min();
+        self.has_old_snapshots |= pin.has_old_snapshots;
+    }
+
     /// Whether somebody may need a file, or with `None` a segment, that no manifest from number
     /// `since` on needs.
     pub fn keeps(&self, file: Option<FileId>, since: u64) -> bool {
         let is_within = |last: &FileId| file.is_some_and(|id| id.sequence() <= last.sequence());
+        let is_held = |id: FileId| {
+            self.held.contains(&id) || self.last_listed.is_some_and(|last| id.sequence() > last)
+        };
         self.log.is_some_and(|pinned| pinned < since)
+            || file.is_some_and(is_held)
             || self.files.iter().any(|(pinned, last)| *pinned < since && is_within(last))
     }
 
-    /// Whether any pin is older than manifest `number`.
+    /// Whether anybody may still read what was there before manifest `number`.
     pub fn is_before(&self, number: u64) -> bool {
-        self.keeps(Some(FileId::default()), number)
+        self.has_old_snapshots || self.keeps(Some(FileId::default()), number)
     }
 }
 

@@ -1,11 +1,13 @@
 //! Applying one commit to the state, for the writer and for replay alike.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::State;
 use super::layers::{Layers, UpperLayer};
 use crate::catalog::{Catalog, ObjectId, Schema, StorageId, Version};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::proto::{Commit, TableWrite};
 use crate::shard::folder::files_of;
 use crate::table::view_log::{Entry, Segment};
 use crate::table::{DataFile, FileRef, Files, Memtable, Run};
@@ -28,11 +30,88 @@ pub(crate) enum Write {
 }
 
 impl Changes {
+    /// What a commit from the log does, after one that left the catalog `before`.
+    pub fn decode(
+        files: &Arc<Files>,
+        before: &Catalog,
+        commit: Commit,
+        stored: &Stored,
+    ) -> Result<Self> {
+        let (version, mut changes) = (Version(commit.version), Self::default());
+        if let Some(catalog) = commit.catalog.as_ref().filter(|_| version > stored.version) {
+            changes.catalog = Some(Arc::new(before.with_changes(catalog)?));
+        }
+        let catalog = changes.catalog.as_deref().unwrap_or(before);
+        for write in commit.writes {
+            let storage = StorageId(write.storage);
+            if !stored.has(storage, version) {
+                changes
+                    .writes
+                    .push((storage, decode_write(files, catalog, version, write, stored)?));
+            }
+        }
+        for write in commit.view_writes {
+            let storage = StorageId(write.storage);
+            if stored.has(storage, version) {
+                continue;
+            }
+            if catalog.view_log_in(storage).is_none() {
+                return Err(Error::invalid(format!("commit {} has rows for no view", version.0)));
+            }
+            let segment = Segment::new(files, &write.segment.unwrap_or_default(), &write.rows);
+            changes.view_rows.push((storage, segment));
+        }
+        Ok(changes)
+    }
+
     /// Whether it does more than add rows to memtables and view logs. Readers cannot be kept from
     /// such a change by their version, so it is shown only once it is durable.
     pub fn is_structural(&self) -> bool {
         let is_bulk = |(_, write): &(StorageId, Write)| matches!(write, Write::Generation(_));
         self.catalog.is_some() || self.writes.iter().any(is_bulk)
+    }
+}
+
+/// Which commits a manifest reflects already. Tables are flushed at different times, so the log
+/// may start before what the files of one hold. The default reflects none.
+#[derive(Default)]
+pub(crate) struct Stored {
+    /// That of the catalog.
+    pub version: Version,
+    /// Each table's flushed version, and the schemas that its rows in the log may have.
+    pub flushed: HashMap<StorageId, (Version, Vec<Arc<Schema>>)>,
+}
+
+impl Stored {
+    /// Whether the files hold what the commit of `version` wrote to `storage`.
+    pub fn has(&self, storage: StorageId, version: Version) -> bool {
+        version <= self.flushed.get(&storage).map_or(self.version, |found| found.0)
+    }
+}
+
+/// What the commit of `version`, which left `catalog`, wrote to one table.
+fn decode_write(
+    files: &Arc<Files>,
+    catalog: &Catalog,
+    version: Version,
+    write: TableWrite,
+    stored: &Stored,
+) -> Result<Write> {
+    let storage = StorageId(write.storage);
+    let table = catalog.table_stored_in(storage);
+    if let Some(run) = &write.generation {
+        let is_its_own = (run.first_version, run.last_version) == (version.0, version.0);
+        if !is_its_own || table.is_none() {
+            return Err(Error::invalid(format!("commit {} has a stray generation", version.0)));
+        }
+        let data_files = run.files.iter().map(|file| DataFile::new(files, file));
+        return Ok(Write::Generation(data_files.collect()));
+    }
+    let earlier = stored.flushed.get(&storage).into_iter().flat_map(|(_, schemas)| schemas);
+    let mut schemas = table.map(|table| &table.schema).into_iter().chain(earlier);
+    match schemas.find(|schema| schema.version == write.schema_version) {
+        Some(schema) => Ok(Write::Rows(schema.clone(), write.rows)),
+        None => Err(Error::invalid(format!("commit {} has an unknown schema", version.0))),
     }
 }
 

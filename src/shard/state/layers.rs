@@ -35,6 +35,13 @@ impl Layers {
             .filter_map(|layer| if let UpperLayer::Memtable(m) = layer { Some(m) } else { None })
     }
 
+    /// All of them, those above a memtable too.
+    pub fn generations(&self) -> impl Iterator<Item = &Arc<Run>> {
+        self.upper.iter().filter_map(|layer| {
+            if let UpperLayer::Generation(run) = layer { Some(run) } else { None }
+        })
+    }
+
     /// The generations below every memtable: those that a manifest can list.
     pub fn flushed(&self) -> impl Iterator<Item = &Arc<Run>> {
         self.upper.iter().map_while(|layer| {

@@ -4,6 +4,7 @@
 //! a copy. Rows are added to memtables in place, where a [`Snapshot`]'s version hides the later
 //! ones. A new commit and a replayed one take effect through the same function ([`apply`]).
 
+mod adopt;
 mod apply;
 mod counters;
 mod current;
@@ -12,7 +13,7 @@ mod layers;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use apply::{Applied, Changes, LoggedRef, Write};
+pub(crate) use apply::{Applied, Changes, LoggedRef, Stored, Write};
 pub(crate) use counters::Counters;
 pub(crate) use current::{Current, GenerationWatch, Snapshot};
 pub(crate) use layers::{Layers, UpperLayer};

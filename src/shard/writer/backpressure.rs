@@ -30,7 +30,12 @@ impl Writer<'_> {
         while self.stalled.load(Ordering::Relaxed) {
             interrupt::check().and_then(|()| self.shard.check_writable())?;
             self.shard.jobs.check()?;
-            std::thread::sleep(Duration::from_millis(1));
+            // Where the clock stands still there are no threads to wait for.
+            if !self.folder.store.clock().is_running() {
+                self.shard.run(Job::Flush)?;
+                self.shard.run(Job::Merge)?;
+            }
+            self.folder.store.clock().sleep(Duration::from_millis(1));
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The commit pipeline.
 //!
+//! The *gate* is the [turn](crate::shard::sharing), together with having read all of the log.
+//!
 //! ```text
 //! under the gate    check for conflicts, append to the log, add the rows to the memtables
 //! after it          wait for the sync, which all waiting commits share; then become visible
@@ -11,29 +13,26 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use parking_lot::MutexGuard;
 use prost::Message;
 
-use super::Writer;
-use super::head::{Head, UnsyncedState};
+use super::head::Logged;
 use super::tenure::LONG_PAUSE;
+use super::{Writer, WriterState};
 use crate::catalog::features::required_features;
 use crate::catalog::{Catalog, StorageId, Version};
 use crate::error::{Error, Result};
 use crate::manifest::MAX_SEGMENTS;
 use crate::proto::{Commit, TableWrite, ViewWrite};
+use crate::shard::Shard;
 use crate::shard::background::Job;
 use crate::shard::folder::decode_commit;
 use crate::shard::follower::REFRESH;
-use crate::shard::state::{Applied, Changes, Snapshot, State, Write};
+use crate::shard::sharing::{HeldFor, HeldTurn};
+use crate::shard::state::{Changes, Snapshot, State, Write};
 use crate::table::Run;
 use crate::table::view_log::Segment;
-use crate::wal::Delivery;
-
-/// Memtable sizes are looked at after this many commits at the latest.
-const COMMITS_PER_REVIEW: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Durability {
@@ -42,43 +41,121 @@ pub(crate) enum Durability {
 }
 
 /// The right to commit next. While it is held, nothing else commits.
-pub(crate) struct Gate<'a> {
-    writer: Writer<'a>,
-    head: MutexGuard<'a, Head>,
-    /// When a durable commit was appended under it, on an object store.
-    appended: Option<Instant>,
-    has_committed: bool,
+pub(crate) struct Gate {
+    turn: HeldTurn,
+    pending: Unsynced,
 }
 
-impl<'a> Writer<'a> {
-    /// Waits for the gate, and settles any commit before it whose outcome is unknown.
-    pub fn gate(self) -> Result<Gate<'a>> {
-        Ok(Gate { writer: self, head: self.settled_head()?, appended: None, has_committed: false })
+impl Writer<'_> {
+    /// Waits up to `timeout` for the turn. Then it reads what other processes have committed, and
+    /// settles any commit whose outcome is unknown.
+    pub fn gate(self, held_for: HeldFor, timeout: impl FnOnce() -> Duration) -> Result<Gate> {
+        // As much as can be is read first, so that the turn is not held for that.
+        self.see_visible_commits()?;
+        let turn = match self.sharing.try_take_turn(held_for) {
+            Some(turn) => turn,
+            None => {
+                self.log.check()?;
+                self.sharing.wait_for_turn(held_for, timeout(), self.folder.store.clock())?
+            }
+        };
+        let mut head = self.settled_head()?;
+        self.reach_end_of_log(&mut head)?;
+        let pending = Unsynced {
+            shard: self.shard.clone(),
+            writer: self.inner.clone(),
+            version: Some(head.version),
+            last_durable: head.version.min(Version(self.sharing.last_durable.get())),
+            appended: None,
+            has_committed: false,
+        };
+        Ok(Gate { turn, pending })
     }
 
     /// Stores the period of history that the handle was opened with, if no commit has done so.
     pub fn store_history(self) -> Result<()> {
-        let (mut gate, shard) = (self.gate()?, self.shard);
-        match shard.history_period.stored_in(&shard.last_catalog(), || shard.last_catalog())? {
-            Some(_) => gate.commit(Changes::default(), Durability::Durable),
-            None => Ok(()),
+        let shard = self.shard;
+        let is_due =
+            || shard.history_period.stored_in(&shard.last_catalog(), || shard.last_catalog());
+        if is_due()?.is_none() {
+            return Ok(());
+        }
+        let mut gate = self.gate(HeldFor::Statement, || shard.tuning().busy_timeout)?;
+        if is_due()?.is_some() {
+            gate.pending.log(Changes::default(), Durability::Durable, || Ok(()))?;
+        }
+        gate.open()
+    }
+
+    /// After a sync, notes in the log how far that is durable, so that damage there is never taken
+    /// for a torn write. If the turn is taken, the next commit notes it instead.
+    pub(super) fn mark_log(self) {
+        let mark = |_turn: HeldTurn| {
+            let mut head = self.settled_head()?;
+            self.reach_end_of_log(&mut head)?;
+            if self.log.is_mark_due() { self.log.mark() } else { Ok(()) }
+        };
+        if self.log.is_mark_due()
+            && self.log.check().is_ok()
+            && let Some(Err(error)) = self.sharing.try_take_turn(HeldFor::Statement).map(mark)
+        {
+            // The commits are safe. The next one meets the error itself.
+            tracing::warn!(%error, "a sync was not noted in the log");
         }
     }
 }
 
-/// Commits that have left the gate and wait for their sync.
-pub(crate) struct Unsynced<'a> {
-    writer: Writer<'a>,
+/// The commits up to a gate, which may still wait for their sync.
+pub(crate) struct Unsynced {
+    shard: Arc<Shard>,
+    writer: Arc<WriterState>,
     /// The version to make visible, or `None` if the last commit has failed already.
     version: Option<Version>,
     last_durable: Version,
+    /// When a durable commit was appended under the gate, on an object store.
     appended: Option<Instant>,
     has_committed: bool,
 }
 
-impl Unsynced<'_> {
+impl Gate {
+    /// Every commit so far, those that still wait for their sync too. Nothing that depends on them
+    /// may be acknowledged before [`open`](Self::open) has returned.
+    pub fn snapshot(&self) -> Snapshot {
+        let Unsynced { shard, version, .. } = &self.pending;
+        Snapshot::of_writer(shard.state(), version.unwrap_or_else(|| shard.last_snapshot().version))
+    }
+
+    /// Whether a commit was logged while this gate was held.
+    pub fn has_committed(&self) -> bool {
+        self.pending.has_committed
+    }
+
+    /// The version at which this handle became a writer.
+    pub fn claimed_at(&self) -> Version {
+        self.pending.writer.claimed_at
+    }
+
+    /// Lets the next commit in, then waits until all commits so far may be seen.
+    pub fn open(self) -> Result<()> {
+        self.release().wait()
+    }
+
+    /// The first half of [`open`](Self::open).
+    pub fn release(self) -> Unsynced {
+        drop(self.turn);
+        self.pending
+    }
+
+    /// Logs and applies the next commit. It counts once [`open`](Self::open) has returned.
+    pub fn commit(&mut self, changes: Changes, durability: Durability) -> Result<()> {
+        let shard = self.pending.shard.clone();
+        self.pending.log(changes, durability, || shard.check_open())
+    }
+}
+
+impl Unsynced {
     pub fn wait(&self) -> Result<()> {
-        let writer = self.writer;
+        let writer = Writer::new(&self.shard, &self.writer);
         let Some(version) = self.version else { return Ok(()) };
         // A buffered commit waits too, if showing it would show a durable one before its time.
         match writer.log.sync(self.last_durable) {
@@ -92,101 +169,49 @@ impl Unsynced<'_> {
         if let Some(moment) = self.appended {
             writer.tenure.note_confirmed(moment);
         }
+        writer.mark_log();
         Ok(())
     }
-}
 
-impl<'a> Gate<'a> {
-    /// Every commit so far, those that still wait for their sync too. What is read from it must
-    /// not be shown to anyone before [`open`](Self::open) has returned.
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot::of_writer(self.writer.shard.state(), self.head.version)
-    }
-
-    /// Whether a commit was logged while this gate was held.
-    pub fn has_committed(&self) -> bool {
-        self.has_committed
-    }
-
-    /// The version at which this handle became the writer.
-    pub fn claimed_at(&self) -> Version {
-        self.writer.claimed_at
-    }
-
-    /// Lets the next commit in, then waits until all commits so far may be seen.
-    pub fn open(self) -> Result<()> {
-        self.release().wait()
-    }
-
-    /// The first half of [`open`](Self::open).
-    pub fn release(self) -> Unsynced<'a> {
-        let Self { writer, head, appended, has_committed } = self;
-        let version = head.hidden.is_none().then_some(head.version);
-        Unsynced { writer, version, last_durable: head.last_durable, appended, has_committed }
-    }
-
-    /// Logs and applies the next commit. It counts once [`open`](Self::open) has returned.
-    pub fn commit(&mut self, mut changes: Changes, durability: Durability) -> Result<()> {
-        let (writer, version) = (self.writer, self.head.version.next());
-        let (shard, store) = (writer.shard, &writer.folder.store);
-        let mut state = shard.state();
+    /// Logs and applies a commit, if `may_commit` agrees once closing can no longer come between.
+    fn log(
+        &mut self,
+        mut changes: Changes,
+        durability: Durability,
+        may_commit: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let writer = Writer::new(&self.shard, &self.writer);
+        let mut head = writer.settled_head()?;
+        may_commit()?;
+        let (shard, store, version) = (writer.shard, &writer.folder.store, head.version.next());
+        let state = shard.state();
         let catalog = changes.catalog.as_ref().unwrap_or(&state.catalog);
         let with_history = shard.history_period.stored_in(catalog, || shard.last_catalog())?;
         changes.catalog = with_history.or(changes.catalog);
         if !changes.view_rows.is_empty() {
             require_room(&state, changes.view_rows.len())?;
         }
-        let time = store.clock().now().max(self.head.time);
+        let time = store.clock().now().max(head.time);
         let record = self.encode(&mut changes, &state.catalog, version, time)?;
 
-        let structural = changes.is_structural();
-        let buffered = durability == Durability::Buffered && !structural;
+        let buffered = durability == Durability::Buffered && !changes.is_structural();
         writer.confirm_tenure_after(if buffered { REFRESH } else { LONG_PAUSE })?;
         if !buffered && store.is_object_store() {
             self.appended = Some(store.clock().instant());
         }
-        let delivery = if buffered { Delivery::AtOnce } else { Delivery::WithSync };
-        let logged_at = writer.log.append(version, &record, delivery)?;
-        self.has_committed = true;
-
-        let before = state.clone();
-        let applied = state.apply(&writer.folder.files, changes, version, logged_at);
-        let Applied { logged, generations, dropped, adds_blobs } =
-            applied.or_else(|error| writer.log.fail(error))?;
-        let head = &mut *self.head;
-        (head.version, head.time) = (version, time);
-        head.logged.extend(logged);
-        if !(generations.is_empty() && dropped.is_empty()) {
-            head.wants_manifest = Some(version);
+        if !buffered {
+            writer.sharing.last_durable.raise(version.0);
         }
-        head.dropped.extend(dropped.into_iter().map(|layers| (version, layers)));
+        let logged_at = writer.log.append(version, &record)?;
+        (self.has_committed, self.version) = (true, None);
         if buffered {
-            shard.wake(Job::Sync)
+            shard.wake(Job::Sync);
         } else {
-            head.last_durable = version
+            self.last_durable = version;
         }
-
-        if structural {
-            head.hidden = Some(UnsyncedState { state, generations });
-            return writer.settle(head).map_err(|error| {
-                writer.unsettled.hides_state.store(true, Ordering::SeqCst);
-                writer.leave_unsettled(error)
-            });
-        }
-        let has_new_layers = !Arc::ptr_eq(&state, &before);
-        if has_new_layers {
-            writer.install(state, None, &[]);
-        }
-        let (commits, bytes) = (head.unreviewed.0 + 1, head.unreviewed.1 + record.len());
-        head.unreviewed = (commits, bytes);
-        if has_new_layers
-            || adds_blobs
-            || commits >= COMMITS_PER_REVIEW
-            || bytes >= shard.tuning().flush_bytes() / 32
-        {
-            head.unreviewed = (0, 0);
-            writer.review();
-        }
+        let logged = Logged { version, time, at: logged_at, bytes: record.len() };
+        writer.apply(&mut head, state, changes, logged)?;
+        self.version = Some(version);
         Ok(())
     }
 
@@ -217,7 +242,7 @@ impl<'a> Gate<'a> {
             segment: Some(segment.info.clone()),
             rows: segment.inline().to_vec(),
         };
-        let counters = &self.writer.shard.counters;
+        let counters = &self.shard.counters;
         let catalog = changes.catalog.as_ref().map(|catalog| catalog.changes_since(before));
         let record = Commit {
             version: version.0,
@@ -230,7 +255,7 @@ impl<'a> Gate<'a> {
                 .counters
                 .iter()
                 .map(|&(id, floor)| counters.raise(id, floor))
-                .collect(),
+                .collect::<Result<_>>()?,
             writes: changes.writes.iter_mut().map(table_write).collect(),
         };
         let bytes = record.encode_to_vec();

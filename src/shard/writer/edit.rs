@@ -12,7 +12,7 @@ use crate::value::same_name;
 /// What a manifest records beside the present state.
 pub(crate) enum Edit {
     Nothing,
-    /// That the writer has closed.
+    /// That the last writer has closed.
     Close,
     /// That `VACUUM` wants what lies before this manifest erased.
     Erase,
@@ -28,6 +28,8 @@ pub(crate) struct Rewrite {
     pub kind: RewriteKind,
     pub storage: StorageId,
     pub run: Arc<Run>,
+    /// The runs that it was made from. A flush has none.
+    pub inputs: Vec<Arc<Run>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +40,17 @@ pub(crate) enum RewriteKind {
 }
 
 impl Rewrite {
+    /// Whether `layers` still has all that it was made from.
+    fn fits(&self, layers: &Layers) -> bool {
+        let versions = (self.run.first, self.run.last);
+        match self.kind {
+            RewriteKind::Flush => {
+                layers.memtables().any(|memtable| memtable.whole().versions() == versions)
+            }
+            _ => self.inputs.iter().all(|input| layers.stored().any(|run| run.is_same(input))),
+        }
+    }
+
     fn apply(&self, Layers { base, upper }: &mut Layers) {
         let end = upper.partition_point(|layer| layer.versions().1 <= self.run.last);
         if self.kind == RewriteKind::Merge {
@@ -51,6 +64,23 @@ impl Rewrite {
 }
 
 impl Edit {
+    /// Whether it can be applied to `state`, in which another process's work may have come first.
+    pub(super) fn fits(&self, state: &State) -> bool {
+        let log = |storage| state.view_logs.get(&storage);
+        match self {
+            Self::Layers(rewrites) => rewrites.iter().all(|rewrite| {
+                state.tables.get(&rewrite.storage).is_none_or(|layers| rewrite.fits(layers))
+            }),
+            Self::FlushViews(flushes) => flushes
+                .iter()
+                .all(|flush| log(flush.storage).is_none_or(|log| log.awaits_flush(flush))),
+            Self::CompactViews(rewrites) => rewrites
+                .iter()
+                .all(|rewrite| log(rewrite.storage).is_none_or(|log| log.awaits_rewrite(rewrite))),
+            _ => true,
+        }
+    }
+
     /// Applies it to `state`, but for the tables and views that were dropped meanwhile.
     pub fn apply(&self, state: &mut Arc<State>) {
         match self {

@@ -3,6 +3,7 @@
 //! On an object store a commit whose put fails stays in the log, and is *settled* by putting it again:
 //! in the background, and before any later statement.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -12,10 +13,23 @@ use super::Writer;
 use crate::catalog::{StorageId, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::{self, POLL_PERIOD};
+use crate::proto::Manifest;
 use crate::shard::background::Job;
 use crate::shard::follower::Replay;
-use crate::shard::state::{Layers, LoggedRef, State};
+use crate::shard::state::{Applied, Changes, Current, Layers, LoggedRef, State};
 use crate::table::Run;
+use crate::wal::Position;
+
+/// Memtable sizes are looked at after this many commits at the latest.
+const COMMITS_PER_REVIEW: usize = 64;
+
+/// A commit's place in the log.
+pub(super) struct Logged {
+    pub version: Version,
+    pub time: i64,
+    pub at: Position,
+    pub bytes: usize,
+}
 
 /// The end of the commits, durable or not.
 pub(crate) struct Head {
@@ -24,10 +38,8 @@ pub(crate) struct Head {
     pub time: i64,
     /// The files that unflushed commits name.
     pub logged: Vec<LoggedRef>,
-    /// The last commit that may not be seen before it is durable.
-    pub(super) last_durable: Version,
     /// The commits and bytes since memtable sizes were looked at.
-    pub(super) unreviewed: (usize, usize),
+    unreviewed: (usize, usize),
     /// The layers of dropped tables, by the commit that dropped them. A follower may read them
     /// until a manifest reflects that.
     pub dropped: Vec<(Version, Arc<Layers>)>,
@@ -40,7 +52,7 @@ pub(crate) struct Head {
 /// The state after a change to the catalog or a bulk write.
 pub(crate) struct UnsyncedState {
     pub state: Arc<State>,
-    pub(super) generations: Vec<(StorageId, Arc<Run>)>,
+    generations: Vec<(StorageId, Arc<Run>)>,
 }
 
 /// The commits that have failed and may yet take effect, as on an object store they can.
@@ -61,12 +73,21 @@ impl Head {
             version,
             time: replay.time,
             logged: replay.logged.clone(),
-            last_durable: version,
             unreviewed: (0, 0),
             dropped: Vec::new(),
             wants_manifest: None,
             hidden: None,
         }
+    }
+
+    /// Lets go of what had to stay until a manifest reflected it, as `manifest` now does.
+    pub(super) fn release_what_is_in(&mut self, manifest: &Manifest) {
+        let version = Version(manifest.version);
+        let flushed: HashMap<_, _> = manifest.flushed_versions().collect();
+        self.logged
+            .retain(|file| file.version.0 > *flushed.get(&file.storage.0).unwrap_or(&version.0));
+        self.dropped.retain(|(dropped_at, _)| *dropped_at > version);
+        self.wants_manifest.take_if(|wanted| *wanted <= version);
     }
 }
 
@@ -81,9 +102,51 @@ impl<'a> Writer<'a> {
         Ok(head)
     }
 
+    /// Applies the next commit, this process's or another's, to `state`, which is the current one.
+    pub(super) fn apply(
+        &self,
+        head: &mut Head,
+        mut state: Arc<State>,
+        changes: Changes,
+        commit: Logged,
+    ) -> Result<()> {
+        let (before, structural, version) =
+            (state.clone(), changes.is_structural(), commit.version);
+        let applied = state.apply(&self.folder.files, changes, version, commit.at);
+        let Applied { logged, generations, dropped, adds_blobs } =
+            applied.or_else(|error| self.log.fail(error))?;
+        (head.version, head.time) = (version, commit.time);
+        head.logged.extend(logged);
+        if !(generations.is_empty() && dropped.is_empty()) {
+            head.wants_manifest = Some(version);
+        }
+        head.dropped.extend(dropped.into_iter().map(|layers| (version, layers)));
+        if structural {
+            head.hidden = Some(UnsyncedState { state, generations });
+            return self.settle(head).map_err(|error| {
+                self.unsettled.hides_state.store(true, Ordering::SeqCst);
+                self.leave_unsettled(error)
+            });
+        }
+        let has_new_layers = !Arc::ptr_eq(&state, &before);
+        if has_new_layers {
+            self.install(state, None, &[]);
+        }
+        let (commits, bytes) = (head.unreviewed.0 + 1, head.unreviewed.1 + commit.bytes);
+        head.unreviewed = (commits, bytes);
+        if has_new_layers
+            || adds_blobs
+            || commits >= COMMITS_PER_REVIEW
+            || bytes >= self.shard.tuning().flush_bytes() / 32
+        {
+            head.unreviewed = (0, 0);
+            self.review();
+        }
+        Ok(())
+    }
+
     /// A read must not miss a commit that has failed and then appears.
     pub fn settle_for_read(&self) -> Result<()> {
-        // No statement runs under the gate while a state is hidden, so this thread does not hold it.
         while self.unsettled.hides_state.load(Ordering::SeqCst) {
             match self.head.try_lock_for(POLL_PERIOD) {
                 Some(mut head) => self.settle(&mut head)?,
@@ -129,6 +192,7 @@ impl<'a> Writer<'a> {
     pub fn sync_log(&self) -> Result<()> {
         // If this fails, no further buffered commit is acknowledged until the store works again.
         self.log.sync_all().inspect_err(|_| self.unsettled.is_due.store(true, Ordering::SeqCst))?;
+        self.mark_log();
         match self.unsettled.is_due.load(Ordering::SeqCst) {
             true => self.settled_head().map(drop),
             false => Ok(()),
@@ -138,9 +202,18 @@ impl<'a> Writer<'a> {
     pub(super) fn make_visible(&self, version: Version) {
         let mut current = self.shard.current.lock();
         if self.shard.is_writer() {
-            current.version = current.version.max(version);
+            self.show(&mut current, version);
         }
-        self.shard.advanced.notify_all();
+    }
+
+    /// Lets this handle's readers see the commits through `version`, and then those of others.
+    fn show(&self, current: &mut Current, version: Version) {
+        if version > current.version {
+            current.version = version;
+            self.shown.store(version.0, Ordering::SeqCst);
+            self.sharing.visible.raise(version.0);
+            self.shard.advanced.notify_all();
+        }
     }
 
     /// Makes `state` current. Its files may hold commits through `durable`, which become visible
@@ -156,7 +229,7 @@ impl<'a> Writer<'a> {
             return;
         }
         let outdated = current.replace_state(state);
-        current.version = current.version.max(durable.unwrap_or_default());
+        self.show(&mut current, durable.unwrap_or_default());
         for watch in current.watches.iter().filter_map(Weak::upgrade) {
             watch.0.lock().extend_from_slice(fresh);
         }

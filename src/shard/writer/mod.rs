@@ -1,9 +1,10 @@
-//! The one writer of a shard: the only code that adds to its log and its chain of manifests.
+//! A writer of a shard: the only code that adds to its log and its chain of manifests.
 //!
 //! ```text
-//! claim      a follower becomes the writer, with a new epoch
+//! claim      a follower becomes a writer
 //! commit     one record goes to the log and the memtables, under the gate
 //! publish    one manifest records what a flush or a merge has made
+//! follow     on a disk, taking on what other writers have committed and published
 //! tenure     on an object store, finding out whether another writer has taken over
 //! ```
 
@@ -11,6 +12,7 @@ mod backpressure;
 mod claim;
 mod commit;
 mod edit;
+mod follow;
 mod head;
 mod publish;
 mod retention;
@@ -18,7 +20,7 @@ mod tenure;
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -34,6 +36,7 @@ use self::tenure::Tenure;
 use super::Shard;
 use super::background::Job;
 use super::folder::ShardFolder;
+use super::sharing::Sharing;
 use crate::catalog::{Table, Version};
 use crate::store::OpenFile;
 use crate::wal::{Claim, Log};
@@ -46,17 +49,18 @@ pub(crate) struct WriterState {
     pub log: Log,
     pub head: Mutex<Head>,
     pub chain: Mutex<ManifestChain>,
-    /// One flush, and one compaction or merge, runs at a time.
-    pub flushing: Mutex<()>,
-    pub merging: Mutex<()>,
-    pub indexing: Mutex<()>,
+    pub sharing: Sharing,
+    /// The version that this handle's readers see, which they can look at without a lock.
+    pub shown: AtomicU64,
+    /// One for each [`Duty`](super::sharing::Duty), which one thread has at a time.
+    pub duties: [Mutex<()>; 3],
     /// Whether the next flush must take the view logs, even if no memtable is due.
     pub views_due: AtomicBool,
     /// Whether background work has fallen so far behind that writes must wait.
     pub stalled: AtomicBool,
     pub unsettled: Unsettled,
     pub tenure: Tenure,
-    /// On a disk, the file lock that keeps other writers out.
+    /// On a disk, the shared file lock that says that the epoch goes on.
     pub lock: Mutex<Option<OpenFile>>,
 }
 
@@ -65,7 +69,7 @@ pub(crate) struct WriterState {
 pub(crate) struct Writer<'a> {
     pub shard: &'a Arc<Shard>,
     folder: &'a ShardFolder,
-    inner: &'a WriterState,
+    inner: &'a Arc<WriterState>,
 }
 
 impl Deref for Writer<'_> {
@@ -79,7 +83,11 @@ impl Deref for Writer<'_> {
 impl<'a> Writer<'a> {
     /// `None` if this handle has never claimed `shard`. The writer may have been replaced since.
     pub fn of(shard: &'a Arc<Shard>) -> Option<Self> {
-        shard.writer.get().map(|inner| Self { shard, folder: &shard.folder, inner })
+        shard.writer.get().map(|inner| Self::new(shard, inner))
+    }
+
+    fn new(shard: &'a Arc<Shard>, inner: &'a Arc<WriterState>) -> Self {
+        Self { shard, folder: &shard.folder, inner }
     }
 
     /// The same, unless it is known that another writer has taken over.

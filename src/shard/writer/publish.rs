@@ -2,6 +2,9 @@
 //!
 //! On an object store a create that fails may have happened, and no later manifest can be numbered
 //! until that is known. So the writer keeps the *draft*, and creates it again before anything else.
+//!
+//! On a disk another writer may take the number first. Then this one adopts that manifest and tries
+//! the next number, unless the other has done the same work.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
@@ -9,15 +12,17 @@ use std::sync::{Arc, Weak};
 
 use super::Writer;
 use super::edit::{Edit, Rewrite, RewriteKind};
+use super::head::Head;
 use super::tenure::LONG_PAUSE;
-use crate::catalog::Version;
-use crate::error::{ErrorKind, Result};
+use crate::catalog::{StorageId, Version};
+use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
 use crate::proto::{FileId, Manifest};
 use crate::shard::Shard;
 use crate::shard::background::Job;
 use crate::shard::folder::LogPin;
-use crate::table::{FileRef, Files};
+use crate::shard::state::State;
+use crate::table::{FileRef, Files, Run};
 use crate::wal::fenced;
 
 /// The writer's end of the chain of manifests.
@@ -40,7 +45,7 @@ pub(crate) struct ManifestChain {
 /// The next manifest, with the files that it names and the change that it records.
 struct Draft {
     manifest: Manifest,
-    named: HashMap<FileId, FileRef>,
+    _named: HashMap<FileId, FileRef>,
     edit: Edit,
 }
 
@@ -51,6 +56,17 @@ impl ManifestChain {
         Self { named, newest: Arc::new(newest), images, orphans, pins, erases, draft }
     }
 
+    /// Moves on to the next manifest.
+    pub(super) fn advance(&mut self, files: &Arc<Files>, manifest: Manifest) {
+        (self.named, self.erases) = (hold_all(files, &manifest), manifest.erases);
+        self.newest = Arc::new(manifest);
+    }
+
+    /// The oldest manifest from which this process reads the log, or may do so.
+    pub fn oldest_pin(&self) -> Option<u64> {
+        self.pins.iter().filter_map(|pin| Some(pin.upgrade()?.manifest)).min()
+    }
+
     /// Whether a manifest has failed that may yet be stored.
     pub fn has_draft(&self) -> bool {
         self.draft.is_some()
@@ -59,6 +75,7 @@ impl ManifestChain {
     /// Lets readers of the past start from the newest manifest.
     pub fn show(&mut self, shard: &Shard) {
         let pin = LogPin::own(self.newest.number);
+        self.pins.retain(|pin| pin.strong_count() > 0);
         self.pins.push(Arc::downgrade(&pin));
         let mut current = shard.current.lock();
         if !shard.replaced.load(Ordering::SeqCst) {
@@ -73,17 +90,26 @@ fn hold_all(files: &Arc<Files>, manifest: &Manifest) -> HashMap<FileId, FileRef>
 }
 
 impl Writer<'_> {
-    /// Records the present state, with `edit`, in one manifest.
+    /// Records the present state, with `edit`, in one manifest. It fails with a conflict if another
+    /// process has replaced what the edit was made from.
     pub fn publish(&self, edit: Edit) -> Result<()> {
         let mut chain = interrupt::lock(&self.chain)?;
         self.store_draft(&mut chain)?;
-        chain.draft = Some(self.draft(&chain, edit)?);
-        self.store_draft(&mut chain)
+        let mut unpublished = Some(edit);
+        while let Some(edit) = unpublished {
+            self.adopt_manifests(&mut chain)?;
+            chain.draft = Some(self.draft(&chain, edit)?);
+            unpublished = self.store_draft(&mut chain)?;
+        }
+        Ok(())
     }
 
-    /// Finishes a manifest that failed, so that work which is planned next starts from its layers.
+    /// Finishes a manifest that failed, and adopts those of others, so that work which is planned next
+    /// starts from the newest layers.
     pub fn settle_manifest(&self) -> Result<()> {
-        self.store_draft(&mut *interrupt::lock(&self.chain)?)
+        let mut chain = interrupt::lock(&self.chain)?;
+        self.store_draft(&mut chain)?;
+        self.adopt_manifests(&mut chain)
     }
 
     fn draft(&self, chain: &ManifestChain, edit: Edit) -> Result<Draft> {
@@ -92,14 +118,18 @@ impl Writer<'_> {
         self.confirm_tenure_after(LONG_PAUSE)?;
         let head = self.settled_head()?;
         let mut state = self.shard.state();
+        if !edit.fits(&state) {
+            return Err(Error::conflict("another process has flushed or merged the same rows"));
+        }
         edit.apply(&mut state);
         let rest = Manifest {
             number: newest.number + 1,
+            writer: self.claim.writer.as_bytes().to_vec(),
             closed: matches!(edit, Edit::Close),
             time: head.time,
-            // Under the gate, so that no later commit can lie before the log's end.
+            // While no commit is applied, so that no later one can lie before the log's end.
             replay: state.unflushed_from().unwrap_or_else(|| self.log.end()).into(),
-            counters: self.shard.counters.encode(&state.catalog),
+            counters: self.shard.counters.encode(&state.catalog)?,
             snapshots,
             erases: chain.erases || matches!(edit, Edit::Erase),
             ..Manifest::clone(newest)
@@ -115,14 +145,16 @@ impl Writer<'_> {
         let synced = self.log.synced_end();
         manifest.log_end = synced.into();
         manifest.replay = synced.min(manifest.replay.into()).into();
-        Ok(Draft { manifest, named, edit })
+        Ok(Draft { manifest, _named: named, edit })
     }
 
-    fn store_draft(&self, chain: &mut ManifestChain) -> Result<()> {
-        let Some(draft) = chain.draft.take() else { return Ok(()) };
+    /// Gives the draft's edit back if another writer on a disk has taken its number.
+    fn store_draft(&self, chain: &mut ManifestChain) -> Result<Option<Edit>> {
+        let Some(draft) = chain.draft.take() else { return Ok(None) };
         self.log.check()?;
         match self.folder.manifests.create(&draft.manifest) {
             Ok(true) => {}
+            Ok(false) if self.sharing.has_had_peers() => return Ok(Some(draft.edit)),
             Ok(false) => return self.log.fail(fenced()),
             Err(error)
                 if self.folder.store.is_object_store()
@@ -138,21 +170,15 @@ impl Writer<'_> {
             }
             Err(error) => return self.log.fail(error),
         }
-        chain.erases = draft.manifest.erases;
-        (chain.newest, chain.named) = (Arc::new(draft.manifest), draft.named);
+        self.sharing.manifest.raise(draft.manifest.number);
+        chain.advance(&self.folder.files, draft.manifest);
         self.show_edit(chain, &draft.edit);
-        Ok(())
+        Ok(None)
     }
 
     /// Lets readers see `edit`, which the newest manifest has recorded.
     fn show_edit(&self, chain: &mut ManifestChain, edit: &Edit) {
-        let version = Version(chain.newest.version);
         let mut head = self.head.lock();
-        let flushed: HashMap<_, _> = chain.newest.flushed_versions().collect();
-        head.logged
-            .retain(|file| file.version.0 > *flushed.get(&file.storage.0).unwrap_or(&version.0));
-        head.dropped.retain(|(dropped_at, _)| *dropped_at > version);
-        head.wants_manifest.take_if(|wanted| *wanted <= version);
         if let Some(hidden) = &mut head.hidden {
             edit.apply(&mut hidden.state);
         }
@@ -161,7 +187,7 @@ impl Writer<'_> {
             edit.apply(&mut state);
         }
         let mut fresh = Vec::new();
-        for Rewrite { kind, storage, run } in edit.rewrites() {
+        for Rewrite { kind, storage, run, .. } in edit.rewrites() {
             let counter = match kind {
                 RewriteKind::Flush => &self.shard.resources.metrics.flushes,
                 RewriteKind::Compaction => &self.shard.resources.metrics.compactions,
@@ -170,7 +196,20 @@ impl Writer<'_> {
             counter.fetch_add(1, Ordering::Relaxed);
             fresh.extend((*kind == RewriteKind::Flush).then(|| (*storage, run.clone())));
         }
-        self.install(state, Some(version), &fresh);
+        self.show_manifest(chain, &mut head, state, &fresh);
+    }
+
+    /// Makes `state` current, which has the layers of the chain's newest manifest. `fresh` are the
+    /// generations that it made of memtables.
+    pub(super) fn show_manifest(
+        &self,
+        chain: &mut ManifestChain,
+        head: &mut Head,
+        state: Arc<State>,
+        fresh: &[(StorageId, Arc<Run>)],
+    ) {
+        head.release_what_is_in(&chain.newest);
+        self.install(state, Some(Version(chain.newest.version)), fresh);
         chain.show(self.shard);
         self.review();
         self.shard.wake(Job::Merge);

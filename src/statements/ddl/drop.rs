@@ -158,7 +158,7 @@ pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
             tables.push(child);
         }
         txn.home.rely_on(parent);
-        let storage = StorageId(txn.allocate_id());
+        let storage = StorageId(txn.allocate_id()?);
         edit_table(txn, parent.id, |table| table.storage = storage)?;
         next += 1;
     }

@@ -165,7 +165,7 @@ impl TableEditor<'_> {
 
     /// Writes the live rows to new storage under `schema`, and checks every constraint on them.
     pub fn rewrite(&mut self, mut schema: Schema, convert: Convert<'_>) -> Result<()> {
-        let (cx, old, storage) = (self.cx, self.table.clone(), StorageId(self.txn.allocate_id()));
+        let (cx, old, storage) = (self.cx, self.table.clone(), StorageId(self.txn.allocate_id()?));
         let mut rows = self
             .txn
             .home

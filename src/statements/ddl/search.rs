@@ -56,7 +56,7 @@ impl TableEditor<'_> {
             ],
         )?;
         let mut search =
-            Search { method: method.into(), id: self.txn.allocate_id(), ..Search::default() };
+            Search { method: method.into(), id: self.txn.allocate_id()?, ..Search::default() };
         if method == Method::Hnsw {
             (search.m, search.ef_construction) = (16, 100);
         }

@@ -149,20 +149,20 @@ fn define(txn: &mut Txn, mut sequence: Sequence, options: &[SequenceOption]) -> 
     txn.catalog_mut().put(Object::Sequence(Arc::new(sequence)))
 }
 
-fn blank(txn: &mut Txn, name: String, owner: Option<(ObjectId, FieldId)>) -> Sequence {
-    Sequence {
-        id: ObjectId(txn.allocate_id()),
+fn blank(txn: &mut Txn, name: String, owner: Option<(ObjectId, FieldId)>) -> Result<Sequence> {
+    Ok(Sequence {
+        id: ObjectId(txn.allocate_id()?),
         name,
         start: 1,
         increment: 1,
         min: 1,
         max: i64::MAX,
         owner,
-    }
+    })
 }
 
 pub(super) fn create(txn: &mut Txn, name: &ObjectName, options: &[SequenceOption]) -> Result<()> {
-    let sequence = blank(txn, qualify(name)?.name.into(), None);
+    let sequence = blank(txn, qualify(name)?.name.into(), None)?;
     define(txn, sequence, options).map_err(at_name(name))
 }
 
@@ -209,7 +209,7 @@ impl TableEditor<'_> {
         let name = unused_name(format!("{}_{}_seq", self.table.name, field.name), |name| {
             self.txn.catalog().find(self.table.sibling(name)).is_some()
         });
-        let sequence = blank(self.txn, name, Some((self.table.id, field.id)));
+        let sequence = blank(self.txn, name, Some((self.table.id, field.id)))?;
         let source = DefaultSource::Sequence(sequence.id);
         define(self.txn, sequence, options)?;
         let default = ColumnDefault { source, always, edition: Edition::First };

@@ -72,9 +72,9 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
         _ => {}
     }
     let table = Table::new(
-        ObjectId(txn.allocate_id()),
+        ObjectId(txn.allocate_id()?),
         name.name.into(),
-        StorageId(txn.allocate_id()),
+        StorageId(txn.allocate_id()?),
         Schema::keyless(),
     );
     let table = txn.catalog_mut().put_table(table).map_err(at_name(&create.name))?;

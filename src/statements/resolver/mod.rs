@@ -228,6 +228,7 @@ impl Relations for Resolver<'_> {
         let (shard, present) =
             (&self.cx.connection.instance.database.home, &self.cx.reader.snapshot);
         let table = present.state.catalog.table(QualifiedName::unqualified(table))?;
+        self.cx.reader.reads.iter().for_each(|reads| reads.note_table(table.storage));
         scan::changes(shard, present, table, after).map(Some)
     }
 

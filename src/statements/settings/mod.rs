@@ -17,13 +17,14 @@ use crate::error::{Error, Result};
 use crate::shard::{Durability, Tuning};
 use crate::syntax::Dialect;
 use crate::table::search::Effort;
+use crate::txn::Isolation;
 use crate::value::cast::{parse_duration, parse_text};
 use crate::value::{Type, Value};
 
 /// Values as they were written, by the setting's name.
 pub(crate) type Values = BTreeMap<String, String>;
 
-pub(crate) const NAMES: [&str; 18] = [
+pub(crate) const NAMES: [&str; 19] = [
     "access",
     "auto_compact",
     "busy_timeout",
@@ -32,6 +33,7 @@ pub(crate) const NAMES: [&str; 18] = [
     "file_access",
     "history",
     "hnsw_ef",
+    "isolation",
     "ivf_probes",
     "ivf_refine",
     "memory_limit",
@@ -49,6 +51,12 @@ const ACCESS: [(&str, Access); 3] =
 const DIALECT: [(&str, Dialect); 2] = [("silt", Dialect::Silt), ("sqlite", Dialect::Sqlite)];
 const DURABILITY: [(&str, Durability); 2] =
     [("durable", Durability::Durable), ("buffered", Durability::Buffered)];
+const ISOLATION: [(&str, Isolation); 4] = [
+    ("serializable", Isolation::Serializable),
+    ("snapshot", Isolation::Snapshot),
+    ("read committed", Isolation::ReadCommitted),
+    ("repeatable read", Isolation::Snapshot),
+];
 const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
 const ON_VIEW_ERROR: [(&str, OnViewError); 2] =
     [("error", OnViewError::Fail), ("warn", OnViewError::Warn)];
@@ -86,6 +94,7 @@ pub(crate) struct Settings {
     pub tuning: Tuning,
     pub durability: Durability,
     pub history: Duration,
+    pub isolation: Isolation,
     /// `on_conflict`: whether `INSERT` replaces a row that has its key.
     pub replaces: bool,
     pub on_view_error: OnViewError,
@@ -114,6 +123,7 @@ impl Default for Settings {
             },
             durability: Durability::Durable,
             history: Duration::ZERO,
+            isolation: Isolation::Serializable,
             replaces: true,
             on_view_error: OnViewError::Fail,
             short_path: true,
@@ -150,6 +160,7 @@ impl Settings {
             "file_access" => self.file_access = boolean(value).map_err(named)?,
             "history" => self.history = parse_duration(value).map_err(named)?,
             "hnsw_ef" => self.effort.hnsw_ef = count(value, 1..=65_536).map_err(named)?,
+            "isolation" => self.isolation = choice(value, &ISOLATION).map_err(named)?,
             "ivf_probes" => self.effort.ivf_probes = count(value, 1..=65_536).map_err(named)?,
             "ivf_refine" => self.effort.ivf_refine = count(value, 1..=65_536).map_err(named)?,
             "workers" => self.workers = addresses(value).map_err(named)?,
@@ -196,6 +207,7 @@ impl Settings {
             "history" if self.history.is_zero() => "0".into(),
             "history" => duration(self.history),
             "hnsw_ef" => self.effort.hnsw_ef.to_string(),
+            "isolation" => label(self.isolation, &ISOLATION),
             "ivf_probes" => self.effort.ivf_probes.to_string(),
             "ivf_refine" => self.effort.ivf_refine.to_string(),
             "workers" if self.workers.is_empty() => "none".into(),

@@ -37,7 +37,7 @@ pub(super) fn spec(
         });
     }
     let mut spec = ViewLogSpec {
-        storage: StorageId(txn.allocate_id()),
+        storage: StorageId(txn.allocate_id()?),
         fields,
         event_time: None,
         retention: None,

@@ -30,7 +30,7 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     let id = match txn.catalog().find(name) {
         Some(_) if create.if_not_exists => return Ok(()),
         Some(Object::View(old)) if create.or_replace && old.log.is_none() => old.id,
-        _ => ObjectId(txn.allocate_id()),
+        _ => ObjectId(txn.allocate_id()?),
     };
     let resolver = Resolver { is_stored: true, ..Resolver::new(cx) };
     let plan = resolver.plan((*create.query).clone())?;

@@ -67,8 +67,10 @@ pub(crate) fn delete(
             row[i] = value_at(column, at, &fields[i].ty);
             crate::txn::check_not_null(table, &fields[i], &row[i])?;
         }
-        if writer.rows_beside(&row)?.find(&key_of(table, &row))?.is_some() {
-            writer.delete(&row)?;
+        let key = key_of(table, &row);
+        match writer.rows_beside(&row)?.find(&key)? {
+            Some(_) => writer.delete(&row)?,
+            None => writer.txn.for_row(table, &row)?.note_lookup(table, key),
         }
     }
     writer.finish().map(Output::changed)

@@ -43,6 +43,8 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.parse_keywords(&[K::DROP, K::SNAPSHOT]) {
         let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
         Statement::Upkeep(Upkeep::DropSnapshot { if_exists, name: p.parse_identifier()? })
+    } else if let Some(statement) = p.maybe_parse(transaction_modes)? {
+        statement
     } else if p.peek_keyword(K::SET) || p.peek_keyword(K::RESET) {
         setting(p, SettingScope::Connection)?
     } else if p.parse_keywords(&[K::ALTER, K::DATABASE]) {
@@ -96,6 +98,17 @@ fn next_key(p: &mut Parser<'_>) -> Parsing<Statement> {
     p.expect_keyword_is(K::AUTO_INCREMENT)?;
     p.expect_token(&Token::Eq)?;
     Ok(Statement::RaiseKeys { table, last: integer(p)?.saturating_sub(1) })
+}
+
+fn transaction_modes(p: &mut Parser<'_>) -> Parsing<Statement> {
+    p.expect_keyword(K::SET)?;
+    let for_session = p.parse_keywords(&[K::SESSION, K::CHARACTERISTICS, K::AS]);
+    p.expect_keyword(K::TRANSACTION)?;
+    let modes = p.parse_transaction_modes()?;
+    if modes.is_empty() {
+        return p.expected("ISOLATION LEVEL, READ ONLY or READ WRITE", p.peek_token());
+    }
+    Ok(Statement::SetTransaction { modes, for_session })
 }
 
 #[derive(PartialEq)]

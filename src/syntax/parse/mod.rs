@@ -64,6 +64,11 @@ pub(crate) enum Statement {
         value: Option<String>,
         stored: bool,
     },
+    /// `SET TRANSACTION`, or `for_session`, `SET SESSION CHARACTERISTICS AS TRANSACTION`.
+    SetTransaction {
+        modes: Vec<ast::TransactionMode>,
+        for_session: bool,
+    },
     Show(String),
     ShowTables,
     ShowCreate(ObjectName),

@@ -7,8 +7,8 @@ use crate::error::Error;
 
 /// Each with what to do instead.
 const CLAUSES: [(&str, &str); 7] = [
-    ("SET TRANSACTION", "give the modes to BEGIN"),
-    ("SET SESSION CHARACTERISTICS", "give the modes to BEGIN"),
+    ("FOR NO KEY UPDATE", "use FOR UPDATE"),
+    ("FOR KEY SHARE", "use FOR SHARE"),
     ("SET CONSTRAINTS", "declare the foreign key INITIALLY DEFERRED"),
     ("OVERRIDING SYSTEM VALUE", "use COPY, as pg_dump does without --inserts"),
     ("OVERRIDING USER VALUE", "leave the column out"),

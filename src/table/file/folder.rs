@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use super::cache::{BlockCache, Owner};
 use crate::error::{Error, ErrorKind, Result};
 use crate::manifest::Manifests;
 use crate::proto::{Extent, FileId};
-use crate::store::{OpenFile, OpenMode, Store};
+use crate::store::{OpenFile, OpenMode, Store, Word};
 use crate::wal::{Epoch, fenced};
 
 #[derive(Clone, Copy)]
@@ -54,9 +54,16 @@ pub(crate) struct Files {
     number: u64,
     /// How many [`FileRef`]s each file has.
     held: Mutex<HashMap<FileId, usize>>,
-    /// Once the shard is claimed: this writer's epoch, and where a later one would show.
-    writer: OnceLock<(Epoch, Manifests)>,
-    next_number: AtomicU64,
+    writer: OnceLock<Naming>,
+}
+
+/// How a writer names new files.
+struct Naming {
+    epoch: Epoch,
+    /// The last number that any writer of the epoch has given to a file.
+    last_number: Word,
+    /// Where a later epoch would show.
+    manifests: Manifests,
 }
 
 /// Keeps clean-up away from a file, from before it is written until its last reader is done.
@@ -115,7 +122,6 @@ impl Files {
             cache,
             held: Mutex::default(),
             writer: OnceLock::new(),
-            next_number: AtomicU64::new(1),
         })
     }
 
@@ -124,13 +130,13 @@ impl Files {
     pub fn in_memory(cache_bytes: u64) -> Arc<Self> {
         let files = Self::new(Store::memory(), "shard", BlockCache::new(cache_bytes).unwrap());
         files.store.create_dir(&files.dir).unwrap();
-        files
-            .begin_epoch(Epoch(1), Manifests::new(files.store.clone(), uuid::Uuid::nil(), "shard"));
+        let manifests = Manifests::new(files.store.clone(), uuid::Uuid::nil(), "shard");
+        files.begin_epoch(Epoch(1), crate::store::SharedPage::private().word(0), manifests);
         files
     }
 
-    pub fn begin_epoch(&self, epoch: Epoch, manifests: Manifests) {
-        self.writer.get_or_init(|| (epoch, manifests));
+    pub fn begin_epoch(&self, epoch: Epoch, last_number: Word, manifests: Manifests) {
+        self.writer.get_or_init(|| Naming { epoch, last_number, manifests });
     }
 
     pub fn hold(self: &Arc<Self>, id: FileId) -> FileRef {
@@ -147,12 +153,25 @@ impl Files {
         self.held.lock().keys().copied().max_by_key(FileId::sequence).unwrap_or_default()
     }
 
+    /// The files that are held, and the last number so far. All that is reserved later is above it.
+    pub fn holdings(&self) -> (Vec<FileId>, u64) {
+        let held = self.held.lock();
+        (
+            held.keys().copied().collect(),
+            self.writer.get().map_or(0, |naming| naming.last_number.get()),
+        )
+    }
+
     /// A name for a new file.
     pub fn reserve(self: &Arc<Self>) -> Result<FileRef> {
-        match self.writer.get() {
-            None => Err(Error::internal("a file was written before the shard was claimed")),
-            Some(&(Epoch(epoch), _)) => Ok(self.hold(FileId { epoch, number: self.next_number() })),
-        }
+        let Some(naming) = self.writer.get() else {
+            return Err(Error::internal("a file was written before the shard was claimed"));
+        };
+        // Under the lock, so that `holdings` never counts a number that is not yet held.
+        let mut held = self.held.lock();
+        let id = FileId { epoch: naming.epoch.0, number: naming.last_number.increment() + 1 };
+        held.insert(id, 1);
+        Ok(FileRef { id, files: self.clone() })
     }
 
     /// A name in the cache for something that only memory holds.
@@ -166,10 +185,6 @@ impl Files {
 
     pub fn owner_of_pages(&self, id: FileId) -> Owner {
         Owner::Pages(self.number, id)
-    }
-
-    fn next_number(&self) -> u64 {
-        self.next_number.fetch_add(1, Ordering::Relaxed)
     }
 
     pub fn path(&self, id: FileId, kind: FileKind) -> String {
@@ -198,7 +213,7 @@ impl Files {
     /// On an object store, a follower that could not pin its manifest may find that the writer has
     /// cleaned up. So may a writer that another has replaced.
     fn missing(&self, id: FileId, kind: FileKind) -> Error {
-        if let Some((epoch, manifests)) = self.writer.get() {
+        if let Some(Naming { epoch, manifests, .. }) = self.writer.get() {
             return match manifests.is_epoch_over(epoch.0, 0) {
                 Ok(true) => fenced(),
                 Ok(false) => self.damaged(id, kind, "it is missing"),

@@ -28,6 +28,13 @@ impl Run {
         proto::Run { first_version: self.first.0, last_version: self.last.0, files }
     }
 
+    /// Whether both have the same files for the same versions.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let id = |file: &Arc<DataFile>| file.id();
+        (self.first, self.last) == (other.first, other.last)
+            && self.files.iter().map(id).eq(other.files.iter().map(id))
+    }
+
     pub fn rows(&self) -> u64 {
         self.files.iter().map(|file| u64::from(file.info.rows)).sum()
     }

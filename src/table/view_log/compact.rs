@@ -1,7 +1,7 @@
 //! Keeping view logs small: few segments for their bytes, and few bytes that nothing shows.
 
 use std::collections::HashMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::segment::{Packer, SEGMENT_BYTES, in_groups};
@@ -19,13 +19,23 @@ const OBJECT_BYTES: usize = 4 * SEGMENT_BYTES;
 /// Adjacent segments, and the one that has what is left of their rows.
 pub(crate) struct Rewrite {
     pub storage: StorageId,
-    sequences: RangeInclusive<u64>,
+    inputs: Vec<Arc<Segment>>,
     joined: Option<Arc<Segment>>,
 }
 
 impl ViewLog {
+    /// Whether no other process has replaced any of the segments that `rewrite` was made from.
+    pub fn awaits_rewrite(&self, rewrite: &Rewrite) -> bool {
+        let is_input = |(own, input): (&Arc<Segment>, &Arc<Segment>)| own.info == input.info;
+        self.flushed
+            .windows(rewrite.inputs.len())
+            .any(|run| run.iter().zip(&rewrite.inputs).all(is_input))
+    }
+
     pub fn apply_rewrite(&mut self, rewrite: &Rewrite) {
-        let (first, last) = rewrite.sequences.clone().into_inner();
+        let inputs = &rewrite.inputs;
+        let (first, last) =
+            (inputs[0].info.first_sequence, inputs[inputs.len() - 1].info.last_sequence);
         let start = self.flushed.partition_point(|segment| segment.info.last_sequence < first);
         let end = self.flushed.partition_point(|segment| segment.info.last_sequence <= last);
         self.flushed.splice(start..end, rewrite.joined.iter().map(|new| new.numbered(first, last)));
@@ -70,16 +80,14 @@ pub(crate) fn compact(
                 break;
             }
             let group = &log.flushed[group];
-            let sequences =
-                group[0].info.first_sequence..=group[group.len() - 1].info.last_sequence;
             let has_rows = packer.add(group, horizon.map(|horizon| (spec, horizon)))?;
-            planned.push((spec.storage, sequences, has_rows));
+            planned.push((spec.storage, group.to_vec(), has_rows));
         }
     }
     let mut packed = packer.finish(files)?.into_iter();
-    let rewrite = |(storage, sequences, has_rows): (_, _, bool)| Rewrite {
+    let rewrite = |(storage, inputs, has_rows): (_, _, bool)| Rewrite {
         storage,
-        sequences,
+        inputs,
         joined: has_rows.then(|| packed.next()).flatten(),
     };
     Ok(planned.into_iter().map(rewrite).collect())

@@ -56,6 +56,8 @@ pub(crate) struct Entry {
 /// The tail through `version`, as stored segments.
 pub(crate) struct Flush {
     pub storage: StorageId,
+    /// The first commit that it holds.
+    first: Option<Version>,
     version: Version,
     segments: Vec<Arc<Segment>>,
 }
@@ -122,9 +124,28 @@ impl ViewLog {
             self.frontier = self.frontier.max(segment.info.max_time);
             self.flushed.push(segment.numbered(next, next));
         }
-        let later = self.tail().into_iter().filter(|entry| entry.version > flush.version);
+        self.start_tail(self.tail(), flush.version);
+    }
+
+    /// Whether no other process has flushed any of the commits in `flush`.
+    pub fn awaits_flush(&self, flush: &Flush) -> bool {
+        self.oldest().map(|(first, _)| first) == flush.first
+    }
+
+    /// The log as another process's manifest lists it, with the commits that are not in that.
+    pub fn adopt(&self, files: &Arc<Files>, stored: &proto::ViewLog) -> Self {
+        let mut log = Self::decode(files, stored);
+        log.start_tail(self.tail(), Version(stored.flushed_version));
+        log
+    }
+
+    /// Starts a new tail, with those of `entries` that are after `flushed`.
+    fn start_tail(&mut self, entries: Vec<Entry>, flushed: Version) {
         self.tail = Arc::default();
-        later.for_each(|entry| self.append(entry));
+        entries
+            .into_iter()
+            .filter(|entry| entry.version > flushed)
+            .for_each(|entry| self.append(entry));
     }
 }
 
@@ -143,12 +164,16 @@ pub(crate) fn flush<'a>(
                 inline => packer.add(inline, None).map(|_| None)?,
             });
         }
-        planned.extend((!outputs.is_empty()).then_some((storage, outputs)));
+        planned.extend((!outputs.is_empty()).then_some((
+            storage,
+            log.oldest().map(|(first, _)| first),
+            outputs,
+        )));
     }
     let mut packed = packer.finish(files)?.into_iter();
-    let fill = |(storage, outputs): (StorageId, Vec<Option<Arc<Segment>>>)| {
+    let fill = |(storage, first, outputs): (_, _, Vec<Option<Arc<Segment>>>)| {
         let segments = outputs.into_iter().filter_map(|kept| kept.or_else(|| packed.next()));
-        Flush { storage, version, segments: segments.collect() }
+        Flush { storage, first, version, segments: segments.collect() }
     };
     Ok(planned.into_iter().map(fill).collect())
 }

@@ -85,7 +85,6 @@ fn put_files(txn: &mut ShardTxn, table: &Table, batches: &[Batch]) -> Result<()>
             }
         }
     }
-    txn.claim()?;
     txn.uncommitted.write_set_mut(table.storage).add_sorted(&txn.shard, table, batches)
 }
 

@@ -4,23 +4,12 @@
 use std::sync::Arc;
 
 use super::ShardTxn;
-use super::conflicts::{OTHER_PROCESS, conflict};
 use super::uncommitted::Uncommitted;
 use crate::catalog::ForeignKey;
 use crate::error::Result;
-use crate::shard::{Changes, Durability, Interrupt};
+use crate::shard::{Changes, Durability, Gate, Interrupt};
 
 impl ShardTxn {
-    /// Makes this handle the shard's writer. A lone statement that is bound to conflict, because
-    /// another process wrote before that, starts again at once.
-    pub fn claim(&self) -> Result<()> {
-        self.shard.claim()?;
-        match self.is_lone && self.shard.claimed_at() > Some(self.snapshot.version) {
-            true => Err(conflict(OTHER_PROCESS)),
-            false => Ok(()),
-        }
-    }
-
     pub(super) fn changed_catalog(&self) -> bool {
         !Arc::ptr_eq(&self.uncommitted.catalog, &self.snapshot.state.catalog)
     }
@@ -53,15 +42,15 @@ impl ShardTxn {
         Ok(self.has_changes())
     }
 
-    /// Takes the gate, and commits what is [sealed](Self::seal) unless it conflicts.
-    pub fn commit(&self, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
-        self.shard.admit()?;
-        let mut gate = self.shard.gate()?;
-        let outcome = self
-            .check_conflicts(&gate, interrupt)
-            .and_then(|()| gate.commit(self.changes(), durability));
-        // Also after a conflict, so that a retry's snapshot has the commit that won.
-        outcome.and(gate.open())
+    /// Commits what is [sealed](Self::seal), unless it conflicts.
+    pub fn commit(
+        &self,
+        gate: &mut Gate,
+        durability: Durability,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        self.check_conflicts(gate, interrupt)?;
+        gate.commit(self.changes(), durability)
     }
 
     pub fn changes(&self) -> Changes {

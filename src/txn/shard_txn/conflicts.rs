@@ -2,44 +2,85 @@
 //!
 //! Under the gate, a transaction is compared with all that came after its snapshot, commits that
 //! still wait for their sync included. It conflicts if another wrote one of its keys, changed a
-//! table that it wrote to, or wrote rows that break a constraint together with its own.
-
-use std::sync::Arc;
+//! table that it wrote to, or wrote rows that break a constraint together with its own. A serializable
+//! one also conflicts if another changed what it read. It then has the effect of running alone at the
+//! moment of its commit, and one that only reads, at the moment of its snapshot.
 
 use super::ShardTxn;
 use super::constraints::{ConstraintChecker, describe};
+use super::later_commits::{LaterCommits, conflict};
+use super::read_set::ReadSet;
 use super::uncommitted::Uncommitted;
-use crate::catalog::{Catalog, Index, ObjectId, StorageId, Table, Version};
-use crate::error::{Error, ErrorKind, Result};
-use crate::shard::{Gate, GenerationWatch, Interrupt, Snapshot, UpperLayer};
+use crate::catalog::{Catalog, Index, ObjectId, Table};
+use crate::error::{ErrorKind, Result};
+use crate::shard::{Gate, Interrupt};
 use crate::table::Layer;
 
-pub(super) const OTHER_PROCESS: &str =
-    "another process wrote to the database after this transaction began";
-
-pub(super) fn conflict(reason: impl std::fmt::Display) -> Error {
-    Error::conflict(format!("{reason}; the transaction was rolled back, and can be tried again"))
-}
-
 impl ShardTxn {
-    pub fn check_conflicts(&self, gate: &Gate<'_>, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn check_conflicts(&self, gate: &Gate, interrupt: Interrupt<'_>) -> Result<()> {
+        let Some(later) = self.later_commits(gate)? else { return Ok(()) };
+        self.check_writes(&later)?;
+        self.reads.iter().try_for_each(|reads| self.check_reads(reads, &later, interrupt))?;
+        self.check_constraints(&later, interrupt)
+    }
+
+    /// For a transaction that goes on: fails if `reads`, or what it has written, is out of date.
+    pub fn check_rows(&self, reads: &ReadSet, gate: &Gate, interrupt: Interrupt<'_>) -> Result<()> {
+        let Some(later) = self.later_commits(gate)? else { return Ok(()) };
+        self.check_writes(&later)?;
+        self.check_reads(reads, &later, interrupt)
+    }
+
+    /// `None` if there has been no commit since the snapshot.
+    fn later_commits(&self, gate: &Gate) -> Result<Option<LaterCommits<'_>>> {
         let head = gate.snapshot();
         if head.version == self.snapshot.version {
-            return Ok(());
+            return Ok(None);
         }
-        let Some(watch) =
-            self.watch.as_ref().filter(|_| self.snapshot.version >= gate.claimed_at())
-        else {
-            return Err(conflict(OTHER_PROCESS));
-        };
-        let (mine, theirs) = (&self.uncommitted.catalog, &head.state.catalog);
-        let they_changed_catalog = !theirs.same_as(&self.snapshot.state.catalog);
-        if self.changed_catalog() && they_changed_catalog {
+        let watch =
+            self.watch.as_deref().ok_or_else(|| conflict("another transaction committed first"))?;
+        Ok(Some(LaterCommits {
+            snapshot: &self.snapshot,
+            watch,
+            was_following: self.snapshot.version < gate.claimed_at(),
+            changed_catalog: !head.state.catalog.same_as(&self.snapshot.state.catalog),
+            head,
+        }))
+    }
+
+    fn check_reads(
+        &self,
+        reads: &ReadSet,
+        later: &LaterCommits<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        let theirs = &later.head.state.catalog;
+        reads.try_for_each(|reads| {
+            if let Some(table) = self.snapshot.state.catalog.table_stored_in(reads.storage) {
+                later.require_unaltered(table)?;
+            }
+            let Some(table) = theirs.table_stored_in(reads.storage) else { return Ok(()) };
+            let recent = later.recent_layers(table)?;
+            if recent.is_empty()
+                || !reads.are_changed_by(&recent, &self.snapshot.table(table.storage), interrupt)?
+            {
+                return Ok(());
+            }
+            Err(conflict(format!(
+                "another transaction changed rows of \"{}\" that this one read",
+                table.name
+            )))
+        })
+    }
+
+    fn check_writes(&self, later: &LaterCommits<'_>) -> Result<()> {
+        let (mine, theirs) = (&self.uncommitted.catalog, &later.head.state.catalog);
+        if self.changed_catalog() && later.changed_catalog {
             return Err(conflict("another transaction changed the schema first"));
         }
         for &storage in &self.uncommitted.relied_on {
             if let Some(table) = self.snapshot.state.catalog.table_stored_in(storage)
-                && !self.recent_layers(storage, &head, watch).is_empty()
+                && !later.recent_layers(table)?.is_empty()
             {
                 return Err(conflict(format!(
                     "another transaction wrote to \"{}\" while it was being changed",
@@ -50,28 +91,29 @@ impl ShardTxn {
         for table in
             self.uncommitted.writes.iter().filter_map(|(storage, _)| mine.table_stored_in(*storage))
         {
-            if they_changed_catalog
-                && !theirs.table_by_id(table.id).is_ok_and(|now| now.takes_rows_of(table))
-            {
-                return Err(conflict(format!(
-                    "another transaction altered, truncated or dropped \"{}\"",
-                    table.name
-                )));
-            }
+            later.require_unaltered(table)?;
             let logs = |catalog: &Catalog| {
                 Vec::from_iter(catalog.view_logs_of(table.id).map(|(_, log)| log.storage))
             };
-            if they_changed_catalog && logs(mine) != logs(theirs) {
+            if later.changed_catalog && logs(mine) != logs(theirs) {
                 return Err(conflict(format!(
                     "another transaction changed the views of \"{}\"",
                     table.name
                 )));
             }
-            self.check_keys(table, &self.recent_layers(table.storage, &head, watch))?;
+            self.check_keys(table, &later.recent_layers(table)?)?;
         }
-        let catalog = if they_changed_catalog { theirs } else { mine };
+        Ok(())
+    }
+
+    fn check_constraints(&self, later: &LaterCommits<'_>, interrupt: Interrupt<'_>) -> Result<()> {
+        let catalog = if later.changed_catalog {
+            &later.head.state.catalog
+        } else {
+            &self.uncommitted.catalog
+        };
         let checker = ConstraintChecker {
-            snapshot: &head,
+            snapshot: &later.head,
             catalog,
             before: &Uncommitted::empty(catalog.clone()),
             after: &self.uncommitted,
@@ -80,7 +122,7 @@ impl ShardTxn {
         // Other transactions have not checked their rows against a unique index that this one adds.
         let recheck = |(id, index): &(ObjectId, Index)| {
             let Ok(table) = catalog.table_by_id(*id) else { return Ok(()) };
-            checker.check_unique(table, index, &self.recent_layers(table.storage, &head, watch))
+            checker.check_unique(table, index, &later.recent_layers(table)?)
         };
         let checked = self.uncommitted.new_unique.iter().try_for_each(recheck);
         checked.and_then(|()| checker.check_all(&|_| true)).map_err(|error| match error.kind() {
@@ -91,44 +133,12 @@ impl ShardTxn {
         })
     }
 
-    /// The layers with rows from after the snapshot, each with the position where those start.
-    fn recent_layers(
-        &self,
-        storage: StorageId,
-        head: &Snapshot,
-        watch: &GenerationWatch,
-    ) -> Vec<(Layer, u32)> {
-        let since: Version = self.snapshot.version;
-        // A memtable that the snapshot holds went on growing, and still says what is recent after
-        // its flush has mixed the rows. Later ones are in the head, or were flushed under watch.
-        let mut memtables: Vec<_> = [&self.snapshot, head]
-            .into_iter()
-            .flat_map(|snapshot| snapshot.state.tables.get(&storage))
-            .flat_map(|layers| &layers.upper)
-            .filter_map(|layer| {
-                if let UpperLayer::Memtable(memtable) = layer { Some(memtable) } else { None }
-            })
-            .collect();
-        memtables.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        let memtables =
-            memtables.into_iter().map(|m| (Layer::Memtable(m.whole()), m.len_at(since)));
-        // A claim may replay the snapshot's rows into another memtable, so a run can span `since`.
-        let held = self.snapshot.state.tables.get(&storage).into_iter().flat_map(|l| l.memtables());
-        let covered = held.map(|m| m.whole().versions().1).fold(since, Version::max);
-        let runs = watch.0.lock();
-        let runs = runs.iter().filter(|(id, run)| *id == storage && run.last > covered);
-        let all = memtables.chain(runs.map(|(_, run)| (Layer::Run(run.clone()), 0)));
-        all.filter(|(layer, from)| layer.rows() > u64::from(*from)).collect()
-    }
-
     /// Fails if `recent` has a key that this transaction wrote to `table`.
     fn check_keys(&self, table: &Table, recent: &[(Layer, u32)]) -> Result<()> {
-        let Some(own) =
-            self.uncommitted.write_set(table.storage).and_then(|own| own.layers().first())
-        else {
-            return Ok(());
-        };
-        for (layer, from) in recent {
+        let own = self.uncommitted.write_set(table.storage).map_or(&[][..], |own| own.layers());
+        for (own, (layer, from)) in
+            own.iter().flat_map(|own| recent.iter().map(move |recent| (own, recent)))
+        {
             let mut check = |key: &[u8]| {
                 let is_recent = layer.find(key)?.is_some_and(|(row, _)| row.position() >= *from);
                 let Some((row, _)) = is_recent.then(|| own.find(key)).transpose()?.flatten() else {

@@ -48,7 +48,6 @@ impl ShardTxn {
     pub fn next_key(&mut self, table: &Table) -> Result<i64> {
         table.require_unsharded("generated keys; give the key a value")?;
         let own = self.greatest_key(table.id);
-        self.claim()?;
         self.shard.update_counter(table.id, |last| {
             let next = last.max(own).unwrap_or(0).max(0).checked_add(1);
             next.ok_or_else(|| Error::limit(format!("\"{}\" has no greater key left", table.name)))
@@ -62,9 +61,10 @@ impl ShardTxn {
         table: &Table,
         position: usize,
     ) -> Result<i64> {
-        self.claim()?;
+        self.shard.claim()?;
         let stored = (table.schema.lone_integer_key() == Some(position))
-            .then(|| self.shard.counters.get(table.id));
+            .then(|| self.shard.counters.get(table.id))
+            .transpose()?;
         let floor =
             self.greatest_key(sequence.id).max(stored.flatten()).filter(|_| sequence.increment > 0);
         let value =

@@ -5,8 +5,9 @@
 //! committed     the snapshot's layers         seen by all, and never changed
 //! ```
 //!
-//! Isolation is snapshot isolation, and optimistic: nothing is locked until the [`commit`], where
-//! the first to arrive wins ([`conflicts`]).
+//! It is optimistic unless its transaction holds the turn: nothing is locked until the [`commit`],
+//! where the first to arrive wins ([`conflicts`]). If it is serializable, what it has read
+//! ([`read_set`]) must be unchanged too.
 //!
 //! It claims its shard only once it needs to: to commit, to write a file, or to draw from a counter.
 //! So a statement that fails early, or changes nothing, leaves another process's writer alone.
@@ -16,6 +17,8 @@ mod commit;
 mod conflicts;
 mod constraints;
 mod counters;
+mod later_commits;
+mod read_set;
 mod uncommitted;
 mod view_logs;
 mod write;
@@ -25,10 +28,12 @@ use std::sync::Arc;
 
 pub(crate) use bulk::BulkWrite;
 pub(crate) use constraints::{ConstraintChecker, ForeignKeyCheck, describe, duplicate, find_by};
+pub(crate) use read_set::ReadSet;
 pub(crate) use uncommitted::Uncommitted;
 pub(crate) use write::{check_not_null, key_of};
 pub(crate) use write_set::{UndoneRows, WriteSet};
 
+use crate::catalog::key::{Key, KeyRange};
 use crate::catalog::{Catalog, Table};
 use crate::error::Result;
 use crate::shard::{GenerationWatch, Shard, Snapshot};
@@ -40,8 +45,8 @@ pub(crate) struct ShardTxn {
     /// `None` if it never commits, or runs under the gate, where no other commit can come between.
     watch: Option<Arc<GenerationWatch>>,
     pub(super) uncommitted: Uncommitted,
-    /// Whether it is one statement, which is run again if it conflicts.
-    pub(super) is_lone: bool,
+    /// What the whole transaction has read, if its commit must check that.
+    pub(super) reads: Option<Arc<ReadSet>>,
     pub(super) foreign_keys: ForeignKeys,
 }
 
@@ -65,7 +70,7 @@ impl ShardTxn {
             uncommitted: Uncommitted::empty(snapshot.state.catalog.clone()),
             snapshot,
             watch,
-            is_lone: false,
+            reads: None,
             foreign_keys: ForeignKeys::default(),
         }
     }
@@ -85,6 +90,19 @@ impl ShardTxn {
         table.require_unsharded(what)?;
         self.rely_on(table);
         Ok(self.stack(table))
+    }
+
+    /// Notes that the row with `key` was looked for, and that the outcome matters though the
+    /// transaction may not write that key.
+    pub fn note_lookup(&self, table: &Table, key: Key) {
+        if let Some(reads) = &self.reads {
+            reads.note(table.storage, None, &[KeyRange::point(key)]);
+        }
+    }
+
+    /// Goes on from `later`, which has the same catalog and no commit that conflicts.
+    pub(super) fn move_to(&mut self, later: Snapshot) {
+        (self.snapshot, self.watch, self.reads) = (later, None, None);
     }
 
     /// Makes the commit fail if another has written to `table` since the snapshot.

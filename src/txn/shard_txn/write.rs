@@ -90,7 +90,7 @@ impl ShardTxn {
         if !(is_large && row.iter().any(|value| size_of_value(value) > BLOB_BYTES)) {
             return encode_row(self.shard.files(), &table.schema, (&key, None), &mut row, out);
         }
-        self.claim()?;
+        self.shard.claim()?;
         let stack = self.stack(table);
         encode_row(self.shard.files(), &table.schema, (&key, stack.find(&key)?), &mut row, out)
     }

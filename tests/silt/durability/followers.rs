@@ -74,17 +74,14 @@ fn a_transaction_keeps_its_files_through_vacuum_and_then_lets_them_go() {
 }
 
 #[test]
-fn a_second_writer_is_told_who_has_the_database_and_gets_it_after() {
+fn a_second_writer_is_told_who_has_the_turn_and_gets_it_when_that_dies() {
     let folder = TempDir::new().unwrap();
-    let first = writer(&folder);
+    let mut first = writer(&folder);
+    first.run("BEGIN IMMEDIATE");
     let second = Database::builder().set("busy_timeout", "20ms").open(folder.path()).unwrap();
     let error = second.connect().execute_batch(&ledger::commit(1)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Busy);
     assert!(error.to_string().contains(&format!("process {}", first.process.id())), "{error}");
-    let note = glob::glob(&format!("{}/shards/*/writer.pid", text(folder.path()))).unwrap().next();
-    std::fs::remove_file(note.unwrap().unwrap()).unwrap();
-    let error = second.connect().execute_batch(&ledger::commit(1)).unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Busy);
     drop(first);
     second.connect().execute_batch(&ledger::commit(1)).unwrap();
     assert_eq!(ledger::read(second.connect()), 1);
@@ -102,15 +99,24 @@ fn reading_changes_no_byte() {
 }
 
 #[test]
-fn a_transaction_from_before_the_claim_conflicts_if_replay_found_commits() {
-    let folder = TempDir::new().unwrap();
-    let [first, late] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());
-    first.run("CREATE TABLE t (id INTEGER PRIMARY KEY)");
-    late.run("BEGIN");
-    first.run("INSERT INTO t VALUES (1); FLUSH");
-    drop(first);
-    late.run("INSERT INTO t VALUES (2)");
-    late.fails("COMMIT", ErrorKind::Conflict);
+fn a_transaction_from_before_the_claim_is_checked_against_what_replay_found() {
+    let cases = [
+        ("INSERT INTO t VALUES (1); FLUSH", true),
+        ("INSERT INTO t VALUES (2)", false),
+        ("INSERT INTO t VALUES (2); FLUSH", false),
+        ("INSERT INTO t VALUES (2); DELETE FROM t; VACUUM", false),
+    ];
+    for (meanwhile, commits) in cases {
+        let folder = TempDir::new().unwrap();
+        let [first, late] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());
+        first.run("CREATE TABLE t (id INTEGER PRIMARY KEY)");
+        late.run("BEGIN");
+        first.run(meanwhile);
+        drop(first);
+        late.run("INSERT INTO t VALUES (2)");
+        let outcome = late.execute("COMMIT", &[]).map(drop).map_err(|error| error.kind());
+        assert_eq!(outcome, if commits { Ok(()) } else { Err(ErrorKind::Conflict) }, "{meanwhile}");
+    }
 }
 
 /// The follower has rows 1 and 2 in one memtable, which its claim cannot keep.
@@ -133,7 +139,7 @@ fn a_transaction_from_before_the_claim_sees_conflicts_after_it() {
 fn a_timeout_ends_the_wait_for_another_writer() {
     let folder = TempDir::new().unwrap();
     let [first, second] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());
-    first.run("CREATE TABLE t (id INTEGER PRIMARY KEY)");
+    first.run("CREATE TABLE t (id INTEGER PRIMARY KEY); BEGIN IMMEDIATE");
     second.run("SET busy_timeout = '5 minutes'; SET statement_timeout = '50ms'");
     second.fails("INSERT INTO t VALUES (1)", ErrorKind::Cancelled);
 }

@@ -4,6 +4,7 @@
 //! variables that make these tests longer.
 
 mod backup;
+mod cycles;
 mod damage;
 mod faults;
 mod followers;
@@ -22,6 +23,7 @@ mod shards;
 mod splitting;
 mod takeovers;
 mod together;
+mod transfers;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};

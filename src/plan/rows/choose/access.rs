@@ -65,19 +65,21 @@ impl Chooser<'_> {
             }
         }
 
-        let mut plans = Vec::new();
+        let (mut plans, mut narrowest) = (Vec::new(), (f64::MAX, Vec::new()));
         for Candidate { paths, implied } in candidates {
             let direction = match &paths[..] {
                 _ if goal.order.is_empty() => Some(Direction::Forward),
                 [path] => direction_for(&goal.order, path, &table, scan, &restrictions),
                 _ => None,
             };
-            let is_whole_index =
-                paths[0].index().is_some() && paths[0].probes == [Probe::default()];
+            let is_whole_index = paths[0].index().is_some() && paths[0].is_whole();
             if is_whole_index && (goal.order.is_empty() || direction.is_none()) {
                 continue;
             }
             let (rows, cost) = self.estimate(scan.table, &paths)?;
+            if !paths[0].is_whole() && rows < narrowest.0 {
+                narrowest = (rows, paths.clone());
+            }
             let pairs = self.pairs_spared(scan.table, &paths[0])?;
             let chosen = Scan {
                 paths,
@@ -97,7 +99,11 @@ impl Chooser<'_> {
         let rows = plans.iter().map(|plan| plan.rows).fold(f64::MAX, f64::min);
         plans.iter_mut().for_each(|plan| plan.rows = rows);
         let best = plans.into_iter().min_by(|a, b| a.cost_for(goal).total_cmp(&b.cost_for(goal)));
-        best.ok_or(Declined::Unsupported)
+        let mut best = best.ok_or(Declined::Unsupported)?;
+        if let Some(scan) = best.operator.as_scan().filter(|scan| scan.paths[0].is_whole()) {
+            scan.narrower = narrowest.1;
+        }
+        Ok(best)
     }
 
     /// The rows on `paths`, and the cost of reading them.

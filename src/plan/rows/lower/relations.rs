@@ -86,6 +86,7 @@ impl Lowering<'_> {
                 slots: slots.clone(),
                 key_slot: None,
                 paths: Vec::new(),
+                narrower: Vec::new(),
                 is_mostly_discarded: false,
                 direction: Direction::Forward,
                 shard: Vec::new(),

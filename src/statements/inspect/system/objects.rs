@@ -15,7 +15,7 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
     let (catalog, mut rows) = (cx.reader.catalog(), ValueRows::new());
     for sequence in catalog.sequences() {
         let mut sql = sequence_sql(sequence);
-        if let Some(last) = last_drawn(cx, sequence.id).filter(|&last| last != i64::MIN) {
+        if let Some(last) = last_drawn(cx, sequence.id)?.filter(|&last| last != i64::MIN) {
             sql += &format!(" RESTART WITH {}", sequence.after(Some(last)).unwrap_or(last));
         }
         let table = owner(catalog, sequence).map_or(Value::Null, |(table, _)| text(&table.name));
@@ -36,7 +36,9 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
     for sequence in catalog.sequences() {
         add_ownership(catalog, sequence, &mut rows)?;
     }
-    rows.extend(catalog.tables().filter_map(|table| next_key(cx, table)));
+    for table in catalog.tables() {
+        rows.extend(next_key(cx, table)?);
+    }
     for view in dependencies::in_order(catalog) {
         let kind = Object::View(view.clone()).kind();
         rows.push(row(kind, &view.name, &view.name, view_sql(catalog, &view)?));
@@ -53,7 +55,7 @@ fn alter_table(kind: &str, name: &str, table: &Table, action: &str) -> Vec<Value
 }
 
 /// The last value that a sequence gave, or the greatest key that a table has held.
-fn last_drawn(cx: &Context<'_>, object: ObjectId) -> Option<i64> {
+fn last_drawn(cx: &Context<'_>, object: ObjectId) -> Result<Option<i64>> {
     cx.connection.instance.database.home.counters.get(object)
 }
 
@@ -106,9 +108,10 @@ fn add_ownership(catalog: &Catalog, sequence: &Sequence, rows: &mut ValueRows) -
 }
 
 /// Keeps a table that generates its keys from generating one that it once held.
-fn next_key(cx: &Context<'_>, table: &Table) -> Option<Vec<Value>> {
+fn next_key(cx: &Context<'_>, table: &Table) -> Result<Option<Vec<Value>>> {
     let generates_keys = !table.schema.has_row_id() && table.schema.lone_integer_key().is_some();
-    let next =
-        last_drawn(cx, table.id).filter(|&last| generates_keys && last > 0)?.checked_add(1)?;
-    Some(alter_table("counter", &table.name, table, &format!("AUTO_INCREMENT = {next}")))
+    let last = last_drawn(cx, table.id)?.filter(|&last| generates_keys && last > 0);
+    let row =
+        |next| alter_table("counter", &table.name, table, &format!("AUTO_INCREMENT = {next}"));
+    Ok(last.and_then(|last| last.checked_add(1)).map(row))
 }

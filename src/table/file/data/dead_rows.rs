@@ -27,6 +27,15 @@ impl KnownDead {
         Self { stored, latest: None, settled }
     }
 
+    /// Takes the bitmap that another process has stored, if that is the more complete.
+    pub fn adopt(&mut self, files: &Arc<Files>, stored: Option<proto::DeadRows>) {
+        let mark = |dead: Option<proto::DeadRows>| dead.map(|dead| dead.mark);
+        if mark(stored) > mark(self.encode()) {
+            let theirs = Self::new(files, stored);
+            (self.stored, self.settled) = (theirs.stored, theirs.settled.max(self.settled));
+        }
+    }
+
     pub fn encode(&self) -> Option<proto::DeadRows> {
         self.stored.as_ref().map(|stored| stored.0)
     }

@@ -47,6 +47,7 @@ use crate::catalog::key::{KeyKind, KeyRange, Keys};
 use crate::catalog::{Schema, reconcile};
 use crate::error::{Error, Result};
 use crate::proto::{self, FileId};
+use crate::table::search::DIGEST_BYTES;
 use crate::value::{Field, Type};
 
 /// The length and magic number at the very end of a Parquet file.
@@ -106,6 +107,28 @@ impl DataFile {
             search_parts,
             dead: self.dead.lock().encode(),
             ..self.info.clone()
+        }
+    }
+
+    /// Takes the dead rows and index parts that another process's manifest lists for this file.
+    /// Parts that only this process has stay, since it may be about to publish them.
+    pub fn adopt(&self, stored: &proto::DataFile) {
+        let files = self.files();
+        self.dead.lock().adopt(files, stored.dead);
+        let mut parts = self.parts.lock();
+        for theirs in &stored.parts {
+            if !parts.iter().any(|own| own.encode().as_ref() == Some(theirs)) {
+                parts.retain(|own| own.signature[..] != theirs.signature[..]);
+                parts.push(OrderedPart::stored(files, theirs));
+            }
+        }
+        drop(parts);
+        let mut parts = self.search_parts.lock();
+        for theirs in &stored.search_parts {
+            // The first half of a signature names the index.
+            let index = theirs.signature.get(..DIGEST_BYTES);
+            parts.retain(|(own, _)| own.signature.get(..DIGEST_BYTES) != index);
+            parts.push((theirs.clone(), files.hold(theirs.file.unwrap_or_default())));
         }
     }
 

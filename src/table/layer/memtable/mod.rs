@@ -213,6 +213,21 @@ impl Memtable {
         Ok(())
     }
 
+    /// A new memtable with the rows of the commits after `version`, which replay finds from `from`.
+    pub fn after(&self, version: Version, from: Position) -> Result<Arc<Self>> {
+        let rest = Self::new(&self.files, self.schema.clone(), self.logged_at.max(Some(from)));
+        let (mut start, contents) = (self.len_at(version), self.contents.read());
+        for commit in contents.entries[start as usize..].chunk_by(|a, b| a.version == b.version) {
+            let end = start + commit.len() as u32;
+            rest.append(
+                commit[0].version,
+                &contents.arena[commit[0].offset..contents.offset_of(end)],
+            )?;
+            start = end;
+        }
+        Ok(rest)
+    }
+
     /// From now on it takes no rows and waits for its flush.
     pub fn freeze(&self) {
         self.frozen.store(true, Ordering::SeqCst);

@@ -1,12 +1,18 @@
 //! The operating system's file system as a [`Disk`].
 
+pub(super) mod fork;
+mod mapping;
+
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Disk, DiskFile, LockMode, OpenMode};
+use super::disk::{Disk, DiskFile, LockMode, OpenMode};
+use super::shared::SharedPage;
 use crate::error::{Error, Result};
 
 pub(super) struct OsDisk {
@@ -48,7 +54,14 @@ impl Disk for OsDisk {
     fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
         let mut options = File::options();
         options.read(true).write(mode != OpenMode::Read).create(mode == OpenMode::Create);
-        Ok(Box::new(options.open(self.resolve(path)?)?))
+        Ok(Box::new(OsFile {
+            file: options.open(self.resolve(path)?)?,
+            may_be_locked: false.into(),
+        }))
+    }
+
+    fn share(&self, path: &str) -> io::Result<SharedPage> {
+        mapping::map(&self.resolve(path)?)
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -104,31 +117,50 @@ impl Disk for OsDisk {
     }
 }
 
-impl DiskFile for File {
+struct OsFile {
+    file: File,
+    may_be_locked: AtomicBool,
+}
+
+impl Drop for OsFile {
+    fn drop(&mut self) {
+        if *self.may_be_locked.get_mut() {
+            // Closing is not enough while a child that is being started has the file open too.
+            if let Err(error) = self.file.unlock() {
+                tracing::debug!(%error, "a lock ends only as its file is closed");
+            }
+            fork::stop_withholding(self.file.as_raw_fd());
+        }
+    }
+}
+
+impl DiskFile for OsFile {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.metadata()?.len())
+        Ok(self.file.metadata()?.len())
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        FileExt::read_at(self, buffer, offset)
+        self.file.read_at(buffer, offset)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.write_all_at(bytes, offset)
+        self.file.write_all_at(bytes, offset)
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.set_len(size)
+        self.file.set_len(size)
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.sync_data()
+        self.file.sync_data()
     }
 
     fn try_lock(&self, mode: LockMode) -> io::Result<bool> {
+        self.may_be_locked.store(true, Ordering::Relaxed);
+        fork::withhold(self.file.as_raw_fd());
         let locked = match mode {
-            LockMode::Shared => self.try_lock_shared(),
-            LockMode::Exclusive => File::try_lock(self),
+            LockMode::Shared => self.file.try_lock_shared(),
+            LockMode::Exclusive => self.file.try_lock(),
         };
         match locked {
             Ok(()) => Ok(true),

@@ -1,0 +1,124 @@
+//! Keeping a forked child away from its parent's databases.
+//!
+//! A child gets a copy of every handle, but none of the threads behind them, and it shares the
+//! parent's file locks. So it lets go of the locks at once, refuses to use the handles, and never
+//! runs their destructors, which would close the parent's database or wait for those threads.
+
+use std::os::fd::RawFd;
+use std::sync::Once;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crate::error::{Error, Result};
+
+/// How many forks lie between the first process and this one.
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+/// A bit for each descriptor that may hold a lock. The child reads it, and so it has no mutex.
+static LOCKING: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
+
+fn watch_for_forks() {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| {
+        // SAFETY: the handler makes only calls that are allowed between `fork` and `exec`.
+        let status = unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        if status != 0 {
+            tracing::error!(status, "a forked child would keep this process's locks");
+        }
+    });
+}
+
+extern "C" fn in_child() {
+    FORKS.fetch_add(1, SeqCst);
+    for (first, word) in (0..).step_by(64).zip(&LOCKING).filter(|(_, word)| word.load(Relaxed) != 0)
+    {
+        let bits = word.swap(0, Relaxed);
+        for descriptor in (0..64).filter(|bit| bits >> bit & 1 == 1).map(|bit| first + bit) {
+            // The number stays taken, since a `File` in the child's memory still names it.
+            // SAFETY: these calls touch no memory but the path, which is a constant.
+            unsafe {
+                let null = libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY);
+                if libc::dup2(null, descriptor) < 0 {
+                    libc::close(descriptor);
+                }
+                libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+                libc::close(null);
+            }
+        }
+    }
+}
+
+fn bit_of(descriptor: RawFd) -> Option<(&'static AtomicU64, u64)> {
+    Some((LOCKING.get(descriptor as usize / 64)?, 1 << (descriptor % 64)))
+}
+
+/// From now on a child does not keep this descriptor's file open.
+pub(super) fn withhold(descriptor: RawFd) {
+    watch_for_forks();
+    if let Some((word, bit)) = bit_of(descriptor) {
+        word.fetch_or(bit, SeqCst);
+    }
+}
+
+/// Undoes [`withhold`], before the descriptor is closed.
+pub(super) fn stop_withholding(descriptor: RawFd) {
+    if let Some((word, bit)) = bit_of(descriptor) {
+        word.fetch_and(!bit, SeqCst);
+    }
+}
+
+/// The process in which something was made.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin(u64);
+
+impl Origin {
+    pub fn here() -> Self {
+        watch_for_forks();
+        Self(FORKS.load(SeqCst))
+    }
+
+    pub fn is_inherited(self) -> bool {
+        self.0 != FORKS.load(Relaxed)
+    }
+
+    /// Fails in a forked child.
+    pub fn check(self) -> Result<()> {
+        match self.is_inherited() {
+            false => Ok(()),
+            true => Err(Error::invalid(
+                "the database was opened before this process was forked; open it again here",
+            )),
+        }
+    }
+}
+
+/// A value that a forked child can neither reach nor drop.
+pub(crate) struct ProcessBound<T> {
+    origin: Origin,
+    /// `None` only while it is dropped.
+    value: Option<T>,
+}
+
+impl<T> ProcessBound<T> {
+    pub fn new(value: T) -> Self {
+        Self { origin: Origin::here(), value: Some(value) }
+    }
+
+    pub fn get(&self) -> Result<&T> {
+        self.origin.check()?;
+        self.value.as_ref().ok_or_else(|| Error::internal("a dropped value was used"))
+    }
+
+    pub fn get_mut(&mut self) -> Result<&mut T> {
+        self.origin.check()?;
+        self.value.as_mut().ok_or_else(|| Error::internal("a dropped value was used"))
+    }
+}
+
+impl<T> Drop for ProcessBound<T> {
+    fn drop(&mut self) {
+        if self.origin.is_inherited() {
+            std::mem::forget(self.value.take());
+        }
+    }
+}

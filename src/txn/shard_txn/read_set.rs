@@ -1,0 +1,133 @@
+//! What a serializable transaction has read, as ranges of keys and of index entries.
+//!
+//! ```text
+//! WHERE id = 7                     the key 7, whether or not a row had it
+//! WHERE room = 3 AND day >= $1     a range of the index on (room, day)
+//! WHERE note LIKE '%late%'         the whole table, which is the range of all keys
+//! ```
+//!
+//! A later commit has changed what was read if it wrote a key in such a range, or a row whose entry
+//! was in one before or is in one now.
+
+use parking_lot::Mutex;
+
+use crate::catalog::StorageId;
+use crate::catalog::key::{KeyKind, KeyRange};
+use crate::error::Result;
+use crate::shard::Interrupt;
+use crate::table::{Layer, LayerStack, Location};
+use crate::value::Field;
+
+/// With more ranges than this in one key or index, neighbours are joined across their gaps.
+const MOST_RANGES: usize = 1 << 16;
+
+/// A transaction's readers add to it, from any thread. A rollback takes nothing out, since the
+/// program may act on what it saw.
+#[derive(Default)]
+pub(crate) struct ReadSet(Mutex<Vec<Reads>>);
+
+/// The ranges that were read of one table's key, or of one of its indexes.
+#[derive(Clone)]
+pub(crate) struct Reads {
+    pub storage: StorageId,
+    /// Empty for the key.
+    index: Vec<Field>,
+    ranges: Vec<KeyRange>,
+}
+
+impl ReadSet {
+    /// Notes `ranges` of the entries of `index`, or with `None` of the keys.
+    pub fn note(&self, storage: StorageId, index: Option<&[Field]>, ranges: &[KeyRange]) {
+        let (index, mut all) = (index.unwrap_or_default(), self.0.lock());
+        let id = |field: &Field| field.id;
+        let is_it = |reads: &Reads| {
+            reads.storage == storage && reads.index.iter().map(id).eq(index.iter().map(id))
+        };
+        let reads = match all.iter().position(is_it) {
+            Some(at) => &mut all[at],
+            None => all.push_mut(Reads { storage, index: index.to_vec(), ranges: Vec::new() }),
+        };
+        reads.ranges.extend_from_slice(ranges);
+        if reads.ranges.len() > 2 * MOST_RANGES {
+            reads.coarsen();
+        }
+    }
+
+    pub fn note_table(&self, storage: StorageId) {
+        self.note(storage, None, &[KeyRange::default()]);
+    }
+
+    pub fn note_all(&self, other: &Self) {
+        for Reads { storage, index, ranges } in other.0.lock().iter() {
+            self.note(*storage, Some(index), ranges);
+        }
+    }
+
+    pub fn try_for_each(&self, visit: impl FnMut(&mut Reads) -> Result<()>) -> Result<()> {
+        self.0.lock().iter_mut().try_for_each(visit)
+    }
+}
+
+impl Reads {
+    fn coarsen(&mut self) {
+        self.merge();
+        if self.ranges.len() > MOST_RANGES {
+            let span = |run: &[KeyRange]| KeyRange {
+                start: run[0].start.clone(),
+                end: run[run.len() - 1].end.clone(),
+                point: false,
+            };
+            self.ranges =
+                self.ranges.chunks(self.ranges.len().div_ceil(MOST_RANGES)).map(span).collect();
+        }
+    }
+
+    /// Leaves the ranges sorted and apart.
+    fn merge(&mut self) {
+        self.ranges.retain(|range| range.reaches(&range.start));
+        self.ranges.sort_unstable();
+        self.ranges.dedup_by(|next, kept| kept.absorb(next));
+    }
+
+    fn contains(&self, key: &[u8]) -> bool {
+        let after = self.ranges.partition_point(|range| range.start[..] <= *key);
+        after > 0 && self.ranges[after - 1].reaches(key)
+    }
+
+    fn contains_entry_of(&self, row: Option<Location<'_>>) -> Result<bool> {
+        let values = row.map(|row| row.values(&self.index)).transpose()?;
+        Ok(values.is_some_and(|values| self.contains(&KeyKind::Entry.encode(&values))))
+    }
+
+    /// Whether a row of the `recent` layers, each from a position on, changes what was read of the
+    /// rows `before`.
+    pub fn are_changed_by(
+        &mut self,
+        recent: &[(Layer, u32)],
+        before: &LayerStack,
+        interrupt: Interrupt<'_>,
+    ) -> Result<bool> {
+        self.merge();
+        let mut is_changed = false;
+        for (layer, from) in recent {
+            if let (Layer::Run(run), []) = (layer, &self.index[..]) {
+                for range in &self.ranges {
+                    is_changed = is_changed || run.has_key_in(range)?;
+                }
+                continue;
+            }
+            layer.visit_keys(*from, &mut |key| {
+                if is_changed || self.index.is_empty() {
+                    is_changed = is_changed || self.contains(key);
+                    return Ok(());
+                }
+                let now =
+                    layer.find(key)?.and_then(|(row, is_tombstone)| (!is_tombstone).then_some(row));
+                is_changed =
+                    self.contains_entry_of(now)? || self.contains_entry_of(before.find(key)?)?;
+                interrupt()
+            })?;
+        }
+        Ok(is_changed)
+    }
+}
