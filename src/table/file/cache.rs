@@ -18,6 +18,9 @@ use super::page::Page;
 use crate::error::{Error, Result};
 use crate::proto::FileId;
 
+/// A prime, so that the columns of a row are taken in turn however many they are.
+const OFFERS_PER_PAGE: u64 = 11;
+
 /// What a block belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Owner {
@@ -107,9 +110,14 @@ impl BlockCache {
         if let Entry::Page(page) = self.entries.get(&slot)? { Some(page) } else { None }
     }
 
-    pub fn insert_page(&self, slot: Slot, page: Arc<Page>) {
-        self.misses.fetch_add(1, Ordering::Relaxed);
-        self.entries.insert(slot, Entry::Page(page));
+    /// Evicting costs about as much as reading a page again. So a cache that is nearly full takes only
+    /// some of the pages that it is offered, and those that are often wanted still soon get in.
+    pub fn offer_page(&self, slot: Slot, page: &Arc<Page>) {
+        let misses = self.misses.fetch_add(1, Ordering::Relaxed);
+        if misses.is_multiple_of(OFFERS_PER_PAGE) || self.bytes() < self.entries.capacity() / 8 * 7
+        {
+            self.entries.insert(slot, Entry::Page(page.clone()));
+        }
     }
 
     /// The index part that `owner` holds. `load` gives it, and its size, if it is not here.

@@ -72,10 +72,10 @@ impl DataFile {
         self.files().cache.page(self.page_slot(place))
     }
 
-    /// Reads a page into the cache.
+    /// Reads a page, and offers it to the cache.
     pub(super) fn load_page(&self, place: &PagePlace) -> Result<Arc<Page>> {
         let page = Arc::new(self.read_page(place)?);
-        self.files().cache.insert_page(self.page_slot(place), page.clone());
+        self.files().cache.offer_page(self.page_slot(place), &page);
         Ok(page)
     }
 

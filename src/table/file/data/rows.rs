@@ -175,7 +175,6 @@ impl DataFile {
         for (i, span) in spans.iter_mut().enumerate().filter(|(_, span)| !is_at_hand(span)) {
             let Some(column) = columns(i) else { continue };
             if let Some(array) = self.files().cache.get(self.slot(block, column)) {
-                packed::touch(&array, row);
                 *span = whole(column, array);
             } else if let Some(place) = self.page_place(block, column, position)? {
                 let cached = self.cached_page(&place);
@@ -193,6 +192,12 @@ impl DataFile {
             let arrays = self.load(block, &unpaged)?;
             for ((i, column), array) in numbers.into_iter().zip(unpaged).zip(arrays) {
                 spans[i] = whole(column, array);
+            }
+        }
+        // This is a loop of its own, because the cache's locks would keep the waits from overlapping.
+        for span in spans.iter().flatten() {
+            if let Cells::Block(array) = &span.cells {
+                packed::touch(array, row);
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 //! Each is parsed into a short list of where its pieces are. `None` means that it is malformed.
 
 use prost::encoding::decode_varint;
+use smallvec::SmallVec;
 
 /// Bytes that are being parsed. Places count from the start of the page.
 pub(super) struct Input<'a> {
@@ -73,7 +74,7 @@ fn unpack_wide(bytes: &[u8], shift: usize, width: usize) -> u64 {
 /// Small numbers as runs, each of one repeated number or of packed ones: Parquet's `RLE`.
 pub(super) struct Runs {
     width: usize,
-    runs: Vec<Run>,
+    runs: SmallVec<[Run; 1]>,
 }
 
 struct Run {
@@ -86,7 +87,7 @@ struct Run {
 
 impl Runs {
     pub fn parse(input: &mut Input<'_>, width: usize, count: usize) -> Option<Self> {
-        let (mut runs, mut start) = (Vec::new(), 0);
+        let (mut runs, mut start) = (SmallVec::new(), 0);
         while start < count {
             let header = input.count()?;
             let (is_repeated, length) = (header & 1 == 0, header >> 1);
@@ -117,7 +118,7 @@ impl Runs {
 pub(super) struct Presence {
     bits: Runs,
     /// For each run, how many values come before it.
-    before: Vec<u32>,
+    before: SmallVec<[u32; 1]>,
     pub values: usize,
 }
 
@@ -126,7 +127,7 @@ impl Presence {
         let end = input.length()? + input.at;
         let bits = Runs::parse(input, 1, rows)?;
         input.take(end.checked_sub(input.at)?)?;
-        let (mut before, mut values) = (Vec::with_capacity(bits.runs.len()), 0);
+        let (mut before, mut values) = (SmallVec::with_capacity(bits.runs.len()), 0);
         let ends = bits.runs.iter().skip(1).map(|run| run.start as usize).chain([rows]);
         for (run, end) in bits.runs.iter().zip(ends) {
             before.push(values as u32);
@@ -183,11 +184,24 @@ impl Group {
 
     /// The integer that its first `count` differences lead to.
     fn after(&self, page: &[u8], count: usize) -> i64 {
-        match self.width {
-            0 => self.before.wrapping_add(self.least.wrapping_mul(count as i64)),
-            _ => self.differences(page, count).fold(self.before, i64::wrapping_add),
-        }
+        let (bytes, width) = (&page[self.at as usize..], usize::from(self.width));
+        let packed = if width == 0 { 0 } else { sum(bytes, width, count) };
+        self.before.wrapping_add(self.least.wrapping_mul(count as i64)).wrapping_add(packed as i64)
     }
+}
+
+/// The sum of the first `count` packed integers. Eight of them fill whole bytes, so each eight are at
+/// the same places, and need one check of their bounds.
+fn sum(bytes: &[u8], width: usize, count: usize) -> u64 {
+    let (mut total, mut done) = (0u64, 0);
+    while width <= 56
+        && done + 8 <= count
+        && let Some(eight) = bytes.get(done / 8 * width..).and_then(<[u8]>::first_chunk::<64>)
+    {
+        total = (0..8).map(|index| unpack(eight, width, index)).fold(total, u64::wrapping_add);
+        done += 8;
+    }
+    (done..count).map(|index| unpack(bytes, width, index)).fold(total, u64::wrapping_add)
 }
 
 impl Deltas {
