@@ -290,7 +290,8 @@ impl Statement {
 
 /// An open transaction, with all the methods of its [`Connection`]. Dropping it rolls it back.
 ///
-/// Its level is that of the setting `isolation`, serializable by default. A failed statement is undone and leaves it usable.
+/// Its level is that of the setting `isolation`, serializable by default. A failed statement is undone
+/// and leaves it usable.
 #[derive(Debug)]
 pub struct Transaction<'a> {
     connection: &'a mut Connection,

@@ -225,6 +225,13 @@ impl Catalog {
             || self.changes_since(&Self::default()) == other.changes_since(&Self::default())
     }
 
+    /// Whether it has changed or dropped an object of `before` that is no table or sequence.
+    pub fn redefines_more_than_tables(&self, before: &Self) -> bool {
+        let mut others =
+            before.objects().filter(|old| !matches!(old, Object::Table(_) | Object::Sequence(_)));
+        others.any(|old| !self.get(old.id()).is_some_and(|new| new.is(old)))
+    }
+
     /// Oldest first.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.objects.values()

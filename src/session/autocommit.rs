@@ -12,6 +12,7 @@
 //! call of [`Session::guarded`], so each sees the same time and the same input from pipes.
 
 use super::Session;
+use super::route::{Footprint, Route};
 use super::transaction::Write;
 use crate::error::{ErrorKind, Result};
 use crate::shard::{Gate, HeldFor};
@@ -23,31 +24,6 @@ use crate::txn::{ContestedShards, Txn, attempt_in_members};
 
 /// Each attempt after the first holds more gates or knows a later schema, so few are ever needed.
 const MAX_ATTEMPTS: usize = 64;
-
-/// Which shards a statement writes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Route {
-    /// The catalog, sequences, or tables that are not sharded.
-    Home(Footprint),
-    /// The rows of a sharded table. The home shard stays unclaimed.
-    Members,
-    /// The statement has `FOR UPDATE`, and so runs under the home shard's turn.
-    Locking(Locking),
-}
-
-impl Route {
-    /// For a write to the home shard of which nothing more is known.
-    pub const HOME: Self = Self::Home(Footprint::Large);
-}
-
-/// How much work a write is expected to be.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Footprint {
-    /// It is over too soon to be worth running beside other writers.
-    Small,
-    /// Other writers should not have to wait for it.
-    Large,
-}
 
 /// How the statement is run next.
 enum Attempt {

@@ -94,7 +94,9 @@ impl Session {
         if !database.home.is_writer() {
             database.home.look_for_commits()?;
         }
-        Txn::begin(database, isolation)
+        let mut txn = Txn::begin(database, isolation)?;
+        txn.home.is_interactive = isolation == Isolation::Serializable;
+        Ok(txn)
     }
 
     /// Comes before each statement that may read rows or the catalog.

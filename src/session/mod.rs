@@ -17,18 +17,19 @@ mod execute;
 mod isolation;
 mod open;
 mod prepared;
+mod route;
 mod settings;
 mod transaction;
 mod write;
 
 use std::sync::Arc;
 
-pub(crate) use self::autocommit::{Footprint, Route};
 use self::isolation::ConflictStreak;
 use self::open::OpenTransaction;
 pub(crate) use self::open::already_open;
 pub(crate) use self::prepared::Prepared;
 use self::prepared::StatementCache;
+pub(crate) use self::route::{Footprint, Route};
 use self::settings::ConnectionSettings;
 pub(crate) use self::transaction::{TransactionId, Write};
 use crate::error::{Error, Result};
@@ -96,6 +97,9 @@ impl Session {
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)));
         self.state.pipes.forget();
+        if let (Some(open), Ok(Err(error))) = (&self.open, &outcome) {
+            open.txn.note_failure(error);
+        }
         outcome.unwrap_or_else(|_| {
             self.roll_back();
             Err(Error::internal("the statement panicked, and its transaction was rolled back"))

@@ -56,7 +56,6 @@ impl Session {
             txn.claim_written().map(|()| output)
         });
         if let Err(error) = &outcome {
-            open.txn.note_failure(error);
             start.iter().try_for_each(|start| open.txn.roll_back_to(start))?;
             let is_lost = error.kind() == ErrorKind::Conflict && matches!(route, Route::Locking(_));
             if is_lost || !had_turn {
@@ -165,6 +164,8 @@ impl Session {
                 open.txn.roll_back_to(&before)?;
                 self.open = Some(open);
             }
+            // The turn would not spare a sharded table its conflicts.
+            _ if open.txn.has_written_members() => {}
             _ => self.conflicts.note(&outcome),
         }
         outcome

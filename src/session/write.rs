@@ -1,7 +1,7 @@
 //! The one way in for a statement that writes.
 
 use super::Session;
-use super::autocommit::{Footprint, Route};
+use super::route::{Footprint, Route};
 use super::transaction::Write;
 use crate::catalog::{Catalog, Object, QualifiedName};
 use crate::error::{Error, ErrorKind, Result};

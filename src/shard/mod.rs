@@ -5,9 +5,9 @@
 //! ```
 //!
 //! A [`Shard`] starts as a [`follower`], which reads the newest manifest and then the log's tail.
-//! Its first write makes it a [`writer`], on a disk one of several ([`sharing`]). From then on commits go to the log and the memtables,
-//! and background work turns memtables into generations and generations into the base
-//! ([`maintain`]). In either role it can read earlier versions ([`history`]).
+//! Its first write makes it a [`writer`], on a disk one of several ([`sharing`]). From then on
+//! commits go to the log and the memtables, and background work turns memtables into generations and
+//! generations into the base ([`maintain`]). In either role it can read earlier versions ([`history`]).
 //!
 //! Locks are taken in this order: the turn, a duty, the chain, the head, the current state.
 

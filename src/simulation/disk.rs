@@ -246,17 +246,18 @@ impl AsRef<[AtomicU64]> for Mapping {
 impl Mount {
     fn file_at(&self, path: &str, mode: OpenMode) -> io::Result<usize> {
         let path = absolute(path);
-        if mode == OpenMode::Create && self.disk.state.lock().node(&path).is_err() {
-            self.change(|state, _| {
-                // Another process may have come first.
-                if state.node(&path).is_ok() {
-                    return Ok(());
+        // One call both creates and opens.
+        let node = match mode {
+            OpenMode::Create => self.change(|state, _| {
+                if state.node(&path).is_err() {
+                    state.files.push(Arc::default());
+                    state.create(path.clone(), Node::File(state.files.len() - 1))?;
                 }
-                state.files.push(Arc::default());
-                state.create(path.clone(), Node::File(state.files.len() - 1))
-            })?;
-        }
-        let Node::File(file) = self.read(|state| state.node(&path))? else {
+                state.node(&path)
+            }),
+            _ => self.read(|state| state.node(&path)),
+        };
+        let Node::File(file) = node? else {
             return Err(ErrorKind::IsADirectory.into());
         };
         Ok(file)

@@ -191,6 +191,8 @@ fn a_database_survives_two_deaths_and_a_power_cut_while_it_is_created() {
 fn after_a_failed_write_or_sync_the_handle_refuses_writes() {
     for call in 0..2 {
         let (_, process, mut handle) = start("durable");
+        // The first row creates the page of counters, whose failure harms nothing.
+        handle.run(&insert(0, 1)).unwrap();
         process.state.lock().breaks = Some((call, false));
         handle.run(&insert(1, 1)).unwrap_err();
         let error = handle.run(&insert(2, 1)).unwrap_err();

@@ -152,6 +152,8 @@ impl Instance {
 pub(crate) fn start_runtime() -> std::io::Result<Runtime> {
     Builder::new_multi_thread()
         .thread_name("silt-query")
+        // Each async call that waits for the turn has a thread, and the holder must still get one.
+        .max_blocking_threads(1 << 15)
         .thread_stack_size(THREAD_STACK)
         .enable_all()
         .build()

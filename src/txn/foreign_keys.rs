@@ -46,11 +46,13 @@ impl Txn {
         {
             let (catalog, snapshot) = (self.catalog().clone(), self.home.snapshot.clone());
             let (after, mut next_moves) = (self.home.uncommitted.clone(), KeyMoves::new());
+            let reads = self.home.reads.clone();
             let checker = ConstraintChecker {
                 snapshot: &snapshot,
                 catalog: &catalog,
                 before: &before,
                 after: &after,
+                reads: reads.as_deref(),
                 interrupt,
             };
             for (child, key) in

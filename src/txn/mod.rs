@@ -33,7 +33,7 @@ use self::member_snapshots::{MemberSnapshots, Purpose};
 use self::shard_txn::UndoneRows;
 use crate::catalog::Catalog;
 use crate::database::DatabaseHandle;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::shard::{Gate, GenerationWatch, Snapshot};
 
 /// What a transaction is promised about the commits of others.
@@ -127,23 +127,24 @@ impl Txn {
     }
 
     pub fn has_changes(&self) -> bool {
-        self.home.has_changes() || self.members.iter().any(ShardTxn::has_written_rows)
+        self.home.has_changes() || self.has_written_members()
     }
 
-    /// A duplicate key or a missing parent tells the program something about rows that no query of
-    /// the statement has read. So the table counts as read, with those that it refers to.
+    /// An error tells the program something that no query of the statement has read. A missing name
+    /// counts as a read of the catalog, and a duplicate key as one of its table.
     pub fn note_failure(&self, error: &Error) {
-        let (Some(reads), Some(name), "23505" | "23503") =
-            (&self.home.reads, error.table(), error.sqlstate())
-        else {
-            return;
-        };
-        let catalog = self.catalog();
-        for table in catalog.tables().filter(|table| table.name == name) {
-            let parents =
-                table.foreign_keys.iter().filter_map(|key| catalog.table_by_id(key.parent).ok());
-            parents.chain([table]).for_each(|table| reads.note_table(table.storage));
+        let Some(reads) = &self.home.reads else { return };
+        if error.kind() == ErrorKind::NotFound {
+            reads.note_catalog();
         }
+        if let (Some(name), "23505") = (error.table(), error.sqlstate()) {
+            let tables = self.catalog().tables().filter(|table| table.name == name);
+            tables.for_each(|table| reads.note_table(table.storage));
+        }
+    }
+
+    pub fn has_written_members(&self) -> bool {
+        self.members.iter().any(ShardTxn::has_written_rows)
     }
 
     /// A new object or storage id.
@@ -169,6 +170,8 @@ impl Txn {
     pub fn roll_back_to(&mut self, savepoint: &SavepointState) -> Result<()> {
         let has_readers = Arc::strong_count(&self.member_snapshots) > 1;
         let rows = if has_readers { UndoneRows::MaybeRead } else { UndoneRows::Unread };
+        let mut undone = self.members.iter().skip(savepoint.members.len());
+        undone.try_for_each(|member| member.note_undone_keys(None))?;
         self.members.truncate(savepoint.members.len());
         for (member, (_, earlier)) in self.members.iter_mut().zip(&savepoint.members) {
             member.roll_back_to(earlier, rows)?;

@@ -35,6 +35,11 @@ impl Reader {
         &self.savepoint.home.catalog
     }
 
+    /// Notes that a statement shows which objects there are, or their definitions.
+    pub fn note_catalog(&self) {
+        self.reads.iter().for_each(|reads| reads.note_catalog());
+    }
+
     /// The rows of a table that is not sharded. [`shard_stacks`](Self::shard_stacks) serves any.
     pub fn stack(&self, table: &Table) -> LayerStack {
         self.savepoint.home.stack(&self.snapshot, table.storage)

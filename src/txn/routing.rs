@@ -58,7 +58,7 @@ impl Txn {
         }
         let MemberSnapshot { snapshot, watch, .. } = self.member_snapshots.of(&shard)?;
         let mut member = ShardTxn::new(&shard, snapshot, watch);
-        member.reads = self.home.reads.clone();
+        (member.reads, member.is_interactive) = (self.home.reads.clone(), self.home.is_interactive);
         if let Some(catalog) =
             member.catalog().following(Some(table), self.home.snapshot.version)?
         {

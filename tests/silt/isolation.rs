@@ -225,7 +225,7 @@ fn conflicts_only_with(related: &str, unrelated: &str, reads: &[&str]) {
         for (change, is_harmless) in [(related, false), (unrelated, true)] {
             with_two(|a, b, maintain| {
                 a.run(&format!("SET short_path = {short_path}"));
-                a.execute(read, &[]).ok();
+                a.execute_batch(read).ok();
                 assert!(commits(b, change));
                 maintain();
                 assert_eq!(
@@ -268,6 +268,54 @@ fn a_serializable_transaction_conflicts_only_over_what_it_read() {
         "CREATE TABLE other (n INTEGER)",
         &[FIRST],
     );
+}
+
+#[test]
+fn a_constraint_that_held_counts_as_read_though_its_write_is_gone() {
+    let undone = |sql: &str| format!("SAVEPOINT s; {sql}; ROLLBACK TO s");
+    let add = |id: i32, owner: &str| format!("INSERT INTO account VALUES ({id}, '{owner}', 0)");
+    conflicts_only_with(&add(4, "cy"), &add(4, "di"), &[&undone(&add(3, "cy"))]);
+    conflicts_only_with(&add(3, "di"), &add(4, "di"), &[&undone(&add(3, "cy"))]);
+    let overwritten = format!("{}; DELETE FROM account WHERE id = 3", add(3, "cy"));
+    conflicts_only_with(&add(4, "cy"), &add(4, "di"), &[&overwritten]);
+    conflicts_only_with(
+        "INSERT INTO card VALUES (5, 2)",
+        "INSERT INTO card VALUES (5, 1)",
+        &[&undone("DELETE FROM account WHERE id = 2")],
+    );
+    conflicts_only_with(
+        "DELETE FROM account WHERE id = 2",
+        "UPDATE account SET cents = 0 WHERE id = 2",
+        &[&undone("INSERT INTO card VALUES (5, 2)"), "INSERT INTO card VALUES (5, 2)"],
+    );
+}
+
+#[test]
+fn a_cascade_conflicts_with_a_child_that_it_missed() {
+    let database = database(
+        "CREATE TABLE cart (id INTEGER PRIMARY KEY); INSERT INTO cart VALUES (1);
+         CREATE TABLE item (id INTEGER PRIMARY KEY, cart INTEGER REFERENCES cart ON DELETE CASCADE)",
+    );
+    let (a, b) = (database.connect(), database.connect());
+    a.run("BEGIN; DELETE FROM cart WHERE id = 1");
+    b.run("INSERT INTO item VALUES (1, 1)");
+    assert!(!commits(&a, "INSERT INTO cart VALUES (1)"));
+}
+
+#[test]
+fn definitions_that_were_read_must_be_unchanged() {
+    let looks = ["SELECT * FROM information_schema.tables", "SHOW TABLES", "SELECT * FROM other"];
+    conflicts_only_with(
+        "CREATE TABLE other (n INTEGER)",
+        "DELETE FROM account WHERE id = 2",
+        &looks,
+    );
+
+    let database = database("CREATE TABLE t (n INTEGER); CREATE VIEW most AS SELECT 1 AS n");
+    let (a, b) = (database.connect(), database.connect());
+    a.run("SELECT n FROM most; BEGIN; SELECT n FROM most");
+    b.run("CREATE OR REPLACE VIEW most AS SELECT 0 AS n");
+    assert!(!commits(&a, "INSERT INTO t VALUES (1)"));
 }
 
 #[test]

@@ -160,3 +160,17 @@ fn deleting_the_writers_files_lets_nobody_take_the_turn_from_its_holder() {
     drop((a, b));
     assert_eq!(connect::<1>(&folder)[0].text("TABLE t"), "1");
 }
+
+#[test]
+fn a_file_that_another_writer_met_before_its_commit_stays_for_its_readers() {
+    let folder = TempDir::new().unwrap();
+    let [loader, idle, reader] = connect(&folder);
+    idle.run("CREATE TABLE t (id BIGINT PRIMARY KEY); CREATE TABLE other (id BIGINT)");
+    loader.run("BEGIN; INSERT INTO t SELECT * FROM generate_series(1, 5000)");
+    idle.run("INSERT INTO other VALUES (1); VACUUM");
+    loader.run("COMMIT; FLUSH");
+    reader.run("BEGIN READ ONLY; SELECT * FROM other");
+    loader.run("DELETE FROM t WHERE id = 5; VACUUM");
+    idle.run("VACUUM");
+    assert_eq!(reader.number("SELECT sum(id) FROM t"), 5000 * 5001 / 2);
+}

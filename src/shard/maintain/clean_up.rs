@@ -82,7 +82,10 @@ impl Maintenance<'_> {
         let mut doomed = Vec::new();
         for (path, id) in unneeded {
             let since = known.get(&path).copied().unwrap_or(number);
-            if pinned.keeps(id, since) {
+            if id.is_some_and(|id| pinned.is_held(id)) {
+                // It is no orphan yet: a later manifest may name it, and readers then need it.
+                left = true;
+            } else if pinned.keeps(id, since) {
                 chain.orphans.insert(path, since);
             } else {
                 doomed.push(path);

@@ -15,9 +15,10 @@ pub(super) struct Pinned {
     pub log: Option<u64>,
     /// The narrow pins: each one's manifest and last file.
     files: Vec<(u64, FileId)>,
-    /// The files that other writers hold, and the id after which they may be writing any.
+    /// The files that other writers' pins name.
     held: HashSet<FileId>,
-    last_listed: Option<(u64, u64)>,
+    /// Another writer may have begun any file with a later id since it last wrote its pin.
+    held_after: Option<(u64, u64)>,
     has_old_snapshots: bool,
 }
 
@@ -29,7 +30,7 @@ impl Pinned {
     pub fn add_writer(&mut self, epoch: Epoch, pin: WriterPin) {
         self.add_log(Some(pin.manifest));
         self.held.extend(pin.files);
-        self.last_listed = self.last_listed.into_iter().chain([(epoch.0, pin.last_file)]).min();
+        self.held_after = self.held_after.into_iter().chain([(epoch.0, pin.last_file)]).min();
         self.has_old_snapshots |= pin.has_old_snapshots;
     }
 
@@ -37,12 +38,13 @@ impl Pinned {
     /// `since` on needs.
     pub fn keeps(&self, file: Option<FileId>, since: u64) -> bool {
         let is_within = |last: &FileId| file.is_some_and(|id| id.sequence() <= last.sequence());
-        let is_held = |id: FileId| {
-            self.held.contains(&id) || self.last_listed.is_some_and(|last| id.sequence() > last)
-        };
         self.log.is_some_and(|pinned| pinned < since)
-            || file.is_some_and(is_held)
             || self.files.iter().any(|(pinned, last)| *pinned < since && is_within(last))
+    }
+
+    /// Whether another writer holds the file, and so may yet commit or publish it.
+    pub fn is_held(&self, id: FileId) -> bool {
+        self.held.contains(&id) || self.held_after.is_some_and(|last| id.sequence() > last)
     }
 
     /// Whether anybody may still read what was there before manifest `number`.

@@ -20,9 +20,13 @@ pub(crate) enum Duty {
     Indexing,
 }
 
+impl Duty {
+    pub const COUNT: usize = Self::Indexing as usize + 1;
+}
+
 /// For each duty, a word with its owner and the time of the last renewal, in milliseconds that wrap.
 pub(super) struct Leases {
-    words: [Word; 3],
+    words: [Word; Duty::COUNT],
     own: WriterId,
 }
 

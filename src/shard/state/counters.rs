@@ -45,8 +45,14 @@ impl SharedCounter {
             let word = self.word.get();
             let last = self.decode(word);
             let value = next(last)?;
-            let has_lost_race = value == i64::MIN && !self.is_least.replace(0, 1) && last.is_none();
-            if !has_lost_race && self.word.replace(word, (value ^ i64::MIN) as u64) {
+            if value == i64::MIN {
+                // The word stays zero, so only the flag can tell which of two writers drew it first.
+                let is_first = self.is_least.replace(0, 1);
+                if last.is_none() && !is_first {
+                    continue;
+                }
+            }
+            if self.word.replace(word, (value ^ i64::MIN) as u64) {
                 return Ok(value);
             }
         }

@@ -78,7 +78,7 @@ fn take_office<'a>(
         sharing.last_file.clone(),
         folder.manifests.clone(),
     );
-    // Nothing is drawn from a member's counters.
+    // A member has no counters to share, since sharded tables have no generated keys.
     if let (Some(peers), None) = (&sharing.peers, &folder.membership) {
         shard.counters.share(peers.folder.clone());
     }
@@ -130,9 +130,10 @@ fn claim_on_disk(
     }
     let lock = disk.require(locked, OpenMode::Write)?;
     let note = disk.require(&format!("{}/writer.pid", folder.dir), OpenMode::Create)?;
+    let sign = || note.write(format!("{:<10}\n", std::process::id()).as_bytes(), 0);
     let mut state = None;
     if lock.try_lock(LockMode::Exclusive)? {
-        note.write(format!("{:<10}\n", std::process::id()).as_bytes(), 0)?;
+        sign()?;
         folder.delete_temporaries()?;
         state = Some(begin_epoch(shard, follower)?);
     }
@@ -143,7 +144,7 @@ fn claim_on_disk(
         // Another process may have had the lock while its mode changed.
         Some(own) if folder.newest_manifest()?.epoch == own.claim.epoch.0 => own,
         Some(_) => return Err(rival()),
-        None => join_epoch(shard, follower, disk)?,
+        None => sign().and_then(|()| join_epoch(shard, follower, disk))?,
     };
     *state.lock.get_mut() = Some(lock);
     Ok(state)

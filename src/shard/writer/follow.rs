@@ -127,8 +127,9 @@ impl Writer<'_> {
         self.adopt_manifests(chain)?;
         if self.sharing.has_had_peers() {
             let (mut head, end) = (interrupt::lock(&self.head)?, self.log.shared_end());
-            // The one record that can lie past the shared end is enough. A busy log has no end.
             self.read_log_until(&mut head, |_| self.log.end() >= end)?;
+            // A writer may have died after writing a record and before moving the shared end. There is
+            // at most one such, and reading on might never end while others commit.
             let last = head.version;
             self.read_log(&mut head, |head| head.version > last)?;
         }

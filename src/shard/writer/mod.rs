@@ -36,7 +36,7 @@ use self::tenure::Tenure;
 use super::Shard;
 use super::background::Job;
 use super::folder::ShardFolder;
-use super::sharing::Sharing;
+use super::sharing::{Duty, Sharing};
 use crate::catalog::{Table, Version};
 use crate::store::OpenFile;
 use crate::wal::{Claim, Log};
@@ -52,8 +52,8 @@ pub(crate) struct WriterState {
     pub sharing: Sharing,
     /// The version that this handle's readers see, which they can look at without a lock.
     pub shown: AtomicU64,
-    /// One for each [`Duty`](super::sharing::Duty), which one thread has at a time.
-    pub duties: [Mutex<()>; 3],
+    /// One for each [`Duty`], which one thread has at a time.
+    pub duties: [Mutex<()>; Duty::COUNT],
     /// Whether the next flush must take the view logs, even if no memtable is due.
     pub views_due: AtomicBool,
     /// Whether background work has fallen so far behind that writes must wait.

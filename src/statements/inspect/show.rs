@@ -25,6 +25,7 @@ pub(crate) fn setting(cx: &Context<'_>, name: &str) -> Result<Output> {
 }
 
 pub(crate) fn tables(cx: &Context<'_>) -> Output {
+    cx.reader.note_catalog();
     let relations =
         cx.reader.catalog().objects().filter(|object| !matches!(object, Object::Sequence(_)));
     let mut names: Vec<_> = relations.map(Object::name).collect();
@@ -36,6 +37,7 @@ pub(crate) fn tables(cx: &Context<'_>) -> Output {
 }
 
 fn object<'a>(cx: &'a Context<'_>, name: &ObjectName) -> Result<&'a Object> {
+    cx.reader.note_catalog();
     cx.reader.catalog().require("table", qualify(name)?).map_err(at_name(name))
 }
 

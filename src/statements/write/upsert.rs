@@ -99,8 +99,8 @@ impl<'a> Upserter<'a> {
         for fields in &self.clause.arbiters {
             let positions = fields.iter().filter_map(|field| table.schema.position(field.id));
             let values: Vec<_> = positions.map(|position| row[position].clone()).collect();
-            if let Some((key, found)) = find_by(&stack, table, fields, &values)?.pop() {
-                writer.txn.for_row(table, row)?.note_lookup(table, key);
+            let reads = writer.txn.home.reads();
+            if let Some((_, found)) = find_by(&stack, (table, fields), &values, reads)?.pop() {
                 return found.values(&table.schema.fields).map(Some);
             }
         }

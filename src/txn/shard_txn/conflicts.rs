@@ -55,6 +55,15 @@ impl ShardTxn {
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
         let theirs = &later.head.state.catalog;
+        // A kept plan does not say which views it was made from, so any may have been read.
+        if later.changed_catalog
+            && (reads.has_read_catalog()
+                || theirs.redefines_more_than_tables(&self.snapshot.state.catalog))
+        {
+            return Err(conflict(
+                "another transaction changed definitions that this one may have read",
+            ));
+        }
         reads.try_for_each(|reads| {
             if let Some(table) = self.snapshot.state.catalog.table_stored_in(reads.storage) {
                 later.require_unaltered(table)?;
@@ -117,6 +126,7 @@ impl ShardTxn {
             catalog,
             before: &Uncommitted::empty(catalog.clone()),
             after: &self.uncommitted,
+            reads: None,
             interrupt,
         };
         // Other transactions have not checked their rows against a unique index that this one adds.
@@ -144,6 +154,12 @@ impl ShardTxn {
                 let Some((row, _)) = is_recent.then(|| own.find(key)).transpose()?.flatten() else {
                     return Ok(());
                 };
+                if matches!(layer, Layer::Run(run) if run.first <= self.snapshot.version) {
+                    return Err(conflict(format!(
+                        "another process wrote to \"{}\", and has flushed it since",
+                        table.name
+                    )));
+                }
                 let fields: Vec<_> = table.schema.key_fields().cloned().collect();
                 let row = if table.schema.has_row_id() {
                     "a row".into()

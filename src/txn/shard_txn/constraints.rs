@@ -4,6 +4,7 @@
 //! The commit runs the same checks again on top of what others have committed meanwhile.
 
 use super::ShardTxn;
+use super::read_set::{Knowledge, ReadSet};
 use super::uncommitted::Uncommitted;
 use crate::catalog::key::{Key, KeyKind, KeyRange, MAX_KEY_BYTES, too_long};
 use crate::catalog::{Catalog, ForeignKey, Index, Table};
@@ -54,26 +55,41 @@ pub(crate) fn too_long_in<'a>(
 
 /// The live rows of `table` that have `values` in `fields`, which are indexed or lead its key.
 /// The values may be of other types that encode as the same keys. A null matches nothing.
+/// The lookup is noted in `reads`.
 pub(crate) fn find_by<'a>(
     stack: &'a LayerStack,
-    table: &Table,
-    fields: &[Field],
+    (table, fields): (&Table, &[Field]),
     values: &[Value],
+    reads: Option<&ReadSet>,
+) -> Result<Vec<(Key, Location<'a>)>> {
+    look_up(stack, (table, fields), values, (reads, Knowledge::Contents))
+}
+
+/// [`find_by`], for a caller that gains only `knowledge` of the rows that it finds.
+fn look_up<'a>(
+    stack: &'a LayerStack,
+    (table, fields): (&Table, &[Field]),
+    values: &[Value],
+    (reads, knowledge): (Option<&ReadSet>, Knowledge),
 ) -> Result<Vec<(Key, Location<'a>)>> {
     if values.iter().any(Value::is_null) {
         return Ok(Vec::new());
     }
     let ids: Vec<_> = fields.iter().map(|field| field.id).collect();
-    let found = if table.key_starts_with(&ids) {
+    let (found, index, range) = if table.key_starts_with(&ids) {
         let range = KeyRange::prefix(KeyKind::Primary.encode(values));
-        stack.find_range(
-            &KeyRange { point: ids.len() == table.schema.key.len(), ..range },
-            usize::MAX,
-        )?
+        let range = KeyRange { point: ids.len() == table.schema.key.len(), ..range };
+        (stack.find_range(&range, usize::MAX)?, None, range)
     } else {
-        stack.search(fields, &KeyRange::point(KeyKind::Entry.encode(values)), usize::MAX)?
+        let range = KeyRange::point(KeyKind::Entry.encode(values));
+        (stack.search(fields, &range, usize::MAX)?, Some(fields), range)
     };
-    Ok(found.unwrap_or_default())
+    let found = found.unwrap_or_default();
+    if let Some(reads) = reads {
+        let knowledge = if found.is_empty() { Knowledge::Contents } else { knowledge };
+        reads.note_as(knowledge, table.storage, index, &[range]);
+    }
+    Ok(found)
 }
 
 /// Checks what a transaction wrote between two of its moments, on top of one snapshot.
@@ -82,6 +98,8 @@ pub(crate) struct ConstraintChecker<'a> {
     pub catalog: &'a Catalog,
     pub before: &'a Uncommitted,
     pub after: &'a Uncommitted,
+    /// Where its lookups are noted, if anywhere.
+    pub reads: Option<&'a ReadSet>,
     pub interrupt: Interrupt<'a>,
 }
 
@@ -120,7 +138,7 @@ impl ConstraintChecker<'_> {
         if !table.indexes.iter().any(|own| own.unique && own.fields == index.fields) {
             return Ok(());
         }
-        let check = UniqueCheck::new(table, index, self.stack(table))?;
+        let check = UniqueCheck::new(table, index, self.stack(table), None)?;
         layers
             .iter()
             .try_for_each(|(layer, from)| layer.visit_keys(*from, &mut |key| check.row(key)))
@@ -130,7 +148,7 @@ impl ConstraintChecker<'_> {
     pub fn check_all(&self, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
         for table in self.written_tables() {
             for index in table.indexes.iter().filter(|index| index.unique) {
-                let check = UniqueCheck::new(table, index, self.stack(table))?;
+                let check = UniqueCheck::new(table, index, self.stack(table), self.reads)?;
                 self.visit_written_keys(table, |key| check.row(key))?;
             }
             self.check_references(table, due)?;
@@ -173,11 +191,17 @@ struct UniqueCheck<'a> {
     index: &'a Index,
     fields: Vec<Field>,
     stack: LayerStack,
+    reads: Option<&'a ReadSet>,
 }
 
 impl<'a> UniqueCheck<'a> {
-    fn new(table: &'a Table, index: &'a Index, stack: LayerStack) -> Result<Self> {
-        Ok(Self { table, index, fields: table.fields(&index.fields)?, stack })
+    fn new(
+        table: &'a Table,
+        index: &'a Index,
+        stack: LayerStack,
+        reads: Option<&'a ReadSet>,
+    ) -> Result<Self> {
+        Ok(Self { table, index, fields: table.fields(&index.fields)?, stack, reads })
     }
 
     fn row(&self, key: &[u8]) -> Result<()> {
@@ -185,7 +209,7 @@ impl<'a> UniqueCheck<'a> {
     }
 
     fn run(&self, values: &[Value]) -> Result<()> {
-        match find_by(&self.stack, self.table, &self.fields, values)?.len() {
+        match find_by(&self.stack, (self.table, &self.fields), values, self.reads)?.len() {
             0 | 1 => Ok(()),
             _ => Err(duplicate(self.table, &self.index.name, &self.index.fields, values)),
         }
@@ -201,6 +225,7 @@ pub(crate) struct ForeignKeyCheck<'a> {
     pub parent: &'a Table,
     pub parent_fields: Vec<Field>,
     pub parents: LayerStack,
+    reads: Option<&'a ReadSet>,
 }
 
 impl<'a> ForeignKeyCheck<'a> {
@@ -220,15 +245,18 @@ impl<'a> ForeignKeyCheck<'a> {
             parent,
             parent_fields,
             parents: checker.stack(parent),
+            reads: checker.reads,
         })
     }
 
     pub fn has_parent(&self, values: &[Value]) -> Result<bool> {
-        Ok(!find_by(&self.parents, self.parent, &self.parent_fields, values)?.is_empty())
+        let (key, noted) =
+            ((self.parent, &self.parent_fields[..]), (self.reads, Knowledge::Existence));
+        Ok(!look_up(&self.parents, key, values, noted)?.is_empty())
     }
 
     pub fn children_of(&self, values: &[Value]) -> Result<Vec<(Key, Location<'_>)>> {
-        find_by(&self.children, self.child, &self.fields, values)
+        find_by(&self.children, (self.child, &self.fields), values, self.reads)
     }
 
     fn require_parent(&self, values: &[Value]) -> Result<()> {
@@ -272,6 +300,7 @@ impl ShardTxn {
             catalog: &self.uncommitted.catalog,
             before,
             after: &self.uncommitted,
+            reads: self.reads_of_checks(),
             interrupt,
         }
     }
@@ -293,7 +322,7 @@ impl ShardTxn {
             table.require_unsharded("adding UNIQUE")?;
             self.uncommitted.new_unique.push((table.id, index.clone()));
         }
-        let check = UniqueCheck::new(table, index, self.stack(table))?;
+        let check = UniqueCheck::new(table, index, self.stack(table), None)?;
         check.stack.visit_rows(&check.fields, interrupt, &mut |values| {
             if KeyKind::Entry.encode(&values).len() > MAX_KEY_BYTES {
                 return Err(too_long_in(table, &check.fields, &values));

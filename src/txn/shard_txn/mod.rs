@@ -37,7 +37,10 @@ use crate::catalog::key::{Key, KeyRange};
 use crate::catalog::{Catalog, Table};
 use crate::error::Result;
 use crate::shard::{GenerationWatch, Shard, Snapshot};
-use crate::table::LayerStack;
+use crate::table::{Layer, LayerStack};
+
+/// A rollback of more rows counts as having read their whole table.
+const MOST_UNDONE_KEYS: u64 = 4096;
 
 pub(crate) struct ShardTxn {
     pub shard: Arc<Shard>,
@@ -47,6 +50,9 @@ pub(crate) struct ShardTxn {
     pub(super) uncommitted: Uncommitted,
     /// What the whole transaction has read, if its commit must check that.
     pub(super) reads: Option<Arc<ReadSet>>,
+    /// Whether the program can act on a statement's outcome before the commit. If not, it is enough
+    /// that the commit checks the constraints again.
+    pub is_interactive: bool,
     pub(super) foreign_keys: ForeignKeys,
 }
 
@@ -71,6 +77,7 @@ impl ShardTxn {
             snapshot,
             watch,
             reads: None,
+            is_interactive: false,
             foreign_keys: ForeignKeys::default(),
         }
     }
@@ -100,6 +107,34 @@ impl ShardTxn {
         }
     }
 
+    /// Where the lookups of constraints are noted, if anywhere.
+    fn reads_of_checks(&self) -> Option<&ReadSet> {
+        self.reads.as_deref().filter(|_| self.is_interactive)
+    }
+
+    pub fn reads(&self) -> Option<&ReadSet> {
+        self.reads.as_deref()
+    }
+
+    /// Notes the keys written since `earlier` as read, since their writes have shown whether they
+    /// were taken, and are about to be undone.
+    pub(super) fn note_undone_keys(&self, earlier: Option<&Uncommitted>) -> Result<()> {
+        let Some(reads) = self.reads_of_checks() else { return Ok(()) };
+        for (storage, own) in self.uncommitted.writes.iter() {
+            let before = earlier.and_then(|earlier| earlier.write_set(*storage));
+            let rows = |own: &WriteSet| own.layers().iter().map(Layer::rows).sum::<u64>();
+            if rows(own).abs_diff(before.map_or(0, rows)) > MOST_UNDONE_KEYS {
+                reads.note_table(*storage);
+            } else {
+                own.visit_keys_since(before, &mut |key| {
+                    reads.note(*storage, None, &[KeyRange::point(Key::from_slice(key))]);
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(())
+    }
+
     /// Goes on from `later`, which has the same catalog and no commit that conflicts.
     pub(super) fn move_to(&mut self, later: Snapshot) {
         (self.snapshot, self.watch, self.reads) = (later, None, None);
@@ -116,6 +151,7 @@ impl ShardTxn {
 
     /// Forgets all that was done since the copy `earlier` was made.
     pub(super) fn roll_back_to(&mut self, earlier: &Uncommitted, rows: UndoneRows) -> Result<()> {
+        self.note_undone_keys(Some(earlier))?;
         self.uncommitted = earlier.clone();
         let mut writes = self.uncommitted.writes.iter_mut();
         writes.try_for_each(|(_, own)| own.forget_later_rows(&self.shard, rows))

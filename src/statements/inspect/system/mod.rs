@@ -35,6 +35,7 @@ pub(crate) fn table(
     name: QualifiedName<'_>,
 ) -> Result<Provider> {
     let table = find(name)?;
+    cx.reader.note_catalog();
     table_of(&table.fields(), &(table.rows)(cx, finder)?)
 }
 
