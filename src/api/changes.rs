@@ -13,6 +13,7 @@ use super::Row;
 use crate::error::{Error, Result};
 use crate::shard::{Feed, Operation};
 use crate::statements::instance::Instance;
+use crate::store::ProcessBound;
 use crate::value::Field;
 
 /// How long the async stream occupies a thread before it looks whether anyone still listens.
@@ -51,7 +52,7 @@ impl Change {
 
 /// Reads a table's changes from the log, for both the async stream and the blocking iterator.
 pub(super) struct ChangeReader {
-    feed: Feed,
+    feed: ProcessBound<Feed>,
     columns: Arc<[Field]>,
     /// A stream that has failed may have lost a change, so it gives nothing else.
     failure: Option<Error>,
@@ -60,13 +61,14 @@ pub(super) struct ChangeReader {
 
 impl ChangeReader {
     pub fn new(instance: &Arc<Instance>, table: &str, after: u64) -> Result<Self> {
+        instance.origin.check()?;
         let shard = &instance.database.home;
         shard.expire()?;
         let present = shard.snapshot()?;
         let table = present.state.catalog.table(present.state.catalog.spelled(table))?;
         let feed = Feed::new(shard, &present, table, after.try_into().unwrap_or(i64::MAX))?;
         Ok(Self {
-            feed,
+            feed: ProcessBound::new(feed),
             columns: table.columns().into(),
             failure: None,
             instance: instance.clone(),
@@ -84,9 +86,10 @@ impl ChangeReader {
 
     fn wait(&mut self, timeout: Duration) -> Result<Option<Change>> {
         let (started, mut is_over) = (Instant::now(), false);
+        let feed = self.feed.get_mut()?;
         loop {
-            if let Some(mut change) = self.feed.next()? {
-                let visible = self.feed.table.schema.visible();
+            if let Some(mut change) = feed.next()? {
+                let visible = feed.table.schema.visible();
                 change.values.truncate(visible.end);
                 change.values.drain(..visible.start);
                 let (row, version) =
@@ -101,12 +104,11 @@ impl ChangeReader {
             if is_over {
                 return Ok(None);
             }
-            let (left, before) =
-                (timeout.saturating_sub(started.elapsed()), self.feed.table.clone());
-            self.feed.extend(left)?;
+            let (left, before) = (timeout.saturating_sub(started.elapsed()), feed.table.clone());
+            feed.extend(left)?;
             is_over = left.is_zero();
-            if !Arc::ptr_eq(&before, &self.feed.table) {
-                self.columns = self.feed.table.columns().into();
+            if !Arc::ptr_eq(&before, &feed.table) {
+                self.columns = feed.table.columns().into();
             }
         }
     }

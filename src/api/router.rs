@@ -106,6 +106,10 @@ impl Router {
         Ok(description.parameters.iter().map(Type::from_internal).collect())
     }
 
+    pub fn begin(&mut self, stop: &Interrupter) -> Result<()> {
+        self.session.guarded(stop, |session, _| session.begin(&[], None))
+    }
+
     pub fn commit(&mut self, stop: &Interrupter) -> Result<()> {
         self.session.guarded(stop, |session, interrupter| match self.loader.is_needed(session) {
             true => self.loader.commit(session, Call { params: &[], interrupter }).map(drop),

@@ -169,6 +169,11 @@ fn push_integer(value: i64, key: &mut Key) {
     key.extend_from_slice(&(value ^ i64::MIN).to_be_bytes());
 }
 
+/// The value of a key that is one integer.
+pub(crate) fn decode_integer(key: &[u8]) -> i64 {
+    head(key) as i64 ^ i64::MIN
+}
+
 fn push_wide(value: i128, key: &mut Key) {
     key.extend_from_slice(&(value ^ i128::MIN).to_be_bytes());
 }
@@ -254,6 +259,16 @@ impl KeyRange {
             Direction::Forward => !self.reaches(key),
             Direction::Backward => compare(key, &self.start).is_lt(),
         }
+    }
+
+    /// Grows to take in `next`, which starts no earlier, if the two overlap. Says whether they do.
+    pub fn absorb(&mut self, next: &Self) -> bool {
+        let overlaps = self.reaches(&next.start);
+        if overlaps && next != self {
+            self.point = false;
+            self.end = self.end.take().zip(next.end.clone()).map(|(a, b)| a.max(b));
+        }
+        overlaps
     }
 
     pub fn overlaps(&self, first: &[u8], last: &[u8]) -> bool {

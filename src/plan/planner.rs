@@ -32,6 +32,7 @@ impl<'a> Planner<'a> {
             bind::name_outputs(items);
         }
         self.bind(statement, |mut binder, statement, height| {
+            binder.may_lock = true;
             let body = match statement {
                 ast::Statement::Query(query) if tree::writes_in_with(query).next().is_some() => {
                     Body::Writes(binder.writes(statement, query)?)

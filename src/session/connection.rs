@@ -30,7 +30,10 @@ impl Session {
                 let column = Field::new("set_config", Type::Text);
                 return Ok(Output::rows([column], vec![vec![Value::Text(value.clone())]]));
             }
-            ConnectionStatement::SetTransaction(modes) => return self.set_transaction(modes),
+            ConnectionStatement::SetTransaction(modes) => return self.set_modes(modes),
+            ConnectionStatement::SetCharacteristics(modes) => {
+                self.set_default_modes(modes, call)?
+            }
             ConnectionStatement::ResetAll => self.reset_settings()?,
             ConnectionStatement::DiscardAll | ConnectionStatement::DiscardTemporary
                 if self.in_transaction() =>
@@ -49,6 +52,7 @@ impl Session {
                         "prepared statement \"{name}\" already exists"
                     )));
                 }
+                self.prepare_snapshot()?;
                 let mut parsed = prepared.parsed.with((**statement).clone());
                 parsed.parameters = vec![None; *parameters];
                 let params = &vec![Value::Null; *parameters];
@@ -59,6 +63,7 @@ impl Session {
             }
             ConnectionStatement::Execute { name, arguments } => {
                 let named = self.named.get(name).ok_or_else(|| not_prepared(name))?.clone();
+                self.prepare_snapshot()?;
                 let values = arguments.as_ref().map(|query| {
                     self.read(call, |cx| {
                         Runnable::new(cx, &PlanCache::default(), query)?.result(cx)?.collected()

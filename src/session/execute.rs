@@ -6,7 +6,7 @@ use super::settings::SetFor;
 use super::{Footprint, Prepared, Route, Session};
 use crate::error::{Error, Result};
 use crate::execute::batches::Explain;
-
+use crate::plan::statement::Body;
 use crate::statements::context::{Call, Context};
 use crate::statements::inspect::show;
 use crate::statements::output::Output;
@@ -29,6 +29,12 @@ pub(super) fn statement(
     }
     if let Some(outcome) = session.control(statement, call) {
         return outcome.map(|()| Output::default());
+    }
+    if !matches!(
+        statement,
+        Statement::Empty | Statement::Set { .. } | Statement::Show(_) | Statement::Connection(_)
+    ) {
+        session.prepare_snapshot()?;
     }
     let done = |outcome: Result<()>| outcome.map(|()| Output::default());
     match statement {
@@ -90,6 +96,13 @@ fn standard(
     call: Call<'_>,
 ) -> Result<Output> {
     match statement {
+        _ if let Some(locking) = prepared.locking.filter(|_| is_bound(statement)) => {
+            // A statement that cannot be bound must not wait for the turn, nor take it.
+            session.read(call, |cx| Runnable::new(cx, &prepared.plans, statement).map(drop))?;
+            session.write(call, Route::Locking(locking), &|cx, txn| {
+                run_bound(cx, txn, prepared, statement)
+            })
+        }
         S::Query(query) if !tree::writes(query) => run_query(session, prepared, statement, call),
         _ if is_bound(statement) => run_write(session, prepared, statement, call),
         S::Explain { analyze, verbose, statement, format, options, estimate, .. } => {
@@ -144,9 +157,7 @@ fn run_query(
     })?;
     match read {
         Some(output) => Ok(output),
-        None => session.write(call, Route::HOME, &|cx, _| {
-            Runnable::new(cx, &prepared.plans, query)?.result(cx)
-        }),
+        None => session.write(call, Route::HOME, &|cx, txn| run_bound(cx, txn, prepared, query)),
     }
 }
 
@@ -169,8 +180,20 @@ fn run_write(
         // Binding will say what is wrong with the name.
         _ => Route::HOME,
     };
-    session.write(call, route, &|cx: &Context<'_>, txn: &mut Txn| {
-        let runnable = Runnable::new(cx, &prepared.plans, statement)?;
-        write::run(cx, txn, &runnable, more_rows)
-    })
+    session.write(call, route, &|cx, txn| run_bound(cx, txn, prepared, statement))
+}
+
+/// Runs a query or a write of rows in `txn`.
+fn run_bound(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    prepared: &Prepared,
+    statement: &S,
+) -> Result<Output> {
+    let runnable = Runnable::new(cx, &prepared.plans, statement)?;
+    let more_rows = prepared.parsed.more_rows.as_deref().unwrap_or_default();
+    match &runnable.planned.body {
+        Body::Query => runnable.result(cx),
+        _ => write::run(cx, txn, &runnable, more_rows),
+    }
 }

@@ -7,13 +7,18 @@
 //! after BEGIN    runs in the open transaction, and is undone alone if it fails     transaction.rs
 //! otherwise      runs in a transaction of its own, and again if that conflicts     autocommit.rs
 //! ```
+//!
+//! [`isolation`] says when a transaction takes the turn, and which snapshot a statement gets.
 
 mod arrow_input;
 mod autocommit;
 mod connection;
 mod describe;
 mod execute;
+mod isolation;
+mod open;
 mod prepared;
+mod route;
 mod settings;
 mod temporary;
 mod transaction;
@@ -22,13 +27,15 @@ mod write;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use self::autocommit::{Footprint, Route};
+use self::isolation::ConflictStreak;
+use self::open::OpenTransaction;
+pub(crate) use self::open::already_open;
 pub(crate) use self::prepared::Prepared;
 use self::prepared::StatementCache;
+pub(crate) use self::route::{Footprint, Route};
 use self::settings::ConnectionSettings;
 use self::temporary::TemporaryTables;
-use self::transaction::OpenTransaction;
-pub(crate) use self::transaction::{TransactionId, Write, already_open};
+pub(crate) use self::transaction::{TransactionId, Write};
 use crate::error::{Error, Result};
 use crate::interrupt::Interrupter;
 use crate::statements::context::{Call, ConnectionState, Context, Intent};
@@ -53,6 +60,7 @@ pub(crate) struct Session {
     /// The transaction that the clock, `SET LOCAL` and the temporary tables last knew of.
     followed: Option<TransactionId>,
     temporary: TemporaryTables,
+    conflicts: ConflictStreak,
 }
 
 impl Session {
@@ -67,6 +75,7 @@ impl Session {
             last_transaction: TransactionId::default(),
             followed: None,
             temporary: TemporaryTables::default(),
+            conflicts: ConflictStreak::default(),
         }
     }
 
@@ -89,6 +98,9 @@ impl Session {
         interrupter: &Interrupter,
         work: impl FnOnce(&mut Self, &Interrupter) -> Result<T>,
     ) -> Result<T> {
+        if self.open.is_none() {
+            self.state.instance.database.home.see_other_writers()?;
+        }
         self.state.clock.begin_statement();
         self.follow_transaction();
         self.resolve_settings()?;
@@ -98,6 +110,9 @@ impl Session {
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)));
         self.state.pipes.forget();
+        if let (Some(open), Ok(Err(error))) = (&self.open, &outcome) {
+            open.txn.note_failure(error);
+        }
         self.follow_transaction();
         outcome.unwrap_or_else(|_| {
             self.roll_back();

@@ -22,7 +22,7 @@ use crate::statements::output::Output;
 use crate::statements::settings::{Settings, Values};
 use crate::store::Store;
 use crate::syntax::parse::Statement;
-use crate::txn::{Reader, SavepointState, Txn};
+use crate::txn::{Isolation, Reader, SavepointState, Txn};
 
 /// The least that the setting `memory_limit` takes.
 const LEAST_MEMORY: u64 = 16 << 20;
@@ -92,7 +92,7 @@ impl TemporaryTables {
                 unopened.insert(Instance::open_at(Store::memory(), values, None)?)
             }
         };
-        Txn::begin(&instance.database)
+        Txn::begin(&instance.database, Isolation::Snapshot)
     }
 
     /// Notes the open transaction's savepoint number `number`.
@@ -122,11 +122,17 @@ impl TemporaryTables {
         commit_permanent: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let Some(mut txn) = self.txn.take() else { return commit_permanent() };
+        let before = txn.savepoint();
         for (table, action) in &self.on_commit {
             ddl::at_commit(&mut txn, *table, *action)?;
         }
         txn.home.seal(&|| interrupter.check())?;
-        commit_permanent()?;
+        if let Err(error) = commit_permanent() {
+            // A commit that only waited too long leaves the transaction open.
+            txn.roll_back_to(&before)?;
+            self.txn = Some(txn);
+            return Err(error);
+        }
         let catalog = txn.catalog().clone();
         txn.commit(Durability::Durable, &|| Ok(()))?;
         self.on_commit.retain(|(table, _)| catalog.get(*table).is_some());

@@ -18,6 +18,7 @@ mod routing;
 mod savepoint;
 mod shard_txn;
 mod sharded_statement;
+mod turn;
 
 use std::sync::Arc;
 
@@ -25,20 +26,39 @@ pub(crate) use foreign_keys::KeyMoves;
 pub(crate) use reader::Reader;
 pub(crate) use savepoint::SavepointState;
 pub(crate) use shard_txn::{
-    ShardTxn, WriteSet, check_not_null, describe, duplicate, find_equal, key_of,
+    ReadSet, ShardTxn, WriteSet, check_not_null, describe, duplicate, find_equal, key_of,
 };
 pub(crate) use sharded_statement::{ContestedShards, attempt_in_members};
 
 use self::member_snapshots::{MemberSnapshots, Purpose};
 use self::overlay::Overlay;
 use self::shard_txn::UndoneRows;
-
 use crate::database::DatabaseHandle;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::shard::{Gate, GenerationWatch, Snapshot};
+
+/// What a transaction is promised about the commits of others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Isolation {
+    /// It reads one snapshot, and conflicts if anything that it read or wrote has changed.
+    Serializable,
+    /// It reads one snapshot, and conflicts if a row that it wrote has changed.
+    Snapshot,
+    /// Each statement reads a new snapshot, until the first write takes the turn.
+    ReadCommitted,
+}
+
+impl Isolation {
+    /// A first write under `READ COMMITTED` is checked too, to learn whether it must run again.
+    fn read_set(self) -> Option<Arc<ReadSet>> {
+        (self != Self::Snapshot).then(Arc::default)
+    }
+}
 
 pub(crate) struct Txn {
     pub home: ShardTxn,
+    /// The home shard's, while the transaction holds the turn.
+    gate: Option<Gate>,
     /// One for each member shard that it has come to write.
     members: Vec<ShardTxn>,
     /// Cloned by each reader that may outlive its statement.
@@ -52,15 +72,10 @@ pub(crate) struct Txn {
 }
 
 impl Txn {
-    pub fn begin(database: &Arc<DatabaseHandle>) -> Result<Self> {
+    pub fn begin(database: &Arc<DatabaseHandle>, isolation: Isolation) -> Result<Self> {
         let (snapshot, watch) = database.home.watched_snapshot()?;
-        Ok(Self::new(database, snapshot, Some(watch), Purpose::Writing))
-    }
-
-    /// The transaction of a statement that is run again if it conflicts.
-    pub fn lone(database: &Arc<DatabaseHandle>) -> Result<Self> {
-        let mut txn = Self::begin(database)?;
-        txn.home.is_lone = true;
+        let mut txn = Self::new(database, snapshot, Some(watch), Purpose::Writing);
+        txn.home.reads = isolation.read_set();
         Ok(txn)
     }
 
@@ -74,9 +89,10 @@ impl Txn {
         Ok(Self::new(database, database.home.snapshot()?, None, Purpose::Any))
     }
 
-    /// A transaction that cannot conflict, because it holds the home shard's gate until it commits.
-    pub fn exclusive(database: &Arc<DatabaseHandle>, gate: &Gate<'_>) -> Self {
-        Self::new(database, gate.snapshot(), None, Purpose::Any)
+    /// A transaction that cannot conflict in the home shard, because it holds the turn from its start.
+    pub fn exclusive(database: &Arc<DatabaseHandle>, gate: Gate) -> Self {
+        let txn = Self::new(database, gate.snapshot(), None, Purpose::Writing);
+        Self { gate: Some(gate), ..txn }
     }
 
     fn new(
@@ -87,6 +103,7 @@ impl Txn {
     ) -> Self {
         Self {
             home: ShardTxn::new(&database.home, snapshot, watch),
+            gate: None,
             members: Vec::new(),
             member_snapshots: Arc::new(MemberSnapshots::new(database, purpose)),
             spans_shards: false,
@@ -105,8 +122,29 @@ impl Txn {
         self.home.foreign_keys.were_off |= !on;
     }
 
+    pub fn has_changes(&self) -> bool {
+        self.home.has_changes() || self.has_written_members()
+    }
+
+    /// An error tells the program something that no query of the statement has read. A missing name
+    /// counts as a read of the catalog, and a duplicate key as one of its table.
+    pub fn note_failure(&self, error: &Error) {
+        let Some(reads) = &self.home.reads else { return };
+        if error.kind() == ErrorKind::NotFound {
+            reads.note_catalog();
+        }
+        if let (Some(name), "23505") = (error.table(), error.sqlstate()) {
+            let tables = self.catalog().tables().filter(|table| table.name == name);
+            tables.for_each(|table| reads.note_table(table.storage));
+        }
+    }
+
+    pub fn has_written_members(&self) -> bool {
+        self.members.iter().any(ShardTxn::has_written_rows)
+    }
+
     /// A new object or storage id.
-    pub fn allocate_id(&mut self) -> u64 {
+    pub fn allocate_id(&mut self) -> Result<u64> {
         let shard = self.home.shard.clone();
         shard.allocate_id(self.catalog_mut())
     }
@@ -116,6 +154,7 @@ impl Txn {
         self.overlaid(Reader {
             snapshot: self.home.snapshot.clone(),
             savepoint: self.savepoint(),
+            reads: self.home.reads.clone(),
             member_snapshots: self.member_snapshots.clone(),
             combined: None,
         })
@@ -129,6 +168,8 @@ impl Txn {
     pub fn roll_back_to(&mut self, savepoint: &SavepointState) -> Result<()> {
         let has_readers = Arc::strong_count(&self.member_snapshots) > 1;
         let rows = if has_readers { UndoneRows::MaybeRead } else { UndoneRows::Unread };
+        let mut undone = self.members.iter().skip(savepoint.members.len());
+        undone.try_for_each(|member| member.note_undone_keys(None))?;
         self.members.truncate(savepoint.members.len());
         for (member, (_, earlier)) in self.members.iter_mut().zip(&savepoint.members) {
             member.roll_back_to(earlier, rows)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::member_snapshots::{MemberSnapshots, Purpose};
 use super::savepoint::SavepointState;
-use super::shard_txn::Uncommitted;
+use super::shard_txn::{ReadSet, Uncommitted};
 use crate::catalog::{Catalog, Lifetime, ObjectId, Schema, Table, ViewLogSpec, reconcile};
 use crate::error::Result;
 use crate::shard::{Shard, Snapshot};
@@ -19,6 +19,8 @@ pub(crate) struct Reader {
     /// The home shard's.
     pub snapshot: Snapshot,
     pub savepoint: SavepointState,
+    /// Where a query must note what it reads, if a commit will check that.
+    pub reads: Option<Arc<ReadSet>>,
     pub(super) member_snapshots: Arc<MemberSnapshots>,
     pub(super) combined: Option<Arc<Combined>>,
 }
@@ -56,6 +58,11 @@ impl Reader {
 
     pub fn home(&self) -> &Arc<Shard> {
         &self.member_snapshots.database.home
+    }
+
+    /// Notes that a statement shows which objects there are, or their definitions.
+    pub fn note_catalog(&self) {
+        self.reads.iter().for_each(|reads| reads.note_catalog());
     }
 
     /// The rows of a table that is not sharded. [`shard_stacks`](Self::shard_stacks) serves any.
@@ -100,6 +107,15 @@ impl Reader {
 
     /// The segments of a view log, oldest first, and its frontier.
     pub fn view_log(&self, spec: &ViewLogSpec) -> (Vec<Arc<Segment>>, Option<i64>) {
+        let feeds_it = |table: &&Arc<Table>| {
+            self.catalog().view_logs_of(table.id).any(|(_, log)| log.storage == spec.storage)
+        };
+        if let Some(reads) = &self.reads {
+            self.catalog()
+                .tables()
+                .filter(feeds_it)
+                .for_each(|table| reads.note_table(table.storage));
+        }
         let log = self.snapshot.state.view_logs.get(&spec.storage);
         let mut segments = log.map_or(Vec::new(), |log| log.segments(self.snapshot.version));
         let own = self.savepoint.home.view_rows.iter().filter(|(id, _)| *id == spec.storage);
@@ -117,8 +133,13 @@ impl Reader {
         let home = Uncommitted::empty(snapshot.state.catalog.clone());
         let members = MemberSnapshots::new(&self.member_snapshots.database, Purpose::Past);
         let savepoint = SavepointState { home, members: Vec::new() };
-        let past =
-            Self { snapshot, savepoint, member_snapshots: Arc::new(members), combined: None };
+        let past = Self {
+            snapshot,
+            savepoint,
+            reads: None,
+            member_snapshots: Arc::new(members),
+            combined: None,
+        };
         match &self.catalog().search_path {
             None => past,
             path => {

@@ -1,22 +1,37 @@
 //! Learning which pins followers hold, and deleting the manifests and pins that none does.
 
+use std::collections::HashSet;
+
 use crate::error::Result;
-use crate::proto::FileId;
+use crate::proto::{FileId, WriterPin};
 use crate::shard::folder::ShardFolder;
 use crate::store::{DiskFolder, LockMode, OpenMode, Store};
+use crate::wal::Epoch;
 
-/// What followers keep from clean-up.
+/// What followers and other writers keep from clean-up.
 #[derive(Default)]
 pub(super) struct Pinned {
     /// The oldest manifest from which somebody reads the log.
     pub log: Option<u64>,
     /// The narrow pins: each one's manifest and last file.
     files: Vec<(u64, FileId)>,
+    /// The files that other writers' pins name.
+    held: HashSet<FileId>,
+    /// Another writer may have begun any file with a later id since it last wrote its pin.
+    held_after: Option<(u64, u64)>,
+    has_old_snapshots: bool,
 }
 
 impl Pinned {
     pub fn add_log(&mut self, manifest: Option<u64>) {
         self.log = self.log.into_iter().chain(manifest).min();
+    }
+
+    pub fn add_writer(&mut self, epoch: Epoch, pin: WriterPin) {
+        self.add_log(Some(pin.manifest));
+        self.held.extend(pin.files);
+        self.held_after = self.held_after.into_iter().chain([(epoch.0, pin.last_file)]).min();
+        self.has_old_snapshots |= pin.has_old_snapshots;
     }
 
     /// Whether somebody may need a file, or with `None` a segment, that no manifest from number
@@ -27,9 +42,14 @@ impl Pinned {
             || self.files.iter().any(|(pinned, last)| *pinned < since && is_within(last))
     }
 
-    /// Whether any pin is older than manifest `number`.
+    /// Whether another writer holds the file, and so may yet commit or publish it.
+    pub fn is_held(&self, id: FileId) -> bool {
+        self.held.contains(&id) || self.held_after.is_some_and(|last| id.sequence() > last)
+    }
+
+    /// Whether anybody may still read what was there before manifest `number`.
     pub fn is_before(&self, number: u64) -> bool {
-        self.keeps(Some(FileId::default()), number)
+        self.has_old_snapshots || self.keeps(Some(FileId::default()), number)
     }
 }
 

@@ -123,7 +123,7 @@ impl TableEditor<'_> {
             let fields: Vec<_> =
                 index.fields.iter().filter_map(|id| ids.get(id)).copied().collect();
             let name = self.constraint_name(None, &self.table.positions(&fields)?, "idx")?;
-            let search = Some(Search { id: self.txn.allocate_id(), ..search.clone() });
+            let search = Some(Search { id: self.txn.allocate_id()?, ..search.clone() });
             self.edit(|table| {
                 table.indexes.push(Index { name, fields, search, ..Index::default() })
             })?;

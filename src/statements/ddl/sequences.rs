@@ -156,9 +156,9 @@ fn blank(
     namespace: String,
     name: String,
     owner: Option<(ObjectId, FieldId)>,
-) -> Sequence {
-    Sequence {
-        id: ObjectId(txn.allocate_id()),
+) -> Result<Sequence> {
+    Ok(Sequence {
+        id: ObjectId(txn.allocate_id()?),
         namespace,
         name,
         start: 1,
@@ -166,12 +166,12 @@ fn blank(
         min: 1,
         max: i64::MAX,
         owner,
-    }
+    })
 }
 
 pub(super) fn create(txn: &mut Txn, name: &ObjectName, options: &[SequenceOption]) -> Result<()> {
     let namespace = txn.catalog().schema_for(qualify(name)?).map_err(at_name(name))?;
-    let sequence = blank(txn, namespace, qualify(name)?.name.into(), None);
+    let sequence = blank(txn, namespace, qualify(name)?.name.into(), None)?;
     define(txn, sequence, options).map_err(at_name(name))
 }
 
@@ -219,7 +219,7 @@ impl TableEditor<'_> {
             self.txn.catalog().find(self.table.sibling(name)).is_some()
         });
         let sequence =
-            blank(self.txn, self.table.namespace.clone(), name, Some((self.table.id, field.id)));
+            blank(self.txn, self.table.namespace.clone(), name, Some((self.table.id, field.id)))?;
         let source = DefaultSource::Sequence(sequence.id);
         define(self.txn, sequence, options)?;
         let default = ColumnDefault { source, always, edition: Edition::First };

@@ -79,9 +79,9 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
         _ => {}
     }
     let table = Table::new(
-        ObjectId(txn.allocate_id()),
+        ObjectId(txn.allocate_id()?),
         name.name.into(),
-        StorageId(txn.allocate_id()),
+        StorageId(txn.allocate_id()?),
         Schema::keyless(),
     );
     let table =

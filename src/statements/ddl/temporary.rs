@@ -42,7 +42,7 @@ pub(crate) fn at_commit(txn: &mut Txn, table: ObjectId, action: OnCommit) -> Res
         OnCommit::PreserveRows => Ok(()),
         OnCommit::Drop => super::drop::remove(txn, &[object], DropBehavior::Cascade),
         OnCommit::DeleteRows => {
-            let storage = StorageId(txn.allocate_id());
+            let storage = StorageId(txn.allocate_id()?);
             edit_table(txn, table, |table| table.storage = storage).map(drop)
         }
     }

@@ -25,6 +25,7 @@ pub(crate) fn setting(cx: &Context<'_>, name: &str) -> Result<Output> {
 }
 
 pub(crate) fn tables(cx: &Context<'_>) -> Output {
+    cx.reader.note_catalog();
     let relations = cx
         .reader
         .catalog()
@@ -39,6 +40,7 @@ pub(crate) fn tables(cx: &Context<'_>) -> Output {
 }
 
 fn object<'a>(cx: &'a Context<'_>, name: &ObjectName) -> Result<&'a Object> {
+    cx.reader.note_catalog();
     cx.reader.catalog().require("table", qualify(name)?).map_err(at_name(name))
 }
 

@@ -278,6 +278,7 @@ impl Relations for Resolver<'_> {
         require_past(self.cx, name)?;
         let table =
             present.state.catalog.table(catalog.find(name).map_or(name, Object::qualified_name))?;
+        self.cx.reader.reads.iter().for_each(|reads| reads.note_table(table.storage));
         scan::changes(shard, present, table, after).map(Some)
     }
 

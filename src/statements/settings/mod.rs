@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::shard::{Durability, Tuning};
 use crate::syntax::Dialect;
 use crate::table::search::Effort;
+use crate::txn::Isolation;
 use crate::value::calendar::Zone;
 use crate::value::cast::{parse_duration, parse_text};
 use crate::value::{Type, Value};
@@ -26,7 +27,7 @@ use crate::value::{Type, Value};
 /// Values as they were written, by the setting's name.
 pub(crate) type Values = BTreeMap<String, String>;
 
-pub(crate) const NAMES: [&str; 21] = [
+pub(crate) const NAMES: [&str; 22] = [
     "access",
     "application_name",
     "auto_compact",
@@ -37,6 +38,7 @@ pub(crate) const NAMES: [&str; 21] = [
     "file_access",
     "history",
     "hnsw_ef",
+    "isolation",
     "ivf_probes",
     "ivf_refine",
     "memory_limit",
@@ -55,6 +57,12 @@ const ACCESS: [(&str, Access); 3] =
 const DIALECT: [(&str, Dialect); 2] = [("silt", Dialect::Silt), ("sqlite", Dialect::Sqlite)];
 const DURABILITY: [(&str, Durability); 2] =
     [("durable", Durability::Durable), ("buffered", Durability::Buffered)];
+const ISOLATION: [(&str, Isolation); 4] = [
+    ("serializable", Isolation::Serializable),
+    ("snapshot", Isolation::Snapshot),
+    ("read committed", Isolation::ReadCommitted),
+    ("repeatable read", Isolation::Snapshot),
+];
 const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
 const DUMP_MODE: [(&str, DumpMode); 3] =
     [("off", DumpMode::Off), ("strict", DumpMode::Strict), ("lenient", DumpMode::Lenient)];
@@ -94,6 +102,7 @@ pub(crate) struct Settings {
     pub tuning: Tuning,
     pub durability: Durability,
     pub history: Duration,
+    pub isolation: Isolation,
     /// `on_conflict`: whether `INSERT` replaces a row that has its key.
     pub replaces: bool,
     pub dump_mode: DumpMode,
@@ -126,6 +135,7 @@ impl Default for Settings {
             },
             durability: Durability::Durable,
             history: Duration::ZERO,
+            isolation: Isolation::Serializable,
             replaces: true,
             dump_mode: DumpMode::Off,
             short_path: true,
@@ -168,6 +178,7 @@ impl Settings {
             "file_access" => self.file_access = boolean(value).map_err(named)?,
             "history" => self.history = parse_duration(value).map_err(named)?,
             "hnsw_ef" => self.effort.hnsw_ef = count(value, 1..=65_536).map_err(named)?,
+            "isolation" => self.isolation = choice(value, &ISOLATION).map_err(named)?,
             "ivf_probes" => self.effort.ivf_probes = count(value, 1..=65_536).map_err(named)?,
             "ivf_refine" => self.effort.ivf_refine = count(value, 1..=65_536).map_err(named)?,
             "workers" => self.workers = addresses(value).map_err(named)?,
@@ -224,6 +235,7 @@ impl Settings {
             "history" if self.history.is_zero() => "0".into(),
             "history" => duration(self.history),
             "hnsw_ef" => self.effort.hnsw_ef.to_string(),
+            "isolation" => label(self.isolation, &ISOLATION),
             "ivf_probes" => self.effort.ivf_probes.to_string(),
             "ivf_refine" => self.effort.ivf_refine.to_string(),
             "workers" if self.workers.is_empty() => "none".into(),

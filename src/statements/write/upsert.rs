@@ -99,7 +99,10 @@ impl<'a> Upserter<'a> {
         for (index, fields) in &self.clause.arbiters {
             let positions = fields.iter().filter_map(|field| table.schema.position(field.id));
             let values: Vec<_> = positions.map(|position| row[position].clone()).collect();
-            if let Some((_, found)) = find_equal(&stack, table, (index, fields), &values)?.first() {
+            let reads = writer.txn.home.reads();
+            if let Some((_, found)) =
+                find_equal(&stack, table, (index, fields), &values, reads)?.first()
+            {
                 return found.values(&table.schema.fields).map(Some);
             }
         }

@@ -6,7 +6,8 @@ use sqlparser::tokenizer::Token;
 use crate::error::Error;
 
 /// Each with what to do instead.
-const CLAUSES: &[(&str, &str)] = &[("SET SESSION CHARACTERISTICS", "give the modes to BEGIN")];
+const CLAUSES: &[(&str, &str)] =
+    &[("FOR NO KEY UPDATE", "use FOR UPDATE"), ("FOR KEY SHARE", "use FOR SHARE")];
 
 /// An error that names the clause, if the statement that failed to parse has one of these.
 pub(super) fn find(parser: &Parser<'_>) -> Option<Error> {

@@ -5,8 +5,9 @@
 //! committed     the snapshot's layers         seen by all, and never changed
 //! ```
 //!
-//! Isolation is snapshot isolation, and optimistic: nothing is locked until the [`commit`], where
-//! the first to arrive wins ([`conflicts`]).
+//! It is optimistic unless its transaction holds the turn: nothing is locked until the [`commit`],
+//! where the first to arrive wins ([`conflicts`]). If it is serializable, what it has read
+//! ([`read_set`]) must be unchanged too.
 //!
 //! It claims its shard only once it needs to: to commit, to write a file, or to draw from a counter.
 //! So a statement that fails early, or changes nothing, leaves another process's writer alone.
@@ -17,6 +18,8 @@ mod conflicts;
 mod constraints;
 mod counters;
 mod deferral;
+mod later_commits;
+mod read_set;
 mod uncommitted;
 mod view_logs;
 mod write;
@@ -26,14 +29,19 @@ use std::sync::Arc;
 
 pub(crate) use bulk::BulkWrite;
 pub(crate) use constraints::{ConstraintChecker, ForeignKeyCheck, describe, duplicate, find_equal};
+pub(crate) use read_set::ReadSet;
 pub(crate) use uncommitted::Uncommitted;
 pub(crate) use write::{check_not_null, key_of};
 pub(crate) use write_set::{UndoneRows, WriteSet};
 
+use crate::catalog::key::{Key, KeyRange};
 use crate::catalog::{Catalog, Table};
 use crate::error::Result;
 use crate::shard::{GenerationWatch, Shard, Snapshot};
-use crate::table::LayerStack;
+use crate::table::{Layer, LayerStack};
+
+/// A rollback of more rows counts as having read their whole table.
+const MOST_UNDONE_KEYS: u64 = 4096;
 
 pub(crate) struct ShardTxn {
     pub shard: Arc<Shard>,
@@ -41,8 +49,11 @@ pub(crate) struct ShardTxn {
     /// `None` if it never commits, or runs under the gate, where no other commit can come between.
     watch: Option<Arc<GenerationWatch>>,
     pub(super) uncommitted: Uncommitted,
-    /// Whether it is one statement, which is run again if it conflicts.
-    pub(super) is_lone: bool,
+    /// What the whole transaction has read, if its commit must check that.
+    pub(super) reads: Option<Arc<ReadSet>>,
+    /// Whether the program can act on a statement's outcome before the commit. If not, it is enough
+    /// that the commit checks the constraints again.
+    pub is_interactive: bool,
     pub(super) foreign_keys: ForeignKeys,
 }
 
@@ -66,7 +77,8 @@ impl ShardTxn {
             uncommitted: Uncommitted::empty(snapshot.state.catalog.clone()),
             snapshot,
             watch,
-            is_lone: false,
+            reads: None,
+            is_interactive: false,
             foreign_keys: ForeignKeys::default(),
         }
     }
@@ -88,6 +100,47 @@ impl ShardTxn {
         Ok(self.stack(table))
     }
 
+    /// Notes that the row with `key` was looked for, and that the outcome matters though the
+    /// transaction may not write that key.
+    pub fn note_lookup(&self, table: &Table, key: Key) {
+        if let Some(reads) = &self.reads {
+            reads.note(table.storage, None, &[KeyRange::point(key)]);
+        }
+    }
+
+    /// Where the lookups of constraints are noted, if anywhere.
+    fn reads_of_checks(&self) -> Option<&ReadSet> {
+        self.reads.as_deref().filter(|_| self.is_interactive)
+    }
+
+    pub fn reads(&self) -> Option<&ReadSet> {
+        self.reads.as_deref()
+    }
+
+    /// Notes the keys written since `earlier` as read, since their writes have shown whether they
+    /// were taken, and are about to be undone.
+    pub(super) fn note_undone_keys(&self, earlier: Option<&Uncommitted>) -> Result<()> {
+        let Some(reads) = self.reads_of_checks() else { return Ok(()) };
+        for (storage, own) in self.uncommitted.writes.iter() {
+            let before = earlier.and_then(|earlier| earlier.write_set(*storage));
+            let rows = |own: &WriteSet| own.layers().iter().map(Layer::rows).sum::<u64>();
+            if rows(own).abs_diff(before.map_or(0, rows)) > MOST_UNDONE_KEYS {
+                reads.note_table(*storage);
+            } else {
+                own.visit_keys_since(before, &mut |key| {
+                    reads.note(*storage, None, &[KeyRange::point(Key::from_slice(key))]);
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on from `later`, which has the same catalog and no commit that conflicts.
+    pub(super) fn move_to(&mut self, later: Snapshot) {
+        (self.snapshot, self.watch, self.reads) = (later, None, None);
+    }
+
     /// Makes the commit fail if another has written to `table` since the snapshot.
     pub fn rely_on(&mut self, table: &Table) {
         self.uncommitted.relied_on.push(table.storage);
@@ -99,6 +152,7 @@ impl ShardTxn {
 
     /// Forgets all that was done since the copy `earlier` was made.
     pub(super) fn roll_back_to(&mut self, earlier: &Uncommitted, rows: UndoneRows) -> Result<()> {
+        self.note_undone_keys(Some(earlier))?;
         self.uncommitted = earlier.clone();
         let mut writes = self.uncommitted.writes.iter_mut();
         writes.try_for_each(|(_, own)| own.forget_later_rows(&self.shard, rows))

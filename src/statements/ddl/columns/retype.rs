@@ -211,7 +211,7 @@ impl TableEditor<'_> {
         change: &dyn Fn(&mut Table),
         convert: Convert<'_>,
     ) -> Result<()> {
-        let (cx, old, storage) = (self.cx, self.table.clone(), StorageId(self.txn.allocate_id()));
+        let (cx, old, storage) = (self.cx, self.table.clone(), StorageId(self.txn.allocate_id()?));
         let mut rows = self
             .txn
             .home

@@ -91,7 +91,7 @@ fn create(
     let name = qualify(written)?;
     require_own_name(name.name).map_err(at_name(written))?;
     let namespace = txn.catalog().schema_for(name).map_err(at_name(written))?;
-    let (id, name) = (ObjectId(txn.allocate_id()), name.name.into());
+    let (id, name) = (ObjectId(txn.allocate_id()?), name.name.into());
     let created = Arc::new(UserType { id, namespace, name, ty, domain });
     txn.catalog_mut().put(Object::Type(created.clone())).map_err(at_name(written))?;
     Ok(created)

@@ -28,6 +28,8 @@ pub(crate) enum ConnectionStatement {
         is_local: bool,
     },
     SetTransaction(Vec<ast::TransactionMode>),
+    /// `SET SESSION CHARACTERISTICS AS TRANSACTION`.
+    SetCharacteristics(Vec<ast::TransactionMode>),
     ResetAll,
     DiscardAll,
     DiscardTemporary,
@@ -57,7 +59,9 @@ pub(crate) fn statement(p: &mut Parser<'_>) -> Parsing<Option<Statement>> {
     let statement = if p.parse_keywords(&[K::RESET, K::ALL]) {
         ConnectionStatement::ResetAll
     } else if p.parse_keywords(&[K::SET, K::TRANSACTION]) {
-        ConnectionStatement::SetTransaction(p.parse_transaction_modes()?)
+        ConnectionStatement::SetTransaction(transaction_modes(p)?)
+    } else if p.parse_keywords(&[K::SET, K::SESSION, K::CHARACTERISTICS, K::AS, K::TRANSACTION]) {
+        ConnectionStatement::SetCharacteristics(transaction_modes(p)?)
     } else if p.peek_keyword(K::SET) || p.peek_keyword(K::RESET) {
         return setting(p, SettingScope::Connection).map(Some);
     } else if p.parse_keyword(K::DISCARD) {
@@ -202,4 +206,12 @@ fn parameter(expr: &Expr) -> Option<usize> {
         return None;
     };
     name.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
+}
+
+fn transaction_modes(p: &mut Parser<'_>) -> Parsing<Vec<ast::TransactionMode>> {
+    let modes = p.parse_transaction_modes()?;
+    if modes.is_empty() {
+        return p.expected("ISOLATION LEVEL, READ ONLY or READ WRITE", p.peek_token());
+    }
+    Ok(modes)
 }
