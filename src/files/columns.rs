@@ -2,13 +2,30 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::ArrayRef;
 
+use super::Options;
 use crate::error::{Error, Result};
-use crate::value::{Field, same_name};
+use crate::value::{Field, Value, array, same_name};
 
-/// The fields to produce, each with its place in the file. A field with no place is null.
-pub(super) type Projection = Arc<[(Option<usize>, Field)]>;
+/// The fields to produce, each with where its values come from.
+pub(super) type Projection = Arc<[(Origin, Field)]>;
+
+#[derive(Clone)]
+pub(super) enum Origin {
+    Place(usize),
+    /// One value for the whole file: that of a folder's name, or else null.
+    Constant(Value),
+}
+
+impl Origin {
+    pub fn place(&self) -> Option<usize> {
+        match self {
+            Self::Place(place) => Some(*place),
+            Self::Constant(_) => None,
+        }
+    }
+}
 
 pub(super) struct Batch {
     pub rows: usize,
@@ -22,19 +39,34 @@ impl Batch {
         wanted: &Projection,
         column: impl Fn(usize, &Field) -> Result<ArrayRef>,
     ) -> Result<Self> {
-        let columns = wanted.iter().map(|(place, field)| match place {
-            Some(place) => column(*place, field),
-            None => Ok(new_null_array(&field.ty.to_arrow(), rows)),
+        let columns = wanted.iter().map(|(origin, field)| match origin {
+            Origin::Place(place) => column(*place, field),
+            Origin::Constant(value) => array::repeat(&field.ty, value, rows),
         });
         Ok(Self { rows, columns: columns.collect::<Result<_>>()? })
     }
 }
 
 /// The place among `names` of each of the table's columns. Empty names are passed over.
-pub(super) fn match_names(names: &[String], table: &[Field]) -> Result<Vec<Option<usize>>> {
+pub(super) fn match_names(
+    names: &[String],
+    table: &[Field],
+    options: &Options,
+) -> Result<Vec<Option<usize>>> {
     let mut places = vec![None; table.len()];
+    let names_any = names.iter().any(|name| column_named(name, table).is_some());
     for (place, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-        let index = column_named(name, table).ok_or_else(|| unknown_column(name, table))?;
+        let index = match column_named(name, table) {
+            Some(index) => index,
+            None if names_any && options.ignore_extra_columns => continue,
+            None if names_any => return Err(unknown_column(name, table)),
+            None => {
+                return Err(Error::invalid(format!(
+                    "the table has no column \"{name}\", nor any other of the file's; \
+                     to go by position, use INSERT INTO … SELECT * FROM the file"
+                )));
+            }
+        };
         if places[index].replace(place).is_some() {
             return Err(Error::invalid(format!("column \"{name}\" appears twice")));
         }
@@ -49,7 +81,9 @@ pub(super) fn column_named(name: &str, table: &[Field]) -> Option<usize> {
 
 pub(super) fn unknown_column(name: &str, table: &[Field]) -> Error {
     let known = table.iter().map(|field| field.name.as_str());
-    Error::unknown_column(format!("the table has no column \"{name}\""), name, known)
+    let problem =
+        format!("the table has no column \"{name}\" (IGNORE_EXTRA_COLUMNS leaves it out)");
+    Error::unknown_column(problem, name, known)
 }
 
 /// Names for a table made from a file: an empty one gets its position, a repeated one a suffix.

@@ -6,10 +6,12 @@
 use arrow::array::ArrayRef;
 
 use super::columns::distinct_names;
-use super::parquet::ParquetWriter;
+use super::parquet::writer::ParquetWriter;
 use super::source::destination::Destination;
+use super::text::formulas;
 use super::text::writer::TextWriter;
-use super::{Format, Options};
+use super::workbook::writer::WorkbookWriter;
+use super::{Format, Options, Warnings};
 use crate::error::Result;
 use crate::value::Field;
 
@@ -17,17 +19,19 @@ use crate::value::Field;
 pub(crate) struct Export {
     destination: Destination,
     writer: Writer,
+    warnings: Warnings,
 }
 
 enum Writer {
     Parquet(Box<ParquetWriter>),
     Text(Box<TextWriter>),
+    Workbook(Box<WorkbookWriter>),
 }
 
 impl Export {
     pub fn create(path: &str, options: &Options, columns: &[Field]) -> Result<Self> {
-        options.check_for_writing()?;
         let format = options.format_of(path)?;
+        options.check_for_writing(path, format)?;
         let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
         let columns = distinct_names(&names).into_iter().zip(columns);
         let columns: Vec<_> = columns.map(|(name, c)| Field::new(name, c.ty.clone())).collect();
@@ -36,14 +40,18 @@ impl Export {
             Format::Parquet => {
                 Writer::Parquet(Box::new(ParquetWriter::new(path, file, options, &columns)?))
             }
+            Format::Xlsx => {
+                Writer::Workbook(Box::new(WorkbookWriter::new(path, file, options, columns)?))
+            }
             _ => Writer::Text(Box::new(TextWriter::new(path, file, format, options, columns)?)),
         };
-        Ok(Self { destination, writer })
+        Ok(Self { destination, writer, warnings: options.warnings.clone() })
     }
 
     pub fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
         match &mut self.writer {
             Writer::Parquet(writer) => writer.write(columns),
+            Writer::Workbook(writer) => writer.write(columns),
             Writer::Text(writer) => writer.write(columns).map_err(|e| self.destination.failed(e)),
         }
     }
@@ -51,7 +59,14 @@ impl Export {
     pub fn finish(self) -> Result<()> {
         match self.writer {
             Writer::Parquet(writer) => writer.finish()?,
-            Writer::Text(writer) => writer.finish().map_err(|e| self.destination.failed(e))?,
+            Writer::Workbook(writer) => writer.finish()?,
+            Writer::Text(writer) => {
+                if writer.escaped() > 0 {
+                    let (name, count) = (self.destination.name(), writer.escaped());
+                    self.warnings.add(formulas::warning(name, count, "got a leading '"));
+                }
+                writer.finish().map_err(|error| self.destination.failed(error))?;
+            }
         }
         self.destination.publish()
     }

@@ -1,16 +1,18 @@
-//! Users' files: CSV, JSON, JSON Lines and Parquet, in and out.
+//! Users' files: CSV, JSON, JSON Lines, Parquet and workbooks, in and out.
 //!
 //! A file is read into columns that a table already has ([`read_into`]), or as a table of its own
-//! whose types are inferred ([`FileTable`]). The text formats share one route:
+//! whose types are inferred ([`FileTable`]). The text formats and workbooks share one route:
 //!
 //! ```text
-//! source ---> text ---> convert ---> Arrow columns
-//!   bytes     cells `-> infer -----> the layout, and each column's type
+//! source ---> text, workbook ---> convert ---> Arrow columns
+//!   bytes              cells `-> infer -----> the layout, and each column's type
 //! ```
 //!
 //! Nothing is guessed from a sample of the values. Where a value reads two ways, the rest of its
-//! column decides, and if that leaves it open, the import stops and names an option.
+//! column decides, and if that leaves it open, the import stops and names an option. A filled row
+//! that is skipped, or that may not be data, is named in the statement's [`Warnings`].
 
+mod cell_file;
 mod columns;
 mod convert;
 mod export;
@@ -24,7 +26,8 @@ mod spelling;
 #[cfg(test)]
 mod tests;
 mod text;
-mod text_file;
+mod warnings;
+mod workbook;
 
 use std::sync::Arc;
 
@@ -32,6 +35,7 @@ pub(crate) use export::Export;
 pub(crate) use import::{FileTable, read_into};
 pub(crate) use options::{Format, Options};
 pub(crate) use source::input::Pipes;
+pub(crate) use warnings::Warnings;
 
 use crate::error::Result;
 

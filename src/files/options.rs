@@ -3,10 +3,11 @@
 use chrono::format::StrftimeItems;
 use encoding_rs::Encoding;
 
-use super::Allowance;
 use super::source::input::Pipes;
 use super::spelling::numbers::DecimalMark;
+use super::{Allowance, Warnings};
 use crate::error::{Error, Result};
+use crate::value::calendar::Zone;
 use crate::value::cast::parse_text;
 use crate::value::{Type, Value};
 
@@ -21,7 +22,13 @@ pub(crate) enum Format {
     Parquet,
     /// PostgreSQL's `COPY` text, as in `pg_dump` output.
     Text,
+    Xlsx,
 }
+
+/// The endings of formats that Silt neither reads nor writes.
+const OTHER_ENDINGS: &str = "7z arrow arrows avro bson bz2 db dbf doc docx dta duckdb feather geojson \
+    h5 hdf5 htm html ipc lance lz4 md msgpack npy npz numbers ods orc parq pdf pickle pkl pq rar rds \
+    sas7bdat sav sql sqlite sqlite3 tar tgz toml xls xlsb xlsm xml xz yaml yml zip zst zstd";
 
 impl Format {
     fn named(name: &str) -> Option<Self> {
@@ -32,6 +39,7 @@ impl Format {
             "jsonl" | "ndjson" => Self::JsonLines,
             "parquet" => Self::Parquet,
             "text" => Self::Text,
+            "xlsx" => Self::Xlsx,
             _ => return None,
         })
     }
@@ -39,45 +47,73 @@ impl Format {
     fn takes(self, option: &str) -> bool {
         let csv = matches!(self, Self::Csv | Self::Tsv);
         match option {
-            "format" | "compression" => true,
-            "delimiter" | "null" => csv || self == Self::Text,
-            "header" | "quote" | "escape" | "skip" | "escape_formulas" => csv,
+            "format" => true,
+            "compression" => self != Self::Xlsx,
+            "delimiter" => csv || self == Self::Text,
+            "null" => csv || matches!(self, Self::Text | Self::Xlsx),
+            "header" | "skip" | "footer" => csv || self == Self::Xlsx,
+            "quote" | "escape" | "escape_formulas" | "bom" => csv,
+            "sheet" => self == Self::Xlsx,
+            "ignore_extra_columns" => self != Self::Text,
+            "encoding" => !self.is_binary(),
             _ => self != Self::Parquet,
         }
     }
+
+    fn is_binary(self) -> bool {
+        matches!(self, Self::Parquet | Self::Xlsx)
+    }
 }
 
-const BOTH_WAYS: [&str; 6] = ["format", "header", "delimiter", "quote", "null", "compression"];
-const READING: [&str; 7] = [
+const BOTH_WAYS: [&str; 9] = [
+    "format",
+    "header",
+    "delimiter",
+    "quote",
+    "null",
+    "compression",
+    "decimal_separator",
+    "escape_formulas",
+    "sheet",
+];
+const READING: [&str; 8] = [
     "escape",
     "skip",
+    "footer",
     "encoding",
     "dateformat",
     "timestampformat",
-    "decimal_separator",
     "all_text",
+    "ignore_extra_columns",
 ];
-const WRITING: [&str; 1] = ["escape_formulas"];
+const WRITING: [&str; 1] = ["bom"];
 
 /// What the user said about a file. The rest comes from its name and its contents.
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub allowance: Allowance,
     pub pipes: Pipes,
+    pub warnings: Warnings,
+    /// The connection's time zone, for times that state none. `None` is UTC.
+    pub zone: Option<Zone>,
     pub format: Option<Format>,
+    pub escape_formulas: Option<bool>,
     pub(super) header: Option<bool>,
     pub(super) delimiter: Option<u8>,
     /// `Some(None)` turns quoting off.
     pub(super) quote: Option<Option<u8>>,
     pub(super) escape: Option<u8>,
     pub(super) null: Option<String>,
-    pub(super) skip: u64,
+    pub(super) skip: Option<u64>,
+    pub(super) footer: Option<u64>,
+    pub(super) sheet: Option<String>,
+    pub(super) ignore_extra_columns: bool,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) date_format: Option<String>,
     pub(super) timestamp_format: Option<String>,
     pub(super) decimal_mark: Option<DecimalMark>,
     pub(super) all_text: bool,
-    pub(super) escape_formulas: bool,
+    pub(super) bom: bool,
     pub(super) compression: Option<String>,
     given: Vec<&'static str>,
 }
@@ -119,10 +155,11 @@ impl Options {
             Ok(_) => Ok(string()?.to_owned()),
             Err(_) => Err(wrong("a pattern such as '%d/%m/%Y'")),
         };
+        let lines = || string()?.parse().map_err(|_| wrong("a number of lines"));
         match name {
             "format" => {
                 let format = Format::named(string()?);
-                let expected = "csv, tsv, json, jsonl, parquet or text";
+                let expected = "csv, tsv, json, jsonl, parquet, xlsx or text";
                 self.format = Some(format.ok_or_else(|| wrong(expected))?);
             }
             "header" => self.header = Some(flag()?),
@@ -131,7 +168,11 @@ impl Options {
             "quote" => self.quote = Some(Some(character()?)),
             "escape" => self.escape = Some(character()?),
             "null" => self.null = Some(string()?.to_owned()),
-            "skip" => self.skip = string()?.parse().map_err(|_| wrong("a number of lines"))?,
+            "skip" => self.skip = Some(lines()?),
+            "footer" => self.footer = Some(lines()?),
+            "sheet" => self.sheet = Some(string()?.to_owned()),
+            "ignore_extra_columns" => self.ignore_extra_columns = flag()?,
+            "bom" => self.bom = flag()?,
             "encoding" => {
                 let encoding = Encoding::for_label_no_replacement(string()?.as_bytes());
                 self.encoding = Some(encoding.ok_or_else(|| wrong("a name like 'windows-1252'"))?);
@@ -146,7 +187,7 @@ impl Options {
                 });
             }
             "all_text" => self.all_text = flag()?,
-            "escape_formulas" => self.escape_formulas = flag()?,
+            "escape_formulas" => self.escape_formulas = Some(flag()?),
             _ => self.compression = Some(string()?.to_ascii_lowercase()),
         }
         Ok(())
@@ -156,25 +197,25 @@ impl Options {
         self.quote.unwrap_or(Some(b'"'))
     }
 
+    /// The first line that is not skipped.
+    pub(super) fn first_line(&self) -> u64 {
+        self.skip.unwrap_or(0).saturating_add(1)
+    }
+
+    pub(super) fn escapes_formulas(&self) -> bool {
+        self.escape_formulas != Some(false)
+    }
+
     pub(super) fn has_date_pattern(&self) -> bool {
         self.date_format.is_some() || self.timestamp_format.is_some()
     }
 
     /// The format as given, or else as the file's name suggests. Refuses options that it lacks.
     pub(super) fn format_of(&self, path: &str) -> Result<Format> {
-        let lower = path.to_ascii_lowercase();
-        let extension = lower.trim_end_matches(".gz").rsplit_once('.').map(|(_, last)| last);
-        let by_name = match extension {
-            Some("copy") => Some(Format::Text),
-            Some("text") | None => None,
-            Some(other @ ("xlsx" | "xls" | "ods" | "zip" | "zst" | "bz2" | "xz"))
-                if self.format.is_none() =>
-            {
-                return Err(Error::unsupported(format!(
-                    "{path}: .{other} files are not supported; use CSV, JSON or Parquet"
-                )));
-            }
-            Some(other) => Format::named(other),
+        let by_name = match &*ending(path) {
+            "copy" => Some(Format::Text),
+            "text" => None,
+            other => Format::named(other),
         };
         let format = self.format.or(by_name).unwrap_or(Format::Csv);
         match self.given.iter().find(|option| !format.takes(option)) {
@@ -186,6 +227,13 @@ impl Options {
         }
     }
 
+    /// What is wrong, if `path` is named as a format that Silt lacks and no `FORMAT` is given.
+    pub(super) fn foreign_ending(&self, path: &str) -> Option<String> {
+        let ending = ending(path);
+        let is_foreign = self.format.is_none() && OTHER_ENDINGS.split(' ').any(|e| e == ending);
+        is_foreign.then(|| format!("{path}: .{ending} files are not supported"))
+    }
+
     pub(super) fn check_for_reading(&self) -> Result<()> {
         self.refuse(&WRITING, "writing")?;
         match self.compression.as_deref() {
@@ -194,7 +242,19 @@ impl Options {
         }
     }
 
-    pub(super) fn check_for_writing(&self) -> Result<()> {
+    pub(super) fn check_for_writing(&self, path: &str, format: Format) -> Result<()> {
+        if let Some(problem) = self.foreign_ending(path) {
+            return Err(Error::unsupported(problem).advice("write CSV, JSON, Parquet or .xlsx"));
+        }
+        if format.is_binary() && path.to_ascii_lowercase().ends_with(".gz") {
+            return Err(Error::unsupported(format!("{path}: only text formats can be gzipped")));
+        }
+        if !matches!(format, Format::Csv | Format::Tsv) {
+            self.refuse(&["decimal_separator"], "reading, and for writing CSV")?;
+        }
+        if format == Format::Xlsx {
+            self.refuse(&["null"], "reading a workbook")?;
+        }
         self.refuse(&READING, "reading")
     }
 
@@ -206,6 +266,12 @@ impl Options {
             None => Ok(()),
         }
     }
+}
+
+/// What follows the last dot of `path`, in lower case. A `.gz` does not count.
+fn ending(path: &str) -> String {
+    let lower = path.to_ascii_lowercase();
+    lower.trim_end_matches(".gz").rsplit_once('.').map_or("", |(_, last)| last).to_owned()
 }
 
 fn canonical_name(typed: &str) -> Result<&'static str> {

@@ -98,6 +98,7 @@ impl Session {
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(self, &interrupter)));
         self.state.pipes.forget();
+        self.state.warnings.take();
         self.follow_transaction();
         outcome.unwrap_or_else(|_| {
             self.roll_back();
@@ -128,8 +129,18 @@ impl Session {
                 call.params.len()
             )));
         }
-        let output = prepared.parsed.with_stack(|| execute::statement(self, prepared, call))?;
-        Ok(Output { zone: self.state.settings.zone, ..output })
+        let outcome = prepared.parsed.with_stack(|| execute::statement(self, prepared, call));
+        let warnings = self.state.warnings.take();
+        match outcome {
+            Ok(mut output) => {
+                output.warnings.extend(warnings);
+                Ok(Output { zone: self.state.settings.zone, ..output })
+            }
+            // A warning may hold the cause, as when `sum` cannot take a column that became text.
+            Err(error) => {
+                Err(warnings.iter().fold(error, |e, w| e.advice(format!("note that {w}"))))
+            }
+        }
     }
 
     /// Runs a statement that only reads.

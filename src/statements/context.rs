@@ -17,7 +17,7 @@ use super::settings::Settings;
 use crate::catalog::{Catalog, ObjectId, Table};
 use crate::error::Result;
 use crate::execute::batches::{BatchQuery, Explain, Workers};
-use crate::files::Pipes;
+use crate::files::{Pipes, Warnings};
 use crate::functions::StatementTime;
 use crate::interrupt::Interrupter;
 use crate::plan::query::BoundQuery;
@@ -38,6 +38,8 @@ pub(crate) struct ConnectionState {
     pub clock: StatementTime,
     /// What the running statement has read from pipes, so that a retry gets the same input.
     pub pipes: Pipes,
+    /// What the running statement has to say about the files that it used.
+    pub warnings: Warnings,
     pub compiled: CompiledCache,
 }
 
@@ -49,6 +51,7 @@ impl ConnectionState {
             settings: Settings::default(),
             clock: StatementTime::default(),
             pipes: Pipes::default(),
+            warnings: Warnings::default(),
             compiled: CompiledCache::default(),
         }
     }

@@ -55,9 +55,17 @@ impl Desk {
     /// The output of a script that must succeed, as CSV without headers.
     #[track_caller]
     pub fn csv(&self, db: &str, script: &str) -> String {
+        let Ran { out, err, .. } = self.csv_with_warnings(db, script);
+        assert_eq!(err, "", "{script}");
+        out
+    }
+
+    /// The same for a script that may warn.
+    #[track_caller]
+    pub fn csv_with_warnings(&self, db: &str, script: &str) -> Ran {
         let ran = self.run(&[db, "--format", "csv", "-c", ".headers off", "-f", "-"], script);
-        assert_eq!((ran.status, &*ran.err), (0, ""), "{script}");
-        ran.out
+        assert_eq!(ran.status, 0, "{script}\n{}", ran.err);
+        ran
     }
 }
 

@@ -8,7 +8,7 @@ use siltdb::script::Dialect;
 
 use crate::Setting;
 use crate::failure::{Failure, Origin, Result};
-use crate::output::Output;
+use crate::output::{Formulas, Output};
 use crate::sql::starts_with_any;
 use crate::style::{Style, printable};
 use crate::watch::Watch;
@@ -179,7 +179,16 @@ impl Session {
         let rows = self.connection.query(sql, params)?;
         self.warn(rows.warnings())?;
         if !rows.columns().is_empty() {
-            return self.output.rows(rows, &self.watch);
+            let mut formulas = Formulas::new(&self.connection);
+            self.output.rows(rows, &self.watch, &mut formulas)?;
+            let warning = (formulas.escaped > 0).then(|| {
+                format!(
+                    "{} that a spreadsheet would run got a leading '; \
+                     SET escape_formulas = false leaves text as it is",
+                    crate::output::count(formulas.escaped, "cell")
+                )
+            });
+            return self.warn(warning.as_slice());
         }
         let counts = ["insert", "update", "delete", "replace", "copy", "with"];
         if self.depth == 1

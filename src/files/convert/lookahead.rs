@@ -9,11 +9,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::error::Result;
+use crate::files::cell_file::CellFile;
 use crate::files::columns::Projection;
 use crate::files::spelling::dates::{Order, Spelling, has_date};
 use crate::files::spelling::numbers::{self, DecimalMark};
 use crate::files::text::cells::{CellKind, Chunk, Chunks};
-use crate::files::text_file::TextFile;
 
 /// What a column's first telling value proves, and that value's line.
 #[derive(Clone, Copy, Default)]
@@ -23,7 +23,7 @@ pub(super) struct Evidence {
 }
 
 pub(super) struct Lookahead {
-    file: Arc<TextFile>,
+    file: Arc<CellFile>,
     wanted: Projection,
     progress: Mutex<Progress>,
 }
@@ -36,7 +36,7 @@ struct Progress {
 }
 
 impl Lookahead {
-    pub fn new(file: Arc<TextFile>, wanted: Projection) -> Self {
+    pub fn new(file: Arc<CellFile>, wanted: Projection) -> Self {
         let by_column = vec![Evidence::default(); file.width()];
         Self {
             file,
@@ -71,15 +71,17 @@ impl Lookahead {
     }
 
     fn examine(&self, chunk: &Chunk, by_column: &mut [Evidence]) {
-        for (place, field) in self.wanted.iter() {
-            let Some(place) = *place else { continue };
+        for (origin, field) in self.wanted.iter() {
+            let Some(place) = origin.place() else { continue };
             let evidence = &mut by_column[place];
             let mut cells = (chunk.cells(place).zip(&chunk.lines))
-                .filter(|((_, kind), _)| matches!(kind, CellKind::Free | CellKind::String))
+                .filter(|((_, kind), _)| {
+                    matches!(kind, CellKind::Free | CellKind::String | CellKind::Text)
+                })
                 .map(|((cell, _), line)| (cell.trim(), *line));
             if field.ty.is_number() && evidence.mark.is_none() {
-                evidence.mark =
-                    cells.find_map(|(cell, line)| Some((numbers::proven_mark(cell)?, line)));
+                let mark = |cell| numbers::proven_mark(&numbers::without_currency(cell).0);
+                evidence.mark = cells.find_map(|(cell, line)| Some((mark(cell)?, line)));
             } else if has_date(&field.ty) && evidence.order.is_none() {
                 evidence.order = cells
                     .find_map(|(cell, line)| Some((Spelling::read(cell)?.0.proven_order()?, line)));

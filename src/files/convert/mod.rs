@@ -7,7 +7,7 @@ mod lookahead;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, NullBufferBuilder, PrimitiveArray, StringViewBuilder};
 use arrow::datatypes::{
@@ -16,15 +16,17 @@ use arrow::datatypes::{
 };
 
 use self::lookahead::{Evidence, Lookahead};
+use super::cell_file::{CellFile, Pass};
 use super::columns::{Batch, Projection};
 use super::pipeline::Jobs;
 use super::spelling::dates::{self, Order, Spelling, has_date};
 use super::spelling::numbers::{self, DecimalMark, Locale, Number};
 use super::text::cells::{CellKind, Chunk, shown};
-use super::text_file::TextFile;
 use crate::error::{Error, Result};
-use crate::value::cast::decode_imported_json;
-use crate::value::cast::{Cast, cast_value};
+use crate::value::calendar::Zone;
+use crate::value::cast::{
+    Cast, cast_value, decode_imported_json, has_instants, localize, with_text_for_instants,
+};
 use crate::value::text::json;
 use crate::value::{Field, Type, Value, array};
 
@@ -33,24 +35,28 @@ use crate::value::{Field, Type, Value, array};
 const BARE_NUMERIC: Type = Type::Decimal { precision: 38, scale: 10 };
 
 /// A job for each chunk of the file, which converts the columns that are wanted.
-pub(super) fn batches(file: Arc<TextFile>, wanted: Projection) -> Result<Jobs<Batch>> {
+pub(super) fn batches(file: Arc<CellFile>, wanted: Projection, pass: Pass) -> Result<Jobs<Batch>> {
     let lookahead = Lookahead::new(file.clone(), wanted.clone());
-    file.clone().jobs(move |chunk| {
+    let currencies = vec![OnceLock::new(); file.width()];
+    file.clone().jobs(pass, move |chunk| {
         file.check_unclaimed(&chunk)?;
         Batch::build(chunk.lines.len(), &wanted, |place, field| {
             let (file, lookahead, chunk) = (&*file, &lookahead, &chunk);
-            Column { file, lookahead, chunk, place, field, evidence: OnceCell::new() }.to_array()
+            let (currency, evidence) = (&currencies[place], OnceCell::new());
+            Column { file, lookahead, chunk, place, field, currency, evidence }.to_array()
         })
     })
 }
 
 /// The cells at one place in a chunk, on their way to being values of `field`.
 struct Column<'a> {
-    file: &'a TextFile,
+    file: &'a CellFile,
     lookahead: &'a Lookahead,
     chunk: &'a Chunk,
     place: usize,
     field: &'a Field,
+    /// The currency sign of the whole column, once a cell has had one.
+    currency: &'a OnceLock<char>,
     evidence: OnceCell<Result<Evidence>>,
 }
 
@@ -109,8 +115,12 @@ impl Column<'_> {
                     _ => None,
                 }),
             Type::Timestamp | Type::TimestampTz if !self.file.options().has_date_pattern() => {
+                let needs_no_zone = self.zone().is_none();
                 self.primitive::<TimestampMicrosecondType>(
-                    |cell| dates::simple_time(cell).map(|(micros, _)| micros),
+                    |cell| {
+                        let (micros, is_utc) = dates::simple_time(cell)?;
+                        (is_utc || needs_no_zone).then_some(micros)
+                    },
                     |value| match value {
                         Value::Timestamp(micros) | Value::TimestampTz(micros) => Some(micros),
                         _ => None,
@@ -174,6 +184,15 @@ impl Column<'_> {
         }
     }
 
+    /// The zone of the times that state none, if this column has instants and it is not UTC.
+    fn zone(&self) -> Option<Zone> {
+        self.file.options().zone.filter(|_| has_instants(&self.field.ty))
+    }
+
+    fn cast(&self, value: Value) -> Result<Value> {
+        cast_value(localize(value, &self.field.ty, self.zone())?, &self.field.ty, Cast::Assignment)
+    }
+
     fn evidence(&self) -> Result<Evidence> {
         self.evidence.get_or_init(|| self.lookahead.evidence(self.place)).clone()
     }
@@ -205,16 +224,19 @@ impl Column<'_> {
             {
                 return Ok(Value::Boolean(cell == "true"));
             }
+            CellKind::Nested if self.zone().is_some() => {
+                return self.cast(decode_imported_json(cell, &with_text_for_instants(ty))?);
+            }
             CellKind::Nested => return decode_imported_json(cell, ty),
             CellKind::String if ty.is_json() => Cow::Owned(json::quote(cell)),
-            CellKind::Exact if ty.is_integer() => whole_number(cell.into()),
+            CellKind::Exact | CellKind::Float if ty.is_integer() => whole_number(cell.into()),
             CellKind::Exact if *ty == BARE_NUMERIC && has_more_places(cell, 10) => {
                 return Err(Error::invalid(format!(
                     "{} has more than the 10 places of {ty}; declare a type that holds it",
                     shown(cell)
                 )));
             }
-            CellKind::Exact => cell.into(),
+            CellKind::Exact | CellKind::Float => cell.into(),
             _ if ty.is_text() || (kind == CellKind::String && *ty == Type::Bytes) => cell.into(),
             _ if cell.trim().is_empty() => return Ok(Value::Null),
             _ if ty.is_integer() => whole_number(self.number(cell.trim())?),
@@ -223,14 +245,30 @@ impl Column<'_> {
             _ => cell.into(),
         };
         let respelled = spelled != cell.trim() && spelled != cell;
-        cast_value(Value::Text(spelled.into_owned()), ty, Cast::Assignment).map_err(|error| {
+        self.cast(Value::Text(spelled.into_owned())).map_err(|error| {
             let names_value = !respelled && error.to_string().contains(cell.trim());
             if names_value { error } else { error.context(shown(cell)) }
         })
     }
 
-    /// `cell` as SQL spells numbers. What is no number is left for the cast to refuse.
+    /// `cell` as SQL spells numbers, without its currency sign.
     fn number<'c>(&self, cell: &'c str) -> Result<Cow<'c, str>> {
+        let (amount, Some(sign)) = numbers::without_currency(cell) else {
+            return self.plain_number(cell, self.file.locale());
+        };
+        let usual = *self.currency.get_or_init(|| sign);
+        if sign != usual {
+            let cell = shown(cell);
+            return Err(Error::invalid(format!(
+                "{cell} is in {sign}, but other cells are in {usual}"
+            )));
+        }
+        // Few currencies have thousandths, so `1.234 €` cannot be taken at its word.
+        Ok(self.plain_number(&amount, Locale::MaybeDecimalComma)?.into_owned().into())
+    }
+
+    /// What is no number is left for the cast to refuse.
+    fn plain_number<'c>(&self, cell: &'c str, locale: Locale) -> Result<Cow<'c, str>> {
         let read = |mark| Number::read(cell, mark).map(|number| Cow::Owned(number.plain()));
         if !numbers::has_mark(cell)
             || read(DecimalMark::Point).or_else(|| read(DecimalMark::Comma)).is_none()
@@ -241,7 +279,7 @@ impl Column<'_> {
             Some(mark) => (Some(mark), None),
             None => self.evidence()?.mark.unzip(),
         };
-        let Some(mark) = mark.or(numbers::presumed_mark(cell, self.file.locale())) else {
+        let Some(mark) = mark.or(numbers::presumed_mark(cell, locale)) else {
             return Err(Error::invalid(format!(
                 "{} could have thousands or a fraction, and no other value in the column says \
                  which; give DECIMAL_SEPARATOR '.' or ','",

@@ -1,23 +1,23 @@
-//! What the top of a CSV file says: its delimiter, its header, and where the data starts.
+//! What the top of a CSV file or a sheet says: its titles, its header, and where the data starts.
 //!
-//! The first rows are cut with each usual delimiter in turn. The best reading names most of the
-//! table's columns, has rows of one width, and needs the fewest titles above it.
+//! The header is the row that names most of the table's columns. With no names to go by, it is the
+//! first row, unless a fuller row further down is plainly one; then those above it are titles. No
+//! row is skipped without a warning, and neither is a possible header read as data.
 
 use super::profile::looks_typed;
 use crate::catalog::MAX_COLUMNS;
 use crate::error::{Error, Result};
+use crate::files::Options;
 use crate::files::columns::column_named;
-use crate::files::text::csv::{CsvDialect, Scanner};
-use crate::files::text::window::TextWindow;
-use crate::files::{Format, Options};
+use crate::files::text::cells::{Locator, Row};
 use crate::value::Field;
 
-const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
-const SAMPLE_ROWS: usize = 200;
+/// How many filled rows from the top are looked at.
+pub(crate) const SAMPLE_ROWS: usize = 200;
+const MAX_NAME_BYTES: usize = 4096;
 
 #[derive(Clone)]
 pub(crate) struct Layout {
-    pub dialect: CsvDialect,
     /// The header's cells, trimmed.
     pub header: Option<Vec<String>>,
     /// Cells in every row. Zero if the file has no rows.
@@ -27,219 +27,211 @@ pub(crate) struct Layout {
     pub data_line: u64,
 }
 
-struct Row {
-    line: u64,
-    next_line: u64,
-    cells: Vec<String>,
-    /// Whether all its delimiters have a space after them. `None` if no cell tells.
-    padded: Option<bool>,
+/// The first filled rows of a file, parted into titles and the table below them.
+pub(crate) struct Top {
+    pub titles: Vec<Row>,
+    /// From the header or the first data row on.
+    pub rows: Vec<Row>,
+    pub has_header: bool,
 }
 
-impl Row {
-    fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !cell.is_empty()).count()
-    }
-}
-
-/// The top of the file as one delimiter cuts it.
-struct Reading {
-    dialect: CsvDialect,
-    /// From the header or first data row on, without blank rows.
-    rows: Vec<Row>,
-    titles: usize,
-    /// Whether a quote was out of place, which ended the rows.
-    is_broken: bool,
-    has_header: bool,
-}
-
-pub(crate) fn detect(
-    mut text: TextWindow,
-    format: Format,
-    options: &Options,
-    table: Option<&[Field]>,
-) -> Result<Layout> {
-    text.skip_to(options.skip.saturating_add(1))?;
-    let usual = options.delimiter.unwrap_or(if format == Format::Tsv { b'\t' } else { b',' });
-    let reading = loop {
-        text.read_more()?;
-        let read =
-            |delimiter| Reading::new(&text, CsvDialect::new(delimiter, options), options, table);
-        let reading = match options.delimiter {
-            Some(delimiter) => read(delimiter),
-            None => {
-                let readings = DELIMITERS.into_iter().map(read).collect();
-                choose(readings, usual, table).unwrap_or_else(|| read(usual))
-            }
+impl Top {
+    pub fn new(mut rows: Vec<Row>, options: &Options, table: Option<&[Field]>) -> Self {
+        let first = match (options.header, table) {
+            (Some(false), _) => 0,
+            (Some(true), _) if options.skip.is_some() => 0,
+            (None, Some(table)) => header_by_names(&rows, table).unwrap_or(0),
+            _ => table
+                .and_then(|table| header_by_names(&rows, table))
+                .unwrap_or_else(|| header_by_shape(&rows)),
         };
-        if text.at_end || reading.rows.len() > 1 || text.window.len() > 16 << 20 {
-            break reading;
-        }
-    };
-
-    let Reading { dialect, rows, has_header, .. } = reading;
-    let Some(first) = rows.into_iter().next() else {
-        // Either the file is blank or its first row is broken. Reading it tells which.
-        let line = text.line;
-        return Ok(Layout { dialect, header: None, width: 0, first_line: line, data_line: line });
-    };
-    let width = first.cells.len();
-    if width > MAX_COLUMNS {
-        let problem = format!("{width} columns are more than the limit of {MAX_COLUMNS}");
-        return Err(text.place(first.line, Error::limit(problem)));
+        let titles = rows.drain(..first).collect();
+        let has_header = options.header.unwrap_or_else(|| match table {
+            Some(table) => rows.first().is_some_and(|row| named(row, table) > 0),
+            None => looks_like_header(&rows),
+        });
+        Self { titles, rows, has_header }
     }
-    if options.encoding.is_none() && first.cells.iter().any(|cell| cell.contains('\0')) {
-        let problem = "the row holds zero bytes; give the file's FORMAT, or ENCODING 'utf-16le'";
-        return Err(text.place(first.line, Error::invalid(problem)));
-    }
-    Ok(Layout {
-        dialect,
-        width,
-        first_line: first.line,
-        data_line: if has_header { first.next_line } else { first.line },
-        header: has_header.then_some(first.cells),
-    })
-}
 
-impl Reading {
-    fn new(
-        text: &TextWindow,
-        dialect: CsvDialect,
+    /// Whether nothing sets the titles apart but that they have fewer cells: no gap, no names of
+    /// the table's columns, and no numbers or dates below the header.
+    pub fn has_only_narrow_titles(&self, table: Option<&[Field]>) -> bool {
+        let (Some(title), Some(header)) = (self.titles.last(), self.rows.first()) else {
+            return false;
+        };
+        self.titles.iter().all(|title| title.cells.len() == 1)
+            && !header.is_apart_from(title)
+            && !has_words_over_values(&self.rows)
+            && table.is_none_or(|table| named(header, table) == 0)
+    }
+
+    /// Settles the layout, and warns of what is doubtful in it.
+    pub fn layout(
+        self,
+        locator: &Locator,
         options: &Options,
         table: Option<&[Field]>,
-    ) -> Self {
-        let (mut rows, is_broken) = sample(text, dialect);
-        let is_header = |rows: &[Row]| {
-            options.header.unwrap_or_else(|| match table {
-                Some(table) => rows.first().is_some_and(|row| named(row, table) > 0),
-                None => looks_like_header(rows),
-            })
+    ) -> Result<Layout> {
+        let start = options.first_line();
+        let Some(first) = self.rows.first() else {
+            // The file is blank, or its first row is broken, or it has one column of nulls.
+            let is_one_column =
+                options.header == Some(false) && table.is_some_and(|t| t.len() == 1);
+            let width = is_one_column.into();
+            return Ok(Layout { header: None, width, first_line: start, data_line: start });
         };
-        // Rows of one filled cell are titles only above a header. Elsewhere they are data.
-        let wide = rows.iter().position(|row| row.filled() > 1).unwrap_or(0);
-        let names_more = |table| rows.get(wide).is_some_and(|row| named(row, table) > 0);
-        let top_is_header = table.is_some_and(|table| {
-            rows.first().is_some_and(|row| named(row, table) > 0) && !names_more(table)
-        });
-        let are_titles = !top_is_header
-            && is_header(&rows[wide..])
-            && (table.is_some_and(names_more) || are_above_a_table(&rows, wide));
-        let titles = if are_titles { wide } else { 0 };
-        rows.drain(..titles);
-        let has_header = is_header(&rows);
-        // Only a header shows that the spaces are layout. In data alone they may be the values'.
-        let is_padded = has_header
-            && !b" \t".contains(&dialect.delimiter)
-            && rows.first().is_some_and(|header| header.padded == Some(true));
-        if is_padded && !dialect.padded {
-            let padded = Self::new(text, dialect.with_padding(), options, table);
-            if padded.rows.iter().all(|row| row.padded != Some(false)) {
-                return padded;
-            }
+        self.check(first).map_err(|error| error.context(locator.at(first.line)))?;
+        if let Some(doubt) = self.doubt(first, locator, options, table) {
+            options.warnings.add(format!("{}: {doubt}", locator.at(first.line)));
         }
-        Self { dialect, has_header, rows, titles, is_broken }
+        let mut names = first.cells.clone();
+        if let Some(row) = self.rows.get(1).filter(|row| self.has_header && row.lines_up(first)) {
+            // If a delimiter ends the rows but not the header, they have a column with no name.
+            names.resize(row.cells.len(), String::new());
+        }
+        let data_line = match self.has_header {
+            true => first.next_line,
+            // In one column, the blank lines above the first value are nulls.
+            false if self.titles.is_empty() => start,
+            false => first.line,
+        };
+        let (width, header) = (names.len(), self.has_header.then_some(names));
+        Ok(Layout { header, width, first_line: first.line, data_line })
     }
 
-    /// How well the delimiter fits, or `None` if it does not cut the first row at all.
-    fn fit(&self, table: Option<&[Field]>) -> Option<impl Ord + Copy + use<>> {
-        let first = self.rows.first().filter(|row| row.cells.len() > 1)?;
-        let names = table.filter(|_| self.has_header).map_or(0, |table| named(first, table));
-        let suits_table = table.is_some_and(|table| table.len() == first.cells.len());
-        // A wrong delimiter may see more rows, since it cuts those that have a line break in quotes.
-        let even = even_rows(&self.rows);
-        let is_flawless = even > 1 && even == self.rows.len() && !self.is_broken;
-        let evenness = if is_flawless { usize::MAX } else { even };
-        Some((names, evenness, std::cmp::Reverse(self.titles), suits_table))
+    fn check(&self, first: &Row) -> Result<()> {
+        let width = first.cells.len();
+        if width > MAX_COLUMNS {
+            let problem = format!("{width} columns are more than the limit of {MAX_COLUMNS}");
+            return Err(Error::limit(problem));
+        }
+        if self.has_header && first.cells.iter().any(|name| name.len() > MAX_NAME_BYTES) {
+            return Err(Error::limit(format!(
+                "a column's name is longer than the limit of {MAX_NAME_BYTES} bytes; \
+                 if the row is data, give HEADER false"
+            )));
+        }
+        if !stands_out(&self.titles, first) {
+            return Err(Error::invalid(format!(
+                "this row names the columns, but those above it look like data; \
+                 give SKIP {} to drop them",
+                first.line - 1
+            )));
+        }
+        Ok(())
     }
 
-    /// Decides between delimiters that fit equally well, as `,` and `;` do in `1,5;2`. A wrong one
-    /// leaves the right one inside cells, and finds fewer numbers and dates.
-    fn tidiness(&self) -> impl Ord + use<> {
-        // A comma with a space after it is more likely prose than a delimiter.
-        let holds_delimiter =
-            |cell: &str| cell.replace(", ", "").bytes().any(|byte| DELIMITERS.contains(&byte));
-        let (mut uncut, mut typed) = (0_usize, 0_usize);
-        for cell in self.rows.iter().flat_map(|row| &row.cells) {
-            if looks_typed(cell) {
-                typed += 1;
-            } else if holds_delimiter(cell) {
-                uncut += 1;
-            }
+    fn doubt(
+        &self,
+        first: &Row,
+        locator: &Locator,
+        options: &Options,
+        table: Option<&[Field]>,
+    ) -> Option<String> {
+        if let (Some(top), Some(last)) = (self.titles.first(), self.titles.last()) {
+            let titles = locator.range(top.line, last.next_line - 1);
+            let one_column = match self.has_only_narrow_titles(table) {
+                true => ", or, for a file of one column, a DELIMITER that it does not hold",
+                false => "",
+            };
+            return Some(format!(
+                "the table starts here, so {titles} above it {} skipped; \
+                 to choose its first row, give SKIP and HEADER{one_column}",
+                if top.line + 1 == last.next_line { "is" } else { "are" }
+            ));
         }
-        (std::cmp::Reverse(uncut), typed, self.rows.first().map(|row| row.cells.len()))
+        let may_be_names = first.cells.first().is_some_and(|cell| is_name(cell));
+        (!self.has_header && options.header.is_none() && may_be_names).then(|| {
+            let reason = match table {
+                Some(_) => "it names none of the table's columns",
+                None => "it has numbers or dates where the rows below do",
+            };
+            format!(
+                "this row is read as data, since {reason}; \
+                 give HEADER if it holds names, or else HEADER false"
+            )
+        })
     }
 }
 
-/// The reading that fits best. Of those that are equal in all else, the one with the `usual`
-/// delimiter wins, and then the first.
-fn choose(readings: Vec<Reading>, usual: u8, table: Option<&[Field]>) -> Option<Reading> {
-    let fitting = readings.into_iter().filter_map(|reading| Some((reading.fit(table)?, reading)));
-    let best = fitting.rev().max_by_key(|(fit, reading)| {
-        (*fit, reading.tidiness(), reading.dialect.delimiter == usual)
-    });
-    best.map(|(_, reading)| reading)
-}
-
-/// The first rows that are not blank. Also says whether broken quoting ended them.
-fn sample(text: &TextWindow, dialect: CsvDialect) -> (Vec<Row>, bool) {
-    let mut scanner = Scanner::new(&text.window[..text.whole_lines()], dialect, text.line);
-    let (mut rows, mut spans) = (Vec::new(), Vec::new());
-    while rows.len() < SAMPLE_ROWS {
-        let line = scanner.line;
-        match scanner.next_row(&mut spans) {
-            Ok(true) => {}
-            ended => return (rows, ended.is_err()),
-        }
-        if spans.iter().any(|span| scanner.is_filled(*span)) {
-            let cells = spans.iter().map(|span| scanner.content(*span).trim().to_owned());
-            rows.push(Row {
-                line,
-                next_line: scanner.line,
-                cells: cells.collect(),
-                padded: spans[1..].iter().filter_map(|span| scanner.is_padded(*span)).min(),
-            });
-        }
-    }
-    (rows, false)
-}
-
-fn named(row: &Row, table: &[Field]) -> usize {
+/// How many of the table's columns `row` names.
+pub(super) fn named(row: &Row, table: &[Field]) -> usize {
     let names = row.cells.iter().take(MAX_COLUMNS).filter(|cell| !cell.is_empty());
     names.filter(|name| column_named(name, table).is_some()).count()
 }
 
-/// How many rows are as wide as the first.
-fn even_rows(rows: &[Row]) -> usize {
-    let width = rows.first().map(|row| row.cells.len());
-    rows.iter().filter(|row| Some(row.cells.len()) == width).count()
+/// How many rows line up with the first.
+pub(super) fn even_rows(rows: &[Row]) -> usize {
+    rows.iter().filter(|row| row.lines_up(&rows[0])).count()
 }
 
-/// Whether the first `titles` rows stand above a table with a header. Stray delimiters in a
-/// one-column file, or empty cells in its first rows, must not turn data into titles.
-fn are_above_a_table(rows: &[Row], titles: usize) -> bool {
-    let (above, table) = rows.split_at(titles);
-    let is_even = even_rows(table) > 1 && even_rows(table) * 2 > table.len();
-    let stands_out = || {
-        table.len() > above.len()
-            || above.last().is_some_and(|last| last.next_line < table[0].line)
-            || table[1].cells.iter().any(|cell| looks_typed(cell))
-    };
-    is_even && looks_like_header(table) && stands_out()
+/// The first of the rows that name most of the table's columns. One name further down may be a
+/// value by chance, so that row must also look like a header.
+fn header_by_names(rows: &[Row], table: &[Field]) -> Option<usize> {
+    let counts = rows.iter().map(|row| named(row, table)).enumerate();
+    let (at, count) = counts.rev().max_by_key(|(_, count)| *count)?;
+    let is_likely =
+        || stands_out(&rows[..at], &rows[at]) && rows[at].cells.iter().all(|c| is_name(c));
+    (count > 1 || (count == 1 && (at == 0 || is_likely()))).then_some(at)
+}
+
+/// The last row that is fuller than all above it, heads rows of its own width, and either has words
+/// over numbers or dates, or has names below a gap, or has words below rows of one cell.
+fn header_by_shape(rows: &[Row]) -> usize {
+    let (mut header, mut fullest) = (0, rows.first().map_or(0, fullness));
+    for (at, row) in rows.iter().enumerate().skip(1) {
+        if fullness(row) <= fullest {
+            continue;
+        }
+        fullest = fullness(row);
+        let (above, table) = rows.split_at(at);
+        let is_header = has_words_over_values(table)
+            || (row.is_apart_from(&above[at - 1]) && row.cells.iter().all(|cell| is_name(cell)))
+            || (above.iter().all(|title| title.filled() == 1)
+                && table.len() > 1
+                && !row.cells.iter().any(|cell| looks_typed(cell)));
+        if is_header && even_rows(table) * 2 > table.len() {
+            header = at;
+        }
+    }
+    header
+}
+
+/// A row's filled cells. The first always counts, since a data frame's index has no name.
+fn fullness(row: &Row) -> usize {
+    1 + row.cells.iter().skip(1).filter(|cell| !cell.is_empty()).count()
+}
+
+/// Whether `header` is below a gap, or fuller than each of the `titles`.
+fn stands_out(titles: &[Row], header: &Row) -> bool {
+    titles.last().is_some_and(|last| header.is_apart_from(last))
+        || titles.iter().all(|title| title.filled() < header.filled())
+}
+
+/// Whether a column may well be called so: by a word, by a year, or by nothing.
+fn is_name(cell: &str) -> bool {
+    !looks_typed(cell) || cell.parse().is_ok_and(|year: u16| (1800..2200).contains(&year))
+}
+
+/// For each filled cell of the first row, whether it is a number or a date, and how the count of
+/// those below it compares to that of the words.
+fn columns(rows: &[Row]) -> impl Iterator<Item = (bool, std::cmp::Ordering)> {
+    let cells = rows.first().into_iter().flat_map(|first| first.cells.iter().enumerate());
+    cells.filter(|(_, cell)| !cell.is_empty()).map(|(place, cell)| {
+        let below = rows[1..].iter().filter_map(|row| row.cells.get(place));
+        let below = below.filter(|value| !value.is_empty());
+        let typed = below.clone().filter(|value| looks_typed(value)).count();
+        (looks_typed(cell), typed.cmp(&(below.count() - typed)))
+    })
+}
+
+fn has_words_over_values(rows: &[Row]) -> bool {
+    columns(rows).any(|(is_typed, below)| !is_typed && below.is_gt())
 }
 
 /// With no table to go by, the first row is a header unless it has numbers or dates wherever the
 /// rows below have them.
 fn looks_like_header(rows: &[Row]) -> bool {
-    let Some((first, below)) = rows.split_first() else { return false };
-    let mut looks_like_data = false;
-    for (place, cell) in first.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
-        let values = below.iter().filter_map(|row| row.cells.get(place));
-        let values: Vec<_> = values.filter(|value| !value.is_empty()).collect();
-        let typed = values.iter().filter(|value| looks_typed(value)).count();
-        if looks_typed(cell) {
-            looks_like_data |= typed * 2 >= values.len();
-        } else if typed * 2 > values.len() {
-            return true;
-        }
-    }
-    !looks_like_data
+    let is_like_data = || columns(rows).any(|(is_typed, below)| is_typed && below.is_ge());
+    !rows.is_empty() && (has_words_over_values(rows) || !is_like_data())
 }

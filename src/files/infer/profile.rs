@@ -46,6 +46,10 @@ const OPEN_ORDER: u32 = 1 << 16;
 /// Digits in groups that might as well be a telephone number or an address.
 const ODD_GROUPS: u32 = 1 << 17;
 const FRACTION: u32 = 1 << 18;
+/// Digits on both sides of an `E` and nothing else, as in `1E3`, which may as well be a code.
+const BARE_EXPONENT: u32 = 1 << 19;
+/// A float that no code looks like: `1.5e3`, `1e-3` or `NaN`.
+const PLAIN_FLOAT: u32 = 1 << 20;
 
 /// The most digits seen on each side of the mark, and in one value.
 #[derive(Clone, Copy, Default)]
@@ -92,11 +96,15 @@ impl ColumnProfile {
                 CellKind::Null => 0,
                 CellKind::Nested => NESTED,
                 _ if options.all_text || profile.seen & TEXT != 0 => TEXT,
+                CellKind::Text => TEXT,
                 CellKind::String => date_or_time(cell, options).unwrap_or(TEXT),
                 _ if trimmed.is_empty() => 0,
                 _ if is_any(trimmed, &["true", "false"]) => BOOLEAN,
-                CellKind::Exact => {
-                    profile.number(cell, Some(DecimalMark::Point), Locale::Unknown).unwrap_or(TEXT)
+                CellKind::Exact | CellKind::Float => {
+                    let number = profile.number(cell, Some(DecimalMark::Point), Locale::Unknown);
+                    let facts = PLAIN_FLOAT | flag(kind == CellKind::Float, FLOAT);
+                    let number = number.map(|number| number | facts);
+                    number.or_else(|| date_or_time(cell, options)).unwrap_or(TEXT)
                 }
                 CellKind::Free => {
                     let has_pattern = options.date_format.is_some();
@@ -139,21 +147,20 @@ impl ColumnProfile {
 
     fn number(&mut self, cell: &str, given: Option<DecimalMark>, locale: Locale) -> Option<u32> {
         if is_any(cell, &["nan", "infinity", "-infinity", "inf", "-inf"]) {
-            return Some(NUMBER | FLOAT);
+            return Some(NUMBER | FLOAT | PLAIN_FLOAT);
         }
         let read = |mark| Number::read(cell, mark).filter(|_| given.is_none_or(|g| g == mark));
         let (point, comma) = (read(DecimalMark::Point), read(DecimalMark::Comma));
         let number = point.or(comma)?;
-        let is_code =
-            cell.starts_with('+') || (number.whole.len() > 1 && number.whole.starts_with('0'));
-        if is_code || cell.ends_with(['.', ',']) {
+        if has_code_digits(cell, &number) {
             return None;
         }
         let mut facts = NUMBER | FINITE;
         if !number.exponent.is_empty() {
             // Out of a double's range it is more likely a hash, such as `12e4567`.
             parse_text(&number.plain(), &Type::Double).ok()?;
-            facts |= FLOAT;
+            let is_bare = cell.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            facts |= FLOAT | if is_bare { BARE_EXPONENT } else { PLAIN_FLOAT };
         }
         let open = numbers::has_mark(cell) && numbers::presumed_mark(cell, locale).is_none();
         let usual = |c: char| {
@@ -175,35 +182,76 @@ impl ColumnProfile {
         self.with_comma.widen(other.with_comma);
     }
 
-    pub fn infer(&self) -> InferredType {
+    /// Whether some cell can be nothing but text.
+    pub fn has_text(&self) -> bool {
+        self.seen & TEXT != 0
+    }
+
+    /// If the column holds values that do not agree on one reading, why, and what settles it.
+    pub fn ambiguity(&self) -> Option<&'static str> {
         let has = |facts: u32| self.seen & facts == facts;
         let unsettled = |one: u32, other: u32, open: u32| {
             has(one | other) || (has(open) && !has(one) && !has(other))
         };
+        match self.seen & SORTS {
+            NUMBER if unsettled(NOT_POINT, NOT_COMMA, OPEN_MARK) => {
+                Some("its numbers do not settle their decimal mark; give DECIMAL_SEPARATOR")
+            }
+            NUMBER if has(BARE_EXPONENT) && !has(PLAIN_FLOAT) && !has(FRACTION) => {
+                Some("a value such as 1E3 may be a code; cast it to DOUBLE if it is a number")
+            }
+            DATE if unsettled(NOT_DAY_FIRST, NOT_MONTH_FIRST, OPEN_ORDER) => {
+                Some("its dates do not settle the order of day and month; give DATEFORMAT")
+            }
+            sorts if sorts.count_ones() > 1 && sorts & (TEXT | NESTED) == 0 => {
+                Some("it has more than one of numbers, dates, times and booleans")
+            }
+            _ => None,
+        }
+    }
+
+    pub fn infer(&self) -> InferredType {
+        let has = |facts: u32| self.seen & facts == facts;
         InferredType(match self.seen & SORTS {
             0 => Sort::Empty,
+            _ if self.ambiguity().is_some() => Sort::Cells(Type::Text),
             sorts if sorts & NESTED != 0 => Sort::Cells(Type::Json),
             BOOLEAN => Sort::Cells(Type::Boolean),
             TIME => Sort::Cells(Type::Time),
-            NUMBER
-                if has(FINITE)
-                    && !unsettled(NOT_POINT, NOT_COMMA, OPEN_MARK)
-                    && (has(FRACTION) || !has(ODD_GROUPS)) =>
-            {
+            NUMBER if has(FINITE) && (has(FRACTION) || !has(ODD_GROUPS)) => {
                 let digits = if has(NOT_POINT) { self.with_comma } else { self.with_point };
                 Sort::Number { digits, float: has(FLOAT) }
             }
-            DATE if !unsettled(NOT_DAY_FIRST, NOT_MONTH_FIRST, OPEN_ORDER) => {
-                Sort::Cells(match (has(TIME_OF_DAY), has(ZONE), has(NO_ZONE)) {
-                    (false, ..) => Type::Date,
-                    (true, false, _) => Type::Timestamp,
-                    (true, true, false) => Type::TimestampTz,
-                    (true, true, true) => Type::Text,
-                })
-            }
+            DATE => Sort::Cells(match (has(TIME_OF_DAY), has(ZONE), has(NO_ZONE)) {
+                (false, ..) => Type::Date,
+                (true, false, _) => Type::Timestamp,
+                (true, true, false) => Type::TimestampTz,
+                (true, true, true) => Type::Text,
+            }),
             _ => Sort::Cells(Type::Text),
         })
     }
+}
+
+/// Whether `cell`, which reads as `number`, has a sign or a zero that a number would lose.
+fn has_code_digits(cell: &str, number: &Number) -> bool {
+    cell.starts_with('+')
+        || cell.ends_with(['.', ','])
+        || (number.whole.len() > 1 && number.whole.starts_with('0'))
+}
+
+/// Whether `cell` is digits that are no number, as `007` and `+4930123` are.
+pub(super) fn is_code(cell: &str) -> bool {
+    Number::read(cell, DecimalMark::Point).is_some_and(|number| has_code_digits(cell, &number))
+}
+
+/// Whether `cell` is a number, a boolean, a date or a time.
+pub(super) fn is_value(cell: &str, options: &Options) -> bool {
+    let is_number = |mark| Number::read(cell, mark).is_some();
+    is_number(DecimalMark::Point)
+        || is_number(DecimalMark::Comma)
+        || is_any(cell, &["true", "false", "nan"])
+        || date_or_time(cell, options).is_some()
 }
 
 fn flag(holds: bool, fact: u32) -> u32 {
@@ -289,6 +337,17 @@ enum Sort {
 impl InferredType {
     pub fn declared(ty: Type) -> Self {
         Self(Sort::Declared(ty))
+    }
+
+    /// The type of the value in a folder's name, which a program wrote.
+    pub fn of_folder(value: Option<&str>) -> Self {
+        let is_integer = |text: &str| text.parse().is_ok_and(|n: i64| n.to_string() == text);
+        Self(match value {
+            None => Sort::Empty,
+            Some(text) if is_integer(text) => Sort::Cells(Type::BigInt),
+            Some(text) if dates::simple(text).is_some() => Sort::Cells(Type::Date),
+            Some(_) => Sort::Cells(Type::Text),
+        })
     }
 
     pub fn is_empty(&self) -> bool {

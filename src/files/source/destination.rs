@@ -37,6 +37,10 @@ impl Destination {
         Ok((Self { name: name.to_owned(), target }, file))
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn publish(self) -> Result<()> {
         let failed = |error| Error::io("write", &self.name, error);
         match self.target {

@@ -5,6 +5,7 @@
 
 mod atomic_file;
 pub(super) mod destination;
+pub(super) mod folders;
 pub(super) mod input;
 mod objects;
 mod pattern;

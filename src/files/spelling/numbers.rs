@@ -1,5 +1,7 @@
 //! Numbers as people write them: `1234.5`, `1,234.50`, `1.234,50`, `1 234,5`.
 
+use std::borrow::Cow;
+
 /// The character before a number's fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DecimalMark {
@@ -72,6 +74,21 @@ fn is_grouped(whole: &str, separator: char) -> bool {
         && !first.starts_with('0')
         && all_digits(first)
         && groups.all(|group| group.len() == 3 && all_digits(group))
+}
+
+/// `text` without the currency sign at its start or its end, and that sign.
+pub(crate) fn without_currency(text: &str) -> (Cow<'_, str>, Option<char>) {
+    let is_sign = |c: &char| matches!(c, '$' | '£' | '¥' | '฿' | '\u{20a0}'..='\u{20cf}' | '￥');
+    let unsigned = text.strip_prefix(['-', '−']).unwrap_or(text);
+    if let Some(sign) = unsigned.chars().next().filter(is_sign) {
+        let minus = &text[..text.len() - unsigned.len()];
+        let number = unsigned[sign.len_utf8()..].trim_start();
+        return (format!("{minus}{number}").into(), Some(sign));
+    }
+    match text.chars().next_back().filter(is_sign) {
+        Some(sign) => (text[..text.len() - sign.len_utf8()].trim_end().into(), Some(sign)),
+        None => (text.into(), None),
+    }
 }
 
 /// Whether the way `text` reads depends on the decimal mark.

@@ -5,7 +5,8 @@
 
 use std::borrow::Cow;
 
-use super::cells::{Cell, CellKind, Chunk, Chunks};
+use super::cells::{Cell, CellKind, Chunk, Chunks, MAX_CELLS};
+use super::formulas;
 use super::window::{TextWindow, after_line_end, line_breaks};
 use crate::error::{Error, Result};
 use crate::files::Options;
@@ -28,6 +29,13 @@ impl CsvDialect {
 
     pub fn with_padding(self) -> Self {
         Self { padded: true, ..self }
+    }
+
+    /// Whether a line holds more than spaces, delimiters and quotes.
+    pub fn is_filled(self, line: &str) -> bool {
+        let is_layout =
+            |b: u8| b.is_ascii_whitespace() || b == self.delimiter || Some(b) == self.quote;
+        !line.bytes().all(is_layout)
     }
 }
 
@@ -85,6 +93,9 @@ impl<'a> Scanner<'a> {
                 self.at = after_line_end(bytes, at);
                 self.line += lines;
                 return Ok(true);
+            }
+            if row.len() == MAX_CELLS {
+                return Err(Error::limit(format!("the row has more than {MAX_CELLS} cells")));
             }
             at += 1;
             while self.dialect.padded && bytes.get(at) == Some(&b' ') {
@@ -167,13 +178,19 @@ pub(crate) struct CsvChunks {
     pub null: Option<String>,
     /// For each cell of a row, whether it is read as text.
     pub is_text: Vec<bool>,
+    /// The line at which the footer starts.
+    pub end_line: u64,
+    pub unescapes_formulas: bool,
 }
 
 impl CsvChunks {
     /// Whether a row says nothing. `""` is a value in a text column, but a row that has it in
-    /// other columns too comes from a program that quotes everything.
+    /// other columns too comes from a program that quotes everything. In a file of one column, an
+    /// empty line is a null.
     fn is_blank(&self, scanner: &Scanner, row: &[CellRange]) -> bool {
-        if row.iter().any(|span| scanner.is_filled(*span)) {
+        if (row.len(), self.is_text.len()) == (1, 1)
+            || row.iter().any(|span| scanner.is_filled(*span))
+        {
             return false;
         }
         let mut quoted = row.iter().zip(&self.is_text).filter(|(span, _)| span.quoted).peekable();
@@ -187,7 +204,13 @@ impl CsvChunks {
         let mut chunk = Chunk::new(width);
         let mut unescaped = Vec::new();
         let mut row = Vec::with_capacity(width);
-        loop {
+        if window.is_empty() {
+            // A line that has no end yet may have too many cells already.
+            let start =
+                Scanner::new(&self.text.window, self.dialect, self.text.line).next_row(&mut row);
+            start.map_err(|error| self.text.place(self.text.line, error))?;
+        }
+        while scanner.line < self.end_line && !chunk.is_full() {
             let line = scanner.line;
             if !scanner.next_row(&mut row).map_err(|error| self.text.place(line, error))? {
                 break;
@@ -196,7 +219,12 @@ impl CsvChunks {
                 continue;
             }
             if row.len() != width {
-                return Err(self.text.place(line, wrong_width(row.len(), width)));
+                let mut error = wrong_width(row.len(), width);
+                if row.len() < width {
+                    error =
+                        error.advice("to drop the lines of a footer, give FOOTER and their number");
+                }
+                return Err(self.text.place(line, error));
             }
             for (place, (span, column)) in row.iter().zip(&mut chunk.columns).enumerate() {
                 let is_null = !span.quoted
@@ -212,13 +240,22 @@ impl CsvChunks {
             }
             chunk.lines.push(line);
         }
-        if self.text.at_end && scanner.at < window.len() {
+        let has_stopped = chunk.is_full() || scanner.line >= self.end_line;
+        if self.text.at_end && scanner.at < window.len() && !has_stopped {
             let problem = Error::invalid("a quote is never closed; is the file cut short?");
             return Err(self.text.place(scanner.line, problem));
         }
         chunk.text = self.text.take(scanner.at, scanner.line);
+        self.text.has_rows_left = has_stopped;
         for (place, row, content) in unescaped {
             chunk.columns[place][row] = Cell::append(&mut chunk.text, &content, CellKind::Free);
+        }
+        if self.unescapes_formulas && memchr::memchr(b'\'', chunk.text.as_bytes()).is_some() {
+            let cells = chunk.columns.iter_mut().flatten();
+            for cell in cells.filter(|cell| formulas::is_escaped(cell.of(&chunk.text))) {
+                cell.drop_first_byte();
+                chunk.unescaped += 1;
+            }
         }
         Ok(chunk)
     }
@@ -226,7 +263,7 @@ impl CsvChunks {
 
 impl Chunks for CsvChunks {
     fn next_chunk(&mut self) -> Result<Option<Chunk>> {
-        while !(self.text.at_end && self.text.window.is_empty()) {
+        while self.text.line < self.end_line && !(self.text.at_end && self.text.window.is_empty()) {
             self.text.read_more()?;
             let chunk = self.scan_window()?;
             if !chunk.lines.is_empty() {
@@ -239,7 +276,7 @@ impl Chunks for CsvChunks {
 
 pub(crate) fn wrong_width(found: usize, expected: usize) -> Error {
     let hint = match found < expected {
-        true => "is the row cut short?",
+        true => "the row may be cut short",
         false => "quote cells that hold the delimiter, or give DELIMITER or SKIP",
     };
     let plural = if expected == 1 { "" } else { "s" };

@@ -5,10 +5,11 @@
 
 use std::collections::HashMap;
 
-use super::cells::{Cell, CellKind, Chunk, Chunks, shown};
+use super::cells::{Cell, CellKind, Chunk, Chunks, MAX_CELLS, shown};
 use super::window::{TextWindow, line_breaks};
 use crate::catalog::MAX_COLUMNS;
 use crate::error::{Error, Result};
+use crate::files::Options;
 use crate::files::columns::{column_named, unknown_column};
 use crate::value::text::json::{Json, Members};
 use crate::value::{Field, same_name};
@@ -30,15 +31,19 @@ struct Objects {
 }
 
 impl Objects {
-    /// Reads on, and visits each whole object with its line. False once the file has ended.
-    fn visit_more(&mut self, mut visit: impl FnMut(u64, Members) -> Result<()>) -> Result<bool> {
+    /// Reads on, and visits each whole object with its line, for as long as `visit` gives true.
+    /// False once the file has ended.
+    fn visit_more(
+        &mut self,
+        mut visit: impl FnMut(u64, Members<'_, MAX_CELLS>) -> Result<bool>,
+    ) -> Result<bool> {
         self.text.read_more()?;
         let text = &self.text;
         // The window is cut after a brace, so that an unfinished object fails only as "ended early".
         let whole = text.window.rfind('}').map_or(0, |last| last + 1);
         let window = if text.at_end { &text.window } else { &text.window[..whole] };
-        let (mut at, mut line) = (0, text.line);
-        loop {
+        let (mut at, mut line, mut wants_more) = (0, text.line, true);
+        while wants_more {
             let rest = window[at..].trim_ascii_start();
             line += line_breaks(&window[at..window.len() - rest.len()]);
             at = window.len() - rest.len();
@@ -50,7 +55,9 @@ impl Objects {
                 (State::Start | State::Sequence | State::ArrayOpened | State::AfterComma, '{') => {
                     let mut stream = serde_json::Deserializer::from_str(rest).into_iter();
                     match stream.next() {
-                        Some(Ok(object)) => visit(line, object).map_err(|e| text.place(line, e))?,
+                        Some(Ok(object)) => {
+                            wants_more = visit(line, object).map_err(|e| text.place(line, e))?
+                        }
                         Some(Err(error)) if text.at_end || !error.is_eof() => {
                             let line = line + (error.line() as u64).saturating_sub(1);
                             let at = rest.lines().nth(error.line().saturating_sub(1));
@@ -70,12 +77,13 @@ impl Objects {
             self.state = state;
         }
         let finished = matches!(self.state, State::Start | State::Sequence | State::ArrayClosed);
-        if text.at_end && !finished {
+        if text.at_end && wants_more && !finished {
             let problem = Error::invalid("the array is never closed; is the file cut short?");
             return Err(text.place(line, problem));
         }
         self.text.take(at, line);
-        Ok(!self.text.at_end)
+        self.text.has_rows_left = !wants_more;
+        Ok(!self.text.at_end || !wants_more)
     }
 
     fn unexpected(&self, rest: &str) -> Error {
@@ -98,20 +106,41 @@ fn malformed(error: &serde_json::Error, near: Option<&str>) -> Error {
 }
 
 /// The keys that the file uses. For a table, reading stops once all its columns have been seen.
-pub(crate) fn keys(text: TextWindow, table: Option<&[Field]>) -> Result<Vec<String>> {
+pub(crate) fn keys(
+    text: TextWindow,
+    options: &Options,
+    table: Option<&[Field]>,
+) -> Result<Vec<String>> {
     let mut objects = Objects { text, state: State::Start };
-    let mut keys = Keys::default();
+    let (mut keys, mut first_line) = (Keys::default(), None);
     loop {
-        let more = objects.visit_more(|_, object| {
-            object.0.iter().try_for_each(|(key, _)| keys.add(key, table))
+        let more = objects.visit_more(|line, object| {
+            first_line.get_or_insert(line);
+            let mut own = Vec::with_capacity(object.0.len());
+            for (key, _) in &object.0 {
+                match table.filter(|table| !keys.knows(key) && column_named(key, table).is_none()) {
+                    Some(_) if options.ignore_extra_columns => {}
+                    Some(table) => return Err(unknown_column(key, table)),
+                    None => own.push(&**key),
+                }
+            }
+            keys.add(&own).map(|()| true)
         })?;
-        if !more || table.is_some_and(|table| table.len() == keys.names.len()) {
+        if let Some(line) =
+            first_line.filter(|_| !more && keys.names.is_empty() && options.ignore_extra_columns)
+        {
+            return Err(objects
+                .text
+                .place(line, Error::invalid("no key names a column of the table")));
+        }
+        if !more || table.is_some_and(|table| table.len() <= keys.names.len()) {
             return Ok(keys.names);
         }
     }
 }
 
-/// Keys match as names do, so several spellings may lead to one place.
+/// Keys match as names do, so several spellings may lead to one place. Two spellings that meet in
+/// one object, as `t` and `T` may, are different columns.
 #[derive(Default)]
 struct Keys {
     names: Vec<String>,
@@ -119,6 +148,14 @@ struct Keys {
 }
 
 impl Keys {
+    fn new(names: Vec<String>) -> Self {
+        Self { places: names.iter().cloned().zip(0..).collect(), names }
+    }
+
+    fn knows(&self, key: &str) -> bool {
+        self.places.contains_key(key)
+    }
+
     fn place(&mut self, key: &str) -> Option<usize> {
         if let Some(place) = self.places.get(key) {
             return Some(*place);
@@ -128,17 +165,23 @@ impl Keys {
         Some(place)
     }
 
-    fn add(&mut self, key: &str, table: Option<&[Field]>) -> Result<()> {
-        if self.place(key).is_some() {
-            return Ok(());
+    /// Adds the keys of one object.
+    fn add(&mut self, object: &[&str]) -> Result<()> {
+        for key in object {
+            let is_rival = |other: &&str| other != key && same_name(other.trim(), key.trim());
+            let has_place = self
+                .place(key)
+                .is_some_and(|place| self.names[place] == *key || !object.iter().any(is_rival));
+            if has_place {
+                continue;
+            }
+            if self.names.len() == MAX_COLUMNS {
+                let problem = format!("more keys than the limit of {MAX_COLUMNS} columns");
+                return Err(Error::limit(problem));
+            }
+            self.places.insert((*key).to_owned(), self.names.len());
+            self.names.push((*key).to_owned());
         }
-        if let Some(table) = table.filter(|table| column_named(key, table).is_none()) {
-            return Err(unknown_column(key, table));
-        }
-        if self.names.len() == MAX_COLUMNS {
-            return Err(Error::limit(format!("more keys than the limit of {MAX_COLUMNS} columns")));
-        }
-        self.names.push(key.trim().to_owned());
         Ok(())
     }
 }
@@ -146,12 +189,13 @@ impl Keys {
 pub(crate) struct JsonChunks {
     objects: Objects,
     keys: Keys,
+    ignores_other_keys: bool,
 }
 
 impl JsonChunks {
-    pub fn new(text: TextWindow, names: Vec<String>) -> Self {
-        let keys = Keys { names, places: HashMap::new() };
-        Self { objects: Objects { text, state: State::Start }, keys }
+    pub fn new(text: TextWindow, names: Vec<String>, options: &Options) -> Self {
+        let (objects, keys) = (Objects { text, state: State::Start }, Keys::new(names));
+        Self { objects, keys, ignores_other_keys: options.ignore_extra_columns }
     }
 }
 
@@ -166,6 +210,9 @@ impl Chunks for JsonChunks {
                 seen.fill(false);
                 for (key, raw) in object.0 {
                     let Some(place) = self.keys.place(&key) else {
+                        if self.ignores_other_keys {
+                            continue;
+                        }
                         let known = self.keys.names.iter().map(String::as_str);
                         let what = format!("the table has no column \"{key}\"");
                         return Err(Error::unknown_column(what, &key, known));
@@ -176,7 +223,7 @@ impl Chunks for JsonChunks {
                     row[place] = cell(raw, &mut chunk.text)?;
                 }
                 chunk.push(line, &row);
-                Ok(())
+                Ok(!chunk.is_full())
             })?;
             if !chunk.lines.is_empty() {
                 return Ok(Some(chunk));

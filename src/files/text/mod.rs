@@ -6,6 +6,7 @@
 
 pub(super) mod cells;
 pub(super) mod csv;
+pub(super) mod formulas;
 pub(super) mod json;
 pub(super) mod pg_text;
 pub(super) mod window;

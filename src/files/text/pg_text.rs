@@ -19,24 +19,26 @@ pub(crate) struct PgTextChunks {
 impl PgTextChunks {
     pub fn new(text: TextWindow, options: &Options, width: usize) -> Self {
         let null = options.null.clone().unwrap_or_else(|| r"\N".to_owned());
-        Self { text, delimiter: options.delimiter.unwrap_or(b'\t'), null, width }
+        let delimiter = options.delimiter.unwrap_or(b'\t');
+        Self { text: text.without_mark(), delimiter, null, width }
     }
 
     fn cut(&self, line: &str, text: &mut String, row: &mut Vec<Cell>) -> Result<()> {
         let mut escaped = false;
-        let cells = line.split(|c: char| {
+        let mut cells = line.split(|c: char| {
             let splits = !escaped && c == char::from(self.delimiter);
             escaped = !escaped && c == '\\';
             splits
         });
         row.clear();
-        for cell in cells {
+        for cell in cells.by_ref().take(self.width) {
             row.push(match cell == self.null {
                 true => Cell::NULL,
                 false => Cell::append(text, &unescape(cell)?, CellKind::Exact),
             });
         }
-        if row.len() == self.width { Ok(()) } else { Err(wrong_width(row.len(), self.width)) }
+        let found = row.len() + cells.count();
+        if found == self.width { Ok(()) } else { Err(wrong_width(found, self.width)) }
     }
 }
 

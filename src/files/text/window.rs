@@ -4,6 +4,7 @@ use std::io::Read;
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
+use super::cells::Locator;
 use crate::error::{Error, Result};
 use crate::files::source::input::Input;
 use crate::files::{Allowance, Options};
@@ -15,9 +16,11 @@ const USUAL_READ: usize = 1 << 20;
 const WINDOWS_IN_ALLOWANCE: usize = 64;
 /// The longest row. It also keeps offsets into a window within 32 bits.
 const MAX_WINDOW: usize = 256 << 20;
+/// A window this long gets room for the longest row at once, since growing it again would copy it.
+const LONG_WINDOW: usize = 32 << 20;
 
 pub(crate) struct TextWindow {
-    name: String,
+    pub locator: Locator,
     bytes: Box<dyn Read + Send>,
     decoder: Decoder,
     raw: Vec<u8>,
@@ -28,12 +31,14 @@ pub(crate) struct TextWindow {
     pub line: u64,
     /// Whether the window reaches the end of the file.
     pub at_end: bool,
+    /// Whether a full chunk left rows in the window, which come before any more is read.
+    pub has_rows_left: bool,
 }
 
 impl TextWindow {
     pub fn open(input: &Input, options: &Options) -> Result<Self> {
         Ok(Self {
-            name: input.name().to_owned(),
+            locator: Locator::of_text(input.name()),
             bytes: input.reader()?,
             decoder: options.encoding.unwrap_or(UTF_8).new_decoder(),
             raw: Vec::new(),
@@ -41,26 +46,43 @@ impl TextWindow {
             window: String::new(),
             line: 1,
             at_end: false,
+            has_rows_left: false,
         })
+    }
+
+    /// Makes a U+FEFF at the start part of the text, and not a byte-order mark.
+    pub fn without_mark(self) -> Self {
+        Self { decoder: self.decoder.encoding().new_decoder_without_bom_handling(), ..self }
     }
 
     /// Extends the window, at least doubling it, so that a long row is not scanned many times.
     pub fn read_more(&mut self) -> Result<()> {
-        if self.at_end {
+        if std::mem::take(&mut self.has_rows_left) || self.at_end {
             return Ok(());
         }
         if self.window.len() > MAX_WINDOW {
             let problem = "the row is longer than the limit of 256 MB; is a quote left open?";
             return Err(self.place(self.line, Error::limit(problem)));
         }
+        let doubled = (2 * self.window.len()).min(MAX_WINDOW + 1);
+        if doubled > LONG_WINDOW {
+            self.window.reserve_exact(MAX_WINDOW + 4 * USUAL_READ - self.window.len());
+        }
+        self.read_piece()?;
+        while self.window.len() < doubled && !self.at_end {
+            self.read_piece()?;
+        }
+        Ok(())
+    }
+
+    fn read_piece(&mut self) -> Result<()> {
         (self.allowance.proceed)()?;
         let usual = USUAL_READ.min(self.allowance.bytes / WINDOWS_IN_ALLOWANCE);
-        let usual = if self.raw.is_empty() { 0 } else { usual };
-        let wanted = usual.max(FIRST_READ).max(self.window.len());
+        let wanted = if self.raw.is_empty() { FIRST_READ } else { usual.max(FIRST_READ) };
         self.raw.clear();
         self.raw.reserve(wanted);
         let read = self.bytes.by_ref().take(wanted as u64).read_to_end(&mut self.raw);
-        self.at_end = read.map_err(|error| Error::io("read", &self.name, error))? < wanted;
+        self.at_end = read.map_err(|error| Error::io("read", &self.locator.name, error))? < wanted;
 
         let mut raw = &self.raw[..];
         loop {
@@ -98,20 +120,30 @@ impl TextWindow {
 
     /// Hands over the window's first `len` bytes, after which comes `line`.
     pub fn take(&mut self, len: usize, line: u64) -> String {
-        let rest = self.window.split_off(len);
         self.line = line;
+        if len == 0 {
+            // The start of a long row stays where it is, and is not copied.
+            return String::new();
+        }
+        let rest = self.window.split_off(len);
         std::mem::replace(&mut self.window, rest)
     }
 
     /// Drops everything before `line`.
     pub fn skip_to(&mut self, line: u64) -> Result<()> {
-        while self.line < line && !(self.at_end && self.window.is_empty()) {
+        self.visit_lines(line, &mut |_, _| {})
+    }
+
+    /// Visits and drops each line before `end`, with its number.
+    pub fn visit_lines(&mut self, end: u64, visit: &mut dyn FnMut(u64, &str)) -> Result<()> {
+        while self.line < end && !(self.at_end && self.window.is_empty()) {
             self.read_more()?;
             let bytes = &self.window.as_bytes()[..self.whole_lines()];
             let (mut at, mut reached) = (0, self.line);
-            while reached < line && at < bytes.len() {
-                let end = memchr::memchr2(b'\n', b'\r', &bytes[at..]);
-                at = end.map_or(bytes.len(), |end| after_line_end(bytes, at + end));
+            while reached < end && at < bytes.len() {
+                let len = memchr::memchr2(b'\n', b'\r', &bytes[at..]).unwrap_or(bytes.len() - at);
+                visit(reached, &self.window[at..at + len]);
+                at = after_line_end(bytes, at + len);
                 reached += 1;
             }
             self.take(at, reached);
@@ -121,7 +153,7 @@ impl TextWindow {
 
     /// Puts the file and `line` before the error's message.
     pub fn place(&self, line: u64, error: Error) -> Error {
-        error.context(format_args!("{}, line {line}", self.name))
+        error.context(self.locator.at(line))
     }
 }
 

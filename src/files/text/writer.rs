@@ -7,11 +7,12 @@ use std::io::{self, Write};
 use arrow::array::ArrayRef;
 use flate2::write::GzEncoder;
 
-use super::pg_text;
+use super::{formulas, pg_text};
 use crate::error::{Error, Result};
+use crate::files::spelling::numbers::DecimalMark;
 use crate::files::{Format, Options};
 use crate::value::text::json;
-use crate::value::{Field, Type, Value, array};
+use crate::value::{Field, Value, array};
 
 enum Sink {
     Plain(File),
@@ -46,7 +47,7 @@ impl TextWriter {
             }
         };
         let usual_null = if format == Format::Text { r"\N" } else { "" };
-        let csv = CsvStyle {
+        let mut csv = CsvStyle {
             delimiter: options.delimiter.unwrap_or(if format == Format::Csv {
                 b','
             } else {
@@ -54,12 +55,15 @@ impl TextWriter {
             }),
             quote: options.quote().ok_or_else(|| Error::invalid("an export needs a QUOTE"))?,
             null: options.null.as_deref().unwrap_or(usual_null).to_owned(),
-            escape_formulas: options.escape_formulas,
+            escapes_formulas: options.escapes_formulas(),
+            escaped: 0,
+            has_decimal_comma: options.decimal_mark == Some(DecimalMark::Comma),
+            is_one_column: columns.len() == 1,
         };
-        let mut pending = String::new();
+        let mut pending = String::from(if options.bom { "\u{feff}" } else { "" });
         if matches!(format, Format::Csv | Format::Tsv) && options.header != Some(false) {
             for column in &columns {
-                csv.write(&column.name, &Type::Text, &mut pending);
+                csv.write_text(&column.name, &mut pending);
                 pending.push(csv.delimiter.into());
             }
             pending.pop();
@@ -97,8 +101,12 @@ impl TextWriter {
                         out.push_str(&self.csv.null);
                     } else if self.format == Format::Text {
                         pg_text::escape(cell, self.csv.delimiter.into(), out);
+                    } else if column.ty.is_number() {
+                        self.csv.write_number(cell, out);
+                    } else if column.ty.base().is_text() {
+                        self.csv.write_text(cell, out);
                     } else {
-                        self.csv.write(cell, &column.ty, out);
+                        self.csv.write(cell, out);
                     }
                     out.push(self.csv.delimiter.into());
                 }
@@ -117,6 +125,11 @@ impl TextWriter {
         Ok(())
     }
 
+    /// How many cells so far got `'` before a formula.
+    pub fn escaped(&self) -> u64 {
+        self.csv.escaped
+    }
+
     pub fn finish(mut self) -> io::Result<()> {
         if self.format == Format::Json {
             self.pending.push_str(if self.has_rows { "\n]\n" } else { "[]\n" });
@@ -133,24 +146,44 @@ struct CsvStyle {
     delimiter: u8,
     quote: u8,
     null: String,
-    escape_formulas: bool,
+    escapes_formulas: bool,
+    escaped: u64,
+    has_decimal_comma: bool,
+    is_one_column: bool,
 }
 
 impl CsvStyle {
-    /// Quotes whatever a reader could take for null, for a blank row, for padding or for a delimiter.
-    fn write(&self, cell: &str, ty: &Type, out: &mut String) {
-        let is_formula = self.escape_formulas
-            && ty.is_text()
-            && (cell.starts_with(['\t', '\r'])
-                || cell.trim_start().starts_with(['=', '+', '-', '@']));
+    fn write_text(&mut self, text: &str, out: &mut String) {
+        if self.escapes_formulas && formulas::is_formula(text) {
+            self.escaped += 1;
+            return self.write(&format!("'{text}"), out);
+        }
+        self.write(text, out);
+    }
+
+    fn write_number(&self, number: &str, out: &mut String) {
+        if !self.has_decimal_comma {
+            return self.write(number, out);
+        }
+        let number = number.replace('.', ",");
+        // Beside other cells, semicolons or tabs show that the comma is no delimiter.
+        match b";\t".contains(&self.delimiter) && !self.is_one_column && number != self.null {
+            true => out.push_str(&number),
+            false => self.write(&number, out),
+        }
+    }
+
+    /// Quotes whatever a reader could take for null, for a blank row, for padding, for a byte-order
+    /// mark or for a delimiter.
+    fn write(&self, cell: &str, out: &mut String) {
         let special = |b: u8| b == self.delimiter || b == self.quote || b",;\t|\r\n".contains(&b);
-        let is_blank = cell.trim().is_empty() || cell.starts_with(' ');
-        if !(is_formula || is_blank || cell == self.null || cell.bytes().any(special)) {
+        let is_blank = cell.trim().is_empty() || cell.starts_with([' ', '\u{feff}']);
+        if !(is_blank || cell == self.null || cell.bytes().any(special)) {
             return out.push_str(cell);
         }
         let quote = char::from(self.quote);
         out.push(quote);
-        for c in is_formula.then_some('\'').into_iter().chain(cell.chars()) {
+        for c in cell.chars() {
             out.push(c);
             if c == quote {
                 out.push(c);

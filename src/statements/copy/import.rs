@@ -9,7 +9,6 @@ use crate::statements::resolver::file_options;
 use crate::statements::write::{Writer, usual_on_key};
 use crate::syntax::parse::{Copy, CopySource};
 use crate::txn::Txn;
-use crate::value::Type;
 
 pub(crate) fn import(cx: &Context<'_>, txn: &mut Txn, copy: &Copy) -> Result<Output> {
     let options = file_options(cx, &copy.options)?;
@@ -20,13 +19,7 @@ pub(crate) fn import(cx: &Context<'_>, txn: &mut Txn, copy: &Copy) -> Result<Out
     let wanted =
         if columns.is_empty() { table.given_columns() } else { positions_of(table, columns)? };
     wanted.iter().try_for_each(|&position| require_given(table, position))?;
-    let mut fields: Vec<_> = wanted.iter().map(|&i| table.schema.fields[i].clone()).collect();
-    // The reader knows only UTC, so under another zone it leaves instants as text for the writer.
-    for field in fields.iter_mut().filter(|_| cx.settings().zone.is_some()) {
-        if *field.ty.base() == Type::TimestampTz {
-            field.ty = Type::Text;
-        }
-    }
+    let fields: Vec<_> = wanted.iter().map(|&i| table.schema.fields[i].clone()).collect();
     let mut import = files::read_into(&copy.path, &options, &fields)?;
     let positions: Vec<_> = import.columns.iter().map(|&i| wanted[i]).collect();
     let mut writer = Writer::new(cx, txn, table)?;

@@ -25,6 +25,9 @@ pub(crate) fn file_options(
         proceed: Arc::new(move || interrupter.check()),
     };
     options.pipes = cx.connection.pipes.clone();
+    options.warnings = cx.connection.warnings.clone();
+    options.zone = settings.zone;
+    options.escape_formulas.get_or_insert(settings.escape_formulas);
     Ok(options)
 }
 
@@ -48,6 +51,7 @@ pub(super) fn table_function(
         "read_csv" | "read_csv_auto" => Format::Csv,
         "read_json" | "read_json_auto" | "read_ndjson" => Format::Json,
         "read_parquet" => Format::Parquet,
+        "read_xlsx" => Format::Xlsx,
         _ => return Ok(None),
     };
     let misuse =

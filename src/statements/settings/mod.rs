@@ -26,7 +26,7 @@ use crate::value::{Type, Value};
 /// Values as they were written, by the setting's name.
 pub(crate) type Values = BTreeMap<String, String>;
 
-pub(crate) const NAMES: [&str; 21] = [
+pub(crate) const NAMES: [&str; 22] = [
     "access",
     "application_name",
     "auto_compact",
@@ -34,6 +34,7 @@ pub(crate) const NAMES: [&str; 21] = [
     "dialect",
     "dump_mode",
     "durability",
+    "escape_formulas",
     "file_access",
     "history",
     "hnsw_ef",
@@ -101,6 +102,7 @@ pub(crate) struct Settings {
     /// Zero for none.
     pub statement_timeout: Duration,
     pub dialect: Dialect,
+    pub escape_formulas: bool,
     pub file_access: bool,
     pub effort: Effort,
     /// Each a host and a port.
@@ -131,6 +133,7 @@ impl Default for Settings {
             short_path: true,
             statement_timeout: Duration::ZERO,
             dialect: Dialect::Silt,
+            escape_formulas: true,
             file_access: true,
             effort: Effort::default(),
             workers: Arc::default(),
@@ -165,6 +168,7 @@ impl Settings {
             "busy_timeout" => self.tuning.busy_timeout = parse_duration(value).map_err(named)?,
             "dialect" => self.dialect = choice(value, &DIALECT).map_err(named)?,
             "durability" => self.durability = choice(value, &DURABILITY).map_err(named)?,
+            "escape_formulas" => self.escape_formulas = boolean(value).map_err(named)?,
             "file_access" => self.file_access = boolean(value).map_err(named)?,
             "history" => self.history = parse_duration(value).map_err(named)?,
             "hnsw_ef" => self.effort.hnsw_ef = count(value, 1..=65_536).map_err(named)?,
@@ -220,6 +224,7 @@ impl Settings {
             "busy_timeout" => duration(self.tuning.busy_timeout),
             "dialect" => label(self.dialect, &DIALECT),
             "durability" => label(self.durability, &DURABILITY),
+            "escape_formulas" => self.escape_formulas.to_string(),
             "file_access" => self.file_access.to_string(),
             "history" if self.history.is_zero() => "0".into(),
             "history" => duration(self.history),

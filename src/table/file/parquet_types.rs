@@ -17,6 +17,12 @@ use crate::catalog::{ROW_ID, Schema};
 use crate::error::Result;
 use crate::value::{Field, Type};
 
+/// The ids of what the catalog gives none. They are far above any that it does give, and below
+/// those that Iceberg reserves. A vector's element has its vector's id plus `ELEMENT_IDS`.
+const ELEMENT_IDS: u32 = 1_000_000_000;
+const TOMBSTONE_ID: u32 = 2_000_000_001;
+const BLOBS_ID: u32 = 2_000_000_002;
+
 pub(crate) fn file_schema(schema: &Schema, extras: bool) -> SchemaRef {
     let column = |(position, field): (usize, &Field)| {
         let column = stored_field(field).with_nullable(!schema.key.contains(&position));
@@ -24,8 +30,9 @@ pub(crate) fn file_schema(schema: &Schema, extras: bool) -> SchemaRef {
     };
     let mut fields: Vec<_> = schema.fields.iter().enumerate().map(column).collect();
     if extras {
-        fields.push(ArrowField::new(schema.unused_name("_tombstone"), DataType::Boolean, false));
-        fields.push(ArrowField::new(schema.unused_name("_blobs"), DataType::Binary, true));
+        let tombstone = ArrowField::new(schema.unused_name("_tombstone"), DataType::Boolean, false);
+        let blobs = ArrowField::new(schema.unused_name("_blobs"), DataType::Binary, true);
+        fields.extend([with_id(tombstone, TOMBSTONE_ID), with_id(blobs, BLOBS_ID)]);
     }
     Arc::new(ArrowSchema::new(fields))
 }
@@ -33,10 +40,11 @@ pub(crate) fn file_schema(schema: &Schema, extras: bool) -> SchemaRef {
 fn stored_field(field: &Field) -> ArrowField {
     let data_type = match &field.ty {
         Type::Interval => DataType::FixedSizeBinary(16),
-        Type::Vector(n) => DataType::FixedSizeList(
-            Arc::new(ArrowField::new("element", DataType::Float32, true)),
-            *n as i32,
-        ),
+        Type::Vector(n) => {
+            let element = ArrowField::new("element", DataType::Float32, true);
+            let element = with_id(element, ELEMENT_IDS.saturating_add(field.id.0));
+            DataType::FixedSizeList(Arc::new(element), *n as i32)
+        }
         Type::List(element) => DataType::List(Arc::new(stored_field(element))),
         Type::Struct(fields) => DataType::Struct(fields.iter().map(stored_field).collect()),
         Type::Map(entry) => {
@@ -46,8 +54,12 @@ fn stored_field(field: &Field) -> ArrowField {
         }
         scalar => scalar.to_arrow(),
     };
-    let id = HashMap::from([(PARQUET_FIELD_ID_META_KEY.into(), field.id.0.to_string())]);
-    ArrowField::new(&field.name, data_type, true).with_metadata(id)
+    with_id(ArrowField::new(&field.name, data_type, true), field.id.0)
+}
+
+/// Readers that match fields by id refuse or misread a file in which only some have one.
+fn with_id(field: ArrowField, id: u32) -> ArrowField {
+    field.with_metadata(HashMap::from([(PARQUET_FIELD_ID_META_KEY.into(), id.to_string())]))
 }
 
 /// Parquet's schema, with the UUIDs and JSON among `columns` marked so that other programs know them.

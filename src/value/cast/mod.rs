@@ -15,7 +15,9 @@ use std::ops::RangeInclusive;
 pub(crate) use columns::{cast_array, cast_column};
 pub(crate) use from_json::{decode_imported_json, decode_json};
 pub(crate) use parse::{parse_duration, parse_text};
-pub(crate) use zoned::{cast_column_in, depends_on_zone, has_instants, localize, shown_in};
+pub(crate) use zoned::{
+    cast_column_in, depends_on_zone, has_instants, localize, shown_in, with_text_for_instants,
+};
 
 use super::calendar::{self, DAY};
 use super::decimal::MAX_PRECISION;

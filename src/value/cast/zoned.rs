@@ -88,7 +88,7 @@ pub(crate) fn cast_column_in(
     build(to, &given.map(cast).collect::<Result<Vec<_>>>()?)
 }
 
-fn with_text_for_instants(ty: &Type) -> Type {
+pub(crate) fn with_text_for_instants(ty: &Type) -> Type {
     let mut ty = if *ty.base() == Type::TimestampTz { Type::Text } else { ty.clone() };
     for child in ty.children_mut() {
         child.ty = with_text_for_instants(&child.ty);

@@ -35,16 +35,16 @@ impl<'a> Json<'a> {
     }
 }
 
-/// An object's members as written, with their values still text.
-pub(crate) struct Members<'a>(pub Vec<(String, &'a str)>);
+/// An object's members as written, with their values still text. More than `MOST` are an error.
+pub(crate) struct Members<'a, const MOST: usize = { usize::MAX }>(pub Vec<(String, &'a str)>);
 
-impl<'a> Deserialize<'a> for Members<'a> {
+impl<'a, const MOST: usize> Deserialize<'a> for Members<'a, MOST> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self(Vec::new()))
     }
 }
 
-impl<'a> Visitor<'a> for Members<'a> {
+impl<'a, const MOST: usize> Visitor<'a> for Members<'a, MOST> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -53,6 +53,11 @@ impl<'a> Visitor<'a> for Members<'a> {
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
+            if self.0.len() == MOST {
+                return Err(serde::de::Error::custom(format!(
+                    "an object of more than {MOST} keys"
+                )));
+            }
             self.0.push((name, value.get()));
         }
         Ok(self)

@@ -1,5 +1,9 @@
 //! Files that people import, through the shell.
 
+use std::collections::HashSet;
+
+use parquet::file::metadata::ParquetMetaDataReader;
+
 use crate::library::required;
 use crate::program::{Desk, assert_has};
 
@@ -37,7 +41,18 @@ fn the_given_files_have_their_stated_results() {
             let show =
                 if name.starts_with("unknown") { "SELECT * FROM t ORDER BY id" } else { SHOW };
             match outcome {
-                Ok(rows) => assert_has(&desk.csv("db", &format!("{import}{show}")), &[rows]),
+                Ok(rows) => {
+                    let ran = desk.csv_with_warnings("db", &format!("{import}{show}"));
+                    assert_has(&ran.out, &[rows]);
+                    let is_doubtful =
+                        ["title", "ambiguous", "late"].iter().any(|n| name.starts_with(n));
+                    assert_eq!(
+                        ran.err.starts_with("warning: "),
+                        is_doubtful,
+                        "{name}: {}",
+                        ran.err
+                    );
+                }
                 Err(parts) => {
                     assert_has(&desk.run(&["db"], import).err, &[parts, &[&name]].concat());
                     assert_eq!(desk.run(&["db"], SHOW).out, "");
@@ -65,10 +80,9 @@ fn a_failure_late_in_a_long_file_stores_nothing() {
     assert_has(&ran.err, &["bad.csv, line 40005, column \"id\""]);
     let totals = "SELECT count(*), min(ordered), sum(amount) FROM";
     let script = format!("{totals} t;\n.import good.csv t\n{totals} t; {totals} 'good.csv';");
-    assert_eq!(
-        desk.csv("db", &script),
-        "0,,\n40001,2024-02-01,60000000.50\n40001,2024-02-01,60000000.5\n"
-    );
+    let ran = desk.csv_with_warnings("db", &script);
+    assert_eq!(ran.out, "0,,\n40001,2024-02-01,60000000.50\n40001,2024-02-01,60000000.5\n");
+    assert_eq!(ran.err.matches("warning: good.csv, line 3: the table starts here").count(), 2);
 }
 
 #[test]
@@ -78,6 +92,50 @@ fn a_file_has_the_same_rows_whichever_columns_are_read() {
     let script = "SELECT count(*) FROM './notes'; SELECT count(note) FROM './notes';
         .import notes notes\nSELECT count(*) FROM notes";
     assert_eq!(desk.csv(":memory:", script), "2\n2\n2\n");
+}
+
+#[test]
+fn formulas_are_escaped_on_the_way_out_and_come_back_as_they_were() {
+    let desk = Desk::new();
+    let rows = "SELECT * FROM (VALUES ('=1+1', -5), ('''@f(x)', 2), ('+49 30 1', 3)) v(\"=a\", n)";
+    let escaped = "'=a,n\n'=1+1,-5\n''@f(x),2\n+49 30 1,3\n";
+    let printed = desk.run(&["--format", "csv", "-c", rows], "");
+    assert_eq!(printed.out, escaped);
+    assert_has(&printed.err, &["warning: 3 cells", "escape_formulas"]);
+    assert_has(
+        &desk.run(&["-c", &format!("COPY ({rows}) TO 'a.csv'")], "").err,
+        &["a.csv: 3 cells"],
+    );
+    assert_eq!(desk.read("a.csv"), escaped);
+    let back = "SELECT * FROM read_csv('a.csv', escape_formulas => true)";
+    let back = desk.run(&["--format", "csv", "--set", "escape_formulas=false", "-c", back], "");
+    assert_eq!(back.out, "=a,n\n=1+1,-5\n'@f(x),2\n+49 30 1,3\n");
+    assert_has(&back.err, &["warning: a.csv: 3 cells", "lost"]);
+}
+
+#[test]
+fn an_export_can_suit_a_spreadsheet_with_decimal_commas() {
+    let desk = Desk::new();
+    let script = "COPY (SELECT 1.5 AS n, 0.25::DOUBLE AS d, '2.5' AS t) TO 'a.csv'
+        (BOM, DELIMITER ';', DECIMAL_SEPARATOR ',');
+        COPY (SELECT 1.5 AS n) TO 'b.csv' (DECIMAL_SEPARATOR ',');
+        SELECT a.n + a.d + b.n FROM 'a.csv' a, 'b.csv' b";
+    assert_eq!(desk.csv(":memory:", script), "3.25\n");
+    assert_eq!(desk.read("a.csv"), "\u{feff}n;d;t\n1,5;0,25;2.5\n");
+}
+
+#[test]
+fn every_field_of_a_data_file_has_its_own_id() {
+    let desk = Desk::new();
+    let script = "CREATE TABLE t (id INT PRIMARY KEY, v FLOAT[2], w FLOAT[2][]);
+        INSERT INTO t VALUES (1, ARRAY[1, 2], NULL), (2, NULL, NULL); COMPACT;
+        DELETE FROM t WHERE id = 2; SET auto_compact = false; FLUSH;
+        SELECT path FROM silt.layers WHERE kind = 'generation'";
+    let path = desk.path("db").join(desk.csv("db", script).trim());
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&std::fs::File::open(path).unwrap());
+    let schema = footer.unwrap().file_metadata().schema_descr_ptr();
+    let ids = schema.columns().iter().map(|leaf| leaf.self_type().get_basic_info().id());
+    assert_eq!(ids.collect::<HashSet<_>>().len(), 5);
 }
 
 #[test]

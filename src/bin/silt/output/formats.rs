@@ -1,5 +1,6 @@
 //! The formats that print each row on its own: CSV, TSV, JSON, JSON Lines, Markdown and `line`.
 
+use siltdb::blocking::Connection;
 use siltdb::{Column, Row, Value};
 use unicode_width::UnicodeWidthStr;
 
@@ -7,14 +8,51 @@ use super::{Format, Output, is_number};
 use crate::failure::Result;
 use crate::style::printable;
 
+/// Puts `'` before the CSV cells that a spreadsheet would run, and counts them.
+pub struct Formulas<'a> {
+    connection: &'a Connection,
+    /// The setting `escape_formulas`, which is looked up at the first formula.
+    is_on: Option<bool>,
+    pub escaped: u64,
+}
+
+impl<'a> Formulas<'a> {
+    pub fn new(connection: &'a Connection) -> Self {
+        Self { connection, is_on: None, escaped: 0 }
+    }
+
+    fn cell(&mut self, value: &Value) -> Result<String> {
+        if !(value.is_formula() && self.is_on()?) {
+            return Ok(value.to_string());
+        }
+        self.escaped += 1;
+        Ok(format!("'{value}"))
+    }
+
+    fn is_on(&mut self) -> Result<bool> {
+        if let Some(known) = self.is_on {
+            return Ok(known);
+        }
+        let setting = self.connection.query_row("SHOW escape_formulas", &[])?;
+        let is_off = setting.values() == [Value::Text("false".into())];
+        Ok(*self.is_on.insert(!is_off))
+    }
+}
+
 pub fn print(
     output: &mut Output,
     columns: &[Column],
     rows: impl Iterator<Item = Result<Row>>,
+    formulas: &mut Formulas<'_>,
 ) -> Result<()> {
     let format = output.format;
     let null = output.null_text().to_owned();
-    let labels = labels(format, columns);
+    let mut labels = labels(format, columns);
+    if matches!(format, Format::Csv | Format::Tsv) && output.headers {
+        for (label, column) in labels.iter_mut().zip(columns) {
+            *label = csv(formulas.cell(&Value::Text(column.name().to_owned()))?, format, "");
+        }
+    }
     let mut text = header(format, columns, &labels, output.headers);
     let mut first = true;
     for row in rows {
@@ -43,7 +81,7 @@ pub fn print(
                 for (value, _) in cells {
                     text += &match value {
                         Value::Null => null.clone(),
-                        value => csv(value.to_string(), format, &null),
+                        value => csv(formulas.cell(value)?, format, &null),
                     };
                     text.push(delimiter(format));
                 }
@@ -82,7 +120,7 @@ fn labels(format: Format, columns: &[Column]) -> Vec<String> {
             names.iter().map(|name| " ".repeat(widest - name.width()) + name).collect()
         }
         Format::Markdown => names.map(markdown).collect(),
-        _ => names.map(|name| csv(name.to_owned(), format, "")).collect(),
+        _ => names.map(str::to_owned).collect(),
     }
 }
 

@@ -8,6 +8,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use siltdb::blocking::Rows;
 
+pub use self::formats::Formulas;
 pub use self::table::wrap;
 use crate::failure::{Failure, Result};
 use crate::style::{Style, escape_controls, has_color};
@@ -118,7 +119,7 @@ impl Output {
     }
 
     /// Prints rows as they arrive.
-    pub fn rows(&mut self, rows: Rows, watch: &Watch) -> Result<()> {
+    pub fn rows(&mut self, rows: Rows, watch: &Watch, formulas: &mut Formulas<'_>) -> Result<()> {
         let columns = rows.columns().to_vec();
         let rows = rows.map(|row| row?.into_local());
         let mut rows = rows.map(|row| watch.check().and(row.map_err(Failure::from))).peekable();
@@ -129,7 +130,7 @@ impl Output {
         }
         match self.format {
             Format::Table => table::print(self, &columns, rows),
-            _ => formats::print(self, &columns, rows),
+            _ => formats::print(self, &columns, rows, formulas),
         }
     }
 

@@ -1,5 +1,9 @@
 //! The import rules, each on a small file and where it matters on a long one.
 
+mod doubts;
+mod parquet;
+mod workbooks;
+
 use std::io::Write;
 
 use arrow::array::ArrayRef;
@@ -60,7 +64,11 @@ fn copy(content: impl AsRef<[u8]>, given: &[(&str, &str)]) -> Result<Vec<String>
 
 /// The columns with their types, then the rows.
 fn infer_path(path: &str) -> Result<Vec<String>> {
-    let table = FileTable::open(path, &Options::default())?;
+    infer_with(path, &Options::default())
+}
+
+fn infer_with(path: &str, options: &Options) -> Result<Vec<String>> {
+    let table = FileTable::open(path, options)?;
     let fields: Vec<_> = table.fields().iter().collect();
     let columns: Vec<_> = fields.iter().map(|f| format!("{} {}", f.name, f.ty)).collect();
     let mut result = vec![columns.join("|")];
@@ -71,14 +79,25 @@ fn infer_path(path: &str) -> Result<Vec<String>> {
     Ok(result)
 }
 
+/// What inference gives, and its warnings as one text.
+fn warned(path: &str, given: &[(&str, &str)]) -> (Vec<String>, String) {
+    let mut options = options(given);
+    let rows = infer_with(path, &options).unwrap();
+    (rows, options.warnings.take().join("\n"))
+}
+
+#[track_caller]
+fn assert_says(message: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| message.contains(part)), "{parts:?} not all in: {message}");
+}
+
 fn infer(name: &str, content: &str) -> Vec<String> {
     infer_path(&Folder::new().put(name, content)).unwrap()
 }
 
 #[track_caller]
 fn assert_refused(result: Result<Vec<String>>, parts: &[&str]) {
-    let message = result.unwrap_err().to_string();
-    assert!(parts.iter().all(|part| message.contains(part)), "{parts:?} not all in: {message}");
+    assert_says(&result.unwrap_err().to_string(), parts);
 }
 
 #[test]
@@ -178,27 +197,6 @@ fn commas_in_titles_and_in_quotes_do_not_make_the_delimiter() {
 }
 
 #[test]
-fn parquets_own_interval_keeps_its_months() {
-    use ::parquet::data_type::FixedLenByteArrayType;
-    use ::parquet::file::writer::SerializedFileWriter;
-
-    let folder = Folder::new();
-    let schema = "message m { required fixed_len_byte_array(12) wait (INTERVAL); }";
-    let schema = ::parquet::schema::parser::parse_message_type(schema).unwrap();
-    let file = std::fs::File::create(folder.path("in.parquet")).unwrap();
-    let mut writer = SerializedFileWriter::new(file, schema.into(), Default::default()).unwrap();
-    let mut group = writer.next_row_group().unwrap();
-    let mut column = group.next_column().unwrap().unwrap();
-    let value = [14u32, 2, 3500].map(u32::to_le_bytes).concat();
-    column.typed::<FixedLenByteArrayType>().write_batch(&[value.into()], None, None).unwrap();
-    column.close().unwrap();
-    group.close().unwrap();
-    writer.close().unwrap();
-    let read = infer_path(&folder.path("in.parquet")).unwrap();
-    assert_eq!(read, ["wait INTERVAL", "1 year 2 mons 2 days 00:00:03.5"]);
-}
-
-#[test]
 fn spaces_after_every_delimiter_are_layout() {
     let padded = "no, to, fee\n1, Käthe,  2.5\n2, \"N, r\", \n";
     assert_eq!(copy(padded, &[]).unwrap(), ["1|Käthe|2.50", "2|N, r|NULL"]);
@@ -242,6 +240,9 @@ fn inference_loses_nothing() {
         ("1\n123456789012345678901234567890", "DECIMAL(38,0)"),
         ("0.1234567890123456789\n5", "DECIMAL(38,19)"),
         ("1e3\nNaN", "DOUBLE"),
+        ("1e3\n2.5", "DOUBLE"),
+        ("1e+3\n2", "DOUBLE"),
+        ("1E3\n10E2", "TEXT"),
         ("1e3\n9007199254740993", "TEXT"),
         ("TRUE\nfalse", "BOOLEAN"),
         ("2023-02-01\n2023-02-01 10:30:00.5", "TIMESTAMP"),
@@ -253,6 +254,124 @@ fn inference_loses_nothing() {
         ("10:30:00", "TIME"),
     ] {
         assert_eq!(infer("in.csv", &format!("v\n{cells}"))[0], format!("v {ty}"), "{cells}");
+    }
+}
+
+#[test]
+fn a_delimiter_may_end_every_row_or_only_the_header() {
+    for text in ["no,to\n1,a,\n2,b,\n", "no,to,\n1,a\n2,b\n", "no;to;\n1;a;\n2;b;\n"] {
+        assert_eq!(copy(text, &[]).unwrap(), ["1|a", "2|b"], "{text}");
+        assert_eq!(infer("in.csv", text), ["no BIGINT|to TEXT", "1|a", "2|b"], "{text}");
+    }
+    assert_refused(copy("no,to,fee\n1,a,2\n2,Lee, Ann,\n", &[]), &["line 3", "found 4"]);
+}
+
+#[test]
+fn a_number_column_takes_one_currency_sign() {
+    let dollars = "no,fee\n1,$12.50\n2,\"$1,199\"\n3,-$4\n4,$-5\n5,0\n";
+    assert_eq!(
+        copy(dollars, &[]).unwrap(),
+        ["1|12.50", "2|1199.00", "3|-4.00", "4|-5.00", "5|0.00"]
+    );
+    assert_eq!(copy("no;fee\n1;1.234 €\n2;-0,5€\n", &[]).unwrap(), ["1|1234.00", "2|-0.50"]);
+    assert_refused(copy("no,fee\n1,1.234 €\n", &[]), &["DECIMAL_SEPARATOR"]);
+    assert_refused(copy("no,fee\n1,$1\n2,€2\n", &[]), &["line 3", "€2", "in $"]);
+    assert_refused(copy("no,fee\n1,-$-1\n", &[]), &["line 2"]);
+}
+
+#[test]
+fn in_one_column_an_empty_line_is_a_null() {
+    assert_eq!(infer("in.csv", "\nno\n\n4\n\n"), ["no BIGINT", "NULL", "4", "NULL"]);
+    let (folder, table) = (Folder::new(), &parcels()[..1]);
+    let load =
+        |text| copy_path(&folder.put("in.csv", text), &[("header", "false")], table).unwrap();
+    assert_eq!(load("\n4\n"), ["NULL", "4"]);
+    assert_eq!(load("\n\n"), ["NULL", "NULL"]);
+}
+
+#[test]
+fn extra_columns_are_left_out_on_request() {
+    let ignoring = [("ignore_extra_columns", "true")];
+    assert_refused(copy("no,tax\n1,2\n", &[]), &["tax", "IGNORE_EXTRA_COLUMNS"]);
+    assert_eq!(copy("tax,no,\n2,1,x\n", &ignoring).unwrap(), ["1"]);
+    let json = |text| copy(text, &[ignoring[0], ("format", "json")]);
+    assert_eq!(json("{\"tax\": 2, \"no\": 1}\n{\"vat\": 3}").unwrap(), ["1", "NULL"]);
+    assert_refused(json("{\"tax\": 2}"), &["no key names a column"]);
+}
+
+#[test]
+fn keys_that_differ_in_case_are_two_columns_only_if_one_object_has_both() {
+    assert_eq!(infer("in.json", "{\"t\": 1}{\"T\": 2}"), ["t BIGINT", "1", "2"]);
+    let both = infer("in.json", "{\"t\": 1}{\"T\": 2}{\"T\": 3, \"t\": 4}");
+    assert_eq!(both, ["t BIGINT|T_2 BIGINT", "1|NULL", "NULL|2", "4|3"]);
+    assert_refused(copy("{\"no\": 1, \"NO\": 2}", &[("format", "json")]), &["twice"]);
+}
+
+#[test]
+fn folders_named_key_and_value_give_columns() {
+    let folder = Folder::new();
+    for (name, no) in [("fee=2/to=a%2Fb+c", 1), ("fee=10/to=__HIVE_DEFAULT_PARTITION__", 2)] {
+        std::fs::create_dir_all(folder.path(name)).unwrap();
+        folder.put(&format!("{name}/part.csv"), format!("no\n{no}\n"));
+    }
+    let (all, one) = (folder.path("*/*/*.csv"), folder.path("fee=2/*/*.csv"));
+    assert_eq!(
+        infer_path(&all).unwrap(),
+        ["no BIGINT|fee BIGINT|to TEXT", "2|10|NULL", "1|2|a/b+c"]
+    );
+    assert_eq!(infer_path(&one).unwrap()[0], "no BIGINT|to TEXT");
+    assert_eq!(copy_path(&one, &[], &parcels()).unwrap(), ["1|a/b+c|2.00"]);
+    assert_eq!(copy_path(&all, &[], &parcels()[..1]).unwrap(), ["2", "1"]);
+    let table = [Field::new("no", Type::Integer), Field::new("to", Type::Date)];
+    assert_refused(copy_path(&one, &[], &table), &["folder to=a%2Fb+c"]);
+}
+
+#[test]
+fn a_row_past_a_limit_is_refused() {
+    let commas = ",".repeat(1 << 20);
+    assert_refused(copy(&commas, &[]), &["line 1", "16384 cells"]);
+    assert_refused(copy(format!("no,to\n1,a\n{commas}\n"), &[]), &["line 3", "16384 cells"]);
+    assert_refused(copy(format!("no,{}\n", "x".repeat(5000)), &[]), &["line 1", "4096 bytes"]);
+    let keys = format!("{{{}\"no\": 1}}", "\"no\": 1,".repeat(20_000));
+    assert_refused(copy(keys, &[("format", "json")]), &["line 1", "16384 keys"]);
+}
+
+#[test]
+fn short_rows_of_a_wide_table_come_in_bounded_chunks() {
+    let keys: Vec<_> = (0..1500).map(|key| format!("\"k{key}\": 1")).collect();
+    let text = format!("[{{{}}}{}]", keys.join(","), ",{}".repeat(2000));
+    let table: Vec<_> = (0..1500).map(|key| Field::new(format!("k{key}"), Type::Integer)).collect();
+    let folder = Folder::new();
+    let import = read_into(&folder.put("in.json", text), &Options::default(), &table).unwrap();
+    let rows: Vec<_> = import.batches.map(|batch| batch.unwrap()[0].len()).collect();
+    assert_eq!(rows, [700, 700, 601]);
+}
+
+#[test]
+fn postgresqls_text_has_no_byte_order_mark() {
+    let rows = copy_path(&Folder::new().put("in.copy", "\u{feff}a\n"), &[], &parcels()[1..2]);
+    assert_eq!(rows.unwrap(), ["\u{feff}a"]);
+}
+
+#[test]
+fn only_what_a_spreadsheet_would_run_is_a_formula() {
+    let is_formula = |text: &str| Value::Text(text.into()).is_formula();
+    for text in [
+        "=1",
+        "''=A1",
+        "-SUM(A1)",
+        "+LOG10 (2)",
+        "@f(x)",
+        "\t=g()",
+        "-2+cmd|' /C x'!A0",
+        "+[b]May!A1",
+    ] {
+        assert!(is_formula(text), "{text}");
+    }
+    for text in
+        ["", "-5", "-1e3", "+49 (30) 123-4", "@ada", "- milk", "-wow!", "'tis", "f(x)", "a=b"]
+    {
+        assert!(!is_formula(text), "{text}");
     }
 }
 
@@ -310,7 +429,7 @@ proptest! {
 
     #[test]
     fn any_text_survives_every_format(
-        texts in prop::collection::vec(prop::option::of("[,;|\t\r\n\"\\\\ Né]{0,6}"), 1..8),
+        texts in prop::collection::vec(prop::option::of("[,;|\t\r\n\"\\\\ Né='(-]{0,6}"), 1..8),
     ) {
         let table = &parcels()[..2];
         let numbers: Vec<_> = (0..texts.len() as i64).map(Value::Integer).collect();
