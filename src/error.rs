@@ -269,6 +269,12 @@ impl Error {
             ArrowError::IoError(message, _) => Self::new(ErrorKind::Io, message),
             ArrowError::NotYetImplemented(message) => Self::unsupported(message).foreign(),
             ArrowError::CastError(message)
+                if let Some(rest) = message.strip_prefix("Cannot cast string ")
+                    && let Some((text, _)) = rest.rsplit_once(" to value of ") =>
+            {
+                Self::invalid(format!("the text {text} does not fit the type of what it meets"))
+            }
+            ArrowError::CastError(message)
             | ArrowError::ComputeError(message)
             | ArrowError::InvalidArgumentError(message)
             | ArrowError::ParseError(message) => Self::invalid(message).foreign(),

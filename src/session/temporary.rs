@@ -231,6 +231,12 @@ impl Session {
                 }
                 self.commit_if_alone(output, call)
             }
+            None if matches!(statement, Statement::SetConstraints { .. })
+                && self.temporary.reader()?.is_some() =>
+            {
+                self.write(call, Route::HOME, &work)?;
+                self.write_temporary(call, &work)
+            }
             _ => self.write(call, Route::HOME, &work),
         }
     }

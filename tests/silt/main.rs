@@ -3,6 +3,7 @@
 mod api;
 mod column_types;
 mod concurrency;
+mod definitions;
 mod differential;
 mod durability;
 mod errors;

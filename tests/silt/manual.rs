@@ -62,6 +62,14 @@ fn each_function_gives_what_its_comment_says() {
 }
 
 #[test]
+fn the_page_of_types_gives_what_its_comments_say() {
+    let script = blocks("docs/types.md", "sql").concat();
+    let said = script.lines().filter_map(|line| line.rsplit_once("-- "));
+    let said: Vec<_> = said.flat_map(|(_, values)| values.split(", ")).collect();
+    assert_eq!(Desk::new().csv(":memory:", &script).lines().collect::<Vec<_>>(), said);
+}
+
+#[test]
 fn the_history_page_restores_its_rows() {
     let desk = Desk::new();
     let printed = desk.csv("db", &blocks("docs/history.md", "sql").concat());
@@ -86,8 +94,8 @@ fn the_history_page_shows_its_error() {
 #[test]
 fn the_index_page_finds_its_notes() {
     let printed = Desk::new().csv("db", &blocks("docs/indexes.md", "sql").concat());
-    let ids: Vec<_> = printed.lines().take(5).map(|line| &line[..1]).collect();
-    assert_eq!(ids, ["2", "1", "2", "1", "3"]);
+    let ids: Vec<_> = printed.lines().take(6).map(|line| &line[..1]).collect();
+    assert_eq!(ids, ["1", "2", "1", "2", "1", "3"]);
     assert_has(&printed, &[blocks("docs/indexes.md", "text").last().unwrap().trim()]);
 }
 

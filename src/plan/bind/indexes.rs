@@ -21,6 +21,7 @@ use super::scope::{Scope, ScopeColumn};
 use super::{Binder, opaque, typing};
 use crate::catalog::{Index, Table};
 use crate::error::{Error, Result};
+use crate::functions::cast::zone::binding_in;
 use crate::plan::node;
 use crate::plan::relations::Purpose;
 use crate::plan::source::TableSource;
@@ -118,10 +119,13 @@ impl Binder<'_> {
             let (_, column) =
                 found.ok_or_else(|| Error::not_found("an indexed column is hidden"))?;
             let value = match table.generated.get(id).filter(|_| table.schema.is_hidden(*id)) {
-                Some(sql) => match self.stored_expr(sql, scope_of(table, columns))? {
-                    text if opaque::ignores_case(&text)? => opaque::folded(text)?,
-                    value => typing::settle(value),
-                },
+                // Its values are those of UTC, so under another zone it must not match what differs.
+                Some(sql) => {
+                    match binding_in(None, || self.stored_expr(sql, scope_of(table, columns)))? {
+                        text if opaque::ignores_case(&text)? => opaque::folded(text)?,
+                        value => typing::settle(value),
+                    }
+                }
                 None => column.clone(),
             };
             Ok(Part { value, column: column.clone() })

@@ -70,6 +70,9 @@ const INDIFFERENT_FAMILIES: [&str; 8] = [
     "json_object_agg",
     "jsonb_object_agg",
 ];
+/// The ends of the names of the list functions whose quoted arguments are elements.
+const ON_ELEMENTS: [&str; 6] =
+    ["_append", "_prepend", "_position", "_positions", "_remove", "_replace"];
 /// The list functions that compare the order of elements.
 const SORTING: [&str; 5] = ["array_max", "array_min", "array_sort", "list_max", "list_sort"];
 
@@ -222,6 +225,16 @@ pub(super) fn arguments(
             "there is no function {function}({}); cast to TEXT to work on the text",
             names.collect::<Result<Vec<_>>>()?.join(", ")
         )));
+    }
+    if ON_ELEMENTS.iter().any(|end| function.ends_with(end))
+        && let Some(Type::List(item)) = types.iter().find(|ty| !ty.is_scalar())
+        && item.ty.is_opaque()
+    {
+        let is_untyped =
+            |value: &Expr| typing::quoted(value).or(typing::untyped_placeholder(value)).is_some();
+        for value in values.iter_mut().filter(|value| is_untyped(value)) {
+            *value = typing::cast_as(std::mem::take(value), &item.ty)?;
+        }
     }
     Ok(None)
 }

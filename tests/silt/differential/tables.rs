@@ -22,7 +22,7 @@ pub const COLUMNS: [(&str, &str, Kind); 10] = [
     ("id", "INTEGER PRIMARY KEY", Kind::Integer),
     ("a", "INTEGER", Kind::Integer),
     ("b", "BIGINT", Kind::Integer),
-    ("n", "INTEGER NOT NULL", Kind::Integer),
+    ("n", "small_int NOT NULL", Kind::Integer),
     ("s", "TEXT", Kind::Text),
     ("p", "BOOLEAN", Kind::Boolean),
     ("d", "DECIMAL(6,1)", Kind::Number),
@@ -61,9 +61,14 @@ pub struct Scripts {
 pub fn scripts(random: &mut Rng, for_postgres: bool) -> Scripts {
     let (mut layered, mut plain) = (Vec::new(), String::new());
     let labels = LABELS.map(|label| format!("'{label}'")).join(", ");
-    layered.push(format!("CREATE TYPE level AS ENUM ({labels})"));
-    if for_postgres {
-        plain += &format!("CREATE TYPE pg_temp.level AS ENUM ({labels});\n");
+    for (kind, definition) in [
+        ("TYPE", format!("level AS ENUM ({labels})")),
+        ("DOMAIN", "small_int AS INTEGER CHECK (VALUE < 100)".into()),
+    ] {
+        layered.push(format!("CREATE {kind} {definition}"));
+        if for_postgres {
+            plain += &format!("CREATE {kind} pg_temp.{definition};\n");
+        }
     }
     let columns = COLUMNS.map(|(name, declared, _)| format!("{name} {declared}")).join(", ");
     for table in TABLES {

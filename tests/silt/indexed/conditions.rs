@@ -1,6 +1,6 @@
 //! Conditions, most of which a key or an index can serve, and the subqueries in them.
 
-use super::schema::{Column, Family};
+use super::schema::{Column, Family, Index};
 use super::template::{Source, Writer};
 use super::values::Slot;
 
@@ -61,22 +61,29 @@ impl Writer<'_> {
     /// Aims at a partial index or one on an expression. Its constants may lead it there or not.
     fn computed_seek(&mut self, source: &Source) -> Option<String> {
         let indexes = source.table.indexes.iter();
-        let computing = indexes.filter(|index| index.condition.or(index.expression).is_some());
+        let computes = |index: &&Index| index.condition.or(index.expression).is_some();
+        let computing = indexes.filter(computes).filter(|index| !index.is_unique);
         let index = self.random.choice(computing.collect::<Vec<_>>())?;
-        let read = source.table.columns.iter().find(|column| column.name == "c1")?;
-        let qualified = |sql: &str| sql.replace('@', &format!("{}.", source.alias));
-        let condition = match (index.condition, self.random.u8(..4)) {
-            (Some(sql), 0 | 1) => qualified(sql),
-            (_, 2) => self.range(source, read),
-            _ => self.point(source, read),
-        };
-        let Some(expression) = index.expression else {
-            let first = &source.table.columns[index.columns[0]];
-            return Some(format!("{condition} AND {}", self.range(source, first)));
-        };
-        let (operator, value) = (self.pick(&["=", "<", ">="]), self.constant(read));
-        let test = format!("{} {operator} {value}", qualified(expression));
-        Some(if index.condition.is_some() { format!("{condition} AND {test}") } else { test })
+        let qualified =
+            |sql: &str| format!("({})", sql.replace('@', &format!("{}.", source.alias)));
+        let mut parts =
+            Vec::from_iter(index.condition.map(|(read, sql)| match self.random.u8(..4) {
+                0 | 1 => qualified(sql),
+                2 => self.range(source, source.table.column(read)),
+                _ => self.point(source, source.table.column(read)),
+            }));
+        parts.push(match index.expression {
+            Some((read, sql)) => {
+                let operator = self.pick(&["=", "<", ">="]);
+                format!(
+                    "{} {operator} {}",
+                    qualified(sql),
+                    self.constant(source.table.column(read))
+                )
+            }
+            None => self.range(source, &source.table.columns[index.columns[0]]),
+        });
+        Some(parts.join(" AND "))
     }
 
     fn point(&mut self, source: &Source, column: &Column) -> String {

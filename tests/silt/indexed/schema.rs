@@ -26,10 +26,38 @@ pub enum Type {
 }
 
 pub const OUTSIDE_DOMAIN: i64 = 123_456;
-/// The conditions of partial indexes, and the expressions of others. `@` stands for a qualifier.
-const CONDITIONS: [&str; 5] =
-    ["@c1 > 9", "@c1 IS NULL", "@c1 IN (1, 2, 3)", "@c1 = 4 AND @u2 IS NOT NULL", "@c1 <> 0"];
-const EXPRESSIONS: [&str; 3] = ["(@c1 % 7)", "coalesce(@c1, 3)", "(@c1 / 2 - 1)"];
+/// The column that the generated one reads, and how.
+pub const GENERATED: Computed = ("c1", "@c1 % 5 + 1");
+const CONDITIONS: [Computed; 11] = [
+    ("c1", "@c1 > 9"),
+    ("c1", "@c1 IS NULL"),
+    ("c1", "@c1 IN (1, 2, 3)"),
+    ("c1", "@c1 = 4 AND @u2 IS NOT NULL"),
+    ("c1", "@c1 <> 0"),
+    ("e1", "@e1 = 'a'"),
+    ("e1", "@e1 IN ('a', 'b') OR @e1 IS NULL"),
+    ("e1", "@e1 >= 'b'"),
+    ("t1", "@t1 LIKE 'a%'"),
+    ("t1", "@t1 < 'b'"),
+    ("g1", "@g1 <= 2"),
+];
+/// Each has the type of its column.
+const EXPRESSIONS: [Computed; 7] = [
+    ("c1", "(@c1 % 7)"),
+    ("c1", "coalesce(@c1, 3)"),
+    ("c1", "(@c1 / 2 - 1)"),
+    ("e1", "coalesce(@e1, 'b')"),
+    ("t1", "lower(@t1)"),
+    ("t1", "substr(@t1, 1, 1)"),
+    ("g1", "(@g1 * 2)"),
+];
+
+/// The name of a column, and SQL that reads it. `@` stands for a qualifier.
+pub type Computed = (&'static str, &'static str);
+
+pub fn unqualified((_, sql): Computed) -> String {
+    sql.replace('@', "")
+}
 
 /// Types whose values are drawn alike. Widening a column keeps it in its family.
 #[derive(Clone, Copy, PartialEq)]
@@ -159,6 +187,8 @@ pub enum Role {
     /// It is `NOT NULL`.
     Required,
     Optional,
+    /// It is computed as [`GENERATED`] says.
+    Generated,
 }
 
 #[derive(Clone)]
@@ -181,7 +211,11 @@ impl Column {
     }
 
     pub fn definition(&self) -> String {
-        let constraint = if self.role == Role::Required { " NOT NULL" } else { "" };
+        let constraint = match self.role {
+            Role::Required => " NOT NULL".into(),
+            Role::Generated => format!(" GENERATED ALWAYS AS ({}) STORED", unqualified(GENERATED)),
+            _ => String::new(),
+        };
         format!("{} {}{constraint}", self.name, self.data_type.sql())
     }
 }
@@ -192,14 +226,25 @@ pub struct Index {
     /// Positions among the table's columns.
     pub columns: Vec<usize>,
     pub is_unique: bool,
-    pub condition: Option<&'static str>,
+    pub condition: Option<Computed>,
     /// What it has before its columns.
-    pub expression: Option<&'static str>,
+    pub expression: Option<Computed>,
 }
 
 impl Index {
     pub fn where_clause(&self) -> String {
-        self.condition.map(|sql| format!(" WHERE {}", sql.replace('@', ""))).unwrap_or_default()
+        self.condition.map(|sql| format!(" WHERE {}", unqualified(sql))).unwrap_or_default()
+    }
+
+    /// What it is on, in brackets.
+    pub fn parts(&self, table: &Table) -> String {
+        let first = self.expression.map(|sql| unqualified(sql) + ", ").unwrap_or_default();
+        format!("({first}{})", names(&table.columns_of(self)))
+    }
+
+    pub fn reads(&self, table: &Table, column: &str) -> bool {
+        table.columns_of(self).iter().any(|own| own.name == column)
+            || [self.condition, self.expression].iter().flatten().any(|(own, _)| *own == column)
     }
 }
 
@@ -236,6 +281,9 @@ impl Table {
         for position in 3..=5 {
             add(format!("c{position}"), Type::any(random), Role::Optional, random.i64(8..40));
         }
+        add("e1".into(), Type::Enum, Role::Optional, 5);
+        add("t1".into(), Type::Text, Role::Optional, 30);
+        add("g1".into(), Type::Integer, Role::Generated, 8);
         let replaces = key_width > 0 && random.bool();
         Self { name: name.into(), columns, indexes: Vec::new(), rows, replaces }
     }
@@ -246,6 +294,15 @@ impl Table {
 
     pub fn key(&self) -> Vec<Column> {
         self.columns.iter().filter(|column| column.role == Role::Key).cloned().collect()
+    }
+
+    /// The columns that take values.
+    pub fn given(&self) -> Vec<Column> {
+        self.columns.iter().filter(|column| column.role != Role::Generated).cloned().collect()
+    }
+
+    pub fn column(&self, name: &str) -> &Column {
+        self.columns.iter().find(|column| column.name == name).unwrap()
     }
 
     pub fn columns_of(&self, index: &Index) -> Vec<Column> {
@@ -281,20 +338,20 @@ impl Table {
             random.shuffle(&mut columns);
             columns.truncate(random.choice([1, 1, 2, 2, 3]).unwrap());
         }
-        // No statement moves some rows into this unique index while it moves others out.
-        let condition = if is_unique { Some("@u2 IS NOT NULL") } else { random.choice(CONDITIONS) };
-        let condition = condition.filter(|_| random.u8(..3) == 0);
-        let expression = random.choice(EXPRESSIONS).filter(|_| !is_unique && random.u8(..3) == 0);
+        // No statement moves some rows into a unique index while it moves others out.
+        let (condition, expression) = match is_unique {
+            true => (Some(("u2", "@u2 IS NOT NULL")), Some(("u2", "(@u2 IS NULL)"))),
+            false => (random.choice(CONDITIONS), random.choice(EXPRESSIONS)),
+        };
+        let [condition, expression] =
+            [condition, expression].map(|sql| sql.filter(|_| random.u8(..3) == 0));
         let index = Index { name, columns, is_unique, condition, expression };
-        let (unique, list) =
-            (if is_unique { "UNIQUE " } else { "" }, names(&self.columns_of(&index)));
-        let first = expression.map(|sql| sql.replace('@', "") + ", ").unwrap_or_default();
+        let unique = if is_unique { "UNIQUE " } else { "" };
         let nulls = if is_unique && random.u8(..4) == 0 { " NULLS NOT DISTINCT" } else { "" };
+        let (parts, condition) = (index.parts(self), index.where_clause());
         let sql = format!(
-            "CREATE {unique}INDEX {} ON {} ({first}{list}){nulls}{}",
-            index.name,
-            self.name,
-            index.where_clause()
+            "CREATE {unique}INDEX {} ON {} {parts}{nulls}{condition}",
+            index.name, self.name
         );
         self.indexes.push(index);
         sql

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use siltdb::Value;
 
-use super::schema::{Column, OUTSIDE_DOMAIN, Table, names};
+use super::schema::{Column, GENERATED, OUTSIDE_DOMAIN, Role, Table, names};
 use super::template::{Effect, Template, Writer, fill};
 use super::values::{literal, ordinary, stored, word};
 
@@ -117,7 +117,7 @@ impl Script {
     }
 
     fn add_rows(&mut self, table: usize, count: i64) {
-        let Table { name, columns, .. } = &self.tables[table];
+        let (name, columns) = (&self.tables[table].name, &self.tables[table].given());
         let mut rows = Vec::new();
         for _ in 0..count {
             let row: Vec<_> =
@@ -214,7 +214,7 @@ impl Script {
     fn change_schema(&mut self, table: usize) {
         let name = self.tables[table].name.clone();
         let (position, column) = self.plain_column(table);
-        match self.random.u8(..13) {
+        match self.random.u8(..15) {
             0..3 => {
                 let is_unique = self.random.u8(..4) == 0;
                 self.create_index(table, is_unique);
@@ -235,11 +235,21 @@ impl Script {
                 self.run_template();
                 self.define(&format!("ALTER TABLE {name} RENAME renamed TO {}", column.name));
             }
+            7 | 8 if column.name == GENERATED.0 => {
+                self.without_generated(table, |script| script.replace_column(table, position));
+            }
             7 | 8 => self.replace_column(table, position),
             9 => {
                 let (added, next) = (self.steps.len(), word(self.random.i64(0..40)));
                 self.define(&format!("ALTER TYPE word ADD VALUE '{added}' BEFORE '{next}'"));
             }
+            10 => {
+                let label = word(self.random.i64(0..5));
+                self.define(&format!("ALTER TYPE word RENAME VALUE '{label}' TO 'renamed'"));
+                (0..self.tables.len()).for_each(|table| self.read_all(table));
+                self.define(&format!("ALTER TYPE word RENAME VALUE 'renamed' TO '{label}'"));
+            }
+            11 => self.without_generated(table, |script| script.churn(table)),
             _ => self.widen_column(table),
         }
     }
@@ -250,10 +260,20 @@ impl Script {
         self.define(&sql);
     }
 
+    /// Drops the generated column, which takes its indexes along, and adds it again after `change`.
+    fn without_generated(&mut self, table: usize, change: impl FnOnce(&mut Self)) {
+        let old = self.tables[table].clone();
+        let column = old.columns.iter().find(|column| column.role == Role::Generated).unwrap();
+        self.tables[table].indexes.retain(|index| !index.reads(&old, &column.name));
+        self.define(&format!("ALTER TABLE {} DROP {}", old.name, column.name));
+        change(self);
+        self.define(&format!("ALTER TABLE {} ADD {}", old.name, column.definition()));
+    }
+
     /// Gives a column's name to a new column, while the old one and its indexes are still there.
     fn replace_column(&mut self, table: usize, position: usize) {
-        let Table { name, columns, indexes, .. } = self.tables[table].clone();
-        let column = &columns[position];
+        let old = self.tables[table].clone();
+        let (name, column) = (&old.name, &old.columns[position]);
         let default = literal(&ordinary(column, &mut self.random));
         self.define(&format!("ALTER TABLE {name} RENAME {} TO replaced", column.name));
         self.define(&format!("ALTER TABLE {name} ALTER replaced DROP NOT NULL"));
@@ -263,7 +283,7 @@ impl Script {
             (0..3).for_each(|_| self.run_template());
         }
         let (dropped, kept): (Vec<_>, _) =
-            indexes.into_iter().partition(|index| index.columns.contains(&position));
+            old.indexes.iter().cloned().partition(|index| index.reads(&old, &column.name));
         for index in dropped {
             self.define(&format!("DROP INDEX {}", index.name));
         }
@@ -274,7 +294,9 @@ impl Script {
 
     fn widen_column(&mut self, table: usize) {
         let Table { name, columns, .. } = &mut self.tables[table];
-        let narrow = columns.iter_mut().filter_map(|c| Some((c.data_type.wider()?, c)));
+        // Neither database changes the type of a column that a generated one reads.
+        let free = columns.iter_mut().filter(|column| column.name != GENERATED.0);
+        let narrow = free.filter_map(|c| Some((c.data_type.wider()?, c)));
         let Some((wider, column)) = self.random.choice(narrow.collect::<Vec<_>>()) else { return };
         column.data_type = wider;
         let sql = format!("ALTER TABLE {name} ALTER {} TYPE {}", column.name, wider.sql());

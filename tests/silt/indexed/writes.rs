@@ -43,7 +43,7 @@ impl Writer<'_> {
     }
 
     fn insert_rows(&mut self, target: &Source, count: usize, slot: fn(Column) -> Slot) -> String {
-        let mut columns = target.table.columns.clone();
+        let mut columns = target.table.given();
         columns.retain(|column| column.role != Role::Optional || !self.one_in(6));
         let mut rows = Vec::new();
         for _ in 0..count {
@@ -64,7 +64,7 @@ impl Writer<'_> {
         let (insert, returning) =
             (self.insert_rows(target, 1, Slot::Inserted), self.returning(target));
         let assign = |column: &Column| format!("{0} = excluded.{0}", column.name);
-        let all: Vec<_> = target.table.columns.iter().map(assign).collect();
+        let all: Vec<_> = target.table.given().iter().map(assign).collect();
         let key = names(&target.table.key());
         let postgres =
             format!("{insert} ON CONFLICT ({key}) DO UPDATE SET {}{returning}", all.join(", "));
@@ -97,16 +97,16 @@ impl Writer<'_> {
         // With another arbiter, a row whose key exists would replace it, and PostgreSQL's fail.
         let unique = table.indexes.iter().filter(|index| index.is_unique && !table.replaces);
         let mut choices: Vec<_> =
-            unique.map(|index| (table.columns_of(index), index.where_clause())).collect();
-        choices.extend([table.key(), table.key(), Vec::new()].map(|key| (key, String::new())));
-        let (columns, condition) = self.pick(&choices);
-        (!columns.is_empty()).then(|| format!("({}){condition}", names(&columns)))
+            unique.map(|index| Some(index.parts(table) + &index.where_clause())).collect();
+        let key = (!table.key().is_empty()).then(|| format!("({})", names(&table.key())));
+        choices.extend([key.clone(), key, None]);
+        self.pick(&choices)
     }
 
     /// Copies rows within a table, under other values in the columns that must be unique.
     fn insert_select(&mut self, target: &Source) -> String {
         let source = Source { alias: self.alias(), table: target.table };
-        let columns = &target.table.columns;
+        let columns = &target.table.given();
         let mut outputs = source.names(columns);
         let order = self.total_order(from_ref(&source), &outputs);
         let key_width = target.table.key().len();
@@ -151,7 +151,7 @@ impl Writer<'_> {
             let moved = format!("{} = {key} + 60", first.name);
             return format!("{start} {moved} WHERE {key} BETWEEN 0 AND 59 AND {condition}");
         }
-        let column = self.any_column(target);
+        let column = self.column(target, |column| column.role != Role::Generated);
         let mut assignments = self.assignment(target, &column);
         if self.random.bool() {
             let other = self.column(target, |other| other.is_plain() && other.name != column.name);
@@ -227,7 +227,7 @@ impl Writer<'_> {
             return format!("{start} WHEN MATCHED AND {} THEN DELETE {update}", self.seek(target));
         }
         let mut values = Vec::new();
-        for column in &target.table.columns {
+        for column in &target.table.given() {
             // PostgreSQL has no `TINYINT`, so its column would accept more.
             let is_copied = column.name == joined.name && column.data_type != Type::TinyInt;
             values.push(if is_copied {
@@ -236,7 +236,7 @@ impl Writer<'_> {
                 self.slot(Slot::Stored(column.clone()))
             });
         }
-        let (columns, values) = (names(&target.table.columns), values.join(", "));
+        let (columns, values) = (names(&target.table.given()), values.join(", "));
         format!(
             "{start} {update} WHEN NOT MATCHED AND s.n = 1 THEN INSERT ({columns}) VALUES ({values})"
         )

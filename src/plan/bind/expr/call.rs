@@ -106,6 +106,11 @@ impl Binder<'_> {
     pub(crate) fn scalar_call(&mut self, name: &str, mut args: Arguments) -> Result<Expr> {
         let found = self.relations.function(name).or_else(|| REGISTRY.scalar.get(name).cloned());
         let function: Arc<ScalarUDF> = found.ok_or_else(|| unknown_function(name))?;
+        if args.distinct && function.name() == "count" && args.values.len() > 1 {
+            return Err(Error::no_overload(
+                "count(DISTINCT …) takes one value; write (a, b) for a row",
+            ));
+        }
         let mut values = args.positional(function.signature())?;
         if let Some(zoned) = functions::localize_call(name, &mut values)? {
             return typing::coerce(zoned);

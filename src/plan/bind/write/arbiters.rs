@@ -8,6 +8,7 @@ use sqlparser::ast::{self, ConflictTarget};
 use super::positions_of;
 use crate::catalog::{Index, Table};
 use crate::error::{Error, Result};
+use crate::functions::cast::zone::binding_in;
 use crate::plan::bind::indexes::scope_of;
 use crate::plan::bind::{Binder, opaque, typing};
 use crate::plan::node;
@@ -80,7 +81,8 @@ impl Binder<'_> {
             (field.id, node::reference(self.names.column(&field.name), &Arc::new(field.to_arrow())))
         };
         let columns: Vec<_> = table.schema.fields.iter().map(column).collect();
-        let mut bind = |sql: &str| self.stored_expr(sql, scope_of(table, &columns));
+        let mut bind =
+            |sql: &str| binding_in(None, || self.stored_expr(sql, scope_of(table, &columns)));
         let wanted = parts.iter().map(|sql| bind(sql)).collect::<Result<Vec<_>>>()?;
         let conditions = match condition {
             Some(sql) => node::split(Operator::And, typing::condition(bind(sql)?, "WHERE")?),

@@ -4,7 +4,7 @@ use sqlparser::ast::{Expr, Ident};
 
 use crate::error::{Error, Result};
 use crate::statements::ddl::{DropBehavior, TableEditor};
-use crate::statements::expression::{Expression, inputs};
+use crate::statements::expression::{Expression, Inputs};
 use crate::statements::stored::renames::remove_qualifiers;
 use crate::statements::write::Rules;
 use crate::syntax::parse::{self, refuse};
@@ -23,7 +23,9 @@ impl TableEditor<'_> {
                 (tree::has_subquery(expr), "subqueries or text search"),
             ],
         )?;
-        let columns = inputs(&self.table.name, self.table.columns());
+        // With no name for the table, it cannot read the whole row, which changes with the columns.
+        let columns: Inputs =
+            self.table.columns().iter().map(|field| (None, field.clone())).collect();
         let (now, compiled) = (self.now(), Expression::stored(expr.clone(), &columns));
         if !compiled.is_steady(&now)? {
             return Err(Error::invalid(format!(
