@@ -120,7 +120,7 @@ impl<'a> StoredPage<'a> {
 
 /// Whether Parquet stores each value of `ty` with its length.
 pub(crate) fn is_string(ty: &Type) -> bool {
-    ty.is_text() || ty.is_json() || *ty == Type::Bytes
+    ty.base().is_text() || ty.is_json() || *ty == Type::Bytes
 }
 
 /// Finds `count` strings, each of the next `length`.
