@@ -20,6 +20,7 @@ use crate::shard::Job;
 use crate::statements::settings::Settings;
 use crate::store::{Clock, Store};
 use crate::value::Value;
+use crate::wal::Position;
 
 const SEATS: usize = 3;
 const STEPS: usize = 120;
@@ -57,6 +58,8 @@ struct World {
     fails_one_in: u32,
     power_cuts: Mutex<Vec<PowerCut>>,
     crashes: Mutex<u64>,
+    /// Where replay starts, by the number of each manifest that a process has seen.
+    replays: Mutex<BTreeMap<u64, Position>>,
 }
 
 fn integers<const N: usize>(handle: &mut Handle, sql: &str) -> Result<Vec<[i64; N]>> {
@@ -156,6 +159,8 @@ impl World {
     }
 
     fn step(&self, handle: &mut Handle, is_durable: bool, rng: &mut Rng) -> Result<()> {
+        let manifest = handle.shard().folder.newest_manifest()?;
+        self.replays.lock().insert(manifest.number, manifest.replay.into());
         let sql = match rng.u8(..40) {
             0..=2 => return handle.work(Job::Flush),
             3..=5 => return handle.work(Job::Merge),
@@ -253,12 +258,14 @@ fn simulate(seed: u64) -> (u64, usize) {
         fails_one_in: if seed % 4 == 3 { 400 } else { 0 },
         power_cuts: Mutex::default(),
         crashes: Mutex::default(),
+        replays: Mutex::default(),
     });
     let mut handle =
         Handle::open(world.store_on(world.disk.clone()), &[("memtable_size", "1KB")]).unwrap();
     handle.commit(&SCHEMA.map(String::from)).unwrap();
     drop(handle);
     world.scheduler.run(|seat| world.live(seat, Rng::with_seed(seed * SEATS as u64 + seat as u64)));
+    assert!(world.replays.lock().values().is_sorted(), "replay went back to log that may be gone");
     let acknowledged = world.ledger.lock().acknowledged.clone();
     world.check(world.disk.clone(), &acknowledged, true);
     (*world.crashes.lock(), acknowledged.len())

@@ -122,13 +122,15 @@ impl Writer<'_> {
             return Err(Error::conflict("another process has flushed or merged the same rows"));
         }
         edit.apply(&mut state);
+        // It is taken while no commit is applied, so that no later one can lie before the log's end.
+        let replay = state.unflushed_from().unwrap_or_else(|| self.log.end());
         let rest = Manifest {
             number: newest.number + 1,
             writer: self.claim.writer.as_bytes().to_vec(),
             closed: matches!(edit, Edit::Close),
             time: head.time,
-            // While no commit is applied, so that no later one can lie before the log's end.
-            replay: state.unflushed_from().unwrap_or_else(|| self.log.end()).into(),
+            // Another writer may have known better where those rows start, and deleted the log before.
+            replay: replay.max(newest.replay.into()).into(),
             counters: self.shard.counters.encode(&state.catalog)?,
             snapshots,
             erases: chain.erases || matches!(edit, Edit::Erase),
