@@ -183,6 +183,7 @@ impl Error {
         written_twice => Constraint "21000",
         generated_always => Constraint "428C9",
         still_needed => Constraint "2BP01",
+        raised => Constraint "P0001",
         conflict => Conflict,
         limit => Limit,
         out_of_memory => Limit "53200",
@@ -192,6 +193,28 @@ impl Error {
     #[cold]
     pub(crate) fn division_by_zero() -> Self {
         Self::invalid("division by zero").with_sqlstate("22012")
+    }
+
+    /// `RAISE(IGNORE)`, on its way from an expression to the trigger that it ends.
+    pub(crate) fn ignored_row() -> Self {
+        Self::integrity("a trigger ignores the row").with_sqlstate("P0000")
+    }
+
+    pub(crate) fn is_ignored_row(&self) -> bool {
+        self.sqlstate() == "P0000"
+    }
+
+    pub(crate) fn is_unknown_column(&self) -> bool {
+        self.sqlstate() == "42703"
+    }
+
+    /// Names the trigger that failed, unless the message is one that a trigger has raised.
+    pub(crate) fn in_trigger(self, name: &str) -> Self {
+        if self.sqlstate() == "P0001" {
+            self
+        } else {
+            self.context(format!("in trigger \"{name}\""))
+        }
     }
 
     /// Damage in `file`.

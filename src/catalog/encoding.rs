@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::name::PUBLIC;
 use super::{
     Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Object, ObjectId, Schema, Sequence,
-    StorageId, Table, UserType, Version, View, ViewLogSpec, ViewSource, row,
+    StorageId, StoredQuery, Table, UserType, Version, View, ViewLogSpec, ViewSource, row,
 };
 use crate::error::{Error, Result};
 use crate::proto::{self, Narrowing, TypeName, column_default::Source};
@@ -44,6 +44,7 @@ impl Catalog {
             dropped: dropped.map(|id| id.0).collect(),
             settings: self.settings.iter().map(setting).collect(),
             schemas: self.schemas.clone(),
+            functions: self.functions.to_vec(),
             ..Default::default()
         };
         for object in self.objects().filter(|o| !before.get(o.id()).is_some_and(|old| old.is(o))) {
@@ -59,7 +60,7 @@ impl Catalog {
 
     pub fn with_changes(&self, changes: &proto::Catalog) -> Result<Self> {
         let tables = changes.tables.iter().map(decode_table);
-        let views = changes.views.iter().map(decode_view);
+        let views = changes.views.iter().map(|view| Ok(Object::View(Arc::new(decode_view(view)?))));
         let sequences = changes.sequences.iter().map(|s| Ok(decode_sequence(s)));
         let types = changes.types.iter().map(decode_user_type);
         let objects =
@@ -68,6 +69,7 @@ impl Catalog {
         let mut catalog = self.clone();
         catalog.next_id = changes.next_id;
         catalog.schemas.clone_from(&changes.schemas);
+        catalog.functions = Arc::new(changes.functions.clone());
         catalog.home_version = Version(changes.home_version);
         catalog.settings =
             changes.settings.iter().map(|s| (s.name.clone(), s.value.clone())).collect();
@@ -301,6 +303,11 @@ fn encode_table(table: &Table) -> proto::Table {
         foreign_keys: table.foreign_keys.iter().map(foreign_key).collect(),
         replaces: table.replaces,
         sharding: table.sharding.clone(),
+        triggers: table.triggers.clone(),
+        query: table.query.as_ref().map(|query| proto::StoredQuery {
+            view: Some(encode_view(&query.view)),
+            is_populated: query.is_populated,
+        }),
     }
 }
 
@@ -351,6 +358,8 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
         foreign_keys: table.foreign_keys.iter().map(foreign_key).collect(),
         replaces: table.replaces,
         sharding: table.sharding.clone(),
+        triggers: table.triggers.clone(),
+        query: table.query.as_ref().map(decode_query).transpose()?,
     };
     let key = table.schema.key_ids();
     let mut shard_fields = table.sharding.iter().flat_map(|spec| &spec.fields);
@@ -375,6 +384,7 @@ fn encode_view(view: &View) -> proto::View {
         name: view.name.clone(),
         sql: view.sql.clone(),
         edition: view.edition.into(),
+        triggers: view.triggers.clone(),
         columns: view.columns.clone(),
         sources: view.sources.iter().map(source).collect(),
         log: view.log.as_ref().map(|log| proto::ViewLogSpec {
@@ -386,7 +396,12 @@ fn encode_view(view: &View) -> proto::View {
     }
 }
 
-fn decode_view(view: &proto::View) -> Result<Object> {
+fn decode_query(query: &proto::StoredQuery) -> Result<StoredQuery> {
+    let view = query.view.as_ref().ok_or_else(|| Error::invalid("a stored query has no view"))?;
+    Ok(StoredQuery { view: decode_view(view)?, is_populated: query.is_populated })
+}
+
+fn decode_view(view: &proto::View) -> Result<View> {
     let source = |source: &proto::ViewSource| {
         Ok(ViewSource {
             name: source.name.clone(),
@@ -396,7 +411,8 @@ fn decode_view(view: &proto::View) -> Result<Object> {
             used: ids(&source.used),
         })
     };
-    Ok(Object::View(Arc::new(View {
+    Ok(View {
+        triggers: view.triggers.clone(),
         id: ObjectId(view.id),
         namespace: decode_namespace(&view.namespace),
         name: view.name.clone(),
@@ -405,7 +421,7 @@ fn decode_view(view: &proto::View) -> Result<Object> {
         columns: view.columns.clone(),
         sources: view.sources.iter().map(source).collect::<Result<_>>()?,
         log: view.log.as_ref().map(decode_view_log).transpose()?,
-    })))
+    })
 }
 
 fn decode_view_log(log: &proto::ViewLogSpec) -> Result<ViewLogSpec> {

@@ -22,9 +22,12 @@ const CONSTRAINT_OPTIONS: &str = "constraint-options";
 
 const SCHEMAS: &str = "schemas";
 const SESSION_SETTINGS: &str = "session-settings";
+const FUNCTIONS: &str = "functions";
+const REFRESHED_VIEWS: &str = "refreshed-views";
+const TRIGGERS: &str = "triggers";
 
 /// The kinds of object and of setting that this release understands.
-const OBJECT_FEATURES: &[&str] = &[SCHEMAS, SESSION_SETTINGS];
+const OBJECT_FEATURES: &[&str] = &[FUNCTIONS, REFRESHED_VIEWS, SCHEMAS, SESSION_SETTINGS, TRIGGERS];
 
 /// The features of columns and of stored SQL that this release understands.
 const KNOWN_FEATURES: &[&str] = &[
@@ -77,6 +80,10 @@ fn add_objects(catalog: &proto::Catalog, features: &mut BTreeSet<&str>) {
     };
     let used = [
         (SCHEMAS, !catalog.schemas.is_empty()),
+        (FUNCTIONS, !catalog.functions.is_empty()),
+        (REFRESHED_VIEWS, catalog.tables.iter().any(|table| table.query.is_some())),
+        (TRIGGERS, catalog.tables.iter().any(|table| !table.triggers.is_empty())),
+        (TRIGGERS, catalog.views.iter().any(|view| !view.triggers.is_empty())),
         (SESSION_SETTINGS, catalog.settings.iter().any(is_of_session)),
     ];
     features.extend(used.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature));

@@ -9,6 +9,7 @@ pub(crate) mod key;
 pub(crate) mod name;
 mod namespaces;
 pub(crate) mod reconcile;
+mod routine;
 pub(crate) mod row;
 mod schema;
 pub(crate) mod sharding;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
 pub(crate) use name::QualifiedName;
 pub(crate) use namespaces::{Lifetime, SearchPath};
+pub(crate) use routine::{DeclaredVolatility, Event, Function, Parameter, Timing, Trigger};
 pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema, require_shallow};
 pub(crate) use table::{
     Action, Check, ColumnDefault, DefaultSource, Edition, ForeignKey, Index, Method, Metric,
@@ -62,6 +64,7 @@ pub(crate) struct View {
     pub sources: Vec<ViewSource>,
     /// Where an append-only materialized view keeps its rows.
     pub log: Option<ViewLogSpec>,
+    pub triggers: Vec<Trigger>,
 }
 
 impl View {
@@ -73,6 +76,14 @@ impl View {
         };
         name.schema.and_then(with).or_else(|| with(""))
     }
+}
+
+/// The query of a materialized view that is refreshed. Its rows are those of a table.
+#[derive(Clone, Debug)]
+pub(crate) struct StoredQuery {
+    /// As it was created. [`Table::view`] gives it under its present names.
+    pub view: View,
+    pub is_populated: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -168,6 +179,7 @@ impl Object {
 
     pub fn kind(&self) -> &'static str {
         match self {
+            Self::Table(table) if table.query.is_some() => "materialized view",
             Self::Table(_) => "table",
             Self::View(view) if view.log.is_some() => "materialized view",
             Self::View(_) => "view",
@@ -202,6 +214,8 @@ pub(crate) struct Catalog {
     names: HashMap<String, Vec<ObjectId>>,
     /// The schemas that users have created.
     pub schemas: Vec<String>,
+    /// Oldest first.
+    pub functions: Arc<Vec<Function>>,
     /// Set only in the catalog that a connection [sees](Self::combined).
     pub search_path: SearchPath,
     /// The next id to give out, which is above every object and storage id ever used.

@@ -68,7 +68,9 @@ impl Object {
                         DefaultSource::Sequence(id) => Some(id),
                         _ => None,
                     });
-                table.foreign_keys.iter().map(|key| key.parent).chain(sequences).collect()
+                let read = table.query.iter().flat_map(|query| &query.view.sources);
+                let parents = table.foreign_keys.iter().map(|key| key.parent);
+                parents.chain(read.map(|source| source.object)).chain(sequences).collect()
             }
             Self::View(view) => view.sources.iter().map(|source| source.object).collect(),
             Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::name::{PUBLIC, QualifiedName};
-use super::{ObjectId, Schema, StorageId};
+use super::{ObjectId, Schema, StorageId, StoredQuery, Timing, Trigger, View};
 use crate::error::{Error, Result};
 use crate::proto::ShardSpec;
 pub(crate) use crate::proto::{Action, Check, Edition, Method, Metric, Search};
@@ -31,6 +31,10 @@ pub(crate) struct Table {
     pub replaces: Option<bool>,
     /// `None` if its rows are in the home shard.
     pub sharding: Option<ShardSpec>,
+    /// Oldest first.
+    pub triggers: Vec<Trigger>,
+    /// Set if it holds the rows of a materialized view.
+    pub query: Option<StoredQuery>,
 }
 
 #[derive(Clone, Debug)]
@@ -137,7 +141,35 @@ impl Table {
             foreign_keys: Vec::new(),
             replaces: None,
             sharding: None,
+            triggers: Vec::new(),
+            query: None,
         }
+    }
+
+    /// The definition of the materialized view whose rows it holds, if it does.
+    pub fn view(&self) -> Option<View> {
+        Some(View {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            columns: self.columns().iter().map(|field| field.name.clone()).collect(),
+            ..self.query.as_ref()?.view.clone()
+        })
+    }
+
+    /// Fails if it is a materialized view, which cannot do `what`.
+    pub fn require_no_query(&self, what: &str) -> Result<()> {
+        match self.query {
+            None => Ok(()),
+            Some(_) => Err(Error::wrong_object_type(format!(
+                "\"{}\" is a materialized view, so it cannot {what}",
+                self.name
+            ))),
+        }
+    }
+
+    /// Whether it is no stored table, but stands for a view in a write that its triggers carry out.
+    pub fn is_view(&self) -> bool {
+        self.triggers.first().is_some_and(|trigger| trigger.timing() == Timing::InsteadOf)
     }
 
     /// The position of the column called `name`.

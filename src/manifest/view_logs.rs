@@ -140,6 +140,7 @@ mod tests {
         let view_logs =
             vec![ViewLog { storage: 2, flushed_version: 3, frontier: Some(9), segments }];
         let view = View {
+            triggers: Vec::new(),
             log: Some(ViewLogSpec { storage: 2, ..Default::default() }),
             ..Default::default()
         };

@@ -8,7 +8,7 @@ use super::relations::Relations;
 use super::row_expr::RowExpr;
 use super::stack::{DeepTree, Height};
 use super::statement::{Body, BoundStatement, ValuesRow};
-use crate::catalog::Table;
+use crate::catalog::{Function, Table};
 use crate::error::Result;
 use crate::functions::zone;
 use crate::syntax::tree;
@@ -79,6 +79,12 @@ impl<'a> Planner<'a> {
         self.bind(expr, |binder, expr, height| {
             RowExpr::compile(binder.row_expression(expr, inputs)?, height)
         })
+    }
+
+    /// Fails unless the body of `function` is valid.
+    pub fn function(&self, function: &'a Function) -> Result<()> {
+        let mut binder = Binder::new(self.relations, self.params);
+        zone::binding_in(self.relations.zone(), || binder.check_function(function))
     }
 
     /// Prepares `syntax`, and calls `bind` with it on a stack that is large enough.

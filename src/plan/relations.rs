@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::ScalarUDF;
-use sqlparser::ast::ObjectName;
+use sqlparser::ast::{Ident, ObjectName};
 
-use crate::catalog::{Catalog, Table};
+use crate::catalog::{Catalog, ObjectId, Table, Trigger};
 use crate::error::Result;
 use crate::shard::Moment;
-use crate::value::Value;
 use crate::value::calendar::Zone;
+use crate::value::{FieldId, Value};
+
+/// What a write calls the key of a table that declares none.
+pub(crate) const ROW_ID_NAME: &str = "silt.rowid";
 
 /// What a statement is bound for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +47,12 @@ pub(crate) trait Relations {
     /// The value of a setting, for a plan that may have it as a constant.
     fn setting(&self, name: &str) -> Result<String>;
 
+    /// The trigger that the statement is part of, after its table.
+    fn trigger(&self) -> Option<(&Table, &Trigger)>;
+
+    /// Notes that `name` in the statement means this field of this table.
+    fn note_column(&self, name: &Ident, origin: (ObjectId, FieldId));
+
     /// The table that a write names.
     fn target(&self, name: &ObjectName) -> Result<Arc<Table>>;
 
@@ -52,6 +61,9 @@ pub(crate) trait Relations {
 
     /// The table or view with this name, in parts as it was typed.
     fn table(&self, name: &[String]) -> Result<Arc<dyn TableProvider>>;
+
+    /// The same in the body of a function, whose names mean what they do for the connection.
+    fn table_in_function(&self, name: &[String]) -> Result<Arc<dyn TableProvider>>;
 
     /// The same as it was at `moment`.
     fn table_at(&self, name: &[String], moment: &Moment) -> Result<Arc<dyn TableProvider>>;

@@ -143,6 +143,9 @@ pub(crate) struct Change {
     pub kind: ChangeKind,
     /// How many of the source's last columns are those of other tables, for `RETURNING`.
     pub carried: usize,
+    /// For an `UPDATE` of one table that has triggers. The query is supplied a row that those have
+    /// changed since the statement found it, and gives the values for that.
+    pub again: Option<(QueryId, Assignments)>,
 }
 
 pub(crate) enum Clause {

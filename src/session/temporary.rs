@@ -222,6 +222,12 @@ impl Session {
             Some(Subject::Existing(name)) if self.temporary.has(name)? => {
                 self.write_temporary(call, &work)
             }
+            Some(Subject::Trigger(name))
+                if let Some(reader) = self.temporary.reader()?
+                    && reader.catalog().with_trigger(name).is_some() =>
+            {
+                self.write_temporary(call, &work)
+            }
             Some(Subject::New(name, on_commit)) if self.is_temporary_schema(name, call)? => {
                 let existed = self.temporary.has(name)?;
                 let output = self.write_uncommitted(call, &work);

@@ -14,8 +14,8 @@ use super::output::{Batches, Output};
 pub(crate) use super::sequences::Intent;
 use super::sequences::Sequences;
 use super::settings::Settings;
-use crate::catalog::{Catalog, ObjectId, Table};
-use crate::error::Result;
+use crate::catalog::{Catalog, Function, ObjectId, Table, Trigger};
+use crate::error::{Error, Result};
 use crate::execute::batches::{BatchQuery, Explain, Workers};
 use crate::files::{Pipes, Warnings};
 use crate::functions::StatementTime;
@@ -60,12 +60,17 @@ impl ConnectionState {
 /// What a connection has compiled from the definitions of objects, such as a table's checks.
 /// It keeps one value of each type for each object.
 #[derive(Default)]
-pub(crate) struct CompiledCache(Mutex<BTreeMap<(ObjectId, TypeId), Arc<dyn Any + Send + Sync>>>);
+pub(crate) struct CompiledCache(Mutex<BTreeMap<(ObjectId, TypeId), Compiled>>);
+
+/// A value, and the users' functions as they were when it was compiled.
+type Compiled = (Arc<dyn Any + Send + Sync>, Arc<Vec<Function>>);
 
 impl CompiledCache {
     /// The value last kept for `object`. The caller must check that its definition is unchanged.
-    pub fn get<T: Any + Send + Sync>(&self, object: ObjectId) -> Option<Arc<T>> {
-        self.0.lock().get(&(object, TypeId::of::<T>()))?.clone().downcast().ok()
+    pub fn get<T: Any + Send + Sync>(&self, catalog: &Catalog, object: ObjectId) -> Option<Arc<T>> {
+        let entries = self.0.lock();
+        let (value, functions) = entries.get(&(object, TypeId::of::<T>()))?;
+        Arc::ptr_eq(functions, &catalog.functions).then(|| value.clone())?.downcast().ok()
     }
 
     /// Forgets everything, because something else that it was compiled for has changed.
@@ -77,8 +82,18 @@ impl CompiledCache {
     pub fn put<T: Any + Send + Sync>(&self, catalog: &Catalog, object: ObjectId, value: Arc<T>) {
         let mut entries = self.0.lock();
         entries.retain(|(id, _), _| catalog.get(*id).is_some());
-        entries.insert((object, TypeId::of::<T>()), value);
+        entries.insert((object, TypeId::of::<T>()), (value, catalog.functions.clone()));
     }
+}
+
+/// How deeply triggers and the actions of foreign keys may set each other off.
+const MAX_NESTING: usize = 1000;
+
+/// A trigger that is running, and the one whose statement set it off.
+pub(crate) struct Firing<'a> {
+    pub table: &'a Table,
+    pub trigger: &'a Trigger,
+    pub outer: Option<&'a Firing<'a>>,
 }
 
 /// What a statement is given by its caller.
@@ -97,6 +112,10 @@ pub(crate) struct Context<'a> {
     pub intent: Intent,
     /// Set once a call of `nextval` or `setval` is bound, which makes even a query a write.
     pub changes_sequence: Cell<bool>,
+    /// The trigger that the statement is part of.
+    pub firing: Option<&'a Firing<'a>>,
+    /// How many writes it is inside. Only the outermost checks `UNIQUE` and foreign keys.
+    pub nesting: usize,
 }
 
 impl<'a> Context<'a> {
@@ -113,12 +132,24 @@ impl<'a> Context<'a> {
             interrupter: call.interrupter,
             intent,
             changes_sequence: Cell::new(false),
+            firing: None,
+            nesting: 0,
         }
     }
 
     /// The same statement, reading another moment of the database.
     pub fn at(&self, reader: Reader) -> Self {
         Self { reader, changes_sequence: Cell::new(false), ..*self }
+    }
+
+    /// For a write that this statement sets off.
+    pub fn nested(&self, reader: Reader) -> Result<Self> {
+        if self.nesting == MAX_NESTING {
+            return Err(Error::limit(format!(
+                "triggers and cascades may be nested at most {MAX_NESTING} deep"
+            )));
+        }
+        Ok(Self { nesting: self.nesting + 1, ..self.at(reader) })
     }
 
     pub fn settings(&self) -> &Settings {

@@ -12,6 +12,7 @@ use sqlparser::ast::{self, Expr};
 
 use super::context::Context;
 use super::resolver::Resolver;
+use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::height_of;
@@ -42,11 +43,12 @@ fn calls(expr: &Expr, is_wanted: impl Fn(&str) -> bool) -> bool {
     found.is_break()
 }
 
-/// Whether `expr` may give each row another value.
-pub(crate) fn is_volatile(expr: &Expr) -> bool {
+/// Whether `expr` may give each row another value. Any function of a user's is taken to.
+pub(crate) fn is_volatile(catalog: &Catalog, expr: &Expr) -> bool {
     calls(expr, |name| {
         let function = REGISTRY.scalar.get(name);
         name == "nextval"
+            || catalog.functions_named(name).next().is_some()
             || function.is_some_and(|f| f.signature().volatility == Volatility::Volatile)
     })
 }
@@ -57,21 +59,13 @@ pub(crate) struct Expression {
     height: Height,
     inputs: Inputs,
     follows_zone: bool,
-    is_volatile: OnceLock<bool>,
     compiled: OnceLock<Arc<RowExpr>>,
 }
 
 impl Expression {
     pub fn stored(mut expr: Expr, inputs: &Inputs) -> Self {
         let (height, inputs) = (height_of(&mut expr), inputs.clone());
-        Self {
-            expr,
-            height,
-            inputs,
-            follows_zone: false,
-            is_volatile: OnceLock::new(),
-            compiled: OnceLock::new(),
-        }
+        Self { expr, height, inputs, follows_zone: false, compiled: OnceLock::new() }
     }
 
     /// Has it go by the connection's time zone. Otherwise it goes by UTC, and so gives every
@@ -79,10 +73,6 @@ impl Expression {
     pub fn in_session_zone(mut self) -> Self {
         self.follows_zone = true;
         self
-    }
-
-    pub fn is_volatile(&self) -> bool {
-        *self.is_volatile.get_or_init(|| is_volatile(&self.expr))
     }
 
     pub fn uses_sequence(&self) -> bool {

@@ -74,6 +74,18 @@ impl Sequences {
         (drawn.last, drawn.last_sequence) = (Some(value), sequence);
     }
 
+    /// Runs `work`, and has `lastval` disregard what that draws.
+    pub fn keeping_last<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = {
+            let drawn = self.0.drawn.lock();
+            (drawn.last, drawn.last_sequence)
+        };
+        let outcome = work();
+        let drawn = &mut *self.0.drawn.lock();
+        (drawn.last, drawn.last_sequence) = before;
+        outcome
+    }
+
     /// Notes a value that `setval` has made current. `lastval` stays with the sequence last drawn from.
     fn note_set(&self, sequence: ObjectId, value: i64) {
         let mut drawn = self.0.drawn.lock();

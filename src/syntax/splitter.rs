@@ -1,7 +1,7 @@
 //! The splitter: the only code that knows where a statement ends.
 //!
 //! A semicolon ends a statement, unless it is in a string, a name or a comment, or in the body of a
-//! trigger or a function. Silt has no such routines, but must refuse one whole, and not run its body.
+//! trigger or a function. One that Silt cannot create must be refused whole, and its body not run.
 //!
 //! [`statements`] cuts text that is all there, and [`Splitter`] text that is still arriving.
 

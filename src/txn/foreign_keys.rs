@@ -3,16 +3,18 @@
 //!
 //! Actions run in rounds. Each looks at the parent rows that the round before wrote and writes to
 //! their children, until a round writes nothing. Only then are the constraints checked.
+//!
+//! A child that has triggers is not written here. What is to be done to it is handed back.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::Txn;
 use super::savepoint::SavepointState;
 use super::shard_txn::{ConstraintChecker, ForeignKeyCheck, Uncommitted, duplicate, key_of};
 use crate::catalog::key::{Key, KeyKind};
-use crate::catalog::{Action, StorageId, Table};
+use crate::catalog::{Action, ObjectId, StorageId, Table};
 use crate::error::Result;
 use crate::shard::Interrupt;
 use crate::value::Value;
@@ -29,16 +31,25 @@ type FinishRow<'a> = &'a dyn Fn(&mut Txn, &Arc<Table>, &mut [Value], &[usize]) -
 /// The new values of the columns of a foreign key, or `None` for their defaults.
 type Edit = Option<Vec<Value>>;
 
+/// What an action asks to be done to one row of a table that has triggers.
+pub(crate) struct Cascade {
+    pub table: ObjectId,
+    pub key: Key,
+    /// The positions to set, each to a value or to its default. `None` deletes the row.
+    pub changes: Option<Vec<(usize, Option<Value>)>>,
+}
+
 impl Txn {
-    /// Ends a statement that began at `start`: runs foreign keys' actions, then checks constraints.
-    pub fn finish_statement(
+    /// Runs the actions of foreign keys for all that was written since `start`, and gives those
+    /// that are left to the caller.
+    pub fn take_actions(
         &mut self,
         start: &SavepointState,
         mut moves: KeyMoves,
         finish_row: FinishRow<'_>,
         interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        self.check_members(start, interrupt)?;
+    ) -> Result<Vec<Cascade>> {
+        let mut left = Vec::new();
         // Only tables of the home shard can have foreign keys.
         let mut before = Cow::Borrowed(&start.home);
         while !self.home.foreign_keys.are_off
@@ -60,31 +71,35 @@ impl Txn {
             for (child, key) in
                 checker.written_tables().flat_map(|parent| catalog.references_to(parent.id))
             {
-                if (key.on_delete, key.on_update) != (Action::None, Action::None) {
-                    let edits =
-                        self.act(&checker, &ForeignKeyCheck::new(&checker, child, key)?, &moves)?;
-                    self.edit_children(
-                        child,
-                        &child.positions(&key.fields)?,
-                        edits,
-                        finish_row,
-                        &mut next_moves,
-                    )?;
+                if (key.on_delete, key.on_update) == (Action::None, Action::None) {
+                    continue;
+                }
+                let link = ForeignKeyCheck::new(&checker, child, key)?;
+                let edits = self.act(&checker, &link, &moves, &mut left)?;
+                let positions = child.positions(&key.fields)?;
+                if child.triggers.is_empty() {
+                    self.edit_children(child, &positions, edits, finish_row, &mut next_moves)?;
+                    continue;
+                }
+                for (key, values) in BTreeMap::from_iter(edits) {
+                    let mut values = values.into_iter().flatten();
+                    let changes = positions.iter().map(|&at| (at, values.next())).collect();
+                    left.push(Cascade { table: child.id, key, changes: Some(changes) });
                 }
             }
             (before, moves) = (Cow::Owned(after), next_moves);
         }
-        self.home.check_statement(&start.home, interrupt)
+        Ok(left)
     }
 
-    /// Checks `UNIQUE` in each member, for a statement that began at `start`.
-    fn check_members(&self, start: &SavepointState, interrupt: Interrupt<'_>) -> Result<()> {
+    /// Checks `UNIQUE` and foreign keys, for a statement that began at `start`.
+    pub fn check_statement(&self, start: &SavepointState, interrupt: Interrupt<'_>) -> Result<()> {
         for (i, member) in self.members.iter().enumerate() {
             let nothing = Uncommitted::empty(member.catalog().clone());
             let start = start.members.get(i).map_or(&nothing, |(_, uncommitted)| uncommitted);
             member.check_statement(start, interrupt)?;
         }
-        Ok(())
+        self.home.check_statement(&start.home, interrupt)
     }
 
     /// Takes a foreign key's action: deletes the children that must go, and gives the new values of
@@ -94,6 +109,7 @@ impl Txn {
         checker: &ConstraintChecker<'_>,
         link: &ForeignKeyCheck<'_>,
         moves: &KeyMoves,
+        left: &mut Vec<Cascade>,
     ) -> Result<HashMap<Key, Edit>> {
         let before = checker.before.stack(checker.snapshot, link.parent.storage);
         let key_fields: Vec<_> = link.child.schema.key_fields().cloned().collect();
@@ -119,6 +135,13 @@ impl Txn {
                 }
                 (Some(_), Action::SetDefault, _) | (None, _, Action::SetDefault) => None,
                 (Some(new), Action::Cascade, _) => Some(new),
+                (None, _, Action::Cascade) if !link.child.triggers.is_empty() => {
+                    let deletion = |(key, _)| Cascade { table: link.child.id, key, changes: None };
+                    left.extend(
+                        BTreeMap::from_iter(link.children_of(&old)?).into_iter().map(deletion),
+                    );
+                    return Ok(());
+                }
                 (None, _, Action::Cascade) => {
                     let mut children = link.children_of(&old)?.into_iter();
                     return children.try_for_each(|(_, row)| {

@@ -21,7 +21,7 @@ mod sharded_statement;
 
 use std::sync::Arc;
 
-pub(crate) use foreign_keys::KeyMoves;
+pub(crate) use foreign_keys::{Cascade, KeyMoves};
 pub(crate) use reader::Reader;
 pub(crate) use savepoint::SavepointState;
 pub(crate) use shard_txn::{

@@ -261,7 +261,8 @@ fn a_script_is_run_as_split_cuts_it() {
     assert_eq!(starts, ["CREATE TA", "INSERT IN", "CREATE TR", "SELECT ';"]);
     let conn = database("").connect();
     let error = conn.execute_batch(script).unwrap_err();
-    assert_eq!((error.kind(), error.position()), (ErrorKind::Unsupported, Some((2, 44))));
+    assert_eq!((error.kind(), error.position()), (ErrorKind::Syntax, Some((2, 97))));
+    assert_eq!(conn.text("SELECT trigger_name FROM information_schema.triggers"), "g");
     assert_eq!(conn.text("SELECT string_agg(t, ' ' ORDER BY t) FROM s"), "'; ;$$;");
 }
 

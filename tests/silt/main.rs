@@ -23,6 +23,7 @@ mod plans;
 mod program;
 mod query_limits;
 mod repl;
+mod routines;
 mod scans;
 mod scripts;
 mod search;

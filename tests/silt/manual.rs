@@ -11,7 +11,7 @@ const ORDERS: &str = "Id;Customer;Ordered;Amount\n1;Käthe Brandt;14.02.2024;2.5
                       2;Noor Haddad;28.02.2024;19,90\n3;Käthe Brandt;05.03.2024;410,00\n";
 
 /// The page's code blocks in `language`. There must be one at least.
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(page)).unwrap();
     let fenced = text.split("```").skip(1).step_by(2);
     let found: Vec<_> = fenced

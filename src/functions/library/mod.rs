@@ -18,6 +18,7 @@ mod math;
 mod number_format;
 mod opaque;
 mod patterns;
+mod raise;
 mod regexp;
 mod series;
 pub(crate) mod sqlite;
@@ -49,6 +50,7 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
         math::functions(),
         opaque::functions(),
         patterns::functions(),
+        raise::functions(),
         regexp::functions(),
         series::functions(),
         sqlite::functions(),

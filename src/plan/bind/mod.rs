@@ -29,6 +29,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, Spanned};
 
+use self::expr::inline::Call;
 use self::query::cte::Cte;
 use self::scope::{Level, Scope, ScopeColumn};
 pub(crate) use self::syntax::height_of;
@@ -61,6 +62,9 @@ pub(crate) struct Binder<'a> {
     levels: Vec<Level>,
     /// The `WITH` queries in reach, outermost first.
     ctes: Vec<Cte>,
+    /// The calls whose bodies are being bound, outermost first, and how many there have been.
+    calls: Vec<Call<'a>>,
+    call_count: usize,
     /// Whether the next `WITH` is the statement's own, and so may have writes.
     takes_writes: bool,
     with_writes: WithWrites,
@@ -108,6 +112,8 @@ impl<'a> Binder<'a> {
             names: Names::default(),
             levels: Vec::new(),
             ctes: Vec::new(),
+            calls: Vec::new(),
+            call_count: 0,
             takes_writes: false,
             with_writes: WithWrites::default(),
             mentions: Vec::new(),

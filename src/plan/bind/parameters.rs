@@ -116,6 +116,10 @@ fn takes_placeholders(expr: &ast::Expr) -> bool {
 
 impl Binder<'_> {
     pub(super) fn parameter(&mut self, name: &str) -> Result<Expr> {
+        if !self.calls.is_empty() {
+            let argument = node::parameter_position(name).and_then(|at| self.argument_at(at));
+            return argument.ok_or_else(|| Error::syntax(format!("there is no parameter {name}")));
+        }
         let position = self.parameter_position(name)?;
         let value = &self.params[position];
         let ty = match self.purpose {

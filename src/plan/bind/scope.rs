@@ -5,10 +5,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use sqlparser::ast::{self, Ident};
 
 use super::{Binder, access, place_name};
+use crate::catalog::ObjectId;
 use crate::catalog::name::find_schema;
 use crate::error::{Error, Result};
 use crate::plan::node;
-use crate::value::same_name;
+use crate::value::{FieldId, same_name};
 
 /// The columns that a `FROM` clause offers, in the order of `*`.
 #[derive(Clone, Default)]
@@ -29,6 +30,8 @@ pub(crate) struct ScopeColumn {
     pub is_padded: bool,
     /// The entry of the binder's mentions, and the position there, of a provider's column.
     pub source: Option<(usize, usize)>,
+    /// The table and the field that it is, if it is a stored one.
+    pub origin: Option<(ObjectId, FieldId)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +46,7 @@ pub(crate) enum Visibility {
 impl ScopeColumn {
     pub fn new(table: Option<String>, name: &str, expr: Expr) -> Self {
         let (name, visibility) = (name.into(), Visibility::Everywhere);
-        Self { table, name, expr, visibility, is_padded: false, source: None }
+        Self { table, name, expr, visibility, is_padded: false, source: None, origin: None }
     }
 
     pub fn is_of(&self, table: &str) -> bool {
@@ -171,10 +174,20 @@ impl Binder<'_> {
                 }
                 let scope = &self.levels[depth].scope;
                 if let Some(found) = scope.find(table, name)? {
-                    let value = self.mention(&scope.columns[found].clone());
+                    let column = scope.columns[found].clone();
+                    if let Some(origin) = column.origin.filter(|_| self.calls.is_empty()) {
+                        self.relations.note_column(name, origin);
+                    }
+                    let value = self.mention(&column);
                     return parts[position + 1..].iter().try_fold(value, access::field);
                 }
             }
+        }
+        if let Some(value) = self.argument_named(parts)? {
+            return Ok(value);
+        }
+        if let Some(value) = self.trigger_value(parts)? {
+            return Ok(value);
         }
         if let [name] = parts {
             let outputs = self.level()?.outputs.iter();

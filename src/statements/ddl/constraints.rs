@@ -263,6 +263,7 @@ impl TableEditor<'_> {
             ],
         )?;
         let parent = self.now().table(&key.foreign_table)?.clone();
+        parent.require_no_query("be referred to")?;
         let columns = key_columns(&self.table, key.columns.iter().collect())?;
         let referred = match &key.referred_columns[..] {
             [] if parent.schema.has_row_id() => {

@@ -3,10 +3,11 @@
 use sqlparser::ast::{self, ObjectType};
 
 use super::{DropBehavior, TableEditor, edit_table};
-use crate::catalog::{ColumnDefault, DefaultSource, Index, Object, ObjectId, StorageId};
+use crate::catalog::{ColumnDefault, DefaultSource, Event, Index, Object, ObjectId, StorageId};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::stored::dependencies::dependents;
+use crate::statements::write::delete_all;
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::refuse;
 use crate::txn::Txn;
@@ -123,8 +124,8 @@ pub(super) fn remove(txn: &mut Txn, objects: &[Object], behavior: DropBehavior) 
     Ok(())
 }
 
-/// Gives each table new, empty storage. No tombstone is written.
-pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
+/// Gives each table new, empty storage. No tombstone is written, unless triggers must see the rows go.
+pub(super) fn truncate(cx: &Context<'_>, txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
     refuse(
         "TRUNCATE",
         &[
@@ -157,10 +158,19 @@ pub(super) fn truncate(txn: &mut Txn, truncate: &ast::Truncate) -> Result<()> {
             }
             tables.push(child);
         }
-        txn.home.rely_on(parent);
-        let storage = StorageId(txn.allocate_id());
-        edit_table(txn, parent.id, |table| table.storage = storage)?;
+        parent.require_no_query("be truncated")?;
         next += 1;
+    }
+    let mut triggers = tables.iter().flat_map(|table| &table.triggers);
+    if triggers.any(|trigger| trigger.event() == Event::Delete) {
+        // Children come first, so that no foreign key has anything to do.
+        tables.reverse();
+        return delete_all(cx, txn, &tables);
+    }
+    for table in tables {
+        txn.home.rely_on(table);
+        let storage = StorageId(txn.allocate_id());
+        edit_table(txn, table.id, |table| table.storage = storage)?;
     }
     Ok(())
 }

@@ -12,6 +12,8 @@ mod constraints;
 mod drop;
 mod indexes;
 mod like;
+mod materialized;
+mod routines;
 mod schemas;
 mod search;
 mod sequences;
@@ -52,7 +54,8 @@ pub(crate) fn require_known(statement: &S) -> Result<()> {
 pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
     let before = txn.catalog().clone();
     let output = define(cx, txn, statement)?;
-    types::qualify_casts(txn, &before).map(|()| output)
+    types::qualify_casts(txn, &before)?;
+    routines::follow(cx, txn, statement).map(|()| output)
 }
 
 fn define(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
@@ -67,6 +70,9 @@ fn define(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Outp
         Statement::AlterSequence { name, options, .. } => sequences::alter(txn, name, options),
         Statement::RaiseKeys { table, last } => sequences::raise_keys(cx, txn, table, *last),
         Statement::UserType(statement) => types::run(cx, txn, statement),
+        Statement::Trigger(statement) => return routines::triggers::run(cx, txn, statement),
+        Statement::Function(statement) => routines::functions::run(cx, txn, statement),
+        Statement::Materialized(statement) => return materialized::run(cx, txn, statement),
         Statement::SetConstraints { names, deferred } => {
             constraints::set_deferred(cx, txn, names, *deferred)
         }
@@ -74,7 +80,7 @@ fn define(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Outp
             S::CreateTable(create) => return tables::create(cx, txn, create),
             S::CreateIndex(create) => indexes::create(cx, txn, create),
             S::CreateView(create) => views::create(cx, txn, create),
-            S::Truncate(truncate) => drop::truncate(txn, truncate),
+            S::Truncate(truncate) => drop::truncate(cx, txn, truncate),
             other => drop::objects(cx, txn, other),
         },
         _ => Err(Error::internal("not a change of definition")),

@@ -2,6 +2,7 @@
 
 use sqlparser::ast::{Ident, ObjectName};
 
+use super::routines::functions;
 use super::{DropBehavior, types};
 use crate::catalog::name::{PUBLIC, TEMPORARY, find_schema};
 use crate::catalog::{Catalog, Object, ObjectId, QualifiedName};
@@ -82,6 +83,7 @@ fn rename(cx: &Context<'_>, txn: &mut Txn, name: &Ident, to: &Ident) -> Result<(
     for object in objects_in(txn.catalog(), &schema) {
         put_in(cx, txn, object.id(), &to.value)?;
     }
+    functions::move_all(txn, &schema, &to.value);
     txn.catalog_mut().schemas.retain(|other| *other != schema);
     Ok(())
 }
@@ -89,7 +91,12 @@ fn rename(cx: &Context<'_>, txn: &mut Txn, name: &Ident, to: &Ident) -> Result<(
 fn drop(cx: &Context<'_>, txn: &mut Txn, name: &Ident, behavior: DropBehavior) -> Result<()> {
     let schema = permanent(txn.catalog(), name)?;
     let objects = objects_in(txn.catalog(), &schema);
-    if let (Some(object), DropBehavior::Restrict) = (objects.first(), behavior) {
+    let own = txn.catalog().functions.iter().filter(|function| function.namespace == schema);
+    let own: Vec<_> = own.cloned().collect();
+    let function = own.first().map(|function| format!("function \"{}\"", function.name));
+    if let (Some(object), DropBehavior::Restrict) =
+        (objects.first().map(Object::to_string).or(function), behavior)
+    {
         return Err(Error::still_needed(format!(
             "cannot drop schema \"{schema}\": {object} is in it; drop that first, or use CASCADE"
         )));
@@ -97,6 +104,7 @@ fn drop(cx: &Context<'_>, txn: &mut Txn, name: &Ident, behavior: DropBehavior) -
     let (defined, others): (Vec<_>, Vec<_>) =
         objects.into_iter().partition(|object| matches!(object, Object::Type(_)));
     super::drop::remove(txn, &others, behavior)?;
+    functions::remove(cx, txn, &own, behavior)?;
     types::remove(cx, txn, &Vec::from_iter(defined.iter().map(Object::id)), behavior)?;
     txn.catalog_mut().schemas.retain(|other| *other != schema);
     Ok(())

@@ -73,7 +73,7 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateTable)
     )?;
     match txn.catalog().find(QualifiedName::new(&namespace, name.name)).cloned() {
         Some(_) if create.if_not_exists => return Ok(Output::default()),
-        Some(old @ Object::Table(_)) if create.or_replace => {
+        Some(old) if create.or_replace && old.kind() == "table" => {
             super::drop::remove(txn, &[old], DropBehavior::Restrict)?
         }
         _ => {}
@@ -147,6 +147,14 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
     let name = qualify(&alter.name)?;
     match (txn.catalog().find(name), &alter.actions[..]) {
         (None, _) if alter.if_exists => return Ok(()),
+        (Some(Object::Table(table)), actions) if table.query.is_some() => {
+            let renames = |action: &AlterAction| {
+                matches!(action, AlterAction::RenameTable(_) | AlterAction::RenameColumn { .. })
+            };
+            if !actions.iter().all(renames) {
+                table.require_no_query("be altered but for its names")?;
+            }
+        }
         (Some(table @ Object::Table(_)), _) if alter.of_view => {
             return Err(at_name(&alter.name)(Error::wrong_object_type(format!(
                 "{table} is not a view"

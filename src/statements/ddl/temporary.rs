@@ -6,13 +6,14 @@ use super::{DropBehavior, edit_table};
 use crate::catalog::{ObjectId, QualifiedName, StorageId};
 use crate::error::Result;
 use crate::syntax::names::qualify;
-use crate::syntax::parse::Statement;
+use crate::syntax::parse::{Statement, TriggerStatement};
 use crate::txn::Txn;
 
 /// The object that a statement defines. It decides whether the statement is a temporary one.
 pub(crate) enum Subject<'a> {
     New(QualifiedName<'a>, Option<OnCommit>),
     Existing(QualifiedName<'a>),
+    Trigger(QualifiedName<'a>),
 }
 
 /// The first subject of `statement`, if that can be temporary.
@@ -20,6 +21,11 @@ pub(crate) fn subject<'a>(statement: &'a Statement) -> Option<Subject<'a>> {
     let new = |name: &'a ObjectName, on_commit| Some(Subject::New(qualify(name).ok()?, on_commit));
     let existing = match statement {
         Statement::CreateSequence { name, .. } => return new(name, None),
+        Statement::Trigger(TriggerStatement::Create(trigger)) => &trigger.table,
+        Statement::Trigger(TriggerStatement::Drop { table: Some(table), .. }) => table,
+        Statement::Trigger(TriggerStatement::Drop { name, .. }) => {
+            return qualify(name).ok().map(Subject::Trigger);
+        }
         Statement::AlterTable(alter) => &alter.name,
         Statement::AlterSequence { name, .. } | Statement::RaiseKeys { table: name, .. } => name,
         Statement::Standard(statement) => match &**statement {

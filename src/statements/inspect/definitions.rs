@@ -184,9 +184,12 @@ pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
             ]),
         )
     });
+    let query = catalog.table_by_id(view.id).ok().and_then(|table| table.query.as_ref());
+    let options = options.or(query.map(|_| ("MATERIALIZED ", String::new())));
     let (kind, options) = options.unwrap_or_default();
+    let data = if query.is_some_and(|query| !query.is_populated) { " WITH NO DATA" } else { "" };
     Ok(format!(
-        "CREATE {kind}VIEW {} ({}){options} AS {}",
+        "CREATE {kind}VIEW {} ({}){options} AS {}{data}",
         quote_qualified(QualifiedName::new(&view.namespace, &view.name)),
         columns.join(", "),
         view_sql::query_sql(catalog, view)?

@@ -4,6 +4,7 @@
 //! Only a view's or a file's columns cannot be read off those, so the caller finds them.
 
 pub(crate) mod definitions;
+mod routines;
 pub(crate) mod show;
 pub(crate) mod system;
 

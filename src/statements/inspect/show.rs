@@ -97,6 +97,7 @@ pub(crate) fn describe(
 pub(crate) fn create(cx: &Context<'_>, name: &ObjectName) -> Result<Output> {
     let (object, catalog) = (object(cx, name)?, cx.reader.catalog());
     let sql = match object {
+        Object::Table(table) if let Some(view) = table.view() => view_sql(catalog, &view)?,
         Object::Table(table) => table_sql(catalog, table, &table.foreign_keys)?,
         Object::View(view) => view_sql(catalog, view)?,
         Object::Sequence(sequence) => sequence_sql(sequence),

@@ -9,35 +9,48 @@
 
 mod file_source;
 mod files;
+mod trigger_step;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use datafusion::logical_expr::ScalarUDF;
-use sqlparser::ast::{self, ObjectName};
+use sqlparser::ast::{self, Ident, ObjectName};
+use sqlparser::tokenizer::Location;
 
 pub(crate) use self::files::file_options;
-use super::context::{Context, Provider};
+pub(crate) use self::trigger_step::bind_step;
+use super::context::{Context, Firing, Provider};
 use super::inspect::{ColumnFinder, system};
 use super::stored::{editions, renames};
-use crate::catalog::{Catalog, Lifetime, Object, QualifiedName, ROW_ID, Table, View};
+use crate::catalog::name::PUBLIC;
+use crate::catalog::{
+    Catalog, Lifetime, Object, ObjectId, QualifiedName, ROW_ID, Schema, StorageId, Table, Trigger,
+    View,
+};
 use crate::error::{Error, Result};
 use crate::execute::batches::scan;
 use crate::plan::planner::Planner;
 use crate::plan::query::BoundQuery;
-use crate::plan::relations::{Purpose, Relations};
+use crate::plan::relations::{Purpose, ROW_ID_NAME, Relations};
 use crate::plan::source::TableSource;
 use crate::shard::{Moment, history};
+use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse;
 use crate::syntax::parse::refuse;
 use crate::value::calendar::Zone;
 use crate::value::cast::{Cast, cast_value};
-use crate::value::{Field, Type, Value};
+use crate::value::{Field, FieldId, Type, Value};
 
 const MAX_VIEW_DEPTH: usize = 100;
 
-/// What a write calls the key of a table that declares none.
-const ROW_ID_NAME: &str = "silt.rowid";
+/// A table or a view that a statement names, or one of a table's fields.
+pub(crate) struct Reference {
+    /// Where the name of a field starts, if it is in an expression.
+    pub place: Option<Location>,
+    pub object: ObjectId,
+    pub field: Option<FieldId>,
+}
 
 pub(crate) struct Resolver<'a> {
     pub cx: &'a Context<'a>,
@@ -50,12 +63,16 @@ pub(crate) struct Resolver<'a> {
     pub is_reused: bool,
     /// Whether such an expression follows the connection's time zone, and not UTC.
     pub follows_zone: bool,
-    /// Whether the query is to become a view.
+    /// The trigger whose statement this is.
+    pub firing: Option<&'a Firing<'a>>,
+    /// Whether the query is that of a view, and is planned only to be checked and stored.
     pub is_stored: bool,
     /// Set once a function is bound that belongs to the running statement.
     pub has_bound_function: Cell<bool>,
     /// Each name that was found in the catalog, after its qualifier.
     pub found: RefCell<Vec<(String, String, Object, Provider)>>,
+    /// For the description of a trigger's statement, what its names mean.
+    pub references: RefCell<Vec<Reference>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -70,6 +87,8 @@ impl<'a> Resolver<'a> {
             is_stored: false,
             has_bound_function: Cell::new(false),
             found: RefCell::default(),
+            firing: cx.firing,
+            references: RefCell::default(),
         }
     }
 
@@ -87,14 +106,45 @@ impl<'a> Resolver<'a> {
         self.planner().query(query)
     }
 
+    /// For SQL that the statement brings in: that of a view or of a function.
+    fn inner(&self) -> Self {
+        let Self { depth, purpose, is_stored, .. } = *self;
+        Self { depth, purpose, is_stored, firing: None, ..Self::new(self.cx) }
+    }
+
+    /// A trigger's names mean the same along any search path.
+    fn fixed<'n>(&self, name: QualifiedName<'n>) -> QualifiedName<'n> {
+        QualifiedName { schema: name.schema.or(self.firing.map(|_| PUBLIC)), ..name }
+    }
+
+    fn note(&self, place: Option<Location>, object: ObjectId, field: Option<FieldId>) {
+        if self.firing.is_some() && self.purpose == Purpose::Description {
+            self.references.borrow_mut().push(Reference { place, object, field });
+        }
+    }
+
+    /// A table, or for a plain view one that has its columns and triggers, no key and no rows.
+    pub fn as_table(&self, object: &Object) -> Result<Arc<Table>> {
+        let view = match object {
+            Object::Table(table) => return Ok(table.clone()),
+            Object::View(view) if view.log.is_none() => view,
+            other => return Err(Error::wrong_object_type(format!("{other} is not a table"))),
+        };
+        let numbered = |(id, field)| Field { id: FieldId(id), ..field };
+        let fields = (1..).zip(self.view_columns(view)?).map(numbered).collect();
+        let schema = Schema { fields, key: Vec::new(), ..Schema::keyless() };
+        let table = Table::new(view.id, view.name.clone(), StorageId(u64::MAX), schema);
+        let (namespace, triggers) = (view.namespace.clone(), view.triggers.clone());
+        Ok(Arc::new(Table { namespace, triggers, ..table }))
+    }
+
     /// Plans the query of `view`, in which each name means what it meant when the view was created.
     pub fn plan_view(&self, view: &View) -> Result<BoundQuery> {
         let depth = self.depth + 1;
         if depth > MAX_VIEW_DEPTH {
             return Err(Error::limit(format!("views may be nested at most {MAX_VIEW_DEPTH} deep")));
         }
-        let resolver =
-            Resolver { view: Some(view), depth, purpose: self.purpose, ..Resolver::new(self.cx) };
+        let resolver = Resolver { view: Some(view), depth, ..self.inner() };
         let plan = parse::with_stack_for(&view.sql, || resolver.plan(editions::query(view)?))?;
         if plan.columns().len() != view.columns.len() {
             return Err(Error::invalid(format!(
@@ -135,7 +185,16 @@ impl<'a> Resolver<'a> {
                 None => catalog.require("table", name)?,
             },
         };
+        self.note(None, object.id(), None);
+        let will_run = !self.is_stored && self.purpose != Purpose::Description;
         let provider: Provider = match object {
+            Object::Table(table)
+                if will_run && table.query.as_ref().is_some_and(|q| !q.is_populated) =>
+            {
+                return Err(Error::invalid(format!(
+                    "{object} has not been populated; use REFRESH MATERIALIZED VIEW"
+                )));
+            }
             Object::Table(table) => {
                 let mut fields = source.map_or_else(
                     || table.columns().to_vec(),
@@ -200,10 +259,25 @@ impl Relations for Resolver<'_> {
     }
 
     fn target(&self, name: &ObjectName) -> Result<Arc<Table>> {
-        self.cx.table(name).cloned()
+        let (catalog, fixed) = (self.catalog(), self.fixed(qualify(name)?));
+        match catalog.find(fixed) {
+            Some(view @ Object::View(_)) if !view.triggers().is_empty() => self.as_table(view),
+            _ => catalog.table(fixed).cloned().map_err(at_name(name)),
+        }
+    }
+
+    fn trigger(&self) -> Option<(&Table, &Trigger)> {
+        self.firing.filter(|_| !self.is_reused).map(|firing| (firing.table, firing.trigger))
+    }
+
+    fn note_column(&self, name: &Ident, (object, field): (ObjectId, FieldId)) {
+        self.note(Some(name.span.start), object, Some(field));
     }
 
     fn rows_of(&self, table: &Arc<Table>) -> Result<Provider> {
+        if let Some(Object::View(view)) = self.catalog().get(table.id) {
+            return self.plan_view(view)?.into_view(&view.columns);
+        }
         let mut fields = table.schema.fields.clone();
         if let Some(row_id) = fields.iter_mut().find(|field| field.id == ROW_ID) {
             row_id.name = ROW_ID_NAME.into();
@@ -213,7 +287,7 @@ impl Relations for Resolver<'_> {
 
     fn table(&self, parts: &[String]) -> Result<Provider> {
         match QualifiedName::from_parts(parts.iter().map(String::as_str)) {
-            Some(name) if name.is_in_user_schema() => self.object(name),
+            Some(name) if name.is_in_user_schema() => self.object(self.fixed(name)),
             // The rows of `information_schema.columns` come from describing every view, and one of
             // those may read it.
             Some(name) if self.purpose == Purpose::Description => system::empty_table(name),
@@ -222,6 +296,10 @@ impl Relations for Resolver<'_> {
             }
             None => Err(Error::no_such_table(format!("table \"{}\" not found", parts.join(".")))),
         }
+    }
+
+    fn table_in_function(&self, parts: &[String]) -> Result<Provider> {
+        self.inner().table(parts)
     }
 
     fn table_at(&self, parts: &[String], moment: &Moment) -> Result<Provider> {

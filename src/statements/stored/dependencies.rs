@@ -19,10 +19,11 @@ pub(crate) fn dependents(catalog: &Catalog, object: ObjectId) -> Vec<Arc<View>> 
     found
 }
 
-/// All views, each after those that it reads.
+/// All views, materialized ones too, each after those that it reads.
 pub(crate) fn in_order(catalog: &Catalog) -> Vec<Arc<View>> {
+    let materialized = catalog.tables().filter_map(|table| table.view().map(Arc::new));
     let (mut ordered, mut waiting): (Vec<Arc<View>>, Vec<_>) =
-        (Vec::new(), catalog.views().cloned().collect());
+        (Vec::new(), catalog.views().cloned().chain(materialized).collect());
     let is_ready = |view: &Arc<View>, waiting: &[Arc<View>]| {
         !view.sources.iter().any(|s| waiting.iter().any(|w| w.id == s.object))
     };

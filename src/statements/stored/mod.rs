@@ -9,4 +9,5 @@ pub(crate) mod indexes;
 pub(crate) mod renames;
 pub(crate) mod row_query;
 pub(crate) mod texts;
+pub(crate) mod triggers;
 pub(crate) mod view_sql;

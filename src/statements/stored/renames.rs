@@ -224,6 +224,13 @@ fn steps(expr: &mut Expr) -> Vec<Step<'_>> {
     }
 }
 
+/// The names in `expr`, if it is a path.
+pub(crate) fn names_in_path(expr: &mut Expr) -> impl Iterator<Item = &mut Ident> {
+    steps(expr)
+        .into_iter()
+        .filter_map(|step| if let Step::Name(name) = step { Some(name) } else { None })
+}
+
 /// The name that `expr` starts with, if it is a path.
 pub(crate) fn first_name(expr: &mut Expr) -> Option<&str> {
     match steps(expr).into_iter().next()? {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use sqlparser::ast::{self, ArrayElemTypeDef, DataType, Expr, ObjectName};
 
-use crate::catalog::{DefaultSource, Edition, Object};
+use super::triggers::parse_step;
+use crate::catalog::{DefaultSource, Edition, Object, StoredQuery, Trigger};
 use crate::error::Result;
 use crate::syntax::parse;
 use crate::syntax::walk::{self, PartMut};
@@ -20,6 +21,9 @@ pub(crate) enum Role {
     OfRow,
     DomainDefault,
     DomainCheck,
+    /// Each with the position of its trigger among those of the object.
+    TriggerCondition(usize),
+    TriggerStatement(usize),
 }
 
 pub(crate) struct StoredText<'a> {
@@ -45,10 +49,15 @@ pub(crate) fn texts_of(object: &mut Object) -> Vec<StoredText<'_>> {
                 add(&mut check.sql, edition, Role::OfRow);
             }
             table.generated.values_mut().for_each(|sql| add(sql, Edition::Second, Role::OfRow));
+            if let Some(StoredQuery { view, .. }) = &mut table.query {
+                add(&mut view.sql, view.edition, Role::Query);
+            }
+            texts.extend(trigger_texts(&mut table.triggers));
         }
         Object::View(view) => {
             let view = Arc::make_mut(view);
             add(&mut view.sql, view.edition, Role::Query);
+            texts.extend(trigger_texts(&mut view.triggers));
         }
         Object::Type(ty) => {
             if let Some(domain) = &mut Arc::make_mut(ty).domain {
@@ -65,6 +74,15 @@ pub(crate) fn texts_of(object: &mut Object) -> Vec<StoredText<'_>> {
     texts
 }
 
+fn trigger_texts(triggers: &mut [Trigger]) -> impl Iterator<Item = StoredText<'_>> {
+    triggers.iter_mut().enumerate().flat_map(|(at, trigger)| {
+        let condition =
+            trigger.condition.iter_mut().map(move |sql| (sql, Role::TriggerCondition(at)));
+        let body = trigger.body.iter_mut().map(move |sql| (sql, Role::TriggerStatement(at)));
+        condition.chain(body).map(|(sql, role)| StoredText { sql, edition: Edition::Second, role })
+    })
+}
+
 impl StoredText<'_> {
     /// Its SQL once `edit` has seen each of its parts.
     pub fn edited(&self, edit: &mut dyn FnMut(PartMut<'_>)) -> Result<String> {
@@ -77,6 +95,10 @@ impl StoredText<'_> {
                 let mut query = parse::stored_query(self.sql, self.edition)?;
                 let _ = walk::parts_mut(&mut query, visit);
                 query.to_string()
+            } else if let Role::TriggerStatement(_) = self.role {
+                let mut statement = parse_step(self.sql)?.standard()?.clone();
+                let _ = walk::parts_mut(&mut statement, visit);
+                statement.to_string()
             } else {
                 let mut expr = parse::stored_expression(self.sql, self.edition)?;
                 let _ = walk::parts_mut(&mut expr, visit);
@@ -103,7 +125,7 @@ pub(crate) fn type_names(part: PartMut<'_>, visit: &mut dyn FnMut(&mut ObjectNam
     }
 }
 
-fn names_in(written: &mut DataType, visit: &mut dyn FnMut(&mut ObjectName)) {
+pub(crate) fn names_in(written: &mut DataType, visit: &mut dyn FnMut(&mut ObjectName)) {
     match written {
         DataType::Custom(name, _) => visit(name),
         DataType::Array(

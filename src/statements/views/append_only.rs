@@ -61,7 +61,7 @@ pub(super) fn spec(
     }
     match spec {
         _ if !is_append_only => {
-            Err(Error::unsupported("a materialized view needs WITH (append_only = true)"))
+            Err(Error::unsupported("a materialized view with options needs append_only = true"))
         }
         ViewLogSpec { retention: Some(_), event_time: None, .. } => {
             Err(Error::invalid("retention needs event_time"))

@@ -137,7 +137,7 @@ impl CompiledView {
             Arc::ptr_eq(&compiled.view, view)
                 && table.is_ok_and(|table| Arc::ptr_eq(table, &compiled.table))
         };
-        if let Some(compiled) = cache.get(view.id).filter(is_current) {
+        if let Some(compiled) = cache.get(catalog, view.id).filter(is_current) {
             return Ok(compiled);
         }
         let compiled = Arc::new(parse::with_stack_for(&view.sql, || Self::compile(cx, txn, view))?);

@@ -14,7 +14,7 @@ use sqlparser::ast::{self, CreateTableOptions};
 pub(crate) use self::log_rows::{derive_log_rows, give_rows};
 use super::context::Context;
 use super::resolver::Resolver;
-use super::stored::dependencies::dependents;
+use super::stored::dependencies::{dependents, in_order};
 use super::stored::editions;
 use crate::catalog::name::TEMPORARY;
 use crate::catalog::{Catalog, Object, ObjectId, QualifiedName, View, ViewSource};
@@ -26,15 +26,37 @@ use crate::txn::Txn;
 use crate::value::same_name;
 
 pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) -> Result<()> {
-    refuse_other_clauses(cx, create)?;
     let name = qualify(&create.name)?;
     let namespace = txn.catalog().schema_for(name).map_err(at_name(&create.name))?;
-    refuse("a materialized view", &[(create.materialized && namespace == TEMPORARY, "TEMPORARY")])?;
-    let id = match txn.catalog().find(QualifiedName::new(&namespace, name.name)) {
+    let (id, triggers) = match txn.catalog().find(QualifiedName::new(&namespace, name.name)) {
         Some(_) if create.if_not_exists => return Ok(()),
-        Some(Object::View(old)) if create.or_replace && old.log.is_none() => old.id,
-        _ => ObjectId(txn.allocate_id()),
+        Some(Object::View(old)) if create.or_replace && old.log.is_none() => {
+            (old.id, old.triggers.clone())
+        }
+        _ => (ObjectId(txn.allocate_id()), Vec::new()),
     };
+    let (mut view, plan) = define(cx, create, id)?;
+    view.triggers = triggers;
+    check_replacement(txn.catalog(), &view)?;
+    if create.materialized {
+        view.log = Some(append_only::spec(txn, &view, &plan, &create.options)?);
+    }
+    let view = Arc::new(view);
+    txn.catalog_mut().put(Object::View(view.clone())).map_err(at_name(&create.name))?;
+    log_rows::fill(cx, txn, &view)?;
+    revalidate(cx, txn, id, BrokenViews::Refuse)
+}
+
+/// The view that `create` describes, and its query.
+pub(crate) fn define(
+    cx: &Context<'_>,
+    create: &ast::CreateView,
+    id: ObjectId,
+) -> Result<(View, BoundQuery)> {
+    refuse_other_clauses(cx, create)?;
+    let name = qualify(&create.name)?;
+    let namespace = cx.reader.catalog().schema_for(name).map_err(at_name(&create.name))?;
+    refuse("a materialized view", &[(create.materialized && namespace == TEMPORARY, "TEMPORARY")])?;
     let resolver = Resolver { is_stored: true, ..Resolver::new(cx) };
     let plan = resolver.plan((*create.query).clone())?;
     if create.columns.len() > plan.columns().len() {
@@ -46,8 +68,9 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
     let columns: Vec<_> = listed
         .chain(plan.columns().iter().skip(create.columns.len()).map(|f| f.name.clone()))
         .collect();
-    let mut view = View {
+    let view = View {
         log: None,
+        triggers: Vec::new(),
         id,
         namespace,
         name: name.name.into(),
@@ -56,14 +79,7 @@ pub(crate) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) 
         columns,
         sources: sources(&resolver, &plan)?,
     };
-    check_replacement(txn.catalog(), &view)?;
-    if create.materialized {
-        view.log = Some(append_only::spec(txn, &view, &plan, &create.options)?);
-    }
-    let view = Arc::new(view);
-    txn.catalog_mut().put(Object::View(view.clone())).map_err(at_name(&create.name))?;
-    log_rows::fill(cx, txn, &view)?;
-    revalidate(cx, txn, id, BrokenViews::Refuse)
+    Ok((view, plan))
 }
 
 fn refuse_other_clauses(cx: &Context<'_>, create: &ast::CreateView) -> Result<()> {
@@ -156,10 +172,26 @@ pub(crate) fn revalidate(
     object: ObjectId,
     broken: BrokenViews,
 ) -> Result<()> {
-    for view in dependents(txn.catalog(), object) {
+    check_each(cx, txn, dependents(txn.catalog(), object), broken)
+}
+
+/// The same after a change to a function that `object` calls, which is itself planned again too.
+pub(crate) fn recheck(cx: &Context<'_>, txn: &mut Txn, object: ObjectId) -> Result<()> {
+    let own = in_order(txn.catalog()).into_iter().filter(|view| view.id == object);
+    let views = own.chain(dependents(txn.catalog(), object)).collect();
+    check_each(cx, txn, views, BrokenViews::Refuse)
+}
+
+fn check_each(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    views: Vec<Arc<View>>,
+    broken: BrokenViews,
+) -> Result<()> {
+    for view in views {
         let now = cx.at(txn.reader());
         let plan = require_columns(txn.catalog(), &view)
-            .and_then(|()| Resolver::new(&now).plan_view(&view));
+            .and_then(|()| Resolver { is_stored: true, ..Resolver::new(&now) }.plan_view(&view));
         match plan.and_then(|plan| append_only::follow_types(txn, &view, &plan)) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),

@@ -3,7 +3,7 @@
 use super::value_of;
 use super::writer::Writer;
 use crate::error::{Error, Result};
-use crate::plan::statement::{Change, ChangeKind, Clause};
+use crate::plan::statement::{Assignments, Change, ChangeKind, Clause, QueryId};
 use crate::statements::context::Context;
 use crate::statements::run::Queries;
 use crate::txn::{describe, key_of};
@@ -33,6 +33,13 @@ pub(super) fn run(
         {
             return Ok(());
         }
+        if let (Clause::Update(_), true) = (clause, writer.has_triggers()) {
+            let Some(present) = writer.present(&old)? else { return Ok(()) };
+            if let Some(again) = change.again.as_ref().filter(|_| present != old) {
+                return update_again(queries, writer, again, present);
+            }
+            old = present;
+        }
         let mut value =
             |(position, cell): &(usize, _)| (*position, value_of(cx, cell, &mut source));
         match clause {
@@ -47,10 +54,24 @@ pub(super) fn run(
     })
 }
 
+/// Updates `row`, which the triggers of an earlier one have changed, with values computed anew.
+fn update_again(
+    queries: &Queries<'_>,
+    writer: &mut Writer<'_>,
+    (query, set): &(QueryId, Assignments),
+    row: Vec<Value>,
+) -> Result<()> {
+    let supplied = [row[writer.table.schema.visible()].to_vec()];
+    let (_, mut computed) = queries.evaluate(*query, &supplied)?.pop().unwrap_or_default();
+    writer
+        .update(row, set.iter().map(|(at, cell)| (*at, value_of(queries.cx, cell, &mut computed))))
+}
+
 /// Whether the statement meets the row `old` for the first time.
 fn is_first_match(writer: &mut Writer<'_>, old: &[Value], kind: ChangeKind) -> Result<bool> {
     let table = writer.table;
-    if kind == ChangeKind::Plain && !writer.is_one_of_several || writer.touch(key_of(table, old)) {
+    let may_repeat = kind != ChangeKind::Plain || writer.is_one_of_several;
+    if !may_repeat || table.is_view() || writer.touch(key_of(table, old)) {
         return Ok(true);
     }
     if kind != ChangeKind::Merge {

@@ -36,6 +36,7 @@ pub(super) fn run(
     let on_key = insert.on_key.unwrap_or_else(|| usual_on_key(cx, writer.table));
     let upserter = insert.on_conflict.as_ref().map(|clause| Upserter::new(cx, queries, clause));
     writer.overriding = insert.overriding;
+    writer.replaces_as_insert = insert.on_key == Some(OnKey::Replace);
     let mut inserter = Inserter { cx, writer, positions: &insert.positions, on_key, upserter };
     match &insert.source {
         InsertSource::Values(rows) => inserter.values(queries, rows)?,
@@ -135,6 +136,9 @@ impl Inserter<'_, '_> {
     fn row(&mut self, cells: impl Iterator<Item = Option<Value>>) -> Result<()> {
         let given = self.positions.iter().copied().zip(cells);
         let (row, may_have_taken_key) = self.writer.complete(given)?;
+        if !self.writer.may_insert(&row)? {
+            return Ok(());
+        }
         let on_key = if may_have_taken_key { OnKey::Fail } else { self.on_key };
         match &mut self.upserter {
             Some(upserter) => upserter.upsert(self.writer, row, on_key),

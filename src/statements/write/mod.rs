@@ -2,7 +2,7 @@
 //!
 //! Each runs its queries, and hands their rows to a [`Writer`], which turns them into upserts and
 //! tombstones. All reading is of the database as the statement found it, so a statement never meets
-//! its own writes.
+//! its own writes. The statements of [`triggers`] do.
 
 pub(crate) mod arrow_input;
 mod change;
@@ -10,13 +10,14 @@ mod domains;
 mod generated;
 mod insert;
 mod rules;
+mod triggers;
 mod upsert;
 mod with;
 mod writer;
 
 pub(crate) use self::domains::{DomainRules, domain_check};
 pub(crate) use self::rules::{Rules, fit_default};
-pub(crate) use self::writer::{Writer, usual_on_key};
+pub(crate) use self::writer::{Writer, delete_all, usual_on_key};
 use super::context::Context;
 use super::output::Output;
 use super::run::{Queries, Runnable};

@@ -7,10 +7,10 @@ use arrow::array::{Array, ArrayRef, AsArray};
 
 use super::domains::DomainRules;
 use super::generated::Generator;
-use crate::catalog::{Check, DefaultSource, Edition, Sequence, Table};
+use crate::catalog::{Catalog, Check, DefaultSource, Edition, Sequence, Table};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
-use crate::statements::expression::{Expression, Inputs, inputs};
+use crate::statements::expression::{Expression, Inputs, inputs, is_volatile};
 use crate::statements::stored::editions;
 use crate::syntax::tree::literal;
 use crate::txn::{Txn, describe};
@@ -31,19 +31,25 @@ pub(crate) struct Rules {
 
 enum Fallback {
     Constant(Value),
-    Computed(Box<Expression>),
+    Computed {
+        expression: Box<Expression>,
+        is_volatile: bool,
+    },
     Sequence(Arc<Sequence>),
     /// One above every key that the table has held.
     NextKey,
 }
 
 impl Fallback {
-    fn of(sql: &str, edition: Edition) -> Result<Self> {
+    fn of(catalog: &Catalog, sql: &str, edition: Edition) -> Result<Self> {
         Ok(match editions::expression(sql, edition)? {
             expr if let Some(value) = literal(&expr) => Self::Constant(value),
-            expr => Self::Computed(Box::new(
-                Expression::stored(expr, &Inputs::default()).in_session_zone(),
-            )),
+            expr => Self::Computed {
+                is_volatile: is_volatile(catalog, &expr),
+                expression: Box::new(
+                    Expression::stored(expr, &Inputs::default()).in_session_zone(),
+                ),
+            },
         })
     }
 }
@@ -90,7 +96,7 @@ impl Rules {
         let is_current = |rules: &Arc<Self>| {
             Arc::ptr_eq(&rules.table, table) && rules.sequences_are_current(txn)
         };
-        if let Some(rules) = cache.get(table.id).filter(is_current) {
+        if let Some(rules) = cache.get(txn.catalog(), table.id).filter(is_current) {
             return Ok(rules);
         }
         let default_of_domain = |field: &Field| {
@@ -102,10 +108,12 @@ impl Rules {
                 Some((DefaultSource::Sequence(id), _)) => {
                     Fallback::Sequence(txn.catalog().sequence_by_id(*id)?.clone())
                 }
-                Some((DefaultSource::Sql(sql), edition)) => Fallback::of(sql, edition)?,
+                Some((DefaultSource::Sql(sql), edition)) => {
+                    Fallback::of(txn.catalog(), sql, edition)?
+                }
                 None if table.is_generated(position) => Fallback::Constant(Value::Null),
                 None if let Some(sql) = default_of_domain(field) => {
-                    Fallback::of(sql, Edition::Second)?
+                    Fallback::of(txn.catalog(), sql, Edition::Second)?
                 }
                 None if table.schema.lone_integer_key() == Some(position) => Fallback::NextKey,
                 None => Fallback::Constant(Value::Null),
@@ -152,7 +160,7 @@ impl Rules {
                 Fallback::Sequence(sequence) => {
                     sequence.increment < 0 || schema.lone_integer_key().is_none()
                 }
-                Fallback::Computed(expression) => expression.is_volatile(),
+                Fallback::Computed { is_volatile, .. } => *is_volatile,
                 Fallback::Constant(_) | Fallback::NextKey => false,
             }
     }
@@ -168,7 +176,7 @@ impl Rules {
         };
         let value = match &self.defaults[position] {
             Fallback::Constant(value) => value.clone(),
-            Fallback::Computed(expression) => expression.evaluate(cx, &[])?,
+            Fallback::Computed { expression, .. } => expression.evaluate(cx, &[])?,
             Fallback::Sequence(sequence) => {
                 drawn(Some(sequence.id), txn.home.next_value(sequence, table, position)?)
             }
@@ -187,7 +195,7 @@ impl Rules {
     ) -> Result<Vec<ArrayRef>> {
         let uses_sequence = |&position: &usize| match &self.defaults[position] {
             Fallback::Constant(_) => false,
-            Fallback::Computed(expression) => expression.uses_sequence(),
+            Fallback::Computed { expression, .. } => expression.uses_sequence(),
             Fallback::Sequence(_) | Fallback::NextKey => true,
         };
         // Two columns may share a sequence, so those that use any take turns, row by row.
@@ -196,7 +204,7 @@ impl Rules {
         let may_share = visible.filter(|position| uses_sequence(position)).count() > 1;
         let takes_turns = |position: &usize| {
             uses_sequence(position)
-                && (may_share || !matches!(self.defaults[*position], Fallback::Computed(_)))
+                && (may_share || !matches!(self.defaults[*position], Fallback::Computed { .. }))
         };
         let mut drawn: Vec<_> =
             positions.iter().map(|position| takes_turns(position).then(Vec::new)).collect();
@@ -214,8 +222,8 @@ impl Rules {
             let field = &self.table.schema.fields[position];
             match (drawn, &self.defaults[position]) {
                 (Some(values), _) => build(&field.ty, &values),
-                (None, Fallback::Computed(expression))
-                    if expression.is_volatile() || expression.uses_sequence() =>
+                (None, Fallback::Computed { expression, is_volatile })
+                    if *is_volatile || expression.uses_sequence() =>
                 {
                     let (array, ty) = expression.evaluate_columns(cx, &[], rows)?;
                     let fit = |row| {

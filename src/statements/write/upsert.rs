@@ -57,7 +57,9 @@ impl<'a> Upserter<'a> {
         let Some((query, _)) = &self.clause.update else { return Ok(()) };
         let visible = table.schema.visible();
         self.inputs.push([&old[visible.clone()], &row[visible]].concat());
-        let waits = !self.queries.is_on_rows(*query) && self.inputs.len() < MAX_WAITING;
+        let waits = !writer.has_triggers()
+            && !self.queries.is_on_rows(*query)
+            && self.inputs.len() < MAX_WAITING;
         if waits {
             self.keys.insert(key_of(table, &old));
         }

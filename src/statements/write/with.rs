@@ -1,11 +1,12 @@
 //! A statement with writes in its `WITH`.
 //!
 //! The writes run one after another, but all read the database as the statement found it. Foreign
-//! keys take their actions, and constraints are checked, only after the last.
+//! keys take their actions, and constraints are checked, only after the last. Where triggers
+//! are involved, each write has its actions before the next begins.
 
 use std::collections::HashMap;
 
-use super::writer::{Writer, finish_statement};
+use super::writer::{Writer, take_actions};
 use super::{returning, write_rows};
 use crate::error::Result;
 use crate::plan::statement::{Destination, Writes};
@@ -24,6 +25,8 @@ pub(super) fn run(
 ) -> Result<Output> {
     let (queries, start) = (runnable.queries(cx), txn.savepoint());
     let (mut result, mut moves, mut touched) = (Output::default(), KeyMoves::new(), HashMap::new());
+    let has_triggers = writes.iter().any(|(write, _)| !write.table.triggers.is_empty());
+    let mut acted = start.clone();
     for (write, destination) in writes {
         let mut writer = Writer::new(cx, txn, &write.table)?;
         // A row that one of them has changed is left alone by the others.
@@ -33,6 +36,12 @@ pub(super) fn run(
         let written = write_rows(&queries, &mut writer, write, &[])?;
         touched.insert(write.table.id, std::mem::take(&mut writer.touched));
         let count = writer.pause(&mut moves)?;
+        if has_triggers {
+            if write.table.triggers.is_empty() {
+                take_actions(cx, txn, &acted, std::mem::take(&mut moves))?;
+            }
+            acted = txn.savepoint();
+        }
         let output = returning(&queries, write, count, &written)?;
         match destination {
             Destination::With(source) => source.0.supply(&padded(output.rows, &output.columns)?)?,
@@ -40,7 +49,8 @@ pub(super) fn run(
             Destination::Nowhere => {}
         }
     }
-    finish_statement(cx, txn, &start, moves)?;
+    take_actions(cx, txn, &acted, moves)?;
+    txn.check_statement(&start, &|| cx.check())?;
     query.map_or(Ok(result), |query| runnable.result_of(cx, query))
 }
 

@@ -1,17 +1,17 @@
 //! Which kind of statement the tokens are. Silt parses those that sqlparser lacks, or knows only in
 //! another database's form, and hands it the rest.
 
-use sqlparser::ast::{Ident, ObjectName};
+use sqlparser::ast::{self, Ident, ObjectName};
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::foreign::sqlite;
 use super::own::connection::{self, SettingScope};
-use super::own::{create, schema, user_types};
+use super::own::{create, function, materialized, schema, trigger, user_types};
 use super::sequence::sequence_options;
 use super::terms::{Parsing, at_end, integer, take_word, take_words};
-use super::{Statement, alter, copy, postgres};
+use super::{MaterializedStatement, Statement, alter, copy, postgres};
 use crate::syntax::Dialect;
 
 /// A statement that moves or keeps committed rows, and so is no commit.
@@ -38,6 +38,12 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
         statement
     } else if let Some(statement) = schema::statement(p)? {
         Statement::Schema(statement)
+    } else if let Some(statement) = trigger::statement(p)? {
+        Statement::Trigger(statement)
+    } else if let Some(statement) = function::statement(p)? {
+        Statement::Function(statement)
+    } else if let Some(statement) = materialized::refresh(p)? {
+        Statement::Materialized(statement)
     } else if p.parse_keyword(K::PRAGMA) {
         sqlite::pragma(p)?
     } else if take_word(p, "FLUSH") || take_word(p, "CHECKPOINT") {
@@ -102,7 +108,15 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.parse_keyword(K::COPY) {
         Statement::Copy(copy::statement(p)?)
     } else if p.peek_keyword(K::CREATE) {
-        Statement::Standard(Box::new(create::statement(p)?))
+        match create::statement(p)? {
+            ast::Statement::CreateView(view)
+                if view.materialized && view.options == ast::CreateTableOptions::None =>
+            {
+                let contents = materialized::contents(p)?;
+                Statement::Materialized(MaterializedStatement::Create(Box::new(view), contents))
+            }
+            other => Statement::Standard(Box::new(other)),
+        }
     } else {
         Statement::Standard(Box::new(create::without_into(p.parse_statement()?)?))
     })

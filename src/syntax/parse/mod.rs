@@ -46,7 +46,10 @@ pub(crate) use self::foreign::sqlite::{OpenType, literal as sqlite_literal};
 pub(crate) use self::grammar::Upkeep;
 pub(crate) use self::long::Piece;
 pub(crate) use self::own::connection::ConnectionStatement;
+pub(crate) use self::own::function::{FunctionName, FunctionStatement};
+pub(crate) use self::own::materialized::{Contents, MaterializedStatement};
 pub(crate) use self::own::schema::SchemaStatement;
+pub(crate) use self::own::trigger::{CreateTrigger, TriggerStatement};
 pub(crate) use self::own::user_types::{
     DomainChange, LabelPlace, TypeChange, TypeKind, TypeStatement,
 };
@@ -81,6 +84,9 @@ pub(crate) enum Statement {
     },
     Connection(ConnectionStatement),
     Schema(SchemaStatement),
+    Trigger(TriggerStatement),
+    Function(FunctionStatement),
+    Materialized(MaterializedStatement),
     Show(String),
     ShowTables,
     ShowCreate(ObjectName),
@@ -137,6 +143,14 @@ impl Parsed {
 
     pub fn is_insert(&self) -> bool {
         matches!(&self.statement, Statement::Standard(s) if matches!(**s, ast::Statement::Insert(_)))
+    }
+
+    /// The statement, for a place that takes only queries and writes.
+    pub fn standard(&self) -> Result<&ast::Statement> {
+        match &self.statement {
+            Statement::Standard(statement) => Ok(statement),
+            _ => Err(Error::unsupported("only a query or a write of rows can stand here")),
+        }
     }
 
     /// The same with another statement, whose tree is no higher.
@@ -227,6 +241,22 @@ pub(crate) fn query(sql: &str) -> Result<ast::Query> {
     parser_of(sql)?.parse_query().map(|query| *query).map_err(syntax_error)
 }
 
+/// A type that Silt itself wrote as text.
+pub(crate) fn data_type(sql: &str) -> Result<ast::DataType> {
+    parser_of(sql)?.parse_data_type().map_err(syntax_error)
+}
+
+/// The one query that is the body of a function.
+pub(crate) fn function_body(sql: &str) -> Result<ast::Query> {
+    let statements = script(sql, Dialect::Silt).collect::<Result<Vec<_>>>()?;
+    match &statements[..] {
+        [only] if let Ok(ast::Statement::Query(query)) = only.standard() => {
+            Ok(ast::Query::clone(query))
+        }
+        _ => Err(Error::unsupported("the body of a function must be one query")),
+    }
+}
+
 /// A possibly qualified name, given as a string.
 pub(crate) fn name(text: &str) -> Result<ObjectName> {
     let mut parser = parser_of(text)?;
@@ -309,8 +339,11 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
             return parser.expected("end of statement", parser.peek_token()).map_err(syntax_error);
         }
         postgres::refuse_setting(&parsed.statement)?;
-        if let Statement::Connection(ConnectionStatement::Prepare { .. }) = parsed.statement {
-            // They belong to the statement that it names.
+        if let Statement::Connection(ConnectionStatement::Prepare { .. })
+        | Statement::Function(_)
+        | Statement::Trigger(_) = parsed.statement
+        {
+            // They belong to the statements inside it.
             parsed.parameters.clear();
         }
         if has_colon { parameters::number_named(&mut parsed) } else { Ok(()) }

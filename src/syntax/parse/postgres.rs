@@ -128,7 +128,7 @@ pub(super) fn refuse_routine(p: &mut Parser<'_>) -> Result<()> {
     let routine = p.maybe_parse(|p| {
         let modifiers = [K::CREATE, K::OR, K::REPLACE, K::TEMP, K::TEMPORARY, K::CONSTRAINT];
         while p.parse_one_of_keywords(&modifiers).is_some() {}
-        let kind = p.expect_one_of_keywords(&[K::TRIGGER, K::FUNCTION, K::PROCEDURE, K::RULE])?;
+        let kind = p.expect_one_of_keywords(&[K::PROCEDURE, K::RULE])?;
         let _ = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
         Ok((format!("{kind:?}").to_lowercase(), path(p)?.pop()))
     });

@@ -29,10 +29,10 @@ SELECT 2
 }
 
 #[test]
-fn a_trigger_is_refused_whole() {
+fn a_faulty_trigger_is_refused_whole() {
     let script = ".bail off
         CREATE TABLE t (a INT); BEGIN; INSERT INTO t VALUES (1);
-        CREATE TRIGGER wipe AFTER INSERT ON t BEGIN SELECT CASE WHEN true THEN 1 END; DELETE FROM t; END;
+        CREATE TRIGGER wipe AFTER INSERT ON t BEGIN SELECT CASE WHEN old.a THEN 1 END; DELETE FROM t; END;
         SELECT count(*) AS n FROM t; ROLLBACK; SELECT count(*) AS n FROM t;";
     let ran = Desk::new().run(&["--format", "jsonl"], script);
     assert_eq!(ran.out, "{\"n\":1}\n{\"n\":0}\n");

@@ -57,7 +57,7 @@ fn a_dump_does_without_a_trigger_but_not_without_a_row() {
         assert_eq!(desk.run(&[&["db"], flags].concat(), dump(line)).status, 1);
         desk.csv("db", ".tables")
     };
-    let trigger = "CREATE TRIGGER g AFTER INSERT ON t BEGIN DELETE FROM t; END";
+    let trigger = "CREATE TRIGGER g AFTER INSERT ON t BEGIN DELETE FROM nosuch; END";
     assert_eq!(tables(trigger, &[]), "t\n");
     assert_eq!(tables("CREATE INDEX i ON t (nosuch)", &[]), "t\n");
     assert_eq!(tables(trigger, &["--bail"]), "");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field as ArrowField};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, ScalarFunction, Unnest};
-use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, ScalarUDF, lit};
 use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
 };
@@ -43,9 +43,20 @@ impl Binder<'_> {
     pub(crate) fn call(&mut self, call: &ast::Function) -> Result<Expr> {
         let name = function_name(&call.name)?;
         if let FunctionArguments::Subquery(query) = &call.args {
-            return self.array_of(query);
+            let rows = self.query(query)?.plan;
+            return self.list_of_rows(rows);
+        }
+        if let Some(raise) = self.raise(&name, call)? {
+            return Ok(raise);
         }
         let mut args = self.arguments(call, &name)?;
+        if call.over.is_none()
+            && call.within_group.is_empty()
+            && let Some(overload) = self.overload(&call.name, &name, &args)?
+        {
+            args.check_plain(&name)?;
+            return self.inline(overload);
+        }
         if matches!(name.as_str(), "enum_first" | "enum_last" | "enum_range") && call.over.is_none()
         {
             args.check_plain(&name)?;
@@ -111,6 +122,7 @@ impl Binder<'_> {
                 "count(DISTINCT …) takes one value; write (a, b) for a row",
             ));
         }
+        self.note_call(&function);
         let mut values = args.positional(function.signature())?;
         if let Some(zoned) = functions::localize_call(name, &mut values)? {
             return typing::coerce(zoned);
@@ -325,7 +337,7 @@ impl Binder<'_> {
     }
 
     /// A function in the select list that gives a row for each of its values.
-    fn set_returning_call(&mut self, name: &str, values: Vec<Expr>) -> Result<Expr> {
+    pub(super) fn set_returning_call(&mut self, name: &str, values: Vec<Expr>) -> Result<Expr> {
         if let Some(clause) = self.level()?.scalar_clause {
             return Err(Error::syntax(format!(
                 "{name} gives rows, so it is not allowed in {clause}"
@@ -337,9 +349,8 @@ impl Binder<'_> {
         }
     }
 
-    /// `ARRAY(query)`.
-    fn array_of(&mut self, query: &ast::Query) -> Result<Expr> {
-        let plan = self.query(query)?.plan;
+    /// `ARRAY(query)`, for the `plan` of that query.
+    pub(super) fn list_of_rows(&mut self, plan: LogicalPlan) -> Result<Expr> {
         let Ok([item]) = <[Expr; 1]>::try_from(node::references(&plan)) else {
             return Err(Error::syntax("the subquery of ARRAY must have one column"));
         };

@@ -13,7 +13,10 @@ pub(crate) mod arguments;
 pub(crate) mod call;
 pub(crate) mod cast;
 pub(crate) mod compare;
+pub(crate) mod inline;
+pub(crate) mod overloads;
 pub(crate) mod special_form;
+mod trigger;
 pub(crate) mod window;
 
 use arrow::datatypes::DataType;
@@ -27,14 +30,17 @@ use super::{Binder, access, literal, opaque, place, refuse, unsupported};
 use crate::catalog::Metric;
 use crate::error::{Error, Result};
 use crate::plan::node;
-use crate::plan::unnest::Kind;
+use crate::plan::unnest::{self, Kind};
 use crate::syntax::types::{Collation, collation};
 use crate::value::Type;
 
 impl Binder<'_> {
     pub(super) fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
         use ast::Expr::{Exists, InSubquery, Subquery};
-        let is_subquery = matches!(expr, Subquery(_) | Exists { .. } | InSubquery { .. });
+        // A call of a user's function may stand for a subquery.
+        let is_call = matches!(expr, ast::Expr::Function(_));
+        let is_subquery =
+            is_call || matches!(expr, Subquery(_) | Exists { .. } | InSubquery { .. });
         let mut earlier = self.level()?.subqueries.iter().flatten();
         if is_subquery && let Some((_, value)) = earlier.find(|(other, _)| other == expr) {
             return Ok(value.clone());
@@ -42,7 +48,10 @@ impl Binder<'_> {
         let value = self.at_operands_of(expr, |binder| binder.unplaced(expr));
         let value = value.and_then(deep_expressions::limit_depth).map_err(|e| place(e, expr))?;
         self.infer_parameters(&value);
-        if is_subquery && let Some(subqueries) = &mut self.level()?.subqueries {
+        if is_subquery
+            && let Some(subqueries) = &mut self.level()?.subqueries
+            && (!is_call || unnest::has_subquery(&value))
+        {
             subqueries.push((expr.clone(), value.clone()));
         }
         Ok(value)

@@ -147,7 +147,8 @@ impl Binder<'_> {
                 let moment = self.moment(version)?;
                 self.relations.table_at(&typed, &moment)?
             }
-            None => self.relations.table(&typed)?,
+            None if self.calls.is_empty() => self.relations.table(&typed)?,
+            None => self.relations.table_in_function(&typed)?,
         };
         self.provided(provider, alias.map_or(name, |alias| &alias.name.value))
     }
@@ -180,6 +181,8 @@ impl Binder<'_> {
         {
             let mut column = ScopeColumn::new(Some(name.to_owned()), field.name(), value);
             column.source = Some((self.mentions.len(), position));
+            let stored = provider.downcast_ref::<TableSource>();
+            column.origin = stored.map(|source| (source.table.id, source.fields[position].id));
             if field.metadata().contains_key(HIDDEN_KEY) || is_for_index(position) {
                 column.visibility = Visibility::Hidden;
             }

@@ -18,20 +18,32 @@ use crate::plan::{node, optimize};
 impl Binder<'_> {
     pub(crate) fn table_function(
         &mut self,
-        name: &ObjectName,
+        written: &ObjectName,
         args: &[ast::FunctionArg],
         with_ordinality: bool,
         alias: Option<&TableAlias>,
     ) -> Result<Relation> {
-        let name = function_name(name)?;
+        let name = function_name(written)?;
         let table = alias.map_or(name.as_str(), |alias| &alias.name.value);
         let (args, _) = self.scalar_in(Scope::default(), "FROM", |b| b.argument_list(args))?;
-        if returns_rows(&name) {
+        let overload = self.overload(written, &name, &args)?;
+        if overload.is_none() && returns_rows(&name) {
             args.require_unnamed(&name)?;
             let plan = self.series_or_elements(&name, args.values, with_ordinality)?;
             return element_columns(plan, &name, table, with_ordinality);
         }
-        let mut relation = self.other_function(&name, args, table)?;
+        let mut relation = match overload {
+            Some(overload) => {
+                let is_unnamed =
+                    matches!(&overload.function.columns[..], [only] if only.name.is_empty());
+                let mut rows = self.inline_rows(overload)?;
+                if is_unnamed {
+                    rows.columns = vec![OutputColumn::new(table)];
+                }
+                rows.into_relation(Some(table))
+            }
+            None => self.other_function(&name, args, table)?,
+        };
         if with_ordinality {
             let (plan, number) = node::number_rows(
                 relation.plan,

@@ -1,14 +1,16 @@
 //! `UPDATE` and `DELETE`: a query of each old row and its new values.
 
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, TableWithJoins};
 
 use super::Target;
-use crate::catalog::Table;
+use crate::catalog::{Event, Table};
 use crate::error::Result;
 use crate::plan::bind::Binder;
 use crate::plan::bind::scope::Relation;
-use crate::plan::statement::{Action, Cell, Change, ChangeKind, Clause};
+use crate::plan::node;
+use crate::plan::relations::Purpose;
+use crate::plan::statement::{Action, Assignments, Cell, Change, ChangeKind, Clause, QueryId};
 use crate::syntax::parse::refuse;
 
 impl Binder<'_> {
@@ -22,7 +24,7 @@ impl Binder<'_> {
                 (update.limit.is_some() || !update.order_by.is_empty(), "ORDER BY or LIMIT"),
             ],
         )?;
-        let mut target = self.target_of(&update.table.relation)?;
+        let mut target = self.target_of(&update.table.relation, Some(Event::Update))?;
         let from = match &update.from {
             Some(
                 ast::UpdateTableFromKind::BeforeSet(from)
@@ -37,10 +39,14 @@ impl Binder<'_> {
         let carried = target.carry(&rows.scope, update.returning.as_ref(), &mut values)?;
         let mut clauses = vec![Clause::Update(set)];
         let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, false);
-        let source = self.add_query(rows.plan, outputs, None)?;
+        let source = self.add_source(&target.table, rows.plan, outputs)?;
+        let may_change = from.is_empty() && !target.table.triggers.is_empty();
+        let again = (may_change && self.purpose != Purpose::Description)
+            .then(|| self.assignments_again(&target, &update.assignments))
+            .transpose()?;
         Ok((
             target,
-            Action::Change(Change { source, old, clauses, kind: kind_with(from), carried }),
+            Action::Change(Change { source, old, clauses, kind: kind_with(from), carried, again }),
         ))
     }
 
@@ -57,18 +63,56 @@ impl Binder<'_> {
                 (delete.limit.is_some() || !delete.order_by.is_empty(), "ORDER BY or LIMIT"),
             ],
         )?;
-        let mut target = self.target_of(&from[0].relation)?;
+        let mut target = self.target_of(&from[0].relation, Some(Event::Delete))?;
         let using = delete.using.as_deref().unwrap_or_default();
         let (rows, fields) = self.chosen_rows(&target, using, delete.selection.as_ref())?;
         let (mut clauses, returns) = (vec![Clause::Delete], delete.returning.is_some());
         let mut values = Vec::new();
         let carried = target.carry(&rows.scope, delete.returning.as_ref(), &mut values)?;
         let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, returns);
-        let source = self.add_query(rows.plan, outputs, None)?;
+        let source = self.add_source(&target.table, rows.plan, outputs)?;
         Ok((
             target,
-            Action::Change(Change { source, old, clauses, kind: kind_with(using), carried }),
+            Action::Change(Change {
+                source,
+                old,
+                clauses,
+                kind: kind_with(using),
+                carried,
+                again: None,
+            }),
         ))
+    }
+
+    /// Adds the query of the rows to change. Triggers see them in the order of the key, whichever
+    /// executor finds them.
+    fn add_source(
+        &mut self,
+        table: &Table,
+        rows: LogicalPlan,
+        outputs: Vec<Expr>,
+    ) -> Result<QueryId> {
+        let source = self.add_query(rows, outputs, None)?;
+        if !table.triggers.is_empty() {
+            let (plan, ..) = &mut self.queries[source];
+            let old = node::references(plan);
+            let keys = table.schema.key.iter().map(|&at| old[at].clone().sort(true, false));
+            *plan = node::sort(plan.clone(), keys.collect())?;
+        }
+        Ok(source)
+    }
+
+    /// The same `SET`, over a row that is supplied.
+    fn assignments_again(
+        &mut self,
+        target: &Target,
+        written: &Vec<ast::Assignment>,
+    ) -> Result<(QueryId, Assignments)> {
+        target.refuse_stemmed_search("the UPDATE of a table with triggers", written)?;
+        let (rows, mut outputs) = (self.supplied_rows(target, &[&target.alias])?, Vec::new());
+        let set = self.assignments(&target.table, written, rows.scope, &mut outputs)?;
+        outputs.push(rows.position);
+        Ok((self.add_query(rows.plan, outputs, Some(rows.source))?, set))
     }
 
     /// The rows of `target`, joined with `others`, that meet `condition`. Also gives the value there
@@ -104,7 +148,9 @@ pub(super) fn source_columns(
             Clause::Delete => returns_deleted_rows,
             Clause::Insert(_) | Clause::Nothing => false,
         };
-        table.schema.key.contains(position) || clauses.iter().any(needs)
+        !table.triggers.is_empty()
+            || table.schema.key.contains(position)
+            || clauses.iter().any(needs)
     };
     let old: Vec<usize> = (0..fields.len()).filter(is_needed).collect();
     for clause in clauses {

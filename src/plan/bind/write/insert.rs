@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict};
 
 use super::{Target, column_name, is_identity, positions_of, require_writable};
-use crate::catalog::Table;
+use crate::catalog::{Event, Table};
 use crate::error::{Error, Result};
 use crate::plan::bind::Binder;
 use crate::plan::bind::scope::Scope;
@@ -20,7 +20,9 @@ impl Binder<'_> {
             return Err(Error::unsupported("INSERT needs the name of a table"));
         };
         check_supported(insert)?;
-        let target = self.target(name, insert.table_alias.as_ref().map(|alias| &alias.alias))?;
+        let alias = insert.table_alias.as_ref().map(|alias| &alias.alias);
+        let is_plain = insert.on.is_none() && insert.or.is_none() && !insert.replace_into;
+        let target = self.target(name, alias, is_plain.then_some(Event::Insert))?;
         let (positions, source) = self.insert_source(&target.table, insert)?;
         let (on_key, mut on_conflict) = match insert.or {
             Some(SqliteOnConflict::Ignore) => (

@@ -52,7 +52,7 @@ impl Binder<'_> {
         {
             return Err(Error::unsupported("MERGE does not support OUTPUT; write RETURNING"));
         }
-        let mut target = self.target_of(&merge.table)?;
+        let mut target = self.target_of(&merge.table, None)?;
         let Joined { plan, sides, fields } = self.join_source(&target, merge)?;
 
         let mut choice = [self.clause_number(&merge.clauses, &sides)?];
@@ -84,7 +84,14 @@ impl Binder<'_> {
         let source = self.add_query(plan, outputs, None)?;
         Ok((
             target,
-            Action::Change(Change { source, old, clauses, kind: ChangeKind::Merge, carried }),
+            Action::Change(Change {
+                source,
+                old,
+                clauses,
+                kind: ChangeKind::Merge,
+                carried,
+                again: None,
+            }),
         ))
     }
 

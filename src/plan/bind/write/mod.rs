@@ -20,7 +20,7 @@ use sqlparser::ast::{self, Ident, SelectItem, Statement};
 pub(crate) use self::with::WithWrites;
 use super::scope::{Relation, Scope, ScopeColumn, Visibility};
 use super::{Binder, place_name, typing};
-use crate::catalog::{DefaultSource, Table};
+use crate::catalog::{DefaultSource, Event, Table};
 use crate::error::{Error, Result};
 use crate::plan::node;
 use crate::plan::source::supplied::Supplied;
@@ -156,8 +156,22 @@ impl Binder<'_> {
         self.write(inner)
     }
 
-    fn target(&self, name: &ast::ObjectName, alias: Option<&Ident>) -> Result<Target> {
+    /// `event` is `None` for a statement that may do more than one thing to a row.
+    fn target(
+        &self,
+        name: &ast::ObjectName,
+        alias: Option<&Ident>,
+        event: Option<Event>,
+    ) -> Result<Target> {
         let table = self.relations.target(name)?;
+        table.require_no_query("be written")?;
+        if table.is_view() && !table.triggers.iter().any(|trigger| Some(trigger.event()) == event) {
+            return Err(Error::wrong_object_type(format!(
+                "view \"{}\" has no INSTEAD OF trigger for {}",
+                table.name,
+                event.map_or("an upsert or a MERGE", |event| event.as_str_name())
+            )));
+        }
         Ok(Target {
             alias: alias.map_or(&table.name, |alias| &alias.value).clone(),
             table,
@@ -165,11 +179,11 @@ impl Binder<'_> {
         })
     }
 
-    fn target_of(&self, factor: &ast::TableFactor) -> Result<Target> {
+    fn target_of(&self, factor: &ast::TableFactor, event: Option<Event>) -> Result<Target> {
         let (name, alias) = tree::plain_table(factor).ok_or_else(|| {
             Error::unsupported(format!("cannot write to {factor}: it is not a plain table"))
         })?;
-        self.target(name, alias)
+        self.target(name, alias, event)
     }
 
     /// The rows of `target`, and the value there of each of its fields.
@@ -199,7 +213,12 @@ impl Binder<'_> {
         let column = |((table, field), value): ((Option<&str>, &Field), Expr)| {
             ScopeColumn::new(table.map(Into::into), &field.name, value)
         };
-        let scope = Scope { columns: fields().zip(values).map(column).collect(), is_one_row: true };
+        let mut scope =
+            Scope { columns: fields().zip(values).map(column).collect(), is_one_row: true };
+        let own = names.iter().flat_map(|_| target.table.columns());
+        for (column, field) in scope.columns.iter_mut().zip(own) {
+            column.origin = Some((target.table.id, field.id));
+        }
         Ok(SuppliedRows { source, plan, scope, position })
     }
 

@@ -191,7 +191,7 @@ impl TableEditor<'_> {
         let default = options.default.or(of_domain.as_ref());
         let differs_by_row = options.identity.is_some()
             || options.generated.is_some()
-            || default.is_some_and(is_volatile);
+            || default.is_some_and(|default| is_volatile(self.txn.catalog(), default));
         refuse(
             "a nested field",
             &[

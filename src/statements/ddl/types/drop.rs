@@ -37,7 +37,9 @@ pub(in crate::statements::ddl) fn types(
             continue;
         }
         match object {
-            Object::Table(table) => strip_table(cx, txn, table, &doomed, &casts)?,
+            Object::Table(table) if table.query.is_none() => {
+                strip_table(cx, txn, table, &doomed, &casts)?
+            }
             Object::Type(ty) => {
                 let mut ty = UserType::clone(ty);
                 if let Some(domain) = &mut ty.domain {
@@ -72,7 +74,7 @@ fn require_unused(catalog: &Catalog, ids: &[ObjectId]) -> Result<()> {
 
 /// Drops the columns, defaults, checks and indexes of `table` that need the `doomed` types. `casts`
 /// says whether some SQL does.
-fn strip_table(
+pub(crate) fn strip_table(
     cx: &Context<'_>,
     txn: &mut Txn,
     table: &Table,

@@ -13,8 +13,9 @@ use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::ddl::TableEditor;
 use crate::statements::expression::{Expression, Inputs, inputs};
-use crate::statements::resolver::Resolver;
+use crate::statements::resolver::{Resolver, bind_step};
 use crate::statements::stored::texts::{Role, StoredText, texts_of};
+use crate::statements::stored::triggers::condition_query;
 use crate::statements::stored::{dependencies, editions};
 use crate::statements::write::domain_check;
 use crate::syntax::parse::{self, LabelPlace};
@@ -215,6 +216,17 @@ fn bind(cx: &Context<'_>, object: &Object, text: &StoredText<'_>, sql: &str) -> 
         false => compile(sql, &Inputs::default()),
     };
     match (object, text.role) {
+        (_, Role::TriggerCondition(at) | Role::TriggerStatement(at)) => {
+            let is_condition = text.role == Role::TriggerCondition(at);
+            let step = if is_condition { condition_query(sql) } else { sql.into() };
+            let table = Resolver::new(cx).as_table(object)?;
+            bind_step(cx, &table, &object.triggers()[at], &step).map(drop)
+        }
+        (Object::Table(table), _)
+            if let Some(view) = table.view().filter(|_| text.role == Role::Query) =>
+        {
+            Resolver::describing(cx).plan_view(&View { sql: sql.into(), ..view }).map(drop)
+        }
         (Object::View(view), _) => {
             Resolver::new(cx).plan_view(&View { sql: sql.into(), ..View::clone(view) }).map(drop)
         }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::ObjectName;
 
-pub(super) use self::drop::types as remove;
+pub(super) use self::drop::{strip_table, types as remove};
 use self::names::require_own_name;
 pub(super) use self::names::{qualify_casts, relocate};
 use super::DropBehavior;

@@ -2,11 +2,12 @@
 
 use super::{SystemTable, ValueRows, number, text};
 use crate::catalog::name::{DATABASE, PUBLIC, SCHEMAS, TEMPORARY};
-use crate::catalog::{Object, QualifiedName, Table};
+use crate::catalog::{Function, Object, QualifiedName, Table, Trigger};
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::inspect::ColumnFinder;
 use crate::statements::inspect::definitions::domain_of;
+use crate::statements::inspect::routines::result_sql;
 use crate::statements::inspect::show::{self, yes_or_no};
 use crate::statements::stored::indexes::NOCASE;
 use crate::statements::stored::view_sql;
@@ -93,6 +94,35 @@ pub(super) const TABLES: &[SystemTable] = &[
             ("ordinal_position", BigInt),
         ],
         rows: |cx, _| key_columns(cx),
+    },
+    SystemTable {
+        name: "triggers",
+        columns: &[
+            ("trigger_catalog", Text),
+            ("trigger_schema", Text),
+            ("trigger_name", Text),
+            ("event_manipulation", Text),
+            ("event_object_schema", Text),
+            ("event_object_table", Text),
+            ("action_condition", Text),
+            ("action_statement", Text),
+            ("action_orientation", Text),
+            ("action_timing", Text),
+        ],
+        rows: |cx, _| Ok(cx.reader.catalog().triggers().map(trigger).collect()),
+    },
+    SystemTable {
+        name: "routines",
+        columns: &[
+            ("routine_catalog", Text),
+            ("routine_schema", Text),
+            ("routine_name", Text),
+            ("routine_type", Text),
+            ("data_type", Text),
+            ("routine_body", Text),
+            ("routine_definition", Text),
+        ],
+        rows: |cx, _| Ok(cx.reader.catalog().functions.iter().map(routine).collect()),
     },
     SystemTable {
         name: "sequences",
@@ -255,4 +285,23 @@ fn sequences(cx: &Context<'_>) -> Result<ValueRows> {
             )
         })
         .collect())
+}
+
+fn trigger((on, trigger): (&Object, &Trigger)) -> Vec<Value> {
+    let described = [
+        text(trigger.event().as_str_name()),
+        text(on.namespace()),
+        text(on.name()),
+        trigger.condition.as_ref().map_or(Value::Null, text),
+        text(trigger.body.join("; ")),
+        text("ROW"),
+        text(trigger.timing().as_str_name().replace('_', " ")),
+    ];
+    about(QualifiedName::new(on.namespace(), &trigger.name), described)
+}
+
+fn routine(function: &Function) -> Vec<Value> {
+    let described =
+        [text("FUNCTION"), text(result_sql(function)), text("SQL"), text(&function.body)];
+    about(function.qualified_name(), described)
 }

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use super::{ValueRows, text};
-use crate::catalog::{Catalog, Object, ObjectId, QualifiedName, Sequence, Table};
+use crate::catalog::{
+    Catalog, Function, Object, ObjectId, QualifiedName, Sequence, Table, UserType,
+};
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::inspect::definitions::{
     check_sql, column_list, foreign_key_sql, index_sql, sequence_sql, table_sql, type_sql, view_sql,
 };
+use crate::statements::inspect::routines::{function_sql, trigger_sql};
 use crate::statements::stored::dependencies;
 use crate::syntax::tree::{quote, quote_qualified};
 use crate::value::text::literal;
@@ -37,13 +40,20 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
     // An enum needs nothing, and the rules of a domain may cast to one that is younger.
     let (domains, enums): (Vec<_>, Vec<_>) =
         catalog.user_types().partition(|ty| ty.domain.is_some());
-    for ty in enums.iter().chain(&domains) {
+    // They may also call a function, whose parameters may be of another domain.
+    let mut functions: Vec<_> = catalog.functions.iter().collect();
+    for (number, ty) in enums.iter().chain(&domains).enumerate() {
+        let later = enums.iter().chain(&domains).skip(number);
+        let is_ready = |function: &mut &Function| !later.clone().any(|ty| names_type(function, ty));
+        rows.extend(functions.extract_if(.., is_ready).map(function_row));
         let kind = Object::Type(Arc::clone(ty)).kind();
         let sql = type_sql(catalog, ty)?;
         rows.push(vec![text(kind), text(&ty.name), Value::Null, text(sql), text(&ty.namespace)]);
     }
+    rows.extend(functions.into_iter().map(function_row));
+    let tables = || catalog.tables().filter(|table| table.query.is_none());
     // Foreign keys come once all tables and indexes exist, since they may form a cycle.
-    for table in catalog.tables() {
+    for table in tables() {
         rows.push(row(
             "table",
             &table.name,
@@ -51,12 +61,10 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
             table_sql(catalog, table, &[])?,
         ));
     }
-    for table in catalog.tables() {
-        for index in table.indexes.iter().filter(|index| !index.constraint) {
-            rows.push(row("index", &index.name, table.qualified_name(), index_sql(table, index)?));
-        }
+    for table in tables() {
+        add_indexes(table, &mut rows)?;
     }
-    for table in catalog.tables() {
+    for table in tables() {
         add_constraints(catalog, table, &mut rows)?;
     }
     for ty in domains {
@@ -73,19 +81,47 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
     }
     rows.extend(catalog.tables().filter_map(|table| next_key(cx, table)));
     for view in dependencies::in_order(catalog) {
-        let kind = Object::View(view.clone()).kind();
+        let kind = catalog.get(view.id).map_or("view", Object::kind);
         rows.push(row(
             kind,
             &view.name,
             QualifiedName::new(&view.namespace, &view.name),
             view_sql(catalog, &view)?,
         ));
+        if let Ok(table) = catalog.table_by_id(view.id) {
+            add_indexes(table, &mut rows)?;
+        }
+    }
+    // Triggers come last, so that the rows of a dump set off none. Those of views come first,
+    // since other triggers may write a view.
+    let (of_views, of_tables): (Vec<_>, Vec<_>) =
+        catalog.triggers().partition(|(on, _)| matches!(on, Object::View(_)));
+    for (on, trigger) in of_views.into_iter().chain(of_tables) {
+        rows.push(row("trigger", &trigger.name, on.qualified_name(), trigger_sql(on, trigger)?));
     }
     for (name, value) in &catalog.settings {
         let sql = format!("ALTER DATABASE SET {name} = {}", literal(&text(value)));
         rows.push(vec![text("setting"), text(name), Value::Null, text(sql), Value::Null]);
     }
     Ok(rows)
+}
+
+fn add_indexes(table: &Table, rows: &mut ValueRows) -> Result<()> {
+    for index in table.indexes.iter().filter(|index| !index.constraint) {
+        rows.push(row("index", &index.name, table.qualified_name(), index_sql(table, index)?));
+    }
+    Ok(())
+}
+
+fn function_row(function: &Function) -> Vec<Value> {
+    let Function { name, namespace, .. } = function;
+    vec![text("function"), text(name), Value::Null, text(function_sql(function)), text(namespace)]
+}
+
+/// Whether `function` may take or give values of `ty`.
+fn names_type(function: &Function, ty: &UserType) -> bool {
+    let name = format!("{}.{}", quote(&ty.namespace), quote(&ty.name));
+    function.parameters.iter().chain(&function.columns).any(|own| own.r#type.contains(&name))
 }
 
 fn row(kind: &str, name: &str, table: QualifiedName<'_>, sql: String) -> Vec<Value> {

@@ -83,7 +83,7 @@ fn table_of_names(p: &mut Parser<'_>) -> Parsing<CreateTableBuilder> {
 }
 
 /// Takes `WITH DATA` or `WITH NO DATA`, if either comes next, and says whether it was the second.
-fn has_no_data(p: &mut Parser<'_>) -> Parsing<bool> {
+pub(super) fn has_no_data(p: &mut Parser<'_>) -> Parsing<bool> {
     if !p.parse_keyword(K::WITH) {
         return Ok(false);
     }

@@ -1,5 +1,7 @@
 //! One statement's writes to one table, from rows of values to upserts and tombstones.
 
+mod row_by_row;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -7,13 +9,14 @@ use arrow::array::ArrayRef;
 use smallvec::SmallVec;
 
 use super::rules::{Rules, fit, fit_array};
+use super::triggers::Triggers;
 use crate::catalog::key::Key;
 use crate::catalog::{Lifetime, Table};
 use crate::error::{Error, Result};
 use crate::plan::bind::write::{is_identity, require_writable};
 use crate::plan::statement::OnKey;
 use crate::statements::context::Context;
-use crate::syntax::parse::Overriding;
+use crate::syntax::parse::{self, Overriding};
 use crate::table::LayerStack;
 use crate::txn::{
     KeyMoves, SavepointState, Txn, WriteSet, check_not_null, describe, duplicate, key_of,
@@ -31,6 +34,9 @@ pub(crate) struct Writer<'a> {
     pub txn: &'a mut Txn,
     pub table: &'a Arc<Table>,
     pub rules: Arc<Rules>,
+    triggers: Option<Arc<Triggers>>,
+    /// Whether a row that replaces another is an insert to triggers, as for SQLite's `REPLACE`.
+    pub(super) replaces_as_insert: bool,
     count: u64,
     /// The visible columns of the rows written, if `RETURNING` wants them.
     pub returned: Option<Vec<Vec<Value>>>,
@@ -57,8 +63,11 @@ impl<'a> Writer<'a> {
                 table.name
             )));
         }
+        table.require_no_query("be written")?;
         let rules = Rules::of(cx, txn, table)?;
         Ok(Self {
+            triggers: Triggers::of(cx, table)?,
+            replaces_as_insert: false,
             cx,
             txn,
             table,
@@ -135,13 +144,19 @@ impl<'a> Writer<'a> {
     /// Inserts a whole row for a `MERGE`. A row that has its key is one that `ON` did not match, so
     /// that is an error unless the statement also deletes or moves that row.
     pub fn insert_unmatched(&mut self, row: Vec<Value>) -> Result<()> {
+        if self.has_triggers() {
+            return if self.may_insert(&row)? { self.insert(row, OnKey::Fail) } else { Ok(()) };
+        }
         self.rules.check(self.cx, &row)?;
         self.record(&row)?;
         if self.clashes(&row)? { self.postpone(row) } else { self.put(row) }
     }
 
-    /// Inserts a whole row.
+    /// Inserts a whole row, once [`may_insert`](Self::may_insert) has allowed that.
     pub fn insert(&mut self, row: Vec<Value>, on_key: OnKey) -> Result<()> {
+        if self.has_triggers() {
+            return self.insert_with_triggers(row, on_key);
+        }
         self.rules.check(self.cx, &row)?;
         if on_key == OnKey::Fail && self.clashes(&row)? {
             return Err(self.duplicate_key(&row));
@@ -196,7 +211,8 @@ impl<'a> Writer<'a> {
         if omitted.iter().any(|&i| rules.may_draw_taken_key(i)) {
             on_key = OnKey::Fail;
         }
-        if (on_key == OnKey::Replace || table.schema.has_row_id()) && self.returned.is_none() {
+        let is_blind = on_key == OnKey::Replace || table.schema.has_row_id();
+        if is_blind && self.returned.is_none() && !self.has_triggers() {
             return self.txn.put_batches(table, &mut |txn| {
                 let Some(columns) = complete(txn)? else { return Ok(None) };
                 rules.check_columns(cx, &columns[table.schema.visible()])?;
@@ -206,14 +222,12 @@ impl<'a> Writer<'a> {
         }
         while let Some(columns) = complete(self.txn)? {
             for row in 0..columns[0].len() {
-                self.insert(
-                    columns
-                        .iter()
-                        .zip(fields)
-                        .map(|(column, field)| value_at(column, row, &field.ty))
-                        .collect(),
-                    on_key,
-                )?;
+                let cells = columns.iter().zip(fields);
+                let row: Vec<_> =
+                    cells.map(|(column, field)| value_at(column, row, &field.ty)).collect();
+                if self.may_insert(&row)? {
+                    self.insert(row, on_key)?;
+                }
             }
         }
         Ok(())
@@ -225,6 +239,11 @@ impl<'a> Writer<'a> {
         mut row: Vec<Value>,
         changes: impl IntoIterator<Item = (usize, Option<Value>)>,
     ) -> Result<()> {
+        if self.has_triggers() {
+            let fit = |(position, value)| Ok((position, self.value_for(position, value)?));
+            let changes = changes.into_iter().map(fit).collect::<Result<_>>()?;
+            return self.update_with_triggers(row, changes);
+        }
         let (old_key, old_values) = (key_of(self.table, &row), self.key_values(&row));
         let mut written = SmallVec::<[usize; 8]>::new();
         for (position, value) in changes {
@@ -282,6 +301,9 @@ impl<'a> Writer<'a> {
 
     /// Deletes `row`, of which only the key's columns need values unless rows are returned.
     pub fn delete(&mut self, row: &[Value]) -> Result<()> {
+        if self.has_triggers() {
+            return self.delete_with_triggers(row);
+        }
         self.record(row)?;
         let key = self.key_values(row);
         self.txn.for_row(self.table, row)?.delete(self.table, &key)
@@ -291,12 +313,14 @@ impl<'a> Writer<'a> {
     pub fn finish(mut self) -> Result<u64> {
         let mut moves = KeyMoves::new();
         let count = self.pause(&mut moves)?;
-        finish_statement(
-            self.cx,
-            self.txn,
-            &self.cx.reader.holding(self.table.id).savepoint,
-            moves,
-        )?;
+        let (cx, start) = (self.cx, &self.cx.reader.holding(self.table.id).savepoint);
+        // With triggers, each row has had its actions already.
+        if !self.has_triggers() {
+            take_actions(cx, self.txn, start, moves)?;
+        }
+        if cx.nesting == 0 {
+            self.txn.check_statement(start, &|| cx.check())?;
+        }
         Ok(count)
     }
 
@@ -318,8 +342,8 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// Takes the actions of foreign keys for all that was written since `start`, and checks constraints.
-pub(super) fn finish_statement(
+/// Takes the actions of foreign keys for all that was written since `start`.
+pub(super) fn take_actions(
     cx: &Context<'_>,
     txn: &mut Txn,
     start: &SavepointState,
@@ -333,5 +357,24 @@ pub(super) fn finish_statement(
         rules.complete(cx, row, &|_| true)?;
         rules.check(cx, row)
     };
-    txn.finish_statement(start, moves, &finish_row, &|| cx.check())
+    for cascade in txn.take_actions(start, moves, &finish_row, &|| cx.check())? {
+        let (cx, table) =
+            (cx.nested(txn.reader())?, txn.catalog().table_by_id(cascade.table)?.clone());
+        // A chain of rows may lead from one cascade to the next, so the stack must be able to grow.
+        parse::with_stack_for("", || Writer::new(&cx, txn, &table)?.cascade(cascade))?;
+    }
+    Ok(())
+}
+
+/// Deletes each row of each of `tables`, as one statement.
+pub(crate) fn delete_all(cx: &Context<'_>, txn: &mut Txn, tables: &[&Arc<Table>]) -> Result<()> {
+    let start = txn.savepoint();
+    for table in tables {
+        let cx = cx.nested(txn.reader())?;
+        let rows = txn.home.all_rows(table, "TRUNCATE along with a table that has triggers")?;
+        let mut writer = Writer::new(&cx, txn, table)?;
+        rows.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| writer.delete(&row))?;
+        writer.finish()?;
+    }
+    txn.check_statement(&start, &|| cx.check())
 }
