@@ -22,7 +22,7 @@ mod turn;
 
 use std::sync::Arc;
 
-pub(crate) use foreign_keys::KeyMoves;
+pub(crate) use foreign_keys::{Cascade, KeyMoves};
 pub(crate) use reader::Reader;
 pub(crate) use savepoint::SavepointState;
 pub(crate) use shard_txn::{

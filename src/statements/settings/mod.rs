@@ -27,7 +27,7 @@ use crate::value::{Type, Value};
 /// Values as they were written, by the setting's name.
 pub(crate) type Values = BTreeMap<String, String>;
 
-pub(crate) const NAMES: [&str; 22] = [
+pub(crate) const NAMES: [&str; 23] = [
     "access",
     "application_name",
     "auto_compact",
