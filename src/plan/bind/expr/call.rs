@@ -117,11 +117,6 @@ impl Binder<'_> {
     pub(crate) fn scalar_call(&mut self, name: &str, mut args: Arguments) -> Result<Expr> {
         let found = self.relations.function(name).or_else(|| REGISTRY.scalar.get(name).cloned());
         let function: Arc<ScalarUDF> = found.ok_or_else(|| unknown_function(name))?;
-        if args.distinct && function.name() == "count" && args.values.len() > 1 {
-            return Err(Error::no_overload(
-                "count(DISTINCT …) takes one value; write (a, b) for a row",
-            ));
-        }
         self.note_call(&function);
         let mut values = args.positional(function.signature())?;
         if let Some(zoned) = functions::localize_call(name, &mut values)? {
@@ -267,6 +262,11 @@ impl Binder<'_> {
         function: &Arc<AggregateUDF>,
         mut args: Arguments,
     ) -> Result<Expr> {
+        if args.distinct && function.name() == "count" && args.values.len() > 1 {
+            return Err(Error::no_overload(
+                "count(DISTINCT …) takes one value; write (a, b) for a row",
+            ));
+        }
         if args.nulls.is_some() && !function.supports_null_handling_clause() {
             return Err(Error::syntax(format!("{name} takes no NULLS clause")));
         }
