@@ -67,7 +67,8 @@ const HELPERS: &str = "
     sqlite_json_type sqlite_json_value sqlite_julianday sqlite_key sqlite_like sqlite_lower
     sqlite_number sqlite_printf sqlite_random sqlite_randomblob sqlite_real sqlite_round
     sqlite_stored_time sqlite_substr sqlite_text sqlite_time sqlite_upper
-    raise_abort raise_ignore with_element zoned_cast zoned_series zoned_shift zoned_to_char
+    raise_abort raise_ignore typed_query
+    with_element zoned_cast zoned_series zoned_shift zoned_to_char
     check_domain enum_key enum_of_key inet_key inet_of_key inet_text nocase nocase_key nocase_of_key";
 
 /// The qualifier by which rewritten and translated SQL reaches a helper.

@@ -16,6 +16,7 @@ use super::collect::Collector;
 use crate::error::{Error, Result};
 use crate::functions::key::Extremum;
 use crate::functions::key::key;
+use crate::functions::library::datetime::interval_between;
 use crate::functions::library::json::{extreme_json, json_array, json_members};
 use crate::functions::operand::{field_of, type_of};
 use crate::value::cast::{Cast, cast_value};
@@ -40,9 +41,21 @@ pub(super) fn functions() -> Vec<AggregateUDF> {
         of("json_object_agg", 2..=2, json(), |rows, _| object(rows).map(Value::Json)),
         of("jsonb_object_agg", 2..=2, Some(Type::Jsonb), |rows, _| object(rows).map(Value::Json)),
         of("mode", 1..=1, None, |rows, _| mode(rows)),
-        of("percentile_disc", 2..=2, None, |rows, _| percentile(rows)),
+        of("percentile_disc", 2..=2, None, |rows, _| percentiles(rows, discrete)),
     ];
     functions.map(AggregateUDF::from).into()
+}
+
+/// `percentile_cont` of intervals, or of doubles for a list of fractions.
+pub(crate) fn continuous_percentiles() -> Arc<AggregateUDF> {
+    let percentiles = Gathered {
+        name: "percentiles_cont",
+        arguments: 2..=2,
+        result: None,
+        finish: |rows, _| percentiles(rows, continuous),
+        signature: Signature::any(2, Volatility::Immutable),
+    };
+    Arc::new(percentiles.into())
 }
 
 /// `max` or `min` of JSON values, as text.
@@ -104,18 +117,44 @@ fn mode(rows: GroupRows) -> Result<Value> {
     Ok(longest.map_or(Value::Null, |run| run[0].1.clone()))
 }
 
-/// The first value at or beyond a fraction of the rows.
-fn percentile(rows: GroupRows) -> Result<Value> {
-    let Value::Double(fraction) = cast_value(rows[0][1].clone(), &Type::Double, Cast::Explicit)?
-    else {
-        return Ok(Value::Null);
-    };
-    if !(0.0..=1.0).contains(&fraction) {
-        return Err(Error::invalid(format!("percentile {fraction} is not between 0 and 1")));
-    }
+/// Gives the percentile for a fraction of some values, of which there is one at least.
+type Percentile = fn(&[&Value], f64) -> Result<Value>;
+
+/// The percentile for the second argument, which is a fraction or a list of them.
+fn percentiles(rows: GroupRows, percentile: Percentile) -> Result<Value> {
     let values: Vec<_> = rows.iter().map(|row| &row[0]).filter(|value| !value.is_null()).collect();
+    let of = |fraction: &Value| match cast_value(fraction.clone(), &Type::Double, Cast::Explicit)? {
+        Value::Double(fraction) if !(0.0..=1.0).contains(&fraction) => {
+            Err(Error::invalid(format!("percentile {fraction} is not between 0 and 1")))
+        }
+        Value::Double(fraction) if !values.is_empty() => percentile(&values, fraction),
+        _ => Ok(Value::Null),
+    };
+    match &rows[0][1] {
+        Value::List(_) if values.is_empty() => Ok(Value::Null),
+        Value::List(fractions) => fractions.iter().map(of).collect::<Result<_>>().map(Value::List),
+        fraction => of(fraction),
+    }
+}
+
+/// The first value at or beyond the fraction.
+fn discrete(values: &[&Value], fraction: f64) -> Result<Value> {
     let position = (fraction * values.len() as f64).ceil() as usize;
-    Ok(values.get(position.saturating_sub(1)).map_or(Value::Null, |value| (*value).clone()))
+    Ok(values[position.saturating_sub(1)].clone())
+}
+
+fn continuous(values: &[&Value], fraction: f64) -> Result<Value> {
+    let position = fraction * (values.len() - 1) as f64;
+    let part = position.fract();
+    match &values[position as usize..] {
+        [Value::Double(a), Value::Double(b), ..] if part > 0.0 => {
+            Ok(Value::Double(a + part * (b - a)))
+        }
+        [Value::Interval(a), Value::Interval(b), ..] if part > 0.0 => {
+            interval_between(*a, *b, part)
+        }
+        rest => Ok(rest[0].clone()),
+    }
 }
 
 #[derive(Debug)]
@@ -166,7 +205,10 @@ impl AggregateUDFImpl for Gathered {
             let problem = format!("{} does not take BYTEA; use encode() first", self.name);
             return Err(Error::unsupported(problem).into());
         }
-        Ok(field_of(self.name, self.result.as_ref().unwrap_or(&first)))
+        let has_fractions =
+            fields.get(1).is_some_and(|f| matches!(f.data_type(), DataType::List(_)));
+        let picked = if has_fractions { Type::list(first) } else { first };
+        Ok(field_of(self.name, self.result.as_ref().unwrap_or(&picked)))
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> DfResult<Vec<FieldRef>> {

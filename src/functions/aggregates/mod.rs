@@ -6,7 +6,7 @@
 
 mod collect;
 pub(crate) mod extreme;
-pub(super) mod gathered;
+pub(crate) mod gathered;
 mod moments;
 mod percentile;
 pub(super) mod replay;

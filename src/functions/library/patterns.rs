@@ -1,16 +1,24 @@
-//! `LIKE` escapes and `SIMILAR TO`, as patterns of the usual kinds.
+//! `LIKE` escapes, `SIMILAR TO` and what is typed into a search box, as patterns of the usual kinds.
 
 use super::text;
 use crate::error::{Error, Result};
 use crate::functions::overload::row;
 use crate::functions::scalar::Function;
+use crate::table::search::TextQuery;
 use crate::value::{Type, Value};
 
 pub(super) fn functions() -> Vec<Function> {
     let like = row!([Text(pattern), Text(escape)], Type::Text, like_escape(pattern, escape));
     let usual = row!([Text(pattern)], Type::Text, similar(pattern, "\\"));
     let similar = row!([Text(pattern), Text(escape)], Type::Text, similar(pattern, escape));
-    vec![Function::new("like_escape", [like]), Function::new("similar_to_escape", [usual, similar])]
+    let typed = row!([Text(text)], Type::Text, {
+        TextQuery::spell_typed(text).map(|query| query.map_or(Value::Null, Value::Text))
+    });
+    vec![
+        Function::new("like_escape", [like]),
+        Function::new("similar_to_escape", [usual, similar]),
+        Function::new("typed_query", [typed]),
+    ]
 }
 
 fn escape_character(escape: &str) -> Result<Option<char>> {

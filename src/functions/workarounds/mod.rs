@@ -11,7 +11,7 @@ mod comparisons;
 pub(crate) mod costly_patterns;
 mod extremes;
 pub(crate) mod frame_values;
-mod frames;
+pub(crate) mod frames;
 mod groups;
 mod narrow;
 mod negation;

@@ -53,6 +53,7 @@ pub(crate) use self::own::trigger::{CreateTrigger, TriggerStatement};
 pub(crate) use self::own::user_types::{
     DomainChange, LabelPlace, TypeChange, TypeKind, TypeStatement,
 };
+pub(crate) use self::respell::frames::{Exclusion, exclusion};
 pub(crate) use self::respell::writes::{Overriding, does_nothing, overriding};
 pub(crate) use self::sequence::SequenceOption;
 

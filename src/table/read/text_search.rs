@@ -8,10 +8,11 @@ use roaring::RoaringBitmap;
 use super::dead::PlacedPiece;
 use crate::catalog::SearchIndex;
 use crate::error::Result;
+use crate::interrupt;
 use crate::table::index::LoadedPart;
 use crate::table::layer::{Location, MemtablePart, Piece};
 use crate::table::search::{
-    Analyzer, Pairs, Postings, Scorer, Statistics, TextQuery, count_by_row,
+    ANY_ENDING, Analyzer, Pairs, Postings, Scorer, Statistics, TextQuery, count_by_row,
 };
 use crate::value::Field;
 
@@ -99,8 +100,8 @@ fn find_in(
 ) -> Result<Matches> {
     let mut counts = Vec::new();
     for phrase in &query.phrases {
-        let terms = |word: &Vec<usize>| word.iter().map(|&term| &*query.terms[term]).collect();
-        let words: Vec<Vec<&str>> = phrase.iter().map(terms).collect();
+        let words = phrase.iter().map(|word| terms_of(postings, query, word));
+        let words = words.collect::<Result<Vec<_>>>()?;
         let mut found = count_phrase(postings, &words)?;
         found.retain(|&(row, _)| row < rows && !dead.contains(row));
         counts.push(found);
@@ -122,17 +123,29 @@ fn find_in(
     Ok(Matches { positions, statistics, lengths, counts })
 }
 
+/// The terms that one `word` of `query` stands for.
+fn terms_of(postings: &dyn Postings, query: &TextQuery, word: &[usize]) -> Result<Vec<String>> {
+    let mut terms = Vec::new();
+    for term in word.iter().map(|&term| &query.terms[term]) {
+        match term.strip_suffix(ANY_ENDING) {
+            Some(prefix) => terms.extend(postings.starting_with(prefix)?),
+            None => terms.push(term.clone()),
+        }
+    }
+    Ok(terms)
+}
+
 /// Each of `words` is given as its terms.
-fn count_phrase(postings: &dyn Postings, words: &[Vec<&str>]) -> Result<Pairs> {
+fn count_phrase(postings: &dyn Postings, words: &[Vec<String>]) -> Result<Pairs> {
     if let [word] = words
-        && let [term] = word[..]
+        && let [term] = &word[..]
     {
         return postings.counts(term);
     }
     let rows_with = words.iter().map(|word| of_any_term(word, |term| postings.counts(term)));
     let mut rows = rows_in_all(rows_with.collect::<Result<Vec<_>>>()?.iter().collect());
     rows.dedup();
-    let places = |word: &[&str]| of_any_term(word, |term| postings.places(term, &rows));
+    let places = |word: &[String]| of_any_term(word, |term| postings.places(term, &rows));
     let mut starts = places(&words[0])?;
     for (offset, word) in (1..).zip(&words[1..]) {
         let mut places = places(word)?.into_iter().peekable();
@@ -146,13 +159,15 @@ fn count_phrase(postings: &dyn Postings, words: &[Vec<&str>]) -> Result<Pairs> {
 }
 
 /// The pairs that `read` gives for any of `terms`, in order, each once.
-fn of_any_term(terms: &[&str], read: impl Fn(&str) -> Result<Pairs>) -> Result<Pairs> {
-    let mut pairs = read(terms[0])?;
-    for term in &terms[1..] {
+fn of_any_term(terms: &[String], read: impl Fn(&str) -> Result<Pairs>) -> Result<Pairs> {
+    let mut pairs = Pairs::new();
+    for term in terms {
+        interrupt::check()?;
         pairs.extend(read(term)?);
-        pairs.sort();
-        pairs.dedup();
     }
+    // The terms give sorted runs, which this sort merges.
+    pairs.sort();
+    pairs.dedup();
     Ok(pairs)
 }
 

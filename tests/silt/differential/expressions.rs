@@ -4,6 +4,8 @@ use super::queries::Generator;
 use super::tables::{Kind, literal};
 
 const COMPARISONS: [&str; 8] = ["=", "=", "=", "<>", "<", "<=", ">", ">="];
+const EXCLUSIONS: [&str; 6] =
+    ["", "", "", " EXCLUDE CURRENT ROW", " EXCLUDE GROUP", " EXCLUDE TIES"];
 
 impl Generator {
     pub fn kind(&mut self) -> Kind {
@@ -229,7 +231,8 @@ impl Generator {
             "3 PRECEDING AND 2 PRECEDING",
             "1 FOLLOWING AND UNBOUNDED FOLLOWING",
         ]);
-        format!("{call} OVER ({partition}ORDER BY {} ROWS BETWEEN {frame})", keys.join(", "))
+        let hole = self.pick(&EXCLUSIONS);
+        format!("{call} OVER ({partition}ORDER BY {} ROWS BETWEEN {frame}{hole})", keys.join(", "))
     }
 
     /// A window function whose value is the same for any order of rows that tie.
@@ -247,7 +250,9 @@ impl Generator {
             };
             let start = self.pick(&["UNBOUNDED PRECEDING", "2 PRECEDING", "CURRENT ROW"]);
             let end = self.pick(&["CURRENT ROW", "1 FOLLOWING", "UNBOUNDED FOLLOWING"]);
-            window += &self.maybe(40, |_| format!(" {units} BETWEEN {start} AND {end}"));
+            window += &self.maybe(40, |g| {
+                format!(" {units} BETWEEN {start} AND {end}{}", g.pick(&EXCLUSIONS))
+            });
         }
         let call = if self.chance(30) {
             self.pick(&["rank()", "dense_rank()"]).to_owned()

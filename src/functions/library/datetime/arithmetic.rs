@@ -138,6 +138,13 @@ pub(super) fn negated(v: Interval) -> Result<Interval> {
     interval(-months, -days, -micros)
 }
 
+/// The interval that is `part` of the way from `a` to `b`.
+pub(crate) fn interval_between(a: Interval, b: Interval, part: f64) -> Result<Value> {
+    let Value::Interval(gap) = combine(b, a, -1)? else { return Ok(Value::Null) };
+    let Value::Interval(step) = scale_interval(gap, |n| n * part)? else { return Ok(Value::Null) };
+    combine(a, step, 1)
+}
+
 fn combine(a: Interval, b: Interval, sign: i128) -> Result<Value> {
     let (a, b) = (parts(a), parts(b));
     interval(a[0] + sign * b[0], a[1] + sign * b[1], a[2] + sign * b[2]).map(Value::Interval)

@@ -17,7 +17,7 @@ mod zoned;
 use chrono::NaiveDate;
 use datafusion::logical_expr::Volatility;
 
-pub(crate) use self::arithmetic::{add_interval, scale_interval};
+pub(crate) use self::arithmetic::{add_interval, interval_between, scale_interval};
 pub(crate) use self::clock::StatementTime;
 pub(super) use self::clock::clocks;
 pub(crate) use self::clock::is_statement_time;

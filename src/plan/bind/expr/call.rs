@@ -13,6 +13,7 @@ use sqlparser::ast::{
 use super::arguments::{Arguments, function_name, resolve, unknown_function};
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions;
+use crate::functions::aggregates::gathered;
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::typing::known_type;
 use crate::plan::bind::{
@@ -20,7 +21,8 @@ use crate::plan::bind::{
 };
 use crate::plan::node::{self, Duplicates};
 use crate::plan::unnest::Kind;
-use crate::value::{Type, Value};
+use crate::syntax::tree::TEXT_SEARCHES;
+use crate::value::{Type, Value, same_name};
 
 /// Functions that return one of their arguments.
 const CHOICES: [&str; 3] = ["nullif", "greatest", "least"];
@@ -92,9 +94,26 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn call_with(&mut self, call: &ast::Function, name: String, args: Arguments) -> Result<Expr> {
+    fn call_with(
+        &mut self,
+        call: &ast::Function,
+        name: String,
+        mut args: Arguments,
+    ) -> Result<Expr> {
         if let Some(over) = &call.over {
             return keeping_marks(&name, args, |args| self.window_call(&name, args, over));
+        }
+        if let ("percentile_cont" | "quantile_cont", [value, fraction]) =
+            (&*name, &mut args.values[..])
+            && !call.within_group.is_empty()
+        {
+            let ty = typing::type_of_expr(value)?;
+            if ty == Type::Interval || ty.is_number() && known_type(fraction)?.is_nested() {
+                if ty.is_number() {
+                    *value = typing::cast_as(std::mem::take(value), &Type::Double)?;
+                }
+                return self.aggregate_call(&name, &gathered::continuous_percentiles(), args);
+            }
         }
         if let Some(function) = REGISTRY.aggregate.get(&name).filter(|_| name != "grouping") {
             return keeping_marks(&name, args, |args| self.aggregate_call(&name, function, args));
@@ -103,6 +122,14 @@ impl Binder<'_> {
         args.check_plain(&name)?;
         if matches!(name.as_str(), "row" | "grouping") || returns_rows(&name) {
             args.require_unnamed(&name)?;
+        }
+        if TEXT_SEARCHES.contains(&name.as_str())
+            && let [None, Some(parameter)] = &args.names[..]
+            && same_name(parameter, "typed")
+        {
+            let typed = std::mem::take(&mut args.values[1]);
+            args.values[1] = typing::coerce(node::call("typed_query", vec![typed])?)?;
+            args.names[1] = None;
         }
         match name.as_str() {
             "row" => access::row(args.values),

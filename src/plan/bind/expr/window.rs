@@ -14,9 +14,11 @@ use sqlparser::ast::{self, NamedWindowExpr, WindowSpec, WindowType};
 use super::arguments::{self, Arguments};
 use crate::error::{Error, Result};
 use crate::functions::registry::REGISTRY;
+use crate::functions::workarounds::frames::exclusion::leave_out;
 use crate::plan::bind::workarounds::range_key;
 use crate::plan::bind::{Binder, literal, place_name, refuse, typing};
 use crate::plan::node;
+use crate::syntax::parse::exclusion;
 use crate::value::{Type, same_name};
 
 /// Whether `expr` holds something that is computed only after grouping.
@@ -62,10 +64,12 @@ impl Binder<'_> {
             _ => return Err(arguments::unknown_function(name)),
         };
         let defined = &self.level()?.windows;
-        let spec = match over {
+        let mut spec = match over {
             WindowType::NamedWindow(name) => named_window(name, defined)?,
             WindowType::WindowSpec(spec) => inherit(spec, defined)?,
         };
+        let excluded = spec.partition_by.iter().find_map(exclusion);
+        spec.partition_by.retain(|key| exclusion(key).is_none());
         let partition_by: Vec<_> =
             self.exprs(&spec.partition_by)?.into_iter().map(typing::settle).collect();
         let mut order_by = self.sort_keys(&spec.order_by)?;
@@ -104,7 +108,7 @@ impl Binder<'_> {
                 "a window function cannot hold another, or a set of rows",
             ));
         }
-        typing::signed(arguments::resolve(name, values, |values| {
+        let call = arguments::resolve(name, values, |values| {
             let params = WindowFunctionParams {
                 args: values,
                 partition_by: partition_by.clone(),
@@ -115,7 +119,11 @@ impl Binder<'_> {
                 distinct: args.distinct,
             };
             Expr::from(WindowFunction { fun: function.clone(), params })
-        })?)
+        })?;
+        typing::signed(match excluded {
+            Some(rows) => leave_out(call, rows, &node::NO_COLUMNS)?,
+            None => call,
+        })
     }
 
     /// A `RANGE` frame with an offset may replace the key of `order`.
@@ -264,13 +272,15 @@ fn inherit(spec: &WindowSpec, defined: &[ast::NamedWindowDefinition]) -> Result<
     let Some(name) = &spec.window_name else { return Ok(spec.clone()) };
     let mut base = named_window(name, defined)?;
     let both_ordered = !spec.order_by.is_empty() && !base.order_by.is_empty();
-    if !spec.partition_by.is_empty() || both_ordered || base.window_frame.is_some() {
+    let has_keys = spec.partition_by.iter().any(|key| exclusion(key).is_none());
+    if has_keys || both_ordered || base.window_frame.is_some() {
         let problem = format!(
             "a window built on \"{}\" can only add an order that it lacks, and a frame if it has none",
             name.value
         );
         return Err(place_name(Error::syntax(problem), name));
     }
+    base.partition_by.extend_from_slice(&spec.partition_by);
     base.order_by.extend_from_slice(&spec.order_by);
     base.window_frame.clone_from(&spec.window_frame);
     Ok(base)

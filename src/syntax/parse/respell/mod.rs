@@ -1,6 +1,7 @@
 //! Clauses that sqlparser cannot read as they are written. Their tokens are changed beforehand.
 
 mod edit;
+pub(super) mod frames;
 mod reorder;
 pub(super) mod writes;
 
@@ -8,5 +9,6 @@ use sqlparser::tokenizer::TokenWithSpan;
 
 pub(super) fn apply(tokens: &mut Vec<TokenWithSpan>) {
     reorder::apply(tokens);
+    frames::respell(tokens);
     writes::respell(tokens);
 }

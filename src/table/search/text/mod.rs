@@ -7,5 +7,5 @@ mod query;
 mod words;
 
 pub(crate) use postings::{Growing, Pairs, Postings, SegmentBuilder, TextSegment, count_by_row};
-pub(crate) use query::{Scorer, Statistics, TextQuery};
+pub(crate) use query::{ANY_ENDING, Scorer, Statistics, TextQuery};
 pub(crate) use words::Analyzer;

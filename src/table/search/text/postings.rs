@@ -38,6 +38,8 @@ pub(crate) trait Postings {
     fn words_of(&self, rows: &Arc<RoaringBitmap>) -> u64 {
         sum_of(self.lengths(), rows)
     }
+    /// The terms that start with `prefix`.
+    fn starting_with(&self, prefix: &str) -> Result<Vec<String>>;
     /// The rows that have `term`, each with how often.
     fn counts(&self, term: &str) -> Result<Pairs>;
     /// Each place of `term` in `rows`, which are in order. It may give those in other rows too.
@@ -189,6 +191,16 @@ impl Postings for TextSegment {
         self.total
     }
 
+    fn starting_with(&self, prefix: &str) -> Result<Vec<String>> {
+        let mut stream =
+            self.words.terms().range().ge(prefix).into_stream().map_err(Error::internal)?;
+        let mut terms = Vec::new();
+        while stream.advance() && stream.key().starts_with(prefix.as_bytes()) {
+            terms.push(String::from_utf8_lossy(stream.key()).into());
+        }
+        Ok(terms)
+    }
+
     fn counts(&self, term: &str) -> Result<Pairs> {
         let term = Term::from_field_text(WORDS, term);
         let blocks = self.words.read_block_postings(&term, IndexRecordOption::WithFreqs);
@@ -207,11 +219,16 @@ impl Postings for TextSegment {
         let Some(mut postings) = postings.map_err(Error::internal)? else {
             return Ok(Pairs::new());
         };
-        let (mut places, mut in_row) = (Pairs::new(), Vec::new());
-        for &row in rows {
-            if postings.doc() <= row && postings.seek(row) == row {
+        let (mut places, mut in_row, mut rest) = (Pairs::new(), Vec::new(), rows);
+        while let [row, later @ ..] = rest {
+            let next = if postings.doc() < *row { postings.seek(*row) } else { postings.doc() };
+            if next == *row {
                 postings.positions(&mut in_row);
-                places.extend(in_row.iter().map(|&place| (row, place)));
+                places.extend(in_row.iter().map(|&place| (next, place)));
+                rest = later;
+            } else {
+                // Each of a prefix's many terms is in few of the rows.
+                rest = &later[later.partition_point(|row| *row < next)..];
             }
         }
         Ok(places)
@@ -261,6 +278,10 @@ impl Postings for Growing {
 
     fn words_in(&self, rows: u32) -> u64 {
         self.totals[..rows as usize].last().copied().unwrap_or(0)
+    }
+
+    fn starting_with(&self, prefix: &str) -> Result<Vec<String>> {
+        Ok(self.places.keys().filter(|term| term.starts_with(prefix)).cloned().collect())
     }
 
     fn counts(&self, term: &str) -> Result<Pairs> {

@@ -19,11 +19,14 @@ const K1: f64 = 1.2;
 const B: f64 = 0.75;
 const MAX_WORDS: usize = 1024;
 
+/// At the end of a term, it stands for any further letters. No word has it.
+pub(crate) const ANY_ENDING: char = '*';
+
 /// The terms of each of its words.
 type Phrase = Vec<Vec<String>>;
 
 pub(crate) struct TextQuery {
-    /// Distinct and sorted.
+    /// Distinct and sorted. A prefix ends in [`ANY_ENDING`].
     pub terms: Vec<String>,
     /// Distinct. Each of their words is given as places in `terms`. A lone word is a phrase too.
     pub phrases: Vec<Vec<Vec<usize>>>,
@@ -59,11 +62,45 @@ impl TextQuery {
         Ok(Self { terms, phrases, alternatives })
     }
 
+    /// The query for `text` as someone typed it, which cannot be wrong. `None` if it has no words.
+    ///
+    /// Quotes, `OR` and prefixes count. Any other sign only parts words, and an operator that lacks
+    /// a side is left out. So are words beyond the most that a query may have.
+    pub fn spell_typed(text: &str) -> Result<Option<String>> {
+        let (mut analyzer, mut query) = (Analyzer::new("")?, String::new());
+        let (mut words, mut joiner) = (0, " ");
+        for item in items(text) {
+            let before = words;
+            match item.operator() {
+                Some("OR") => joiner = " OR ",
+                Some("AND") => {}
+                _ => analyzer.visit(item.text, |_| words += 1),
+            }
+            if words > before && words <= MAX_WORDS {
+                let ending = if item.is_prefix { "*" } else { "" };
+                query.extend([
+                    if before == 0 { "" } else { joiner },
+                    "\"",
+                    item.text,
+                    "\"",
+                    ending,
+                ]);
+                joiner = " ";
+            }
+        }
+        Ok(Some(query).filter(|query| !query.is_empty()))
+    }
+
     /// The number of words in `text`, and how often it has each phrase.
     pub fn count(&self, text: &str, analyzer: &mut Analyzer) -> (u32, Vec<u32>) {
         // Each of the query's terms that the text has, with the place of its word.
         let (mut found, mut length) = (Vec::new(), 0);
+        let prefixes = self.terms.iter().map(|term| term.strip_suffix(ANY_ENDING)).enumerate();
+        let prefixes: Vec<_> = prefixes.filter_map(|(term, start)| Some((term, start?))).collect();
         analyzer.visit(text, |terms| {
+            let met =
+                prefixes.iter().filter(|(_, start)| terms.iter().any(|t| t.starts_with(start)));
+            found.extend(met.map(|(term, _)| (length, *term)));
             let known = |term: &&str| self.terms.binary_search_by(|own| (**own).cmp(*term)).ok();
             found.extend(terms.iter().filter_map(known).map(|term| (length, term)));
             length += 1;
@@ -84,11 +121,57 @@ impl TextQuery {
     }
 }
 
+/// What stands between spaces in a query, or between quotes.
+struct Item<'a> {
+    text: &'a str,
+    is_quoted: bool,
+    /// Whether [`ANY_ENDING`] follows it.
+    is_prefix: bool,
+}
+
+impl Item<'_> {
+    fn operator(&self) -> Option<&str> {
+        let is_bare = !(self.is_quoted || self.is_prefix);
+        Some(self.text).filter(|text| is_bare && matches!(*text, "AND" | "OR" | "NOT"))
+    }
+
+    fn words(&self, analyzer: &mut Analyzer) -> Result<Phrase> {
+        let mut words = Phrase::new();
+        analyzer.visit(self.text, |terms| words.push(terms.iter().map(|&t| t.into()).collect()));
+        if let Some(last) = words.last_mut().filter(|_| self.is_prefix) {
+            // The start of a word may have another stem than the whole, so it also counts as it is.
+            let mut plain = String::new();
+            Analyzer::new("")?.visit(self.text, |terms| terms[0].clone_into(&mut plain));
+            last.extend((!last.contains(&plain)).then_some(plain));
+            last.iter_mut().for_each(|term| term.push(ANY_ENDING));
+        }
+        Ok(words)
+    }
+}
+
+/// A quote that is not closed reaches to the end.
+fn items(text: &str) -> Vec<Item<'_>> {
+    let (mut items, mut stretches) = (Vec::new(), text.split('"').peekable());
+    while let Some(unquoted) = stretches.next() {
+        items.extend(unquoted.split_whitespace().map(|written| {
+            let text = written.trim_end_matches(ANY_ENDING);
+            Item { text, is_quoted: false, is_prefix: text != written }
+        }));
+        if let Some(text) = stretches.next() {
+            let is_prefix = stretches
+                .peek()
+                .map_or(text.ends_with(ANY_ENDING), |after| after.starts_with(ANY_ENDING));
+            items.push(Item { text, is_quoted: true, is_prefix });
+        }
+    }
+    items
+}
+
 /// Whether other search engines read `term` as more than its words.
 fn is_foreign_operator(term: &str) -> bool {
     let negated =
         term.strip_prefix(['-', '!']).is_some_and(|rest| rest.starts_with(char::is_alphabetic));
-    negated || term.contains(['(', ')']) || term.ends_with('*') || term == "|"
+    negated || term.contains(['(', ')']) || term == "|"
 }
 
 /// The phrases of each alternative.
@@ -96,29 +179,26 @@ fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Phrase>>,
     if text.matches('"').count() % 2 == 1 {
         return Err("has a quote that is not closed".into());
     }
-    let terms = text.split('"').enumerate().flat_map(|(i, stretch)| match i % 2 {
-        0 => stretch.split_whitespace().map(|term| (term, false)).collect(),
-        _ => vec![(stretch, true)],
-    });
+    let items = items(text);
     let (mut done, mut phrases, mut joiner) = (Vec::new(), Vec::new(), None);
     let dangling = |joiner: &str| format!("needs a word on each side of {joiner}");
-    for term in terms {
-        match term {
-            ("NOT", false) => return Err("cannot use NOT; write AND NOT matches(…) in SQL".into()),
-            (word @ ("OR" | "AND"), false) => {
+    for item in &items {
+        match item.operator() {
+            Some("NOT") => return Err("cannot use NOT; write AND NOT matches(…) in SQL".into()),
+            Some(word) => {
                 if phrases.is_empty() || joiner.replace(word).is_some() {
                     return Err(dangling(word));
                 }
                 done.extend((word == "OR").then(|| std::mem::take(&mut phrases)));
             }
-            (term, false) if is_foreign_operator(term) => {
+            None if !item.is_quoted && is_foreign_operator(item.text) => {
                 return Err(format!(
-                    "cannot use {term}: there are no brackets, prefixes or negation; put it in double quotes to find its words"
+                    "cannot use {}: there are no brackets or negation; put it in double quotes to find its words",
+                    item.text
                 ));
             }
-            (term, _) => {
-                let mut words = Phrase::new();
-                analyzer.visit(term, |terms| words.push(terms.iter().map(|&t| t.into()).collect()));
+            None => {
+                let words = item.words(analyzer).map_err(|error| error.to_string())?;
                 if !words.is_empty() {
                     phrases.push(words);
                     joiner = None;

@@ -6,6 +6,8 @@
 //!
 //! Case: `slt/functions/windows.slt`.
 
+pub(crate) mod exclusion;
+
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
