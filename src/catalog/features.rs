@@ -137,6 +137,9 @@ mod tests {
         let time = Type::Rounded(Box::new(Type::Time), 0);
         let all =
             Type::map(Type::Char(None), Type::map(time, Type::map(Type::Numeric, Type::Jsonb)));
-        assert_eq!(features_of(all, Edition::Second), KNOWN_FEATURES);
+        let expected = [CHAR, JSONB, NUMERIC, SECOND_EDITION, TIME_PRECISION];
+        assert_eq!(features_of(all, Edition::Second), expected);
+        let all = Type::map(Type::Cidr, Type::map(Type::TsVector, Type::NoCase(None)));
+        assert_eq!(features_of(all, Edition::First), [INET, NOCASE, TSVECTOR]);
     }
 }

@@ -12,9 +12,11 @@ use datafusion::logical_expr::{
 
 use super::{carry, is_correlated, substitute, substitute_all};
 use crate::error::{Error, Result};
+use crate::functions::cast_to;
 use crate::plan::node;
 use crate::plan::node::Duplicates;
 use crate::plan::node::Names;
+use crate::value::{Field, Type};
 
 pub(super) struct Domain<'a> {
     values: LogicalPlan,
@@ -39,6 +41,14 @@ pub(super) fn or_empty(result: Expr, call: &Expr) -> Result<Expr> {
     let Expr::AggregateFunction(call) = call.clone().unalias() else { return Ok(result) };
     let empty = call.func.default_value(&node::type_of(&result)?)?;
     Ok(if empty.is_null() { result } else { node::coalesce(result, lit(empty)) })
+}
+
+/// The type of `value`, if it takes a mark to tell that from its Arrow type.
+fn marked_type(value: &Expr) -> Result<Option<Type>> {
+    Ok(Field::from_arrow(&*node::field_of(value)?)
+        .ok()
+        .map(|field| field.ty)
+        .filter(Type::is_marked))
 }
 
 impl<'a> Domain<'a> {
@@ -117,19 +127,41 @@ impl<'a> Domain<'a> {
         let start = self.recursive_term(node::take(query.static_term))?;
         let scan =
             node::work_table(&query.name, start.schema().fields().iter().map(|f| f.data_type()))?;
-        let keys = node::references(&scan).split_off(width);
-        self.work_tables.push((query.name.clone(), (scan, keys)));
+        let scan = self.with_marked_keys(scan, width)?;
+        self.work_tables.push((query.name.clone(), scan));
         let step = self.recursive_term(node::take(query.recursive_term))?;
         self.work_tables.pop();
         let duplicates = if query.is_distinct { Duplicates::Remove } else { Duplicates::Keep };
         let plan = node::recursion(query.name, start, step, duplicates)?;
-        let keys = node::references(&plan).split_off(width);
-        Ok((plan, keys))
+        self.with_marked_keys(plan, width)
+    }
+
+    /// `plan`, whose columns after the first `width` are keys that have gone round a recursion, with
+    /// the types that those had before.
+    fn with_marked_keys(&mut self, plan: LogicalPlan, width: usize) -> Result<Keyed> {
+        let mut exprs = node::references(&plan);
+        let mark = |(key, outer): (Expr, &Expr)| {
+            Ok(match marked_type(outer)? {
+                Some(ty) => cast_to(key, &ty),
+                None => key,
+            })
+        };
+        let keys = exprs.split_off(width).into_iter().zip(self.outer).map(mark);
+        let keys = carry(&keys.collect::<Result<Vec<_>>>()?, &mut exprs, self.names)?;
+        Ok((node::project(plan, exprs)?, keys))
     }
 
     fn recursive_term(&mut self, term: LogicalPlan) -> Result<LogicalPlan> {
         let own = node::references(&term);
         let (term, keys) = self.push(term)?;
+        // DataFusion refuses a recursion whose parts differ in their marks.
+        let unmark = |key: Expr| {
+            Ok(match marked_type(&key)? {
+                Some(ty) => cast_to(key, &Type::from_arrow(&ty.to_arrow())?),
+                None => key,
+            })
+        };
+        let keys = keys.into_iter().map(unmark).collect::<Result<_>>()?;
         node::numbered_columns(term, [own, keys].concat())
     }
 

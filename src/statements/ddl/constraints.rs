@@ -405,7 +405,7 @@ impl TableEditor<'_> {
 
     /// Drops an index that is no constraint, and leaves a foreign key that has the same name.
     pub fn drop_plain_index(&mut self, name: &str, behavior: DropBehavior) -> Result<()> {
-        self.edit(|table| table.indexes.retain(|index| !same_name(&index.name, name)))?;
+        self.drop_indexes(&|index| same_name(&index.name, name))?;
         let unique: Vec<_> = unique_lists(&self.table).collect();
         self.drop_foreign_keys_to(&|key| !unique.contains(&key.parent_fields), behavior)
     }

@@ -214,15 +214,16 @@ impl Generator {
             return self.derived();
         }
         let (table, alias) = (self.pick(&TABLES), self.alias());
-        let columns =
-            COLUMNS.map(|(name, _, kind)| Column { sql: format!("{alias}.{name}"), kind });
+        let known = COLUMNS.into_iter().filter(|(.., kind)| self.postgres || *kind != Kind::Enum);
+        let columns: Vec<_> =
+            known.map(|(name, _, kind)| Column { sql: format!("{alias}.{name}"), kind }).collect();
         if !self.chance(8) {
-            return (format!("{table} {alias}"), columns.into());
+            return (format!("{table} {alias}"), columns);
         }
         let (other, kind) = (self.pick(&TABLES), self.pick(&["INNER", "LEFT", "RIGHT", "FULL"]));
         let join = format!("{table} u {kind} JOIN {other} v USING (a, s)");
-        let rest = "u.id, v.b, u.n, v.p, u.d, v.x";
-        (format!("(SELECT a, s, {rest} FROM {join}) {alias}"), columns.into())
+        let rest = "u.id, v.b, u.n, v.p, u.d, v.x, u.e, v.g";
+        (format!("(SELECT a, s, {rest} FROM {join}) {alias}"), columns)
     }
 
     fn derived(&mut self) -> (String, Vec<Column>) {
