@@ -44,6 +44,7 @@ impl Catalog {
             dropped: dropped.map(|id| id.0).collect(),
             settings: self.settings.iter().map(setting).collect(),
             schemas: self.schemas.clone(),
+            comments: self.comments.changes_since(&before.comments),
             functions: self.functions.to_vec(),
             ..Default::default()
         };
@@ -70,6 +71,7 @@ impl Catalog {
         catalog.next_id = changes.next_id;
         catalog.schemas.clone_from(&changes.schemas);
         catalog.functions = Arc::new(changes.functions.clone());
+        catalog.comments.apply(&changes.comments)?;
         catalog.home_version = Version(changes.home_version);
         catalog.settings =
             changes.settings.iter().map(|s| (s.name.clone(), s.value.clone())).collect();

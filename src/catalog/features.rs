@@ -20,6 +20,7 @@ const NOCASE: &str = "nocase";
 const GENERATED_COLUMNS: &str = "generated-columns";
 const CONSTRAINT_OPTIONS: &str = "constraint-options";
 
+const COMMENTS: &str = "comments";
 const SCHEMAS: &str = "schemas";
 const SESSION_SETTINGS: &str = "session-settings";
 const FUNCTIONS: &str = "functions";
@@ -27,7 +28,8 @@ const REFRESHED_VIEWS: &str = "refreshed-views";
 const TRIGGERS: &str = "triggers";
 
 /// The kinds of object and of setting that this release understands.
-const OBJECT_FEATURES: &[&str] = &[FUNCTIONS, REFRESHED_VIEWS, SCHEMAS, SESSION_SETTINGS, TRIGGERS];
+const OBJECT_FEATURES: &[&str] =
+    &[COMMENTS, FUNCTIONS, REFRESHED_VIEWS, SCHEMAS, SESSION_SETTINGS, TRIGGERS];
 
 /// The features of columns and of stored SQL that this release understands.
 const KNOWN_FEATURES: &[&str] = &[
@@ -79,6 +81,7 @@ fn add_objects(catalog: &proto::Catalog, features: &mut BTreeSet<&str>) {
         matches!(setting.name.as_str(), "application_name" | "search_path" | "timezone")
     };
     let used = [
+        (COMMENTS, !catalog.comments.is_empty()),
         (SCHEMAS, !catalog.schemas.is_empty()),
         (FUNCTIONS, !catalog.functions.is_empty()),
         (REFRESHED_VIEWS, catalog.tables.iter().any(|table| table.query.is_some())),

@@ -3,6 +3,7 @@
 //! A [`Catalog`] is a value: a transaction changes its own copy, and a commit logs the difference.
 //! Objects refer to each other, and to columns, by id, so a rename changes one string.
 
+mod comments;
 mod encoding;
 pub(crate) mod features;
 pub(crate) mod key;
@@ -20,6 +21,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use comments::{Commented, Comments};
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
 pub(crate) use name::QualifiedName;
 pub(crate) use namespaces::{Lifetime, SearchPath};
@@ -212,6 +214,7 @@ pub(crate) struct Catalog {
     objects: BTreeMap<ObjectId, Object>,
     /// The objects that have each name, which is in lower case. Each is in another schema.
     names: HashMap<String, Vec<ObjectId>>,
+    pub comments: Comments,
     /// The schemas that users have created.
     pub schemas: Vec<String>,
     /// Oldest first.

@@ -166,6 +166,9 @@ impl Catalog {
         }) {
             combined.remove(broken.id());
         }
+        for (on, text) in temporary.into_iter().flat_map(|catalog| catalog.comments.iter()) {
+            combined.comments.set(on.clone(), text);
+        }
         combined
     }
 
@@ -210,6 +213,6 @@ impl Catalog {
                 _ => {}
             }
         }
-        Ok(part)
+        Ok(Self { comments: self.comments.part(lifetime), ..part })
     }
 }

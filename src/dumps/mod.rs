@@ -24,15 +24,16 @@ mod translate;
 use sqlparser::ast::{self, ObjectType, Statement as S};
 
 use self::client::Client;
-use self::postponed::Postponed;
+use self::postgres::EarlySequences;
+use self::postponed::{Definition, Postponed};
 use self::rebuild::Detached;
 use self::sqlite::Schema;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::session::{Prepared, Session};
 use crate::statements::context::Call;
 use crate::statements::output::Output;
 use crate::statements::settings::DumpMode;
-use crate::syntax::parse::{self, Statement};
+use crate::syntax::parse::{self, Statement, TriggerStatement};
 use crate::syntax::{Dialect, tree};
 
 /// What one connection remembers of the dump that it is loading.
@@ -41,6 +42,7 @@ pub(crate) struct Loader {
     schema: Schema,
     postponed: Postponed,
     detached: Detached,
+    early_sequences: EarlySequences,
 }
 
 impl Loader {
@@ -98,10 +100,20 @@ impl Loader {
     fn statement(&mut self, client: &mut Client<'_>, prepared: &Prepared) -> Result<Output> {
         let settings = &client.session.state.settings;
         let is_sqlite = settings.dialect == Dialect::Sqlite;
+        if !is_sqlite && settings.dump_mode != DumpMode::Off {
+            postgres::require_functions_of(&prepared.parsed.statement, client)?;
+        }
         let statement = match &prepared.parsed.statement {
             Statement::Standard(statement) => &**statement,
             Statement::AlterTable(alter) if is_sqlite => {
                 return self.schema.alter_table(client, prepared, alter);
+            }
+            Statement::Trigger(TriggerStatement::Create(create)) if is_sqlite => {
+                let trigger = Definition::Trigger(create.clone());
+                return self.postponed.create_or_wait(client, &mut self.schema, trigger);
+            }
+            Statement::CreateSequence { name, options, .. } => {
+                return self.early_sequences.create_sequence(client, prepared, name, options);
             }
             _ => return client.execute(prepared),
         };
@@ -123,7 +135,8 @@ impl Loader {
             }
             _ if !is_sqlite => client.execute(prepared),
             S::CreateView(view) if !view.materialized => {
-                self.postponed.create_view(client, &mut self.schema, view)
+                let view = Definition::View(Box::new(view.clone()));
+                self.postponed.create_or_wait(client, &mut self.schema, view)
             }
             S::CreateIndex(create) => self.schema.create_index(client, create),
             S::Insert(insert) => self.schema.insert(client, prepared, insert),
@@ -150,10 +163,15 @@ impl Loader {
         }
         self.schema.clear();
         if is_dump {
-            postgres::respell_defaults(&mut create)?;
+            return self.early_sequences.create_table(client, prepared, create);
         }
         client.execute(&Prepared::new(prepared.parsed.with(create.into())))
     }
+}
+
+/// The warning that a lenient load goes on without `what`. The shell knows it by these words.
+fn left_out(what: &str, cause: &Error) -> String {
+    format!("{what} was left out: {cause}")
 }
 
 /// Gives the table the option `on_conflict = 'error'`, since its application expects that error.

@@ -5,6 +5,7 @@
 use sqlparser::ast::{self, ColumnOption, ForeignKeyConstraint, ObjectName, TableConstraint};
 
 use super::client::Client;
+use super::left_out;
 use super::sqlite::Schema;
 use crate::catalog::ObjectId;
 use crate::error::{Error, ErrorKind, Result};
@@ -12,6 +13,7 @@ use crate::session::{Session, TransactionId};
 use crate::statements::output::Output;
 use crate::statements::settings::DumpMode;
 use crate::syntax::names::{last_part, qualify};
+use crate::syntax::parse::CreateTrigger;
 use crate::syntax::tree::quote_qualified;
 
 /// The SQLSTATE of a table or a view that does not exist.
@@ -25,9 +27,10 @@ pub(super) struct Postponed {
     definitions: Vec<Definition>,
 }
 
-enum Definition {
+pub(super) enum Definition {
     ForeignKey { table: ObjectId, key: Box<ForeignKeyConstraint> },
     View(Box<ast::CreateView>),
+    Trigger(Box<CreateTrigger>),
 }
 
 /// Whether a definition can wait now. A rollback to a savepoint could not take it back.
@@ -73,17 +76,8 @@ impl Postponed {
         Ok(output)
     }
 
-    /// Creates the view, or postpones it if it reads something that does not exist yet.
-    pub fn create_view(
-        &mut self,
-        client: &mut Client<'_>,
-        schema: &mut Schema,
-        view: &ast::CreateView,
-    ) -> Result<Output> {
-        self.create_or_wait(client, schema, Definition::View(Box::new(view.clone())))
-    }
-
-    fn create_or_wait(
+    /// Creates a view or a trigger, or postpones it if it names something that does not exist yet.
+    pub fn create_or_wait(
         &mut self,
         client: &mut Client<'_>,
         schema: &mut Schema,
@@ -160,6 +154,7 @@ impl Definition {
     fn create(&self, client: &mut Client<'_>, schema: &mut Schema) -> Result<Output> {
         match self {
             Self::View(view) => schema.create_view(client, view),
+            Self::Trigger(trigger) => schema.create_trigger(client, trigger),
             // The table may have been renamed or dropped since.
             Self::ForeignKey { table, key } => match client.catalog()?.get(*table) {
                 Some(table) => {
@@ -179,6 +174,7 @@ impl Definition {
         };
         let what = match self {
             Self::View(view) => named("view", &view.name),
+            Self::Trigger(trigger) => named("trigger", &trigger.name),
             Self::ForeignKey { table, .. } => {
                 format!(
                     "a foreign key of table \"{}\"",
@@ -188,7 +184,7 @@ impl Definition {
         };
         match client.session.state.settings.dump_mode {
             DumpMode::Lenient if error.kind() != ErrorKind::Constraint => {
-                Ok(format!("{what} was left out: {error}"))
+                Ok(left_out(&what, &error))
             }
             _ => Err(error.context(what)),
         }

@@ -12,14 +12,14 @@
 use sqlparser::ast::{self, ObjectName, TableConstraint};
 
 use super::client::Client;
-use crate::catalog::{Catalog, ObjectId};
+use crate::catalog::{Catalog, Object, ObjectId, QualifiedName};
 use crate::error::Result;
 use crate::session::Prepared;
 use crate::statements::inspect::definitions::{foreign_key_sql, view_sql};
 use crate::statements::output::Output;
 use crate::statements::stored::dependencies::dependents;
 use crate::syntax::names::{last_part, qualify};
-use crate::syntax::tree::quote;
+use crate::syntax::tree::{quote, quote_qualified};
 use crate::value::same_name;
 
 /// What needed the tables that were dropped, in an order in which it can be created.
@@ -47,7 +47,9 @@ impl Dependent {
         };
         let table = catalog.table_by_id(table).ok()?;
         let exists = table.foreign_keys.iter().any(|key| key.name == self.name);
-        (!exists).then(|| format!("ALTER TABLE {} ADD {}", quote(&table.name), self.sql))
+        (!exists).then(|| {
+            format!("ALTER TABLE {} ADD {}", quote_qualified(table.qualified_name()), self.sql)
+        })
     }
 }
 
@@ -71,14 +73,19 @@ impl Detached {
             for (child, key) in catalog.references_to(id).filter(|(t, _)| !doomed.contains(&t.id)) {
                 let sql = foreign_key_sql(&catalog, child, key)?;
                 found.push(Dependent { name: key.name.clone(), table: Some(child.id), sql });
-                let (child, key) = (quote(&child.name), quote(&key.name));
+                let (child, key) = (quote_qualified(child.qualified_name()), quote(&key.name));
                 removals.push(format!("ALTER TABLE {child} DROP CONSTRAINT {key}"));
             }
-            // A materialized view would lose its rows, so it still stands in the way.
-            for view in dependents(&catalog, id).iter().filter(|view| view.log.is_none()) {
+            // A view that would lose its rows or its triggers still stands in the way.
+            for view in dependents(&catalog, id) {
+                let Some(Object::View(view)) = catalog.get(view.id) else { continue };
+                if view.log.is_some() || !view.triggers.is_empty() {
+                    continue;
+                }
+                let name = quote_qualified(QualifiedName::new(&view.namespace, &view.name));
                 let sql = view_sql(&catalog, view)?;
                 found.push(Dependent { name: view.name.clone(), table: None, sql });
-                removals.push(format!("DROP VIEW IF EXISTS {}", quote(&view.name)));
+                removals.push(format!("DROP VIEW IF EXISTS {name}"));
             }
         }
         if found.is_empty() {

@@ -44,6 +44,8 @@ pub struct Session {
     failed: bool,
     /// How many scripts are running, each read by the one before.
     pub depth: usize,
+    /// While this is set, warnings are added to it and not printed.
+    pub held_warnings: Option<Vec<String>>,
     /// The connection's dialect, if it has been looked up since it last could have changed.
     dialect: Option<Dialect>,
 }
@@ -62,6 +64,7 @@ impl Session {
             interactive: false,
             failed: false,
             depth: 0,
+            held_warnings: None,
             dialect: None,
         })
     }
@@ -205,6 +208,10 @@ impl Session {
 
     /// Prints a statement's warnings to standard error, after the results so far.
     pub fn warn(&mut self, warnings: &[String]) -> Result<()> {
+        if let Some(held) = &mut self.held_warnings {
+            held.extend_from_slice(warnings);
+            return Ok(());
+        }
         for warning in warnings {
             self.output.flush()?;
             // With standard error closed there is nobody to warn.

@@ -1,14 +1,14 @@
-//! Views and indexes, whose expressions are translated for the rows that have been loaded.
+//! Views, triggers and indexes, whose expressions are translated for the rows that have been loaded.
 
 use sqlparser::ast::{self, Expr};
 
 use super::Schema;
 use crate::dumps::client::Client;
-use crate::dumps::translate::Source;
+use crate::dumps::translate::{Kind, Source, replace};
 use crate::error::Result;
 use crate::statements::output::Output;
 use crate::syntax::names::qualify;
-use crate::syntax::parse;
+use crate::syntax::parse::{self, CreateTrigger};
 
 impl Schema {
     pub fn create_view(
@@ -33,6 +33,26 @@ impl Schema {
         Ok(output)
     }
 
+    pub fn create_trigger(
+        &mut self,
+        client: &mut Client<'_>,
+        create: &CreateTrigger,
+    ) -> Result<Output> {
+        let on = client.session.read(client.call, |cx| self.relation(cx, &create.table))?;
+        let rows = ["old", "new"].map(|name| Source::trigger_row(name, on.clone()));
+        let mut create = create.clone();
+        self.translate(client, rows.into(), |translator| {
+            if let Some(condition) = &mut create.condition {
+                let sql = translator.condition(condition);
+                replace(condition, sql)?;
+            }
+            create.body.iter_mut().try_for_each(|statement| translator.statement(statement))
+        })?;
+        let output = client.run(&create.to_string())?;
+        self.settle_all();
+        Ok(output)
+    }
+
     pub fn create_index(
         &mut self,
         client: &mut Client<'_>,
@@ -47,12 +67,20 @@ impl Schema {
                 *condition = parse::expression(&translator.condition(condition)?)?;
             }
             for column in &mut create.columns {
+                // A collation means nothing to a column that holds no text.
+                if let Expr::Collate { expr, .. } = &column.column.expr
+                    && translator
+                        .kind(expr)
+                        .is_ok_and(|kind| !matches!(kind, Kind::Text | Kind::Mixed))
+                {
+                    column.column.expr = (**expr).clone();
+                }
                 let key = match &mut column.column.expr {
                     Expr::Collate { expr, .. } => &mut **expr,
                     key => key,
                 };
                 match key {
-                    Expr::Identifier(_) => {}
+                    Expr::Identifier(name) => name.quote_style = Some('"'),
                     // Here SQLite takes a string for a name.
                     Expr::Value(ast::ValueWithSpan {
                         value: ast::Value::SingleQuotedString(name),

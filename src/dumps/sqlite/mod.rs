@@ -64,26 +64,27 @@ impl Schema {
     fn relation_of(&self, table: &Table) -> Relation {
         Relation {
             columns: table.columns().iter().map(|field| self.column(table, field)).collect(),
-            key: (!table.schema.has_row_id())
-                .then(|| (table.name.clone(), table.schema.key.clone())),
+            table: Some(table.id),
+            given: table
+                .given_columns()
+                .iter()
+                .map(|&at| table.schema.fields[at].clone())
+                .collect(),
             row_id: self.row_id(table),
         }
     }
 
     fn relation(&self, cx: &Context<'_>, name: &ObjectName) -> Result<Relation> {
-        let columns = match cx.reader.catalog().find(qualify(name)?) {
-            Some(Object::View(view)) => match self.views.get(&view.id) {
-                Some(columns) => columns.clone(),
-                None => {
-                    let plan = Resolver::new(cx).plan_view(view)?;
-                    let named = plan.columns().iter().zip(&view.columns);
-                    let fields = named.map(|(field, name)| Field::new(name, field.ty.clone()));
-                    fields.map(|field| Observed::of_type(&field.ty).column(&field)).collect()
-                }
-            },
-            _ => return Ok(self.relation_of(cx.table(name)?)),
+        let Some(Object::View(view)) = cx.reader.catalog().find(qualify(name)?) else {
+            return Ok(self.relation_of(cx.table(name)?));
         };
-        Ok(Relation { columns, ..Relation::default() })
+        let plan = Resolver::new(cx).plan_view(view)?;
+        let named = plan.columns().iter().zip(&view.columns);
+        let given: Vec<_> = named.map(|(field, name)| Field::new(name, field.ty.clone())).collect();
+        let columns = self.views.get(&view.id).cloned().unwrap_or_else(|| {
+            given.iter().map(|field| Observed::of_type(&field.ty).column(field)).collect()
+        });
+        Ok(Relation { columns, given, ..Relation::default() })
     }
 
     /// Gives `work` a translator of expressions over `sources` and all that the session has.

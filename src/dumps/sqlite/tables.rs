@@ -9,12 +9,14 @@ use super::values;
 use super::{LoadedTable, Schema};
 use crate::catalog::{Catalog, Table};
 use crate::dumps::client::Client;
-use crate::dumps::translate::{Affinity, Relation, Source, Term, Translator};
+use crate::dumps::translate::{
+    Affinity, Relation, Source, Term, Translator, replace, replace_query,
+};
 use crate::error::{Error, Result};
 use crate::session::Prepared;
 use crate::statements::output::Output;
 use crate::syntax::names::{last_part, qualify};
-use crate::syntax::parse::{self, AlterAction, AlterTable, OpenType, sqlite_literal};
+use crate::syntax::parse::{AlterAction, AlterTable, OpenType, sqlite_literal};
 use crate::syntax::tree::quote;
 use crate::syntax::types::{Collation, collation, sql_type};
 use crate::syntax::walk;
@@ -147,6 +149,42 @@ fn hinted_type(column: &ColumnDef, table: &ast::CreateTable, catalog: &Catalog) 
     found.is_break().then_some(Type::Numeric)
 }
 
+/// Quotes the columns of keys, since `user` would be a function here, and takes out each `ON CONFLICT`.
+/// Gives a warning if one of those would have kept a statement from failing.
+fn prepare_keys(create: &mut ast::CreateTable) -> Option<String> {
+    let mut lost = None;
+    for column in &mut create.columns {
+        column.options.retain(|definition| {
+            let ColumnOption::Comment(action) = &definition.option else { return true };
+            lost = Some(action.clone());
+            false
+        });
+    }
+    for constraint in &mut create.constraints {
+        let (TableConstraint::PrimaryKey(ast::PrimaryKeyConstraint {
+            columns, index_options, ..
+        })
+        | TableConstraint::Unique(ast::UniqueConstraint { columns, index_options, .. })) =
+            constraint
+        else {
+            continue;
+        };
+        if let Some(ast::IndexOption::Comment(action)) = index_options.pop() {
+            lost = Some(action);
+        }
+        let _ = walk::expressions_mut(columns, |key| {
+            if let Expr::Identifier(name) = key {
+                name.quote_style = Some('"');
+            }
+            ControlFlow::<()>::Continue(())
+        });
+    }
+    let (name, action) = (&create.name, lost?);
+    Some(format!(
+        "in {name} a conflict is an error, despite ON CONFLICT {action}; write INSERT OR {action}"
+    ))
+}
+
 /// Whether the primary key is one column whose type is spelled just `INTEGER`.
 fn has_row_id(create: &ast::CreateTable) -> bool {
     let listed = create.constraints.iter().find_map(|constraint| match constraint {
@@ -160,12 +198,6 @@ fn has_row_id(create: &ast::CreateTable) -> bool {
         let is_key = column.options.iter().any(|o| matches!(o.option, ColumnOption::PrimaryKey(_)));
         matches!(column.data_type, DataType::Integer(None)) && (is_key || is_listed)
     })
-}
-
-fn replace(expr: &mut Expr, sql: Result<String>) -> Result<()> {
-    let sql = sql?;
-    *expr = parse::with_stack_for(&sql, || parse::expression(&sql))?;
-    Ok(())
 }
 
 /// A constant is stored as a row's value would be. A bare word is a string.
@@ -232,13 +264,14 @@ impl Schema {
     pub fn create_table(
         &mut self,
         client: &mut Client<'_>,
-        create: ast::CreateTable,
+        mut create: ast::CreateTable,
         written: &ast::CreateTable,
     ) -> Result<Output> {
         let (catalog, mut warnings) = (client.catalog()?, Vec::new());
         if create.if_not_exists && catalog.find(qualify(&create.name)?).is_some() {
             return Ok(Output::default());
         }
+        warnings.extend(prepare_keys(&mut create));
         let declared =
             create.columns.iter().map(|c| declare(c, Some(written), &catalog, &mut warnings));
         let mut declared = declared.collect::<Result<Vec<_>>>()?;
@@ -299,7 +332,7 @@ impl Schema {
             }
             if let Some(query) = &mut create.query {
                 let (sql, _) = translator.view(query)?;
-                **query = parse::with_stack_for(&sql, || parse::query(&sql))?;
+                replace_query(query, &sql)?;
             }
             Ok(())
         });

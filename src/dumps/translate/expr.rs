@@ -84,18 +84,17 @@ impl Translator<'_> {
             Expr::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())?
             }
-            Expr::Function(call) => self.call(call)?,
+            Expr::Function(call) => self.raise(expr)?.map_or_else(|| self.call(call), Ok)?,
             other => return Err(refusal(other)),
         })
     }
 
     fn binary(&mut self, left: &Expr, op: &B, right: &Expr) -> Result<Term> {
-        // A trigger says `rowid = new.rowid` to find its row. Any primary key does that too.
-        if let (B::Eq, Some((table, a)), Some((other, b))) =
-            (op, self.row_identity(left), self.row_identity(right))
-            && table == other
+        // A trigger finds its row by `rowid = new.rowid`, which Silt's triggers may say too.
+        if let (B::Eq, Some(table)) = (op, self.hidden_row_id(left))
+            && self.hidden_row_id(right) == Some(table)
         {
-            return Ok(boolean(format!("({a} = {b})")));
+            return Ok(boolean(format!("({left} = {right})")));
         }
         let (a, b) = (self.expr(left)?, self.expr(right)?);
         let term = match op {

@@ -22,6 +22,7 @@ mod query;
 mod scope;
 mod term;
 mod times;
+mod triggers;
 
 use sqlparser::ast::{Expr, ObjectName, Query};
 
@@ -29,6 +30,7 @@ use self::scope::{CommonTable, Scope};
 pub(super) use self::scope::{Relation, Source};
 pub(super) use self::term::{Affinity, Collation, Column, Kind, Spelling, Term};
 use crate::error::Result;
+use crate::syntax::parse;
 use crate::value::Type;
 
 /// Finds a table or a view by its name.
@@ -43,6 +45,18 @@ pub(super) struct Translator<'a> {
     depth: usize,
     /// How many subqueries in `FROM` have been given a name.
     unnamed: usize,
+}
+
+/// Puts a translation in the place of `expr`.
+pub(super) fn replace(expr: &mut Expr, sql: Result<String>) -> Result<()> {
+    let sql = sql?;
+    *expr = parse::with_stack_for(&sql, || parse::expression(&sql))?;
+    Ok(())
+}
+
+pub(super) fn replace_query(query: &mut Query, sql: &str) -> Result<()> {
+    *query = parse::with_stack_for(sql, || parse::query(sql))?;
+    Ok(())
 }
 
 impl<'a> Translator<'a> {

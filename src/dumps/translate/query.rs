@@ -32,12 +32,12 @@ impl Translated {
     }
 
     /// Its columns, as a query that [selects from it](Self::selecting) names them.
-    fn terms(&self) -> Vec<Term> {
+    pub fn terms(&self) -> Vec<Term> {
         self.columns.iter().map(|column| column.term(quote(&column.name))).collect()
     }
 
     /// The query with `outputs` in place of its columns.
-    fn selecting(&self, outputs: &[String]) -> String {
+    pub fn selecting(&self, outputs: &[String]) -> String {
         if self.columns.iter().zip(outputs).all(|(column, sql)| quote(&column.name) == *sql) {
             return self.sql.clone();
         }

@@ -3,10 +3,11 @@
 use sqlparser::ast::{Expr, Ident};
 
 use super::Translator;
-use super::term::{Column, Term};
+use super::term::{Affinity, Collation, Column, Term};
+use crate::catalog::ObjectId;
 use crate::error::{Error, Result};
 use crate::syntax::tree::quote;
-use crate::value::{Value, same_name};
+use crate::value::{Field, Value, same_name};
 
 const ROW_ID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
 
@@ -14,8 +15,10 @@ const ROW_ID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
 #[derive(Clone, Default)]
 pub(crate) struct Relation {
     pub columns: Vec<Column>,
-    /// For a table, its name and the positions of its primary key.
-    pub key: Option<(String, Vec<usize>)>,
+    /// Which table it is, if it is one.
+    pub table: Option<ObjectId>,
+    /// The columns that a write can give values.
+    pub given: Vec<Field>,
     /// The position of the `INTEGER PRIMARY KEY`, which is SQLite's `rowid`.
     pub row_id: Option<usize>,
 }
@@ -25,10 +28,21 @@ pub(crate) struct Relation {
 pub(crate) struct Source {
     name: String,
     pub(super) relation: Relation,
-    /// Whether Silt's SQL has the name before each column.
-    is_qualified: bool,
+    role: Role,
     /// The columns that need the name before them, and that `*` leaves out.
     pub(super) hidden: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// It is read by a query or written by a statement.
+    Relation,
+    /// The expression is part of it, and so has no name before its columns.
+    OwnTable,
+    /// `old` or `new`. Its values have no affinity, but for its `rowid`.
+    TriggerRow,
+    /// `excluded`. Its values have no affinity and no collation.
+    ExcludedRow,
 }
 
 #[derive(Default)]
@@ -45,12 +59,29 @@ pub(super) struct CommonTable {
 
 impl Source {
     pub(super) fn new(name: &str, relation: Relation) -> Self {
-        Self { name: name.into(), relation, is_qualified: true, hidden: Vec::new() }
+        Self { name: name.into(), relation, role: Role::Relation, hidden: Vec::new() }
     }
 
     /// The table that a check, a default or an index belongs to.
     pub fn own_table(name: &str, relation: Relation) -> Self {
-        Self { is_qualified: false, ..Self::new(name, relation) }
+        Self { role: Role::OwnTable, ..Self::new(name, relation) }
+    }
+
+    /// A trigger's `old` or `new`.
+    pub fn trigger_row(name: &str, relation: Relation) -> Self {
+        Self::row(name, relation, Role::TriggerRow)
+    }
+
+    /// The row that an `ON CONFLICT DO UPDATE` was to insert.
+    pub(super) fn excluded_row(relation: Relation) -> Self {
+        Self::row("excluded", relation, Role::ExcludedRow)
+    }
+
+    /// One whose columns all need its name before them.
+    fn row(name: &str, relation: Relation, role: Role) -> Self {
+        let columns = relation.columns.iter().map(|column| column.name.clone());
+        let hidden = columns.chain(ROW_ID_NAMES.map(String::from)).collect();
+        Self { hidden, role, ..Self::new(name, relation) }
     }
 
     pub(super) fn is_called(&self, name: &str) -> bool {
@@ -58,10 +89,20 @@ impl Source {
     }
 
     pub(super) fn term(&self, column: &Column) -> Term {
-        column.term(match self.is_qualified {
-            true => format!("{}.{}", quote(&self.name), quote(&column.name)),
-            false => quote(&column.name),
-        })
+        let term = column.term(match self.role {
+            Role::OwnTable => quote(&column.name),
+            _ => format!("{}.{}", quote(&self.name), quote(&column.name)),
+        });
+        let row_id = self.relation.row_id.map(|at| &self.relation.columns[at].name);
+        match self.role {
+            Role::TriggerRow if row_id != Some(&column.name) => {
+                Term { affinity: Affinity::None, ..term }
+            }
+            Role::ExcludedRow => {
+                Term { affinity: Affinity::None, collation: Collation::Unset, ..term }
+            }
+            _ => term,
+        }
     }
 
     pub(super) fn find(&self, name: &str) -> Option<&Column> {
@@ -136,15 +177,12 @@ impl Translator<'_> {
         Err(Error::not_found(format!("column \"{wanted}\" not found")))
     }
 
-    /// If `expr` is the `rowid` of a table with a primary key: the table's name, and that key.
-    pub(super) fn row_identity(&self, expr: &Expr) -> Option<(&str, String)> {
+    /// The table whose `rowid` is `expr`, if it has no column for that.
+    pub(super) fn hidden_row_id(&self, expr: &Expr) -> Option<ObjectId> {
         let (table, name) = name_in(expr)?;
         let scopes = self.scopes.iter().rev();
         let source = scopes.flat_map(|scope| scope.candidates(table, &name.value)).next()?;
-        let (table, key) =
-            source.relation.key.as_ref().filter(|_| source.is_row_id(&name.value))?;
-        let key: Vec<_> =
-            key.iter().map(|&at| source.term(&source.relation.columns[at]).sql).collect();
-        Some((table, format!("({})", key.join(", "))))
+        let is_hidden = source.is_row_id(&name.value) && source.relation.row_id.is_none();
+        source.relation.table.filter(|_| is_hidden)
     }
 }

@@ -123,7 +123,7 @@ impl Collation {
         match sql.strip_prefix('(').and_then(|sql| sql.strip_suffix(" COLLATE BINARY)")) {
             _ if !self.ignores_case() => sql.into(),
             Some(original) => original.into(),
-            None => format!("({sql} COLLATE NOCASE)"),
+            None => format!("(({sql}) COLLATE NOCASE)"),
         }
     }
 

@@ -5,7 +5,7 @@ use sqlparser::ast::{self, Expr, Ident, IndexColumn, ReferentialAction, TableCon
 use super::indexes::{IndexDefinition, IndexKind, require_indexable};
 use super::{DropBehavior, OldRows, TableEditor, edit_table, unused_name};
 use crate::catalog::reconcile::keeps_keys;
-use crate::catalog::{Action, ForeignKey, Schema, Table};
+use crate::catalog::{Action, Commented, ForeignKey, Schema, Table};
 use crate::error::{Error, Result};
 use crate::plan::bind::write::positions_of;
 use crate::statements::context::Context;
@@ -414,6 +414,12 @@ impl TableEditor<'_> {
         self.require_constraint(name)?;
         let to = self.constraint_name(Some(to), &[], "key")?;
         let is_foreign_key = self.has_foreign_key(name);
+        for old in self.table.constraint_names().filter(|old| same_name(old, &name.value)) {
+            let (id, comments) = (self.table.id, &mut self.txn.catalog_mut().comments);
+            for part in [Commented::Constraint, Commented::Index] {
+                comments.rename(part(id, old.into()), part(id, to.clone()));
+            }
+        }
         self.edit(|table| {
             let checks = table.checks.iter_mut().map(|check| &mut check.name);
             let indexes =

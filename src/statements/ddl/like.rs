@@ -7,7 +7,7 @@ use sqlparser::ast::{Ident, ObjectName};
 use super::TableEditor;
 use super::indexes::IndexDefinition;
 use super::sequences::Identity;
-use crate::catalog::{Check, DefaultSource, Index, Object, Search, Sequence, Table};
+use crate::catalog::{Check, Commented, DefaultSource, Index, Object, Search, Sequence, Table};
 use crate::error::{Error, Result};
 use crate::statements::resolver::Resolver;
 use crate::syntax::names::{at_name, qualify};
@@ -101,6 +101,19 @@ impl TableEditor<'_> {
         for check in model.checks.iter().filter(|_| options.contains(&"CONSTRAINTS")) {
             self.constraint_name(Some(&Ident::new(&check.name)), &[], "check")?;
             self.edit(|table| table.checks.push(Check { not_valid: false, ..check.clone() }))?;
+        }
+        for (on, text) in catalog.comments.iter().filter(|_| options.contains(&"COMMENTS")) {
+            // One on a constraint that is not copied goes when the statement ends.
+            let copy = match on {
+                Commented::Column(of, id) if *of == model.id && ids.contains_key(id) => {
+                    Commented::Column(self.table.id, ids[id])
+                }
+                Commented::Constraint(of, name) if *of == model.id => {
+                    Commented::Constraint(self.table.id, name.clone())
+                }
+                _ => continue,
+            };
+            self.txn.catalog_mut().comments.set(copy, text);
         }
         Ok(options.contains(&"INDEXES").then(|| Model(Table::clone(model), ids)))
     }

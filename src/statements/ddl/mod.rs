@@ -8,6 +8,7 @@
 
 mod checks;
 mod columns;
+mod comments;
 mod constraints;
 mod drop;
 mod indexes;
@@ -55,12 +56,15 @@ pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Res
     let before = txn.catalog().clone();
     let output = define(cx, txn, statement)?;
     types::qualify_casts(txn, &before)?;
-    routines::follow(cx, txn, statement).map(|()| output)
+    routines::follow(cx, txn, statement)?;
+    comments::drop_orphans(txn);
+    Ok(output)
 }
 
 fn define(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> Result<Output> {
     match statement {
         Statement::AlterTable(alter) => tables::alter(cx, txn, alter),
+        Statement::Comment(comment) => comments::set(txn, comment),
         Statement::Schema(statement) => schemas::run(cx, txn, statement),
         Statement::CreateSequence { name, if_not_exists: true, .. } if is_taken(txn, name)? => {
             Ok(())

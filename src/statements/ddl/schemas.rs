@@ -5,7 +5,7 @@ use sqlparser::ast::{Ident, ObjectName};
 use super::routines::functions;
 use super::{DropBehavior, types};
 use crate::catalog::name::{PUBLIC, TEMPORARY, find_schema};
-use crate::catalog::{Catalog, Object, ObjectId, QualifiedName};
+use crate::catalog::{Catalog, Commented, Object, ObjectId, QualifiedName};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::syntax::names::{at_name, qualify};
@@ -80,6 +80,8 @@ fn rename(cx: &Context<'_>, txn: &mut Txn, name: &Ident, to: &Ident) -> Result<(
         return Err(at(name)(Error::unsupported("the schema \"public\" cannot be renamed")));
     }
     create(txn, to).map_err(at(to))?;
+    let (old, new) = (Commented::Schema(schema.clone()), Commented::Schema(to.value.clone()));
+    txn.catalog_mut().comments.rename(old, new);
     for object in objects_in(txn.catalog(), &schema) {
         put_in(cx, txn, object.id(), &to.value)?;
     }

@@ -6,7 +6,7 @@ use super::{DropBehavior, edit_table};
 use crate::catalog::{ObjectId, QualifiedName, StorageId};
 use crate::error::Result;
 use crate::syntax::names::qualify;
-use crate::syntax::parse::{Statement, TriggerStatement};
+use crate::syntax::parse::{CommentOn, Statement, TriggerStatement};
 use crate::txn::Txn;
 
 /// The object that a statement defines. It decides whether the statement is a temporary one.
@@ -27,6 +27,13 @@ pub(crate) fn subject<'a>(statement: &'a Statement) -> Option<Subject<'a>> {
             return qualify(name).ok().map(Subject::Trigger);
         }
         Statement::AlterTable(alter) => &alter.name,
+        Statement::Comment(comment) => match &comment.on {
+            CommentOn::Relation(_, name) | CommentOn::Index(name) => name,
+            CommentOn::Column { table, .. }
+            | CommentOn::Constraint { table, .. }
+            | CommentOn::Trigger { table, .. } => table,
+            _ => return None,
+        },
         Statement::AlterSequence { name, .. } | Statement::RaiseKeys { table: name, .. } => name,
         Statement::Standard(statement) => match &**statement {
             S::CreateTable(create) => return new(&create.name, create.on_commit),

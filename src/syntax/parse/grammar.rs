@@ -8,7 +8,7 @@ use sqlparser::tokenizer::Token;
 
 use super::foreign::sqlite;
 use super::own::connection::{self, SettingScope};
-use super::own::{create, function, materialized, schema, trigger, user_types};
+use super::own::{comment, create, function, materialized, schema, trigger, user_types};
 use super::sequence::sequence_options;
 use super::terms::{Parsing, at_end, integer, take_word, take_words};
 use super::{MaterializedStatement, Statement, alter, copy, postgres};
@@ -44,6 +44,8 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
         Statement::Function(statement)
     } else if let Some(statement) = materialized::refresh(p)? {
         Statement::Materialized(statement)
+    } else if p.parse_keywords(&[K::COMMENT, K::ON]) {
+        comment::statement(p)?
     } else if p.parse_keyword(K::PRAGMA) {
         sqlite::pragma(p)?
     } else if take_word(p, "FLUSH") || take_word(p, "CHECKPOINT") {

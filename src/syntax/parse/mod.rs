@@ -45,6 +45,7 @@ pub(crate) use self::copy::{Copy, CopySource};
 pub(crate) use self::foreign::sqlite::{OpenType, literal as sqlite_literal};
 pub(crate) use self::grammar::Upkeep;
 pub(crate) use self::long::Piece;
+pub(crate) use self::own::comment::{Comment, CommentOn};
 pub(crate) use self::own::connection::ConnectionStatement;
 pub(crate) use self::own::function::{FunctionName, FunctionStatement};
 pub(crate) use self::own::materialized::{Contents, MaterializedStatement};
@@ -88,6 +89,7 @@ pub(crate) enum Statement {
     Trigger(TriggerStatement),
     Function(FunctionStatement),
     Materialized(MaterializedStatement),
+    Comment(Box<Comment>),
     Show(String),
     ShowTables,
     ShowCreate(ObjectName),
@@ -156,7 +158,11 @@ impl Parsed {
 
     /// The same with another statement, whose tree is no higher.
     pub fn with(&self, statement: ast::Statement) -> Self {
-        let statement = Statement::Standard(Box::new(statement));
+        self.with_any(Statement::Standard(Box::new(statement)))
+    }
+
+    /// As [`with`](Self::with), for a statement that may be one of Silt's own.
+    pub fn with_any(&self, statement: Statement) -> Self {
         let (parameters, more_rows) = (self.parameters.clone(), self.more_rows.clone());
         Self { statement, parameters, more_rows, ..*self }
     }

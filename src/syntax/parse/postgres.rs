@@ -34,7 +34,7 @@ pub(super) fn take_server_statement(p: &mut Parser<'_>) -> Parsing<bool> {
         K::ALTER => owner,
         K::ANALYZE => tuning::analyze,
         K::CREATE => tuning::extension,
-        K::GRANT | K::REVOKE | K::COMMENT => rest,
+        K::GRANT | K::REVOKE => rest,
         _ => return Ok(false),
     };
     Ok(p.maybe_parse(|p| {

@@ -27,7 +27,7 @@ impl Failed {
         match other.what.split(' ').next() {
             Some("a") => false,
             Some("the") => cause.contains("foreign key") && cause.contains(&name),
-            Some("function" | "aggregate") => cause.contains(&format!("function {name}")),
+            Some("function" | "aggregate") if cause.contains(&format!("function {name}")) => true,
             // The name may have its schema before it.
             _ => [name.clone(), name.replacen('"', ".", 1)]
                 .iter()
@@ -78,17 +78,8 @@ impl LeftOut {
             let line = first.line.map_or(String::new(), |line| format!(" (line {line})"));
             let _ =
                 write!(report, "\n{}{line}: {}", self.names(alike.iter().copied()), first.cause);
-            // That a missing table has no rows or constraints goes without saying.
             let cost = (0..causes.len()).filter(|&i| causes[i] != i && alike.contains(&causes[i]));
-            let cost = self.names(cost.filter(|&i| {
-                let is_part = self.0[i].what.starts_with("a change")
-                    || self.0[i].what.starts_with("the rows");
-                !(is_part
-                    && self
-                        .0
-                        .iter()
-                        .any(|other| other.what == format!("table {}", self.own_name(i))))
-            }));
+            let cost = self.names(cost.filter(|&i| !self.goes_without_saying(i)));
             if !cost.is_empty() {
                 let _ = write!(report, "\n  and so without {cost}");
             }
@@ -96,9 +87,11 @@ impl LeftOut {
         (!self.0.is_empty()).then_some(report)
     }
 
-    fn own_name(&self, at: usize) -> &str {
+    /// Whether it is the rows or a constraint of a missing table, or a comment on anything missing.
+    fn goes_without_saying(&self, at: usize) -> bool {
         let what = &self.0[at].what;
-        what.find('"').map_or(what, |start| &what[start..])
+        let table = what.strip_prefix("a change to").or(what.strip_prefix("the rows of"));
+        what.starts_with("a comment") || table.is_some_and(|name| self.has(&format!("table{name}")))
     }
 
     fn names(&self, positions: impl Iterator<Item = usize>) -> String {

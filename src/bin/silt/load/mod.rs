@@ -17,7 +17,7 @@ use crate::sql::{quote_text, starts_with_any};
 
 const POSTGRES_START: &str = "-- PostgreSQL database dump";
 const POSTGRES_END: &str = "-- PostgreSQL database dump complete";
-/// The library's warning about a definition that waited for the `COMMIT` in vain has this inside.
+/// The library's warning about something that it goes on without has this inside.
 const LEFT_OUT: &str = " was left out: ";
 /// The tables in which a virtual table keeps its index. Its text is in one that ends in `_content`.
 const SHADOW_ENDINGS: [&str; 10] =
@@ -153,7 +153,8 @@ impl Loading {
         let Some(subject) = subject else {
             if self.source == DumpSource::Sqlite && starts_with_any(&part.text, &["commit", "end"])
             {
-                return self.commit(session, &part.text);
+                let committed = self.noting_warnings(session, run);
+                return committed.inspect_err(|_| self.left_out = LeftOut::default());
             }
             if starts_with_any(&part.text, &["rollback"])
                 && !part.text.to_lowercase().contains(" to ")
@@ -188,7 +189,7 @@ impl Loading {
             session.execute_batch(begin)?;
             self.rows = Some((subject.name.clone(), undo, end));
         }
-        let outcome = run(session);
+        let outcome = self.noting_warnings(session, run);
         if outcome.is_err() {
             self.undo_rows(session)?;
         }
@@ -213,21 +214,25 @@ impl Loading {
         match subject.action {
             Action::Insert => is_shadow || self.left_out.has(&subject.describe()),
             Action::Create(_) => is_shadow && !subject.is_optional(),
-            Action::Copy | Action::Amend => false,
+            Action::Copy | Action::Amend | Action::Comment => false,
         }
     }
 
-    fn commit(&mut self, session: &mut Session, sql: &str) -> Result<()> {
-        session.start_watching();
-        let committed = session.connection().query(sql, &[]);
-        let committed = committed.inspect_err(|_| self.left_out = LeftOut::default())?;
-        for warning in committed.warnings() {
+    /// Has `run` run a statement, and lists what the library warns that it has left out.
+    fn noting_warnings(
+        &mut self,
+        session: &mut Session,
+        run: impl FnOnce(&mut Session) -> Result<()>,
+    ) -> Result<()> {
+        session.held_warnings = Some(Vec::new());
+        let outcome = run(session);
+        for warning in session.held_warnings.take().unwrap_or_default() {
             match warning.split_once(LEFT_OUT) {
                 Some((what, cause)) => self.left_out.add(what.into(), cause, None),
-                None => session.warn(std::slice::from_ref(warning))?,
+                None => session.warn(&[warning])?,
             }
         }
-        Ok(())
+        outcome
     }
 
     /// Ends the rows of a table, unless `next` adds to them.

@@ -21,8 +21,9 @@ pub enum Action {
     Create(String),
     Insert,
     Copy,
-    /// It adds a constraint, a default or a comment, or moves a sequence.
+    /// It adds a constraint or a default, or moves a sequence.
     Amend,
+    Comment,
 }
 
 #[derive(Clone, PartialEq)]
@@ -77,7 +78,9 @@ impl Subject {
             }
             "copy" => (Action::Copy, rest),
             "alter" => (Action::Amend, rest.get(1..)?),
-            "comment" => (Action::Amend, rest.get(2..)?),
+            "comment" => {
+                (Action::Comment, rest.get(2 + usize::from(rest.get(1)?.is_any(&MODIFIERS))..)?)
+            }
             "select" if rest.get(2)?.is_any(&["setval"]) => (Action::Amend, rest.get(4..)?),
             _ => return None,
         };
@@ -93,6 +96,7 @@ impl Subject {
         match &self.action {
             Action::Create(kind) => format!("{kind} \"{}\"", self.name),
             Action::Insert | Action::Copy => format!("the rows of \"{}\"", self.name),
+            Action::Comment => format!("a comment on \"{}\"", self.name),
             Action::Amend => format!("a change to \"{}\"", self.name),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sqlparser::ast::{DataType, Expr, Ident, ObjectName};
 
 use crate::catalog::name::TEMPORARY;
-use crate::catalog::{Catalog, Edition, Function, Object, Parameter};
+use crate::catalog::{Catalog, Commented, Edition, Function, Object, Parameter};
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions::offered::is_offered;
 use crate::plan::bind::expr::overloads::{parameter_type, written_type};
@@ -72,7 +72,7 @@ fn find(catalog: &Catalog, name: &str, parameters: &[Parameter]) -> Result<Optio
     Ok(None)
 }
 
-fn require(catalog: &Catalog, written: &FunctionName) -> Result<Function> {
+pub(crate) fn require(catalog: &Catalog, written: &FunctionName) -> Result<Function> {
     let name = qualify(&written.name)?;
     let found = match &written.parameters {
         Some(parameters) => find(catalog, name.name, parameters)?,
@@ -158,6 +158,10 @@ pub(super) fn follow_types(cx: &Context<'_>, txn: &mut Txn, behavior: DropBehavi
 }
 
 fn replace(txn: &mut Txn, old: Option<&Function>, new: Option<Function>) {
+    if let (Some(old), Some(new)) = (old, &new) {
+        let [old, new] = [old, new].map(|function| Commented::Function(function.signature()));
+        txn.catalog_mut().comments.rename(old, new);
+    }
     let functions = Arc::make_mut(&mut txn.catalog_mut().functions);
     match functions.iter().position(|function| Some(function) == old) {
         Some(at) => drop(functions.splice(at..=at, new)),

@@ -5,7 +5,9 @@ use std::ops::ControlFlow;
 use sqlparser::ast::{self, ColumnOption, Expr, Ident};
 
 use super::uses::{is_among, redefine, with_users};
-use crate::catalog::{Catalog, Check, Domain, Edition, ObjectId, UserType, require_shallow};
+use crate::catalog::{
+    Catalog, Check, Commented, Domain, Edition, ObjectId, UserType, require_shallow,
+};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::ddl::{TableEditor, unused_name};
@@ -91,7 +93,12 @@ pub(super) fn alter(
         }
         DomainChange::DropCheck { name, if_exists: true } if position(name).is_err() => {}
         DomainChange::DropCheck { name, .. } => drop(domain.checks.remove(position(name)?)),
-        DomainChange::RenameCheck { name, to } => domain.checks[position(name)?].name = free(to)?,
+        DomainChange::RenameCheck { name, to } => {
+            let to = free(to)?;
+            let old = std::mem::replace(&mut domain.checks[position(name)?].name, to.clone());
+            let [old, new] = [old, to].map(|name| Commented::Constraint(id, name));
+            txn.catalog_mut().comments.rename(old, new);
+        }
         DomainChange::ValidateCheck(name) => {
             let check = &mut domain.checks[position(name)?];
             (check.not_valid, to_run) = (false, Some(check.name.clone()));

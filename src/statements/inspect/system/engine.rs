@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::objects;
 use super::{SystemTable, ValueRows, number, text};
+use super::{comments, objects};
 use crate::catalog::{Index, Table, Version};
 use crate::error::Result;
 use crate::shard::{RetainedHistory, Shard};
@@ -98,6 +98,17 @@ pub(super) const TABLES: &[SystemTable] = &[
             ("schema_name", Text),
         ],
         rows: |cx, _| objects::rows(cx),
+    },
+    SystemTable {
+        name: "comments",
+        columns: &[
+            ("kind", Text),
+            ("schema_name", Text),
+            ("object_name", Text),
+            ("part_name", Text),
+            ("comment", Text),
+        ],
+        rows: |cx, _| Ok(comments::rows(cx.reader.catalog())),
     },
 ];
 

@@ -1,5 +1,6 @@
 //! The tables of `information_schema`, which show the catalog, and of `silt`, which show the engine.
 
+mod comments;
 mod engine;
 mod information_schema;
 mod objects;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ValueRows, text};
+use super::{ValueRows, comments, text};
 use crate::catalog::{
     Catalog, Function, Object, ObjectId, QualifiedName, Sequence, Table, UserType,
 };
@@ -100,6 +100,10 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
         catalog.triggers().partition(|(on, _)| matches!(on, Object::View(_)));
     for (on, trigger) in of_views.into_iter().chain(of_tables) {
         rows.push(row("trigger", &trigger.name, on.qualified_name(), trigger_sql(on, trigger)?));
+    }
+    for comment in comments::all(catalog) {
+        let on = QualifiedName::new(comment.schema, comment.object);
+        rows.push(row("comment", comment.object, on, comment.sql()));
     }
     for (name, value) in &catalog.settings {
         let sql = format!("ALTER DATABASE SET {name} = {}", literal(&text(value)));

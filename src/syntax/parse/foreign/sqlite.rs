@@ -254,8 +254,28 @@ fn definition(item: &[TokenWithSpan], out: &mut Vec<TokenWithSpan>) {
             None => out.extend_from_slice(ty),
         }
     }
+    let is_column = constraints.len() < item.len();
     for token in constraints {
-        match (out.last().map_or(K::NoKeyword, keyword), &token.token) {
+        let before = |back: usize| out.iter().nth_back(back).map_or(K::NoKeyword, keyword);
+        match (before(0), &token.token) {
+            // sqlparser lacks this clause. Failing is what Silt does, and the loader finds any
+            // other action as a comment, which SQLite's constraints never have.
+            (K::CONFLICT, Token::Word(action)) if before(1) == K::ON => {
+                out.truncate(out.len() - 2);
+                if !matches!(action.keyword, K::ABORT | K::FAIL | K::ROLLBACK) {
+                    let action = Token::SingleQuotedString(action.value.to_uppercase());
+                    let comment = [Token::make_keyword("COMMENT"), action];
+                    out.extend(comment.map(|word| TokenWithSpan::new(word, token.span)));
+                }
+            }
+            // A table's constraints need no commas between them.
+            _ if !is_column
+                && starts_constraint(token)
+                && before(1) != K::CONSTRAINT
+                && !std::ptr::eq(token, &item[0]) =>
+            {
+                out.extend([TokenWithSpan::new(Token::Comma, token.span), token.clone()]);
+            }
             // A lone integer key never repeats itself anyway, and an index serves both directions.
             (_, Token::Word(word)) if word.keyword == K::AUTOINCREMENT => {}
             (K::KEY, Token::Word(word)) if matches!(word.keyword, K::ASC | K::DESC) => {}

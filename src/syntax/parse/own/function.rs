@@ -61,7 +61,7 @@ pub(crate) fn statement(p: &mut Parser<'_>) -> Parsing<Option<FunctionStatement>
     }))
 }
 
-fn function_name(p: &mut Parser<'_>) -> Parsing<FunctionName> {
+pub(super) fn function_name(p: &mut Parser<'_>) -> Parsing<FunctionName> {
     let name = p.parse_object_name(false)?;
     let has_list = p.peek_token_ref().token == Token::LParen;
     let function = has_list.then(|| signature(p)).transpose()?;

@@ -1,5 +1,6 @@
 //! The statements and clauses about connections and named objects that Silt parses itself.
 
+pub(super) mod comment;
 pub(super) mod connection;
 pub(super) mod create;
 pub(super) mod function;

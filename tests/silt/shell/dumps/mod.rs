@@ -133,6 +133,8 @@ fn a_database_arrives_equal_from_postgres() {
     for db in load_twice(&desk, POSTGRES_DUMP) {
         assert_eq!(assert_equal_to_copies(&desk, db, POSTGRES_DUMP), 12);
         assert_eq!(desk.csv(db, ".indexes"), "by_due\nby_token\n");
+        let comment = desk.csv(db, "SELECT comment FROM silt.comments WHERE object_name = 'lines'");
+        assert_eq!(comment, "What was ordered; one row each\n");
         assert_refused(&desk, db, "INSERT INTO lines VALUES (9, 1)", &["foreign key"]);
         let orders = "INSERT INTO \"order\"";
         assert_refused(&desk, db, &format!("{orders} VALUES (9, 1)"), &["GENERATED ALWAYS"]);
@@ -314,6 +316,27 @@ fn a_dump_of_postgres_lists_first_causes_and_keeps_late_defaults() {
     assert_eq!((ran.status, ran.err.lines().count()), (1, 5), "{}", ran.err);
     let insert = "INSERT INTO t DEFAULT VALUES RETURNING id, day = current_date";
     assert_eq!(desk.csv("db", insert), "1,true\n");
+}
+
+#[test]
+fn a_function_that_was_left_out_costs_a_table_only_its_rules_and_is_not_silts_own() {
+    let dump = format!(
+        "{POSTGRES_START}CREATE AGGREGATE public.group_concat(text) (SFUNC = f, STYPE = text);
+        CREATE FUNCTION public.md5(text) RETURNS text LANGUAGE plpgsql AS $$ BEGIN END $$;
+        COMMENT ON FUNCTION public.md5(text) IS 'gone';
+        CREATE TABLE public.t (id integer DEFAULT nextval(('ids'::text)::regclass),
+          a text DEFAULT public.md5('x'), u uuid DEFAULT public.uuid_generate_v4(),
+          CONSTRAINT c CHECK (public.md5(a) <> ''));
+        CREATE SEQUENCE public.ids START WITH 10 INCREMENT BY 5 NO MINVALUE;
+        CREATE VIEW public.v AS SELECT public.group_concat(a) FROM public.t;"
+    );
+    let desk = Desk::new();
+    let ran = desk.run(&["db"], dump);
+    let rules = "without a default for a of table \"t\", a check of table \"t\"\n";
+    assert_has(&ran.err, &["without view \"v\"\n", rules]);
+    assert_eq!((ran.status, ran.err.lines().count()), (1, 5), "{}", ran.err);
+    let insert = "INSERT INTO t DEFAULT VALUES RETURNING id, a, u IS NULL;".repeat(2);
+    assert_eq!(desk.csv("db", &insert), "10,,false\n15,,false\n");
 }
 
 #[test]

@@ -121,6 +121,52 @@ fn a_column_that_ignores_case_does_so_in_its_views_and_indexes() {
 }
 
 #[test]
+fn keys_may_be_written_as_only_sqlite_allows() {
+    let desk = Desk::new();
+    let body = "CREATE TABLE t (user TEXT NOT NULL ON CONFLICT ABORT, n INT,
+          PRIMARY KEY (n) CONSTRAINT one UNIQUE (user) ON CONFLICT REPLACE);
+        CREATE INDEX i ON t (user, n COLLATE NOCASE); INSERT INTO t VALUES('a',1);";
+    let ran = desk.run(&["db"], dump(body));
+    assert_eq!(ran.status, 0, "{}", ran.err);
+    assert_has(&ran.err, &["warning: in t a conflict is an error, despite ON CONFLICT REPLACE"]);
+    assert_has(&desk.run(&["db"], "INSERT INTO t VALUES ('a', 2)").err, &["\"one\""]);
+}
+
+#[test]
+fn triggers_do_what_they_do_in_sqlite() {
+    let body = "CREATE TABLE card (no TEXT, uses INT DEFAULT 0, ok BOOLEAN, seen DATETIME);
+        CREATE TRIGGER early AFTER INSERT ON card WHEN new.ok BEGIN
+          INSERT INTO log VALUES (NULL, substr(new.no, -4) || 7 / 2, new.uses / 0);
+          UPDATE card SET seen = datetime('2024-01-31', '+1 month'), ok = 0 WHERE rowid = new.rowid;
+          INSERT INTO tally VALUES (new.ok, 1) ON CONFLICT (k) DO UPDATE SET n = n + excluded.n * '2';
+        END;
+        CREATE TABLE log (id INTEGER PRIMARY KEY, what TEXT, n INT);
+        CREATE TABLE tally (k INT PRIMARY KEY, n INT);
+        CREATE VIEW cards AS SELECT no FROM card;
+        CREATE TRIGGER adds INSTEAD OF INSERT ON cards BEGIN
+          SELECT CASE WHEN new.no NOT GLOB '[0-9]*' THEN RAISE(ABORT, 'it''s no number') END;
+          SELECT RAISE(IGNORE) WHERE new.no = 123456 OR new.no = '0';
+          INSERT OR IGNORE INTO card (no, ok) SELECT new.no, 1 UNION ALL SELECT 5, 0;
+        END;
+        CREATE TRIGGER tidies BEFORE DELETE ON card BEGIN
+          DELETE FROM log WHERE what LIKE old.no || '%' AND NOT old.ok;
+          UPDATE tally SET n = -n - c.total FROM (SELECT count(*) AS total FROM log) AS c;
+        END;";
+    let writes = "INSERT INTO cards VALUES ('123456'), ('0'), ('77');
+        DELETE FROM card WHERE no = '77';";
+    let reads = "SELECT concat_ws(' ', no, CAST(ok AS INTEGER), seen) FROM card
+        UNION ALL SELECT concat_ws(' ', id, what, n) FROM log
+        UNION ALL SELECT concat_ws(' ', k, n) FROM tally ORDER BY 1";
+    let sqlite = rusqlite::Connection::open_in_memory().unwrap();
+    sqlite.execute_batch(&format!("{body}{writes}")).unwrap();
+    let mut theirs = sqlite.prepare(reads).unwrap();
+    let theirs = theirs.query_map([], |row| row.get::<_, String>(0)).unwrap();
+    let theirs: String = theirs.map(|row| row.unwrap() + "\n").collect();
+    assert_eq!(after(body, &format!("{writes}{reads}")), theirs);
+    assert_refused(&format!("{body} INSERT INTO cards VALUES ('x');"), &["it's no number"]);
+}
+
+#[test]
 fn the_list_of_what_was_left_out_has_first_causes_only() {
     let desk = Desk::new();
     let body = "CREATE TABLE t (a TEXT); INSERT INTO t VALUES('x');

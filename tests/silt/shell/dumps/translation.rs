@@ -94,7 +94,8 @@ fn generated_views_give_sqlites_rows_or_are_refused() {
     let mut generator = Generator(fastrand::Rng::with_seed(variable("SILT_SEED", 1)));
     let (refused, why) = compare((0..variable("SILT_QUERIES", 400)).map(|_| generator.query()));
     println!("{refused:.3} were refused: {why}");
-    assert!(refused < 0.2);
+    // Such an error would be about SQL that the translator wrote.
+    assert!(refused < 0.1 && !why.contains("syntax error") && !why.contains("not found"));
 }
 
 #[test]
