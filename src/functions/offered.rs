@@ -26,7 +26,8 @@ const OFFERED: &str = "
     ceiling char char_length character_length chr clock_timestamp coalesce concat concat_ws contains
     convert_from convert_to corr cos cosh cosine_distance cot count covar covar_pop covar_samp
     cume_dist current_catalog current_database current_date current_schema current_time
-    current_timestamp date_bin date_part date_trunc decode degrees dense_rank digest div
+    current_timestamp date_bin date_diff
+    date_part date_trunc decode degrees dense_rank digest div
     dot_distance dot_product element_at empty encode ends_with every exp extract factorial
     find_in_set first_value flatten floor format gcd gen_random_uuid generate_series
     generate_subscripts get_byte get_field greatest group_concat grouping hex initcap inner_product
@@ -38,6 +39,7 @@ const OFFERED: &str = "
     jsonb_array_elements jsonb_array_elements_text jsonb_array_length jsonb_build_array
     jsonb_build_object jsonb_concat jsonb_contains jsonb_delete jsonb_each jsonb_each_text
     jsonb_exists jsonb_exists_all jsonb_exists_any jsonb_extract_path jsonb_extract_path_text
+    jsonb_insert
     jsonb_object_agg jsonb_object_keys jsonb_pretty jsonb_set jsonb_strip_nulls jsonb_typeof
     justify_days justify_hours justify_interval l2_distance lag last_value lcm lead least left
     length levenshtein like_escape list_add list_any_value list_append list_avg list_compact
@@ -56,7 +58,8 @@ const OFFERED: &str = "
     repeat replace reverse right round row row_number row_to_json rpad rtrim sha224 sha256 sha384
     sha512 sign signum similar_to_escape sin sinh split_part sqrt starts_with stddev stddev_pop
     stddev_samp strftime string_agg string_to_array string_to_table strpos struct substr
-    substr_index substring substring_index sum tan tanh timezone to_char to_date to_hex to_json
+    substr_index substring substring_index sum tan tanh time_bucket
+    timezone to_char to_date to_hex to_json
     to_jsonb to_number to_timestamp today translate trim trunc upper uuid uuid_generate_v4 uuidv4
     uuidv7 var var_pop var_population var_samp var_sample variance version width_bucket";
 
@@ -67,7 +70,7 @@ const HELPERS: &str = "
     sqlite_json_type sqlite_json_value sqlite_julianday sqlite_key sqlite_like sqlite_lower
     sqlite_number sqlite_printf sqlite_random sqlite_randomblob sqlite_real sqlite_round
     sqlite_stored_time sqlite_substr sqlite_text sqlite_time sqlite_upper
-    raise_abort raise_ignore typed_query
+    json_record raise_abort raise_ignore typed_query
     with_element zoned_cast zoned_series zoned_shift zoned_to_char
     check_domain enum_key enum_of_key inet_key inet_of_key inet_text nocase nocase_key nocase_of_key";
 

@@ -35,6 +35,12 @@ pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
             None => return Ok(()),
         },
         Expr::BinaryOp { left, op: BinaryOperator::Overlaps, right } => overlaps(left, right)?,
+        Expr::BinaryOp { op: op @ BinaryOperator::PGCustomBinaryOperator(_), .. } => {
+            if let Some(plain) = built_in_operator(op) {
+                *op = plain;
+            }
+            return Ok(());
+        }
         // DataFusion knows no escape character but the backslash.
         Expr::Like { pattern, escape_char, .. } | Expr::ILike { pattern, escape_char, .. } => {
             if let Some(escape) = escape_char.take() {
@@ -64,6 +70,33 @@ pub(crate) fn rewrite_syntax(expr: &mut Expr) -> Result<()> {
         _ => return Ok(()),
     };
     Ok(())
+}
+
+/// The operator that `OPERATOR(pg_catalog.||)` or its like names.
+fn built_in_operator(op: &BinaryOperator) -> Option<BinaryOperator> {
+    use BinaryOperator::*;
+    let PGCustomBinaryOperator(parts) = op else { return None };
+    let symbol = match &parts[..] {
+        [schema, symbol] if schema.eq_ignore_ascii_case("pg_catalog") => symbol,
+        [symbol] => symbol,
+        _ => return None,
+    };
+    let known = [
+        Eq,
+        NotEq,
+        Lt,
+        LtEq,
+        Gt,
+        GtEq,
+        Plus,
+        Minus,
+        Multiply,
+        Divide,
+        Modulo,
+        StringConcat,
+        PGRegexMatch,
+    ];
+    known.into_iter().find(|known| known.to_string() == *symbol)
 }
 
 /// What a call stands for, if it is only another way to write something else.

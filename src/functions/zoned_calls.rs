@@ -71,15 +71,16 @@ pub(crate) fn localize_call(name: &str, args: &mut [Expr]) -> Result<Option<Expr
             ))
         }
         _ => {
-            for (arg, ty) in args.iter_mut().zip(&types) {
+            for (position, (arg, ty)) in args.iter_mut().zip(&types).enumerate() {
                 let is_moment = matches!(ty, None | Some(Date | Type::Timestamp | TimestampTz));
                 *arg = match name {
-                    "age" | "date_diff"
-                        if has_instant && is_moment && !(name == "date_diff" && ty.is_none()) =>
-                    {
+                    "date_diff" if position == 0 => continue,
+                    "age" | "date_diff" if has_instant && is_moment => {
                         cast_to(instant(arg), &Type::Timestamp)
                     }
-                    "date_bin" | "overlaps" if has_instant && is_moment && ty.is_some() => {
+                    "date_bin" | "time_bucket" | "overlaps"
+                        if has_instant && is_moment && ty.is_some() =>
+                    {
                         instant(arg)
                     }
                     _ if is_difference && has_instant && is_moment => instant(arg),

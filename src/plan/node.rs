@@ -285,16 +285,39 @@ pub(crate) fn count_rows() -> Result<Expr> {
 pub(crate) fn number_rows(
     input: LogicalPlan,
     function: &str,
+    window: (Vec<Expr>, Vec<SortExpr>),
+    names: &mut Names,
+) -> Result<(LogicalPlan, Expr)> {
+    let call = WindowFunction::new(Registry::required(&REGISTRY.window, function)?, Vec::new());
+    let (plan, number) = over_rows(input, call, window, names)?;
+    Ok((plan, df::cast(number, DataType::Int64)))
+}
+
+/// How many rows up to each one have a `value`, and the plan that has that count.
+pub(crate) fn running_count(
+    input: LogicalPlan,
+    value: Expr,
+    window: (Vec<Expr>, Vec<SortExpr>),
+    names: &mut Names,
+) -> Result<(LogicalPlan, Expr)> {
+    let call = WindowFunction::new(Registry::required(&REGISTRY.aggregate, "count")?, vec![value]);
+    over_rows(input, call, window, names)
+}
+
+/// `call` over the rows up to each one, and the plan that has it.
+fn over_rows(
+    input: LogicalPlan,
+    mut call: WindowFunction,
     (partition, order): (Vec<Expr>, Vec<SortExpr>),
     names: &mut Names,
 ) -> Result<(LogicalPlan, Expr)> {
-    let mut call = WindowFunction::new(Registry::required(&REGISTRY.window, function)?, Vec::new());
     call.params.partition_by = partition;
     call.params.window_frame = WindowFrame::new(Some(true));
     call.params.order_by = order;
-    let (call, column) = (Expr::from(call), names.column(function));
-    let number = reference(column.clone(), &field_of(&delocalize(call.clone(), &input)?)?);
-    Ok((window(input, vec![named(call, &column)])?, df::cast(number, DataType::Int64)))
+    let column = names.column(call.fun.name());
+    let call = Expr::from(call);
+    let value = reference(column.clone(), &field_of(&delocalize(call.clone(), &input)?)?);
+    Ok((window(input, vec![named(call, &column)])?, value))
 }
 
 /// `expr` under the name of `column`.

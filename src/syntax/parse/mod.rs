@@ -55,6 +55,7 @@ pub(crate) use self::own::user_types::{
     DomainChange, LabelPlace, TypeChange, TypeKind, TypeStatement,
 };
 pub(crate) use self::respell::frames::{Exclusion, exclusion};
+pub(crate) use self::respell::reports::{ASOF, SUMMARIZE};
 pub(crate) use self::respell::writes::{Overriding, does_nothing, overriding};
 pub(crate) use self::sequence::SequenceOption;
 
@@ -339,7 +340,6 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
             true => parser_by(&SqliteGrammar, tokens),
             false => parser(tokens),
         };
-        postgres::refuse_routine(&mut parser)?;
         parsed.statement = grammar::statement(&mut parser, dialect)
             .map_err(|error| refused::find(&parser).unwrap_or_else(|| syntax_error(error)))?;
         if parser.peek_token_ref().token != Token::EOF {

@@ -1,12 +1,12 @@
-//! What `pg_dump` writes about a server and not about data, and the routines that Silt lacks.
+//! What `pg_dump` writes about a server and not about data.
 
 use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::Statement;
 use super::foreign::tuning;
-use super::terms::{Parsing, path, plain_value, skip_rest, take_word};
-use super::{Statement, at};
+use super::terms::{Parsing, plain_value, skip_rest, take_word};
 
 use crate::error::{Error, Result};
 
@@ -118,25 +118,4 @@ fn owner(p: &mut Parser<'_>) -> Parsing<()> {
     }
     p.expect_keywords(&[K::OWNER, K::TO])?;
     p.parse_identifier().map(drop)
-}
-
-/// Refuses by name what has a body in a language of its own, before the parser stumbles in it.
-pub(super) fn refuse_routine(p: &mut Parser<'_>) -> Result<()> {
-    if !p.peek_keyword(K::CREATE) {
-        return Ok(());
-    }
-    let routine = p.maybe_parse(|p| {
-        let modifiers = [K::CREATE, K::OR, K::REPLACE, K::TEMP, K::TEMPORARY, K::CONSTRAINT];
-        while p.parse_one_of_keywords(&modifiers).is_some() {}
-        let kind = p.expect_one_of_keywords(&[K::PROCEDURE, K::RULE])?;
-        let _ = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
-        Ok((format!("{kind:?}").to_lowercase(), path(p)?.pop()))
-    });
-    match routine {
-        Ok(Some((kind, Some(name)))) => Err(at(&name)(Error::unsupported(format!(
-            "cannot create {kind} \"{}\": Silt has no {kind}s",
-            name.value
-        )))),
-        _ => Ok(()),
-    }
 }

@@ -148,7 +148,7 @@ fn precedes_type(token: &Token) -> bool {
     }
 }
 
-fn ends_operand(token: &Token) -> bool {
+pub(super) fn ends_operand(token: &Token) -> bool {
     match token {
         Token::Word(word) => !precedes_expression(word.keyword),
         Token::SingleQuotedString(_) | Token::RBracket => true,

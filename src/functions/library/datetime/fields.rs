@@ -20,7 +20,7 @@ pub(super) const JULIAN_EPOCH: i64 = 2_440_588;
 
 /// Fields from the finest to the coarsest, and then those that only `extract` knows.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-enum Unit {
+pub(super) enum Unit {
     Microsecond,
     Millisecond,
     Second,
@@ -44,7 +44,7 @@ enum Unit {
 }
 
 impl Unit {
-    fn named(name: &str) -> Result<Self> {
+    pub fn named(name: &str) -> Result<Self> {
         let word = name.trim_matches('\'').to_ascii_lowercase();
         Ok(match word.strip_suffix('s').unwrap_or(&word) {
             "microsecond" | "usec" | "u" => Self::Microsecond,
@@ -74,7 +74,7 @@ impl Unit {
     }
 
     /// The length of a unit that always has the same one.
-    fn micros(self) -> Option<i64> {
+    pub fn micros(self) -> Option<i64> {
         [1, 1000, SECOND, MINUTE, HOUR, DAY].get(self as usize).copied()
     }
 
@@ -115,9 +115,9 @@ pub(super) fn functions() -> Vec<Function> {
         row!(
             [Interval(stride), Timestamp(at), Timestamp(origin)],
             MOMENT,
-            bin(*stride, *at, *origin)
+            bin(*stride, *at, *origin).map(Value::Timestamp)
         ),
-        row!([Interval(stride), Timestamp(at)], MOMENT, bin(*stride, *at, 0)),
+        row!([Interval(stride), Timestamp(at)], MOMENT, bin(*stride, *at, 0).map(Value::Timestamp)),
     ];
     vec![
         Function::new("extract", extract_as(Returns::Derived(extracted_type))),
@@ -297,12 +297,12 @@ fn truncate_interval(unit: Unit, v: Interval) -> Result<Value> {
     Ok(Value::Interval(Interval { months: v.months / months * months, days: 0, micros: 0 }))
 }
 
-fn bin(stride: Interval, at: i64, origin: i64) -> Result<Value> {
+pub(super) fn bin(stride: Interval, at: i64, origin: i64) -> Result<i64> {
     let length = stride.length_in_micros();
     if stride.months != 0 || length <= 0 {
         return Err(Error::invalid("the stride of date_bin must be positive and hold no months"));
     }
     let start = i128::from(at) - (i128::from(at) - i128::from(origin)).rem_euclid(length);
     let start = i64::try_from(start).map_err(|_| calendar::out_of_range())?;
-    calendar::datetime(start).map(|_| Value::Timestamp(start))
+    calendar::datetime(start).map(|_| start)
 }

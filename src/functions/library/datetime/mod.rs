@@ -5,6 +5,7 @@
 //! `TIMESTAMPTZ` goes through the same code as a `TIMESTAMP`. Other zones are left to [`zoned`].
 
 mod arithmetic;
+mod buckets;
 mod clock;
 mod fields;
 mod found;
@@ -39,6 +40,7 @@ const MOMENT: Returns = Returns::Derived(|args| {
 pub(super) fn functions() -> Vec<Function> {
     let groups = [
         arithmetic::functions(),
+        buckets::functions(),
         fields::functions(),
         making(),
         formatting(),

@@ -6,7 +6,15 @@ use crate::value::Value;
 use crate::value::jsonb::Tree;
 
 pub(super) enum Edit {
-    Set { value: Tree, create: bool },
+    Set {
+        value: Tree,
+        create: bool,
+    },
+    /// Before an element or after it, or as a member that is new.
+    Insert {
+        value: Tree,
+        after: bool,
+    },
     Delete,
 }
 
@@ -82,7 +90,14 @@ impl Tree {
                     (Some(inner), edit) if !rest.is_empty() => inner.edit(rest, edit)?,
                     (Some(_), Edit::Delete) => drop(members.remove(&name)),
                     (Some(old), Edit::Set { value, .. }) => *old = value,
-                    (None, Edit::Set { value, create: true }) if rest.is_empty() => {
+                    (Some(_), Edit::Insert { .. }) => {
+                        return Err(Error::invalid(format!(
+                            "cannot insert \"{step}\", which the object has already; use jsonb_set"
+                        )));
+                    }
+                    (None, Edit::Set { value, create: true } | Edit::Insert { value, .. })
+                        if rest.is_empty() =>
+                    {
                         members.insert(name, value);
                     }
                     (None, _) => {}
@@ -96,7 +111,12 @@ impl Tree {
                     (Some(i), edit) if !rest.is_empty() => items[i].edit(rest, edit)?,
                     (Some(i), Edit::Delete) => drop(items.remove(i)),
                     (Some(i), Edit::Set { value, .. }) => items[i] = value,
-                    (None, Edit::Set { value, create: true }) if rest.is_empty() => {
+                    (Some(i), Edit::Insert { value, after }) => {
+                        items.insert(i + usize::from(after), value)
+                    }
+                    (None, Edit::Set { value, create: true } | Edit::Insert { value, .. })
+                        if rest.is_empty() =>
+                    {
                         items.insert(if index < 0 { 0 } else { items.len() }, value);
                     }
                     (None, _) => {}

@@ -166,6 +166,11 @@ fn expanding() -> Vec<Function> {
         both("json_each", [row!([Json(doc)], MEMBERS, each_member(doc, as_json))]),
         both("json_each_text", [row!([Json(doc)], pairs(Type::Text), each_member(doc, as_text))]),
         both("json_object_keys", [keys]),
+        // The document itself, which must be an object to become a record.
+        Function::new(
+            "json_record",
+            [row!([Json(doc)], DOCUMENT, members(doc).and_then(|_| as_json(Some(doc))))],
+        ),
     ]
 }
 
@@ -214,6 +219,17 @@ fn editing() -> Vec<Function> {
             set(doc, path, value, *create)
         ),
     ];
+    fn insert(doc: &str, path: &[Value], value: &str, after: bool) -> Result<Value> {
+        edited(doc, path, Edit::Insert { value: Tree::parse(value)?, after })
+    }
+    let insert = [
+        row!([Json(doc), List(path), Json(value)], DOCUMENT, insert(doc, path, value, false)),
+        row!(
+            [Json(doc), List(path), Json(value), Boolean(after)],
+            DOCUMENT,
+            insert(doc, path, value, *after)
+        ),
+    ];
     let delete = [
         row!(
             [Json(doc), Text(name)],
@@ -230,6 +246,7 @@ fn editing() -> Vec<Function> {
         row!([Json(a), Json(b)], EITHER, Ok(Tree::parse(a)?.concat(Tree::parse(b)?).into()));
     vec![
         Function::new("jsonb_set", set),
+        Function::new("jsonb_insert", insert),
         Function::new("jsonb_delete", delete),
         Function::new(
             "#-",

@@ -11,6 +11,7 @@ use sqlparser::ast::{
 };
 
 use super::arguments::{Arguments, function_name, resolve, unknown_function};
+use super::shorthand::is_shorthand;
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions;
 use crate::functions::aggregates::gathered;
@@ -59,6 +60,9 @@ impl Binder<'_> {
             args.check_plain(&name)?;
             return self.inline(overload);
         }
+        if is_shorthand(&name) {
+            return self.shorthand(call, &name, args);
+        }
         if matches!(name.as_str(), "enum_first" | "enum_last" | "enum_range") && call.over.is_none()
         {
             args.check_plain(&name)?;
@@ -94,7 +98,7 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn call_with(
+    pub(super) fn call_with(
         &mut self,
         call: &ast::Function,
         name: String,

@@ -38,7 +38,7 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn cast(
+    pub(crate) fn cast(
         &mut self,
         value: Expr,
         written: &ast::DataType,

@@ -13,6 +13,7 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, ScalarUDF}
 use sqlparser::ast::{self, CastKind, Ident, SelectItem, SetExpr};
 
 use super::overloads::{Overload, written_type};
+use super::shorthand::is_shorthand;
 use super::window::is_late;
 use crate::catalog::{Function, Parameter};
 use crate::error::{Error, Result};
@@ -58,7 +59,8 @@ fn lone_expression(query: &ast::Query) -> Option<&ast::Expr> {
     let needs_query = walk::expressions(expr, |part| {
         let ast::Expr::Function(call) = part else { return ControlFlow::Continue(()) };
         let name = last_part(&call.name).map_or(String::new(), |name| name.value.to_lowercase());
-        match call.over.is_some() || REGISTRY.aggregate.contains_key(&name) || returns_rows(&name) {
+        let is_aggregate = REGISTRY.aggregate.contains_key(&name) || is_shorthand(&name);
+        match call.over.is_some() || is_aggregate || returns_rows(&name) {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         }

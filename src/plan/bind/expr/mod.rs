@@ -15,6 +15,7 @@ pub(crate) mod cast;
 pub(crate) mod compare;
 pub(crate) mod inline;
 pub(crate) mod overloads;
+mod shorthand;
 pub(crate) mod special_form;
 mod trigger;
 pub(crate) mod window;

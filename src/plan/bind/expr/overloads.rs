@@ -4,6 +4,7 @@ use datafusion::logical_expr::Expr;
 use sqlparser::ast::{DataType, ObjectName};
 
 use super::arguments::Arguments;
+use super::shorthand::is_shorthand;
 use crate::catalog::{Catalog, Function, Parameter};
 use crate::error::{Error, Result};
 use crate::functions::offered::{HELPER_SCHEMA, is_offered};
@@ -104,7 +105,9 @@ impl<'a> Binder<'a> {
         let is_built_in = match schema.map(|schema| schema.value.to_lowercase()).as_deref() {
             Some("pg_catalog" | HELPER_SCHEMA) => return Ok(None),
             Some(_) => false,
-            None => is_offered(name) || self.relations.function(name).is_some(),
+            None => {
+                is_offered(name) || is_shorthand(name) || self.relations.function(name).is_some()
+            }
         };
         let mut fitting = Vec::new();
         for function in catalog.functions_named(name) {

@@ -91,6 +91,12 @@ impl Binder<'_> {
                     (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
                     (*with_ordinality && args.is_none(), "WITH ORDINALITY on a table"),
                 ])?;
+                if let Some(args) = args
+                    && let Some(records) =
+                        self.typed_by_alias(name, &args.args, *with_ordinality, alias.as_ref())?
+                {
+                    return Ok((records, None));
+                }
                 let relation = match args {
                     Some(args) => {
                         self.table_function(name, &args.args, *with_ordinality, alias.as_ref())?
@@ -100,6 +106,11 @@ impl Binder<'_> {
                 (relation, alias)
             }
             TableFactor::Function { name, args, with_ordinality, alias, .. } => {
+                if let Some(records) =
+                    self.typed_by_alias(name, args, *with_ordinality, alias.as_ref())?
+                {
+                    return Ok((records, None));
+                }
                 (self.table_function(name, args, *with_ordinality, alias.as_ref())?, alias)
             }
             TableFactor::UNNEST { alias, array_exprs, with_offset, with_ordinality, .. } => {

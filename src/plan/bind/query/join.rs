@@ -12,6 +12,7 @@ use crate::plan::bind::indexes::BoundIndex;
 use crate::plan::bind::scope::{Relation, Scope, ScopeColumn, Visibility};
 use crate::plan::bind::{Binder, last_part, place, place_name, refuse, typing, unsupported};
 use crate::plan::{node, unnest};
+use crate::syntax::parse::ASOF;
 use crate::value::same_name;
 
 impl Binder<'_> {
@@ -37,9 +38,16 @@ impl Binder<'_> {
             J::RightAnti(on) => (JoinType::RightAnti, on),
             _ => return Err(unsupported(join.to_string().trim())),
         };
+        let unmarked = without_asof(constraint);
+        let (is_asof, constraint) = (unmarked.is_some(), unmarked.as_ref().unwrap_or(constraint));
+        refuse(&[(
+            is_asof && !matches!(kind, JoinType::Inner | JoinType::Left),
+            "an ASOF JOIN other than inner or LEFT",
+        )])?;
         let keeps_right =
             matches!(kind, JoinType::Right | JoinType::RightSemi | JoinType::RightAnti);
-        let lateral = is_lateral(&join.relation) && !keeps_right && kind != JoinType::Full;
+        let lateral =
+            is_lateral(&join.relation) && !keeps_right && !is_asof && kind != JoinType::Full;
         let (mut right, mut left_scope) =
             self.beside(left.scope, lateral, |b| b.table_factor(&join.relation))?;
         // The join's own condition sees both sides before it fills either with nulls.
@@ -56,15 +64,23 @@ impl Binder<'_> {
             JoinType::RightSemi | JoinType::RightAnti => Some(right.scope.clone()),
             _ => None,
         };
-        let (conditions, scope) =
-            self.constraint(constraint, kind, (left_scope, right.scope), &indexes)?;
+        let (conditions, scope) = match constraint {
+            JoinConstraint::Using(names) if is_asof => {
+                self.using(&using_names(names)?, Operator::GtEq, kind, left_scope, right.scope)?
+            }
+            // An index would add conditions of its own to the comparisons.
+            _ if is_asof => self.constraint(constraint, kind, (left_scope, right.scope), &[])?,
+            _ => self.constraint(constraint, kind, (left_scope, right.scope), &indexes)?,
+        };
         // The scope has the order of the columns, so the plan needs only joins that keep the left.
         let (left, right, kind) = if keeps_right {
             (right.plan, left.plan, kind.swap())
         } else {
             (left.plan, right.plan, kind)
         };
-        let plan = if lateral || conditions.iter().any(unnest::has_subquery) {
+        let plan = if is_asof {
+            self.asof_join(left, right, kind, conditions)?
+        } else if lateral || conditions.iter().any(unnest::has_subquery) {
             self.lateral_join(left, right, kind, conditions)?
         } else {
             node::join(left, right, kind, conditions)?
@@ -92,11 +108,7 @@ impl Binder<'_> {
                 Ok((node::split(Operator::And, condition), scope))
             }
             JoinConstraint::Using(names) => {
-                let names = names
-                    .iter()
-                    .map(|name| last_part(name).cloned())
-                    .collect::<Result<Vec<_>>>()?;
-                self.using(&names, kind, left, right)
+                self.using(&using_names(names)?, Operator::Eq, kind, left, right)
             }
             JoinConstraint::Natural => {
                 let shown = |column: &&ScopeColumn| column.visibility == Visibility::Everywhere;
@@ -106,14 +118,16 @@ impl Binder<'_> {
                 let shared =
                     left.columns.iter().filter(shown).filter(|column| on_right(&column.name));
                 let names: Vec<Ident> = shared.map(|column| Ident::new(&column.name)).collect();
-                self.using(&names, kind, left, right)
+                self.using(&names, Operator::Eq, kind, left, right)
             }
         }
     }
 
+    /// The columns are equal on both sides, but for the last, which `last` compares.
     fn using(
         &mut self,
         names: &[Ident],
+        last: Operator,
         kind: JoinType,
         mut left: Scope,
         mut right: Scope,
@@ -122,7 +136,8 @@ impl Binder<'_> {
         for name in names {
             let (stored, a) = self.take_for_using(&mut left, name, "left")?;
             let (_, b) = self.take_for_using(&mut right, name, "right")?;
-            conditions.push(compare(a.clone(), Operator::Eq, b.clone())?);
+            let op = if conditions.len() + 1 == names.len() { last } else { Operator::Eq };
+            conditions.push(compare(a.clone(), op, b.clone())?);
             let sides = typing::unify(vec![a, b], "USING")?;
             let value = match kind {
                 JoinType::Full => {
@@ -157,5 +172,36 @@ impl Binder<'_> {
         let column = &mut scope.columns[position];
         column.visibility = Visibility::Qualified;
         Ok((column.name.clone(), self.mention(column)))
+    }
+}
+
+fn using_names(names: &[ast::ObjectName]) -> Result<Vec<Ident>> {
+    names.iter().map(|name| last_part(name).cloned()).collect()
+}
+
+/// The constraint as it was written, if the parser has marked it as that of an `ASOF JOIN`.
+fn without_asof(constraint: &JoinConstraint) -> Option<JoinConstraint> {
+    /// `condition` without its first operand, if that is the marker.
+    fn rest(condition: &ast::Expr) -> Option<ast::Expr> {
+        use ast::BinaryOperator::{And, Or};
+        let ast::Expr::BinaryOp { left, op: op @ (And | Or), right } = condition else {
+            return None;
+        };
+        if matches!(&**left, ast::Expr::Identifier(name) if name.value == ASOF) {
+            return Some(ast::Expr::clone(right));
+        }
+        Some(ast::Expr::BinaryOp {
+            left: Box::new(rest(left)?),
+            op: op.clone(),
+            right: right.clone(),
+        })
+    }
+    match constraint {
+        JoinConstraint::On(condition) => rest(condition).map(JoinConstraint::On),
+        JoinConstraint::Using(names) => {
+            let (first, others) = names.split_first()?;
+            (last_part(first).ok()?.value == ASOF).then(|| JoinConstraint::Using(others.to_vec()))
+        }
+        _ => None,
     }
 }

@@ -9,6 +9,7 @@
 //!
 //! [`select`] drives that. The expressions inside each clause are bound by [`super::expr`].
 
+mod asof;
 pub(crate) mod cte;
 pub(crate) mod from;
 pub(crate) mod grouping;
@@ -16,7 +17,9 @@ pub(crate) mod join;
 pub(crate) mod limit;
 pub(crate) mod moment;
 pub(crate) mod order;
+mod records;
 pub(crate) mod select;
 pub(crate) mod set_operation;
+mod summarize;
 pub(crate) mod table_function;
 pub(crate) mod values;

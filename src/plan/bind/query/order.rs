@@ -101,9 +101,13 @@ impl Binder<'_> {
             ending.exprs.push(typing::settle(value.clone()));
         }
         if let Some(order_by) = query.and_then(|query| query.order_by.as_ref()) {
-            let (OrderByKind::Expressions(keys), None) = (&order_by.kind, &order_by.interpolate)
-            else {
-                return Err(unsupported(order_by));
+            let keys = match (&order_by.kind, &order_by.interpolate) {
+                (OrderByKind::Expressions(keys), None) => &keys[..],
+                (OrderByKind::All(options), None) => {
+                    ending.order.extend((0..ending.columns.len()).map(|at| (at, *options)));
+                    &[]
+                }
+                _ => return Err(unsupported(order_by)),
             };
             for key in keys {
                 refuse(&[(key.with_fill.is_some(), "WITH FILL")])?;

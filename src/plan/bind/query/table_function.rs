@@ -14,6 +14,7 @@ use crate::plan::bind::typing::describe;
 use crate::plan::bind::{Binder, Output, OutputColumn, access, literal, typing};
 use crate::plan::source::generated::GeneratedTable;
 use crate::plan::{node, optimize};
+use crate::syntax::parse::SUMMARIZE;
 
 impl Binder<'_> {
     pub(crate) fn table_function(
@@ -25,6 +26,9 @@ impl Binder<'_> {
     ) -> Result<Relation> {
         let name = function_name(written)?;
         let table = alias.map_or(name.as_str(), |alias| &alias.name.value);
+        if name == SUMMARIZE {
+            return Ok(self.summarize(args)?.into_relation(None));
+        }
         let (args, _) = self.scalar_in(Scope::default(), "FROM", |b| b.argument_list(args))?;
         let overload = self.overload(written, &name, &args)?;
         if overload.is_none() && returns_rows(&name) {

@@ -15,7 +15,7 @@ use crate::statements::stored::triggers::{
     OldNames, parse_step, respell_tables, steps_of, with_steps,
 };
 use crate::syntax::names::{at_name, qualify};
-use crate::syntax::parse::{CreateTrigger, TriggerStatement};
+use crate::syntax::parse::{CreateTrigger, TriggerStatement, overriding, refuse};
 use crate::syntax::{tree, walk};
 use crate::txn::Txn;
 use crate::value::{FieldId, same_name};
@@ -75,6 +75,10 @@ fn create(cx: &Context<'_>, txn: &mut Txn, create: &CreateTrigger) -> Result<Out
         }
         _ => {}
     }
+    // The clause would be lost as the statement is stored.
+    let overrides =
+        |step: &Statement| matches!(step, Statement::Insert(own) if overriding(own).is_some());
+    refuse("a trigger", &[(create.body.iter().any(overrides), "OVERRIDING")])?;
     let table = Resolver::new(cx).as_table(on)?;
     let listed = positions_of(&table, &create.columns)?;
     let trigger = Trigger {

@@ -3,6 +3,7 @@
 mod edit;
 pub(super) mod frames;
 mod reorder;
+pub(super) mod reports;
 pub(super) mod writes;
 
 use sqlparser::tokenizer::TokenWithSpan;
@@ -10,5 +11,6 @@ use sqlparser::tokenizer::TokenWithSpan;
 pub(super) fn apply(tokens: &mut Vec<TokenWithSpan>) {
     reorder::apply(tokens);
     frames::respell(tokens);
+    reports::respell(tokens);
     writes::respell(tokens);
 }
