@@ -204,17 +204,18 @@ impl Error {
         self.sqlstate() == "P0000"
     }
 
+    /// Whether it is from a trigger's `RAISE`.
+    pub(crate) fn is_raised(&self) -> bool {
+        self.sqlstate() == "P0001" || self.is_ignored_row()
+    }
+
     pub(crate) fn is_unknown_column(&self) -> bool {
         self.sqlstate() == "42703"
     }
 
     /// Names the trigger that failed, unless the message is one that a trigger has raised.
     pub(crate) fn in_trigger(self, name: &str) -> Self {
-        if self.sqlstate() == "P0001" {
-            self
-        } else {
-            self.context(format!("in trigger \"{name}\""))
-        }
+        if self.is_raised() { self } else { self.context(format!("in trigger \"{name}\"")) }
     }
 
     /// Damage in `file`.

@@ -24,6 +24,8 @@ impl Declined {
     pub fn into_final_error(self) -> Result<(), Error> {
         use ErrorKind::{Constraint, Internal, InvalidValue, Limit, NotFound, Syntax, Unsupported};
         match self {
+            // A row plan evaluates a `RAISE` only for rows of its result.
+            Self::Failed(error) if error.is_raised() => Err(error),
             Self::Failed(error) => match error.kind() {
                 Constraint | Internal | InvalidValue | Limit | NotFound | Syntax | Unsupported => {
                     Ok(())

@@ -1,8 +1,15 @@
-//! Which views read which objects.
+//! Which views read which objects, and which triggers need others.
 
 use std::sync::Arc;
 
-use crate::catalog::{Catalog, ObjectId, View};
+use sqlparser::ast::Statement;
+
+use super::triggers::parse_step;
+use crate::catalog::name::PUBLIC;
+use crate::catalog::{Catalog, Event, Object, ObjectId, QualifiedName, Trigger, View};
+use crate::error::Result;
+use crate::syntax::names::qualify;
+use crate::syntax::tree;
 
 /// The views that read `object`, directly or not. Each comes after those that it reads.
 pub(crate) fn dependents(catalog: &Catalog, object: ObjectId) -> Vec<Arc<View>> {
@@ -31,4 +38,48 @@ pub(crate) fn in_order(catalog: &Catalog) -> Vec<Arc<View>> {
         ordered.push(waiting.remove(next));
     }
     ordered
+}
+
+/// All triggers, in an order in which they can be created: one that writes a view comes after a
+/// trigger that lets it. Those of one object and event keep their order, since they fire by it.
+pub(crate) fn triggers_in_order(catalog: &Catalog) -> Result<Vec<(&Object, &Trigger)>> {
+    let mut waiting = Vec::new();
+    for (on, trigger) in catalog.triggers() {
+        waiting.push((on, trigger, written_views(catalog, trigger)?));
+    }
+    let mut ordered: Vec<(&Object, &Trigger)> = Vec::new();
+    let purpose = |on: &Object, trigger: &Trigger| (on.id(), trigger.event());
+    while !waiting.is_empty() {
+        let is_ready = |at: &usize| {
+            let (on, trigger, needs) = &waiting[*at];
+            let own = purpose(on, trigger);
+            let is_met = |need| need == own || ordered.iter().any(|(on, t)| purpose(on, t) == need);
+            waiting[..*at].iter().all(|(on, older, _)| purpose(on, older) != own)
+                && needs.iter().copied().all(is_met)
+        };
+        let (on, trigger, _) = waiting.remove((0..waiting.len()).find(is_ready).unwrap_or(0));
+        ordered.push((on, trigger));
+    }
+    Ok(ordered)
+}
+
+/// The views that the statements of `trigger` write, each with how.
+fn written_views(catalog: &Catalog, trigger: &Trigger) -> Result<Vec<(ObjectId, Event)>> {
+    let mut views = Vec::new();
+    for sql in &trigger.body {
+        let parsed = parse_step(sql)?;
+        let statement = parsed.standard()?;
+        let Some(name) = tree::written_table(statement).map(qualify).transpose()? else { continue };
+        let event = match statement {
+            Statement::Insert(_) => Event::Insert,
+            Statement::Update(_) => Event::Update,
+            _ => Event::Delete,
+        };
+        if let Some(Object::View(view)) =
+            catalog.find(QualifiedName::new(name.schema.unwrap_or(PUBLIC), name.name))
+        {
+            views.push((view.id, event));
+        }
+    }
+    Ok(views)
 }

@@ -104,7 +104,7 @@ fn refuse_other_clauses(cx: &Context<'_>, create: &ast::CreateView) -> Result<()
     )
 }
 
-/// If `view` replaces another, fails if it reads itself, or renames columns that other views read.
+/// If `view` replaces another, fails if it reads itself, or renames columns that others rely on.
 fn check_replacement(catalog: &Catalog, view: &View) -> Result<()> {
     let Some(Object::View(old)) = catalog.get(view.id) else { return Ok(()) };
     let readers = dependents(catalog, view.id);
@@ -115,6 +115,12 @@ fn check_replacement(catalog: &Catalog, view: &View) -> Result<()> {
         return Err(Error::invalid(format!("view \"{}\" would be made from itself", view.name)));
     }
     let keeps_columns = old.columns.iter().zip(&view.columns).all(|(old, new)| same_name(old, new));
+    if let Some(trigger) = old.triggers.first().filter(|_| !keeps_columns) {
+        return Err(Error::integrity(format!(
+            "view \"{}\" must keep its columns, because it has the trigger \"{}\"",
+            view.name, trigger.name
+        )));
+    }
     match readers.first() {
         Some(reader) if !keeps_columns => Err(Error::integrity(format!(
             "view \"{}\" must keep its columns ({}), because view \"{}\" reads it",

@@ -16,7 +16,7 @@ use super::overloads::{Overload, written_type};
 use super::shorthand::is_shorthand;
 use super::window::is_late;
 use crate::catalog::{Function, Parameter};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::functions::is_statement_time;
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::expr::call::returns_rows;
@@ -224,8 +224,10 @@ impl<'a> Binder<'a> {
             true => Err(unsteady_argument()),
             false => bound,
         };
-        bound.map_err(|error: Error| {
-            error.without_position().context(format!("in function \"{}\"", function.name))
+        bound.map_err(|error: Error| match error.kind() {
+            // It may come from a hundred calls deep.
+            ErrorKind::Limit => error.without_position(),
+            _ => error.without_position().context(format!("in function \"{}\"", function.name)),
         })
     }
 

@@ -31,7 +31,9 @@ fn statistics(column: &str, name: &str, ty: &Type) -> [String; 12] {
     let string = |text: &str| format!("'{}'::TEXT", text.replace('\'', "''"));
     let extreme = |function| match ty {
         Type::Boolean | Type::Uuid => format!("{function}({column}::TEXT)"),
-        _ if ty.is_key() && *ty != Type::TsVector => format!("{function}({column})::TEXT"),
+        _ if (ty.is_key() || ty.is_text()) && *ty != Type::TsVector => {
+            format!("{function}({column})::TEXT")
+        }
         _ => "NULL::TEXT".into(),
     };
     let number = format!("{column}::DOUBLE");

@@ -15,7 +15,7 @@ use crate::catalog::Object;
 use crate::error::Result;
 use crate::statements::context::Context;
 use crate::syntax::parse::{
-    AlterAction, FunctionStatement, SchemaStatement, Statement, TypeStatement,
+    AlterAction, FunctionStatement, SchemaStatement, Statement, TriggerStatement, TypeStatement,
 };
 use crate::txn::Txn;
 
@@ -28,7 +28,8 @@ pub(super) fn follow(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> 
         return Ok(());
     }
     let cascades = match statement {
-        Statement::Trigger(_) | Statement::Materialized(_) => return Ok(()),
+        Statement::Trigger(TriggerStatement::Create(new)) if !new.or_replace => return Ok(()),
+        Statement::Materialized(_) => return Ok(()),
         Statement::Standard(statement) => match **statement {
             S::CreateIndex(_) | S::Truncate(_) => return Ok(()),
             S::Drop { cascade, .. } => cascade,
@@ -43,6 +44,7 @@ pub(super) fn follow(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> 
         }),
         Statement::UserType(ty) => matches!(**ty, TypeStatement::Drop { cascade: true, .. }),
         Statement::Schema(SchemaStatement::Drop { cascade, .. })
+        | Statement::Trigger(TriggerStatement::Drop { cascade, .. })
         | Statement::Function(FunctionStatement::Drop { cascade, .. }) => *cascade,
         _ => false,
     };

@@ -23,7 +23,7 @@ use crate::value::{FieldId, same_name};
 pub(crate) fn run(cx: &Context<'_>, txn: &mut Txn, statement: &TriggerStatement) -> Result<Output> {
     match statement {
         TriggerStatement::Create(definition) => create(cx, txn, definition),
-        TriggerStatement::Drop { name, table, if_exists } => {
+        TriggerStatement::Drop { name, table, if_exists, .. } => {
             match owner(txn, name, table.as_ref())? {
                 Some(on) => put(txn, &on, qualify(name)?.name, None)?,
                 None if *if_exists => {}

@@ -94,11 +94,8 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
             add_indexes(table, &mut rows)?;
         }
     }
-    // Triggers come last, so that the rows of a dump set off none. Those of views come first,
-    // since other triggers may write a view.
-    let (of_views, of_tables): (Vec<_>, Vec<_>) =
-        catalog.triggers().partition(|(on, _)| matches!(on, Object::View(_)));
-    for (on, trigger) in of_views.into_iter().chain(of_tables) {
+    // Triggers come last, so that the rows of a dump set off none.
+    for (on, trigger) in dependencies::triggers_in_order(catalog)? {
         rows.push(row("trigger", &trigger.name, on.qualified_name(), trigger_sql(on, trigger)?));
     }
     for comment in comments::all(catalog) {

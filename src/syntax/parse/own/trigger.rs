@@ -13,7 +13,7 @@ use crate::syntax::parse::terms::{Parsing, cascade, take_word, take_words};
 
 pub(crate) enum TriggerStatement {
     Create(Box<CreateTrigger>),
-    Drop { name: ObjectName, table: Option<ObjectName>, if_exists: bool },
+    Drop { name: ObjectName, table: Option<ObjectName>, if_exists: bool, cascade: bool },
 }
 
 #[derive(Clone)]
@@ -36,9 +36,7 @@ pub(crate) fn statement(p: &mut Parser<'_>) -> Parsing<Option<TriggerStatement>>
         let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
         let name = p.parse_object_name(false)?;
         let table = p.parse_keyword(K::ON).then(|| p.parse_object_name(false)).transpose()?;
-        // Nothing can depend on a trigger.
-        cascade(p);
-        return Ok(Some(TriggerStatement::Drop { name, table, if_exists }));
+        return Ok(Some(TriggerStatement::Drop { name, table, if_exists, cascade: cascade(p) }));
     }
     let is_temporary = p.parse_keywords(&[K::CREATE, K::TEMP, K::TRIGGER])
         || p.parse_keywords(&[K::CREATE, K::TEMPORARY, K::TRIGGER]);

@@ -29,7 +29,11 @@ pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
 
 fn wrap_summarized(tokens: &mut Tokens<'_>) {
     let all_from = || [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
-    let is_query = matches!(tokens.keyword(tokens.next(0)), K::SELECT | K::WITH | K::VALUES);
+    let first = tokens.next(0);
+    if tokens.keyword(first) == K::TABLE {
+        tokens.erase(first);
+    }
+    let is_query = matches!(tokens.keyword(first), K::SELECT | K::WITH | K::VALUES);
     let call = [Token::make_word(SUMMARIZE, Some('"')), Token::LParen, Token::LParen];
     let inner = all_from().into_iter().filter(|_| !is_query);
     tokens.insert_after(tokens.0.len() - 1, [Token::RParen, Token::RParen]);
