@@ -9,6 +9,7 @@ use super::foreign::tuning;
 use super::terms::{Parsing, plain_value, skip_rest, take_word};
 
 use crate::error::{Error, Result};
+use crate::syntax::dialect::keyword;
 
 /// Settings that would change nothing here, whatever their value.
 const IDLE_SETTINGS: [&str; 10] = [
@@ -31,9 +32,11 @@ pub(super) fn take_server_statement(p: &mut Parser<'_>) -> Parsing<bool> {
     let statement = match first.keyword {
         K::SET => idle_setting,
         K::SELECT if is_qualified => search_path,
+        K::ALTER if keyword(&p.peek_nth_token_ref(1).token) == K::INDEX => index,
         K::ALTER => owner,
         K::ANALYZE => tuning::analyze,
-        K::CREATE => tuning::extension,
+        K::CREATE => tuning::creation,
+        K::DROP => tuning::absent,
         K::GRANT | K::REVOKE => rest,
         _ => return Ok(false),
     };
@@ -48,6 +51,10 @@ pub(super) fn take_server_statement(p: &mut Parser<'_>) -> Parsing<bool> {
 fn rest(p: &mut Parser<'_>) -> Parsing<()> {
     skip_rest(p);
     Ok(())
+}
+
+fn index(p: &mut Parser<'_>) -> Parsing<()> {
+    p.maybe_parse(owner)?.map_or_else(|| tuning::index(p), Ok)
 }
 
 fn require(p: &Parser<'_>, holds: bool) -> Parsing<()> {

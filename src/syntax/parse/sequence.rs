@@ -52,6 +52,8 @@ pub(super) fn sequence_options(p: &mut Parser<'_>) -> Parsing<Vec<SequenceOption
         {
             // Sequences never cycle, and every value comes from memory.
             continue;
+        } else if p.peek_keyword(K::CYCLE) {
+            return p.expected("NO CYCLE, since a sequence does not support CYCLE", p.peek_token());
         } else {
             return Ok(options);
         });

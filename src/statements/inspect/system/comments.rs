@@ -26,8 +26,12 @@ impl NamedComment<'_> {
     }
 }
 
+/// In the order of their names, which unlike their ids a dump keeps.
 pub(super) fn all(catalog: &Catalog) -> impl Iterator<Item = NamedComment<'_>> {
-    catalog.comments.iter().filter_map(|(on, text)| named(catalog, on, text))
+    let mut all: Vec<_> =
+        catalog.comments.iter().filter_map(|(on, text)| named(catalog, on, text)).collect();
+    all.sort_by_key(|comment| (comment.schema, comment.object, comment.part, comment.kind));
+    all.into_iter()
 }
 
 pub(super) fn rows(catalog: &Catalog) -> ValueRows {

@@ -88,6 +88,8 @@ fn created(words: &Words<'_>) -> Option<String> {
         "extension" if !EXTENSIONS.contains(&name.to_lowercase().as_str()) => {
             format!("Silt has no extensions, and accepts only {}", EXTENSIONS.join(", "))
         }
+        // That is how a dump indexes a partitioned table.
+        "index" if words.find("ON ONLY").is_some() => NO_PARTITIONS.into(),
         "index" => {
             let method = words.name(words.find("USING")?).to_lowercase();
             let method = ["GIN", "GiST", "SPGiST", "BRIN"]
@@ -118,7 +120,14 @@ const NO_PARTITIONS: &str = "Silt has no partitions; use one table, or the optio
 fn altered(words: &Words<'_>) -> Option<String> {
     let has = |phrase| words.find(phrase).is_some();
     let problem = match text_of(words.0.get(1)?)?.to_lowercase().as_str() {
+        "policy" if has("IF EXISTS") => return None,
         "user" | "role" | "group" | "policy" => NO_USERS,
+        "table" if has("EXCLUDE USING") => {
+            "Silt has no exclusion constraints; use UNIQUE or a trigger"
+        }
+        "table" if has("DISABLE TRIGGER") || has("ENABLE TRIGGER") => {
+            "a trigger cannot be disabled or enabled; drop it, and create it again"
+        }
         "table" if has("ROW LEVEL SECURITY") => NO_USERS,
         "table" | "index" if has("ATTACH PARTITION") || has("DETACH PARTITION") => NO_PARTITIONS,
         _ => return None,

@@ -5,16 +5,20 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::syntax::dialect::keyword;
-use crate::syntax::parse::terms::{Parsing, integer, plain_value, take_word};
+use crate::syntax::parse::terms::{Parsing, integer, plain_value, skip_rest, take_word};
 
-/// Besides those that start with `autovacuum_` or `toast.`.
-const STORAGE_OPTIONS: [&str; 11] = [
+/// Besides those that start with `autovacuum_` or `toast.`. Three are options of views, which concern
+/// users and writes through a view. Silt has neither.
+const STORAGE_OPTIONS: [&str; 14] = [
+    "check_option",
     "deduplicate_items",
     "fillfactor",
     "log_autovacuum_min_duration",
     "n_distinct",
     "n_distinct_inherited",
     "parallel_workers",
+    "security_barrier",
+    "security_invoker",
     "toast",
     "toast_tuple_target",
     "user_catalog_table",
@@ -45,6 +49,7 @@ pub(crate) fn strip(tokens: &mut Vec<TokenWithSpan>) {
     {
         tokens.remove(second);
     }
+    strip_check_option(tokens);
     for with in (0..tokens.len()).rev() {
         if keyword(&tokens[with].token) == K::WITH
             && let Some(open) = significant(with + 1, tokens)
@@ -60,6 +65,19 @@ pub(crate) fn strip(tokens: &mut Vec<TokenWithSpan>) {
             let replaced = if kept.is_empty() { with..close + 1 } else { open + 1..close };
             tokens.splice(replaced, kept);
         }
+    }
+}
+
+/// Takes `WITH [CASCADED | LOCAL] CHECK OPTION` off the end of a view.
+fn strip_check_option(tokens: &mut Vec<TokenWithSpan>) {
+    let mut words =
+        (0..tokens.len()).rev().filter(|&at| !matches!(tokens[at].token, Token::Whitespace(_)));
+    let is = |at: usize, word: &str| tokens[at].token.to_string().eq_ignore_ascii_case(word);
+    if ["OPTION", "CHECK"].iter().all(|word| words.next().is_some_and(|at| is(at, word)))
+        && let Some(with) = words.find(|&at| !is(at, "CASCADED") && !is(at, "LOCAL"))
+        && is(with, "WITH")
+    {
+        tokens.truncate(with);
     }
 }
 
@@ -115,8 +133,31 @@ pub(crate) fn analyze(p: &mut Parser<'_>) -> Parsing<()> {
     p.parse_comma_separated0(table, Token::EOF).map(drop)
 }
 
-/// The rest of a `CREATE EXTENSION` of one of [`EXTENSIONS`].
-pub(crate) fn extension(p: &mut Parser<'_>) -> Parsing<()> {
+/// The rest of an `ALTER INDEX` that only tunes. Its columns go by their numbers.
+pub(crate) fn index(p: &mut Parser<'_>) -> Parsing<()> {
+    p.expect_keyword_is(K::INDEX)?;
+    p.parse_object_name(false)?;
+    if p.parse_keywords(&[K::ALTER, K::COLUMN]) {
+        integer(p)?;
+    }
+    action(p)
+}
+
+/// The rest of a `DROP … IF EXISTS` of what never exists here, as `pg_dump --clean` writes.
+pub(crate) fn absent(p: &mut Parser<'_>) -> Parsing<()> {
+    let kinds = ["AGGREGATE", "EXTENSION", "POLICY", "PROCEDURE", "RULE", "STATISTICS"];
+    if !kinds.iter().any(|kind| take_word(p, kind)) {
+        return p.expected("something that only a server has", p.peek_token());
+    }
+    p.expect_keywords(&[K::IF, K::EXISTS]).map(|()| skip_rest(p))
+}
+
+/// The rest of `CREATE STATISTICS`, or of a `CREATE EXTENSION` of one of [`EXTENSIONS`].
+pub(crate) fn creation(p: &mut Parser<'_>) -> Parsing<()> {
+    if take_word(p, "STATISTICS") {
+        skip_rest(p);
+        return Ok(());
+    }
     p.expect_keyword_is(K::EXTENSION)?;
     let _ = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
     if !EXTENSIONS.contains(&p.parse_identifier()?.value.to_lowercase().as_str()) {
