@@ -23,11 +23,13 @@ use super::{Binder, place_name, typing};
 use crate::catalog::{DefaultSource, Event, Table};
 use crate::error::{Error, Result};
 use crate::plan::node;
+use crate::plan::relations::Purpose;
 use crate::plan::source::supplied::Supplied;
 use crate::plan::statement::{Assignments, BoundWrite, Cell, QueryId, Returning};
 use crate::syntax::parse::refuse;
 use crate::syntax::tree;
-use crate::value::Field;
+use crate::value::cast::{Cast, cast_value};
+use crate::value::{Field, Type};
 
 /// The table that a statement writes.
 struct Target {
@@ -251,7 +253,13 @@ impl Binder<'_> {
     ) -> Result<Cell> {
         Ok(match written {
             _ if tree::is_default(written) => Cell::Default,
-            _ if let Some(value) = tree::literal(written) => Cell::Constant(value),
+            _ if let Some(value) = tree::literal(written) => {
+                // By this, renaming a label finds it in the statements of triggers.
+                if self.purpose == Purpose::Description && matches!(field.ty, Type::Enum(_)) {
+                    cast_value(value.clone(), &field.ty, Cast::Assignment)?;
+                }
+                Cell::Constant(value)
+            }
             ast::Expr::Value(ast::ValueWithSpan {
                 value: ast::Value::Placeholder(name), ..
             }) => Cell::Parameter(self.assigned_parameter(name, &field.ty)?),

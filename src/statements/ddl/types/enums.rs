@@ -105,7 +105,12 @@ pub(super) fn relabel(
                 "{object} has rows with the label; drop it first"
             )));
         }
-        if matches!(object, Object::View(_)) || uses(&before, object, &[found.id])? {
+        // A query or a trigger may have a label for the column of another table.
+        let reads_others = match object {
+            Object::Table(table) => table.query.is_some() || !table.triggers.is_empty(),
+            other => matches!(other, Object::View(_)),
+        };
+        if reads_others || uses(&before, object, &[found.id])? {
             let restated = change.in_sql(&now, object).map_err(|error| error.context(object))?;
             restated.map_or(Ok(()), |object| txn.catalog_mut().put(object))?;
         }
