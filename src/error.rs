@@ -172,6 +172,7 @@ impl Error {
         wrong_object_type => InvalidValue "42809",
         duplicate_object => InvalidValue "42P07",
         duplicate_column => InvalidValue "42701",
+        no_such_key => InvalidValue "42P10",
         active_transaction => InvalidValue "25001",
         no_active_transaction => InvalidValue "25P01",
         integrity => Constraint,

@@ -14,7 +14,7 @@ const SCHEMA: &str = "
     INSERT INTO child VALUES (1, 1, 1)";
 
 /// Each code is the one that PostgreSQL 15 gives.
-const CODES: [(&str, &str); 32] = [
+const CODES: [(&str, &str); 33] = [
     ("0A000", "CREATE VIEW locked AS SELECT * FROM parent FOR UPDATE"),
     ("21000", "SELECT (SELECT id FROM parent)"),
     ("21000", "INSERT INTO parent VALUES (5), (5) ON CONFLICT (id) DO UPDATE SET code = 'z'"),
@@ -47,6 +47,7 @@ const CODES: [(&str, &str); 32] = [
     ("42P01", "SELECT * FROM nothing"),
     ("42P01", "DELETE FROM nothing"),
     ("42P07", "CREATE TABLE parent (id INTEGER)"),
+    ("42P10", "INSERT INTO child VALUES (2, 2, 2) ON CONFLICT (n) DO NOTHING"),
 ];
 
 fn error_of(conn: &Connection, sql: &str) -> Error {

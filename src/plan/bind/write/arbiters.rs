@@ -61,7 +61,7 @@ impl Binder<'_> {
             }
         };
         if let (Some(target), []) = (written, &all[..]) {
-            return Err(Error::invalid(format!(
+            return Err(Error::no_such_key(format!(
                 "ON CONFLICT{target} matches no key or unique constraint of \"{}\"",
                 table.name
             )));
