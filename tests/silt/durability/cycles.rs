@@ -66,6 +66,8 @@ struct Transaction {
     id: u64,
     snapshot: u64,
     writes: bool,
+    /// The version of its commit, if it wrote.
+    commit: Option<u64>,
     /// Each search, with the rows that it gave.
     reads: Vec<(Search, Vec<String>)>,
 }
@@ -97,7 +99,7 @@ fn run_one(client: Client<'_>, level: &str, id: u64) -> Transaction {
     end.extend(writes.then(|| format!("INSERT INTO committed VALUES ({id})")));
     end.push("COMMIT".into());
     client(&end);
-    Transaction { id, snapshot, writes, reads }
+    Transaction { id, snapshot, writes, commit: None, reads }
 }
 
 /// Runs about so many transactions, and gives them with each key's versions and those that committed.
@@ -172,8 +174,11 @@ fn run_all(level: &str, total: u64) -> (Vec<Transaction>, Vec<Vec<Write>>) {
             group: row.get(2).unwrap(),
         });
     }
-    let committed: std::collections::HashSet<_> = authors.into_values().collect();
-    transactions.retain(|transaction| !transaction.writes || committed.contains(&transaction.id));
+    let commits: HashMap<_, _> = authors.into_iter().map(|(version, id)| (id, version)).collect();
+    transactions.retain_mut(|transaction| {
+        transaction.commit = commits.get(&transaction.id).copied();
+        transaction.writes == transaction.commit.is_some()
+    });
     (transactions, keys)
 }
 
@@ -184,19 +189,25 @@ fn dependencies(transactions: &[Transaction], keys: &[Vec<Write>]) -> Vec<(u64, 
         .flat_map(|writes| writes.windows(2))
         .map(|pair| (pair[0].author, pair[1].author))
         .collect();
-    for Transaction { id, snapshot, reads, .. } in transactions {
+    for Transaction { id, snapshot, commit, reads, .. } in transactions {
         for (search, found) in reads {
             let mut expected = Vec::new();
             for (key, writes) in (0..).zip(keys) {
                 if matches!(search, Search::Keys(range) if !range.contains(&key)) {
                     continue;
                 }
-                let seen = writes.partition_point(|write| write.version <= *snapshot) - 1;
+                let mut seen = writes.partition_point(|write| write.version <= *snapshot) - 1;
                 expected.extend(
                     search
                         .finds(key, &writes[seen])
                         .then(|| format!("{key},{}", writes[seen].author)),
                 );
+                // A search that does not find a row has read any version that it would not find. So a
+                // row that came into its range and left again before the commit is no dependency.
+                let last = commit.map_or(seen, |at| writes.partition_point(|w| w.version < at) - 1);
+                if !(search.finds(key, &writes[seen]) || search.finds(key, &writes[last])) {
+                    seen = last;
+                }
                 let matters = |pair: &&[Write]| pair.iter().any(|row| search.finds(key, row));
                 edges.extend(
                     writes[..=seen].windows(2).rfind(matters).map(|pair| (pair[1].author, *id)),
