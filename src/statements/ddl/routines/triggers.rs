@@ -78,7 +78,17 @@ fn create(cx: &Context<'_>, txn: &mut Txn, create: &CreateTrigger) -> Result<Out
     // The clause would be lost as the statement is stored.
     let overrides =
         |step: &Statement| matches!(step, Statement::Insert(own) if overriding(own).is_some());
-    refuse("a trigger", &[(create.body.iter().any(overrides), "OVERRIDING")])?;
+    // The write would be left half done.
+    let stops_write = |step: &Statement| {
+        tree::written_table(step).is_some() && raised(step, &["IGNORE"]).is_some()
+    };
+    refuse(
+        "a trigger",
+        &[
+            (create.body.iter().any(overrides), "OVERRIDING"),
+            (create.body.iter().any(stops_write), "RAISE(IGNORE) in a write; put it in a SELECT"),
+        ],
+    )?;
     let table = Resolver::new(cx).as_table(on)?;
     let listed = positions_of(&table, &create.columns)?;
     let trigger = Trigger {
@@ -107,19 +117,22 @@ fn create(cx: &Context<'_>, txn: &mut Txn, create: &CreateTrigger) -> Result<Out
     Ok(Output { warnings: Vec::from_iter(weaker_raise(create)), ..Output::default() })
 }
 
+/// The first of `actions` that a `RAISE` in `step` takes.
+fn raised(step: &Statement, actions: &[&'static str]) -> Option<&'static str> {
+    let found = walk::expressions(step, |expr| {
+        let call = tree::plain_call(expr).filter(|(name, _)| name == "raise");
+        let word = call.and_then(|(_, args)| Some(args.first()?.to_string()));
+        let action =
+            actions.iter().find(|action| word.as_ref().is_some_and(|word| same_name(word, action)));
+        action.map_or(ControlFlow::Continue(()), |action| ControlFlow::Break(*action))
+    });
+    found.break_value()
+}
+
 /// A warning, if the trigger has a `RAISE` that undoes more or less in SQLite than it does here.
 fn weaker_raise(create: &CreateTrigger) -> Option<String> {
-    let found = walk::expressions(&create.body, |expr| match tree::plain_call(expr) {
-        Some((name, args))
-            if name == "raise"
-                && let Some(action) = args.first().map(|word| word.to_string().to_uppercase())
-                && matches!(action.as_str(), "FAIL" | "ROLLBACK") =>
-        {
-            ControlFlow::Break(action)
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    let (action, name) = (found.break_value()?, &create.name);
+    let action = create.body.iter().find_map(|step| raised(step, &["FAIL", "ROLLBACK"]))?;
+    let name = &create.name;
     Some(format!(
         "in trigger {name}, RAISE({action}) undoes just its whole statement, as ABORT does"
     ))
