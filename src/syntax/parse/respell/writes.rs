@@ -87,8 +87,9 @@ fn mark_overriding(tokens: &mut Tokens<'_>, insert: usize) {
         && tokens.is_word(at, "overriding")
         && tokens.is_word(value, "value")
     {
-        // A `MERGE` has no `INTO` after its `INSERT`, and there the clause stays a syntax error.
-        if tokens.keyword(tokens.previous(insert)) != K::THEN {
+        // The event of a trigger has no `INTO` after its `INSERT`. Nor has a `MERGE`, where the
+        // clause stays a syntax error.
+        if matches!(tokens.keyword(tokens.next(insert)), K::INTO | K::OR) {
             tokens.0[insert].token = disguised(K::INSERT, text);
             [at, whose, value].into_iter().for_each(|at| tokens.erase(at));
         }
