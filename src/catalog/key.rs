@@ -22,6 +22,7 @@ use smallvec::SmallVec;
 
 use crate::error::{Error, Result};
 use crate::value::array::value_at;
+use crate::value::prefetch::prefetch;
 use crate::value::{Type, Value};
 
 pub(crate) const MAX_KEY_BYTES: usize = 8 << 10;
@@ -338,8 +339,13 @@ pub(crate) fn seek(keys: &Keys, heads: Range<u64>, key: &[u8]) -> usize {
         let off = (i128::from(head(key)) - i128::from(found)) as f64;
         guess.saturating_add_signed((off / span as f64 * last as f64) as isize).min(last)
     };
+    // Where keys are equally long, their bytes are fetched without waiting for their offsets.
+    let (bytes, length) = (keys.value_data(), keys.value_data().len() / keys.len());
     let first = improve(0, heads.start);
+    prefetch(bytes, first * length);
     let (guess, mut reach) = (improve(first, head(keys.value(first))), 4);
+    prefetch(bytes, guess.saturating_sub(reach) * length);
+    prefetch(bytes, (guess + reach) * length);
     loop {
         let (low, high) = (guess.saturating_sub(reach), (guess + reach).min(last));
         if (low == 0 || compare(keys.value(low), key).is_lt())

@@ -8,6 +8,7 @@ mod enum_type;
 pub(crate) mod jsonb;
 pub(crate) mod order;
 pub(crate) mod power;
+pub(crate) mod prefetch;
 #[cfg(test)]
 pub(crate) mod samples;
 pub(crate) mod text;

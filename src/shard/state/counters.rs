@@ -45,6 +45,9 @@ impl SharedCounter {
             let word = self.word.get();
             let last = self.decode(word);
             let value = next(last)?;
+            if last == Some(value) {
+                return Ok(value);
+            }
             if value == i64::MIN {
                 // The word stays zero, so only the flag can tell which of two writers drew it first.
                 let is_first = self.is_least.replace(0, 1);

@@ -19,6 +19,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type, UInt8Type
 
 use crate::error::Result;
 use crate::value::array::value_at;
+use crate::value::prefetch::prefetch;
 use crate::value::{Decimal, Type, Value};
 
 /// Shorter columns are not worth the trouble.
@@ -90,18 +91,22 @@ pub(crate) fn unpack(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(Arc::new(decimals.with_data_type(to.clone())))
 }
 
-/// Has the processor fetch a row's cell, so that the waits for several columns overlap.
-pub(crate) fn touch(array: &ArrayRef, row: usize) {
-    fn load<T: Copy>(cells: &[T], row: usize) {
-        std::hint::black_box(cells.get(row).copied());
-    }
+/// Starts to fetch a row's cell.
+pub(crate) fn prefetch_cell(array: &ArrayRef, row: usize) {
     let array = array.as_ref();
     downcast_primitive_array!(
-        array => load(array.values(), row),
-        DataType::Utf8View => load(array.as_string_view().views(), row),
-        DataType::Dictionary(..) => load(array.as_dictionary::<UInt8Type>().keys().values(), row),
+        array => prefetch(array.values(), row),
+        DataType::Utf8View => prefetch(array.as_string_view().views(), row),
+        DataType::Dictionary(..) => prefetch(array.as_dictionary::<UInt8Type>().keys().values(), row),
         _ => {}
     )
+}
+
+/// Starts to fetch the text that a row's cell points to, if it is too long to be in the cell.
+pub(crate) fn prefetch_text(array: &ArrayRef, row: usize) {
+    if let Some(texts) = array.as_string_view_opt() {
+        prefetch(texts.value(row).as_bytes(), 0);
+    }
 }
 
 /// One value of a column of type `ty`, without unpacking the others.

@@ -175,6 +175,7 @@ impl DataFile {
         for (i, span) in spans.iter_mut().enumerate().filter(|(_, span)| !is_at_hand(span)) {
             let Some(column) = columns(i) else { continue };
             if let Some(array) = self.files().cache.get(self.slot(block, column)) {
+                packed::prefetch_cell(&array, row);
                 *span = whole(column, array);
             } else if let Some(place) = self.page_place(block, column, position)? {
                 let cached = self.cached_page(&place);
@@ -194,10 +195,9 @@ impl DataFile {
                 spans[i] = whole(column, array);
             }
         }
-        // This is a loop of its own, because the cache's locks would keep the waits from overlapping.
         for span in spans.iter().flatten() {
             if let Cells::Block(array) = &span.cells {
-                packed::touch(array, row);
+                packed::prefetch_text(array, row);
             }
         }
         Ok(())
