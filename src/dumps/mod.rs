@@ -152,7 +152,8 @@ impl Loader {
     ) -> Result<Output> {
         let settings = &client.session.state.settings;
         let (dialect, is_dump) = (settings.dialect, settings.dump_mode != DumpMode::Off);
-        if is_dump {
+        // With foreign keys off it most likely replaces a table of SQLite's.
+        if is_dump || !client.session.foreign_keys {
             refuse_duplicate_keys(&mut create)?;
         }
         if dialect == Dialect::Sqlite || !client.session.foreign_keys {

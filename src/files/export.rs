@@ -3,7 +3,7 @@
 //! Rows go to a temporary file that takes the target's name only when it is whole and synced. So
 //! a failed export leaves nothing behind, and an older file of that name untouched.
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef};
 
 use super::columns::distinct_names;
 use super::parquet::writer::ParquetWriter;
@@ -20,6 +20,8 @@ pub(crate) struct Export {
     destination: Destination,
     writer: Writer,
     warnings: Warnings,
+    /// Whether a row of nothing but nulls looks like a blank line, which readers skip.
+    hides_null_rows: bool,
 }
 
 enum Writer {
@@ -36,6 +38,10 @@ impl Export {
         let columns = distinct_names(&names).into_iter().zip(columns);
         let columns: Vec<_> = columns.map(|(name, c)| Field::new(name, c.ty.clone())).collect();
         let (destination, file) = Destination::create(path, &options.allowance)?;
+        let hides_null_rows = match format {
+            Format::Csv | Format::Tsv => columns.len() > 1,
+            other => other == Format::Xlsx,
+        };
         let writer = match format {
             Format::Parquet => {
                 Writer::Parquet(Box::new(ParquetWriter::new(path, file, options, &columns)?))
@@ -45,10 +51,17 @@ impl Export {
             }
             _ => Writer::Text(Box::new(TextWriter::new(path, file, format, options, columns)?)),
         };
-        Ok(Self { destination, writer, warnings: options.warnings.clone() })
+        Ok(Self { destination, writer, warnings: options.warnings.clone(), hides_null_rows })
     }
 
     pub fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        let mut rows = 0..columns.first().map_or(0, |column| column.len());
+        if self.hides_null_rows && rows.any(|row| columns.iter().all(|column| column.is_null(row)))
+        {
+            let name = self.destination.name();
+            self.warnings
+                .add(format!("{name}: rows of nothing but nulls may be skipped when it is read"));
+        }
         match &mut self.writer {
             Writer::Parquet(writer) => writer.write(columns),
             Writer::Workbook(writer) => writer.write(columns),

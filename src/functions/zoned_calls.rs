@@ -79,7 +79,9 @@ pub(crate) fn localize_call(name: &str, args: &mut [Expr]) -> Result<Option<Expr
                         cast_to(instant(arg), &Type::Timestamp)
                     }
                     "date_bin" | "time_bucket" | "overlaps"
-                        if has_instant && is_moment && ty.is_some() =>
+                        if has_instant
+                            && is_moment
+                            && (ty.is_some() || position > 0 || name == "overlaps") =>
                     {
                         instant(arg)
                     }

@@ -155,6 +155,8 @@ impl Observed {
             _ if ty.is_float() => Kind::Real,
             _ if ty.is_integer() => Kind::Integer,
             _ if ty.is_text() && (seen.integer || seen.real) => Kind::Mixed,
+            // With no type and no values yet, it may be meant for numbers.
+            _ if ty.is_text() && self.affinity == Affinity::Blob && !seen.text => Kind::Mixed,
             _ if ty.is_text() => Kind::Text,
             _ => typed(self.spelling.clone().unwrap_or(Spelling::Usual)),
         };

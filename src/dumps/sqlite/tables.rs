@@ -35,7 +35,15 @@ struct Declared {
 
 /// What the expressions of the table `name` can see while it has these `columns`.
 fn own_table(name: &str, columns: &[Declared]) -> Vec<Source> {
-    let columns = columns.iter().map(|column| column.observed.column(&column.field)).collect();
+    let column = |Declared { field, observed }: &Declared| {
+        // No row has come yet, so `hinted_type` has had the last word on whether it is text.
+        let mut observed = observed.clone();
+        if field.ty.is_text() {
+            observed.see_type(&field.ty);
+        }
+        observed.column(field)
+    };
+    let columns = columns.iter().map(column).collect();
     vec![Source::own_table(name, Relation { columns, ..Relation::default() })]
 }
 
@@ -139,6 +147,9 @@ fn hinted_type(column: &ColumnDef, table: &ast::CreateTable, catalog: &Catalog) 
         | Expr::Between { expr: left, low: other, .. }
             if is_it(left) && is_number(other) =>
         {
+            ControlFlow::Break(())
+        }
+        Expr::BinaryOp { left, right, .. } if is_number(left) && is_it(right) => {
             ControlFlow::Break(())
         }
         Expr::InList { expr, list, .. } if is_it(expr) && list.iter().all(is_number) => {

@@ -21,8 +21,8 @@ use crate::error::{Error, Result};
 use crate::functions;
 use crate::plan::node;
 use crate::plan::node::NO_COLUMNS;
-use crate::value::cast::{Cast, cast_array};
-use crate::value::{Field, Type, text};
+use crate::value::cast::{Cast, cast_array, cast_value};
+use crate::value::{Field, Type, Value, text};
 
 /// The text of a quoted literal that has no type yet. Literals of type text are `Utf8View`.
 pub(super) fn quoted(expr: &Expr) -> Option<&str> {
@@ -83,6 +83,12 @@ pub(super) fn convert(expr: Expr, to: &DataType) -> Result<Expr> {
 
 /// `CAST(expr AS to)`.
 pub(super) fn cast_as(expr: Expr, to: &Type) -> Result<Expr> {
+    // An unknown label is an error at once, which is how a renamed one is found in stored SQL.
+    if let (Some(text), Type::List(item)) = (quoted(&expr), to)
+        && matches!(item.ty, Type::Enum(_))
+    {
+        cast_value(Value::Text(text.into()), to, Cast::Explicit)?;
+    }
     match &expr {
         Expr::Literal(value, None)
             if to.is_scalar() && !functions::zone::matters_for(&expr, to) =>

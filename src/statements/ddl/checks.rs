@@ -11,10 +11,11 @@ use crate::statements::stored::editions;
 use crate::statements::stored::renames::{Renaming, WholeValues, first_name, remove_qualifiers};
 use crate::statements::write::Rules;
 use crate::syntax::parse::refuse;
-
+use crate::syntax::types::sql_type;
 use crate::syntax::{parse, tree, walk};
-use crate::value::Field;
 use crate::value::array::build;
+use crate::value::cast::{Cast, cast_value, localize};
+use crate::value::{Field, Type, Value};
 
 impl TableEditor<'_> {
     pub fn add_check(&mut self, check: &ast::CheckConstraint, old_rows: OldRows) -> Result<()> {
@@ -36,6 +37,7 @@ impl TableEditor<'_> {
             ControlFlow::<()>::Continue(())
         });
         columns.dedup();
+        self.fix_instants(&mut expr);
         let name = self.constraint_name(
             check.name.as_ref(),
             if columns.len() == 1 { &columns } else { &[] },
@@ -46,6 +48,48 @@ impl TableEditor<'_> {
         self.edit(|table| table.checks.push(Check { name, sql, edition, not_valid }))?;
         self.compile_checks()?;
         if not_valid { Ok(()) } else { self.run_checks() }
+    }
+
+    /// Gives an offset to each literal that is an instant, so that all connections agree on it.
+    fn fix_instants(&self, check: &mut ast::Expr) {
+        use ast::Expr as E;
+        let (zone, schema) = (self.cx.settings().zone, &self.table.schema);
+        let is_instant = |ty: &Type| *ty.base() == Type::TimestampTz;
+        let is_column = |expr: &E| {
+            let E::Identifier(name) = expr else { return false };
+            schema.find(&name.value).is_some_and(|position| is_instant(&schema.fields[position].ty))
+        };
+        let names_instant = |ty: &ast::DataType| sql_type(ty).is_ok_and(|ty| is_instant(&ty));
+        let fix_value = |literal: &mut ast::Value| {
+            if let ast::Value::SingleQuotedString(text) = literal
+                && text.starts_with(|first: char| first.is_ascii_digit())
+                && let Ok(local) = localize(Value::Text(text.clone()), &Type::TimestampTz, zone)
+                && let Ok(instant) = cast_value(local, &Type::TimestampTz, Cast::Explicit)
+            {
+                *text = instant.to_string();
+            }
+        };
+        let fix = |expr: &mut E| {
+            if let E::Value(literal) = expr {
+                fix_value(&mut literal.value);
+            }
+        };
+        let _ = walk::expressions_mut(check, |expr| {
+            match expr {
+                E::BinaryOp { left, right, .. } if is_column(left) => fix(right),
+                E::BinaryOp { left, right, .. } if is_column(right) => fix(left),
+                E::Between { expr, low, high, .. } if is_column(expr) => {
+                    [low, high].into_iter().for_each(|bound| fix(bound))
+                }
+                E::InList { expr, list, .. } if is_column(expr) => list.iter_mut().for_each(fix),
+                E::Cast { expr, data_type, .. } if names_instant(data_type) => fix(expr),
+                E::TypedString(typed) if names_instant(&typed.data_type) => {
+                    fix_value(&mut typed.value.value)
+                }
+                _ => {}
+            }
+            ControlFlow::<()>::Continue(())
+        });
     }
 
     /// Fails unless each check is a valid condition on the columns as they are now.

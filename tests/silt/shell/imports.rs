@@ -157,3 +157,10 @@ fn rows_with_one_filled_cell_are_no_titles_unless_a_table_stands_below_them() {
     let ran = desk.run(&["--format", "csv", "-c", "SELECT count(*) FROM 'names.csv'"], "");
     assert!(ran.status == 1 || ran.out == "count\n4\n", "{ran:?}");
 }
+
+#[test]
+fn exporting_a_row_of_nulls_warns() {
+    let ran =
+        Desk::new().run(&["db"], "COPY (SELECT NULL::INTEGER AS a, NULL::TEXT AS b) TO 'n.csv'");
+    assert_has(&ran.err, &["n.csv", "nothing but nulls"]);
+}

@@ -11,6 +11,8 @@ use crate::sql::{quote_name, quote_text};
 const STATEMENT_ROWS: usize = 500;
 const STATEMENT_BYTES: usize = 1 << 20;
 
+const NO_DATA: &str = " WITH NO DATA";
+
 const GENERATED: &str = "SELECT table_schema, table_name, column_name \
     FROM information_schema.columns WHERE is_generated = 'ALWAYS'";
 
@@ -38,8 +40,16 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
         write_rows(session, table, &table.full_name(quote_name), &generated)
     };
     session.output.line("BEGIN;")?;
+    let mut refreshed = Vec::new();
     for object in objects {
-        session.output.line(&format!("{};", object.sql))?;
+        let is_computed = object.kind == "materialized view"
+            && !(append_only.contains(&object.name) || object.sql.ends_with(NO_DATA));
+        refreshed.extend(is_computed.then(|| object.full_name(quote_name)));
+        session.output.line(&format!(
+            "{}{};",
+            object.sql,
+            if is_computed { NO_DATA } else { "" }
+        ))?;
         match object.kind.as_str() {
             "table" if sharded.contains(&object.name) => postponed.push(object),
             "table" => write_table(session, &object)?,
@@ -52,6 +62,10 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
     session.output.line("COMMIT;")?;
     // A transaction can write only one shard.
     postponed.iter().try_for_each(|table| write_table(session, table))?;
+    // A query may fail on today's rows, and must not cost more than its own view.
+    refreshed
+        .iter()
+        .try_for_each(|view| session.output.line(&format!("REFRESH MATERIALIZED VIEW {view};")))?;
     // These take effect at once, and must not change how the rest loads.
     settings.iter().try_for_each(|setting| session.output.line(&format!("{};", setting.sql)))
 }

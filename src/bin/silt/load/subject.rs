@@ -29,7 +29,7 @@ pub enum Action {
 #[derive(Clone, PartialEq)]
 pub struct Subject {
     pub action: Action,
-    /// Without its schema.
+    /// Only a table's has its schema before it, and only if that is not the default.
     pub name: String,
 }
 
@@ -42,15 +42,12 @@ fn unquoted(token: &Token) -> String {
     }
 }
 
-/// The last part of the name that `words` start with.
-fn name(mut words: &[Token]) -> Option<String> {
-    while words.first()?.is_any(&["if", "not", "exists", "only"]) {
-        words = &words[1..];
-    }
-    while words.get(1).is_some_and(|next| next.text == ".") {
-        words = &words[2..];
-    }
-    words.first().map(unquoted)
+/// The parts of the name that `words` start with.
+fn name_parts(words: &[Token]) -> Vec<String> {
+    let skipped = words.iter().take_while(|word| word.is_any(&["if", "not", "exists", "only"]));
+    let words = &words[skipped.count()..];
+    let dots = words.iter().skip(1).step_by(2).take_while(|word| word.text == ".").count();
+    words.iter().step_by(2).take(dots + 1).map(unquoted).collect()
 }
 
 impl Subject {
@@ -84,7 +81,17 @@ impl Subject {
             "select" if rest.get(2)?.is_any(&["setval"]) => (Action::Amend, rest.get(4..)?),
             _ => return None,
         };
-        Some(Self { action, name: name(rest)? })
+        let is_of_table = match &action {
+            Action::Create(kind) => kind == "table",
+            other => *other != Action::Comment,
+        };
+        let name = match &name_parts(rest)[..] {
+            [schema, table] if is_of_table && !["public", "main"].contains(&&**schema) => {
+                format!("{schema}.{table}")
+            }
+            parts => parts.last()?.clone(),
+        };
+        Some(Self { action, name })
     }
 
     /// Whether all rows of a dump are there even without it.

@@ -14,6 +14,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf};
 
 use crate::error::{Error, Result};
+use crate::functions::zone;
 use crate::plan::bind::{literal, typing};
 use crate::value::array::values;
 use crate::value::decimal::MAX_PRECISION;
@@ -38,6 +39,15 @@ pub(crate) fn offset(offset: Expr, key: &Type) -> Result<ScalarValue> {
     let micros = match literal::constant_value(offset.clone(), CLAUSE)? {
         // A time of day does not move by days or months.
         Value::Interval(interval) if *key == Type::Time => Some(interval.micros.into()),
+        Value::Interval(interval)
+            if (interval.months, interval.days) != (0, 0)
+                && *key == Type::TimestampTz
+                && zone::matters(key, &Type::Timestamp) =>
+        {
+            return Err(Error::unsupported(
+                "outside UTC, a RANGE frame over TIMESTAMPTZ cannot reach by days or months; give hours, or order by the value cast to TIMESTAMP",
+            ));
+        }
         Value::Interval(interval) => Some(interval.length_in_micros()),
         _ => None,
     };

@@ -157,6 +157,26 @@ pub(super) fn follow_types(cx: &Context<'_>, txn: &mut Txn, behavior: DropBehavi
     remove(cx, txn, &doomed, behavior)
 }
 
+/// Fails if a body that was valid when `cx` began no longer is.
+pub(super) fn require_bodies_unbroken(cx: &Context<'_>, txn: &Txn) -> Result<()> {
+    let now = cx.at(txn.reader());
+    let check = |cx: &Context<'_>, function: &Function| {
+        Resolver::describing(cx).planner().function(function)
+    };
+    for function in now.reader.catalog().functions.iter() {
+        let was_valid = |old: &Function| old.body == function.body && check(cx, old).is_ok();
+        if let Err(error) = check(&now, function)
+            && cx.reader.catalog().functions.iter().any(was_valid)
+        {
+            return Err(Error::still_needed(format!(
+                "function \"{}\" would break ({error}); drop it first",
+                function.name
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn replace(txn: &mut Txn, old: Option<&Function>, new: Option<Function>) {
     if let (Some(old), Some(new)) = (old, &new) {
         let [old, new] = [old, new].map(|function| Commented::Function(function.signature()));

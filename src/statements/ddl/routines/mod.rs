@@ -50,5 +50,13 @@ pub(super) fn follow(cx: &Context<'_>, txn: &mut Txn, statement: &Statement) -> 
     };
     let behavior = DropBehavior::written(cascades);
     functions::follow_types(cx, txn, behavior)?;
+    let may_rename = match statement {
+        Statement::Function(function) => matches!(function, FunctionStatement::Rename { .. }),
+        Statement::UserType(ty) => !matches!(**ty, TypeStatement::Drop { .. }),
+        _ => false,
+    };
+    if may_rename {
+        functions::require_bodies_unbroken(cx, txn)?;
+    }
     restate::all_triggers(cx, txn, behavior)
 }

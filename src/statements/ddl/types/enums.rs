@@ -22,6 +22,7 @@ use crate::syntax::parse::{self, LabelPlace};
 use crate::syntax::walk::PartMut;
 use crate::txn::Txn;
 use crate::value::array::{build, values};
+use crate::value::cast::{Cast, cast_value};
 use crate::value::{EnumType, Type, Value};
 
 /// As in PostgreSQL.
@@ -130,6 +131,7 @@ pub(super) fn relabel(
             }
             Ok(columns)
         })?;
+        editor.run_checks()?;
     }
     Ok(())
 }
@@ -189,21 +191,39 @@ impl Relabeling<'_> {
         Ok(has_changed.then_some(restated))
     }
 
+    /// What `literal` becomes, if it is the old label or an array that has it.
+    fn in_literal(&self, literal: String) -> Option<String> {
+        if literal == self.old {
+            return Some(self.new.into());
+        }
+        let old = Value::Text(self.old.into());
+        match cast_value(Value::Text(literal), &Type::list(Type::Text), Cast::Explicit) {
+            Ok(Value::List(items)) if items.contains(&old) => {
+                let renamed = |item| if item == old { Value::Text(self.new.into()) } else { item };
+                Some(Value::List(items.into_iter().map(renamed).collect()).to_string())
+            }
+            _ => None,
+        }
+    }
+
     /// `text` with the new label for each literal that spells the old one, but for those whose
     /// numbers are `kept`. Also gives how many there are.
     fn replaced(&self, text: &StoredText<'_>, kept: &[usize]) -> Result<(String, usize)> {
         let mut count = 0;
         let sql = text.edited(&mut |part| {
             let PartMut::Value(literal) = part else { return };
-            if literal.value.clone().into_string().is_some_and(|text| text == self.old) {
-                if !kept.contains(&count) {
-                    literal.value = match self.new.contains('\'') {
-                        true => ast::Value::EscapedStringLiteral(self.new.into()),
-                        false => ast::Value::SingleQuotedString(self.new.into()),
-                    };
-                }
-                count += 1;
+            let Some(new) =
+                literal.value.clone().into_string().and_then(|old| self.in_literal(old))
+            else {
+                return;
+            };
+            if !kept.contains(&count) {
+                literal.value = match new.contains('\'') {
+                    true => ast::Value::EscapedStringLiteral(new),
+                    false => ast::Value::SingleQuotedString(new),
+                };
             }
+            count += 1;
         })?;
         Ok((sql, count))
     }

@@ -3,7 +3,7 @@
 use super::{SystemTable, ValueRows, number, text};
 use crate::catalog::name::{DATABASE, PUBLIC, SCHEMAS, TEMPORARY};
 use crate::catalog::{Function, Object, QualifiedName, Table, Trigger};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::statements::context::Context;
 use crate::statements::inspect::ColumnFinder;
 use crate::statements::inspect::definitions::domain_of;
@@ -170,8 +170,15 @@ fn tables(cx: &Context<'_>) -> Result<ValueRows> {
 fn columns(cx: &Context<'_>, finder: &dyn ColumnFinder) -> Result<ValueRows> {
     let mut rows = ValueRows::new();
     for object in cx.reader.catalog().objects() {
-        let columns =
-            show::columns_of(cx, finder, object).map_err(|error| error.context(object))?;
+        let columns = match show::columns_of(cx, finder, object) {
+            // A view that calls a function may lack a name for now, and must not hide all others.
+            Err(error)
+                if matches!(object, Object::View(_)) && error.kind() == ErrorKind::NotFound =>
+            {
+                continue;
+            }
+            found => found.map_err(|error| error.context(object))?,
+        };
         for (i, (field, default)) in columns.into_iter().enumerate() {
             let sizes = match field.ty {
                 Type::Varchar(length) | Type::Char(Some(length)) | Type::NoCase(Some(length)) => {

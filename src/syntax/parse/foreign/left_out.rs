@@ -114,7 +114,8 @@ fn created(words: &Words<'_>) -> Option<String> {
 }
 
 const NO_USERS: &str = "Silt has no users; guard the database's files instead";
-const NO_INHERITANCE: &str = "Silt has no inheritance (INHERITS); use a view with UNION ALL";
+const NO_INHERITANCE: &str =
+    "Silt has no inheritance (INHERITS), so its parent lacks its rows; use a view with UNION ALL";
 const NO_PARTITIONS: &str = "Silt has no partitions; use one table, or the option shard_by";
 
 fn altered(words: &Words<'_>) -> Option<String> {

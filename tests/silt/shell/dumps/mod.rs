@@ -298,6 +298,18 @@ fn inserts_of_pg_dump_give_a_table_all_of_its_rows_or_none() {
 }
 
 #[test]
+fn a_bad_row_costs_only_the_table_of_its_own_schema() {
+    let mut dump = POSTGRES_START.to_owned();
+    for schema in ["a", "b", "c"] {
+        dump += &format!("CREATE SCHEMA {schema}; CREATE TABLE {schema}.t (n integer);");
+    }
+    dump += "INSERT INTO a.t VALUES (1); INSERT INTO b.t VALUES ('x'); INSERT INTO c.t VALUES (3);";
+    let desk = Desk::new();
+    assert_refused(&desk, "db", &dump, &["the rows of \"b.t\""]);
+    assert_eq!(desk.csv("db", "TABLE a.t; TABLE b.t; TABLE c.t"), "1\n3\n");
+}
+
+#[test]
 fn a_dump_of_postgres_lists_first_causes_and_keeps_late_defaults() {
     let dump = format!(
         "{POSTGRES_START}CREATE SEQUENCE public.ids;

@@ -224,6 +224,7 @@ fn a_table_can_be_rebuilt_under_its_foreign_keys_and_views() {
         let text = |sql| conn.query_row(sql, &[]).unwrap().values()[0].to_string();
         assert_eq!([text("SELECT count(*) FROM book"), text("TABLE first")], ["2", "Ada"]);
         conn.execute("INSERT INTO book VALUES (3)", &[]).unwrap_err();
+        conn.execute("INSERT INTO author SELECT * FROM author", &[]).unwrap_err();
         conn.execute("UPDATE author SET mentor = 9", &[]).unwrap_err();
         conn.execute("DELETE FROM author WHERE id = 2", &[]).unwrap();
         assert_eq!(text("SELECT count(*) FROM book"), "1");
@@ -237,4 +238,13 @@ fn a_rebuild_that_loses_a_parent_commits_nothing() {
     let ran = desk.run(&["db"], dump(&REBUILD.replace("FROM author", "FROM author WHERE id = 1")));
     assert_has(&ran.err, &["nothing was committed", "book_author_fkey"]);
     assert_eq!(desk.csv("db", "SELECT count(*) FROM names; DELETE FROM author; TABLE book"), "2\n");
+}
+
+#[test]
+fn a_column_with_no_type_and_no_values_is_not_compared_as_text() {
+    let desk = Desk::new();
+    let script =
+        "CREATE TABLE e (x, y CHECK (5 < y)); CREATE VIEW big AS SELECT 1 FROM e WHERE x > 5;";
+    assert_has(&desk.run(&["db"], dump(script)).err, &["view \"big\""]);
+    assert_has(&desk.run(&["db"], "INSERT INTO e VALUES (NULL, 3)").err, &["check"]);
 }
