@@ -61,6 +61,7 @@ fn key(value: &Value) -> Result<Value> {
             number(*whole as f64, (i128::from(*whole) - *whole as f64 as i128) as i64)
         }
         Value::Double(float) => number(*float, 0),
+        Value::Null => return Ok(Value::Null),
         other => return key(&cast_value(other.clone(), &Type::Double, Cast::Explicit)?),
     }))
 }
