@@ -175,6 +175,7 @@ impl Error {
         no_such_key => InvalidValue "42P10",
         active_transaction => InvalidValue "25001",
         no_active_transaction => InvalidValue "25P01",
+        wrong_state => InvalidValue "55000",
         integrity => Constraint,
         not_null_violation => Constraint "23502",
         foreign_key_violation => Constraint "23503",

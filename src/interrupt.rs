@@ -66,17 +66,25 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
 
 /// Counts a connection's cancellations. Each stops the statements that began before it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Cancellations(Arc<AtomicU64>);
+pub(crate) struct Cancellations {
+    count: Arc<AtomicU64>,
+    /// The program's own test of whether to cancel, for one that has no thread to spare for that.
+    is_wanted: Option<fn() -> bool>,
+}
 
 impl Cancellations {
+    pub fn asking(is_wanted: fn() -> bool) -> Self {
+        Self { is_wanted: Some(is_wanted), ..Self::default() }
+    }
+
     pub fn cancel(&self) {
-        self.0.fetch_add(1, Ordering::SeqCst);
+        self.count.fetch_add(1, Ordering::SeqCst);
     }
 
     pub fn begin_statement(&self) -> Interrupter {
         Interrupter {
             cancellations: self.clone(),
-            seen: self.0.load(Ordering::SeqCst),
+            seen: self.count.load(Ordering::SeqCst),
             abandoned: None,
             deadline: None,
         }
@@ -116,8 +124,11 @@ impl Interrupter {
     }
 
     pub fn check(&self) -> Result<()> {
+        if self.cancellations.is_wanted.is_some_and(|is_wanted| is_wanted()) {
+            self.cancellations.cancel();
+        }
         let abandoned = self.abandoned.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
-        if abandoned || self.cancellations.0.load(Ordering::Relaxed) != self.seen {
+        if abandoned || self.cancellations.count.load(Ordering::Relaxed) != self.seen {
             return Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"));
         }
         match self.deadline {

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::interrupt::{Cancellations, Interrupter};
 use crate::session::Prepared;
 use crate::statements::instance::Instance;
+use crate::statements::write::arrow_input::BatchWrite;
 use crate::store::ProcessBound;
 use crate::value::Value;
 
@@ -32,11 +33,11 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub fn new(instance: &Arc<Instance>) -> Arc<Self> {
+    pub fn new(instance: &Arc<Instance>, cancellations: Cancellations) -> Arc<Self> {
         Arc::new(Self {
             instance: instance.clone(),
             router: ProcessBound::new(Mutex::new(Router::new(instance.clone()))),
-            cancellations: Cancellations::default(),
+            cancellations,
             order: Arc::default(),
             must_roll_back: AtomicBool::new(false),
             in_transaction: AtomicBool::new(false),
@@ -162,7 +163,7 @@ pub struct Connection {
 
 impl Connection {
     pub(super) fn new(instance: &Arc<Instance>) -> Self {
-        Self { link: Link::new(instance) }
+        Self { link: Link::new(instance, Cancellations::default()) }
     }
 
     /// Runs one statement, and gives the number of rows that it wrote.
@@ -200,15 +201,21 @@ impl Connection {
     /// Inserts the rows of `batch` as `INSERT` would, and gives their number. Columns match by
     /// name and are cast to the table's types; those that the batch lacks take their defaults.
     pub async fn append(&self, table: &str, batch: RecordBatch) -> Result<u64> {
-        let table = table.to_owned();
-        self.link.send(move |router, stop| router.session.append(&table, &batch, stop)).await
+        self.write_batch(table, BatchWrite::Insert, batch).await
     }
 
     /// Deletes the rows whose keys are in `keys`, which has the primary key's columns, and gives
     /// their number. Keys that no row has are passed over.
     pub async fn delete(&self, table: &str, keys: RecordBatch) -> Result<u64> {
+        self.write_batch(table, BatchWrite::Delete, keys).await
+    }
+
+    async fn write_batch(&self, table: &str, how: BatchWrite, batch: RecordBatch) -> Result<u64> {
         let table = table.to_owned();
-        self.link.send(move |router, stop| router.session.delete(&table, &keys, stop)).await
+        let write = move |router: &mut Router, stop: &Interrupter| {
+            router.session.write_batches(&table, how, &[batch], stop)
+        };
+        self.link.send(write).await
     }
 
     /// Begins a transaction, which rolls back unless it is committed.

@@ -1,11 +1,12 @@
 //! Between Rust's types and SQL values.
 
+use arrow::array::ArrayRef;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone, Timelike, Utc};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
-use crate::value::cast::{Cast, cast_value};
-use crate::value::{Decimal, Interval, Type, Value};
+use crate::value::cast::{Cast, cast_array, cast_value};
+use crate::value::{Decimal, Interval, Type, Value, array};
 
 /// A type that can be a statement's parameter. A parameter is always a value, never SQL.
 pub trait ToValue {
@@ -18,6 +19,14 @@ pub trait FromValue: Sized {
     /// Converts `value`, or fails if that would change it. A float takes the nearest number.
     /// Only an `Option` takes `NULL`.
     fn from_value(value: &Value) -> Result<Self>;
+}
+
+impl Value {
+    /// The values of an Arrow array of any type.
+    pub fn from_arrow(array: &ArrayRef) -> Result<Vec<Self>> {
+        let ty = Type::from_arrow(array.data_type())?;
+        Ok(array::values(&cast_array(array, &ty, Cast::Assignment)?, &ty))
+    }
 }
 
 fn mismatch<T>(value: &Value) -> Error {

@@ -29,6 +29,7 @@ pub struct Database {
 /// The settings with which a database is opened, and where it is stored.
 #[derive(Clone, Default)]
 pub struct Builder {
+    defaults: Values,
     values: Values,
     objects: Option<Arc<dyn ObjectStore>>,
 }
@@ -44,6 +45,12 @@ impl Builder {
     /// Gives a setting, by its name in SQL, a value for every connection. Opening checks both.
     pub fn set(mut self, name: &str, value: impl ToString) -> Self {
         self.values.insert(name.to_lowercase(), value.to_string());
+        self
+    }
+
+    /// Like [`set`](Self::set), for a value that yields to one that `ALTER DATABASE SET` has stored.
+    pub fn set_default(mut self, name: &str, value: impl ToString) -> Self {
+        self.defaults.insert(name.to_lowercase(), value.to_string());
         self
     }
 
@@ -76,7 +83,7 @@ impl Builder {
             }
             Store::Object(_) => self.objects.is_none().then(|| location.display().to_string()),
         };
-        Instance::open_at(store, self.values, address).map(|instance| Database { instance })
+        Ok(Database { instance: Instance::open_at(store, self.defaults, self.values, address)? })
     }
 
     pub(super) fn verify_here(self, location: &Path) -> Result<Vec<Error>> {

@@ -34,6 +34,21 @@ impl Router {
         run(&mut self.session, &mut self.loader, prepared, params, stop)
     }
 
+    /// Runs `prepared` for each of `sets` of parameters, and gives the number of rows written.
+    pub fn run_each(
+        &mut self,
+        prepared: &Prepared,
+        sets: &[Vec<Value>],
+        stop: &Interrupter,
+    ) -> Result<u64> {
+        if !self.loader.is_needed(&self.session)
+            && let Some(count) = self.session.insert_each(prepared, sets, stop)?
+        {
+            return Ok(count);
+        }
+        sets.iter().map(|params| self.run(prepared, params, stop)?.finish()).sum()
+    }
+
     /// Parses and runs one statement.
     pub fn run_sql(&mut self, sql: &str, params: &[Value], stop: &Interrupter) -> Result<Output> {
         let (prepared, constants) = self.session.prepare_cached(sql)?;

@@ -41,6 +41,11 @@ impl Column {
         &self.data_type
     }
 
+    /// The field that it has in Arrow batches.
+    pub fn to_arrow(&self) -> arrow::datatypes::Field {
+        Field::new(&self.name, self.data_type.to_internal()).to_arrow()
+    }
+
     /// Its type as SQL writes it, such as `DECIMAL(10,2)`.
     pub fn type_name(&self) -> &str {
         &self.type_name
@@ -149,6 +154,7 @@ pub struct Rows {
     fields: Arc<[Field]>,
     columns: std::sync::OnceLock<Vec<Column>>,
     changed: Option<u64>,
+    last_key: Option<i64>,
     warnings: Vec<String>,
     zone: Option<Zone>,
     ready: std::vec::IntoIter<Vec<Value>>,
@@ -159,11 +165,12 @@ pub struct Rows {
 
 impl Rows {
     pub(super) fn new(output: Output) -> Self {
-        let Output { columns: fields, rows, batches, changed, warnings, zone } = output;
+        let Output { columns: fields, rows, batches, changed, last_key, warnings, zone } = output;
         Self {
             fields,
             columns: Default::default(),
             changed,
+            last_key,
             warnings,
             zone,
             ready: rows.into_iter(),
@@ -187,6 +194,11 @@ impl Rows {
         self.changed
     }
 
+    /// The primary key of the last row that an `INSERT … VALUES` made, if the key is one integer.
+    pub fn last_key(&self) -> Option<i64> {
+        self.last_key
+    }
+
     /// What the statement warned of. It succeeded, but perhaps not as its author meant it to.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -202,6 +214,28 @@ impl Rows {
         futures::stream::poll_fn(move |context| {
             self.next_batch(|batches| batches.poll_next(context))
         })
+    }
+
+    pub(super) fn has_columns(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
+    /// Whether the next row, or the end, has been computed.
+    pub(super) fn is_ready(&self) -> bool {
+        let has_open_rows =
+            self.open.as_ref().is_some_and(|(batch, next)| *next < batch.num_rows());
+        self.ready.len() > 0 || has_open_rows || self.batches.is_none()
+    }
+
+    /// Blocks until the next row, or the end, has been computed.
+    pub(super) fn wait(&mut self) -> Result<()> {
+        if !self.is_ready() {
+            match self.batches.as_mut().and_then(Iterator::next).transpose()? {
+                Some(batch) => self.open = Some((batch, 0)),
+                None => (self.open, self.batches) = (None, None),
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn next_batch(&mut self, mut fetch: impl FnMut(&mut Batches) -> Fetched) -> Fetched {

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use arrow::datatypes::{DataType, Field as ArrowField};
+
+use crate::error::Result;
 use crate::value::{self, EnumType, Field};
 
 /// The SQL type of a column or a parameter. It displays as SQL writes it.
@@ -89,6 +92,16 @@ pub enum Type {
 }
 
 impl Type {
+    /// The type that holds every value of an Arrow field.
+    pub fn from_arrow(field: &ArrowField) -> Result<Self> {
+        Ok(Self::from_internal(&Field::from_arrow(field)?.ty))
+    }
+
+    /// The type that its values have in Arrow batches.
+    pub fn to_arrow(&self) -> DataType {
+        self.to_internal().to_arrow()
+    }
+
     pub(super) fn from_internal(ty: &value::Type) -> Self {
         use value::Type as Internal;
         let nested = |field: &Field| Self::from_internal(&field.ty);
@@ -138,7 +151,7 @@ impl Type {
         }
     }
 
-    fn to_internal(&self) -> value::Type {
+    pub(super) fn to_internal(&self) -> value::Type {
         use value::Type as Internal;
         let clock = |base, places: &Option<u8>| match places {
             Some(places) => Internal::Rounded(Box::new(base), *places),

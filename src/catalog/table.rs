@@ -78,6 +78,11 @@ pub(crate) struct Index {
 }
 
 impl Index {
+    /// `ordered`, or its method of search.
+    pub fn kind(&self) -> String {
+        self.search.as_ref().map_or("ordered".into(), |search| search.method().name())
+    }
+
     /// The field for its condition, if it is partial.
     pub fn condition(&self) -> Option<FieldId> {
         self.fields.first().copied().filter(|_| self.partial)

@@ -2,6 +2,7 @@
 
 use sqlparser::ast::Statement as S;
 
+use super::implicit::Effect;
 use super::settings::SetFor;
 use super::{Footprint, Prepared, Route, Session};
 use crate::error::{Error, Result};
@@ -24,6 +25,7 @@ pub(super) fn statement(
     call: Call<'_>,
 ) -> Result<Output> {
     let statement = &prepared.parsed.statement;
+    session.begin_implicitly(|| Effect::of(prepared))?;
     if let Some(warning) = needless_end(session, statement) {
         return Ok(Output::warning(warning));
     }

@@ -10,11 +10,12 @@
 //!
 //! [`isolation`] says when a transaction takes the turn, and which snapshot a statement gets.
 
-mod arrow_input;
 mod autocommit;
+mod bulk;
 mod connection;
 mod describe;
 mod execute;
+mod implicit;
 mod isolation;
 mod open;
 mod prepared;
@@ -50,6 +51,8 @@ pub(crate) struct Session {
     pub state: ConnectionState,
     /// What `PRAGMA foreign_keys` last said.
     pub foreign_keys: bool,
+    /// If it is off, a statement that needs a transaction begins one. See [`implicit`].
+    pub autocommit: bool,
     settings: ConnectionSettings,
     statements: StatementCache,
     /// What `PREPARE` has named, in lower case.
@@ -68,6 +71,7 @@ impl Session {
         Self {
             state: ConnectionState::new(instance),
             foreign_keys: true,
+            autocommit: true,
             settings: ConnectionSettings::default(),
             statements: StatementCache::new(),
             named: HashMap::new(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Route, Session};
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::interrupt::Interrupter;
 use crate::statements::context::Call;
 use crate::statements::output::Output;
 use crate::statements::settings::{self, Access, Settings, Values};
@@ -104,6 +105,14 @@ impl Session {
 
     pub fn restore_settings(&mut self, saved: SavedSettings) {
         (self.settings.values, self.settings.resolved_for) = (saved.0, None);
+    }
+
+    /// What `SET name = 'value'` does.
+    pub fn set_by_name(&mut self, name: &str, value: &str, stop: &Interrupter) -> Result<()> {
+        self.guarded(stop, |session, interrupter| {
+            let call = Call { params: &[], interrupter };
+            session.set(&name.to_lowercase(), Some(value), SetFor::Connection, call).map(drop)
+        })
     }
 
     /// Takes back every `SET` of the connection's own settings.

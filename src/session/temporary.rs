@@ -89,7 +89,7 @@ impl TemporaryTables {
                 let memory = (settings.tuning.memory_limit / 8).max(LEAST_MEMORY);
                 let values = [("access", "writer".into()), ("memory_limit", format!("{memory}B"))];
                 let values = Values::from(values.map(|(name, value)| (name.to_owned(), value)));
-                unopened.insert(Instance::open_at(Store::memory(), values, None)?)
+                unopened.insert(Instance::open_at(Store::memory(), Values::new(), values, None)?)
             }
         };
         Txn::begin(&instance.database, Isolation::Snapshot)

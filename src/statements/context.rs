@@ -9,6 +9,7 @@ use datafusion::catalog::{MemTable, TableProvider};
 use parking_lot::Mutex;
 use sqlparser::ast::ObjectName;
 
+use super::frames::Frames;
 use super::instance::Instance;
 use super::output::{Batches, Output};
 pub(crate) use super::sequences::Intent;
@@ -41,6 +42,7 @@ pub(crate) struct ConnectionState {
     /// What the running statement has to say about the files that it used.
     pub warnings: Warnings,
     pub compiled: CompiledCache,
+    pub frames: Frames,
 }
 
 impl ConnectionState {
@@ -53,6 +55,7 @@ impl ConnectionState {
             pipes: Pipes::default(),
             warnings: Warnings::default(),
             compiled: CompiledCache::default(),
+            frames: Frames::default(),
         }
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct Instance {
     pub address: Option<String>,
     /// The settings that the builder was given.
     pub(crate) opened_with: Values,
+    /// The builder's defaults, which yield to what the database has stored.
+    defaults: Values,
     /// The builder's values, as `SET` of a setting that connections share has changed them since.
     values: Mutex<Values>,
     /// Counts changes to `values`, so that connections notice them cheaply.
@@ -42,11 +44,16 @@ pub(crate) struct Instance {
 impl Instance {
     #[cfg(test)]
     pub fn open(store: Store, values: Values) -> Result<Arc<Self>> {
-        Self::open_at(store, values, None)
+        Self::open_at(store, Values::new(), values, None)
     }
 
-    pub fn open_at(store: Store, mut values: Values, address: Option<String>) -> Result<Arc<Self>> {
-        let settings = Settings::resolve([&values])?;
+    pub fn open_at(
+        store: Store,
+        defaults: Values,
+        mut values: Values,
+        address: Option<String>,
+    ) -> Result<Arc<Self>> {
+        let settings = Settings::resolve([&defaults, &values])?;
         let permission = match settings.access {
             Access::ReadOnly => Permission::ReadOnly,
             _ => Permission::ReadWrite,
@@ -56,6 +63,7 @@ impl Instance {
         let instance = Arc::new(Self {
             database,
             origin: Origin::here(),
+            defaults,
             opened_with: values.clone(),
             values: Mutex::new(values),
             address,
@@ -80,7 +88,7 @@ impl Instance {
 
     /// The settings of a connection that has `own` values, where `stored` are the database's.
     pub fn settings(&self, stored: &Values, own: &Values) -> Result<Settings> {
-        let settings = Settings::resolve([stored, &*self.values.lock(), own])?;
+        let settings = Settings::resolve([&self.defaults, stored, &*self.values.lock(), own])?;
         Ok(Settings {
             history: self.database.home.history_period.wanted().unwrap_or(settings.history),
             ..settings

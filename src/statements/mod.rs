@@ -18,6 +18,7 @@ pub(crate) mod context;
 pub(crate) mod copy;
 pub(crate) mod ddl;
 pub(crate) mod expression;
+mod frames;
 pub(crate) mod inspect;
 pub(crate) mod instance;
 pub(crate) mod maintenance;

@@ -31,6 +31,8 @@ pub(crate) struct Output {
     pub batches: Option<Batches>,
     /// For a statement that writes rows, how many.
     pub changed: Option<u64>,
+    /// The key of the last row that an `INSERT … VALUES` made, if the key is one integer.
+    pub last_key: Option<i64>,
     /// What the user should know about a statement that succeeded, each as a whole sentence.
     pub warnings: Vec<String>,
     /// The time zone in which its instants are to be shown, unless that is UTC.

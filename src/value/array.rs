@@ -240,3 +240,10 @@ pub(crate) fn schema_of(columns: &[Field]) -> Arc<Schema> {
         columns.iter().map(|field| field.to_arrow().with_nullable(true)).collect::<Vec<_>>(),
     ))
 }
+
+/// `batch` in pieces of the size that operators are made for. An empty batch is one piece.
+pub(crate) fn slices(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    const ROWS: usize = 8192;
+    let rows = batch.num_rows();
+    (0..rows.max(1)).step_by(ROWS).map(move |start| batch.slice(start, ROWS.min(rows - start)))
+}

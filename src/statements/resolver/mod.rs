@@ -180,6 +180,10 @@ impl<'a> Resolver<'a> {
             None if self.purpose.is_kept() || name.notable_schema().is_some() => {
                 catalog.require("table", name)?
             }
+            None if let Some(frame) = self.cx.connection.frames.get(name.name) => {
+                refuse("a view", &[(self.is_stored, "a registered frame, which does not last")])?;
+                return Ok(frame);
+            }
             None => match files::named(self.cx, name.name)? {
                 Some(file) => return Ok(file),
                 None => catalog.require("table", name)?,

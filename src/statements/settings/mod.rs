@@ -1,7 +1,8 @@
 //! Settings: their names, what they accept, and which of several values counts.
 //!
-//! From weakest to strongest: the default, `ALTER DATABASE SET`, the builder, `SET`. Those that
-//! size the engine belong to the whole handle, and `SET` changes them for all its connections.
+//! From weakest to strongest: the default, which the builder may replace; `ALTER DATABASE SET`; the
+//! builder's value; `SET`. Those that size the engine belong to the whole handle, and `SET` changes
+//! them for all its connections.
 //! `history` is always stored, since a writer that did not know of it would delete the past.
 
 mod cgroup;

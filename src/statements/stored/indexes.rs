@@ -20,3 +20,13 @@ pub(crate) fn parts_sql(table: &Table, ids: &[FieldId]) -> Result<Vec<String>> {
 pub(crate) fn condition_sql<'a>(table: &'a Table, index: &Index) -> Option<&'a String> {
     table.generated.get(&index.condition()?)
 }
+
+/// The column that a field of an index stands for: the field itself, or the column whose text it
+/// holds without case. An expression has none.
+pub(crate) fn column_of(table: &Table, id: FieldId) -> Option<&Field> {
+    let folds = |column: &Field| table.generated.get(&id) == Some(&(quote(&column.name) + NOCASE));
+    table
+        .columns()
+        .iter()
+        .find(|column| column.id == id || table.schema.is_hidden(id) && folds(column))
+}

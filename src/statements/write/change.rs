@@ -41,7 +41,7 @@ pub(super) fn run(
             old = present;
         }
         let mut value =
-            |(position, cell): &(usize, _)| (*position, value_of(cx, cell, &mut source));
+            |(position, cell): &(usize, _)| (*position, value_of(cx.params, cell, &mut source));
         match clause {
             Clause::Nothing => Ok(()),
             Clause::Delete => writer.delete(&old),
@@ -63,8 +63,10 @@ fn update_again(
 ) -> Result<()> {
     let supplied = [row[writer.table.schema.visible()].to_vec()];
     let (_, mut computed) = queries.evaluate(*query, &supplied)?.pop().unwrap_or_default();
-    writer
-        .update(row, set.iter().map(|(at, cell)| (*at, value_of(queries.cx, cell, &mut computed))))
+    writer.update(
+        row,
+        set.iter().map(|(at, cell)| (*at, value_of(queries.cx.params, cell, &mut computed))),
+    )
 }
 
 /// Whether the statement meets the row `old` for the first time.

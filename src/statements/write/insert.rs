@@ -1,5 +1,7 @@
 //! `INSERT`, from `VALUES` or from a query.
 
+use std::sync::Arc;
+
 use arrow::array::ArrayRef;
 
 use super::rules::fit;
@@ -7,13 +9,17 @@ use super::upsert::Upserter;
 use super::value_of;
 use super::writer::{Writer, usual_on_key};
 use crate::catalog::Table;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::bind::write::require_writable;
-use crate::plan::statement::{Insert, InsertSource, OnKey, QueryId, ValuesRow};
+use crate::plan::statement::{
+    Action, Body, BoundWrite, Cell, Insert, InsertSource, OnKey, QueryId, ValuesRow,
+};
 use crate::statements::context::Context;
+use crate::statements::output::Output;
 use crate::statements::resolver::Resolver;
 use crate::statements::run::{ForBatches, PlannedQuery, Queries, QueryRows};
 use crate::syntax::parse::{Overriding, Piece};
+use crate::txn::Txn;
 use crate::value::array::build;
 use crate::value::{Field, Type, Value};
 
@@ -33,11 +39,9 @@ pub(super) fn run(
     insert: &Insert,
     more_rows: &[Piece],
 ) -> Result<()> {
-    let on_key = insert.on_key.unwrap_or_else(|| usual_on_key(cx, writer.table));
-    let upserter = insert.on_conflict.as_ref().map(|clause| Upserter::new(cx, queries, clause));
-    writer.overriding = insert.overriding;
-    writer.replaces_as_insert = insert.on_key == Some(OnKey::Replace);
-    let mut inserter = Inserter { cx, writer, positions: &insert.positions, on_key, upserter };
+    let mut inserter = Inserter::new(cx, writer, insert);
+    inserter.upserter =
+        insert.on_conflict.as_ref().map(|clause| Upserter::new(cx, queries, clause));
     match &insert.source {
         InsertSource::Values(rows) => inserter.values(queries, rows)?,
         InsertSource::Query(query) => inserter.query(queries, *query)?,
@@ -48,12 +52,53 @@ pub(super) fn run(
     inserter.upserter.map_or(Ok(()), |mut upserter| upserter.flush(inserter.writer))
 }
 
-impl Inserter<'_, '_> {
+/// The table, the statement and the cells, if `body` inserts one row of parameters and constants,
+/// and does nothing else.
+pub(crate) fn plain_insert(body: &Body) -> Option<(&Arc<Table>, &Insert, &[Cell])> {
+    let Body::Write(write) = body else { return None };
+    let BoundWrite { table, action: Action::Insert(insert), returning: None } = &**write else {
+        return None;
+    };
+    match (&insert.source, &insert.on_conflict) {
+        (InsertSource::Values(rows), None)
+            if let [ValuesRow { cells, query: None }] = &rows[..] =>
+        {
+            Some((table, insert, cells))
+        }
+        _ => None,
+    }
+}
+
+/// Carries out a [`plain_insert`] for each of `sets` of parameters.
+pub(crate) fn insert_each(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    body: &Body,
+    sets: &[Vec<Value>],
+) -> Result<Output> {
+    let changed = || Error::invalid("the table changed while its rows were inserted");
+    let (table, insert, cells) = plain_insert(body).ok_or_else(changed)?;
+    let mut writer = Writer::new(cx, txn, table)?;
+    let mut inserter = Inserter::new(cx, &mut writer, insert);
+    for params in sets {
+        inserter.row(cells.iter().map(|cell| value_of(params, cell, &mut [])))?;
+    }
+    writer.finish().map(Output::changed)
+}
+
+impl<'a, 'w> Inserter<'a, 'w> {
+    fn new(cx: &'a Context<'a>, writer: &'a mut Writer<'w>, insert: &'a Insert) -> Self {
+        let on_key = insert.on_key.unwrap_or_else(|| usual_on_key(cx, writer.table));
+        writer.overriding = insert.overriding;
+        writer.replaces_as_insert = insert.on_key == Some(OnKey::Replace);
+        Self { cx, writer, positions: &insert.positions, on_key, upserter: None }
+    }
+
     fn values(&mut self, queries: &Queries<'_>, rows: &[ValuesRow]) -> Result<()> {
         let cx = self.cx;
         for row in rows {
             let mut computed = row.query.map_or(Ok(Vec::new()), |query| queries.only_row(query))?;
-            self.row(row.cells.iter().map(|cell| value_of(cx, cell, &mut computed)))?;
+            self.row(row.cells.iter().map(|cell| value_of(cx.params, cell, &mut computed)))?;
         }
         Ok(())
     }

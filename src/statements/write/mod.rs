@@ -16,6 +16,7 @@ mod with;
 mod writer;
 
 pub(crate) use self::domains::{DomainRules, domain_check};
+pub(crate) use self::insert::{insert_each, plain_insert};
 pub(crate) use self::rules::{Rules, fit_default};
 pub(crate) use self::writer::{Writer, delete_all, usual_on_key};
 use super::context::Context;
@@ -39,8 +40,9 @@ pub(crate) fn run(
         Body::Write(write) => {
             let mut writer = Writer::new(cx, txn, &write.table)?;
             let written = write_rows(&queries, &mut writer, write, more_rows)?;
+            let last_key = writer.last_key;
             let count = writer.finish()?;
-            returning(&queries, write, count, &written)
+            Ok(Output { last_key, ..returning(&queries, write, count, &written)? })
         }
         Body::Writes(writes) => with::run(cx, txn, runnable, writes),
         Body::Query => Err(Error::internal("a write was bound as a query")),
@@ -75,11 +77,11 @@ fn returning(
 }
 
 /// The value of `cell`, or `None` for the default. `computed` is the row of its query.
-fn value_of(cx: &Context<'_>, cell: &Cell, computed: &mut [Value]) -> Option<Value> {
+fn value_of(params: &[Value], cell: &Cell, computed: &mut [Value]) -> Option<Value> {
     match cell {
         Cell::Default => None,
         Cell::Constant(value) => Some(value.clone()),
-        Cell::Parameter(position) => Some(cx.params[*position].clone()),
+        Cell::Parameter(position) => Some(params[*position].clone()),
         Cell::Column(column) => Some(std::mem::take(&mut computed[*column])),
     }
 }

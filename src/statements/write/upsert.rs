@@ -82,7 +82,8 @@ impl<'a> Upserter<'a> {
                     table.name
                 )));
             }
-            let changes = set.iter().map(|(i, cell)| (*i, value_of(self.cx, cell, &mut computed)));
+            let changes =
+                set.iter().map(|(i, cell)| (*i, value_of(self.cx.params, cell, &mut computed)));
             writer.update(old, changes)?;
         }
         self.old_rows.clear();

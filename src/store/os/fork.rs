@@ -85,7 +85,7 @@ impl Origin {
     pub fn check(self) -> Result<()> {
         match self.is_inherited() {
             false => Ok(()),
-            true => Err(Error::invalid(
+            true => Err(Error::wrong_state(
                 "the database was opened before this process was forked; open it again here",
             )),
         }

@@ -93,6 +93,10 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
         (V::List(items), T::List(element)) => V::List(cast_all(items, &element.ty, how)?),
         (V::List(items), T::Vector(length)) => cast_vector(items, *length)?,
         (V::Struct(values), T::Struct(fields)) => cast_struct(values, fields, how)?,
+        (V::Struct(values), T::Map(entry)) => {
+            let entries = values.into_iter().map(|(name, value)| (V::Text(name), value));
+            cast_map(entries.collect(), entry, how)?
+        }
         (V::Map(entries), T::Map(entry)) => cast_map(entries, entry, how)?,
         (value, _) => {
             let value = excerpt(&text::literal(&value));
@@ -124,6 +128,7 @@ pub(crate) fn can_cast(from: &Type, to: &Type) -> bool {
         (Boolean, other) | (other, Boolean) => other.is_integer() || *other == Boolean,
         (List(_) | Vector(_), List(_) | Vector(_)) | (Map(_), Map(_)) => children(),
         (Struct(a), Struct(b)) => a.len() == b.len() && children(),
+        (Struct(fields), Map(entry)) => fields.iter().all(|own| can_cast(&own.ty, &entry[1].ty)),
         _ => from == to || from.is_number() && to.is_number(),
     }
 }

@@ -21,93 +21,105 @@ use crate::value::Value;
 pub(super) const TABLES: &[SystemTable] = &[
     SystemTable {
         name: "layers",
-        columns: &[
-            ("table_name", Text),
-            ("kind", Text),
-            ("generation", BigInt),
-            ("path", Text),
-            ("rows", BigInt),
-            ("dead_rows", BigInt),
-            ("bytes", BigInt),
-            ("shard", Text),
-        ],
+        columns: || {
+            vec![
+                ("table_name", Text),
+                ("kind", Text),
+                ("generation", BigInt),
+                ("path", Text),
+                ("rows", BigInt),
+                ("dead_rows", BigInt),
+                ("bytes", BigInt),
+                ("shard", Text),
+            ]
+        },
         rows: |cx, _| layers(cx),
     },
     SystemTable {
         name: "shards",
-        columns: &[
-            ("shard", Text),
-            ("table_name", Text),
-            ("shard_values", Text),
-            ("version", BigInt),
-            ("is_writer", Boolean),
-            ("epoch", BigInt),
-        ],
+        columns: || {
+            vec![
+                ("shard", Text),
+                ("table_name", Text),
+                ("shard_values", Text),
+                ("version", BigInt),
+                ("is_writer", Boolean),
+                ("epoch", BigInt),
+            ]
+        },
         rows: |cx, _| shards(cx),
     },
     SystemTable {
         name: "indexes",
-        columns: &[
-            ("index_name", Text),
-            ("table_name", Text),
-            ("kind", Text),
-            ("columns", Text),
-            ("is_unique", Boolean),
-            ("files", BigInt),
-            ("files_indexed", BigInt),
-            ("indexed_through", BigInt),
-            ("files_outdated", BigInt),
-        ],
+        columns: || {
+            vec![
+                ("index_name", Text),
+                ("table_name", Text),
+                ("kind", Text),
+                ("columns", Text),
+                ("is_unique", Boolean),
+                ("files", BigInt),
+                ("files_indexed", BigInt),
+                ("indexed_through", BigInt),
+                ("files_outdated", BigInt),
+            ]
+        },
         rows: |cx, _| indexes(cx),
     },
     SystemTable {
         name: "view_logs",
-        columns: &[
-            ("view_name", Text),
-            ("rows", BigInt),
-            ("segments", BigInt),
-            ("bytes", BigInt),
-            ("objects", BigInt),
-            ("unflushed_rows", BigInt),
-            ("frontier", TimestampTz),
-        ],
+        columns: || {
+            vec![
+                ("view_name", Text),
+                ("rows", BigInt),
+                ("segments", BigInt),
+                ("bytes", BigInt),
+                ("objects", BigInt),
+                ("unflushed_rows", BigInt),
+                ("frontier", TimestampTz),
+            ]
+        },
         rows: |cx, _| view_logs(cx),
     },
     SystemTable {
         name: "snapshots",
-        columns: &[("name", Text), ("version", BigInt), ("created_at", TimestampTz)],
+        columns: || vec![("name", Text), ("version", BigInt), ("created_at", TimestampTz)],
         rows: |cx, _| snapshots(cx),
     },
     SystemTable {
         name: "settings",
-        columns: &[("name", Text), ("value", Text)],
+        columns: || vec![("name", Text), ("value", Text)],
         rows: |cx, _| settings(cx),
     },
     SystemTable {
         name: "metrics",
-        columns: &[("name", Text), ("value", BigInt)],
+        columns: || vec![("name", Text), ("value", BigInt)],
         rows: |cx, _| metrics(cx),
     },
     SystemTable {
         name: "objects",
-        columns: &[
-            ("kind", Text),
-            ("name", Text),
-            ("table_name", Text),
-            ("sql", Text),
-            ("schema_name", Text),
-        ],
+        columns: || {
+            vec![
+                ("kind", Text),
+                ("name", Text),
+                ("table_name", Text),
+                ("sql", Text),
+                ("schema_name", Text),
+            ]
+        },
         rows: |cx, _| objects::rows(cx),
     },
     SystemTable {
         name: "comments",
-        columns: &[
-            ("kind", Text),
-            ("schema_name", Text),
-            ("object_name", Text),
-            ("part_name", Text),
-            ("comment", Text),
-        ],
+        columns: || {
+            vec![
+                ("kind", Text),
+                ("schema_name", Text),
+                ("object_name", Text),
+                ("part_name", Text),
+                ("comment", Text),
+            ]
+        },
         rows: |cx, _| Ok(comments::rows(cx.reader.catalog())),
     },
 ];
@@ -226,9 +238,7 @@ fn indexes(cx: &Context<'_>) -> Result<ValueRows> {
             rows.push(vec![
                 text(&index.name),
                 text(&table.name),
-                text(
-                    index.search.as_ref().map_or("ordered".into(), |search| search.method().name()),
-                ),
+                text(index.kind()),
                 text(definitions::column_list(table, index.parts())?),
                 Value::Boolean(index.unique),
                 number(files),

@@ -2,139 +2,162 @@
 
 use super::{SystemTable, ValueRows, number, text};
 use crate::catalog::name::{DATABASE, PUBLIC, SCHEMAS, TEMPORARY};
-use crate::catalog::{Function, Object, QualifiedName, Table, Trigger};
+use crate::catalog::{Catalog, DefaultSource, Function, Object, QualifiedName, Table, Trigger};
 use crate::error::{ErrorKind, Result};
 use crate::statements::context::Context;
 use crate::statements::inspect::ColumnFinder;
 use crate::statements::inspect::definitions::domain_of;
 use crate::statements::inspect::routines::result_sql;
 use crate::statements::inspect::show::{self, yes_or_no};
-use crate::statements::stored::indexes::NOCASE;
+use crate::statements::stored::indexes::column_of;
 use crate::statements::stored::view_sql;
-use crate::syntax::tree::quote;
 use crate::value::Type::{self, BigInt, Text};
-use crate::value::{Field, FieldId, Value};
+use crate::value::{FieldId, Value};
 
 pub(super) const TABLES: &[SystemTable] = &[
     SystemTable {
         name: "schemata",
-        columns: &[("catalog_name", Text), ("schema_name", Text)],
+        columns: || vec![("catalog_name", Text), ("schema_name", Text)],
         rows: |cx, _| Ok(schemata(cx)),
     },
     SystemTable {
         name: "tables",
-        columns: &[
-            ("table_catalog", Text),
-            ("table_schema", Text),
-            ("table_name", Text),
-            ("table_type", Text),
-        ],
+        columns: || {
+            vec![
+                ("table_catalog", Text),
+                ("table_schema", Text),
+                ("table_name", Text),
+                ("table_type", Text),
+            ]
+        },
         rows: |cx, _| tables(cx),
     },
     SystemTable {
         name: "columns",
-        columns: &[
-            ("table_catalog", Text),
-            ("table_schema", Text),
-            ("table_name", Text),
-            ("column_name", Text),
-            ("ordinal_position", BigInt),
-            ("column_default", Text),
-            ("is_nullable", Text),
-            ("data_type", Text),
-            ("character_maximum_length", BigInt),
-            ("numeric_precision", BigInt),
-            ("numeric_scale", BigInt),
-            ("domain_name", Text),
-            ("is_generated", Text),
-            ("generation_expression", Text),
-        ],
+        columns: || {
+            vec![
+                ("table_catalog", Text),
+                ("table_schema", Text),
+                ("table_name", Text),
+                ("column_name", Text),
+                ("ordinal_position", BigInt),
+                ("column_default", Text),
+                ("is_nullable", Text),
+                ("data_type", Text),
+                ("character_maximum_length", BigInt),
+                ("numeric_precision", BigInt),
+                ("numeric_scale", BigInt),
+                ("domain_name", Text),
+                ("is_generated", Text),
+                ("generation_expression", Text),
+                ("is_identity", Text),
+                ("identity_generation", Text),
+                ("identity_start", BigInt),
+                ("identity_increment", BigInt),
+                ("identity_minimum", BigInt),
+                ("identity_maximum", BigInt),
+            ]
+        },
         rows: |cx, finder| columns(cx, finder),
     },
     SystemTable {
         name: "domains",
-        columns: &[
-            ("domain_catalog", Text),
-            ("domain_schema", Text),
-            ("domain_name", Text),
-            ("data_type", Text),
-            ("domain_default", Text),
-        ],
+        columns: || {
+            vec![
+                ("domain_catalog", Text),
+                ("domain_schema", Text),
+                ("domain_name", Text),
+                ("data_type", Text),
+                ("domain_default", Text),
+            ]
+        },
         rows: |cx, _| Ok(domains(cx)),
     },
     SystemTable {
         name: "views",
-        columns: &[
-            ("table_catalog", Text),
-            ("table_schema", Text),
-            ("table_name", Text),
-            ("view_definition", Text),
-        ],
+        columns: || {
+            vec![
+                ("table_catalog", Text),
+                ("table_schema", Text),
+                ("table_name", Text),
+                ("view_definition", Text),
+            ]
+        },
         rows: |cx, _| view_definitions(cx),
     },
     SystemTable {
         name: "table_constraints",
-        columns: &[
-            ("table_catalog", Text),
-            ("table_schema", Text),
-            ("table_name", Text),
-            ("constraint_name", Text),
-            ("constraint_type", Text),
-        ],
+        columns: || {
+            vec![
+                ("table_catalog", Text),
+                ("table_schema", Text),
+                ("table_name", Text),
+                ("constraint_name", Text),
+                ("constraint_type", Text),
+            ]
+        },
         rows: |cx, _| constraints(cx),
     },
     SystemTable {
         name: "key_column_usage",
-        columns: &[
-            ("table_catalog", Text),
-            ("table_schema", Text),
-            ("table_name", Text),
-            ("constraint_name", Text),
-            ("column_name", Text),
-            ("ordinal_position", BigInt),
-        ],
+        columns: || {
+            vec![
+                ("table_catalog", Text),
+                ("table_schema", Text),
+                ("table_name", Text),
+                ("constraint_name", Text),
+                ("column_name", Text),
+                ("ordinal_position", BigInt),
+            ]
+        },
         rows: |cx, _| key_columns(cx),
     },
     SystemTable {
         name: "triggers",
-        columns: &[
-            ("trigger_catalog", Text),
-            ("trigger_schema", Text),
-            ("trigger_name", Text),
-            ("event_manipulation", Text),
-            ("event_object_schema", Text),
-            ("event_object_table", Text),
-            ("action_condition", Text),
-            ("action_statement", Text),
-            ("action_orientation", Text),
-            ("action_timing", Text),
-        ],
+        columns: || {
+            vec![
+                ("trigger_catalog", Text),
+                ("trigger_schema", Text),
+                ("trigger_name", Text),
+                ("event_manipulation", Text),
+                ("event_object_schema", Text),
+                ("event_object_table", Text),
+                ("action_condition", Text),
+                ("action_statement", Text),
+                ("action_orientation", Text),
+                ("action_timing", Text),
+            ]
+        },
         rows: |cx, _| Ok(cx.reader.catalog().triggers().map(trigger).collect()),
     },
     SystemTable {
         name: "routines",
-        columns: &[
-            ("routine_catalog", Text),
-            ("routine_schema", Text),
-            ("routine_name", Text),
-            ("routine_type", Text),
-            ("data_type", Text),
-            ("routine_body", Text),
-            ("routine_definition", Text),
-        ],
+        columns: || {
+            vec![
+                ("routine_catalog", Text),
+                ("routine_schema", Text),
+                ("routine_name", Text),
+                ("routine_type", Text),
+                ("data_type", Text),
+                ("routine_body", Text),
+                ("routine_definition", Text),
+            ]
+        },
         rows: |cx, _| Ok(cx.reader.catalog().functions.iter().map(routine).collect()),
     },
     SystemTable {
         name: "sequences",
-        columns: &[
-            ("sequence_catalog", Text),
-            ("sequence_schema", Text),
-            ("sequence_name", Text),
-            ("start_value", BigInt),
-            ("increment", BigInt),
-            ("minimum_value", BigInt),
-            ("maximum_value", BigInt),
-        ],
+        columns: || {
+            vec![
+                ("sequence_catalog", Text),
+                ("sequence_schema", Text),
+                ("sequence_name", Text),
+                ("start_value", BigInt),
+                ("increment", BigInt),
+                ("minimum_value", BigInt),
+                ("maximum_value", BigInt),
+            ]
+        },
         rows: |cx, _| sequences(cx),
     },
 ];
@@ -205,13 +228,30 @@ fn columns(cx: &Context<'_>, finder: &dyn ColumnFinder) -> Result<ValueRows> {
                 text(if sql.is_some() { "ALWAYS" } else { "NEVER" }),
                 sql.map_or(Value::Null, text),
             ];
+            let identity = identity(cx.reader.catalog(), table.map(AsRef::as_ref), field.id);
             rows.push(about(
                 object.qualified_name(),
-                described.into_iter().chain(sizes).chain(origin),
+                described.into_iter().chain(sizes).chain(origin).chain(identity),
             ));
         }
     }
     Ok(rows)
+}
+
+/// Whether a column takes its values from a sequence that it owns, and if so, how.
+fn identity(catalog: &Catalog, table: Option<&Table>, column: FieldId) -> [Value; 6] {
+    let found = table.and_then(|table| {
+        let default = table.defaults.get(&column)?;
+        let DefaultSource::Sequence(id) = default.source else { return None };
+        let Object::Sequence(sequence) = catalog.get(id)? else { return None };
+        (sequence.owner == Some((table.id, column))).then_some((default.always, sequence))
+    });
+    let Some((always, sequence)) = found else {
+        return [text("NO"), Value::Null, Value::Null, Value::Null, Value::Null, Value::Null];
+    };
+    let [start, increment, min, max] =
+        [sequence.start, sequence.increment, sequence.min, sequence.max].map(Value::Integer);
+    [text("YES"), text(if always { "ALWAYS" } else { "BY DEFAULT" }), start, increment, min, max]
 }
 
 fn domains(cx: &Context<'_>) -> ValueRows {
@@ -268,11 +308,7 @@ fn key_columns(cx: &Context<'_>) -> Result<ValueRows> {
         for (name, _, ids) in constraints_of(table) {
             let fields = table.fields(&ids)?.into_iter().enumerate();
             rows.extend(fields.map(|(i, field)| {
-                // A column with `COLLATE NOCASE` is in its constraint by way of a hidden field.
-                let folded = |column: &&Field| {
-                    table.generated.get(&field.id) == Some(&(quote(&column.name) + NOCASE))
-                };
-                let column = table.columns().iter().find(folded).unwrap_or(&field);
+                let column = column_of(table, field.id).unwrap_or(&field);
                 about(table.qualified_name(), [text(name), text(&column.name), number(i + 1)])
             }));
         }

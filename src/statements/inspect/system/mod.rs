@@ -4,6 +4,7 @@ mod comments;
 mod engine;
 mod information_schema;
 mod objects;
+mod structure;
 
 use super::ColumnFinder;
 use crate::catalog::name::{ENGINE_SCHEMA, INFORMATION_SCHEMA, QualifiedName};
@@ -15,19 +16,22 @@ type ValueRows = Vec<Vec<Value>>;
 
 struct SystemTable {
     name: &'static str,
-    columns: &'static [(&'static str, Type)],
+    columns: fn() -> Vec<(&'static str, Type)>,
     /// Makes its rows, each with a value for each of `columns`.
     rows: fn(&Context<'_>, &dyn ColumnFinder) -> Result<ValueRows>,
 }
 
 impl SystemTable {
     fn fields(&self) -> Vec<Field> {
-        self.columns.iter().map(|(name, ty)| Field::new(*name, ty.clone())).collect()
+        (self.columns)().into_iter().map(|(name, ty)| Field::new(name, ty)).collect()
     }
 }
 
-const SCHEMAS: [(&str, &[SystemTable]); 2] =
-    [(ENGINE_SCHEMA, engine::TABLES), (INFORMATION_SCHEMA, information_schema::TABLES)];
+const SCHEMAS: [(&str, &[SystemTable]); 3] = [
+    (ENGINE_SCHEMA, engine::TABLES),
+    (ENGINE_SCHEMA, structure::TABLES),
+    (INFORMATION_SCHEMA, information_schema::TABLES),
+];
 
 /// The present rows of the system table called `name`.
 pub(crate) fn table(

@@ -38,6 +38,8 @@ pub(crate) struct Writer<'a> {
     /// Whether a row that replaces another is an insert to triggers, as for SQLite's `REPLACE`.
     pub(super) replaces_as_insert: bool,
     count: u64,
+    /// The key of the last row that was inserted by itself, if the key is one integer.
+    pub(super) last_key: Option<i64>,
     /// The visible columns of the rows written, if `RETURNING` wants them.
     pub returned: Option<Vec<Vec<Value>>>,
     /// Rows that go in last, once every key that the statement vacates is free: those whose key an
@@ -73,6 +75,7 @@ impl<'a> Writer<'a> {
             table,
             rules,
             count: 0,
+            last_key: None,
             returned: None,
             postponed: WriteSet::default(),
             moves: KeyMoves::new(),
@@ -154,6 +157,11 @@ impl<'a> Writer<'a> {
 
     /// Inserts a whole row, once [`may_insert`](Self::may_insert) has allowed that.
     pub fn insert(&mut self, row: Vec<Value>, on_key: OnKey) -> Result<()> {
+        let schema = &self.table.schema;
+        if let Some(Value::Integer(key)) = schema.lone_integer_key().map(|position| &row[position])
+        {
+            self.last_key = (!schema.has_row_id()).then_some(*key);
+        }
         if self.has_triggers() {
             return self.insert_with_triggers(row, on_key);
         }

@@ -17,7 +17,15 @@ pub(crate) const SUMMARIZE: &str = "silt.summarize";
 
 pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
     let tokens = &mut Tokens(tokens);
-    if tokens.is_word(0, "SUMMARIZE") {
+    // A stored expression may begin with a column of that name, and then goes on with an operator.
+    let starts_source = || match tokens.token(tokens.next(0)) {
+        Token::Word(word) => !matches!(
+            word.keyword,
+            K::AND | K::OR | K::IS | K::IN | K::NOT | K::LIKE | K::ILIKE | K::BETWEEN | K::COLLATE
+        ),
+        other => matches!(other, Token::LParen | Token::SingleQuotedString(_)),
+    };
+    if tokens.is_word(0, "SUMMARIZE") && starts_source() {
         wrap_summarized(tokens);
     }
     tokens.each_word(|tokens, at, keyword| {

@@ -1,0 +1,71 @@
+"""The calls into pyarrow, pandas and Polars, none of which the package needs until here.
+
+Each `*_maker` imports its library, and gives a function that makes a frame of an Arrow stream.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import DataError, ProgrammingError
+
+
+class _Stream:
+    """Offers a capsule in the way that the libraries ask for one."""
+
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._capsule
+
+
+def stream_of(frame: Any) -> object:
+    """The capsule with the rows of a frame."""
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise ProgrammingError(
+            f"{type(frame).__name__} is not a data frame or an Arrow stream: "
+            "it has no __arrow_c_stream__"
+        )
+    try:
+        return frame.__arrow_c_stream__()
+    except (TypeError, ValueError, OverflowError, NotImplementedError) as cause:
+        raise DataError(f"the frame has no form in Arrow: {cause}") from cause
+
+
+def arrow_maker() -> Callable[[object], Any]:
+    import pyarrow
+
+    return lambda capsule: pyarrow.RecordBatchReader.from_stream(_Stream(capsule)).read_all()
+
+
+def polars_maker() -> Callable[[object], Any]:
+    import polars
+
+    return lambda capsule: polars.DataFrame(_Stream(capsule))
+
+
+def pandas_maker() -> Callable[[object], Any]:
+    import pandas
+    import pyarrow
+
+    to_table = arrow_maker()
+    nullable = {
+        pyarrow.bool_(): pandas.BooleanDtype(),
+        pyarrow.int8(): pandas.Int8Dtype(),
+        pyarrow.int16(): pandas.Int16Dtype(),
+        pyarrow.int32(): pandas.Int32Dtype(),
+        pyarrow.int64(): pandas.Int64Dtype(),
+    }
+
+    def to_series(column: Any) -> Any:
+        # Left to itself pandas makes floats of integers that have nulls, which rounds large ones.
+        mapper = nullable.get if column.null_count else None
+        return column.to_pandas(date_as_object=False, types_mapper=mapper)
+
+    def make(capsule: object) -> Any:
+        table = to_table(capsule)
+        frame = pandas.DataFrame(dict(enumerate(map(to_series, table.columns))), copy=False)
+        frame.columns = table.column_names
+        return frame
+
+    return make
