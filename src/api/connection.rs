@@ -13,7 +13,7 @@ use super::rows::Column;
 use super::types::Type;
 use super::{Row, Rows};
 use crate::error::{Error, Result};
-use crate::interrupt::{Cancellations, Interrupter};
+use crate::interrupt::{self, Cancellations, Interrupter};
 use crate::session::Prepared;
 use crate::statements::instance::Instance;
 use crate::statements::write::arrow_input::BatchWrite;
@@ -57,7 +57,15 @@ impl Link {
         work: impl FnOnce(&mut Router, &Interrupter) -> Result<T>,
     ) -> Result<T> {
         self.instance.origin.check()?;
-        let mut router = self.router.get()?.lock();
+        let router = self.router.get()?;
+        // Another thread may be running a long statement on this connection.
+        let mut router = match router.try_lock() {
+            Some(router) => router,
+            None => {
+                let _entered = interrupter.enter();
+                interrupt::lock(router)?
+            }
+        };
         if self.must_roll_back.swap(false, Ordering::SeqCst) {
             router.session.roll_back();
         }

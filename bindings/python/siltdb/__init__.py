@@ -85,8 +85,8 @@ paramstyle: Final = "qmark"
 threadsafety: Final = 2
 
 # PEP 249 offers the exceptions as attributes of a connection too.
-_class: type
-for _class in (Warning, Error, *Error.__subclasses__(), *DatabaseError.__subclasses__()):
+_ERRORS: Final[list[type[Exception]]] = [Warning, Error, *Error.__subclasses__()]
+for _class in (*_ERRORS, *DatabaseError.__subclasses__()):
     setattr(Connection, _class.__name__, _class)
 
 
@@ -109,6 +109,12 @@ def connect(
             connection.
         settings: Any of Silt's settings, as in `memory_limit="1GB"`.
     """
+    if "isolation_level" in settings:
+        raise ProgrammingError("write autocommit=True for sqlite3's isolation_level=None")
+    if isinstance(database, str) and database.startswith("file:"):
+        raise ProgrammingError(
+            "give a path, not a file: URI; access='read_only' stands for mode=ro"
+        )
     if timeout is not None:
         settings["busy_timeout"] = timedelta(seconds=timeout)
     return Connection(database, autocommit=autocommit, **settings)

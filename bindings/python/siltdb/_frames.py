@@ -3,6 +3,7 @@
 Each `*_maker` imports its library, and gives a function that makes a frame of an Arrow stream.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -26,10 +27,49 @@ def stream_of(frame: Any) -> object:
             f"{type(frame).__name__} is not a data frame or an Arrow stream: "
             "it has no __arrow_c_stream__"
         )
+    # A frame of a library can exist only if the program has imported that.
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     try:
+        if pandas and isinstance(frame, pandas.DataFrame):
+            frame = _from_pandas(frame)
+        elif polars and isinstance(frame, polars.DataFrame):
+            frame = _from_polars(frame)
         return frame.__arrow_c_stream__()
     except (TypeError, ValueError, OverflowError, NotImplementedError) as cause:
         raise DataError(f"the frame has no form in Arrow: {cause}") from cause
+
+
+def _from_pandas(frame: Any) -> Any:
+    """The frame with each named level of its index as a column. Row labels without a name go."""
+    import pandas
+    import pyarrow
+
+    # A level may have the name of a column, after `set_index(drop=False)`.
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+    for name, dtype in frame.dtypes.items():
+        # Arrow would give a period's number, such as 672 for January 2026.
+        if isinstance(dtype, pandas.PeriodDtype):
+            raise TypeError(f'column "{name}" holds periods; use .dt.to_timestamp()')
+    return pyarrow.Table.from_pandas(frame, preserve_index=False)
+
+
+def _from_polars(frame: Any) -> Any:
+    """The frame with text for each column of nulls, which Polars exports in a form of its own."""
+    import polars
+
+    def portable(name: str, dtype: Any) -> Any:
+        if dtype in (polars.Object, polars.Int128):
+            raise TypeError(f'column "{name}" is of the type {dtype}')
+        if isinstance(dtype, polars.List):
+            return polars.List(portable(name, dtype.inner))
+        if isinstance(dtype, polars.Array):
+            return polars.Array(portable(name, dtype.inner), dtype.size)
+        if isinstance(dtype, polars.Struct):
+            return polars.Struct({part.name: portable(name, part.dtype) for part in dtype.fields})
+        return polars.String if dtype == polars.Null else dtype
+
+    return polars.DataFrame([part.cast(portable(part.name, part.dtype)) for part in frame])
 
 
 def arrow_maker() -> Callable[[object], Any]:

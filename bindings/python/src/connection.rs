@@ -45,7 +45,7 @@ fn settings_of(keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Settings> {
     let mut settings = Settings::new();
     for (name, value) in keywords.into_iter().flatten() {
         let text = if value.is_instance_of::<PyDelta>() {
-            format!("{}s", value.call_method0("total_seconds")?)
+            format!("{}s", value.call_method0("total_seconds")?.extract::<f64>()?)
         } else if value.is_instance_of::<PyBool>() {
             value.is_truthy()?.to_string()
         } else {

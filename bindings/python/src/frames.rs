@@ -3,16 +3,18 @@
 //! Here each column gets an Arrow type that the frame's library computes with. `siltdb/_frames.py`
 //! then calls that library.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, RecordBatchIterator, RecordBatchReader, StringArray,
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchIterator, StringArray, make_array,
 };
 use arrow::datatypes::{
-    DataType, Decimal128Type, DurationMicrosecondType, Field, Float64Type, IntervalMonthDayNano,
-    IntervalMonthDayNanoType, Schema, TimeUnit,
+    DataType, Decimal128Type, DurationMicrosecondType, Field, FieldRef, Float64Type,
+    IntervalMonthDayNano, IntervalMonthDayNanoType, Schema, TimeUnit,
 };
 use arrow::ffi_stream::FFI_ArrowArrayStream;
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use pyo3_arrow::PyRecordBatchReader;
@@ -24,15 +26,13 @@ use siltdb_adbc::results::{self, Reader};
 use crate::{call, errors};
 
 /// The rows of anything that has `__arrow_c_stream__`.
-pub fn import(frame: &Bound<'_, PyAny>) -> PyResult<impl RecordBatchReader + Send + use<>> {
+pub fn import(frame: &Bound<'_, PyAny>) -> PyResult<Reader> {
     let capsule = helper(frame.py(), "stream_of")?.call1((frame,))?;
-    let stream = PyRecordBatchReader::from_arrow_pycapsule(capsule.cast()?)?.into_reader()?;
-    // pandas makes up such names for the row labels of a frame that was filtered or sorted.
-    let is_label = |field: &Field| field.name().starts_with("__index_level_");
-    let schema = stream.schema();
-    let kept: Vec<_> = (0..schema.fields().len()).filter(|&i| !is_label(schema.field(i))).collect();
-    let schema = schema.project(&kept).map_err(|error| errors::from_silt(error.into()))?;
-    Ok(RecordBatchIterator::new(stream.map(move |batch| batch?.project(&kept)), Arc::new(schema)))
+    let stream = PyRecordBatchReader::from_arrow_pycapsule(capsule.cast()?).map_err(|cause| {
+        let cause = cause.value(frame.py());
+        errors::does_not_fit(format!("the stream is not one of rows with named columns: {cause}"))
+    });
+    stream?.into_reader()
 }
 
 fn helper<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
@@ -48,7 +48,14 @@ pub fn to_stream(py: Python<'_>, rows: Rows) -> PyResult<Bound<'_, PyCapsule>> {
     // The reader may hold the GIL, which must be let go while the query works.
     let next = move || {
         let next = Python::try_attach(|py| {
-            call::engine(py, || batches.next().transpose()).map_err(|error| error.to_string())
+            call::engine(py, || batches.next().transpose()).map_err(|error| {
+                // Only a message can cross the C stream, so Ctrl-C is pressed again for the caller.
+                if error.is_instance_of::<PyKeyboardInterrupt>(py) {
+                    // SAFETY: it has no preconditions.
+                    unsafe { pyo3::ffi::PyErr_SetInterrupt() };
+                }
+                error.to_string()
+            })
         });
         let next = next.unwrap_or_else(|| Err("Python is shutting down".into()));
         next.map_err(Error::invalid_value).transpose()
@@ -68,15 +75,20 @@ fn collect<'py>(
     py: Python<'py>,
     maker: &str,
     take_rows: impl FnOnce() -> PyResult<Rows>,
-    retype: impl Fn(&Field) -> Field + Sync,
+    mut retype: impl FnMut(&Field) -> Field,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (make, rows) = (helper(py, maker)?.call0()?, take_rows()?);
-    let fields: Vec<_> = rows.schema().fields().iter().map(|field| retype(field)).collect();
+    let fields: Vec<_> =
+        rows.schema().fields().iter().map(|field| retype(field).with_nullable(true)).collect();
     let schema = Arc::new(Schema::new(fields));
     let batches = call::engine(py, || {
         let convert = |batch: siltdb::Result<RecordBatch>| {
             let batch = batch?;
-            let columns = batch.columns().iter().zip(schema.fields()).map(|(a, to)| convert(a, to));
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(schema.fields())
+                .map(|(array, to)| convert(array, to.data_type(), to.name()));
             Ok(RecordBatch::try_new(schema.clone(), columns.collect::<siltdb::Result<_>>()?))
         };
         rows.batches().map(convert).collect::<siltdb::Result<Vec<_>>>()
@@ -95,7 +107,16 @@ pub fn to_polars(
     py: Python<'_>,
     rows: impl FnOnce() -> PyResult<Rows>,
 ) -> PyResult<Bound<'_, PyAny>> {
-    collect(py, "polars_maker", rows, |field| for_frame(field, Decimals::Exact))
+    // Polars refuses two columns of one name, which a join often gives.
+    let mut taken = HashSet::new();
+    collect(py, "polars_maker", rows, |field| {
+        let (mut name, mut count) = (field.name().clone(), 0);
+        while !taken.insert(name.clone()) {
+            count += 1;
+            name = format!("{}_{count}", field.name());
+        }
+        for_frame(field, Decimals::Exact).with_name(name)
+    })
 }
 
 pub fn to_pandas(
@@ -114,34 +135,52 @@ pub fn to_pandas(
 }
 
 fn for_frame(field: &Field, decimals: Decimals) -> Field {
+    let inner = |field: &FieldRef| Arc::new(for_frame(field, decimals));
     let data_type = match field.data_type() {
+        DataType::List(item) => DataType::List(inner(item)),
+        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
         DataType::Decimal128(..) if decimals == Decimals::Floats => DataType::Float64,
         DataType::Interval(_) => DataType::Duration(TimeUnit::Microsecond),
         DataType::FixedSizeBinary(_) => DataType::Utf8View,
         other => other.clone(),
     };
-    Field::new(field.name(), data_type, true)
+    Field::new(field.name(), data_type, field.is_nullable())
 }
 
-fn convert(array: &ArrayRef, to: &Field) -> siltdb::Result<ArrayRef> {
-    let converted: ArrayRef = match (array.data_type(), to.data_type()) {
+fn convert(array: &ArrayRef, to: &DataType, column: &str) -> siltdb::Result<ArrayRef> {
+    let with_children = |fields: &[FieldRef]| -> siltdb::Result<ArrayRef> {
+        let data = array.to_data();
+        let children = data.child_data().iter().zip(fields).map(|(child, field)| {
+            Ok(convert(&make_array(child.clone()), field.data_type(), column)?.into_data())
+        });
+        let children = children.collect::<siltdb::Result<_>>()?;
+        Ok(make_array(data.into_builder().data_type(to.clone()).child_data(children).build()?))
+    };
+    let converted: ArrayRef = match (array.data_type(), to) {
+        (from, to) if from == to => array.clone(),
+        (_, DataType::List(child) | DataType::Map(child, _)) => {
+            with_children(std::slice::from_ref(child))?
+        }
+        (_, DataType::Struct(fields)) => with_children(fields)?,
         (&DataType::Decimal128(_, scale), DataType::Float64) => {
             let digits = array.as_primitive::<Decimal128Type>();
             Arc::new(digits.try_unary::<_, Float64Type, _>(|digits| nearest(digits, scale as u8))?)
         }
         (DataType::Interval(_), DataType::Duration(_)) => {
             let intervals = array.as_primitive::<IntervalMonthDayNanoType>();
-            Arc::new(
-                intervals.try_unary::<_, DurationMicrosecondType, _>(|i| length(i, to.name()))?,
-            )
+            Arc::new(intervals.try_unary::<_, DurationMicrosecondType, _>(|i| length(i, column))?)
         }
-        (DataType::FixedSizeBinary(_), DataType::Utf8View | DataType::LargeUtf8) => {
+        (
+            DataType::FixedSizeBinary(_),
+            DataType::Utf8View | DataType::Utf8 | DataType::LargeUtf8,
+        ) => {
             let text = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
             Arc::new(array.as_fixed_size_binary().iter().map(text).collect::<StringArray>())
         }
         _ => array.clone(),
     };
-    Ok(arrow::compute::cast(&converted, to.data_type())?)
+    Ok(arrow::compute::cast(&converted, to)?)
 }
 
 fn nearest(digits: i128, scale: u8) -> siltdb::Result<f64> {

@@ -135,7 +135,10 @@ fn less_common(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
     } else if let Some(plain) = from_numpy(object)? {
         value_of(&plain, depth)?
     } else {
-        let class = object.get_type().fully_qualified_name()?;
+        let class = object.get_type().fully_qualified_name()?.to_string();
+        if class.starts_with("pandas.") && class.ends_with(".NAType") {
+            return Ok(Value::Null);
+        }
         return Err(PyTypeError::new_err(format!("{class} has no SQL type")));
     })
 }
@@ -158,13 +161,17 @@ fn exact(digits: Option<i128>, scale: usize) -> PyResult<Value> {
 }
 
 fn decimal(object: &Bound<'_, PyAny>) -> PyResult<Value> {
-    // Writing out 1E+999999999 would take a gigabyte.
-    if object.call_method0("adjusted")?.extract::<i64>()?.unsigned_abs() > MAX_DIGITS.into() {
+    let magnitude: i64 = object.call_method0("adjusted")?.extract()?;
+    let exponent = object.call_method0("as_tuple")?.getattr("exponent")?.extract::<i64>();
+    // It is not finite, or it is as large as 1E+999999999, which would take a gigabyte written out.
+    let (Ok(exponent), true) = (exponent, magnitude < MAX_DIGITS.into()) else {
         return exact(None, 0);
-    }
-    let text: String = object.call_method1("__format__", ("f",))?.extract()?;
-    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-    exact([whole, fraction].concat().parse().ok(), fraction.len())
+    };
+    // A quotient can have more places than fit, and those are rounded off.
+    let room = i64::from(MAX_DIGITS) - (magnitude + 1).max(0);
+    let places = (-exponent).clamp(0, room);
+    let text: String = object.call_method1("__format__", (format!(".{places}f"),))?.extract()?;
+    exact(text.replace('.', "").parse().ok(), places as usize)
 }
 
 /// A `datetime` with a time zone is an instant.
@@ -244,10 +251,16 @@ fn from_numpy<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyA
         return Ok(None);
     }
     // In nanoseconds, a time would become a bare integer.
-    let object = match object.getattr("dtype")?.getattr("kind")?.extract::<char>()? {
+    let in_micros = match object.getattr("dtype")?.getattr("kind")?.extract::<char>()? {
         'M' => object.call_method1("astype", ("datetime64[us]",))?,
         'm' => object.call_method1("astype", ("timedelta64[us]",))?,
-        _ => object.clone(),
+        _ => return object.call_method0("tolist").map(Some),
     };
-    object.call_method0("tolist").map(Some)
+    // So does one that a `datetime` cannot hold.
+    for item in in_micros.call_method0("ravel")?.call_method0("tolist")?.try_iter()? {
+        if item?.is_instance_of::<PyInt>() {
+            return Err(PyValueError::new_err("the time is not in the years 1 to 9999"));
+        }
+    }
+    in_micros.call_method0("tolist").map(Some)
 }

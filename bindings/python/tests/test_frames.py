@@ -128,6 +128,9 @@ def test_a_long_stream_that_fails_leaves_nothing(conn, autocommit):
     [
         ([(1, "a")], siltdb.ProgrammingError, "list is not a data frame"),
         (pandas.DataFrame({"id": [1, "a"]}), siltdb.DataError, "column id"),
+        (pandas.DataFrame({"id": [pandas.Period("2026-01")]}), siltdb.DataError, '"id" holds'),
+        (polars.DataFrame({"id": [object()]}), siltdb.DataError, '"id" is of the type Object'),
+        (polars.Series([1]), siltdb.DataError, "not one of rows"),
         (pyarrow.table({"id": [2**40]}), siltdb.DataError, '"id"'),
         (pyarrow.table({"id) --": [1]}), siltdb.ProgrammingError, "not found"),
         (pyarrow.table({"id": [1, None]}), siltdb.IntegrityError, '"id"'),
@@ -143,3 +146,30 @@ def test_a_bad_frame(conn, frame, error, message):
 def test_two_copies_of_the_allocator_get_along(order):
     program = f"import {order}; print(siltdb.connect().execute('SELECT 1').to_arrow().num_rows)"
     assert subprocess.check_output([sys.executable, "-c", program]) == b"1\n"
+
+
+def test_a_named_index_is_a_column_even_when_it_is_a_range(conn):
+    conn.append("t", pandas.DataFrame({"name": ["a", "b"]}, pandas.RangeIndex(7, 9, name="id")))
+    conn.append("t", pandas.DataFrame({"id": [9], "name": ["c"]}).set_index("id", drop=False))
+    assert conn.execute("SELECT * FROM t ORDER BY id").fetchall() == [(7, "a"), (8, "b"), (9, "c")]
+
+
+def test_columns_of_polars_that_hold_only_nulls(conn):
+    conn.execute("CREATE TABLE n (a INT, b INT[], c STRUCT(d DATE))")
+    conn.append("n", polars.DataFrame({"a": [None], "b": [[None]], "c": [{"d": None}]}))
+    assert conn.execute("SELECT * FROM n").fetchall() == [(None, [None], {"d": None})]
+
+
+def test_polars_gets_distinct_names(conn):
+    frame = conn.execute("SELECT 1 AS a, 2 AS a, 3 AS a_1").to_polars()
+    assert frame.to_dicts() == [{"a": 1, "a_1": 2, "a_1_1": 3}]
+
+
+def test_nested_values_are_converted_as_others_are(conn):
+    uuid = "00000000-0000-0000-0000-000000000007"
+    sql = f"SELECT ['{uuid}'::UUID] AS ids, {{'span': INTERVAL '1 day', 'price': 1.5}} AS pair"
+    pair = {"span": timedelta(days=1), "price": 1.5}
+    assert conn.execute(sql).to_polars().row(0) == ([uuid], pair)
+    frame = conn.execute(sql).to_pandas()
+    assert (list(frame.ids[0]), frame.pair[0]) == ([uuid], pair)
+    assert isinstance(frame.pair[0]["price"], float)

@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow
 import pytest
 
 import siltdb
@@ -31,6 +32,24 @@ def test_ctrl_c_cancels_a_query(conn):
     with pytest.raises(KeyboardInterrupt):
         conn.execute(ENDLESS)
     assert conn.execute("SELECT name FROM t").fetchall() == [("a",)]
+
+
+def test_ctrl_c_cancels_a_stream(conn):
+    cursor = conn.execute(f"SELECT 1 UNION ALL {ENDLESS}")
+    soon(ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        pyarrow.table(cursor)
+
+
+def test_ctrl_c_ends_a_wait_for_a_shared_connection(conn):
+    with ThreadPoolExecutor() as pool:
+        endless = pool.submit(conn.execute, ENDLESS)
+        soon(ctrl_c)
+        with pytest.raises(KeyboardInterrupt):
+            while True:
+                conn.execute("SELECT 1")
+        conn.interrupt()
+        assert isinstance(endless.exception(), siltdb.OperationalError)
 
 
 def test_ctrl_c_ends_a_wait(conn, path):

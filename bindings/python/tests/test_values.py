@@ -75,6 +75,9 @@ def test_a_value_comes_back_as_it_went_in(conn, sql_type, value):
         (numpy.datetime64("2026-01-02T03:04:05", "ns"), datetime(2026, 1, 2, 3, 4, 5)),
         (pandas.Timestamp("2026-01-02"), datetime(2026, 1, 2)),
         (pandas.NaT, None),
+        (pandas.NA, None),
+        (Decimal("0E-50"), Decimal(0)),
+        (Decimal("1." + "6" * 40), Decimal("1." + "6" * 36 + "7")),
     ],
 )
 def test_other_values_become_their_nearest(conn, given, found):
@@ -90,7 +93,15 @@ def endless():
 
 @pytest.mark.parametrize(
     "value",
-    [10**38, Decimal("NaN"), Decimal("1E+999999999"), "\ud800", time(1, tzinfo=UTC), endless()],
+    [
+        10**38,
+        Decimal("NaN"),
+        Decimal("1E+999999999"),
+        "\ud800",
+        time(1, tzinfo=UTC),
+        numpy.datetime64("20000-01-01"),
+        endless(),
+    ],
     ids=lambda value: type(value).__name__,
 )
 def test_a_value_that_does_not_fit_names_its_parameter(conn, value):

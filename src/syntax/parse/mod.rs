@@ -188,7 +188,7 @@ pub(crate) fn single(sql: &str, dialect: Dialect) -> Result<Parsed> {
     let first = from_tokens(statements.next().transpose()?.unwrap_or_default(), dialect)?;
     if let Some(second) = statements.next().transpose()?.as_ref().and_then(|s| s.tokens.first()) {
         let error =
-            Error::syntax("expected one statement, but found more; use execute_batch for several");
+            Error::syntax("expected one statement, but found more; run several as a script");
         return Err(error.at(second.span.start.line, second.span.start.column));
     }
     Ok(first)

@@ -24,6 +24,8 @@ class SiltImpl(postgresql.PostgresqlImpl):
         found = inspector_column.type.compile(self.dialect)
         if re.sub(r"^VARCHAR(?!\()", "TEXT", declared) == found:
             return False
+        if bits := re.fullmatch(r"FLOAT\((\d+)\)", declared):
+            return found != ("REAL" if int(bits[1]) <= 24 else "DOUBLE PRECISION")
         return bool(super().compare_type(inspector_column, metadata_column))
 
     def autogen_column_reflect(self, inspector: Any, table: Any, column_info: Any) -> None:
