@@ -119,7 +119,9 @@ pub(super) fn relabel(
     for table in
         before.tables().filter(|table| holds(&Object::Table(Arc::clone(table)), &[found.id]))
     {
-        let mut editor = TableEditor::new(cx, txn, table.id)?;
+        // Its checks may cast to the type, which must have its new label by then.
+        let now = cx.at(txn.reader());
+        let mut editor = TableEditor::new(&now, txn, table.id)?;
         let schema = Schema::clone(&editor.table.schema);
         editor.copy_rows(schema.clone(), &|_| {}, &mut |_, mut columns| {
             for (column, field) in columns.iter_mut().zip(&schema.fields) {

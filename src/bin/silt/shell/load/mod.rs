@@ -113,17 +113,16 @@ impl Dump {
                 session.report(&failure);
             }
         }
-        let ended = self.end(session);
-        if self.turned_keys_off && !session.in_transaction() {
-            session.execute_batch("PRAGMA foreign_keys=ON")?;
-        }
-        outcome.and(ended)
+        outcome.and(self.end(session))
     }
 
     fn end(&mut self, session: &mut Session) -> Result<()> {
         let Some(mut loading) = self.loading.take() else { return Ok(()) };
         let ended = loading.end_rows_before(session, None);
         session.execute_batch(&loading.restore)?;
+        if self.turned_keys_off && !session.in_transaction() {
+            session.execute_batch("PRAGMA foreign_keys=ON")?;
+        }
         if let Some(report) = loading.left_out.report() {
             session.report(&Failure::new(report));
         }
