@@ -50,11 +50,13 @@ pub fn to_stream(py: Python<'_>, rows: Rows) -> PyResult<Bound<'_, PyCapsule>> {
         let next = Python::try_attach(|py| {
             call::engine(py, || batches.next().transpose()).map_err(|error| {
                 // Only a message can cross the C stream, so Ctrl-C is pressed again for the caller.
+                // The message comes first, since making it would take the signal.
+                let message = error.to_string();
                 if error.is_instance_of::<PyKeyboardInterrupt>(py) {
                     // SAFETY: it has no preconditions.
                     unsafe { pyo3::ffi::PyErr_SetInterrupt() };
                 }
-                error.to_string()
+                message
             })
         });
         let next = next.unwrap_or_else(|| Err("Python is shutting down".into()));

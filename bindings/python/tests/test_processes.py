@@ -1,5 +1,6 @@
 """Threads, signals, forks, and the command."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -37,7 +38,8 @@ def test_ctrl_c_cancels_a_query(conn):
 def test_ctrl_c_cancels_a_stream(conn):
     cursor = conn.execute(f"SELECT 1 UNION ALL {ENDLESS}")
     soon(ctrl_c)
-    with pytest.raises(KeyboardInterrupt):
+    # The reader gets an error, and the interrupt follows as soon as Python code runs again.
+    with pytest.raises(KeyboardInterrupt), contextlib.suppress(pyarrow.ArrowInvalid):
         pyarrow.table(cursor)
 
 

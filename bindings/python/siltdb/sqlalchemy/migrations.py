@@ -29,11 +29,10 @@ class SiltImpl(postgresql.PostgresqlImpl):
         return bool(super().compare_type(inspector_column, metadata_column))
 
     def autogen_column_reflect(self, inspector: Any, table: Any, column_info: Any) -> None:
-        if _is_serial(Identity(**column_info.get("identity", {}))):
-            column_info.pop("identity", None)
+        """Does nothing. PostgreSQL's looks for the sequence of a `SERIAL` in `pg_catalog`."""
 
     def _compare_identity_default(self, metadata_identity: Any, inspector_identity: Any) -> Any:
-        if inspector_identity is None and _is_serial(metadata_identity):
+        if all(own is None or _is_serial(own) for own in (metadata_identity, inspector_identity)):
             return set(), set(), False
         return super()._compare_identity_default(metadata_identity, inspector_identity)
 
