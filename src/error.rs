@@ -111,6 +111,10 @@ impl Error {
         self.0.sqlstate
     }
 
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.sqlstate() == "53200"
+    }
+
     /// The name of the key, `UNIQUE`, `CHECK` or foreign key constraint that a row violated.
     pub fn constraint(&self) -> Option<&str> {
         self.0.constraint.as_deref()

@@ -21,6 +21,9 @@ pub(crate) const POLL_PERIOD: Duration = Duration::from_millis(10);
 /// and then nobody has to wonder whether a commit happened.
 const GRACE: Duration = Duration::from_millis(400);
 
+/// What a function may make in one call, however low `memory_limit` is.
+const LEAST_ROOM: usize = 16 << 20;
+
 thread_local! {
     static CURRENT: RefCell<Option<Interrupter>> = const { RefCell::new(None) };
     /// When this thread, waiting for the store, first saw that its statement was stopped.
@@ -30,6 +33,18 @@ thread_local! {
 /// Fails if the statement that this thread works for was stopped.
 pub(crate) fn check() -> Result<()> {
     CURRENT.with_borrow(|current| current.as_ref().map_or(Ok(()), Interrupter::check))
+}
+
+/// Fails if one call of a function would make more `bytes` than this thread's statement has room for.
+pub(crate) fn check_room(bytes: usize) -> Result<()> {
+    if bytes > LEAST_ROOM
+        && CURRENT.with_borrow(|own| own.as_ref().is_some_and(|own| bytes > own.room))
+    {
+        return Err(Error::out_of_memory(
+            "a function's results need more memory than memory_limit allows; raise the setting",
+        ));
+    }
+    Ok(())
 }
 
 /// Like [`check`], for a wait for the store: it fails only once the [`GRACE`] is over.
@@ -87,6 +102,7 @@ impl Cancellations {
             seen: self.count.load(Ordering::SeqCst),
             abandoned: None,
             deadline: None,
+            room: usize::MAX,
         }
     }
 }
@@ -99,6 +115,8 @@ pub(crate) struct Interrupter {
     /// Set when nobody waits for the statement any more.
     pub abandoned: Option<Arc<AtomicBool>>,
     deadline: Option<Instant>,
+    /// The most bytes that one call of a function may make.
+    pub room: usize,
 }
 
 impl Interrupter {

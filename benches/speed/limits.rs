@@ -1,17 +1,18 @@
 //! More rows, less memory and a longer time.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use crate::Result;
 use crate::keyed::{random_orders, time_upserts};
 use crate::orders::{self, Order, REPORT};
-use crate::report::{agree, compare, median, megabytes_in, time, time_each};
+use crate::report::{agree, compare, is_chosen, median, megabytes_in, time, time_each};
 use crate::scripts::load;
 use crate::shell::Shell;
 use crate::stores::{Keys, Silt, Store};
+use crate::{Result, analytics};
 
 pub fn ten_times_the_rows(folder: &Path) -> Result<()> {
     let small = time_at_size(&folder.join("small"), 1_000_000)?;
@@ -38,6 +39,64 @@ fn time_at_size(folder: &Path, rows: u64) -> Result<[Duration; 4]> {
         || time_each(500_000, |_| store.read(orders::key(random.u64(..rows)), None).map(drop));
     let read = reads().and_then(|_warming| reads())?;
     Ok([loading, scan, read, time_upserts(&store, &random_orders(1_000_000, rows, random))?])
+}
+
+/// Runs `sql` as a process with `memory_limit = '256MB'`, and gives its output if that stays small.
+pub fn in_256_mb(shell: &Shell, step: &str, sql: &str) -> Result<String> {
+    let ran = shell.run(&format!("SET memory_limit = '256MB'; {sql};"));
+    let ran = ran.map_err(|error| format!("{step}: {error}"))?;
+    println!("  {step:24} {:9.2?} {:5} MB at most", ran.time, ran.megabytes);
+    if ran.megabytes >= 512 {
+        return Err(format!("{step} took twice the limit").into());
+    }
+    Ok(ran.output)
+}
+
+/// Statements that would take gigabytes, on five million rows. Each must give the answer that it
+/// gives with memory to spare.
+pub fn greedy_statements(folder: &Path) -> Result<()> {
+    let shell = Shell::silt(folder);
+    shell.run(&format!("{};", analytics::sales(5_000_000)))?;
+    let steps = [
+        (
+            "grouped string_agg",
+            "SELECT sum(length(s)) FROM (SELECT string_agg(note, ',') AS s FROM sale GROUP BY customer)",
+        ),
+        ("two distinct counts", "SELECT count(DISTINCT note), count(DISTINCT id) FROM sale"),
+        (
+            "partitioned window",
+            "SELECT max(note), sum(total) FROM (SELECT note, sum(cents) OVER (PARTITION BY quantity % 2) AS total FROM sale)",
+        ),
+        (
+            "sort rows of 10 KB",
+            "SELECT sum(length(s)) FROM (SELECT repeat(note, 700) AS s FROM sale WHERE id <= 100000 ORDER BY cents OFFSET 1)",
+        ),
+        (
+            "repeat",
+            "SELECT count(s) FROM (SELECT repeat(note, 100000) AS s FROM sale WHERE id <= 4000)",
+        ),
+        (
+            "replace",
+            "SELECT sum(length(replace(note, 'o', repeat('x', 1000000)))) FROM sale WHERE id <= 5000",
+        ),
+        (
+            "regexp_split_to_table",
+            "SELECT count(*) FROM (SELECT regexp_split_to_table(repeat(note, 1000), '') FROM sale WHERE id <= 2000)",
+        ),
+        ("DELETE … RETURNING", "BEGIN; DELETE FROM sale RETURNING id, note; ROLLBACK"),
+        (
+            "update by a join",
+            "BEGIN; UPDATE sale SET cents = b.quantity FROM sale b WHERE b.id = sale.id; SELECT sum(cents) FROM sale; ROLLBACK",
+        ),
+        ("CREATE INDEX", "CREATE INDEX by_note ON sale (note); COMPACT; DROP INDEX by_note"),
+    ];
+    for (step, sql) in steps.into_iter().filter(|(step, _)| is_chosen(step)) {
+        let outputs = [in_256_mb(&shell, step, sql)?, shell.run(&format!("{sql};"))?.output];
+        let [ours, spacious] =
+            outputs.each_ref().map(|output| output.lines().collect::<BTreeSet<_>>());
+        agree(step, ours, spacious)?;
+    }
+    Ok(())
 }
 
 /// Each step is a process of its own, on 2.5 GB of rows that do not compress.
@@ -68,19 +127,7 @@ pub fn small_memory(folder: &Path) -> Result<()> {
         ),
     ];
     for (step, sql, answer) in steps {
-        match shell.run(&format!("SET memory_limit = '256MB'; {sql};")) {
-            Ok(ran) => {
-                agree(step, &*ran.output, answer)?;
-                println!("  {step:18} {:9.2?} {:5} MB at most", ran.time, ran.megabytes);
-                if ran.megabytes >= 512 {
-                    return Err(format!("{step} took twice the limit").into());
-                }
-            }
-            Err(error) if step == "join" && error.to_string().contains("memory_limit") => {
-                println!("  {step:18} {}", error.to_string().trim())
-            }
-            Err(error) => return Err(format!("{step}: {error}").into()),
-        }
+        agree(step, &*in_256_mb(&shell, step, &sql)?, answer)?;
     }
     println!("  the folder has {:.0} MB", megabytes_in(&shell.database)?);
     Ok(())

@@ -11,6 +11,7 @@
 //! `SILT_BENCH_SCALE` multiplies the rows of `tpcc`, `shapes` and `cold`, and `SILT_BENCH_SHAPE`
 //! names the shapes to run.
 
+mod analytics;
 mod application;
 mod constraints;
 mod contention;
@@ -18,6 +19,7 @@ mod csv;
 mod history;
 mod keyed;
 mod limits;
+mod live;
 mod orders;
 mod process;
 mod report;
@@ -46,11 +48,17 @@ const PARTS: &[(&str, Part)] = &[
     ("tpch-layers", tpch::across_layers),
     #[cfg(feature = "distributed")]
     ("tpch-workers", tpch::workers::through_two),
+    ("tpch-memory", tpch::in_little_memory),
+    ("tpcds", analytics::tpcds::all_queries),
+    ("reports", analytics::reports::five_million_rows),
+    ("changes", analytics::changes::beside_duckdb),
+    ("unique", analytics::changes::unique_beside_sqlite),
     ("csv", csv::load),
     ("lookup", search::lookup::beside_sqlite),
     ("fts", search::text::beside_fts5),
     ("vectors", search::vectors::beside_lance),
     ("views", history::commits),
+    ("live", live::ten_million_rows),
     ("contention", contention::beside_sqlite),
     ("writers", writers::one_and_four),
     ("alter", schema::alter),
@@ -58,6 +66,7 @@ const PARTS: &[(&str, Part)] = &[
     ("constraints", constraints::insert),
     ("scale", limits::ten_times_the_rows),
     ("memory", limits::small_memory),
+    ("greedy", limits::greedy_statements),
     ("steady", limits::steady_writes),
 ];
 

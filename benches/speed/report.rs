@@ -2,9 +2,15 @@
 
 use std::fmt::Debug;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use crate::Result;
+
+/// How many times Silt and a peer take turns. `SILT_BENCH_ROUNDS` sets it.
+pub static ROUNDS: LazyLock<usize> = LazyLock::new(|| {
+    std::env::var("SILT_BENCH_ROUNDS").ok().and_then(|rounds| rounds.parse().ok()).unwrap_or(5)
+});
 
 pub fn time(work: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let started = Instant::now();
@@ -25,6 +31,24 @@ pub fn median(mut times: Vec<Duration>) -> Duration {
 pub fn compare(work: &str, (name, time): (&str, Duration), (peer, theirs): (&str, Duration)) {
     let ratio = time.div_duration_f64(theirs);
     println!("  {work:46} {name:>9} {time:9.2?}   {peer:>9} {theirs:9.2?}   x {ratio:.3}");
+}
+
+/// Prints the median times of Silt and of a peer that took turns, with the range of their ratios.
+/// Gives those medians.
+pub fn compare_rounds(work: &str, peer: &str, rounds: &[[Duration; 2]]) -> [Duration; 2] {
+    let [ours, theirs] = [0, 1].map(|i| median(rounds.iter().map(|round| round[i]).collect()));
+    let ratios = || rounds.iter().map(|[ours, theirs]| ours.div_duration_f64(*theirs));
+    let (least, most) = (ratios().fold(f64::MAX, f64::min), ratios().fold(0.0, f64::max));
+    let ratio = ours.div_duration_f64(theirs);
+    println!(
+        "  {work:46}      Silt {ours:9.2?}   {peer:>9} {theirs:9.2?}   x {ratio:.3} ({least:.2} to {most:.2})"
+    );
+    [ours, theirs]
+}
+
+/// Whether `SILT_BENCH_ONLY`, if that is set, has `work` among its names.
+pub fn is_chosen(work: &str) -> bool {
+    std::env::var("SILT_BENCH_ONLY").map_or(true, |names| names.split(';').any(|name| name == work))
 }
 
 pub fn agree<T: PartialEq + Debug>(what: &str, ours: T, theirs: T) -> Result<()> {

@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::Result;
+use crate::process::Process;
+
+const END_OF_ANSWER: &str = "end-of-answer";
 
 pub struct Shell {
     pub name: &'static str,
@@ -70,6 +73,14 @@ impl Shell {
         self
     }
 
+    /// Starts a process that stays, so that its caches are warm for each statement.
+    pub fn open(&self) -> Result<Console> {
+        let mut command = Command::new(self.program);
+        let mut process = Process::start(command.args(self.arguments).arg(&self.database))?;
+        process.send(self.preamble)?;
+        Ok(Console(process))
+    }
+
     pub fn run(&self, script: &str) -> Result<Ran> {
         let (input, output) =
             (self.database.with_extension("sql"), self.database.with_extension("out"));
@@ -95,6 +106,22 @@ impl Shell {
         }
         let bytes = sampler.join().map_err(|_| "sampling memory panicked")??;
         Ok(Ran { time, output: std::fs::read_to_string(output)?, megabytes: bytes / 1_000_000 })
+    }
+}
+
+pub struct Console(Process);
+
+impl Console {
+    /// Runs `sql`, and gives its time and the lines that it prints.
+    pub fn ask(&mut self, sql: &str) -> Result<(Duration, Vec<String>)> {
+        let (started, mut lines) = (Instant::now(), Vec::new());
+        self.0.send(&format!("{sql};\n.print {END_OF_ANSWER}\n"))?;
+        loop {
+            match self.0.line()? {
+                line if line == END_OF_ANSWER => return Ok((started.elapsed(), lines)),
+                line => lines.push(line),
+            }
+        }
     }
 }
 

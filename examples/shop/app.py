@@ -58,11 +58,8 @@ def show_order(number: int) -> ResponseReturnValue:
 
 @app.get("/")
 def show_report() -> ResponseReturnValue:
-    sql = """SELECT p.id, p.name, p.stock, count(o.id) AS orders,
-                    coalesce(sum(o.quantity), 0) AS sold,
-                    coalesce(sum(o.quantity * o.price), 0) AS revenue
-             FROM product p LEFT JOIN orders o ON o.product = p.id
-             GROUP BY p.id ORDER BY revenue DESC"""
+    sql = """SELECT id, name, stock, orders, sold, revenue
+             FROM product JOIN sales USING (id) ORDER BY revenue DESC"""
     rows = [dict(row) for row in database().execute(sql)]
     return rows if "json" in request.args else render_template("report.html", rows=rows)
 

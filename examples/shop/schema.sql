@@ -21,4 +21,10 @@ INSERT INTO product VALUES
     (3, 'Bucket', 4.95, 1000000)
 ON CONFLICT DO NOTHING;
 
+-- Each order's commit updates this, so the report reads one row for each product.
+CREATE MATERIALIZED VIEW IF NOT EXISTS sales WITH (live = true) AS
+SELECT p.id, count(o.id) AS orders, coalesce(sum(o.quantity), 0) AS sold,
+       coalesce(sum(o.quantity * o.price), 0) AS revenue
+FROM product p LEFT JOIN orders o ON o.product = p.id GROUP BY p.id;
+
 COMMIT;

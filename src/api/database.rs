@@ -11,6 +11,7 @@ use super::changes::ChangeReader;
 use super::{Changes, Connection};
 use crate::error::{Error, Result};
 use crate::statements::instance::Instance;
+use crate::statements::live;
 use crate::statements::settings::{Settings, Values};
 use crate::store::{ObjectFolder, Store};
 use crate::value::Value;
@@ -87,7 +88,14 @@ impl Builder {
     }
 
     pub(super) fn verify_here(self, location: &Path) -> Result<Vec<Error>> {
-        crate::database::verify(self.store_at(location)?, Settings::resolve([&self.values])?.tuning)
+        let tuning = Settings::resolve([&self.values])?.tuning;
+        let problems = crate::database::verify(self.store_at(location)?, tuning)?;
+        if !problems.is_empty() {
+            return Ok(problems);
+        }
+        let (store, mut values) = (self.store_at(location)?, self.values);
+        values.insert("access".into(), "read_only".into());
+        live::verify(Instance::open_at(store, self.defaults, values, None)?)
     }
 
     fn store_at(&self, location: &Path) -> Result<Store> {

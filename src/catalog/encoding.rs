@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::name::PUBLIC;
 use super::{
-    Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Object, ObjectId, Schema, Sequence,
-    StorageId, StoredQuery, Table, UserType, Version, View, ViewLogSpec, ViewSource, row,
+    Catalog, ColumnDefault, DefaultSource, ForeignKey, Index, Live, Object, ObjectId, Schema,
+    Sequence, StorageId, StoredQuery, Table, UserType, Version, View, ViewIndex, ViewLogSpec,
+    ViewSource, row,
 };
 use crate::error::{Error, Result};
 use crate::proto::{self, Narrowing, TypeName, column_default::Source};
@@ -60,7 +61,7 @@ impl Catalog {
     }
 
     pub fn with_changes(&self, changes: &proto::Catalog) -> Result<Self> {
-        let tables = changes.tables.iter().map(decode_table);
+        let tables = changes.tables.iter().map(|table| decode_table(table).map(Object::Table));
         let views = changes.views.iter().map(|view| Ok(Object::View(Arc::new(decode_view(view)?))));
         let sequences = changes.sequences.iter().map(|s| Ok(decode_sequence(s)));
         let types = changes.types.iter().map(decode_user_type);
@@ -95,6 +96,7 @@ impl Table {
         let binding = |table| {
             let mut table = encode_table(table);
             table.indexes.retain(|index| index.unique);
+            table.view_indexes.clear();
             table
         };
         std::ptr::eq(self, other) || binding(self) == binding(other)
@@ -290,6 +292,8 @@ fn encode_table(table: &Table) -> proto::Table {
         field: field.0,
         domain: domain.0,
     };
+    let view_index =
+        |index: &ViewIndex| proto::ViewIndex { view: index.view.0, fields: numbers(&index.fields) };
     proto::Table {
         id: table.id.0,
         namespace: encode_namespace(&table.namespace),
@@ -309,11 +313,22 @@ fn encode_table(table: &Table) -> proto::Table {
         query: table.query.as_ref().map(|query| proto::StoredQuery {
             view: Some(encode_view(&query.view)),
             is_populated: query.is_populated,
+            live: query.live.as_ref().map(|live| proto::Live {
+                zone: live.zone.clone(),
+                sources: live.sources.iter().map(|id| id.0).collect(),
+                depth: live.depth,
+                tables: live.tables.iter().map(|table| encode_table(table)).collect(),
+            }),
         }),
+        view_indexes: table.view_indexes.iter().map(view_index).collect(),
     }
 }
 
-fn decode_table(table: &proto::Table) -> Result<Object> {
+fn decode_table(table: &proto::Table) -> Result<Arc<Table>> {
+    let view_index = |index: &proto::ViewIndex| ViewIndex {
+        view: ObjectId(index.view),
+        fields: ids(&index.fields),
+    };
     let default = |default: &proto::ColumnDefault| {
         let source = match &default.source {
             Some(Source::Sql(sql)) => DefaultSource::Sql(sql.clone()),
@@ -362,6 +377,7 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
         sharding: table.sharding.clone(),
         triggers: table.triggers.clone(),
         query: table.query.as_ref().map(decode_query).transpose()?,
+        view_indexes: table.view_indexes.iter().map(view_index).collect(),
     };
     let key = table.schema.key_ids();
     let mut shard_fields = table.sharding.iter().flat_map(|spec| &spec.fields);
@@ -369,7 +385,7 @@ fn decode_table(table: &proto::Table) -> Result<Object> {
         return Err(Error::invalid("a shard column is not in its table's key"));
     }
     table.search_indexes().try_for_each(|index| index.search.require_suits(&index.field))?;
-    Ok(Object::Table(Arc::new(table)))
+    Ok(Arc::new(table))
 }
 
 fn encode_view(view: &View) -> proto::View {
@@ -400,7 +416,16 @@ fn encode_view(view: &View) -> proto::View {
 
 fn decode_query(query: &proto::StoredQuery) -> Result<StoredQuery> {
     let view = query.view.as_ref().ok_or_else(|| Error::invalid("a stored query has no view"))?;
-    Ok(StoredQuery { view: decode_view(view)?, is_populated: query.is_populated })
+    let live = |live: &proto::Live| {
+        Result::<_>::Ok(Live {
+            zone: live.zone.clone(),
+            sources: live.sources.iter().copied().map(ObjectId).collect(),
+            depth: live.depth,
+            tables: live.tables.iter().map(decode_table).collect::<Result<_>>()?,
+        })
+    };
+    let live = query.live.as_ref().map(live).transpose()?;
+    Ok(StoredQuery { view: decode_view(view)?, is_populated: query.is_populated, live })
 }
 
 fn decode_view(view: &proto::View) -> Result<View> {

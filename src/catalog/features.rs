@@ -24,12 +24,13 @@ const COMMENTS: &str = "comments";
 const SCHEMAS: &str = "schemas";
 const SESSION_SETTINGS: &str = "session-settings";
 const FUNCTIONS: &str = "functions";
+const LIVE_VIEWS: &str = "live-views";
 const REFRESHED_VIEWS: &str = "refreshed-views";
 const TRIGGERS: &str = "triggers";
 
 /// The kinds of object and of setting that this release understands.
 const OBJECT_FEATURES: &[&str] =
-    &[COMMENTS, FUNCTIONS, REFRESHED_VIEWS, SCHEMAS, SESSION_SETTINGS, TRIGGERS];
+    &[COMMENTS, FUNCTIONS, LIVE_VIEWS, REFRESHED_VIEWS, SCHEMAS, SESSION_SETTINGS, TRIGGERS];
 
 /// The features of columns and of stored SQL that this release understands.
 const KNOWN_FEATURES: &[&str] = &[
@@ -80,11 +81,13 @@ fn add_objects(catalog: &proto::Catalog, features: &mut BTreeSet<&str>) {
     let is_of_session = |setting: &proto::Setting| {
         matches!(setting.name.as_str(), "application_name" | "search_path" | "timezone")
     };
+    let is_live = |table: &proto::Table| table.query.iter().any(|query| query.live.is_some());
     let used = [
         (COMMENTS, !catalog.comments.is_empty()),
         (SCHEMAS, !catalog.schemas.is_empty()),
         (FUNCTIONS, !catalog.functions.is_empty()),
         (REFRESHED_VIEWS, catalog.tables.iter().any(|table| table.query.is_some())),
+        (LIVE_VIEWS, catalog.tables.iter().any(is_live)),
         (TRIGGERS, catalog.tables.iter().any(|table| !table.triggers.is_empty())),
         (TRIGGERS, catalog.views.iter().any(|view| !view.triggers.is_empty())),
         (SESSION_SETTINGS, catalog.settings.iter().any(is_of_session)),

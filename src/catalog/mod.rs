@@ -7,6 +7,8 @@ mod comments;
 mod encoding;
 pub(crate) mod features;
 pub(crate) mod key;
+mod key_set;
+mod live;
 pub(crate) mod name;
 mod namespaces;
 pub(crate) mod reconcile;
@@ -23,6 +25,8 @@ use std::sync::Arc;
 
 pub(crate) use comments::{Commented, Comments};
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
+pub(crate) use key_set::KeySet;
+pub(crate) use live::{Live, ViewIndex};
 pub(crate) use name::QualifiedName;
 pub(crate) use namespaces::{Lifetime, SearchPath};
 pub(crate) use routine::{DeclaredVolatility, Event, Function, Parameter, Timing, Trigger};
@@ -80,12 +84,13 @@ impl View {
     }
 }
 
-/// The query of a materialized view that is refreshed. Its rows are those of a table.
+/// The query of a materialized view that is refreshed or live. Its rows are those of a table.
 #[derive(Clone, Debug)]
 pub(crate) struct StoredQuery {
     /// As it was created. [`Table::view`] gives it under its present names.
     pub view: View,
     pub is_populated: bool,
+    pub live: Option<Live>,
 }
 
 #[derive(Clone, Debug)]
@@ -340,7 +345,7 @@ impl Catalog {
     }
 
     pub fn table_stored_in(&self, storage: StorageId) -> Option<&Arc<Table>> {
-        self.tables().find(|table| table.storage == storage)
+        self.stored_tables().find(|table| table.storage == storage)
     }
 
     pub fn table_with_index(&self, name: QualifiedName<'_>) -> Option<&Arc<Table>> {

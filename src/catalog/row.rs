@@ -10,6 +10,7 @@
 
 use prost::encoding::{decode_varint, encode_varint};
 
+use super::key::Key;
 use crate::error::{Error, Result};
 use crate::value::{Decimal, Field, FieldId, Interval, Type, Value};
 
@@ -123,6 +124,13 @@ pub(crate) fn size_of_value(value: &Value) -> usize {
         Value::Map(pairs) => pairs.iter().map(|(k, v)| size_of_value(k) + size_of_value(v)).sum(),
         _ => 8,
     }
+}
+
+/// Bytes that two rows of the same types share only if nothing could tell the rows apart.
+pub(crate) fn exact_bytes(values: &[Value]) -> Key {
+    let mut bytes = Vec::with_capacity(64);
+    values.iter().for_each(|value| encode_value(value, &mut bytes));
+    Key::from_vec(bytes)
 }
 
 pub(crate) fn encode_value(value: &Value, out: &mut Vec<u8>) {

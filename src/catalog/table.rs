@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::name::{PUBLIC, QualifiedName};
-use super::{ObjectId, Schema, StorageId, StoredQuery, Timing, Trigger, View};
+use super::{ObjectId, Schema, StorageId, StoredQuery, Timing, Trigger, View, ViewIndex};
 use crate::error::{Error, Result};
 use crate::proto::ShardSpec;
 pub(crate) use crate::proto::{Action, Check, Edition, Method, Metric, Search};
@@ -35,6 +35,7 @@ pub(crate) struct Table {
     pub triggers: Vec<Trigger>,
     /// Set if it holds the rows of a materialized view.
     pub query: Option<StoredQuery>,
+    pub view_indexes: Vec<ViewIndex>,
 }
 
 #[derive(Clone, Debug)]
@@ -148,6 +149,7 @@ impl Table {
             sharding: None,
             triggers: Vec::new(),
             query: None,
+            view_indexes: Vec::new(),
         }
     }
 
@@ -219,13 +221,22 @@ impl Table {
         self.schema.key_fields().map(|field| &field.id).take(ids.len()).eq(ids)
     }
 
-    /// The column lists that need ordered parts: those of indexes, and of foreign keys so that a
-    /// parent finds its children. Equal lists share their parts.
-    pub fn indexed(&self) -> Vec<&[FieldId]> {
+    /// The column lists of ordered indexes, and of foreign keys so that a parent finds its children.
+    pub fn declared_indexes(&self) -> impl Iterator<Item = &[FieldId]> {
         let ordered = self.indexes.iter().filter(|index| index.search.is_none());
         let indexes = ordered.map(|index| &index.fields[..]);
-        let mut lists: Vec<_> =
-            indexes.chain(self.foreign_keys.iter().map(|k| &k.fields[..])).collect();
+        indexes.chain(self.foreign_keys.iter().map(|key| &key.fields[..]))
+    }
+
+    /// The column lists that need ordered parts. Equal lists share their parts.
+    pub fn indexed(&self) -> Vec<&[FieldId]> {
+        // Live views follow a statement once it has ended. Until then a column may be gone.
+        let can_be_indexed = |id: &FieldId| {
+            self.schema.position(*id).is_some_and(|at| self.schema.fields[at].ty.is_key())
+        };
+        let of_views = self.view_indexes.iter().map(|index| &index.fields[..]);
+        let of_views = of_views.filter(|fields| fields.iter().all(can_be_indexed));
+        let mut lists: Vec<_> = self.declared_indexes().chain(of_views).collect();
         lists.retain(|fields| !self.key_starts_with(fields));
         lists.sort_unstable();
         lists.dedup();

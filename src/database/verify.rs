@@ -76,7 +76,7 @@ fn check_state(
 ) {
     let (state, version) = (&moment.state, moment.version);
     let log = shard.folder.store.locate(&shard.folder.segments.dir);
-    for table in state.catalog.tables() {
+    for table in state.catalog.stored_tables() {
         tables::check(table, &state.stack(table.storage, version), &log, known, problems);
     }
     for (_, spec) in state.catalog.view_logs() {

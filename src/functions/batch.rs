@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 
 use super::operand::Operand;
 use crate::error::Result;
-use crate::interrupt::Pace;
+use crate::interrupt::{self, Pace};
 use crate::value::array::build;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Type, Value};
@@ -35,6 +35,8 @@ impl Batch {
     pub fn map_rows(&self, mut body: impl FnMut(&[Value]) -> Result<Value>) -> Result<ArrayRef> {
         let mut args: Vec<_> = self.operands.iter().map(|operand| operand.value(0)).collect();
         let (mut results, mut pace) = (Vec::with_capacity(self.rows), Pace::default());
+        let constants = args.iter().zip(&self.operands).filter(|(_, operand)| operand.constant);
+        let (of_constants, mut grown) = (constants.map(|(arg, _)| weight(arg)).sum::<usize>(), 0);
         for row in 0..self.rows {
             for (arg, operand) in args.iter_mut().zip(&self.operands) {
                 if !operand.constant && row > 0 {
@@ -46,7 +48,11 @@ impl Batch {
                 continue;
             }
             let result = body(&args)?;
-            pace.step(args.iter().chain([&result]).map(length).sum())?;
+            let (given, made) = (args.iter().map(weight).sum::<usize>(), weight(&result));
+            pace.step(given + made)?;
+            // What the rows hold already is in memory anyway.
+            grown += made.saturating_sub(given - of_constants);
+            interrupt::check_room(if row > 0 { grown } else { 0 })?;
             results.push(match result {
                 json @ Value::Json(_) => json,
                 value => cast_value(value, &self.result, Cast::Explicit)?,
@@ -56,12 +62,15 @@ impl Batch {
     }
 }
 
-/// Roughly how many steps it takes to read or to make `value`.
-fn length(value: &Value) -> usize {
-    match value {
-        Value::Text(text) | Value::Json(text) => text.len(),
-        Value::Bytes(bytes) => bytes.len(),
-        Value::List(items) => items.iter().map(|item| 1 + length(item)).sum(),
-        _ => 0,
-    }
+/// Roughly the memory that a value takes, and so the steps that it takes to read or to make it.
+pub(super) fn weight(value: &Value) -> usize {
+    size_of::<Value>()
+        + match value {
+            Value::Text(text) | Value::Json(text) => text.len(),
+            Value::Bytes(bytes) => bytes.len(),
+            Value::List(items) => items.iter().map(weight).sum(),
+            Value::Struct(fields) => fields.iter().map(|(name, v)| name.len() + weight(v)).sum(),
+            Value::Map(entries) => entries.iter().map(|(k, v)| weight(k) + weight(v)).sum(),
+            _ => 0,
+        }
 }

@@ -52,6 +52,7 @@ pub(crate) use self::power::decimal_power;
 pub(crate) use self::syntax::rewrite_syntax;
 pub(crate) use self::workarounds::argument_types::must_refuse;
 pub(crate) use self::zoned_calls::localize_call;
+pub(crate) use library::datetime::scale_interval;
 
 use crate::value::Type;
 

@@ -10,6 +10,7 @@
 //! each subquery into joins as it goes, so that the optimizer sees plain relational algebra.
 
 pub(crate) mod bind;
+pub(crate) mod live;
 pub(crate) mod node;
 pub(crate) mod optimize;
 pub(crate) mod placeholder;

@@ -52,7 +52,7 @@ pub(crate) fn share(plan: LogicalPlan, names: &mut Names) -> crate::error::Resul
         return Ok(plan);
     }
     let columns = plan.schema().columns();
-    let rows = optimize::estimated_rows(&plan);
-    let table = Materialized::new(plan, rows);
-    node::rename(node::scan(names.table("shared"), Arc::new(table))?, &columns)
+    let (name, rows_read) = (names.table("shared"), optimize::rows_read(&plan));
+    let table = Materialized::new(name.to_string(), plan, rows_read);
+    node::rename(node::scan(name, Arc::new(table))?, &columns)
 }

@@ -20,6 +20,7 @@ use super::query::BoundQuery;
 use super::source::supplied::Returned;
 use crate::catalog::{Index, Table};
 use crate::syntax::parse::Overriding;
+use crate::txn::OnKey;
 use crate::value::{Field, Type, Value};
 
 /// The position of a query among those of its statement.
@@ -83,13 +84,6 @@ pub(crate) enum Action {
     Insert(Insert),
     /// `UPDATE`, `DELETE` or `MERGE`.
     Change(Change),
-}
-
-/// What an insert does about a row that has its key.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OnKey {
-    Replace,
-    Fail,
 }
 
 /// Where the value for one column of a written row comes from.

@@ -13,7 +13,7 @@
 
 use super::Session;
 use super::route::{Footprint, Route};
-use super::transaction::Write;
+use super::transaction::{Write, commit};
 use crate::error::{ErrorKind, Result};
 use crate::shard::{Gate, HeldFor};
 use crate::statements::context::Call;
@@ -91,7 +91,7 @@ impl Session {
         shard.check_writable()?;
         self.resolve_settings()?;
         let output = self.run_whole(&mut txn, call, work)?;
-        txn.commit(self.state.settings.durability, &|| call.interrupter.check())?;
+        commit(&self.state, &mut txn, call.interrupter)?;
         Ok(output)
     }
 
@@ -115,9 +115,7 @@ impl Session {
     ) -> Result<Output> {
         let mut txn = Txn::exclusive(&self.state.instance.database, gate);
         match statement(&mut txn) {
-            Ok(output) => txn
-                .commit(self.state.settings.durability, &|| call.interrupter.check())
-                .map(|()| output),
+            Ok(output) => commit(&self.state, &mut txn, call.interrupter).map(|()| output),
             Err(error) => txn.give_up_turn().and(Err(error)),
         }
     }

@@ -19,6 +19,7 @@ use super::{Footprint, Route, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::shard::{Gate, HeldFor};
 use crate::statements::context::Call;
+use crate::statements::live;
 use crate::statements::output::Output;
 use crate::statements::settings::{Access, Settings};
 use crate::syntax::tree::Locking;
@@ -154,7 +155,8 @@ impl Session {
                 let output = statement(self, &mut open.txn)?;
                 let gate = self.gate_for(Locking::Wait, HeldFor::Transaction)?;
                 self.resolve_settings()?;
-                if open.txn.move_behind(gate, &interrupt)? {
+                let keep = live::keeper(&self.state, call.interrupter);
+                if open.txn.move_behind(gate, &keep, &interrupt)? {
                     return Ok(output);
                 }
                 open.reset_savepoints();

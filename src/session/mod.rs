@@ -108,7 +108,8 @@ impl Session {
         self.state.clock.begin_statement();
         self.follow_transaction();
         self.resolve_settings()?;
-        let interrupter = interrupter.with_timeout(self.state.settings.statement_timeout);
+        let mut interrupter = interrupter.with_timeout(self.state.settings.statement_timeout);
+        interrupter.room = self.state.settings.tuning.function_bytes();
         interrupter.check()?;
         let _entered = interrupter.enter();
         let outcome =

@@ -134,7 +134,7 @@ impl TemporaryTables {
             return Err(error);
         }
         let catalog = txn.catalog().clone();
-        txn.commit(Durability::Durable, &|| Ok(()))?;
+        txn.commit(Durability::Durable, &|_, _| Ok(()), &|| Ok(()))?;
         self.on_commit.retain(|(table, _)| catalog.get(*table).is_some());
         Ok(())
     }

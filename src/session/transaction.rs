@@ -7,9 +7,9 @@ use super::open::{OpenTransaction, already_open, no_transaction};
 use super::{Route, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::Interrupter;
-use crate::statements::context::{Call, Context};
+use crate::statements::context::{Call, ConnectionState, Context};
 use crate::statements::output::Output;
-use crate::statements::views;
+use crate::statements::{live, views};
 use crate::syntax::parse::{Statement, refuse};
 use crate::txn::Txn;
 use crate::value::same_name;
@@ -20,6 +20,15 @@ pub(crate) type Write<'a> = &'a dyn Fn(&Context<'_>, &mut Txn) -> Result<Output>
 /// Tells apart the transactions of one session.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct TransactionId(u64);
+
+pub(super) fn commit(
+    connection: &ConnectionState,
+    txn: &mut Txn,
+    stop: &Interrupter,
+) -> Result<()> {
+    let keep = live::keeper(connection, stop);
+    txn.commit(connection.settings.durability, &keep, &|| stop.check())
+}
 
 impl Session {
     pub fn in_transaction(&self) -> bool {
@@ -80,6 +89,7 @@ impl Session {
             txn.home.note_key(sequence, i64::MIN);
         }
         txn.require_one_shard()?;
+        live::keep_up(&self.state, txn, call.interrupter)?;
         Ok(output)
     }
 
@@ -154,7 +164,7 @@ impl Session {
             (!open.txn.has_turn()).then(|| open.txn.savepoint()),
         );
         views::derive_log_rows(&self.state, &mut open.txn, call)?;
-        let commit = || open.txn.commit(self.state.settings.durability, &|| interrupter.check());
+        let commit = || commit(&self.state, &mut open.txn, interrupter);
         let outcome = self.temporary.commit_after(interrupter, commit);
         match (&outcome, before) {
             (Err(error), Some(before)) if error.kind() == ErrorKind::Busy => {

@@ -31,6 +31,11 @@ impl Tuning {
         (self.memory_limit / 8 * 3) as usize
     }
 
+    /// What one call of a function may make. Each thread may hold a few such results.
+    pub fn function_bytes(&self) -> usize {
+        (self.memory_limit / 16) as usize
+    }
+
     /// The size at which a memtable is flushed, and a transaction spills. The budget holds two.
     pub fn flush_bytes(&self) -> usize {
         (self.memtable_size as usize).min(self.memtable_budget() / 2)
@@ -43,7 +48,7 @@ impl Tuning {
 
     /// How many rows a bulk write sorts at a time, in bytes.
     pub fn sort_bytes(&self) -> usize {
-        (self.flush_bytes() * 4).min(self.memtable_budget() / 2)
+        (self.flush_bytes() * 16).min(self.memtable_budget() / 2)
     }
 
     /// How many threads a bulk write may use, if each holds a file and a block of so many `runs`.

@@ -1,5 +1,5 @@
-//! A table with all that is derived from its commits: a change feed, an append-only view, a
-//! full-text index, the indexes of two constraints, and at times a snapshot.
+//! A table with all that is derived from its commits: a change feed, an append-only view, a live
+//! view, a full-text index, the indexes of two constraints, and at times a snapshot.
 //!
 //! The model is the feed alone. Whatever else the database shows must follow from it.
 
@@ -17,7 +17,7 @@ const WORDS: [&str; 4] = ["silt", "clay", "sand", "loam"];
 const CREATE_INDEX: &str = "CREATE INDEX words ON doc USING fts (body)";
 
 /// Each is one commit, so the feed starts after as many versions.
-const SETUP: [&str; 6] = [
+const SETUP: [&str; 7] = [
     "ALTER DATABASE SET history = '7 days'",
     "CREATE TABLE shelf (id BIGINT PRIMARY KEY)",
     "INSERT INTO shelf VALUES (0), (1), (2)",
@@ -26,6 +26,8 @@ const SETUP: [&str; 6] = [
     CREATE_INDEX,
     "CREATE MATERIALIZED VIEW seen WITH (append_only = true)
          AS SELECT tag, id FROM doc WHERE shelf > 0",
+    "CREATE MATERIALIZED VIEW shelved WITH (live = true) AS SELECT s.id, count(d.id), min(d.tag)
+         FROM shelf s LEFT JOIN doc d ON d.shelf = s.id GROUP BY s.id",
 ];
 
 /// What each commit wrote, oldest first.
@@ -102,6 +104,14 @@ impl Archive {
             upserts.filter(|(_, doc)| doc.shelf > 0).map(|(id, doc)| (doc.tag, id)).collect();
         seen.sort();
         assert_eq!(pairs(handle.run("SELECT * FROM seen")?), seen, "the view");
+
+        let summary = |shelf| {
+            let tags = || docs.values().filter(|doc| doc.shelf == shelf).map(|doc| doc.tag);
+            let least = tags().min().map_or(Value::Null, Value::Integer);
+            vec![Value::Integer(shelf), Value::Integer(tags().count() as i64), least]
+        };
+        let shelved = handle.run("SELECT * FROM shelved ORDER BY id")?;
+        assert_eq!(shelved, [0, 1, 2].map(summary), "the live view");
 
         let word = WORDS[archive.0.len() % WORDS.len()];
         let matching = docs.iter().filter(|(_, doc)| doc.body.contains(word));

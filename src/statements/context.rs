@@ -185,6 +185,13 @@ impl<'a> Context<'a> {
         Batches::start(&self.connection.instance, self.on_batches(plan)?, self.interrupter.clone())
     }
 
+    /// Like [`start`](Self::start), but no part of it runs on a worker.
+    pub fn start_here(&self, plan: BoundQuery) -> Result<Batches> {
+        let instance = &self.connection.instance;
+        let query = BatchQuery::new(plan, instance.engine(self.settings())?, None);
+        Batches::start(instance, query, self.interrupter.clone())
+    }
+
     /// Makes the description of `plan` the statement's result.
     pub fn explain(&self, plan: BoundQuery, explain: Explain) -> Result<Output> {
         let query = self.on_batches(plan)?.explained(explain);

@@ -6,7 +6,9 @@
 //!
 //! ```text
 //! ddl  copy  views  maintenance     one kind of statement each
-//! write  expression                 writing rows, with their defaults and checks
+//! write                             writing rows, with their defaults and checks
+//! live                              keeping live views equal to their queries
+//! generated  expression             the expressions that a table stores
 //! run                               binding, kept plans, and the choice of executor
 //! resolver                          what the names in a query mean; gives a planner
 //! inspect  stored                   the catalog as rows and as SQL; the SQL that it stores
@@ -19,8 +21,10 @@ pub(crate) mod copy;
 pub(crate) mod ddl;
 pub(crate) mod expression;
 mod frames;
+mod generated;
 pub(crate) mod inspect;
 pub(crate) mod instance;
+pub(crate) mod live;
 pub(crate) mod maintenance;
 pub(crate) mod output;
 pub(crate) mod resolver;

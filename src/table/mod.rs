@@ -21,7 +21,7 @@ pub(crate) mod verify;
 pub(crate) mod view_log;
 
 pub(crate) use file::{
-    BLOB_BYTES, Batch, BlockCache, Bounds, DataFile, FileKind, FileRef, Files, annotated,
+    BLOB_BYTES, Batch, BlockCache, Bounds, DataFile, FileKind, FileRef, Files, Sample, annotated,
     data_bytes, unpack,
 };
 pub(crate) use index::{PartState, index_entry, store_part};

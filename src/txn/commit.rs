@@ -1,7 +1,7 @@
 //! Committing a transaction that has written at most one shard.
 
-use super::Txn;
 use super::shard_txn::ShardTxn;
+use super::{KeepViews, Txn};
 use crate::error::Result;
 use crate::shard::{Durability, HeldFor, Interrupt};
 
@@ -17,13 +17,23 @@ impl Txn {
     }
 
     /// Commits, and gives up the turn. After an error that says `Busy`, nothing was written.
-    pub fn commit(&mut self, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
-        let outcome = self.log_commit(durability, interrupt);
+    pub fn commit(
+        &mut self,
+        durability: Durability,
+        keep: KeepViews<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
+        let outcome = self.log_commit(durability, keep, interrupt);
         // Also after a conflict, so that a retry's snapshot has the commit that won.
         outcome.and(self.give_up_turn())
     }
 
-    fn log_commit(&mut self, durability: Durability, interrupt: Interrupt<'_>) -> Result<()> {
+    fn log_commit(
+        &mut self,
+        durability: Durability,
+        keep: KeepViews<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         self.require_one_shard()?;
         self.check_written_members()?;
         if let Some(member) = self.members.iter_mut().find(|member| member.has_written_rows()) {
@@ -34,7 +44,10 @@ impl Txn {
             }
             member.shard.admit()?;
             let mut gate = member.shard.gate(HeldFor::Statement)?;
-            return member.commit(&mut gate, durability, interrupt).and(gate.open());
+            let checked = member.check_conflicts(&gate, interrupt);
+            return checked
+                .and_then(|()| gate.commit(member.changes(), durability))
+                .and(gate.open());
         }
         if !self.home.seal(interrupt)? {
             // No commit will show whether the rows that it left alone were still the newest.
@@ -49,7 +62,9 @@ impl Txn {
                 none.insert(self.home.shard.gate(HeldFor::Statement)?)
             }
         };
-        self.home.commit(gate, durability, interrupt)
+        self.home.check_conflicts(gate, interrupt)?;
+        self.renew_views(keep, interrupt)?;
+        self.gate.iter_mut().try_for_each(|gate| gate.commit(self.home.changes(), durability))
     }
 
     /// The members' transactions that have rows to commit, in the order in which gates are taken.

@@ -68,6 +68,7 @@ impl Txn {
                 before: &before,
                 after: &after,
                 reads: reads.as_deref(),
+                memory_bytes: self.home.shard.tuning().sort_bytes(),
                 interrupt,
             };
             for (child, key) in

@@ -11,6 +11,7 @@
 
 mod commit;
 mod foreign_keys;
+mod live_views;
 mod member_snapshots;
 mod overlay;
 mod reader;
@@ -23,10 +24,12 @@ mod turn;
 use std::sync::Arc;
 
 pub(crate) use foreign_keys::{Cascade, KeyMoves};
+pub(crate) use live_views::KeepViews;
 pub(crate) use reader::Reader;
 pub(crate) use savepoint::SavepointState;
 pub(crate) use shard_txn::{
-    ReadSet, ShardTxn, WriteSet, check_not_null, describe, duplicate, find_equal, key_of,
+    Baseline, BulkWrite, OnKey, ReadSet, ShardTxn, TableChange, WriteSet, check_not_null, describe,
+    duplicate, find_equal, key_of,
 };
 pub(crate) use sharded_statement::{ContestedShards, attempt_in_members};
 

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, UInt32Array};
 
 use super::Txn;
 use super::member_snapshots::MemberSnapshot;
-use super::shard_txn::{BulkWrite, ShardTxn, check_not_null};
+use super::shard_txn::{BulkWrite, OnKey, ShardTxn, check_not_null};
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Table, Version};
@@ -67,26 +67,28 @@ impl Txn {
         Ok(self.members.push_mut(member))
     }
 
-    /// Upserts many rows, given as batches with a column of the right type for each field.
+    /// Writes many rows, given as batches with a column of the right type for each field.
     pub fn put_batches(
         &mut self,
         table: &Table,
+        on_key: OnKey,
         next: &mut dyn FnMut(&mut Self) -> Result<Option<Vec<ArrayRef>>>,
     ) -> Result<()> {
         if table.sharding.is_some() {
-            return self.spread_batches(table, next);
+            return self.spread_batches(table, on_key, next);
         }
-        let mut bulk = BulkWrite::new(&self.home, table);
+        let mut bulk = BulkWrite::new(&self.home, table, on_key);
         while let Some(columns) = next(self)? {
             bulk.push(&mut self.home, columns)?;
         }
-        bulk.finish(&mut self.home)
+        bulk.flush(&mut self.home)
     }
 
     /// [`put_batches`](Self::put_batches), with each row going to its shard.
     fn spread_batches(
         &mut self,
         table: &Table,
+        on_key: OnKey,
         next: &mut dyn FnMut(&mut Self) -> Result<Option<Vec<ArrayRef>>>,
     ) -> Result<()> {
         let table = self.catalog().table_by_id(table.id)?.clone();
@@ -117,9 +119,9 @@ impl Txn {
                 self.require_room(shards.iter().chain(self.members.iter().map(|m| &m.shard)))?;
                 for (values, batches) in std::mem::take(&mut waiting).into_values() {
                     let member = self.for_shard(&table, values)?;
-                    let mut bulk = BulkWrite::new(member, &table);
+                    let mut bulk = BulkWrite::new(member, &table, on_key);
                     batches.into_iter().try_for_each(|columns| bulk.push(member, columns))?;
-                    bulk.finish(member)?;
+                    bulk.flush(member)?;
                 }
                 bytes = 0;
             }

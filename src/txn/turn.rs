@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ReadSet, Txn};
+use super::{KeepViews, ReadSet, Txn};
 use crate::error::{ErrorKind, Result};
 use crate::shard::{Gate, Interrupt};
 
@@ -18,7 +18,12 @@ impl Txn {
 
     /// Moves its work on top of every commit before `gate`, and holds that from now on. If the work
     /// might have come out differently there, it is thrown away instead. Says whether it was kept.
-    pub fn move_behind(&mut self, gate: Gate, interrupt: Interrupt<'_>) -> Result<bool> {
+    pub fn move_behind(
+        &mut self,
+        gate: Gate,
+        keep: KeepViews<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<bool> {
         let head = gate.snapshot();
         let is_valid = Arc::ptr_eq(&head.state.catalog, &self.home.snapshot.state.catalog)
             && match self.home.check_conflicts(&gate, interrupt) {
@@ -26,8 +31,9 @@ impl Txn {
                 checked => checked.map(|()| true)?,
             };
         if is_valid {
-            self.home.move_to(head);
             self.hold(gate);
+            self.renew_views(keep, interrupt)?;
+            self.home.move_to(head);
         } else {
             *self = Self::exclusive(&self.member_snapshots.database, gate);
         }

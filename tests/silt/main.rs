@@ -15,6 +15,7 @@ mod inputs;
 mod isolation;
 mod layering;
 mod library;
+mod live;
 mod long_statements;
 mod manual;
 mod memory;

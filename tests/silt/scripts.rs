@@ -70,3 +70,10 @@ fn the_history_script_undoes_an_update() {
     assert_eq!((ran.status, &*ran.err), (0, ""));
     assert_has(&ran.out, &["upsert", "delete", "restored: 825"]);
 }
+
+#[test]
+fn the_live_script_follows_both_sides_of_a_join() {
+    let ran = Desk::new().run(&["--bail", "-f", &format!("{ROOT}/sql/live.sql")], "");
+    assert_eq!((ran.status, &*ran.err), (0, ""));
+    assert_has(&ran.out, &["west", "south: 5000000"]);
+}

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use self::queries::answers;
 use crate::Result;
+use crate::limits::in_256_mb;
 use crate::report::{agree, compare};
 use crate::shell::{Ran, Shell};
 
@@ -69,4 +70,14 @@ pub fn across_layers(folder: &Path) -> Result<()> {
     both.query("the 22 queries", 1)?;
     println!("  all 22 answers are DuckDB's, with five tables in all kinds of layer");
     Ok(())
+}
+
+/// At scale 3 with `memory_limit = '256MB'`.
+pub fn in_little_memory(folder: &Path) -> Result<()> {
+    let (silt, duckdb) = (Shell::silt(folder), Shell::duckdb(folder));
+    let (load, script) = (data::generate(folder, 3.0)?, queries::script()?);
+    in_256_mb(&silt, "load", &load)?;
+    let ours = in_256_mb(&silt, "the 22 queries", &script)?;
+    let theirs = duckdb.run(&format!("{load} {script}"))?;
+    queries::compare(&answers(&ours), &answers(&theirs.output), |_| FLOAT_ERROR)
 }

@@ -9,7 +9,7 @@
 //!
 //! [`BatchQuery`] does those steps, within the memory and the cores of an [`engine::Engine`]. The
 //! leaves of its plan are in [`scan`], and [`key_filter`] lets a join narrow them while it runs.
-//! `distributed` spreads a plan over worker processes.
+//! [`operators`] has our own sort, window and joins. `distributed` spreads a plan over worker processes.
 
 #[cfg(feature = "distributed")]
 pub(crate) mod distributed;
@@ -18,6 +18,7 @@ mod explain;
 mod key_filter;
 mod large_stack;
 mod memory;
+mod operators;
 mod query;
 mod rules;
 pub(crate) mod scan;

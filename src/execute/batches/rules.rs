@@ -3,6 +3,7 @@
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
 use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
@@ -23,7 +24,7 @@ use super::workarounds::{
     checkpoints, false_keys, join_checkpoints, recursion, sort_batches, union_order,
     unsorted_merges, yielding,
 };
-use crate::execute::batches::{Physical, key_filter};
+use crate::execute::batches::{Physical, key_filter, operators};
 
 /// A query that reads little spends its time in planning, and gets only the rules that it needs.
 #[derive(Debug)]
@@ -82,15 +83,18 @@ impl PhysicalOptimizerRule for PhysicalRules {
         if reads_much && is_local {
             plan = filter_while_running(plan, config)?;
         }
-        plan = sort_batches::trim_inputs(plan)?;
-        plan = yielding::after_joins(plan)?;
-        plan = recursion::connect(plan)?;
-        if is_local {
-            plan = join_checkpoints::in_conditions(plan)?;
-            plan = checkpoints::around_operators(plan)?;
+        if self.is_shipped {
+            plan = sort_batches::trim_inputs(plan)?;
         }
-        Ok(plan)
+        plan = yielding::after_joins(plan)?;
+        recursion::connect(plan)
     }
+}
+
+/// The last rules, for a plan that runs in this process. It was made from `logical`.
+pub(super) fn finish_local(plan: Physical, logical: &LogicalPlan) -> Result<Physical> {
+    let plan = operators::substitute(join_checkpoints::in_conditions(plan)?, logical)?;
+    checkpoints::around_operators(plan)
 }
 
 /// Whether the operator's input must be sorted, or its own partitions be merged.

@@ -27,13 +27,14 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 
 use super::engine::Engine;
-use super::rules::PhysicalRules;
+use super::rules::{PhysicalRules, finish_local};
 use crate::functions::registry::REGISTRY;
 use crate::plan::optimize;
 
 pub(crate) struct QuerySession {
     context: Arc<TaskContext>,
     rules: [Arc<dyn PhysicalOptimizerRule + Send + Sync>; 1],
+    is_shipped: bool,
     runtime: Arc<RuntimeEnv>,
     props: ExecutionProps,
     table_options: Option<Box<TableOptions>>,
@@ -51,6 +52,7 @@ impl QuerySession {
         props.mark_start_execution(Arc::clone(context.session_config().options()));
         Self {
             context: Arc::clone(context),
+            is_shipped: rules.is_shipped,
             rules: [Arc::new(rules)],
             runtime: context.runtime_env(),
             props,
@@ -60,7 +62,8 @@ impl QuerySession {
 
     /// The physical plan for a plan that is optimized already.
     pub async fn lower(&self, optimized: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        DefaultPhysicalPlanner::default().create_physical_plan(optimized, self).await
+        let plan = DefaultPhysicalPlanner::default().create_physical_plan(optimized, self).await?;
+        if self.is_shipped { Ok(plan) } else { finish_local(plan, optimized) }
     }
 }
 
@@ -86,8 +89,9 @@ impl Session for QuerySession {
         &self.rules
     }
 
+    /// Only shared subplans come here, and they are optimized already.
     async fn create_physical_plan(&self, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        self.lower(&self.optimize(plan)?).await
+        self.lower(plan).await
     }
 
     fn create_physical_expr(&self, expr: Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {

@@ -17,6 +17,7 @@ macro_rules! emit {
 }
 
 mod aggregate;
+pub(crate) mod delta;
 mod evaluate;
 mod operators;
 mod scan;
@@ -81,22 +82,8 @@ pub(crate) fn run(plan: &RowPlan, inputs: Inputs<'_>) -> Attempt<Vec<Vec<Value>>
         Some(_) => LayerStack::default(),
     };
     let stacks: SmallVec<[_; 2]> = plan.tables.iter().map(|(table, _)| stack(table)).collect();
-    let mut run = Run {
-        plan,
-        inputs,
-        stacks: &stacks,
-        slots: vec![Value::Null; plan.slot_names.len()],
-        derived: Vec::with_capacity(plan.derived.len()),
-        outcomes: vec![None; plan.subqueries.len()],
-        work: 0,
-        next_check: WORK_PER_CHECK,
-        budget: plan.budget.saturating_add(inputs.supplied.len() as u64 * WORK_PER_SUPPLIED_ROW),
-        bytes: 0,
-    };
-    for scalar in &plan.derived {
-        let value = run.value(scalar)?;
-        run.derived.push(value);
-    }
+    let budget = plan.budget.saturating_add(inputs.supplied.len() as u64 * WORK_PER_SUPPLIED_ROW);
+    let mut run = Run::start(plan, inputs, &stacks, budget)?;
     let mut rows = Vec::new();
     run.all_rows(&plan.root, &mut |run| {
         let mut take = |output: &Output| match output.can_move {
@@ -111,7 +98,33 @@ pub(crate) fn run(plan: &RowPlan, inputs: Inputs<'_>) -> Attempt<Vec<Vec<Value>>
     Ok(rows)
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    #[inline]
+    fn start(
+        plan: &'a RowPlan,
+        inputs: Inputs<'a>,
+        stacks: &'a [LayerStack],
+        budget: u64,
+    ) -> Attempt<Self> {
+        let mut run = Self {
+            plan,
+            inputs,
+            stacks,
+            slots: vec![Value::Null; plan.slot_names.len()],
+            derived: Vec::with_capacity(plan.derived.len()),
+            outcomes: vec![None; plan.subqueries.len()],
+            work: 0,
+            next_check: WORK_PER_CHECK,
+            budget,
+            bytes: 0,
+        };
+        for scalar in &plan.derived {
+            let value = run.value(scalar)?;
+            run.derived.push(value);
+        }
+        Ok(run)
+    }
+
     #[inline]
     fn spend(&mut self, work: u32) -> Attempt<()> {
         self.work += u64::from(work);

@@ -15,7 +15,7 @@ impl<'a> Run<'a> {
     }
 
     /// The same, and says whether the sink wants more.
-    fn rows(&mut self, operator: &'a Operator, sink: Sink<'_, 'a>) -> Attempt<Flow> {
+    pub(super) fn rows(&mut self, operator: &'a Operator, sink: Sink<'_, 'a>) -> Attempt<Flow> {
         match &operator.step {
             Step::Scan(scan) => self.scan(scan, 0, sink),
             Step::RankedSearch(search) => self.ranked_search(search, sink),

@@ -124,7 +124,7 @@ impl<'a> Run<'a> {
         MORE
     }
 
-    fn load_key(&mut self, scan: &Scan, key: &[u8]) {
+    pub(super) fn load_key(&mut self, scan: &Scan, key: &[u8]) {
         if let Some(slot) = scan.key_slot {
             self.slots[slot] = Value::Integer(decode_integer(key));
         }

@@ -5,12 +5,13 @@ use std::fmt;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices};
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result as DfResult, ScalarValue};
 use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::functions::batch::weight;
 use crate::functions::key::{key, keys};
 use crate::functions::operand::{Operand, field_of, scalar, type_of};
 use crate::interrupt;
@@ -66,6 +67,33 @@ impl Collector {
     ) -> Result<Vec<FieldRef>> {
         let list = |(i, field)| Ok(field_of(&format!("{name}[{i}]"), &state_type(field)?));
         fields.enumerate().map(list).collect()
+    }
+
+    /// The field of the items of each of those lists.
+    pub fn state_items(&self) -> Result<Vec<FieldRef>> {
+        let item = |field| match state_type(field)?.to_arrow() {
+            DataType::List(item) => Ok(item),
+            _ => Err(Error::internal("a state is not a list")),
+        };
+        self.fields.iter().map(item).collect()
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.seen.iter_mut().for_each(HashSet::clear);
+        self.bytes = 0;
+    }
+
+    pub fn result(&mut self) -> Result<Value> {
+        interrupt::check()?;
+        self.sort()?;
+        let value =
+            if self.rows.is_empty() { self.of_none.clone() } else { (self.finish)(&self.rows)? };
+        cast_value(value, &self.result, Cast::Explicit)
+    }
+
+    pub fn array_of(&self, results: &[Value]) -> Result<ArrayRef> {
+        build(&self.result, results)
     }
 
     fn sort(&mut self) -> Result<()> {
@@ -137,27 +165,10 @@ impl Accumulator for Collector {
     }
 
     fn evaluate(&mut self) -> DfResult<ScalarValue> {
-        interrupt::check()?;
-        self.sort()?;
-        let value =
-            if self.rows.is_empty() { self.of_none.clone() } else { (self.finish)(&self.rows)? };
-        Ok(scalar(&cast_value(value, &self.result, Cast::Explicit)?, &self.result)?)
+        Ok(scalar(&self.result()?, &self.result)?)
     }
 
     fn size(&self) -> usize {
         size_of_val(self) + self.bytes * if self.seen.is_some() { 2 } else { 1 }
     }
-}
-
-/// Roughly the memory that a value takes.
-fn weight(value: &Value) -> usize {
-    size_of::<Value>()
-        + match value {
-            Value::Text(text) | Value::Json(text) => text.len(),
-            Value::Bytes(bytes) => bytes.len(),
-            Value::List(items) => items.iter().map(weight).sum(),
-            Value::Struct(fields) => fields.iter().map(|(name, v)| name.len() + weight(v)).sum(),
-            Value::Map(entries) => entries.iter().map(|(k, v)| weight(k) + weight(v)).sum(),
-            _ => 0,
-        }
 }

@@ -9,10 +9,11 @@ use datafusion::common::{Result as DfResult, internal_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
 };
 
 use super::collect::Collector;
+use super::grouped_rows::GroupedRows;
 use crate::error::{Error, Result};
 use crate::functions::key::Extremum;
 use crate::functions::key::key;
@@ -168,6 +169,16 @@ struct Gathered {
     signature: Signature,
 }
 
+impl Gathered {
+    fn collector(&self, args: &AccumulatorArgs) -> Result<Collector> {
+        if self.supports_within_group_clause() && args.order_bys.is_empty() {
+            return Err(Error::syntax(format!("{} needs WITHIN GROUP (ORDER BY ...)", self.name)));
+        }
+        let (finish, arguments) = (self.finish, args.exprs.len());
+        Collector::new(args, Box::new(move |rows| finish(rows, arguments)))
+    }
+}
+
 impl PartialEq for Gathered {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
@@ -219,12 +230,18 @@ impl AggregateUDFImpl for Gathered {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> DfResult<Box<dyn Accumulator>> {
-        if self.supports_within_group_clause() && args.order_bys.is_empty() {
-            let problem = format!("{} needs WITHIN GROUP (ORDER BY ...)", self.name);
-            return Err(Error::syntax(problem).into());
-        }
-        let (finish, arguments) = (self.finish, args.exprs.len());
-        Ok(Box::new(Collector::new(&args, Box::new(move |rows| finish(rows, arguments)))?))
+        Ok(Box::new(self.collector(&args)?))
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> DfResult<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(GroupedRows::new(self.collector(&args)?)?))
     }
 
     fn supports_within_group_clause(&self) -> bool {

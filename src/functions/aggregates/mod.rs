@@ -6,7 +6,9 @@
 
 mod collect;
 pub(crate) mod extreme;
+pub(crate) mod framed;
 pub(crate) mod gathered;
+mod grouped_rows;
 mod moments;
 mod percentile;
 pub(super) mod replay;

@@ -55,15 +55,21 @@ struct Sum {
 
 /// The types of one call.
 #[derive(Clone, Debug)]
-struct Types {
+pub(super) struct Types {
     average: bool,
     /// What is added up.
-    total: Type,
+    pub total: Type,
     result: Type,
 }
 
 impl Sum {
     fn types(&self, input: &ArrowField) -> Result<Types> {
+        Types::of(self.average, input)
+    }
+}
+
+impl Types {
+    pub fn of(average: bool, input: &ArrowField) -> Result<Self> {
         let decimal = |whole: u8, scale: u8| Type::Decimal {
             precision: (whole + scale).min(MAX_PRECISION),
             scale,
@@ -82,38 +88,36 @@ impl Sum {
             float @ (Type::Real | Type::Double) => (Type::Double, float, Type::Double),
             Type::Interval => (Type::Interval, Type::Interval, Type::Interval),
             other => {
-                let name = if self.average { AVG } else { "sum" };
+                let name = if average { AVG } else { "sum" };
                 return Err(Error::invalid(format!(
                     "{name} takes numbers or intervals, not {other}"
                 )));
             }
         };
-        Ok(Types { average: self.average, total, result: if self.average { mean } else { sum } })
+        Ok(Self { average, total, result: if average { mean } else { sum } })
     }
-}
 
-impl Types {
     /// Whether a group's rows are kept until all are known. The order of additions shows only in
     /// how floats are rounded.
     fn collects(&self, is_distinct: bool, is_ordered: bool) -> bool {
         is_distinct || (is_ordered && self.total == Type::Double)
     }
 
-    fn widen<T: Total>(&self, input: &ArrayRef) -> Result<PrimitiveArray<T>> {
+    pub fn widen<T: Total>(&self, input: &ArrayRef) -> Result<PrimitiveArray<T>> {
         Ok(match input.as_primitive_opt::<T>() {
             Some(array) => array.clone(),
             None => cast_array(input, &self.total, Cast::Explicit)?.as_primitive().clone(),
         })
     }
 
-    fn totals<T: Total>(&self, totals: Vec<T::Native>, nulls: Option<NullBuffer>) -> ArrayRef {
+    pub fn totals<T: Total>(&self, totals: Vec<T::Native>, nulls: Option<NullBuffer>) -> ArrayRef {
         Arc::new(
             PrimitiveArray::<T>::new(totals.into(), nulls).with_data_type(self.total.to_arrow()),
         )
     }
 
     /// The results for a state: totals, and for an average their counts.
-    fn finish(&self, state: &[ArrayRef]) -> Result<ArrayRef> {
+    pub fn finish(&self, state: &[ArrayRef]) -> Result<ArrayRef> {
         let operand = |i: usize, ty: &Type| Operand {
             array: state[i].clone(),
             ty: ty.clone(),
@@ -136,7 +140,7 @@ impl Types {
         build(&self.result, &means.collect::<Result<Vec<_>>>()?)
     }
 
-    fn check(&self, overflowed: bool) -> DfResult<()> {
+    pub fn check(&self, overflowed: bool) -> DfResult<()> {
         if overflowed {
             return Err(Error::out_of_range(format!(
                 "a sum is out of range for type {}",
@@ -235,7 +239,7 @@ impl AggregateUDFImpl for Sum {
     }
 }
 
-trait Total: ArrowPrimitiveType + Debug + Send + Sync {
+pub(super) trait Total: ArrowPrimitiveType + Debug + Send + Sync {
     /// The sum, and whether it overflowed.
     fn add(a: Self::Native, b: Self::Native) -> (Self::Native, bool);
 }

@@ -73,7 +73,7 @@ impl fmt::Display for Operator {
 }
 
 /// `left operator right`, whose result has type `ty`.
-pub(super) fn plan(left: Expr, operator: Operator, right: Expr, ty: &Type) -> Expr {
+pub(crate) fn plan(left: Expr, operator: Operator, right: Expr, ty: &Type) -> Expr {
     let depth = std::iter::successors(as_chain(&left), |(_, args)| as_chain(args.first()?)).count();
     let earlier = as_chain(&left).filter(|_| depth >= NESTED_STEPS).map(|(c, _)| c.steps.clone());
     let (mut steps, mut args) = match (earlier, left) {

@@ -143,16 +143,20 @@ fn join(items: &[Value], separator: &str, null: Option<&String>) -> Result<Value
 }
 
 fn split(args: &[Value]) -> Result<Value> {
-    let pieces: Vec<&str> = match args {
-        [Value::Text(s), ..] if s.is_empty() => Vec::new(),
-        [Value::Text(s), Value::Text(separator), ..] if separator.is_empty() => vec![s],
-        [Value::Text(s), Value::Text(separator), ..] => s.split(separator.as_str()).collect(),
-        [Value::Text(s), ..] => s.split_inclusive(|_| true).collect(),
+    let pieces: &mut dyn Iterator<Item = &str> = match args {
+        [Value::Text(s), ..] if s.is_empty() => &mut std::iter::empty(),
+        [Value::Text(s), Value::Text(separator), ..] if separator.is_empty() => {
+            &mut std::iter::once(s.as_str())
+        }
+        [Value::Text(s), Value::Text(separator), ..] => &mut s.split(separator.as_str()),
+        [Value::Text(s), ..] => &mut s.split_inclusive(|_| true),
         _ => return Ok(Value::Null),
     };
-    let pieces = pieces.into_iter().map(|piece| Value::Text(piece.into()));
-    let is_null = |piece: &Value| args.get(2) == Some(piece);
-    Ok(Value::List(pieces.map(|piece| if is_null(&piece) { Value::Null } else { piece }).collect()))
+    let item = |(count, piece): (usize, &str)| {
+        let piece = super::check_items(count).map(|()| Value::Text(piece.into()))?;
+        Ok(if args.get(2) == Some(&piece) { Value::Null } else { piece })
+    };
+    pieces.enumerate().map(item).collect::<Result<_>>().map(Value::List)
 }
 
 fn depth(ty: &Type) -> usize {

@@ -34,6 +34,7 @@ use super::operand;
 use super::overload::{Argument, Overload, Param, Returns, row};
 use super::scalar::Function;
 use crate::error::{Error, Result};
+use crate::interrupt;
 use crate::value::{Type, Value};
 
 /// The most bytes of text that a function builds by repeating what it is given.
@@ -149,9 +150,14 @@ fn count(count: usize) -> Result<Value> {
     Ok(Value::Integer(count as i64))
 }
 
+/// Fails if a list of so many `items` would take too much memory.
+fn check_items(items: usize) -> Result<()> {
+    interrupt::check_room(items.saturating_mul(2 * size_of::<Value>()))
+}
+
 fn check_length(bytes: usize) -> Result<()> {
     if bytes > MAX_TEXT {
         return Err(Error::limit("the result would pass the limit of 256 MB for a value"));
     }
-    Ok(())
+    interrupt::check_room(bytes)
 }

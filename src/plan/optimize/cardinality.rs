@@ -2,14 +2,18 @@
 //!
 //! Values are taken to be spread evenly and columns to be independent.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::{Column, ColumnStatistics, Constraint, ScalarValue};
+use datafusion::common::stats::Precision;
+use datafusion::common::{Column, ColumnStatistics, Constraint, DFSchema, ScalarValue, Statistics};
 use datafusion::logical_expr::{BinaryExpr, Expr, JoinType, LogicalPlan, Operator, TableScan};
 
 use super::join_keys;
 use crate::plan::node;
+use crate::plan::source::TableSource;
 
 const UNKNOWN_ROWS: f64 = 1_000.0;
 /// The share of rows that pass a test about which nothing is known.
@@ -25,24 +29,45 @@ pub(super) struct Estimate {
 }
 
 /// What is known of the values of a column.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct ColumnEstimate {
     /// How many distinct values its table has, before any filter.
-    distinct: Option<f64>,
+    distinct: Option<Count>,
     range: Option<(f64, f64)>,
 }
 
-pub(crate) fn estimated_rows(plan: &LogicalPlan) -> f64 {
-    fn estimate(plan: &LogicalPlan) -> Estimate {
-        Estimate::of(plan, plan.inputs().into_iter().map(estimate).collect())
-    }
-    estimate(plan).rows
+/// A number that may take a sample of a table to find, and so is found only if it is asked for.
+type Count = Rc<LazyCell<Option<f64>, Box<dyn FnOnce() -> Option<f64>>>>;
+
+fn count(find: impl FnOnce() -> Option<f64> + 'static) -> Option<Count> {
+    Some(Rc::new(LazyCell::new(Box::new(find))))
 }
 
 impl Estimate {
+    pub fn of_all(plan: &LogicalPlan) -> Self {
+        Self::of(plan, plan.inputs().into_iter().map(Self::of_all).collect())
+    }
+
+    /// What a table with these rows, and with the columns of `schema`, tells of itself.
+    pub fn to_statistics(&self, schema: &DFSchema) -> Statistics {
+        let column = |column| {
+            let distinct = self.distinct(&Expr::Column(column)).map(|count| count as usize);
+            let distinct_count = distinct.map_or(Precision::Absent, Precision::Inexact);
+            ColumnStatistics { distinct_count, ..ColumnStatistics::new_unknown() }
+        };
+        Statistics {
+            num_rows: Precision::Inexact(self.rows as usize),
+            total_byte_size: Precision::Absent,
+            column_statistics: schema.columns().into_iter().map(column).collect(),
+        }
+    }
+
     /// The estimate for `plan`, given those for its inputs.
     pub fn of(plan: &LogicalPlan, mut inputs: Vec<Self>) -> Self {
         let total = inputs.iter().map(|input| input.rows).sum();
+        if let LogicalPlan::Union(_) = plan {
+            return Self::of_union(plan, &inputs, total);
+        }
         let mut last = inputs.pop().unwrap_or_default();
         match plan {
             LogicalPlan::TableScan(scan) => {
@@ -69,14 +94,15 @@ impl Estimate {
                     .map(|key| last.distinct(key).unwrap_or(last.rows / 10.0).max(1.0));
                 last.rows = groups.product::<f64>().min(last.rows.max(1.0));
                 if let [Expr::Column(key)] = aggregate.group_expr.as_slice() {
-                    last.columns.entry(key.clone()).or_default().distinct.get_or_insert(last.rows);
+                    let (groups, known) = (last.rows, last.domain(&aggregate.group_expr[0]));
+                    last.columns.entry(key.clone()).or_default().distinct =
+                        count(move || known.or(Some(groups)));
                 }
             }
             LogicalPlan::Limit(limit) => {
                 last.rows =
                     node::limit_counts(limit).1.map_or(last.rows, |n| last.rows.min(n as f64));
             }
-            LogicalPlan::Union(_) => last = Self { rows: total, ..Self::default() },
             LogicalPlan::Values(values) => last.rows = values.values.len() as f64,
             LogicalPlan::EmptyRelation(_) => last.rows = 1.0,
             LogicalPlan::Unnest(_) => last.rows *= 10.0,
@@ -84,6 +110,25 @@ impl Estimate {
             _ => {}
         }
         last
+    }
+
+    /// The branches are taken to draw a column's values from the same stock.
+    fn of_union(plan: &LogicalPlan, inputs: &[Self], rows: f64) -> Self {
+        let column = |(position, column): (usize, Column)| {
+            let of_branch = |(branch, estimate): (&LogicalPlan, &Self)| {
+                let own = Column::from(branch.schema().qualified_field(position));
+                estimate.columns.get(&own)?.distinct.clone()
+            };
+            let counts: Vec<_> =
+                plan.inputs().into_iter().zip(inputs).filter_map(of_branch).collect();
+            let distinct =
+                count(move || counts.iter().filter_map(|count| ***count).reduce(f64::max));
+            (column, ColumnEstimate { distinct, range: None })
+        };
+        Self {
+            rows,
+            columns: plan.schema().columns().into_iter().enumerate().map(column).collect(),
+        }
     }
 
     fn of_table(plan: &LogicalPlan, scan: &TableScan) -> Self {
@@ -97,10 +142,19 @@ impl Estimate {
         let schema = scan.source.schema();
         let fields = schema.fields().iter().zip(&statistics.column_statistics).enumerate();
         let columns = fields.map(|(position, (field, statistics))| {
-            let mut spread = ColumnEstimate::of(statistics, field.data_type(), rows);
-            if constraints.contains(&Constraint::PrimaryKey(vec![position])) {
-                spread.distinct = Some(rows);
-            }
+            let is_key = constraints.contains(&Constraint::PrimaryKey(vec![position]));
+            let (known, range) = known_spread(statistics, field.data_type(), rows);
+            let table = table.clone();
+            let distinct = count(move || {
+                let stored = table.as_deref().and_then(|table| table.downcast_ref::<TableSource>());
+                let sampled = || stored?.distinct_values(position);
+                if is_key {
+                    Some(rows)
+                } else {
+                    known.into_iter().chain(sampled()).reduce(f64::min)
+                }
+            });
+            let spread = ColumnEstimate { distinct, range };
             (Column::new(Some(scan.table_name.clone()), field.name()), spread)
         });
         Self { rows, columns: columns.collect() }
@@ -108,20 +162,20 @@ impl Estimate {
 
     fn spread(&self, expr: &Expr) -> ColumnEstimate {
         match expr {
-            Expr::Column(column) => self.columns.get(column).copied().unwrap_or_default(),
+            Expr::Column(column) => self.columns.get(column).cloned().unwrap_or_default(),
             Expr::Alias(alias) => self.spread(&alias.expr),
             Expr::Cast(cast) => ColumnEstimate { range: None, ..self.spread(&cast.expr) },
             _ => ColumnEstimate::default(),
         }
     }
 
-    fn distinct(&self, expr: &Expr) -> Option<f64> {
-        self.spread(expr).distinct.map(|distinct| distinct.min(self.rows))
+    pub fn distinct(&self, expr: &Expr) -> Option<f64> {
+        self.domain(expr).map(|distinct| distinct.min(self.rows))
     }
 
     /// How many values a join key is drawn from.
     pub fn domain(&self, key: &Expr) -> Option<f64> {
-        self.spread(key).distinct
+        **self.spread(key).distinct?
     }
 
     /// An estimate that has the columns of `self` and of `other`, and `rows` rows.
@@ -230,16 +284,18 @@ pub(super) fn key_values([(a, a_rows), (b, b_rows)]: [(Option<f64>, f64); 2]) ->
     .max(1.0)
 }
 
-impl ColumnEstimate {
-    fn of(statistics: &ColumnStatistics, data_type: &DataType, rows: f64) -> Self {
-        let end = |end: Option<&ScalarValue>| number(end?);
-        let range =
-            end(statistics.min_value.get_value()).zip(end(statistics.max_value.get_value()));
-        let is_discrete = data_type.is_integer() || *data_type == DataType::Date32;
-        let span = range.filter(|_| is_discrete).map(|(min, max)| max - min + 1.0);
-        let counted = statistics.distinct_count.get_value().map(|count| *count as f64);
-        Self { distinct: counted.or(span).map(|distinct| distinct.min(rows)), range }
-    }
+/// The most distinct values that a column can have by its `statistics`, and its range.
+fn known_spread(
+    statistics: &ColumnStatistics,
+    data_type: &DataType,
+    rows: f64,
+) -> (Option<f64>, Option<(f64, f64)>) {
+    let end = |end: Option<&ScalarValue>| number(end?);
+    let range = end(statistics.min_value.get_value()).zip(end(statistics.max_value.get_value()));
+    let is_discrete = data_type.is_integer() || *data_type == DataType::Date32;
+    let span = range.filter(|_| is_discrete).map(|(min, max)| max - min + 1.0);
+    let counted = statistics.distinct_count.get_value().map(|count| *count as f64);
+    (counted.or(span).map(|distinct| distinct.min(rows)), range)
 }
 
 /// `value` as a number that keeps the order and the distances of its type.

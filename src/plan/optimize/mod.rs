@@ -5,6 +5,7 @@
 
 mod cardinality;
 mod constant;
+mod distinct_counts;
 mod implied;
 mod join_graph;
 mod join_keys;
@@ -34,8 +35,9 @@ use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerConfig};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-pub(crate) use self::cardinality::estimated_rows;
+use self::cardinality::Estimate;
 pub(crate) use self::constant::{evaluate, fold};
+use self::distinct_counts::GroupDistinctValues;
 use self::join_order::OrderJoins;
 use self::push_filters::PushFilters;
 use self::scans::{OpenShards, RankScans};
@@ -47,6 +49,7 @@ use self::workarounds::projection_chains::BreakProjectionChains;
 use self::workarounds::{guard, window_text};
 use super::node;
 use super::source::generated::GeneratedTable;
+use super::source::materialized::Materialized;
 use super::source::work_table::WorkTable;
 use crate::functions;
 
@@ -64,6 +67,7 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
         Arc::new(OpenShards),
         Arc::new(OrderJoins),
         Arc::new(GuardFailures),
+        Arc::new(GroupDistinctValues),
         // A top-k of no rows panics.
         Arc::new(EliminateLimit::new()),
         Arc::new(PushDownLimit::new()),
@@ -77,8 +81,29 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
 });
 
 pub(crate) fn optimize(plan: LogicalPlan, props: &ExecutionProps) -> Result<LogicalPlan> {
+    visit_shared(&plan, &mut |shared| {
+        if shared.optimized.get().is_none() {
+            let optimized = optimize(shared.plan.clone(), props)?;
+            let statistics = Estimate::of_all(&optimized).to_statistics(optimized.schema());
+            shared.optimized.get_or_init(|| (optimized, statistics));
+        }
+        Ok(())
+    })?;
     let context = RuleContext::new(props);
     OPTIMIZER.optimize(analyze(text_search::resolve(plan)?, &context.options)?, &context, |_, _| {})
+}
+
+/// Calls `visit` for each place in `plan` that reads a shared subplan.
+pub(crate) fn visit_shared(
+    plan: &LogicalPlan,
+    visit: &mut dyn FnMut(&Materialized) -> Result<()>,
+) -> Result<()> {
+    let visited = plan.apply(|part| {
+        let provider = node::provider(part);
+        provider.as_deref().and_then(|table| table.downcast_ref()).map_or(Ok(()), &mut *visit)?;
+        Ok(TreeNodeRecursion::Continue)
+    });
+    visited.map(drop)
 }
 
 /// The code for a bound expression over `inputs`, by the same rules as in a query. The clock is
@@ -113,17 +138,26 @@ fn analyze(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
 
 /// Whether `plan` is best run on one core.
 pub(crate) fn reads_little(plan: &LogicalPlan) -> bool {
+    rows_read(plan) < FEW_ROWS
+}
+
+/// How many rows the tables have that `plan` reads.
+pub(crate) fn rows_read(plan: &LogicalPlan) -> usize {
     let mut rows = 0_usize;
     let counted = plan.apply(|part| {
-        if let Some(table) = node::provider(part)
-            .filter(|table| !table.is::<GeneratedTable>() && !table.is::<WorkTable>())
-        {
-            let known = table.statistics().and_then(|s| s.num_rows.get_value().copied());
-            rows = rows.saturating_add(known.unwrap_or(FEW_ROWS));
-        }
+        rows = rows.saturating_add(match node::provider(part) {
+            None => 0,
+            Some(table) if table.is::<GeneratedTable>() || table.is::<WorkTable>() => 0,
+            Some(ref table) if let Some(shared) = table.downcast_ref::<Materialized>() => {
+                shared.rows_read
+            }
+            Some(table) => {
+                table.statistics().and_then(|s| s.num_rows.get_value().copied()).unwrap_or(FEW_ROWS)
+            }
+        });
         Ok(TreeNodeRecursion::Continue)
     });
-    counted.is_ok() && rows < FEW_ROWS
+    counted.map_or(FEW_ROWS, |_| rows)
 }
 
 struct RuleContext {

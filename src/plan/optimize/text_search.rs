@@ -15,7 +15,8 @@ use crate::catalog::{SearchIndex, Table};
 use crate::error::{Error, Result};
 use crate::functions::text_search::{Corpus, PreparedQuery, TextCall, no_column};
 use crate::plan::node;
-use crate::plan::source::{TableSource, materialized};
+use crate::plan::source::TableSource;
+use crate::plan::source::materialized::Materialized;
 use crate::table::Piece;
 use crate::table::read::PlacedPiece;
 use crate::table::read::text_search;
@@ -190,7 +191,9 @@ fn trace_output(
         return found(field.map(|field| (source.clone(), field.clone())));
     }
     stacker::maybe_grow(64 << 10, 1 << 20, || match plan {
-        _ if let Some(inner) = provider.as_deref().and_then(materialized::plan_of) => {
+        _ if let Some(Materialized { plan: inner, .. }) =
+            provider.as_deref().and_then(|p| p.downcast_ref()) =>
+        {
             trace_output(inner, position, found)
         }
         LogicalPlan::Projection(projection) => {

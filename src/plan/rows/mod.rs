@@ -22,6 +22,7 @@
 
 mod choose;
 mod declined;
+pub(crate) mod delta;
 mod explain;
 mod late_columns;
 mod lower;
@@ -32,5 +33,5 @@ mod row_plan;
 pub(crate) mod scalar;
 
 pub(crate) use self::declined::{Attempt, Declined};
-pub(crate) use self::lower::plan;
+pub(crate) use self::lower::{delta_plan, lookup_operands, plan};
 pub(crate) use self::row_plan::{Kernel, Output, RowPlan, Subquery, SubqueryKind, cost};

@@ -10,14 +10,17 @@
 //! | [`generated`] | A `VALUES` list or a series of integers |
 //! | [`materialized`] | A subplan that runs once for all of its readers |
 //! | [`supplied`] | Rows that a write hands to its `RETURNING` or `ON CONFLICT` |
+//! | [`spool`] | Batches that were put aside, in memory or in a temporary file |
 //! | [`work_table`] | The last round of a recursive query |
 
 pub(crate) mod conditions;
 pub(crate) mod generated;
 pub(crate) mod materialized;
+pub(crate) mod spool;
 mod statistics;
 pub(crate) mod supplied;
 mod table;
+pub(crate) mod trim;
 pub(crate) mod view;
 pub(crate) mod work_table;
 

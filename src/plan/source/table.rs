@@ -21,7 +21,7 @@ use crate::functions::text_search::Corpus;
 use crate::shard::Shard;
 use crate::table::read::{DeadRowFinder, PlacedPiece};
 use crate::table::search::Effort;
-use crate::table::{Access, LayerStack};
+use crate::table::{Access, Layer, LayerStack, Sample};
 use crate::txn::Reader;
 use crate::value::Field;
 
@@ -81,6 +81,12 @@ impl TableSource {
         }
     }
 
+    /// The same columns of other `rows`, which are in `shard`.
+    pub fn over(&self, shard: &Arc<Shard>, rows: LayerStack) -> Self {
+        let shards = [(shard.clone(), Arc::new(DeadRowFinder::new(rows)))];
+        Self { shards: Some(shards.into()), reader: None, ..self.clone() }
+    }
+
     /// Whether both read the same moment of the database.
     pub fn is_as_of(&self, other: &Self) -> bool {
         self.reader.as_ref().zip(other.reader.as_ref()).is_some_and(|(a, b)| a.is_same_moment(b))
@@ -122,6 +128,18 @@ impl TableSource {
 
     pub fn stacks(&self) -> impl Iterator<Item = &LayerStack> {
         self.shards().iter().map(|(_, finder)| finder.stack())
+    }
+
+    /// About how many distinct values the column at `position` has. A file that cannot be read gives
+    /// no estimate here, and its error when it is scanned.
+    pub fn distinct_values(&self, position: usize) -> Option<f64> {
+        let field = &self.fields[position];
+        let rows = self.stacks().flat_map(|stack| &stack.layers).map(Layer::rows).sum::<u64>();
+        if self.table.indexes.iter().any(|i| i.unique && !i.partial && i.fields == [field.id]) {
+            return Some(rows as f64);
+        }
+        let largest = self.stacks().flat_map(|stack| &stack.layers).max_by_key(|l| l.rows())?;
+        Some(Sample::of(largest, field).ok()??.distinct_among(rows))
     }
 
     pub fn pieces(&self) -> Vec<PlacedPiece> {

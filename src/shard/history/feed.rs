@@ -27,7 +27,8 @@ const POLL: Duration = Duration::from_millis(10);
 pub enum Operation {
     /// Inserted the row, or replaced the one with its key.
     Upsert,
-    /// Deleted the row with this key, if there was one. The other columns are null.
+    /// Deleted the row with this key, if there was one. The other columns are null, except in a live
+    /// view, where they hold the row that went.
     Delete,
     /// Deleted all rows, before its commit's other changes. Every column is null.
     Truncate,

@@ -95,7 +95,7 @@ impl Maintenance<'_> {
                 generations: layers.flushed().cloned().collect(),
             })
         };
-        state.catalog.tables().filter_map(task).collect()
+        state.catalog.stored_tables().filter_map(task).collect()
     }
 
     fn rewrite_all(&self, choose: impl Fn(StorageId, &Layers) -> Option<Plan>) -> Result<()> {

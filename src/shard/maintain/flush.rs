@@ -45,7 +45,7 @@ impl Maintenance<'_> {
         // With the head locked, since a commit may be adding to a memtable that has just been frozen.
         let head = self.writer.settled_head()?;
         let (mut state, version, mut due) = (self.shard.state(), head.version, Vec::new());
-        for table in state.catalog.tables() {
+        for table in state.catalog.stored_tables() {
             let Some(layers) = state.tables.get(&table.storage) else { continue };
             if scope == FlushScope::All || scope == FlushScope::Table(table.storage) {
                 layers.freeze();

@@ -24,7 +24,9 @@ impl Maintenance<'_> {
 
     fn build_parts(&self, only: Option<StorageId>) -> Result<()> {
         let (state, mut due) = (self.shard.state(), Vec::new());
-        for table in state.catalog.tables().filter(|t| only.is_none_or(|only| only == t.storage)) {
+        for table in
+            state.catalog.stored_tables().filter(|t| only.is_none_or(|only| only == t.storage))
+        {
             let layers = state.tables.get(&table.storage).into_iter();
             let runs = layers.flat_map(|layers| layers.stored());
             due.extend(

@@ -61,8 +61,10 @@ impl State {
     pub fn set_catalog(self: &mut Arc<Self>, catalog: Arc<Catalog>) -> Vec<Arc<Layers>> {
         let state = Arc::make_mut(self);
         let mut before = std::mem::take(&mut state.tables);
-        state.tables =
-            catalog.tables().filter_map(|table| before.remove_entry(&table.storage)).collect();
+        state.tables = catalog
+            .stored_tables()
+            .filter_map(|table| before.remove_entry(&table.storage))
+            .collect();
         state.view_logs.retain(|&storage, _| catalog.view_log_in(storage).is_some());
         state.catalog = catalog;
         before.into_values().collect()

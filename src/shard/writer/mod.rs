@@ -103,8 +103,8 @@ impl<'a> Writer<'a> {
             runs.flat_map(|run| &run.files).any(|file| file.has_parts())
         };
         let is_indexed =
-            |table: &Arc<Table>| !(table.indexes.is_empty() && table.foreign_keys.is_empty());
-        if state.catalog.tables().any(is_indexed) || has_parts() {
+            |table: &Arc<Table>| !(table.indexes.is_empty() && table.indexed().is_empty());
+        if state.catalog.stored_tables().any(is_indexed) || has_parts() {
             self.shard.wake(Job::Index);
         }
     }

@@ -1,24 +1,24 @@
 //! Materialized views that hold the result of any query, until they are refreshed.
 //!
 //! Each is a table that has its query. So it is read, indexed and kept in the history like any
-//! table, and `REFRESH` fills new storage that one commit puts in place.
+//! table, and `REFRESH` fills new storage that one commit puts in place. A live view's new storage
+//! is filled once the statement has ended, by the code that [keeps it](crate::statements::live).
 
 use std::sync::Arc;
 
 use sqlparser::ast::{self, ObjectName};
 
 use super::{TableEditor, edit_table};
-use crate::catalog::{Object, ObjectId, Schema, StorageId, StoredQuery, Table};
+use crate::catalog::{Live, Object, ObjectId, Schema, StorageId, StoredQuery, Table};
 use crate::error::{Error, Result};
-use crate::plan::statement::OnKey;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::Resolver;
-use crate::statements::views;
 use crate::statements::write::Writer;
+use crate::statements::{live, views};
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{Contents, MaterializedStatement};
-use crate::txn::Txn;
+use crate::txn::{OnKey, Txn};
 use crate::value::Field;
 
 pub(super) fn run(
@@ -51,14 +51,19 @@ fn find(cx: &Context<'_>, name: &ObjectName) -> Result<ObjectId> {
 fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateView) -> Result<ObjectId> {
     let id = ObjectId(txn.allocate_id()?);
     let (view, plan) = views::define(cx, create, id)?;
-    let table = Table::new(id, view.name.clone(), StorageId(txn.allocate_id()?), Schema::keyless());
+    let live = live::zone_of(cx, &create.options)?.map(|zone| Live { zone, ..Live::default() });
+    let schema = if live.is_some() { Schema::of_live_view() } else { Schema::keyless() };
+    let table = Table::new(id, view.name.clone(), StorageId(txn.allocate_id()?), schema);
     let table = Table { namespace: view.namespace.clone(), ..table };
     txn.catalog_mut().put_table(table).map_err(at_name(&create.name))?;
     let mut editor = TableEditor { is_new: true, ..TableEditor::new(cx, txn, id)? };
     for (name, column) in view.columns.iter().zip(plan.columns()) {
         editor.add_field(&[], Field::new(name, column.ty.clone()))?;
     }
-    editor.edit(|table| table.query = Some(StoredQuery { view, is_populated: false }))?;
+    editor.edit(|table| table.query = Some(StoredQuery { view, is_populated: false, live }))?;
+    if editor.table.live().is_some() {
+        live::require_keepable(&editor.now(), &editor.table)?;
+    }
     Ok(id)
 }
 
@@ -70,7 +75,9 @@ fn refresh(cx: &Context<'_>, txn: &mut Txn, id: ObjectId, contents: Contents) ->
             query.is_populated = contents == Contents::WithData;
         }
     })?;
-    let Some(view) = table.view().filter(|_| contents == Contents::WithData) else {
+    let Some(view) =
+        table.view().filter(|_| contents == Contents::WithData && table.live().is_none())
+    else {
         return Ok(Output::default());
     };
     let mut batches = cx.start(Resolver::new(cx).plan_view(&view)?)?;

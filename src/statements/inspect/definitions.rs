@@ -185,7 +185,10 @@ pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
         )
     });
     let query = catalog.table_by_id(view.id).ok().and_then(|table| table.query.as_ref());
-    let options = options.or(query.map(|_| ("MATERIALIZED ", String::new())));
+    let live = query.and_then(|query| query.live.as_ref());
+    let zone = live.map(|live| live.zone.clone());
+    let of_live = with_clause([("live", live.map(|_| "true".into())), ("timezone", zone)]);
+    let options = options.or(query.map(|_| ("MATERIALIZED ", of_live)));
     let (kind, options) = options.unwrap_or_default();
     let data = if query.is_some_and(|query| !query.is_populated) { " WITH NO DATA" } else { "" };
     Ok(format!(

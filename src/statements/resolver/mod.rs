@@ -59,6 +59,8 @@ pub(crate) struct Resolver<'a> {
     /// How many views are being expanded, that one included.
     pub depth: usize,
     pub purpose: Purpose,
+    /// The time zone, unless that is UTC.
+    pub zone: Option<Zone>,
     /// Whether an expression that is compiled will serve later statements too.
     pub is_reused: bool,
     /// Whether such an expression follows the connection's time zone, and not UTC.
@@ -82,6 +84,7 @@ impl<'a> Resolver<'a> {
             view: None,
             depth: 0,
             purpose: Purpose::Batches,
+            zone: cx.settings().zone,
             is_reused: false,
             follows_zone: false,
             is_stored: false,
@@ -108,8 +111,8 @@ impl<'a> Resolver<'a> {
 
     /// For SQL that the statement brings in: that of a view or of a function.
     fn inner(&self) -> Self {
-        let Self { depth, purpose, is_stored, .. } = *self;
-        Self { depth, purpose, is_stored, firing: None, ..Self::new(self.cx) }
+        let Self { depth, purpose, zone, is_stored, .. } = *self;
+        Self { depth, purpose, zone, is_stored, firing: None, ..Self::new(self.cx) }
     }
 
     /// A trigger's names mean the same along any search path.
@@ -253,7 +256,7 @@ impl Relations for Resolver<'_> {
     }
 
     fn zone(&self) -> Option<Zone> {
-        self.cx.settings().zone.filter(|_| !self.is_reused || self.follows_zone)
+        self.zone.filter(|_| !self.is_reused || self.follows_zone)
     }
 
     fn setting(&self, name: &str) -> Result<String> {

@@ -53,16 +53,16 @@ pub(super) fn spec(
             "retention" => spec.retention = Some(retention(&value).map_err(invalid)?),
             _ => {
                 let problem = format!(
-                    "a materialized view has no option {name}; it has append_only, event_time and retention"
+                    "a materialized view has no option {name}; it has live and timezone, or append_only, event_time and retention"
                 );
                 return Err(at(name)(Error::unsupported(problem)));
             }
         }
     }
     match spec {
-        _ if !is_append_only => {
-            Err(Error::unsupported("a materialized view with options needs append_only = true"))
-        }
+        _ if !is_append_only => Err(Error::unsupported(
+            "a materialized view with options needs live = true or append_only = true",
+        )),
         ViewLogSpec { retention: Some(_), event_time: None, .. } => {
             Err(Error::invalid("retention needs event_time"))
         }

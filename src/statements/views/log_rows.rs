@@ -155,6 +155,9 @@ impl CompiledView {
             });
         let (source, table) =
             source.ok_or_else(|| refusal("a view, a file or a system table in FROM"))?;
+        if table.live().is_some() {
+            return Err(refusal("a live view in FROM"));
+        }
         let (fields, alias) =
             (renames::as_it_was(&source.fields, table.columns()), alias.unwrap_or(&source.name));
         let (row, resolver) =

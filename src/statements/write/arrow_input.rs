@@ -8,10 +8,9 @@ use super::writer::{Writer, usual_on_key};
 use crate::catalog::{QualifiedName, Table};
 use crate::error::{Error, Result};
 use crate::plan::bind::write::{positions_of, require_writable};
-use crate::plan::statement::OnKey;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
-use crate::txn::{Txn, check_not_null, key_of};
+use crate::txn::{OnKey, Txn, check_not_null, key_of};
 use crate::value::Value;
 use crate::value::array::{slices, value_at};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use super::rules::fit;
+use super::rules::{fit, fits_as_array};
 use super::upsert::Upserter;
 use super::value_of;
 use super::writer::{Writer, usual_on_key};
@@ -12,16 +12,16 @@ use crate::catalog::Table;
 use crate::error::{Error, Result};
 use crate::plan::bind::write::require_writable;
 use crate::plan::statement::{
-    Action, Body, BoundWrite, Cell, Insert, InsertSource, OnKey, QueryId, ValuesRow,
+    Action, Body, BoundWrite, Cell, Insert, InsertSource, QueryId, ValuesRow,
 };
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::Resolver;
 use crate::statements::run::{ForBatches, PlannedQuery, Queries, QueryRows};
 use crate::syntax::parse::{Overriding, Piece};
-use crate::txn::Txn;
+use crate::txn::{OnKey, Txn};
 use crate::value::array::build;
-use crate::value::{Field, Type, Value};
+use crate::value::{Field, Value};
 
 struct Inserter<'a, 'w> {
     cx: &'a Context<'a>,
@@ -105,11 +105,8 @@ impl<'a, 'w> Inserter<'a, 'w> {
 
     fn query(&mut self, queries: &Queries<'_>, query: QueryId) -> Result<()> {
         let (columns, found) = queries.start(query, &[])?;
-        // An array does not say that it holds JSON or a `NUMERIC`, and would be cast as plain text or
-        // with its padding zeros.
         let needs_types = columns.iter().zip(self.positions).any(|(column, &position)| {
-            let to = &self.writer.table.schema.fields[position].ty;
-            column.ty.is_json() && !to.is_json() || column.ty == Type::Numeric && !to.is_number()
+            !fits_as_array(&column.ty, &self.writer.table.schema.fields[position].ty)
         });
         match found {
             found

@@ -7,8 +7,8 @@
 pub(crate) mod arrow_input;
 mod change;
 mod domains;
-mod generated;
 mod insert;
+mod returning;
 mod rules;
 mod triggers;
 mod upsert;
@@ -17,6 +17,7 @@ mod writer;
 
 pub(crate) use self::domains::{DomainRules, domain_check};
 pub(crate) use self::insert::{insert_each, plain_insert};
+use self::returning::ReturnedRows;
 pub(crate) use self::rules::{Rules, fit_default};
 pub(crate) use self::writer::{Writer, delete_all, usual_on_key};
 use super::context::Context;
@@ -39,41 +40,28 @@ pub(crate) fn run(
     match &runnable.planned.body {
         Body::Write(write) => {
             let mut writer = Writer::new(cx, txn, &write.table)?;
-            let written = write_rows(&queries, &mut writer, write, more_rows)?;
+            let output = write_rows(&queries, &mut writer, write, more_rows)?;
             let last_key = writer.last_key;
-            let count = writer.finish()?;
-            Ok(Output { last_key, ..returning(&queries, write, count, &written)? })
+            Ok(Output { last_key, changed: Some(writer.finish()?), ..output })
         }
         Body::Writes(writes) => with::run(cx, txn, runnable, writes),
         Body::Query => Err(Error::internal("a write was bound as a query")),
     }
 }
 
-/// Gives the rows that were written, if `RETURNING` wants them.
-fn write_rows(
-    queries: &Queries<'_>,
-    writer: &mut Writer<'_>,
-    write: &BoundWrite,
+/// Gives the result of `RETURNING`, if the statement has that.
+fn write_rows<'a>(
+    queries: &'a Queries<'a>,
+    writer: &mut Writer<'a>,
+    write: &'a BoundWrite,
     more_rows: &[Piece],
-) -> Result<Vec<Vec<Value>>> {
-    writer.returned = write.returning.as_ref().map(|_| Vec::new());
+) -> Result<Output> {
+    writer.returned = write.returning.as_ref().map(|clause| ReturnedRows::new(queries, clause));
     match &write.action {
         Action::Insert(insert) => insert::run(queries.cx, queries, writer, insert, more_rows)?,
         Action::Change(change) => change::run(queries.cx, queries, writer, change)?,
     }
-    Ok(writer.returned.take().unwrap_or_default())
-}
-
-/// The result of `write`, which has written `count` rows.
-fn returning(
-    queries: &Queries<'_>,
-    write: &BoundWrite,
-    count: u64,
-    written: &[Vec<Value>],
-) -> Result<Output> {
-    let Some(returning) = &write.returning else { return Ok(Output::changed(count)) };
-    let rows = queries.evaluate(returning.query, written)?.into_iter().map(|(_, row)| row);
-    Ok(Output { changed: Some(count), ..Output::rows(returning.columns.clone(), rows.collect()) })
+    writer.returned.take().map_or_else(|| Ok(Output::default()), ReturnedRows::finish)
 }
 
 /// The value of `cell`, or `None` for the default. `computed` is the row of its query.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 
 use super::domains::DomainRules;
-use super::generated::Generator;
 use crate::catalog::{Catalog, Check, DefaultSource, Edition, Sequence, Table};
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::expression::{Expression, Inputs, inputs, is_volatile};
+use crate::statements::generated::Generator;
 use crate::statements::stored::editions;
 use crate::syntax::tree::literal;
 use crate::txn::{Txn, describe};
@@ -70,6 +70,12 @@ pub(super) fn fit(cx: &Context<'_>, table: &Table, field: &Field, value: Value) 
 pub(crate) fn fit_default(table: &Table, field: &Field, value: Value) -> Result<Value> {
     let how = if field.ty == Type::Boolean { Cast::Explicit } else { Cast::Assignment };
     cast_value(value, &field.ty, how).map_err(in_column(table, field))
+}
+
+/// Whether an array of type `from` is enough for [`fit_array`]. An array does not say that it holds
+/// JSON or a `NUMERIC`, and would be cast as plain text or with its padding zeros.
+pub(super) fn fits_as_array(from: &Type, to: &Type) -> bool {
+    (to.is_json() || !from.is_json()) && (to.is_number() || *from != Type::Numeric)
 }
 
 pub(super) fn fit_array(
@@ -258,11 +264,17 @@ impl Rules {
         Ok(())
     }
 
-    /// [`complete`](Self::complete) for new rows, with one of `columns` for each field.
-    pub fn complete_columns(&self, cx: &Context<'_>, columns: &mut [ArrayRef]) -> Result<()> {
+    /// [`complete`](Self::complete) for many rows, with one of `columns` for each field.
+    pub fn complete_columns(
+        &self,
+        cx: &Context<'_>,
+        columns: &mut [ArrayRef],
+        written: &dyn Fn(usize) -> bool,
+    ) -> Result<()> {
         let table = &*self.table;
         self.generate_columns(cx, columns)?;
-        self.domains.iter().try_for_each(|(position, domain)| {
+        let is_new = |position: usize| written(position) || table.is_generated(position);
+        self.domains.iter().filter(|(at, _)| is_new(*at)).try_for_each(|(position, domain)| {
             let field = &table.schema.fields[*position];
             domain.check(cx, &table.name, &columns[*position]).map_err(in_column(table, field))
         })

@@ -10,6 +10,7 @@ use crate::catalog::{Event, Table, Timing, Trigger};
 use crate::error::Result;
 use crate::plan::statement::Body;
 use crate::statements::context::{Context, Firing};
+use crate::statements::live;
 use crate::statements::run::{PlanCache, Runnable};
 use crate::statements::stored::triggers::{parse_step, steps_of};
 use crate::syntax::parse::Parsed;
@@ -114,6 +115,7 @@ impl Triggers {
             let firing = Firing { table, trigger, outer: cx.firing };
             let outcome = cx.connection.sequences.keeping_last(|| {
                 for (number, step) in steps.iter().enumerate() {
+                    live::keep_up(cx.connection, txn, cx.interrupter)?;
                     let inner =
                         Context { params, firing: Some(&firing), ..cx.nested(txn.reader())? };
                     let has_rows = step.parsed.with_stack(|| step.run(&inner, txn))?;

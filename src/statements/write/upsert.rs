@@ -10,10 +10,10 @@ use super::value_of;
 use super::writer::Writer;
 use crate::catalog::key::Key;
 use crate::error::{Error, Result};
-use crate::plan::statement::{OnConflict, OnKey};
+use crate::plan::statement::OnConflict;
 use crate::statements::context::Context;
 use crate::statements::run::Queries;
-use crate::txn::{describe, find_equal, key_of};
+use crate::txn::{OnKey, describe, find_equal, key_of};
 use crate::value::Value;
 
 const MAX_WAITING: usize = 8192;
@@ -50,7 +50,7 @@ impl<'a> Upserter<'a> {
         }
         let Some(old) = old else {
             if self.clause.update.is_some() {
-                writer.touch(key_of(table, &row));
+                writer.touch(&key_of(table, &row));
             }
             return writer.insert(row, on_key);
         };
@@ -75,7 +75,7 @@ impl<'a> Upserter<'a> {
         let table = writer.table;
         for (position, mut computed) in self.queries.evaluate(*query, &self.inputs)? {
             let old = std::mem::take(&mut self.old_rows[position]);
-            if !writer.touch(key_of(table, &old)) {
+            if !writer.touch(&key_of(table, &old)) {
                 let row = describe(table.columns(), &old[table.schema.visible()]);
                 return Err(Error::written_twice(format!(
                     "ON CONFLICT DO UPDATE would write {row} in \"{}\" twice",

@@ -6,16 +6,15 @@
 
 use std::collections::HashMap;
 
+use super::returning::padded;
+use super::write_rows;
 use super::writer::{Writer, take_actions};
-use super::{returning, write_rows};
 use crate::error::Result;
 use crate::plan::statement::{Destination, Writes};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::run::Runnable;
 use crate::txn::{KeyMoves, Txn};
-use crate::value::cast::{Cast, cast_value};
-use crate::value::{Field, Type, Value};
 
 pub(super) fn run(
     cx: &Context<'_>,
@@ -33,7 +32,7 @@ pub(super) fn run(
         writer.is_one_of_several =
             writes.iter().filter(|(other, _)| other.table.id == write.table.id).count() > 1;
         writer.touched = touched.remove(&write.table.id).unwrap_or_default();
-        let written = write_rows(&queries, &mut writer, write, &[])?;
+        let output = write_rows(&queries, &mut writer, write, &[])?;
         touched.insert(write.table.id, std::mem::take(&mut writer.touched));
         let count = writer.pause(&mut moves)?;
         if has_triggers {
@@ -42,28 +41,16 @@ pub(super) fn run(
             }
             acted = txn.savepoint();
         }
-        let output = returning(&queries, write, count, &written)?;
         match destination {
-            Destination::With(source) => source.0.supply(&padded(output.rows, &output.columns)?)?,
-            Destination::Result => result = output,
+            Destination::With(source) => {
+                let Output { rows, columns, .. } = output.collected()?;
+                source.0.supply(&padded(rows, &columns)?)?;
+            }
+            Destination::Result => result = Output { changed: Some(count), ..output },
             Destination::Nowhere => {}
         }
     }
     take_actions(cx, txn, &acted, moves)?;
     txn.check_statement(&start, &|| cx.check())?;
     query.map_or(Ok(result), |query| runnable.result_of(cx, query))
-}
-
-/// `rows` with the padding zeros that a column of `NUMERIC` needs.
-fn padded(mut rows: Vec<Vec<Value>>, columns: &[Field]) -> Result<Vec<Vec<Value>>> {
-    for row in &mut rows {
-        for (value, column) in row
-            .iter_mut()
-            .zip(columns)
-            .filter(|(_, column)| column.ty == Type::Numeric || !column.ty.is_scalar())
-        {
-            *value = cast_value(std::mem::take(value), &column.ty, Cast::Explicit)?;
-        }
-    }
-    Ok(rows)
 }

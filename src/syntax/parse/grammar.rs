@@ -112,7 +112,7 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.peek_keyword(K::CREATE) {
         match create::statement(p)? {
             ast::Statement::CreateView(view)
-                if view.materialized && view.options == ast::CreateTableOptions::None =>
+                if view.materialized && materialized::has_any_query(&view) =>
             {
                 let contents = materialized::contents(p)?;
                 Statement::Materialized(MaterializedStatement::Create(Box::new(view), contents))

@@ -19,6 +19,7 @@ mod packed;
 mod page;
 mod parquet_types;
 mod properties;
+mod sample;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -34,4 +35,5 @@ pub(crate) use folder::{FileKind, FileRef, Files, extent};
 pub(crate) use layout::{Bounds, Role};
 pub(crate) use packed::unpack;
 pub(crate) use parquet_types::annotated;
+pub(crate) use sample::Sample;
 pub(crate) use writer::FileWriter;

@@ -12,6 +12,7 @@ mod location;
 mod memtable;
 mod piece;
 mod run;
+mod sample;
 mod stack;
 
 pub(crate) use encode::encode_row;

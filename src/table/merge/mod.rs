@@ -15,4 +15,4 @@ mod sort;
 pub(crate) use base::{into_base, purge};
 pub(crate) use layers::{Merge, Tombstones, side_by_side};
 pub(crate) use run_writer::RunWriter;
-pub(crate) use sort::write_sorted;
+pub(crate) use sort::{key_order, write_sorted};

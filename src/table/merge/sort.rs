@@ -9,13 +9,13 @@ use crate::store::in_parallel;
 use crate::table::file::{Batch, DataFile};
 use crate::table::{BLOCK_ROWS, ROWS_PER_THREAD};
 
-/// Writes `batches` in key order. Of equal keys the last one stays.
+/// Writes the rows of `batches` in the `order` that [`key_order`] gave.
 pub(crate) fn write_sorted(
     batches: &[Batch],
+    order: &[(u32, u32)],
     threads: usize,
     writer: impl Fn() -> Result<RunWriter> + Sync,
 ) -> Result<Vec<Arc<DataFile>>> {
-    let order = sorted(batches);
     let write = |part: &&[(u32, u32)]| {
         let mut writer = writer()?;
         for picks in part.chunks(BLOCK_ROWS) {
@@ -26,13 +26,12 @@ pub(crate) fn write_sorted(
         writer.finish()
     };
     // Encoding is the larger part of a load, and ranges of keys can be encoded side by side.
-
     let share = order.len().div_ceil(threads).max(ROWS_PER_THREAD).next_multiple_of(BLOCK_ROWS);
     Ok(in_parallel(&Vec::from_iter(order.chunks(share)), write)?.concat())
 }
 
 /// The batch and row of each key's last occurrence, in key order.
-fn sorted(batches: &[Batch]) -> Vec<(u32, u32)> {
+pub(crate) fn key_order(batches: &[Batch]) -> Vec<(u32, u32)> {
     let key = |(batch, row): (u32, u32)| batches[batch as usize].keys.value(row as usize);
     let all = || {
         (0..).zip(batches).flat_map(|(i, batch)| (0..batch.len() as u32).map(move |row| (i, row)))

@@ -1,4 +1,4 @@
-//! Upserting many rows that arrive as columns.
+//! Writing many rows that arrive as columns.
 //!
 //! Enough of them are sorted straight into files, with no memtable and no log. A few, and any that
 //! need a closer look, are written row by row.
@@ -7,85 +7,159 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::ShardTxn;
+use super::constraints::duplicate;
 use super::counters::counted_columns;
 use crate::catalog::Table;
 use crate::catalog::key::MAX_KEY_BYTES;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::interrupt::Pace;
 use crate::shard::Tuning;
+use crate::table::merge::key_order;
 use crate::table::{BLOB_BYTES, Batch, data_bytes};
-use crate::value::Type;
-use crate::value::array::value_at;
+use crate::value::array::{repeat, value_at};
+use crate::value::{Field, Type, Value};
+
+/// What becomes of a row whose key is that of a live row, or of another that is being written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnKey {
+    Replace,
+    Fail,
+}
 
 pub(crate) struct BulkWrite<'a> {
     table: &'a Table,
+    on_key: OnKey,
     tuning: Tuning,
     waiting: Vec<Batch>,
     waiting_bytes: usize,
-    has_spilled: bool,
+    has_files: bool,
 }
 
 impl<'a> BulkWrite<'a> {
-    pub fn new(txn: &ShardTxn, table: &'a Table) -> Self {
+    pub fn new(txn: &ShardTxn, table: &'a Table, on_key: OnKey) -> Self {
         let tuning = txn.shard.tuning();
-        Self { table, tuning, waiting: Vec::new(), waiting_bytes: 0, has_spilled: false }
+        Self { table, on_key, tuning, waiting: Vec::new(), waiting_bytes: 0, has_files: false }
     }
 
-    /// Adds a batch, which has a column of the right type for each field.
+    /// Adds rows to write. There is a column of the right type for each field.
     pub fn push(&mut self, txn: &mut ShardTxn, columns: Vec<ArrayRef>) -> Result<()> {
         let batch = Batch::upserts(&self.table.schema, columns)?;
         if needs_row_checks(self.table, &batch)? {
-            put_rows(txn, self.table, &self.take_waiting())?;
-            return put_rows(txn, self.table, &[batch]);
+            self.waiting_bytes = 0;
+            let mut batches = std::mem::take(&mut self.waiting);
+            batches.push(batch);
+            return self.put_rows(txn, &batches);
+        }
+        self.add(txn, batch)
+    }
+
+    /// Adds rows to delete, by a column for each field of the key.
+    pub fn push_deletes(&mut self, txn: &mut ShardTxn, key: &[ArrayRef]) -> Result<()> {
+        let (schema, rows) = (&self.table.schema, key[0].len());
+        let column = |(position, field): (usize, &Field)| match schema
+            .key
+            .iter()
+            .position(|&part| part == position)
+        {
+            Some(part) => Ok(key[part].clone()),
+            None => repeat(&field.ty, &Value::Null, rows),
+        };
+        let columns = schema.fields.iter().enumerate().map(column).collect::<Result<_>>()?;
+        let tombstones = Some(vec![true; rows].into());
+        self.add(txn, Batch { tombstones, ..Batch::upserts(schema, columns)? })
+    }
+
+    fn add(&mut self, txn: &mut ShardTxn, batch: Batch) -> Result<()> {
+        if batch.len() == 0 {
+            return Ok(());
         }
         self.waiting_bytes += batch.sizes()?.0 + 32 * batch.len();
         self.waiting.push(batch);
-        if self.waiting_bytes >= self.tuning.sort_bytes() {
-            put_files(txn, self.table, &self.take_waiting())?;
-            self.has_spilled = true;
-        }
-        Ok(())
+        if self.waiting_bytes >= self.tuning.sort_bytes() { self.flush(txn) } else { Ok(()) }
     }
 
-    pub fn finish(self, txn: &mut ShardTxn) -> Result<()> {
-        if self.has_spilled || self.waiting_bytes >= self.tuning.flush_bytes() / 64 {
-            put_files(txn, self.table, &self.waiting)
+    /// Writes the rows that wait. It must be called after the last has been added.
+    pub fn flush(&mut self, txn: &mut ShardTxn) -> Result<()> {
+        let (batches, bytes) =
+            (std::mem::take(&mut self.waiting), std::mem::take(&mut self.waiting_bytes));
+        // Once there are files, rows that lie beyond them would have all of them written again.
+        self.has_files |= bytes > self.tuning.flush_bytes() / 64;
+        if self.has_files && !batches.is_empty() {
+            self.put_files(txn, &batches)
         } else {
-            put_rows(txn, self.table, &self.waiting)
+            self.put_rows(txn, &batches)
         }
     }
 
-    fn take_waiting(&mut self) -> Vec<Batch> {
-        self.waiting_bytes = 0;
-        std::mem::take(&mut self.waiting)
+    fn key_values(&self, batch: &Batch, row: usize) -> Vec<Value> {
+        let schema = &self.table.schema;
+        schema.key.iter().map(|&i| value_at(&batch.columns[i], row, &schema.fields[i].ty)).collect()
     }
-}
 
-fn put_rows(txn: &mut ShardTxn, table: &Table, batches: &[Batch]) -> Result<()> {
-    for batch in batches {
-        for row in 0..batch.len() {
-            let cells = batch.columns.iter().zip(&table.schema.fields);
+    fn duplicate_key(&self, batch: &Batch, row: usize) -> Error {
+        let table = self.table;
+        duplicate(table, &table.key_name, &table.schema.key_ids(), &self.key_values(batch, row))
+    }
+
+    fn put_rows(&self, txn: &mut ShardTxn, batches: &[Batch]) -> Result<()> {
+        let (table, schema) = (self.table, &self.table.schema);
+        for (batch, row) in batches.iter().flat_map(|b| (0..b.len()).map(move |row| (b, row))) {
+            if batch.is_tombstone(row) {
+                txn.delete(table, &self.key_values(batch, row))?;
+                continue;
+            }
+            // A null key is reported when the row is stored.
+            if self.on_key == OnKey::Fail
+                && schema.key.iter().all(|&i| batch.columns[i].is_valid(row))
+                && txn.stack(table).find(batch.keys.value(row))?.is_some()
+            {
+                return Err(self.duplicate_key(batch, row));
+            }
+            let cells = batch.columns.iter().zip(&schema.fields);
             txn.put(
                 table,
                 cells.map(|(column, field)| value_at(column, row, &field.ty)).collect(),
             )?;
         }
+        Ok(())
     }
-    Ok(())
-}
 
-fn put_files(txn: &mut ShardTxn, table: &Table, batches: &[Batch]) -> Result<()> {
-    if batches.iter().all(|batch| batch.len() == 0) {
-        return Ok(());
-    }
-    for batch in batches {
-        for (position, counter) in counted_columns(table) {
-            let keys = arrow::compute::cast(&batch.columns[position], &DataType::Int64)?;
-            if let Some(greatest) = arrow::compute::max(keys.as_primitive::<Int64Type>()) {
-                txn.count_key(counter, greatest);
+    fn put_files(&self, txn: &mut ShardTxn, batches: &[Batch]) -> Result<()> {
+        let (table, order) = (self.table, key_order(batches));
+        if self.on_key == OnKey::Fail {
+            self.require_new_keys(txn, batches, &order)?;
+        }
+        for batch in batches.iter().filter(|batch| batch.tombstones.is_none()) {
+            for (position, counter) in counted_columns(table) {
+                let keys = arrow::compute::cast(&batch.columns[position], &DataType::Int64)?;
+                if let Some(greatest) = arrow::compute::max(keys.as_primitive::<Int64Type>()) {
+                    txn.count_key(counter, greatest);
+                }
             }
         }
+        txn.uncommitted.write_set_mut(table.storage).add_sorted(&txn.shard, table, batches, &order)
     }
-    txn.uncommitted.write_set_mut(table.storage).add_sorted(&txn.shard, table, batches)
+
+    /// `order` has one row for each key of `batches`.
+    fn require_new_keys(
+        &self,
+        txn: &ShardTxn,
+        batches: &[Batch],
+        order: &[(u32, u32)],
+    ) -> Result<()> {
+        let (mut stack, mut pace) = (txn.stack(self.table), Pace::default());
+        stack.layers.retain(|layer| layer.rows() > 0);
+        let mut is_new: Vec<_> = batches.iter().map(|batch| vec![false; batch.len()]).collect();
+        for (batch, row) in order.iter().map(|&(batch, row)| (batch as usize, row as usize)) {
+            pace.step(stack.layers.len())?;
+            is_new[batch][row] = stack.find(batches[batch].keys.value(row))?.is_none();
+        }
+        let mut all = batches.iter().zip(is_new);
+        match all.find_map(|(batch, is_new)| Some((batch, is_new.iter().position(|new| !new)?))) {
+            Some((batch, row)) => Err(self.duplicate_key(batch, row)),
+            None => Ok(()),
+        }
+    }
 }
 
 /// Whether any row of `batch` may break a limit or `NOT NULL`, or hold a blob.

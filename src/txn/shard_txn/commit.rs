@@ -7,10 +7,10 @@ use super::ShardTxn;
 use super::uncommitted::Uncommitted;
 use crate::catalog::ForeignKey;
 use crate::error::Result;
-use crate::shard::{Changes, Durability, Gate, Interrupt};
+use crate::shard::{Changes, Interrupt};
 
 impl ShardTxn {
-    pub(super) fn changed_catalog(&self) -> bool {
+    pub fn changed_catalog(&self) -> bool {
         !Arc::ptr_eq(&self.uncommitted.catalog, &self.snapshot.state.catalog)
     }
 
@@ -27,11 +27,7 @@ impl ShardTxn {
         writes.retain(|(storage, own)| {
             catalog.table_stored_in(*storage).is_some() && own.differs_from(None)
         });
-        for (storage, own) in writes {
-            if let Some(table) = catalog.table_stored_in(*storage) {
-                own.seal(&self.shard, table, interrupt)?;
-            }
-        }
+        self.seal_write_sets(interrupt)?;
         let (were_off, were_set) =
             (self.foreign_keys.were_off, !self.uncommitted.deferrals.is_empty());
         let is_due = |key: &ForeignKey| key.deferred || were_off || key.deferrable && were_set;
@@ -39,15 +35,14 @@ impl ShardTxn {
         Ok(self.has_changes())
     }
 
-    /// Commits what is [sealed](Self::seal), unless it conflicts.
-    pub fn commit(
-        &self,
-        gate: &mut Gate,
-        durability: Durability,
-        interrupt: Interrupt<'_>,
-    ) -> Result<()> {
-        self.check_conflicts(gate, interrupt)?;
-        gate.commit(self.changes(), durability)
+    pub fn seal_write_sets(&mut self, interrupt: Interrupt<'_>) -> Result<()> {
+        let Uncommitted { catalog, writes, .. } = &mut self.uncommitted;
+        for (storage, own) in writes {
+            if let Some(table) = catalog.table_stored_in(*storage) {
+                own.seal(&self.shard, table, interrupt)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn changes(&self) -> Changes {

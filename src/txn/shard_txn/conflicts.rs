@@ -32,7 +32,7 @@ impl ShardTxn {
     }
 
     /// `None` if there has been no commit since the snapshot.
-    fn later_commits(&self, gate: &Gate) -> Result<Option<LaterCommits<'_>>> {
+    pub(super) fn later_commits(&self, gate: &Gate) -> Result<Option<LaterCommits<'_>>> {
         let head = gate.snapshot();
         if head.version == self.snapshot.version {
             return Ok(None);
@@ -97,9 +97,7 @@ impl ShardTxn {
                 )));
             }
         }
-        for table in
-            self.uncommitted.writes.iter().filter_map(|(storage, _)| mine.table_stored_in(*storage))
-        {
+        for table in self.own_writes().filter_map(|(storage, _)| mine.table_stored_in(*storage)) {
             later.require_unaltered(table)?;
             let logs = |catalog: &Catalog| {
                 Vec::from_iter(catalog.view_logs_of(table.id).map(|(_, log)| log.storage))
@@ -127,6 +125,7 @@ impl ShardTxn {
             before: &Uncommitted::empty(catalog.clone()),
             after: &self.uncommitted,
             reads: None,
+            memory_bytes: self.shard.tuning().sort_bytes(),
             interrupt,
         };
         // Other transactions have not checked their rows against a unique index that this one adds.

@@ -1,17 +1,27 @@
 //! `UNIQUE` and foreign keys, checked against the tables as a statement leaves them.
 //!
-//! A check starts from the keys that were written and looks the rest up, so it is never a scan.
+//! A check starts from the keys that were written and looks the rest up, so its cost follows the
+//! write. Where that is a good part of the table, it reads columns, and looks up only the
+//! [`repeats`](super::repeats) of a unique index and the distinct values of a foreign key.
 //! The commit runs the same checks again on top of what others have committed meanwhile.
 
 use super::ShardTxn;
 use super::read_set::{Knowledge, ReadSet};
+use super::repeats::{Entries, entries_of, values_at};
 use super::uncommitted::Uncommitted;
 use crate::catalog::key::{Key, KeyKind, KeyRange, MAX_KEY_BYTES, too_long};
-use crate::catalog::{Catalog, ForeignKey, Index, Table};
+use crate::catalog::{Catalog, ForeignKey, Index, KeySet, Table};
 use crate::error::{Error, Result};
 use crate::shard::{Interrupt, Snapshot};
 use crate::table::{Layer, LayerStack, Location};
 use crate::value::{Field, FieldId, Value};
+
+/// Fewer rows than this are always checked one by one.
+const MANY_ROWS: u64 = 1000;
+/// Looking one row up costs about as much as reading the indexed columns of so many.
+const ROWS_PER_LOOKUP: u64 = 32;
+/// The most that a check of a foreign key remembers of the values that have passed.
+const MAX_CHECKED_BYTES: usize = 8 << 20;
 
 /// `(a, b) = (1, x)`, for messages.
 pub(crate) fn describe<'a>(
@@ -127,6 +137,8 @@ pub(crate) struct ConstraintChecker<'a> {
     pub after: &'a Uncommitted,
     /// Where its lookups are noted, if anywhere.
     pub reads: Option<&'a ReadSet>,
+    /// What a check of a whole table may hold.
+    pub memory_bytes: usize,
     pub interrupt: Interrupt<'a>,
 }
 
@@ -149,10 +161,21 @@ impl ConstraintChecker<'_> {
         table: &Table,
         mut visit: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let Some(own) = self.after.write_set(table.storage) else { return Ok(()) };
-        own.visit_keys_since(self.before.write_set(table.storage), &mut |key| {
-            (self.interrupt)().and_then(|()| visit(key))
+        self.written_layers(table).iter().try_for_each(|(layer, from)| {
+            layer.visit_keys(*from, &mut |key| (self.interrupt)().and_then(|()| visit(key)))
         })
+    }
+
+    fn written_layers(&self, table: &Table) -> Vec<(Layer, u32)> {
+        let own = self.after.write_set(table.storage);
+        own.map_or(Vec::new(), |own| own.layers_since(self.before.write_set(table.storage)))
+    }
+
+    /// How many rows were written to `table`, if they are many.
+    fn many_written(&self, table: &Table) -> Option<u64> {
+        let layers = self.written_layers(table);
+        let rows = layers.iter().map(|(layer, from)| layer.rows() - u64::from(*from)).sum();
+        (rows >= MANY_ROWS).then_some(rows)
     }
 
     /// Checks the keys of `layers`, each from a position on, against `index` if the table has it.
@@ -176,7 +199,13 @@ impl ConstraintChecker<'_> {
         for table in self.written_tables() {
             for index in table.indexes.iter().filter(|index| index.unique) {
                 let check = UniqueCheck::new(table, index, self.stack(table), self.reads)?;
-                self.visit_written_keys(table, |key| check.row(key))?;
+                let all_rows = || check.stack.layers.iter().map(Layer::rows).sum::<u64>();
+                if self.many_written(table).is_some_and(|rows| rows * ROWS_PER_LOOKUP >= all_rows())
+                {
+                    check.all_rows(self.memory_bytes, self.interrupt)?;
+                } else {
+                    self.visit_written_keys(table, |key| check.row(key))?;
+                }
             }
             self.check_references(table, due)?;
         }
@@ -192,6 +221,15 @@ impl ConstraintChecker<'_> {
     fn check_references(&self, table: &Table, due: &dyn Fn(&ForeignKey) -> bool) -> Result<()> {
         for key in table.foreign_keys.iter().filter(|key| due(key)) {
             let link = ForeignKeyCheck::new(self, table, key)?;
+            let written = self.written_layers(table);
+            if !key.not_valid
+                && self.many_written(table).is_some()
+                && written.iter().all(|(_, from)| *from == 0)
+            {
+                let rows = LayerStack::uncommitted(written.into_iter().map(|w| w.0).collect());
+                link.require_parents(&rows, self.interrupt)?;
+                continue;
+            }
             // A row that is older than a key that is not valid may keep what it refers to.
             let older = key.not_valid.then(|| self.before.stack(self.snapshot, table.storage));
             self.visit_written_keys(table, |row| {
@@ -239,6 +277,16 @@ impl<'a> UniqueCheck<'a> {
 
     fn row(&self, key: &[u8]) -> Result<()> {
         self.stack.get(key, &self.fields)?.map_or(Ok(()), |values| self.run(&values))
+    }
+
+    /// Checks every row of the table, in so many bytes of memory.
+    fn all_rows(&self, memory_bytes: usize, interrupt: Interrupt<'_>) -> Result<()> {
+        if let Some(reads) = self.reads {
+            reads.note(self.table.storage, Some(&self.fields), &[KeyRange::default()]);
+        }
+        let rows =
+            Entries { stack: &self.stack, index: self.index, fields: &self.fields, interrupt };
+        rows.visit_repeats(memory_bytes, &mut |values| self.run(values))
     }
 
     fn run(&self, values: &[Value]) -> Result<()> {
@@ -294,6 +342,23 @@ impl<'a> ForeignKeyCheck<'a> {
         find_by(&self.children, (self.child, &self.fields), values, self.reads)
     }
 
+    /// Checks each of `rows`, and looks up a value that many have only now and then.
+    fn require_parents(&self, rows: &LayerStack, interrupt: Interrupt<'_>) -> Result<()> {
+        let (mut next, mut checked) = (rows.batches(self.fields.clone()), KeySet::default());
+        while let Some(columns) = next()? {
+            interrupt()?;
+            if checked.bytes() > MAX_CHECKED_BYTES {
+                checked = KeySet::default();
+            }
+            for (row, entry) in entries_of(&columns, &self.fields)?.iter().flatten().enumerate() {
+                if checked.insert(entry) {
+                    self.require_parent(&values_at(&columns, &self.fields, row))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn require_parent(&self, values: &[Value]) -> Result<()> {
         let nulls = values.iter().filter(|value| value.is_null()).count();
         let reason = match nulls {
@@ -340,6 +405,7 @@ impl ShardTxn {
             before,
             after: &self.uncommitted,
             reads: self.reads_of_checks(),
+            memory_bytes: self.shard.tuning().sort_bytes(),
             interrupt,
         }
     }
@@ -362,12 +428,20 @@ impl ShardTxn {
             self.uncommitted.new_unique.push((table.id, index.clone()));
         }
         let check = UniqueCheck::new(table, index, self.stack(table), None)?;
-        check.stack.visit_rows(&check.fields, interrupt, &mut |values| {
-            if KeyKind::Entry.encode(&values).len() > MAX_KEY_BYTES {
+        let mut next = check.stack.batches(check.fields.clone());
+        while let Some(columns) = next()? {
+            interrupt()?;
+            let entries = entries_of(&columns, &check.fields)?;
+            if let Some(row) = entries.offsets().lengths().position(|bytes| bytes > MAX_KEY_BYTES) {
+                let values = values_at(&columns, &check.fields, row);
                 return Err(too_long_in(table, &check.fields, &values));
             }
-            if index.unique { check.run(&values) } else { Ok(()) }
-        })
+        }
+        if index.unique {
+            check.all_rows(self.shard.tuning().sort_bytes(), interrupt)
+        } else {
+            Ok(())
+        }
     }
 
     /// Checks every row against the foreign keys that are `due` and are new, or whose parent was
@@ -406,7 +480,6 @@ impl ShardTxn {
         self.all_rows(table, "foreign keys")?;
         self.all_rows(&parent, "foreign keys")?;
         let link = ForeignKeyCheck::new(&self.checker(&self.uncommitted, interrupt), table, key)?;
-        link.children
-            .visit_rows(&link.fields, interrupt, &mut |values| link.require_parent(&values))
+        link.require_parents(&link.children, interrupt)
     }
 }

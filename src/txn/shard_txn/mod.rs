@@ -19,7 +19,9 @@ mod constraints;
 mod counters;
 mod deferral;
 mod later_commits;
+mod live_views;
 mod read_set;
+mod repeats;
 mod uncommitted;
 mod view_logs;
 mod write;
@@ -27,15 +29,16 @@ mod write_set;
 
 use std::sync::Arc;
 
-pub(crate) use bulk::BulkWrite;
+pub(crate) use bulk::{BulkWrite, OnKey};
 pub(crate) use constraints::{ConstraintChecker, ForeignKeyCheck, describe, duplicate, find_equal};
+pub(crate) use live_views::{Baseline, TableChange};
 pub(crate) use read_set::ReadSet;
 pub(crate) use uncommitted::Uncommitted;
 pub(crate) use write::{check_not_null, key_of};
 pub(crate) use write_set::{UndoneRows, WriteSet};
 
 use crate::catalog::key::{Key, KeyRange};
-use crate::catalog::{Catalog, Table};
+use crate::catalog::{Catalog, StorageId, Table};
 use crate::error::Result;
 use crate::shard::{GenerationWatch, Shard, Snapshot};
 use crate::table::{Layer, LayerStack};
@@ -117,20 +120,27 @@ impl ShardTxn {
         self.reads.as_deref()
     }
 
+    /// The write sets, without the overlays of live views.
+    fn own_writes(&self) -> impl Iterator<Item = &(StorageId, WriteSet)> {
+        self.uncommitted.writes.iter().filter(|(storage, _)| !self.catalog().is_derived(*storage))
+    }
+
     /// Notes the keys written since `earlier` as read, since their writes have shown whether they
     /// were taken, and are about to be undone.
     pub(super) fn note_undone_keys(&self, earlier: Option<&Uncommitted>) -> Result<()> {
         let Some(reads) = self.reads_of_checks() else { return Ok(()) };
-        for (storage, own) in self.uncommitted.writes.iter() {
+        for (storage, own) in self.own_writes() {
             let before = earlier.and_then(|earlier| earlier.write_set(*storage));
             let rows = |own: &WriteSet| own.layers().iter().map(Layer::rows).sum::<u64>();
             if rows(own).abs_diff(before.map_or(0, rows)) > MOST_UNDONE_KEYS {
                 reads.note_table(*storage);
             } else {
-                own.visit_keys_since(before, &mut |key| {
-                    reads.note(*storage, None, &[KeyRange::point(Key::from_slice(key))]);
-                    Ok(())
-                })?;
+                for (layer, from) in own.layers_since(before) {
+                    layer.visit_keys(from, &mut |key| {
+                        reads.note(*storage, None, &[KeyRange::point(Key::from_slice(key))]);
+                        Ok(())
+                    })?;
+                }
             }
         }
         Ok(())

@@ -166,6 +166,28 @@ impl Reads {
         })
     }
 
+    /// Whether a row that was read has other values of `columns` in the two stacks. The `written`
+    /// layers have all keys at which those may differ.
+    pub fn differ(
+        &mut self,
+        written: &[(Layer, u32)],
+        (before, after): (&LayerStack, &LayerStack),
+        columns: &[Field],
+    ) -> Result<bool> {
+        self.merge();
+        let values = |row: Option<Location<'_>>| row.map(|row| row.values(columns)).transpose();
+        let mut differ = false;
+        for (layer, from) in written {
+            layer.visit_keys(*from, &mut |key| {
+                let (then, now) = (before.find(key)?, after.find(key)?);
+                let was_read = self.contains_row(key, then)? || self.contains_row(key, now)?;
+                differ |= was_read && values(then)? != values(now)?;
+                Ok(())
+            })?;
+        }
+        Ok(differ)
+    }
+
     /// Whether a row of the `recent` layers, each from a position on, changes what was read of the
     /// rows `before`.
     pub fn are_changed_by(

@@ -34,6 +34,8 @@ pub(crate) struct Uncommitted {
     /// What `SET CONSTRAINTS` has said, oldest first: a key's name, or `None` for all, and whether
     /// it is deferred.
     pub deferrals: Vec<(Option<String>, bool)>,
+    /// What it had done when its live views were last brought up to date.
+    pub views_kept_at: Option<Arc<Self>>,
 }
 
 impl Uncommitted {
@@ -49,6 +51,7 @@ impl Uncommitted {
             rewritten: Vec::new(),
             new_unique: Vec::new(),
             deferrals: Vec::new(),
+            views_kept_at: None,
         }
     }
 

@@ -59,16 +59,18 @@ impl WriteSet {
         Ok(())
     }
 
-    /// Sorts `batches` into a generation. Of equal keys the last one stays.
+    /// Adds a generation with the rows of `batches`, whose keys ascend in `order`.
     pub fn add_sorted(
         &mut self,
         shard: &Arc<Shard>,
         table: &Table,
         batches: &[Batch],
+        order: &[(u32, u32)],
     ) -> Result<()> {
         shard.claim()?;
-        let files =
-            write_sorted(batches, shard.tuning().bulk_threads(1), || shard.run_writer(table))?;
+        let files = write_sorted(batches, order, shard.tuning().bulk_threads(1), || {
+            shard.run_writer(table)
+        })?;
         self.layers.push(run_of(files));
         Ok(())
     }
@@ -132,22 +134,20 @@ impl WriteSet {
         })
     }
 
-    /// Calls `visit` with at least every key that was written since the copy `before` was made.
-    pub fn visit_keys_since(
-        &self,
-        before: Option<&Self>,
-        visit: &mut dyn FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
+    /// The layers that have at least every row that was written since the copy `before` was made,
+    /// each with the position from which it has those.
+    pub fn layers_since(&self, before: Option<&Self>) -> Vec<(Layer, u32)> {
         let mut before = before.into_iter().flat_map(|own| &own.layers);
-        self.layers.iter().try_for_each(|layer| match (layer, before.next()) {
-            (Layer::Run(run), Some(Layer::Run(old))) if Arc::ptr_eq(run, old) => Ok(()),
+        let since = |layer: &Layer| match (layer, before.next()) {
+            (Layer::Run(run), Some(Layer::Run(old))) if Arc::ptr_eq(run, old) => None,
             (Layer::Memtable(prefix), Some(Layer::Memtable(old)))
                 if Arc::ptr_eq(&prefix.memtable, &old.memtable) =>
             {
-                layer.visit_keys(old.len, visit)
+                (prefix.len > old.len).then(|| (layer.clone(), old.len))
             }
-            _ => layer.visit_keys(0, visit),
-        })
+            _ => Some((layer.clone(), 0)),
+        };
+        self.layers.iter().filter_map(since).collect()
     }
 
     /// Whether anything was written since the copy `before` was made.

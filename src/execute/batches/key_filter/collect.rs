@@ -16,6 +16,7 @@ use futures::{TryStreamExt, stream};
 
 use super::Physical;
 use super::key_set::KeySet;
+use crate::plan::source::spool::query_bytes;
 
 /// One of a join's keys, over the side that is held in memory.
 #[derive(Debug)]
@@ -47,17 +48,37 @@ impl Target {
 }
 
 impl Key {
-    fn publish(&self, batches: &[RecordBatch]) -> Result<()> {
-        let values = |batch: &RecordBatch| self.expr.evaluate(batch)?.into_array(batch.num_rows());
-        let values: Vec<ArrayRef> = batches.iter().map(values).collect::<Result<_>>()?;
+    fn publish(&self, values: &[ArrayRef]) -> Result<()> {
         let has_null = values.iter().any(|values| values.logical_null_count() > 0);
         if has_null && self.nulls == NullEquality::NullEqualsNull {
             return Ok(());
         }
-        let keys = Arc::new(KeySet::of(&values)?);
+        let keys = Arc::new(KeySet::of(values)?);
         self.targets.iter().try_for_each(|target| {
             target.filter.update(keys.condition(&target.column, &target.data_type))
         })
+    }
+}
+
+/// The values of the keys so far.
+struct Seen {
+    keys: Arc<[Key]>,
+    /// For each key. Once they have taken all their room they are dropped, and no filter is set.
+    values: Vec<Vec<ArrayRef>>,
+    room: usize,
+}
+
+impl Seen {
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        for (key, values) in self.keys.iter().zip(&mut self.values) {
+            let more = key.expr.evaluate(batch)?.into_array(batch.num_rows())?;
+            self.room = self.room.saturating_sub(more.get_buffer_memory_size());
+            values.push(more);
+        }
+        if self.room == 0 {
+            self.values.clear();
+        }
+        Ok(())
     }
 }
 
@@ -111,16 +132,18 @@ impl ExecutionPlan for CollectKeys {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let (input, keys) = (Arc::clone(&self.input), Arc::clone(&self.keys));
+        let seen =
+            Seen { values: vec![Vec::new(); keys.len()], keys, room: query_bytes(&context) / 8 };
         // The input starts at the first poll, by when the joins above have set their filters.
         let start = stream::once(async move { input.execute(partition, context) });
-        // The join holds the same batches, and answers for their memory.
-        let state = (Box::pin(start.try_flatten()), Vec::new(), keys);
-        let batches = stream::try_unfold(state, |(mut input, mut seen, keys)| async move {
+        let state = (Box::pin(start.try_flatten()), seen);
+        let batches = stream::try_unfold(state, |(mut input, mut seen)| async move {
             let Some(batch) = input.try_next().await? else {
-                return keys.iter().try_for_each(|key| key.publish(&seen)).map(|()| None);
+                let mut all = seen.keys.iter().zip(&seen.values);
+                return all.try_for_each(|(key, values)| key.publish(values)).map(|()| None);
             };
-            seen.push(batch.clone());
-            Ok(Some((batch, (input, seen, keys))))
+            seen.add(&batch)?;
+            Ok(Some((batch, (input, seen))))
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

@@ -58,6 +58,11 @@ fn checked(filter: Option<&JoinFilter>, kind: JoinType) -> Option<JoinFilter> {
     Some(JoinFilter::new(Arc::new(CheckedCondition([condition])), columns, schema))
 }
 
+/// A join's `condition` as it was written.
+pub(crate) fn unchecked(condition: &Arc<dyn PhysicalExpr>) -> &Arc<dyn PhysicalExpr> {
+    condition.downcast_ref::<CheckedCondition>().map_or(condition, |checked| &checked.0[0])
+}
+
 /// An expression that fails once its statement was stopped.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct CheckedCondition([Arc<dyn PhysicalExpr>; 1]);

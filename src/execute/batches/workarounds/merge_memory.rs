@@ -13,6 +13,8 @@ use datafusion::execution::memory_pool::{
 };
 
 pub(crate) const RUNS_PER_MERGE: usize = 12;
+/// How the name of a merge's reservation starts, in DataFusion's sort and in ours.
+pub(crate) const MERGE: &str = "ExternalSorterMerge";
 
 /// A pool that lets merges have what they ask for.
 #[derive(Debug)]
@@ -20,7 +22,7 @@ pub(crate) struct MergeExemptPool(pub FairSpillPool);
 
 fn is_merge(reservation: &MemoryReservation) -> bool {
     let name = reservation.consumer().name();
-    name.starts_with("ExternalSorterMerge") || name.starts_with("SortPreservingMerge")
+    name.starts_with(MERGE) || name.starts_with("SortPreservingMerge")
 }
 
 impl MemoryPool for MergeExemptPool {

@@ -10,7 +10,7 @@ use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
 
 use self::search::Regex;
-use super::{check_length, count, text};
+use super::{check_items, check_length, count, text};
 use crate::error::{Error, Result};
 use crate::functions::batch::Batch;
 use crate::functions::overload::Param::{Integer, Text};
@@ -170,6 +170,7 @@ fn all_matches(batch: &Batch) -> Result<ArrayRef> {
             && let Some((_, groups)) = search.next()?
         {
             matches.push(Value::List(texts_of(groups, text)));
+            check_items(matches.len() * groups.group_len())?;
         }
         Ok(Value::List(matches))
     })
@@ -239,6 +240,7 @@ fn split(batch: &Batch) -> Result<ArrayRef> {
             if !found.is_empty() || (found.start > start && found.start < text.len()) {
                 pieces.push(Value::Text(text[start..found.start].into()));
                 start = found.end;
+                check_items(pieces.len())?;
             }
         }
         pieces.push(Value::Text(text[start..].into()));

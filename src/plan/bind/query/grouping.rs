@@ -1,7 +1,7 @@
 //! `GROUP BY` and the aggregation that it leads to.
 //!
 //! Several grouping sets become a union of one aggregation each. DataFusion's own operator for them
-//! gives no row for the empty set when there is no input.
+//! gives no row for the empty set when there is no input, and reads each row once for each set.
 
 use datafusion::common::{Column, Constraint};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
@@ -184,10 +184,16 @@ impl Binder<'_> {
             return node::aggregate(input, select(set), calls);
         }
         let input = self.same_for_each_set(input, &columns, &mut calls)?;
+        let subtotals = match self.purpose.is_kept() || sets.len() == 1 {
+            true => None,
+            false => self.subtotals(&input, (&columns, &sets), &calls)?,
+        };
+        let of_input =
+            |set: &Vec<usize>| node::aggregate(input.clone(), select(set), calls.clone());
+        let plans = subtotals.map_or_else(|| sets.iter().map(of_input).collect(), Ok)?;
         let mut branches = Vec::new();
         let mut names = Vec::new();
-        for set in &sets {
-            let branch = node::aggregate(input.clone(), select(set), calls.clone())?;
+        for (set, branch) in sets.iter().zip(plans) {
             let mut outputs = Vec::new();
             for (position, key) in columns.iter().enumerate() {
                 let value = if set.contains(&position) {
@@ -254,7 +260,7 @@ impl Binder<'_> {
         if drawn.is_empty() && !shared::varies(&input)? {
             return Ok(input);
         }
-        // Shared rows are held in memory, so they have only the columns that are read.
+        // Shared rows are put aside, so they have only the columns that are read.
         let mut read = Vec::new();
         keys.iter().chain(&*calls).for_each(|expr| node::collect_references(expr, &mut read));
         let mut kept = node::references(&input);

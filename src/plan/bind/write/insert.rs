@@ -9,10 +9,11 @@ use crate::plan::bind::Binder;
 use crate::plan::bind::scope::Scope;
 use crate::plan::node;
 use crate::plan::statement::{
-    Action, Assignments, Insert, InsertSource, OnConflict, OnKey, QueryId, ValuesRow,
+    Action, Assignments, Insert, InsertSource, OnConflict, QueryId, ValuesRow,
 };
 use crate::syntax::parse::{overriding, refuse};
 use crate::syntax::tree;
+use crate::txn::OnKey;
 
 impl Binder<'_> {
     pub(super) fn insert(&mut self, insert: &ast::Insert) -> Result<(Target, Action)> {

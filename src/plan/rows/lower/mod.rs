@@ -13,10 +13,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
 use datafusion::common::Column;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::Operator::Eq;
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan};
 
+use self::scalars::{are_comparable, without_widening};
 use super::choose::{Chooser, Costed, Goal};
 use super::declined::{Attempt, Declined};
+use super::delta::DeltaPlan;
 use super::operator::Operator;
 use super::prune::prune;
 use super::row_plan::{Output, RowPlan, cost, stored_rows};
@@ -56,15 +59,7 @@ struct Lowered {
 /// only to estimate: the plan is right for any snapshot, and any parameters of the same types.
 pub(crate) fn plan(query: &BoundQuery, reader: &Reader, params: &[Value]) -> Attempt<RowPlan> {
     query.logical.height.run(|| {
-        let mut lowering = Lowering {
-            chooser: Chooser::new(reader, params),
-            scope: Vec::new(),
-            slot_names: Vec::new(),
-            keys: Vec::new(),
-            height: query.logical.height,
-            depth: 0,
-            runs_once_per_row: true,
-        };
+        let mut lowering = Lowering::new(query, reader, params);
         let Lowered { operator, columns } = lowering.relation(&query.logical.tree)?;
         let Lowering { mut chooser, slot_names, .. } = lowering;
         let planned = chooser.plan(&operator, Vec::new(), &Goal::default())?;
@@ -97,6 +92,37 @@ pub(crate) fn plan(query: &BoundQuery, reader: &Reader, params: &[Value]) -> Att
     })
 }
 
+/// The plan for the changes of `query`, which has no subqueries.
+pub(crate) fn delta_plan(query: &BoundQuery, reader: &Reader) -> Attempt<DeltaPlan> {
+    query.logical.height.run(|| {
+        let mut lowering = Lowering::new(query, reader, &[]);
+        let Lowered { operator, columns } = lowering.relation(&query.logical.tree)?;
+        let Chooser { tables, subqueries, kernels, derived, .. } = lowering.chooser;
+        let mut plan = RowPlan {
+            root: operator,
+            outputs: columns.into_iter().map(|slot| Output { slot, can_move: false }).collect(),
+            subqueries,
+            kernels,
+            derived,
+            tables: tables.into_iter().map(|(table, _)| (table, 0)).collect(),
+            slot_names: lowering.slot_names,
+            estimated_cost: 0.0,
+            budget: 0,
+        };
+        require_no_text_search(&plan)?;
+        prune(&mut plan);
+        DeltaPlan::new(plan)
+    })
+}
+
+/// The operands of `condition` as the row executor compares them, if it is an equality by which a
+/// key or an index could be searched. Its columns are references.
+pub(crate) fn lookup_operands(condition: &Expr) -> Option<[&Expr; 2]> {
+    let Expr::BinaryExpr(BinaryExpr { left, op: Eq, right }) = condition else { return None };
+    let operands = [&**left, &**right];
+    are_comparable(operands.into_iter()).then(|| operands.map(without_widening))
+}
+
 /// About what the batch executor would spend on the query that `planned` is for.
 fn cost_on_batches(planned: &Costed, tables: &[(Arc<Table>, u64)]) -> f64 {
     let stored: u64 = tables.iter().map(|(_, rows)| rows).sum();
@@ -119,7 +145,19 @@ fn require_no_text_search(plan: &RowPlan) -> Attempt<()> {
     if found { Err(Declined::Unsupported) } else { Ok(()) }
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    fn new(query: &BoundQuery, reader: &'a Reader, params: &'a [Value]) -> Self {
+        Self {
+            chooser: Chooser::new(reader, params),
+            scope: Vec::new(),
+            slot_names: Vec::new(),
+            keys: Vec::new(),
+            height: query.logical.height,
+            depth: 0,
+            runs_once_per_row: true,
+        }
+    }
+
     fn new_slot(&mut self, name: String) -> Slot {
         self.slot_names.push(name);
         self.slot_names.len() - 1

@@ -325,7 +325,7 @@ fn are_alike<'e>(whole: &Expr, mut choices: impl Iterator<Item = &'e Expr>) -> b
 }
 
 /// `expr` without the casts around it that keep each value's place in the order.
-fn without_widening(expr: &Expr) -> &Expr {
+pub(super) fn without_widening(expr: &Expr) -> &Expr {
     let keeps_order = |from: &Type, to: &Type| match (from.digits(), to.digits()) {
         (Some(own), Some(wider)) => !to.is_integer() && own.0 <= wider.0 && own.1 <= wider.1,
         _ => matches!(

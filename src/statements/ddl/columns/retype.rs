@@ -14,7 +14,7 @@ use crate::statements::views;
 use crate::statements::views::BrokenViews;
 use crate::statements::write::Rules;
 use crate::syntax::parse::{self, refuse};
-use crate::txn::{Txn, duplicate, key_of};
+use crate::txn::{OnKey, Txn, duplicate, key_of};
 use crate::value::array::{build, value_at, values};
 use crate::value::cast::{Cast, cast_column, cast_column_in, depends_on_zone};
 use crate::value::{Field, Type, Value, same_name};
@@ -235,7 +235,7 @@ impl TableEditor<'_> {
         // A bulk write keeps only the last of the rows that share a key. If some go missing so, the
         // old rows are written again, one by one, to name that key.
         let (source, before) = (self.txn.home.stack(&old), self.txn.savepoint());
-        self.txn.put_batches(&table, &mut |txn| {
+        self.txn.put_batches(&table, OnKey::Replace, &mut |txn| {
             cx.check()?;
             let columns = rows()?.map(|columns| convert(txn, columns)).transpose()?;
             count += columns.as_ref().map_or(0, |columns| columns[0].len());

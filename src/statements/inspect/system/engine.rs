@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{SystemTable, ValueRows, number, text};
 use super::{comments, objects};
-use crate::catalog::{Index, Table, Version};
+use crate::catalog::{Index, Table, Version, ViewIndex};
 use crate::error::Result;
 use crate::shard::{RetainedHistory, Shard};
 use crate::statements::context::Context;
@@ -62,6 +62,7 @@ pub(super) const TABLES: &[SystemTable] = &[
                 ("files_indexed", BigInt),
                 ("indexed_through", BigInt),
                 ("files_outdated", BigInt),
+                ("live_view", Text),
             ]
         },
         rows: |cx, _| indexes(cx),
@@ -216,9 +217,18 @@ fn all_buckets(table: &Table) -> Vec<Vec<Value>> {
 /// that is furthest behind.
 fn indexes(cx: &Context<'_>) -> Result<ValueRows> {
     let mut rows = ValueRows::new();
-    for table in cx.reader.catalog().tables().filter(|table| !table.indexes.is_empty()) {
+    let catalog = cx.reader.catalog();
+    for table in catalog.tables().filter(|t| !(t.indexes.is_empty() && t.view_indexes.is_empty())) {
         let views = cx.reader.shard_stacks(table, &[])?;
-        for index in &table.indexes {
+        let of_view = |index: &ViewIndex| {
+            let view = &catalog.table_by_id(index.view)?.name;
+            let name = format!("{view}.{}", table.name);
+            let index = Index { name, fields: index.fields.clone(), ..Index::default() };
+            Result::<_>::Ok((index, text(view)))
+        };
+        let declared = table.indexes.iter().map(|index| Ok((index.clone(), Value::Null)));
+        for index in declared.chain(table.view_indexes.iter().map(of_view)) {
+            let (index, live_view) = &index?;
             let state = part_state(table, index)?;
             let is_indexed = |file: &DataFile| state(file) != PartState::Missing;
             let (mut files, mut indexed, mut outdated, mut marks) = (0, 0, 0, Vec::new());
@@ -245,6 +255,7 @@ fn indexes(cx: &Context<'_>) -> Result<ValueRows> {
                 number(indexed),
                 number(marks.into_iter().min().unwrap_or(0)),
                 number(outdated),
+                live_view.clone(),
             ]);
         }
     }

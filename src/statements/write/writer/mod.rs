@@ -1,28 +1,26 @@
 //! One statement's writes to one table, from rows of values to upserts and tombstones.
 
+mod in_columns;
 mod row_by_row;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
 use smallvec::SmallVec;
 
-use super::rules::{Rules, fit, fit_array};
+use super::returning::ReturnedRows;
+use super::rules::{Rules, fit};
 use super::triggers::Triggers;
-use crate::catalog::key::Key;
-use crate::catalog::{Lifetime, Table};
+use crate::catalog::{KeySet, Lifetime, Table};
 use crate::error::{Error, Result};
 use crate::plan::bind::write::{is_identity, require_writable};
-use crate::plan::statement::OnKey;
 use crate::statements::context::Context;
 use crate::syntax::parse::{self, Overriding};
 use crate::table::LayerStack;
 use crate::txn::{
-    KeyMoves, SavepointState, Txn, WriteSet, check_not_null, describe, duplicate, key_of,
+    BulkWrite, KeyMoves, OnKey, SavepointState, Txn, WriteSet, check_not_null, describe, duplicate,
+    key_of,
 };
 use crate::value::Value;
-use crate::value::array::value_at;
 
 /// What an insert does about a row that has its key: as the table's option says, or else the setting.
 pub(crate) fn usual_on_key(cx: &Context<'_>, table: &Table) -> OnKey {
@@ -40,8 +38,10 @@ pub(crate) struct Writer<'a> {
     count: u64,
     /// The key of the last row that was inserted by itself, if the key is one integer.
     pub(super) last_key: Option<i64>,
-    /// The visible columns of the rows written, if `RETURNING` wants them.
-    pub returned: Option<Vec<Vec<Value>>>,
+    /// Takes the visible columns of the rows written, if `RETURNING` wants them.
+    pub(super) returned: Option<ReturnedRows<'a>>,
+    /// The rows that are updated or deleted in columns.
+    bulk: Option<BulkWrite<'a>>,
     /// Rows that go in last, once every key that the statement vacates is free: those whose key an
     /// update changed, and those that a `MERGE` inserts under a key that is still taken.
     postponed: WriteSet,
@@ -49,7 +49,7 @@ pub(crate) struct Writer<'a> {
     postponed_beside: Option<Vec<Value>>,
     moves: KeyMoves,
     /// The keys of rows that must not be written twice.
-    pub(super) touched: HashSet<Key>,
+    pub(super) touched: KeySet,
     /// Whether other parts of the statement write the same table.
     pub(super) is_one_of_several: bool,
     /// The values of other tables that `RETURNING` gets with the row at hand.
@@ -77,10 +77,11 @@ impl<'a> Writer<'a> {
             count: 0,
             last_key: None,
             returned: None,
+            bulk: None,
             postponed: WriteSet::default(),
             moves: KeyMoves::new(),
             postponed_beside: None,
-            touched: HashSet::new(),
+            touched: KeySet::default(),
             is_one_of_several: false,
             carried: Vec::new(),
             overriding: None,
@@ -88,7 +89,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Says whether this is the first time that the statement touches the row with `key`.
-    pub fn touch(&mut self, key: Key) -> bool {
+    pub fn touch(&mut self, key: &[u8]) -> bool {
         self.touched.insert(key)
     }
 
@@ -108,7 +109,7 @@ impl<'a> Writer<'a> {
     fn record(&mut self, row: &[Value]) -> Result<()> {
         self.count += 1;
         if let Some(rows) = &mut self.returned {
-            rows.push([&row[self.table.schema.visible()], &self.carried].concat());
+            rows.push([&row[self.table.schema.visible()], &self.carried].concat())?;
         }
         if self.count.is_multiple_of(256) { self.cx.check() } else { Ok(()) }
     }
@@ -191,54 +192,6 @@ impl<'a> Writer<'a> {
 
     fn is_taken(&mut self, row: &[Value]) -> Result<bool> {
         Ok(self.rows_beside(row)?.find(&key_of(self.table, row))?.is_some())
-    }
-
-    /// Inserts batches that give the fields at `positions`. The others take their defaults.
-    pub fn insert_batches(
-        &mut self,
-        positions: &[usize],
-        mut on_key: OnKey,
-        next: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>,
-    ) -> Result<()> {
-        let (cx, table, rules) = (self.cx, self.table, self.rules.clone());
-        let fields = &table.schema.fields;
-        let omitted: Vec<_> = (0..fields.len()).filter(|i| !positions.contains(i)).collect();
-        let mut complete = |txn: &mut Txn| -> Result<Option<Vec<ArrayRef>>> {
-            cx.check()?;
-            let Some(given) = next()? else { return Ok(None) };
-            let rows = given.first().map_or(0, |column| column.len());
-            let fit = |(&i, column)| fit_array(cx, table, &fields[i], column);
-            let mut columns = positions.iter().zip(&given).map(fit).collect::<Result<Vec<_>>>()?;
-            columns.extend(rules.defaults(cx, txn, &omitted, rows)?);
-            let mut placed: Vec<_> = positions.iter().chain(&omitted).zip(columns).collect();
-            placed.sort_by_key(|(position, _)| **position);
-            let mut columns: Vec<_> = placed.into_iter().map(|(_, column)| column).collect();
-            rules.complete_columns(cx, &mut columns)?;
-            Ok(Some(columns))
-        };
-        if omitted.iter().any(|&i| rules.may_draw_taken_key(i)) {
-            on_key = OnKey::Fail;
-        }
-        let is_blind = on_key == OnKey::Replace || table.schema.has_row_id();
-        if is_blind && self.returned.is_none() && !self.has_triggers() {
-            return self.txn.put_batches(table, &mut |txn| {
-                let Some(columns) = complete(txn)? else { return Ok(None) };
-                rules.check_columns(cx, &columns[table.schema.visible()])?;
-                self.count += columns[0].len() as u64;
-                Ok(Some(columns))
-            });
-        }
-        while let Some(columns) = complete(self.txn)? {
-            for row in 0..columns[0].len() {
-                let cells = columns.iter().zip(fields);
-                let row: Vec<_> =
-                    cells.map(|(column, field)| value_at(column, row, &field.ty)).collect();
-                if self.may_insert(&row)? {
-                    self.insert(row, on_key)?;
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Replaces the whole row `old` with one that has `changes`, each a position and its value.
@@ -334,6 +287,9 @@ impl<'a> Writer<'a> {
 
     /// Ends its part of a statement, adds the keys that it moved to `moves`, and gives its row count.
     pub(super) fn pause(&mut self, moves: &mut KeyMoves) -> Result<u64> {
+        if let Some(bulk) = &mut self.bulk {
+            bulk.flush(&mut self.txn.home)?;
+        }
         if !self.postponed.layers().is_empty() {
             self.insert_postponed()?;
         }

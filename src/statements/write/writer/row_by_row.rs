@@ -10,9 +10,8 @@
 use super::{Writer, take_actions};
 use crate::catalog::Timing;
 use crate::error::Result;
-use crate::plan::statement::OnKey;
 use crate::statements::write::triggers::{RowChange, Verdict};
-use crate::txn::{Cascade, KeyMoves, key_of};
+use crate::txn::{Cascade, KeyMoves, OnKey, key_of};
 use crate::value::Value;
 
 impl Writer<'_> {

@@ -18,6 +18,15 @@ pub(crate) enum Contents {
     WithNoData,
 }
 
+/// Whether the materialized view is refreshed or live, and not append-only.
+pub(crate) fn has_any_query(view: &ast::CreateView) -> bool {
+    let is_live = |option: &ast::SqlOption| matches!(option, ast::SqlOption::KeyValue { key, .. } if key.value.eq_ignore_ascii_case("live"));
+    match &view.options {
+        ast::CreateTableOptions::With(options) => options.iter().any(is_live),
+        other => *other == ast::CreateTableOptions::None,
+    }
+}
+
 pub(crate) fn contents(p: &mut Parser<'_>) -> Parsing<Contents> {
     Ok(if has_no_data(p)? { Contents::WithNoData } else { Contents::WithData })
 }

@@ -14,6 +14,7 @@ mod pages;
 mod read_ahead;
 mod rows;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
@@ -43,12 +44,13 @@ use super::folder::{FileKind, FileRef, Files, KeptOpen};
 use super::layout::{Bounds, Layout, Role, parse_companion};
 use super::packed;
 use super::parquet_types::{file_schema, relabel};
+use super::sample::Sample;
 use crate::catalog::key::{KeyKind, KeyRange, Keys};
 use crate::catalog::{Schema, reconcile};
 use crate::error::{Error, Result};
 use crate::proto::{self, FileId};
 use crate::table::search::DIGEST_BYTES;
-use crate::value::{Field, Type};
+use crate::value::{Field, FieldId, Type};
 
 /// The length and magic number at the very end of a Parquet file.
 pub(crate) const FOOTER_TAIL: usize = 8;
@@ -65,6 +67,8 @@ pub(crate) struct DataFile {
     read_ahead: ReadAhead,
     pub dead: Mutex<KnownDead>,
     pub dead_stretches: DeadStretches,
+    /// The samples that were taken of the run that it starts.
+    pub samples: Mutex<HashMap<FieldId, Sample>>,
     pub parts: Mutex<Vec<Arc<OrderedPart>>>,
     pub search_parts: Mutex<Vec<(proto::SearchPart, FileRef)>>,
 }
@@ -90,6 +94,7 @@ impl DataFile {
             read_ahead: ReadAhead::default(),
             dead: Mutex::new(KnownDead::new(files, info.dead.take())),
             dead_stretches: DeadStretches::default(),
+            samples: Mutex::default(),
             parts: Mutex::new(
                 info.parts.drain(..).map(|part| OrderedPart::stored(files, &part)).collect(),
             ),
