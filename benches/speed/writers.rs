@@ -1,4 +1,4 @@
-//! One writer process and four, each on its own shard, on an object store that is far away.
+//! Writers of shards on an object store that is far away: one process and four, and one of many shards.
 //!
 //! The store is MinIO on loopback, behind a proxy that holds each request back.
 
@@ -17,7 +17,7 @@ use siltdb::params;
 
 use crate::Result;
 use crate::process::Process;
-use crate::report::{agree, compare, time};
+use crate::report::{agree, compare, median, time};
 
 const DELAY: Duration = Duration::from_millis(20);
 const WRITERS: usize = 4;
@@ -38,6 +38,35 @@ pub fn one_and_four(folder: &Path) -> Result<()> {
         "  commits a second: {one:.0} by one, {four:.0} by four, {:.2} times as many",
         four / one
     );
+    across_shards(proxy)
+}
+
+/// What claims and commits take, in round trips.
+fn across_shards(proxy: SocketAddr) -> Result<()> {
+    let mut shell = start_shell(proxy, "across")?;
+    let mut run = |sql: &str| {
+        time(|| {
+            shell.send(&format!("{sql};\n.print done\n"))?;
+            agree("the reply", shell.line()?.as_str(), "done")
+        })
+    };
+    let insert = |shards: u32| {
+        let rows: Vec<_> = (0..shards).map(|id| format!("({id}, 1)")).collect();
+        format!("INSERT INTO t VALUES {}", rows.join(", "))
+    };
+    run("CREATE TABLE home (id BIGINT PRIMARY KEY)")?;
+    run("CREATE TABLE t (id BIGINT PRIMARY KEY, n BIGINT) WITH (shard_by = 'identity(id)')")?;
+    println!("  making and claiming 64 shards, and a commit to them: {:.2?}", run(&insert(64))?);
+    let mut typical =
+        |sql: &str| Result::Ok(median((0..51).map(|_| run(sql)).collect::<Result<_>>()?));
+    let put = typical("INSERT INTO home VALUES (1)")?;
+    for shards in [1, 16] {
+        compare(
+            &format!("a statement on {shards} of them"),
+            ("Silt", typical(&insert(shards))?),
+            ("one put", put),
+        );
+    }
     Ok(())
 }
 

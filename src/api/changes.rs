@@ -10,14 +10,20 @@ use futures::{FutureExt, Stream};
 use tokio::task::JoinHandle;
 
 use super::Row;
-use crate::error::{Error, Result};
-use crate::shard::{Feed, Operation};
+use crate::catalog::Table;
+use crate::database::DatabaseHandle;
+use crate::error::{Error, ErrorKind, Result};
+use crate::shard::{self, Feed, FeedPosition, Operation, ShardFeeds};
 use crate::statements::instance::Instance;
 use crate::store::ProcessBound;
+use crate::txn::Txn;
 use crate::value::Field;
 
 /// How long the async stream occupies a thread before it looks whether anyone still listens.
 const WAIT: Duration = Duration::from_millis(100);
+
+/// How often the shards of a sharded table are asked for new commits.
+const POLL: Duration = Duration::from_millis(20);
 
 /// One key's last write in one commit.
 #[derive(Clone, Debug)]
@@ -26,10 +32,12 @@ pub struct Change {
     operation: Operation,
     row: Row,
     ends_commit: bool,
+    /// `None` if the table is not sharded, where that is a version.
+    position: Option<Arc<str>>,
 }
 
 impl Change {
-    /// The version that its commit made.
+    /// The version that its commit made. Each shard of a sharded table counts its own.
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -48,31 +56,95 @@ impl Change {
     pub fn ends_commit(&self) -> bool {
         self.ends_commit
     }
+
+    /// From where [`Database::changes_from`](crate::api::Database::changes_from) goes on after this
+    /// change. Unless it ends its commit, that gives the whole commit again.
+    pub fn position(&self) -> String {
+        let version = self.version - u64::from(!self.ends_commit);
+        self.position.as_ref().map_or_else(|| version.to_string(), |position| position.to_string())
+    }
 }
 
 /// Reads a table's changes from the log, for both the async stream and the blocking iterator.
 pub(super) struct ChangeReader {
-    feed: ProcessBound<Feed>,
+    source: ProcessBound<Source>,
     columns: Arc<[Field]>,
     /// A stream that has failed may have lost a change, so it gives nothing else.
     failure: Option<Error>,
     instance: Arc<Instance>,
 }
 
+enum Source {
+    Home(Box<Feed>),
+    /// With their position as text.
+    Shards(ShardFeeds, Arc<str>),
+}
+
+impl Source {
+    fn table(&self) -> &Arc<Table> {
+        match self {
+            Self::Home(feed) => &feed.table,
+            Self::Shards(feeds, _) => &feeds.table,
+        }
+    }
+
+    fn next(&mut self) -> Result<Option<(shard::Change, Option<Arc<str>>)>> {
+        match self {
+            Self::Home(feed) => Ok(feed.next()?.map(|change| (change, None))),
+            Self::Shards(feeds, position) => {
+                let Some((_, change)) = feeds.next()? else { return Ok(None) };
+                if change.ends_commit {
+                    *position = feeds.position.to_string().into();
+                }
+                Ok(Some((change, Some(position.clone()))))
+            }
+        }
+    }
+
+    /// Waits up to `patience` for later commits.
+    fn extend(&mut self, database: &Arc<DatabaseHandle>, patience: Duration) -> Result<()> {
+        let feeds = match self {
+            Self::Home(feed) => return feed.extend(patience),
+            Self::Shards(feeds, _) => feeds,
+        };
+        std::thread::sleep(patience.min(POLL));
+        let reader = Txn::read_only(database)?.reader();
+        let dropped =
+            |_| Error::no_such_table(format!("table \"{}\" was dropped", feeds.table.name));
+        let table = reader.catalog().table_by_id(feeds.table.id).map_err(dropped)?;
+        match reader.shard_snapshots(table) {
+            // The next look finds a moment that the shards have in common.
+            Err(error) if error.kind() == ErrorKind::Conflict => Ok(()),
+            shards => feeds.extend(&shards?, table),
+        }
+    }
+}
+
 impl ChangeReader {
-    pub fn new(instance: &Arc<Instance>, table: &str, after: u64) -> Result<Self> {
+    /// With no position to start `after`, it starts now.
+    pub fn new(instance: &Arc<Instance>, table: &str, after: Option<&str>) -> Result<Self> {
         instance.origin.check()?;
-        let shard = &instance.database.home;
-        shard.expire()?;
-        let present = shard.snapshot()?;
-        let table = present.state.catalog.table(present.state.catalog.spelled(table))?;
-        let feed = Feed::new(shard, &present, table, after.try_into().unwrap_or(i64::MAX))?;
-        Ok(Self {
-            feed: ProcessBound::new(feed),
-            columns: table.columns().into(),
-            failure: None,
-            instance: instance.clone(),
-        })
+        instance.database.home.expire()?;
+        let reader = Txn::read_only(&instance.database)?.reader();
+        let table = reader.catalog().table(reader.catalog().spelled(table))?;
+        let source = if table.sharding.is_some() {
+            let shards = reader.shard_snapshots(table)?;
+            let now = || {
+                Ok(FeedPosition(
+                    shards.iter().map(|(shard, own)| (shard.id(), own.version)).collect(),
+                ))
+            };
+            let feeds = ShardFeeds::new(&shards, table, after.map_or_else(now, str::parse)?)?;
+            let position = feeds.position.to_string().into();
+            Source::Shards(feeds, position)
+        } else {
+            let version = after.map_or(Ok(reader.snapshot.version.0), str::parse::<u64>);
+            let version = version.map_err(|_| Error::invalid("the position must be a version"))?;
+            let after = version.try_into().unwrap_or(i64::MAX);
+            Source::Home(Box::new(Feed::new(reader.home(), &reader.snapshot, table, after)?))
+        };
+        let (source, columns) = (ProcessBound::new(source), table.columns().into());
+        Ok(Self { source, columns, failure: None, instance: instance.clone() })
     }
 
     pub fn has_failed(&self) -> bool {
@@ -86,29 +158,31 @@ impl ChangeReader {
 
     fn wait(&mut self, timeout: Duration) -> Result<Option<Change>> {
         let (started, mut is_over) = (Instant::now(), false);
-        let feed = self.feed.get_mut()?;
+        let source = self.source.get_mut()?;
         loop {
-            if let Some(mut change) = feed.next()? {
-                let visible = feed.table.schema.visible();
-                change.values.truncate(visible.end);
-                change.values.drain(..visible.start);
-                let (row, version) =
-                    (Row::new(self.columns.clone(), change.values), change.version.0);
+            if let Some((change, position)) = source.next()? {
+                let shard::Change { version, operation, mut values, ends_commit } = change;
+                let visible = source.table().schema.visible();
+                values.truncate(visible.end);
+                values.drain(..visible.start);
+                let row = Row::new(self.columns.clone(), values);
                 return Ok(Some(Change {
-                    version,
-                    operation: change.operation,
+                    version: version.0,
+                    operation,
                     row,
-                    ends_commit: change.ends_commit,
+                    ends_commit,
+                    position,
                 }));
             }
             if is_over {
                 return Ok(None);
             }
-            let (left, before) = (timeout.saturating_sub(started.elapsed()), feed.table.clone());
-            feed.extend(left)?;
+            let (left, before) =
+                (timeout.saturating_sub(started.elapsed()), source.table().clone());
+            source.extend(&self.instance.database, left)?;
             is_over = left.is_zero();
-            if !Arc::ptr_eq(&before, &feed.table) {
-                self.columns = feed.table.columns().into();
+            if !Arc::ptr_eq(&before, source.table()) {
+                self.columns = source.table().columns().into();
             }
         }
     }

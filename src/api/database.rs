@@ -145,8 +145,16 @@ impl Database {
     /// An earlier version than the current one needs the setting `history`. The stream keeps the log
     /// from where it has read, so drop one that is no longer read.
     pub async fn changes(&self, table: &str, after: u64) -> Result<Changes> {
+        self.changes_from(table, Some(&after.to_string())).await
+    }
+
+    /// The changes after a [`Change::position`](super::Change::position), or with `None` from now on.
+    /// Those of a sharded table are in order within each shard.
+    pub async fn changes_from(&self, table: &str, position: Option<&str>) -> Result<Changes> {
         let (instance, table) = (self.instance.clone(), table.to_owned());
-        on_own_thread(move || ChangeReader::new(&instance, &table, after).map(Changes::new)).await
+        let position = position.map(str::to_owned);
+        let open = move || ChangeReader::new(&instance, &table, position.as_deref());
+        on_own_thread(open).await.map(Changes::new)
     }
 
     /// The shard that the row with this primary key belongs to, as `silt.shards` names it. Producers

@@ -103,6 +103,12 @@ impl Table {
     }
 }
 
+impl View {
+    pub fn same_as(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || encode_view(self) == encode_view(other)
+    }
+}
+
 /// `public` is stored as nothing, which is what the first release stores.
 fn encode_namespace(namespace: &str) -> String {
     if namespace == PUBLIC { String::new() } else { namespace.into() }
@@ -410,6 +416,7 @@ fn encode_view(view: &View) -> proto::View {
             fields: log.fields.iter().map(encode_field).collect(),
             event_time: log.event_time.map(|position| position as u32),
             retention: log.retention,
+            idle_timeout: log.idle_timeout,
         }),
     }
 }
@@ -462,6 +469,7 @@ fn decode_view_log(log: &proto::ViewLogSpec) -> Result<ViewLogSpec> {
         fields,
         event_time,
         retention: log.retention,
+        idle_timeout: log.idle_timeout,
     })
 }
 

@@ -20,6 +20,9 @@ const NOCASE: &str = "nocase";
 const GENERATED_COLUMNS: &str = "generated-columns";
 const CONSTRAINT_OPTIONS: &str = "constraint-options";
 
+/// It is no feature of a catalog, but of the commits and manifests of shards that have shared one.
+pub(crate) const ATOMIC_COMMITS: &str = "atomic-commits";
+const SHARDED_VIEWS: &str = "sharded-views";
 const COMMENTS: &str = "comments";
 const SCHEMAS: &str = "schemas";
 const SESSION_SETTINGS: &str = "session-settings";
@@ -29,8 +32,17 @@ const REFRESHED_VIEWS: &str = "refreshed-views";
 const TRIGGERS: &str = "triggers";
 
 /// The kinds of object and of setting that this release understands.
-const OBJECT_FEATURES: &[&str] =
-    &[COMMENTS, FUNCTIONS, LIVE_VIEWS, REFRESHED_VIEWS, SCHEMAS, SESSION_SETTINGS, TRIGGERS];
+const OBJECT_FEATURES: &[&str] = &[
+    ATOMIC_COMMITS,
+    SHARDED_VIEWS,
+    COMMENTS,
+    FUNCTIONS,
+    LIVE_VIEWS,
+    REFRESHED_VIEWS,
+    SCHEMAS,
+    SESSION_SETTINGS,
+    TRIGGERS,
+];
 
 /// The features of columns and of stored SQL that this release understands.
 const KNOWN_FEATURES: &[&str] = &[
@@ -68,6 +80,7 @@ pub(crate) fn required_features(catalog: &proto::Catalog) -> Vec<String> {
     for view in &catalog.views {
         add_types(view.log.as_ref().map_or(&[], |log| &log.fields), &mut features);
         editions.push(view.edition());
+        features.extend(view.log.as_ref().and_then(|log| log.idle_timeout).map(|_| SHARDED_VIEWS));
     }
     features.extend((!catalog.types.is_empty()).then_some(USER_TYPES));
     if editions.contains(&Edition::Second) {

@@ -101,6 +101,9 @@ pub(crate) struct ViewLogSpec {
     pub event_time: Option<usize>,
     /// How long rows stay, in microseconds.
     pub retention: Option<i64>,
+    /// Set if its table is sharded: after how long without a row, in microseconds, a shard no longer
+    /// holds retention back.
+    pub idle_timeout: Option<i64>,
 }
 
 impl ViewLogSpec {

@@ -9,9 +9,7 @@
 //!
 //! `bucket` is Apache Iceberg's transform, so that programs elsewhere can route rows too.
 
-use std::sync::Arc;
-
-use super::{Catalog, Object, Table, Version};
+use super::{Catalog, Object, StorageId, Table, Version};
 use crate::error::{Error, Result};
 use crate::proto::ShardField;
 use crate::value::{Field, FieldId, Type, Value};
@@ -87,19 +85,38 @@ fn hash(value: &Value) -> u32 {
 }
 
 impl Catalog {
-    /// What a member's catalog must become to hold `table`, which is from the home shard at
-    /// `version`. `None` if it holds that already, and a conflict if it holds a later definition.
-    pub fn following(&self, table: Option<&Arc<Table>>, version: Version) -> Result<Option<Self>> {
-        match (self.tables().next(), table) {
-            (None, None) => return Ok(None),
-            (Some(own), Some(table)) if own.same_as(table) => return Ok(None),
-            (_, Some(table)) if self.home_version > version => {
-                return Err(table.changed_elsewhere());
-            }
-            _ => {}
+    /// What a member's catalog must become to follow `home`, the home shard's at `version`: it holds
+    /// the table in `storage`, its append-only views and the period of history. `None` if it does
+    /// already, and a conflict if it has later definitions.
+    pub fn following(
+        &self,
+        home: &Self,
+        storage: StorageId,
+        version: Version,
+    ) -> Result<Option<Self>> {
+        let table = home.table_stored_in(storage);
+        let views = |of: &Self| -> Vec<_> {
+            let views = table.into_iter().flat_map(|table| of.view_logs_of(table.id));
+            views.map(|(view, _)| view.clone()).collect()
+        };
+        let history = table.and(home.settings.get("history"));
+        let is_same_table = match (self.tables().next(), table) {
+            (Some(own), Some(table)) => own.same_as(table),
+            (own, table) => own.is_none() && table.is_none(),
+        };
+        let (own_views, views) = (views(self), views(home));
+        let has_same_views = own_views.len() == views.len()
+            && own_views.iter().zip(&views).all(|(own, view)| own.same_as(view));
+        if is_same_table && has_same_views && self.settings.get("history") == history {
+            return Ok(None);
+        }
+        if let Some(table) = table.filter(|_| self.home_version > version) {
+            return Err(table.changed_elsewhere());
         }
         let mut catalog = Self { home_version: version, ..Self::default() };
-        table.into_iter().try_for_each(|table| catalog.put(Object::Table(table.clone())))?;
+        catalog.settings.extend(history.map(|period| ("history".into(), period.clone())));
+        let objects = table.cloned().map(Object::Table).into_iter();
+        objects.chain(views.into_iter().map(Object::View)).try_for_each(|o| catalog.put(o))?;
         Ok(Some(catalog))
     }
 }

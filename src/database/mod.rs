@@ -10,30 +10,41 @@
 //! memory, and each follows or writes by itself. Copying a database ([`backup`]) and checking one
 //! ([`verify`]) go through all of its shards, as the [`roster`] lists them.
 
+mod agreement;
 mod backup;
+mod decisions;
 mod marker;
 mod members;
 mod roster;
+mod snapshots;
 mod verify;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-pub(crate) use members::adopt_table;
+pub(crate) use agreement::{Candidate, agree};
+pub(crate) use members::{adopt_table, allowed_by};
 pub(crate) use verify::verify;
 
 use crate::error::Result;
+use crate::proto::Prepared;
 use crate::shard::{Marker, Permission, Resources, Shard, Tuning};
-use crate::store::{Store, in_parallel};
+use crate::store::Store;
 use crate::table::BlockCache;
 
 pub(crate) struct DatabaseHandle {
     pub home: Arc<Shard>,
     /// The member shards that this handle has used.
     members: Mutex<BTreeMap<Uuid, Arc<Shard>>>,
+    /// The commits over several shards that it has made, and whose decisions it has not deleted.
+    decisions: Mutex<Vec<Prepared>>,
+    has_decision_dir: AtomicBool,
+    /// The members whose tables were never committed, by the ids of their `shard_by`.
+    strays: Mutex<BTreeSet<(u32, Uuid)>>,
 }
 
 impl DatabaseHandle {
@@ -48,7 +59,9 @@ impl DatabaseHandle {
     /// A handle that has read nothing yet, on the database whose home shard has the id `home`.
     fn unread(store: Store, home: Uuid, permission: Permission, tuning: Tuning) -> Result<Self> {
         let resources = resources(store, home, permission, BlockCache::new(tuning.cache_bytes())?);
-        Ok(Self { home: Shard::new(&resources, home, None, tuning), members: Mutex::default() })
+        let (members, decisions, has_decision_dir, strays) = Default::default();
+        let home = Shard::new(&resources, home, None, tuning);
+        Ok(Self { home, members, decisions, has_decision_dir, strays })
     }
 
     pub fn store(&self) -> &Store {
@@ -68,9 +81,14 @@ impl DatabaseHandle {
     /// Closes the members side by side, and then the home shard.
     pub fn close(&self) -> Result<()> {
         self.home.close_after(|| {
-            let members = std::mem::take(&mut *self.members.lock());
-            let members: Vec<_> = members.into_values().collect();
-            in_parallel(&members, |member| Ok(member.close()))?.into_iter().collect()
+            let closed = self.store().for_each(&self.open_members(), |member| Ok(member.close()));
+            if self.has_decision_dir.load(Ordering::SeqCst)
+                && let Err(error) = self.delete_old_decisions()
+            {
+                tracing::warn!(%error, "old decisions stay until the next clean-up");
+            }
+            self.members.lock().clear();
+            closed?.into_iter().collect()
         })
     }
 }
@@ -93,6 +111,6 @@ fn resources(
     cache: Arc<BlockCache>,
 ) -> Arc<Resources> {
     let marker = Marker { path: marker::PATH, contents: marker::contents(home) };
-    let (metrics, writers) = Default::default();
-    Arc::new(Resources { store, permission, marker, cache, metrics, writers })
+    let (metrics, writers, workers) = Default::default();
+    Arc::new(Resources { store, permission, marker, cache, metrics, writers, workers })
 }

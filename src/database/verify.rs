@@ -32,7 +32,7 @@ pub(crate) fn verify(store: Store, tuning: Tuning) -> Result<Vec<Error>> {
 }
 
 /// Runs `work` on the number of the newest manifest, whose files stay meanwhile. Then closes `shard`.
-pub(super) fn with_newest_pinned<T>(
+fn with_newest_pinned<T>(
     shard: &Arc<Shard>,
     work: impl FnOnce(&Shard, u64) -> Result<T>,
 ) -> Result<T> {

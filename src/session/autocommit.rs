@@ -4,34 +4,25 @@
 //! that conflicts, it runs again with the gate held from the start, so it cannot starve:
 //!
 //! ```text
-//! home shard       beside others  ->  under the gate       a small write starts under the gate
-//! member shards    beside others  ->  under the gates of all that it has written so far  ->  …
+//! beside others  ->  under the gates of all the shards in which it has met others so far  ->  …
 //! ```
 //!
-//! A shard is claimed only once there is something to commit in it. Every attempt belongs to one
+//! A small write to the home shard starts under its gate. A shard is claimed only once there is something to commit in it. Every attempt belongs to one
 //! call of [`Session::guarded`], so each sees the same time and the same input from pipes.
 
 use super::Session;
 use super::route::{Footprint, Route};
 use super::transaction::{Write, commit};
 use crate::error::{ErrorKind, Result};
-use crate::shard::{Gate, HeldFor};
+use crate::shard::HeldFor;
 use crate::statements::context::Call;
 use crate::statements::output::Output;
 use crate::statements::views;
 use crate::syntax::tree::Locking;
-use crate::txn::{ContestedShards, Txn, attempt_in_members};
+use crate::txn::{ContestedShards, Txn};
 
 /// Each attempt after the first holds more gates or knows a later schema, so few are ever needed.
 const MAX_ATTEMPTS: usize = 64;
-
-/// How the statement is run next.
-enum Attempt {
-    BesideOthers,
-    UnderHomeGate,
-    /// Holding the gates of these shards, of which there are none at first.
-    InMembers(ContestedShards),
-}
 
 impl Session {
     pub(super) fn autocommit(
@@ -40,84 +31,80 @@ impl Session {
         route: Route,
         work: Write<'_>,
     ) -> Result<Output> {
-        let mut attempt = match route {
+        let mut contested = ContestedShards::default();
+        match route {
             // Taking the gate would claim the shard, before the statement is known to be valid.
-            Route::Home(Footprint::Small) if self.state.instance.database.home.is_writer() => {
-                Attempt::UnderHomeGate
+            Route::Home(Footprint::Small) => {
+                contested.has_home = self.state.instance.database.home.is_writer()
             }
             Route::Locking(locking) => return self.lock_alone(call, locking, work),
-            Route::Home(_) | Route::Temporary => Attempt::BesideOthers,
-            Route::Members => Attempt::InMembers(ContestedShards::default()),
-        };
+            Route::Home(_) | Route::Temporary | Route::Members => {}
+        }
         let mut attempts_left = MAX_ATTEMPTS;
         loop {
             attempts_left -= 1;
-            let outcome = match &mut attempt {
-                Attempt::BesideOthers => self.attempt_beside_others(call, work),
-                Attempt::UnderHomeGate => self.attempt_under_gate(call, work),
-                Attempt::InMembers(contested) => attempt_in_members(
-                    &self.state.instance.database,
-                    contested,
-                    (self.state.settings.isolation, self.state.settings.durability),
-                    &|| call.interrupter.check(),
-                    &|txn| self.run_in(txn, call, work),
-                ),
-            };
+            let mut txn = self.begin_attempt(route, &contested)?;
+            let (had_turn, outcome) = (txn.has_turn(), self.run_whole(&mut txn, call, work));
+            let outcome = self.end_attempt(&mut txn, call, outcome);
             let conflicted =
                 outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict);
-            if !conflicted || attempts_left == 0 {
+            // If no commit can have come between, the same route would meet the same conflict.
+            if !conflicted || attempts_left == 0 || (had_turn && !txn.has_sharded_tables()) {
                 return outcome;
             }
-            match attempt {
-                Attempt::BesideOthers => {
-                    self.resolve_settings()?;
-                    attempt = Attempt::UnderHomeGate;
-                }
-                // No commit came between, so the same route would meet the same conflict.
-                Attempt::UnderHomeGate => return outcome,
-                // The conflict may be with a change to the table, which the home shard logs.
-                Attempt::InMembers(_) => self.state.instance.database.home.expire()?,
+            txn.note_contested(&mut contested);
+            contested.has_home |= route != Route::Members;
+            // The conflict may be with a change to a sharded table, which the home shard logs.
+            self.state.instance.database.home.expire()?;
+            self.resolve_settings()?;
+        }
+    }
+
+    fn begin_attempt(&mut self, route: Route, contested: &ContestedShards) -> Result<Txn> {
+        let database = self.state.instance.database.clone();
+        let home = &database.home;
+        // Without this look, rows could go to a table that was truncated or dropped earlier, and be lost.
+        if route == Route::Members || !home.is_writer() {
+            home.look_for_commits()?;
+        }
+        contested.admit()?;
+        let gate = contested.has_home.then(|| home.gate(HeldFor::Statement)).transpose()?;
+        let (gates, isolation) = (contested.take_gates()?, self.state.settings.isolation);
+        let mut txn = match gate {
+            Some(gate) => Txn::exclusive(&database, gate, isolation),
+            None => Txn::begin(&database, isolation)?,
+        };
+        txn.hold_members(gates);
+        txn.is_one_statement = true;
+        if !contested.has_home {
+            // Taking the snapshot may have shown that another writer took over, or stored settings.
+            if route != Route::Members {
+                home.check_writable()?;
             }
+            self.resolve_settings()?;
         }
+        Ok(txn)
     }
 
-    fn attempt_beside_others(&mut self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
-        let shard = self.state.instance.database.home.clone();
-        if !shard.is_writer() {
-            shard.look_for_commits()?;
+    fn end_attempt(
+        &self,
+        txn: &mut Txn,
+        call: Call<'_>,
+        outcome: Result<Output>,
+    ) -> Result<Output> {
+        match outcome {
+            Ok(output) => commit(&self.state, txn, call.interrupter).map(|()| output),
+            Err(error) => txn.give_up_turn().and(Err(error)),
         }
-        let mut txn = Txn::begin(&self.state.instance.database, self.state.settings.isolation)?;
-        // Taking the snapshot may have shown that another writer took over, or stored settings.
-        shard.check_writable()?;
-        self.resolve_settings()?;
-        let output = self.run_whole(&mut txn, call, work)?;
-        commit(&self.state, &mut txn, call.interrupter)?;
-        Ok(output)
-    }
-
-    fn attempt_under_gate(&self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
-        let gate = self.state.instance.database.home.gate(HeldFor::Statement)?;
-        self.commit_behind(gate, call, |txn| self.run_whole(txn, call, work))
     }
 
     fn lock_alone(&self, call: Call<'_>, locking: Locking, work: Write<'_>) -> Result<Output> {
-        self.commit_behind(self.gate_for(locking, HeldFor::Statement)?, call, |txn| {
-            txn.lock_rows(&|| call.interrupter.check(), |txn| self.run_whole(txn, call, work))
-        })
-    }
-
-    /// Runs `statement` in a transaction that holds `gate`, and commits that.
-    fn commit_behind(
-        &self,
-        gate: Gate,
-        call: Call<'_>,
-        statement: impl FnOnce(&mut Txn) -> Result<Output>,
-    ) -> Result<Output> {
-        let mut txn = Txn::exclusive(&self.state.instance.database, gate);
-        match statement(&mut txn) {
-            Ok(output) => commit(&self.state, &mut txn, call.interrupter).map(|()| output),
-            Err(error) => txn.give_up_turn().and(Err(error)),
-        }
+        let (gate, isolation) =
+            (self.gate_for(locking, HeldFor::Statement)?, self.state.settings.isolation);
+        let mut txn = Txn::exclusive(&self.state.instance.database, gate, isolation);
+        let outcome =
+            txn.lock_rows(&|| call.interrupter.check(), |txn| self.run_whole(txn, call, work));
+        self.end_attempt(&mut txn, call, outcome)
     }
 
     /// Runs the statement as all that `txn` does before its commit.

@@ -3,6 +3,7 @@
 use sqlparser::ast::Statement as S;
 
 use super::implicit::Effect;
+use super::isolation::again_if_outrun;
 use super::settings::SetFor;
 use super::{Footprint, Prepared, Route, Session};
 use crate::error::{Error, Result};
@@ -153,10 +154,24 @@ fn run_query(
     query: &S,
     call: Call<'_>,
 ) -> Result<Output> {
-    let read = session.read(call, |cx| {
-        let runnable = Runnable::new(cx, &prepared.plans, query);
-        if cx.changes_sequence.get() { Ok(None) } else { runnable?.result(cx).map(Some) }
-    })?;
+    let is_alone = session.reads_alone();
+    let read = || {
+        session.read(call, |cx| {
+            let runnable = Runnable::new(cx, &prepared.plans, query);
+            if cx.changes_sequence.get() {
+                return Ok(None);
+            }
+            let mut output = runnable?.result(cx)?;
+            // A query has taken its snapshots of all shards before it gives a row.
+            if let Some(batches) =
+                output.batches.as_mut().filter(|_| is_alone && cx.reader.has_sharded_tables())
+            {
+                batches.wait_for_first()?;
+            }
+            Ok(Some(output))
+        })
+    };
+    let read = if is_alone { again_if_outrun(read) } else { read() }?;
     match read {
         Some(output) => Ok(output),
         None => session.write(call, Route::HOME, &|cx, txn| run_bound(cx, txn, prepared, query)),

@@ -29,6 +29,8 @@ use crate::txn::{Isolation, Txn};
 const CONFLICTS_BEFORE_TURN: u32 = 3;
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 
+const READ_ATTEMPTS: usize = 16;
+
 /// Runs the statement once in a transaction.
 type Statement<'a> = &'a mut dyn FnMut(&Session, &mut Txn) -> Result<Output>;
 
@@ -49,6 +51,17 @@ impl ConflictStreak {
             count >= CONFLICTS_BEFORE_TURN && last.elapsed() < RETRY_PERIOD
         })
     }
+}
+
+/// Calls `read` again if the shards that it needs no longer had a moment in common with its first.
+pub(super) fn again_if_outrun<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 1..READ_ATTEMPTS {
+        match read() {
+            Err(error) if error.kind() == ErrorKind::Conflict => {}
+            outcome => return outcome,
+        }
+    }
+    read()
 }
 
 /// What `BEGIN` or `SET TRANSACTION` says.
@@ -81,15 +94,22 @@ impl Modes {
 }
 
 impl Session {
-    pub(super) fn begin_with_turn(&self) -> Result<Txn> {
+    pub(super) fn begin_with_turn(&self, isolation: Isolation) -> Result<Txn> {
         let database = &self.state.instance.database;
-        Ok(Txn::exclusive(database, database.home.gate(HeldFor::Transaction)?))
+        Ok(Txn::exclusive(database, database.home.gate(HeldFor::Transaction)?, isolation))
     }
 
     pub(super) fn begin_without_turn(&self, isolation: Isolation, read_only: bool) -> Result<Txn> {
         let database = &self.state.instance.database;
         if read_only || self.state.settings.access == Access::ReadOnly {
-            return Txn::read_only(database);
+            let takes_all = isolation != Isolation::ReadCommitted;
+            return again_if_outrun(|| {
+                let txn = Txn::read_only(database)?;
+                if takes_all && txn.has_sharded_tables() {
+                    txn.reader().take_all_shards()?;
+                }
+                Ok(txn)
+            });
         }
         // A write that finds nothing to change must have seen every commit before it.
         if !database.home.is_writer() {
@@ -166,7 +186,7 @@ impl Session {
     }
 
     fn restart_behind(&mut self, open: &mut OpenTransaction, gate: Gate) -> Result<()> {
-        open.restart(Txn::exclusive(&self.state.instance.database, gate));
+        open.restart(Txn::exclusive(&self.state.instance.database, gate, open.isolation));
         self.resolve_settings()
     }
 

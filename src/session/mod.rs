@@ -181,6 +181,11 @@ impl Session {
         })
     }
 
+    /// Whether a query takes a snapshot of its own.
+    fn reads_alone(&self) -> bool {
+        self.open.is_none()
+    }
+
     /// Plans a write for the catalog as it was last seen, without asking the store for a newer one.
     pub fn plan_ahead<T>(
         &self,

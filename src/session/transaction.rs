@@ -88,7 +88,6 @@ impl Session {
         for sequence in self.state.sequences.take_used() {
             txn.home.note_key(sequence, i64::MIN);
         }
-        txn.require_one_shard()?;
         live::keep_up(&self.state, txn, call.interrupter)?;
         Ok(output)
     }
@@ -146,7 +145,7 @@ impl Session {
             Some(ast::TransactionModifier::Immediate | ast::TransactionModifier::Exclusive)
         );
         let txn = match is_immediate || (!read_only && self.conflicts.is_starving()) {
-            true => self.begin_with_turn()?,
+            true => self.begin_with_turn(isolation)?,
             false => self.begin_without_turn(isolation, read_only)?,
         };
         let savepoints = Vec::new();

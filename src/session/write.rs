@@ -17,9 +17,6 @@ impl Session {
         }
         self.require_writable()?;
         if route != Route::Members {
-            if let Some(open) = &self.open {
-                open.txn.require_no_member()?;
-            }
             self.state.instance.database.home.admit()?;
         }
         match self.open.take() {

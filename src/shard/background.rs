@@ -1,17 +1,24 @@
-//! The threads that work behind a shard. Each starts when it is first needed.
+//! The threads that work behind a database's shards.
+//!
+//! Each kind of [`Job`] has a queue and a few threads of its own, which all shards share. So a long
+//! merge never holds up a flush, and a thousand shards need no more threads than twenty. A thread
+//! starts when a job is due and all others are busy, and ends when it has been idle for a while.
+//!
+//! All waiting is on the standard library's locks. parking_lot lists its sleepers in one table for the
+//! whole process, where a forked child would find threads that it does not have.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::Shard;
 use crate::error::{Error, Result};
 use crate::interrupt::Cancellations;
 
 /// With the sync itself, a buffered commit is durable within 100 ms.
 const BUFFERED_DELAY: Duration = Duration::from_millis(50);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
+const IDLE_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Job {
@@ -26,127 +33,241 @@ pub(crate) enum Job {
     Pins,
 }
 
-#[derive(Default)]
-pub(crate) struct Jobs([Worker; 5]);
+const JOBS: [Job; 5] = [Job::Sync, Job::Flush, Job::Merge, Job::Index, Job::Pins];
 
-/// It waits on the standard library's locks. parking_lot lists its sleepers in one table for the whole
-/// process, where a forked child would find threads that it does not have.
-#[derive(Default)]
-struct Worker {
-    wanted: AtomicBool,
-    state: Mutex<WorkerState>,
-    changed: Condvar,
+impl Job {
+    /// Syncs and pins mostly wait for the store. The others compute, and each holds a file's worth.
+    fn most_threads(self) -> usize {
+        match self {
+            Self::Sync => 16,
+            Self::Flush | Self::Pins => 8,
+            Self::Merge => 4,
+            Self::Index => 2,
+        }
+    }
+}
+
+/// What has jobs: a shard.
+pub(super) trait Employer: Send + Sync {
+    fn jobs(&self) -> &Jobs;
+    /// Says when the job wants to run again unasked.
+    fn run_once(self: Arc<Self>, job: Job) -> Result<Option<Duration>>;
+    /// Whether running `job` again after a failure could ever help.
+    fn may_recover(&self, job: Job) -> bool;
+}
+
+/// One shard's side.
+pub(super) struct Jobs {
+    id: u64,
+    wanted: [AtomicBool; JOBS.len()],
+    /// Why each job's last run failed, if it did.
+    failures: Mutex<[Option<Error>; JOBS.len()]>,
+    is_stopped: AtomicBool,
     stops: Cancellations,
 }
 
 #[derive(Default)]
-struct WorkerState {
-    thread: Option<JoinHandle<()>>,
-    stopped: bool,
-    /// Why the last run failed, if it did.
-    failure: Option<Error>,
+pub(crate) struct Workers([Arc<Pool>; JOBS.len()]);
+
+#[derive(Default)]
+struct Pool {
+    queue: Mutex<Queue>,
+    /// Signals that a job is due sooner, or that the threads may end.
+    has_work: Condvar,
+    has_finished: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// By when each is due, and its shard.
+    waiting: BTreeMap<(Instant, u64), Arc<dyn Employer>>,
+    /// Each shard whose job has been wanted and not stopped.
+    known: HashMap<u64, Standing>,
+    threads: usize,
+    busy: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Idle,
+    Due(Instant),
+    /// It has failed, and does not run before then even if it is wanted.
+    Resting(Instant),
+    Running,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Default for Jobs {
+    fn default() -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let (wanted, failures, is_stopped, stops) = Default::default();
+        Self { id: COUNT.fetch_add(1, Ordering::Relaxed), wanted, failures, is_stopped, stops }
+    }
 }
 
 impl Jobs {
     /// Fails if flushes or merges are failing, in which case waiting for them is no use.
     pub fn check(&self) -> Result<()> {
-        let failure = [Job::Flush, Job::Merge]
-            .iter()
-            .find_map(|&job| self.0[job as usize].state().failure.clone());
+        let failures = lock(&self.failures);
+        let failure =
+            [Job::Flush, Job::Merge].iter().find_map(|&job| failures[job as usize].clone());
         failure.map_or(Ok(()), |error| {
             Err(error.context("writes wait for background work, which fails"))
         })
     }
 
-    /// Ends the threads, and starts none from now on.
-    pub fn stop(&self) {
-        let signal = |worker: &Worker| {
-            let mut state = worker.state();
-            state.stopped = true;
-            worker.stops.cancel();
-            worker.changed.notify_all();
-            state.thread.take()
-        };
-        for thread in self.0.each_ref().map(signal).into_iter().flatten() {
-            if thread.join().is_err() {
-                tracing::error!("a background thread panicked");
-            }
-        }
-    }
-}
-
-impl Worker {
-    fn state(&self) -> MutexGuard<'_, WorkerState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Waits until the job is wanted or `timeout` is over. False means that the thread must stop.
-    fn wait_until_wanted(&self, timeout: Option<Duration>) -> bool {
-        self.wait(timeout, || self.wanted.load(Ordering::SeqCst))
-    }
-
-    /// Lets `period` pass, even if the job is wanted. False means that the thread must stop.
-    fn pause(&self, period: Duration) -> bool {
-        self.wait(Some(period), || false)
-    }
-
-    fn wait(&self, timeout: Option<Duration>, is_over: impl Fn() -> bool) -> bool {
-        let waiting = |state: &mut WorkerState| !(state.stopped || is_over());
-        let waited = self.changed.wait_timeout_while(
-            self.state(),
-            timeout.unwrap_or(Duration::MAX),
-            waiting,
-        );
-        !waited.unwrap_or_else(PoisonError::into_inner).0.stopped
-    }
-}
-
-/// Has `job` run soon, and once more if it is running now.
-pub(super) fn wake(shard: &Arc<Shard>, job: Job) {
-    let worker = &shard.jobs.0[job as usize];
-    if worker.wanted.swap(true, Ordering::SeqCst) {
-        return;
-    }
-    let mut state = worker.state();
-    worker.changed.notify_all();
-    if state.thread.is_none() && !state.stopped {
-        let shard = shard.clone();
-        let thread = std::thread::Builder::new().name(format!("silt-{job:?}").to_lowercase());
-        match thread.stack_size(16 << 20).spawn(move || work(&shard, job)) {
-            Ok(thread) => state.thread = Some(thread),
-            Err(error) => {
-                state.failure = Some(Error::io("start", "a background thread", error));
-                worker.wanted.store(false, Ordering::SeqCst);
-            }
-        }
-    }
-}
-
-fn work(shard: &Arc<Shard>, job: Job) {
-    let worker = &shard.jobs.0[job as usize];
-    // Syncs and flushes are not interrupted by closing, which would only have to start them again.
-    let interrupter = worker.stops.begin_statement();
-    let _entered = (!matches!(job, Job::Sync | Job::Flush)).then(|| interrupter.enter());
-    let mut again = None;
-    while worker.wait_until_wanted(again) {
-        if matches!(job, Job::Sync) && !worker.pause(BUFFERED_DELAY) {
+    /// Has `job` run soon, and once more if it is running now.
+    pub fn wake<E: Employer + 'static>(
+        &self,
+        workers: &Workers,
+        job: Job,
+        own: impl FnOnce() -> Arc<E>,
+    ) {
+        if self.wanted[job as usize].swap(true, Ordering::SeqCst) {
             return;
         }
-        worker.wanted.store(false, Ordering::SeqCst);
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| shard.run(job)));
-        let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
-        worker.state().failure = outcome.as_ref().err().cloned();
-        again = match outcome {
-            Ok(again) => again,
-            Err(_) if shard.check_open().is_err() => return,
-            Err(error) => {
-                tracing::error!(%error, ?job, "background work failed");
-                let hopeless = !matches!(job, Job::Pins) && shard.check_writable().is_err();
-                if hopeless || !worker.pause(RETRY_DELAY) {
-                    return;
-                }
-                Some(Duration::ZERO)
-            }
-        };
+        let pool = &workers.0[job as usize];
+        let mut queue = lock(&pool.queue);
+        let is_busy =
+            matches!(queue.known.get(&self.id), Some(Standing::Running | Standing::Resting(_)));
+        if is_busy || self.is_stopped.load(Ordering::SeqCst) {
+            return;
+        }
+        queue.schedule(own(), Standing::Due(soon(job)));
+        if let Err(error) = pool.add_thread(&mut queue, job) {
+            lock(&self.failures)[job as usize] = Some(error);
+            self.wanted[job as usize].store(false, Ordering::SeqCst);
+        }
     }
+
+    /// Waits for the jobs that are running, and starts none from now on.
+    pub fn stop(&self, workers: &Workers) {
+        self.is_stopped.store(true, Ordering::SeqCst);
+        self.stops.cancel();
+        for pool in &workers.0 {
+            let is_running =
+                |queue: &mut Queue| queue.known.get(&self.id) == Some(&Standing::Running);
+            let waited = pool.has_finished.wait_while(lock(&pool.queue), is_running);
+            let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
+            let _last_reference = queue.forget(self.id);
+            if queue.known.is_empty() {
+                pool.has_work.notify_all();
+            }
+        }
+    }
+}
+
+fn soon(job: Job) -> Instant {
+    Instant::now() + if matches!(job, Job::Sync) { BUFFERED_DELAY } else { Duration::ZERO }
+}
+
+impl Queue {
+    fn forget(&mut self, id: u64) -> Option<Arc<dyn Employer>> {
+        match self.known.remove(&id)? {
+            Standing::Due(at) | Standing::Resting(at) => self.waiting.remove(&(at, id)),
+            Standing::Idle | Standing::Running => None,
+        }
+    }
+
+    fn schedule(&mut self, employer: Arc<dyn Employer>, standing: Standing) {
+        let id = employer.jobs().id;
+        self.forget(id);
+        self.known.insert(id, standing);
+        if let Standing::Due(at) | Standing::Resting(at) = standing {
+            self.waiting.insert((at, id), employer);
+        }
+    }
+}
+
+impl Pool {
+    /// Makes sure that some thread will see to the first job that waits.
+    fn add_thread(self: &Arc<Self>, queue: &mut Queue, job: Job) -> Result<()> {
+        self.has_work.notify_one();
+        if queue.waiting.is_empty()
+            || queue.threads > queue.busy
+            || queue.threads == job.most_threads()
+        {
+            return Ok(());
+        }
+        let (pool, name) = (self.clone(), format!("silt-{job:?}").to_lowercase());
+        match std::thread::Builder::new()
+            .name(name)
+            .stack_size(16 << 20)
+            .spawn(move || pool.work(job))
+        {
+            Ok(_) => queue.threads += 1,
+            Err(error) if queue.threads == 0 => {
+                return Err(Error::io("start", "a background thread", error));
+            }
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    fn work(self: Arc<Self>, job: Job) {
+        let (mut queue, mut idle_since) = (lock(&self.queue), Instant::now());
+        while !queue.known.is_empty() {
+            let (now, first) =
+                (Instant::now(), queue.waiting.first_key_value().map(|(key, _)| *key));
+            if let Some((_, id)) = first.filter(|(at, _)| *at <= now)
+                && let Some(employer) = queue.forget(id)
+            {
+                queue.schedule(employer.clone(), Standing::Running);
+                queue.busy += 1;
+                // This thread is there, so a failure to start another is no error.
+                self.add_thread(&mut queue, job).ok();
+                drop(queue);
+                let again = run(&employer, job);
+                queue = lock(&self.queue);
+                let is_wanted = employer.jobs().wanted[job as usize].load(Ordering::SeqCst);
+                let next = match again {
+                    _ if employer.jobs().is_stopped.load(Ordering::SeqCst) => Standing::Idle,
+                    Ok(_) if is_wanted => Standing::Due(soon(job)),
+                    Ok(again) => {
+                        again.map_or(Standing::Idle, |pause| Standing::Due(Instant::now() + pause))
+                    }
+                    Err(_) if employer.may_recover(job) => {
+                        Standing::Resting(Instant::now() + RETRY_DELAY)
+                    }
+                    Err(_) => Standing::Idle,
+                };
+                queue.schedule(employer, next);
+                (queue.busy, idle_since) = (queue.busy - 1, Instant::now());
+                self.has_finished.notify_all();
+                continue;
+            }
+            let is_needed = first.is_some() && queue.threads == queue.busy + 1;
+            if !is_needed && now >= idle_since + IDLE_LIFE {
+                break;
+            }
+            let until = first.map_or(idle_since + IDLE_LIFE, |(at, _)| at);
+            let waited = self.has_work.wait_timeout(queue, until.saturating_duration_since(now));
+            queue = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        queue.threads -= 1;
+        self.has_work.notify_one();
+    }
+}
+
+fn run(employer: &Arc<dyn Employer>, job: Job) -> Result<Option<Duration>> {
+    let jobs = employer.jobs();
+    let interrupter = jobs.stops.begin_statement();
+    if jobs.is_stopped.load(Ordering::SeqCst) {
+        return Ok(None);
+    }
+    // Syncs and flushes are not interrupted by closing, which would only have to start them again.
+    let _entered = (!matches!(job, Job::Sync | Job::Flush)).then(|| interrupter.enter());
+    jobs.wanted[job as usize].store(false, Ordering::SeqCst);
+    let outcome =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| employer.clone().run_once(job)));
+    let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
+    lock(&jobs.failures)[job as usize] = outcome.as_ref().err().cloned();
+    outcome.inspect_err(|error| {
+        if !jobs.is_stopped.load(Ordering::SeqCst) {
+            tracing::error!(%error, ?job, "background work failed");
+        }
+    })
 }

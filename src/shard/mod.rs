@@ -33,21 +33,21 @@ use uuid::Uuid;
 
 pub(crate) use background::Job;
 pub use history::Operation;
-pub(crate) use history::{Change, Feed, Moment, RetainedHistory};
+pub(crate) use history::{Change, Feed, FeedPosition, Moment, RetainedHistory, ShardFeeds};
 pub(crate) use maintain::Maintenance;
 pub(crate) use resources::{Marker, Permission, Resources};
 pub(crate) use sharing::HeldFor;
-pub(crate) use state::{Changes, GenerationWatch, Snapshot, State, Write};
+pub(crate) use state::{Changes, GenerationWatch, Links, Snapshot, State, Write};
 pub(crate) use tuning::Tuning;
 pub(crate) use writer::{Durability, Gate, Unsynced, snapshot_exists};
 
-use self::background::Jobs;
+use self::background::{Employer, Jobs};
 use self::folder::{Membership, ShardFolder};
 use self::follower::Follower;
 use self::history_period::HistoryPeriod;
 use self::state::{Counters, Current};
 use self::writer::{Writer, WriterState, claim_writer};
-use crate::catalog::{Catalog, ObjectId, Table};
+use crate::catalog::{Catalog, ObjectId, Table, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{SharedPage, Word};
 use crate::table::{Files, RunWriter};
@@ -70,6 +70,8 @@ pub(crate) struct Shard {
     writer: OnceLock<Arc<WriterState>>,
     /// Whether the writer has learnt that another took over. It then changes `current` no more.
     replaced: AtomicBool,
+    /// Whether the last record that it has read is a prepared one, whose outcome it does not know.
+    has_undecided: AtomicBool,
     jobs: Jobs,
     /// The next object or storage id, where no other process can be writing.
     next_id: Word,
@@ -95,12 +97,13 @@ impl Shard {
             follower: Mutex::new(Some(Follower::default())),
             writer: OnceLock::new(),
             replaced: AtomicBool::new(false),
+            has_undecided: AtomicBool::new(false),
             jobs: Jobs::default(),
             next_id: SharedPage::private().word(0),
             closed: AtomicBool::new(false),
         };
         if !resources.store.clock().is_running() {
-            shard.jobs.stop();
+            shard.jobs.stop(&resources.workers);
         }
         Arc::new(shard)
     }
@@ -173,6 +176,14 @@ impl Shard {
         writer.map_or(Ok(()), |writer| writer.log.sync_all())
     }
 
+    /// A version through which the log is known to be durable.
+    pub fn durable_version(&self) -> Version {
+        match self.writer.get() {
+            Some(writer) => writer.log.synced_version(),
+            None => self.last_snapshot().version,
+        }
+    }
+
     /// Sets a counter to what `next` makes of it, in one step. That claims the shard, because a
     /// follower's counters are only copies.
     pub fn update_counter(
@@ -228,7 +239,7 @@ impl Shard {
 
     /// Has `job` run soon, and once more if it is running now.
     fn wake(self: &Arc<Self>, job: Job) {
-        background::wake(self, job);
+        self.jobs.wake(&self.resources.workers, job, || self.clone());
     }
 
     /// Does one run of `job` on this thread. Says when the job wants to run again unasked.
@@ -265,8 +276,25 @@ impl Shard {
             return Ok(());
         }
         let closed = dependents();
-        self.jobs.stop();
+        self.jobs.stop(&self.resources.workers);
         self.follower.lock().take();
         Writer::of(self).map_or(Ok(()), |writer| Maintenance::by(writer).resign()).and(closed)
+    }
+}
+
+impl Employer for Shard {
+    fn jobs(&self) -> &Jobs {
+        &self.jobs
+    }
+
+    fn run_once(self: Arc<Self>, job: Job) -> Result<Option<Duration>> {
+        match self.run(job) {
+            Err(_) if self.check_open().is_err() => Ok(None),
+            outcome => outcome,
+        }
+    }
+
+    fn may_recover(&self, job: Job) -> bool {
+        matches!(job, Job::Pins) || self.check_writable().is_ok()
     }
 }

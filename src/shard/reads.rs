@@ -1,9 +1,10 @@
 //! Taking a snapshot, from the writer's own state or by following.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use super::Shard;
-use super::folder::LogPin;
+use super::folder::{LogPin, Undecided};
 use super::follower::Follower;
 use super::state::{GenerationWatch, Snapshot, State};
 use super::writer::Writer;
@@ -53,6 +54,12 @@ impl Shard {
         if let Some(writer) = Writer::active(self) {
             writer.see_visible_commits()?;
             writer.check_tenure_if_due()?;
+            if self.has_undecided()
+                && self.is_writer()
+                && !writer.is_coordinating.load(Ordering::SeqCst)
+            {
+                writer.see_decided_commits()?;
+            }
         }
         let take = || {
             let mut current = self.current.lock();
@@ -86,6 +93,35 @@ impl Shard {
             }
         }
         self.with_follower(|follower| follower.log_is_due = true)
+    }
+
+    /// Like [`look_for_commits`](Self::look_for_commits), and also for each commit over several
+    /// shards that has happened, though nobody has acknowledged it.
+    pub fn look_for_decisions(self: &Arc<Self>) -> Result<()> {
+        self.look_for_commits()?;
+        Writer::active(self).map_or(Ok(()), |writer| writer.see_decided_commits())
+    }
+
+    /// Whether the log, as last read, ends with a prepared record whose outcome is unknown.
+    pub fn has_undecided(&self) -> bool {
+        self.has_undecided.load(Ordering::SeqCst)
+    }
+
+    /// Whether it is such a record, and changes the catalog.
+    pub fn has_undecided_definitions(self: &Arc<Self>) -> Result<bool> {
+        let defines = |held: &Option<Undecided>| {
+            held.as_ref().is_some_and(|own| own.commit.catalog.is_some())
+        };
+        if let Some(writer) = Writer::active(self) {
+            return Ok(self.has_undecided() && defines(&interrupt::lock(&writer.head)?.undecided));
+        }
+        let follower = interrupt::lock(&self.follower)?;
+        Ok(follower.iter().flat_map(|own| &own.tail).any(|tail| defines(&tail.replay.undecided)))
+    }
+
+    /// Whether the shard had a manifest when it was last looked at.
+    pub fn exists(&self) -> bool {
+        self.current.lock().manifest.number > 0
     }
 
     fn with_follower(&self, change: impl FnOnce(&mut Follower)) -> Result<()> {

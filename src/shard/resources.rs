@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use super::background::Workers;
 use crate::store::Store;
 use crate::table::BlockCache;
 
@@ -14,6 +15,7 @@ pub(crate) struct Resources {
     pub metrics: Metrics,
     /// How many of the database's shards this handle writes. They share the memtables' budget.
     pub writers: AtomicU64,
+    pub workers: Workers,
 }
 
 #[derive(Clone, Copy, PartialEq)]

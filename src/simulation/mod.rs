@@ -16,6 +16,7 @@ mod process;
 mod recovery;
 mod scheduler;
 mod takeovers;
+mod transfers;
 mod workload;
 mod writers;
 

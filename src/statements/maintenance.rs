@@ -8,8 +8,7 @@ use super::context::{Call, ConnectionState, Context, Intent};
 use crate::catalog::{StorageId, Table, Version};
 use crate::database::adopt_table;
 use crate::error::Result;
-use crate::proto::Manifest;
-use crate::shard::{Maintenance, RetainedHistory, Shard, history, snapshot_exists};
+use crate::shard::{Maintenance, Shard, Snapshot, State, snapshot_exists};
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{Upkeep, at};
 use crate::txn::Txn;
@@ -34,7 +33,7 @@ pub(crate) fn keywords(upkeep: &Upkeep) -> &'static str {
 
 /// Runs the statement. None of these is part of a transaction.
 pub(crate) fn run(connection: &ConnectionState, upkeep: &Upkeep, call: Call<'_>) -> Result<()> {
-    let home = &connection.instance.database.home;
+    let database = &connection.instance.database;
     match upkeep {
         // Flushing another writer's shard would take it from that writer, for no gain.
         Upkeep::Flush(table) => {
@@ -49,34 +48,29 @@ pub(crate) fn run(connection: &ConnectionState, upkeep: &Upkeep, call: Call<'_>)
         }
         Upkeep::Vacuum => {
             each_shard(connection, None, OthersShards::Claim, call, &|shard, _| {
+                if shard.id() != database.home.id() {
+                    database.drop_stray_parts(shard)?;
+                }
                 Maintenance::of(shard)?.vacuum()
             })?;
-            connection.instance.database.remove_dead_members()
+            database.remove_dead_members()?;
+            database.delete_old_decisions()
         }
         Upkeep::CreateSnapshot { name, if_not_exists } => {
-            match newest_manifest(home)?.named_snapshot(&name.value) {
+            match database.newest_manifest()?.named_snapshot(&name.value) {
                 Ok(_) if *if_not_exists => Ok(()),
                 Ok(_) => Err(at(name)(snapshot_exists(&name.value))),
-                Err(_) => history::create_named_snapshot(home, &name.value).map_err(at(name)),
+                Err(_) => database.create_snapshot(&name.value).map_err(at(name)),
             }
         }
         Upkeep::DropSnapshot { name, if_exists } => {
-            match newest_manifest(home)?.named_snapshot(&name.value) {
-                Ok(_) => history::drop_named_snapshot(home, &name.value).map_err(at(name)),
+            match database.newest_manifest()?.named_snapshot(&name.value) {
+                Ok(image) => database.drop_snapshot(image).map_err(at(name)),
                 Err(_) if *if_exists => Ok(()),
                 Err(error) => Err(at(name)(error)),
             }
         }
     }
-}
-
-/// Reads the newest manifest without claiming the shard, so that a statement about named snapshots
-/// that turns out to change nothing leaves another writer alone.
-fn newest_manifest(home: &Arc<Shard>) -> Result<Arc<Manifest>> {
-    home.check_writable()?;
-    home.confirm_tenure()?;
-    home.expire()?;
-    Ok(RetainedHistory::pin(home, Version(0))?.manifest)
 }
 
 /// Waits until a new index has its parts, in the shards that this process writes.
@@ -117,7 +111,11 @@ fn each_shard(
         }
         None => cx.reader.catalog().tables().filter(|t| t.sharding.is_some()).cloned().collect(),
     };
-    let version = cx.reader.snapshot.version;
+    let catalog = cx.reader.snapshot.state.catalog.clone();
+    let definitions = Snapshot::unpinned(
+        Arc::new(State { catalog, ..State::default() }),
+        cx.reader.snapshot.version,
+    );
     // Its snapshot would keep the files that the job replaces from being deleted.
     drop(cx);
     match (table, &tables[..]) {
@@ -126,16 +124,17 @@ fn each_shard(
         _ => {}
     }
     for table in &tables {
-        for member in &database.members_of(table, &[])? {
-            let is_wanted = others == OthersShards::Claim || member.is_writer();
-            // A shard that a failed statement left without a commit stays so, and does not count
-            // towards its table's limit of shards.
-            if !is_wanted || member.snapshot()?.version == Version(0) {
-                continue;
-            }
-            adopt_table(member, Some(table), version)?;
-            job(member, None)?;
-        }
+        let mut members = database.members_of(table, &[])?;
+        members.retain(|member| others == OthersShards::Claim || member.is_writer());
+        // A shard that a failed statement left without a commit stays so, and does not count
+        // towards its table's limit of shards.
+        let has_commits = |member: &Arc<Shard>| {
+            let has_any = member.snapshot()?.version > Version(0) || member.has_undecided();
+            has_any.then(|| adopt_table(member, &definitions)).transpose()
+        };
+        let adopted = database.store().for_each(&members, has_commits)?;
+        let mut used = members.iter().zip(adopted).filter(|(_, adopted)| adopted.is_some());
+        used.try_for_each(|(member, _)| job(member, None))?;
     }
     Ok(())
 }

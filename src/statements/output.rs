@@ -73,6 +73,8 @@ pub(crate) struct Batches {
     receiver: ProcessBound<mpsc::Receiver<Result<Option<RecordBatch>>>>,
     task: ProcessBound<tokio::task::AbortHandle>,
     interrupter: Interrupter,
+    /// The first batch, if it has been waited for and not taken.
+    first: Option<RecordBatch>,
     ended: bool,
     stop: StopSignal,
     _instance: Arc<Instance>,
@@ -130,13 +132,23 @@ impl Batches {
             receiver: ProcessBound::new(receiver),
             task: ProcessBound::new(task.abort_handle()),
             interrupter,
+            first: None,
             ended: false,
             stop,
             _instance: instance.clone(),
         })
     }
 
+    /// Fails if the query does before it gives a row.
+    pub fn wait_for_first(&mut self) -> Result<()> {
+        self.first = self.next().transpose()?;
+        Ok(())
+    }
+
     pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<RecordBatch>>> {
+        if let Some(first) = self.first.take() {
+            return Poll::Ready(Some(Ok(first)));
+        }
         if self.ended {
             return Poll::Ready(None);
         }

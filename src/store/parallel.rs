@@ -7,7 +7,7 @@ use crate::interrupt;
 
 /// How many threads work at once. That is more than the cores, since opening, syncing or closing a
 /// shard is mostly waiting for the store.
-const AT_ONCE: usize = 16;
+const AT_ONCE: usize = 32;
 
 /// The results of `work` for each of `items`, in order. Stopping the caller's statement reaches
 /// every thread.

@@ -1,34 +1,54 @@
 //! The snapshots that a transaction has of member shards.
 //!
-//! It takes each member's snapshot when it first needs it, and keeps that. So each shard is
-//! consistent in itself, and no moment is common to all of them.
+//! It takes those that a read needs when it first needs them, and keeps them. They are made to
+//! [agree](crate::database::agree) with each other, with those that it has already and with the
+//! home shard's, so it never sees part of a commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::shard_txn::ShardTxn;
-use crate::database::DatabaseHandle;
-use crate::error::Result;
-use crate::shard::{Gate, GenerationWatch, Shard, Snapshot};
-use crate::store::in_parallel;
+use crate::catalog::key::KeyKind;
+use crate::catalog::{ObjectId, Table, Version};
+use crate::database::{Candidate, DatabaseHandle, agree, allowed_by};
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::proto::Image;
+use crate::shard::{Gate, GenerationWatch, Moment, Shard, Snapshot, history};
+use crate::table::Condition;
+use crate::value::FieldId;
+
+/// An attempt fails only if a shard is flushed just after a commit that must be left out.
+const MAX_ATTEMPTS: usize = 4;
+
+/// Any further listing counts as one of all shards.
+const MOST_LISTINGS: usize = 64;
 
 /// A transaction shares this with its readers, so that all see the same snapshot of each member.
 pub(super) struct MemberSnapshots {
     pub database: Arc<DatabaseHandle>,
     pub purpose: Purpose,
-    seen: Mutex<BTreeMap<Uuid, MemberSnapshot>>,
+    seen: Mutex<Seen>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Default)]
+struct Seen {
+    members: BTreeMap<Uuid, MemberSnapshot>,
+    /// For each time that it has asked which shards of a table meet some conditions.
+    listings: Vec<(ObjectId, Vec<(FieldId, Condition)>)>,
+    /// Those of them on whose every row a change of definition relies.
+    whole: Vec<ObjectId>,
+}
+
+#[derive(Clone, PartialEq)]
 pub(super) enum Purpose {
     Any,
     /// The transaction is about to write, and a follower's last look is not recent enough for that.
     Writing,
-    /// It reads an earlier version, which only the home shard keeps.
-    Past,
+    /// It reads the past, of which members have only the parts of a named snapshot.
+    Past(Option<Box<Image>>),
 }
 
 #[derive(Clone)]
@@ -39,55 +59,211 @@ pub(super) struct MemberSnapshot {
     pub watch: Option<Arc<GenerationWatch>>,
 }
 
+fn candidate(snapshot: &Snapshot, is_fixed: bool) -> Candidate {
+    Candidate { links: snapshot.state.links.clone(), version: snapshot.version, is_fixed }
+}
+
 impl MemberSnapshots {
     pub fn new(database: &Arc<DatabaseHandle>, purpose: Purpose) -> Self {
         Self { database: database.clone(), purpose, seen: Mutex::default() }
     }
 
-    /// For a statement that holds `gates` from its start, one for each of `shards`.
-    pub fn under_gates(
-        database: &Arc<DatabaseHandle>,
-        shards: &[Arc<Shard>],
-        gates: &[Gate],
-    ) -> Self {
-        let seen = shards.iter().zip(gates).map(|(shard, gate)| {
-            (
-                shard.id(),
-                MemberSnapshot { shard: shard.clone(), snapshot: gate.snapshot(), watch: None },
-            )
-        });
-        Self { seen: Mutex::new(seen.collect()), ..Self::new(database, Purpose::Writing) }
+    /// For a statement that holds the gate of `shard` from before it takes any other snapshot.
+    pub fn add_gated(&self, shard: &Arc<Shard>, gate: &Gate) {
+        let seen = MemberSnapshot { shard: shard.clone(), snapshot: gate.snapshot(), watch: None };
+        self.seen.lock().members.insert(shard.id(), seen);
     }
 
-    pub fn holds_gate(&self) -> bool {
-        self.seen.lock().values().any(|seen| seen.watch.is_none())
+    pub fn all(&self) -> Vec<MemberSnapshot> {
+        self.seen.lock().members.values().cloned().collect()
     }
 
-    /// The snapshot of `member`, which is taken now if it is the first.
-    pub fn of(&self, member: &Arc<Shard>) -> Result<MemberSnapshot> {
-        if let Some(seen) = self.seen.lock().get(&member.id()) {
-            return Ok(seen.clone());
-        }
-        if self.purpose == Purpose::Writing {
-            member.expire()?;
-        }
-        let (snapshot, watch) = member.watched_snapshot()?;
-        let seen = MemberSnapshot { shard: member.clone(), snapshot, watch: Some(watch) };
-        Ok(self.seen.lock().entry(member.id()).or_insert(seen).clone())
-    }
-
-    /// Fails if a member was read as its writer's own state, and that writer has been replaced.
-    /// The members that are `written` find that out by their commits.
-    pub fn confirm_unwritten(&self, written: &[&ShardTxn]) -> Result<()> {
+    pub fn is_empty(&self) -> bool {
         let seen = self.seen.lock();
-        if seen.is_empty() || !self.database.store().is_object_store() {
-            return Ok(());
-        }
-        let is_written = |id| written.iter().any(|member| member.shard.id() == id);
-        let unproven =
-            seen.values().filter(|s| s.snapshot.is_writers_own && !is_written(s.shard.id()));
-        let unproven: Vec<_> = unproven.map(|seen| seen.shard.clone()).collect();
-        drop(seen);
-        in_parallel(&unproven, |shard| shard.confirm_tenure()).map(drop)
+        seen.members.is_empty() && seen.listings.is_empty()
     }
+
+    pub fn note_whole(&self, table: &Table) {
+        self.seen.lock().whole.push(table.id);
+    }
+
+    /// The tables in which a new shard could hold rows that were asked for, each with whether a change
+    /// of definition relies on that.
+    pub fn listed(&self) -> Vec<(ObjectId, bool)> {
+        let seen = self.seen.lock();
+        let tables: BTreeSet<_> = seen.listings.iter().map(|(id, _)| *id).collect();
+        tables.into_iter().map(|id| (id, seen.whole.contains(&id))).collect()
+    }
+
+    /// Whether `table` now has a shard that one of its listings would give, and that it has not seen.
+    pub fn has_missed_a_shard(&self, table: &Table) -> Result<bool> {
+        let mut members = self.database.members_of(table, &[])?;
+        let seen = self.seen.lock();
+        members.retain(|member| !seen.members.contains_key(&member.id()));
+        let mut listings = seen.listings.iter().filter(|(id, _)| *id == table.id);
+        Ok(listings
+            .any(|(_, conditions)| !allowed_by(table, members.clone(), conditions).is_empty()))
+    }
+
+    /// The members of `table` that may hold rows that meet `conditions`. `home` is the transaction's
+    /// snapshot of the home shard.
+    pub fn of_table(
+        &self,
+        home: &Snapshot,
+        table: &Table,
+        conditions: &[(FieldId, Condition)],
+    ) -> Result<Vec<MemberSnapshot>> {
+        let mut shards = self.database.members_of(table, conditions)?;
+        if let Purpose::Past(image) = &self.purpose {
+            return self.parts(table, image.as_deref(), &shards);
+        }
+        if DatabaseHandle::only_shard(table, conditions).is_some() {
+            return self.of(home, &shards);
+        }
+        self.note_listing(table, conditions);
+        loop {
+            let members = self.of(home, &shards)?;
+            // A commit that one of them has may have made a shard since they were listed.
+            let mut may_lack_one = false;
+            for snapshot in self.all().iter().map(|member| &member.snapshot).chain([home]) {
+                snapshot.state.links.visit(snapshot.version, |id, storage, _| {
+                    may_lack_one |=
+                        storage == table.storage && self.database.open_member(id).is_none();
+                });
+            }
+            let again = match may_lack_one {
+                true => self.database.members_of(table, conditions)?,
+                false => self.database.known_members_of(table, conditions),
+            };
+            if again.iter().all(|shard| shards.iter().any(|known| Arc::ptr_eq(known, shard))) {
+                return Ok(members);
+            }
+            shards.extend(again);
+            shards.sort_by_cached_key(|shard| KeyKind::Primary.encode(shard.shard_values()));
+            shards.dedup_by_key(|shard| shard.id());
+        }
+    }
+
+    fn note_listing(&self, table: &Table, conditions: &[(FieldId, Condition)]) {
+        let listings = &mut self.seen.lock().listings;
+        let is_for_shards = |id: FieldId| table.shard_fields().any(|(by, _)| by.field == id.0);
+        let own = conditions
+            .iter()
+            .filter(|(id, _)| is_for_shards(*id) && listings.len() < MOST_LISTINGS);
+        let own = own.cloned().collect();
+        if !listings.iter().any(|(id, conditions)| *id == table.id && conditions.is_empty()) {
+            listings.push((table.id, own));
+        }
+    }
+
+    fn parts(
+        &self,
+        table: &Table,
+        image: Option<&Image>,
+        shards: &[Arc<Shard>],
+    ) -> Result<Vec<MemberSnapshot>> {
+        let Some(image) = image else {
+            return table
+                .require_unsharded("AT a version or a time, only AT a snapshot")
+                .map(|()| Vec::new());
+        };
+        let mut shards = shards.to_vec();
+        shards.retain(|shard| image.members.iter().any(|member| member.id() == shard.id()));
+        let part = Moment::NamedSnapshot(image.part.clone());
+        let read = |shard: &Arc<Shard>| {
+            let snapshot = history::read_past(shard, &shard.snapshot()?, &part, &interrupt::check)?;
+            Ok(MemberSnapshot { shard: shard.clone(), snapshot, watch: None })
+        };
+        let parts = self.database.store().for_each(&shards, read)?;
+        self.seen.lock().members.extend(parts.iter().map(|own| (own.shard.id(), own.clone())));
+        Ok(parts)
+    }
+
+    /// The snapshot of each of `shards`. Those that are the first are taken now.
+    pub fn of(&self, home: &Snapshot, shards: &[Arc<Shard>]) -> Result<Vec<MemberSnapshot>> {
+        let seen = &mut self.seen.lock().members;
+        let new: Vec<_> = shards.iter().filter(|shard| !seen.contains_key(&shard.id())).collect();
+        let mut attempts = 0..MAX_ATTEMPTS;
+        while !new.is_empty() {
+            let Some(attempt) = attempts.next() else {
+                self.database.home.expire()?;
+                return Err(Error::conflict(
+                    "a shard has changed too much to be read as of this transaction's other reads; \
+                     try again, or use BEGIN READ ONLY, which takes all shards at once",
+                ));
+            };
+            let mut fresh = self.for_each(&new, |shard| {
+                if self.purpose == Purpose::Writing || attempt > 0 {
+                    shard.expire()?;
+                }
+                snapshot_of(shard)
+            })?;
+            let fixed = || seen.values().map(|member| &member.snapshot).chain([home]);
+            self.catch_up(&mut fresh, fixed())?;
+            let ids = seen.keys().copied().chain([self.database.home.id()]);
+            let mut all: BTreeMap<_, _> =
+                ids.zip(fixed().map(|own| candidate(own, true))).collect();
+            all.extend(fresh.iter().map(|own| (own.shard.id(), candidate(&own.snapshot, false))));
+            if !agree(&mut all) {
+                continue;
+            }
+            let agreed = |mut own: MemberSnapshot| {
+                let version = all[&own.shard.id()].version;
+                if version < own.snapshot.version {
+                    own.snapshot = own.snapshot.earlier(version, own.watch.as_deref())?;
+                }
+                Some((own.shard.id(), own))
+            };
+            if let Some(agreed) = fresh.into_iter().map(agreed).collect::<Option<Vec<_>>>() {
+                seen.extend(agreed);
+                break;
+            }
+        }
+        Ok(shards.iter().map(|shard| seen[&shard.id()].clone()).collect())
+    }
+
+    /// Takes again each of the `fresh` snapshots that lacks a commit which another shard has.
+    fn catch_up<'a>(
+        &self,
+        fresh: &mut [MemberSnapshot],
+        fixed: impl Iterator<Item = &'a Snapshot>,
+    ) -> Result<()> {
+        let mut required: BTreeMap<_, _> =
+            fresh.iter().map(|own| (own.shard.id(), Version(0))).collect();
+        let mut note = |snapshot: &Snapshot| {
+            snapshot.state.links.visit(snapshot.version, |id, _, version| {
+                required.entry(id).and_modify(|most| *most = version.max(*most));
+            });
+        };
+        fixed.for_each(&mut note);
+        fresh.iter().for_each(|own| note(&own.snapshot));
+        let mut behind: Vec<_> = fresh
+            .iter_mut()
+            .filter(|own| own.snapshot.version < required[&own.shard.id()])
+            .collect();
+        let shards: Vec<_> = behind.iter().map(|own| own.shard.clone()).collect();
+        let again = self.for_each(&shards.iter().collect::<Vec<_>>(), |shard| {
+            shard.look_for_decisions().and_then(|()| snapshot_of(shard))
+        })?;
+        behind.iter_mut().zip(again).for_each(|(own, again)| **own = again);
+        Ok(())
+    }
+
+    /// Threads pay only where there is a store to wait for.
+    fn for_each(
+        &self,
+        shards: &[&Arc<Shard>],
+        take: impl Fn(&Arc<Shard>) -> Result<MemberSnapshot> + Sync,
+    ) -> Result<Vec<MemberSnapshot>> {
+        let store = self.database.store();
+        match store.is_object_store() && shards.iter().any(|shard| !shard.is_writer()) {
+            true => store.for_each(shards, |shard| take(shard)),
+            false => shards.iter().map(|shard| take(shard)).collect(),
+        }
+    }
+}
+
+fn snapshot_of(shard: &Arc<Shard>) -> Result<MemberSnapshot> {
+    let (snapshot, watch) = shard.watched_snapshot()?;
+    Ok(MemberSnapshot { shard: shard.clone(), snapshot, watch: Some(watch) })
 }

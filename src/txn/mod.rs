@@ -1,7 +1,7 @@
 //! A transaction over a database's shards.
 //!
 //! ```text
-//! Txn             decides where a row goes, and in which shards a commit may happen
+//! Txn             decides where a row goes, and commits in all shards or in none
 //! |- ShardTxn     the home shard: the catalog, and the tables that are not sharded
 //! `- ShardTxn…    one for each member shard that it has come to write
 //! ```
@@ -9,20 +9,22 @@
 //! Each [`ShardTxn`] has a snapshot and write sets of its own, and checks its own constraints and
 //! conflicts. Queries read through a [`Reader`], which later writes and rollbacks leave alone.
 
+mod across_shards;
 mod commit;
 mod foreign_keys;
 mod live_views;
 mod member_snapshots;
 mod overlay;
+mod partitions;
 mod reader;
 mod routing;
 mod savepoint;
 mod shard_txn;
-mod sharded_statement;
 mod turn;
 
 use std::sync::Arc;
 
+pub(crate) use across_shards::{ContestedShards, MemberGates};
 pub(crate) use foreign_keys::{Cascade, KeyMoves};
 pub(crate) use live_views::KeepViews;
 pub(crate) use reader::Reader;
@@ -31,7 +33,6 @@ pub(crate) use shard_txn::{
     Baseline, BulkWrite, OnKey, ReadSet, ShardTxn, TableChange, WriteSet, check_not_null, describe,
     duplicate, find_equal, key_of,
 };
-pub(crate) use sharded_statement::{ContestedShards, attempt_in_members};
 
 use self::member_snapshots::{MemberSnapshots, Purpose};
 use self::overlay::Overlay;
@@ -66,8 +67,10 @@ pub(crate) struct Txn {
     members: Vec<ShardTxn>,
     /// Cloned by each reader that may outlive its statement.
     member_snapshots: Arc<MemberSnapshots>,
-    /// Whether it is one statement, which may write several shards.
-    spans_shards: bool,
+    /// Those that it has held from its start.
+    member_gates: MemberGates,
+    /// Whether it is a statement outside a transaction.
+    pub is_one_statement: bool,
     /// Whether it has run a statement that could have written.
     pub meant_to_write: bool,
     /// Set only while a statement runs.
@@ -93,8 +96,12 @@ impl Txn {
     }
 
     /// A transaction that cannot conflict in the home shard, because it holds the turn from its start.
-    pub fn exclusive(database: &Arc<DatabaseHandle>, gate: Gate) -> Self {
-        let txn = Self::new(database, gate.snapshot(), None, Purpose::Writing);
+    pub fn exclusive(database: &Arc<DatabaseHandle>, gate: Gate, isolation: Isolation) -> Self {
+        let mut txn = Self::new(database, gate.snapshot(), None, Purpose::Writing);
+        // The turn does not keep others from sharded tables.
+        if isolation == Isolation::Serializable && txn.has_sharded_tables() {
+            txn.home.reads = isolation.read_set();
+        }
         Self { gate: Some(gate), ..txn }
     }
 
@@ -109,7 +116,8 @@ impl Txn {
             gate: None,
             members: Vec::new(),
             member_snapshots: Arc::new(MemberSnapshots::new(database, purpose)),
-            spans_shards: false,
+            member_gates: MemberGates::default(),
+            is_one_statement: false,
             meant_to_write: false,
             overlay: None,
         }
@@ -140,6 +148,10 @@ impl Txn {
             let tables = self.catalog().tables().filter(|table| table.name == name);
             tables.for_each(|table| reads.note_table(table.storage));
         }
+    }
+
+    pub fn has_sharded_tables(&self) -> bool {
+        self.home.catalog().tables().any(|table| table.sharding.is_some())
     }
 
     pub fn has_written_members(&self) -> bool {

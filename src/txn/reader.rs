@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::member_snapshots::{MemberSnapshots, Purpose};
+use super::member_snapshots::{MemberSnapshot, MemberSnapshots, Purpose};
 use super::savepoint::SavepointState;
 use super::shard_txn::{ReadSet, Uncommitted};
 use crate::catalog::{Catalog, Lifetime, ObjectId, Schema, Table, ViewLogSpec, reconcile};
 use crate::error::Result;
+use crate::proto::{Image, ViewProgress};
 use crate::shard::{Shard, Snapshot};
-use crate::store::in_parallel;
 use crate::table::view_log::Segment;
 use crate::table::{Condition, LayerStack};
 use crate::value::{Field, FieldId};
@@ -56,6 +56,10 @@ impl Reader {
         self.temporary().filter(|_| Lifetime::of(object) == Lifetime::Temporary).unwrap_or(self)
     }
 
+    pub fn has_sharded_tables(&self) -> bool {
+        self.catalog().tables().any(|table| table.sharding.is_some())
+    }
+
     pub fn home(&self) -> &Arc<Shard> {
         &self.member_snapshots.database.home
     }
@@ -77,21 +81,11 @@ impl Reader {
         table: &Table,
         conditions: &[(FieldId, Condition)],
     ) -> Result<Vec<ShardStack>> {
-        let database = &self.member_snapshots.database;
         let home = self.holding(table.id).home();
         if table.sharding.is_none() {
             return Ok(vec![ShardStack { shard: home.clone(), rows: self.stack(table) }]);
         }
-        if self.member_snapshots.purpose == Purpose::Past {
-            table.require_unsharded("AT")?;
-        }
-        let members = database.members_of(table, conditions)?;
-        if database.store().is_object_store() {
-            let followed: Vec<_> = members.iter().filter(|member| !member.is_writer()).collect();
-            in_parallel(&followed, |member| self.member_snapshots.of(member))?;
-        }
-        let stack = |shard: Arc<Shard>| {
-            let snapshot = self.member_snapshots.of(&shard)?.snapshot;
+        let stack = |MemberSnapshot { shard, snapshot, .. }| {
             if !snapshot.state.catalog.tables().all(|own| still_has(&own.schema, &table.schema)) {
                 home.expire()?;
                 return Err(table.changed_elsewhere());
@@ -102,36 +96,74 @@ impl Reader {
             };
             Ok(ShardStack { shard, rows })
         };
-        members.into_iter().map(stack).collect()
+        self.members(table, conditions)?.into_iter().map(stack).collect()
     }
 
-    /// The segments of a view log, oldest first, and its frontier.
-    pub fn view_log(&self, spec: &ViewLogSpec) -> (Vec<Arc<Segment>>, Option<i64>) {
+    fn members(
+        &self,
+        table: &Table,
+        conditions: &[(FieldId, Condition)],
+    ) -> Result<Vec<MemberSnapshot>> {
+        self.member_snapshots.of_table(&self.snapshot, table, conditions)
+    }
+
+    /// Takes the snapshots of all shards now, so that no later read can find that it is too late.
+    pub fn take_all_shards(&self) -> Result<()> {
+        let database = &self.member_snapshots.database;
+        let sharded = || self.catalog().tables().filter(|table| table.sharding.is_some());
+        let members = sharded().map(|table| database.members_of(table, &[]));
+        self.member_snapshots.of(&self.snapshot, &members.collect::<Result<Vec<_>>>()?.concat())?;
+        sharded().try_for_each(|table| self.members(table, &[]).map(drop))
+    }
+
+    /// The segments of a view log, oldest first in each partition, and its frontier.
+    pub fn view_log(&self, spec: &ViewLogSpec) -> Result<(Vec<Arc<Segment>>, Option<i64>)> {
         let feeds_it = |table: &&Arc<Table>| {
             self.catalog().view_logs_of(table.id).any(|(_, log)| log.storage == spec.storage)
         };
-        if let Some(reads) = &self.reads {
-            self.catalog()
-                .tables()
-                .filter(feeds_it)
-                .for_each(|table| reads.note_table(table.storage));
+        let mut snapshots = vec![self.snapshot.clone()];
+        for table in self.catalog().tables().filter(feeds_it) {
+            self.reads.iter().for_each(|reads| reads.note_table(table.storage));
+            if table.sharding.is_some() {
+                snapshots
+                    .extend(self.members(table, &[])?.into_iter().map(|member| member.snapshot));
+            }
         }
-        let log = self.snapshot.state.view_logs.get(&spec.storage);
-        let mut segments = log.map_or(Vec::new(), |log| log.segments(self.snapshot.version));
-        let own = self.savepoint.home.view_rows.iter().filter(|(id, _)| *id == spec.storage);
-        segments.extend(own.map(|(_, segment)| segment.clone()));
-        let newest = segments.iter().filter_map(|segment| segment.info.max_time).max();
-        (segments, newest.max(log.and_then(|log| log.frontier)))
+        let (mut segments, mut newest, mut progress) = (Vec::new(), None, None);
+        for Snapshot { state, version, .. } in &snapshots {
+            let Some(log) = state.view_logs.get(&spec.storage) else { continue };
+            let (frontier, reached) = log.reached(*version);
+            segments.extend(log.segments(*version));
+            newest = newest.max(frontier);
+            ViewProgress::include(&mut progress, reached.as_ref());
+        }
+        for (_, own) in self.savepoint.home.view_rows.iter().filter(|(id, _)| *id == spec.storage) {
+            newest = newest.max(own.info.max_time);
+            segments.push(own.clone());
+        }
+        let shared = progress.and_then(|progress| progress.view_frontier);
+        Ok((
+            segments,
+            if spec.idle_timeout.and(spec.retention).is_some() { shared } else { newest },
+        ))
+    }
+
+    /// Each shard of `table`, as the transaction found it.
+    pub fn shard_snapshots(&self, table: &Table) -> Result<Vec<(Arc<Shard>, Snapshot)>> {
+        Ok(self.members(table, &[])?.into_iter().map(|own| (own.shard, own.snapshot)).collect())
     }
 
     pub fn is_same_moment(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.member_snapshots, &other.member_snapshots)
     }
 
-    /// The database as it was at `snapshot`.
-    pub fn at(&self, snapshot: Snapshot) -> Self {
+    /// The database as it was at `snapshot`. Its sharded tables can be read only if that is `named`.
+    pub fn at(&self, snapshot: Snapshot, named: Option<Image>) -> Self {
         let home = Uncommitted::empty(snapshot.state.catalog.clone());
-        let members = MemberSnapshots::new(&self.member_snapshots.database, Purpose::Past);
+        let members = MemberSnapshots::new(
+            &self.member_snapshots.database,
+            Purpose::Past(named.map(Box::new)),
+        );
         let savepoint = SavepointState { home, members: Vec::new() };
         let past = Self {
             snapshot,

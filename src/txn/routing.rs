@@ -11,17 +11,11 @@ use super::shard_txn::{BulkWrite, OnKey, ShardTxn, check_not_null};
 use crate::catalog::key::{Key, KeyKind};
 use crate::catalog::sharding::{MAX_SHARDS, too_many_shards};
 use crate::catalog::{Table, Version};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::shard::Shard;
 use crate::table::data_bytes;
 use crate::value::Value;
 use crate::value::array::value_at;
-
-pub(super) fn two_shards() -> Error {
-    Error::unsupported(
-        "a transaction can write only one shard, and definitions and unsharded tables are in the home shard",
-    )
-}
 
 impl Txn {
     /// The transaction that writes `row`, of which only the key's columns need values.
@@ -35,36 +29,61 @@ impl Txn {
         self.for_shard(table, table.shard_values(|position| &row[position]))
     }
 
-    fn for_shard(&mut self, table: &Arc<Table>, values: Vec<Value>) -> Result<&mut ShardTxn> {
+    pub(super) fn for_shard(
+        &mut self,
+        table: &Arc<Table>,
+        values: Vec<Value>,
+    ) -> Result<&mut ShardTxn> {
         let is_it = |shard: &Shard| {
             let membership = shard.folder.membership.as_ref();
             membership.is_some_and(|m| m.storage == table.storage && m.values == values)
         };
-        if let Some(at) = self.members.iter().position(|member| is_it(&member.shard)) {
-            return Ok(&mut self.members[at]);
-        }
-        if self.home.has_changes() || (!self.spans_shards && self.written_members() > 0) {
-            return Err(two_shards());
-        }
-        if self.members.len() >= MAX_SHARDS && self.spans_shards {
+        let at = match self.members.iter().position(|member| is_it(&member.shard)) {
+            Some(at) if !self.home.changed_catalog() => return Ok(&mut self.members[at]),
+            Some(at) => at,
+            None => self.add_member(table, values)?,
+        };
+        self.members[at].follow(self.home.catalog(), self.home.snapshot.version)?;
+        Ok(&mut self.members[at])
+    }
+
+    /// Gives its position.
+    fn add_member(&mut self, table: &Table, values: Vec<Value>) -> Result<usize> {
+        if self.members.iter().filter(|member| member.holds(table)).count() >= MAX_SHARDS {
             return Err(too_many_shards());
         }
         let shard = self.database().member(table, values)?;
         // A statement that holds a gate must not wait out a stall, whose end may need that gate.
-        if self.member_snapshots.holds_gate() {
-            shard.check_writable()?
-        } else {
+        if self.member_gates.is_empty() {
             shard.admit()?
+        } else {
+            shard.check_writable()?
         }
-        let MemberSnapshot { snapshot, watch, .. } = self.member_snapshots.of(&shard)?;
-        let mut member = ShardTxn::new(&shard, snapshot, watch);
-        (member.reads, member.is_interactive) = (self.home.reads.clone(), self.home.is_interactive);
-        if let Some(catalog) =
-            member.catalog().following(Some(table), self.home.snapshot.version)?
+        for MemberSnapshot { shard, snapshot, watch } in
+            self.member_snapshots.of(&self.home.snapshot, &[shard])?
         {
-            member.uncommitted.catalog = Arc::new(catalog);
+            let mut member = ShardTxn::new(&shard, snapshot, watch);
+            (member.reads, member.is_interactive) =
+                (self.home.reads.clone(), self.home.is_interactive);
+            self.members.push(member);
         }
-        Ok(self.members.push_mut(member))
+        Ok(self.members.len() - 1)
+    }
+
+    /// Takes the snapshots of the shards that the rows with these shard `values` go to, side by side.
+    /// It fails first if they are too many, since rows that go to files leave their shards behind.
+    pub fn expect_shards(
+        &self,
+        table: &Table,
+        values: impl Iterator<Item = Vec<Value>>,
+    ) -> Result<()> {
+        let mut shards = values
+            .map(|values| self.database().member(table, values))
+            .collect::<Result<Vec<_>>>()?;
+        shards.sort_by_key(|shard| shard.id());
+        shards.dedup_by_key(|shard| shard.id());
+        self.require_room(shards.iter().chain(self.members.iter().map(|member| &member.shard)))?;
+        self.member_snapshots.of(&self.home.snapshot, &shards).map(drop)
     }
 
     /// Writes many rows, given as batches with a column of the right type for each field.
@@ -111,12 +130,7 @@ impl Txn {
                 return Err(too_many_shards());
             }
             if columns.is_none() || bytes >= room {
-                // Rows that go to files claim their shards, and each claim leaves a shard behind.
-                let shards = waiting
-                    .values()
-                    .map(|(values, _)| self.database().member(&table, values.clone()));
-                let shards = shards.collect::<Result<Vec<_>>>()?;
-                self.require_room(shards.iter().chain(self.members.iter().map(|m| &m.shard)))?;
+                self.expect_shards(&table, waiting.values().map(|(values, _)| values.clone()))?;
                 for (values, batches) in std::mem::take(&mut waiting).into_values() {
                     let member = self.for_shard(&table, values)?;
                     let mut bulk = BulkWrite::new(member, &table, on_key);
@@ -148,25 +162,6 @@ impl Txn {
         tables
             .iter()
             .try_for_each(|(&storage, wanted)| self.database().require_room(storage, wanted))
-    }
-
-    fn written_members(&self) -> usize {
-        self.members.iter().filter(|member| member.has_written_rows()).count()
-    }
-
-    /// Fails if it has written a member shard, and so may not write the home shard.
-    pub fn require_no_member(&self) -> Result<()> {
-        if self.written_members() > 0 { Err(two_shards()) } else { Ok(()) }
-    }
-
-    pub fn require_one_shard(&self) -> Result<()> {
-        match self.written_members() {
-            0 => Ok(()),
-            count if self.home.has_changes() || (count > 1 && !self.spans_shards) => {
-                Err(two_shards())
-            }
-            _ => Ok(()),
-        }
     }
 }
 

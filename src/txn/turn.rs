@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{KeepViews, ReadSet, Txn};
+use super::member_snapshots::{MemberSnapshots, Purpose};
+use super::{Isolation, KeepViews, ReadSet, Txn};
 use crate::error::{ErrorKind, Result};
 use crate::shard::{Gate, Interrupt};
 
@@ -34,10 +35,20 @@ impl Txn {
             self.hold(gate);
             self.renew_views(keep, interrupt)?;
             self.home.move_to(head);
+            self.forget_members();
         } else {
-            *self = Self::exclusive(&self.member_snapshots.database, gate);
+            *self =
+                Self::exclusive(&self.member_snapshots.database, gate, Isolation::ReadCommitted);
         }
         Ok(is_valid)
+    }
+
+    /// Has its next read take new snapshots of the members, which agree with the home shard's.
+    fn forget_members(&mut self) {
+        if self.members.is_empty() && !self.member_snapshots.is_empty() {
+            let new = MemberSnapshots::new(&self.member_snapshots.database, Purpose::Writing);
+            self.member_snapshots = Arc::new(new);
+        }
     }
 
     /// Runs a statement with `FOR UPDATE`, under the turn. It fails with a conflict if the rows that it
@@ -65,6 +76,7 @@ impl Txn {
 
     /// Lets the next writer in, if it has the turn, and waits until all that it saw is durable.
     pub fn give_up_turn(&mut self) -> Result<()> {
+        std::mem::take(&mut self.member_gates).open()?;
         let Some(gate) = self.gate.take() else { return Ok(()) };
         let has_committed = gate.has_committed();
         gate.open()?;

@@ -272,6 +272,11 @@ impl Log {
         self.shared.end.get()
     }
 
+    /// The last commit that any process has made durable.
+    pub fn synced_version(&self) -> Version {
+        Version(self.shared.synced.get())
+    }
+
     /// How far the log is durable.
     pub fn synced_end(&self) -> Position {
         self.tail.lock().synced_end.max(self.shared.synced_end.get())

@@ -67,3 +67,25 @@ fn a_long_insert_is_never_parsed_whole() {
     assert_eq!(answer, "600001");
     assert!(megabytes < 300, "{megabytes} MB");
 }
+
+#[test]
+fn joins_windows_and_lists_that_outgrow_memory_give_the_same_answers() {
+    let desk = notes(100_000, 220);
+    for query in [
+        "SELECT count(*) || ' ' || sum(a.id - b.id) FROM t a JOIN t b ON b.note = a.note",
+        "SELECT count(a.note) || ' ' || count(b.note) FROM t a FULL JOIN t b ON b.id = 2 * a.id",
+        "SELECT count(*) FROM t WHERE note NOT IN (SELECT note FROM t WHERE id % 9 > 0)",
+        "SELECT max(note) || sum(s) FROM (SELECT note, sum(id) OVER (PARTITION BY id % 2) AS s FROM t)",
+        "SELECT sum(length(s)) FROM (SELECT string_agg(note, ',') AS s FROM t GROUP BY id % 9000)",
+        "SELECT count(DISTINCT note) + count(DISTINCT id % 77) FROM t",
+    ] {
+        assert_eq!(run(&desk, "32MB", query).0, run(&desk, "2GB", query).0, "{query}");
+    }
+}
+
+#[test]
+fn a_function_that_would_outgrow_memory_names_the_setting() {
+    let query = "SELECT length(repeat('silt', 20000000 + n)) FROM generate_series(1, 1) s (n)";
+    let ran = Desk::new().run(&["--set", "memory_limit=256MB", "-c", query], "");
+    assert!(ran.err.contains("memory_limit"), "{}", ran.err);
+}

@@ -22,12 +22,14 @@ class Change(NamedTuple):
         row: The new row. For a delete only the key has values, and for a truncation nothing does.
         ends_commit: Whether it is the commit's last change. Only then is `version` safe to resume
             from.
+        position: What `after` takes to go on from here. A sharded table needs it in place of `version`.
     """
 
     version: int
     operation: Literal["upsert", "delete", "truncate"]
     row: dict[str, Any]
     ends_commit: bool
+    position: str
 
 
 class TypeObject:

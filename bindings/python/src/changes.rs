@@ -26,16 +26,14 @@ impl Changes {
     pub fn new(
         connection: &Bound<'_, Connection>,
         table: &str,
-        after: Option<u64>,
+        after: Option<String>,
         timeout: Option<f64>,
     ) -> PyResult<Self> {
         let timeout = timeout.map_or(Ok(Duration::MAX), Duration::try_from_secs_f64);
         let timeout = timeout.map_err(|error| errors::misuse(format!("timeout: {error}")))?;
         let open = connection.get().open()?;
-        let feed = open.call(connection.py(), |own| {
-            let version = "SELECT current_version()";
-            let after = after.map_or_else(|| own.query_row(version, &[])?.get(0), Ok)?;
-            open.handle.database.changes(table, after)
+        let feed = open.call(connection.py(), |_| {
+            open.handle.database.changes_from(table, after.as_deref())
         })?;
         Ok(Self { connection: connection.clone().unbind(), feed: Mutex::new(Some(feed)), timeout })
     }
@@ -51,7 +49,7 @@ impl Changes {
         let row = PyDict::new(py);
         change.row().names().zip(values).try_for_each(|(name, value)| row.set_item(name, value))?;
         let class = py.import("siltdb._types")?.getattr("Change")?;
-        class.call1((change.version(), operation, row, change.ends_commit()))
+        class.call1((change.version(), operation, row, change.ends_commit(), change.position()))
     }
 }
 

@@ -172,16 +172,16 @@ impl Connection {
         }
     }
 
-    /// Iterates over a table's changes after version `after`, or from now on. It waits for new
+    /// Iterates over a table's changes after a version or a `position`, or from now on. It waits for new
     /// ones, and ends once none has come for `timeout` seconds.
     #[pyo3(signature = (table, *, after = None, timeout = None))]
     fn changes(
         this: &Bound<'_, Self>,
         table: &str,
-        after: Option<u64>,
+        after: Option<&Bound<'_, PyAny>>,
         timeout: Option<f64>,
     ) -> PyResult<Changes> {
-        Changes::new(this, table, after, timeout)
+        Changes::new(this, table, after.map(ToString::to_string), timeout)
     }
 
     /// Copies the committed database to a new folder or s3:// prefix, and verifies the copy.

@@ -95,7 +95,12 @@ impl Database {
 
     /// The changes to `table` after version `after`. See [`crate::api::Database::changes`].
     pub fn changes(&self, table: &str, after: u64) -> Result<Changes> {
-        ChangeReader::new(&self.0.instance, table, after).map(Changes)
+        self.changes_from(table, Some(&after.to_string()))
+    }
+
+    /// The changes after a position, or from now on. See [`crate::api::Database::changes_from`].
+    pub fn changes_from(&self, table: &str, position: Option<&str>) -> Result<Changes> {
+        ChangeReader::new(&self.0.instance, table, position).map(Changes)
     }
 
     /// The shard that the row with this primary key belongs to. See [`crate::api::Database::shard_of`].

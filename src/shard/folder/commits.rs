@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::ShardFolder;
+use super::{ShardFolder, Undecided};
 use crate::catalog::features::are_known;
 use crate::error::{Error, Result};
 use crate::manifest::check_commit;
@@ -30,18 +30,54 @@ impl ShardFolder {
     }
 
     /// Visits commits until the log ends or `visit` says to stop. The next call gives that last
-    /// commit again, and on an object store those that share its segment.
+    /// commit again, and on an object store those that share its segment. A prepared commit is
+    /// visited once its outcome is known, and is empty if it was aborted.
     pub fn read_commits(
         &self,
         reader: &mut Reader,
         visit: &mut dyn FnMut(Position, Commit) -> Result<bool>,
     ) -> Result<()> {
-        let mut stopped = false;
-        let outcome = reader.read(&mut |at, record| {
-            stopped = !visit(at, self.read_commit(at, record)?)?;
-            if stopped { Err(Error::internal("reading was stopped")) } else { Ok(()) }
-        });
-        if stopped { Ok(()) } else { outcome }
+        let (mut undecided, mut stopped_at) = (None::<Undecided>, None);
+        let mut visit = |at, commit, stopped_at: &mut Option<Position>| match visit(at, commit)? {
+            true => Ok(()),
+            false => {
+                *stopped_at = Some(at);
+                Err(Error::internal("reading was stopped"))
+            }
+        };
+        let mut read = || {
+            let mut has_looked_for = None;
+            loop {
+                reader.read(&mut |at, record| {
+                    let commit = self.read_commit(at, record)?;
+                    if let Some(held) = undecided.take() {
+                        visit(held.at, held.into_commit().as_told_by(&commit), &mut stopped_at)?;
+                    }
+                    if commit.prepared.is_none() {
+                        return visit(at, commit, &mut stopped_at);
+                    }
+                    undecided = Some(Undecided::new(at, commit));
+                    Ok(())
+                })?;
+                match undecided.take() {
+                    Some(held) if held.has_committed(&self.store)? => {
+                        return visit(held.at, held.into_commit(), &mut stopped_at);
+                    }
+                    // A decision is deleted once there is a later record, so the log is read again.
+                    Some(held) if has_looked_for.replace(held.commit.version).is_none() => {
+                        undecided = Some(held);
+                    }
+                    held => {
+                        stopped_at = held.map(|held| held.at);
+                        return Ok(());
+                    }
+                }
+            }
+        };
+        let outcome = read();
+        let Some(at) = stopped_at else { return outcome };
+        *reader = Reader::new(self.segments.clone(), at);
+        Ok(())
     }
 
     pub fn log_ends_early(&self, reader: &Reader) -> Error {

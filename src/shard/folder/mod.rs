@@ -7,9 +7,11 @@
 //! shards/<id>/pins/         what followers keep from clean-up
 //! shards/<id>/writers/      on a disk, what the processes that write it share
 //! members/                  the record that the shard exists
+//! decisions/                whether each commit over several shards has happened
 //! ```
 
 mod commits;
+mod decision;
 mod image;
 mod pin;
 mod record;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 pub(crate) use commits::decode_commit;
+pub(crate) use decision::{DECISION_DIR, Undecided, read_decision};
 pub(crate) use pin::{LogPin, Pin, PinUse};
 pub(crate) use record::{Membership, RECORD_DIR, record_path};
 pub(crate) use references::files_of;

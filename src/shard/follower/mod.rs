@@ -6,6 +6,7 @@ mod pins;
 mod replay;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 pub(crate) use replay::{LogTail, Replay};
@@ -51,10 +52,12 @@ impl Follower {
         match (&mut self.tail, &shard.folder.store) {
             (Some(_), Store::Object(_)) if recent && !log_is_due => return Ok(pin),
             // While its manifest is pinned, the log from there on stays, and has every commit.
-            (Some(LogTail { reader, replay }), _) if recent && pin.is_some() => {
-                let before = reader.position();
+            (Some(tail), _) if recent && pin.is_some() => {
+                let LogTail { reader, replay } = tail;
+                let before = (reader.position(), replay.version());
                 let read = reader.read(&mut |at, record| replay.apply(shard, at, record));
-                if read.is_ok() && reader.position() == before {
+                let read = read.and_then(|()| tail.look_for_decision(shard));
+                if read.is_ok() && (tail.reader.position(), tail.replay.version()) == before {
                     return Ok(pin);
                 }
                 read.inspect_err(|_| self.tail = None)?;
@@ -77,6 +80,7 @@ impl Follower {
             current.replace_state(replay.state.clone());
             current.version = replay.version();
             current.manifest = replay.manifest.clone();
+            shard.has_undecided.store(replay.undecided.is_some(), Ordering::SeqCst);
         }
     }
 

@@ -7,7 +7,8 @@ use crate::catalog::{Catalog, StorageId, Version, decode_schema};
 use crate::error::{Error, Result};
 use crate::proto::{Commit, Manifest};
 use crate::shard::Shard;
-use crate::shard::state::{Changes, Layers, LoggedRef, State, Stored};
+use crate::shard::folder::Undecided;
+use crate::shard::state::{Changes, Layers, Links, LoggedRef, State, Stored};
 use crate::table::view_log::ViewLog;
 use crate::wal::{Position, Reader};
 
@@ -28,7 +29,8 @@ pub(crate) struct Replay {
     pub logged: Vec<LoggedRef>,
     /// Whether it replays the past, which must leave the shard's counters alone.
     pub is_past: bool,
-    /// The version of the last commit that was read, if any was.
+    pub undecided: Option<Undecided>,
+    /// The version of the last commit that was applied, if any was.
     last_read: Option<Version>,
     stored: Stored,
 }
@@ -55,7 +57,26 @@ impl LogTail {
     pub fn read_to(&mut self, shard: &Shard, known_end: Position) -> Result<()> {
         let Self { reader, replay } = self;
         let known_end = known_end.max(replay.manifest.log_end.into());
-        reader.read_all(known_end, &mut |at, record| replay.apply(shard, at, record))
+        reader.read_all(known_end, &mut |at, record| replay.apply(shard, at, record))?;
+        self.look_for_decision(shard)
+    }
+
+    /// Applies the log's last record, if that is a prepared one that has committed.
+    pub fn look_for_decision(&mut self, shard: &Shard) -> Result<()> {
+        let Self { reader, replay } = self;
+        for is_last_look in [false, true] {
+            let Some(held) = &replay.undecided else { break };
+            if held.has_committed(&shard.folder.store)? {
+                return replay.undecided.take().map_or(Ok(()), |held| {
+                    replay.apply_decided(shard, held.at, held.into_commit())
+                });
+            }
+            // A decision is deleted once there is a later record.
+            if !is_last_look {
+                reader.read(&mut |at, record| replay.apply(shard, at, record))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -63,7 +84,8 @@ impl Replay {
     pub fn new(shard: &Shard, manifest: Manifest) -> Result<Self> {
         let catalog =
             Catalog::default().with_changes(&manifest.catalog.clone().unwrap_or_default())?;
-        let mut state = State { catalog: Arc::new(catalog), ..State::default() };
+        let links = Arc::new(Links::decode(&manifest.links));
+        let mut state = State { catalog: Arc::new(catalog), links, ..State::default() };
         let mut flushed = HashMap::new();
         for storage in &manifest.storages {
             let id = StorageId(storage.id);
@@ -82,6 +104,7 @@ impl Replay {
             time: manifest.time,
             logged: Vec::new(),
             is_past: false,
+            undecided: None,
             stored: Stored { version: Version(manifest.version), flushed },
             manifest: Arc::new(manifest),
             state: Arc::new(state),
@@ -93,6 +116,12 @@ impl Replay {
         self.last_read.unwrap_or_default().max(Version(self.manifest.version))
     }
 
+    /// The version of the last record, decided or not.
+    pub fn logged_version(&self) -> Version {
+        let undecided = self.undecided.as_ref().map_or(0, |held| held.commit.version);
+        self.version().max(Version(undecided))
+    }
+
     /// Takes the unflushed layers of `older`, which has read further, in place of replaying them.
     /// That cannot be done if the manifest's files hold part of one of its memtables.
     pub fn keep_unflushed(&mut self, older: &Self) -> bool {
@@ -101,6 +130,7 @@ impl Replay {
         }
         let mut state = self.state.clone();
         state.set_catalog(older.state.catalog.clone());
+        Arc::make_mut(&mut state).links = older.state.links.clone();
         for (&storage, layers) in &older.state.tables {
             let flushed =
                 self.stored.flushed.get(&storage).map_or(Version(0), |(version, _)| *version);
@@ -118,13 +148,25 @@ impl Replay {
         }
         let logged =
             older.logged.iter().filter(|file| !self.stored.has(file.storage, file.version));
-        self.logged = logged.cloned().collect();
+        (self.logged, self.undecided) = (logged.cloned().collect(), older.undecided.clone());
         (self.state, self.last_read, self.time) = (state, older.last_read, older.time);
         true
     }
 
     pub fn apply(&mut self, shard: &Shard, at: Position, record: &[u8]) -> Result<()> {
-        let applied = self.apply_commit(shard, at, shard.folder.read_commit(at, record)?);
+        let commit = shard.folder.read_commit(at, record)?;
+        if let Some(held) = self.undecided.take() {
+            self.apply_decided(shard, held.at, held.into_commit().as_told_by(&commit))?;
+        }
+        if commit.prepared.is_none() {
+            return self.apply_decided(shard, at, commit);
+        }
+        self.undecided = Some(Undecided::new(at, commit));
+        Ok(())
+    }
+
+    fn apply_decided(&mut self, shard: &Shard, at: Position, commit: Commit) -> Result<()> {
+        let applied = self.apply_commit(shard, at, commit);
         applied.map_err(|problem| shard.folder.segments.damaged(at.segment, problem))
     }
 

@@ -74,7 +74,6 @@ impl Feed {
         table: &Arc<Table>,
         after: i64,
     ) -> Result<Self> {
-        table.require_unsharded("changes()")?;
         let retained = RetainedHistory::pin(shard, present.version)?;
         let after = retained.available(shard, present, after)?;
         // Only the present version can be older than every image. Its own pin has then kept the log.
@@ -111,6 +110,14 @@ impl Feed {
         }
         drop(current);
         let present = self.shard.snapshot()?;
+        let dropped =
+            |_| Error::no_such_table(format!("table \"{}\" was dropped", self.table.name));
+        let table = present.state.catalog.table_by_id(self.table.id).map_err(dropped)?.clone();
+        self.extend_to(&present, &table)
+    }
+
+    /// Extends the feed through `present`, at which the table is `table`.
+    pub fn extend_to(&mut self, present: &Snapshot, table: &Arc<Table>) -> Result<()> {
         let retained = RetainedHistory::pin(&self.shard, present.version)?;
         // Let go of the log that has been read.
         if retained.manifest.version <= self.read.0 {
@@ -120,10 +127,7 @@ impl Feed {
             }
             self._retained = retained;
         }
-        let dropped =
-            |_| Error::no_such_table(format!("table \"{}\" was dropped", self.table.name));
-        self.table = present.state.catalog.table_by_id(self.table.id).map_err(dropped)?.clone();
-        self.until = present.version;
+        (self.table, self.until) = (table.clone(), present.version.max(self.until));
         Ok(())
     }
 

@@ -13,6 +13,7 @@ mod feed;
 mod named_snapshots;
 mod past;
 mod retained;
+mod shard_feeds;
 
 pub use feed::Operation;
 pub(crate) use feed::{Change, Feed};
@@ -21,3 +22,4 @@ pub(crate) use named_snapshots::{create_named_snapshot, drop_named_snapshot};
 pub(crate) use past::read_exactly;
 pub(crate) use past::{Moment, read_past, replay_from};
 pub(crate) use retained::RetainedHistory;
+pub(crate) use shard_feeds::{FeedPosition, ShardFeeds};

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::catalog::Catalog;
 use crate::error::Result;
 use crate::interrupt;
 use crate::proto::{Image, Manifest};
@@ -10,17 +9,10 @@ use crate::shard::Shard;
 use crate::shard::maintain::{FlushScope, Maintenance};
 use crate::shard::writer::{Edit, claim_writer};
 
-/// A named snapshot keeps only the home shard, so it is refused rather than made without some tables.
-fn require_no_sharded_table(catalog: &Catalog) -> Result<()> {
-    let refused = catalog.tables().try_for_each(|table| table.require_unsharded("snapshots"));
-    refused.map_err(|error| error.context("cannot keep the whole database; use silt backup"))
-}
-
-pub(crate) fn create_named_snapshot(shard: &Arc<Shard>, name: &str) -> Result<()> {
-    require_no_sharded_table(&shard.last_catalog())?;
+/// Keeps the shard as it is now. `named` has what the image says beside that.
+pub(crate) fn create_named_snapshot(shard: &Arc<Shard>, named: Image) -> Result<()> {
     let writer = claim_writer(shard)?;
     let moment = Maintenance::by(writer).flush_through(FlushScope::All)?;
-    require_no_sharded_table(&moment.state.catalog)?;
     // Under the chain, clean-up cannot take a bitmap or a part that background work replaces.
     let chain = interrupt::lock(&writer.chain)?;
     let mut manifest = moment.state.encode(moment.version, Manifest::clone(&chain.newest));
@@ -33,7 +25,8 @@ pub(crate) fn create_named_snapshot(shard: &Arc<Shard>, name: &str) -> Result<()
         manifest.files().into_iter().map(|(id, _)| shard.folder.files.hold(id)).collect();
     drop(chain);
     let (image, _hold) = shard.folder.write_image(manifest)?;
-    let image = Image { name: name.into(), time: shard.folder.store.clock().now(), ..image };
+    let Image { name, members, part, .. } = named;
+    let image = Image { name, members, part, time: shard.folder.store.clock().now(), ..image };
     writer.publish(Edit::AddSnapshot(image))
 }
 

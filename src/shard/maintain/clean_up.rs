@@ -35,6 +35,10 @@ impl Maintenance<'_> {
         let writers = self.other_writers()?;
         self.writer.catch_up_fully(&mut chain)?;
         self.writer.move_pin(&chain)?;
+        // Nothing may hold the files that a prepared record names.
+        if interrupt::lock(&self.writer.head)?.undecided.is_some() {
+            return Ok(true);
+        }
         self.hold_images(&mut chain)?;
         let in_images: HashSet<_> = chain.images.values().flatten().map(|hold| hold.id).collect();
         let newest = chain.newest.clone();

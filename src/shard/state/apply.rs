@@ -7,7 +7,7 @@ use super::State;
 use super::layers::{Layers, UpperLayer};
 use crate::catalog::{Catalog, ObjectId, Schema, StorageId, Version};
 use crate::error::{Error, Result};
-use crate::proto::{Commit, TableWrite};
+use crate::proto::{Commit, Participant, TableWrite};
 use crate::shard::folder::files_of;
 use crate::table::view_log::{Entry, Segment};
 use crate::table::{DataFile, FileRef, Files, Memtable, Run};
@@ -21,6 +21,8 @@ pub(crate) struct Changes {
     /// The counters that the commit used, each with the least value that it must now have.
     pub counters: Vec<(ObjectId, i64)>,
     pub view_rows: Vec<(StorageId, Arc<Segment>)>,
+    /// The shards that it has written or read, if there are several.
+    pub participants: Vec<Participant>,
 }
 
 pub(crate) enum Write {
@@ -38,6 +40,7 @@ impl Changes {
         stored: &Stored,
     ) -> Result<Self> {
         let (version, mut changes) = (Version(commit.version), Self::default());
+        changes.participants = commit.prepared.map_or(Vec::new(), |prepared| prepared.participants);
         if let Some(catalog) = commit.catalog.as_ref().filter(|_| version > stored.version) {
             changes.catalog = Some(Arc::new(before.with_changes(catalog)?));
         }
@@ -148,6 +151,9 @@ impl State {
     ) -> Result<Applied> {
         let mut applied = Applied::default();
         let mut note = |storage, hold| applied.logged.push(LoggedRef { version, storage, hold });
+        if !changes.participants.is_empty() {
+            self.links.add(version, &changes.participants);
+        }
         if let Some(catalog) = changes.catalog {
             applied.dropped = self.set_catalog(catalog);
         }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::State;
+use super::{State, UpperLayer};
 use crate::catalog::{StorageId, Version};
 use crate::proto::Manifest;
 use crate::shard::folder::{LogPin, Pin};
@@ -42,21 +42,50 @@ pub(crate) struct Snapshot {
     /// Whether it was taken from the writer's own state, which a takeover can outdate unnoticed.
     pub is_writers_own: bool,
     _pin: Option<Arc<Pin>>,
+    /// The state that this one was derived from, by which clean-up knows that it is in use.
+    _source: Option<Arc<State>>,
 }
 
 impl Snapshot {
     /// A snapshot with no pin of its own, whose caller keeps clean-up from its files.
     pub fn unpinned(state: Arc<State>, version: Version) -> Self {
-        Self { state, version, is_writers_own: false, _pin: None }
+        Self { state, version, is_writers_own: false, _pin: None, _source: None }
     }
 
     /// A snapshot of the writer's own state, whose files its own clean-up knows to be in use.
     pub fn of_writer(state: Arc<State>, version: Version) -> Self {
-        Self { state, version, is_writers_own: true, _pin: None }
+        Self { state, version, is_writers_own: true, _pin: None, _source: None }
     }
 
     pub fn pinned_by(self, pin: Option<&LogPin>) -> Self {
         Self { _pin: pin.and_then(LogPin::files), ..self }
+    }
+
+    /// The shard as it was at an earlier `version`, unless a flush or a merge has mixed that with
+    /// later commits. `watch` learns of the bulk writes that it leaves out.
+    pub fn earlier(&self, version: Version, watch: Option<&GenerationWatch>) -> Option<Self> {
+        let mut state = State::clone(&self.state);
+        for (&storage, layers) in &mut state.tables {
+            let is_mixed = |run: &Arc<Run>| run.first <= version && version < run.last;
+            if layers.base.last > version || layers.generations().any(is_mixed) {
+                return None;
+            }
+            let is_later = |run: &Arc<Run>| run.first > version;
+            let later =
+                layers.generations().filter(|run| is_later(run)).map(|run| (storage, run.clone()));
+            let later: Vec<_> = later.collect();
+            watch.iter().for_each(|watch| watch.0.lock().extend_from_slice(&later));
+            let is_kept =
+                |layer: &UpperLayer| !matches!(layer, UpperLayer::Generation(run) if is_later(run));
+            Arc::make_mut(layers).upper.retain(is_kept);
+        }
+        let is_whole = state.view_logs.values().all(|log| log.flushed_through <= version);
+        is_whole.then(|| Self {
+            state: Arc::new(state),
+            version,
+            _source: Some(self.state.clone()),
+            ..self.clone()
+        })
     }
 
     pub fn table(&self, storage: StorageId) -> LayerStack {

@@ -9,6 +9,7 @@ mod apply;
 mod counters;
 mod current;
 mod layers;
+mod links;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,8 +18,9 @@ pub(crate) use apply::{Applied, Changes, LoggedRef, Stored, Write};
 pub(crate) use counters::Counters;
 pub(crate) use current::{Current, GenerationWatch, Snapshot};
 pub(crate) use layers::{Layers, UpperLayer};
+pub(crate) use links::Links;
 
-use crate::catalog::features::required_features;
+use crate::catalog::features::{ATOMIC_COMMITS, required_features};
 use crate::catalog::{Catalog, StorageId, Version};
 use crate::manifest::view_objects;
 use crate::proto;
@@ -34,6 +36,7 @@ pub(crate) struct State {
     /// Each table's layers. A table that never had rows is absent.
     pub tables: BTreeMap<StorageId, Arc<Layers>>,
     pub view_logs: BTreeMap<StorageId, Arc<ViewLog>>,
+    pub links: Arc<Links>,
 }
 
 impl State {
@@ -94,11 +97,14 @@ impl State {
         let catalog = self.catalog.changes_since(&Catalog::default());
         // What earlier manifests required stays, since snapshots and history may still use it.
         let mut requires = [required_features(&catalog), manifest.requires].concat();
+        let links = self.links.at(version);
+        requires.extend((!links.is_empty()).then(|| ATOMIC_COMMITS.into()));
         requires.sort_unstable();
         requires.dedup();
         proto::Manifest {
             version: version.0,
             requires,
+            links,
             catalog: Some(catalog),
             storages: self.tables.iter().map(|(&id, layers)| layers.encode(id, version)).collect(),
             view_objects: view_objects(&view_logs),

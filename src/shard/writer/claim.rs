@@ -186,7 +186,7 @@ fn join_epoch(shard: &Shard, follower: &mut Follower, disk: &DiskFolder) -> Resu
     if manifest.number > sharing.manifest.get() {
         disk.sync_dir(&shard.folder.manifests.dir)?;
     }
-    let place = (replay.version(), shard.tuning().segment_bytes());
+    let place = (replay.logged_version(), shard.tuning().segment_bytes());
     let log = Log::join(disk, reader, claim, place, sharing.log.clone())?;
     // A follower's sync proves nothing if another had failed before it.
     log.sync_all()?;
@@ -244,7 +244,8 @@ fn begin_epoch(shard: &Shard, follower: &mut Follower) -> Result<WriterState> {
         None => Sharing::alone()?,
     };
     let segment_bytes = shard.tuning().segment_bytes();
-    let log = Log::resume(reader, claim, replay.version(), segment_bytes, sharing.log.clone())?;
+    let log =
+        Log::resume(reader, claim, replay.logged_version(), segment_bytes, sharing.log.clone())?;
     Ok(WriterState::new(shard, (claim, tenure), (log, sharing), replay, manifest))
 }
 
@@ -268,6 +269,7 @@ impl WriterState {
             duties: Default::default(),
             views_due: AtomicBool::new(false),
             stalled: AtomicBool::new(false),
+            is_coordinating: AtomicBool::new(false),
             unsettled: Unsettled::default(),
             tenure,
             lock: Mutex::new(None),

@@ -17,11 +17,11 @@ use std::time::{Duration, Instant};
 
 use prost::Message;
 
-use super::head::Logged;
+use super::head::{Head, Logged};
 use super::tenure::LONG_PAUSE;
 use super::{Writer, WriterState};
 use crate::catalog::features::required_features;
-use crate::catalog::{Catalog, StorageId, Version};
+use crate::catalog::{StorageId, Version};
 use crate::error::{Error, Result};
 use crate::manifest::MAX_SEGMENTS;
 use crate::proto::{Commit, TableWrite, ViewWrite};
@@ -43,7 +43,7 @@ pub(crate) enum Durability {
 /// The right to commit next. While it is held, nothing else commits.
 pub(crate) struct Gate {
     turn: HeldTurn,
-    pending: Unsynced,
+    pub(super) pending: Unsynced,
 }
 
 impl Writer<'_> {
@@ -61,6 +61,9 @@ impl Writer<'_> {
         };
         let mut head = self.settled_head()?;
         self.reach_end_of_log(&mut head)?;
+        if head.undecided.is_some() {
+            self.decide_abandoned(&mut head)?;
+        }
         let pending = Unsynced {
             shard: self.shard.clone(),
             writer: self.inner.clone(),
@@ -107,14 +110,14 @@ impl Writer<'_> {
 
 /// The commits up to a gate, which may still wait for their sync.
 pub(crate) struct Unsynced {
-    shard: Arc<Shard>,
-    writer: Arc<WriterState>,
+    pub(super) shard: Arc<Shard>,
+    pub(super) writer: Arc<WriterState>,
     /// The version to make visible, or `None` if the last commit has failed already.
-    version: Option<Version>,
-    last_durable: Version,
+    pub(super) version: Option<Version>,
+    pub(super) last_durable: Version,
     /// When a durable commit was appended under the gate, on an object store.
-    appended: Option<Instant>,
-    has_committed: bool,
+    pub(super) appended: Option<Instant>,
+    pub(super) has_committed: bool,
 }
 
 impl Gate {
@@ -183,16 +186,10 @@ impl Unsynced {
         let writer = Writer::new(&self.shard, &self.writer);
         let mut head = writer.settled_head()?;
         may_commit()?;
-        let (shard, store, version) = (writer.shard, &writer.folder.store, head.version.next());
-        let state = shard.state();
-        let catalog = changes.catalog.as_ref().unwrap_or(&state.catalog);
-        let with_history = shard.history_period.stored_in(catalog, || shard.last_catalog())?;
-        changes.catalog = with_history.or(changes.catalog);
-        if !changes.view_rows.is_empty() {
-            require_room(&state, changes.view_rows.len())?;
-        }
-        let time = store.clock().now().max(head.time);
-        let record = self.encode(&mut changes, &state.catalog, version, time)?;
+        let (shard, store, state) = (writer.shard, &writer.folder.store, writer.shard.state());
+        let record = writer.record_of(&head, &state, &mut changes)?;
+        let (version, time) = (Version(record.version), record.time);
+        let record = encode(record, &mut changes);
 
         let buffered = durability == Durability::Buffered && !changes.is_structural();
         writer.confirm_tenure_after(if buffered { REFRESH } else { LONG_PAUSE })?;
@@ -214,16 +211,24 @@ impl Unsynced {
         self.version = Some(version);
         Ok(())
     }
+}
 
-    /// The log's record of `changes`, which follow on the catalog `before`. It raises their counters.
-    fn encode(
+impl Writer<'_> {
+    /// The record of `changes`, as the commit after `head`. It raises their counters, and has their
+    /// rows until [`encode`] gives them back.
+    pub(super) fn record_of(
         &self,
+        head: &Head,
+        state: &State,
         changes: &mut Changes,
-        before: &Catalog,
-        version: Version,
-        time: i64,
-    ) -> Result<Vec<u8>> {
-        // The record borrows the rows by taking them, and gives them back, so that none is copied.
+    ) -> Result<Commit> {
+        let (shard, before, version) = (self.shard, &state.catalog, head.version.next());
+        let catalog = changes.catalog.as_ref().unwrap_or(before);
+        let with_history = shard.history_period.stored_in(catalog, || shard.last_catalog())?;
+        changes.catalog = with_history.or(changes.catalog.take());
+        if !changes.view_rows.is_empty() {
+            require_room(state, changes.view_rows.len())?;
+        }
         let table_write = |(storage, write): &mut (StorageId, Write)| {
             let mut logged = TableWrite { storage: storage.0, ..TableWrite::default() };
             match write {
@@ -246,8 +251,8 @@ impl Unsynced {
         let catalog = changes.catalog.as_ref().map(|catalog| catalog.changes_since(before));
         let record = Commit {
             version: version.0,
-            epoch: self.writer.claim.epoch.0,
-            time,
+            epoch: self.claim.epoch.0,
+            time: self.folder.store.clock().now().max(head.time),
             view_writes: changes.view_rows.iter().map(view_write).collect(),
             requires: catalog.as_ref().map(required_features).unwrap_or_default(),
             catalog,
@@ -257,21 +262,27 @@ impl Unsynced {
                 .map(|&(id, floor)| counters.raise(id, floor))
                 .collect::<Result<_>>()?,
             writes: changes.writes.iter_mut().map(table_write).collect(),
+            ..Commit::default()
         };
-        let bytes = record.encode_to_vec();
-        for ((_, write), logged) in changes.writes.iter_mut().zip(record.writes) {
-            if let Write::Rows(_, rows) = write {
-                *rows = logged.rows;
-            }
-        }
-        if changes.catalog.is_some() {
+        if let Some(changes) = &record.catalog {
             // Once logged, a catalog that cannot be read back would keep the database from opening.
-            let read = decode_commit(&bytes)
-                .and_then(|read| before.with_changes(&read.catalog.unwrap_or_default()));
+            let read =
+                decode_commit(&record.encode_to_vec()).and_then(|_| before.with_changes(changes));
             read.map_err(|error| error.context("the definition cannot be stored"))?;
         }
-        Ok(bytes)
+        Ok(record)
     }
+}
+
+/// The bytes of `record`, whose rows go back to `changes`, so that none is copied.
+fn encode(record: Commit, changes: &mut Changes) -> Vec<u8> {
+    let bytes = record.encode_to_vec();
+    for ((_, write), logged) in changes.writes.iter_mut().zip(record.writes) {
+        if let Write::Rows(_, rows) = write {
+            *rows = logged.rows;
+        }
+    }
+    bytes
 }
 
 /// Refuses a commit whose `segments` a manifest might not be able to list.

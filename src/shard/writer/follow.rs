@@ -8,14 +8,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use prost::Message;
+
 use super::Writer;
 use super::head::{Head, Logged};
 use super::publish::ManifestChain;
 use crate::catalog::{StorageId, Version};
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::proto::{Manifest, WriterPin};
+use crate::proto::{Commit, Manifest, WriterPin};
 use crate::shard::background::Job;
+use crate::shard::folder::Undecided;
 use crate::shard::state::{Changes, State, Stored};
 use crate::table::Run;
 use crate::wal::Position;
@@ -69,19 +72,31 @@ impl Writer<'_> {
     }
 
     /// Applies others' commits until it `has_enough` or there are no more. Says which it was.
-    fn read_log(&self, head: &mut Head, has_enough: impl Fn(&Head) -> bool) -> Result<bool> {
+    pub(super) fn read_log(
+        &self,
+        head: &mut Head,
+        has_enough: impl Fn(&Head) -> bool,
+    ) -> Result<bool> {
         if head.hidden.is_some() {
             self.settle(head)?;
         }
         while !has_enough(head) {
-            match self.log.read_next(head.version.next())? {
+            let last =
+                head.undecided.as_ref().map_or(head.version, |held| Version(held.commit.version));
+            match self.log.read_next(last.next())? {
+                None if self.apply_if_committed(head)? => {}
                 None => return Ok(has_enough(head)),
                 Some((_, mark)) if mark.is_empty() => {}
                 Some((at, record)) => {
-                    let state = self.shard.state();
-                    let decoded = self.decode(&state, head.version.next(), at, &record);
-                    let (changes, logged) = decoded.or_else(|error| self.log.fail(error))?;
-                    self.apply(head, state, changes, logged)?;
+                    let commit = self.folder.read_commit(at, &record);
+                    let commit = commit.or_else(|error| self.log.fail(error))?;
+                    if let Some(held) = self.set_undecided(head, None) {
+                        self.apply_commit(head, held.at, held.into_commit().as_told_by(&commit))?;
+                    }
+                    match commit.prepared {
+                        Some(_) => drop(self.set_undecided(head, Some(Undecided::new(at, commit)))),
+                        None => self.apply_commit(head, at, commit)?,
+                    }
                 }
             }
         }
@@ -90,8 +105,10 @@ impl Writer<'_> {
 
     /// [`read_log`](Self::read_log), where the log is known to go that far.
     fn read_log_until(&self, head: &mut Head, is_there: impl Fn(&Head) -> bool) -> Result<()> {
-        match self.read_log(head, is_there)? {
+        match self.read_log(head, &is_there)? {
             true => Ok(()),
+            // The decision of the last record may have gone, if a later one has come meanwhile.
+            false if head.undecided.is_some() && self.read_log(head, &is_there)? => Ok(()),
             false => Err(self
                 .folder
                 .segments
@@ -99,14 +116,21 @@ impl Writer<'_> {
         }
     }
 
+    /// Applies a commit that another process has logged, or an earlier writer.
+    pub(super) fn apply_commit(&self, head: &mut Head, at: Position, commit: Commit) -> Result<()> {
+        let state = self.shard.state();
+        let decoded = self.decode(&state, head.version.next(), at, commit);
+        let (changes, logged) = decoded.or_else(|error| self.log.fail(error))?;
+        self.apply(head, state, changes, logged)
+    }
+
     fn decode(
         &self,
         state: &State,
         version: Version,
         at: Position,
-        record: &[u8],
+        commit: Commit,
     ) -> Result<(Changes, Logged)> {
-        let commit = self.folder.read_commit(at, record)?;
         let damaged = |problem| self.folder.segments.damaged(at.segment, problem);
         if commit.version != version.0 {
             return Err(damaged(Error::invalid(format!(
@@ -115,7 +139,7 @@ impl Writer<'_> {
             ))));
         }
         self.shard.counters.restore(&commit.counters);
-        let logged = Logged { version, time: commit.time, at, bytes: record.len() };
+        let logged = Logged { version, time: commit.time, at, bytes: commit.encoded_len() };
         let changes =
             Changes::decode(&self.folder.files, &state.catalog, commit, &Stored::default());
         Ok((changes.map_err(damaged)?, logged))

@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::{self, POLL_PERIOD};
 use crate::proto::Manifest;
 use crate::shard::background::Job;
+use crate::shard::folder::Undecided;
 use crate::shard::follower::Replay;
 use crate::shard::state::{Applied, Changes, Current, Layers, LoggedRef, State};
 use crate::table::Run;
@@ -47,6 +48,8 @@ pub(crate) struct Head {
     pub wants_manifest: Option<Version>,
     /// What the last commit made, while readers may not have it because it is not yet durable.
     pub hidden: Option<UnsyncedState>,
+    /// The record after `version`, if it is a prepared one whose outcome is not known yet.
+    pub undecided: Option<Undecided>,
 }
 
 /// The state after a change to the catalog or a bulk write.
@@ -77,6 +80,7 @@ impl Head {
             dropped: Vec::new(),
             wants_manifest: None,
             hidden: None,
+            undecided: replay.undecided.clone(),
         }
     }
 

@@ -3,6 +3,7 @@
 //! ```text
 //! claim      a follower becomes a writer
 //! commit     one record goes to the log and the memtables, under the gate
+//! prepared   the same for one shard's part of a commit over several
 //! publish    one manifest records what a flush or a merge has made
 //! follow     on a disk, taking on what other writers have committed and published
 //! tenure     on an object store, finding out whether another writer has taken over
@@ -14,6 +15,7 @@ mod commit;
 mod edit;
 mod follow;
 mod head;
+mod prepared;
 mod publish;
 mod retention;
 mod tenure;
@@ -58,6 +60,8 @@ pub(crate) struct WriterState {
     pub views_due: AtomicBool,
     /// Whether background work has fallen so far behind that writes must wait.
     pub stalled: AtomicBool,
+    /// Whether a thread of this handle is about to decide the last record.
+    pub is_coordinating: AtomicBool,
     pub unsettled: Unsettled,
     pub tenure: Tenure,
     /// On a disk, the shared file lock that says that the epoch goes on.

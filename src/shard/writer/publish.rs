@@ -123,7 +123,8 @@ impl Writer<'_> {
         }
         edit.apply(&mut state);
         // It is taken while no commit is applied, so that no later one can lie before the log's end.
-        let replay = state.unflushed_from().unwrap_or_else(|| self.log.end());
+        let undecided = head.undecided.as_ref().map(|held| held.at);
+        let replay = state.unflushed_from().or(undecided).unwrap_or_else(|| self.log.end());
         let rest = Manifest {
             number: newest.number + 1,
             writer: self.claim.writer.as_bytes().to_vec(),

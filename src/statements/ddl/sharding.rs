@@ -58,7 +58,11 @@ impl TableEditor<'_> {
         if fields.is_empty() {
             return Err(malformed());
         }
-        self.edit(|table| table.sharding = Some(ShardSpec { id: 1, fields }))
+        // A transaction that never commits may leave shards behind, and its table's storage id may be
+        // given out again. This tells those shards from the new table's.
+        let now = self.txn.home.shard.folder.store.clock().now();
+        let id = crc32c::crc32c(format!("{now} {value}").as_bytes());
+        self.edit(|table| table.sharding = Some(ShardSpec { id, fields }))
     }
 
     /// Fails if the table is sharded and has what one shard cannot keep by itself.

@@ -172,15 +172,15 @@ pub(crate) fn view_sql(catalog: &Catalog, view: &View) -> Result<String> {
     let columns: Vec<_> = view.columns.iter().map(|name| quote(name)).collect();
     let options = view.log.as_ref().map(|log| {
         let event_time = log.event_time.map(|position| log.fields[position].name.clone());
-        let retention = log
-            .retention
-            .map(|micros| Value::Interval(Interval { micros, ..Interval::default() }).to_string());
+        let period =
+            |micros| Value::Interval(Interval { micros, ..Interval::default() }).to_string();
         (
             "MATERIALIZED ",
             with_clause([
                 ("append_only", Some("true".into())),
                 ("event_time", event_time),
-                ("retention", retention),
+                ("retention", log.retention.map(period)),
+                ("idle_timeout", log.idle_timeout.map(period)),
             ]),
         )
     });

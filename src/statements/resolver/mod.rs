@@ -26,7 +26,7 @@ use super::stored::{editions, renames};
 use crate::catalog::name::PUBLIC;
 use crate::catalog::{
     Catalog, Lifetime, Object, ObjectId, QualifiedName, ROW_ID, Schema, StorageId, Table, Trigger,
-    View,
+    Version, View,
 };
 use crate::error::{Error, Result};
 use crate::execute::batches::scan;
@@ -34,7 +34,7 @@ use crate::plan::planner::Planner;
 use crate::plan::query::BoundQuery;
 use crate::plan::relations::{Purpose, ROW_ID_NAME, Relations};
 use crate::plan::source::TableSource;
-use crate::shard::{Moment, history};
+use crate::shard::{Moment, RetainedHistory, history};
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse;
 use crate::syntax::parse::refuse;
@@ -211,7 +211,7 @@ impl<'a> Resolver<'a> {
                 self.table_source(table, fields)?
             }
             Object::View(view) if let Some(log) = &view.log => {
-                scan::view_log(&self.cx.reader, &view.name, log)
+                scan::view_log(&self.cx.reader, &view.name, log)?
             }
             Object::View(view) => self.plan_view(view)?.into_view(&view.columns)?,
             Object::Type(_) => {
@@ -324,13 +324,16 @@ impl Relations for Resolver<'_> {
             moment,
             &|| cx.check(),
         )?;
-        let (version, cx) = (past.version.0, cx.at(cx.reader.at(past)));
+        let named = match moment {
+            Moment::NamedSnapshot(name) => {
+                let newest = RetainedHistory::pin(cx.reader.home(), Version(0))?.manifest;
+                Some(newest.named_snapshot(name)?.clone())
+            }
+            _ => None,
+        };
+        let (version, cx) = (past.version.0, cx.at(cx.reader.at(past, named)));
         let object = cx.reader.catalog().require("table", name);
-        if let Object::Table(table) =
-            object.map_err(|error| error.context(format!("at version {version}")))?
-        {
-            table.require_unsharded("AT")?;
-        }
+        object.map_err(|error| error.context(format!("at version {version}")))?;
         Resolver { depth: self.depth, ..Resolver::new(&cx) }.object(name)
     }
 
@@ -352,19 +355,24 @@ impl Relations for Resolver<'_> {
         let [(None, Value::Text(table)), (None, after)] = &args[..] else {
             return Err(malformed());
         };
-        let Value::Integer(after) = cast_value(after.clone(), &Type::BigInt, Cast::Assignment)?
-        else {
-            return Err(malformed());
-        };
-        let (shard, present) =
-            (&self.cx.connection.instance.database.home, &self.cx.reader.snapshot);
+        let present = &self.cx.reader.snapshot;
         let catalog = self.cx.reader.catalog();
         let name = catalog.spelled(table);
         require_past(self.cx, name)?;
         let table =
             present.state.catalog.table(catalog.find(name).map_or(name, Object::qualified_name))?;
         self.cx.reader.reads.iter().for_each(|reads| reads.note_table(table.storage));
-        scan::changes(shard, present, table, after).map(Some)
+        if table.sharding.is_some() {
+            let (after, shards) =
+                (after.to_string().parse()?, self.cx.reader.shard_snapshots(table)?);
+            return scan::changes_in_shards(shards, table, after).map(Some);
+        }
+        match cast_value(after.clone(), &Type::BigInt, Cast::Assignment)? {
+            Value::Integer(after) => {
+                scan::changes(self.cx.reader.home(), present, table, after).map(Some)
+            }
+            _ => Err(malformed()),
+        }
     }
 
     fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {

@@ -15,6 +15,9 @@ use crate::txn::Txn;
 use crate::value::cast::parse_duration;
 use crate::value::{Field, FieldId, Type, same_name};
 
+/// One minute, in microseconds.
+const IDLE_TIMEOUT: i64 = 60_000_000;
+
 /// The log of `view`, whose query is `plan`.
 pub(super) fn spec(
     txn: &mut Txn,
@@ -36,11 +39,15 @@ pub(super) fn spec(
             ..Field::new(name, column.ty.clone())
         });
     }
+    let source =
+        view.sources.first().and_then(|source| txn.catalog().table_by_id(source.object).ok());
+    let is_sharded = source.is_some_and(|table| table.sharding.is_some());
     let mut spec = ViewLogSpec {
         storage: StorageId(txn.allocate_id()?),
         fields,
         event_time: None,
         retention: None,
+        idle_timeout: is_sharded.then_some(IDLE_TIMEOUT),
     };
     let mut is_append_only = false;
     for (name, value) in tree::options("CREATE MATERIALIZED VIEW", options)? {
@@ -51,9 +58,12 @@ pub(super) fn spec(
                 spec.event_time = Some(time_column(&spec.fields, &value).map_err(invalid)?)
             }
             "retention" => spec.retention = Some(retention(&value).map_err(invalid)?),
+            "idle_timeout" if is_sharded => {
+                spec.idle_timeout = Some(retention(&value).map_err(invalid)?)
+            }
             _ => {
                 let problem = format!(
-                    "a materialized view has no option {name}; it has live and timezone, or append_only, event_time and retention"
+                    "a materialized view has no option {name}; it has live and timezone, or append_only, event_time, retention and, on a sharded table, idle_timeout"
                 );
                 return Err(at(name)(Error::unsupported(problem)));
             }

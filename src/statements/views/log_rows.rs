@@ -2,7 +2,8 @@
 //!
 //! Such a view is a filter and expressions over one table, so each of its rows follows from one
 //! row of that. Just before a commit, the transaction's upserts go through those expressions, and
-//! the results become part of the same commit.
+//! the results become part of the same commit. Each shard of a sharded table has its own *partition*
+//! of the view's log. The rows that a view starts with are in the home shard's.
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ use crate::statements::stored::{editions, renames};
 use crate::syntax::{parse, tree};
 use crate::table::LayerStack;
 use crate::table::view_log::SegmentWriter;
-use crate::txn::Txn;
+use crate::txn::{ShardTxn, Txn};
 use crate::value::Field;
 use crate::value::array::value_at;
 use crate::value::cast::{Cast, cast_column};
@@ -41,8 +42,8 @@ struct CompiledView {
 pub(super) fn fill(cx: &Context<'_>, txn: &mut Txn, view: &Arc<View>) -> Result<()> {
     let Some(spec) = &view.log else { return Ok(()) };
     let compiled = CompiledView::of(cx, txn, view)?;
-    let rows = txn.home.all_rows(&compiled.table, "append-only views")?;
-    compiled.run(cx, txn, spec, &rows)
+    let stacks = txn.all_rows_in_shards(&compiled.table)?;
+    compiled.run(cx, &mut txn.home, spec, &stacks)
 }
 
 /// Makes the rows of `table` the first rows of `view`, in place of those that its query gives. This
@@ -60,7 +61,7 @@ pub(crate) fn give_rows(cx: &Context<'_>, txn: &mut Txn, view: &View, table: &Ta
         return Err(Error::invalid(problem));
     }
     let mut next = txn.home.all_rows(table, "append-only views")?.batches(table.columns().to_vec());
-    write_log(cx, txn, spec, &mut || {
+    write_log(cx, &mut txn.home, spec, &mut || {
         let Some(block) = next()? else { return Ok(None) };
         let types = table.columns().iter().zip(&spec.fields);
         let cast = |(array, (from, to)): (&ArrayRef, (&Field, &Field))| {
@@ -75,11 +76,11 @@ pub(crate) fn give_rows(cx: &Context<'_>, txn: &mut Txn, view: &View, table: &Ta
 /// Sets the blocks that `next` gives as what `txn` adds to a view's log.
 fn write_log(
     cx: &Context<'_>,
-    txn: &mut Txn,
+    txn: &mut ShardTxn,
     spec: &ViewLogSpec,
     next: &mut dyn FnMut() -> Result<Option<Vec<ArrayRef>>>,
 ) -> Result<()> {
-    let shard = txn.home.shard.clone();
+    let shard = txn.shard.clone();
     // The writer spills to a file once it has many rows, and only the shard's writer may make one.
     shard.claim()?;
     let (mut writer, mut values) = (SegmentWriter::new(shard.files(), spec), Vec::new());
@@ -92,7 +93,7 @@ fn write_log(
             writer.push(&values)?;
         }
     }
-    txn.home.set_view_rows(spec.storage, writer.finish(shard.tuning().flush_bytes() / 4)?);
+    txn.set_view_rows(spec.storage, writer.finish(shard.tuning().flush_bytes() / 4)?);
     Ok(())
 }
 
@@ -118,15 +119,35 @@ pub(crate) fn derive_log_rows(
             (before.get(view.id).is_none(), before.table_stored_in(table.storage).is_none());
         let derived = match txn.home.upserts(table)? {
             _ if txn.home.keeps_view_rows(spec.storage) => continue,
+            _ if table.sharding.is_some() && is_new => fill(&cx, txn, view),
+            _ if table.sharding.is_some() => derive_in_members(&cx, txn, view, spec),
             None if !(is_new && was_emptied) => continue,
             Some(upserts) if !is_new => CompiledView::of(&cx, txn, view)
-                .and_then(|compiled| compiled.run(&cx, txn, spec, &upserts)),
+                .and_then(|compiled| compiled.run(&cx, &mut txn.home, spec, &[upserts])),
             // A view starts with the rows that its first commit leaves.
             _ => fill(&cx, txn, view),
         };
         derived.map_err(|error| error.context(format!("in view \"{}\"", view.name)))?;
     }
     Ok(())
+}
+
+fn derive_in_members(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    view: &Arc<View>,
+    spec: &ViewLogSpec,
+) -> Result<()> {
+    if !txn.has_written_members() {
+        return Ok(());
+    }
+    let compiled = CompiledView::of(cx, txn, view)?;
+    for member in txn.members_mut() {
+        if let Some(upserts) = member.upserts(&compiled.table)? {
+            compiled.run(cx, member, spec, &[upserts])?;
+        }
+    }
+    txn.note_progress(&compiled.table, spec)
 }
 
 impl CompiledView {
@@ -205,14 +226,19 @@ impl CompiledView {
     fn run(
         &self,
         cx: &Context<'_>,
-        txn: &mut Txn,
+        txn: &mut ShardTxn,
         spec: &ViewLogSpec,
-        rows: &LayerStack,
+        rows: &[LayerStack],
     ) -> Result<()> {
         // A view that reads no column still needs one, to know how many rows there are.
         let counted = self.table.schema.key_fields().take(usize::from(self.used.is_empty()));
-        let mut next = rows
-            .batches(self.used.iter().map(|&i| &self.fields[i]).chain(counted).cloned().collect());
+        let fields: Vec<_> =
+            self.used.iter().map(|&i| &self.fields[i]).chain(counted).cloned().collect();
+        let blocks_of = |rows: &LayerStack| {
+            let mut next = rows.batches(fields.clone());
+            std::iter::from_fn(move || next().transpose())
+        };
+        let mut blocks = rows.iter().flat_map(blocks_of);
         let evaluate = |expr: &RowExpr, block: &[ArrayRef]| {
             let inputs = expr
                 .inputs_used()
@@ -221,7 +247,7 @@ impl CompiledView {
             expr.evaluate(&inputs.collect::<Vec<_>>(), block[0].len())
         };
         write_log(cx, txn, spec, &mut || {
-            let Some(mut block) = next()? else { return Ok(None) };
+            let Some(mut block) = blocks.next().transpose()? else { return Ok(None) };
             if let Some(condition) = &self.filter {
                 let passes = evaluate(condition, &block)?;
                 block = block

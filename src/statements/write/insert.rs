@@ -80,9 +80,9 @@ pub(crate) fn insert_each(
     let (table, insert, cells) = plain_insert(body).ok_or_else(changed)?;
     let mut writer = Writer::new(cx, txn, table)?;
     let mut inserter = Inserter::new(cx, &mut writer, insert);
-    for params in sets {
-        inserter.row(cells.iter().map(|cell| value_of(params, cell, &mut [])))?;
-    }
+    inserter.rows(
+        sets.iter().map(|params| Ok(cells.iter().map(|cell| value_of(params, cell, &mut [])))),
+    )?;
     writer.finish().map(Output::changed)
 }
 
@@ -95,12 +95,11 @@ impl<'a, 'w> Inserter<'a, 'w> {
     }
 
     fn values(&mut self, queries: &Queries<'_>, rows: &[ValuesRow]) -> Result<()> {
-        let cx = self.cx;
-        for row in rows {
+        let params = self.cx.params;
+        self.rows(rows.iter().map(|row| {
             let mut computed = row.query.map_or(Ok(Vec::new()), |query| queries.only_row(query))?;
-            self.row(row.cells.iter().map(|cell| value_of(cx.params, cell, &mut computed)))?;
-        }
-        Ok(())
+            Ok(row.cells.iter().map(move |cell| value_of(params, cell, &mut computed)))
+        }))
     }
 
     fn query(&mut self, queries: &Queries<'_>, query: QueryId) -> Result<()> {
@@ -176,8 +175,31 @@ impl<'a, 'w> Inserter<'a, 'w> {
 
     /// `cells` has, for each of the positions, the statement's value or `None` for the default.
     fn row(&mut self, cells: impl Iterator<Item = Option<Value>>) -> Result<()> {
-        let given = self.positions.iter().copied().zip(cells);
-        let (row, may_have_taken_key) = self.writer.complete(given)?;
+        let row = self.writer.complete(self.positions.iter().copied().zip(cells))?;
+        self.whole_row(row)
+    }
+
+    /// The shards of a sharded table are opened side by side, before any row goes to one.
+    fn rows<Cells: Iterator<Item = Option<Value>>>(
+        &mut self,
+        mut rows: impl ExactSizeIterator<Item = Result<Cells>>,
+    ) -> Result<()> {
+        let (table, positions) = (self.writer.table, self.positions);
+        if table.sharding.is_none() || rows.len() == 1 {
+            return rows.try_for_each(|cells| self.row(cells?));
+        }
+        let whole = rows.map(|cells| self.writer.complete(positions.iter().copied().zip(cells?)));
+        let whole = whole.collect::<Result<Vec<_>>>()?;
+        // A null key is reported when its row is stored.
+        let keyed =
+            whole.iter().filter(|(row, _)| table.shard_fields().all(|(_, at)| !row[at].is_null()));
+        self.writer
+            .txn
+            .expect_shards(table, keyed.map(|(row, _)| table.shard_values(|at| &row[at])))?;
+        whole.into_iter().try_for_each(|row| self.whole_row(row))
+    }
+
+    fn whole_row(&mut self, (row, may_have_taken_key): (Vec<Value>, bool)) -> Result<()> {
         if !self.writer.may_insert(&row)? {
             return Ok(());
         }

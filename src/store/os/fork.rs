@@ -4,10 +4,14 @@
 //! parent's file locks. So it lets go of the locks at once, refuses to use the handles, and never
 //! runs their destructors, which would close the parent's database or wait for those threads.
 
+use std::fs::File;
+use std::io;
 use std::os::fd::RawFd;
 use std::sync::Once;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use memmap2::{MmapOptions, MmapRaw};
 
 use crate::error::{Error, Result};
 
@@ -65,6 +69,14 @@ pub(super) fn stop_withholding(descriptor: RawFd) {
     if let Some((word, bit)) = bit_of(descriptor) {
         word.fetch_and(!bit, SeqCst);
     }
+}
+
+/// A mapping of `file` that nobody reads, and that a child does not inherit.
+pub(super) fn map_for_this_process(file: &File) -> io::Result<MmapRaw> {
+    let mapping = MmapOptions::new().len(1).map_raw_read_only(file)?;
+    #[cfg(target_os = "linux")]
+    mapping.advise(memmap2::Advice::DontFork)?;
+    Ok(mapping)
 }
 
 /// The process in which something was made.

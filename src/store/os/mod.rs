@@ -1,17 +1,16 @@
 //! The operating system's file system as a [`Disk`].
 
+mod file;
 pub(super) mod fork;
 mod mapping;
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use super::disk::{Disk, DiskFile, LockMode, OpenMode};
+use self::file::{OpenFiles, OsFile, identity};
+use super::disk::{Disk, DiskFile, OpenMode};
 use super::shared::SharedPage;
 use crate::error::{Error, Result};
 
@@ -19,6 +18,7 @@ pub(super) struct OsDisk {
     /// Absolute, so that the host may change its working directory.
     root: PathBuf,
     anchor: OnceLock<Anchor>,
+    open_files: Arc<OpenFiles>,
 }
 
 struct Anchor {
@@ -26,10 +26,6 @@ struct Anchor {
     identity: (u64, u64),
     /// The file is kept open, so that no other file can get its inode.
     _file: File,
-}
-
-fn identity(metadata: fs::Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
 }
 
 impl OsDisk {
@@ -42,7 +38,7 @@ impl OsDisk {
         }
         let absolute = std::path::absolute(root);
         let root = absolute.map_err(|e| Error::io("open", format!("{root:?}"), e))?;
-        Ok(Self { root, anchor: OnceLock::new() })
+        Ok(Self { root, anchor: OnceLock::new(), open_files: Arc::new(OpenFiles::new()) })
     }
 
     fn resolve(&self, path: &str) -> io::Result<PathBuf> {
@@ -52,12 +48,7 @@ impl OsDisk {
 
 impl Disk for OsDisk {
     fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn DiskFile>> {
-        let mut options = File::options();
-        options.read(true).write(mode != OpenMode::Read).create(mode == OpenMode::Create);
-        Ok(Box::new(OsFile {
-            file: options.open(self.resolve(path)?)?,
-            may_be_locked: false.into(),
-        }))
+        Ok(Box::new(OsFile::open(self.resolve(path)?, mode, &self.open_files)?))
     }
 
     fn share(&self, path: &str) -> io::Result<SharedPage> {
@@ -113,59 +104,6 @@ impl Disk for OsDisk {
             _ => Err(io::Error::other(
                 "the database was moved, deleted or replaced while it was open; open it again",
             )),
-        }
-    }
-}
-
-struct OsFile {
-    file: File,
-    may_be_locked: AtomicBool,
-}
-
-impl Drop for OsFile {
-    fn drop(&mut self) {
-        if *self.may_be_locked.get_mut() {
-            // Closing is not enough while a child that is being started has the file open too.
-            if let Err(error) = self.file.unlock() {
-                tracing::debug!(%error, "a lock ends only as its file is closed");
-            }
-            fork::stop_withholding(self.file.as_raw_fd());
-        }
-    }
-}
-
-impl DiskFile for OsFile {
-    fn size(&self) -> io::Result<u64> {
-        Ok(self.file.metadata()?.len())
-    }
-
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.file.read_at(buffer, offset)
-    }
-
-    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.file.write_all_at(bytes, offset)
-    }
-
-    fn truncate(&self, size: u64) -> io::Result<()> {
-        self.file.set_len(size)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.file.sync_data()
-    }
-
-    fn try_lock(&self, mode: LockMode) -> io::Result<bool> {
-        self.may_be_locked.store(true, Ordering::Relaxed);
-        fork::withhold(self.file.as_raw_fd());
-        let locked = match mode {
-            LockMode::Shared => self.file.try_lock_shared(),
-            LockMode::Exclusive => self.file.try_lock(),
-        };
-        match locked {
-            Ok(()) => Ok(true),
-            Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(error)) => Err(error),
         }
     }
 }

@@ -66,7 +66,8 @@ pub(crate) fn compact(
     }
     let (mut packer, mut planned) = (Packer::default(), Vec::new());
     for &(spec, log) in logs {
-        let horizon = spec.horizon(log.frontier);
+        let shared = log.progress.as_ref().and_then(|progress| progress.view_frontier);
+        let horizon = spec.horizon(if spec.idle_timeout.is_some() { shared } else { log.frontier });
         let is_wasteful = |Segment { info, .. }: &Segment| match thoroughness {
             Thoroughness::Everything => {
                 info.min_time < horizon || used[&info.object] < info.object_bytes

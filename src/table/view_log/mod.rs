@@ -23,7 +23,7 @@ use self::segment::{Packer, SEGMENT_BYTES, in_groups};
 use super::Files;
 use crate::catalog::{StorageId, Version};
 use crate::error::Result;
-use crate::proto;
+use crate::proto::{self, ViewProgress};
 use crate::wal::Position;
 
 /// What the tail spends on a segment beside its rows.
@@ -34,6 +34,10 @@ pub(crate) struct ViewLog {
     pub flushed: Vec<Arc<Segment>>,
     /// The greatest event time that was ever flushed.
     pub frontier: Option<i64>,
+    /// For a view of a sharded table, how far the flushed segments had come.
+    pub progress: Option<ViewProgress>,
+    /// No flushed segment has a later commit.
+    pub flushed_through: Version,
     /// Commits add to it in place, as they do to a memtable. A flush starts a new one.
     tail: Arc<Mutex<Tail>>,
 }
@@ -65,7 +69,9 @@ pub(crate) struct Flush {
 impl ViewLog {
     pub fn decode(files: &Arc<Files>, stored: &proto::ViewLog) -> Self {
         let flushed = stored.segments.iter().map(|info| Segment::new(files, info, &[])).collect();
-        Self { flushed, frontier: stored.frontier, tail: Arc::default() }
+        let (frontier, progress) = (stored.frontier, stored.progress.clone());
+        let flushed_through = Version(stored.flushed_version);
+        Self { flushed, frontier, progress, flushed_through, tail: Arc::default() }
     }
 
     /// As a manifest at `version` lists it.
@@ -77,6 +83,7 @@ impl ViewLog {
                 .map_or(version.0, |(first, _)| first.0 - 1)
                 .min(version.0),
             frontier: self.frontier,
+            progress: self.progress.clone(),
             segments: self.flushed.iter().map(|segment| segment.info.clone()).collect(),
         }
     }
@@ -118,12 +125,24 @@ impl ViewLog {
         [self.flushed.clone(), self.unflushed(version)].concat()
     }
 
+    /// The greatest event time of the commits through `version`, and their progress.
+    pub fn reached(&self, version: Version) -> (Option<i64>, Option<ViewProgress>) {
+        let (mut frontier, mut progress) = (self.frontier, self.progress.clone());
+        for entry in self.tail.lock().entries.iter().take_while(|entry| entry.version <= version) {
+            frontier = frontier.max(entry.segment.info.max_time);
+            ViewProgress::include(&mut progress, entry.segment.info.progress.as_ref());
+        }
+        (frontier, progress)
+    }
+
     pub fn apply_flush(&mut self, flush: &Flush) {
         for segment in &flush.segments {
             let next = self.flushed.last().map_or(1, |last| last.info.last_sequence + 1);
             self.frontier = self.frontier.max(segment.info.max_time);
+            ViewProgress::include(&mut self.progress, segment.info.progress.as_ref());
             self.flushed.push(segment.numbered(next, next));
         }
+        self.flushed_through = flush.version;
         self.start_tail(self.tail(), flush.version);
     }
 

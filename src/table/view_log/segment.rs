@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::catalog::{ViewLogSpec, row};
 use crate::error::{Error, Result};
-use crate::proto::ViewSegment;
+use crate::proto::{ViewProgress, ViewSegment};
 use crate::table::{FileKind, FileRef, Files};
 use crate::value::Value;
 use crate::value::array::build;
@@ -38,6 +38,16 @@ pub(crate) fn event_time(value: &Value) -> Option<i64> {
         Value::Timestamp(micros) | Value::TimestampTz(micros) => Some(*micros),
         Value::Date(days) => Some(i64::from(*days).saturating_mul(MICROS_PER_DAY)),
         _ => None,
+    }
+}
+
+impl ViewProgress {
+    /// Raises `own` to `other`.
+    pub fn include(own: &mut Option<Self>, other: Option<&Self>) {
+        let Some(other) = other else { return };
+        let own = own.get_or_insert_with(|| other.clone());
+        own.written_at = own.written_at.max(other.written_at);
+        own.view_frontier = own.view_frontier.max(other.view_frontier);
     }
 }
 
@@ -76,6 +86,12 @@ impl Segment {
     /// Its rows, if no object has them.
     pub fn inline(&self) -> &[u8] {
         if let Contents::Inline(bytes) = &self.rows { bytes } else { &[] }
+    }
+
+    /// The same rows, as part of a partition that has come this far.
+    pub fn with_progress(&self, progress: &ViewProgress) -> Arc<Self> {
+        let info = ViewSegment { progress: Some(progress.clone()), ..self.info.clone() };
+        Arc::new(Self { info, rows: self.rows.clone() })
     }
 
     pub(super) fn numbered(&self, first_sequence: u64, last_sequence: u64) -> Arc<Self> {
@@ -193,6 +209,7 @@ impl Packer {
         let (mut info, mut rows) = (ViewSegment::default(), Vec::new());
         for segment in group {
             let ViewSegment { min_time, max_time, .. } = segment.info;
+            ViewProgress::include(&mut info.progress, segment.info.progress.as_ref());
             match expiry {
                 Some((_, horizon)) if max_time < Some(horizon) => {}
                 Some((spec, horizon)) if min_time < Some(horizon) => segment

@@ -56,6 +56,7 @@ impl ShardTxn {
                 .collect(),
             counters: self.uncommitted.counters.to_vec(),
             view_rows: self.uncommitted.view_rows.clone(),
+            participants: Vec::new(),
         }
     }
 }

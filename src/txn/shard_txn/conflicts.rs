@@ -31,6 +31,34 @@ impl ShardTxn {
         self.check_reads(reads, &later, interrupt)
     }
 
+    /// For a shard that it has only read, and whose gate it does not hold: fails if what it read is
+    /// out of date, or may be about to be.
+    pub fn check_reads_by_looking(&self, interrupt: Interrupt<'_>) -> Result<()> {
+        self.shard.sync_buffered()?;
+        self.shard.look_for_decisions()?;
+        let (head, was_undecided) = (self.shard.snapshot()?, self.shard.has_undecided());
+        // A record that was undecided may have committed just after the snapshot was taken.
+        if was_undecided || self.shard.last_snapshot().version > head.version {
+            return Err(conflict(
+                "another transaction is committing to a shard that this one read",
+            ));
+        }
+        let (Some(reads), Some(watch)) = (&self.reads, &self.watch) else { return Ok(()) };
+        let changed_catalog = !head.state.catalog.same_as(&self.snapshot.state.catalog);
+        let later = LaterCommits {
+            snapshot: &self.snapshot,
+            watch,
+            was_following: true,
+            changed_catalog,
+            head,
+        };
+        if later.head.version == self.snapshot.version {
+            Ok(())
+        } else {
+            self.check_reads(reads, &later, interrupt)
+        }
+    }
+
     /// `None` if there has been no commit since the snapshot.
     pub(super) fn later_commits(&self, gate: &Gate) -> Result<Option<LaterCommits<'_>>> {
         let head = gate.snapshot();
@@ -57,6 +85,7 @@ impl ShardTxn {
         let theirs = &later.head.state.catalog;
         // A kept plan does not say which views it was made from, so any may have been read.
         if later.changed_catalog
+            && self.shard.folder.membership.is_none()
             && (reads.has_read_catalog()
                 || theirs.redefines_more_than_tables(&self.snapshot.state.catalog))
         {

@@ -38,7 +38,7 @@ pub(crate) use write::{check_not_null, key_of};
 pub(crate) use write_set::{UndoneRows, WriteSet};
 
 use crate::catalog::key::{Key, KeyRange};
-use crate::catalog::{Catalog, StorageId, Table};
+use crate::catalog::{Catalog, StorageId, Table, Version};
 use crate::error::Result;
 use crate::shard::{GenerationWatch, Shard, Snapshot};
 use crate::table::{Layer, LayerStack};
@@ -142,6 +142,46 @@ impl ShardTxn {
                     })?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// A transaction in another `shard`, which has read what this one has and writes nothing.
+    pub(super) fn reading(
+        &self,
+        shard: &Arc<Shard>,
+        snapshot: Snapshot,
+        watch: Option<Arc<GenerationWatch>>,
+    ) -> Self {
+        Self { reads: self.reads.clone(), ..Self::new(shard, snapshot, watch) }
+    }
+
+    pub(super) fn as_reading(&self) -> Self {
+        self.reading(&self.shard, self.snapshot.clone(), self.watch.clone())
+    }
+
+    /// Whether a member takes part in the commit: it has rows, or a change of definition relies on it.
+    pub(super) fn is_written(&self) -> bool {
+        self.has_written_rows() || !self.uncommitted.relied_on.is_empty()
+    }
+
+    /// Says that the definitions which a member takes are those of the home shard at `version`.
+    pub(super) fn date_definitions(&mut self, version: Version) {
+        if self.changed_catalog() {
+            Arc::make_mut(&mut self.uncommitted.catalog).home_version = version;
+        }
+    }
+
+    /// Whether it is a member of `table`.
+    pub(super) fn holds(&self, table: &Table) -> bool {
+        self.shard.folder.membership.as_ref().is_some_and(|own| own.storage == table.storage)
+    }
+
+    /// Has a member take its definitions from `home`, which is the home shard's catalog at `version`.
+    pub(super) fn follow(&mut self, home: &Catalog, version: Version) -> Result<()> {
+        let Some(membership) = &self.shard.folder.membership else { return Ok(()) };
+        if let Some(catalog) = self.catalog().following(home, membership.storage, version)? {
+            self.uncommitted.catalog = Arc::new(catalog);
         }
         Ok(())
     }

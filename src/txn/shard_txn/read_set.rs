@@ -100,6 +100,11 @@ impl ReadSet {
         self.has_read_catalog.load(Ordering::Relaxed)
     }
 
+    /// The tables of which it has read rows.
+    pub fn storages(&self) -> Vec<StorageId> {
+        self.rows.lock().iter().map(|reads| reads.storage).collect()
+    }
+
     pub fn note_all(&self, other: &Self) {
         for Reads { storage, index, knowledge, ranges } in other.rows.lock().iter() {
             self.note_as(*knowledge, *storage, Some(index), ranges);

@@ -58,6 +58,11 @@ impl ShardTxn {
         self.uncommitted.given_views.contains(&storage)
     }
 
+    /// What the commit adds to the view log in `storage`.
+    pub fn view_segments(&self, storage: StorageId) -> impl Iterator<Item = &Arc<Segment>> {
+        self.uncommitted.view_rows.iter().filter(move |(id, _)| *id == storage).map(|(_, own)| own)
+    }
+
     /// Makes `segments` all that the commit adds to the view log in `storage`.
     pub fn set_view_rows(&mut self, storage: StorageId, segments: Vec<Arc<Segment>>) {
         self.uncommitted.view_rows.retain(|(id, _)| *id != storage);

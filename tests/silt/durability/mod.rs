@@ -3,6 +3,7 @@
 //! Crashes at every call are in `src/simulation`. `docs/durability.md` lists the environment
 //! variables that make these tests longer.
 
+mod across_shards;
 mod backup;
 mod cycles;
 mod damage;

@@ -13,12 +13,15 @@ use crate::catalog::Table;
 use crate::catalog::row::size_of_value;
 use crate::error::Result;
 use crate::plan::source::to_arrow;
-use crate::shard::{Change, Feed, Operation, Shard, Snapshot};
+use crate::shard::{Change, Feed, FeedPosition, Operation, Shard, ShardFeeds, Snapshot};
 use crate::value::array::build;
 use crate::value::{Field, Type, Value};
 
 /// A batch ends at about this size.
 const BATCH_BYTES: usize = 1 << 20;
+
+/// Gives the next change as a row, if there is one.
+type NextRow = Box<dyn FnMut() -> Result<Option<Vec<Value>>> + Send>;
 
 pub(crate) fn changes(
     shard: &Arc<Shard>,
@@ -26,15 +29,51 @@ pub(crate) fn changes(
     table: &Arc<Table>,
     after: i64,
 ) -> Result<Arc<dyn TableProvider>> {
-    // Opened now, to fail early and to keep the log. A plan that runs twice opens another.
-    let first = Mutex::new(Some(Feed::new(shard, present, table, after)?));
     let (shard, present, own) = (shard.clone(), present.clone(), table.clone());
-    let open = Arc::new(move || {
-        first.lock().take().map_or_else(|| Feed::new(&shard, &present, &own, after), Ok)
-    });
+    let open = move || {
+        let mut feed = Feed::new(&shard, &present, &own, after)?;
+        Ok(Box::new(move || Ok(feed.next()?.map(|change| row_of(change, Vec::new())))) as NextRow)
+    };
+    as_table(table, &[], after.to_string(), open)
+}
 
-    let added = [("_version", Type::BigInt), ("_op", Type::Text)]
-        .map(|(name, ty)| Field::new(table.schema.unused_name(name), ty));
+pub(crate) fn changes_in_shards(
+    shards: Vec<(Arc<Shard>, Snapshot)>,
+    table: &Arc<Table>,
+    after: FeedPosition,
+) -> Result<Arc<dyn TableProvider>> {
+    let (own, description) = (table.clone(), after.to_string());
+    let open = move || {
+        let mut feeds = ShardFeeds::new(&shards, &own, after.clone())?;
+        let mut position = Value::Text(feeds.position.to_string());
+        let next = move || {
+            let Some((shard, change)) = feeds.next()? else { return Ok(None) };
+            if change.ends_commit {
+                position = Value::Text(feeds.position.to_string());
+            }
+            let shard = shard.map_or(Value::Null, |id| Value::Text(id.to_string()));
+            Ok(Some(row_of(change, vec![shard, position.clone()])))
+        };
+        Ok(Box::new(next) as NextRow)
+    };
+    as_table(table, &["_shard", "_position"], description, open)
+}
+
+/// `more` names the columns of text that come between `_op` and the table's own.
+fn as_table(
+    table: &Table,
+    more: &[&str],
+    after: String,
+    open: impl Fn() -> Result<NextRow> + Send + Sync + 'static,
+) -> Result<Arc<dyn TableProvider>> {
+    // Opened now, to fail early and to keep the log. A plan that runs twice opens another.
+    let first = Mutex::new(Some(open()?));
+    let open = Arc::new(move || first.lock().take().map_or_else(&open, Ok));
+
+    let texts = ["_op"].iter().chain(more).map(|name| (*name, Type::Text));
+    let added = [("_version", Type::BigInt)].into_iter().chain(texts);
+    let added: Vec<_> =
+        added.map(|(name, ty)| Field::new(table.schema.unused_name(name), ty)).collect();
     let shown = &table.schema.fields[..table.schema.visible().end];
     let stored =
         shown.iter().enumerate().map(|(i, field)| match table.schema.visible().contains(&i) {
@@ -57,12 +96,12 @@ pub(crate) fn changes(
     Ok(Arc::new(StreamSource { schema, rows: Precision::Absent, plan: Box::new(plan) }))
 }
 
-fn batches(mut feed: Feed, columns: Vec<(usize, Type)>) -> Batches {
+fn batches(mut next_row: NextRow, columns: Vec<(usize, Type)>) -> Batches {
     let mut next = move || {
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        while let Some(change) = (bytes < BATCH_BYTES).then(|| feed.next()).transpose()?.flatten() {
-            bytes += 64 + change.values.iter().map(size_of_value).sum::<usize>();
-            rows.push(row_of(change));
+        while let Some(row) = (bytes < BATCH_BYTES).then(&mut next_row).transpose()?.flatten() {
+            bytes += 64 + row.iter().map(size_of_value).sum::<usize>();
+            rows.push(row);
         }
         let arrays = columns.iter().map(|(i, ty)| build(ty, rows.iter().map(|row| &row[*i])));
         let arrays = arrays.collect::<Result<_>>()?;
@@ -71,7 +110,7 @@ fn batches(mut feed: Feed, columns: Vec<(usize, Type)>) -> Batches {
     Box::new(std::iter::from_fn(move || next().transpose()))
 }
 
-fn row_of(change: Change) -> Vec<Value> {
+fn row_of(change: Change, more: Vec<Value>) -> Vec<Value> {
     let operation = match change.operation {
         Operation::Upsert => "upsert",
         Operation::Delete => "delete",
@@ -79,6 +118,7 @@ fn row_of(change: Change) -> Vec<Value> {
     };
     [Value::Integer(change.version.0 as i64), Value::Text(operation.into())]
         .into_iter()
+        .chain(more)
         .chain(change.values)
         .collect()
 }

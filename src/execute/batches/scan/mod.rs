@@ -22,7 +22,7 @@ use arrow::array::ArrayRef;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 
-pub(crate) use self::changes::changes;
+pub(crate) use self::changes::{changes, changes_in_shards};
 pub(crate) use self::view_log::view_log;
 use crate::error::Result;
 use crate::plan::source::{ScanPlanner, TableSource, conditions};

@@ -9,6 +9,7 @@ use datafusion::logical_expr::Expr;
 
 use super::stream::{Batches, StreamPlan, StreamSource};
 use crate::catalog::ViewLogSpec;
+use crate::error::Result;
 use crate::plan::source::conditions;
 use crate::table::Condition;
 use crate::table::view_log::{Segment, decode, event_time};
@@ -18,8 +19,12 @@ use crate::value::Field;
 /// Segments are decoded together until they have this many rows.
 const BATCH_ROWS: u64 = 8192;
 
-pub(crate) fn view_log(reader: &Reader, name: &str, spec: &ViewLogSpec) -> Arc<dyn TableProvider> {
-    let (segments, frontier) = reader.view_log(spec);
+pub(crate) fn view_log(
+    reader: &Reader,
+    name: &str,
+    spec: &ViewLogSpec,
+) -> Result<Arc<dyn TableProvider>> {
+    let (segments, frontier) = reader.view_log(spec)?;
     let (name, spec, reader) = (name.to_owned(), Arc::new(spec.clone()), reader.clone());
     let schema = Arc::new(Schema::new(spec.fields.iter().map(Field::to_arrow).collect::<Vec<_>>()));
     let rows = Precision::Inexact(segments.iter().map(|segment| segment.info.rows as usize).sum());
@@ -49,7 +54,7 @@ pub(crate) fn view_log(reader: &Reader, name: &str, spec: &ViewLogSpec) -> Arc<d
             }),
         }
     };
-    Arc::new(StreamSource { schema, rows, plan: Box::new(plan) })
+    Ok(Arc::new(StreamSource { schema, rows, plan: Box::new(plan) }))
 }
 
 fn may_meet(segment: &Segment, condition: &Condition) -> bool {

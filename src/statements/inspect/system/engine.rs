@@ -275,12 +275,12 @@ fn part_state(table: &Table, index: &Index) -> Result<impl Fn(&DataFile) -> Part
 
 fn view_logs(cx: &Context<'_>) -> Result<ValueRows> {
     let logs = cx.reader.catalog().view_logs().map(|(view, spec)| {
-        let (segments, frontier) = cx.reader.view_log(spec);
+        let (segments, frontier) = cx.reader.view_log(spec)?;
         let (flushed, tail): (Vec<_>, Vec<_>) =
             segments.iter().map(|s| &s.info).partition(|info| info.last_sequence > 0);
         let [rows, unflushed] =
             [&flushed, &tail].map(|part| part.iter().map(|info| info.rows).sum::<u64>());
-        vec![
+        Ok(vec![
             text(&view.name),
             number(rows + unflushed),
             number(flushed.len()),
@@ -288,9 +288,9 @@ fn view_logs(cx: &Context<'_>) -> Result<ValueRows> {
             number(flushed.iter().map(|info| info.object).collect::<HashSet<_>>().len()),
             number(unflushed),
             frontier.map_or(Value::Null, Value::TimestampTz),
-        ]
+        ])
     });
-    Ok(logs.collect())
+    logs.collect()
 }
 
 fn snapshots(cx: &Context<'_>) -> Result<ValueRows> {

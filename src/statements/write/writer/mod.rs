@@ -16,10 +16,7 @@ use crate::plan::bind::write::{is_identity, require_writable};
 use crate::statements::context::Context;
 use crate::syntax::parse::{self, Overriding};
 use crate::table::LayerStack;
-use crate::txn::{
-    BulkWrite, KeyMoves, OnKey, SavepointState, Txn, WriteSet, check_not_null, describe, duplicate,
-    key_of,
-};
+use crate::txn::{BulkWrite, KeyMoves, OnKey, SavepointState, Txn, WriteSet, duplicate, key_of};
 use crate::value::Value;
 
 /// What an insert does about a row that has its key: as the table's option says, or else the setting.
@@ -222,7 +219,6 @@ impl<'a> Writer<'a> {
         for (&position, value) in self.table.schema.key.iter().zip(&old_values) {
             old[position] = value.clone();
         }
-        self.require_same_shard(&old, &row)?;
         self.txn.for_row(self.table, &old)?.delete(self.table, &old_values)?;
         if self.txn.catalog().references_to(self.table.id).next().is_some() {
             self.moves.insert((self.table.storage, old_key), key);
@@ -240,24 +236,6 @@ impl<'a> Writer<'a> {
         let (txn, mut encoded) = (self.txn.for_row(self.table, beside)?, Vec::new());
         let _blobs = txn.encode(self.table, row, &mut encoded)?;
         self.postponed.append(&txn.shard, self.table, &encoded)
-    }
-
-    /// Shards commit one by one, so a failure between a delete in one and an insert in another
-    /// would lose the row.
-    fn require_same_shard(&self, old: &[Value], new: &[Value]) -> Result<()> {
-        let table = self.table;
-        for (_, position) in table.shard_fields() {
-            check_not_null(table, &table.schema.fields[position], &new[position])?;
-        }
-        if table.shard_values(|i| &old[i]) == table.shard_values(|i| &new[i]) {
-            return Ok(());
-        }
-        Err(Error::unsupported(format!(
-            "an update cannot move {} in \"{}\" to another shard; \
-             insert the row under its new key, and then delete the old one",
-            describe(table.schema.key_fields(), &self.key_values(old)),
-            table.name
-        )))
     }
 
     /// Deletes `row`, of which only the key's columns need values unless rows are returned.

@@ -30,15 +30,9 @@ pub fn write(session: &mut Session, patterns: &[&str]) -> Result<()> {
 fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let mut objects = schema::named_objects(session, patterns)?;
     objects.retain(|object| object.schema != "pg_temp");
-    let members = "SELECT DISTINCT table_name FROM silt.shards WHERE table_name IS NOT NULL";
-    let sharded = session.connection().query(members, &[])?.map(|row| row?.get(0));
-    let (sharded, mut postponed) = (sharded.collect::<siltdb::Result<Vec<String>>>()?, Vec::new());
     let generated = session.fetch(GENERATED, &[])?;
     let append_only = session.fetch("SELECT DISTINCT view_name FROM silt.view_logs", &[])?.concat();
     let settings: Vec<_> = objects.extract_if(.., |object| object.kind == "setting").collect();
-    let write_table = |session: &mut Session, table: &Object| {
-        write_rows(session, table, &table.full_name(quote_name), &generated)
-    };
     session.output.line("BEGIN;")?;
     let mut refreshed = Vec::new();
     for object in objects {
@@ -51,8 +45,7 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
             if is_computed { NO_DATA } else { "" }
         ))?;
         match object.kind.as_str() {
-            "table" if sharded.contains(&object.name) => postponed.push(object),
-            "table" => write_table(session, &object)?,
+            "table" => write_rows(session, &object, &object.full_name(quote_name), &generated)?,
             "materialized view" if append_only.contains(&object.name) => {
                 write_view_rows(session, &object)?;
             }
@@ -60,8 +53,6 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
         }
     }
     session.output.line("COMMIT;")?;
-    // A transaction can write only one shard.
-    postponed.iter().try_for_each(|table| write_table(session, table))?;
     // A query may fail on today's rows, and must not cost more than its own view.
     refreshed
         .iter()
