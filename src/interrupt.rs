@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::progress::{Activity, Meter, Stage};
 
 /// How often a thread that waits looks whether its statement was stopped.
 pub(crate) const POLL_PERIOD: Duration = Duration::from_millis(10);
@@ -69,6 +70,12 @@ pub(crate) fn current() -> Option<Interrupter> {
     CURRENT.with_borrow(Clone::clone)
 }
 
+/// Begins a stage of this thread's statement. Nobody watches one that a background job begins.
+pub(crate) fn begin_stage(activity: Activity, total: u64) -> Stage {
+    let begin = |own: &Interrupter| own.cancellations.meter().begin(activity, total);
+    CURRENT.with_borrow(|current| current.as_ref().map(begin).unwrap_or_default())
+}
+
 /// Takes a lock whose holder may be waiting for I/O, unless the statement is stopped first.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
     loop {
@@ -79,10 +86,17 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
     }
 }
 
+/// What other threads can reach of a connection.
+#[derive(Debug, Default)]
+struct Signals {
+    cancellations: AtomicU64,
+    meter: Meter,
+}
+
 /// Counts a connection's cancellations. Each stops the statements that began before it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Cancellations {
-    count: Arc<AtomicU64>,
+    signals: Arc<Signals>,
     /// The program's own test of whether to cancel, for one that has no thread to spare for that.
     is_wanted: Option<fn() -> bool>,
 }
@@ -93,13 +107,17 @@ impl Cancellations {
     }
 
     pub fn cancel(&self) {
-        self.count.fetch_add(1, Ordering::SeqCst);
+        self.signals.cancellations.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub fn meter(&self) -> &Meter {
+        &self.signals.meter
     }
 
     pub fn begin_statement(&self) -> Interrupter {
         Interrupter {
             cancellations: self.clone(),
-            seen: self.count.load(Ordering::SeqCst),
+            seen: self.signals.cancellations.load(Ordering::SeqCst),
             abandoned: None,
             deadline: None,
             room: usize::MAX,
@@ -146,7 +164,9 @@ impl Interrupter {
             self.cancellations.cancel();
         }
         let abandoned = self.abandoned.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
-        if abandoned || self.cancellations.count.load(Ordering::Relaxed) != self.seen {
+        if abandoned
+            || self.cancellations.signals.cancellations.load(Ordering::Relaxed) != self.seen
+        {
             return Err(Error::new(ErrorKind::Cancelled, "the statement was cancelled"));
         }
         match self.deadline {

@@ -37,6 +37,7 @@ mod functions;
 mod interrupt;
 mod manifest;
 mod plan;
+mod progress;
 mod proto;
 mod session;
 mod shard;
@@ -53,7 +54,7 @@ mod wal;
 /// Has `cargo test` run the manual's Rust examples.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/transactions.md")]
+#[doc = include_str!("../docs/rust.md")]
 struct Manual;
 
 #[cfg(doctest)]
@@ -62,7 +63,7 @@ struct HistoryManual;
 
 pub use api::{
     Builder, CancelHandle, Change, Changes, Column, ColumnIndex, Connection, Database, FromValue,
-    Row, Rows, Statement, ToValue, Transaction, Type, blocking, script,
+    ProgressHandle, Row, Rows, Statement, ToValue, Transaction, Type, blocking, script,
 };
 // These serve `silt worker`, and are not part of the API.
 #[cfg(feature = "distributed")]
@@ -71,6 +72,7 @@ pub use api::{Worker, WorkerBuilder};
 pub use arrow;
 pub use error::{Error, ErrorKind, Result};
 pub use object_store;
+pub use progress::{Activity, Progress};
 pub use shard::Operation;
 pub use syntax::splitter::split;
 pub use value::{Decimal, Interval, Value};

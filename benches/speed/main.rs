@@ -2,6 +2,7 @@
 //!
 //! ```sh
 //! pip install duckdb-cli pylance  # and sqlite3's shell from the system's packages, and MinIO
+//! cargo build --release --all-features  # the shell, which many parts run
 //! cargo bench --all-features --bench speed -- [NAME]...
 //! ```
 //!

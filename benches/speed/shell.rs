@@ -32,7 +32,7 @@ pub struct Ran {
 
 impl Shell {
     pub fn silt(folder: &Path) -> Self {
-        let (program, arguments) = (env!("CARGO_BIN_EXE_silt"), &["--bail", "--format=tsv"]);
+        let (program, arguments) = (program(), &["--bail", "--format=tsv"]);
         Self {
             name: "Silt",
             database: folder.join("silt"),
@@ -133,4 +133,9 @@ fn peak_memory(pid: Pid, ended: &mpsc::Receiver<()>) -> Result<u64> {
         peak = system.process(pid).map_or(0, sysinfo::Process::memory).max(peak);
     }
     Ok(peak)
+}
+
+/// The `silt` that `cargo build --release` has made.
+pub fn program() -> &'static str {
+    concat!(env!("CARGO_TARGET_TMPDIR"), "/../release/silt")
 }

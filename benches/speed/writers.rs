@@ -122,7 +122,7 @@ fn insert(shell: &mut Process, keys: &[i64]) -> Result<()> {
 
 fn start_shell(proxy: SocketAddr, prefix: &str) -> Result<Process> {
     let endpoint = format!("http://{proxy}");
-    let mut shell = Command::new(env!("CARGO_BIN_EXE_silt"));
+    let mut shell = Command::new(crate::shell::program());
     shell.arg(format!("s3://bucket/{prefix}")).arg("--bail").env_clear();
     shell.env("AWS_ENDPOINT_URL", &endpoint).env("AWS_METADATA_ENDPOINT", &endpoint);
     shell.env("AWS_ACCESS_KEY_ID", KEY).env("AWS_SECRET_ACCESS_KEY", SECRET);

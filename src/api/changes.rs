@@ -161,7 +161,7 @@ impl ChangeReader {
         let source = self.source.get_mut()?;
         loop {
             if let Some((change, position)) = source.next()? {
-                let shard::Change { version, operation, mut values, ends_commit } = change;
+                let shard::Change { version, operation, mut values, ends_commit, .. } = change;
                 let visible = source.table().schema.visible();
                 values.truncate(visible.end);
                 values.drain(..visible.start);

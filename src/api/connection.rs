@@ -161,6 +161,17 @@ impl CancelHandle {
     }
 }
 
+/// Tells any thread how far a connection's long import, compaction or index build has come.
+#[derive(Clone, Debug)]
+pub struct ProgressHandle(pub(super) Cancellations);
+
+impl ProgressHandle {
+    /// The state of the work in hand, or `None` if it is of no kind that is measured.
+    pub fn current(&self) -> Option<crate::Progress> {
+        self.0.meter().read()
+    }
+}
+
 /// Runs statements, one at a time. Outside a transaction each commits by itself.
 ///
 /// Dropping a call's future cancels its statement, which is then either undone or, if it was too
@@ -245,6 +256,11 @@ impl Connection {
     /// A handle that cancels this connection's statements.
     pub fn cancel_handle(&self) -> CancelHandle {
         CancelHandle(self.link.cancellations.clone())
+    }
+
+    /// A handle that shows how far this connection's statement has come.
+    pub fn progress_handle(&self) -> ProgressHandle {
+        ProgressHandle(self.link.cancellations.clone())
     }
 }
 

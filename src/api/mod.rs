@@ -14,7 +14,7 @@ mod types;
 mod worker;
 
 pub use changes::{Change, Changes};
-pub use connection::{CancelHandle, Connection, Statement, Transaction};
+pub use connection::{CancelHandle, Connection, ProgressHandle, Statement, Transaction};
 pub use convert::{FromValue, ToValue};
 pub use database::{Builder, Database};
 pub use rows::{Column, ColumnIndex, Row, Rows};

@@ -114,7 +114,7 @@ fn agreed_versions(shards: &BTreeMap<Uuid, Pinned>, home: Uuid) -> Result<BTreeM
     // A shard that was made meanwhile is left out, and so must be each commit that it shares.
     let mut unknown = BTreeSet::new();
     for own in candidates.values() {
-        own.links.visit(own.version, |id, _, _| drop(unknown.insert(id)));
+        own.links.visit(own.version, |id, _, _| unknown.extend([id]));
     }
     for id in unknown.into_iter().filter(|id| !shards.contains_key(id)) {
         let manifest =

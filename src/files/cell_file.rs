@@ -21,6 +21,8 @@ use super::text::window::TextWindow;
 use super::workbook::reader::Sheet;
 use super::{Format, Options};
 use crate::error::{Error, Result};
+use crate::interrupt::begin_stage;
+use crate::progress::{Activity, Stage};
 use crate::value::Field;
 
 #[derive(Clone)]
@@ -116,7 +118,7 @@ impl CellFile {
         }
         if file.width() == 0 {
             // A first row that is broken also gives no columns, and must not pass for an empty file.
-            file.chunks()?.next_chunk()?;
+            file.chunks(&Stage::default())?.next_chunk()?;
         }
         if let Some(table) = table
             && let Some(places) = file.places(table)?
@@ -228,17 +230,22 @@ impl CellFile {
         places.map(Some).map_err(|error| error.context(self.locator.at(layout.first_line)))
     }
 
-    /// Starts a pass over the data rows.
-    pub fn chunks(&self) -> Result<Box<dyn Chunks>> {
+    pub fn size(&self) -> u64 {
+        self.input.size()
+    }
+
+    /// Starts a pass over the data rows, which advances `stage` by the bytes that it reads.
+    pub fn chunks(&self, stage: &Stage) -> Result<Box<dyn Chunks>> {
         let options = &self.options;
+        let text = || TextWindow::open(&self.input.metered(stage), options);
         Ok(match &self.shape {
-            Shape::Json { keys } => Box::new(JsonChunks::new(self.text()?, keys.clone(), options)),
-            Shape::PgText { width } => Box::new(PgTextChunks::new(self.text()?, options, *width)),
+            Shape::Json { keys } => Box::new(JsonChunks::new(text()?, keys.clone(), options)),
+            Shape::PgText { width } => Box::new(PgTextChunks::new(text()?, options, *width)),
             Shape::Sheet { sheet, layout } => {
                 Box::new(sheet.chunks(layout.data_line..self.end_line, layout.width)?)
             }
             Shape::Csv { dialect, layout, .. } => {
-                let mut text = self.text()?;
+                let mut text = text()?;
                 text.skip_to(layout.data_line)?;
                 Box::new(CsvChunks {
                     text,
@@ -256,9 +263,10 @@ impl CellFile {
     pub fn jobs<T>(
         self: Arc<Self>,
         pass: Pass,
+        stage: &Stage,
         work: impl Fn(Chunk) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Jobs<T>> {
-        let (mut chunks, work) = (self.chunks()?, Arc::new(work));
+        let (mut chunks, work) = (self.chunks(stage)?, Arc::new(work));
         if pass == Pass::First && self.shape.layout().is_some() {
             chunks = Box::new(WatchedChunks::new(self, chunks));
         }
@@ -293,8 +301,8 @@ impl CellFile {
 
     /// The columns, and the number of rows. A column with neither a name nor a value is left out.
     pub fn infer_columns(self: &Arc<Self>) -> Result<(Vec<InferredColumn>, usize)> {
-        let file = self.clone();
-        let jobs = self.clone().jobs(Pass::First, move |chunk| {
+        let (file, stage) = (self.clone(), begin_stage(Activity::Examining, self.size()));
+        let jobs = self.clone().jobs(Pass::First, &stage, move |chunk| {
             let examine = |place| {
                 let profile = ColumnProfile::of(chunk.cells(place), &file.options, file.locale());
                 let strays = match profile.has_text() && !file.options.all_text {
@@ -314,6 +322,7 @@ impl CellFile {
                 total.1.add(strays);
             }
             rows += count;
+            stage.advance(0, count as u64);
         }
         let names = match &self.shape {
             Shape::Json { keys } => Some(keys.iter().map(|key| key.trim().to_owned()).collect()),

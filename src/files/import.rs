@@ -14,6 +14,8 @@ use super::source::folders::{FolderColumn, folder_columns};
 use super::source::input::{self, Input};
 use super::{Format, Options, convert};
 use crate::error::{Error, Result};
+use crate::interrupt::begin_stage;
+use crate::progress::Activity;
 use crate::value::cast::{Cast, cast_value, localize};
 use crate::value::{Field, Value, same_name};
 
@@ -208,6 +210,13 @@ impl File {
         })
     }
 
+    fn size(&self) -> u64 {
+        match self {
+            Self::Cells(file) => file.size(),
+            Self::Parquet(file) => file.size(),
+        }
+    }
+
     /// The place in this file of each of the table's columns, or `None` if the file is empty.
     fn places(&self, table: &[Field]) -> Result<Option<Vec<Option<usize>>>> {
         match self {
@@ -222,12 +231,15 @@ fn read(
     pass: Pass,
     threads: usize,
 ) -> impl Iterator<Item = Result<Batch>> + Send {
+    let stage = begin_stage(Activity::Reading, parts.iter().map(|(file, _)| file.size()).sum());
+    let counted = stage.clone();
     let jobs = parts.into_iter().flat_map(move |(file, wanted)| -> Jobs<Batch> {
         let jobs = match file {
-            File::Cells(file) => convert::batches(file, wanted, pass),
-            File::Parquet(file) => file.batches(wanted),
+            File::Cells(file) => convert::batches(file, wanted, pass, &stage),
+            File::Parquet(file) => file.batches(wanted, &stage),
         };
         jobs.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
     });
     pipeline::run(Box::new(jobs), threads)
+        .inspect(move |batch| counted.advance(0, batch.as_ref().map_or(0, |b| b.rows as u64)))
 }

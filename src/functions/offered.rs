@@ -11,7 +11,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-/// Each is also in `docs/functions.md`.
+/// Each is also in the manual.
 const OFFERED: &str = "
     abs acos acosh age any_value approx_distinct approx_median approx_percentile_cont
     approx_percentile_cont_with_weight array_add array_agg array_any_value array_append array_avg

@@ -113,7 +113,10 @@ fn each_function_of_our_own_is_offered_or_a_helper() {
 
 #[test]
 fn the_manual_lists_each_function() {
-    let manual = include_str!("../../docs/functions.md");
+    let manual = concat!(
+        include_str!("../../docs/functions.md"),
+        include_str!("../../docs/function-reference.md")
+    );
     let code = manual.split('`').skip(1).step_by(2);
     let words: BTreeSet<_> =
         code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();

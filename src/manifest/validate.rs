@@ -104,7 +104,12 @@ impl Checker {
 
     fn storages(&mut self, manifest: &Manifest) {
         let tables = manifest.catalog.iter().flat_map(|catalog| &catalog.tables);
-        let mut unseen: HashSet<u64> = tables.map(|table| table.storage).collect();
+        let mut unseen: HashSet<u64> = HashSet::new();
+        for table in tables {
+            let live = table.query.iter().flat_map(|query| &query.live);
+            let hidden = live.flat_map(|live| &live.tables);
+            unseen.extend(hidden.chain([table]).map(|table| table.storage));
+        }
         for storage in &manifest.storages {
             let id = storage.id;
             require!(self, unseen.remove(&id), "storage {id} is listed twice or has no table");

@@ -135,10 +135,16 @@ mod tests {
             offset: 10 * number,
             length: 10,
             sha256: vec![0; 32],
+            ..Default::default()
         };
         let segments = (0..count).map(segment).collect();
-        let view_logs =
-            vec![ViewLog { storage: 2, flushed_version: 3, frontier: Some(9), segments }];
+        let view_logs = vec![ViewLog {
+            storage: 2,
+            flushed_version: 3,
+            frontier: Some(9),
+            segments,
+            ..Default::default()
+        }];
         let view = View {
             triggers: Vec::new(),
             log: Some(ViewLogSpec { storage: 2, ..Default::default() }),

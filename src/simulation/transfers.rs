@@ -70,10 +70,8 @@ impl World {
         drop(ledger);
         let outcome = handle.commit(&statements);
         match outcome.as_ref().map_err(|error| error.kind()) {
-            Ok(()) => drop(self.ledger.lock().certain.insert(tag)),
-            Err(ErrorKind::Conflict | ErrorKind::Busy) => {
-                drop(self.ledger.lock().refused.insert(tag))
-            }
+            Ok(()) => self.ledger.lock().certain.extend([tag]),
+            Err(ErrorKind::Conflict | ErrorKind::Busy) => self.ledger.lock().refused.extend([tag]),
             Err(_) => {}
         }
         outcome?;

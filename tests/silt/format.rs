@@ -1,7 +1,7 @@
 //! Databases of format 1, kept as they were written, must open for good.
 //!
 //! `tests/fixtures/format-1` has one from a disk and one from an object store, the scripts that made
-//! them, and the rows to expect.
+//! them, and the rows to expect. `format-1-features` has one with each feature that came after 0.1.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -12,12 +12,13 @@ use tempfile::TempDir;
 use crate::durability::server::Server;
 use crate::durability::{contents, text};
 use crate::library::Sql;
-use crate::program::{assert_has, run};
+use crate::program::{Desk, assert_has, run};
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+const FEATURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1-features");
 
-fn copy_local(folder: &Path) {
-    for (path, bytes) in contents(&Path::new(FIXTURE).join("db")) {
+fn copy_local(fixture: &str, folder: &Path) {
+    for (path, bytes) in contents(&Path::new(fixture).join("db")) {
         let path = folder.join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, bytes).unwrap();
@@ -27,7 +28,7 @@ fn copy_local(folder: &Path) {
 /// Calls `check` for a copy of each database, with its location and a way to run the program.
 fn for_each_copy(check: impl Fn(&str, &dyn Fn(&[&str]) -> String)) {
     let (folder, server) = (TempDir::new().unwrap(), Server::start());
-    copy_local(folder.path());
+    copy_local(FIXTURE, folder.path());
     for (path, bytes) in contents(&Path::new(FIXTURE).join("objects")) {
         server.put(&format!("db/{}", text(&path)), bytes);
     }
@@ -67,7 +68,7 @@ fn format_1_is_recovered_and_merged_by_a_new_writer() {
 #[test]
 fn format_1_search_parts_are_passed_over_until_a_writer_has_rebuilt_them() {
     let folder = TempDir::new().unwrap();
-    copy_local(folder.path());
+    copy_local(FIXTURE, folder.path());
     let database = Database::open(folder.path()).unwrap();
     let connection = database.connect();
     let outdated = "SELECT kind FROM silt.indexes WHERE files_outdated > 0 ORDER BY kind";
@@ -87,4 +88,17 @@ fn format_1_search_parts_are_passed_over_until_a_writer_has_rebuilt_them() {
     assert_eq!(connection.text(search), scanned);
     database.close().unwrap();
     assert!(Database::verify(folder.path()).unwrap().is_empty());
+}
+
+#[test]
+fn the_later_features_give_their_rows_and_keep_their_rules() {
+    let desk = Desk::new();
+    copy_local(FEATURES, &desk.path("db"));
+    let (rows, writes) = (format!("{FEATURES}/rows.slt"), format!("{FEATURES}/writes.slt"));
+    let (verify, read) = (["verify", "db"], ["slt", "--db", "db", &rows]);
+    let write = ["slt", "--db", "db", &writes];
+    for arguments in [&verify[..], &read, &write, &["db", "VACUUM"], &verify, &read, &write] {
+        let ran = desk.run(arguments, "");
+        assert_eq!(ran.status, 0, "{arguments:?}: {}{}", ran.out, ran.err);
+    }
 }

@@ -62,6 +62,34 @@ fn each_function_gives_what_its_comment_says() {
 }
 
 #[test]
+fn each_example_of_the_reference_gives_its_result() {
+    let connection = siltdb::blocking::Database::open(":memory:").unwrap().connect();
+    connection.execute_batch(&blocks("docs/function-reference.md", "sql").concat()).unwrap();
+    let lines = include_str!("../../docs/function-reference.md").lines();
+    let examples: Vec<_> = lines.filter(|line| line.starts_with("| `")).collect();
+    assert!(examples.len() > 100);
+    for line in examples {
+        let cells: Vec<_> = line.rsplit('`').collect();
+        let rows = connection.query(&format!("SELECT {}", cells[3]), &[]).unwrap();
+        let values: Vec<_> = rows.map(|row| row.unwrap().values()[0].to_string()).collect();
+        assert_eq!(values.join("; "), cells[1], "{line}");
+    }
+}
+
+#[test]
+fn the_tutorial_prints_what_it_shows() {
+    let desk = Desk::new();
+    desk.write("loans.csv", blocks("docs/tutorial.md", "csv").concat());
+    let printed = desk.csv("library.db", &blocks("docs/tutorial.md", "sql").concat());
+    let tables = blocks("docs/tutorial.md", "text").concat();
+    let rows = tables
+        .lines()
+        .filter(|line| line.starts_with('│'))
+        .map(|line| line.trim_matches('│').split('│').map(str::trim).collect::<Vec<_>>().join(","));
+    assert_eq!(printed.lines().collect::<Vec<_>>(), rows.collect::<Vec<_>>());
+}
+
+#[test]
 fn the_page_of_types_gives_what_its_comments_say() {
     let script = blocks("docs/types.md", "sql").concat();
     let said = script.lines().filter_map(|line| line.rsplit_once("-- "));

@@ -14,7 +14,7 @@ struct Terminal(PtySession);
 impl Terminal {
     fn start(desk: &Desk, no_color: &str) -> Self {
         let mut command = desk.command(&["db"]);
-        command.env("TERM", "xterm").env("NO_COLOR", no_color);
+        command.env("TERM", "xterm").env("NO_COLOR", no_color).env("PAGER", "tr a-z A-Z");
         let mut terminal =
             Self(rexpect::session::spawn_command(command, Some(PATIENCE_MS)).unwrap());
         terminal.sees("silt> ");
@@ -107,4 +107,31 @@ fn colour_can_be_refused_and_data_brings_none() {
     let mut coloured = Terminal::start(&desk, "");
     assert!(coloured.asks(query).contains("\x1b[1;34mSELECT\x1b[0m"));
     coloured.leaves();
+}
+
+#[test]
+fn a_long_result_shows_its_ends_and_a_pager_gets_all_of_it() {
+    let desk = Desk::new();
+    let mut terminal = Terminal::start(&desk, "1");
+    let query = "SELECT 1000 + i FROM generate_series(1, 500) g(i) ORDER BY 1;\r";
+    let printed = terminal.types(query).sees("500 rows, 40 shown");
+    let has = |number: &str| printed.contains(number);
+    assert!(has("1020") && has("⋮") && has("1481") && !has("1021") && !has("1480"), "{printed}");
+    terminal.sees("silt> ");
+    terminal.types(".pager on\r").sees("silt> ");
+    assert!(terminal.types(query).sees("500 ROWS").contains("1250"));
+    terminal.sees("silt> ");
+    terminal.leaves();
+}
+
+#[test]
+fn the_habits_of_other_shells_work() {
+    let desk = Desk::new();
+    desk.csv("db", "CREATE TABLE zebras AS SELECT 61 * 61 AS stripes");
+    let mut terminal = Terminal::start(&desk, "1");
+    assert!(terminal.asks("FROM zebras WHERE stripes > 1;\r").contains("3721"));
+    assert!(terminal.asks("\\d zebras\r").contains("stripes"));
+    terminal.types("\\d\r").sees("zebras");
+    terminal.sees("silt> ");
+    terminal.types("exit\r").0.exp_eof().unwrap();
 }

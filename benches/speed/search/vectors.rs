@@ -218,7 +218,7 @@ fn sweep(folder: &Path, data: &Data, kind: &str, ladders: &[Vec<String>]) -> Res
 fn lance(folder: &Path, data: &Data) -> Result<Vec<Trial>> {
     data.export(folder)?;
     let python = std::env::var("SILT_PYTHON").unwrap_or_else(|_| "python3".to_owned());
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/lance_peer.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/lance_peer.py");
     let ran = Command::new(&python).arg(script).arg(folder).stderr(Stdio::inherit()).output();
     let ran = ran.map_err(|error| format!("{python}: {error}"))?;
     if !ran.status.success() {

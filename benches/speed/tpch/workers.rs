@@ -53,7 +53,7 @@ fn sharded(statement: &str) -> String {
 
 /// The worker and its address.
 fn start_worker(token: &str) -> Result<(Process, String)> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_silt"));
+    let mut command = Command::new(crate::shell::program());
     command.env(TOKEN, token);
     let mut worker = Process::start(command.args(["worker", "--listen", "127.0.0.1:0"]))?;
     let line = worker.line()?;

@@ -34,7 +34,7 @@ use uuid::Uuid;
 
 use super::changes::ChangeReader;
 use super::connection::{Link, bind, no_row};
-use super::{CancelHandle, Change, Column, Row, Type};
+use super::{CancelHandle, Change, Column, ProgressHandle, Row, Type};
 use crate::error::Result;
 use crate::interrupt::Cancellations;
 use crate::session::Prepared;
@@ -185,6 +185,11 @@ impl Connection {
     /// A handle that cancels this connection's statements.
     pub fn cancel_handle(&self) -> CancelHandle {
         CancelHandle(self.link.cancellations.clone())
+    }
+
+    /// A handle that shows how far this connection's statement has come.
+    pub fn progress_handle(&self) -> ProgressHandle {
+        ProgressHandle(self.link.cancellations.clone())
     }
 }
 

@@ -14,6 +14,7 @@ use crate::files::columns::Projection;
 use crate::files::spelling::dates::{Order, Spelling, has_date};
 use crate::files::spelling::numbers::{self, DecimalMark};
 use crate::files::text::cells::{CellKind, Chunk, Chunks};
+use crate::progress::Stage;
 
 /// What a column's first telling value proves, and that value's line.
 #[derive(Clone, Copy, Default)]
@@ -66,7 +67,7 @@ impl Lookahead {
     fn next_chunk(&self, progress: &mut Progress) -> Result<Option<Chunk>> {
         match &mut progress.chunks {
             Some(chunks) => chunks.next_chunk(),
-            None => progress.chunks.insert(self.file.chunks()?).next_chunk(),
+            None => progress.chunks.insert(self.file.chunks(&Stage::default())?).next_chunk(),
         }
     }
 

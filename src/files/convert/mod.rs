@@ -23,6 +23,7 @@ use super::spelling::dates::{self, Order, Spelling, has_date};
 use super::spelling::numbers::{self, DecimalMark, Locale, Number};
 use super::text::cells::{CellKind, Chunk, shown};
 use crate::error::{Error, Result};
+use crate::progress::Stage;
 use crate::value::calendar::Zone;
 use crate::value::cast::{
     Cast, cast_value, decode_imported_json, has_instants, localize, with_text_for_instants,
@@ -35,10 +36,15 @@ use crate::value::{Field, Type, Value, array};
 const BARE_NUMERIC: Type = Type::Decimal { precision: 38, scale: 10 };
 
 /// A job for each chunk of the file, which converts the columns that are wanted.
-pub(super) fn batches(file: Arc<CellFile>, wanted: Projection, pass: Pass) -> Result<Jobs<Batch>> {
+pub(super) fn batches(
+    file: Arc<CellFile>,
+    wanted: Projection,
+    pass: Pass,
+    stage: &Stage,
+) -> Result<Jobs<Batch>> {
     let lookahead = Lookahead::new(file.clone(), wanted.clone());
     let currencies = vec![OnceLock::new(); file.width()];
-    file.clone().jobs(pass, move |chunk| {
+    file.clone().jobs(pass, stage, move |chunk| {
         file.check_unclaimed(&chunk)?;
         Batch::build(chunk.lines.len(), &wanted, |place, field| {
             let (file, lookahead, chunk) = (&*file, &lookahead, &chunk);

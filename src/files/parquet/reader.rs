@@ -28,6 +28,7 @@ use crate::files::pipeline::{Job, Jobs};
 use crate::files::source::input::{Cursor, Input};
 use crate::files::spelling::numbers::Locale;
 use crate::files::text::cells::CellKind;
+use crate::progress::Stage;
 use crate::value::cast::{Cast, cast_array, cast_column_in, depends_on_zone};
 use crate::value::{Field, Type};
 
@@ -73,6 +74,10 @@ impl ParquetFile {
             rows: size(file.num_rows()),
             batch_rows: (batch_bytes / widths.max().unwrap_or(0).max(1)).clamp(1, BATCH_ROWS),
         })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.input.size()
     }
 
     fn names(&self) -> Vec<String> {
@@ -157,7 +162,8 @@ impl ParquetFile {
         format!("{}, column \"{name}\"", self.input.name())
     }
 
-    pub fn batches(self: Arc<Self>, wanted: Projection) -> Result<Jobs<Batch>> {
+    pub fn batches(self: Arc<Self>, wanted: Projection, stage: &Stage) -> Result<Jobs<Batch>> {
+        let (stage, row_bytes) = (stage.clone(), self.size() as f64 / self.rows.max(1) as f64);
         let mut places: Vec<usize> =
             wanted.iter().filter_map(|(origin, _)| origin.place()).collect();
         places.sort_unstable();
@@ -170,6 +176,7 @@ impl ParquetFile {
         let (mut months, places) = (months.transpose()?, Arc::new((places, intervals)));
         Ok(Box::new(batches.map(move |batch| {
             let batch = batch?;
+            stage.advance((row_bytes * batch.num_rows() as f64) as u64, 0);
             let months = months.as_mut().and_then(Iterator::next).transpose()?;
             let (file, wanted, places) = (self.clone(), wanted.clone(), places.clone());
             Ok(Box::new(move || {

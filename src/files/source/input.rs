@@ -17,6 +17,7 @@ use super::objects::Object;
 use super::pattern::{MATCHING, bad_pattern, is_pattern, with_folders_escaped};
 use crate::error::{Error, Result};
 use crate::files::Allowance;
+use crate::progress::Stage;
 use crate::store::{Scratch, ScratchFile};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -27,6 +28,8 @@ const PIPE_READ_BYTES: usize = 64 << 10;
 pub(crate) struct Input {
     name: String,
     place: Place,
+    /// Advanced by each byte that is read.
+    stage: Stage,
 }
 
 #[derive(Clone)]
@@ -69,7 +72,7 @@ pub(crate) fn expand(path: &str, pipes: &Pipes, allowance: &Allowance) -> Result
         for object in if is_pattern(path) { named.matching()? } else { vec![named] } {
             let copy = scratch.create().map_err(|error| Error::io("copy", object.url(), error))?;
             object.download(&copy, allowance)?;
-            inputs.push(Input { name: object.url().into(), place: Place::Copy(Arc::new(copy)) });
+            inputs.push(Input::new(object.url().into(), Place::Copy(Arc::new(copy))));
         }
     } else if exists(path) || !is_pattern(path) {
         inputs.push(Input::local(path.into(), pipes, allowance)?);
@@ -94,6 +97,10 @@ fn exists(path: &str) -> bool {
 }
 
 impl Input {
+    fn new(name: String, place: Place) -> Self {
+        Self { name, place, stage: Stage::default() }
+    }
+
     fn local(path: PathBuf, pipes: &Pipes, allowance: &Allowance) -> Result<Self> {
         let name = path.display().to_string();
         let metadata = path.metadata().map_err(|error| match error.kind() {
@@ -107,14 +114,24 @@ impl Input {
             )));
         }
         if metadata.is_file() {
-            return Ok(Self { name, place: Place::Disk(path) });
+            return Ok(Self::new(name, Place::Disk(path)));
         }
         let copy = pipes.copy(&metadata, || drain(&path, allowance))?;
-        Ok(Self { name, place: Place::Copy(copy) })
+        Ok(Self::new(name, Place::Copy(copy)))
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The same file, whose reads advance `stage`.
+    pub fn metered(&self, stage: &Stage) -> Self {
+        Self { stage: stage.clone(), ..self.clone() }
+    }
+
+    /// The stored size, for estimates. A file that has gone has none, and fails when it is read.
+    pub fn size(&self) -> u64 {
+        self.file().map_or(0, |file| file.size)
     }
 
     /// The bytes as they are stored.
@@ -129,7 +146,7 @@ impl Input {
             }
             Place::Copy(copy) => (copy.size(), Source::Copy(copy.clone())),
         };
-        Ok(Cursor { source, size, offset: 0 })
+        Ok(Cursor { source, size, offset: 0, stage: self.stage.clone() })
     }
 
     /// The bytes, unpacked if they are gzip.
@@ -167,6 +184,7 @@ pub(crate) struct Cursor {
     source: Source,
     size: u64,
     offset: u64,
+    stage: Stage,
 }
 
 #[derive(Clone)]
@@ -177,7 +195,7 @@ enum Source {
 
 impl Cursor {
     fn at(&self, offset: u64) -> Self {
-        Self { source: self.source.clone(), size: self.size, offset }
+        Self { source: self.source.clone(), size: self.size, offset, stage: self.stage.clone() }
     }
 }
 
@@ -188,6 +206,7 @@ impl Read for Cursor {
             Source::Copy(copy) => copy.read_at(buffer, self.offset),
         }?;
         self.offset += count as u64;
+        self.stage.advance(count as u64, 0);
         Ok(count)
     }
 }

@@ -35,6 +35,11 @@ pub(crate) use self::table::{RankOrder, Ranking, ScanPlanner, TableSource, to_ar
 /// A provider's field with this key in its metadata can be named, but is left out of `*`.
 pub(crate) const HIDDEN_KEY: &str = "silt.hidden";
 
+/// `field` as a column that `*` leaves out.
+pub(crate) fn hidden(field: arrow::datatypes::Field) -> arrow::datatypes::Field {
+    field.with_metadata([(HIDDEN_KEY.into(), String::new())].into())
+}
+
 /// A scan of the one stream that `source` gives.
 fn stream_scan(
     source: Arc<dyn PartitionStream>,

@@ -14,7 +14,7 @@ use datafusion::common::{Constraint, Constraints, Result as DfResult, Statistics
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::{HIDDEN_KEY, conditions, statistics};
+use super::{conditions, hidden, statistics};
 use crate::catalog::{ROW_ID, SearchIndex, Table};
 use crate::error::Result;
 use crate::functions::text_search::Corpus;
@@ -166,7 +166,7 @@ pub(crate) enum RankOrder {
 /// The hidden row id can be named, but is left out of `*`.
 pub(crate) fn to_arrow(field: &Field) -> arrow::datatypes::Field {
     match field.id {
-        ROW_ID => field.to_arrow().with_metadata([(HIDDEN_KEY.into(), String::new())].into()),
+        ROW_ID => hidden(field.to_arrow()),
         _ => field.to_arrow(),
     }
 }

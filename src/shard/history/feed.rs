@@ -36,15 +36,24 @@ pub enum Operation {
 
 pub(crate) struct Change {
     pub version: Version,
+    /// When it was committed, in microseconds since 1970. No one commit truncates all shards.
+    pub time: Option<i64>,
     pub operation: Operation,
     /// One for each field of the feed's table.
     pub values: Vec<Value>,
     pub ends_commit: bool,
 }
 
+/// A commit's version and time.
+#[derive(Clone, Copy)]
+struct Stamp {
+    version: Version,
+    time: i64,
+}
+
 /// What one commit did to the table, under the schema that it left.
 struct Step {
-    version: Version,
+    commit: Stamp,
     schema: Arc<Schema>,
     truncates: bool,
     write: Option<TableWrite>,
@@ -62,7 +71,7 @@ pub(crate) struct Feed {
     read: Version,
     catalog: Arc<Catalog>,
     steps: VecDeque<Step>,
-    open: Option<(Version, Arc<Schema>, Merge)>,
+    open: Option<(Stamp, Arc<Schema>, Merge)>,
     ready: VecDeque<Change>,
 }
 
@@ -141,27 +150,27 @@ impl Feed {
 
     /// Does the next piece of reading. Says whether there was any left.
     fn step(&mut self) -> Result<bool> {
-        if let Some((version, schema, mut rows)) = self.open.take() {
+        if let Some((commit, schema, mut rows)) = self.open.take() {
             let Some(batch) = rows.next()? else { return Ok(true) };
             for row in 0..batch.len() {
                 let operation =
                     if batch.is_tombstone(row) { Operation::Delete } else { Operation::Upsert };
                 self.push(
-                    version,
+                    commit,
                     operation,
                     &schema,
                     batch.values(&self.shard.folder.files, &schema, row)?,
                 )?;
             }
-            self.open = Some((version, schema, rows));
-        } else if let Some(Step { version, schema, truncates, write }) = self.steps.pop_front() {
+            self.open = Some((commit, schema, rows));
+        } else if let Some(Step { commit, schema, truncates, write }) = self.steps.pop_front() {
             if truncates {
-                self.push(version, Operation::Truncate, &schema, Vec::new())?;
+                self.push(commit, Operation::Truncate, &schema, Vec::new())?;
             }
             if let Some(write) = write {
                 let layer = self.layer_of(&write, &schema)?;
                 self.open = Some((
-                    version,
+                    commit,
                     schema.clone(),
                     Merge::new(&[layer], &schema, Tombstones::Keep)?,
                 ));
@@ -215,7 +224,7 @@ impl Feed {
     /// Adds a change whose `stored` values are under `schema`, brought to the table's present one.
     fn push(
         &mut self,
-        version: Version,
+        Stamp { version, time }: Stamp,
         operation: Operation,
         schema: &Schema,
         mut stored: Vec<Value>,
@@ -243,7 +252,8 @@ impl Feed {
             })
         };
         let values = self.table.schema.fields.iter().map(value).collect::<Result<_>>()?;
-        self.ready.push_back(Change { version, operation, values, ends_commit: false });
+        let time = Some(time);
+        self.ready.push_back(Change { version, time, operation, values, ends_commit: false });
         Ok(())
     }
 }
@@ -257,6 +267,7 @@ fn step_of(commit: Commit, catalog: &mut Arc<Catalog>, table: ObjectId) -> Resul
     let Ok(table) = catalog.table_by_id(table) else { return Ok(None) };
     let truncates = before.is_some_and(|before| before != table.storage);
     let write = commit.writes.into_iter().find(|write| write.storage == table.storage.0);
-    let (version, schema) = (Version(commit.version), table.schema.clone());
-    Ok((truncates || write.is_some()).then_some(Step { version, schema, truncates, write }))
+    let schema = table.schema.clone();
+    let commit = Stamp { version: Version(commit.version), time: commit.time };
+    Ok((truncates || write.is_some()).then_some(Step { commit, schema, truncates, write }))
 }

@@ -102,6 +102,7 @@ impl ShardFeeds {
             let values = vec![Value::Null; self.table.schema.fields.len()];
             let change = Change {
                 version: Version(0),
+                time: None,
                 operation: Operation::Truncate,
                 values,
                 ends_commit: true,

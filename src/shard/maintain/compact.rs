@@ -8,6 +8,7 @@ use super::policy::{Plan, batches, next_plan};
 use crate::catalog::{StorageId, Table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
+use crate::progress::{Activity, Stage};
 use crate::shard::follower::REFRESH;
 use crate::shard::sharing::Duty;
 use crate::shard::state::Layers;
@@ -99,17 +100,20 @@ impl Maintenance<'_> {
     }
 
     fn rewrite_all(&self, choose: impl Fn(StorageId, &Layers) -> Option<Plan>) -> Result<()> {
-        let mut damaged = Vec::new();
-        for batch in batches(self.tasks(choose), BATCH_BYTES, Task::bytes) {
-            damaged.extend(self.rewrite(batch)?);
+        let (tasks, mut damaged) = (self.tasks(choose), Vec::new());
+        let rows = tasks.iter().flat_map(Task::inputs).map(|run| run.rows()).sum();
+        let stage = interrupt::begin_stage(Activity::Compacting, rows);
+        for batch in batches(tasks, BATCH_BYTES, Task::bytes) {
+            damaged.extend(self.rewrite(batch, &stage)?);
         }
         damaged.pop().map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// Carries out `batch`. A table with a damaged file holds up no other, and is given back.
-    fn rewrite(&self, batch: Vec<Task>) -> Result<Vec<(StorageId, Error)>> {
+    fn rewrite(&self, batch: Vec<Task>, stage: &Stage) -> Result<Vec<(StorageId, Error)>> {
         let (mut rewrites, mut damaged) = (Vec::new(), Vec::new());
-        let outcomes = self.folder.store.for_each(&batch, |task| Ok(self.write_layer(task)))?;
+        let outcomes =
+            self.folder.store.for_each(&batch, |task| Ok(self.write_layer(task, stage)))?;
         for (task, outcome) in batch.iter().zip(outcomes) {
             match outcome {
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
@@ -128,10 +132,10 @@ impl Maintenance<'_> {
     }
 
     /// Writes the task's new layer. Gives `None` if there turns out to be nothing to do.
-    fn write_layer(&self, task: &Task) -> Result<Option<Rewrite>> {
+    fn write_layer(&self, task: &Task, stage: &Stage) -> Result<Option<Rewrite>> {
         interrupt::check()?;
         let Task { table, base, generations, .. } = task;
-        let (schema, output) = (&table.schema, self.shard.run_writer(table)?);
+        let (schema, output) = (&table.schema, self.shard.run_writer(table)?.metered(stage));
         let (kind, run) = match &task.plan {
             Plan::Purge => {
                 (RewriteKind::Merge, merge::purge(base, schema, output, &interrupt::check)?)
@@ -187,7 +191,7 @@ impl Maintenance<'_> {
                 self.compact_views(Thoroughness::WhatIsDue)?;
                 break;
             };
-            damaged.extend(self.rewrite(urgent)?);
+            damaged.extend(self.rewrite(urgent, &Stage::default())?);
             // Under steady writes this loop may never end, so it cleans up as it goes.
             self.clean_up()?;
         }

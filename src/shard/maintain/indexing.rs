@@ -4,12 +4,13 @@
 //! A part counts once a manifest lists it with its file. That list is all the record of progress
 //! that there is, so a file that a merge has just written is simply not caught up.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::Maintenance;
 use crate::catalog::{StorageId, Table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
+use crate::progress::Activity;
 use crate::shard::sharing::Duty;
 use crate::shard::writer::Edit;
 use crate::table::{DataFile, PartState, store_part};
@@ -34,6 +35,9 @@ impl Maintenance<'_> {
             );
         }
         drop(state);
+        let rows_of = |file: &Weak<DataFile>| file.upgrade().map_or(0, |f| u64::from(f.info.rows));
+        let rows = due.iter().map(|(_, file)| rows_of(file)).sum();
+        let stage = interrupt::begin_stage(Activity::Indexing, rows);
         let (mut changed, mut outcome) = (false, Ok(()));
         for (table, file) in due {
             let Some(file) = file.upgrade() else { continue };
@@ -43,6 +47,7 @@ impl Maintenance<'_> {
                 Err(error) if error.kind() == ErrorKind::Corrupt => outcome = Err(error),
                 Err(error) => return Err(error),
             }
+            stage.advance(file.info.rows.into(), file.info.rows.into());
         }
         if changed { self.writer.publish(Edit::Nothing).and(outcome) } else { outcome }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::catalog::{Schema, Table};
 use crate::error::Result;
+use crate::progress::Stage;
 use crate::table::file::blob;
 use crate::table::file::{Batch, DataFile, FileWriter, Files, Role};
 use crate::table::index::PartBuilder;
@@ -23,6 +24,7 @@ pub(crate) struct RunWriter {
     waiting: (Vec<Batch>, usize),
     open: Option<(FileWriter, Vec<PartBuilder>)>,
     finished: Vec<Arc<DataFile>>,
+    stage: Stage,
 }
 
 impl RunWriter {
@@ -35,7 +37,13 @@ impl RunWriter {
             waiting: (Vec::new(), 0),
             open: None,
             finished: Vec::new(),
+            stage: Stage::default(),
         })
+    }
+
+    /// Makes each row that is written advance `stage`.
+    pub fn metered(self, stage: &Stage) -> Self {
+        Self { stage: stage.clone(), ..self }
     }
 
     pub fn write(&mut self, batch: Batch) -> Result<()> {
@@ -69,6 +77,7 @@ impl RunWriter {
     }
 
     fn write_block(&mut self, block: &Batch) -> Result<()> {
+        self.stage.advance(block.len() as u64, block.len() as u64);
         if self.open.as_ref().is_some_and(|(file, _)| block.has_extras() && !file.has_extras()) {
             self.finish_file()?;
         }

@@ -10,6 +10,8 @@ use smallvec::SmallVec;
 
 use crate::catalog::{Table, Version};
 use crate::error::Result;
+use crate::interrupt::begin_stage;
+use crate::progress::Activity;
 use crate::shard::{Interrupt, Shard, Write};
 use crate::table::merge::{side_by_side, write_sorted};
 use crate::table::{Batch, DataFile, Layer, Memtable, MemtablePrefix, Run};
@@ -86,6 +88,7 @@ impl WriteSet {
         shard.claim()?;
         let mut layers = self.layers[start..].to_vec();
         loop {
+            let stage = begin_stage(Activity::Sorting, layers.iter().map(Layer::rows).sum());
             let merge = |group: &[Layer]| match concatenate(group) {
                 Some(files) => Ok(run_of(files)),
                 None => {
@@ -94,7 +97,7 @@ impl WriteSet {
                         group,
                         &table.schema,
                         threads,
-                        || shard.run_writer(table),
+                        || Ok(shard.run_writer(table)?.metered(&stage)),
                         interrupt,
                     )
                     .map(run_of)

@@ -208,3 +208,14 @@ fn import_takes_an_encoding_and_a_date_format_must_fit_the_whole_date() {
     let copy = "COPY t FROM 'de.csv' (ENCODING 'windows-1252', DATEFORMAT '%d.%m.%y')";
     assert_has(&desk.run(&["db", "-c", copy], "").err, &["01.03.2024", "%d.%m.%y"]);
 }
+
+#[test]
+fn a_missing_folder_is_created_only_by_a_statement_that_needs_it() {
+    let desk = Desk::new();
+    let ran = desk.run(&["shpo.db", "SELECT 1", ".tables", "SELECT * FROM orders"], "");
+    assert_has(&ran.err, &["\"orders\" not found", "there is no database at shpo.db yet"]);
+    assert_eq!((ran.status, desk.files()), (1, Vec::new()));
+
+    assert_eq!(desk.run(&["shop.db", "SELECT 1", "SELECT 7 AS n INTO orders"], "").status, 0);
+    assert_eq!(desk.csv("shop.db", "FROM orders; exit; SELECT 2"), "7\n");
+}

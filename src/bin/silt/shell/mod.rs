@@ -8,7 +8,9 @@ mod copy_stream;
 mod failure;
 mod load;
 mod maintenance;
+mod missing;
 mod output;
+mod progress;
 mod repl;
 mod runner;
 mod script;
@@ -35,16 +37,18 @@ use self::session::{Bail, Session};
 
 /// The shell of Silt, an embedded SQL database.
 ///
-/// With neither -c nor -f, statements come from standard input. Type .help there for the dot
+/// With no SQL, -c or -f, statements come from standard input. Type .help there for the dot
 /// commands.
 #[derive(Parser)]
 #[command(name = "silt", version, args_conflicts_with_subcommands = true)]
 struct Arguments {
     #[command(subcommand)]
     tool: Option<Tool>,
-    /// A folder (created if missing), s3://bucket/prefix, or :memory:
+    /// A folder (created when it is first needed), s3://bucket/prefix, or :memory:
     #[arg(default_value = ":memory:")]
     db: String,
+    /// SQL or dot commands to run, as with -c
+    sql: Vec<String>,
     /// Run SQL or a dot command; -c and -f run in the order given
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
     command: Vec<String>,
@@ -157,7 +161,8 @@ fn shell(arguments: Arguments, matches: &ArgMatches) -> Result<bool> {
     let positions = |id| matches.indices_of(id).into_iter().flatten();
     let commands = positions("command").zip(arguments.command.into_iter().map(Step::Command));
     let files = positions("file").zip(arguments.file.into_iter().map(Step::File));
-    let mut steps: Vec<_> = commands.chain(files).collect();
+    let bare = positions("sql").zip(arguments.sql.into_iter().map(Step::Command));
+    let mut steps: Vec<_> = commands.chain(bare).chain(files).collect();
     steps.sort_by_key(|(position, _)| *position);
 
     let mut settings = arguments.set;

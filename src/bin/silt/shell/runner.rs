@@ -54,6 +54,7 @@ fn run_lines(session: &mut Session, script: &mut Script, dump: &mut Dump) -> Res
         }
         while let Some(mut statement) = splitter.next_part(|| session.dialect()) {
             statement.line += copied_lines;
+            session.prepare_for(&statement)?;
             let lines_before = script.lines_read;
             let (outcome, scope) =
                 dump.run(session, &statement, |session| match garbled >= statement.line {
@@ -78,6 +79,9 @@ fn run_lines(session: &mut Session, script: &mut Script, dump: &mut Dump) -> Res
 
 fn run_part(session: &mut Session, part: &Part, script: &mut Script) -> Result<()> {
     session.start_watching();
+    if let Some(command) = commands::for_bare_word(&part.text) {
+        return run_command(session, command);
+    }
     if part.is_command() {
         // A position would be one in SQL that the user never saw.
         return run_command(session, &part.text).map_err(|failure| match failure {

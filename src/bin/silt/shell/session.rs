@@ -4,14 +4,14 @@ use std::io::{self, IsTerminal, Write};
 
 use siltdb::Value;
 use siltdb::blocking::{Connection, Database};
-use siltdb::script::Dialect;
+use siltdb::script::{Dialect, Part};
 
-use crate::shell::Setting;
 use crate::shell::failure::{Failure, Origin, Result};
 use crate::shell::output::{Formulas, Output};
 use crate::shell::sql::starts_with_any;
 use crate::shell::style::{Style, printable};
 use crate::shell::watch::Watch;
+use crate::shell::{Setting, missing};
 
 /// Which errors stop a script.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +34,8 @@ pub enum Scope {
 pub struct Session {
     connection: Connection,
     database: Database,
+    /// The folder that has yet to be created, while `database` only stands in for it.
+    missing: Option<String>,
     settings: Vec<Setting>,
     pub output: Output,
     pub watch: Watch,
@@ -52,10 +54,11 @@ pub struct Session {
 
 impl Session {
     pub fn open(location: &str, settings: Vec<Setting>) -> Result<Self> {
-        let database = crate::shell::open(location, &settings)?;
+        let (database, missing) = open_or_stand_in(location, &settings)?;
         Ok(Self {
             connection: database.connect(),
             database,
+            missing,
             settings,
             output: Output::new(),
             watch: Watch::new(io::stderr().is_terminal())?,
@@ -74,9 +77,26 @@ impl Session {
         if self.in_transaction() {
             return Err(Failure::new("a transaction is open; COMMIT or ROLLBACK first"));
         }
-        let database = crate::shell::open(location, &self.settings)?;
-        self.connection = database.connect();
-        self.dialect = None;
+        let (database, missing) = open_or_stand_in(location, &self.settings)?;
+        self.adopt(database, missing)
+    }
+
+    /// Opens the missing folder, if `part` may need it or another process has created it.
+    pub fn prepare_for(&mut self, part: &Part) -> Result<()> {
+        let is_still_missing = |location| missing::would_create(location, &self.settings);
+        match self.missing.as_deref().is_some_and(is_still_missing) && missing::only_looks(part) {
+            true => Ok(()),
+            false => self.open_missing(),
+        }
+    }
+
+    fn open_missing(&mut self) -> Result<()> {
+        let Some(location) = &self.missing else { return Ok(()) };
+        self.adopt(crate::shell::open(location, &self.settings)?, None)
+    }
+
+    fn adopt(&mut self, database: Database, missing: Option<String>) -> Result<()> {
+        (self.connection, self.missing, self.dialect) = (database.connect(), missing, None);
         Ok(std::mem::replace(&mut self.database, database).close()?)
     }
 
@@ -142,6 +162,10 @@ impl Session {
         };
         let flushed = self.output.flush();
         failure.report(origin);
+        if let Some(location) = &self.missing {
+            // With standard error closed there is nobody to tell.
+            drop(writeln!(io::stderr(), "  there is no database at {} yet", printable(location)));
+        }
         self.failed |= !self.interactive;
         let stops = self.bail == Bail::Always
             || (self.bail == Bail::InTransaction && scope == Scope::Transaction);
@@ -171,7 +195,7 @@ impl Session {
 
     /// Makes what runs from now on show its progress, and lets Ctrl-C cancel it.
     pub fn start_watching(&self) {
-        self.watch.start(|| self.connection.cancel_handle());
+        self.watch.start(&self.connection);
     }
 
     /// Runs a statement and prints what it gives.
@@ -224,6 +248,7 @@ impl Session {
 
     /// Runs statements of the shell's own.
     pub fn execute_batch(&mut self, sql: &str) -> Result<()> {
+        self.open_missing()?;
         self.dialect = None;
         Ok(self.connection.execute_batch(sql)?)
     }
@@ -238,4 +263,12 @@ impl Session {
         let rows = self.connection.query(sql, params)?;
         rows.map(|row| Ok(row?.values().iter().map(text).collect())).collect()
     }
+}
+
+/// The database at `location`, or else an empty one and that location.
+fn open_or_stand_in(location: &str, settings: &[Setting]) -> Result<(Database, Option<String>)> {
+    Ok(match missing::would_create(location, settings) {
+        true => (crate::shell::open(":memory:", settings)?, Some(location.to_owned())),
+        false => (crate::shell::open(location, settings)?, None),
+    })
 }

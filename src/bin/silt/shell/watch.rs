@@ -7,13 +7,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use siltdb::CancelHandle;
+use siltdb::blocking::Connection;
+use siltdb::{CancelHandle, ProgressHandle};
 
 use crate::shell::failure::{Failure, Result};
+use crate::shell::progress;
 
 const QUIET_FOR: Duration = Duration::from_millis(700);
 const TICK: Duration = Duration::from_millis(100);
-const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
 pub struct Watch {
     shared: Arc<Shared>,
@@ -30,8 +31,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     running: Option<CancelHandle>,
-    /// When the statement started, for as long as progress may be drawn.
-    since: Option<Instant>,
+    /// When the statement started and how far it is, for as long as that may be drawn.
+    shown: Option<(Instant, ProgressHandle)>,
     drawn: bool,
 }
 
@@ -72,10 +73,11 @@ impl Watch {
         })
     }
 
-    pub fn start(&self, handle: impl FnOnce() -> CancelHandle) {
+    pub fn start(&self, connection: &Connection) {
         if self.active {
             let mut state = self.shared.state.lock();
-            (state.running, state.since) = (Some(handle()), Some(Instant::now()));
+            state.running = Some(connection.cancel_handle());
+            state.shown = Some((Instant::now(), connection.progress_handle()));
         }
     }
 
@@ -83,7 +85,7 @@ impl Watch {
     pub fn stop(&self) {
         if self.active {
             let mut state = self.shared.state.lock();
-            state.since = None;
+            state.shown = None;
             if std::mem::take(&mut state.drawn) {
                 draw_line("");
             }
@@ -117,9 +119,14 @@ impl Watch {
 
 impl State {
     fn draw(&mut self) {
-        if let Some(elapsed) = self.since.map(|since| since.elapsed()).filter(|e| *e > QUIET_FOR) {
-            let frame = SPINNER[(elapsed.as_millis() / TICK.as_millis()) as usize % SPINNER.len()];
-            draw_line(&format!("{frame} {:.1} s (Ctrl-C cancels)", elapsed.as_secs_f64()));
+        if let Some((since, handle)) = &self.shown
+            && since.elapsed() > QUIET_FOR
+        {
+            // A line that wrapped could not be drawn over.
+            let size = terminal_size::terminal_size_of(io::stderr());
+            let width = size.map_or(80, |(width, _)| usize::from(width.0));
+            let line = progress::line(since.elapsed(), handle.current());
+            draw_line(&line.chars().take(width.saturating_sub(1)).collect::<String>());
             self.drawn = true;
         }
     }

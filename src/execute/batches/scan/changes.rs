@@ -12,7 +12,7 @@ use super::stream::{Batches, StreamPlan, StreamSource};
 use crate::catalog::Table;
 use crate::catalog::row::size_of_value;
 use crate::error::Result;
-use crate::plan::source::to_arrow;
+use crate::plan::source::{hidden, to_arrow};
 use crate::shard::{Change, Feed, FeedPosition, Operation, Shard, ShardFeeds, Snapshot};
 use crate::value::array::build;
 use crate::value::{Field, Type, Value};
@@ -80,10 +80,12 @@ fn as_table(
             true => to_arrow(field),
             false => to_arrow(field).with_name(table.schema.unused_name(&field.name)),
         });
-    let columns =
-        added.iter().map(Field::to_arrow).chain(stored.map(|field| field.with_nullable(true)));
+    let time = Field::new(table.schema.unused_name("_time"), Type::TimestampTz);
+    let columns = [hidden(time.to_arrow())].into_iter().chain(added.iter().map(Field::to_arrow));
+    let columns = columns.chain(stored.map(|field| field.with_nullable(true)));
     let schema = Arc::new(Schema::new(columns.collect::<Vec<_>>()));
-    let types: Vec<Type> = added.iter().chain(shown).map(|field| field.ty.clone()).collect();
+    let types: Vec<Type> =
+        [&time].into_iter().chain(&added).chain(shown).map(|field| field.ty.clone()).collect();
     let description = format!("changes={}, after={after}", table.name);
     let plan = move |columns: Vec<usize>, _: &[Expr]| {
         let (open, columns): (_, Vec<_>) =
@@ -116,7 +118,8 @@ fn row_of(change: Change, more: Vec<Value>) -> Vec<Value> {
         Operation::Delete => "delete",
         Operation::Truncate => "truncate",
     };
-    [Value::Integer(change.version.0 as i64), Value::Text(operation.into())]
+    let time = change.time.map_or(Value::Null, Value::TimestampTz);
+    [time, Value::Integer(change.version.0 as i64), Value::Text(operation.into())]
         .into_iter()
         .chain(more)
         .chain(change.values)

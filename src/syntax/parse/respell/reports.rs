@@ -3,6 +3,7 @@
 //! ```text
 //! ASOF LEFT JOIN r ON a >= b       LEFT JOIN r ON "silt.asof" AND a >= b
 //! ASOF JOIN r USING (k, at)        JOIN r USING ("silt.asof", k, at)
+//! FROM t WHERE p                   SELECT * FROM t WHERE p
 //! SUMMARIZE t                      SELECT * FROM "silt.summarize"((SELECT * FROM t))
 //! ```
 
@@ -17,6 +18,10 @@ pub(crate) const SUMMARIZE: &str = "silt.summarize";
 
 pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
     let tokens = &mut Tokens(tokens);
+    if tokens.keyword(0) == K::FROM {
+        tokens.insert_after(0, all_from());
+        tokens.0.remove(0);
+    }
     // A stored expression may begin with a column of that name, and then goes on with an operator.
     let starts_source = || match tokens.token(tokens.next(0)) {
         Token::Word(word) => !matches!(
@@ -35,8 +40,11 @@ pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
     });
 }
 
+fn all_from() -> [Token; 3] {
+    [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")]
+}
+
 fn wrap_summarized(tokens: &mut Tokens<'_>) {
-    let all_from = || [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
     let first = tokens.next(0);
     if tokens.keyword(first) == K::TABLE {
         tokens.erase(first);

@@ -16,18 +16,21 @@ use crate::shell::sql::{is_any, quote_name, quote_text};
 use crate::shell::style::Style;
 
 /// Each command's name, arguments and purpose.
-pub const COMMANDS: [(&str, &str, &str); 17] = [
+pub const COMMANDS: [(&str, &str, &str); 20] = [
     (".bail", "on|off", "Stop a script at any error, or at none"),
+    (".describe", "TABLE", "List the columns of a table or a view"),
     (".dump", "[PATTERN]...", "Write the database, or some tables, as SQL"),
     (".headers", "on|off", "Show or hide the names of columns"),
     (".help", "", "Show this list"),
     (".import", "FILE TABLE", "Load a file, after any --skip N, --encoding NAME"),
     (".indexes", "[PATTERN]", "List the indexes of tables"),
     (".layers", "[PATTERN]", "Draw memtables, generations and base"),
+    (".maxrows", "N", "Show at most N rows on a terminal; 0 shows all"),
     (".mode", "[FORMAT]", "table, csv, tsv, json, jsonl, markdown or line"),
     (".nullvalue", "TEXT", "Print this for null"),
     (".open", "[DB]", "Move to another database"),
     (".output", "[FILE]", "Send results to a file, or back"),
+    (".pager", "on|off", "Show whole results in $PAGER, or in less"),
     (".print", "[TEXT]...", "Print a line"),
     (".quit", "", "Leave the shell"),
     (".read", "FILE", "Run a script"),
@@ -43,6 +46,13 @@ pub enum Next {
     Read(Script),
 }
 
+/// The command that `text` means, if it is one of the words that people type without a dot.
+pub fn for_bare_word(text: &str) -> Option<&'static str> {
+    let word = text.trim().trim_end_matches(';');
+    let commands = [".exit", ".quit", ".help"];
+    commands.into_iter().find(|command| command[1..].eq_ignore_ascii_case(word))
+}
+
 pub fn run(session: &mut Session, line: &str) -> Result<Next> {
     let words = words(line)?;
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
@@ -50,8 +60,10 @@ pub fn run(session: &mut Session, line: &str) -> Result<Next> {
     let name = match name.trim_end_matches(';') {
         ".exit" | ".q" | "\\q" => ".quit",
         ".header" => ".headers",
-        ".indices" => ".indexes",
-        ".table" => ".tables",
+        ".indices" | "\\di" => ".indexes",
+        "\\d" if !arguments.is_empty() => ".describe",
+        ".table" | "\\d" | "\\dt" => ".tables",
+        "\\?" => ".help",
         name => name,
     };
     if !matches!(name, ".dump" | ".import" | ".read")
@@ -65,6 +77,11 @@ pub fn run(session: &mut Session, line: &str) -> Result<Next> {
         }
         (".headers", [value]) => session.output.headers = switch(value)?,
         (".timer", [value]) => session.timer = switch(value)?,
+        (".pager", [value]) => session.output.pages = switch(value)?,
+        (".maxrows", [count]) if let Ok(count) = count.trim_end_matches(';').parse::<usize>() => {
+            session.output.max_rows = (count > 0).then_some(count)
+        }
+        (".describe", [table]) => schema::describe(session, table)?,
         (".nullvalue", [text]) => session.output.null = Some((*text).to_owned()),
         (".mode", [name]) => session.output.format = format(name)?,
         (".mode", []) => {

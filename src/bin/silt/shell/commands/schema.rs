@@ -1,7 +1,8 @@
-//! `.tables`, `.indexes` and `.schema`.
+//! `.tables`, `.indexes`, `.describe` and `.schema`.
 
 use crate::shell::failure::{Failure, Result};
 use crate::shell::session::Session;
+use crate::shell::sql::quote_name;
 use crate::shell::style::printable;
 
 /// A row of `silt.objects`.
@@ -77,6 +78,17 @@ pub fn tables(session: &mut Session, patterns: &[&str]) -> Result<()> {
 pub fn indexes(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let indexes = objects(session, patterns)?.into_iter().filter(|object| object.kind == "index");
     list(session, indexes.map(|index| index.name).collect())
+}
+
+pub fn describe(session: &mut Session, pattern: &str) -> Result<()> {
+    let objects = named_objects(session, &[pattern])?;
+    if !objects.iter().any(Object::is_relation) {
+        return definitions(session, &[pattern]);
+    }
+    let mut relations = objects.iter().filter(|object| object.is_relation());
+    relations.try_for_each(|object| {
+        session.print(&format!("DESCRIBE {}", object.full_name(quote_name)), &[])
+    })
 }
 
 pub fn definitions(session: &mut Session, patterns: &[&str]) -> Result<()> {

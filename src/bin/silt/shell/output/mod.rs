@@ -1,6 +1,7 @@
 //! Where results go, and the formats that they take.
 
 mod formats;
+mod pager;
 mod table;
 
 use std::fs::File;
@@ -33,11 +34,20 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// How many rows a table on a terminal shows at first.
+const MAX_ROWS: usize = 40;
+
 pub struct Output {
     pub format: Format,
     pub headers: bool,
     /// What stands for null, if the user has chosen.
     pub null: Option<String>,
+    /// The most rows of a table that a terminal gets: half from its start, and half from its end.
+    pub max_rows: Option<usize>,
+    /// Whether results that are meant for a terminal go to a pager.
+    pub pages: bool,
+    /// Whether `writer` leads to the pager, which has room for any width and length.
+    in_pager: bool,
     writer: BufWriter<Box<dyn Write>>,
     name: String,
     terminal: bool,
@@ -51,6 +61,9 @@ impl Output {
             format: Format::Table,
             headers: true,
             null: None,
+            max_rows: Some(MAX_ROWS),
+            pages: false,
+            in_pager: false,
             writer: BufWriter::with_capacity(64 << 10, Box::new(io::stdout())),
             name: "standard output".to_owned(),
             terminal,
@@ -78,11 +91,11 @@ impl Output {
         self.terminal
     }
 
-    /// The terminal's width, if this is one.
+    /// The width into which output must fit, if it goes straight to a terminal.
     pub fn width(&self) -> Option<usize> {
         let width =
             || terminal_size::terminal_size_of(io::stdout()).map_or(80, |(width, _)| width.0);
-        self.terminal.then(width).map(usize::from)
+        (self.terminal && !self.in_pager).then(width).map(usize::from)
     }
 
     /// Writes text that may hold anything. A terminal gets no control character but for layout.
@@ -128,10 +141,11 @@ impl Output {
             _ if self.terminal => watch.stop(),
             _ => {}
         }
-        match self.format {
-            Format::Table => table::print(self, &columns, rows),
-            _ => formats::print(self, &columns, rows, formulas),
-        }
+        let print = |output: &mut Self| match output.format {
+            Format::Table => table::print(output, &columns, rows),
+            _ => formats::print(output, &columns, rows, formulas),
+        };
+        if self.pages && self.terminal { pager::show(self, print) } else { print(self) }
     }
 
     fn null_text(&self) -> &str {

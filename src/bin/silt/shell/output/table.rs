@@ -1,7 +1,10 @@
 //! The `table` format.
 //!
 //! Rows are measured and printed a page at a time, so a long result streams. On a terminal the
-//! widest columns give way first, and columns that still do not fit are left out and counted.
+//! widest columns give way first, and columns that still do not fit are left out and counted. So
+//! are the rows in the middle of a long result.
+
+use std::collections::VecDeque;
 
 use siltdb::{Column, Row};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -41,11 +44,36 @@ struct Table<'a> {
     wraps: bool,
 }
 
+/// The start and the end of a result, and how many rows are between them.
+#[derive(Default)]
+struct Ends {
+    first: Vec<Row>,
+    left_out: u64,
+    last: VecDeque<Row>,
+}
+
+impl Ends {
+    /// Reads all of `rows`, and keeps at most `most`.
+    fn of(rows: &mut impl Iterator<Item = Result<Row>>, most: usize) -> Result<Self> {
+        let first = rows.take(most.div_ceil(2)).collect::<Result<_>>()?;
+        let mut ends = Self { first, ..Self::default() };
+        for row in rows {
+            ends.last.push_back(row?);
+            if ends.last.len() > most / 2 {
+                ends.last.pop_front();
+                ends.left_out += 1;
+            }
+        }
+        Ok(ends)
+    }
+}
+
 pub fn print(
     output: &mut Output,
     columns: &[Column],
-    mut rows: impl Iterator<Item = Result<Row>>,
+    rows: impl Iterator<Item = Result<Row>>,
 ) -> Result<()> {
+    let mut rows = rows.fuse();
     let (room, null) = (output.width(), output.null_text().to_owned());
     let header: Vec<Vec<Cell>> = match output.headers {
         true => vec![
@@ -64,13 +92,19 @@ pub fn print(
         });
         cells.collect()
     };
+    let max_rows = output.max_rows.filter(|_| room.is_some());
+    let ends = max_rows.map(|most| Ends::of(&mut rows, most)).transpose()?.unwrap_or_default();
+    let gap = (ends.left_out > 0).then(|| columns.iter().map(|_| Cell::new("⋮", Style::Faint)));
+    let kept = ends.first.into_iter().map(cells).chain(gap.map(Iterator::collect));
+    let kept = kept.chain(ends.last.into_iter().map(cells)).map(Ok);
+    let mut rows = kept.chain(rows.map(|row| row.map(cells)));
+
     let is_number = columns.iter().map(is_number).collect();
     let mut table = Table { output, is_number, widths: Vec::new(), wraps: false };
     let mut natural = vec![1; columns.len()];
     let (mut total, mut fewest_shown) = (0, columns.len());
     loop {
-        let page = rows.by_ref().take(PAGE_ROWS).map(|row| row.map(cells));
-        let page = page.collect::<Result<Vec<_>>>()?;
+        let page = rows.by_ref().take(PAGE_ROWS).collect::<Result<Vec<_>>>()?;
         for row in header.iter().chain(&page) {
             natural.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.width().max(*width));
         }
@@ -98,6 +132,11 @@ pub fn print(
     }
     table.rule(["└", "┴", "┘"])?;
     let mut footer = count(total, "row");
+    if ends.left_out > 0 {
+        let shown = total - 1;
+        let all = count(shown + ends.left_out, "row");
+        footer = format!("{all}, {shown} shown (.pager on shows all)");
+    }
     if fewest_shown < columns.len() {
         footer += &format!(", {fewest_shown} of {} columns (see .mode line)", columns.len());
     }

@@ -16,6 +16,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Context, Editor, Helper};
 use siltdb::script::{Dialect, Splitter, TokenKind, tokens};
 
+use crate::shell::commands::for_bare_word;
 use crate::shell::failure::{Failure, Result};
 use crate::shell::runner::run_script;
 use crate::shell::script::Script;
@@ -105,7 +106,7 @@ impl Validator for Prompt<'_, '_> {
         let mut splitter = Splitter::default();
         splitter.push(format!("{}\n", context.input()));
         while splitter.next_part(|| self.session.borrow_mut().dialect()).is_some() {}
-        Ok(match splitter.is_pending() {
+        Ok(match splitter.is_pending() && for_bare_word(context.input()).is_none() {
             true => ValidationResult::Incomplete,
             false => ValidationResult::Valid(None),
         })
