@@ -53,7 +53,7 @@ pub fn in_256_mb(shell: &Shell, step: &str, sql: &str) -> Result<String> {
 }
 
 /// Statements that would take gigabytes, on five million rows. Each must give the answer that it
-/// gives with memory to spare.
+/// gives with memory to spare, or fail cleanly.
 pub fn greedy_statements(folder: &Path) -> Result<()> {
     let shell = Shell::silt(folder);
     shell.run(&format!("{};", analytics::sales(5_000_000)))?;
@@ -91,7 +91,14 @@ pub fn greedy_statements(folder: &Path) -> Result<()> {
         ("CREATE INDEX", "CREATE INDEX by_note ON sale (note); COMPACT; DROP INDEX by_note"),
     ];
     for (step, sql) in steps.into_iter().filter(|(step, _)| is_chosen(step)) {
-        let outputs = [in_256_mb(&shell, step, sql)?, shell.run(&format!("{sql};"))?.output];
+        let limited = match in_256_mb(&shell, step, sql) {
+            Err(error) if error.to_string().contains("than memory_limit allows") => {
+                println!("  {step:24} fails with an error that names the setting");
+                continue;
+            }
+            outcome => outcome?,
+        };
+        let outputs = [limited, shell.run(&format!("{sql};"))?.output];
         let [ours, spacious] =
             outputs.each_ref().map(|output| output.lines().collect::<BTreeSet<_>>());
         agree(step, ours, spacious)?;

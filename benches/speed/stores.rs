@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use siltdb::blocking::{Connection, Database, Statement};
+use siltdb::uuid::Uuid;
 use siltdb::{Value, params};
-use uuid::Uuid;
 
 use crate::Result;
 use crate::orders::{self, Order};

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use object_store::ObjectStore;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
 use siltdb::blocking::Database;
+use siltdb::object_store::ObjectStore;
+use siltdb::object_store::aws::{AmazonS3, AmazonS3Builder};
 use siltdb::params;
 
 use crate::Result;
@@ -142,7 +142,7 @@ fn start_minio(folder: &Path, address: SocketAddr) -> Result<(Process, Arc<Amazo
     let builder = AmazonS3Builder::new().with_endpoint(format!("http://{address}"));
     let builder = builder.with_access_key_id(KEY).with_secret_access_key(SECRET);
     // A pooled connection would not outlive the runtime of the database that opened it.
-    let options = object_store::ClientOptions::new().with_pool_max_idle_per_host(0);
+    let options = siltdb::object_store::ClientOptions::new().with_pool_max_idle_per_host(0);
     let builder = builder.with_client_options(options.with_allow_http(true));
     let store = builder.with_bucket_name("bucket").build()?;
     let (runtime, started) = (tokio::runtime::Runtime::new()?, Instant::now());

@@ -14,6 +14,7 @@ use super::types::Type;
 use super::{Row, Rows};
 use crate::error::{Error, Result};
 use crate::interrupt::{self, Cancellations, Interrupter};
+use crate::progress::Progress;
 use crate::session::Prepared;
 use crate::statements::instance::Instance;
 use crate::statements::write::arrow_input::BatchWrite;
@@ -167,7 +168,7 @@ pub struct ProgressHandle(pub(super) Cancellations);
 
 impl ProgressHandle {
     /// The state of the work in hand, or `None` if it is of no kind that is measured.
-    pub fn current(&self) -> Option<crate::Progress> {
+    pub fn current(&self) -> Option<Progress> {
         self.0.meter().read()
     }
 }

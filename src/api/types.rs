@@ -68,7 +68,7 @@ pub enum Type {
     Json,
     /// `JSONB`, which is kept in a normal form.
     Jsonb,
-    /// An enum. Its values are [`Value::Text`](crate::api::Value::Text).
+    /// An enum. Its values are [`Value::Text`](crate::Value::Text).
     Enum {
         /// Its name, as SQL writes it.
         name: String,

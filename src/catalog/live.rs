@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::{Catalog, ObjectId, ROW_ID, Schema, StorageId, Table};
-use crate::value::{Field, FieldId, Type};
+use crate::value::{Field, Type};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Live {
@@ -18,13 +18,6 @@ pub(crate) struct Live {
     /// One more than that of the deepest live view among its sources.
     pub depth: u32,
     pub tables: Vec<Arc<Table>>,
-}
-
-/// An ordered index that a live view needs, on a table that it joins or on itself.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ViewIndex {
-    pub view: ObjectId,
-    pub fields: Vec<FieldId>,
 }
 
 impl Schema {

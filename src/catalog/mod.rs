@@ -7,7 +7,6 @@ mod comments;
 mod encoding;
 pub(crate) mod features;
 pub(crate) mod key;
-mod key_set;
 mod live;
 pub(crate) mod name;
 mod namespaces;
@@ -25,12 +24,13 @@ use std::sync::Arc;
 
 pub(crate) use comments::{Commented, Comments};
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
-pub(crate) use key_set::KeySet;
-pub(crate) use live::{Live, ViewIndex};
+pub(crate) use key::set::KeySet;
+pub(crate) use live::Live;
 pub(crate) use name::QualifiedName;
 pub(crate) use namespaces::{Lifetime, SearchPath};
 pub(crate) use routine::{DeclaredVolatility, Event, Function, Parameter, Timing, Trigger};
 pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema, require_shallow};
+pub(crate) use table::ViewIndex;
 pub(crate) use table::{
     Action, Check, ColumnDefault, DefaultSource, Edition, ForeignKey, Index, Method, Metric,
     Search, SearchIndex, Table,

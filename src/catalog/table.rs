@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::name::{PUBLIC, QualifiedName};
-use super::{ObjectId, Schema, StorageId, StoredQuery, Timing, Trigger, View, ViewIndex};
+use super::{ObjectId, Schema, StorageId, StoredQuery, Timing, Trigger, View};
 use crate::error::{Error, Result};
 use crate::proto::ShardSpec;
 pub(crate) use crate::proto::{Action, Check, Edition, Method, Metric, Search};
@@ -119,6 +119,13 @@ pub(crate) struct ForeignKey {
     pub match_full: bool,
     /// Rows older than the key may break it.
     pub not_valid: bool,
+}
+
+/// An ordered index that a live view needs, on a table that it joins or on itself.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ViewIndex {
+    pub view: ObjectId,
+    pub fields: Vec<FieldId>,
 }
 
 impl Table {

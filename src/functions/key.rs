@@ -37,7 +37,7 @@ pub(crate) fn without_key(expr: &Expr) -> &Expr {
 }
 
 /// Whether values of `ty` can differ from their keys.
-pub(super) fn needs_key(ty: &Type) -> bool {
+pub(crate) fn needs_key(ty: &Type) -> bool {
     matches!(ty, Type::Real | Type::Double | Type::Interval | Type::Vector(_) | Type::NoCase(_))
         || ty.is_json()
         || ty.children().iter().any(|field| needs_key(&field.ty))

@@ -34,6 +34,11 @@ pub(crate) fn varies(plan: &LogicalPlan) -> Result<bool> {
     })
 }
 
+/// Whether `plan` aggregates, and so probably gives far fewer rows than it reads.
+pub(crate) fn groups(plan: &LogicalPlan) -> Result<bool> {
+    plan.exists(|part| Ok(interrupt::check().map(|()| matches!(part, LogicalPlan::Aggregate(_)))?))
+}
+
 /// `plan`, run once. One that depends on an outer row, on a recursion's step or on supplied rows
 /// stays as it is.
 pub(crate) fn share(plan: LogicalPlan, names: &mut Names) -> crate::error::Result<LogicalPlan> {

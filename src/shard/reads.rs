@@ -12,6 +12,8 @@ use crate::catalog::Catalog;
 use crate::error::{ErrorKind, Result};
 use crate::interrupt;
 
+const DECISION_PATIENCE_MICROS: i64 = 10_000_000;
+
 impl Shard {
     /// The shard as it is now. On an object store it may lack
     /// what other processes committed in the last second.
@@ -107,16 +109,36 @@ impl Shard {
         self.has_undecided.load(Ordering::SeqCst)
     }
 
+    fn undecided(self: &Arc<Self>) -> Result<Option<Undecided>> {
+        match Writer::active(self) {
+            _ if !self.has_undecided() => Ok(None),
+            Some(writer) => Ok(interrupt::lock(&writer.head)?.undecided.clone()),
+            None => {
+                let follower = interrupt::lock(&self.follower)?;
+                let tail = follower.as_ref().and_then(|own| own.tail.as_ref());
+                Ok(tail.and_then(|tail| tail.replay.undecided.clone()))
+            }
+        }
+    }
+
     /// Whether it is such a record, and changes the catalog.
     pub fn has_undecided_definitions(self: &Arc<Self>) -> Result<bool> {
-        let defines = |held: &Option<Undecided>| {
-            held.as_ref().is_some_and(|own| own.commit.catalog.is_some())
+        Ok(self.undecided()?.is_some_and(|held| held.commit.catalog.is_some()))
+    }
+
+    /// Whether it is such a record, and may yet count. One that has waited too long is aborted here, or
+    /// the death of its coordinator would hold up all who read the shard until somebody writes it.
+    pub fn may_be_committing(self: &Arc<Self>) -> Result<bool> {
+        let (store, Some(held)) = (&self.folder.store, self.undecided()?) else { return Ok(false) };
+        let is_overdue = store.clock().now() - held.commit.time > DECISION_PATIENCE_MICROS;
+        let Some(prepared) = held.commit.prepared.as_ref().filter(|_| is_overdue) else {
+            return Ok(true);
         };
-        if let Some(writer) = Writer::active(self) {
-            return Ok(self.has_undecided() && defines(&interrupt::lock(&writer.head)?.undecided));
-        }
-        let follower = interrupt::lock(&self.follower)?;
-        Ok(follower.iter().flat_map(|own| &own.tail).any(|tail| defines(&tail.replay.undecided)))
+        let has_committed = prepared.decide(store, false)?;
+        // If its real decision had been deleted, the log has a later record by now.
+        self.look_for_decisions()?;
+        self.snapshot()?;
+        Ok(has_committed || self.undecided()?.is_some_and(|now| now.at != held.at))
     }
 
     /// Whether the shard had a manifest when it was last looked at.

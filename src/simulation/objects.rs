@@ -82,7 +82,11 @@ impl Client {
             None => None,
         };
         let reads = matches!(verb, "get" | "list");
-        let fate = if reads { self.process.call() } else { self.process.change(&*self.server) };
+        let decide =
+            || if reads { self.process.call() } else { self.process.change(&*self.server) };
+        // A hook may make requests of its own, which need this thread's place in the runtime.
+        let has_hook = self.process.before_call.get().is_some();
+        let fate = if has_hook { tokio::task::block_in_place(decide) } else { decide() };
         if fate == Fate::Succeeds {
             return request.await;
         }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ use super::{Handle, Medium, for_seeds};
 use crate::error::{ErrorKind, Result};
 use crate::shard::Job;
 use crate::statements::settings::Settings;
-use crate::store::Store;
+use crate::store::{Clock, Store};
 use crate::value::Value;
 
 const SETUP: [&str; 2] = [
@@ -107,6 +108,10 @@ impl World {
 
     /// What another process does between two calls of the writer.
     fn interfere(&self, is_object_store: bool) {
+        // After so long, it takes a prepared record for abandoned.
+        if is_object_store && self.chance(2) {
+            self.clock.sleep(Duration::from_secs(11));
+        }
         let (process, store) = self.process();
         let mut handle = Handle::open(store, &[("memtable_size", "1KB")]).unwrap();
         if is_object_store
@@ -127,7 +132,10 @@ impl World {
         self.check(&mut handle, true).unwrap();
         // Claims take many calls, and most deaths should be in commits.
         let warm_up = self.ledger.lock().rng.u8(..4);
-        (0..warm_up).for_each(|_| self.transfer(&mut handle).unwrap());
+        for error in (0..warm_up).filter_map(|_| self.transfer(&mut handle).err()) {
+            // A shard that it only reads may still end with a dead writer's prepared record.
+            assert!(is_object_store && error.kind() == ErrorKind::Conflict, "{error:?}");
+        }
         let changes = self.ledger.lock().rng.u32(..40);
         let dies = !self.chance(4);
         process.state.lock().breaks = Some((changes, dies));

@@ -4,7 +4,7 @@
 //! claim      the shards that it wrote, side by side
 //! gates      the home shard's first, and then the members' in the order of their ids
 //! check      each shard for conflicts
-//! commit     one written shard: one record. Several: a prepared record in each, then the decision.
+//! commit     in one shard alone: one record. Else a prepared record in each, then the decision.
 //! ```
 //!
 //! A serializable transaction must also check the shards that it only read. On a disk it takes their
@@ -18,12 +18,11 @@ use uuid::Uuid;
 
 use super::member_snapshots::MemberSnapshot;
 use super::{KeepViews, ShardTxn, Txn};
-use crate::catalog::{Catalog, ObjectId, Version};
+use crate::catalog::{Catalog, ObjectId, Table, Version};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt;
 use crate::proto::Prepared;
 use crate::shard::{Durability, Gate, HeldFor, Interrupt, Shard, Unsynced};
-use crate::wal::fenced;
 
 /// The shards in which earlier attempts at a statement have met others. The next holds their gates
 /// from its start, so that it cannot starve.
@@ -137,8 +136,15 @@ impl Txn {
         if !writes_home && written.is_empty() {
             return self.confirm_unwritten(&[]).and_then(|()| self.confirm_unchanged());
         }
+        // A change of definition writes the shards that it relies on, so for it any new one is a conflict.
+        if !self.home.changed_catalog() {
+            for table in self.tables_that_may_gain_shards() {
+                self.member_snapshots.add_empty_shards(table)?;
+            }
+        }
         let only_read = self.only_read();
-        let gated: Vec<_> = only_read.iter().filter(|own| self.can_gate(own)).collect();
+        let (gated, ungated): (Vec<_>, Vec<_>) =
+            only_read.iter().partition(|own| self.can_gate(own));
         let gated_shards = || gated.iter().map(|own| &own.shard);
         self.claim_all(&written)?;
         self.database()
@@ -160,22 +166,19 @@ impl Txn {
                 self.members.iter_mut().for_each(|member| member.date_definitions(version));
             }
         }
-        // Without prepared records, nothing would tell others that look at its shards of this commit.
-        let must_look = self.database().store().is_object_store()
-            && !(only_read.is_empty()
-                && self.member_snapshots.listed().iter().all(|(id, _)| !self.may_gain_shards(*id)));
+        let is_object_store = self.database().store().is_object_store();
+        // On an object store a gate does not keep out a writer that takes over.
+        let unproven = if is_object_store { only_read.iter().collect() } else { ungated };
         let look = || {
-            let unproven = only_read.iter().filter(|own| must_look || !self.can_gate(own));
-            self.database().store().for_each(&unproven.collect::<Vec<_>>(), |own| {
-                own.check_reads_by_looking(&interrupt::check)
-            })?;
+            let check = |own: &&ShardTxn| own.check_reads_by_looking(&interrupt::check);
+            self.database().store().for_each(&unproven, check)?;
             self.require_no_new_shards()
         };
-        if written.len() + usize::from(writes_home) == 1 && !must_look {
-            look()?;
-            // What it has read must be durable before anything that follows from it.
-            gated_shards().try_for_each(|shard| shard.sync_buffered())?;
-            return self.commit_in_one(durability);
+        // Only prepared records tell readers what a commit depends on, and tell others that it is coming.
+        let depends_on_others = !only_read.is_empty()
+            || is_object_store && self.tables_that_may_gain_shards().next().is_some();
+        if written.len() + usize::from(writes_home) == 1 && !depends_on_others {
+            return look().and_then(|()| self.commit_in_one(durability));
         }
         let (prepared, outcome) = self.prepare_and_decide(writes_home, &only_read, &look);
         self.conclude(prepared, outcome)
@@ -271,14 +274,18 @@ impl Txn {
         })
     }
 
+    fn tables_that_may_gain_shards(&self) -> impl Iterator<Item = &Arc<Table>> {
+        let listed = self.member_snapshots.listed().into_iter().map(|(id, _)| id);
+        listed
+            .filter(|id| self.may_gain_shards(*id))
+            .filter_map(|id| self.home.catalog().table_by_id(id).ok())
+    }
+
     /// Whoever makes a shard records it before taking any gate, so of two such transactions one at
     /// least finds the other's shard here.
     fn require_no_new_shards(&self) -> Result<()> {
-        for (id, _) in
-            self.member_snapshots.listed().into_iter().filter(|(id, _)| self.may_gain_shards(*id))
-        {
-            let table = self.home.catalog().table_by_id(id)?;
-            if self.member_snapshots.has_missed_a_shard(table)? {
+        for table in self.tables_that_may_gain_shards() {
+            if !self.member_snapshots.missed_shards(table)?.is_empty() {
                 return Err(Error::conflict(format!(
                     "another transaction has made a shard of \"{}\", which this one read; try again",
                     table.name
@@ -325,7 +332,9 @@ impl Txn {
             .and_then(|_| look());
         let outcome = match is_ready.map(|()| prepared.decide(store, true)) {
             Ok(Ok(true)) => Outcome::Committed,
-            Ok(Ok(false)) => Outcome::Aborted(fenced()),
+            Ok(Ok(false)) => {
+                Outcome::Aborted(Error::conflict("another writer has aborted the commit"))
+            }
             Ok(Err(error)) => Outcome::Unknown(error),
             Err(error) => Outcome::Aborted(error),
         };

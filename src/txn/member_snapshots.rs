@@ -23,7 +23,7 @@ use crate::value::FieldId;
 /// An attempt fails only if a shard is flushed just after a commit that must be left out.
 const MAX_ATTEMPTS: usize = 4;
 
-/// Any further listing counts as one of all shards.
+/// After so many listings, all of a table's shards are taken.
 const MOST_LISTINGS: usize = 64;
 
 /// A transaction shares this with its readers, so that all see the same snapshot of each member.
@@ -36,10 +36,26 @@ pub(super) struct MemberSnapshots {
 #[derive(Default)]
 struct Seen {
     members: BTreeMap<Uuid, MemberSnapshot>,
-    /// For each time that it has asked which shards of a table meet some conditions.
-    listings: Vec<(ObjectId, Vec<(FieldId, Condition)>)>,
+    listings: Vec<Listing>,
     /// Those of them on whose every row a change of definition relies.
     whole: Vec<ObjectId>,
+}
+
+/// The transaction has taken every shard of `table` that could meet `conditions`.
+struct Listing {
+    table: Table,
+    conditions: Vec<(FieldId, Condition)>,
+}
+
+impl Seen {
+    /// Whether `shard` has appeared since a listing that would have given it.
+    fn has_missed(&self, shard: &Arc<Shard>) -> bool {
+        let covers = |Listing { table, conditions }: &Listing| {
+            shard.folder.membership.as_ref().is_some_and(|own| own.storage == table.storage)
+                && !allowed_by(table, vec![shard.clone()], conditions).is_empty()
+        };
+        !self.members.contains_key(&shard.id()) && self.listings.iter().any(covers)
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -55,8 +71,17 @@ pub(super) enum Purpose {
 pub(super) struct MemberSnapshot {
     pub shard: Arc<Shard>,
     pub snapshot: Snapshot,
-    /// `None` if the shard's gate is held.
+    /// Without it any later commit is a conflict. There is none while the shard's gate is held.
     pub watch: Option<Arc<GenerationWatch>>,
+}
+
+impl MemberSnapshot {
+    fn before_any_commit(self) -> Self {
+        if self.snapshot.version == Version(0) {
+            return self;
+        }
+        Self { snapshot: Snapshot::unpinned(Arc::default(), Version(0)), watch: None, ..self }
+    }
 }
 
 fn candidate(snapshot: &Snapshot, is_fixed: bool) -> Candidate {
@@ -91,18 +116,27 @@ impl MemberSnapshots {
     /// of definition relies on that.
     pub fn listed(&self) -> Vec<(ObjectId, bool)> {
         let seen = self.seen.lock();
-        let tables: BTreeSet<_> = seen.listings.iter().map(|(id, _)| *id).collect();
+        let tables: BTreeSet<_> = seen.listings.iter().map(|own| own.table.id).collect();
         tables.into_iter().map(|id| (id, seen.whole.contains(&id))).collect()
     }
 
-    /// Whether `table` now has a shard that one of its listings would give, and that it has not seen.
-    pub fn has_missed_a_shard(&self, table: &Table) -> Result<bool> {
+    /// The shards of `table` that one of its listings would now give, and that it has not seen.
+    pub fn missed_shards(&self, table: &Table) -> Result<Vec<Arc<Shard>>> {
         let mut members = self.database.members_of(table, &[])?;
         let seen = self.seen.lock();
-        members.retain(|member| !seen.members.contains_key(&member.id()));
-        let mut listings = seen.listings.iter().filter(|(id, _)| *id == table.id);
-        Ok(listings
-            .any(|(_, conditions)| !allowed_by(table, members.clone(), conditions).is_empty()))
+        members.retain(|member| seen.has_missed(member));
+        Ok(members)
+    }
+
+    /// Counts as read each missed shard that has no commit yet, since reading it would have given nothing.
+    pub fn add_empty_shards(&self, table: &Table) -> Result<()> {
+        for shard in self.missed_shards(table)? {
+            let own = snapshot_of(&shard)?;
+            if own.snapshot.version == Version(0) {
+                self.seen.lock().members.insert(shard.id(), own);
+            }
+        }
+        Ok(())
     }
 
     /// The members of `table` that may hold rows that meet `conditions`. `home` is the transaction's
@@ -120,7 +154,9 @@ impl MemberSnapshots {
         if DatabaseHandle::only_shard(table, conditions).is_some() {
             return self.of(home, &shards);
         }
-        self.note_listing(table, conditions);
+        if !conditions.is_empty() && self.seen.lock().listings.len() >= MOST_LISTINGS {
+            self.of_table(home, table, &[])?;
+        }
         loop {
             let members = self.of(home, &shards)?;
             // A commit that one of them has may have made a shard since they were listed.
@@ -136,6 +172,7 @@ impl MemberSnapshots {
                 false => self.database.known_members_of(table, conditions),
             };
             if again.iter().all(|shard| shards.iter().any(|known| Arc::ptr_eq(known, shard))) {
+                self.note_listing(table, conditions);
                 return Ok(members);
             }
             shards.extend(again);
@@ -147,12 +184,11 @@ impl MemberSnapshots {
     fn note_listing(&self, table: &Table, conditions: &[(FieldId, Condition)]) {
         let listings = &mut self.seen.lock().listings;
         let is_for_shards = |id: FieldId| table.shard_fields().any(|(by, _)| by.field == id.0);
-        let own = conditions
-            .iter()
-            .filter(|(id, _)| is_for_shards(*id) && listings.len() < MOST_LISTINGS);
-        let own = own.cloned().collect();
-        if !listings.iter().any(|(id, conditions)| *id == table.id && conditions.is_empty()) {
-            listings.push((table.id, own));
+        let conditions = conditions.iter().filter(|(id, _)| is_for_shards(*id)).cloned().collect();
+        let is_whole =
+            |own: &Listing| own.table.storage == table.storage && own.conditions.is_empty();
+        if !listings.iter().any(is_whole) {
+            listings.push(Listing { table: table.clone(), conditions });
         }
     }
 
@@ -181,7 +217,14 @@ impl MemberSnapshots {
 
     /// The snapshot of each of `shards`. Those that are the first are taken now.
     pub fn of(&self, home: &Snapshot, shards: &[Arc<Shard>]) -> Result<Vec<MemberSnapshot>> {
-        let seen = &mut self.seen.lock().members;
+        let mut seen = self.seen.lock();
+        // A shard that an earlier read did not find must stay empty for all later ones.
+        for shard in shards {
+            if seen.has_missed(shard) {
+                seen.members.insert(shard.id(), snapshot_of(shard)?.before_any_commit());
+            }
+        }
+        let seen = &mut seen.members;
         let new: Vec<_> = shards.iter().filter(|shard| !seen.contains_key(&shard.id())).collect();
         let mut attempts = 0..MAX_ATTEMPTS;
         while !new.is_empty() {
@@ -209,7 +252,9 @@ impl MemberSnapshots {
             }
             let agreed = |mut own: MemberSnapshot| {
                 let version = all[&own.shard.id()].version;
-                if version < own.snapshot.version {
+                if version == Version(0) {
+                    own = own.before_any_commit();
+                } else if version < own.snapshot.version {
                     own.snapshot = own.snapshot.earlier(version, own.watch.as_deref())?;
                 }
                 Some((own.shard.id(), own))

@@ -32,6 +32,8 @@ pub(super) struct DiskAppender {
     /// The size that the next new segment gets.
     capacity: u64,
     segment: Segment,
+    /// The last segment that this process has created. Another's name may not be durable yet.
+    created: Option<u64>,
     /// The end of the frames that this process has written or read.
     end: Position,
     /// The bytes from `end` on, as far as they have been read.
@@ -71,6 +73,7 @@ impl DiskAppender {
             shared,
             capacity,
             segment,
+            created: None,
             end,
             unread,
             file_size,
@@ -145,7 +148,7 @@ impl DiskAppender {
             self.sync_segment()?;
             let (number, failures) = (self.end.segment + 1, self.shared.failures.get());
             self.enter(create(&self.folder, &self.segments, number, self.claim, self.capacity)?);
-            self.rewritten_at = Some(failures);
+            (self.created, self.rewritten_at) = (Some(number), Some(failures));
             self.shared.marked.raise(self.end);
         }
         self.shared.end.raise(self.end);
@@ -220,8 +223,16 @@ impl Appender for DiskAppender {
     fn begin_sync(&mut self) -> Result<SyncJob> {
         self.rewrite_doubtful_frames()?;
         let (folder, file, end) = (self.folder.clone(), self.segment.file.clone(), self.end);
-        // The open file goes wherever its folder is moved, and nobody would look for a commit there.
-        Ok(Box::new(move || file.sync().and_then(|()| folder.check_anchor()).map(|()| end)))
+        // The segment's creator may have stopped before syncing its name, and a manifest may name `end`.
+        let is_named = self.created == Some(end.segment)
+            || self.shared.synced_end.get().segment >= end.segment;
+        let unsynced_dir = (!is_named).then(|| self.segments.dir.clone());
+        Ok(Box::new(move || {
+            file.sync()?;
+            unsynced_dir.iter().try_for_each(|dir| folder.sync_dir(dir))?;
+            // The open file goes wherever its folder is moved, and nobody would look for a commit there.
+            folder.check_anchor().map(|()| end)
+        }))
     }
 
     fn finish_sync(&mut self, synced: Position) {

@@ -102,3 +102,31 @@ fn the_later_features_give_their_rows_and_keep_their_rules() {
         assert_eq!(ran.status, 0, "{arguments:?}: {}{}", ran.out, ran.err);
     }
 }
+
+#[test]
+fn a_sharded_table_of_format_1_gains_commits_snapshots_views_and_changes() {
+    let folder = TempDir::new().unwrap();
+    copy_local(FIXTURE, folder.path());
+    let database = Database::open(folder.path()).unwrap();
+    let connection = database.connect();
+    let (rows, total) = ("SELECT count(*) FROM spread", "SELECT sum(n) FROM spread");
+    let (rows, before) = (connection.number(rows), connection.number(total));
+    connection.run(
+        "ALTER DATABASE SET history = '1 hour'; CREATE SNAPSHOT unmoved;
+         CREATE MATERIALIZED VIEW moves WITH (append_only = true) AS SELECT id FROM spread",
+    );
+    let position = connection.text(
+        "SELECT string_agg(shard || ':' || version, ',') FROM silt.shards WHERE table_name = 'spread'",
+    );
+    let logged = connection.number("SELECT count(*) FROM moves");
+    connection.run("UPDATE spread SET id = id + 101, n = n + 1");
+
+    assert_eq!(connection.number(total), before + rows);
+    assert_eq!(connection.number(&format!("{total} AT (SNAPSHOT => 'unmoved')")), before);
+    assert_eq!(connection.number("SELECT count(*) FROM moves"), logged + rows);
+    let changes = format!("SELECT count(_time) FROM changes('spread', '{position}')");
+    assert_eq!(connection.number(&changes), 2 * rows);
+    drop(connection);
+    database.close().unwrap();
+    assert!(Database::verify(folder.path()).unwrap().is_empty());
+}

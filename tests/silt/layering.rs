@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::Regex;
 
 /// The folders of `src/`, lowest first, as `docs/architecture.md` lists them.
-const ORDER: [&str; 21] = [
+const ORDER: [&str; 22] = [
     "error",
+    "progress",
     "interrupt",
     "proto",
     "value",

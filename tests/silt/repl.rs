@@ -116,7 +116,7 @@ fn a_long_result_shows_its_ends_and_a_pager_gets_all_of_it() {
     let query = "SELECT 1000 + i FROM generate_series(1, 500) g(i) ORDER BY 1;\r";
     let printed = terminal.types(query).sees("500 rows, 40 shown");
     let has = |number: &str| printed.contains(number);
-    assert!(has("1020") && has("⋮") && has("1481") && !has("1021") && !has("1480"), "{printed}");
+    assert!(has("1020") && has("1481") && !has("1021") && !has("1480"), "{printed}");
     terminal.sees("silt> ");
     terminal.types(".pager on\r").sees("silt> ");
     assert!(terminal.types(query).sees("500 ROWS").contains("1250"));

@@ -62,7 +62,7 @@ pub fn beside_duckdb(folder: &Path) -> Result<()> {
 /// Both engines have 256 MB, and each step is a process of its own.
 pub fn unique_beside_sqlite(folder: &Path) -> Result<()> {
     let numbers = |rows| {
-        let email = "'user' || CAST(value AS BIGINT) * 1000003 % 2147483647";
+        let email = "'user' || (CAST(value AS BIGINT) * 1000003 % 2147483647)";
         format!("SELECT value, {email} FROM generate_series(1, {rows}) AS value")
     };
     let steps = [

@@ -74,10 +74,14 @@ impl Pair {
     }
 }
 
-/// DuckDB divides and averages in floats.
+/// DuckDB divides and averages in floats, and so may round an exact half to the other side.
 fn is_same_row(ours: &str, theirs: &str) -> bool {
     let is_same = |(a, b): (&str, &str)| match (a.parse::<f64>(), b.parse::<f64>()) {
-        (Ok(a), Ok(b)) => (a - b).abs() <= 1e-6 + 1e-12 * a.abs(),
+        (Ok(x), Ok(y)) => {
+            let last_place =
+                a.split_once('.').map_or(0.0, |(_, digits)| 0.1_f64.powi(digits.len() as i32));
+            (x - y).abs() <= last_place + 1e-6 + 1e-12 * x.abs()
+        }
         _ => a == b,
     };
     let [ours, theirs] = [ours, theirs].map(|row| row.split('\t').collect::<Vec<_>>());

@@ -14,7 +14,7 @@ const SHARDS: usize = 4;
 const TOKEN: &str = "SILT_WORKER_TOKEN";
 
 pub fn through_two(folder: &Path) -> Result<()> {
-    let token = uuid::Uuid::new_v4().to_string();
+    let token = siltdb::uuid::Uuid::new_v4().to_string();
     let shell = Shell::silt(folder).with_variable(TOKEN, &token);
     let load = data::generate(folder, 1.0)?;
     let load: Vec<_> = load.split(';').map(sharded).collect();

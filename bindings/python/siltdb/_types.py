@@ -22,7 +22,8 @@ class Change(NamedTuple):
         row: The new row. For a delete only the key has values, and for a truncation nothing does.
         ends_commit: Whether it is the commit's last change. Only then is `version` safe to resume
             from.
-        position: What `after` takes to go on from here. A sharded table needs it in place of `version`.
+        position: What `after` takes to go on from here. A sharded table needs it in place of
+            `version`.
     """
 
     version: int

@@ -139,7 +139,11 @@ impl<'a> Run<'a> {
             let mut met = BTreeMap::<Key, (Vec<Value>, i64)>::new();
             let mut with_partner = |run: &mut Self| {
                 if join.keeps_left {
-                    let left = run.slots[join.left.slots.clone()].to_vec();
+                    let mut left = run.slots[join.left.slots.clone()].to_vec();
+                    // A row must have the same bytes each time that it is met.
+                    for slot in join.left.branch_slots.iter().cloned().flatten() {
+                        left[slot - join.left.slots.start] = Value::Null;
+                    }
                     run.hold(&left)?;
                     met.entry(exact_bytes(&left)).or_insert((left, 0)).1 += 1;
                 }

@@ -16,6 +16,7 @@ use super::{Splitter, bound, columns_of, passed_on, refusal, with_inputs};
 use crate::catalog::Table;
 use crate::error::Result;
 use crate::functions::aggregates::sum;
+use crate::functions::needs_key;
 use crate::plan::node::{self, Names};
 use crate::plan::query::BoundQuery;
 use crate::plan::rows::operator::AggregateFunction;
@@ -44,6 +45,12 @@ pub(crate) struct Call {
     /// The type of its total or its extreme in `states`. That of a sum of floats is a list.
     pub state: Type,
     pub result: Type,
+}
+
+impl Grouping {
+    pub fn sums_floats(&self) -> bool {
+        self.calls.iter().any(|call| matches!(call.state, Type::List(_)))
+    }
 }
 
 impl Call {
@@ -104,6 +111,7 @@ impl Splitter<'_> {
         let named = |input| node::named(input, &self.names.column("<input>"));
         let input = node::project(rows, inputs.into_iter().map(named).collect())?;
 
+        results[..keys].iter().try_for_each(|key| require_one_spelling("a group", &key.ty))?;
         let mut counted: Vec<_> =
             calls.iter().filter(|c| c.needs_values()).map(|c| c.argument).collect();
         counted.sort_unstable();
@@ -124,6 +132,17 @@ impl Splitter<'_> {
         let result = over_groups(plan, node::rename(supplied, &groups.schema().columns())?)?;
         Ok((input, Grouping { keys, calls, counted, shown_keys, states, values }, result))
     }
+}
+
+/// Refuses a type whose equal values can differ, as `'Ann'` and `'ann'` do without case. A group would
+/// go on showing the spelling of a row that has left it. The two zeros of a float do no such harm.
+fn require_one_spelling(user: &str, ty: &Type) -> Result<()> {
+    if !needs_key(ty) || matches!(ty, Type::Real | Type::Double) {
+        return Ok(());
+    }
+    Err(refusal(format_args!(
+        "{user} that compares values of type {ty}, which have several spellings, unless it casts them to TEXT"
+    )))
 }
 
 fn numbered(types: impl Iterator<Item = Type>) -> Vec<Field> {
@@ -148,11 +167,16 @@ fn call_of(call: Expr, result: &Type, inputs: &mut Vec<Expr>, keys: usize) -> Re
         "count" => (AggregateFunction::Count, Type::Boolean),
         sum::SUM => (AggregateFunction::Sum, total),
         sum::AVG => (AggregateFunction::Avg, total),
-        "min" | "bool_and" if ty.is_key() => (AggregateFunction::Min, ty),
-        "max" | "bool_or" if ty.is_key() => (AggregateFunction::Max, ty),
+        "min" | "bool_and" if ty.is_key() => (AggregateFunction::Min, ty.clone()),
+        "max" | "bool_or" if ty.is_key() => (AggregateFunction::Max, ty.clone()),
         "min" | "max" => return Err(refusal(format_args!("{name}() of {ty}"))),
         _ => return Err(unknown()),
     };
+    // The least or the greatest interval may be given in any of its spellings.
+    let is_extreme = matches!(function, AggregateFunction::Min | AggregateFunction::Max);
+    if is_extreme && ty != Type::Interval || !is_extreme && call.params.distinct {
+        require_one_spelling(&format!("{name}()"), &ty)?;
+    }
     let argument = match call.params.filter.clone() {
         Some(filter) => node::case(vec![(*filter, argument.clone())], None),
         None => argument.clone(),
@@ -177,8 +201,7 @@ fn call_of(call: Expr, result: &Type, inputs: &mut Vec<Expr>, keys: usize) -> Re
 /// What the batch executor can make of a stage's `input` with no loss: a row for each group, with
 /// its keys, its number of rows, and each call's count and total. `None` if single values matter.
 pub(crate) fn summary(input: &BoundQuery, grouping: &Grouping) -> Result<Option<BoundQuery>> {
-    let sums_floats = |call: &Call| matches!(call.state, Type::List(_));
-    if !grouping.counted.is_empty() || grouping.calls.iter().any(sums_floats) {
+    if !grouping.counted.is_empty() || grouping.sums_floats() {
         return Ok(None);
     }
     let DeepTree { tree: rows, height } = &input.logical;

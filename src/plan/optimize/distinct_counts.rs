@@ -27,7 +27,7 @@ use crate::functions::registry::{REGISTRY, Registry};
 use crate::plan::node;
 
 /// With fewer distinct values than this, a set for each group is cheaper than copying the rows.
-const FEW_VALUES: f64 = 100_000.0;
+const FEW_VALUES: f64 = 50_000.0;
 
 #[derive(Debug)]
 pub(super) struct GroupDistinctValues;

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use datafusion::common::{NullEquality, Result};
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use datafusion::common::{Column, NullEquality, Result};
+use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan};
 
 use super::cardinality::{Estimate, key_values};
 use super::join_keys;
@@ -24,7 +24,10 @@ pub(super) struct EstimatedPlan {
 
 impl EstimatedPlan {
     /// Joins `right`, holding the smaller side in memory.
-    pub fn join(self, right: Self, kind: JoinType, conditions: Vec<Expr>) -> Result<Self> {
+    pub fn join(self, mut right: Self, kind: JoinType, conditions: Vec<Expr>) -> Result<Self> {
+        if matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark) {
+            right = right.without_repeats(&conditions, self.estimate.rows)?;
+        }
         let keep_sides = self.estimate.rows < right.estimate.rows;
         let estimate = self.estimate.joined(right.estimate, kind, &conditions);
         let plan = if keep_sides {
@@ -33,6 +36,30 @@ impl EstimatedPlan {
             join_keys::join(right.plan, self.plan, kind.swap(), conditions)?
         };
         Ok(Self { plan, estimate })
+    }
+
+    /// Its distinct rows, as far as `conditions` see them, if each comes many times. A semi join with
+    /// `other_rows` goes through every pair with an equal key, though the first would do.
+    fn without_repeats(self, conditions: &[Expr], other_rows: f64) -> Result<Self> {
+        const MANY_TIMES: f64 = 64.0;
+        let (schema, rows) = (self.plan.schema(), self.estimate.rows);
+        if rows.min(other_rows) < super::FEW_ROWS as f64 || conditions.iter().any(Expr::is_volatile)
+        {
+            return Ok(self);
+        }
+        let is_read =
+            |column: &Column| conditions.iter().any(|own| own.column_refs().contains(column));
+        let read: Vec<_> = schema.columns().into_iter().filter(is_read).map(Expr::Column).collect();
+        let values = |column: &Expr| {
+            let ty = column.get_type(schema).ok()?;
+            self.estimate.distinct(column).filter(|_| !ty.is_floating() && !ty.is_nested())
+        };
+        let distinct: Option<f64> = read.iter().map(values).product();
+        if read.is_empty() || distinct.is_none_or(|distinct| distinct * MANY_TIMES > rows) {
+            return Ok(self);
+        }
+        let plan = node::aggregate(self.plan, read, Vec::new())?;
+        Ok(Self { estimate: Estimate::of(&plan, vec![self.estimate]), plan })
     }
 }
 

@@ -48,6 +48,8 @@ pub(crate) struct DeltaJoin {
 
 pub(crate) struct JoinSide {
     pub slots: Range<Slot>,
+    /// Those of them within the branches of unions. Most hold what some earlier row has left there.
+    pub branch_slots: Vec<Range<Slot>>,
     pub changes: Delta,
     /// The rows of the other side that match the row at hand.
     pub partners: Operator,
@@ -88,6 +90,7 @@ impl DeltaPlanner<'_> {
                 let mut side = |own: &Operator, other: &Operator| {
                     Attempt::Ok(JoinSide {
                         slots: own.slots.clone(),
+                        branch_slots: branch_slots(own),
                         changes: self.changes(own)?,
                         partners: self.partners(other, conditions)?,
                     })
@@ -189,6 +192,13 @@ impl DeltaPlanner<'_> {
         let equal = ids.iter().map_while(|id| Some(Choices::Values(vec![value_of(*id)?.clone()])));
         let probes = vec![Probe { equal: equal.collect(), ..Probe::default() }];
         Ok(Path { kind, columns: table.fields(ids)?, is_unique: kind == KeyKind::Primary, probes })
+    }
+}
+
+fn branch_slots(operator: &Operator) -> Vec<Range<Slot>> {
+    match &operator.step {
+        Step::Union(inputs) => inputs.iter().map(|input| input.slots.clone()).collect(),
+        _ => operator.inputs().into_iter().flat_map(branch_slots).collect(),
     }
 }
 

@@ -67,7 +67,7 @@ pub(crate) fn read_decision(store: &Store, path: &str) -> Result<Option<Decision
 
 impl Commit {
     /// What a prepared record amounts to, given the record after it.
-    pub fn as_told_by(self, next: &Self) -> Self {
+    pub fn told_by(self, next: &Self) -> Self {
         if next.aborts_previous { self.aborted() } else { self }
     }
 

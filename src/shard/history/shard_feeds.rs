@@ -88,7 +88,12 @@ impl ShardFeeds {
                     let feed = Feed::new(shard, present, table, after);
                     self.feeds.push((
                         shard.id(),
-                        feed.map_err(|error| error.context(format!("in shard {}", shard.id())))?,
+                        feed.map_err(|error| {
+                            error.context(format!(
+                                "in shard {} (silt.shards has each one's version)",
+                                shard.id()
+                            ))
+                        })?,
                     ));
                 }
             }

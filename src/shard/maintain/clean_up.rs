@@ -32,8 +32,10 @@ impl Maintenance<'_> {
         // The listing comes first: a file is held from before it exists. Catching up comes last: by
         // then, what another writer no longer pins is either in the log or of no use.
         let names = self.folder.store.list(&self.folder.files.dir)?;
-        let writers = self.other_writers()?;
+        let mut writers = self.other_writers()?;
         self.writer.catch_up_fully(&mut chain)?;
+        // One that has joined meanwhile may be at an earlier manifest than this writer has reached.
+        writers.extend(self.other_writers()?);
         self.writer.move_pin(&chain)?;
         // Nothing may hold the files that a prepared record names.
         if interrupt::lock(&self.writer.head)?.undecided.is_some() {

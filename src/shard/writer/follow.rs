@@ -91,7 +91,7 @@ impl Writer<'_> {
                     let commit = self.folder.read_commit(at, &record);
                     let commit = commit.or_else(|error| self.log.fail(error))?;
                     if let Some(held) = self.set_undecided(head, None) {
-                        self.apply_commit(head, held.at, held.into_commit().as_told_by(&commit))?;
+                        self.apply_commit(head, held.at, held.into_commit().told_by(&commit))?;
                     }
                     match commit.prepared {
                         Some(_) => drop(self.set_undecided(head, Some(Undecided::new(at, commit)))),

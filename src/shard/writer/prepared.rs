@@ -51,7 +51,10 @@ impl Gate {
         let held = has_committed.and_then(|_| head.undecided.clone());
         let Some(held) = held else { return Ok(()) };
         if has_committed == Some(false) {
-            return writer.abort(&mut head);
+            writer.abort(&mut head)?;
+            // Until the abort is stored, those who look at the shard take it for busy.
+            (*version, *last_durable) = (Some(head.version), head.version);
+            return Ok(());
         }
         writer.set_undecided(&mut head, None);
         writer.apply_commit(&mut head, held.at, held.into_commit())?;

@@ -162,7 +162,10 @@ pub(super) fn truncate(cx: &Context<'_>, txn: &mut Txn, truncate: &ast::Truncate
         next += 1;
     }
     let mut triggers = tables.iter().flat_map(|table| &table.triggers);
-    if triggers.any(|trigger| trigger.event() == Event::Delete) {
+    // A sharded table's shards also hold the rows of its append-only views, which must stay.
+    let keeps_shards = (tables.iter())
+        .any(|table| table.sharding.is_some() && catalog.view_logs_of(table.id).next().is_some());
+    if keeps_shards || triggers.any(|trigger| trigger.event() == Event::Delete) {
         // Children come first, so that no foreign key has anything to do.
         tables.reverse();
         return delete_all(cx, txn, &tables);

@@ -95,6 +95,10 @@ impl CompiledStage {
         })
     }
 
+    pub fn sums_floats(&self) -> bool {
+        self.grouping.as_ref().is_some_and(|(grouping, _)| grouping.sums_floats())
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Table>> {
         self.changes.query.tables.iter().map(|(table, _)| table)
     }

@@ -121,6 +121,10 @@ impl<'a> StageKeeper<'a> {
                 tracing::warn!(%error, view = self.view.view.name, "a live view is computed again");
                 self.compute_again(txn)
             }
+            // The difference between two sums of floats can overflow where neither does.
+            Err(error) if error.sqlstate() == "22003" && stage.sums_floats() => {
+                self.compute_again(txn)
+            }
             Err(error) => Err(error),
         }
     }

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::compiled::CompiledView;
+use ahash::RandomState;
+
+use super::compiled::{self, CompiledStage, CompiledView};
 use super::stage::StageKeeper;
 use super::{context, in_view, is_populated, keys};
 use crate::catalog::Table;
+use crate::catalog::key::{Direction, KeyRange};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::Cancellations;
 use crate::statements::context::{ConnectionState, Context};
@@ -13,6 +16,8 @@ use crate::statements::instance::Instance;
 use crate::statements::settings::Values;
 use crate::store::Store;
 use crate::txn::{ShardTxn, Txn};
+use crate::value::Value;
+use crate::value::array::value_at;
 
 /// A problem for each live view of the database whose rows are not those of its query.
 pub(crate) fn verify(instance: Arc<Instance>) -> Result<Vec<Error>> {
@@ -42,13 +47,51 @@ fn check(cx: &Context<'_>, txn: &Txn, view: &Arc<Table>) -> Result<()> {
             Ok(())
         })?;
         if wrong > 0 {
-            return Err(Error::new(
-                ErrorKind::Corrupt,
-                format!("{wrong} rows differ from the query's; use REFRESH MATERIALIZED VIEW"),
-            ));
+            return Err(differs(&format!("{wrong} rows")));
         }
     }
+    // The query itself rounds a sum of floats at each step, and so may rightly give other rows.
+    let is_exact = !compiled.stages.iter().any(CompiledStage::sums_floats);
+    if is_exact && digest_of_query(cx, view)? != digest_of_view(txn, view)? {
+        return Err(differs("its rows"));
+    }
     Ok(())
+}
+
+fn differs(what: &str) -> Error {
+    let problem = format!("{what} differ from the query's; use REFRESH MATERIALIZED VIEW");
+    Error::new(ErrorKind::Corrupt, problem)
+}
+
+/// The sum of these over some rows does not depend on their order.
+fn hash_of(row: &[Value]) -> u128 {
+    RandomState::with_seeds(1, 2, 3, 4).hash_one(keys::comparable(row)).into()
+}
+
+/// This runs the query as any other is run, with none of the code that keeps the view.
+fn digest_of_query(cx: &Context<'_>, view: &Table) -> Result<u128> {
+    let (query, mut digest) = (compiled::bind(cx, view, false)?, 0);
+    let columns = query.columns().to_vec();
+    for batch in cx.start_here(query)? {
+        let batch = batch?;
+        for position in 0..batch.num_rows() {
+            let cells = batch.columns().iter().zip(&columns);
+            let row: Vec<_> =
+                cells.map(|(array, own)| value_at(array, position, &own.ty)).collect();
+            digest += hash_of(&row);
+        }
+    }
+    Ok(digest)
+}
+
+fn digest_of_view(txn: &Txn, view: &Table) -> Result<u128> {
+    let (stack, mut digest) = (txn.home.stack(view), 0);
+    let all = KeyRange::default();
+    let mut cursor = stack.cursor(None, &all, Direction::Forward)?;
+    while let Some(row) = cursor.advance()? {
+        digest += hash_of(&row.values(&view.schema.fields[view.schema.visible()])?);
+    }
+    Ok(digest)
 }
 
 #[cfg(test)]
@@ -58,7 +101,6 @@ mod tests {
     use crate::shard::Durability;
     use crate::statements::context::Call;
     use crate::txn::Isolation;
-    use crate::value::Value;
 
     #[test]
     fn a_row_that_was_written_behind_the_views_back_is_found() {

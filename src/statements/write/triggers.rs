@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::{Event, Table, Timing, Trigger};
+use crate::catalog::{Catalog, Event, Table, Timing, Trigger};
 use crate::error::Result;
 use crate::plan::statement::Body;
 use crate::statements::context::{Context, Firing};
@@ -24,6 +24,25 @@ pub(super) struct Triggers(Vec<(Trigger, Vec<Step>)>);
 struct Step {
     parsed: Parsed,
     plans: PlanCache,
+    lowercase_sql: String,
+}
+
+impl Step {
+    fn new(sql: String) -> Result<Self> {
+        let (parsed, lowercase_sql) = (parse_step(&sql)?, sql.to_lowercase());
+        Ok(Self { parsed, plans: PlanCache::default(), lowercase_sql })
+    }
+
+    /// Whether it names a live view, or a view or a function that may read one. Keeping the views for
+    /// any other step would be slow, and would show their expressions a statement that is half done.
+    fn may_read_live_view(&self, catalog: &Catalog) -> bool {
+        let mut live_views = catalog.live_views().map(|(view, _)| &view.name).peekable();
+        let views = catalog.views().map(|view| &view.name);
+        let functions = catalog.functions.iter().map(|function| &function.name);
+        let is_named =
+            |name: &String| self.lowercase_sql.contains(&name.to_lowercase().replace('"', "\"\""));
+        live_views.peek().is_some() && live_views.chain(views).chain(functions).any(is_named)
+    }
 }
 
 /// What happens to one row. Rows have a value for each field.
@@ -84,10 +103,8 @@ impl Triggers {
         if let Some(kept) = cache.get(catalog, table.id).filter(is_current) {
             return Ok(Some(kept));
         }
-        let step =
-            |sql: String| Ok(Step { parsed: parse_step(&sql)?, plans: PlanCache::default() });
         let prepare = |trigger: &Trigger| {
-            Ok((trigger.clone(), steps_of(trigger).map(step).collect::<Result<_>>()?))
+            Ok((trigger.clone(), steps_of(trigger).map(Step::new).collect::<Result<_>>()?))
         };
         let triggers = Arc::new(Self(definitions().map(prepare).collect::<Result<_>>()?));
         cache.put(catalog, table.id, triggers.clone());
@@ -115,7 +132,9 @@ impl Triggers {
             let firing = Firing { table, trigger, outer: cx.firing };
             let outcome = cx.connection.sequences.keeping_last(|| {
                 for (number, step) in steps.iter().enumerate() {
-                    live::keep_up(cx.connection, txn, cx.interrupter)?;
+                    if step.may_read_live_view(txn.catalog()) {
+                        live::keep_up(cx.connection, txn, cx.interrupter)?;
+                    }
                     let inner =
                         Context { params, firing: Some(&firing), ..cx.nested(txn.reader())? };
                     let has_rows = step.parsed.with_stack(|| step.run(&inner, txn))?;

@@ -36,14 +36,19 @@ impl ShardTxn {
     pub fn check_reads_by_looking(&self, interrupt: Interrupt<'_>) -> Result<()> {
         self.shard.sync_buffered()?;
         self.shard.look_for_decisions()?;
-        let (head, was_undecided) = (self.shard.snapshot()?, self.shard.has_undecided());
+        let (head, was_undecided) = (self.shard.snapshot()?, self.shard.may_be_committing()?);
         // A record that was undecided may have committed just after the snapshot was taken.
         if was_undecided || self.shard.last_snapshot().version > head.version {
             return Err(conflict(
                 "another transaction is committing to a shard that this one read",
             ));
         }
-        let (Some(reads), Some(watch)) = (&self.reads, &self.watch) else { return Ok(()) };
+        let Some(reads) = self.reads.as_ref().filter(|_| head.version != self.snapshot.version)
+        else {
+            return Ok(());
+        };
+        let watch =
+            self.watch.as_deref().ok_or_else(|| conflict("another transaction committed first"))?;
         let changed_catalog = !head.state.catalog.same_as(&self.snapshot.state.catalog);
         let later = LaterCommits {
             snapshot: &self.snapshot,
@@ -52,11 +57,7 @@ impl ShardTxn {
             changed_catalog,
             head,
         };
-        if later.head.version == self.snapshot.version {
-            Ok(())
-        } else {
-            self.check_reads(reads, &later, interrupt)
-        }
+        self.check_reads(reads, &later, interrupt)
     }
 
     /// `None` if there has been no commit since the snapshot.

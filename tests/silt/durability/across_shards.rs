@@ -251,3 +251,33 @@ fn more_shards_than_descriptors_can_be_written_and_read() {
     assert_eq!(run(&create), shards.to_string());
     assert_eq!(run(&format!("{total}; UPDATE t SET n = 2; {total}")), (2 * shards).to_string());
 }
+
+#[test]
+fn a_shard_that_a_transaction_did_not_find_stays_empty_for_it() {
+    let folder = TempDir::new().unwrap();
+    let open = || Database::open(folder.path()).unwrap().connect();
+    let reader = open();
+    reader.run(
+        "CREATE TABLE t (k INT PRIMARY KEY, v INT) WITH (shard_by = 'identity(k)');
+         CREATE TABLE counts (n BIGINT); INSERT INTO t VALUES (1, 0)",
+    );
+    reader.run("BEGIN; INSERT INTO counts SELECT count(*) FROM t");
+    open().run("BEGIN; UPDATE t SET v = 1; INSERT INTO t VALUES (7, 7); COMMIT");
+    assert_eq!(reader.number("SELECT count(*) FROM t WHERE k = 7"), 0);
+    assert_eq!(reader.number("SELECT sum(k + v) FROM t"), 1);
+    reader.fails("COMMIT", ErrorKind::Conflict);
+}
+
+#[test]
+fn a_reader_sees_no_commit_without_those_that_it_read() {
+    let folder = TempDir::new().unwrap();
+    let [reader, writer] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());
+    writer.run(
+        "CREATE TABLE t (k INT PRIMARY KEY, v INT) WITH (shard_by = 'identity(k)');
+         INSERT INTO t VALUES (1, 0), (2, 0)",
+    );
+    reader.run("BEGIN; SELECT v FROM t WHERE k = 1");
+    writer.run("UPDATE t SET v = 1 WHERE k = 1");
+    writer.run("UPDATE t SET v = (SELECT v FROM t WHERE k = 1) WHERE k = 2");
+    assert_eq!(reader.number("SELECT v FROM t WHERE k = 2"), 0);
+}

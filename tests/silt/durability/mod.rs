@@ -77,9 +77,12 @@ pub fn rows(connection: &Connection, sql: &str) -> siltdb::Result<Vec<String>> {
 /// The bytes of every file under `folder`, by its path from there.
 pub fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let paths = glob::glob(&format!("{}/**/*", glob::Pattern::escape(text(folder)))).unwrap();
-    let read =
-        |path: PathBuf| (path.strip_prefix(folder).unwrap().into(), std::fs::read(&path).unwrap());
-    paths.map(Result::unwrap).filter(|path| path.is_file()).map(read).collect()
+    let read = |path: PathBuf| match std::fs::read(&path) {
+        // An open database may have cleaned up meanwhile.
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+        bytes => Some((path.strip_prefix(folder).unwrap().into(), bytes.unwrap())),
+    };
+    paths.map(Result::unwrap).filter(|path| path.is_file()).filter_map(read).collect()
 }
 
 /// A running shell that ends at its first error, and is killed when it is dropped.

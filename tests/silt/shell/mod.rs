@@ -85,7 +85,7 @@ fn the_exit_status_tells_a_wrong_call_from_a_failure() {
     desk.write("papers/letter.txt", "Dear");
     desk.write("loop.sql", ".read loop.sql");
     assert_eq!(desk.run(&["-c", ".quit", "-c", "nonsense"], "").status, 0);
-    for wrong in [&["--format", "xml"][..], &["--set", "threads"], &["a", "b"], &["slt"]] {
+    for wrong in [&["--format", "xml"][..], &["--set", "threads"], &["a", "-c"], &["slt"]] {
         assert_eq!(desk.run(wrong, "").status, 2, "{wrong:?}");
     }
     for failing in [&["papers"][..], &["-f", "none.sql"], &["--set", "a=1"], &["-f", "loop.sql"]] {

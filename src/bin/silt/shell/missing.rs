@@ -22,7 +22,9 @@ pub fn only_looks(part: &Part) -> bool {
     if part.is_command() {
         return !part.text.starts_with(".import");
     }
-    let queries = ["select", "from", "values", "show", "describe", "summarize", "exit", "quit"];
-    starts_with_any(&part.text, &queries)
-        && !significant_tokens(&part.text).any(|token| token.is_any(&["into", "set_config"]))
+    let queries = ["(", "select", "from", "values", "table", "with", "explain", "summarize"];
+    let others = ["show", "describe", "exit", "quit"];
+    let changes = ["into", "set_config", "insert", "update", "delete", "merge", "create"];
+    (starts_with_any(&part.text, &queries) || starts_with_any(&part.text, &others))
+        && !significant_tokens(&part.text).any(|token| token.is_any(&changes))
 }

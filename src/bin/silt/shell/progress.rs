@@ -19,6 +19,10 @@ pub fn line(elapsed: Duration, progress: Option<Progress>) -> String {
 }
 
 fn state(Progress { activity, rows, fraction, elapsed, .. }: Progress) -> String {
+    // The last rows that were read have yet to be sorted and written.
+    if activity == Activity::Reading && fraction >= 1.0 {
+        return format!("writing {} rows", HumanCount(rows));
+    }
     let verb = match activity {
         Activity::Examining => "finding types",
         Activity::Reading => "reading",

@@ -13,6 +13,7 @@ use datafusion::execution::memory_pool::{
 };
 
 pub(crate) const RUNS_PER_MERGE: usize = 12;
+const LAST_STEP_BYTES: usize = 8 << 20;
 /// How the name of a merge's reservation starts, in DataFusion's sort and in ours.
 pub(crate) const MERGE: &str = "ExternalSorterMerge";
 
@@ -25,11 +26,17 @@ fn is_merge(reservation: &MemoryReservation) -> bool {
     name.starts_with(MERGE) || name.starts_with("SortPreservingMerge")
 }
 
+/// An aggregation that reads its spilled runs back cannot spill again, however small its fair share is.
+fn is_small_last_step(reservation: &MemoryReservation, more: usize) -> bool {
+    reservation.consumer().name().starts_with("FinalHashAggregate")
+        && reservation.size() + more <= LAST_STEP_BYTES
+}
+
 impl MemoryPool for MergeExemptPool {
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         // An operator that holds nothing has nothing left to spill.
-        if is_merge(reservation) || (reservation.consumer().can_spill() && reservation.size() == 0)
-        {
+        let is_empty = reservation.consumer().can_spill() && reservation.size() == 0;
+        if is_merge(reservation) || is_empty || is_small_last_step(reservation, bytes) {
             self.grow(reservation, bytes);
             return Ok(());
         }

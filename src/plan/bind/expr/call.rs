@@ -320,6 +320,7 @@ impl Binder<'_> {
                 args.nulls,
             ))
         })?;
+        let call = crate::plan::bind::workarounds::filtered_arguments::guard(call);
         let depth = self.aggregated_level(&call);
         let level = &mut self.levels[depth];
         if let Some(clause) = level.scalar_clause {

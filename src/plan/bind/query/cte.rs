@@ -58,6 +58,13 @@ impl Binder<'_> {
                 _ if shared::varies(&output.plan)? && uses_of(name, query) > 1 => {
                     shared::share(output.plan, &mut self.names)?
                 }
+                None if !self.purpose.is_kept()
+                    && uses_of(name, query) > 1
+                    && shared::groups(&output.plan)?
+                    && !output.columns.iter().any(|own| meets_constant(&own.name, query)) =>
+                {
+                    shared::share(output.plan, &mut self.names)?
+                }
                 _ => output.plan,
             };
             self.ctes.push(Cte { name: name.value.clone(), output, uses: 0 });
@@ -198,6 +205,37 @@ fn uses_of(name: &ast::Ident, query: &ast::Query) -> usize {
         ControlFlow::Continue(())
     });
     uses
+}
+
+/// Whether `query` compares a column called `name` with a constant, a list or a range. A copy of a `WITH`
+/// query for each use can then apply that filter early, which saves more than running it once does.
+fn meets_constant(name: &str, query: &ast::Query) -> bool {
+    let is_column = |expr: &ast::Expr| match expr {
+        ast::Expr::Identifier(own) => same_name(&own.value, name),
+        ast::Expr::CompoundIdentifier(path) => {
+            path.last().is_some_and(|own| same_name(&own.value, name))
+        }
+        _ => false,
+    };
+    let is_constant = |expr: &ast::Expr| {
+        let found = walk::expressions(expr, |part| match part {
+            ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        });
+        found.is_continue()
+    };
+    let found = walk::expressions(query, |expr| match expr {
+        ast::Expr::BinaryOp { left, op: ast::BinaryOperator::Eq, right }
+            if is_column(left) && is_constant(right) || is_column(right) && is_constant(left) =>
+        {
+            ControlFlow::Break(())
+        }
+        ast::Expr::InList { expr, .. } | ast::Expr::Between { expr, .. } if is_column(expr) => {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
 }
 
 /// How many of those uses are the targets of writes, which never mean a `WITH` query.

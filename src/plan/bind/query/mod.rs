@@ -20,7 +20,6 @@ pub(crate) mod order;
 mod records;
 pub(crate) mod select;
 pub(crate) mod set_operation;
-mod subtotals;
 mod summarize;
 pub(crate) mod table_function;
 pub(crate) mod values;

@@ -110,12 +110,13 @@ impl Binder<'_> {
             return Err(Error::internal("INTERSECT or EXCEPT lacks two sides"));
         };
         let same = |(a, b): (&Expr, Expr)| binary_expr(a.clone(), Operator::IsNotDistinctFrom, b);
-        let plan = node::join(left, right, kind, values.iter().zip(keys).map(same).collect())?;
+        let conditions = values.iter().zip(keys).map(same).collect();
         if duplicates == Duplicates::Remove {
-            return node::distinct(plan);
+            // Duplicates go first, or the join would pair each with all of the other side's.
+            return node::join(node::distinct(left)?, right, kind, conditions);
         }
         values.pop();
-        node::project(plan, values)
+        node::project(node::join(left, right, kind, conditions)?, values)
     }
 }
 

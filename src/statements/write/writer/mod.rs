@@ -313,9 +313,11 @@ pub(crate) fn delete_all(cx: &Context<'_>, txn: &mut Txn, tables: &[&Arc<Table>]
     let start = txn.savepoint();
     for table in tables {
         let cx = cx.nested(txn.reader())?;
-        let rows = txn.home.all_rows(table, "TRUNCATE along with a table that has triggers")?;
-        let mut writer = Writer::new(&cx, txn, table)?;
-        rows.visit_rows(&table.schema.fields, &|| cx.check(), &mut |row| writer.delete(&row))?;
+        let shards = txn.all_rows_in_shards(table)?;
+        let (fields, mut writer) = (&table.schema.fields, Writer::new(&cx, txn, table)?);
+        for rows in shards {
+            rows.visit_rows(fields, &|| cx.check(), &mut |row| writer.delete(&row))?;
+        }
         writer.finish()?;
     }
     txn.check_statement(&start, &|| cx.check())

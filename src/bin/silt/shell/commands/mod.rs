@@ -181,9 +181,10 @@ fn help(session: &mut Session) -> Result<()> {
 
 /// `flags` are those of `sqlite3`: `--csv` and `--skip N`.
 fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Result<()> {
-    // Any flag says that the file is CSV.
+    // Any flag says that the file is CSV, unless it is a workbook.
+    let format = if path.to_lowercase().ends_with(".xlsx") { "xlsx" } else { "csv" };
     let (mut flags, mut options) = (flags.iter(), Vec::new());
-    let is_csv = flags.len() > 0;
+    let has_flags = flags.len() > 0;
     while let Some(&flag) = flags.next() {
         match flag {
             "--csv" => {}
@@ -207,12 +208,15 @@ fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Res
     // In FROM, a name with no dot or slash would be a table's.
     let folder = if path.contains(['.', '/']) { "" } else { "./" };
     let (path, table) = (quote_text(&format!("{folder}{path}")), quote_name(table));
-    let sql = match (exists, is_csv) {
+    let sql = match (exists, has_flags) {
         (true, false) => format!("COPY {table} FROM {path}"),
-        (true, true) => format!("COPY {table} FROM {path} (FORMAT csv{})", spelled(" ")),
+        (true, true) => format!("COPY {table} FROM {path} (FORMAT {format}{})", spelled(" ")),
         (false, false) => format!("CREATE TABLE {table} AS SELECT * FROM {path}"),
         (false, true) => {
-            format!("CREATE TABLE {table} AS SELECT * FROM read_csv({path}{})", spelled(" => "))
+            format!(
+                "CREATE TABLE {table} AS SELECT * FROM read_{format}({path}{})",
+                spelled(" => ")
+            )
         }
     };
     let result = session.connection().query(&sql, &[])?;

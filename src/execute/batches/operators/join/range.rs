@@ -22,6 +22,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::build_side::{BuildSide, Common, common};
 use super::inequalities::Inequalities;
 use super::intervals::Intervals;
+use crate::error::Error;
 use crate::execute::batches::Physical;
 use crate::execute::batches::operators::substitute::{
     Batches, Feed, Operator, Task, evaluate, once_started,
@@ -109,11 +110,28 @@ impl RangeJoin {
     }
 }
 
+/// A build side that does not fit is left to a nested loop, which spills but tests every pair. That is
+/// bearable only if its rows are wide and few.
+fn few_enough(rows: Batches) -> Batches {
+    const MOST_ROWS: usize = 30_000;
+    let mut count = 0;
+    let check = move |batch: Result<RecordBatch>| {
+        count += batch.as_ref().map_or(0, RecordBatch::num_rows);
+        if count > MOST_ROWS {
+            let problem =
+                "a range join needs more memory than memory_limit allows; raise the setting";
+            return Err(Error::out_of_memory(problem).into());
+        }
+        batch
+    };
+    rows.map(check).boxed()
+}
+
 async fn build(task: Task, inequalities: Inequalities) -> Result<Built> {
     let (left, right) = (task.stock.children()[0], task.stock.children()[1]);
     Ok(match BuildSide::read(task.input(0, 0)?, &task, 0).await? {
         BuildSide::TooLarge(rows) => {
-            let inputs = vec![Feed::once(left, rows), right.clone()];
+            let inputs = vec![Feed::once(left, few_enough(rows)), right.clone()];
             Built::TooLarge(replace_children_if_necessary(task.stock.clone(), inputs)?)
         }
         BuildSide::Fits(batches, _memory) => {

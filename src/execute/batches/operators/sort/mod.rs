@@ -28,19 +28,32 @@ use crate::plan::source::trim::{batch_of, trimmed};
 /// A batch of rows that are wider than this has fewer of them.
 const USUAL_ROW_BYTES: usize = 256;
 
-pub(super) struct Sort(LexOrdering);
+/// A top-k of up to so many rows is left as it is. Beyond that its heap is slower than a sort.
+const MOST_FOR_TOP_K: usize = 50_000;
+
+pub(super) struct Sort {
+    order: LexOrdering,
+    limit: usize,
+}
 
 impl Sort {
-    /// A top-k is left as it is, since it holds few rows.
     pub fn of(stock: &Physical) -> Option<Self> {
-        let sort = stock.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_none())?;
-        Some(Self(sort.expr().clone()))
+        let sort = stock.downcast_ref::<SortExec>()?;
+        let limit = sort.fetch().unwrap_or(usize::MAX);
+        (limit > MOST_FOR_TOP_K).then(|| Self { order: sort.expr().clone(), limit })
     }
 }
 
 impl Operator for Sort {
     fn start(self: Arc<Self>, task: Task) -> Result<Batches> {
-        Ok(sorted(task.input(0, task.partition)?, self.0.clone(), task))
+        let mut wanted = self.limit;
+        let cut = move |batch: RecordBatch| {
+            let rows = wanted.min(batch.num_rows());
+            wanted -= rows;
+            std::future::ready(Ok((rows > 0).then(|| batch.slice(0, rows))))
+        };
+        let rows = sorted(task.input(0, task.partition)?, self.order.clone(), task);
+        Ok(Box::pin(rows.try_filter_map(cut)))
     }
 }
 

@@ -3,6 +3,8 @@
 //! Several grouping sets become a union of one aggregation each. DataFusion's own operator for them
 //! gives no row for the empty set when there is no input, and reads each row once for each set.
 
+mod subtotals;
+
 use datafusion::common::{Column, Constraint};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use sqlparser::ast::{self, GroupByExpr};

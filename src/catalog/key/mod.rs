@@ -11,6 +11,8 @@
 //! share their first parts form one [`KeyRange`]. An index entry is the same, except that a byte
 //! before each part says whether it is null.
 
+pub(super) mod set;
+
 use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::LazyLock;

@@ -1,0 +1,23 @@
+//! `FILTER` must keep an aggregate's argument from being computed for the rows that it leaves out.
+//!
+//! DataFusion's grouped aggregation computes arguments first, so this divides by zero:
+//! `SELECT sum(a / b) FILTER (WHERE b <> 0) FROM t GROUP BY c`.
+//!
+//! Case: the query with `FILTER` in `slt/query/own-operators.slt`.
+
+use datafusion::logical_expr::Expr;
+
+use crate::plan::node;
+
+/// `call`, with its first argument under a `CASE` if that could fail on a row that is left out.
+pub(in crate::plan::bind) fn guard(mut call: Expr) -> Expr {
+    if let Expr::AggregateFunction(function) = &mut call
+        && let Some(filter) = function.params.filter.as_deref().filter(|own| !own.is_volatile())
+        && let Some(argument) = function.params.args.first_mut()
+        && !matches!(argument, Expr::Column(_) | Expr::Literal(..))
+        && (!function.params.distinct || function.params.order_by.is_empty())
+    {
+        *argument = node::case(vec![(filter.clone(), argument.clone())], None);
+    }
+    call
+}
