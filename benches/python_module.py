@@ -94,7 +94,8 @@ def frames(conn: Any, rows: Rows) -> Results:
             conn.execute("INSERT INTO orders SELECT * FROM frame")
 
     def read(method: str) -> tuple[float, Any]:
-        seconds, frame = timed(lambda: getattr(conn.execute("SELECT * FROM orders"), method)())
+        query = conn.execute if is_silt else conn.sql
+        seconds, frame = timed(lambda: getattr(query("SELECT * FROM orders"), method)())
         return seconds, (len(frame), frame["id"].sum(), frame["note"].max())
 
     results = {}
