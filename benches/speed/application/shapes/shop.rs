@@ -149,6 +149,11 @@ fn spread_over_layers(pair: &Pair) -> Result<()> {
              UPDATE shop_job SET payload = 'retry' WHERE id % {every} = 1"
         ))?;
     }
+    // At a large scale, the changes above are bulk writes, which skip the memtable.
+    pair.script(
+        "UPDATE shop_order SET status = 'paid' WHERE id = 1;
+         UPDATE shop_line SET quantity = quantity + 1 WHERE id = 1",
+    )?;
     let layered = "SELECT table_name FROM silt.layers GROUP BY 1 HAVING count(DISTINCT kind) = 3";
     agree("the tables with all kinds of layer", printed(&pair.silt.text(layered)?).len(), 5)
 }
