@@ -42,7 +42,8 @@ use datafusion::optimizer::AnalyzerRule;
 
 pub(crate) use self::cast::{cast_to, try_cast_to, zone};
 #[cfg(feature = "distributed")]
-pub(crate) use self::key::{Extremum, needs_key, without_key};
+pub(crate) use self::key::Extremum;
+pub(crate) use self::key::{needs_key, without_key};
 pub(crate) use self::library::datetime::{StatementTime, is_statement_time};
 pub(crate) use self::library::json::reads_jsonb;
 pub(crate) use self::library::{returns_set, sqlite};

@@ -3,7 +3,7 @@
 //! Connections and cursors are here, so that a key read runs no Python code. The one library also
 //! holds the shell and the entry point of the ADBC driver.
 //!
-//! Every call into the engine goes through [`call`], which releases the GIL. No lock of this crate is
+//! Every call into the engine goes through `call`, which releases the GIL. No lock of this crate is
 //! waited for while Python code can run, so threads, signal handlers and `fork` cannot deadlock on one.
 
 mod call;
