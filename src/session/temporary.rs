@@ -19,6 +19,7 @@ use crate::statements::context::{Call, Context, Intent};
 use crate::statements::ddl::{self, Subject};
 use crate::statements::instance::Instance;
 use crate::statements::output::Output;
+use crate::statements::spooled;
 use crate::statements::settings::{Settings, Values};
 use crate::store::Store;
 use crate::syntax::parse::Statement;
@@ -179,7 +180,8 @@ impl Session {
     }
 
     fn run_to_end(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
-        work(&Context::new(&self.state, txn.reader(), call, Intent::Write), txn)?.collected()
+        let cx = Context::new(&self.state, txn.reader(), call, Intent::Write);
+        spooled::run_to_end(&cx, work(&cx, txn)?)
     }
 
     /// Runs `work`, which writes temporary objects. If it fails, it alone is undone.

@@ -79,7 +79,7 @@ impl Session {
         outcome
     }
 
-    /// Runs a statement in `txn` to its end, so that its result is in memory before any commit.
+    /// Runs a statement in `txn` to its end, so that its result is computed before any commit.
     pub(super) fn run_in(&self, txn: &mut Txn, call: Call<'_>, work: Write<'_>) -> Result<Output> {
         txn.meant_to_write = true;
         txn.set_foreign_keys(self.foreign_keys);

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::execute::batches::{BatchQuery, Explain, Workers};
 use crate::files::{Pipes, Warnings};
 use crate::functions::StatementTime;
-use crate::interrupt::Interrupter;
+use crate::interrupt::{Cancellations, Interrupter};
 use crate::plan::query::BoundQuery;
 use crate::syntax::names::{at_name, qualify};
 use crate::txn::Reader;
@@ -190,6 +190,14 @@ impl<'a> Context<'a> {
         let instance = &self.connection.instance;
         let query = BatchQuery::new(plan, instance.engine(self.settings())?, None);
         Batches::start(instance, query, self.interrupter.clone())
+    }
+
+    /// Like [`start_here`](Self::start_here), but the statement's timeout and cancel handle do not
+    /// stop it. They would make a write that has committed look as if it had failed.
+    pub fn start_beyond_statement(&self, plan: BoundQuery) -> Result<Batches> {
+        let instance = &self.connection.instance;
+        let query = BatchQuery::new(plan, instance.engine(self.settings())?, None);
+        Batches::start(instance, query, Cancellations::default().begin_statement())
     }
 
     /// Makes the description of `plan` the statement's result.

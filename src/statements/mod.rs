@@ -12,6 +12,7 @@
 //! run                               binding, kept plans, and the choice of executor
 //! resolver                          what the names in a query mean; gives a planner
 //! inspect  stored                   the catalog as rows and as SQL; the SQL that it stores
+//! spooled                           the large result of a write
 //! context  output  sequences        what a statement is given, and what it returns
 //! instance  settings                what the connections of one database share
 //! ```
@@ -31,6 +32,7 @@ pub(crate) mod resolver;
 pub(crate) mod run;
 pub(crate) mod sequences;
 pub(crate) mod settings;
+pub(crate) mod spooled;
 pub(crate) mod stored;
 pub(crate) mod views;
 pub(crate) mod write;

@@ -29,6 +29,8 @@ pub(crate) struct Output {
     /// Rows that are here already, and then a query that gives more.
     pub rows: Vec<Vec<Value>>,
     pub batches: Option<Batches>,
+    /// Whether that query only reads back rows that are computed already.
+    pub is_spooled: bool,
     /// For a statement that writes rows, how many.
     pub changed: Option<u64>,
     /// The key of the last row that an `INSERT … VALUES` made, if the key is one integer.

@@ -6,6 +6,7 @@
 mod cardinality;
 mod constant;
 mod distinct_counts;
+mod group_totals;
 mod implied;
 mod join_graph;
 mod join_keys;
@@ -38,6 +39,7 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use self::cardinality::Estimate;
 pub(crate) use self::constant::{evaluate, fold};
 use self::distinct_counts::GroupDistinctValues;
+use self::group_totals::JoinGroupTotals;
 use self::join_order::OrderJoins;
 use self::push_filters::PushFilters;
 use self::scans::{OpenShards, RankScans};
@@ -68,6 +70,7 @@ static OPTIMIZER: LazyLock<Optimizer> = LazyLock::new(|| {
         Arc::new(OrderJoins),
         Arc::new(GuardFailures),
         Arc::new(GroupDistinctValues),
+        Arc::new(JoinGroupTotals),
         // A top-k of no rows panics.
         Arc::new(EliminateLimit::new()),
         Arc::new(PushDownLimit::new()),

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableProvider};
@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 use crate::error::Result;
 use crate::value::array::{build, schema_of};
+use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type, Value};
 
 #[derive(Debug)]
@@ -39,11 +40,31 @@ impl Supplied {
     pub fn supply(&self, rows: &[Vec<Value>]) -> Result<()> {
         let column =
             |(position, ty): (usize, &Type)| build(ty, rows.iter().map(|row| &row[position]));
-        let mut columns = self.types.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
-        columns.push(Arc::new(Int64Array::from_iter_values(0..rows.len() as i64)));
+        let columns = self.types.iter().enumerate().map(column).collect::<Result<_>>()?;
+        self.set(columns, rows.len())
+    }
+
+    /// Like [`supply`](Self::supply), for rows that are one column or more.
+    pub fn supply_columns(&self, columns: Vec<ArrayRef>) -> Result<()> {
+        let count = columns[0].len();
+        let conform = |(column, ty): (&ArrayRef, &Type)| conform(column, ty);
+        self.set(columns.iter().zip(&self.types).map(conform).collect::<Result<_>>()?, count)
+    }
+
+    fn set(&self, mut columns: Vec<ArrayRef>, count: usize) -> Result<()> {
+        columns.push(Arc::new(Int64Array::from_iter_values(0..count as i64)));
         *self.rows.lock() = RecordBatch::try_new(self.schema.clone(), columns)?;
         Ok(())
     }
+}
+
+/// `array`, which has values of type `ty`, with exactly the Arrow type of that. A query may name the
+/// fields of a nested type in its own way.
+pub(crate) fn conform(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
+    if *array.data_type() == ty.to_arrow() {
+        return Ok(array.clone());
+    }
+    cast_array(array, ty, Cast::Explicit)
 }
 
 #[async_trait]

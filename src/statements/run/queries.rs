@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use sqlparser::ast;
 
 use super::cache::PlanCache;
@@ -153,6 +154,20 @@ impl<'a> Queries<'a> {
             source.supply(supplied)?;
         }
         Ok((bound.columns().into(), QueryRows::Batches(self.cx.start(bound.copy())?)))
+    }
+
+    /// Starts, on batches, a query that is supplied rows as `columns`. The last column of its
+    /// result has the position of the supplied row that each row is for.
+    pub fn start_on_columns(
+        &self,
+        query: QueryId,
+        columns: Vec<ArrayRef>,
+    ) -> Result<(Arc<[Field]>, Batches)> {
+        let bound = self.bound(query)?;
+        if let Some(source) = &bound.supplied {
+            source.supply_columns(columns)?;
+        }
+        Ok((bound.columns().into(), self.cx.start(bound.copy())?))
     }
 
     /// The rows of a query that reads `supplied`, in that order. Each comes with the position of the

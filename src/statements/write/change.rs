@@ -6,16 +6,15 @@ use arrow::compute::kernels::cmp::eq;
 use arrow::compute::{cast, filter_record_batch};
 use arrow::datatypes::DataType;
 
-use super::rules::{fit, fit_array, fits_as_array};
 use super::value_of;
-use super::writer::Writer;
+use super::writer::{Writer, values_at};
 use crate::catalog::Table;
 use crate::error::{Error, Result};
-use crate::plan::statement::{Assignments, Cell, Change, ChangeKind, Clause, QueryId};
+use crate::plan::statement::{Assignments, Change, ChangeKind, Clause, QueryId};
 use crate::statements::context::Context;
 use crate::statements::run::{Queries, QueryRows};
 use crate::txn::{describe, key_of};
-use crate::value::array::{repeat, value_at};
+use crate::value::array::value_at;
 use crate::value::{Field, Value};
 
 pub(super) fn run(
@@ -39,12 +38,9 @@ pub(super) fn run(
         for (number, clause) in change.clauses.iter().enumerate() {
             let rows = rows_of_clause(&batch, change, number)?;
             if rows.num_rows() > 0
-                && !change_columns(cx, writer, (change, clause), (&columns, &rows))?
+                && !change_columns(writer, (change, clause), (&columns, &rows))?
             {
-                let row = |row| {
-                    let cells = rows.columns().iter().zip(&*columns);
-                    cells.map(|(array, column)| value_at(array, row, &column.ty)).collect()
-                };
+                let row = |row| values_at(rows.columns(), columns.iter().map(|c| &c.ty), row);
                 by_rows(writer, QueryRows::Rows((0..rows.num_rows()).map(row).collect()))?;
             }
         }
@@ -63,22 +59,15 @@ fn rows_of_clause(batch: &RecordBatch, change: &Change, number: usize) -> Result
 
 /// Applies `clause` to all `rows` at once, or says that it cannot. `columns` has their types.
 fn change_columns(
-    cx: &Context<'_>,
     writer: &mut Writer<'_>,
     (change, clause): (&Change, &Clause),
     (columns, rows): (&[Field], &RecordBatch),
 ) -> Result<bool> {
-    let (table, fields) = (writer.table, &writer.table.schema.fields);
-    let is_plain = |(position, cell): &(usize, Cell)| {
-        !table.schema.key.contains(position)
-            && !matches!(cell, Cell::Column(i) if !fits_as_array(&columns[*i].ty, &fields[*position].ty))
-    };
-    // A generated key may change with any column.
-    let has_stored_key = !table.schema.key.iter().any(|&position| table.is_generated(position));
+    let table = writer.table;
     let set = match clause {
         Clause::Nothing => return Ok(true),
         Clause::Delete => None,
-        Clause::Update(set) if has_stored_key && set.iter().all(is_plain) => Some(set),
+        Clause::Update(set) if writer.can_assign_columns(set, columns) => Some(set),
         Clause::Update(_) | Clause::Insert(_) => return Ok(false),
     };
     let old = |rows: &RecordBatch, position: usize| {
@@ -86,12 +75,10 @@ fn change_columns(
         let column = column.ok_or_else(|| Error::internal("a change lacks an old value"))?;
         Ok(rows.column(column).clone())
     };
-    let key = |rows: &RecordBatch| -> Result<Vec<_>> {
-        table.schema.key.iter().map(|&position| old(rows, position)).collect()
-    };
     let mut rows = rows.clone();
     if may_repeat(writer, change.kind) {
-        let key = key(&rows)?;
+        let key = table.schema.key.iter().map(|&position| old(&rows, position));
+        let key = key.collect::<Result<Vec<_>>>()?;
         let is_first = writer.touch_all(&key)?;
         if let (ChangeKind::Merge, Some(row)) =
             (change.kind, is_first.values().iter().position(|first| !first))
@@ -102,23 +89,13 @@ fn change_columns(
         }
         rows = filter_record_batch(&rows, &is_first)?;
     }
-    let Some(set) = set else { return writer.delete_columns(&key(&rows)?).map(|()| true) };
-    let (rules, count) = (writer.rules.clone(), rows.num_rows());
-    let mut new = Vec::new();
-    for (position, field) in fields.iter().enumerate() {
-        let constant =
-            |value: &Value| repeat(&field.ty, &fit(cx, table, field, value.clone())?, count);
-        new.push(match set.iter().find(|(assigned, _)| *assigned == position) {
-            None => old(&rows, position)?,
-            Some((_, Cell::Column(column))) => fit_array(cx, table, field, rows.column(*column))?,
-            Some((_, Cell::Constant(value))) => constant(value)?,
-            Some((_, Cell::Parameter(number))) => constant(&cx.params[*number])?,
-            Some((_, Cell::Default)) => {
-                rules.defaults(cx, writer.txn, &[position], count)?.remove(0)
-            }
-        });
+    let first_carried = columns.len() - change.carried;
+    let carried = (&rows.columns()[first_carried..], &columns[first_carried..]);
+    let old = |position| old(&rows, position);
+    match set {
+        Some(set) => writer.update_columns(&old, (set, rows.columns()), carried)?,
+        None => writer.delete_columns(&old, carried)?,
     }
-    writer.update_columns(new, &Vec::from_iter(set.iter().map(|(position, _)| *position)))?;
     Ok(true)
 }
 

@@ -107,12 +107,16 @@ impl<'a, 'w> Inserter<'a, 'w> {
         let needs_types = columns.iter().zip(self.positions).any(|(column, &position)| {
             !fits_as_array(&column.ty, &self.writer.table.schema.fields[position].ty)
         });
+        let is_plain = !needs_types && self.writer.overriding != Some(Overriding::User);
         match found {
-            found
-                if needs_types
-                    || self.upserter.is_some()
-                    || self.writer.overriding == Some(Overriding::User) =>
+            QueryRows::Batches(batches)
+                if is_plain
+                    && let Some(upserter) = &mut self.upserter
+                    && upserter.takes_columns(self.writer) =>
             {
+                upserter.upsert_batches(self.writer, self.positions, batches)
+            }
+            found if !is_plain || self.upserter.is_some() => {
                 found.for_each(&columns, |row| {
                     self.row(row.into_iter().zip(&*columns).map(|(mut value, column)| {
                         value.unpad(&column.ty);

@@ -1,26 +1,19 @@
 //! `RETURNING`: computing the result from the rows that a statement writes.
 //!
-//! It is whole before the statement commits. A large one is computed in pieces, and waits in a spool.
+//! A large result is computed in pieces, which go to a [`SpooledResult`].
 
-use std::sync::Arc;
-
-use datafusion::catalog::streaming::StreamingTable;
-use datafusion::logical_expr::LogicalPlan;
+use arrow::array::ArrayRef;
+use arrow::compute::{concat_batches, sort_to_indices, take_record_batch};
 
 use crate::catalog::row::size_of_value;
 use crate::error::Result;
-use crate::plan::node;
-use crate::plan::query::BoundQuery;
-use crate::plan::source::spool::{SpoolWriter, query_bytes};
-use crate::plan::stack::{DeepTree, Height};
 use crate::plan::statement::Returning;
 use crate::statements::output::Output;
 use crate::statements::run::Queries;
-use crate::value::array::{batch_of, schema_of};
+use crate::statements::spooled::{SMALL_BYTES, SpooledResult};
+use crate::value::array::batch_of;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Type, Value};
-
-const PIECE_BYTES: usize = 4 << 20;
 
 pub(super) struct ReturnedRows<'a> {
     queries: &'a Queries<'a>,
@@ -28,35 +21,40 @@ pub(super) struct ReturnedRows<'a> {
     /// The rows that were written since the last piece, and their size.
     written: Vec<Vec<Value>>,
     bytes: usize,
-    spool: Option<SpoolWriter>,
+    spooled: Option<SpooledResult>,
 }
 
 impl<'a> ReturnedRows<'a> {
     pub fn new(queries: &'a Queries<'a>, clause: &'a Returning) -> Self {
-        Self { queries, clause, written: Vec::new(), bytes: 0, spool: None }
+        Self { queries, clause, written: Vec::new(), bytes: 0, spooled: None }
     }
 
     pub fn push(&mut self, row: Vec<Value>) -> Result<()> {
         self.bytes += size_of_val(&row[..]) + row.iter().map(size_of_value).sum::<usize>();
         self.written.push(row);
-        if self.bytes >= PIECE_BYTES { self.spool_piece() } else { Ok(()) }
+        if self.bytes >= SMALL_BYTES { self.spool_piece() } else { Ok(()) }
+    }
+
+    /// Adds many rows as columns.
+    pub fn push_columns(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
+        self.spool_piece()?;
+        let (_, batches) = self.queries.start_on_columns(self.clause.query, columns)?;
+        let batches = batches.collect::<Result<Vec<_>>>()?;
+        let Some(first) = batches.first() else { return Ok(()) };
+        let mut result = concat_batches(&first.schema(), &batches)?;
+        let positions = result.remove_column(result.num_columns() - 1);
+        let result = take_record_batch(&result, &sort_to_indices(&positions, None, None)?)?;
+        self.spool(result.columns())
     }
 
     pub fn finish(mut self) -> Result<Output> {
-        let columns = self.clause.columns.clone();
-        if self.spool.is_some() && !self.written.is_empty() {
+        if self.spooled.is_some() {
             self.spool_piece()?;
         }
-        let Some(spool) = self.spool.take() else {
-            return Ok(Output::rows(columns, self.piece()?));
-        };
-        let table =
-            StreamingTable::try_new(schema_of(&self.numbered()), vec![Arc::new(spool.finish()?)])?;
-        let tree: LogicalPlan = node::scan("returned".into(), Arc::new(table))?;
-        let logical = DeepTree { tree, height: Height::default() };
-        let query =
-            BoundQuery { logical, columns: columns.to_vec(), supplied: None, mentions: Vec::new() };
-        Ok(Output { columns, batches: Some(self.queries.cx.start(query)?), ..Output::default() })
+        match self.spooled.take() {
+            Some(spooled) => spooled.finish(self.queries.cx),
+            None => Ok(Output::rows(self.clause.columns.clone(), self.piece()?)),
+        }
     }
 
     /// The result for the rows that were written since the last piece.
@@ -67,24 +65,20 @@ impl<'a> ReturnedRows<'a> {
     }
 
     fn spool_piece(&mut self) -> Result<()> {
-        let (columns, cx) = (self.numbered(), self.queries.cx);
-        let batch = batch_of(&columns, &padded(self.piece()?, &columns)?)?;
-        let spool = match &mut self.spool {
-            Some(spool) => spool,
-            none => {
-                let context = cx.connection.instance.engine(cx.settings())?.serial;
-                none.insert(SpoolWriter::new(batch.schema(), &context, query_bytes(&context) / 4))
-            }
-        };
-        Ok(spool.push(&batch)?)
+        if self.written.is_empty() {
+            return Ok(());
+        }
+        let columns = &self.clause.columns;
+        let batch = batch_of(columns, &padded(self.piece()?, columns)?)?;
+        self.spool(batch.columns())
     }
 
-    /// The result's columns under names that differ.
-    fn numbered(&self) -> Vec<Field> {
-        let columns = self.clause.columns.iter().enumerate();
-        columns
-            .map(|(position, column)| Field::new(position.to_string(), column.ty.clone()))
-            .collect()
+    fn spool(&mut self, arrays: &[ArrayRef]) -> Result<()> {
+        let spooled = match &mut self.spooled {
+            Some(spooled) => spooled,
+            none => none.insert(SpooledResult::new(self.queries.cx, self.clause.columns.clone())?),
+        };
+        spooled.push(arrays)
     }
 }
 

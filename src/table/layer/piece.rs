@@ -37,7 +37,7 @@ impl Piece {
         }
     }
 
-    /// The `wanted` columns of the rows at `positions`, which ascend.
+    /// The `wanted` columns of the rows at `positions`, read one by one.
     pub fn take(&self, positions: &[u32], wanted: &[Field]) -> Result<Vec<ArrayRef>> {
         let row = |&position: &u32| self.locate(position).values(wanted);
         let rows = positions.iter().map(row).collect::<Result<Vec<_>>>()?;

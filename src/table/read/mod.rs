@@ -7,6 +7,7 @@
 mod access;
 mod cursor;
 mod dead;
+mod gather;
 mod lookup;
 mod scan;
 pub(crate) mod text_search;
@@ -14,4 +15,5 @@ pub(crate) mod vector_search;
 
 pub(crate) use access::{Access, Condition};
 pub(crate) use dead::{DeadRowFinder, PlacedPiece, are_bitmaps_worth_storing, store_bitmaps};
+pub(crate) use gather::Hits;
 pub(crate) use scan::live_mask;

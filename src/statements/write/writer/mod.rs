@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub(super) use self::in_columns::values_at;
 use super::returning::ReturnedRows;
 use super::rules::{Rules, fit};
 use super::triggers::Triggers;
@@ -37,7 +38,7 @@ pub(crate) struct Writer<'a> {
     pub(super) last_key: Option<i64>,
     /// Takes the visible columns of the rows written, if `RETURNING` wants them.
     pub(super) returned: Option<ReturnedRows<'a>>,
-    /// The rows that are updated or deleted in columns.
+    /// The rows that are upserted, updated or deleted in columns.
     bulk: Option<BulkWrite<'a>>,
     /// Rows that go in last, once every key that the statement vacates is free: those whose key an
     /// update changed, and those that a `MERGE` inserts under a key that is still taken.
@@ -265,9 +266,7 @@ impl<'a> Writer<'a> {
 
     /// Ends its part of a statement, adds the keys that it moved to `moves`, and gives its row count.
     pub(super) fn pause(&mut self, moves: &mut KeyMoves) -> Result<u64> {
-        if let Some(bulk) = &mut self.bulk {
-            bulk.flush(&mut self.txn.home)?;
-        }
+        self.flush_columns()?;
         if !self.postponed.layers().is_empty() {
             self.insert_postponed()?;
         }

@@ -2,12 +2,16 @@
 //!
 //! The new values for a conflicting row come from a query, which is supplied the old row and
 //! `excluded`. On the row executor it runs for each conflict. On batches a run is costly, so
-//! conflicts that follow each other wait and share one.
+//! conflicts that follow each other wait and share one. Many rows that can conflict only on their
+//! keys stay [`in_columns`].
+
+mod in_columns;
 
 use std::collections::HashSet;
 
 use super::value_of;
 use super::writer::Writer;
+use crate::catalog::Table;
 use crate::catalog::key::Key;
 use crate::error::{Error, Result};
 use crate::plan::statement::OnConflict;
@@ -76,11 +80,7 @@ impl<'a> Upserter<'a> {
         for (position, mut computed) in self.queries.evaluate(*query, &self.inputs)? {
             let old = std::mem::take(&mut self.old_rows[position]);
             if !writer.touch(&key_of(table, &old)) {
-                let row = describe(table.columns(), &old[table.schema.visible()]);
-                return Err(Error::written_twice(format!(
-                    "ON CONFLICT DO UPDATE would write {row} in \"{}\" twice",
-                    table.name
-                )));
+                return Err(written_twice(table, &old));
             }
             let changes =
                 set.iter().map(|(i, cell)| (*i, value_of(self.cx.params, cell, &mut computed)));
@@ -111,4 +111,12 @@ impl<'a> Upserter<'a> {
         }
         Ok(None)
     }
+}
+
+fn written_twice(table: &Table, old: &[Value]) -> Error {
+    let row = describe(table.columns(), &old[table.schema.visible()]);
+    Error::written_twice(format!(
+        "ON CONFLICT DO UPDATE would write {row} in \"{}\" twice",
+        table.name
+    ))
 }
