@@ -52,7 +52,7 @@ impl Client<'_> {
     }
 
     /// Whether `error` is a fault of a definition, and not of the store or of the connection.
-    pub fn is_in_definition(error: &Error) -> bool {
+    pub fn is_definition_error(error: &Error) -> bool {
         use crate::error::ErrorKind::{
             Constraint, InvalidValue, Limit, NotFound, Syntax, Unsupported,
         };

@@ -152,7 +152,7 @@ impl Loader {
     ) -> Result<Output> {
         let settings = &client.session.state.settings;
         let (dialect, is_dump) = (settings.dialect, settings.dump_mode != DumpMode::Off);
-        // With foreign keys off it most likely replaces a table of SQLite's.
+        // With foreign keys off, a migration tool is most likely rebuilding a table as in SQLite.
         if is_dump || !client.session.foreign_keys {
             refuse_duplicate_keys(&mut create)?;
         }

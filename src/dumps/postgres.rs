@@ -142,10 +142,9 @@ fn text_in_cast(expr: &Expr) -> Option<String> {
 fn take_broken_rules(create: &mut ast::CreateTable, catalog: &Catalog) -> Result<Vec<String>> {
     let (table, mut warnings) = (qualify(&create.name)?.name.to_owned(), Vec::new());
     let mut is_sound = |what: &str, expr: &Expr| {
-        let broken = require_functions(expr, catalog).err();
-        let what = format!("{what} of table \"{table}\"");
-        warnings.extend(broken.iter().map(|error| left_out(&what, error)));
-        broken.is_none()
+        let Err(error) = require_functions(expr, catalog) else { return true };
+        warnings.push(left_out(&format!("{what} of table \"{table}\""), &error));
+        false
     };
     for ast::ColumnDef { name, options, .. } in &mut create.columns {
         options.retain(|definition| match &definition.option {

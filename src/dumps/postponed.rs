@@ -109,7 +109,8 @@ impl Postponed {
                 match definition.create(client, schema) {
                     Ok(_) => {}
                     Err(error)
-                        if client.session.in_transaction() && Client::is_in_definition(&error) =>
+                        if client.session.in_transaction()
+                            && Client::is_definition_error(&error) =>
                     {
                         failed.push((definition, error));
                     }

@@ -6,7 +6,7 @@
 //! DROP TABLE t;  ALTER TABLE new_t RENAME TO t;
 //! ```
 //!
-//! There foreign keys and views know a table by its name, and here by its id. So the `DROP`
+//! Foreign keys and views know a table by its name in SQLite, and by its id in Silt. So the `DROP`
 //! *detaches* them, and they are created again once the name means a table again.
 
 use sqlparser::ast::{self, ObjectName, TableConstraint};
@@ -106,7 +106,7 @@ impl Detached {
         Ok(output)
     }
 
-    /// Whether `names` is just a view that is detached. It then stays away.
+    /// If `names` is just one detached view, forgets it so that it is not created again, and says so.
     pub fn forget_view(&mut self, names: &[ObjectName]) -> bool {
         let [name] = names else { return false };
         let is_named = |view: &mut Dependent| {
@@ -124,7 +124,7 @@ impl Detached {
                 None => true,
                 Some(_) if in_transaction && dependent.table.is_some() => false,
                 Some(sql) => match client.run(&sql) {
-                    Err(error) if !Client::is_in_definition(&error) => return Err(error),
+                    Err(error) if !Client::is_definition_error(&error) => return Err(error),
                     outcome => outcome.is_ok(),
                 },
             };

@@ -29,8 +29,8 @@ pub(in crate::dumps) fn run_other(
         return client.execute(prepared);
     }
     let (catalog, mut rewritten) = (client.catalog()?, statement.clone());
-    let changed = quote_truths(&mut rewritten, &catalog)
-        | cast_assigned_truths(&mut rewritten, &catalog)
+    let changed = quote_booleans(&mut rewritten, &catalog)
+        | cast_assigned_booleans(&mut rewritten, &catalog)
         | like_any_case(&mut rewritten);
     match changed {
         true => client.execute(&Prepared::new(prepared.parsed.with(rewritten))),
@@ -39,7 +39,7 @@ pub(in crate::dumps) fn run_other(
     }
 }
 
-/// Says whether there was a `LIKE`.
+/// Turns each `LIKE` into `ILIKE`. Says whether there was one.
 fn like_any_case(statement: &mut Statement) -> bool {
     let mut changed = false;
     let _ = walk::expressions_mut(statement, |part| {
@@ -54,25 +54,17 @@ fn like_any_case(statement: &mut Statement) -> bool {
 }
 
 /// Casts what a `SET` gives to a boolean column. Says whether there was any.
-pub(super) fn cast_assigned_truths(statement: &mut Statement, catalog: &Catalog) -> bool {
+pub(super) fn cast_assigned_booleans(statement: &mut Statement, catalog: &Catalog) -> bool {
     let table =
         tree::written_table(statement).and_then(|name| catalog.table(qualify(name).ok()?).ok());
-    let (Some(table), assignments) = (
-        table,
-        match statement {
-            Statement::Update(update) => &mut update.assignments,
-            Statement::Insert(ast::Insert {
-                on: Some(ast::OnInsert::OnConflict(clause)), ..
-            }) => {
-                let ast::OnConflictAction::DoUpdate(update) = &mut clause.action else {
-                    return false;
-                };
-                &mut update.assignments
-            }
-            _ => return false,
-        },
-    ) else {
-        return false;
+    let Some(table) = table else { return false };
+    let assignments = match statement {
+        Statement::Update(update) => &mut update.assignments,
+        Statement::Insert(ast::Insert { on: Some(ast::OnInsert::OnConflict(clause)), .. }) => {
+            let ast::OnConflictAction::DoUpdate(update) = &mut clause.action else { return false };
+            &mut update.assignments
+        }
+        _ => return false,
     };
     let mut changed = false;
     for ast::Assignment { target, value } in assignments {
@@ -88,7 +80,7 @@ pub(super) fn cast_assigned_truths(statement: &mut Statement, catalog: &Catalog)
 }
 
 /// Quotes each 0 or 1 that is compared with a boolean column. Says whether there was one.
-fn quote_truths(statement: &mut Statement, catalog: &Catalog) -> bool {
+fn quote_booleans(statement: &mut Statement, catalog: &Catalog) -> bool {
     let stored = catalog.tables().flat_map(|table| table.columns());
     let booleans: Vec<_> =
         stored.filter(|field| field.ty == Type::Boolean).map(|field| field.name.clone()).collect();

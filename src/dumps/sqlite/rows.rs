@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sqlparser::ast::{self, Expr, SetExpr, Statement};
 
 use super::columns::Observed;
-use super::queries::cast_assigned_truths;
+use super::queries::cast_assigned_booleans;
 use super::{Schema, values};
 use crate::catalog::Table;
 use crate::dumps::client::Client;
@@ -78,7 +78,9 @@ impl Schema {
             for piece in pieces {
                 piece.parse(|rows| {
                     let mut insert = insert.clone();
-                    values_of(&mut insert).into_iter().for_each(|values| values.clone_from(rows));
+                    if let Some(values) = values_of(&mut insert) {
+                        values.clone_from(rows);
+                    }
                     let more = self.insert_rows(client, prepared, insert)?;
                     output.changed = output.changed.zip(more.changed).map(|(a, b)| a + b);
                     output.rows.extend(more.rows);
@@ -114,10 +116,10 @@ impl Schema {
         }
         match values_of(&mut insert) {
             Some(values) => self.convert(&target, values, client.call.params)?,
-            None => cast_queried_truths(&target, &mut insert, &query_types)?,
+            None => cast_queried_booleans(&target, &mut insert, &query_types)?,
         }
         let mut statement = Statement::Insert(insert);
-        cast_assigned_truths(&mut statement, &*client.catalog()?);
+        cast_assigned_booleans(&mut statement, &*client.catalog()?);
         let mut parsed = prepared.parsed.with(statement);
         parsed.more_rows = None;
         let mut output = client.execute(&Prepared::new(parsed))?;
@@ -162,16 +164,19 @@ impl Schema {
             client.session.read(client.call, |cx| Resolver::new(cx).plan((**query).clone()))?;
         for (given, field) in plan.columns().iter().zip(target.fields()) {
             // A column of nulls has the type of text, and a real text fits no other type anyway.
-            let column = self.observed(&target.table, field);
-            column
-                .filter(|c| c.is_open && given.ty != field.ty && !given.ty.is_text())
-                .into_iter()
-                .for_each(|column| column.see_type(&given.ty));
+            if let Some(column) = self.observed(&target.table, field)
+                && column.is_open
+                && given.ty != field.ty
+                && !given.ty.is_text()
+            {
+                column.see_type(&given.ty);
+            }
         }
         Ok(plan.columns().iter().map(|column| column.ty.clone()).collect())
     }
 
-    /// The type of a column on either side of a foreign key stays.
+    /// Whether the values seen so far call for another type in some column. A table on either side
+    /// of a foreign key keeps its types.
     fn must_retype(&mut self, client: &Client<'_>, target: &Target) -> Result<bool> {
         let table = &target.table;
         let is_outgrown = |field: &Field| {
@@ -195,7 +200,7 @@ impl Schema {
                 row.iter_mut().zip(target.fields()).zip(&target.positions)
             {
                 let value = match given(cell, params) {
-                    // There a null asks for a new key.
+                    // In SQLite a null in an `INTEGER PRIMARY KEY` asks for a new key.
                     Some(Value::Null) if row_id == Some(position) => {
                         *cell = Expr::Identifier("DEFAULT".into());
                         continue;
@@ -227,7 +232,7 @@ impl Schema {
 }
 
 /// Casts the integers that a query, whose columns have `types`, gives to boolean columns.
-fn cast_queried_truths(target: &Target, insert: &mut ast::Insert, types: &[Type]) -> Result<()> {
+fn cast_queried_booleans(target: &Target, insert: &mut ast::Insert, types: &[Type]) -> Result<()> {
     let needs_cast = |(ty, field): (&Type, &Field)| ty.is_integer() && field.ty == Type::Boolean;
     let casts: Vec<_> = types.iter().zip(target.fields()).map(needs_cast).collect();
     let Some(query) = insert.source.as_mut().filter(|_| casts.contains(&true)) else {

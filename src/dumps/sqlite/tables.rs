@@ -116,8 +116,9 @@ fn declare(
     Ok(Declared { field: Field::new(&column.name.value, ty), observed })
 }
 
-/// A foreign key needs its parent's type, and one that is still to come is taken to have SQLite's
-/// usual key. A column that a check holds against numbers is for numbers.
+/// The type that constraints suggest for a column that declares none. A foreign key takes its parent's
+/// type, or `BIGINT` if the parent is still to come. A column that a check compares with numbers is
+/// `NUMERIC`.
 fn hinted_type(column: &ColumnDef, table: &ast::CreateTable, catalog: &Catalog) -> Option<Type> {
     let is_column = |name: &ast::Ident| same_name(&name.value, &column.name.value);
     let own = column.options.iter().find_map(|definition| match &definition.option {
@@ -161,7 +162,8 @@ fn hinted_type(column: &ColumnDef, table: &ast::CreateTable, catalog: &Catalog) 
 }
 
 /// Quotes the columns of keys, since `user` would be a function here, and takes out each `ON CONFLICT`.
-/// Gives a warning if one of those would have kept a statement from failing.
+/// Gives a warning if one of those would have kept a statement from failing. The parser carries the
+/// action of such a clause as a `COMMENT` option.
 fn prepare_keys(create: &mut ast::CreateTable) -> Option<String> {
     let mut lost = None;
     for column in &mut create.columns {
@@ -205,7 +207,10 @@ fn has_row_id(create: &ast::CreateTable) -> bool {
         _ => None,
     });
     create.columns.iter().any(|column| {
-        let is_listed = matches!(listed, Some(Expr::Identifier(name)) if same_name(&name.value, &column.name.value));
+        let is_listed = match listed {
+            Some(Expr::Identifier(name)) => same_name(&name.value, &column.name.value),
+            _ => false,
+        };
         let is_key = column.options.iter().any(|o| matches!(o.option, ColumnOption::PrimaryKey(_)));
         matches!(column.data_type, DataType::Integer(None)) && (is_key || is_listed)
     })
@@ -241,7 +246,7 @@ fn translate_column(
     ty: &Type,
 ) -> Result<()> {
     column.data_type = data_type(ty);
-    // The type has it, if it matters.
+    // A known collation is dropped, since `ty` includes it wherever it matters.
     column.options.retain(|definition| {
         !matches!(&definition.option, ColumnOption::Collation(name) if collation(name).is_ok())
     });

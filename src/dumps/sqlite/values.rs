@@ -30,8 +30,9 @@ pub(super) fn stored(value: &Value, ty: &Type, column: &mut Observed) -> Result<
     let is_time = matches!(ty.base(), Type::Date | Type::Timestamp | Type::TimestampTz);
     Ok(Some(match (value, ty.base()) {
         (Value::Text(text), Type::Bytes) => Value::Bytes(text.as_bytes().into()),
-        (Value::Integer(_), Type::Bytes) => Value::Bytes(value.to_string().into()),
-        (Value::Double(_), Type::Bytes) => Value::Bytes(value.to_string().into()),
+        (Value::Integer(_) | Value::Double(_), Type::Bytes) => {
+            Value::Bytes(value.to_string().into())
+        }
         (Value::Bytes(bytes), Type::Uuid) => {
             column.see_spelling(Spelling::Unknown);
             Value::Uuid(uuid::Uuid::from_slice(bytes).map_err(|_| would_change(value, ty))?)
@@ -70,11 +71,14 @@ pub(super) fn stored(value: &Value, ty: &Type, column: &mut Observed) -> Result<
     }))
 }
 
-/// A price that was a float may be off in its last digits, and only there.
+/// `float` as the integer or decimal type `ty`, if that drops only rounding error in its last digits.
 fn exact_number(float: f64, ty: &Type) -> Option<Value> {
     let digits =
         |written: String| cast_value(text::number(&written).ok()?, ty, Cast::Explicit).ok();
-    let is_near = |stored: &Value, noise: f64| matches!(cast(stored, &Type::Double), Ok(Value::Double(kept)) if (kept - float).abs() <= noise);
+    let is_near = |stored: &Value, noise: f64| match cast(stored, &Type::Double) {
+        Ok(Value::Double(kept)) => (kept - float).abs() <= noise,
+        _ => false,
+    };
     let places = if let Type::Decimal { scale, .. } = ty.base() { i32::from(*scale) } else { 0 };
     let noise = (float.abs() * FLOAT_NOISE).min(0.1f64.powi(places.min(8) + 3));
     // A `NUMERIC` has room for the noise, which starts after 15 digits.

@@ -54,7 +54,7 @@ fn of_choice(name: &str, args: &[Term]) -> Result<Option<Term>> {
     // Functions compare their arguments without any conversion.
     let bare = |term: &Term| Term { affinity: Affinity::None, ..term.clone() };
     Ok(Some(match (name, args) {
-        ("coalesce", [before @ .., _]) | ("ifnull", [before @ .., _]) if !before.is_empty() => {
+        ("coalesce" | "ifnull", [before @ .., _]) if !before.is_empty() => {
             let Alternatives { kind, sql, tests } = Alternatives::of(args)?;
             let whens: Vec<_> =
                 before.iter().map(|arg| format!("{} IS NOT NULL", arg.sql)).collect();

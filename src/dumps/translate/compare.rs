@@ -68,7 +68,8 @@ fn converted_for(term: &Term, other: &Term) -> Result<Term> {
         }
         _ => term.plain()?,
     };
-    // Such a column holds 0 and 1, or times, only as far as the rows show. This expects others.
+    // Here the column holds only booleans or times. A comparison with another class of value shows
+    // that the application expects more in it.
     let is_unexpected = match term.kind {
         Kind::Boolean if term.affinity == Affinity::Numeric => {
             other.text_literal().is_some_and(|text| numbers::whole(text).is_none())

@@ -218,7 +218,7 @@ impl Translator<'_> {
     }
 
     fn select(&mut self, select: &ast::Select, order: &[OrderByExpr]) -> Result<Translated> {
-        let groups = require_sqlites_clauses(select)?;
+        let groups = require_sqlite_clauses(select)?;
         self.scopes.push(Scope::default());
         let from = self.tables(&select.from)?;
         let mut outputs = self.outputs(&select.projection)?;
@@ -343,7 +343,7 @@ fn aliases_of(outputs: &[(Term, String)]) -> Vec<(String, Term)> {
 }
 
 /// Fails if `select` has a clause that SQLite lacks. Gives what it groups by.
-fn require_sqlites_clauses(select: &ast::Select) -> Result<&[Expr]> {
+fn require_sqlite_clauses(select: &ast::Select) -> Result<&[Expr]> {
     let mut rest = select.clone();
     rest.distinct.take_if(|distinct| !matches!(distinct, ast::Distinct::On(_)));
     (rest.having, rest.named_window) = (None, Vec::new());

@@ -405,7 +405,7 @@ impl Alternatives {
         Ok(Self { kind, sql, tests })
     }
 
-    /// The term that `choose` makes of the alternatives. It makes the test of their tests.
+    /// The term that `choose` makes of the alternatives. Its test is what `choose` makes of theirs.
     pub fn chosen_by(self, choose: impl Fn(&[String]) -> String) -> Term {
         let sql = if self.kind == Kind::Null { "NULL".into() } else { choose(&self.sql) };
         Term::new(sql, self.kind).with_test(self.tests.map(|tests| choose(&tests)))

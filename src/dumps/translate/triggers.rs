@@ -144,7 +144,7 @@ impl Translator<'_> {
             require_width(row.len())?;
             for (cell, field) in row.iter_mut().zip(fields) {
                 match self.expr(cell)? {
-                    // There a null asks for a new key.
+                    // In SQLite a null in an `INTEGER PRIMARY KEY` asks for a new key.
                     term if term.kind == Kind::Null && row_id == Some(&field.name) => {
                         *cell = Expr::Identifier("DEFAULT".into());
                     }

@@ -1,7 +1,7 @@
 //! From a column of cells to an Arrow array of a given type.
 //!
-//! Each common type has a quick way for its usual spelling. Anything else is respelled as SQL
-//! would have it and goes through the ordinary text cast, so both ways agree.
+//! Each common type has a fast path for its usual spelling. Anything else is respelled as SQL
+//! would have it and goes through the ordinary text cast, so both paths agree.
 
 mod lookahead;
 
@@ -31,8 +31,8 @@ use crate::value::cast::{
 use crate::value::text::json;
 use crate::value::{Field, Type, Value, array};
 
-/// The type of a format 1 column that was declared as bare `NUMERIC`. In the database that wrote a
-/// dump such a column held any number, so a value with more places is refused and not rounded.
+/// What bare `NUMERIC` means in older stored definitions. In the database that wrote a dump such a
+/// column held any number, so a value with more places is refused and not rounded.
 const BARE_NUMERIC: Type = Type::Decimal { precision: 38, scale: 10 };
 
 /// A job for each chunk of the file, which converts the columns that are wanted.
@@ -69,7 +69,7 @@ struct Column<'a> {
 impl Column<'_> {
     fn to_array(&self) -> Result<ArrayRef> {
         let integer = |cell: &str| numbers::simple(cell).filter(|n| n.1.is_none()).map(|n| n.0);
-        // What the quick way reads is never rounded, so it suits a `NUMERIC` too.
+        // What the fast path reads is never rounded, so it suits a `NUMERIC` too.
         let ty = if self.field.ty == Type::Numeric { self.field.ty.base() } else { &self.field.ty };
         match *ty {
             Type::Text => self.text(|_| true),
@@ -103,14 +103,14 @@ impl Column<'_> {
             ),
             Type::Decimal { precision, scale } => {
                 let limit = 10u128.pow(precision.into());
-                let quick = |cell: &str| {
+                let fast = |cell: &str| {
                     let (digits, places) = numbers::simple(cell)?;
                     let missing = u32::from(scale).checked_sub(places.unwrap_or(0))?;
                     let digits = i128::from(digits) * i128::from(10i64.checked_pow(missing)?);
                     let fits = digits.unsigned_abs() < limit;
                     (fits && (places.is_none() || self.has_points())).then_some(digits)
                 };
-                self.primitive::<Decimal128Type>(quick, |value| match value {
+                self.primitive::<Decimal128Type>(fast, |value| match value {
                     Value::Decimal(number) => Some(number.digits),
                     _ => None,
                 })
@@ -157,17 +157,18 @@ impl Column<'_> {
         Ok(Arc::new(builder.finish()))
     }
 
-    /// `payload` takes the native value out of a `Value` of the column's type.
+    /// `fast` reads a cell in its usual spelling. For any other, `payload` takes the native value
+    /// out of a `Value` of the column's type.
     fn primitive<T: ArrowPrimitiveType>(
         &self,
-        quick: impl Fn(&str) -> Option<T::Native>,
+        fast: impl Fn(&str) -> Option<T::Native>,
         payload: impl Fn(Value) -> Option<T::Native>,
     ) -> Result<ArrayRef> {
         let cells = self.chunk.cells(self.place);
         let mut values = Vec::with_capacity(cells.len());
         let mut nulls = NullBufferBuilder::new(cells.len());
         for (row, (cell, kind)) in cells.enumerate() {
-            let value = match quick(cell) {
+            let value = match fast(cell) {
                 None => payload(self.value(row, cell, kind)?),
                 value => value,
             };
@@ -269,7 +270,7 @@ impl Column<'_> {
                 "{cell} is in {sign}, but other cells are in {usual}"
             )));
         }
-        // Few currencies have thousandths, so `1.234 €` cannot be taken at its word.
+        // Few currencies have thousandths, so the point in `1.234 €` may well group thousands.
         Ok(self.plain_number(&amount, Locale::MaybeDecimalComma)?.into_owned().into())
     }
 

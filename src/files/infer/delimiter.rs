@@ -51,7 +51,7 @@ pub(crate) fn detect(
         }
     };
     if let Some(first) = top.rows.first() {
-        let refuse = |problem: String| Err(text.place(first.line, Error::invalid(problem)));
+        let refuse = |problem: String| Err(text.error_at(first.line, Error::invalid(problem)));
         if options.encoding.is_none() && first.cells.iter().any(|cell| cell.contains('\0')) {
             return refuse(
                 "the row holds zero bytes; give the file's FORMAT, or ENCODING 'utf-16le'".into(),
@@ -153,17 +153,17 @@ struct Sample {
 impl Sample {
     fn new(text: &TextWindow, dialect: CsvDialect) -> Self {
         let mut scanner = Scanner::new(&text.window[..text.whole_lines()], dialect, text.line);
-        let (mut sample, mut spans) = (Self::default(), Vec::new());
+        let (mut sample, mut ranges) = (Self::default(), Vec::new());
         while sample.rows.len() < SAMPLE_ROWS {
             let line = scanner.line;
-            match scanner.next_row(&mut spans) {
+            match scanner.next_row(&mut ranges) {
                 Ok(true) => {}
                 ended => return Self { is_broken: ended.is_err(), ..sample },
             }
-            if spans.iter().any(|span| scanner.is_filled(*span)) {
-                let cells = spans.iter().map(|span| scanner.content(*span).trim().to_owned());
+            if ranges.iter().any(|range| scanner.is_filled(*range)) {
+                let cells = ranges.iter().map(|range| scanner.content(*range).trim().to_owned());
                 sample.rows.push(Row { line, next_line: scanner.line, cells: cells.collect() });
-                let padded = spans[1..].iter().filter_map(|span| scanner.is_padded(*span));
+                let padded = ranges[1..].iter().filter_map(|range| scanner.is_padded(*range));
                 sample.padded.push(padded.min());
             }
         }

@@ -213,8 +213,8 @@ fn is_name(cell: &str) -> bool {
     !looks_typed(cell) || cell.parse().is_ok_and(|year: u16| (1800..2200).contains(&year))
 }
 
-/// For each filled cell of the first row, whether it is a number or a date, and how the count of
-/// those below it compares to that of the words.
+/// For each filled cell of the first row: whether it is a number or a date, and whether its column
+/// has more numbers and dates below it than words (`Greater`), as many, or fewer.
 fn columns(rows: &[Row]) -> impl Iterator<Item = (bool, std::cmp::Ordering)> {
     let cells = rows.first().into_iter().flat_map(|first| first.cells.iter().enumerate());
     cells.filter(|(_, cell)| !cell.is_empty()).map(|(place, cell)| {

@@ -28,8 +28,8 @@ const DATE: u32 = 1 << 2;
 const TIME: u32 = 1 << 3;
 const TEXT: u32 = 1 << 4;
 const NESTED: u32 = 1 << 5;
-/// The facts above, which say what sort of value a cell is. Those below refine them.
-const SORTS: u32 = (1 << 6) - 1;
+/// The facts above, which give a value's category. Those below refine them.
+const CATEGORIES: u32 = (1 << 6) - 1;
 /// An exponent, NaN or an infinity.
 const FLOAT: u32 = 1 << 6;
 const FINITE: u32 = 1 << 7;
@@ -193,7 +193,7 @@ impl ColumnProfile {
         let unsettled = |one: u32, other: u32, open: u32| {
             has(one | other) || (has(open) && !has(one) && !has(other))
         };
-        match self.seen & SORTS {
+        match self.seen & CATEGORIES {
             NUMBER if unsettled(NOT_POINT, NOT_COMMA, OPEN_MARK) => {
                 Some("its numbers do not settle their decimal mark; give DECIMAL_SEPARATOR")
             }
@@ -203,7 +203,7 @@ impl ColumnProfile {
             DATE if unsettled(NOT_DAY_FIRST, NOT_MONTH_FIRST, OPEN_ORDER) => {
                 Some("its dates do not settle the order of day and month; give DATEFORMAT")
             }
-            sorts if sorts.count_ones() > 1 && sorts & (TEXT | NESTED) == 0 => {
+            categories if categories.count_ones() > 1 && categories & (TEXT | NESTED) == 0 => {
                 Some("it has more than one of numbers, dates, times and booleans")
             }
             _ => None,
@@ -212,23 +212,23 @@ impl ColumnProfile {
 
     pub fn infer(&self) -> InferredType {
         let has = |facts: u32| self.seen & facts == facts;
-        InferredType(match self.seen & SORTS {
-            0 => Sort::Empty,
-            _ if self.ambiguity().is_some() => Sort::Cells(Type::Text),
-            sorts if sorts & NESTED != 0 => Sort::Cells(Type::Json),
-            BOOLEAN => Sort::Cells(Type::Boolean),
-            TIME => Sort::Cells(Type::Time),
+        InferredType(match self.seen & CATEGORIES {
+            0 => Category::Empty,
+            _ if self.ambiguity().is_some() => Category::Cells(Type::Text),
+            categories if categories & NESTED != 0 => Category::Cells(Type::Json),
+            BOOLEAN => Category::Cells(Type::Boolean),
+            TIME => Category::Cells(Type::Time),
             NUMBER if has(FINITE) && (has(FRACTION) || !has(ODD_GROUPS)) => {
                 let digits = if has(NOT_POINT) { self.with_comma } else { self.with_point };
-                Sort::Number { digits, float: has(FLOAT) }
+                Category::Number { digits, float: has(FLOAT) }
             }
-            DATE => Sort::Cells(match (has(TIME_OF_DAY), has(ZONE), has(NO_ZONE)) {
+            DATE => Category::Cells(match (has(TIME_OF_DAY), has(ZONE), has(NO_ZONE)) {
                 (false, ..) => Type::Date,
                 (true, false, _) => Type::Timestamp,
                 (true, true, false) => Type::TimestampTz,
                 (true, true, true) => Type::Text,
             }),
-            _ => Sort::Cells(Type::Text),
+            _ => Category::Cells(Type::Text),
         })
     }
 }
@@ -247,11 +247,15 @@ pub(super) fn is_code(cell: &str) -> bool {
 
 /// Whether `cell` is a number, a boolean, a date or a time.
 pub(super) fn is_value(cell: &str, options: &Options) -> bool {
-    let is_number = |mark| Number::read(cell, mark).is_some();
-    is_number(DecimalMark::Point)
-        || is_number(DecimalMark::Comma)
+    is_number(cell)
         || is_any(cell, &["true", "false", "nan"])
         || date_or_time(cell, options).is_some()
+}
+
+/// Whether `cell` is a number with either decimal mark.
+fn is_number(cell: &str) -> bool {
+    Number::read(cell, DecimalMark::Point).is_some()
+        || Number::read(cell, DecimalMark::Comma).is_some()
 }
 
 fn flag(holds: bool, fact: u32) -> u32 {
@@ -307,11 +311,7 @@ fn fits_microseconds(time: &str) -> bool {
 
 /// Whether a cell is more likely a value than a column's name.
 pub(crate) fn looks_typed(cell: &str) -> bool {
-    let is_number = |mark| Number::read(cell, mark).is_some();
-    is_number(DecimalMark::Point)
-        || is_number(DecimalMark::Comma)
-        || is_any(cell, &["true", "false"])
-        || Spelling::read(cell).is_some()
+    is_number(cell) || is_any(cell, &["true", "false"]) || Spelling::read(cell).is_some()
 }
 
 /// A column's place, name and type.
@@ -319,10 +319,10 @@ pub(crate) type InferredColumn = (usize, String, InferredType);
 
 /// A column's type, in a form that can still be united with that of another file.
 #[derive(Clone)]
-pub(crate) struct InferredType(Sort);
+pub(crate) struct InferredType(Category);
 
 #[derive(Clone)]
-enum Sort {
+enum Category {
     Empty,
     Number {
         digits: Digits,
@@ -336,42 +336,47 @@ enum Sort {
 
 impl InferredType {
     pub fn declared(ty: Type) -> Self {
-        Self(Sort::Declared(ty))
+        Self(Category::Declared(ty))
     }
 
     /// The type of the value in a folder's name, which a program wrote.
     pub fn of_folder(value: Option<&str>) -> Self {
         let is_integer = |text: &str| text.parse().is_ok_and(|n: i64| n.to_string() == text);
         Self(match value {
-            None => Sort::Empty,
-            Some(text) if is_integer(text) => Sort::Cells(Type::BigInt),
-            Some(text) if dates::simple(text).is_some() => Sort::Cells(Type::Date),
-            Some(_) => Sort::Cells(Type::Text),
+            None => Category::Empty,
+            Some(text) if is_integer(text) => Category::Cells(Type::BigInt),
+            Some(text) if dates::simple(text).is_some() => Category::Cells(Type::Date),
+            Some(_) => Category::Cells(Type::Text),
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        matches!(self.0, Sort::Empty)
+        matches!(self.0, Category::Empty)
     }
 
     pub fn unite(&mut self, other: Self) -> Result<()> {
         let (own, theirs) = (self.ty(), other.ty());
         match (&mut self.0, other.0) {
-            (_, Sort::Empty) => {}
-            (Sort::Empty, other) => self.0 = other,
-            (Sort::Number { digits, float }, Sort::Number { digits: more, float: also }) => {
+            (_, Category::Empty) => {}
+            (Category::Empty, other) => self.0 = other,
+            (
+                Category::Number { digits, float },
+                Category::Number { digits: more, float: also },
+            ) => {
                 digits.widen(more);
                 *float |= also;
             }
             _ if own == theirs => {}
-            _ if own.is_integer() && theirs.is_integer() => self.0 = Sort::Declared(Type::BigInt),
-            (Sort::Declared(_), _) | (_, Sort::Declared(_)) => {
+            _ if own.is_integer() && theirs.is_integer() => {
+                self.0 = Category::Declared(Type::BigInt)
+            }
+            (Category::Declared(_), _) | (_, Category::Declared(_)) => {
                 return Err(Error::invalid(format!(
                     "it is {theirs}, but {own} in an earlier file"
                 )));
             }
             _ => {
-                self.0 = Sort::Cells(match (own, theirs) {
+                self.0 = Category::Cells(match (own, theirs) {
                     (Type::Date, Type::Timestamp) | (Type::Timestamp, Type::Date) => {
                         Type::Timestamp
                     }
@@ -384,9 +389,9 @@ impl InferredType {
 
     pub fn ty(&self) -> Type {
         let (Digits { whole, fraction, significant }, float) = match &self.0 {
-            Sort::Empty => return Type::Text,
-            Sort::Cells(ty) | Sort::Declared(ty) => return ty.clone(),
-            Sort::Number { digits, float } => (*digits, *float),
+            Category::Empty => return Type::Text,
+            Category::Cells(ty) | Category::Declared(ty) => return ty.clone(),
+            Category::Number { digits, float } => (*digits, *float),
         };
         let scale = fraction as u8;
         match whole + fraction {

@@ -42,7 +42,7 @@ pub(crate) struct ParquetFile {
     options: Options,
     /// The columns as the library would read them.
     schema: SchemaRef,
-    /// Parquet's own word on each column. Arrow's schema lacks some of it.
+    /// Parquet's own schema, which has annotations that Arrow's lacks.
     stored: SchemaDescPtr,
     bare: BareBytes,
     pub rows: usize,
@@ -292,6 +292,7 @@ struct Batches {
     /// `None` once it has ended.
     reader: Option<ParquetRecordBatchReader>,
     input: Input,
+    /// How many of the rows that the footer counts have yet to be read.
     missing: i64,
 }
 

@@ -4,7 +4,7 @@
 //! in the file            decoded as             then, on the way to a column
 //! INT96                  microseconds
 //! ENUM                   bytes                  UTF-8 text
-//! bytes with no note     bytes                  UTF-8 text, unless the column is for bytes
+//! unannotated bytes      bytes                  UTF-8 text, unless the column is for bytes
 //! DECIMAL past 38 digits 256 bits               text, which the column's type then reads
 //! ```
 //!

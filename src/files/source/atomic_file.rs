@@ -28,7 +28,7 @@ impl AtomicFile {
     /// Replaces whatever has the name.
     pub fn publish(self) -> io::Result<()> {
         self.file.sync_all()?;
-        // A link cannot replace a file, so the draft gets a name that is then renamed.
+        // A link cannot replace a file, so the file gets a hidden name and is then renamed.
         let hidden = match self.hidden {
             Some(hidden) => hidden,
             None => beside(&self.path, |name| unnamed::link(&self.file, name))?.into_temp_path(),

@@ -27,13 +27,13 @@ const PIPE_READ_BYTES: usize = 64 << 10;
 #[derive(Clone)]
 pub(crate) struct Input {
     name: String,
-    place: Place,
+    location: Location,
     /// Advanced by each byte that is read.
     stage: Stage,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Location {
     Disk(PathBuf),
     /// A local copy of what cannot cheaply be read twice: a pipe or an object.
     Copy(Arc<ScratchFile>),
@@ -72,7 +72,7 @@ pub(crate) fn expand(path: &str, pipes: &Pipes, allowance: &Allowance) -> Result
         for object in if is_pattern(path) { named.matching()? } else { vec![named] } {
             let copy = scratch.create().map_err(|error| Error::io("copy", object.url(), error))?;
             object.download(&copy, allowance)?;
-            inputs.push(Input::new(object.url().into(), Place::Copy(Arc::new(copy))));
+            inputs.push(Input::new(object.url().into(), Location::Copy(Arc::new(copy))));
         }
     } else if exists(path) || !is_pattern(path) {
         inputs.push(Input::local(path.into(), pipes, allowance)?);
@@ -97,8 +97,8 @@ fn exists(path: &str) -> bool {
 }
 
 impl Input {
-    fn new(name: String, place: Place) -> Self {
-        Self { name, place, stage: Stage::default() }
+    fn new(name: String, location: Location) -> Self {
+        Self { name, location, stage: Stage::default() }
     }
 
     fn local(path: PathBuf, pipes: &Pipes, allowance: &Allowance) -> Result<Self> {
@@ -114,10 +114,10 @@ impl Input {
             )));
         }
         if metadata.is_file() {
-            return Ok(Self::new(name, Place::Disk(path)));
+            return Ok(Self::new(name, Location::Disk(path)));
         }
         let copy = pipes.copy(&metadata, || drain(&path, allowance))?;
-        Ok(Self::new(name, Place::Copy(copy)))
+        Ok(Self::new(name, Location::Copy(copy)))
     }
 
     pub fn name(&self) -> &str {
@@ -140,11 +140,11 @@ impl Input {
             let file = File::open(path)?;
             io::Result::Ok((file.metadata()?.len(), Source::Disk(Arc::new(file))))
         };
-        let (size, source) = match &self.place {
-            Place::Disk(path) => {
+        let (size, source) = match &self.location {
+            Location::Disk(path) => {
                 open(path).map_err(|error| Error::io("read", &self.name, error))?
             }
-            Place::Copy(copy) => (copy.size(), Source::Copy(copy.clone())),
+            Location::Copy(copy) => (copy.size(), Source::Copy(copy.clone())),
         };
         Ok(Cursor { source, size, offset: 0, stage: self.stage.clone() })
     }

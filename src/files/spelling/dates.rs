@@ -90,7 +90,7 @@ pub(crate) fn by_pattern(text: &str, pattern: &str) -> Option<String> {
     Some(format!("{date}{time}{offset}{rest}"))
 }
 
-/// The quick way for `YYYY-MM-DD`, in days since 1970.
+/// The fast path for `YYYY-MM-DD`, in days since 1970.
 #[inline]
 pub(crate) fn simple(text: &str) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text.as_bytes() else { return None };
@@ -99,7 +99,7 @@ pub(crate) fn simple(text: &str) -> Option<i32> {
     Some(date.to_epoch_days())
 }
 
-/// The quick way for `YYYY-MM-DD HH:MM:SS.ffffff`, in microseconds since 1970. Also says whether
+/// The fast path for `YYYY-MM-DD HH:MM:SS.ffffff`, in microseconds since 1970. Also says whether
 /// it is marked as UTC.
 #[inline]
 pub(crate) fn simple_time(text: &str) -> Option<(i64, bool)> {

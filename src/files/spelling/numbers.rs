@@ -112,17 +112,17 @@ pub(crate) fn proven_mark(text: &str) -> Option<DecimalMark> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Locale {
     Unknown,
-    /// It has semicolons, as files do where `1.234` may be a thousand and more.
+    /// It has semicolons, as is usual in countries where `1.234` means 1234.
     MaybeDecimalComma,
 }
 
-/// The mark for `text` when no value in its column proves one. `1.234` is taken at its word, unless
-/// the locale casts doubt on it.
+/// The mark for `text` when no value in its column proves one. The point in `1.234` is taken for a
+/// decimal mark, unless the locale casts doubt on it.
 pub(crate) fn presumed_mark(text: &str, locale: Locale) -> Option<DecimalMark> {
     (locale == Locale::Unknown && !text.contains(',')).then_some(DecimalMark::Point)
 }
 
-/// The quick way for the usual number: up to 18 digits, with a minus and a point at most.
+/// The fast path for the usual number: up to 18 digits, with a minus and a point at most.
 /// Gives the digits as an integer, and how many follow the point if there is one.
 #[inline]
 pub(crate) fn simple(text: &str) -> Option<(i64, Option<u32>)> {

@@ -435,20 +435,20 @@ proptest! {
         let numbers: Vec<_> = (0..texts.len() as i64).map(Value::Integer).collect();
         let texts: Vec<_> = texts.into_iter().map(|t| t.map_or(Value::Null, Value::Text)).collect();
         let columns = [array::build(&Type::Integer, &numbers)?, array::build(&Type::Text, &texts)?];
-        let path = Folder::new();
+        let folder = Folder::new();
         for format in ["csv", "tsv", "text", "json", "jsonl", "parquet"] {
             let given = [("format", format)];
-            let mut export = Export::create(&path.path("out"), &options(&given), table)?;
+            let mut export = Export::create(&folder.path("out"), &options(&given), table)?;
             export.write(&columns)?;
             export.finish()?;
             let expected = lines(&columns, &[&table[0], &table[1]]);
-            prop_assert_eq!(copy_path(&path.path("out"), &given, table)?, expected, "{}", format);
+            prop_assert_eq!(copy_path(&folder.path("out"), &given, table)?, expected, "{}", format);
         }
     }
 
-    /// Spaces around a cell send it the slow way.
+    /// Spaces around a cell keep it off the fast path.
     #[test]
-    fn the_quick_ways_agree_with_the_slow_ones(
+    fn the_fast_paths_agree_with_the_general_ones(
         cells in prop_oneof![
             prop::collection::vec("-?[0-2]{0,4}(\\.[0-2]{0,4})?[0-9]", 1..4),
             prop::collection::vec(
@@ -458,9 +458,9 @@ proptest! {
         ],
     ) {
         let file = |pad: &str| cells.iter().fold("v\n".to_owned(), |text, cell| text + cell + pad + "\n");
-        let (quick, mut slow) = (infer("in.csv", &file("")), infer("in.csv", &file(" ")));
+        let (fast, mut slow) = (infer("in.csv", &file("")), infer("in.csv", &file(" ")));
         slow.iter_mut().for_each(|line| line.truncate(line.trim_end().len()));
-        prop_assert_eq!(quick, slow);
+        prop_assert_eq!(fast, slow);
     }
 
     #[test]

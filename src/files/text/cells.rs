@@ -155,7 +155,7 @@ impl Locator {
     }
 }
 
-/// A value as an error shows it: in quotes, and not at any length.
+/// A value as an error shows it: in quotes, and cut short if it is long.
 pub(crate) fn shown(value: &str) -> String {
     match value.char_indices().nth(60) {
         Some((cut, _)) => format!("\"{}…\"", &value[..cut]),

@@ -73,17 +73,17 @@ impl<'a> Scanner<'a> {
         }
         loop {
             if bytes.get(at).is_some_and(|byte| Some(*byte) == self.dialect.quote) {
-                let Some(span) = self.quoted(at) else { return Ok(false) };
-                lines += line_breaks(&self.text[span.start..span.end]);
-                at = cell_end(bytes, span.end + 1, delimiter);
-                if !bytes[span.end + 1..at].iter().all(u8::is_ascii_whitespace) {
+                let Some(range) = self.quoted(at) else { return Ok(false) };
+                lines += line_breaks(&self.text[range.start..range.end]);
+                at = cell_end(bytes, range.end + 1, delimiter);
+                if !bytes[range.end + 1..at].iter().all(u8::is_ascii_whitespace) {
                     return Err(Error::invalid(format!(
                         "cell {} goes on after its closing quote; double the quotes inside it, \
                          or give ESCAPE '\\' or QUOTE ''",
                         row.len() + 1
                     )));
                 }
-                row.push(span);
+                row.push(range);
             } else {
                 let end = cell_end(bytes, at, delimiter);
                 row.push(CellRange { start: at, end, quoted: false, has_escapes: false });
@@ -108,25 +108,25 @@ impl<'a> Scanner<'a> {
     fn quoted(&self, open: usize) -> Option<CellRange> {
         let bytes = self.text.as_bytes();
         let (quote, escape) = (bytes[open], self.dialect.escape);
-        let mut span =
+        let mut range =
             CellRange { start: open + 1, end: open + 1, quoted: true, has_escapes: false };
         loop {
-            span.end += memchr::memchr2(quote, escape, &bytes[span.end..])?;
-            let next = bytes.get(span.end + 1).copied();
-            if bytes[span.end] == escape && (next == Some(quote) || next == Some(escape)) {
-                span.has_escapes = true;
-                span.end += 2;
-            } else if bytes[span.end] == quote {
-                return Some(span);
+            range.end += memchr::memchr2(quote, escape, &bytes[range.end..])?;
+            let next = bytes.get(range.end + 1).copied();
+            if bytes[range.end] == escape && (next == Some(quote) || next == Some(escape)) {
+                range.has_escapes = true;
+                range.end += 2;
+            } else if bytes[range.end] == quote {
+                return Some(range);
             } else {
-                span.end += 1;
+                range.end += 1;
             }
         }
     }
 
-    pub fn content(&self, span: CellRange) -> Cow<'a, str> {
-        let raw = &self.text[span.start..span.end];
-        if !span.has_escapes {
+    pub fn content(&self, range: CellRange) -> Cow<'a, str> {
+        let raw = &self.text[range.start..range.end];
+        if !range.has_escapes {
             return Cow::Borrowed(raw);
         }
         let (escape, quote) = (char::from(self.dialect.escape), self.dialect.quote.map(char::from));
@@ -140,14 +140,14 @@ impl<'a> Scanner<'a> {
     }
 
     /// Whether a space follows the delimiter before this cell. `None` if it is empty or quoted.
-    pub fn is_padded(&self, span: CellRange) -> Option<bool> {
-        let around = self.text.as_bytes().get(span.start.checked_sub(1)?..=span.start)?;
-        (!span.quoted && span.start < span.end).then(|| around.contains(&b' '))
+    pub fn is_padded(&self, range: CellRange) -> Option<bool> {
+        let around = self.text.as_bytes().get(range.start.checked_sub(1)?..=range.start)?;
+        (!range.quoted && range.start < range.end).then(|| around.contains(&b' '))
     }
 
-    pub fn is_filled(&self, span: CellRange) -> bool {
-        let raw = &self.text[span.start..span.end];
-        !if span.quoted { raw } else { raw.trim_start() }.is_empty()
+    pub fn is_filled(&self, range: CellRange) -> bool {
+        let raw = &self.text[range.start..range.end];
+        !if range.quoted { raw } else { raw.trim_start() }.is_empty()
     }
 }
 
@@ -189,11 +189,11 @@ impl CsvChunks {
     /// empty line is a null.
     fn is_blank(&self, scanner: &Scanner, row: &[CellRange]) -> bool {
         if (row.len(), self.is_text.len()) == (1, 1)
-            || row.iter().any(|span| scanner.is_filled(*span))
+            || row.iter().any(|range| scanner.is_filled(*range))
         {
             return false;
         }
-        let mut quoted = row.iter().zip(&self.is_text).filter(|(span, _)| span.quoted).peekable();
+        let mut quoted = row.iter().zip(&self.is_text).filter(|(range, _)| range.quoted).peekable();
         quoted.peek().is_none() || quoted.any(|(_, is_text)| !is_text)
     }
 
@@ -208,11 +208,11 @@ impl CsvChunks {
             // A line that has no end yet may have too many cells already.
             let start =
                 Scanner::new(&self.text.window, self.dialect, self.text.line).next_row(&mut row);
-            start.map_err(|error| self.text.place(self.text.line, error))?;
+            start.map_err(|error| self.text.error_at(self.text.line, error))?;
         }
         while scanner.line < self.end_line && !chunk.is_full() {
             let line = scanner.line;
-            if !scanner.next_row(&mut row).map_err(|error| self.text.place(line, error))? {
+            if !scanner.next_row(&mut row).map_err(|error| self.text.error_at(line, error))? {
                 break;
             }
             if self.is_blank(&scanner, &row) {
@@ -224,18 +224,21 @@ impl CsvChunks {
                     error =
                         error.advice("to drop the lines of a footer, give FOOTER and their number");
                 }
-                return Err(self.text.place(line, error));
+                return Err(self.text.error_at(line, error));
             }
-            for (place, (span, column)) in row.iter().zip(&mut chunk.columns).enumerate() {
-                let is_null = !span.quoted
-                    && (span.start == span.end
-                        || self.null.as_ref().is_some_and(|n| *n == window[span.start..span.end]));
-                if span.has_escapes {
-                    unescaped.push((place, column.len(), scanner.content(*span).into_owned()));
+            for (place, (range, column)) in row.iter().zip(&mut chunk.columns).enumerate() {
+                let is_null = !range.quoted
+                    && (range.start == range.end
+                        || self
+                            .null
+                            .as_ref()
+                            .is_some_and(|n| *n == window[range.start..range.end]));
+                if range.has_escapes {
+                    unescaped.push((place, column.len(), scanner.content(*range).into_owned()));
                 }
                 column.push(match is_null {
                     true => Cell::NULL,
-                    false => Cell::new(span.start, span.end, CellKind::Free),
+                    false => Cell::new(range.start, range.end, CellKind::Free),
                 });
             }
             chunk.lines.push(line);
@@ -243,7 +246,7 @@ impl CsvChunks {
         let has_stopped = chunk.is_full() || scanner.line >= self.end_line;
         if self.text.at_end && scanner.at < window.len() && !has_stopped {
             let problem = Error::invalid("a quote is never closed; is the file cut short?");
-            return Err(self.text.place(scanner.line, problem));
+            return Err(self.text.error_at(scanner.line, problem));
         }
         chunk.text = self.text.take(scanner.at, scanner.line);
         self.text.has_rows_left = has_stopped;

@@ -56,13 +56,13 @@ impl Objects {
                     let mut stream = serde_json::Deserializer::from_str(rest).into_iter();
                     match stream.next() {
                         Some(Ok(object)) => {
-                            wants_more = visit(line, object).map_err(|e| text.place(line, e))?
+                            wants_more = visit(line, object).map_err(|e| text.error_at(line, e))?
                         }
                         Some(Err(error)) if text.at_end || !error.is_eof() => {
                             let line = line + (error.line() as u64).saturating_sub(1);
                             let at = rest.lines().nth(error.line().saturating_sub(1));
                             let near = at.and_then(|at| at.get(error.column().saturating_sub(1)..));
-                            return Err(text.place(line, malformed(&error, near)));
+                            return Err(text.error_at(line, malformed(&error, near)));
                         }
                         _ => break,
                     }
@@ -70,7 +70,7 @@ impl Objects {
                     let state = if alone { State::Sequence } else { State::AfterElement };
                     (state, stream.byte_offset())
                 }
-                _ => return Err(text.place(line, self.unexpected(rest))),
+                _ => return Err(text.error_at(line, self.unexpected(rest))),
             };
             line += line_breaks(&rest[..len]);
             at += len;
@@ -79,7 +79,7 @@ impl Objects {
         let finished = matches!(self.state, State::Start | State::Sequence | State::ArrayClosed);
         if text.at_end && wants_more && !finished {
             let problem = Error::invalid("the array is never closed; is the file cut short?");
-            return Err(text.place(line, problem));
+            return Err(text.error_at(line, problem));
         }
         self.text.take(at, line);
         self.text.has_rows_left = !wants_more;
@@ -131,7 +131,7 @@ pub(crate) fn keys(
         {
             return Err(objects
                 .text
-                .place(line, Error::invalid("no key names a column of the table")));
+                .error_at(line, Error::invalid("no key names a column of the table")));
         }
         if !more || table.is_some_and(|table| table.len() <= keys.names.len()) {
             return Ok(keys.names);

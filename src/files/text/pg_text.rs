@@ -20,7 +20,7 @@ impl PgTextChunks {
     pub fn new(text: TextWindow, options: &Options, width: usize) -> Self {
         let null = options.null.clone().unwrap_or_else(|| r"\N".to_owned());
         let delimiter = options.delimiter.unwrap_or(b'\t');
-        Self { text: text.without_mark(), delimiter, null, width }
+        Self { text: text.without_bom_handling(), delimiter, null, width }
     }
 
     fn cut(&self, line: &str, text: &mut String, row: &mut Vec<Cell>) -> Result<()> {
@@ -54,7 +54,7 @@ impl Chunks for PgTextChunks {
             let (len, mut number) = (self.text.whole_lines(), self.text.line);
             for line in self.text.window[..len].lines() {
                 self.cut(line, &mut chunk.text, &mut row)
-                    .map_err(|e| self.text.place(number, e))?;
+                    .map_err(|e| self.text.error_at(number, e))?;
                 chunk.push(number, &row);
                 number += 1;
             }

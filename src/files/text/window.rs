@@ -51,7 +51,7 @@ impl TextWindow {
     }
 
     /// Makes a U+FEFF at the start part of the text, and not a byte-order mark.
-    pub fn without_mark(self) -> Self {
+    pub fn without_bom_handling(self) -> Self {
         Self { decoder: self.decoder.encoding().new_decoder_without_bom_handling(), ..self }
     }
 
@@ -62,7 +62,7 @@ impl TextWindow {
         }
         if self.window.len() > MAX_WINDOW {
             let problem = "the row is longer than the limit of 256 MB; is a quote left open?";
-            return Err(self.place(self.line, Error::limit(problem)));
+            return Err(self.error_at(self.line, Error::limit(problem)));
         }
         let doubled = (2 * self.window.len()).min(MAX_WINDOW + 1);
         if doubled > LONG_WINDOW {
@@ -102,7 +102,7 @@ impl TextWindow {
                         self.decoder.encoding().name()
                     );
                     let line = self.line + line_breaks(&self.window);
-                    return Err(self.place(line, Error::invalid(problem)));
+                    return Err(self.error_at(line, Error::invalid(problem)));
                 }
             }
         }
@@ -152,7 +152,7 @@ impl TextWindow {
     }
 
     /// Puts the file and `line` before the error's message.
-    pub fn place(&self, line: u64, error: Error) -> Error {
+    pub fn error_at(&self, line: u64, error: Error) -> Error {
         error.context(self.locator.at(line))
     }
 }
