@@ -15,6 +15,10 @@ use tokio::sync::watch;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS orders (id BIGINT PRIMARY KEY, status TEXT, cents BIGINT);
+    CREATE TABLE IF NOT EXISTS progress (source TEXT PRIMARY KEY, position BIGINT)";
+
 /// One transaction of the system that is mirrored.
 struct Change {
     position: i64,
@@ -25,10 +29,7 @@ struct Change {
 #[tokio::main]
 async fn main() -> Result<()> {
     let database = Database::open(std::env::args().nth(1).as_deref().unwrap_or(":memory:")).await?;
-    let schema =
-        "CREATE TABLE IF NOT EXISTS orders (id BIGINT PRIMARY KEY, status TEXT, cents BIGINT);
-                  CREATE TABLE IF NOT EXISTS progress (source TEXT PRIMARY KEY, position BIGINT)";
-    database.connect().execute_batch(schema).await?;
+    database.connect().execute_batch(SCHEMA).await?;
 
     let (finish, finished) = watch::channel(false);
     let reports = ["open", "paid"]

@@ -67,5 +67,5 @@ def show_report() -> ResponseReturnValue:
 @app.errorhandler(siltdb.DataError)
 @app.errorhandler(siltdb.IntegrityError)
 def refuse(error: siltdb.Error) -> ResponseReturnValue:
-    """The schema's types and checks are the validation, as of too little stock."""
+    """The schema's types and checks do the validation, such as of the stock left."""
     return {"error": str(error)}, 400

@@ -23,7 +23,7 @@ pub fn schema_of(columns: &[Column]) -> Schema {
     Schema::new(columns.iter().map(|column| portable(&column.to_arrow())).collect::<Vec<_>>())
 }
 
-/// `field` without string views, which are young, and with a UUID marked as one.
+/// `field` without string views, which older libraries lack, and with a UUID marked as one.
 pub fn portable(field: &Field) -> Field {
     let inner = |field: &FieldRef| Arc::new(portable(field));
     let (data_type, mut metadata) = (field.data_type(), field.metadata().clone());

@@ -26,7 +26,7 @@ class InterfaceError(Error):
 
 
 class DatabaseError(Error):
-    """A failure of the database. It is raised as it is for a damaged file."""
+    """A failure of the database. A damaged file raises this class itself."""
 
 
 class DataError(DatabaseError):

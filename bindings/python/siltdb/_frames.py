@@ -1,4 +1,4 @@
-"""The calls into pyarrow, pandas and Polars, none of which the package needs until here.
+"""The calls into pyarrow, pandas and Polars, which the package imports only here.
 
 Each `*_maker` imports its library, and gives a function that makes a frame of an Arrow stream.
 """

@@ -17,7 +17,7 @@ const SIGNAL_PERIOD: Duration = Duration::from_millis(50);
 /// Where a thread is.
 #[derive(Clone, Copy)]
 enum Place {
-    /// In Python, or it is one of the engine's own.
+    /// In Python. The engine's own threads always count as outside.
     Outside,
     /// In the engine. It last looked for signals, or first asked whether to go on, at this time.
     InEngine(Option<Instant>),

@@ -333,6 +333,7 @@ impl Cursor {
 
     #[setter]
     fn set_row_factory(&self, factory: Option<Py<PyAny>>) {
+        // Dropping the previous one can run Python code, so that waits until the lock is released.
         let _previous = std::mem::replace(&mut *self.row_factory.lock(), factory);
     }
 

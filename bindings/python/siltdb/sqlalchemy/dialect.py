@@ -38,7 +38,7 @@ class SiltCompiler(postgresql.PGCompiler):
         return f"matches({self.process(binary.left, **kw)}, {self.process(binary.right, **kw)})"
 
     def for_update_clause(self, select: Any, **kw: Any) -> str:
-        # Each kind of lock is the one turn, so the stronger spelling means the same.
+        # Every kind of row lock takes the writer's turn, so the stronger spelling means the same.
         clause: str = super().for_update_clause(select, **kw)
         return clause.replace("FOR NO KEY UPDATE", "FOR UPDATE").replace("FOR KEY", "FOR")
 

@@ -17,7 +17,7 @@ use crate::shell::sql::{is_any, quote_text, significant_tokens};
 pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> {
     // The statement may itself write to standard output.
     session.output.flush()?;
-    let Some(stream) = stream_word(sql) else { return session.print(sql, &[]) };
+    let Some(stream) = stream_word(sql) else { return session.print(sql) };
     let mut file = tempfile::tempfile().map_err(spool_failed)?;
     let path = format!("/dev/fd/{}", file.as_raw_fd());
     let reads = stream.is_any(&["stdin"]);
@@ -30,7 +30,7 @@ pub fn run(session: &mut Session, sql: &str, script: &mut Script) -> Result<()> 
     if reads {
         spool(session, script, &file)?;
         session.watch.check()?;
-        return session.print(&sql, &[]).map_err(rename);
+        return session.print(&sql).map_err(rename);
     }
     let result = session.connection().query(&sql, &[]).map_err(|error| rename(error.into()))?;
     session.watch.stop();

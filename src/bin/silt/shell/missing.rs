@@ -18,7 +18,7 @@ pub fn would_create(location: &str, settings: &[Setting]) -> bool {
 }
 
 /// Whether `part` surely changes nothing in an empty database, nor in its connection.
-pub fn only_looks(part: &Part) -> bool {
+pub fn only_reads(part: &Part) -> bool {
     if part.is_command() {
         return !part.text.starts_with(".import");
     }

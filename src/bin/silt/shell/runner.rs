@@ -93,7 +93,7 @@ fn run_part(session: &mut Session, part: &Part, script: &mut Script) -> Result<(
     if starts_with_any(&part.text, &["copy"]) {
         copy_stream::run(session, &part.text, script)?;
     } else {
-        session.print(&part.text, &[])?;
+        session.print(&part.text)?;
     }
     if let Some(started) = started {
         session.watch.stop();

@@ -7,7 +7,7 @@ use siltdb::blocking::{Connection, Database};
 use siltdb::script::{Dialect, Part};
 
 use crate::shell::failure::{Failure, Origin, Result};
-use crate::shell::output::{Formulas, Output};
+use crate::shell::output::{Formulas, Output, count};
 use crate::shell::sql::starts_with_any;
 use crate::shell::style::{Style, printable};
 use crate::shell::watch::Watch;
@@ -84,7 +84,7 @@ impl Session {
     /// Opens the missing folder, if `part` may need it or another process has created it.
     pub fn prepare_for(&mut self, part: &Part) -> Result<()> {
         let is_still_missing = |location| missing::would_create(location, &self.settings);
-        match self.missing.as_deref().is_some_and(is_still_missing) && missing::only_looks(part) {
+        match self.missing.as_deref().is_some_and(is_still_missing) && missing::only_reads(part) {
             true => Ok(()),
             false => self.open_missing(),
         }
@@ -142,7 +142,7 @@ impl Session {
             return known;
         }
         // Should this fail, so will the statement that is being read, and it will say why.
-        let rows = self.fetch("SELECT value FROM silt.settings WHERE name = 'dialect'", &[]);
+        let rows = self.fetch("SELECT value FROM silt.settings WHERE name = 'dialect'");
         let is_sqlite = rows.is_ok_and(|rows| rows.concat() == ["sqlite"]);
         *self.dialect.insert(if is_sqlite { Dialect::Sqlite } else { Dialect::Silt })
     }
@@ -199,11 +199,11 @@ impl Session {
     }
 
     /// Runs a statement and prints what it gives.
-    pub fn print(&mut self, sql: &str, params: &[Value]) -> Result<()> {
+    pub fn print(&mut self, sql: &str) -> Result<()> {
         if starts_with_any(sql, &["set", "reset", "alter"]) {
             self.dialect = None;
         }
-        let rows = self.connection.query(sql, params)?;
+        let rows = self.connection.query(sql, &[])?;
         self.warn(rows.warnings())?;
         if !rows.columns().is_empty() {
             let mut formulas = Formulas::new(&self.connection);
@@ -212,7 +212,7 @@ impl Session {
                 format!(
                     "{} that a spreadsheet would run got a leading '; \
                      SET escape_formulas = false leaves text as it is",
-                    crate::shell::output::count(formulas.escaped, "cell")
+                    count(formulas.escaped, "cell")
                 )
             });
             return self.warn(warning.as_slice());
@@ -221,13 +221,10 @@ impl Session {
         if self.depth == 1
             && self.output.is_terminal()
             && self.interactive
-            && let Some(count) = rows.changed().filter(|_| starts_with_any(sql, &counts))
+            && let Some(changed) = rows.changed().filter(|_| starts_with_any(sql, &counts))
         {
             self.watch.stop();
-            self.output.styled(
-                &format!("{}\n", crate::shell::output::count(count, "row")),
-                Style::Faint,
-            )?;
+            self.output.styled(&format!("{}\n", count(changed, "row")), Style::Faint)?;
         }
         Ok(())
     }
@@ -258,9 +255,9 @@ impl Session {
     }
 
     /// The rows of one of the shell's own queries, as text. Null is empty.
-    pub fn fetch(&mut self, sql: &str, params: &[Value]) -> Result<Vec<Vec<String>>> {
+    pub fn fetch(&mut self, sql: &str) -> Result<Vec<Vec<String>>> {
         let text = |value: &Value| if value.is_null() { String::new() } else { value.to_string() };
-        let rows = self.connection.query(sql, params)?;
+        let rows = self.connection.query(sql, &[])?;
         rows.map(|row| Ok(row?.values().iter().map(text).collect())).collect()
     }
 }

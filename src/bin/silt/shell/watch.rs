@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use siltdb::blocking::Connection;
 use siltdb::{CancelHandle, ProgressHandle};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::shell::failure::{Failure, Result};
 use crate::shell::progress;
@@ -58,11 +59,8 @@ impl Watch {
         let runtime = runtime.map_err(failed)?;
         let shared = self.shared.clone();
         self.active = true;
-        #[cfg(unix)]
-        let listen = || tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
-        #[cfg(windows)]
-        let listen = tokio::signal::windows::ctrl_c;
-        let mut interrupts = runtime.block_on(async { listen() }).map_err(failed)?;
+        let listen = async { signal(SignalKind::interrupt()) };
+        let mut interrupts = runtime.block_on(listen).map_err(failed)?;
         spawn(move || {
             while runtime.block_on(interrupts.recv()).is_some() {
                 shared.interrupted.store(true, Ordering::Relaxed);

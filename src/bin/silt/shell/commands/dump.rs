@@ -30,15 +30,17 @@ pub fn write(session: &mut Session, patterns: &[&str]) -> Result<()> {
 fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let mut objects = schema::named_objects(session, patterns)?;
     objects.retain(|object| object.schema != "pg_temp");
-    let generated = session.fetch(GENERATED, &[])?;
-    let append_only = session.fetch("SELECT DISTINCT view_name FROM silt.view_logs", &[])?.concat();
+    let generated = session.fetch(GENERATED)?;
+    let append_only = session.fetch("SELECT DISTINCT view_name FROM silt.view_logs")?.concat();
     let settings: Vec<_> = objects.extract_if(.., |object| object.kind == "setting").collect();
     session.output.line("BEGIN;")?;
     let mut refreshed = Vec::new();
     for object in objects {
         let is_computed = object.kind == "materialized view"
             && !(append_only.contains(&object.name) || object.sql.ends_with(NO_DATA));
-        refreshed.extend(is_computed.then(|| object.full_name(quote_name)));
+        if is_computed {
+            refreshed.push(object.full_name(quote_name));
+        }
         session.output.line(&format!(
             "{}{};",
             object.sql,
@@ -53,7 +55,7 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
         }
     }
     session.output.line("COMMIT;")?;
-    // A query may fail on today's rows, and must not cost more than its own view.
+    // Views are filled after the commit, so that one whose query fails does not undo the load.
     refreshed
         .iter()
         .try_for_each(|view| session.output.line(&format!("REFRESH MATERIALIZED VIEW {view};")))?;

@@ -32,7 +32,7 @@ struct Layer {
 
 pub fn draw(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let tables = schema::named_objects(session, patterns)?;
-    let rows = session.fetch(LAYERS, &[])?;
+    let rows = session.fetch(LAYERS)?;
     for table in tables.iter().filter(|object| object.kind == "table") {
         let layers = rows.iter().filter_map(|row| match &row[..] {
             [owner, kind, number, rows, dead, bytes] if *owner == table.name => Some(Layer {

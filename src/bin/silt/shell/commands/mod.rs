@@ -9,7 +9,7 @@ use std::path::Path;
 use clap::ValueEnum;
 
 use crate::shell::failure::{Failure, Result};
-use crate::shell::output::{Format, wrap};
+use crate::shell::output::{Format, count, wrap};
 use crate::shell::script::Script;
 use crate::shell::session::{Bail, Session};
 use crate::shell::sql::{is_any, quote_name, quote_text};
@@ -78,8 +78,8 @@ pub fn run(session: &mut Session, line: &str) -> Result<Next> {
         (".headers", [value]) => session.output.headers = switch(value)?,
         (".timer", [value]) => session.timer = switch(value)?,
         (".pager", [value]) => session.output.pages = switch(value)?,
-        (".maxrows", [count]) if let Ok(count) = count.trim_end_matches(';').parse::<usize>() => {
-            session.output.max_rows = (count > 0).then_some(count)
+        (".maxrows", [rows]) if let Ok(rows) = rows.trim_end_matches(';').parse::<usize>() => {
+            session.output.max_rows = (rows > 0).then_some(rows)
         }
         (".describe", [table]) => schema::describe(session, table)?,
         (".nullvalue", [text]) => session.output.null = Some((*text).to_owned()),
@@ -179,7 +179,7 @@ fn help(session: &mut Session) -> Result<()> {
     notes.iter().try_for_each(|note| session.output.line(&wrap(note, width).join("\n")))
 }
 
-/// `flags` are those of `sqlite3`: `--csv` and `--skip N`.
+/// `flags` are `--encoding NAME`, and as in `sqlite3` `--csv` and `--skip N`.
 fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Result<()> {
     // Any flag says that the file is CSV, unless it is a workbook.
     let format = if path.to_lowercase().ends_with(".xlsx") { "xlsx" } else { "csv" };
@@ -224,9 +224,7 @@ fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Res
     let rows = result.changed().unwrap_or(0);
     if session.interactive && session.output.is_terminal() {
         session.watch.stop();
-        session
-            .output
-            .styled(&format!("{}\n", crate::shell::output::count(rows, "row")), Style::Faint)?;
+        session.output.styled(&format!("{}\n", count(rows, "row")), Style::Faint)?;
     }
     Ok(())
 }

@@ -40,7 +40,7 @@ impl Object {
 /// which they can be created. No patterns means all.
 pub fn objects(session: &mut Session, patterns: &[&str]) -> Result<Vec<Object>> {
     let rows =
-        session.fetch("SELECT kind, name, table_name, sql, schema_name FROM silt.objects", &[])?;
+        session.fetch("SELECT kind, name, table_name, sql, schema_name FROM silt.objects")?;
     let objects = rows.into_iter().filter_map(|row| {
         let [kind, name, table, sql, schema] = row.try_into().ok()?;
         Some(Object { kind, name, table, sql, schema })
@@ -86,9 +86,8 @@ pub fn describe(session: &mut Session, pattern: &str) -> Result<()> {
         return definitions(session, &[pattern]);
     }
     let mut relations = objects.iter().filter(|object| object.is_relation());
-    relations.try_for_each(|object| {
-        session.print(&format!("DESCRIBE {}", object.full_name(quote_name)), &[])
-    })
+    relations
+        .try_for_each(|object| session.print(&format!("DESCRIBE {}", object.full_name(quote_name))))
 }
 
 pub fn definitions(session: &mut Session, patterns: &[&str]) -> Result<()> {

@@ -1,8 +1,8 @@
-//! The list of what a dump was loaded without. It has each first cause once, with all that it cost.
+//! The list of what a dump was loaded without. It has each root cause once, with what followed.
 
 use std::fmt::Write;
 
-/// Of the things that one cause cost, the list names this many.
+/// Of the things that one cause kept out, the list names this many.
 const MAX_NAMED: usize = 20;
 
 #[derive(Default)]
@@ -25,7 +25,9 @@ impl Failed {
     fn follows_from(&self, other: &Self) -> bool {
         let (cause, name) = (self.cause.to_lowercase(), quoted_name(&other.what));
         match other.what.split(' ').next() {
+            // Nothing needs "a comment on", "a change to" or "a default for" something.
             Some("a") => false,
+            // Without "the rows of" a table, foreign keys that refer to it fail.
             Some("the") => cause.contains("foreign key") && cause.contains(&name),
             Some("function" | "aggregate") if cause.contains(&format!("function {name}")) => true,
             // The name may have its schema before it.
@@ -48,14 +50,14 @@ impl LeftOut {
     }
 
     /// The position of the failure that the one at `at` goes back to.
-    fn first_cause(&self, at: usize) -> usize {
+    fn root_cause(&self, at: usize) -> usize {
         let mut chain = vec![at];
         loop {
             let last = &self.0[chain[chain.len() - 1]];
             let mut causes = (0..self.0.len()).filter(|&other| last.follows_from(&self.0[other]));
             match causes.find(|cause| !chain.contains(cause)) {
                 Some(cause) => chain.push(cause),
-                // Views that read each other have no first cause.
+                // Views that read each other have no root cause.
                 None if self.0.iter().any(|other| last.follows_from(other)) => return at,
                 None => return chain[chain.len() - 1],
             }
@@ -64,7 +66,7 @@ impl LeftOut {
 
     /// `None` if nothing was left out.
     pub fn report(&self) -> Option<String> {
-        let causes: Vec<_> = (0..self.0.len()).map(|at| self.first_cause(at)).collect();
+        let causes: Vec<_> = (0..self.0.len()).map(|at| self.root_cause(at)).collect();
         let mut report = String::from("the dump was loaded without:");
         let mut listed = vec![false; self.0.len()];
         for (at, first) in self.0.iter().enumerate() {

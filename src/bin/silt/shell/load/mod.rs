@@ -41,9 +41,17 @@ struct Loading {
     source: DumpSource,
     /// The SQL that restores the settings that were changed for it.
     restore: String,
-    /// The table whose `INSERT`s are being kept together, and the SQL that undoes and that ends them.
-    rows: Option<(String, &'static str, &'static str)>,
+    rows: Option<TableRows>,
     left_out: LeftOut,
+}
+
+/// The `INSERT`s of one table, which a transaction or a savepoint keeps together.
+struct TableRows {
+    table: String,
+    /// The SQL that takes them back.
+    undo: &'static str,
+    /// The SQL that keeps them.
+    end: &'static str,
 }
 
 impl Dump {
@@ -83,6 +91,7 @@ impl Dump {
     /// Takes note of `sql`, a statement of the script that has just run.
     pub fn advance(&mut self, session: &mut Session, sql: &str) -> Result<()> {
         if self.opening.len() < 2 {
+            // In place of a long statement goes a token with which no dump starts.
             self.opening.push(if sql.len() <= MAX_OPENING {
                 format!("{sql}\n;")
             } else {
@@ -135,7 +144,7 @@ impl Loading {
         let mode = if session.bail == Bail::Always { "strict" } else { "lenient" };
         let mut restore = String::new();
         for (name, value) in source.settings().iter().chain(&[("dump_mode", mode)]) {
-            let before = session.fetch(&format!("SHOW {name}"), &[])?.concat().concat();
+            let before = session.fetch(&format!("SHOW {name}"))?.concat().concat();
             restore += &format!("SET {name} = {};", quote_text(&before));
             session.execute_batch(&format!("SET {name} = '{value}'"))?;
         }
@@ -166,7 +175,7 @@ impl Loading {
             return Ok(());
         }
         let is_in_transaction =
-            session.in_transaction() && self.rows.as_ref().is_none_or(|r| r.2 != "COMMIT");
+            session.in_transaction() && self.rows.as_ref().is_none_or(|rows| rows.end != "COMMIT");
         let goes_on = match session.bail {
             Bail::Always => false,
             Bail::Never => true,
@@ -186,7 +195,7 @@ impl Loading {
                 false => ("BEGIN", "ROLLBACK", "COMMIT"),
             };
             session.execute_batch(begin)?;
-            self.rows = Some((subject.name.clone(), undo, end));
+            self.rows = Some(TableRows { table: subject.name.clone(), undo, end });
         }
         let outcome = self.noting_warnings(session, run);
         if outcome.is_err() {
@@ -238,15 +247,15 @@ impl Loading {
     fn end_rows_before(&mut self, session: &mut Session, next: Option<&Subject>) -> Result<()> {
         let go_on =
             |table: &str| next.is_some_and(|s| s.action == Action::Insert && s.name == table);
-        match self.rows.take_if(|(table, ..)| !go_on(table)) {
-            Some((.., end)) if session.in_transaction() => session.execute_batch(end),
+        match self.rows.take_if(|rows| !go_on(&rows.table)) {
+            Some(rows) if session.in_transaction() => session.execute_batch(rows.end),
             _ => Ok(()),
         }
     }
 
     fn undo_rows(&mut self, session: &mut Session) -> Result<()> {
         match self.rows.take() {
-            Some((_, undo, _)) if session.in_transaction() => session.execute_batch(undo),
+            Some(rows) if session.in_transaction() => session.execute_batch(rows.undo),
             _ => Ok(()),
         }
     }

@@ -36,12 +36,19 @@ impl Cell {
     }
 }
 
+/// What happens to a line that is wider than its column.
+#[derive(Clone, Copy, PartialEq)]
+enum Overflow {
+    Wrap,
+    Cut,
+}
+
 struct Table<'a> {
     output: &'a mut Output,
     is_number: Vec<bool>,
     /// One for each column that is shown.
     widths: Vec<usize>,
-    wraps: bool,
+    overflow: Overflow,
 }
 
 /// The start and the end of a result, and how many rows are between them.
@@ -100,7 +107,7 @@ pub fn print(
     let mut rows = kept.chain(rows.map(|row| row.map(cells)));
 
     let is_number = columns.iter().map(is_number).collect();
-    let mut table = Table { output, is_number, widths: Vec::new(), wraps: false };
+    let mut table = Table { output, is_number, widths: Vec::new(), overflow: Overflow::Cut };
     let mut natural = vec![1; columns.len()];
     let (mut total, mut fewest_shown) = (0, columns.len());
     loop {
@@ -115,15 +122,16 @@ pub fn print(
                 table.rule(["└", "┴", "┘"])?;
             }
             fewest_shown = fewest_shown.min(widths.len());
-            table.wraps = total == 0 && page.len() * columns.len() <= WRAPPED_CELLS;
+            let is_small = total == 0 && page.len() * columns.len() <= WRAPPED_CELLS;
+            table.overflow = if is_small { Overflow::Wrap } else { Overflow::Cut };
             table.widths = widths;
             table.rule(["┌", "┬", "┐"])?;
-            header.iter().try_for_each(|row| table.row(row, false))?;
+            header.iter().try_for_each(|row| table.row(row, Overflow::Cut))?;
             if !header.is_empty() && !page.is_empty() {
                 table.rule(["├", "┼", "┤"])?;
             }
         }
-        page.iter().try_for_each(|row| table.row(row, table.wraps))?;
+        page.iter().try_for_each(|row| table.row(row, table.overflow))?;
         total += page.len() as u64;
         if page.len() < PAGE_ROWS {
             break;
@@ -166,9 +174,9 @@ impl Table<'_> {
         self.output.text("\n")
     }
 
-    fn row(&mut self, row: &[Cell], wraps: bool) -> Result<()> {
+    fn row(&mut self, row: &[Cell], overflow: Overflow) -> Result<()> {
         let fitted = row.iter().zip(&self.widths).map(|(cell, width)| {
-            cell.lines.iter().flat_map(|line| fit_line(line, *width, wraps)).collect::<Vec<_>>()
+            cell.lines.iter().flat_map(|line| fit_line(line, *width, overflow)).collect::<Vec<_>>()
         });
         let fitted: Vec<_> = fitted.collect();
         for index in 0..fitted.iter().map(Vec::len).max().unwrap_or(0) {
@@ -189,11 +197,11 @@ impl Table<'_> {
 
 /// All of `line`, in lines no wider than `width`.
 pub fn wrap(line: &str, width: usize) -> Vec<String> {
-    fit_line(line, width, true)
+    fit_line(line, width, Overflow::Wrap)
 }
 
 /// `line` as lines no wider than `width`: all of it, or its start and an ellipsis.
-fn fit_line(mut line: &str, width: usize, wraps: bool) -> Vec<String> {
+fn fit_line(mut line: &str, width: usize, overflow: Overflow) -> Vec<String> {
     // At least one character, so that wrapping always moves on.
     let prefix = |line: &str, width: usize| {
         let mut used = 0;
@@ -206,7 +214,7 @@ fn fit_line(mut line: &str, width: usize, wraps: bool) -> Vec<String> {
     if line.width() <= width {
         return vec![line.to_owned()];
     }
-    if !wraps {
+    if overflow == Overflow::Cut {
         return vec![format!("{}…", &line[..prefix(line, width - 1)])];
     }
     let mut lines = Vec::new();

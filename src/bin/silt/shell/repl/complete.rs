@@ -83,7 +83,7 @@ fn names(line: &str, only_tables: bool, session: &mut Session) -> Vec<String> {
 
 /// Every table with each of its columns. If they cannot be read, Tab just has less to offer.
 fn columns(session: &mut Session) -> Vec<(String, String)> {
-    let rows = session.fetch(COLUMNS, &[]).unwrap_or_default().into_iter();
+    let rows = session.fetch(COLUMNS).unwrap_or_default().into_iter();
     rows.filter_map(|row| Some(<[String; 2]>::try_from(row).ok()?.into())).collect()
 }
 

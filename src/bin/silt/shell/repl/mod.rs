@@ -139,7 +139,7 @@ impl Highlighter for Prompt<'_, '_> {
                 TokenKind::Comment => Style::Faint,
                 _ => Style::Plain,
             };
-            style.paint(token.text, true)
+            style.paint(token.text, self.color)
         });
         Cow::Owned(painted.collect())
     }

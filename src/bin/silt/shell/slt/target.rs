@@ -107,7 +107,7 @@ impl Target {
             let result = result.unwrap_or_else(|_| Err(Failure::new("the statement panicked")));
             let may_have_written = !starts_with_any(statement, &["select", "explain", "show"]);
             let result = result.and_then(|result| {
-                self.disturb(id, may_have_written && result.is_ok())?;
+                self.apply_mode(id, may_have_written && result.is_ok())?;
                 Ok(result)
             });
             output = result.unwrap_or_else(|fault| {
@@ -147,7 +147,8 @@ impl Target {
         Ok(DBOutput::Rows { types, rows })
     }
 
-    fn disturb(&mut self, id: usize, has_written: bool) -> Result<()> {
+    /// Does what the mode asks for between statements.
+    fn apply_mode(&mut self, id: usize, has_written: bool) -> Result<()> {
         let mode = self.mode;
         match mode {
             Mode::Flush if has_written && !self.connection(id)?.in_transaction() => {
