@@ -146,7 +146,6 @@ mod tests {
             ..Default::default()
         }];
         let view = View {
-            triggers: Vec::new(),
             log: Some(ViewLogSpec { storage: 2, ..Default::default() }),
             ..Default::default()
         };

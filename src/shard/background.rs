@@ -18,7 +18,7 @@ use crate::interrupt::Cancellations;
 /// With the sync itself, a buffered commit is durable within 100 ms.
 const BUFFERED_DELAY: Duration = Duration::from_millis(50);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
-const IDLE_LIFE: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Job {
@@ -29,14 +29,15 @@ pub(crate) enum Job {
     Merge,
     /// Stores index parts. That can take minutes, which must not hold up merges.
     Index,
-    /// Looks after a follower's pins, or keeps a writer on a disk up with the others.
+    /// Renews and releases a follower's pins, or keeps a writer on a disk up with the others.
     Pins,
 }
 
 const JOBS: [Job; 5] = [Job::Sync, Job::Flush, Job::Merge, Job::Index, Job::Pins];
 
 impl Job {
-    /// Syncs and pins mostly wait for the store. The others compute, and each holds a file's worth.
+    /// Syncs and pins mostly wait for the store. The others compute, and each of their threads
+    /// holds a whole data file in memory.
     fn most_threads(self) -> usize {
         match self {
             Self::Sync => 16,
@@ -47,8 +48,8 @@ impl Job {
     }
 }
 
-/// What has jobs: a shard.
-pub(super) trait Employer: Send + Sync {
+/// What jobs are run for. It is always a shard, whose type this module need not know.
+pub(super) trait JobOwner: Send + Sync {
     fn jobs(&self) -> &Jobs;
     /// Says when the job wants to run again unasked.
     fn run_once(self: Arc<Self>, job: Job) -> Result<Option<Duration>>;
@@ -56,7 +57,7 @@ pub(super) trait Employer: Send + Sync {
     fn may_recover(&self, job: Job) -> bool;
 }
 
-/// One shard's side.
+/// The state of one shard's jobs.
 pub(super) struct Jobs {
     id: u64,
     wanted: [AtomicBool; JOBS.len()],
@@ -79,20 +80,20 @@ struct Pool {
 
 #[derive(Default)]
 struct Queue {
-    /// By when each is due, and its shard.
-    waiting: BTreeMap<(Instant, u64), Arc<dyn Employer>>,
+    /// The shards whose job is waiting, ordered by when it is due and then by their [`Jobs`] id.
+    waiting: BTreeMap<(Instant, u64), Arc<dyn JobOwner>>,
     /// Each shard whose job has been wanted and not stopped.
-    known: HashMap<u64, Standing>,
+    known: HashMap<u64, JobState>,
     threads: usize,
     busy: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum JobState {
     Idle,
     Due(Instant),
     /// It has failed, and does not run before then even if it is wanted.
-    Resting(Instant),
+    BackingOff(Instant),
     Running,
 }
 
@@ -120,7 +121,7 @@ impl Jobs {
     }
 
     /// Has `job` run soon, and once more if it is running now.
-    pub fn wake<E: Employer + 'static>(
+    pub fn wake<E: JobOwner + 'static>(
         &self,
         workers: &Workers,
         job: Job,
@@ -132,11 +133,11 @@ impl Jobs {
         let pool = &workers.0[job as usize];
         let mut queue = lock(&pool.queue);
         let is_busy =
-            matches!(queue.known.get(&self.id), Some(Standing::Running | Standing::Resting(_)));
+            matches!(queue.known.get(&self.id), Some(JobState::Running | JobState::BackingOff(_)));
         if is_busy || self.is_stopped.load(Ordering::SeqCst) {
             return;
         }
-        queue.schedule(own(), Standing::Due(soon(job)));
+        queue.schedule(own(), JobState::Due(soon(job)));
         if let Err(error) = pool.add_thread(&mut queue, job) {
             lock(&self.failures)[job as usize] = Some(error);
             self.wanted[job as usize].store(false, Ordering::SeqCst);
@@ -149,7 +150,7 @@ impl Jobs {
         self.stops.cancel();
         for pool in &workers.0 {
             let is_running =
-                |queue: &mut Queue| queue.known.get(&self.id) == Some(&Standing::Running);
+                |queue: &mut Queue| queue.known.get(&self.id) == Some(&JobState::Running);
             let waited = pool.has_finished.wait_while(lock(&pool.queue), is_running);
             let mut queue = waited.unwrap_or_else(PoisonError::into_inner);
             let _last_reference = queue.forget(self.id);
@@ -165,25 +166,25 @@ fn soon(job: Job) -> Instant {
 }
 
 impl Queue {
-    fn forget(&mut self, id: u64) -> Option<Arc<dyn Employer>> {
+    fn forget(&mut self, id: u64) -> Option<Arc<dyn JobOwner>> {
         match self.known.remove(&id)? {
-            Standing::Due(at) | Standing::Resting(at) => self.waiting.remove(&(at, id)),
-            Standing::Idle | Standing::Running => None,
+            JobState::Due(at) | JobState::BackingOff(at) => self.waiting.remove(&(at, id)),
+            JobState::Idle | JobState::Running => None,
         }
     }
 
-    fn schedule(&mut self, employer: Arc<dyn Employer>, standing: Standing) {
-        let id = employer.jobs().id;
+    fn schedule(&mut self, owner: Arc<dyn JobOwner>, state: JobState) {
+        let id = owner.jobs().id;
         self.forget(id);
-        self.known.insert(id, standing);
-        if let Standing::Due(at) | Standing::Resting(at) = standing {
-            self.waiting.insert((at, id), employer);
+        self.known.insert(id, state);
+        if let JobState::Due(at) | JobState::BackingOff(at) = state {
+            self.waiting.insert((at, id), owner);
         }
     }
 }
 
 impl Pool {
-    /// Makes sure that some thread will see to the first job that waits.
+    /// Makes sure that some thread will run the first job that waits.
     fn add_thread(self: &Arc<Self>, queue: &mut Queue, job: Job) -> Result<()> {
         self.has_work.notify_one();
         if queue.waiting.is_empty()
@@ -213,37 +214,37 @@ impl Pool {
             let (now, first) =
                 (Instant::now(), queue.waiting.first_key_value().map(|(key, _)| *key));
             if let Some((_, id)) = first.filter(|(at, _)| *at <= now)
-                && let Some(employer) = queue.forget(id)
+                && let Some(owner) = queue.forget(id)
             {
-                queue.schedule(employer.clone(), Standing::Running);
+                queue.schedule(owner.clone(), JobState::Running);
                 queue.busy += 1;
                 // This thread is there, so a failure to start another is no error.
                 self.add_thread(&mut queue, job).ok();
                 drop(queue);
-                let again = run(&employer, job);
+                let again = run(&owner, job);
                 queue = lock(&self.queue);
-                let is_wanted = employer.jobs().wanted[job as usize].load(Ordering::SeqCst);
+                let is_wanted = owner.jobs().wanted[job as usize].load(Ordering::SeqCst);
                 let next = match again {
-                    _ if employer.jobs().is_stopped.load(Ordering::SeqCst) => Standing::Idle,
-                    Ok(_) if is_wanted => Standing::Due(soon(job)),
+                    _ if owner.jobs().is_stopped.load(Ordering::SeqCst) => JobState::Idle,
+                    Ok(_) if is_wanted => JobState::Due(soon(job)),
                     Ok(again) => {
-                        again.map_or(Standing::Idle, |pause| Standing::Due(Instant::now() + pause))
+                        again.map_or(JobState::Idle, |pause| JobState::Due(Instant::now() + pause))
                     }
-                    Err(_) if employer.may_recover(job) => {
-                        Standing::Resting(Instant::now() + RETRY_DELAY)
+                    Err(_) if owner.may_recover(job) => {
+                        JobState::BackingOff(Instant::now() + RETRY_DELAY)
                     }
-                    Err(_) => Standing::Idle,
+                    Err(_) => JobState::Idle,
                 };
-                queue.schedule(employer, next);
+                queue.schedule(owner, next);
                 (queue.busy, idle_since) = (queue.busy - 1, Instant::now());
                 self.has_finished.notify_all();
                 continue;
             }
             let is_needed = first.is_some() && queue.threads == queue.busy + 1;
-            if !is_needed && now >= idle_since + IDLE_LIFE {
+            if !is_needed && now >= idle_since + IDLE_TIMEOUT {
                 break;
             }
-            let until = first.map_or(idle_since + IDLE_LIFE, |(at, _)| at);
+            let until = first.map_or(idle_since + IDLE_TIMEOUT, |(at, _)| at);
             let waited = self.has_work.wait_timeout(queue, until.saturating_duration_since(now));
             queue = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
@@ -252,8 +253,8 @@ impl Pool {
     }
 }
 
-fn run(employer: &Arc<dyn Employer>, job: Job) -> Result<Option<Duration>> {
-    let jobs = employer.jobs();
+fn run(owner: &Arc<dyn JobOwner>, job: Job) -> Result<Option<Duration>> {
+    let jobs = owner.jobs();
     let interrupter = jobs.stops.begin_statement();
     if jobs.is_stopped.load(Ordering::SeqCst) {
         return Ok(None);
@@ -262,7 +263,7 @@ fn run(employer: &Arc<dyn Employer>, job: Job) -> Result<Option<Duration>> {
     let _entered = (!matches!(job, Job::Sync | Job::Flush)).then(|| interrupter.enter());
     jobs.wanted[job as usize].store(false, Ordering::SeqCst);
     let outcome =
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| employer.clone().run_once(job)));
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| owner.clone().run_once(job)));
     let outcome = outcome.unwrap_or_else(|_| Err(Error::internal("background work panicked")));
     lock(&jobs.failures)[job as usize] = outcome.as_ref().err().cloned();
     outcome.inspect_err(|error| {

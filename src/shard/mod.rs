@@ -41,7 +41,7 @@ pub(crate) use state::{Changes, GenerationWatch, Links, Snapshot, State, Write};
 pub(crate) use tuning::Tuning;
 pub(crate) use writer::{Durability, Gate, Unsynced, snapshot_exists};
 
-use self::background::{Employer, Jobs};
+use self::background::{JobOwner, Jobs};
 use self::folder::{Membership, ShardFolder};
 use self::follower::Follower;
 use self::history_period::HistoryPeriod;
@@ -278,11 +278,11 @@ impl Shard {
         let closed = dependents();
         self.jobs.stop(&self.resources.workers);
         self.follower.lock().take();
-        Writer::of(self).map_or(Ok(()), |writer| Maintenance::by(writer).resign()).and(closed)
+        Writer::of(self).map_or(Ok(()), |writer| Maintenance::by(writer).close()).and(closed)
     }
 }
 
-impl Employer for Shard {
+impl JobOwner for Shard {
     fn jobs(&self) -> &Jobs {
         &self.jobs
     }

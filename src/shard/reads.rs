@@ -12,11 +12,11 @@ use crate::catalog::Catalog;
 use crate::error::{ErrorKind, Result};
 use crate::interrupt;
 
-const DECISION_PATIENCE_MICROS: i64 = 10_000_000;
+const DECISION_TIMEOUT_MICROS: i64 = 10_000_000;
 
 impl Shard {
-    /// The shard as it is now. On an object store it may lack
-    /// what other processes committed in the last second.
+    /// The shard as it is now. On an object store it may lack what other processes committed in the
+    /// last second.
     pub fn snapshot(self: &Arc<Self>) -> Result<Snapshot> {
         Ok(self.snapshot_with(None)?.0)
     }
@@ -121,16 +121,17 @@ impl Shard {
         }
     }
 
-    /// Whether it is such a record, and changes the catalog.
+    /// Whether the log ends with an undecided record that changes the catalog.
     pub fn has_undecided_definitions(self: &Arc<Self>) -> Result<bool> {
         Ok(self.undecided()?.is_some_and(|held| held.commit.catalog.is_some()))
     }
 
-    /// Whether it is such a record, and may yet count. One that has waited too long is aborted here, or
-    /// the death of its coordinator would hold up all who read the shard until somebody writes it.
+    /// Whether the log ends with an undecided record that may yet commit. One that has waited too
+    /// long is aborted here, or the death of its coordinator would hold up all who read the shard
+    /// until somebody writes it.
     pub fn may_be_committing(self: &Arc<Self>) -> Result<bool> {
         let (store, Some(held)) = (&self.folder.store, self.undecided()?) else { return Ok(false) };
-        let is_overdue = store.clock().now() - held.commit.time > DECISION_PATIENCE_MICROS;
+        let is_overdue = store.clock().now() - held.commit.time > DECISION_TIMEOUT_MICROS;
         let Some(prepared) = held.commit.prepared.as_ref().filter(|_| is_overdue) else {
             return Ok(true);
         };

@@ -31,7 +31,8 @@ impl Tuning {
         (self.memory_limit / 8 * 3) as usize
     }
 
-    /// What one call of a function may make. Each thread may hold a few such results.
+    /// The most bytes that one call of a function may produce. Each thread may hold a few such
+    /// results.
     pub fn function_bytes(&self) -> usize {
         (self.memory_limit / 16) as usize
     }

@@ -36,7 +36,8 @@ pub(crate) trait Disk: Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, path: &str) -> io::Result<()>;
     fn list(&self, dir: &str) -> io::Result<Vec<String>>;
-    /// Creates `dir`, if missing, in a parent that exists. The root's parents are made to.
+    /// Creates `dir`, if missing, in a parent that exists. For the root, missing parents are
+    /// created too.
     fn create_dir(&self, dir: &str) -> io::Result<()>;
     fn sync_dir(&self, dir: &str) -> io::Result<()>;
     /// Removes an empty folder.

@@ -19,13 +19,14 @@ use super::s3::{LONGEST_PAUSE, RETRY_PERIOD, without_secrets};
 use crate::error::{Error, Result};
 use crate::interrupt::{self, POLL_PERIOD};
 
-/// How often a create is sent if it fails with anything but a conflict. The client has repeated each
-/// of those attempts already, if it saw any hope in that.
+/// How many times a create is sent if it fails with anything but a conflict. Within each attempt,
+/// the client has already retried the errors that it takes for transient.
 const CREATE_ATTEMPTS: u32 = 6;
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
 
-/// They are never stopped. A forked child has none of its parent's, and starts its own.
+/// The runtime on which all requests run. Its threads are never stopped. A forked child has none of
+/// its parent's, and starts its own.
 fn request_threads() -> Result<&'static Runtime> {
     static STARTED: Mutex<Option<(Origin, &Runtime)>> = Mutex::new(None);
     let mut started = STARTED.lock();

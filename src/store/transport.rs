@@ -14,7 +14,8 @@ use object_store::client::{
     ReqwestConnector,
 };
 
-/// How long a server may be silent. It is shorter than the time for retries, so that one follows.
+/// How long a server may be silent. It is shorter than the time for retries, so that a request that
+/// times out is retried.
 const SILENCE: Duration = Duration::from_secs(20);
 /// The client does not show how far an upload has come, so one gets the time that this rate needs.
 const SLOWEST_BYTES_PER_SECOND: u64 = 16 << 10;

@@ -39,11 +39,14 @@ pub(crate) fn check(
                 .filter(|file| known.insert(file.id()))
                 .for_each(|file| checker.file(file, number)),
             Layer::Memtable(rows) => {
-                let batches = rows
-                    .clone()
-                    .sorted()
-                    .map_err(|problem| checker.problems.push(Error::corrupt(log, problem)));
-                for batch in batches.into_iter().flatten() {
+                let batches = match rows.clone().sorted() {
+                    Ok(batches) => batches,
+                    Err(problem) => {
+                        checker.problems.push(Error::corrupt(log, problem));
+                        continue;
+                    }
+                };
+                for batch in batches {
                     let batch = batch.map_err(|problem| Error::corrupt(log, problem));
                     let checked = batch.and_then(|batch| checker.blobs(rows.files(), &batch));
                     checker.note(checked);
@@ -65,7 +68,9 @@ fn require(holds: bool, file: &DataFile, kind: FileKind, problem: &str) -> Resul
 
 impl Checker<'_> {
     fn note(&mut self, outcome: Result<()>) {
-        self.problems.extend(outcome.err());
+        if let Err(problem) = outcome {
+            self.problems.push(problem);
+        }
     }
 
     /// `file`, in layer number `layer`, and all the files beside it.
@@ -93,7 +98,7 @@ impl Checker<'_> {
         let (mut last, mut tombstones) = (None, 0);
         for block in 0..layout.block_count() {
             let batch = file.batch(block, &layout.schema)?;
-            ordered(&batch.keys, &mut last, false, file)?;
+            ordered(&batch.keys, &mut last, Role::Table, file)?;
             file.check_pages(block, &batch.keys)?;
             // With the block's keys in the cache, finding each of them reads no page.
             file.keys(block)?;
@@ -177,7 +182,7 @@ impl Checker<'_> {
             let positions =
                 columns.get(1).and_then(|column| column.as_primitive_opt::<Int32Type>());
             let Some((stored, positions)) = stored.zip(positions) else { return agrees(false) };
-            ordered(stored, &mut last, true, part)?;
+            ordered(stored, &mut last, Role::IndexPart, part)?;
             part.check_pages(block, stored)?;
             for (entry, position) in stored.iter().zip(positions.values().iter().map(|&p| p as u32))
             {
@@ -204,15 +209,11 @@ fn entries(file: &Arc<DataFile>, fields: &[Field]) -> Result<Vec<Keys>> {
     piece.blocks()?.into_iter().enumerate().map(encode).collect()
 }
 
-/// Checks that `keys` ascend from `last` on, and moves that to their end.
-fn ordered(
-    keys: &Keys,
-    last: &mut Option<Vec<u8>>,
-    may_repeat: bool,
-    file: &DataFile,
-) -> Result<()> {
+/// Checks that `keys` ascend from `last` on, and moves that to their end. Only an index part may
+/// repeat a key.
+fn ordered(keys: &Keys, last: &mut Option<Vec<u8>>, role: Role, file: &DataFile) -> Result<()> {
     let all = last.as_deref().into_iter().chain(keys.iter().flatten());
-    let sorted = all.is_sorted_by(|a, b| a < b || (may_repeat && a == b));
+    let sorted = all.is_sorted_by(|a, b| a < b || (role == Role::IndexPart && a == b));
     *last = Some(keys.value(keys.len() - 1).to_vec());
     require(sorted, file, FileKind::Parquet, "its keys are out of order")
 }

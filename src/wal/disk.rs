@@ -1,8 +1,8 @@
 //! The log on a disk: files that are appended to until they reach their capacity.
 //!
 //! A crash can tear whatever was not yet synced, so a bad frame is either the end of the log or
-//! damage. The frames behind it tell which: if one of them says that the segment was synced past
-//! the bad frame, it is damage. After a sync, a writer adds an empty frame to say so.
+//! damage. The frames after it tell which: if one of them says that the segment was synced past the
+//! bad frame, it is damage. After a sync, a writer adds an empty frame to say so.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -45,7 +45,8 @@ impl Segment {
         offset >= self.capacity
     }
 
-    /// How far the segment was durable, by the first frame behind `end` that says more than `end`.
+    /// Looks beyond `end` for a frame which says that the segment was synced past `end`, and gives
+    /// the position that it names.
     fn synced_past(&self, end: Position) -> Result<Option<Position>> {
         let rest = self.rest(end.offset)?;
         Ok((0..written_length(&rest)).find_map(|skip| {
@@ -82,10 +83,10 @@ impl Segment {
         Ok(())
     }
 
-    /// The frames from `offset` on, without reading all the zeros behind a few of them.
+    /// The frames from `offset` on, without reading all the zeros that follow a few of them.
     pub fn read_written(&self, offset: u64) -> Result<Vec<u8>> {
-        const GLANCE: usize = 16 << 10;
-        let bytes = self.file.read(offset, GLANCE)?;
+        const FIRST_READ_BYTES: usize = 16 << 10;
+        let bytes = self.file.read(offset, FIRST_READ_BYTES)?;
         let mut end = 0;
         while let Some(header) = bytes.get(end..).and_then(<[u8]>::first_chunk::<HEADER_BYTES>) {
             if written_length(header) == 0 {
@@ -128,7 +129,7 @@ pub(super) fn read(folder: &DiskFolder, reader: &mut Reader, visit: Visitor<'_>)
     }
 }
 
-/// How far the log must be whole, going by what lies behind the place where `reader` stopped.
+/// How far the log must be whole, going by what lies beyond the place where `reader` stopped.
 pub(super) fn evident_end(reader: &Reader) -> Result<Position> {
     let last = reader.segments.numbers()?.pop();
     let last = last.map(|segment| Position { segment, offset: FIRST_FRAME });

@@ -104,7 +104,7 @@ impl DiskAppender {
         self.segment.synced.max(by_others)
     }
 
-    /// Sees to it that the next sync either covers every whole frame, or fails.
+    /// Ensures that the next sync either covers every whole frame, or fails.
     fn rewrite_doubtful_frames(&mut self) -> Result<()> {
         let failures = self.shared.failures.get();
         match self.rewritten_at {
@@ -123,7 +123,7 @@ impl DiskAppender {
             length += frame.size();
         }
         if at(length) < self.end {
-            return Err(self.unreadable_from(at(length)));
+            return Err(self.segments.unreadable_from(at(length)));
         }
         self.segment.file.write(&bytes[..length], start)?;
         self.rewritten_at = Some(failures);
@@ -181,11 +181,6 @@ impl DiskAppender {
         self.segment.synced = self.segment.synced.max(frame.synced);
         Some(frame.size())
     }
-
-    fn unreadable_from(&self, Position { segment, offset }: Position) -> Error {
-        let problem = format!("commits are missing or unreadable from byte {offset} on");
-        self.segments.damaged(segment, problem)
-    }
 }
 
 fn create(
@@ -229,7 +224,9 @@ impl Appender for DiskAppender {
         let unsynced_dir = (!is_named).then(|| self.segments.dir.clone());
         Ok(Box::new(move || {
             file.sync()?;
-            unsynced_dir.iter().try_for_each(|dir| folder.sync_dir(dir))?;
+            if let Some(dir) = &unsynced_dir {
+                folder.sync_dir(dir)?;
+            }
             // The open file goes wherever its folder is moved, and nobody would look for a commit there.
             folder.check_anchor().map(|()| end)
         }))
@@ -280,7 +277,7 @@ impl Appender for DiskAppender {
 
     fn take_over_end(&mut self) -> Result<()> {
         if self.end < self.shared.end.get() {
-            return Err(self.unreadable_from(self.end));
+            return Err(self.segments.unreadable_from(self.end));
         }
         if self.shared.appending.get() == 0 { Ok(()) } else { self.repair() }
     }

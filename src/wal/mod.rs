@@ -105,11 +105,15 @@ impl Segments {
         Error::corrupt(self.locate(segment), problem)
     }
 
+    fn unreadable_from(&self, Position { segment, offset }: Position) -> Error {
+        self.damaged(segment, format!("commits are missing or unreadable from byte {offset} on"))
+    }
+
     /// The header at the start of `bytes`, which are those of segment `number`.
     fn read_header(&self, bytes: &[u8], number: u64) -> Result<SegmentHeader> {
         let header = frame::read_segment_header(bytes, self.shard, number)
             .map_err(|problem| self.damaged(number, problem))?;
-        if header.is_object != matches!(self.store, Store::Object(_)) {
+        if header.is_object != self.store.is_object_store() {
             return Err(self.damaged(
                 number,
                 "it was copied between a disk and an object store; use silt backup for that",
@@ -126,7 +130,7 @@ impl Segments {
             writer: claim.writer.as_bytes().to_vec(),
             capacity,
             permanent: false,
-            is_object: matches!(self.store, Store::Object(_)),
+            is_object: self.store.is_object_store(),
         }
     }
 
@@ -175,8 +179,8 @@ impl Reader {
         }
     }
 
-    /// Like [`read`](Self::read), and proves that what stopped it is the end of the log, at or
-    /// past `known_end`, and not damage with commits behind it.
+    /// Like [`read`](Self::read), and proves that what stopped it is the end of the log, at or past
+    /// `known_end`, and not damage with commits after it.
     pub fn read_all(&mut self, known_end: Position, visit: Visitor<'_>) -> Result<()> {
         self.read(visit)?;
         let end = match &self.segments.store {
@@ -197,10 +201,7 @@ impl Reader {
             Some(file) if file.ends_by(offset) => {
                 self.segments.damaged(segment + 1, "it is missing")
             }
-            Some(_) => self.segments.damaged(
-                segment,
-                format!("commits are missing or unreadable from byte {offset} on"),
-            ),
+            Some(_) => self.segments.unreadable_from(self.position),
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::store::{PageLayout, Word};
 pub(crate) struct SharedLog {
     /// The end of the last frame whose append has finished.
     pub(super) end: SharedPosition,
-    /// Not zero during an append. Whoever finds it so on taking the turn must repair the tail.
+    /// Not zero during an append. Whoever finds it set on taking the turn must repair the tail.
     pub(super) appending: Word,
     /// The last commit that is durable, and how far the log is. The position is raised first.
     pub(super) synced: Word,

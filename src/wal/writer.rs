@@ -18,8 +18,8 @@ use crate::store::{DiskFolder, Store, Word};
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;
 
-/// How long a sync gives way to threads that may join it.
-const PATIENCE: Duration = Duration::from_micros(100);
+/// How long a sync waits for more commits to join its group.
+const GROUP_COMMIT_DELAY: Duration = Duration::from_micros(100);
 
 /// One process's end of the log.
 pub(crate) struct Log {
@@ -37,12 +37,13 @@ struct Tail {
     syncs: u64,
     /// How many commits this process has appended since it last began a sync.
     waiting: u64,
-    /// How many of its commits were under way at the end of the last sync, that one's included.
-    crowd: u64,
+    /// How many commits the next sync waits for: those that the last sync covered, and those that
+    /// were appended while it ran.
+    expected_group: u64,
     /// The last commit of a sync that failed and must be repeated.
     in_doubt: Option<Version>,
-    /// How often the store has failed a sync that can be repeated, and with what error last.
-    setbacks: (u64, Option<Error>),
+    /// How many syncs have failed in a way that allows a retry, and the last such error.
+    failed_syncs: (u64, Option<Error>),
     /// Why writes are refused. Any failure that cannot be repeated sets this for good, because a
     /// second `fsync` can report success for lost bytes.
     failure: Option<Error>,
@@ -125,9 +126,9 @@ impl Log {
             syncing: false,
             syncs: 0,
             waiting: 0,
-            crowd: 0,
+            expected_group: 0,
             in_doubt: None,
-            setbacks: (0, None),
+            failed_syncs: (0, None),
             failure: None,
             failures: shared.failures.clone(),
         };
@@ -192,12 +193,12 @@ impl Log {
     /// On an object store they stay in the log if this fails, and a later call may succeed.
     pub fn sync(&self, version: Version) -> Result<()> {
         let mut tail = self.tail.lock();
-        let setbacks = tail.setbacks.0;
+        let failed_syncs = tail.failed_syncs.0;
         while self.shared.synced.get() < version.0 {
             tail.check()?;
             // The leader has retried for long enough. Those who waited for it do not each start over.
-            if let (count, Some(error)) = &tail.setbacks
-                && *count > setbacks
+            if let (count, Some(error)) = &tail.failed_syncs
+                && *count > failed_syncs
             {
                 return Err(error.clone());
             }
@@ -226,7 +227,7 @@ impl Log {
     fn lead_sync(&self, tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
         // Those whom the last sync released are probably about to commit again, and can share this one.
         let started = Instant::now();
-        while tail.waiting < tail.crowd && started.elapsed() < PATIENCE {
+        while tail.waiting < tail.expected_group && started.elapsed() < GROUP_COMMIT_DELAY {
             MutexGuard::unlocked(tail, std::thread::yield_now);
         }
         tail.check()?;
@@ -239,15 +240,16 @@ impl Log {
         {
             tail.in_doubt = Some(version);
             if error.kind() == ErrorKind::Io {
-                tail.setbacks = (tail.setbacks.0 + 1, Some(error.clone()));
+                tail.failed_syncs = (tail.failed_syncs.0 + 1, Some(error.clone()));
             }
             return Err(error.clone());
         }
         let end = tail.record(outcome)?;
         // A sync by `append` may have failed meanwhile, and taken this one's error with it.
         tail.check()?;
-        (tail.crowd, tail.syncs) = (covered + tail.waiting, tail.syncs + 1);
-        // So may another process's. Then this sync proves nothing, and the caller begins another.
+        (tail.expected_group, tail.syncs) = (covered + tail.waiting, tail.syncs + 1);
+        // Another process's sync may have failed too. Then this sync proves nothing, and the caller
+        // begins another.
         if self.shared.failures.get() == failures {
             (tail.synced_end, tail.in_doubt) = (end, None);
             tail.appender.finish_sync(end);

@@ -51,7 +51,7 @@ impl ShardFolder {
                 reader.read(&mut |at, record| {
                     let commit = self.read_commit(at, record)?;
                     if let Some(held) = undecided.take() {
-                        visit(held.at, held.into_commit().told_by(&commit), &mut stopped_at)?;
+                        visit(held.at, held.into_commit().resolved_by(&commit), &mut stopped_at)?;
                     }
                     if commit.prepared.is_none() {
                         return visit(at, commit, &mut stopped_at);

@@ -67,11 +67,12 @@ pub(crate) fn read_decision(store: &Store, path: &str) -> Result<Option<Decision
 
 impl Commit {
     /// What a prepared record amounts to, given the record after it.
-    pub fn told_by(self, next: &Self) -> Self {
+    pub fn resolved_by(self, next: &Self) -> Self {
         if next.aborts_previous { self.aborted() } else { self }
     }
 
-    /// It keeps its version, and does nothing.
+    /// The commit as an abort leaves it: it keeps its version and counters, and changes nothing
+    /// else.
     pub fn aborted(self) -> Self {
         let Self { version, epoch, time, counters, .. } = self;
         Self { version, epoch, time, counters, ..Self::default() }

@@ -45,7 +45,7 @@ impl ShardFolder {
             Some(membership) => match self.find_record(membership.storage, self.id)? {
                 None => false,
                 Some(record) if record.follows_manifest => true,
-                // The first release made the record first, and its writer may have died after that.
+                // Silt 0.1 made the record first, and its writer may have died after that.
                 Some(_) if self.store.list(&self.dir)?.is_empty() => {
                     let record = self.store.locate(&record_path(membership.storage, self.id));
                     let advice = format!("if the shard never had a row, delete {record}");

@@ -99,7 +99,8 @@ impl Follower {
             };
             match advance(self.tail.take(), shard, number) {
                 Ok(tail) => break tail,
-                // Where no pin could be taken, a newer manifest excuses what went missing.
+                // Where no pin could be taken, clean-up may have deleted what was being read. So if
+                // there is a newer manifest, the read starts again from that.
                 Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
                 Err(error) if shard.folder.manifests.newest_number()? == number => {
                     return Err(error);
@@ -135,7 +136,7 @@ fn advance(before: Option<LogTail>, shard: &Shard, number: u64) -> Result<LogTai
     fresh.read_all(shard)
 }
 
-/// Lets go of an idle follower's pin, and tends those in use. Says when to look again.
+/// Lets go of an idle follower's pin, and renews or narrows those in use. Says when to look again.
 pub(super) fn tend_pins(shard: &Shard) -> Result<Option<Duration>> {
     let patience = if shard.folder.store.is_object_store() { IDLE_LEASE } else { REFRESH };
     let in_use = {

@@ -22,7 +22,8 @@ impl Pins {
         let mut number = folder.manifests.newest_number()?;
         while self.current.as_ref().is_none_or(|pin| pin.manifest != number) {
             self.pin(folder, number)?;
-            // Clean-up may have been there first, but not for what is the newest after the pin.
+            // Clean-up may have run before the pin was taken, but it cannot have touched the
+            // manifest that is the newest afterwards.
             let pinned = std::mem::replace(&mut number, folder.manifests.newest_number()?);
             // A lease covers later manifests too. A lock does only if its file was not deleted.
             if number == pinned || (pinned > 0 && folder.store.is_object_store()) {

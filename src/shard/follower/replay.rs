@@ -156,7 +156,7 @@ impl Replay {
     pub fn apply(&mut self, shard: &Shard, at: Position, record: &[u8]) -> Result<()> {
         let commit = shard.folder.read_commit(at, record)?;
         if let Some(held) = self.undecided.take() {
-            self.apply_decided(shard, held.at, held.into_commit().told_by(&commit))?;
+            self.apply_decided(shard, held.at, held.into_commit().resolved_by(&commit))?;
         }
         if commit.prepared.is_none() {
             return self.apply_decided(shard, at, commit);

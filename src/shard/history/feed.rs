@@ -18,6 +18,8 @@ use crate::wal::Reader;
 
 /// How much of the log is read ahead.
 const AHEAD_BYTES: usize = 8 << 20;
+/// About how much memory a [`Step`] takes beside its rows.
+const STEP_BYTES: usize = 256;
 /// How often a follower looks for new commits while it waits.
 const POLL: Duration = Duration::from_millis(10);
 
@@ -209,12 +211,12 @@ impl Feed {
                     .segments
                     .damaged(at.segment, "commits are missing before it"));
             }
-            let step = step_of(commit, catalog, table.id)?.filter(|_| version > *after);
-            bytes += step
-                .iter()
-                .map(|step| 256 + step.write.as_ref().map_or(0, |w| w.rows.len()))
-                .sum::<usize>();
-            steps.extend(step);
+            if let Some(step) = step_of(commit, catalog, table.id)?
+                && version > *after
+            {
+                bytes += STEP_BYTES + step.write.as_ref().map_or(0, |write| write.rows.len());
+                steps.push_back(step);
+            }
             *read = version;
             Ok(true)
         })?;

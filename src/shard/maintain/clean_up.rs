@@ -6,8 +6,8 @@
 //! an older one. Log segments before the replay position, and before history, go the same way.
 //! Other writers on a disk pin a manifest likewise, and list what else they hold.
 //!
-//! `VACUUM` also erases what cannot be deleted: the replayed part of the segment that is being written,
-//! and the manifests that stay to keep their slots taken.
+//! `VACUUM` also erases what cannot be deleted: the replayed part of the segment that is being
+//! written, and the manifests that stay to keep their slots taken.
 
 use std::collections::HashSet;
 use std::collections::hash_map::Entry;
@@ -85,7 +85,7 @@ impl Maintenance<'_> {
         }
 
         let (number, known) = (newest.number, std::mem::take(&mut chain.orphans));
-        let mut doomed = Vec::new();
+        let mut deletable = Vec::new();
         for (path, id) in unneeded {
             let since = known.get(&path).copied().unwrap_or(number);
             if id.is_some_and(|id| pinned.is_held(id)) {
@@ -94,10 +94,10 @@ impl Maintenance<'_> {
             } else if pinned.keeps(id, since) {
                 chain.orphans.insert(path, since);
             } else {
-                doomed.push(path);
+                deletable.push(path);
             }
         }
-        self.folder.store.delete_all(&doomed)?;
+        self.folder.store.delete_all(&deletable)?;
         if chain.erases && !pinned.keeps(None, number) {
             self.erase_leftovers(&mut chain)?;
         }

@@ -13,7 +13,7 @@ const CLOSING_BYTES: u64 = 8 << 20;
 
 impl Maintenance<'_> {
     /// Leaves the shard so that the next open is quick, and says so in a last manifest.
-    pub fn resign(&self) -> Result<()> {
+    pub fn close(&self) -> Result<()> {
         // A commit under way finishes first. Later ones see that the shard is closed.
         drop(self.writer.head.lock());
         let outcome = self.writer.log.sync_all().and_then(|()| {
@@ -22,7 +22,8 @@ impl Maintenance<'_> {
                 return Ok(());
             }
             let is_last = self.other_writers()?.is_empty();
-            // Those who stay go on with flushes and merges, so the last to leave tidies for all.
+            // The remaining writers go on with flushes and merges, so only the last one to close
+            // does the final flush and compaction.
             let tidied = if is_last { self.tidy_for_close() } else { self.writer.store_history() };
             let last_edit = if is_last { Edit::Close } else { Edit::Nothing };
             self.writer.publish(last_edit).and(tidied).and_then(|()| self.clean_up().map(drop))

@@ -20,7 +20,8 @@ use crate::table::{Layer, Run, read};
 /// Small tables that together read no more than this are rewritten side by side, for one manifest.
 const BATCH_BYTES: u64 = 8 << 20;
 
-/// How often `VACUUM` looks whether followers have moved on. After that a later clean-up erases.
+/// How many times `VACUUM` looks whether followers have moved on. After that a later clean-up
+/// erases.
 const ERASE_ATTEMPTS: u32 = 8;
 
 /// A plan for one table, with the layers that it was made for.
@@ -70,7 +71,8 @@ impl Maintenance<'_> {
         self.on_duty(Duty::Merging, || self.rewrite_all(|_, _| Some(Plan::Purge)))?;
         self.finish_indexes(None)?;
         self.writer.publish(Edit::Erase)?;
-        // Another process that writes, or is running statements, soon moves on from the log that is to be erased.
+        // Another process that writes, or is running statements, soon moves on from the log that is
+        // to be erased.
         for _ in 0..ERASE_ATTEMPTS {
             self.clean_up()?;
             let chain = interrupt::lock(&self.writer.chain)?;

@@ -28,8 +28,8 @@ impl Maintenance<'_> {
         for table in
             state.catalog.stored_tables().filter(|t| only.is_none_or(|only| only == t.storage))
         {
-            let layers = state.tables.get(&table.storage).into_iter();
-            let runs = layers.flat_map(|layers| layers.stored());
+            let Some(layers) = state.tables.get(&table.storage) else { continue };
+            let runs = layers.stored();
             due.extend(
                 runs.flat_map(|run| &run.files).map(|file| (table.clone(), Arc::downgrade(file))),
             );
@@ -57,10 +57,10 @@ impl Maintenance<'_> {
         let go_on = || {
             interrupt::check().and_then(|()| self.writer.log.check())?;
             let state = self.shard.state();
-            let layers = state.tables.get(&table.storage).into_iter();
-            let mut runs = layers.flat_map(|layers| layers.stored());
-            let is_live = runs.any(|run| {
-                run.file_for(&file.info.first_key).is_some_and(|own| Arc::ptr_eq(own, file))
+            let is_live = state.tables.get(&table.storage).is_some_and(|layers| {
+                layers.stored().any(|run| {
+                    run.file_for(&file.info.first_key).is_some_and(|own| Arc::ptr_eq(own, file))
+                })
             });
             let is_wanted = state
                 .catalog

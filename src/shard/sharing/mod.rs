@@ -39,7 +39,7 @@ pub(crate) struct Sharing {
     /// The last commit that any process may show.
     pub visible: Word,
     /// The last commit that may not be shown before it is durable.
-    pub last_durable: Word,
+    pub must_sync_through: Word,
     /// The newest manifest whose name is known to be durable.
     pub manifest: Word,
     /// The next object or storage id, and the last number of a file.
@@ -75,7 +75,7 @@ impl Sharing {
         Ok(Self {
             peers,
             visible: page.word(),
-            last_durable: page.word(),
+            must_sync_through: page.word(),
             manifest: page.word(),
             next_id: page.word(),
             last_file: page.word(),

@@ -24,7 +24,7 @@ use crate::interrupt::{self, POLL_PERIOD};
 use crate::store::{Clock, PageLayout, Word};
 
 /// How long the turn stays free for the waiter at the front.
-const PROMPT: Duration = Duration::from_millis(20);
+const OFFER_PERIOD: Duration = Duration::from_millis(20);
 /// Another process cannot wake a waiter, so waiters look again. The first one does so at once for
 /// as long as a commit takes, and after that each pauses for a share of what it has waited.
 const SPIN: Duration = Duration::from_micros(100);
@@ -195,7 +195,7 @@ impl Turn {
             } else {
                 let (_, since) = *offered
                     .insert(offered.filter(|seen| seen.0 == front).unwrap_or((front, waited)));
-                if waited - since >= PROMPT {
+                if waited - since >= OFFER_PERIOD {
                     self.front.raise(front + 1);
                     continue;
                 }
@@ -205,7 +205,8 @@ impl Turn {
         }
     }
 
-    /// How long a waiter puts up with `holder`. A statement of this handle is waited for to its end.
+    /// How long a waiter waits for `holder`, or `None` for no limit. A statement of this handle is
+    /// waited for to its end.
     fn patience_with(&self, holder: Holder, timeout: Duration) -> Option<Duration> {
         match holder.held_for {
             HeldFor::Transaction => Some(timeout),

@@ -22,7 +22,8 @@ use crate::wal::Position;
 impl State {
     /// Takes the files of `manifest`, whose commits it has all applied, in place of its own.
     pub fn adopt(&mut self, files: &Arc<Files>, manifest: &Manifest) -> Result<()> {
-        // What it lacks was dropped after the manifest, and what the manifest lacks is newer.
+        // A table that the state lacks was dropped after the manifest, and one that the manifest
+        // lacks is newer than it.
         for stored in &manifest.storages {
             if let Some(layers) = self.tables.get_mut(&StorageId(stored.id)) {
                 *layers = Arc::new(layers.adopt(files, stored, manifest.replay.into())?);

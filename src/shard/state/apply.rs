@@ -79,7 +79,7 @@ impl Changes {
 /// may start before what the files of one hold. The default reflects none.
 #[derive(Default)]
 pub(crate) struct Stored {
-    /// That of the catalog.
+    /// The version through which the manifest's catalog is complete.
     pub version: Version,
     /// Each table's flushed version, and the schemas that its rows in the log may have.
     pub flushed: HashMap<StorageId, (Version, Vec<Arc<Schema>>)>,

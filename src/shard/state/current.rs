@@ -74,7 +74,9 @@ impl Snapshot {
             let later =
                 layers.generations().filter(|run| is_later(run)).map(|run| (storage, run.clone()));
             let later: Vec<_> = later.collect();
-            watch.iter().for_each(|watch| watch.0.lock().extend_from_slice(&later));
+            if let Some(watch) = watch {
+                watch.0.lock().extend_from_slice(&later);
+            }
             let is_kept =
                 |layer: &UpperLayer| !matches!(layer, UpperLayer::Generation(run) if is_later(run));
             Arc::make_mut(layers).upper.retain(is_kept);

@@ -35,7 +35,7 @@ impl Layers {
             .filter_map(|layer| if let UpperLayer::Memtable(m) = layer { Some(m) } else { None })
     }
 
-    /// All of them, those above a memtable too.
+    /// All generations, including those above a memtable.
     pub fn generations(&self) -> impl Iterator<Item = &Arc<Run>> {
         self.upper.iter().filter_map(|layer| {
             if let UpperLayer::Generation(run) = layer { Some(run) } else { None }

@@ -11,7 +11,8 @@ use uuid::Uuid;
 use crate::catalog::{StorageId, Version};
 use crate::proto::Participant;
 
-/// About so many links are remembered singly. Of older ones, the last to each shard stands for all.
+/// About this many links are remembered individually. Of older ones, the last to each shard stands
+/// for all.
 const MOST_LINKS: usize = 1 << 12;
 
 /// Commits add to it in place, as they do to a memtable.
@@ -21,7 +22,7 @@ pub(crate) struct Links(Mutex<Partners>);
 #[derive(Default)]
 struct Partners {
     all: BTreeMap<Uuid, Partner>,
-    /// Beside the first of each partner.
+    /// The number of links, not counting the first of each partner.
     count: usize,
 }
 
@@ -40,7 +41,7 @@ impl Partner {
 }
 
 impl Links {
-    /// From a manifest.
+    /// The links that a manifest lists.
     pub fn decode(stored: &[Participant]) -> Self {
         let links = Self::default();
         links.add(Version(0), stored);
@@ -79,7 +80,9 @@ impl Links {
     /// version of it. Where links were forgotten, it is one that is surely late enough.
     pub fn visit(&self, version: Version, mut visit: impl FnMut(Uuid, StorageId, Version)) {
         for (id, partner) in &self.0.lock().all {
-            partner.required_at(version).into_iter().for_each(|at| visit(*id, partner.storage, at));
+            if let Some(required) = partner.required_at(version) {
+                visit(*id, partner.storage, required);
+            }
         }
     }
 

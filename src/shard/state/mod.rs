@@ -98,7 +98,9 @@ impl State {
         // What earlier manifests required stays, since snapshots and history may still use it.
         let mut requires = [required_features(&catalog), manifest.requires].concat();
         let links = self.links.at(version);
-        requires.extend((!links.is_empty()).then(|| ATOMIC_COMMITS.into()));
+        if !links.is_empty() {
+            requires.push(ATOMIC_COMMITS.into());
+        }
         requires.sort_unstable();
         requires.dedup();
         proto::Manifest {

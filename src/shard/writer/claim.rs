@@ -1,13 +1,13 @@
 //! Becoming a writer of a shard.
 //!
-//! On a disk every writer has a shared lock on one file. Whoever can lock it exclusively is alone: it
-//! recovers the log, and begins an epoch with the next manifest. Any later writer only joins that
-//! epoch. The first release keeps the lock exclusively, so it and these never write together.
+//! On a disk every writer has a shared lock on one file. Whoever can lock it exclusively is alone:
+//! it recovers the log, and begins an epoch with the next manifest. Any later writer only joins
+//! that epoch. Silt 0.1 keeps the lock exclusively, so it never writes beside a later release.
 //!
-//! An object store has no locks, and only one writer. A new one
-//! takes over: it (1) creates the next manifest with a higher epoch, (2) puts a fence at the log's
-//! tip, (3) goes on only if its manifest is still the newest, and (4) replays. The old writer's
-//! next manifest and next log segment then find their slots taken.
+//! An object store has no locks, and only one writer. A new one takes over: it (1) creates the next
+//! manifest with a higher epoch, (2) puts a fence at the log's tip, (3) goes on only if its
+//! manifest is still the newest, and (4) replays. The old writer's next manifest and next log
+//! segment then find their slots taken.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -49,7 +49,7 @@ pub(crate) fn claim_writer(shard: &Arc<Shard>) -> Result<Writer<'_>> {
         };
         match try_claim(shard, follower) {
             Ok(state) => {
-                let writer = take_office(shard, follower, state);
+                let writer = become_writer(shard, follower, state);
                 *slot = None;
                 return Ok(writer);
             }
@@ -67,7 +67,7 @@ pub(crate) fn claim_writer(shard: &Arc<Shard>) -> Result<Writer<'_>> {
 }
 
 /// Turns the shard from following to writing. Nothing here can fail.
-fn take_office<'a>(
+fn become_writer<'a>(
     shard: &'a Arc<Shard>,
     follower: &mut Follower,
     mut state: WriterState,
@@ -176,7 +176,7 @@ fn join_epoch(shard: &Shard, follower: &mut Follower, disk: &DiskFolder) -> Resu
     let claim =
         Claim { epoch: Epoch(shard.folder.newest_manifest()?.epoch), writer: Uuid::new_v4() };
     let writers = writers_folder(shard, disk, claim.epoch);
-    // Without one, the shared page may be left over from before a power cut.
+    // Without a live writer, the shared page may be left over from before a power cut.
     if !writers.has_live_writer()? {
         return Err(rival());
     }
@@ -208,7 +208,9 @@ fn begin_epoch(shard: &Shard, follower: &mut Follower) -> Result<WriterState> {
         closed: false,
         ..Manifest::clone(before)
     };
-    manifest.permanent_manifests.extend(permanent.then_some(manifest.number));
+    if permanent {
+        manifest.permanent_manifests.push(manifest.number);
+    }
 
     if !shard.folder.manifests.create(&manifest)? {
         return Err(rival());

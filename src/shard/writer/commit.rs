@@ -68,7 +68,7 @@ impl Writer<'_> {
             shard: self.shard.clone(),
             writer: self.inner.clone(),
             version: Some(head.version),
-            last_durable: head.version.min(Version(self.sharing.last_durable.get())),
+            must_sync_through: head.version.min(Version(self.sharing.must_sync_through.get())),
             appended: None,
             has_committed: false,
         };
@@ -114,7 +114,7 @@ pub(crate) struct Unsynced {
     pub(super) writer: Arc<WriterState>,
     /// The version to make visible, or `None` if the last commit has failed already.
     pub(super) version: Option<Version>,
-    pub(super) last_durable: Version,
+    pub(super) must_sync_through: Version,
     /// When a durable commit was appended under the gate, on an object store.
     pub(super) appended: Option<Instant>,
     pub(super) has_committed: bool,
@@ -161,7 +161,7 @@ impl Unsynced {
         let writer = Writer::new(&self.shard, &self.writer);
         let Some(version) = self.version else { return Ok(()) };
         // A buffered commit waits too, if showing it would show a durable one before its time.
-        match writer.log.sync(self.last_durable) {
+        match writer.log.sync(self.must_sync_through) {
             Err(error) if self.has_committed => {
                 writer.unsettled.rows_through.fetch_max(version.0, Ordering::SeqCst);
                 return Err(writer.leave_unsettled(error));
@@ -197,14 +197,14 @@ impl Unsynced {
             self.appended = Some(store.clock().instant());
         }
         if !buffered {
-            writer.sharing.last_durable.raise(version.0);
+            writer.sharing.must_sync_through.raise(version.0);
         }
         let logged_at = writer.log.append(version, &record)?;
         (self.has_committed, self.version) = (true, None);
         if buffered {
             shard.wake(Job::Sync);
         } else {
-            self.last_durable = version;
+            self.must_sync_through = version;
         }
         let logged = Logged { version, time, at: logged_at, bytes: record.len() };
         writer.apply(&mut head, state, changes, logged)?;

@@ -25,7 +25,8 @@ use crate::wal::Position;
 
 /// How often an idle writer catches up, moves its pin on and renews its leases.
 const PERIOD: Duration = Duration::from_millis(250);
-/// A reader that is more manifests behind adopts them itself, or its memtables would grow unbounded.
+/// A reader that is more than this many manifests behind adopts them itself, or its memtables would
+/// grow unbounded.
 const MOST_BEHIND: u64 = 8;
 
 impl Writer<'_> {
@@ -91,7 +92,7 @@ impl Writer<'_> {
                     let commit = self.folder.read_commit(at, &record);
                     let commit = commit.or_else(|error| self.log.fail(error))?;
                     if let Some(held) = self.set_undecided(head, None) {
-                        self.apply_commit(head, held.at, held.into_commit().told_by(&commit))?;
+                        self.apply_commit(head, held.at, held.into_commit().resolved_by(&commit))?;
                     }
                     match commit.prepared {
                         Some(_) => drop(self.set_undecided(head, Some(Undecided::new(at, commit)))),

@@ -94,7 +94,7 @@ impl<'a> Writer<'a> {
         Self { shard, folder: &shard.folder, inner }
     }
 
-    /// The same, unless it is known that another writer has taken over.
+    /// Like [`of`](Self::of), but also `None` once it is known that another writer has taken over.
     pub fn active(shard: &'a Arc<Shard>) -> Option<Self> {
         Self::of(shard).filter(|_| shard.is_writer())
     }

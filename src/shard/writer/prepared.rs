@@ -1,4 +1,4 @@
-//! One shard's part in a commit over several. [`decision`](crate::shard::folder) has the protocol.
+//! One shard's part in a commit over several. `shard/folder/decision.rs` describes the protocol.
 //!
 //! Between its prepared record and the decision, the shard's state is as it was before the commit.
 //! The coordinator holds the gate meanwhile, so whoever else gets the gate and finds such a record
@@ -33,7 +33,7 @@ impl Gate {
         commit.requires.push(ATOMIC_COMMITS.into());
         commit.prepared = Some(prepared.clone());
         let (version, began) = (Version(commit.version), writer.folder.store.clock().instant());
-        writer.sharing.last_durable.raise(version.0);
+        writer.sharing.must_sync_through.raise(version.0);
         let at = writer.log.append(version, &commit.encode_to_vec())?;
         writer.is_coordinating.store(true, Ordering::SeqCst);
         writer.set_undecided(&mut head, Some(Undecided::new(at, commit)));
@@ -43,7 +43,7 @@ impl Gate {
 
     /// Tells the shard whether the commit has happened, or with `None` that this is unknown.
     pub fn conclude(&mut self, has_committed: Option<bool>) -> Result<()> {
-        let Unsynced { shard, writer, version, last_durable, has_committed: has_own, .. } =
+        let Unsynced { shard, writer, version, must_sync_through, has_committed: has_own, .. } =
             &mut self.pending;
         let writer = Writer::new(shard, writer);
         let mut head = writer.head.lock();
@@ -53,19 +53,19 @@ impl Gate {
         if has_committed == Some(false) {
             writer.abort(&mut head)?;
             // Until the abort is stored, those who look at the shard take it for busy.
-            (*version, *last_durable) = (Some(head.version), head.version);
+            (*version, *must_sync_through) = (Some(head.version), head.version);
             return Ok(());
         }
         writer.set_undecided(&mut head, None);
         writer.apply_commit(&mut head, held.at, held.into_commit())?;
         writer.make_visible(head.version);
-        (*version, *last_durable, *has_own) = (Some(head.version), head.version, true);
+        (*version, *must_sync_through, *has_own) = (Some(head.version), head.version, true);
         Ok(())
     }
 }
 
 impl Writer<'_> {
-    /// Gives the one that it had.
+    /// Replaces the head's undecided record, and gives the previous one.
     pub(super) fn set_undecided(
         &self,
         head: &mut Head,

@@ -197,7 +197,9 @@ impl Writer<'_> {
                 RewriteKind::Merge => &self.shard.resources.metrics.merges,
             };
             counter.fetch_add(1, Ordering::Relaxed);
-            fresh.extend((*kind == RewriteKind::Flush).then(|| (*storage, run.clone())));
+            if *kind == RewriteKind::Flush {
+                fresh.push((*storage, run.clone()));
+            }
         }
         self.show_manifest(chain, &mut head, state, &fresh);
     }

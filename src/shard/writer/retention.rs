@@ -47,7 +47,9 @@ impl Writer<'_> {
         });
         let new = is_due.then(|| self.folder.write_image(last.clone())).transpose()?;
         let replay = Position::from(last.replay).into();
-        images.extend(new.iter().map(|(image, _)| Image { replay, ..image.clone() }));
+        if let Some((image, _)) = &new {
+            images.push(Image { replay, ..image.clone() });
+        }
         let superseded = images.iter().skip(1).take_while(|image| image.time <= expired).count();
         images.drain(..superseded);
 

@@ -45,7 +45,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// With its place among the [`OpenFiles`]. `None` while the file is parked.
+    /// The open file and its place among the [`OpenFiles`]. `None` while the file is parked.
     descriptor: Option<(File, u64)>,
     /// Whether the descriptor may hold a lock.
     is_locking: bool,
@@ -53,7 +53,7 @@ struct State {
     lock: Option<MmapRaw>,
     /// Which file it was, once it has been parked.
     identity: Option<(u64, u64)>,
-    /// A sync that failed as it was parked. Every later one reports that.
+    /// A sync that failed as it was parked. Every later sync reports this error.
     failure: Option<io::ErrorKind>,
 }
 
@@ -78,7 +78,8 @@ impl OpenFiles {
 }
 
 impl Shared {
-    /// A file that is in use, or whose lock could not be kept, stays as it is.
+    /// Syncs the file and closes its descriptor. A file that is in use, or whose lock could not be
+    /// kept, stays as it is.
     fn park(&self) {
         let Some(mut state) = self.state.try_write() else { return };
         let State { descriptor: Some((file, place)), is_locking, lock, identity: own, failure } =
@@ -87,7 +88,7 @@ impl Shared {
             return;
         };
         let Ok(metadata) = file.metadata() else { return };
-        // One that has been deleted could not be opened again, so it only leaves the queue.
+        // A file that has been deleted could not be opened again, so it only leaves the queue.
         if metadata.nlink() == 0 || (*is_locking && !cfg!(target_os = "linux")) {
             self.open_files.files.lock().remove(place);
             return;
@@ -143,7 +144,7 @@ impl OsFile {
         Ok(Self(shared))
     }
 
-    /// Its state, with a descriptor.
+    /// The file's state, after opening the file again if it was parked.
     fn unparked(&self) -> io::Result<RwLockWriteGuard<'_, State>> {
         let mut state = self.0.state.write();
         if state.descriptor.is_none() {

@@ -18,13 +18,14 @@ use super::page::Page;
 use crate::error::{Error, Result};
 use crate::proto::FileId;
 
-/// A prime, so that the columns of a row are taken in turn however many they are.
+/// A nearly full cache takes one of this many pages that it is offered. It is a prime, so that the
+/// columns of a row are taken in turn however many they are.
 const OFFERS_PER_PAGE: u64 = 11;
 
 /// What a block belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Owner {
-    /// With the number that the cache gave its shard.
+    /// A file, with the number that the cache gave its shard.
     File(u64, FileId),
     /// The single pages of that file. A slot's `column` is a page's number in its block.
     Pages(u64, FileId),
@@ -46,7 +47,7 @@ pub(crate) struct Slot {
 enum Entry {
     Column(ArrayRef),
     Page(Arc<Page>),
-    /// With its size.
+    /// A part of a search index, with its size in bytes.
     Part(Arc<dyn Any + Send + Sync>, usize),
 }
 
@@ -96,7 +97,7 @@ impl BlockCache {
         if let Entry::Column(array) = self.entries.get(&slot)? { Some(array) } else { None }
     }
 
-    /// Looking does not count as a use.
+    /// Whether the slot is cached. Asking does not count as a use of the entry.
     pub fn has(&self, slot: Slot) -> bool {
         self.entries.contains_key(&slot)
     }

@@ -62,7 +62,7 @@ struct Naming {
     epoch: Epoch,
     /// The last number that any writer of the epoch has given to a file.
     last_number: Word,
-    /// Where a later epoch would show.
+    /// The shard's manifests, which tell whether a later epoch has begun.
     manifests: Manifests,
 }
 
@@ -220,7 +220,7 @@ impl Files {
                 Err(error) => error,
             };
         }
-        if matches!(self.store, Store::Disk(_)) {
+        if !self.store.is_object_store() {
             return self.damaged(id, kind, "it is missing");
         }
         let name = self.store.locate(&self.path(id, kind));
@@ -256,7 +256,7 @@ impl Files {
 
     /// The bytes of each of `extents`, checked. Neighbours are fetched together.
     pub fn read(&self, id: FileId, kind: FileKind, extents: &[Extent]) -> Result<Vec<Bytes>> {
-        let gap = if matches!(self.store, Store::Object(_)) { 1 << 20 } else { 4 << 10 };
+        let gap = if self.store.is_object_store() { 1 << 20 } else { 4 << 10 };
         let end = |extent: &Extent| extent.offset.saturating_add(extent.length);
         let mut pieces = Vec::with_capacity(extents.len());
         for group in extents.chunk_by(|a, b| b.offset.checked_sub(end(a)).is_some_and(|d| d <= gap))

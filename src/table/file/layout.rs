@@ -29,7 +29,7 @@ pub(crate) enum Role {
 pub(crate) struct Layout {
     pub schema: Schema,
     pub tombstones: Arc<RoaringBitmap>,
-    /// Without the fields that are parsed into the others.
+    /// The stored message, without the schema, key filter and tombstones, which have fields here.
     pub companion: Companion,
     /// The position of each block's first row, then the number of rows.
     pub starts: Vec<u32>,
@@ -161,7 +161,8 @@ fn are_pages_sound(block: &Block, fields: usize, file_bytes: u64) -> bool {
         && [0].into_iter().chain(key_rows).chain([block.rows]).is_sorted_by(|a, b| a < b)
 }
 
-/// For each block, values that a column's lie between, and how many are null. Null means unknown.
+/// For each block, a lower and an upper bound of one column's values, and how many are null. Null
+/// means unknown.
 #[derive(Clone)]
 pub(crate) struct Bounds {
     pub min: ArrayRef,

@@ -1,8 +1,8 @@
 //! Estimating how many distinct values a column has, from two of its blocks.
 //!
-//! It is how the fish in a lake are counted: the fewer of the second catch that were also in the
-//! first, the more there are. Unlike counting within one sample, that is not misled by equal values
-//! lying side by side.
+//! It is a capture-recapture (Lincoln-Petersen) estimate: the fewer values of the second block that
+//! are also in the first, the more there are in all. Unlike counting within one sample, that is not
+//! misled by equal values lying side by side.
 
 #[derive(Clone, Copy)]
 pub(crate) struct Sample {

@@ -38,8 +38,8 @@ fn ids() -> (Type, Vec<Value>) {
 }
 
 fn row_at(file: &Arc<DataFile>, position: u32, wanted: &[Field]) -> Result<Vec<Value>> {
-    let (mut row, mut spans) = (Vec::new(), Vec::from_iter(wanted.iter().map(|_| None)));
-    file.read_with(position, wanted, &mut spans, |_, value| row.push(value)).map(|()| row)
+    let (mut row, mut slices) = (Vec::new(), Vec::from_iter(wanted.iter().map(|_| None)));
+    file.read_with(position, wanted, &mut slices, |_, value| row.push(value)).map(|()| row)
 }
 
 /// A value of `ty` that is as near to its extremes as `n` is to its own.
@@ -96,10 +96,10 @@ fn pages_give_every_value_of_every_type_however_it_is_encoded() {
         };
         let columns: Vec<_> = [ids()].into_iter().chain(shapes.map(column)).collect();
         let (file, schema) = write(&columns, 1);
-        let mut spans = Vec::from_iter(columns.iter().map(|_| None));
+        let mut slices = Vec::from_iter(columns.iter().map(|_| None));
         for row in 0..ROWS {
             let check = |i: usize, value| assert_eq!(value, columns[i].1[row], "{ty} {i} {row}");
-            file.read_with(row as u32, &schema.fields, &mut spans, check).unwrap();
+            file.read_with(row as u32, &schema.fields, &mut slices, check).unwrap();
         }
         let layout = file.layout().unwrap();
         for block in 0..layout.block_count() {

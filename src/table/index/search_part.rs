@@ -15,8 +15,8 @@ use crate::table::file::{DataFile, FileKind};
 use crate::table::layer::Piece;
 use crate::table::search::vector::{hnsw, ivf_pq};
 use crate::table::search::{
-    Analyzer, DIGEST_BYTES, EXACT_ROWS, Graph, Groups, Lists, SegmentBuilder, TextSegment, Vectors,
-    dimensions, index_identity, part_signature, vector_at,
+    Analyzer, DIGEST_BYTES, EXACT_ROWS, Graph, Groups, IvfPqIndex, SegmentBuilder, TextSegment,
+    Vectors, dimensions, index_identity, part_signature, vector_at,
 };
 
 pub(crate) enum LoadedPart {
@@ -29,7 +29,7 @@ pub(crate) enum Distinct {
     /// They are few, and all are compared.
     Few,
     Hnsw(Graph),
-    IvfPq(Lists),
+    IvfPq(IvfPqIndex),
 }
 
 /// Where a file stands with one index.
@@ -51,7 +51,7 @@ impl LoadedPart {
         let distinct = match method {
             _ if groups.is_complete() => Distinct::Few,
             Method::Hnsw => Distinct::Hnsw(Graph::load(bytes, dimensions)?),
-            _ => Distinct::IvfPq(Lists::load(bytes, dimensions)?),
+            _ => Distinct::IvfPq(IvfPqIndex::load(bytes, dimensions)?),
         };
         Ok(Self::Vectors(groups, distinct))
     }
@@ -87,7 +87,7 @@ impl DataFile {
             let bytes = files.read_one(id, FileKind::SearchPart, stored.extent)?;
             let part =
                 LoadedPart::load(&bytes, index, self.info.rows).map_err(Error::unsupported)?;
-            // In memory each kind has some words more for a row.
+            // A loaded part takes about 16 bytes more for each row than a stored one.
             Ok((part, bytes.len() + 16 * self.info.rows as usize))
         };
         match files.cache.part(files.owner(id), load) {

@@ -24,9 +24,9 @@ impl Location<'_> {
         match self {
             Self::Memtable(prefix, position) => prefix.read(position, wanted, put),
             Self::File(file, position) => {
-                let mut spans = SmallVec::<[_; 16]>::new();
-                spans.resize_with(wanted.len(), || None);
-                file.read_with(position, wanted, &mut spans, put)
+                let mut slices = SmallVec::<[_; 16]>::new();
+                slices.resize_with(wanted.len(), || None);
+                file.read_with(position, wanted, &mut slices, put)
             }
         }
     }

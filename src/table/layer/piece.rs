@@ -66,7 +66,7 @@ impl Piece {
             .collect()
     }
 
-    /// The same, except that the caller must [`unpack`] the columns.
+    /// Like [`read`](Self::read), except that the caller must [`unpack`] the columns.
     pub fn read_packed(
         &self,
         block: usize,

@@ -44,8 +44,8 @@ fn blocks_of(layer: &Layer, schema: &Arc<Schema>, range: &KeyRange) -> Result<Bl
 }
 
 struct Cursor {
-    /// Higher is newer.
-    age: usize,
+    /// The number of its input layer. Higher is newer.
+    layer_number: usize,
     rest: Blocks,
     batch: Batch,
     row: usize,
@@ -62,7 +62,7 @@ impl Cursor {
 /// The heap's top is the least key, and of equal keys the newest.
 impl Ord for Cursor {
     fn cmp(&self, other: &Self) -> Ordering {
-        compare(other.key(), self.key()).then(self.age.cmp(&other.age))
+        compare(other.key(), self.key()).then(self.layer_number.cmp(&other.layer_number))
     }
 }
 
@@ -107,10 +107,10 @@ impl Merge {
         range: &KeyRange,
     ) -> Result<Self> {
         let mut cursors = BinaryHeap::new();
-        for (age, layer) in layers.iter().enumerate() {
+        for (layer_number, layer) in layers.iter().enumerate() {
             let mut rest = blocks_of(layer, schema, range)?;
             if let Some(batch) = rest.next().transpose()? {
-                cursors.push(Box::new(Cursor { age, rest, batch, row: 0, slot: 0 }));
+                cursors.push(Box::new(Cursor { layer_number, rest, batch, row: 0, slot: 0 }));
             }
         }
         Ok(Self { cursors, tombstones, last_key: None })
@@ -215,7 +215,9 @@ pub(crate) fn side_by_side(
     let share = starts.len().div_ceil((rows / ROWS_PER_THREAD).clamp(1, threads)).max(1);
     let mut ranges = vec![KeyRange::default()];
     for start in starts.into_iter().step_by(share).skip(1) {
-        ranges.last_mut().into_iter().for_each(|last| last.end = Some(start.clone()));
+        if let Some(last) = ranges.last_mut() {
+            last.end = Some(start.clone());
+        }
         ranges.push(KeyRange { start, ..KeyRange::default() });
     }
     let merge = |range: &KeyRange, interrupt: &dyn Fn() -> Result<()>| {

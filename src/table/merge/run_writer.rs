@@ -13,6 +13,14 @@ use crate::value::Field;
 
 const FILE_ROWS: u32 = 1 << 20;
 
+/// What becomes of the rows that are left over after the last full block.
+#[derive(Clone, Copy, PartialEq)]
+enum Remainder {
+    /// They wait for more rows.
+    Keep,
+    Write,
+}
+
 /// Writes rows, which must arrive in key order, as files that do not overlap.
 pub(crate) struct RunWriter {
     files: Arc<Files>,
@@ -51,13 +59,13 @@ impl RunWriter {
         self.waiting.0.push(batch);
         let rows: usize = self.waiting.0.iter().map(Batch::len).sum();
         if rows >= BLOCK_ROWS || self.waiting.1 >= BLOCK_BYTES {
-            self.write_waiting(false)
+            self.write_waiting(Remainder::Keep)
         } else {
             Ok(())
         }
     }
 
-    fn write_waiting(&mut self, all: bool) -> Result<()> {
+    fn write_waiting(&mut self, remainder: Remainder) -> Result<()> {
         let (batches, _) = std::mem::take(&mut self.waiting);
         let rows = batches
             .iter()
@@ -66,7 +74,7 @@ impl RunWriter {
         let picks: Vec<_> = rows.collect();
         for (i, picks) in picks.chunks(BLOCK_ROWS).enumerate() {
             let batch = Batch::gather(&batches, picks)?;
-            if i > 0 && picks.len() < BLOCK_ROWS && !all {
+            if i > 0 && picks.len() < BLOCK_ROWS && remainder == Remainder::Keep {
                 return self.write(batch);
             }
             let mut blocks = Vec::new();
@@ -120,7 +128,7 @@ impl RunWriter {
 
     /// Makes the next row start a new file.
     pub fn cut(&mut self) -> Result<()> {
-        self.write_waiting(true)?;
+        self.write_waiting(Remainder::Write)?;
         self.finish_file()
     }
 

@@ -13,7 +13,7 @@ const MAX_RANGES: usize = 1 << 14;
 #[derive(Clone, Debug)]
 pub(crate) enum Condition {
     OneOf(Vec<Value>),
-    /// Each with whether the value itself is allowed.
+    /// A lower bound, and whether it is inclusive. `Below` is the same for an upper bound.
     Above(Value, bool),
     Below(Value, bool),
 }
@@ -47,7 +47,7 @@ pub(crate) struct Access<'a> {
 }
 
 impl<'a> Access<'a> {
-    /// The best way in. The key wins a tie.
+    /// The most selective access path. The key wins a tie.
     pub fn choose(
         key: &[FieldId],
         indexes: &'a [Vec<Field>],

@@ -84,7 +84,7 @@ impl DeadRowFinder {
         &self.stack
     }
 
-    /// All that have rows, oldest first.
+    /// The pieces of all layers that have rows, oldest first.
     pub fn pieces(self: &Arc<Self>) -> Vec<PlacedPiece> {
         let layers = self.stack.layers.iter().enumerate().filter(|(_, layer)| layer.rows() > 0);
         let pieces = layers.flat_map(|(i, layer)| layer.pieces().into_iter().map(move |p| (i, p)));

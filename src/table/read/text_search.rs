@@ -55,7 +55,7 @@ pub(crate) fn find(
             _ => Ok(None),
         },
         Piece::Memtable(prefix) => prefix.with_search_part(index, |part| match part {
-            MemtablePart::Text(growing) => search(growing),
+            MemtablePart::Text(postings) => search(postings),
             MemtablePart::Vectors(_) => Ok(None),
         }),
     }
@@ -91,7 +91,7 @@ pub(crate) fn best<'a>(
     ))
 }
 
-/// Among the first `rows` rows.
+/// The matches among the first `rows` rows of `postings` that are not `dead`.
 fn find_in(
     postings: &dyn Postings,
     rows: u32,
@@ -135,7 +135,7 @@ fn terms_of(postings: &dyn Postings, query: &TextQuery, word: &[usize]) -> Resul
     Ok(terms)
 }
 
-/// Each of `words` is given as its terms.
+/// The rows that have the phrase `words`, each with how often. Each word is given as its terms.
 fn count_phrase(postings: &dyn Postings, words: &[Vec<String>]) -> Result<Pairs> {
     if let [word] = words
         && let [term] = &word[..]

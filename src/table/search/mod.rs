@@ -15,9 +15,9 @@ pub(crate) mod vector;
 
 pub(crate) use signature::{DIGEST_BYTES, index_identity, part_signature};
 pub(crate) use text::{
-    ANY_ENDING, Analyzer, Growing, Pairs, Postings, Scorer, SegmentBuilder, Statistics, TextQuery,
-    TextSegment, count_by_row,
+    ANY_ENDING, Analyzer, MemtablePostings, Pairs, Postings, Scorer, SegmentBuilder, Statistics,
+    TextQuery, TextSegment, count_by_row,
 };
 pub(crate) use vector::{
-    Allowed, EXACT_ROWS, Effort, Graph, Groups, Lists, Vectors, dimensions, vector_at,
+    Allowed, EXACT_ROWS, Effort, Graph, Groups, IvfPqIndex, Vectors, dimensions, vector_at,
 };

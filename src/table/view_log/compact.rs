@@ -117,7 +117,9 @@ fn plan(
             start = newest.end;
         }
         groups.extend((newest.start..start).map(|i| i..i + 1));
-        groups.extend((start < newest.end).then_some(start..newest.end));
+        if start < newest.end {
+            groups.push(start..newest.end);
+        }
     }
     groups.retain(|group| group.len() > 1 || is_wasteful(&segments[group.start]));
     groups

@@ -183,11 +183,9 @@ pub(crate) fn flush<'a>(
                 inline => packer.add(inline, None).map(|_| None)?,
             });
         }
-        planned.extend((!outputs.is_empty()).then_some((
-            storage,
-            log.oldest().map(|(first, _)| first),
-            outputs,
-        )));
+        if !outputs.is_empty() {
+            planned.push((storage, log.oldest().map(|(first, _)| first), outputs));
+        }
     }
     let mut packed = packer.finish(files)?.into_iter();
     let fill = |(storage, first, outputs): (_, _, Vec<Option<Arc<Segment>>>)| {

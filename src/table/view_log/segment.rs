@@ -247,7 +247,8 @@ impl Packer {
     }
 }
 
-/// Turns one commit's rows for a view into segments. Many are stored at once, and a few are logged.
+/// Turns one commit's rows for a view into segments. Full segments are stored at once, and a small
+/// remainder goes into the log.
 pub(crate) struct SegmentWriter<'a> {
     files: &'a Arc<Files>,
     spec: &'a ViewLogSpec,

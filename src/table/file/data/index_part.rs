@@ -42,7 +42,7 @@ pub(crate) struct OrderedPart {
 
 pub(crate) enum Entries {
     Stored(Arc<DataFile>, Ties),
-    /// In row order, and the positions in entry order.
+    /// The entries in row order, and the positions in entry order.
     InMemory(Keys, Vec<u32>),
 }
 
@@ -50,7 +50,7 @@ pub(crate) enum Entries {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Ties {
     ByPosition,
-    /// As the first release wrote them. A reader sorts each group that it meets.
+    /// As Silt 0.1 wrote them. A reader sorts each group that it meets.
     Unordered,
 }
 
@@ -94,8 +94,8 @@ impl PartReader {
         &self.part.dead_stretches
     }
 
-    /// The ranks from where `range` begins in `direction` to that end of the part. None, if the part
-    /// plainly has no entry in the range.
+    /// The ranks from where `range` begins in `direction` to that end of the part. The result is
+    /// empty if the part plainly has no entry in the range.
     pub fn ranks_from(&mut self, range: &KeyRange, direction: Direction) -> Result<Range<u32>> {
         let (entries, order) = match &self.part.entries {
             Entries::Stored(file, _) => return self.entries.ranks_from(file, range, direction),
@@ -128,10 +128,10 @@ impl PartReader {
             Entries::InMemory(_, order) => return Ok(order[rank as usize]),
         };
         let mut stored = |rank: u32| {
-            file.bring(rank, |_| Some(1), &mut self.positions)?;
+            file.load_slices(rank, |_| Some(1), &mut self.positions)?;
             match self.positions[0]
                 .as_ref()
-                .map(|span| span.value(file, rank, &Type::Integer))
+                .map(|slice| slice.value(file, rank, &Type::Integer))
                 .transpose()?
             {
                 Some(Value::Integer(at)) if (0..indexed.info.rows.into()).contains(&at) => {

@@ -43,6 +43,7 @@ use super::cache::{KEYS, Slot};
 use super::folder::{FileKind, FileRef, Files, KeptOpen};
 use super::layout::{Bounds, Layout, Role, parse_companion};
 use super::packed;
+use super::page::is_string;
 use super::parquet_types::{file_schema, relabel};
 use super::sample::Sample;
 use crate::catalog::key::{KeyKind, KeyRange, Keys};
@@ -336,8 +337,7 @@ impl DataFile {
         let layout = self.layout()?;
         let has_statistics = wanted.ty.is_scalar()
             && !matches!(wanted.ty, Type::Real | Type::Double | Type::Interval);
-        let may_be_blob =
-            wanted.ty.base().is_text() || wanted.ty.is_json() || wanted.ty == Type::Bytes;
+        let may_be_blob = is_string(&wanted.ty);
         let trusted = has_statistics && (self.info.blobs.is_empty() || !may_be_blob);
         let Some(position) = layout.schema.position(wanted.id).filter(|_| trusted) else {
             return Ok(None);
@@ -361,7 +361,7 @@ impl DataFile {
 
     /// Makes room in the cache once a merge has replaced the file.
     pub fn evict(&self) {
-        self.read_ahead.is_pointless.store(true, Ordering::Relaxed);
+        self.read_ahead.is_cancelled.store(true, Ordering::Relaxed);
         for (_, hold) in self.search_parts.lock().iter() {
             self.files().cache.forget(self.files().owner(hold.id), 1, 1);
         }
@@ -398,7 +398,7 @@ fn read_bounds(footer: &ArrowReaderMetadata, position: usize) -> ParquetResult<B
 struct Chunks(Vec<(u64, Bytes)>);
 
 impl Chunks {
-    fn from(&self, start: u64) -> ParquetResult<Bytes> {
+    fn starting_at(&self, start: u64) -> ParquetResult<Bytes> {
         let chunk = self
             .0
             .iter()
@@ -419,11 +419,11 @@ impl ChunkReader for Chunks {
     type T = bytes::buf::Reader<Bytes>;
 
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        self.from(start).map(Buf::reader)
+        self.starting_at(start).map(Buf::reader)
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
-        let bytes = if length == 0 { Bytes::new() } else { self.from(start)? };
+        let bytes = if length == 0 { Bytes::new() } else { self.starting_at(start)? };
         (length <= bytes.len())
             .then(|| bytes.slice(..length))
             .ok_or_else(|| ParquetError::EOF("a page is cut short".into()))

@@ -1,8 +1,8 @@
 //! Finding, reading and caching the single pages of a data file.
 //!
-//! The companion lists the pages of each block, with their checksums. A file of the first release
-//! has no such list, and on an object store a request costs more than decoding a block does. There,
-//! and for nested columns, a lookup reads the column's whole block as a scan does.
+//! The companion lists the pages of each block, with their checksums. A file from Silt 0.1 has no
+//! such list, and on an object store a request costs more than decoding a block does. There, and
+//! for nested columns, a lookup reads the column's whole block as a scan does.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -19,7 +19,7 @@ const GROWTH: u64 = 4;
 pub(super) struct ReadAhead {
     misses: AtomicUsize,
     /// Set once a merge has replaced the file.
-    pub is_pointless: AtomicBool,
+    pub is_cancelled: AtomicBool,
 }
 
 impl DataFile {
@@ -56,7 +56,7 @@ fn fill(file: &Weak<DataFile>, positions: &[usize]) -> Result<()> {
     let mut block = 0;
     while let Some(file) = file.upgrade()
         && block < file.layout()?.block_count()
-        && !file.read_ahead.is_pointless.load(Ordering::Relaxed)
+        && !file.read_ahead.is_cancelled.load(Ordering::Relaxed)
     {
         file.keys(block)?;
         file.columns(block, positions)?;

@@ -76,9 +76,9 @@ impl KeyReader {
         }
         let schema = &file.layout()?.schema;
         self.columns.resize_with(schema.key.len(), || None);
-        file.bring(position, |i| Some(schema.key[i]), &mut self.columns)?;
-        for span in self.columns.iter().flatten() {
-            match span.value(file, position, &schema.fields[span.column].ty)? {
+        file.load_slices(position, |i| Some(schema.key[i]), &mut self.columns)?;
+        for slice in self.columns.iter().flatten() {
+            match slice.value(file, position, &schema.fields[slice.column].ty)? {
                 Value::Bytes(entry) if file.role == Role::IndexPart => {
                     key.extend_from_slice(&entry)
                 }
@@ -114,8 +114,8 @@ impl KeyReader {
         Ok(not_below)
     }
 
-    /// The positions from where `range` begins in `direction` to that end of the file. None, if the
-    /// file plainly has no key in the range.
+    /// The positions from where `range` begins in `direction` to that end of the file. The result
+    /// is empty if the file plainly has no key in the range.
     pub fn ranks_from(
         &mut self,
         file: &Arc<DataFile>,
@@ -153,17 +153,17 @@ impl DataFile {
         Ok(if found[..] == *key { Some((position, self.is_tombstone(position)?)) } else { None })
     }
 
-    /// Makes each of `spans` hold `position`. `columns` has the stored column of each, if any.
-    pub(super) fn bring(
+    /// Makes each of `slices` hold `position`. `columns` has the stored column of each, if any.
+    pub(super) fn load_slices(
         self: &Arc<Self>,
         position: u32,
         columns: impl Fn(usize) -> Option<usize>,
-        spans: &mut [Option<ColumnSlice>],
+        slices: &mut [Option<ColumnSlice>],
     ) -> Result<()> {
-        let is_at_hand = |span: &Option<ColumnSlice>| {
-            span.as_ref().is_some_and(|span| span.rows.contains(&position))
+        let is_at_hand = |slice: &Option<ColumnSlice>| {
+            slice.as_ref().is_some_and(|slice| slice.rows.contains(&position))
         };
-        if spans.iter().all(is_at_hand) {
+        if slices.iter().all(is_at_hand) {
             return Ok(());
         }
         let layout = self.layout()?;
@@ -172,60 +172,60 @@ impl DataFile {
             Some(ColumnSlice { rows: layout.block_rows(block), column, cells: Cells::Block(array) })
         };
         let (mut unpaged, mut has_missed) = (Vec::new(), false);
-        for (i, span) in spans.iter_mut().enumerate().filter(|(_, span)| !is_at_hand(span)) {
+        for (i, slice) in slices.iter_mut().enumerate().filter(|(_, slice)| !is_at_hand(slice)) {
             let Some(column) = columns(i) else { continue };
             if let Some(array) = self.files().cache.get(self.slot(block, column)) {
                 packed::prefetch_cell(&array, row);
-                *span = whole(column, array);
+                *slice = whole(column, array);
             } else if let Some(place) = self.page_place(block, column, position)? {
                 let cached = self.cached_page(&place);
                 has_missed |= cached.is_none();
                 let page = cached.map_or_else(|| self.load_page(&place), Ok)?;
-                *span = Some(ColumnSlice { rows: place.rows, column, cells: Cells::Page(page) });
+                *slice = Some(ColumnSlice { rows: place.rows, column, cells: Cells::Page(page) });
             } else {
                 unpaged.push((i, column));
             }
         }
         if has_missed || !unpaged.is_empty() {
-            self.note_miss((0..spans.len()).filter_map(columns));
+            self.note_miss((0..slices.len()).filter_map(columns));
             // These are read together, which on an object store is one request.
             let (numbers, unpaged): (Vec<_>, Vec<_>) = unpaged.into_iter().unzip();
             let arrays = self.load(block, &unpaged)?;
             for ((i, column), array) in numbers.into_iter().zip(unpaged).zip(arrays) {
-                spans[i] = whole(column, array);
+                slices[i] = whole(column, array);
             }
         }
-        for span in spans.iter().flatten() {
-            if let Cells::Block(array) = &span.cells {
+        for slice in slices.iter().flatten() {
+            if let Cells::Block(array) = &slice.cells {
                 packed::prefetch_text(array, row);
             }
         }
         Ok(())
     }
 
-    /// Gives `put` each `wanted` value of a row. `spans` has a place for each, and keeps what this
+    /// Gives `put` each `wanted` value of a row. `slices` has a place for each, and keeps what this
     /// file's next row may need.
     pub fn read_with(
         self: &Arc<Self>,
         position: u32,
         wanted: &[Field],
-        spans: &mut [Option<ColumnSlice>],
+        slices: &mut [Option<ColumnSlice>],
         mut put: impl FnMut(usize, Value),
     ) -> Result<()> {
         let schema = &self.layout()?.schema;
-        self.bring(position, |i| schema.position(wanted[i].id), spans)?;
+        self.load_slices(position, |i| schema.position(wanted[i].id), slices)?;
         let references = self.blob_references(position)?;
-        for (i, (field, span)) in wanted.iter().zip(spans).enumerate() {
+        for (i, (field, slice)) in wanted.iter().zip(slices).enumerate() {
             if let Some(references) = &references
                 && let Some(value) = blob::read(self.files(), references, field)?
             {
                 put(i, value);
                 continue;
             }
-            let stored = match span {
-                Some(span) => {
-                    let ty = &schema.fields[span.column].ty;
-                    Some((span.value(self, position, ty)?, ty))
+            let stored = match slice {
+                Some(slice) => {
+                    let ty = &schema.fields[slice.column].ty;
+                    Some((slice.value(self, position, ty)?, ty))
                 }
                 None => None,
             };

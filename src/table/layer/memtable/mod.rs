@@ -65,7 +65,7 @@ struct Contents {
     index: HashTable<(u32, u32)>,
     hasher: RandomState,
     /// The positions of the rows that are tombstones or have a previous one.
-    killers: Vec<u32>,
+    superseding: Vec<u32>,
     /// Where each full block ends, and the size of the block after them.
     block_ends: Vec<u32>,
     open_block_bytes: usize,
@@ -82,7 +82,7 @@ struct Entry {
     tombstone: bool,
 }
 
-/// A hash as the table wants it, which looks at both ends.
+/// Widens a hash for the hash table, which uses both the high and the low bits.
 fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
@@ -141,7 +141,7 @@ impl Memtable {
             entries: Vec::new(),
             index: HashTable::new(),
             hasher: RandomState::new(),
-            killers: Vec::new(),
+            superseding: Vec::new(),
             block_ends: Vec::new(),
             open_block_bytes: 0,
             blobs: Vec::new(),
@@ -167,7 +167,9 @@ impl Memtable {
             let previous = contents.newest(row.key, hash);
             contents.reindex(hash, previous, Some(position));
             contents.entries.push(Entry { offset, version, previous, tombstone: row.tombstone });
-            contents.killers.extend((previous.is_some() || row.tombstone).then_some(position));
+            if previous.is_some() || row.tombstone {
+                contents.superseding.push(position);
+            }
 
             contents.open_block_bytes += end - rest.len() - offset;
             if let Some(references) = row.blobs.map(blob::references).transpose()? {
@@ -209,7 +211,9 @@ impl Memtable {
         contents.arena.truncate(contents.offset_of(len));
         contents.entries.truncate(len as usize);
         contents.block_ends.retain(|&end| end <= len);
-        contents.killers.truncate(contents.killers.partition_point(|&position| position < len));
+        contents
+            .superseding
+            .truncate(contents.superseding.partition_point(|&position| position < len));
         Ok(())
     }
 

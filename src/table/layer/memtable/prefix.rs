@@ -92,15 +92,15 @@ impl MemtablePrefix {
     /// The tombstones, and the rows that a later one in this prefix replaced.
     pub fn dead(&self) -> RoaringBitmap {
         let contents = self.memtable.contents.read();
-        let killed = |&position: &u32| {
+        let made_dead = |&position: &u32| {
             let entry = &contents.entries[position as usize];
             entry.previous.into_iter().chain(entry.tombstone.then_some(position))
         };
         contents
-            .killers
+            .superseding
             .iter()
             .take_while(|&&position| position < self.len)
-            .flat_map(killed)
+            .flat_map(made_dead)
             .collect()
     }
 

@@ -9,26 +9,26 @@ use parking_lot::{RwLock, RwLockWriteGuard};
 use super::prefix::MemtablePrefix;
 use crate::catalog::{Method, SearchIndex};
 use crate::error::Result;
-use crate::table::search::{Analyzer, Growing, Vectors, index_identity};
+use crate::table::search::{Analyzer, MemtablePostings, Vectors, index_identity};
 use crate::value::Value;
 
 pub(crate) enum MemtablePart {
-    Text(Growing),
+    Text(MemtablePostings),
     Vectors(Vectors),
 }
 
 impl MemtablePart {
     fn bytes(&self) -> usize {
         match self {
-            Self::Text(growing) => growing.bytes,
+            Self::Text(postings) => postings.bytes,
             Self::Vectors(vectors) => 4 * (vectors.numbers.len() + vectors.positions.len()),
         }
     }
 
     fn add(&mut self, position: u32, value: Value, index: &SearchIndex, analyzer: &mut Analyzer) {
         match (self, value) {
-            (Self::Text(growing), Value::Text(text)) => growing.add(&text, analyzer),
-            (Self::Text(growing), _) => growing.add("", analyzer),
+            (Self::Text(postings), Value::Text(text)) => postings.add(&text, analyzer),
+            (Self::Text(postings), _) => postings.add("", analyzer),
             (Self::Vectors(vectors), Value::List(items)) => {
                 let number = |item| if let Value::Real(number) = item { number } else { 0.0 };
                 let vector: Vec<f32> = items.into_iter().map(number).collect();
@@ -76,7 +76,7 @@ impl MemtablePrefix {
         let mut parts = parts.write();
         let at = parts.iter().position(|part| part.0 == identity).unwrap_or_else(|| {
             let empty = match index.search.method() {
-                Method::Fts => MemtablePart::Text(Growing::default()),
+                Method::Fts => MemtablePart::Text(MemtablePostings::default()),
                 _ => MemtablePart::Vectors(Vectors::new(&index.field)),
             };
             parts.push((identity, 0, empty));

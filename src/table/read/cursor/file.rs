@@ -26,7 +26,7 @@ pub(super) struct FileSource<'a> {
     part: Option<PartReader>,
     /// The ranks that are still to come. The range of keys may end before they do.
     ranks: Range<u32>,
-    /// That of the row on offer.
+    /// The rank of the row on offer.
     rank: u32,
     /// Whether a stretch that is known to be dead may come next: at the start, or after a dead row.
     may_jump: bool,

@@ -219,7 +219,7 @@ impl<'a> Cursor<'a> {
         let comes_later = |&other: &u32| {
             self.walk.direction.orient(compare(sort_key(other), sort_key(number))).is_gt()
         };
-        // One layer often has many rows in a row.
+        // One layer often has many consecutive rows.
         if self.waiting.last().is_none_or(comes_later) {
             self.waiting.push(number);
         } else {

@@ -140,7 +140,7 @@ impl World {
         Layer::Run(Arc::new(Run { files, ..Run::default() }))
     }
 
-    /// Makes the file's last part one of the first release.
+    /// Makes the file's last part look as if Silt 0.1 had written it.
     fn shuffle_ties(&mut self, file: &DataFile) {
         let part = file.parts.lock().pop().unwrap();
         let listed = part.encode().unwrap().file.unwrap();

@@ -6,6 +6,8 @@ mod postings;
 mod query;
 mod words;
 
-pub(crate) use postings::{Growing, Pairs, Postings, SegmentBuilder, TextSegment, count_by_row};
+pub(crate) use postings::{
+    MemtablePostings, Pairs, Postings, SegmentBuilder, TextSegment, count_by_row,
+};
 pub(crate) use query::{ANY_ENDING, Scorer, Statistics, TextQuery};
 pub(crate) use words::Analyzer;

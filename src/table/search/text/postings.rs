@@ -147,7 +147,7 @@ pub(crate) struct TextSegment {
     words: Arc<InvertedIndexReader>,
     lengths: Vec<u32>,
     total: u64,
-    /// The last question to `words_of` and its answer. A file's dead rows seldom change.
+    /// The last argument of `words_of`, and its result. A file's dead rows seldom change.
     last_sum: Mutex<(Arc<RoaringBitmap>, u64)>,
 }
 
@@ -237,7 +237,7 @@ impl Postings for TextSegment {
 
 /// A memtable's part. A tantivy segment cannot grow, and this must with every commit.
 #[derive(Default)]
-pub(crate) struct Growing {
+pub(crate) struct MemtablePostings {
     places: HashMap<String, Pairs>,
     lengths: Vec<u32>,
     /// The sum of the lengths through each row.
@@ -245,7 +245,7 @@ pub(crate) struct Growing {
     pub bytes: usize,
 }
 
-impl Growing {
+impl MemtablePostings {
     pub fn add(&mut self, text: &str, analyzer: &mut Analyzer) {
         let (row, mut place) = (self.lengths.len() as u32, 0);
         analyzer.visit(text, |terms| {
@@ -271,7 +271,7 @@ impl Growing {
     }
 }
 
-impl Postings for Growing {
+impl Postings for MemtablePostings {
     fn lengths(&self) -> &[u32] {
         &self.lengths
     }

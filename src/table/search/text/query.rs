@@ -142,7 +142,9 @@ impl Item<'_> {
             // The start of a word may have another stem than the whole, so it also counts as it is.
             let mut plain = String::new();
             Analyzer::new("")?.visit(self.text, |terms| terms[0].clone_into(&mut plain));
-            last.extend((!last.contains(&plain)).then_some(plain));
+            if !last.contains(&plain) {
+                last.push(plain);
+            }
             last.iter_mut().for_each(|term| term.push(ANY_ENDING));
         }
         Ok(words)
@@ -189,7 +191,9 @@ fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Phrase>>,
                 if phrases.is_empty() || joiner.replace(word).is_some() {
                     return Err(dangling(word));
                 }
-                done.extend((word == "OR").then(|| std::mem::take(&mut phrases)));
+                if word == "OR" {
+                    done.push(std::mem::take(&mut phrases));
+                }
             }
             None if !item.is_quoted && is_foreign_operator(item.text) => {
                 return Err(format!(
@@ -213,7 +217,8 @@ fn alternatives(text: &str, analyzer: &mut Analyzer) -> Result<Vec<Vec<Phrase>>,
     }
 }
 
-/// Of live rows only, so that a score does not depend on how far merges have come.
+/// The counts that BM25 needs. They are of live rows only, so that a score does not depend on how
+/// far merges have come.
 #[derive(Default)]
 pub(crate) struct Statistics {
     pub rows: u64,

@@ -12,7 +12,7 @@ const SEARCHES: usize = 8;
 
 pub(crate) struct Graph {
     index: Index,
-    turns: [Mutex<()>; SEARCHES],
+    search_slots: [Mutex<()>; SEARCHES],
 }
 
 /// usearch reads the graphs of its own major version.
@@ -57,7 +57,7 @@ impl Graph {
         index.reserve_capacity_and_threads(index.size(), SEARCHES).map_err(|e| e.to_string())?;
         // A search is then as wide as the number of rows that it asks for.
         index.change_expansion_search(1);
-        Ok(Self { index, turns: Default::default() })
+        Ok(Self { index, search_slots: Default::default() })
     }
 
     /// About the `count` nearest allowed rows, nearest first.
@@ -67,8 +67,8 @@ impl Graph {
         count: usize,
         is_allowed: impl Fn(u32) -> bool,
     ) -> Result<Vec<u32>> {
-        let free = self.turns.iter().find_map(Mutex::try_lock);
-        let _turn = free.unwrap_or_else(|| self.turns[fastrand::usize(..SEARCHES)].lock());
+        let free = self.search_slots.iter().find_map(Mutex::try_lock);
+        let _slot = free.unwrap_or_else(|| self.search_slots[fastrand::usize(..SEARCHES)].lock());
         let found = self.index.filtered_search(target, count, |key| is_allowed(key as u32));
         Ok(found.map_err(Error::internal)?.keys.into_iter().map(|key| key as u32).collect())
     }

@@ -25,7 +25,7 @@ use crate::proto::IvfPqPart;
 const SAMPLES_EACH: usize = 32;
 const NUMBERS_PER_CODE: usize = 4;
 
-pub(crate) struct Lists {
+pub(crate) struct IvfPqIndex {
     part: IvfPqPart,
     dimensions: usize,
 }
@@ -98,7 +98,7 @@ pub(crate) fn build(
     Ok(part.encode_to_vec())
 }
 
-impl Lists {
+impl IvfPqIndex {
     pub fn load(bytes: &[u8], dimensions: usize) -> Result<Self, String> {
         let part = IvfPqPart::decode(bytes).map_err(|error| error.to_string())?;
         let (rows, codes) = (part.positions.len(), part.subvectors as usize);

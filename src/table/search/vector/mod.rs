@@ -10,5 +10,5 @@ mod vectors;
 
 pub(crate) use equal::Groups;
 pub(crate) use hnsw::Graph;
-pub(crate) use ivf_pq::Lists;
+pub(crate) use ivf_pq::IvfPqIndex;
 pub(crate) use vectors::{Allowed, EXACT_ROWS, Effort, Vectors, dimensions, vector_at};
