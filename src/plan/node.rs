@@ -405,6 +405,10 @@ pub(crate) fn join(
     Ok(LogicalPlan::Join(join?))
 }
 
+pub(crate) fn is_inner_join(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Join(join) if join.join_type == JoinType::Inner)
+}
+
 /// `groups` are columns of `input`, and `calls` are [`named`].
 pub(crate) fn aggregate(
     input: LogicalPlan,

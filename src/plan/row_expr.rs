@@ -29,7 +29,8 @@ pub(crate) struct RowExpr {
 #[derive(Default)]
 struct Code {
     logical: Expr,
-    /// `None` if the expression reads the clock, which compiling would stop.
+    /// `None` if the expression reads the clock. Compiling fixes the time, so such an expression is
+    /// compiled again for each evaluation.
     physical: Option<Arc<dyn PhysicalExpr>>,
 }
 

@@ -34,8 +34,9 @@ pub(crate) fn config(bytes: usize) -> Result<SessionConfig> {
     options.sort_in_place_threshold_bytes = 128 * batch_rows;
     // Whether grouping on each core pays must be judged before its table first runs out of room.
     options.skip_partial_aggregation_probe_rows_threshold = 12 * batch_rows;
-    // A file for each batch that waits between cores. When two cores add to open files at once, the
-    // reader waits for more of the first file while they wait for it to read the second, for ever.
+    // Each batch that spills between cores gets its own file. Otherwise two cores that add to open
+    // files deadlock with the reader: it waits for more of the first file, while they wait for it
+    // to read the second.
     options.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1)?;
     Ok(config)
 }

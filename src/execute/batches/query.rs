@@ -7,13 +7,12 @@ use arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::execute_stream;
 use futures::stream::{self, BoxStream, StreamExt};
 
-use super::Explain;
 use super::engine::Engine;
 use super::session::QuerySession;
-use super::{Workers, large_stack, stopping};
+use super::{Explain, Physical, Workers, large_stack, stopping};
 use crate::error::Result;
 use crate::interrupt::Interrupter;
 use crate::plan::optimize;
@@ -60,13 +59,13 @@ impl BatchQuery {
 
     async fn open(mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let logical = std::mem::take(&mut self.logical.tree);
-        let (statement, optimized) = self.logical.height.run(|| {
-            let statement = QuerySession::start(&self.engine, &logical);
-            let optimized = optimize::optimize(logical, statement.execution_props());
-            (statement, optimized)
+        let (session, optimized) = self.logical.height.run(|| {
+            let session = QuerySession::start(&self.engine, &logical);
+            let optimized = optimize::optimize(logical, session.execution_props());
+            (session, optimized)
         });
         let optimized = optimized?;
-        let (physical, context) = self.lower(statement, &optimized).await?;
+        let (physical, context) = self.lower(session, &optimized).await?;
         let (columns, schema) = (self.columns.clone(), schema_of(&self.columns));
         if let Some(explain) = self.explain {
             let lines = explain.describe(&optimized, physical, context).await?;
@@ -75,8 +74,7 @@ impl BatchQuery {
         let batches = execute_stream(Arc::clone(&physical), context)?;
         Ok(batches
             .map(move |batch| {
-                // The plan must outlive the stream, since its scans pin the files that workers
-                // read.
+                // The plan must outlive the stream: its scans pin the files that workers read.
                 let _plan = &physical;
                 conform(&batch?, &columns, &schema)
             })
@@ -85,9 +83,9 @@ impl BatchQuery {
 
     async fn lower(
         &self,
-        statement: QuerySession,
+        session: QuerySession,
         optimized: &LogicalPlan,
-    ) -> Result<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
+    ) -> Result<(Physical, Arc<TaskContext>)> {
         #[cfg(feature = "distributed")]
         if let Some(workers) = &self.workers
             && let Some(spread) =
@@ -95,7 +93,7 @@ impl BatchQuery {
         {
             return Ok(spread);
         }
-        Ok((statement.lower(optimized).await?, statement.task_ctx()))
+        Ok((session.lower(optimized).await?, session.task_ctx()))
     }
 }
 

@@ -152,7 +152,9 @@ impl<'a> Run<'a> {
         };
         self.spend(cost::BATCH_START / 4)?;
         let storage = self.plan.tables[search.scan.table].0.storage;
-        self.inputs.reader.reads.iter().for_each(|reads| reads.note_table(storage));
+        if let Some(reads) = &self.inputs.reader.reads {
+            reads.note_table(storage);
+        }
         let query = TextQuery::parse(text, &mut Analyzer::new(&search.index.search.stemmer)?)?;
         let pieces = Arc::new(DeadRowFinder::new(self.stacks[search.scan.table].clone())).pieces();
         let best = text_search::best(&pieces, &search.index, &query, count)?;

@@ -136,12 +136,12 @@ impl Splitter<'_> {
 
 /// Refuses a type whose equal values can differ, as `'Ann'` and `'ann'` do without case. A group would
 /// go on showing the spelling of a row that has left it. The two zeros of a float do no such harm.
-fn require_one_spelling(user: &str, ty: &Type) -> Result<()> {
+fn require_one_spelling(what: &str, ty: &Type) -> Result<()> {
     if !needs_key(ty) || matches!(ty, Type::Real | Type::Double) {
         return Ok(());
     }
     Err(refusal(format_args!(
-        "{user} that compares values of type {ty}, which have several spellings, unless it casts them to TEXT"
+        "{what} that compares values of type {ty}, which have several spellings, unless it casts them to TEXT"
     )))
 }
 

@@ -8,10 +8,6 @@ use crate::error::{Error, Result};
 use crate::plan::node;
 use crate::plan::rows::lookup_operands;
 
-pub(super) fn is_inner_join(plan: &LogicalPlan) -> bool {
-    matches!(plan, LogicalPlan::Join(join) if join.join_type == JoinType::Inner)
-}
-
 fn no_equality() -> Error {
     refusal("a join without an equality between its sides, which no index could serve")
 }
@@ -77,7 +73,8 @@ impl Splitter<'_> {
                 }
             }
             let rows = node::project(sides[side].clone(), outputs)?;
-            let table = self.push(rows.clone(), None, Err(&rows))?;
+            let table = self.hidden_table_for(&rows)?;
+            let table = self.push(rows.clone(), None, table)?;
             sides[side] = self.scan_for(&rows, &table)?;
         }
         let [left, right] = sides;
@@ -102,12 +99,12 @@ fn flatten<'p>(
     conditions: &mut Vec<Expr>,
 ) -> Result<()> {
     match plan {
-        LogicalPlan::Join(join) if is_inner_join(plan) => {
+        LogicalPlan::Join(join) if node::is_inner_join(plan) => {
             flatten(&join.left, inputs, conditions)?;
             flatten(&join.right, inputs, conditions)?;
             conditions.extend(conditions_of(join)?);
         }
-        LogicalPlan::Filter(filter) if is_inner_join(&filter.input) => {
+        LogicalPlan::Filter(filter) if node::is_inner_join(&filter.input) => {
             flatten(&filter.input, inputs, conditions)?;
             let condition = node::delocalize(filter.predicate.clone(), &filter.input)?;
             conditions.extend(node::split(Operator::And, condition));

@@ -97,17 +97,25 @@ impl Splitter<'_> {
             }
             None => (self.without_groupings(plan)?, None),
         };
-        self.push(input, grouping, table.ok_or(plan))
+        let table = match table {
+            Some(table) => table,
+            None => self.hidden_table_for(plan)?,
+        };
+        self.push(input, grouping, table)
     }
 
-    /// `table` is the stage's own, or else a plan with the columns that a new one needs.
+    /// A new hidden table with the columns of `plan`.
+    fn hidden_table_for(&mut self, plan: &LogicalPlan) -> Result<Arc<Table>> {
+        (self.hidden)(columns_of(plan)?)
+    }
+
+    /// Adds a stage, and gives its table back.
     fn push(
         &mut self,
         input: LogicalPlan,
         grouping: Option<(Grouping, BoundQuery)>,
-        table: Result<Arc<Table>, &LogicalPlan>,
+        table: Arc<Table>,
     ) -> Result<Arc<Table>> {
-        let table = table.or_else(|plan| (self.hidden)(columns_of(plan)?))?;
         let input = bound(input, self.height)?;
         self.stages.push(Stage { input, grouping, table: table.clone() });
         Ok(table)
@@ -132,7 +140,7 @@ impl Splitter<'_> {
             }
             LogicalPlan::Join(join) if join.join_type == JoinType::Left => self.left_join(join),
             LogicalPlan::Join(_) => self.inner_joins(plan),
-            LogicalPlan::Filter(filter) if joins::is_inner_join(&filter.input) => {
+            LogicalPlan::Filter(filter) if node::is_inner_join(&filter.input) => {
                 self.inner_joins(plan)
             }
             _ => {

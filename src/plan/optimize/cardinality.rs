@@ -112,7 +112,7 @@ impl Estimate {
         last
     }
 
-    /// The branches are taken to draw a column's values from the same stock.
+    /// The branches are taken to draw a column's values from the same domain.
     fn of_union(plan: &LogicalPlan, inputs: &[Self], rows: f64) -> Self {
         let column = |(position, column): (usize, Column)| {
             let of_branch = |(branch, estimate): (&LogicalPlan, &Self)| {

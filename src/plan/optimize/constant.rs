@@ -9,8 +9,7 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use crate::plan::node;
-use crate::plan::node::NO_COLUMNS;
+use crate::plan::node::{self, NO_COLUMNS};
 use crate::plan::placeholder::has_subquery;
 
 /// Whether `expr` itself, its operands aside, needs no row and varies no more than `allowed`.

@@ -77,8 +77,15 @@ struct JoinedInputs {
 /// With `a.x = b.x` and `b.x = c.x`, `a` can be joined to `c`, and the third equality filters
 /// nothing.
 struct EquivalenceClass {
-    /// Each with its input, and the number of values that it takes if that is known.
-    keys: Vec<(usize, Expr, Option<f64>)>,
+    keys: Vec<Key>,
+}
+
+/// One side of an equality, which reads a single input.
+struct Key {
+    input: usize,
+    expr: Expr,
+    /// How many values it takes, if that is known.
+    values: Option<f64>,
 }
 
 /// A condition that is not an equality between two inputs.
@@ -121,7 +128,11 @@ impl JoinGraph {
         let mut all = None;
         for expr in conditions {
             let key = |side: &Expr| match Vec::from_iter(members_of(side)).as_slice() {
-                &[input] => Some((input, side.clone(), inputs[input].estimate.domain(side))),
+                &[input] => Some(Key {
+                    input,
+                    expr: side.clone(),
+                    values: inputs[input].estimate.domain(side),
+                }),
                 _ => None,
             };
             // A condition that varies is tested once for each row of the result.
@@ -130,12 +141,15 @@ impl JoinGraph {
             let equality = join_keys::equality(&expr).filter(|_| !expr.is_volatile());
             let keys = equality.and_then(|(a, b, nulls)| Some((key(a)?, key(b)?, nulls)));
             let share = match keys {
-                Some((a, b, NullEquality::NullEqualsNothing)) if a.0 != b.0 => {
+                Some((a, b, NullEquality::NullEqualsNothing)) if a.input != b.input => {
                     graph.equate(a, b);
                     continue;
                 }
-                Some((a, b, _)) if a.0 != b.0 => {
-                    1.0 / key_values([(a.2, graph.rows[a.0]), (b.2, graph.rows[b.0])])
+                Some((a, b, _)) if a.input != b.input => {
+                    1.0 / key_values([
+                        (a.values, graph.rows[a.input]),
+                        (b.values, graph.rows[b.input]),
+                    ])
                 }
                 _ => {
                     let merge = |all: Estimate, input: &EstimatedPlan| {
@@ -150,14 +164,14 @@ impl JoinGraph {
         graph
     }
 
-    fn equate(&mut self, a: (usize, Expr, Option<f64>), b: (usize, Expr, Option<f64>)) {
+    fn equate(&mut self, a: Key, b: Key) {
         let has_either = |class: &mut EquivalenceClass| {
-            class.keys.iter().any(|key| key.1 == a.1 || key.1 == b.1)
+            class.keys.iter().any(|key| key.expr == a.expr || key.expr == b.expr)
         };
         let mut keys: Vec<_> =
             self.classes.extract_if(.., has_either).flat_map(|class| class.keys).collect();
         for key in [a, b] {
-            if keys.iter().all(|other| other.1 != key.1) {
+            if keys.iter().all(|other| other.expr != key.expr) {
                 keys.push(key);
             }
         }
@@ -169,8 +183,9 @@ impl JoinGraph {
         let (mut values, mut keys, mut tables) = (1.0, 0, (0.0_f64, 0.0_f64));
         for class in &self.classes {
             if let (Some(x), Some(y)) = (class.key_in(a.0), class.key_in(b.0)) {
-                values *= key_values([(x.2, self.rows[x.0]), (y.2, self.rows[y.0])]);
-                tables = (tables.0.max(self.rows[x.0]), tables.1.max(self.rows[y.0]));
+                values *=
+                    key_values([(x.values, self.rows[x.input]), (y.values, self.rows[y.input])]);
+                tables = (tables.0.max(self.rows[x.input]), tables.1.max(self.rows[y.input]));
                 keys += 1;
             }
         }
@@ -193,8 +208,10 @@ impl JoinGraph {
         for (position, part) in parts.iter().enumerate() {
             part.members.iter().for_each(|member| owner[*member] = position);
         }
-        let classes =
-            self.classes.iter().map(|class| class.keys.iter().map(|key| owner[key.0]).collect());
+        let classes = self
+            .classes
+            .iter()
+            .map(|class| class.keys.iter().map(|key| owner[key.input]).collect());
         let others =
             self.conditions.iter().map(|c| c.members.iter().map(|member| owner[*member]).collect());
         let mut neighbours: Vec<Members> =
@@ -270,9 +287,9 @@ impl JoinGraph {
             self.conditions.extract_if(.., |condition| condition.members.is_subset(&part.members));
         let mut conditions: Vec<Expr> = own.map(|condition| condition.expr).collect();
         for class in &self.classes {
-            let mut keys = class.keys.iter().filter(|key| part.members.contains(&key.0));
+            let mut keys = class.keys.iter().filter(|key| part.members.contains(&key.input));
             if let Some(first) = keys.next() {
-                conditions.extend(keys.map(|key| first.1.clone().eq(key.1.clone())));
+                conditions.extend(keys.map(|key| first.expr.clone().eq(key.expr.clone())));
             }
         }
         part.planned.plan = node::filter(part.planned.plan, conditions)?;
@@ -285,7 +302,7 @@ impl JoinGraph {
             (&b.members, b.planned.estimate.rows),
         );
         let keys = |class: &EquivalenceClass| {
-            Some(class.key_in(&a.members)?.1.clone().eq(class.key_in(&b.members)?.1.clone()))
+            Some(class.key_in(&a.members)?.expr.clone().eq(class.key_in(&b.members)?.expr.clone()))
         };
         let mut conditions: Vec<Expr> = self.classes.iter().filter_map(keys).collect();
         let others =
@@ -299,9 +316,9 @@ impl JoinGraph {
 
 impl EquivalenceClass {
     /// The key among `members` that takes the fewest values.
-    fn key_in(&self, members: &Members) -> Option<&(usize, Expr, Option<f64>)> {
-        let keys = self.keys.iter().filter(|key| members.contains(&key.0));
-        keys.min_by(|a, b| a.2.unwrap_or(f64::MAX).total_cmp(&b.2.unwrap_or(f64::MAX)))
+    fn key_in(&self, members: &Members) -> Option<&Key> {
+        let keys = self.keys.iter().filter(|key| members.contains(&key.input));
+        keys.min_by(|a, b| a.values.unwrap_or(f64::MAX).total_cmp(&b.values.unwrap_or(f64::MAX)))
     }
 }
 

@@ -50,8 +50,8 @@ pub(super) fn join(
         let hashable = is_over(a, left) && is_over(b, right) && can_hash(&a.get_type(left).ok()?);
         hashable.then(|| (a.clone(), b.clone(), nulls))
     };
-    // A join treats nulls alike in all its keys. If some must pair them, the others filter them
-    // out.
+    // A join treats nulls alike in all its keys. If one key must pair nulls, each key that must not
+    // gets an `IS NOT NULL` test.
     let pairs_nulls =
         conditions.iter().filter_map(key).any(|key| key.2 == NullEquality::NullEqualsNull);
     let (mut keys, mut rest) = (Vec::new(), Vec::new());

@@ -97,7 +97,7 @@ impl Region {
                 self.semi_joins.push((order_join(node::take(join.right))?, conditions));
             }
             LogicalPlan::Filter(filter)
-                if is_inner_join(&filter.input) && !filter.predicate.is_volatile() =>
+                if node::is_inner_join(&filter.input) && !filter.predicate.is_volatile() =>
             {
                 self.conditions.extend(node::split(Operator::And, filter.predicate));
                 self.gather(node::take(filter.input))?;
@@ -135,8 +135,4 @@ impl Region {
         last.into_iter()
             .try_fold(joined, |left, (right, on)| left.join(right, JoinType::LeftSemi, on))
     }
-}
-
-fn is_inner_join(plan: &LogicalPlan) -> bool {
-    matches!(plan, LogicalPlan::Join(join) if join.join_type == JoinType::Inner)
 }

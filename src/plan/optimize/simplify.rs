@@ -159,14 +159,14 @@ fn truth(expr: &Expr) -> Option<bool> {
     }
 }
 
-fn is_ordering(op: Operator) -> bool {
+fn is_comparison(op: Operator) -> bool {
     use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq)
 }
 
 fn operator(BinaryExpr { left, op, right }: BinaryExpr) -> Expr {
     let is_null = |expr: &Expr| matches!(expr, Expr::Literal(value, _) if value.is_null());
-    if is_ordering(op) && (is_null(&left) || is_null(&right)) {
+    if is_comparison(op) && (is_null(&left) || is_null(&right)) {
         return lit(ScalarValue::Boolean(None));
     }
     if let Operator::And | Operator::Or = op {
@@ -179,7 +179,7 @@ fn operator(BinaryExpr { left, op, right }: BinaryExpr) -> Expr {
     }
     // Scans look for the column on the left.
     match (&*left, op.swap()) {
-        (Expr::Literal(..), Some(swapped)) if is_ordering(op) => {
+        (Expr::Literal(..), Some(swapped)) if is_comparison(op) => {
             binary_expr(*right, swapped, *left)
         }
         _ => Expr::BinaryExpr(BinaryExpr { left, op, right }),
@@ -198,7 +198,7 @@ fn negate(expr: Expr) -> Expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match (op, op.negate()) {
             (Operator::And, _) => negate(*left).or(negate(*right)),
             (Operator::Or, _) => negate(*left).and(negate(*right)),
-            (_, Some(opposite)) if is_ordering(op) => binary_expr(*left, opposite, *right),
+            (_, Some(opposite)) if is_comparison(op) => binary_expr(*left, opposite, *right),
             _ => Expr::Not(Box::new(Expr::BinaryExpr(BinaryExpr { left, op, right }))),
         },
         other => Expr::Not(Box::new(other)),

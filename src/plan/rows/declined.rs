@@ -4,6 +4,7 @@ use datafusion::error::DataFusionError;
 
 use crate::error::{Error, ErrorKind};
 
+/// The outcome of work that the row executor may decline.
 pub(crate) type Attempt<T> = Result<T, Declined>;
 
 pub(crate) enum Declined {

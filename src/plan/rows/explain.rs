@@ -112,8 +112,12 @@ impl RowPlan {
             Extent::Any => {}
             Extent::NotNull => tests.push(format!("{name} IS NOT NULL")),
             Extent::Between(low, high) => {
-                tests.extend(low.iter().map(|low| bound(">", low)));
-                tests.extend(high.iter().map(|high| bound("<", high)));
+                if let Some(low) = low {
+                    tests.push(bound(">", low));
+                }
+                if let Some(high) = high {
+                    tests.push(bound("<", high));
+                }
             }
             Extent::Prefix(pattern) => tests.push(format!("{name} LIKE {}", self.scalar(pattern))),
         }

@@ -43,7 +43,9 @@ fn split_off_lookup(
     limit.visit_scalars(&mut |scalar| {
         has_subquery |= scalar.has_subquery();
         scalar.visit(&mut |part| {
-            early.extend(if let Scalar::Slot(slot) = part { Some(*slot) } else { None })
+            if let Scalar::Slot(slot) = part {
+                early.push(*slot);
+            }
         });
     });
     let Step::Limit { input, .. } = &mut limit.step else { return None };

@@ -93,10 +93,10 @@ impl Path {
 
     /// Whether each of its ranges has at most one row.
     pub fn is_lookup(&self) -> bool {
-        let is_whole = |probe: &Probe| {
+        let fixes_all_columns = |probe: &Probe| {
             probe.equal.len() == self.columns.len() && !probe.equal.contains(&Choices::Null)
         };
-        self.is_unique && self.probes.iter().all(is_whole)
+        self.is_unique && self.probes.iter().all(fixes_all_columns)
     }
 
     /// The ranges to read: in order, and apart from each other.

@@ -37,7 +37,7 @@ pub(crate) mod cost {
     /// Binding and optimizing one part of an expression for the batch executor.
     pub const BATCH_EXPRESSION: u32 = 16;
     /// The most that a scan on the batch executor is taken to cost. It may well skip most of a table.
-    pub const MOST: u32 = 5 * BATCH_START;
+    pub const MAX_BATCH_SCAN: u32 = 5 * BATCH_START;
 }
 
 pub(crate) struct RowPlan {

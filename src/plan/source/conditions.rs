@@ -18,7 +18,7 @@ fn condition(filter: &Expr, fields: &[Field]) -> Option<(FieldId, Condition)> {
                 list.list.iter().map(|item| constant(item, field)).collect::<Option<_>>()?;
             Some((field.id, Condition::OneOf(values)))
         }
-        // What the optimizer makes of `a = true`.
+        // A boolean column by itself, as in `WHERE is_active`.
         Expr::Column(_) => {
             Some((column(filter, fields)?.id, Condition::OneOf(vec![Value::Boolean(true)])))
         }

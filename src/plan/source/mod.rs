@@ -10,8 +10,10 @@
 //! | [`generated`] | A `VALUES` list or a series of integers |
 //! | [`materialized`] | A subplan that runs once for all of its readers |
 //! | [`supplied`] | Rows that a write hands to its `RETURNING` or `ON CONFLICT` |
-//! | [`spool`] | Batches that were put aside, in memory or in a temporary file |
 //! | [`work_table`] | The last round of a recursive query |
+//!
+//! A [`spool`] holds batches that were put aside, in memory or in a temporary file. Materialized
+//! subplans keep their rows in one, and so do operators that spill.
 
 pub(crate) mod conditions;
 pub(crate) mod generated;

@@ -10,7 +10,7 @@ use crate::table::{Layer, LayerStack};
 use crate::value::{Field, Type};
 
 /// Smaller tables are not worth opening files for.
-const WORTH_BOUNDS: usize = 1000;
+const MIN_ROWS_FOR_BOUNDS: usize = 1000;
 
 pub(super) fn of_table(table: &Table, fields: &[Field], shards: &[&LayerStack]) -> Statistics {
     let rows = shards.iter().flat_map(|stack| &stack.layers).map(Layer::rows).sum::<u64>() as usize;
@@ -21,7 +21,9 @@ pub(super) fn of_table(table: &Table, fields: &[Field], shards: &[&LayerStack]) 
         if !field.nullable {
             column.null_count = Precision::Inexact(0);
         }
-        if let Some((min, max)) = (rows >= WORTH_BOUNDS).then(|| bounds(shards, field)).flatten() {
+        if let Some((min, max)) =
+            (rows >= MIN_ROWS_FOR_BOUNDS).then(|| bounds(shards, field)).flatten()
+        {
             column.distinct_count =
                 Precision::Inexact(rows.min((max.abs_diff(min) as usize).saturating_add(1)));
             let scalar =

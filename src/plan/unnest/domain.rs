@@ -13,9 +13,7 @@ use datafusion::logical_expr::{
 use super::{carry, is_correlated, substitute, substitute_all};
 use crate::error::{Error, Result};
 use crate::functions::cast_to;
-use crate::plan::node;
-use crate::plan::node::Duplicates;
-use crate::plan::node::Names;
+use crate::plan::node::{self, Duplicates, Names};
 use crate::value::{Field, Type};
 
 pub(super) struct Domain<'a> {
@@ -43,7 +41,7 @@ pub(super) fn or_empty(result: Expr, call: &Expr) -> Result<Expr> {
     Ok(if empty.is_null() { result } else { node::coalesce(result, lit(empty)) })
 }
 
-/// The type of `value`, if it takes a mark to tell that from its Arrow type.
+/// The type of `value`, if only its field's metadata (its *mark*) tells that from its Arrow type.
 fn marked_type(value: &Expr) -> Result<Option<Type>> {
     Ok(Field::from_arrow(&*node::field_of(value)?)
         .ok()
@@ -172,7 +170,9 @@ impl<'a> Domain<'a> {
         let (input, number) =
             node::number_rows(input, "row_number", (keys.clone(), order), self.names)?;
         let mut range = vec![number.clone().gt(lit(skip))];
-        range.extend(fetch.map(|fetch| number.lt_eq(lit(skip.saturating_add(fetch)))));
+        if let Some(fetch) = fetch {
+            range.push(number.lt_eq(lit(skip.saturating_add(fetch))));
+        }
         Ok((node::filter(input, range)?, keys))
     }
 

@@ -9,8 +9,7 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
 
 use super::{Decorrelated, carry, is_correlated, mentions, substitute_all};
 use crate::error::Result;
-use crate::plan::node;
-use crate::plan::node::Names;
+use crate::plan::node::{self, Names};
 
 /// `plan` without its references to `outer`, or `None` if one is beneath a step that a filter
 /// cannot pass, or is not in a filter at all.
@@ -81,10 +80,9 @@ fn lift(
     outer: &[Expr],
     lifted: &mut Vec<Expr>,
 ) -> Result<Vec<Expr>> {
+    let Some(predicate) = predicate else { return Ok(Vec::new()) };
     let mut kept = Vec::new();
-    for part in
-        predicate.into_iter().flat_map(|predicate| node::split(Operator::And, predicate.clone()))
-    {
+    for part in node::split(Operator::And, predicate.clone()) {
         if mentions(&part, outer) {
             lifted.push(node::delocalize(part, node)?);
         } else {

@@ -1,7 +1,7 @@
 //! Turning subqueries into joins, wherever they stand and however they are correlated.
 //!
 //! DataFusion unnests a few shapes, refuses the rest, and loses nulls and empty aggregates on the
-//! way. Here the binder holds a subquery as a [`placeholder`] until its expression is put on a
+//! way. Here the binder holds a subquery as a [placeholder](Subquery) until its expression is put on a
 //! plan. Then the subquery is joined to that plan, innermost first:
 //!
 //! - `EXISTS` and `IN` that decide a filter by themselves become semi and anti joins.
@@ -18,6 +18,7 @@ mod lateral;
 pub(crate) mod summary;
 
 use arrow::datatypes::{DataType, Field};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, Operator, binary_expr};
 
 use self::domain::Domain;
@@ -57,9 +58,10 @@ pub(crate) fn filter(plan: LogicalPlan, condition: Expr, names: &mut Names) -> R
     if !has_subquery(&condition) {
         return node::filter(plan, vec![condition]);
     }
-    let (nested, plain) = node::split(Operator::And, condition).into_iter().partition(has_subquery);
+    let (nested, plain): (Vec<_>, Vec<_>) =
+        node::split(Operator::And, condition).into_iter().partition(has_subquery);
     let mut outer = OuterQuery::new(node::filter(plan, plain)?, &nested, names)?;
-    for condition in Vec::into_iter(nested) {
+    for condition in nested {
         if !outer.semi_join(&condition)? {
             let condition = outer.truth(condition)?;
             outer.plan = node::filter(outer.plan, vec![condition])?;
@@ -262,7 +264,6 @@ fn mentions(expr: &Expr, references: &[Expr]) -> bool {
 }
 
 fn is_correlated(plan: &LogicalPlan, outer: &[Expr]) -> Result<bool> {
-    use datafusion::common::tree_node::TreeNode;
     Ok(!outer.is_empty()
         && plan.exists(|part| Ok(node::any_expression(part, |e| mentions(e, outer))))?)
 }

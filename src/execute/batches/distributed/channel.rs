@@ -1,4 +1,4 @@
-//! Connections to workers: what each request carries, how soon one fails, and naming who failed.
+//! Connections to workers: what each request carries, and how a failed worker is reported.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -34,9 +34,9 @@ pub(super) const TIMEOUT_HEADER: &str = "silt-timeout";
 /// HTTP/2 servers take 16 KB of headers.
 const MAX_SPEC_BYTES: usize = 10 << 10;
 /// A worker that has not answered a connection or a ping for this long is taken for dead.
-const PATIENCE: Duration = Duration::from_secs(10);
+const WORKER_SILENCE_LIMIT: Duration = Duration::from_secs(10);
 
-/// What is sent in place of the token, so that any text will do, and comparing gives nothing away.
+/// The hash that is sent in place of the token. Unlike the token, it is always a valid header value.
 pub(super) fn token_digest(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
@@ -86,9 +86,9 @@ impl ChannelResolver for Channels {
     async fn get_worker_client_for_url(&self, url: &Url) -> DfResult<Box<dyn WorkerChannel>> {
         let endpoint = Endpoint::from_shared(url.to_string()).map_err(Error::internal)?;
         let endpoint = endpoint
-            .connect_timeout(PATIENCE)
-            .http2_keep_alive_interval(PATIENCE / 5)
-            .keep_alive_timeout(PATIENCE);
+            .connect_timeout(WORKER_SILENCE_LIMIT)
+            .http2_keep_alive_interval(WORKER_SILENCE_LIMIT / 5)
+            .keep_alive_timeout(WORKER_SILENCE_LIMIT);
         let channel =
             self.0.lock().entry(url.clone()).or_insert_with(|| endpoint.connect_lazy()).clone();
         let client = create_worker_client(BoxCloneSyncChannel::new(channel));

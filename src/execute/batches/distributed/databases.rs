@@ -19,8 +19,11 @@ use crate::table::BlockCache;
 /// How many shards a worker keeps open. Each may hold a memtable's worth of rows.
 const KEPT_SHARDS: usize = 256;
 
-/// A shard, with the manifest and the snapshot that were last asked of it.
-type OpenShard = (Arc<Shard>, Mutex<Option<(u64, Snapshot)>>);
+struct OpenShard {
+    shard: Arc<Shard>,
+    /// The snapshot that was last asked for, with the number of its manifest.
+    last_read: Mutex<Option<(u64, Snapshot)>>,
+}
 
 pub(super) struct Databases {
     /// The locations that may be read. If there are none, all may be.
@@ -31,7 +34,7 @@ pub(super) struct Databases {
     shards: Cache<(String, Uuid, Vec<u8>), Arc<OpenShard>>,
 }
 
-/// A location in a form in which one inside another starts with it.
+/// `location` in canonical form, so that whether it lies inside another can be told by its prefix.
 pub(crate) fn canonical(location: &str) -> Result<String> {
     if location.contains("://") {
         return match location.split('/').any(|part| part == "..") {
@@ -72,17 +75,17 @@ impl Databases {
             self.shards.get_or_insert_with(&(location.into(), id, sent.writer.clone()), || {
                 let store = Store::at(Path::new(location))?;
                 let shard = follow_shard(store, id, self.tuning, self.cache.clone());
-                Result::<_>::Ok(Arc::new((shard, Mutex::new(None))))
+                Result::<_>::Ok(Arc::new(OpenShard { shard, last_read: Mutex::new(None) }))
             })?;
-        let snapshot = match &mut *kept.1.lock() {
+        let snapshot = match &mut *kept.last_read.lock() {
             Some((from, snapshot)) if (*from, snapshot.version) == (manifest, version) => {
                 snapshot.clone()
             }
             outdated => outdated
-                .insert((manifest, history::read_exactly(&kept.0, manifest, version)?))
+                .insert((manifest, history::read_exactly(&kept.shard, manifest, version)?))
                 .1
                 .clone(),
         };
-        Ok((kept.0.clone(), snapshot))
+        Ok((kept.shard.clone(), snapshot))
     }
 }

@@ -61,9 +61,9 @@ pub(crate) async fn spread(
     let local = TaskContext::default()
         .with_session_config(config.clone())
         .with_runtime(engine.parallel.runtime_env());
-    let statement =
+    let session =
         QuerySession::on(&Arc::new(local), PhysicalRules { reads_little: false, is_shipped: true });
-    let physical = statement.lower(&logical).await?;
+    let physical = session.lower(&logical).await?;
     let headers = channel::headers(&specs, stop_checks::worker_timeout())?;
     let Some(headers) = headers.filter(|_| portable::can_travel(&physical)) else {
         return Ok(None);
@@ -111,6 +111,7 @@ pub(crate) async fn spread(
     Ok(Some((staged, state.task_ctx())))
 }
 
+/// Divides the shards of a scan among the tasks of its stage.
 fn share_out(event: ScaleUpLeafNodeEvent<'_>) -> Option<DfResult<ScaleUpLeafNodeEventResponse>> {
     let scan = event.plan.downcast_ref::<ShippedScan>()?;
     let shares =
@@ -132,7 +133,7 @@ pub(super) async fn describe(plan: &Physical, explain: Explain) -> Result<Option
     Ok(Some(display_plan_ascii(plan.as_ref(), explain.analyze)))
 }
 
-/// Hands the crate's planner the plan that ours has made.
+/// Hands datafusion-distributed's planner the physical plan that ours has made.
 #[derive(Debug)]
 struct FixedPlanner(Physical);
 

@@ -58,6 +58,7 @@ fn session(
         .build())
 }
 
+/// Refuses a plan that writes, or that reads anything but Silt's tables.
 fn vet(event: WorkerPlanRewriteEvent<'_>) -> DfResult<WorkerPlanRewriteEventResponse> {
     match event.plan.exists(|part| Ok(!only_reads_silt(part)))? {
         true => Err(Error::unsupported("a worker runs only plans that read Silt databases").into()),
@@ -65,7 +66,8 @@ fn vet(event: WorkerPlanRewriteEvent<'_>) -> DfResult<WorkerPlanRewriteEventResp
     }
 }
 
-/// Answers requests on `listener` until that fails. `allowed` are [`canonical`].
+/// Answers requests on `listener` until that fails. The `allowed` locations are
+/// [`canonical`](super::canonical).
 pub(crate) async fn serve(
     listener: TcpListener,
     token: &str,

@@ -1,4 +1,4 @@
-//! A set of join keys that is quick to test, and may claim a few that it does not hold.
+//! A set of join keys that is quick to test, and may give a few false positives.
 //!
 //! Integers that lie close together get a bit each. Other keys go into a Bloom filter, in which
 //! each has its three bits in one word.
@@ -37,7 +37,7 @@ impl KeySet {
         let count: usize = codes.iter().map(|codes| codes.len() - codes.null_count()).sum();
         let least = codes.iter().filter_map(arrow::compute::min).min();
         let greatest = codes.iter().filter_map(arrow::compute::max).max();
-        let range = least.zip(greatest).filter(|_| is_counted(arrays[0].data_type()));
+        let range = least.zip(greatest).filter(|_| is_stored_as_integer(arrays[0].data_type()));
 
         let bloom_bits = (count * BLOOM_BITS_PER_KEY).next_power_of_two().max(64);
         let span = range.map(|(least, greatest)| greatest.abs_diff(least));
@@ -106,11 +106,11 @@ fn test_each<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
 }
 
 /// Whether the type's values are stored as integers, as dates and timestamps are too.
-fn is_counted(data_type: &DataType) -> bool {
+fn is_stored_as_integer(data_type: &DataType) -> bool {
     data_type.is_signed_integer() || matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
 }
 
-/// A number for each value: itself if it [`is_counted`], and otherwise its hash.
+/// A number for each value: itself if it [`is_stored_as_integer`], and otherwise its hash.
 enum Codes {
     Narrow(ScalarBuffer<i32>),
     Wide(ScalarBuffer<i64>),
@@ -118,7 +118,7 @@ enum Codes {
 
 impl Codes {
     fn of(array: &ArrayRef) -> Result<Self> {
-        if !is_counted(array.data_type()) {
+        if !is_stored_as_integer(array.data_type()) {
             let mut hashes = vec![0; array.len()];
             create_hashes([array], &RandomState::default(), &mut hashes)?;
             return Ok(Self::Wide(hashes.into_iter().map(u64::cast_signed).collect()));

@@ -77,8 +77,9 @@ fn reach_scans(
         let filter = ChildFilterPushdownResult { filter: target.filter(), child_results: vec![] };
         let offer = ChildPushdownResult { parent_filters: vec![filter], self_filters: Vec::new() };
         let answer = plan.handle_child_pushdown_result(FilterPushdownPhase::Post, offer, config)?;
-        targets.extend(answer.updated_node.is_some().then_some(target));
-        return Ok(answer.updated_node.unwrap_or(plan));
+        let Some(filtered) = answer.updated_node else { return Ok(plan) };
+        targets.push(target);
+        return Ok(filtered);
     }
     for (input, column) in sources(&plan, column) {
         inputs[input] = reach_scans(Arc::clone(&inputs[input]), column, targets, config)?;

@@ -38,7 +38,7 @@ use super::Physical;
 /// `plan`, which was made from `logical`, with our operators in it.
 pub(super) fn substitute(plan: Physical, logical: &LogicalPlan) -> Result<Physical> {
     let plain_calls = PlainCalls::of(logical)?;
-    // In how many recursions the walk is.
+    // How many recursive queries enclose the operator at hand.
     let depth = Cell::new(0_usize);
     let enter = |part: Physical| {
         depth.set(depth.get() + usize::from(part.is::<RecursiveQueryExec>()));

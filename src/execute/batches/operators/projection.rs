@@ -28,7 +28,7 @@ impl Projection {
         exprs.iter().any(|expr| expr.exists(may_grow).unwrap_or(false)).then_some(Self(exprs))
     }
 
-    /// The results for the first of `rows`, of which it takes `step` at most. It lowers that if it must.
+    /// The results for the first `step` of `rows`. Lowers `step` until they fit in memory.
     fn project(&self, task: &Task, rows: &RecordBatch, step: &mut usize) -> Result<RecordBatch> {
         let _timer = task.baseline.elapsed_compute().timer();
         loop {

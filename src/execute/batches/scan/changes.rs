@@ -101,7 +101,9 @@ fn as_table(
 fn batches(mut next_row: NextRow, columns: Vec<(usize, Type)>) -> Batches {
     let mut next = move || {
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        while let Some(row) = (bytes < BATCH_BYTES).then(&mut next_row).transpose()?.flatten() {
+        while bytes < BATCH_BYTES
+            && let Some(row) = next_row()?
+        {
             bytes += 64 + row.iter().map(size_of_value).sum::<usize>();
             rows.push(row);
         }

@@ -42,7 +42,7 @@ use crate::table::{Layer, LayerStack, Piece, live_mask};
 const ROWS_PER_PARTITION: usize = 1 << 15;
 /// A dynamic filter that lets most rows through is tried again only on every so many blocks.
 const RETRY_BLOCKS: usize = 16;
-/// So few rows of a memtable are decoded one by one, rather than with their whole block.
+/// Up to this many chosen rows of a memtable are decoded one by one, not with their whole block.
 const FEW_CHOSEN: usize = 256;
 
 #[derive(Clone)]
@@ -121,11 +121,19 @@ struct Partition {
     blocks_read: usize,
     /// For each dynamic filter, whether it last removed enough rows to be worth its cost.
     useful: Vec<bool>,
-    /// The piece and the state of the dynamic filters for which its blocks were last pruned.
-    pruned: Option<(usize, u64, Vec<bool>)>,
+    pruned: Option<PrunedPiece>,
     baseline: BaselineMetrics,
     dead_rows: Count,
     skipped: Count,
+}
+
+/// The piece whose blocks were last pruned by the dynamic filters.
+struct PrunedPiece {
+    piece: usize,
+    /// A number that changes whenever one of the filters does.
+    state: u64,
+    /// For each block, whether it may have a row that passes.
+    keep: Vec<bool>,
 }
 
 impl Partition {
@@ -195,18 +203,18 @@ impl Partition {
             .fold(0u64, |sum, filter| sum.wrapping_add(snapshot_generation(&filter.expr)));
         // A top-k's filter changes with most blocks, so it is looked at less and less often.
         let due = self.blocks_read.is_power_of_two();
-        let (.., keep) = match &mut self.pruned {
-            Some(pruned) if pruned.0 == block.piece && (pruned.1 == state || !due) => pruned,
+        let pruned = match &mut self.pruned {
+            Some(last) if last.piece == block.piece && (last.state == state || !due) => last,
             outdated => {
                 let blocks = piece.blocks()?;
                 let mut keep = vec![true; blocks.len()];
                 for pruner in filters.iter().filter_map(Pruner::new) {
                     pruner.narrow(&self.node.scan.source, file, &blocks, &mut keep)?;
                 }
-                outdated.insert((block.piece, state, keep))
+                outdated.insert(PrunedPiece { piece: block.piece, state, keep })
             }
         };
-        Ok(keep[block.number])
+        Ok(pruned.keep[block.number])
     }
 
     /// `answered` is the filter that an index has applied already.
@@ -382,7 +390,10 @@ impl DisplayAs for ScanNode {
             ScanInput::Blocks(s) => {
                 let (files, pruned, left) = (s.files_pruned, s.blocks_pruned, s.blocks.len());
                 write!(f, ", files_pruned={files}, blocks_pruned={pruned}, blocks={left}")?;
-                s.searched.iter().try_for_each(|searched| searched.describe(&s.pieces, f))
+                match &s.searched {
+                    Some(searched) => searched.describe(&s.pieces, f),
+                    None => Ok(()),
+                }
             }
         }
     }

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::plan::source::TableSource;
 use crate::table::{Bounds, DataFile, Piece};
 
-/// The blocks that may have keys in `ranges`, if there are any, and rows that pass `conjuncts`.
+/// The blocks that may have rows that pass `conjuncts`, with keys in `ranges` if those are given.
 pub(super) fn blocks(
     source: &TableSource,
     ranges: Option<&[KeyRange]>,

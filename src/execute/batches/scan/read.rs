@@ -1,4 +1,4 @@
-//! StreamPlan one block: dead rows first, then each filter on its own columns, then the rest.
+//! Reading one block: dead rows first, then each filter on its own columns, then the rest.
 
 use std::sync::Arc;
 

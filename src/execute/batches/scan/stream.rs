@@ -24,7 +24,7 @@ use crate::error::Result;
 /// Each batch's columns, and its number of rows.
 pub(super) type Batches = Box<dyn Iterator<Item = Result<(Vec<ArrayRef>, usize)>> + Send>;
 
-/// What is left to do once a scan is planned.
+/// A planned scan of a [`StreamSource`].
 pub(super) struct StreamPlan {
     /// For `EXPLAIN`.
     pub description: String,
@@ -83,14 +83,14 @@ impl TableProvider for StreamSource {
             Boundedness::Bounded,
         );
         Ok(Arc::new(StreamNode {
-            reading: (self.plan)(columns, filters),
+            plan: (self.plan)(columns, filters),
             properties: Arc::new(properties),
         }))
     }
 }
 
 struct StreamNode {
-    reading: StreamPlan,
+    plan: StreamPlan,
     properties: Arc<PlanProperties>,
 }
 
@@ -123,7 +123,7 @@ impl ExecutionPlan for StreamNode {
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> DfResult<SendableRecordBatchStream> {
         let schema = self.schema();
-        let batches = (self.reading.start)()?.map(move |batch| {
+        let batches = (self.plan.start)()?.map(move |batch| {
             let (columns, rows) = batch?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
@@ -140,6 +140,6 @@ impl DisplayAs for StreamNode {
 
 impl fmt::Debug for StreamNode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name(), self.reading.description)
+        write!(f, "{}: {}", self.name(), self.plan.description)
     }
 }

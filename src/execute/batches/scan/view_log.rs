@@ -44,7 +44,9 @@ pub(crate) fn view_log(
                 let (held, mut rest) = (held.clone(), needed.clone().into_iter());
                 let batches = std::iter::from_fn(move || {
                     let (mut group, mut rows) = (Vec::new(), 0);
-                    while let Some(segment) = (rows < BATCH_ROWS).then(|| rest.next()).flatten() {
+                    while rows < BATCH_ROWS
+                        && let Some(segment) = rest.next()
+                    {
                         rows += segment.info.rows + segment.info.row_bytes / 512;
                         group.push(segment);
                     }

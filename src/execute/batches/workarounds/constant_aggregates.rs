@@ -17,9 +17,10 @@ use crate::execute::batches::Physical;
 /// Answers `count` without a scan where the rows are known.
 pub(crate) fn count_from_statistics(plan: Physical, config: &ConfigOptions) -> Result<Physical> {
     let asks_more = plan.exists(|part| {
-        let whole = part.downcast_ref::<AggregateExec>().filter(|a| a.group_expr().is_empty());
-        let mut calls = whole.into_iter().flat_map(AggregateExec::aggr_expr);
-        Ok(calls.any(|call| call.fun().name() != "count" || call.is_distinct()))
+        let Some(aggregate) = part.downcast_ref::<AggregateExec>() else { return Ok(false) };
+        let mut calls = aggregate.aggr_expr().iter();
+        Ok(aggregate.group_expr().is_empty()
+            && calls.any(|call| call.fun().name() != "count" || call.is_distinct()))
     })?;
     if asks_more { Ok(plan) } else { AggregateStatistics::new().optimize(plan, config) }
 }

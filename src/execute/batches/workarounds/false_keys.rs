@@ -8,17 +8,15 @@
 //!
 //! Case: `slt/query/grouping.slt`.
 
-use std::sync::Arc;
-
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 
 use super::opaque::{Hidden, Opaque};
+use crate::execute::batches::Physical;
 
-pub(crate) fn hide_keys(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    let hide = |part: Arc<dyn ExecutionPlan>| {
+pub(crate) fn hide_keys(plan: Physical) -> Result<Physical> {
+    let hide = |part: Physical| {
         let gives_groups = part.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
             *aggregate.mode() != AggregateMode::Partial && !aggregate.group_expr().is_empty()
         });

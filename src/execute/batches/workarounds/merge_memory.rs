@@ -13,6 +13,7 @@ use datafusion::execution::memory_pool::{
 };
 
 pub(crate) const RUNS_PER_MERGE: usize = 12;
+/// The final step of an aggregation may always hold this much.
 const LAST_STEP_BYTES: usize = 8 << 20;
 /// How the name of a merge's reservation starts, in DataFusion's sort and in ours.
 pub(crate) const MERGE: &str = "ExternalSorterMerge";

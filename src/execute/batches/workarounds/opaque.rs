@@ -1,11 +1,10 @@
 //! A node that hides from DataFusion what it knows of its input.
 //!
-//! It is no rule itself. `false_constants` and `false_keys` put it into plans, and name its cases.
+//! It is not a rule itself. `false_constants` and `false_keys` put it into plans, and name its cases.
 
 use std::fmt;
 use std::sync::Arc;
 
-use crate::execute::batches::Physical;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Constraints, Result, Statistics};
 use datafusion::config::ConfigOptions;
@@ -15,6 +14,8 @@ use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdo
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
 };
+
+use crate::execute::batches::Physical;
 
 /// The operator that passes on its input's rows, but not what is known of their order and values.
 #[derive(Debug)]

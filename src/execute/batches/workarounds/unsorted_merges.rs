@@ -10,13 +10,15 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-pub(crate) fn sort_inputs(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    let mended = plan.transform_up(|part| {
+use crate::execute::batches::Physical;
+
+pub(crate) fn sort_inputs(plan: Physical) -> Result<Physical> {
+    let sorted = plan.transform_up(|part| {
         let Some(merge) = part.downcast_ref::<SortPreservingMergeExec>() else {
             return Ok(Transformed::no(part));
         };
@@ -27,5 +29,5 @@ pub(crate) fn sort_inputs(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Execut
         let sort = SortExec::new(order, input).with_preserve_partitioning(true);
         replace_children_if_necessary(part, vec![Arc::new(sort)]).map(Transformed::yes)
     });
-    Ok(mended?.data)
+    Ok(sorted?.data)
 }

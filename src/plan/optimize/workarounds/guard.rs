@@ -43,9 +43,10 @@ impl OptimizerRule for GuardFailures {
                 // A scan's conditions stay apart, since it prunes by each.
                 let (safe, fallible): (Vec<_>, Vec<_>) =
                     scan.filters.drain(..).partition(|filter| !may_fail(filter));
-                let last = (!fallible.is_empty()).then(|| node::combine(Operator::And, fallible));
                 scan.filters = safe;
-                scan.filters.extend(last.map(guard_condition).transpose()?);
+                if !fallible.is_empty() {
+                    scan.filters.push(guard_condition(node::combine(Operator::And, fallible))?);
+                }
             }
             LogicalPlan::Filter(Filter { predicate, .. })
             | LogicalPlan::Join(Join { filter: Some(predicate), .. }) => {
@@ -104,6 +105,7 @@ fn guard_condition(condition: Expr) -> Result<Expr> {
     Ok(node::case(parts.into_iter().map(decision).collect(), last))
 }
 
+/// `expr` with each part that can fail evaluated only where the tests before it do not decide.
 pub(crate) fn guard(expr: Expr) -> Result<Expr> {
     match expr {
         Expr::Case(mut case) if case.expr.is_none() => {
@@ -125,7 +127,9 @@ fn guard_chain(op: Operator, parts: Vec<Expr>) -> Result<Vec<Expr>> {
     let (mut guarded, mut safe) = (Vec::new(), Vec::<Expr>::new());
     for part in parts {
         if !may_fail(&part) {
-            safe.extend((!part.is_volatile()).then(|| part.clone()));
+            if !part.is_volatile() {
+                safe.push(part.clone());
+            }
             guarded.push(part);
             continue;
         }

@@ -53,10 +53,10 @@ impl Chooser<'_> {
         // Unless it may seek a range for each outer row, a costly plan is of no use.
         let mut may_seek_ranges = conditions.iter().any(is_inequality_of_columns);
         node.visit_scalars(&mut |scalar| may_seek_ranges |= is_inequality_of_columns(scalar));
-        let useful = if may_seek_ranges { f64::MAX } else { cost::MOST.into() };
+        let cost_limit = if may_seek_ranges { f64::MAX } else { cost::MAX_BATCH_SCAN.into() };
         let mut best: Option<Costed> = None;
         for first in 0..inputs.len() {
-            let most = best.as_ref().map_or(useful, |best| best.cost_for(goal));
+            let most = best.as_ref().map_or(cost_limit, |best| best.cost_for(goal));
             let search = Search { waiting: inputs.clone(), conditions: conditions.clone() };
             if let Some(joined) = self.join_from(node, first, search, goal, most)? {
                 best = Some(joined);

@@ -83,7 +83,7 @@ impl Chooser<'_> {
 
     fn sample(&self, stack: &LayerStack, path: &Path) -> Attempt<f64> {
         let stored = stored_rows(stack) as f64;
-        if path.probes == [Probe::default()] {
+        if path.is_whole() {
             // If most rows are in layers above the base, most of those may be dead.
             let has_churn = stack.layers.first().map_or(0, Layer::rows) as f64 * 2.0 < stored;
             if !has_churn || stored <= MAX_COUNTED as f64 {

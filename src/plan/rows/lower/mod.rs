@@ -129,7 +129,7 @@ fn cost_on_batches(planned: &Costed, tables: &[(Arc<Table>, u64)]) -> f64 {
     let scans = u64::from(cost::BATCH_START) + stored / cost::BATCH_ROWS;
     let mut expressions = 0.0;
     planned.operator.visit_scalars(&mut |scalar| scalar.visit(&mut |_| expressions += 1.0));
-    scans.min(cost::MOST.into()) as f64
+    scans.min(cost::MAX_BATCH_SCAN.into()) as f64
         + expressions * f64::from(cost::BATCH_EXPRESSION)
         + planned.pairs / cost::BATCH_PAIRS
 }

@@ -94,7 +94,7 @@ impl Lowering<'_> {
         } else if provider.is::<Supplied>() {
             Step::Supplied
         } else if let Some(batch) = provider.downcast_ref().and_then(GeneratedTable::listed_rows) {
-            if batch.num_rows() > cost::MOST as usize {
+            if batch.num_rows() > cost::MAX_BATCH_SCAN as usize {
                 return Err(Declined::TooLarge);
             }
             let mut rows = vec![Vec::new(); batch.num_rows()];

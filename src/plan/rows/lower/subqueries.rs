@@ -67,7 +67,9 @@ impl Lowering<'_> {
         let mut matches = Vec::new();
         for (operand, item) in operands.into_iter().zip(columns) {
             operand.visit(&mut |part| {
-                outer.extend(matches!(part, Scalar::Slot(_)).then(|| part.clone()))
+                if matches!(part, Scalar::Slot(_)) {
+                    outer.push(part.clone());
+                }
             });
             let pair = vec![Scalar::Slot(item), operand];
             matches.push(Scalar::Call(Function::Compare(Comparison::Equal), pair));

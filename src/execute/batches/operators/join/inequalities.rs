@@ -42,11 +42,12 @@ impl Inequalities {
     pub fn of(condition: &JoinFilter) -> Option<Self> {
         let mut found = Self::default();
         for part in split_conjunction(unchecked(condition.expression())) {
-            match inequality(part, condition) {
-                Some((JoinSide::Left, first)) => drop(found.left_lesser.get_or_insert(first)),
-                Some((_, first)) => drop(found.right_lesser.get_or_insert(first)),
-                None => {}
-            }
+            let Some((side, bound)) = inequality(part, condition) else { continue };
+            let first = match side {
+                JoinSide::Left => &mut found.left_lesser,
+                _ => &mut found.right_lesser,
+            };
+            first.get_or_insert(bound);
         }
         (found.left_lesser.is_some() || found.right_lesser.is_some()).then_some(found)
     }

@@ -54,6 +54,13 @@ struct Held {
     _memory: MemoryReservation,
 }
 
+/// The rows of one side that a semi, anti or outer join gives by themselves.
+#[derive(Clone, Copy, PartialEq)]
+enum Alone {
+    Matched,
+    Unmatched,
+}
+
 impl RangeJoin {
     pub fn of(stock: &Physical) -> Option<Self> {
         let join = stock.downcast_ref::<NestedLoopJoinExec>()?;
@@ -75,13 +82,15 @@ impl RangeJoin {
         self.kind == JoinType::Inner || self.kind.is_outer()
     }
 
-    /// Whether the result has by themselves the rows of `side` that have a match, or those that lack one.
-    fn gives_alone(&self, side: JoinSide) -> Option<bool> {
+    /// Which rows of `side` the result has without a row of the other side, if any.
+    fn gives_alone(&self, side: JoinSide) -> Option<Alone> {
         use JoinType::{Full, Left, LeftAnti, LeftSemi, Right, RightAnti, RightSemi};
         match (side, self.kind) {
-            (JoinSide::Left, LeftSemi) | (JoinSide::Right, RightSemi) => Some(true),
-            (JoinSide::Left, Left | LeftAnti) | (JoinSide::Right, Right | RightAnti) => Some(false),
-            (_, Full) => Some(false),
+            (JoinSide::Left, LeftSemi) | (JoinSide::Right, RightSemi) => Some(Alone::Matched),
+            (JoinSide::Left, Left | LeftAnti) | (JoinSide::Right, Right | RightAnti) => {
+                Some(Alone::Unmatched)
+            }
+            (_, Full) => Some(Alone::Unmatched),
             _ => None,
         }
     }
@@ -93,7 +102,8 @@ impl RangeJoin {
         (side, rows): (JoinSide, &RecordBatch),
         is_matched: impl Fn(usize) -> bool,
     ) -> Vec<Result<RecordBatch>> {
-        let Some(wanted) = self.gives_alone(side) else { return Vec::new() };
+        let Some(alone) = self.gives_alone(side) else { return Vec::new() };
+        let wanted = alone == Alone::Matched;
         let chosen = (0..rows.num_rows() as u32).filter(|&row| is_matched(row as usize) == wanted);
         let schema = task.stock.schema();
         let batch = |chosen: &[u32]| {
@@ -113,11 +123,11 @@ impl RangeJoin {
 /// A build side that does not fit is left to a nested loop, which spills but tests every pair. That is
 /// bearable only if its rows are wide and few.
 fn few_enough(rows: Batches) -> Batches {
-    const MOST_ROWS: usize = 30_000;
+    const MAX_ROWS: usize = 30_000;
     let mut count = 0;
     let check = move |batch: Result<RecordBatch>| {
         count += batch.as_ref().map_or(0, RecordBatch::num_rows);
-        if count > MOST_ROWS {
+        if count > MAX_ROWS {
             let problem =
                 "a range join needs more memory than memory_limit allows; raise the setting";
             return Err(Error::out_of_memory(problem).into());
@@ -216,7 +226,9 @@ impl Prober {
         while held.len() < most
             && let Some((row, span)) = probe.spans.next()
         {
-            span.into_iter().for_each(|span| self.held.intervals.meeting(span, held));
+            if let Some(span) = span {
+                self.held.intervals.meeting(span, held);
+            }
             probing.resize(held.len(), row);
         }
         if held.is_empty() {

@@ -1,4 +1,4 @@
-//! A hash join whose build side need not fit in memory.
+//! A hash join whose build side need not fit in memory: a Grace hash join.
 //!
 //! If it does fit, the stock join runs as it is. Otherwise the rows of both sides are dealt out to
 //! *buckets* on disk by a hash of their keys, so that rows that can match are in the same bucket. The
@@ -85,7 +85,7 @@ async fn build(task: Task) -> Result<Arc<Built>> {
         }
     };
     let build = deal(rows, Side::build(join), &task, 0).await?;
-    // Each partition must be read on, since the operator beneath may feed them all together.
+    // All partitions must be read at once, since the operator beneath may feed them together.
     let deal_partition = |partition| {
         let (task, side) = (task.clone(), Side::probe(join));
         let dealing = async move { deal(task.input(1, partition)?, side, &task, 0).await };

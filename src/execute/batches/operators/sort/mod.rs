@@ -29,7 +29,7 @@ use crate::plan::source::trim::{batch_of, trimmed};
 const USUAL_ROW_BYTES: usize = 256;
 
 /// A top-k of up to so many rows is left as it is. Beyond that its heap is slower than a sort.
-const MOST_FOR_TOP_K: usize = 50_000;
+const MAX_TOP_K: usize = 50_000;
 
 pub(super) struct Sort {
     order: LexOrdering,
@@ -40,7 +40,7 @@ impl Sort {
     pub fn of(stock: &Physical) -> Option<Self> {
         let sort = stock.downcast_ref::<SortExec>()?;
         let limit = sort.fetch().unwrap_or(usize::MAX);
-        (limit > MOST_FOR_TOP_K).then(|| Self { order: sort.expr().clone(), limit })
+        (limit > MAX_TOP_K).then(|| Self { order: sort.expr().clone(), limit })
     }
 }
 

@@ -25,7 +25,7 @@ use crate::interrupt;
 /// What finding the order takes for each row, at most.
 pub(super) const BYTES_PER_ROW: usize = 48;
 /// A sort can be stopped between pieces of this many rows.
-const UNBROKEN_ROWS: usize = 1 << 19;
+const ROWS_PER_CHECK: usize = 1 << 19;
 
 /// A key's values, batch by batch.
 pub(super) struct Key {
@@ -125,7 +125,7 @@ impl Packed {
 
 fn sort_in_steps<T>(items: &mut [T], order: &impl Fn(&T, &T) -> std::cmp::Ordering) -> Result<()> {
     interrupt::check()?;
-    if items.len() <= UNBROKEN_ROWS {
+    if items.len() <= ROWS_PER_CHECK {
         items.sort_unstable_by(order);
         return Ok(());
     }

@@ -1,7 +1,7 @@
 //! Window functions over sorted rows.
 //!
 //! Rows wait until their partition has ended. Then [`calls`] computes each function for all the
-//! partitions that have, and the results are added to the rows. Of a large partition only the
+//! finished partitions, and the results are added to the rows. Of a large partition only the
 //! columns that the functions read must fit in memory, and the rows themselves spill. If even that
 //! is too much, one of these happens:
 //!
