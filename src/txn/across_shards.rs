@@ -24,14 +24,15 @@ use crate::interrupt;
 use crate::proto::Prepared;
 use crate::shard::{Durability, Gate, HeldFor, Interrupt, Shard, Unsynced};
 
-/// The shards in which earlier attempts at a statement have met others. The next holds their gates
-/// from its start, so that it cannot starve.
+/// The shards in which earlier attempts at a statement have conflicted. The next attempt holds their
+/// gates from its start, so that it cannot starve.
 #[derive(Default)]
 pub(crate) struct ContestedShards {
     pub has_home: bool,
     members: BTreeMap<Uuid, Arc<Shard>>,
 }
 
+/// The gates that a transaction holds of member shards, by shard id.
 #[derive(Default)]
 pub(crate) struct MemberGates(BTreeMap<Uuid, (Arc<Shard>, Gate)>);
 
@@ -61,12 +62,13 @@ impl MemberGates {
     }
 }
 
+/// The error for a commit that needs a gate which it cannot take without risking a deadlock.
 fn out_of_order() -> Error {
     Error::conflict("the statement keeps meeting other writers")
 }
 
 impl Txn {
-    /// Holds `gates`, which were taken before its snapshot of the home shard.
+    /// Holds `gates`, which must have been taken before the snapshot of the home shard.
     pub fn hold_members(&mut self, gates: MemberGates) {
         gates.0.values().for_each(|(shard, gate)| self.member_snapshots.add_gated(shard, gate));
         self.member_gates = gates;
@@ -115,7 +117,8 @@ impl Txn {
         read
     }
 
-    /// Whether taking the gate of a shard that it has only read disturbs nobody, and makes no shard.
+    /// Whether the gate of a shard that was only read can be taken without creating the shard, or
+    /// taking it over from another writer.
     fn can_gate(&self, read: &ShardTxn) -> bool {
         read.shard.exists()
             && (read.shard.is_writer() || !self.database().store().is_object_store())
@@ -163,14 +166,14 @@ impl Txn {
             let version = gate.snapshot().version.next();
             self.renew_views(keep, interrupt)?;
             if self.home.changed_catalog() {
-                self.members.iter_mut().for_each(|member| member.date_definitions(version));
+                self.members.iter_mut().for_each(|member| member.set_definitions_version(version));
             }
         }
         let is_object_store = self.database().store().is_object_store();
         // On an object store a gate does not keep out a writer that takes over.
         let unproven = if is_object_store { only_read.iter().collect() } else { ungated };
         let look = || {
-            let check = |own: &&ShardTxn| own.check_reads_by_looking(&interrupt::check);
+            let check = |own: &&ShardTxn| own.check_reads_without_gate(&interrupt::check);
             self.database().store().for_each(&unproven, check)?;
             self.require_no_new_shards()
         };
@@ -191,15 +194,16 @@ impl Txn {
         }
     }
 
-    /// Fails with a conflict if it holds a gate already that comes after one of those that it needs.
+    /// Takes the gates of `shards`, in order. A transaction that already holds members' gates cannot
+    /// keep to that order, so it fails with a conflict if it needs any more.
     fn take_gates<'a>(
         &mut self,
-        home: bool,
+        writes_home: bool,
         shards: impl Iterator<Item = &'a Arc<Shard>>,
     ) -> Result<()> {
         let mut wanted: BTreeMap<_, _> = shards.map(|shard| (shard.id(), shard)).collect();
         let needs_home =
-            (wanted.remove(&self.home.shard.id()).is_some() || home) && !self.has_turn();
+            (wanted.remove(&self.home.shard.id()).is_some() || writes_home) && !self.has_turn();
         wanted.retain(|id, _| !self.member_gates.0.contains_key(id));
         if !self.member_gates.is_empty() {
             return if needs_home || !wanted.is_empty() { Err(out_of_order()) } else { Ok(()) };
@@ -222,7 +226,8 @@ impl Txn {
         if self.written_members().next().is_none() {
             return Ok(());
         }
-        // A lone statement has looked as it began. A view that is being created knows of no new shard.
+        // An autocommit statement refreshed the home shard when it began. It must do so again if it
+        // makes a shard, because a view that is being created would not know of that shard.
         if !self.is_one_statement || makes_shard {
             home.look_for_decisions()?;
         }
@@ -261,7 +266,7 @@ impl Txn {
 
     /// Whether a new shard of the table could hold rows that the commit depends on.
     fn may_gain_shards(&self, id: ObjectId) -> bool {
-        let is_relied_on = self.member_snapshots.listed().contains(&(id, true));
+        let is_relied_on = self.member_snapshots.is_relied_on(id);
         self.home.catalog().table_by_id(id).is_ok_and(|table| {
             let was_read =
                 self.home.reads().is_some_and(|reads| reads.storages().contains(&table.storage));
@@ -269,13 +274,15 @@ impl Txn {
             let seen = seen.iter().filter(|own| {
                 own.shard.folder.membership.as_ref().is_some_and(|m| m.storage == table.storage)
             });
-            let all = table.shard_fields().map(|(by, _)| by.buckets as usize).product::<usize>();
-            (was_read || is_relied_on) && (all == 0 || seen.count() < all)
+            // Zero if the number of shards has no bound.
+            let possible =
+                table.shard_fields().map(|(by, _)| by.buckets as usize).product::<usize>();
+            (was_read || is_relied_on) && (possible == 0 || seen.count() < possible)
         })
     }
 
     fn tables_that_may_gain_shards(&self) -> impl Iterator<Item = &Arc<Table>> {
-        let listed = self.member_snapshots.listed().into_iter().map(|(id, _)| id);
+        let listed = self.member_snapshots.listed_tables().into_iter();
         listed
             .filter(|id| self.may_gain_shards(*id))
             .filter_map(|id| self.home.catalog().table_by_id(id).ok())
@@ -297,10 +304,7 @@ impl Txn {
 
     fn commit_in_one(&mut self, durability: Durability) -> Result<()> {
         let Some(member) = self.members.iter().find(|member| member.is_written()) else {
-            return self
-                .gate
-                .iter_mut()
-                .try_for_each(|gate| gate.commit(self.home.changes(), durability));
+            return self.log_home_commit(durability);
         };
         let (_, gate) = self.member_gates.0.get_mut(&member.shard.id()).ok_or_else(out_of_order)?;
         gate.commit(member.changes(), durability)
@@ -341,6 +345,7 @@ impl Txn {
         (prepared, outcome)
     }
 
+    /// Tells each shard the outcome of a prepared commit, and gives the result for the caller.
     fn conclude(&mut self, prepared: Prepared, outcome: Outcome) -> Result<()> {
         let (has_committed, outcome) = match outcome {
             Outcome::Committed => (Some(true), Ok(())),

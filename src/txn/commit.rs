@@ -41,10 +41,16 @@ impl Txn {
         let gate = self.take_home_gate()?;
         self.home.check_conflicts(self.gate.insert(gate), interrupt)?;
         self.renew_views(keep, interrupt)?;
-        self.gate.iter_mut().try_for_each(|gate| gate.commit(self.home.changes(), durability))
+        self.log_home_commit(durability)
     }
 
-    /// The one that it holds, or else a new one.
+    /// Logs the home shard's changes under its gate, if the transaction holds that.
+    pub(super) fn log_home_commit(&mut self, durability: Durability) -> Result<()> {
+        let Some(gate) = &mut self.gate else { return Ok(()) };
+        gate.commit(self.home.changes(), durability)
+    }
+
+    /// Moves the home shard's gate out of the transaction, or waits for it if it is not held.
     pub(super) fn take_home_gate(&mut self) -> Result<Gate> {
         self.gate.take().map_or_else(
             || self.home.shard.admit().and_then(|()| self.home.shard.gate(HeldFor::Statement)),
@@ -52,8 +58,8 @@ impl Txn {
         )
     }
 
-    /// For a transaction that has nothing to commit, so that no commit will show whether the rows
-    /// that it left alone were still the newest.
+    /// For a write that found nothing to change: fails if another writer has taken over, since the
+    /// rows that it read may then be stale. A write that does commit learns that from the log.
     pub(super) fn confirm_unchanged(&self) -> Result<()> {
         let is_unproven =
             self.meant_to_write && self.home.snapshot.is_writers_own && !self.has_turn();

@@ -4,7 +4,7 @@
 //! Actions run in rounds. Each looks at the parent rows that the round before wrote and writes to
 //! their children, until a round writes nothing. Only then are the constraints checked.
 //!
-//! A child that has triggers is not written here. What is to be done to it is handed back.
+//! A child that has triggers is not written here. The caller gets a [`Cascade`] for each of its rows.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};

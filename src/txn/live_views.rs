@@ -4,12 +4,12 @@ use super::{Baseline, Reader, Txn};
 use crate::error::Result;
 use crate::shard::Interrupt;
 
-/// Brings the live views of a transaction up to date, after it has left a moment for a later
-/// snapshot. That takes their queries, which this layer cannot run.
+/// Brings a transaction's live views up to date, after it has moved from a [`Baseline`] to a later
+/// snapshot. It is a callback because it runs their queries, which this layer cannot do.
 pub(crate) type KeepViews<'a> = &'a dyn Fn(&mut Txn, &Baseline) -> Result<()>;
 
 impl Txn {
-    /// What keeping live views reads. It is in no read set, and knows of no temporary table.
+    /// The reader for maintaining live views. It notes no reads, and sees no temporary table.
     pub fn reader_for_views(&self) -> Reader {
         Reader {
             snapshot: self.home.snapshot.clone(),
@@ -20,7 +20,7 @@ impl Txn {
         }
     }
 
-    /// Works out its live views again, if a commit before the gate that it holds has outdated them.
+    /// Under the gate, recomputes the live views if a commit since the snapshot has outdated them.
     pub(super) fn renew_views(
         &mut self,
         keep: KeepViews<'_>,
@@ -29,7 +29,9 @@ impl Txn {
         let Some(gate) = &self.gate else { return Ok(()) };
         let Some(left) = self.home.leave_outdated_views(gate)? else { return Ok(()) };
         keep(self, &left)?;
-        self.home.reads().iter().try_for_each(|reads| self.home.check_view_reads(reads, &left))?;
+        if let Some(reads) = self.home.reads() {
+            self.home.check_view_reads(reads, &left)?;
+        }
         self.home.seal_write_sets(interrupt)?;
         self.home.note_views_kept();
         Ok(())

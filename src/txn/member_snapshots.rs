@@ -24,7 +24,7 @@ use crate::value::FieldId;
 const MAX_ATTEMPTS: usize = 4;
 
 /// After so many listings, all of a table's shards are taken.
-const MOST_LISTINGS: usize = 64;
+const MAX_LISTINGS: usize = 64;
 
 /// A transaction shares this with its readers, so that all see the same snapshot of each member.
 pub(super) struct MemberSnapshots {
@@ -37,8 +37,8 @@ pub(super) struct MemberSnapshots {
 struct Seen {
     members: BTreeMap<Uuid, MemberSnapshot>,
     listings: Vec<Listing>,
-    /// Those of them on whose every row a change of definition relies.
-    whole: Vec<ObjectId>,
+    /// The tables on whose every row a change of definition relies.
+    relied_on: Vec<ObjectId>,
 }
 
 /// The transaction has taken every shard of `table` that could meet `conditions`.
@@ -61,9 +61,9 @@ impl Seen {
 #[derive(Clone, PartialEq)]
 pub(super) enum Purpose {
     Any,
-    /// The transaction is about to write, and a follower's last look is not recent enough for that.
+    /// The transaction is about to write, so a follower must refresh before it gives a snapshot.
     Writing,
-    /// It reads the past, of which members have only the parts of a named snapshot.
+    /// It reads the past. Members can be read only at a named snapshot, whose image this holds.
     Past(Option<Box<Image>>),
 }
 
@@ -108,16 +108,18 @@ impl MemberSnapshots {
         seen.members.is_empty() && seen.listings.is_empty()
     }
 
-    pub fn note_whole(&self, table: &Table) {
-        self.seen.lock().whole.push(table.id);
+    /// Notes that a change of definition relies on every row of `table`.
+    pub fn rely_on(&self, table: &Table) {
+        self.seen.lock().relied_on.push(table.id);
     }
 
-    /// The tables in which a new shard could hold rows that were asked for, each with whether a change
-    /// of definition relies on that.
-    pub fn listed(&self) -> Vec<(ObjectId, bool)> {
-        let seen = self.seen.lock();
-        let tables: BTreeSet<_> = seen.listings.iter().map(|own| own.table.id).collect();
-        tables.into_iter().map(|id| (id, seen.whole.contains(&id))).collect()
+    pub fn is_relied_on(&self, table: ObjectId) -> bool {
+        self.seen.lock().relied_on.contains(&table)
+    }
+
+    /// The tables in which a new shard could hold rows that were asked for.
+    pub fn listed_tables(&self) -> BTreeSet<ObjectId> {
+        self.seen.lock().listings.iter().map(|listing| listing.table.id).collect()
     }
 
     /// The shards of `table` that one of its listings would now give, and that it has not seen.
@@ -149,12 +151,12 @@ impl MemberSnapshots {
     ) -> Result<Vec<MemberSnapshot>> {
         let mut shards = self.database.members_of(table, conditions)?;
         if let Purpose::Past(image) = &self.purpose {
-            return self.parts(table, image.as_deref(), &shards);
+            return self.at_named_snapshot(table, image.as_deref(), &shards);
         }
         if DatabaseHandle::only_shard(table, conditions).is_some() {
             return self.of(home, &shards);
         }
-        if !conditions.is_empty() && self.seen.lock().listings.len() >= MOST_LISTINGS {
+        if !conditions.is_empty() && self.seen.lock().listings.len() >= MAX_LISTINGS {
             self.of_table(home, table, &[])?;
         }
         loop {
@@ -192,7 +194,8 @@ impl MemberSnapshots {
         }
     }
 
-    fn parts(
+    /// Each of `shards` as it was at the named snapshot `image`.
+    fn at_named_snapshot(
         &self,
         table: &Table,
         image: Option<&Image>,
@@ -215,7 +218,7 @@ impl MemberSnapshots {
         Ok(parts)
     }
 
-    /// The snapshot of each of `shards`. Those that are the first are taken now.
+    /// The snapshot of each of `shards`. Those that the transaction has not seen yet are taken now.
     pub fn of(&self, home: &Snapshot, shards: &[Arc<Shard>]) -> Result<Vec<MemberSnapshot>> {
         let mut seen = self.seen.lock();
         // A shard that an earlier read did not find must stay empty for all later ones.
@@ -294,7 +297,7 @@ impl MemberSnapshots {
         Ok(())
     }
 
-    /// Threads pay only where there is a store to wait for.
+    /// Runs `take` for each shard. It uses threads only if that may wait for an object store.
     fn for_each(
         &self,
         shards: &[&Arc<Shard>],

@@ -61,15 +61,15 @@ impl Isolation {
 
 pub(crate) struct Txn {
     pub home: ShardTxn,
-    /// The home shard's, while the transaction holds the turn.
+    /// The home shard's gate, while the transaction holds the turn.
     gate: Option<Gate>,
     /// One for each member shard that it has come to write.
     members: Vec<ShardTxn>,
     /// Cloned by each reader that may outlive its statement.
     member_snapshots: Arc<MemberSnapshots>,
-    /// Those that it has held from its start.
+    /// Taken at the commit, or from the start if an earlier attempt conflicted.
     member_gates: MemberGates,
-    /// Whether it is a statement outside a transaction.
+    /// Whether it is an autocommit statement.
     pub is_one_statement: bool,
     /// Whether it has run a statement that could have written.
     pub meant_to_write: bool,

@@ -13,7 +13,7 @@ use crate::catalog::{Catalog, Lifetime};
 use crate::error::Result;
 
 pub(super) struct Overlay {
-    /// That of the objects which the transaction writes.
+    /// The lifetime of the objects that the transaction writes.
     lifetime: Lifetime,
     /// The transaction's own catalog when the statement began.
     own: Arc<Catalog>,
@@ -43,7 +43,7 @@ impl Txn {
         outcome
     }
 
-    /// That of the tables which it can write.
+    /// The lifetime of the tables that the transaction can write.
     pub fn lifetime(&self) -> Lifetime {
         self.overlay.as_ref().map_or(Lifetime::Permanent, |overlay| overlay.lifetime)
     }

@@ -22,7 +22,7 @@ use crate::proto::ViewProgress;
 use crate::table::LayerStack;
 
 /// However many shards share the bound on segments, each may have so many.
-const LEAST_SHARE: usize = 128;
+const MIN_SHARE: usize = 128;
 
 impl Txn {
     pub fn members_mut(&mut self) -> &mut [ShardTxn] {
@@ -33,9 +33,10 @@ impl Txn {
     /// commit takes each shard along, and fails if another has written to the table meanwhile.
     pub fn all_rows_in_shards(&mut self, table: &Arc<Table>) -> Result<Vec<LayerStack>> {
         if table.sharding.is_none() {
-            return Ok(vec![self.home.all_rows(table, "this")?]);
+            self.home.rely_on(table);
+            return Ok(vec![self.home.stack(table)]);
         }
-        self.member_snapshots.note_whole(table);
+        self.member_snapshots.rely_on(table);
         let mut stacks = Vec::new();
         for shard in self.reader().shard_stacks(table, &[])? {
             let member = self.for_shard(table, shard.shard.shard_values().to_vec())?;
@@ -45,7 +46,7 @@ impl Txn {
         Ok(stacks)
     }
 
-    /// Has the rows that it adds to the partitions of a view say how far the view has come.
+    /// Computes the view's frontier, and stores it in the segments that this commit adds.
     pub fn note_progress(&mut self, table: &Table, spec: &ViewLogSpec) -> Result<()> {
         let now = self.home.shard.folder.store.clock().now();
         let is_active = |at: i64| spec.idle_timeout.is_none_or(|timeout| now - at < timeout);
@@ -61,7 +62,7 @@ impl Txn {
             let snapshot =
                 if spec.retention.is_some() { shard.snapshot()? } else { shard.last_snapshot() };
             let log = snapshot.state.view_logs.get(&spec.storage);
-            let share = (MAX_SEGMENTS / shards.len()).max(LEAST_SHARE);
+            let share = (MAX_SEGMENTS / shards.len()).max(MIN_SHARE);
             if added.is_some() && log.is_some_and(|log| log.most_segments() > share) {
                 return Err(Error::limit(format!(
                     "each shard may have at most {share} segments of the view; run COMPACT"

@@ -16,7 +16,7 @@ use crate::value::{Field, FieldId};
 /// One moment of a transaction. The stacks that it gives stay whole for as long as it is kept.
 #[derive(Clone)]
 pub(crate) struct Reader {
-    /// The home shard's.
+    /// The snapshot of the home shard.
     pub snapshot: Snapshot,
     pub savepoint: SavepointState,
     /// Where a query must note what it reads, if a commit will check that.
@@ -66,7 +66,9 @@ impl Reader {
 
     /// Notes that a statement shows which objects there are, or their definitions.
     pub fn note_catalog(&self) {
-        self.reads.iter().for_each(|reads| reads.note_catalog());
+        if let Some(reads) = &self.reads {
+            reads.note_catalog();
+        }
     }
 
     /// The rows of a table that is not sharded. [`shard_stacks`](Self::shard_stacks) serves any.
@@ -123,7 +125,9 @@ impl Reader {
         };
         let mut snapshots = vec![self.snapshot.clone()];
         for table in self.catalog().tables().filter(feeds_it) {
-            self.reads.iter().for_each(|reads| reads.note_table(table.storage));
+            if let Some(reads) = &self.reads {
+                reads.note_table(table.storage);
+            }
             if table.sharding.is_some() {
                 snapshots
                     .extend(self.members(table, &[])?.into_iter().map(|member| member.snapshot));

@@ -47,7 +47,7 @@ impl Txn {
         Ok(&mut self.members[at])
     }
 
-    /// Gives its position.
+    /// Begins a transaction in the shard with these `values`, and gives its position in `members`.
     fn add_member(&mut self, table: &Table, values: Vec<Value>) -> Result<usize> {
         if self.members.iter().filter(|member| member.holds(table)).count() >= MAX_SHARDS {
             return Err(too_many_shards());
@@ -71,7 +71,8 @@ impl Txn {
     }
 
     /// Takes the snapshots of the shards that the rows with these shard `values` go to, side by side.
-    /// It fails first if they are too many, since rows that go to files leave their shards behind.
+    /// It first checks the limit on shards, since a shard that files were written to stays even if
+    /// the statement fails.
     pub fn expect_shards(
         &self,
         table: &Table,

@@ -43,7 +43,7 @@ impl Txn {
         Ok(is_valid)
     }
 
-    /// Has its next read take new snapshots of the members, which agree with the home shard's.
+    /// Makes the next read take new snapshots of the members, which agree with the home shard's.
     fn forget_members(&mut self) {
         if self.members.is_empty() && !self.member_snapshots.is_empty() {
             let new = MemberSnapshots::new(&self.member_snapshots.database, Purpose::Writing);
@@ -61,7 +61,9 @@ impl Txn {
         let locked = Arc::new(ReadSet::default());
         let earlier = self.home.reads.replace(locked.clone());
         let outcome = statement(self);
-        earlier.iter().for_each(|reads| reads.note_all(&locked));
+        if let Some(reads) = &earlier {
+            reads.note_all(&locked);
+        }
         self.home.reads = earlier;
         let output = outcome?;
         locked.try_for_each(|reads| {

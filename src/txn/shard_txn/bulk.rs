@@ -82,7 +82,8 @@ impl<'a> BulkWrite<'a> {
     pub fn flush(&mut self, txn: &mut ShardTxn) -> Result<()> {
         let (batches, bytes) =
             (std::mem::take(&mut self.waiting), std::mem::take(&mut self.waiting_bytes));
-        // Once there are files, rows that lie beyond them would have all of them written again.
+        // Once there are files, later rows go to files too. A memtable on top of them would make the
+        // commit merge, and so rewrite, them all.
         self.has_files |= bytes > self.tuning.flush_bytes() / 64;
         if self.has_files && !batches.is_empty() {
             self.put_files(txn, &batches)

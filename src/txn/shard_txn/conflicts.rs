@@ -20,7 +20,9 @@ impl ShardTxn {
     pub fn check_conflicts(&self, gate: &Gate, interrupt: Interrupt<'_>) -> Result<()> {
         let Some(later) = self.later_commits(gate)? else { return Ok(()) };
         self.check_writes(&later)?;
-        self.reads.iter().try_for_each(|reads| self.check_reads(reads, &later, interrupt))?;
+        if let Some(reads) = &self.reads {
+            self.check_reads(reads, &later, interrupt)?;
+        }
         self.check_constraints(&later, interrupt)
     }
 
@@ -33,7 +35,7 @@ impl ShardTxn {
 
     /// For a shard that it has only read, and whose gate it does not hold: fails if what it read is
     /// out of date, or may be about to be.
-    pub fn check_reads_by_looking(&self, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn check_reads_without_gate(&self, interrupt: Interrupt<'_>) -> Result<()> {
         self.shard.sync_buffered()?;
         self.shard.look_for_decisions()?;
         let (head, was_undecided) = (self.shard.snapshot()?, self.shard.may_be_committing()?);
@@ -84,7 +86,7 @@ impl ShardTxn {
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
         let theirs = &later.head.state.catalog;
-        // A kept plan does not say which views it was made from, so any may have been read.
+        // A cached plan does not say which views it was made from, so any may have been read.
         if later.changed_catalog
             && self.shard.folder.membership.is_none()
             && (reads.has_read_catalog()

@@ -137,7 +137,7 @@ pub(crate) struct ConstraintChecker<'a> {
     pub after: &'a Uncommitted,
     /// Where its lookups are noted, if anywhere.
     pub reads: Option<&'a ReadSet>,
-    /// What a check of a whole table may hold.
+    /// How much memory a check of a whole table may use.
     pub memory_bytes: usize,
     pub interrupt: Interrupt<'a>,
 }
@@ -230,7 +230,7 @@ impl ConstraintChecker<'_> {
                 link.require_parents(&rows, self.interrupt)?;
                 continue;
             }
-            // A row that is older than a key that is not valid may keep what it refers to.
+            // Under a `NOT VALID` key, a row whose reference is unchanged is not checked.
             let older = key.not_valid.then(|| self.before.stack(self.snapshot, table.storage));
             self.visit_written_keys(table, |row| {
                 let Some(values) = link.children.get(row, &link.fields)? else { return Ok(()) };
@@ -290,11 +290,12 @@ impl<'a> UniqueCheck<'a> {
     }
 
     fn run(&self, values: &[Value]) -> Result<()> {
-        let (index, shown) = (self.index, usize::from(self.index.partial));
+        // The first value of a partial index only says whether the index has the row.
+        let (index, hidden) = (self.index, usize::from(self.index.partial));
         match find_equal(&self.stack, self.table, (index, &self.fields), values, self.reads)?.len()
         {
             0 | 1 => Ok(()),
-            _ => Err(duplicate(self.table, &index.name, index.parts(), &values[shown..])),
+            _ => Err(duplicate(self.table, &index.name, index.parts(), &values[hidden..])),
         }
     }
 }
@@ -342,7 +343,8 @@ impl<'a> ForeignKeyCheck<'a> {
         find_by(&self.children, (self.child, &self.fields), values, self.reads)
     }
 
-    /// Checks each of `rows`, and looks up a value that many have only now and then.
+    /// Checks that each of `rows` has a parent. Values that have passed are not looked up again,
+    /// as far as [`MAX_CHECKED_BYTES`] allows.
     fn require_parents(&self, rows: &LayerStack, interrupt: Interrupt<'_>) -> Result<()> {
         let (mut next, mut checked) = (rows.batches(self.fields.clone()), KeySet::default());
         while let Some(columns) = next()? {

@@ -19,7 +19,7 @@ pub(super) fn counted_columns(table: &Table) -> impl Iterator<Item = (usize, Obj
 }
 
 impl ShardTxn {
-    /// Has the commit log `counter`, raised to at least `key`, even if it writes no row.
+    /// Makes the commit record `counter`, raised to at least `key`, even if it writes no row.
     pub fn note_key(&mut self, counter: ObjectId, key: i64) {
         self.uncommitted.moved_counter = true;
         self.count_key(counter, key);

@@ -1,9 +1,9 @@
 //! A transaction's side of live views: what has changed since they were last brought up to date.
 //!
 //! Their rows are in write sets like any table's, so reads and savepoints need nothing special. But
-//! those write sets are only a private overlay, and never conflict. If another commit has changed a
-//! view's sources by the time that this one commits, the overlay is thrown away and worked out
-//! again, under the gate and from the newest rows.
+//! those write sets are provisional, and never conflict. If another commit has changed a view's
+//! sources by the time that this one commits, they are thrown away and computed again, under the
+//! gate and from the newest rows.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use super::ShardTxn;
 use super::later_commits::{LaterCommits, conflict};
 use super::read_set::ReadSet;
 use super::uncommitted::Uncommitted;
+use super::write::key_of;
 use super::write_set::WriteSet;
-use crate::catalog::key::KeyKind;
 use crate::catalog::row::{Row, size_of_value};
 use crate::catalog::{Catalog, StorageId, Table, Version};
 use crate::error::Result;
@@ -113,7 +113,7 @@ impl ShardTxn {
     pub fn delete_showing(&mut self, table: &Table, mut row: Vec<Value>) -> Result<()> {
         let too_large = row.iter_mut().filter(|value| size_of_value(value) > BLOB_BYTES);
         too_large.for_each(|value| *value = Value::Null);
-        let key = KeyKind::Primary.encode(table.schema.key.iter().map(|&i| &row[i]));
+        let key = key_of(table, &row);
         let mut encoded = Vec::with_capacity(64);
         Row::encode(&key, true, None, &row, &mut encoded);
         self.put_encoded(table, &encoded)
@@ -135,9 +135,10 @@ impl ShardTxn {
         self.uncommitted.views_kept_at = self.mark().uncommitted;
     }
 
-    /// If commits since the snapshot have outdated its live views, goes on from the newest commit,
-    /// without the overlays of the views that have committed rows. It must not conflict. Gives the
-    /// moment that it has left, from which the views that it has filled itself can catch up.
+    /// If commits since the snapshot have outdated the live views, moves to the newest commit and
+    /// drops the provisional rows of the views that were committed before. Conflicts must have been
+    /// checked already. Gives the moment that it left, from which the views that this transaction
+    /// filled itself can catch up.
     pub(in crate::txn) fn leave_outdated_views(&mut self, gate: &Gate) -> Result<Option<Baseline>> {
         let Some(later) = self.later_commits(gate)? else { return Ok(None) };
         let Some(recent) = self.recent_in_sources(&later)? else { return Ok(None) };

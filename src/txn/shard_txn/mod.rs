@@ -44,7 +44,7 @@ use crate::shard::{GenerationWatch, Shard, Snapshot};
 use crate::table::{Layer, LayerStack};
 
 /// A rollback of more rows counts as having read their whole table.
-const MOST_UNDONE_KEYS: u64 = 4096;
+const MAX_UNDONE_KEYS: u64 = 4096;
 
 pub(crate) struct ShardTxn {
     pub shard: Arc<Shard>,
@@ -120,7 +120,7 @@ impl ShardTxn {
         self.reads.as_deref()
     }
 
-    /// The write sets, without the overlays of live views.
+    /// The write sets, without the provisional ones of live views.
     fn own_writes(&self) -> impl Iterator<Item = &(StorageId, WriteSet)> {
         self.uncommitted.writes.iter().filter(|(storage, _)| !self.catalog().is_derived(*storage))
     }
@@ -132,7 +132,7 @@ impl ShardTxn {
         for (storage, own) in self.own_writes() {
             let before = earlier.and_then(|earlier| earlier.write_set(*storage));
             let rows = |own: &WriteSet| own.layers().iter().map(Layer::rows).sum::<u64>();
-            if rows(own).abs_diff(before.map_or(0, rows)) > MOST_UNDONE_KEYS {
+            if rows(own).abs_diff(before.map_or(0, rows)) > MAX_UNDONE_KEYS {
                 reads.note_table(*storage);
             } else {
                 for (layer, from) in own.layers_since(before) {
@@ -165,8 +165,8 @@ impl ShardTxn {
         self.has_written_rows() || !self.uncommitted.relied_on.is_empty()
     }
 
-    /// Says that the definitions which a member takes are those of the home shard at `version`.
-    pub(super) fn date_definitions(&mut self, version: Version) {
+    /// Records that the definitions which this member has copied are the home shard's at `version`.
+    pub(super) fn set_definitions_version(&mut self, version: Version) {
         if self.changed_catalog() {
             Arc::make_mut(&mut self.uncommitted.catalog).home_version = version;
         }
@@ -177,7 +177,7 @@ impl ShardTxn {
         self.shard.folder.membership.as_ref().is_some_and(|own| own.storage == table.storage)
     }
 
-    /// Has a member take its definitions from `home`, which is the home shard's catalog at `version`.
+    /// Copies this member's definitions from `home`, which is the home shard's catalog at `version`.
     pub(super) fn follow(&mut self, home: &Catalog, version: Version) -> Result<()> {
         let Some(membership) = &self.shard.folder.membership else { return Ok(()) };
         if let Some(catalog) = self.catalog().following(home, membership.storage, version)? {

@@ -24,7 +24,7 @@ use crate::table::{Layer, LayerStack, Location};
 use crate::value::Field;
 
 /// With more ranges than this in one key or index, neighbours are joined across their gaps.
-const MOST_RANGES: usize = 1 << 16;
+const MAX_RANGES: usize = 1 << 16;
 
 /// A transaction's readers add to it, from any thread. A rollback takes nothing out, since the
 /// program may act on what it saw.
@@ -82,7 +82,7 @@ impl ReadSet {
             }),
         };
         reads.ranges.extend_from_slice(ranges);
-        if reads.ranges.len() > 2 * MOST_RANGES {
+        if reads.ranges.len() > 2 * MAX_RANGES {
             reads.coarsen();
         }
     }
@@ -120,14 +120,14 @@ impl ReadSet {
 impl Reads {
     fn coarsen(&mut self) {
         self.merge();
-        if self.ranges.len() > MOST_RANGES {
+        if self.ranges.len() > MAX_RANGES {
             let span = |run: &[KeyRange]| KeyRange {
                 start: run[0].start.clone(),
                 end: run[run.len() - 1].end.clone(),
                 point: false,
             };
             self.ranges =
-                self.ranges.chunks(self.ranges.len().div_ceil(MOST_RANGES)).map(span).collect();
+                self.ranges.chunks(self.ranges.len().div_ceil(MAX_RANGES)).map(span).collect();
         }
     }
 

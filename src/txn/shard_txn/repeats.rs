@@ -14,7 +14,7 @@ use crate::value::array::value_at;
 use crate::value::{Field, Value};
 
 /// It is not worth reading a table again to hold less than this.
-const LEAST_BYTES: usize = 1 << 20;
+const MIN_BYTES: usize = 1 << 20;
 
 pub(super) fn entries_of(columns: &[ArrayRef], fields: &[Field]) -> Result<Keys> {
     KeyKind::Entry.encode_columns(&Vec::from_iter(columns.iter().zip(fields.iter().map(|f| &f.ty))))
@@ -42,11 +42,13 @@ impl Entries<'_> {
         visit: &mut dyn FnMut(&[Value]) -> Result<()>,
     ) -> Result<()> {
         let rows = self.stack.layers.iter().map(Layer::rows).sum::<u64>();
-        let shares = (rows * 8).div_ceil(memory_bytes.max(LEAST_BYTES) as u64);
+        let shares = (rows * 8).div_ceil(memory_bytes.max(MIN_BYTES) as u64);
         for share in 0..shares {
             let mut hashes = Vec::new();
             self.visit_hashes(&mut |hash, _, _| {
-                hashes.extend((hash % shares == share).then_some(hash));
+                if hash % shares == share {
+                    hashes.push(hash);
+                }
                 Ok(())
             })?;
             hashes.sort_unstable();
@@ -66,13 +68,14 @@ impl Entries<'_> {
     fn visit_hashes(&self, visit: Visit<'_>) -> Result<()> {
         let (mut next, index) = (self.stack.batches(self.fields.to_vec()), self.index);
         let hasher = ahash::RandomState::with_seeds(1, 2, 3, 4);
-        // A null in these makes a row differ from all others. The first says if a partial index has it.
-        let telling =
+        // A null in so many leading columns makes a row differ from all others. In a partial index,
+        // the first column is null for the rows that the index leaves out.
+        let leading =
             if index.nulls_are_equal { usize::from(index.partial) } else { self.fields.len() };
         while let Some(columns) = next()? {
             (self.interrupt)()?;
             let nulls: Vec<_> =
-                columns[..telling].iter().filter_map(|c| c.logical_nulls()).collect();
+                columns[..leading].iter().filter_map(|c| c.logical_nulls()).collect();
             for (row, entry) in entries_of(&columns, self.fields)?.iter().flatten().enumerate() {
                 if nulls.iter().all(|nulls| nulls.is_valid(row)) {
                     visit(hasher.hash_one(entry), &columns, row)?;
