@@ -69,7 +69,7 @@ struct Run<'a> {
     blobs: bool,
     /// Whether the snapshot exists. `None` from an attempt to change that until one succeeds.
     has_snapshot: Option<bool>,
-    /// The quick share takes one in so many of a seed's crashes.
+    /// Only one in so many of a seed's crashes is run. With `SILT_SEEDS` set, all are.
     one_in: u64,
     crashes: &'a Cell<u64>,
 }
@@ -178,7 +178,7 @@ impl Run<'_> {
         Some(Life { process, handle, durable: self.durability == "durable", is_over: false })
     }
 
-    /// Says whether it went well.
+    /// Makes a random commit, and says whether it succeeded.
     fn commit(&mut self, life: &mut Life) -> bool {
         if self.after(&life.process, life.handle.keep_up()).is_none() {
             return false;
@@ -201,7 +201,8 @@ impl Run<'_> {
         committed
     }
 
-    /// On a disk it stays out of sight. On an object store the first read settles it, for good.
+    /// On a disk a failed commit must stay invisible. On an object store the first read decides for
+    /// good whether it happened.
     fn look_for_failed_commit(&mut self, life: &mut Life) {
         let shown = self.after(&life.process, Self::read_settled(&mut life.handle));
         match shown {
@@ -321,8 +322,16 @@ impl Run<'_> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Workload {
+    /// Plain tables.
+    Tables,
+    /// Those, and the table of [`archive`] with its feed, views and indexes.
+    Archive,
+}
+
 /// Gives the number of crashes, and what the database held in the end.
-fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64, archive: bool) -> (u64, Model) {
+fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64, workload: Workload) -> (u64, Model) {
     let crashes = Cell::new(0);
     let mut run = Run {
         medium,
@@ -337,7 +346,7 @@ fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64, archive: bool) -> (
         one_in,
         crashes: &crashes,
     };
-    if archive {
+    if workload == Workload::Archive {
         let (process, store) = run.process();
         let mut handle = Handle::open(store, &[("memtable_size", "1KB")]).unwrap();
         run.expected = Expected::exactly(Model::with_archive(&mut handle).unwrap());
@@ -349,37 +358,37 @@ fn simulate(medium: Arc<dyn Medium>, seed: u64, one_in: u64, archive: bool) -> (
     (crashes.get(), run.expected.latest().clone())
 }
 
-fn crash_often<M: Medium + Default + 'static>(quick: std::ops::Range<u64>, archive: bool) {
+fn crash_often<M: Medium + Default + 'static>(quick: std::ops::Range<u64>, workload: Workload) {
     // Reading an archive takes several planned queries.
-    let share = if archive { 80 } else { 20 };
+    let share = if workload == Workload::Archive { 80 } else { 20 };
     let (mut crashes, one_in) = (0, if std::env::var("SILT_SEEDS").is_ok() { 1 } else { share });
-    for_seeds(quick, |seed| crashes += simulate(Arc::new(M::default()), seed, one_in, archive).0);
+    for_seeds(quick, |seed| crashes += simulate(Arc::new(M::default()), seed, one_in, workload).0);
     println!("{crashes} crashes");
 }
 
 #[test]
 fn no_crash_loses_a_commit_on_a_disk() {
-    crash_often::<SimulatedDisk>(0..8, false);
+    crash_often::<SimulatedDisk>(0..8, Workload::Tables);
 }
 
 #[test]
 fn no_crash_loses_a_commit_on_an_object_store() {
-    crash_often::<SimulatedObjects>(0..4, false);
+    crash_often::<SimulatedObjects>(0..4, Workload::Tables);
 }
 
 #[test]
 fn no_crash_loses_or_doubles_a_change_or_a_view_row_on_a_disk() {
-    crash_often::<SimulatedDisk>(0..4, true);
+    crash_often::<SimulatedDisk>(0..4, Workload::Archive);
 }
 
 #[test]
 fn no_crash_loses_or_doubles_a_change_or_a_view_row_on_an_object_store() {
-    crash_often::<SimulatedObjects>(1..3, true);
+    crash_often::<SimulatedObjects>(1..3, Workload::Archive);
 }
 
 #[test]
 fn a_seed_repeats_its_run() {
-    let run = || simulate(Arc::new(SimulatedDisk::default()), 3, 50, false);
+    let run = || simulate(Arc::new(SimulatedDisk::default()), 3, 50, Workload::Tables);
     assert_eq!(run(), run());
 }
 

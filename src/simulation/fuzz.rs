@@ -83,6 +83,13 @@ pub struct Sample {
     shard: String,
 }
 
+/// Whether the sample database has the [`EXTRAS`].
+#[derive(Clone, Copy, PartialEq)]
+enum Extras {
+    With,
+    Without,
+}
+
 fn store_on(medium: Arc<dyn Medium>) -> (Arc<Process>, Store) {
     let process = Process::new(&StillClock::new(), Rng::with_seed(0), None);
     (process.clone(), medium.store(process))
@@ -90,15 +97,15 @@ fn store_on(medium: Arc<dyn Medium>) -> (Arc<Process>, Store) {
 
 impl Sample {
     pub fn on<M: Medium + Default + 'static>() -> Self {
-        Self::build(Arc::new(M::default()), false)
+        Self::build(Arc::new(M::default()), Extras::Without)
     }
 
-    fn build(medium: Arc<dyn Medium>, has_extras: bool) -> Self {
+    fn build(medium: Arc<dyn Medium>, extras: Extras) -> Self {
         let (process, store) = store_on(medium.clone());
         let mut handle = Handle::open(store.clone(), &[("memtable_size", "4KB")]).unwrap();
         SCRIPT.split(';').for_each(|sql| drop(handle.run(sql).unwrap()));
         let shard = format!("shards/{}", store.list("shards").unwrap()[0]);
-        if has_extras {
+        if extras == Extras::With {
             EXTRAS.split(';').for_each(|sql| drop(handle.run(sql).unwrap()));
         }
         handle.work(Job::Merge).and_then(|()| handle.work(Job::Index)).unwrap();
@@ -201,10 +208,10 @@ impl Subject {
 }
 
 /// `SILT_FUZZ_SECONDS` ends a long range of seeds early.
-fn fuzz(has_extras: bool, damage: impl Fn(&Subject, &mut Rng, &mut dyn FnMut(&mut Vec<u8>))) {
+fn fuzz(extras: Extras, damage: impl Fn(&Subject, &mut Rng, &mut dyn FnMut(&mut Vec<u8>))) {
     let media: [Arc<dyn Medium>; 2] =
         [Arc::new(SimulatedDisk::default()), Arc::new(SimulatedObjects::default())];
-    let samples = media.map(|medium| Sample::build(medium, has_extras));
+    let samples = media.map(|medium| Sample::build(medium, extras));
     assert!(samples.iter().all(|sample| sample.copy().problems().is_empty()));
     let seconds = std::env::var("SILT_FUZZ_SECONDS").map_or(u64::MAX, |text| text.parse().unwrap());
     let (started, mut runs) = (Instant::now(), 0);
@@ -228,7 +235,7 @@ fn fuzz(has_extras: bool, damage: impl Fn(&Subject, &mut Rng, &mut dyn FnMut(&mu
 
 #[test]
 fn fuzz_the_log() {
-    fuzz(true, |subject, rng, change| {
+    fuzz(Extras::With, |subject, rng, change| {
         if rng.u8(..6) == 0 {
             // Without repairs, for the framing.
             let (_, path) = rng.choice(subject.numbered("log", "log")).unwrap();
@@ -246,12 +253,14 @@ fn fuzz_the_log() {
 
 #[test]
 fn fuzz_manifests() {
-    fuzz(true, |subject, _, change| subject.edit_manifest(change));
+    fuzz(Extras::With, |subject, _, change| subject.edit_manifest(change));
 }
 
 #[test]
 fn fuzz_companions() {
-    fuzz(false, |subject, rng, change| subject.edit_companion(|count| rng.usize(..count), change));
+    fuzz(Extras::Without, |subject, rng, change| {
+        subject.edit_companion(|count| rng.usize(..count), change)
+    });
 }
 
 fn edit<M: Message + Default>(change: impl FnOnce(&mut M)) -> impl FnOnce(&mut Vec<u8>) {
@@ -262,7 +271,7 @@ fn edit<M: Message + Default>(change: impl FnOnce(&mut M)) -> impl FnOnce(&mut V
     }
 }
 
-/// Each case breaks a rule that no checksum guards. Most were found by fuzzing.
+/// Each case breaks a rule that no checksum guards.
 #[test]
 fn well_formed_nonsense_is_reported_as_damage() {
     let sample = Sample::on::<SimulatedDisk>();

@@ -2,7 +2,7 @@
 //!
 //! Nothing here depends on real time or on the scheduler: there are no background threads, and the
 //! tests run the background jobs themselves. So a seed repeats a run exactly. `SILT_SEEDS=17` runs
-//! that seed of a test, and `SILT_SEEDS=0-999` more than the quick share.
+//! that seed of a test, and `SILT_SEEDS=0-999` runs more seeds than the default few.
 
 mod archive;
 mod crashes;

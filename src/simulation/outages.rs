@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::objects::SimulatedObjects;
-use super::process::{Process, StillClock};
+use super::process::{Fate, Process, StillClock};
 use super::{Handle, Medium};
 use crate::error::ErrorKind;
 use crate::shard::Job;
@@ -36,7 +36,8 @@ fn a_writer_goes_on_after_an_outage_and_agrees_with_the_store() {
         &bulk,
         "VACUUM",
     ];
-    for (statement, takes_effect) in statements.iter().flat_map(|sql| [(sql, false), (sql, true)]) {
+    let cases = statements.iter().flat_map(|sql| [(sql, Fate::Fails), (sql, Fate::Unclear)]);
+    for (statement, fate) in cases {
         for changes in 0.. {
             let (objects, clock) = (Arc::new(SimulatedObjects::default()), StillClock::new());
             let process = || Process::new(&clock, Rng::with_seed(0), None);
@@ -45,7 +46,7 @@ fn a_writer_goes_on_after_an_outage_and_agrees_with_the_store() {
             let mut writer = Handle::open(objects.clone().store(own.clone()), &settings).unwrap();
             SETUP.iter().for_each(|sql| drop(writer.run(sql).unwrap()));
 
-            own.state.lock().outage = Some((changes, takes_effect));
+            own.state.lock().outage = Some((changes, fate));
             let Err(error) = writer.run(statement) else {
                 assert!(changes > 0, "{statement} changed nothing");
                 break;

@@ -1,14 +1,14 @@
 //! One simulated process: its clock, and what becomes of each call that it makes to its store.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Medium;
-use super::takeovers::Turns;
 use crate::store::Clock;
 
 /// Moves only when somebody sleeps.
@@ -50,6 +50,33 @@ pub enum Fate {
     Unclear,
 }
 
+/// What a test makes happen at one chosen call.
+#[derive(Clone, Copy)]
+pub enum Fault {
+    /// The call reports an error, though it may have had its effect.
+    Error,
+    /// The process dies before the call.
+    Death,
+}
+
+/// Stops a process before each request to an object store, until the test grants it a turn.
+pub struct Turns {
+    pub one_at_a_time: Semaphore,
+    pub asks: mpsc::Sender<Option<String>>,
+    pub granted: Arc<Semaphore>,
+}
+
+impl Turns {
+    pub async fn wait(&self, request: String) -> SemaphorePermit<'_> {
+        let turn = self.one_at_a_time.acquire().await.unwrap();
+        // Once a test has failed, nobody listens.
+        if self.asks.send(Some(request)).is_ok() {
+            self.granted.acquire().await.unwrap().forget();
+        }
+        turn
+    }
+}
+
 pub struct Process {
     pub clock: Arc<StillClock>,
     /// Set if it shares an object store with others that run at the same time.
@@ -67,11 +94,11 @@ pub struct State {
     /// One call in this many fails. Zero for none.
     pub fails_one_in: u32,
     pub spares_reads: bool,
-    /// After so many more changes, one fails, or with `true`, the process dies.
-    pub breaks: Option<(u32, bool)>,
-    /// After so many more changes, all calls fail until `dead` is cleared. With `true`, the first of
-    /// them has its effect.
-    pub outage: Option<(u32, bool)>,
+    /// The fault that comes after so many more changes.
+    pub breaks: Option<(u32, Fault)>,
+    /// After so many more changes, all calls fail until `dead` is cleared. The first of them has
+    /// this fate.
+    pub outage: Option<(u32, Fate)>,
     pub failures: u32,
     /// If wanted, a copy of the medium from before each call that changes it. Reads need none: a
     /// crash at a read leaves what a crash at the next change does.
@@ -103,7 +130,11 @@ impl Process {
     }
 
     fn run_hook(&self) {
-        self.before_call.get().filter(|_| !self.is_dead()).iter().for_each(|hook| hook(self));
+        if let Some(hook) = self.before_call.get()
+            && !self.is_dead()
+        {
+            hook(self);
+        }
     }
 
     /// Decides the fate of a call that only reads.
@@ -128,18 +159,20 @@ impl Process {
     pub fn change(&self, medium: &dyn Medium) -> Fate {
         self.run_hook();
         let mut state = self.state.lock();
-        state.copies.iter_mut().for_each(|copies| copies.push(medium.copy()));
+        if let Some(copies) = &mut state.copies {
+            copies.push(medium.copy());
+        }
         match state.outage.take() {
-            Some((0, takes_effect)) => {
+            Some((0, fate)) => {
                 state.dead = true;
-                return if takes_effect { Fate::Unclear } else { Fate::Fails };
+                return fate;
             }
-            later => state.outage = later.map(|(changes, effect)| (changes - 1, effect)),
+            later => state.outage = later.map(|(changes, fate)| (changes - 1, fate)),
         }
         match state.breaks.take() {
-            Some((0, true)) => state.dead = true,
-            Some((0, false)) => return Fate::Unclear,
-            later => state.breaks = later.map(|(changes, dies)| (changes - 1, dies)),
+            Some((0, Fault::Death)) => state.dead = true,
+            Some((0, Fault::Error)) => return Fate::Unclear,
+            later => state.breaks = later.map(|(changes, fault)| (changes - 1, fault)),
         }
         drop(state);
         self.fate()

@@ -1,4 +1,4 @@
-//! The narrow cases, which a random workload meets too seldom for the quick share.
+//! The narrow cases, which a random workload meets too seldom for its default seeds.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::disk::SimulatedDisk;
 use super::objects::SimulatedObjects;
-use super::process::{Process, StillClock};
+use super::process::{Fault, Process, StillClock};
 use super::{Handle, Medium};
 use crate::error::ErrorKind;
 use crate::manifest::Manifests;
@@ -58,10 +58,11 @@ fn each_call_of_a_commit_may_fail_or_be_the_last() {
     let mut script: Vec<_> = (1..=4).map(|id| insert(id, 230)).collect();
     script.extend(["ALTER TABLE t ADD COLUMN n BIGINT".into(), insert(5, 1), insert(6, 1100)]);
     let rng = &mut Rng::with_seed(0);
-    for (durability, dies) in [("durable", false), ("durable", true), ("buffered", false)] {
+    let cases = [("durable", Fault::Error), ("durable", Fault::Death), ("buffered", Fault::Error)];
+    for (durability, fault) in cases {
         for call in 0.. {
             let (disk, process, mut handle) = start(durability);
-            process.state.lock().breaks = Some((call, dies));
+            process.state.lock().breaks = Some((call, fault));
             let done = 1 + script.iter().take_while(|sql| handle.run(sql).is_ok()).count() as u64;
             if process.state.lock().breaks.take().is_some() {
                 assert!(call > 20);
@@ -92,7 +93,7 @@ fn a_shard_whose_first_writer_died_at_any_call_keeps_the_commits_of_the_next() {
         handle
             .run("CREATE TABLE s (id BIGINT PRIMARY KEY) WITH (shard_by = 'bucket(1, id)')")
             .unwrap();
-        process.state.lock().breaks = Some((call, true));
+        process.state.lock().breaks = Some((call, Fault::Death));
         if handle.run("INSERT INTO s VALUES (1)").is_ok() {
             assert!(call > 10);
             break;
@@ -180,7 +181,7 @@ fn a_database_survives_two_deaths_and_a_power_cut_while_it_is_created() {
         let disk: Arc<dyn Medium> = Arc::new(SimulatedDisk::default());
         for call in calls {
             let process = Process::new(&StillClock::new(), Rng::with_seed(0), None);
-            process.state.lock().breaks = Some((call, true));
+            process.state.lock().breaks = Some((call, Fault::Death));
             assert!(Handle::open(disk.clone().store(process), &[("access", "writer")]).is_err());
         }
         (0..4).for_each(|_| assert_power_cuts_leave(&disk, 0..=0, rng));
@@ -193,7 +194,7 @@ fn after_a_failed_write_or_sync_the_handle_refuses_writes() {
         let (_, process, mut handle) = start("durable");
         // The first row creates the page of counters, whose failure harms nothing.
         handle.run(&insert(0, 1)).unwrap();
-        process.state.lock().breaks = Some((call, false));
+        process.state.lock().breaks = Some((call, Fault::Error));
         handle.run(&insert(1, 1)).unwrap_err();
         let error = handle.run(&insert(2, 1)).unwrap_err();
         assert!(error.to_string().contains("until the database is reopened"), "{error}");

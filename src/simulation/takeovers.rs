@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::objects::SimulatedObjects;
-use super::process::{Process, StillClock};
+use super::process::{Process, StillClock, Turns};
 use super::{Handle, Medium, for_seeds};
 use crate::catalog::Version;
 use crate::error::{ErrorKind, Result};
@@ -24,25 +24,7 @@ use crate::store::{Clock, SharedPage, Store};
 use crate::value::Value;
 use crate::wal::{Claim, Epoch, Log, Position, Reader, Segments, SharedLog};
 
-/// A process's end of the turn-taking.
-pub struct Turns {
-    one_at_a_time: Semaphore,
-    asks: mpsc::Sender<Option<String>>,
-    granted: Arc<Semaphore>,
-}
-
-impl Turns {
-    pub async fn wait(&self, request: String) -> SemaphorePermit<'_> {
-        let turn = self.one_at_a_time.acquire().await.unwrap();
-        // Once a test has failed, nobody listens.
-        if self.asks.send(Some(request)).is_ok() {
-            self.granted.acquire().await.unwrap().forget();
-        }
-        turn
-    }
-}
-
-/// The test's end of it.
+/// The test's end of a process's [`Turns`].
 struct Actor {
     /// The request that it waits to make. `None` once it has ended.
     next: Option<String>,

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::disk::SimulatedDisk;
 use super::objects::SimulatedObjects;
-use super::process::{Process, StillClock};
+use super::process::{Fault, Process, StillClock};
 use super::{Handle, Medium, for_seeds};
 use crate::error::{ErrorKind, Result};
 use crate::shard::Job;
@@ -78,8 +78,8 @@ impl World {
         outcome?;
         let mut shards = handle.database().open_members();
         shards.push(handle.shard().clone());
-        work.iter()
-            .try_for_each(|job| shards.iter().try_for_each(|shard| shard.run(*job).map(drop)))
+        let Some(job) = work else { return Ok(()) };
+        shards.iter().try_for_each(|shard| shard.run(job).map(drop))
     }
 
     /// With `is_fresh`, the handle must show all that is certain by now.
@@ -137,8 +137,8 @@ impl World {
             assert!(is_object_store && error.kind() == ErrorKind::Conflict, "{error:?}");
         }
         let changes = self.ledger.lock().rng.u32(..40);
-        let dies = !self.chance(4);
-        process.state.lock().breaks = Some((changes, dies));
+        let fault = if self.chance(4) { Fault::Error } else { Fault::Death };
+        process.state.lock().breaks = Some((changes, fault));
         let hook = move |_: &Process| {
             if world.chance(60) {
                 world.interfere(is_object_store);
