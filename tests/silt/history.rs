@@ -8,9 +8,9 @@ use siltdb::blocking::{Changes, Connection, Database};
 use siltdb::{ErrorKind, Operation, params};
 use tempfile::TempDir;
 
-use crate::library::{Sql, database, setting};
+use crate::library::{Sql, database, files, read_only, setting};
 use crate::program::assert_has;
-use crate::search::{assert_damage_is_named, files, read_only};
+use crate::search::assert_damage_is_named;
 
 const TABLE: &str = "CREATE TABLE t (id INTEGER PRIMARY KEY, note TEXT)";
 const KEEP: &str = "ALTER DATABASE SET history = '1 hour'";
@@ -70,8 +70,8 @@ fn a_stream_waits_for_commits_and_needs_no_history_for_them() {
     connection.run("ROLLBACK");
     let writing = std::thread::spawn(move || {
         for id in 2..=20 {
-            let upkeep = if id % 6 == 0 { "; VACUUM" } else { "" };
-            connection.run(&format!("INSERT INTO t VALUES ({id}, 'n{id}'){upkeep}"));
+            let maintenance = if id % 6 == 0 { "; VACUUM" } else { "" };
+            connection.run(&format!("INSERT INTO t VALUES ({id}, 'n{id}'){maintenance}"));
         }
     });
     for id in 2..20 {
@@ -323,8 +323,10 @@ fn the_definition_of_a_view_follows_its_table() {
 fn the_period_is_stored_however_it_was_set() {
     for (opened_with, first) in [(Some("7 days"), ""), (None, "SET history = '7 days'")] {
         let folder = TempDir::new().unwrap();
-        let builder =
-            opened_with.iter().fold(Database::builder(), |b, days| b.set("history", days));
+        let builder = match opened_with {
+            Some(period) => Database::builder().set("history", period),
+            None => Database::builder(),
+        };
         let connection = builder.open(folder.path()).unwrap().connect();
         connection.run(first);
         connection.run("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)");

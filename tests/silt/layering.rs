@@ -31,7 +31,7 @@ const ORDER: [&str; 22] = [
 ];
 
 /// The most files that a folder may hold beside its `mod.rs`.
-const MOST_FILES: usize = 14;
+const MAX_FILES: usize = 14;
 
 type Path = Vec<String>;
 
@@ -159,6 +159,6 @@ fn no_folder_holds_too_many_files() {
     for module in modules().iter().filter(|module| !module.is_folder) {
         *counts.entry(module.path[..module.path.len() - 1].join("/")).or_default() += 1;
     }
-    counts.retain(|_, count| *count > MOST_FILES);
+    counts.retain(|_, count| *count > MAX_FILES);
     assert!(counts.is_empty(), "{counts:#?}");
 }

@@ -1,5 +1,7 @@
 //! Short ways to use the library in a test.
 
+use std::path::{Path, PathBuf};
+
 use siltdb::blocking::{Connection, Database};
 use siltdb::{Error, ErrorKind, Row, Value};
 
@@ -9,6 +11,17 @@ pub fn database(script: &str) -> Database {
     let database = Database::open(":memory:").unwrap();
     database.connect().run(script);
     database
+}
+
+pub fn read_only(folder: &Path) -> siltdb::Result<Database> {
+    Database::builder().set("access", "read_only").open(folder)
+}
+
+/// Every file under `folder` whose name fits `pattern`.
+pub fn files(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let folder = glob::Pattern::escape(folder.to_str().unwrap());
+    let paths = glob::glob(&format!("{folder}/**/{pattern}")).unwrap();
+    paths.map(Result::unwrap).filter(|path| path.is_file()).collect()
 }
 
 /// A number from the environment, with which a seeded test is made longer or different.

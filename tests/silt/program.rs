@@ -6,8 +6,10 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+/// A temporary folder, which is the program's working directory and its home.
 pub struct Desk(TempDir);
 
+/// The exit status and the output of a program that has ended.
 #[derive(Debug)]
 pub struct Ran {
     pub status: i32,

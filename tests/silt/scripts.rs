@@ -1,5 +1,6 @@
 //! The project's SQL files: `slt/` in every mode, and the example scripts in `sql/`.
 
+use crate::library::files;
 use crate::program::{Desk, assert_has};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -31,14 +32,14 @@ fn slt_files_pass_without_the_short_path() {
     run_slt(&["--set", "short_path=false"]);
 }
 
-/// Without one, a record passes on any error, even on a slip in its own SQL.
+/// Without a pattern, a record passes on any error, even on a slip in its own SQL.
 #[test]
 fn every_expected_error_has_a_pattern() {
     let record = regex::Regex::new(r"^(?:statement|query)\s+error\b(.*)").unwrap();
-    let files = crate::search::files(format!("{ROOT}/slt").as_ref(), "*.slt");
-    assert!(!files.is_empty());
+    let paths = files(format!("{ROOT}/slt").as_ref(), "*.slt");
+    assert!(!paths.is_empty());
     let mut bare = Vec::new();
-    for file in files {
+    for file in paths {
         for (number, line) in (1..).zip(std::fs::read_to_string(&file).unwrap().lines()) {
             let Some(found) = record.captures(line) else { continue };
             let pattern = regex::Regex::new(found[1].trim()).unwrap();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use siltdb::{ErrorKind, params};
 use tempfile::TempDir;
 use tokio::sync::Semaphore;
 
-use crate::library::{Sql, database};
+use crate::library::{Sql, database, files, read_only};
 use crate::program::assert_has;
 
 const DIMENSIONS: usize = 8;
@@ -256,17 +256,6 @@ const NOTES: &str = "CREATE TABLE note (id INTEGER PRIMARY KEY, body TEXT);
 const INDEX_NOTES: &str = "CREATE INDEX words ON note USING fts (body)";
 const FIND_NOTES: &str = "SELECT id FROM note WHERE matches(body, 'bed 7') ORDER BY id";
 
-pub fn read_only(folder: &Path) -> siltdb::Result<Database> {
-    Database::builder().set("access", "read_only").open(folder)
-}
-
-/// Every file under `folder` whose name fits `pattern`.
-pub fn files(folder: &Path, pattern: &str) -> Vec<PathBuf> {
-    let folder = glob::Pattern::escape(folder.to_str().unwrap());
-    let paths = glob::glob(&format!("{folder}/**/{pattern}")).unwrap();
-    paths.map(Result::unwrap).filter(|path| path.is_file()).collect()
-}
-
 /// Garbles, cuts and then removes the files that fit `pattern`, in a closed database. Each time
 /// `sql` must fail with the name of one, and `verify` must name them all.
 pub fn assert_damage_is_named(folder: &Path, pattern: &str, sql: &str) {
@@ -344,7 +333,7 @@ fn a_follower_and_a_backup_use_the_indexes() {
     let mut points = fill(&database.connect());
     // A follower looks for new files about once a second.
     let has_parts = || follower.text("SELECT min(files_indexed) FROM silt.indexes") == "1";
-    let mut looks = (0..600).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(100)));
+    let mut looks = (0..600).inspect(|_| std::thread::sleep(Duration::from_millis(100)));
     assert!(looks.any(|_| has_parts()));
     assert_sees_indexes(&follower, &mut points);
 

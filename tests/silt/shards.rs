@@ -1,4 +1,4 @@
-//! Sharded tables: where rows go, several writers in one folder, and upkeep of all shards.
+//! Sharded tables: where rows go, several writers in one folder, and maintenance of all shards.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -48,7 +48,7 @@ fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
     paths.map(|path| folder.join(path)).collect()
 }
 
-/// Changes every byte of a file. A second call mends it.
+/// Changes every byte of a file. A second call restores it.
 fn invert(path: &Path) {
     let bytes: Vec<u8> = std::fs::read(path).unwrap().into_iter().map(|byte| !byte).collect();
     std::fs::write(path, bytes).unwrap();

@@ -43,7 +43,9 @@ fn generated_queries_agree_with_a_peer() {
             let mut found = answer(&mut silt, &query.sql);
             if !query.ordered {
                 expected.sort();
-                found.iter_mut().for_each(|rows| rows.sort());
+                if let Ok(rows) = &mut found {
+                    rows.sort();
+                }
             }
             compared += 1;
             with_rows += u64::from(!expected.is_empty());

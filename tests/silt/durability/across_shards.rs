@@ -11,8 +11,8 @@ use tempfile::TempDir;
 
 use super::s3::DB;
 use super::server::Server;
-use super::{Shell, assert_verifies, count, run_with, silt, text};
-use crate::library::Sql;
+use super::{Shell, assert_verifies, run_with, silt, text};
+use crate::library::{Sql, setting};
 
 const ACCOUNTS: &str = "
     CREATE TABLE account (id BIGINT PRIMARY KEY, cents BIGINT) WITH (shard_by = 'bucket(6, id)');
@@ -74,13 +74,13 @@ fn kill_often(program: &(dyn Fn() -> Command + Sync), db: &str, kills: u64) {
 #[test]
 fn the_total_holds_through_kills_on_a_disk() {
     let folder = TempDir::new().unwrap();
-    kill_often(&silt, text(folder.path()), count("SILT_KILLS", 8));
+    kill_often(&silt, text(folder.path()), setting("SILT_KILLS", 8));
 }
 
 #[test]
 fn the_total_holds_through_kills_on_s3() {
     let server = Server::start();
-    kill_often(&|| server.silt(), DB, count("SILT_KILLS", 2));
+    kill_often(&|| server.silt(), DB, setting("SILT_KILLS", 2));
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn retention_follows_the_slowest_writer_that_is_not_idle() {
 #[cfg(target_os = "linux")]
 #[test]
 fn more_shards_than_descriptors_can_be_written_and_read() {
-    let (shards, folder) = (count("SILT_SHARDS", 128), TempDir::new().unwrap());
+    let (shards, folder) = (setting("SILT_SHARDS", 128), TempDir::new().unwrap());
     let run = |script: &str| {
         let mut limited = Command::new("sh");
         limited

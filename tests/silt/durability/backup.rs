@@ -5,7 +5,8 @@ use siltdb::{ErrorKind, params};
 use tempfile::TempDir;
 
 use super::damage::{SAMPLE, answers, lay_out, of_kind};
-use super::{Shell, assert_verifies, contents, ledger, read_only, rows, run_with, silt, text};
+use super::{Shell, assert_verifies, contents, ledger, rows, run_with, silt, text};
+use crate::library::read_only;
 use crate::program::assert_has;
 
 #[test]

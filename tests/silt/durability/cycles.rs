@@ -16,8 +16,8 @@ use fastrand::Rng;
 use siltdb::blocking::Database;
 use tempfile::TempDir;
 
-use super::{Shell, count, rows, silt, text};
-use crate::library::Sql;
+use super::{Shell, rows, silt, text};
+use crate::library::{Sql, setting};
 
 const KEYS: i64 = 48;
 const GROUPS: i64 = 16;
@@ -87,8 +87,10 @@ fn run_one(client: Client<'_>, level: &str, id: u64) -> Transaction {
     let searches: Vec<_> = (0..rng.u8(1..4)).map(|_| Search::random(&mut rng)).collect();
     let reads = searches
         .into_iter()
-        .map(|search| (client(&[search.sql()]), search))
-        .map(|(rows, search)| (search, rows))
+        .map(|search| {
+            let rows = client(&[search.sql()]);
+            (search, rows)
+        })
         .collect();
     let write = |_| match (rng.u8(..4), rng.i64(0..KEYS)) {
         (0, key) => format!("DELETE FROM t WHERE id = {key}"),
@@ -102,7 +104,7 @@ fn run_one(client: Client<'_>, level: &str, id: u64) -> Transaction {
     Transaction { id, snapshot, writes, commit: None, reads }
 }
 
-/// Runs about so many transactions, and gives them with each key's versions and those that committed.
+/// Runs `total` transactions. Gives those that committed, and the versions of each key.
 fn run_all(level: &str, total: u64) -> (Vec<Transaction>, Vec<Vec<Write>>) {
     let folder = TempDir::new().unwrap();
     let settings = [("memtable_size", "64KB"), ("busy_timeout", "1min"), ("history", "1d")];
@@ -252,7 +254,7 @@ fn finds_cycle(level: &str, total: u64) -> bool {
 
 #[test]
 fn serializable_transactions_form_no_cycle() {
-    assert!(!finds_cycle("SERIALIZABLE", count("SILT_TRANSACTIONS", 1500)));
+    assert!(!finds_cycle("SERIALIZABLE", setting("SILT_TRANSACTIONS", 1500)));
 }
 
 #[test]

@@ -10,7 +10,8 @@ use siltdb::blocking::{Connection, Database};
 use siltdb::{ErrorKind, params};
 use tempfile::TempDir;
 
-use super::{contents, count, rows, run_with, silt, text};
+use super::{contents, rows, run_with, silt, text};
+use crate::library::setting;
 use crate::program::assert_has;
 
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -141,7 +142,7 @@ fn trial(number: u64) -> bool {
 #[test]
 fn flipped_bytes_and_truncations_never_give_other_rows() {
     let mut errors = BTreeMap::new();
-    for number in 0..count("SILT_DAMAGE_TRIALS", 32) {
+    for number in 0..setting("SILT_DAMAGE_TRIALS", 32) {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || sender.send(trial(number)));
         let outcome = receiver.recv_timeout(Duration::from_secs(120));

@@ -6,8 +6,8 @@ use siltdb::ErrorKind;
 use siltdb::blocking::Database;
 use tempfile::TempDir;
 
-use super::{Shell, contents, count, ledger, read_only, rows, silt, text};
-use crate::library::Sql;
+use super::{Shell, contents, ledger, rows, silt, text};
+use crate::library::{Sql, read_only, setting};
 
 fn writer(folder: &TempDir) -> Shell {
     let mut shell = Shell::start(silt(), text(folder.path()), &[ledger::SMALL]);
@@ -18,7 +18,7 @@ fn writer(folder: &TempDir) -> Shell {
 #[test]
 fn a_reader_sees_only_whole_commits() {
     let folder = TempDir::new().unwrap();
-    let (mut writer, last) = (writer(&folder), count("SILT_FOLLOWED_COMMITS", 60));
+    let (mut writer, last) = (writer(&folder), setting("SILT_FOLLOWED_COMMITS", 60));
     let reader = read_only(folder.path()).unwrap();
     let mut seen = vec![0];
     std::thread::scope(|scope| {

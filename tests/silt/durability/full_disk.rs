@@ -7,8 +7,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Shell, assert_verifies, ledger, read_only, silt, text};
-use crate::library::required;
+use super::{Shell, assert_verifies, ledger, silt, text};
+use crate::library::{read_only, required};
 use crate::program::assert_has;
 
 /// Writes on from commit `done` until the shell fails with `cause`. Gives how far it came.

@@ -6,8 +6,8 @@ use siltdb::ErrorKind;
 use siltdb::blocking::Database;
 use tempfile::TempDir;
 
-use super::{assert_verifies, contents, read_only, rows, text};
-use crate::library::Sql;
+use super::{assert_verifies, contents, rows, text};
+use crate::library::{Sql, read_only};
 
 fn bytes_in(folder: &Path) -> usize {
     contents(folder).values().map(Vec::len).sum()
@@ -79,11 +79,11 @@ fn many_small_tables_share_their_manifests() {
     let connection = Database::open(folder.path()).unwrap().connect();
     let each = |sql: &str| (0..60).map(|n| sql.replace('#', &n.to_string())).collect::<String>();
     connection.run(&format!("BEGIN; {} COMMIT", each("CREATE TABLE t# (a INTEGER);")));
-    for upkeep in ["FLUSH", "COMPACT", "VACUUM"] {
+    for maintenance in ["FLUSH", "COMPACT", "VACUUM"] {
         connection.run(&format!("BEGIN; {} COMMIT", each("INSERT INTO t# VALUES (#);")));
         let before = newest_manifest(folder.path());
-        connection.run(upkeep);
-        assert!((1..=4).contains(&(newest_manifest(folder.path()) - before)), "{upkeep}");
+        connection.run(maintenance);
+        assert!((1..=4).contains(&(newest_manifest(folder.path()) - before)), "{maintenance}");
     }
     assert_eq!(rows(&connection, "SELECT sum(a) FROM t59").unwrap(), ["177"]);
 }

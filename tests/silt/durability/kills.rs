@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::{Shell, assert_verifies, count, ledger, read_only, silt, text};
+use super::{Shell, assert_verifies, ledger, silt, text};
+use crate::library::{read_only, setting};
 
 #[test]
 fn a_killed_shell_loses_no_commit() {
@@ -16,7 +17,7 @@ fn a_killed_shell_loses_no_commit() {
     drop(first);
 
     let mut done = 0;
-    for round in 0..count("SILT_KILLS", 12) {
+    for round in 0..setting("SILT_KILLS", 12) {
         // The operating system has a buffered commit, so the death of a process cannot lose it.
         let durability = ["durability=durable", "durability=buffered"][round as usize % 2];
         let mut shell = Shell::start(silt(), text(folder.path()), &[ledger::SMALL, durability]);

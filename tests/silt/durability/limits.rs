@@ -6,6 +6,7 @@ use siltdb::{ErrorKind, Value, params};
 use tempfile::TempDir;
 
 use super::{assert_verifies, rows, text};
+use crate::library::setting;
 use crate::program::assert_has;
 
 const MB: usize = 1 << 20;
@@ -112,7 +113,7 @@ fn nested_types() {
 /// `SILT_LARGEST_MB=256` goes right up to the limits.
 #[test]
 fn statements_and_values() {
-    let size = super::count("SILT_LARGEST_MB", 2) as usize * MB;
+    let size = setting("SILT_LARGEST_MB", 2) as usize * MB;
     let insert = |size| format!("INSERT INTO t VALUES (2, '{}')", "s".repeat(size));
     let write = |c: &Connection| {
         c.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT)", &[]).unwrap();

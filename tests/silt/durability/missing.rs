@@ -9,8 +9,8 @@ use tempfile::TempDir;
 
 use super::s3::{DB, shell};
 use super::server::Server;
-use super::{assert_verifies, contents, read_only, rows, run_with, text};
-use crate::library::Sql;
+use super::{assert_verifies, contents, rows, run_with, text};
+use crate::library::{Sql, read_only};
 use crate::program::assert_has;
 
 const SCRIPT: &str = "CREATE TABLE s (id BIGINT PRIMARY KEY) WITH (shard_by = 'identity(id)');

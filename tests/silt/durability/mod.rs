@@ -35,11 +35,6 @@ use siltdb::blocking::{Connection, Database};
 
 use crate::program::{Ran, run};
 
-/// The number in the environment variable `name`, or else `quick`.
-fn count(name: &str, quick: u64) -> u64 {
-    std::env::var(name).map_or(quick, |count| count.parse().unwrap())
-}
-
 /// The program, with no credentials or other settings from the tester's environment.
 fn silt() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_silt"));
@@ -54,10 +49,6 @@ fn run_with(mut command: Command, arguments: &[&str]) -> Ran {
 
 pub fn text(path: &Path) -> &str {
     path.to_str().unwrap()
-}
-
-fn read_only(path: &Path) -> siltdb::Result<Database> {
-    Database::builder().set("access", "read_only").open(path)
 }
 
 #[track_caller]
@@ -91,6 +82,7 @@ struct Shell {
     talk: Talk,
 }
 
+/// A shell's input and output, which one thread can use while another kills the process.
 struct Talk {
     input: ChildStdin,
     output: BufReader<ChildStdout>,

@@ -6,7 +6,8 @@ use siltdb::ErrorKind;
 use siltdb::blocking::Database;
 use tempfile::TempDir;
 
-use super::{contents, read_only, rows, run_with, silt, text};
+use super::{contents, rows, run_with, silt, text};
+use crate::library::read_only;
 use crate::program::assert_has;
 
 /// Every way into `db` must fail with `message`, and change nothing in `folder`.

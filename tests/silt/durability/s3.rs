@@ -10,7 +10,8 @@ use siltdb::params;
 use tempfile::TempDir;
 
 use super::server::{KEY, Quirk, READER, SECRET, Server};
-use super::{Shell, count, ledger, read_only, run_with, silt, text};
+use super::{Shell, ledger, run_with, silt, text};
+use crate::library::{read_only, setting};
 use crate::program::assert_has;
 
 pub const DB: &str = "s3://bucket/db";
@@ -38,7 +39,7 @@ fn a_paused_writer_is_fenced_and_no_acknowledged_row_is_lost() {
     first.quit();
     let insert = |id: u64| format!("INSERT INTO t VALUES ({id})");
     let mut acknowledged = Vec::new();
-    for base in (1..=count("SILT_TAKEOVERS", 2)).map(|round| round * 10_000) {
+    for base in (1..=setting("SILT_TAKEOVERS", 2)).map(|round| round * 10_000) {
         let mut paused = shell(&server);
         paused.run(&insert(base));
         let (process, talk) = (paused.process.id(), &mut paused.talk);
@@ -149,7 +150,7 @@ fn credentials_that_only_read_are_enough_to_read() {
         command.env("AWS_ACCESS_KEY_ID", READER);
         Shell::start(command, DB, &[])
     };
-    // With no pin, its files may go. That is an error, and a fresh start mends it.
+    // With no pin, its files may go. That is an error, and a new shell can read again.
     let mut unpinned = reader();
     unpinned.run("BEGIN");
     writer.run("INSERT INTO t VALUES (7), (8); VACUUM");

@@ -36,7 +36,7 @@ pub struct Server {
     pub endpoint: String,
     runtime: Runtime,
     minio: Option<Child>,
-    _data: TempDir,
+    data: TempDir,
 }
 
 impl Server {
@@ -47,10 +47,10 @@ impl Server {
         let address = listener.local_addr().unwrap().to_string();
         drop(listener);
         let mut minio = Command::new(program);
-        minio.args(["server", "--quiet", "--address", &address]).arg(server._data.path());
+        minio.args(["server", "--quiet", "--address", &address]).arg(server.data.path());
         minio.env("MINIO_ROOT_USER", KEY).env("MINIO_ROOT_PASSWORD", SECRET);
         minio.env("MINIO_BROWSER", "off").env("MINIO_UPDATE", "off");
-        minio.env("HOME", server._data.path().join(".home")).stdout(Stdio::null());
+        minio.env("HOME", server.data.path().join(".home")).stdout(Stdio::null());
         server.minio = Some(minio.spawn().unwrap());
         let deadline = Instant::now() + Duration::from_secs(120);
         while let Err(error) = server.try_list("") {
@@ -62,12 +62,12 @@ impl Server {
     /// Always s3s-fs.
     pub fn with(quirk: Quirk) -> Self {
         let (server, listener) = Self::prepare();
-        let files = s3s_fs::FileSystem::new(server._data.path()).unwrap();
+        let files = s3s_fs::FileSystem::new(server.data.path()).unwrap();
         let mut service = s3s::service::S3ServiceBuilder::new(files);
         let mut keys = s3s::auth::SimpleAuth::from_single(KEY, SECRET);
         keys.register(READER.into(), SECRET.into());
         service.set_auth(keys);
-        service.set_access(Gate { quirk, puts: Arc::default(), requests: 0.into() });
+        service.set_access(AccessRules { quirk, puts: Arc::default(), requests: 0.into() });
         let service = service.build();
         listener.set_nonblocking(true).unwrap();
         server.runtime.spawn(async move {
@@ -87,7 +87,7 @@ impl Server {
         let (data, listener) = (TempDir::new().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
         std::fs::create_dir(data.path().join("bucket")).unwrap();
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
-        (Self { endpoint, runtime: Runtime::new().unwrap(), minio: None, _data: data }, listener)
+        (Self { endpoint, runtime: Runtime::new().unwrap(), minio: None, data }, listener)
     }
 
     /// The program, set up for this server. If it looked for instance credentials, it would ask here.
@@ -152,14 +152,14 @@ impl Drop for Server {
     }
 }
 
-struct Gate {
+struct AccessRules {
     quirk: Quirk,
     puts: Arc<tokio::sync::Mutex<()>>,
     requests: std::sync::atomic::AtomicU32,
 }
 
 #[async_trait::async_trait]
-impl S3Access for Gate {
+impl S3Access for AccessRules {
     async fn check(&self, request: &mut S3AccessContext<'_>) -> S3Result<()> {
         let number = self.requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let may_write = request.credentials().is_some_and(|given| given.access_key == KEY);

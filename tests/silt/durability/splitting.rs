@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use siltdb::script::{Dialect, Part, Splitter, tokens};
 
-use super::count;
+use crate::library::setting;
 
 const PIECES: &str = "' '' \" ` [ ] ; ; ; \\ . .x $ $$ $a$ $é$ $1 e E' -- /* */ / * - ( 1 1. é 😀 \u{feff} \0 \
     create or replace temp trigger function begin atomic end select";
@@ -62,8 +62,8 @@ fn check_quoted(text: &str, rng: &mut Rng) {
 fn fuzz_the_splitter() {
     let pieces: Vec<_> =
         PIECES.split(' ').chain([" ", " ", " ", "\n", "\n", "\r\n", "\r"]).collect();
-    let deadline = Instant::now() + Duration::from_secs(count("SILT_FUZZ_SECONDS", 0));
-    let (mut rng, mut runs) = (Rng::with_seed(count("SILT_FUZZ_SEED", 0)), 0);
+    let deadline = Instant::now() + Duration::from_secs(setting("SILT_FUZZ_SECONDS", 0));
+    let (mut rng, mut runs) = (Rng::with_seed(setting("SILT_FUZZ_SEED", 0)), 0);
     while runs < 3000 || Instant::now() < deadline {
         // A few kinds of piece at a time meet each other more often than all would.
         let kinds = rng.usize(2..16);

@@ -9,8 +9,8 @@ use siltdb::ErrorKind;
 use siltdb::blocking::{Connection, Database};
 use tempfile::TempDir;
 
-use super::{Shell, Talk, assert_verifies, count, silt, text};
-use crate::library::Sql;
+use super::{Shell, Talk, assert_verifies, silt, text};
+use crate::library::{Sql, setting};
 
 const WORKERS: usize = 4;
 const ACCOUNTS: i64 = 20;
@@ -54,7 +54,7 @@ fn signal(process: u32, signal: libc::c_int) {
 fn assert_whole(connection: &Connection, ledger: &Ledger) {
     let latest = ledger.acknowledged.lock().unwrap().last().copied();
     assert_eq!(connection.number("SELECT sum(cents) FROM account"), 1000 * ACCOUNTS);
-    for tag in latest.into_iter() {
+    if let Some(tag) = latest {
         assert_eq!(
             connection.number(&format!("SELECT count(*) FROM entry WHERE tag IN ({tag}, -{tag})")),
             2
@@ -92,7 +92,7 @@ fn the_total_holds_while_writers_are_killed_and_stopped() {
     std::thread::scope(|scope| {
         slots.iter().for_each(|slot| drop(scope.spawn(|| work(slot))));
         let mut disturb = || {
-            while kills.min(stops) < count("SILT_KILLS", 12) {
+            while kills.min(stops) < setting("SILT_KILLS", 12) {
                 std::thread::sleep(Duration::from_micros(rng.u64(..80_000)));
                 let mut slot = slots[rng.usize(..WORKERS)].lock().unwrap();
                 let Some(process) = *slot else { continue };

@@ -95,7 +95,7 @@ impl<'a> Writer<'a> {
         Source { alias: self.alias(), table }
     }
 
-    /// A column that is `wanted`, which an integer must be. It often leads the key or an index.
+    /// A column that is `wanted`, of which there must be one. It often leads the key or an index.
     pub fn column(&mut self, source: &Source, wanted: impl Fn(&Column) -> bool) -> Column {
         let leading = source.table.access_path(&mut self.random).swap_remove(0);
         if wanted(&leading) && self.random.bool() {

@@ -19,7 +19,7 @@ INSERT INTO t VALUES(5,12,1024.125,'7',0,0,'2024-01-31','2000-01-01 12:00:00','2
 INSERT INTO t VALUES(6,2,0.0,'é_Ü\%b',12.5,1,'2020-02-29','2023-12-31 08:30:05','2020-02-29T12:00:00.000Z',1582977600000,'[3, {"a": "7"}]',0,7,X'7a','b');
 "#;
 
-/// Each `@` is an operand. `;` parts the forms.
+/// Each `@` is an operand. `;` separates the forms.
 const COLUMNS: &str = "i;r;s;n;b;u;m;i;r;s;n;[s];t.i;rowid;day;at;iso;ms;x;c;c;upper(c)";
 const LITERALS: &str = "0;1;2;3;-2;7;0.5;2.0;-1.25;NULL;'7';'apple';'2.5';'';' 3x';'a%';'2024-01-31';0x10;true;\"word\"";
 const OPERATORS: &str = "@ + @;@ - @;@ * @;(@) / 4;i / (@ = 1);(@) / 2.0;@ % @;@ || @;@ & @;@ | @;\

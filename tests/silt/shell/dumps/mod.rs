@@ -1,7 +1,7 @@
 //! Dumps from SQLite, from PostgreSQL and from Silt itself.
 //!
 //! Each `*-dump.sql` is what the real program wrote for the `*-source.sql` beside it. The rows that
-//! arrive are held against SQLite's own, and against the text that PostgreSQL gave for them.
+//! arrive are compared with SQLite's own, and with the text that PostgreSQL gave for them.
 
 mod generator;
 mod sqlite;
@@ -104,7 +104,7 @@ fn an_orphan_in_a_dump_of_sqlite_stores_nothing() {
     assert_eq!(desk.csv("db", ".tables"), "");
 }
 
-/// Holds each table against the rows that `dump` has for it, and gives their number.
+/// Compares each table with the rows that `dump` has for it, and gives their number.
 fn assert_equal_to_copies(desk: &Desk, db: &str, dump: &str) -> usize {
     let as_postgres = |line: &str| {
         let cells = line.split('\t').map(|cell| match cell {

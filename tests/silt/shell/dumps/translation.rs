@@ -6,11 +6,8 @@ use rusqlite::types::Value as Lite;
 use serde_json::Value as Json;
 
 use super::generator::{Generator, TABLE};
+use crate::library::setting;
 use crate::program::Desk;
-
-fn variable(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
 
 /// A column that mixes numbers and text is text here, and a column of times has its own type.
 fn is_same(ours: &Json, theirs: &Lite, as_time: &dyn Fn(&Lite) -> Option<String>) -> bool {
@@ -91,8 +88,8 @@ fn compare(queries: impl IntoIterator<Item = String>) -> (f64, String) {
 
 #[test]
 fn generated_views_give_sqlites_rows_or_are_refused() {
-    let mut generator = Generator(fastrand::Rng::with_seed(variable("SILT_SEED", 1)));
-    let (refused, why) = compare((0..variable("SILT_QUERIES", 400)).map(|_| generator.query()));
+    let mut generator = Generator(fastrand::Rng::with_seed(setting("SILT_SEED", 1)));
+    let (refused, why) = compare((0..setting("SILT_QUERIES", 400)).map(|_| generator.query()));
     println!("{refused:.3} were refused: {why}");
     // Such an error would be about SQL that the translator wrote.
     assert!(refused < 0.1 && !why.contains("syntax error") && !why.contains("not found"));
