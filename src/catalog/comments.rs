@@ -1,9 +1,9 @@
-//! What `COMMENT ON` stores. A comment is apart from its object, so it changes no definition.
+//! What `COMMENT ON` stores. Comments are kept apart from objects, and change no definition.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Catalog, Function, Lifetime, Object, ObjectId};
+use super::{Catalog, Lifetime, Object, ObjectId};
 use crate::error::{Error, Result};
 use crate::proto::{self, comment::Kind};
 use crate::value::FieldId;
@@ -12,7 +12,7 @@ use crate::value::FieldId;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Commented {
     Schema(String),
-    /// With its [signature](Function::signature).
+    /// A function, by its [signature](super::Function::signature).
     Function(String),
     Object(ObjectId),
     /// A view's columns count from 1.
@@ -85,7 +85,7 @@ impl Comments {
         }
     }
 
-    /// Has the comment on `old`, if there is one, follow a rename.
+    /// Moves the comment on `old`, if there is one, to `new`.
     pub fn rename(&mut self, old: Commented, new: Commented) {
         if let Some(text) = self.0.get(&old).cloned() {
             self.set(old, "");
@@ -93,7 +93,7 @@ impl Comments {
         }
     }
 
-    /// Those on the objects that have this `lifetime`.
+    /// The comments on the objects that have this `lifetime`.
     pub(super) fn part(&self, lifetime: Lifetime) -> Self {
         let is_own =
             |on: &Commented| on.object().map_or(Lifetime::Permanent, Lifetime::of) == lifetime;
@@ -116,14 +116,6 @@ impl Comments {
             self.set(Commented::decode(change)?, &change.text);
         }
         Ok(())
-    }
-}
-
-impl Function {
-    /// Its name and its parameters' types, which tell it from all other functions.
-    pub fn signature(&self) -> String {
-        let types: Vec<_> = self.parameters.iter().map(|own| own.r#type.as_str()).collect();
-        format!("{}({})", self.name, types.join(", "))
     }
 }
 

@@ -90,16 +90,16 @@ impl Table {
         std::ptr::eq(self, other) || encode_table(self) == encode_table(other)
     }
 
-    /// Whether rows that were written for one are right for the other. An index that refuses no
-    /// row makes no difference, since its parts can be built at any time.
+    /// Whether rows that were written for `other` are valid in this table. An index that is not
+    /// unique makes no difference, since it refuses no row and can be built at any time.
     pub fn takes_rows_of(&self, other: &Self) -> bool {
-        let binding = |table| {
+        let without_plain_indexes = |table| {
             let mut table = encode_table(table);
             table.indexes.retain(|index| index.unique);
             table.view_indexes.clear();
             table
         };
-        std::ptr::eq(self, other) || binding(self) == binding(other)
+        std::ptr::eq(self, other) || without_plain_indexes(self) == without_plain_indexes(other)
     }
 }
 
@@ -109,7 +109,7 @@ impl View {
     }
 }
 
-/// `public` is stored as nothing, which is what the first release stores.
+/// `public` is stored as an empty string, so a catalog from before schemas reads as all `public`.
 fn encode_namespace(namespace: &str) -> String {
     if namespace == PUBLIC { String::new() } else { namespace.into() }
 }

@@ -19,9 +19,6 @@ const TSVECTOR: &str = "tsvector";
 const NOCASE: &str = "nocase";
 const GENERATED_COLUMNS: &str = "generated-columns";
 const CONSTRAINT_OPTIONS: &str = "constraint-options";
-
-/// It is no feature of a catalog, but of the commits and manifests of shards that have shared one.
-pub(crate) const ATOMIC_COMMITS: &str = "atomic-commits";
 const SHARDED_VIEWS: &str = "sharded-views";
 const COMMENTS: &str = "comments";
 const SCHEMAS: &str = "schemas";
@@ -31,38 +28,35 @@ const LIVE_VIEWS: &str = "live-views";
 const REFRESHED_VIEWS: &str = "refreshed-views";
 const TRIGGERS: &str = "triggers";
 
-/// The kinds of object and of setting that this release understands.
-const OBJECT_FEATURES: &[&str] = &[
-    ATOMIC_COMMITS,
-    SHARDED_VIEWS,
-    COMMENTS,
-    FUNCTIONS,
-    LIVE_VIEWS,
-    REFRESHED_VIEWS,
-    SCHEMAS,
-    SESSION_SETTINGS,
-    TRIGGERS,
-];
+/// Required by a commit over several shards, and by a manifest that records one. No catalog uses it.
+pub(crate) const ATOMIC_COMMITS: &str = "atomic-commits";
 
-/// The features of columns and of stored SQL that this release understands.
+/// The features that this release understands.
 const KNOWN_FEATURES: &[&str] = &[
+    ATOMIC_COMMITS,
     CHAR,
+    COMMENTS,
     CONSTRAINT_OPTIONS,
+    FUNCTIONS,
     GENERATED_COLUMNS,
     INET,
     JSONB,
+    LIVE_VIEWS,
     NOCASE,
     NUMERIC,
+    REFRESHED_VIEWS,
+    SCHEMAS,
     SECOND_EDITION,
+    SESSION_SETTINGS,
+    SHARDED_VIEWS,
     TIME_PRECISION,
+    TRIGGERS,
     TSVECTOR,
     USER_TYPES,
 ];
 
 pub(crate) fn are_known(features: &[String]) -> bool {
-    let is_known =
-        |feature: &str| KNOWN_FEATURES.contains(&feature) || OBJECT_FEATURES.contains(&feature);
-    features.iter().all(|feature| is_known(feature))
+    features.iter().all(|feature| KNOWN_FEATURES.contains(&feature.as_str()))
 }
 
 /// The features that `catalog` uses, sorted. It may be a whole one, or the changes of a commit.
@@ -94,7 +88,8 @@ fn add_objects(catalog: &proto::Catalog, features: &mut BTreeSet<&str>) {
     let is_of_session = |setting: &proto::Setting| {
         matches!(setting.name.as_str(), "application_name" | "search_path" | "timezone")
     };
-    let is_live = |table: &proto::Table| table.query.iter().any(|query| query.live.is_some());
+    let is_live =
+        |table: &proto::Table| table.query.as_ref().is_some_and(|query| query.live.is_some());
     let used = [
         (COMMENTS, !catalog.comments.is_empty()),
         (SCHEMAS, !catalog.schemas.is_empty()),

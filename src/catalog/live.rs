@@ -1,8 +1,8 @@
 //! What the catalog knows of live views.
 //!
-//! A live view is a table that has a query. The further tables that it needs, such as that of its
-//! groups' running totals, are part of its definition and no objects. So no name leads to them, and
-//! they go when it goes.
+//! A live view is a table that has a query. It may need *hidden* tables too, such as one for its
+//! groups' running totals. Those are part of its definition, not objects of the catalog, so no name
+//! leads to them and they are dropped with it.
 
 use std::sync::Arc;
 
@@ -11,12 +11,13 @@ use crate::value::{Field, Type};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Live {
-    /// The time zone in which its query is read, whoever writes.
+    /// The time zone in which its query is evaluated, whatever the zone of the writing connection.
     pub zone: String,
     /// The tables that it reads, through plain views too.
     pub sources: Vec<ObjectId>,
-    /// One more than that of the deepest live view among its sources.
+    /// One more than the depth of the deepest live view among its sources.
     pub depth: u32,
+    /// Its hidden tables.
     pub tables: Vec<Arc<Table>>,
 }
 
@@ -37,7 +38,7 @@ impl Table {
         self.query.as_mut()?.live.as_mut()
     }
 
-    /// Itself and, if it is a live view, the tables that it needs.
+    /// This table and, if it is a live view, its hidden tables.
     pub fn with_hidden(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         std::iter::once(self).chain(self.live().map_or(&[][..], |live| &live.tables))
     }

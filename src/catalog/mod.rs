@@ -30,10 +30,9 @@ pub(crate) use name::QualifiedName;
 pub(crate) use namespaces::{Lifetime, SearchPath};
 pub(crate) use routine::{DeclaredVolatility, Event, Function, Parameter, Timing, Trigger};
 pub(crate) use schema::{MAX_COLUMNS, ROW_ID, Schema, require_shallow};
-pub(crate) use table::ViewIndex;
 pub(crate) use table::{
     Action, Check, ColumnDefault, DefaultSource, Edition, ForeignKey, Index, Method, Metric,
-    Search, SearchIndex, Table,
+    Search, SearchIndex, Table, ViewIndex,
 };
 pub(crate) use user_type::{Domain, UserType};
 
@@ -199,7 +198,7 @@ impl Object {
         }
     }
 
-    /// Whether both are the very same definition.
+    /// Whether both share one allocation. Equal copies do not count.
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Table(a), Self::Table(b)) => Arc::ptr_eq(a, b),
@@ -306,7 +305,7 @@ impl Catalog {
             || self.changes_since(&Self::default()) == other.changes_since(&Self::default())
     }
 
-    /// Whether it has changed or dropped an object of `before` that is no table or sequence.
+    /// Whether it has changed or dropped an object of `before` other than a table or sequence.
     pub fn redefines_more_than_tables(&self, before: &Self) -> bool {
         let mut others =
             before.objects().filter(|old| !matches!(old, Object::Table(_) | Object::Sequence(_)));

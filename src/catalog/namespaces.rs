@@ -73,7 +73,7 @@ impl Object {
                 parents.chain(read.map(|source| source.object)).chain(sequences).collect()
             }
             Self::View(view) => view.sources.iter().map(|source| source.object).collect(),
-            Self::Sequence(sequence) => sequence.owner.iter().map(|(table, _)| *table).collect(),
+            Self::Sequence(sequence) => sequence.owner.map_or(Vec::new(), |(table, _)| vec![table]),
             Self::Type(_) => Vec::new(),
         }
     }
@@ -90,7 +90,7 @@ impl Catalog {
             Some(schema) => Some(schema).filter(|schema| matches!(*schema, PUBLIC | TEMPORARY)),
             None => {
                 let created = self.schemas.iter().find(|schema| same_name(schema, written));
-                // `temp` is SQLite's name for it.
+                // `temp` is SQLite's name for the temporary schema.
                 created.map(String::as_str).or(same_name(written, "temp").then_some(TEMPORARY))
             }
         }
@@ -172,8 +172,9 @@ impl Catalog {
         combined
     }
 
-    /// The objects with this `lifetime`, once a statement has made this catalog of the combined one
-    /// `before`. Fails if it changed others too, or made one kind depend on the other.
+    /// The objects with this `lifetime`, after a statement has changed the combined catalog `before`
+    /// into this one. Fails if the statement also changed objects of the other lifetime, or made
+    /// one kind depend on the other.
     pub fn part(&self, lifetime: Lifetime, before: &Self) -> Result<Self> {
         let is_own = |object: &&Object| Lifetime::of(object.id()) == lifetime;
         let is_new = |object: &&Object| !before.get(object.id()).is_some_and(|old| old.is(object));

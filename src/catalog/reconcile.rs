@@ -16,7 +16,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray};
 use arrow::datatypes::DataType;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::value::array::{build, repeat, value_at};
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type, Value};
@@ -62,7 +62,7 @@ pub(crate) fn column(
         _ if widens(from, &wanted.ty) => cast_array(array, &wanted.ty, Cast::Assignment)?,
         _ => {
             let problem = format!("\"{}\" is stored as {from}, not as {}", wanted.name, wanted.ty);
-            return Err(Error::new(crate::error::ErrorKind::Corrupt, problem));
+            return Err(Error::new(ErrorKind::Corrupt, problem));
         }
     })
 }
@@ -79,7 +79,7 @@ pub(crate) fn value(stored: Option<(Value, &Type)>, wanted: &Field) -> Result<Va
     }
 }
 
-/// Whether both are one enum, at any two moments. Stored labels stay valid, because an enum never
+/// Whether both are versions of the same enum. Stored labels stay valid, because an enum never
 /// loses one, and renaming one rewrites the rows.
 fn is_same_enum(a: &Type, b: &Type) -> bool {
     matches!((a, b), (Type::Enum(a), Type::Enum(b)) if a.id == b.id)

@@ -34,7 +34,7 @@ impl Object {
 }
 
 impl Catalog {
-    /// Each trigger, after the table or view that it is on.
+    /// Each trigger, with the table or view that it is on.
     pub fn triggers(&self) -> impl Iterator<Item = (&Object, &Trigger)> {
         self.objects().flat_map(|on| on.triggers().iter().map(move |trigger| (on, trigger)))
     }
@@ -55,5 +55,11 @@ impl Catalog {
 impl Function {
     pub fn qualified_name(&self) -> QualifiedName<'_> {
         QualifiedName::new(&self.namespace, &self.name)
+    }
+
+    /// Its name and its parameters' types, which tell it from all other functions.
+    pub fn signature(&self) -> String {
+        let types: Vec<_> = self.parameters.iter().map(|own| own.r#type.as_str()).collect();
+        format!("{}({})", self.name, types.join(", "))
     }
 }

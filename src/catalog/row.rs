@@ -11,7 +11,7 @@
 use prost::encoding::{decode_varint, encode_varint};
 
 use super::key::Key;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Decimal, Field, FieldId, Interval, Type, Value};
 
 const TOMBSTONE: u8 = 1;
@@ -249,7 +249,7 @@ fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 fn malformed() -> Error {
-    Error::new(crate::error::ErrorKind::Corrupt, "a stored row is malformed")
+    Error::new(ErrorKind::Corrupt, "a stored row is malformed")
 }
 
 fn signed(input: &mut &[u8]) -> Result<i64> {

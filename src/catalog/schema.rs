@@ -88,7 +88,7 @@ impl Schema {
     }
 }
 
-/// Deeper types would pass what protobuf and Parquet readers allow.
+/// Deeper types would exceed what protobuf and Parquet readers allow.
 const MAX_TYPE_DEPTH: usize = 32;
 
 /// Fails if `ty`, at `above` levels inside a column, would make that column too deep.

@@ -21,7 +21,7 @@ pub(crate) fn too_many_shards() -> Error {
 }
 
 impl Table {
-    /// The fields of its spec, each with the position of its column. None if it is not sharded.
+    /// The fields of its spec, each with the position of its column. Empty if it is not sharded.
     pub fn shard_fields(&self) -> impl Iterator<Item = (ShardField, usize)> {
         let fields = self.sharding.iter().flat_map(|spec| &spec.fields);
         fields.filter_map(|by| Some((*by, self.schema.position(FieldId(by.field))?)))
@@ -30,6 +30,13 @@ impl Table {
     /// The shard values of the row that has `column(i)` at position `i`.
     pub fn shard_values<'a>(&self, column: impl Fn(usize) -> &'a Value) -> Vec<Value> {
         self.shard_fields().map(|(by, position)| by.apply(column(position))).collect()
+    }
+
+    pub fn changed_elsewhere(&self) -> Error {
+        Error::conflict(format!(
+            "the sharded table \"{}\" was altered meanwhile; try again",
+            self.name
+        ))
     }
 }
 
@@ -85,9 +92,9 @@ fn hash(value: &Value) -> u32 {
 }
 
 impl Catalog {
-    /// What a member's catalog must become to follow `home`, the home shard's at `version`: it holds
-    /// the table in `storage`, its append-only views and the period of history. `None` if it does
-    /// already, and a conflict if it has later definitions.
+    /// What a member shard's catalog must become to match `home`, the home shard's at `version`. A
+    /// member holds only the table in `storage`, its append-only views and the `history` setting.
+    /// `None` if it matches already, and a conflict if it was copied from a later version.
     pub fn following(
         &self,
         home: &Self,
@@ -118,14 +125,5 @@ impl Catalog {
         let objects = table.cloned().map(Object::Table).into_iter();
         objects.chain(views.into_iter().map(Object::View)).try_for_each(|o| catalog.put(o))?;
         Ok(Some(catalog))
-    }
-}
-
-impl Table {
-    pub fn changed_elsewhere(&self) -> Error {
-        Error::conflict(format!(
-            "the sharded table \"{}\" was altered meanwhile; try again",
-            self.name
-        ))
     }
 }

@@ -117,7 +117,7 @@ pub(crate) struct ForeignKey {
     pub deferrable: bool,
     /// `MATCH FULL`: its columns are all null, or none is.
     pub match_full: bool,
-    /// Rows older than the key may break it.
+    /// `NOT VALID`: rows older than the constraint may violate it.
     pub not_valid: bool,
 }
 
@@ -129,15 +129,6 @@ pub(crate) struct ViewIndex {
 }
 
 impl Table {
-    /// `name` in the table's schema, where its indexes and its own sequences are.
-    pub fn sibling<'a>(&'a self, name: &'a str) -> QualifiedName<'a> {
-        QualifiedName::new(&self.namespace, name)
-    }
-
-    pub fn qualified_name(&self) -> QualifiedName<'_> {
-        self.sibling(&self.name)
-    }
-
     pub fn new(id: ObjectId, name: String, storage: StorageId, schema: Schema) -> Self {
         Self {
             id,
@@ -158,6 +149,15 @@ impl Table {
             query: None,
             view_indexes: Vec::new(),
         }
+    }
+
+    /// `name` in the table's schema, where its indexes and its own sequences are.
+    pub fn sibling<'a>(&'a self, name: &'a str) -> QualifiedName<'a> {
+        QualifiedName::new(&self.namespace, name)
+    }
+
+    pub fn qualified_name(&self) -> QualifiedName<'_> {
+        self.sibling(&self.name)
     }
 
     /// The definition of the materialized view whose rows it holds, if it does.
@@ -181,7 +181,7 @@ impl Table {
         }
     }
 
-    /// Whether it is no stored table, but stands for a view in a write that its triggers carry out.
+    /// Whether it only stands in for a view, in a write that `INSTEAD OF` triggers carry out.
     pub fn is_view(&self) -> bool {
         self.triggers.first().is_some_and(|trigger| trigger.timing() == Timing::InsteadOf)
     }
@@ -293,6 +293,15 @@ impl Method {
     pub(crate) fn name(self) -> String {
         self.as_str_name().to_lowercase()
     }
+
+    /// The options that an index of this kind takes.
+    pub fn options(self) -> &'static [&'static str] {
+        match self {
+            Self::Fts => &["stemmer"],
+            Self::Hnsw => &["metric", "m", "ef_construction"],
+            Self::IvfPq => &["metric", "lists", "subvectors"],
+        }
+    }
 }
 
 impl Search {
@@ -311,16 +320,5 @@ impl Search {
             field.name,
             field.ty
         )))
-    }
-}
-
-impl Method {
-    /// The options that an index of this kind takes.
-    pub fn options(self) -> &'static [&'static str] {
-        match self {
-            Self::Fts => &["stemmer"],
-            Self::Hnsw => &["metric", "m", "ef_construction"],
-            Self::IvfPq => &["metric", "lists", "subvectors"],
-        }
     }
 }

@@ -66,11 +66,9 @@ impl Catalog {
                 Arc::make_mut(&mut Arc::make_mut(table).schema).fields.iter_mut().for_each(refresh);
             }
             Object::View(view) => {
-                Arc::make_mut(view)
-                    .log
-                    .iter_mut()
-                    .flat_map(|log| &mut log.fields)
-                    .for_each(refresh);
+                if let Some(log) = &mut Arc::make_mut(view).log {
+                    log.fields.iter_mut().for_each(refresh);
+                }
             }
             Object::Type(ty) => self.refresh_enums(&mut Arc::make_mut(ty).ty),
             _ => {}

@@ -50,7 +50,7 @@ impl Batch {
             let result = body(&args)?;
             let (given, made) = (args.iter().map(weight).sum::<usize>(), weight(&result));
             pace.step(given + made)?;
-            // What the rows hold already is in memory anyway.
+            // Only growth beyond the row's own arguments counts, since those are in memory anyway.
             grown += made.saturating_sub(given - of_constants);
             interrupt::check_room(if row > 0 { grown } else { 0 })?;
             results.push(match result {

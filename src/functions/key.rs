@@ -2,8 +2,8 @@
 //!
 //! Arrow compares floats by their bits, so -0.0 is below 0.0 and a NaN with its sign set is below
 //! everything. It compares intervals part by part, so 40 days is less than a month. It compares
-//! JSON as text. Equal values have identical keys. A key has the type of its value, but that of
-//! JSON is text.
+//! JSON as text, and knows nothing of `NOCASE`. Values that SQL calls equal have identical keys. A
+//! key has the Arrow type of its value.
 
 use std::sync::Arc;
 

@@ -31,7 +31,6 @@ pub(crate) mod syntax;
 mod tests;
 pub(crate) mod text_search;
 pub(crate) mod workarounds;
-
 mod zoned_calls;
 
 use std::sync::Arc;
@@ -44,7 +43,7 @@ pub(crate) use self::cast::{cast_to, try_cast_to, zone};
 #[cfg(feature = "distributed")]
 pub(crate) use self::key::Extremum;
 pub(crate) use self::key::{needs_key, without_key};
-pub(crate) use self::library::datetime::{StatementTime, is_statement_time};
+pub(crate) use self::library::datetime::{StatementTime, is_statement_time, scale_interval};
 pub(crate) use self::library::json::reads_jsonb;
 pub(crate) use self::library::{returns_set, sqlite};
 pub(crate) use self::operators::binary_operator;
@@ -52,7 +51,6 @@ pub(crate) use self::power::decimal_power;
 pub(crate) use self::syntax::rewrite_syntax;
 pub(crate) use self::workarounds::argument_types::must_refuse;
 pub(crate) use self::zoned_calls::localize_call;
-pub(crate) use library::datetime::scale_interval;
 
 use crate::value::Type;
 

@@ -14,8 +14,8 @@ use crate::value::{Decimal, Type, Value};
 /// Below this, a `NUMERIC` would keep fewer than ten digits of a power.
 const SMALLEST_CONSTANT: f64 = 1e-9;
 
-/// `base ^ exponent`, or `None` if that is to be a `DOUBLE`. It is for floats and for two integers,
-/// and also for constants whose power is too large or too small for a `NUMERIC`.
+/// `base ^ exponent`, or `None` if that is to be a `DOUBLE`. That is so for floats, for two
+/// integers, and for constants whose power is too large or too small for a `NUMERIC`.
 pub(crate) fn decimal_power(
     base: &Expr,
     exponent: &Expr,

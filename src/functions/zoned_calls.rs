@@ -9,8 +9,8 @@ use crate::error::{Error, Result};
 use crate::value::Type;
 use crate::value::cast::has_instants;
 
-/// Converts those of the arguments of the function `name` that need the zone for it. Gives another
-/// call to make, if that is not enough.
+/// Adapts a call of the function `name` to the current zone. Either it converts `args` in place and
+/// gives `None`, or it gives an expression to use instead of the call.
 pub(crate) fn localize_call(name: &str, args: &mut [Expr]) -> Result<Option<Expr>> {
     let Some(zone) = zone::current().map(|zone| lit(format!(":{zone}"))) else { return Ok(None) };
     let types: Vec<_> = args.iter().map(|arg| type_of(arg).map(|ty| ty.base().clone())).collect();
@@ -20,14 +20,14 @@ pub(crate) fn localize_call(name: &str, args: &mut [Expr]) -> Result<Option<Expr
     let as_local = |made_in_utc| at_zone(&zone, at_zone(&lit("UTC"), made_in_utc)?);
     let instant = |value: &Expr| cast_to(value.clone(), &Type::TimestampTz);
     let has_instant = types.contains(&Some(Type::TimestampTz));
-    let (is_sum, is_difference) = (lit(name == "+"), name == "-");
+    let (is_forward, is_difference) = (lit(name == "+"), name == "-");
     use Type::{Date, Interval, TimestampTz};
     Ok(Some(match (name, &*args, &types[..]) {
         ("+" | "-", [at, by], [Some(TimestampTz), Some(Interval)]) => {
-            with_zone("zoned_shift", &[at.clone(), by.clone(), is_sum])?
+            with_zone("zoned_shift", &[at.clone(), by.clone(), is_forward])?
         }
         ("+", [by, at], [Some(Interval), Some(TimestampTz)]) => {
-            with_zone("zoned_shift", &[at.clone(), by.clone(), is_sum])?
+            with_zone("zoned_shift", &[at.clone(), by.clone(), is_forward])?
         }
         ("date_trunc", [unit, at], [_, Some(TimestampTz | Date)]) => {
             with_zone(name, &[unit.clone(), instant(at)])?

@@ -213,7 +213,7 @@ fn is_infinite(micros: i64) -> bool {
 /// Its tables end with 2099, but rules such as "the last Sunday in March" go on. So a later time
 /// moves back by whole weeks, to a year whose dates from March on fall on the same weekdays.
 fn within_tables(micros: i64) -> Result<NaiveDateTime> {
-    /// They have each weekday on 1 March, and follow the last change that is known by its date.
+    /// 1 March falls on every weekday in these years, and no zone has a one-off change that late.
     const MODEL_YEARS: std::ops::Range<i32> = 2089..2099;
     let at = datetime(micros)?;
     if at.year() < MODEL_YEARS.end {

@@ -116,6 +116,6 @@ impl Interval {
     /// The length by which intervals compare: a month counts as 30 days, a day as 24 hours.
     pub(crate) fn length_in_micros(self) -> i128 {
         let days = i128::from(self.months) * 30 + i128::from(self.days);
-        days * 86_400_000_000 + i128::from(self.micros)
+        days * i128::from(calendar::DAY) + i128::from(self.micros)
     }
 }

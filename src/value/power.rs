@@ -1,7 +1,8 @@
 //! Raising a decimal to a decimal power.
 //!
 //! The whole part of the exponent is done by squaring, with 38 significant digits, so a power that
-//! has no more is exact. A fraction `f` adds the factor `exp(f * ln(base))`, which is good to 32.
+//! needs no more digits is exact. A fraction `f` adds the factor `exp(f * ln(base))`, which is good
+//! to 32 digits.
 
 use arrow::datatypes::i256;
 

@@ -14,6 +14,8 @@
 //! equal text. But they are [opaque](Type::is_opaque): the order of that text, and what functions
 //! make of it, mean nothing.
 //!
+//! Text with `COLLATE NOCASE` is stored as it was written, so equal values may differ in their bytes.
+//!
 //! In a query, a field's metadata *marks* the types that share their Arrow type with another and
 //! yet behave differently. Lengths and a time's precision matter only to a cast, and are dropped.
 
@@ -320,7 +322,7 @@ impl Type {
             A::Float16 | A::Float32 => Self::Real,
             A::Float64 => Self::Double,
             A::Decimal32(p, s) | A::Decimal64(p, s) | A::Decimal128(p, s) | A::Decimal256(p, s) => {
-                let precision = p.saturating_add((*s).min(0).unsigned_abs()).min(38);
+                let precision = p.saturating_add((*s).min(0).unsigned_abs()).min(MAX_PRECISION);
                 Self::Decimal { precision, scale: (*s).clamp(0, 38) as u8 }
             }
             A::Null | A::Utf8 | A::LargeUtf8 | A::Utf8View => Self::Text,

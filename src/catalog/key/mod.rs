@@ -1,9 +1,11 @@
 //! Keys as bytes that sort as SQL sorts the values, and are equal when SQL says so.
 //!
 //! ```text
+//! boolean                1 byte
 //! integer, date, time    8 bytes, big-endian, sign bit flipped, whatever the column's width
 //! float                  8 bytes, as a double; -0.0 is 0.0, and every NaN is the greatest
 //! decimal, interval      16 bytes (an interval by its length)
+//! UUID                   its 16 bytes
 //! text, bytes            00 written as 00 FF, then 00 00
 //! ```
 //!
@@ -54,7 +56,7 @@ impl KeyKind {
         key
     }
 
-    /// Appends one part. Nested values are never keys, nor are nulls primary ones.
+    /// Appends one part. No key has a nested value, and no primary key has a null.
     pub fn push(self, value: &Value, key: &mut Key) {
         self.push_presence(value.is_null(), key);
         match value {
@@ -108,7 +110,7 @@ impl KeyKind {
         Ok(Keys::new(OffsetBuffer::new(ends.into()), bytes.into_vec().into(), None))
     }
 
-    /// The usual key types need no [`Value`].
+    /// The encoder of one column. The usual key types are read without making a [`Value`].
     fn part<'a>(self, array: &'a ArrayRef, ty: &'a Type) -> PushPart<'a> {
         macro_rules! direct {
             ($array:expr, $value:ident => $push:ident($part:expr)) => {{
@@ -205,7 +207,7 @@ fn successor(mut prefix: Key) -> Option<Key> {
     Some(prefix)
 }
 
-/// Which way keys are read: rising, or falling.
+/// Whether keys are read in ascending or descending order.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(crate) enum Direction {
     Forward,

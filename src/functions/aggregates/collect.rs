@@ -60,7 +60,7 @@ impl Collector {
         Self { of_none, ..self }
     }
 
-    /// A list for each of the arguments and sort keys.
+    /// The fields of the partial state: a list for each argument and each sort key.
     pub fn state_fields<'a>(
         name: &str,
         fields: impl Iterator<Item = &'a FieldRef>,
@@ -69,7 +69,7 @@ impl Collector {
         fields.enumerate().map(list).collect()
     }
 
-    /// The field of the items of each of those lists.
+    /// The field of the items of each list in the partial state.
     pub fn state_items(&self) -> Result<Vec<FieldRef>> {
         let item = |field| match state_type(field)?.to_arrow() {
             DataType::List(item) => Ok(item),
@@ -80,7 +80,9 @@ impl Collector {
 
     pub fn clear(&mut self) {
         self.rows.clear();
-        self.seen.iter_mut().for_each(HashSet::clear);
+        if let Some(seen) = &mut self.seen {
+            seen.clear();
+        }
         self.bytes = 0;
     }
 
@@ -99,7 +101,8 @@ impl Collector {
     fn sort(&mut self) -> Result<()> {
         let mut columns = Vec::new();
         // As in PostgreSQL, distinct values come in order even if none is asked for.
-        let by_value = self.seen.iter().map(|_| (0, SortOptions::new(false, false)));
+        let ascending = SortOptions { descending: false, nulls_first: false };
+        let by_value = self.seen.is_some().then_some((0, ascending));
         for (i, options) in (self.arguments..).zip(self.order.iter().copied()).chain(by_value) {
             let ty = column_type(&self.fields[i])?;
             let values = keys(&build(&ty, self.rows.iter().map(|row| &row[i]))?, &ty)?;
@@ -118,7 +121,7 @@ fn column_type(field: &FieldRef) -> Result<Type> {
     Ok(type_of(field)?.unwrap_or(Type::Text))
 }
 
-/// Values travel without their mark, since not every field that describes a sort key has it.
+/// The state holds [unmarked](Type::unmarked) types, since a sort key's field may lack the mark.
 fn state_type(field: &FieldRef) -> Result<Type> {
     Ok(Type::list(column_type(field)?.unmarked().clone()))
 }

@@ -18,8 +18,7 @@ use datafusion::logical_expr::{
 };
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
-use crate::functions::key::Extremum;
-use crate::functions::key::keys;
+use crate::functions::key::{Extremum, keys};
 use crate::functions::operand::{Operand, only_value};
 use crate::value::Interval;
 
@@ -183,7 +182,8 @@ impl Accumulator for BestNested {
         let field = ArrowField::new("", all.data_type().clone(), true);
         let Operand { array, ty, .. } = Operand::column(Arc::clone(&all), &field)?;
         let keys = keys(&array, &ty)?;
-        let compare = make_comparator(&keys, &keys, SortOptions::new(false, false))?;
+        let ascending = SortOptions { descending: false, nulls_first: false };
+        let compare = make_comparator(&keys, &keys, ascending)?;
         let rows = (0..all.len()).filter(|row| all.is_valid(*row));
         let best = match self.wanted {
             Extremum::Greatest => rows.max_by(|a, b| compare(*a, *b)),

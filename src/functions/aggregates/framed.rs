@@ -14,7 +14,7 @@ use arrow::datatypes::{
 
 use super::sum::{AVG, SUM, Total, Types};
 use crate::error::Result;
-use crate::functions::key::{keys, needs_key};
+use crate::functions::key::{Extremum, keys, needs_key};
 use crate::functions::operand::type_of;
 use crate::interrupt::Pace;
 use crate::value::Type;
@@ -32,7 +32,9 @@ pub(crate) fn aggregate(
         "min" | "max" | "min_by_key" | "max_by_key" => match type_of(field)? {
             Some(ty) if ty.is_scalar() => {
                 let order = if needs_key(&ty) { keys(values, &ty)? } else { values.clone() };
-                take(values, &least(&order, name.starts_with("max"), frames)?, None)?
+                let wanted =
+                    if name.starts_with("max") { Extremum::Greatest } else { Extremum::Least };
+                take(values, &extremes(&order, wanted, frames)?, None)?
             }
             _ => return Ok(None),
         },
@@ -61,9 +63,10 @@ fn counts(values: &ArrayRef, frames: &[Range<usize>]) -> Int64Array {
     Int64Array::from_iter_values(frames.iter().map(|frame| before[frame.end] - before[frame.start]))
 }
 
-/// The position of each frame's least value, or of its greatest if `descending`.
-fn least(values: &ArrayRef, descending: bool, frames: &[Range<usize>]) -> Result<UInt64Array> {
-    let compare = make_comparator(values, values, SortOptions::new(descending, false))?;
+/// The position of each frame's least or greatest value.
+fn extremes(values: &ArrayRef, wanted: Extremum, frames: &[Range<usize>]) -> Result<UInt64Array> {
+    let best_first = SortOptions { descending: wanted == Extremum::Greatest, nulls_first: false };
+    let compare = make_comparator(values, values, best_first)?;
     // The rows of the frame that no later one beats. The first of them is the answer.
     let (mut unbeaten, mut end) = (VecDeque::new(), 0);
     let nulls = values.logical_nulls();
@@ -81,7 +84,7 @@ fn least(values: &ArrayRef, descending: bool, frames: &[Range<usize>]) -> Result
 
 fn sums<T: Total>(types: &Types, values: &ArrayRef, frames: &[Range<usize>]) -> Result<ArrayRef> {
     let (counts, values) = (counts(values, frames), types.widen::<T>(values)?);
-    // A float that is taken out again leaves its rounding behind.
+    // Subtracting a float again would leave its rounding error in the total.
     let can_subtract = types.total != Type::Double;
     let (mut total, mut summed, mut overflowed) = (T::Native::ZERO, 0..0, false);
     let (mut totals, mut pace) = (Vec::with_capacity(frames.len()), Pace::default());

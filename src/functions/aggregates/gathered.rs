@@ -15,8 +15,7 @@ use datafusion::logical_expr::{
 use super::collect::Collector;
 use super::grouped_rows::GroupedRows;
 use crate::error::{Error, Result};
-use crate::functions::key::Extremum;
-use crate::functions::key::key;
+use crate::functions::key::{Extremum, key};
 use crate::functions::library::datetime::interval_between;
 use crate::functions::library::json::{extreme_json, json_array, json_members};
 use crate::functions::operand::{field_of, type_of};

@@ -19,7 +19,7 @@ use crate::error::Error;
 use crate::table::data_bytes;
 
 pub(super) struct GroupedRows {
-    /// It is filled with one group after another.
+    /// Computes the result of one group after another.
     collector: Collector,
     /// The items of the state's lists: the arguments, then the sort keys.
     items: Vec<FieldRef>,
@@ -36,7 +36,7 @@ struct Arranged {
     columns: Vec<ArrayRef>,
     /// The rows, group by group.
     order: UInt32Array,
-    /// Where in `order` each group that is left begins, the last group first. It starts with the end.
+    /// The end of `order`, and then where in it each remaining group begins, the last group first.
     starts: Vec<usize>,
 }
 
@@ -132,11 +132,12 @@ impl GroupedRows {
     }
 }
 
+/// `column` with its text copied, so that it does not keep the buffers of its input alive.
 fn with_own_text(column: &ArrayRef) -> ArrayRef {
     column.as_string_view_opt().map_or(column.clone(), |texts| make_array(texts.gc().into_data()))
 }
 
-/// The rows of `columns` that pass, and for each of all rows whether it does.
+/// The rows of `columns` that pass the filter, and for each input row whether it does.
 fn passing(
     columns: &[ArrayRef],
     passes: Option<&BooleanArray>,

@@ -24,8 +24,7 @@ use datafusion_functions_aggregate_common::aggregate::groups_accumulator::accumu
 
 use super::collect::Collector;
 use crate::error::{Error, Result};
-use crate::functions::arithmetic;
-use crate::functions::arithmetic::{Operator, QUOTIENT_SCALE};
+use crate::functions::arithmetic::{self, Operator, QUOTIENT_SCALE};
 use crate::functions::library::datetime::scale_interval;
 use crate::functions::operand::{Operand, field_of, type_of};
 use crate::interrupt;

@@ -15,9 +15,9 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature, Volatility, cast,
 };
 
-use super::operand::{Operand, call, field_of, result, type_in, type_of};
-
 pub(crate) use self::zone::OnFailure;
+
+use super::operand::{Operand, call, field_of, result, type_in, type_of};
 use crate::error::Error;
 use crate::value::array::build;
 use crate::value::cast::{Cast, can_cast, cast_column, cast_value};

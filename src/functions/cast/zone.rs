@@ -44,12 +44,12 @@ pub(crate) fn binding_in<T>(zone: Option<Zone>, bind: impl FnOnce() -> T) -> T {
     bind()
 }
 
-/// Whether converting between the two types is another thing than it is in UTC.
+/// Whether a cast between the two types can give another result in the current zone than in UTC.
 pub(crate) fn matters(from: &Type, to: &Type) -> bool {
     ZONE.get().is_some() && depends_on_zone(from, to) && can_cast(from, to)
 }
 
-/// The same for a value, which may be a quoted literal.
+/// Like [`matters`], for a cast of `value`, which may be a quoted literal.
 pub(crate) fn matters_for(value: &Expr, to: &Type) -> bool {
     ZONE.get().is_some() && matters(&type_of(value).unwrap_or(Type::Text), to)
 }

@@ -3,7 +3,7 @@
 
 use arrow::array::ArrayRef;
 
-use super::{count, text};
+use super::{check_items, count, text};
 use crate::error::{Error, Result};
 use crate::functions::arithmetic::Operator;
 use crate::functions::batch::Batch;
@@ -153,7 +153,7 @@ fn split(args: &[Value]) -> Result<Value> {
         _ => return Ok(Value::Null),
     };
     let item = |(count, piece): (usize, &str)| {
-        let piece = super::check_items(count).map(|()| Value::Text(piece.into()))?;
+        let piece = check_items(count).map(|()| Value::Text(piece.into()))?;
         Ok(if args.get(2) == Some(&piece) { Value::Null } else { piece })
     };
     pieces.enumerate().map(item).collect::<Result<_>>().map(Value::List)

@@ -61,8 +61,7 @@ pub(super) static FUNCTIONS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     ];
     let functions = groups.into_iter().flatten().map(Function::into_udf);
     functions
-        .chain([super::cast::zone::CAST.clone()])
-        .chain(datetime::clocks())
+        .chain([super::cast::zone::CAST.clone(), datetime::clock_timestamp()])
         .chain(json::lenient::functions())
         .collect()
 });

@@ -11,7 +11,7 @@ pub(super) fn functions() -> Vec<Function> {
     let abort =
         Overload::row(&[Param::Any], Type::Boolean, |args| Err(Error::raised(args[0].to_string())));
     let ignore = row!([], Type::Boolean, Err(Error::ignored_row()));
-    // Nothing may evaluate them ahead of time.
+    // They are volatile so that no optimizer evaluates them ahead of time.
     vec![
         Function::new("raise_abort", [abort.taking_nulls()]).volatility(Volatility::Volatile),
         Function::new("raise_ignore", [ignore]).volatility(Volatility::Volatile),

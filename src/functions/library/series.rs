@@ -18,8 +18,8 @@ use crate::value::decimal::MAX_PRECISION;
 use crate::value::{Decimal, Interval, Type, Value};
 
 /// A list is built whole, so its length needs a bound.
-const MOST_INTEGERS: usize = 200_000_000;
-const MOST_OTHERS: usize = 20_000_000;
+const MAX_INTEGERS: usize = 200_000_000;
+const MAX_OTHERS: usize = 20_000_000;
 
 pub(super) fn functions() -> Vec<Function> {
     const NUMBERS: Returns = Returns::Derived(|args| Ok(Type::list(number_type(args))));
@@ -81,7 +81,7 @@ fn steps(first: i128, last: i128, step: i128, most: usize) -> Result<usize> {
 
 fn too_long() -> Error {
     Error::limit(format!(
-        "a series is limited to {MOST_INTEGERS} integers or {MOST_OTHERS} other values"
+        "a series is limited to {MAX_INTEGERS} integers or {MAX_OTHERS} other values"
     ))
 }
 
@@ -94,7 +94,7 @@ fn integers(batch: &Batch) -> Result<ArrayRef> {
         if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
             let [first, last, step] = [0, 1, 2]
                 .map(|i| args.get(i).map_or(1, |arg| arg.as_primitive::<Int64Type>().value(row)));
-            *length = steps(first.into(), last.into(), step.into(), MOST_INTEGERS - items.len())?;
+            *length = steps(first.into(), last.into(), step.into(), MAX_INTEGERS - items.len())?;
             for i in 0..*length as i64 {
                 pace.step(0)?;
                 items.push(first.wrapping_add(i.wrapping_mul(step)));
@@ -115,7 +115,7 @@ fn decimals(first: Decimal, last: Decimal, step: Decimal) -> Result<Value> {
             .ok_or_else(|| Error::invalid(format!("{x} is out of range")))
     };
     let (first, step) = (digits(first)?, digits(step)?);
-    let positions = 0..steps(first, digits(last)?, step, MOST_OTHERS)? as i128;
+    let positions = 0..steps(first, digits(last)?, step, MAX_OTHERS)? as i128;
     Ok(Value::List(
         positions.map(|i| Value::Decimal(Decimal { digits: first + i * step, scale })).collect(),
     ))
@@ -124,10 +124,10 @@ fn decimals(first: Decimal, last: Decimal, step: Decimal) -> Result<Value> {
 /// Each value is the one before it plus the step, so a series of months from the 31st drifts.
 fn moments(first: i64, last: i64, step: Interval) -> Result<Value> {
     let length = step.length_in_micros();
-    steps(first.into(), last.into(), length, MOST_OTHERS)?;
+    steps(first.into(), last.into(), length, MAX_OTHERS)?;
     let (mut items, mut next, mut pace) = (Vec::new(), first, Pace::default());
     while if length > 0 { next <= last } else { next >= last } {
-        if items.len() == MOST_OTHERS {
+        if items.len() == MAX_OTHERS {
             return Err(too_long());
         }
         pace.step(0)?;

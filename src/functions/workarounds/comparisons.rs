@@ -23,20 +23,20 @@ pub(super) fn compare_keys(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
                 Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
             ) =>
         {
-            together(&mut e.left, [e.right.as_mut()], schema)
+            key_operands(&mut e.left, [e.right.as_mut()], schema)
         }
-        Expr::Between(e) => together(&mut e.expr, [e.low.as_mut(), e.high.as_mut()], schema),
-        Expr::InList(e) => together(&mut e.expr, &mut e.list, schema),
+        Expr::Between(e) => key_operands(&mut e.expr, [e.low.as_mut(), e.high.as_mut()], schema),
+        Expr::InList(e) => key_operands(&mut e.expr, &mut e.list, schema),
         Expr::Case(e) => match &mut e.expr {
             Some(operand) => {
-                together(operand, e.when_then_expr.iter_mut().map(|arm| arm.0.as_mut()), schema)
+                key_operands(operand, e.when_then_expr.iter_mut().map(|arm| arm.0.as_mut()), schema)
             }
             None => Ok(false),
         },
         Expr::ScalarFunction(call) if call.name() == "nullif" && !call.args[0].is_volatile() => {
             let [value, other] = call.args.as_slice() else { return Ok(false) };
             let (mut left, mut right) = (value.clone(), other.clone());
-            if !together(&mut left, [&mut right], schema)? {
+            if !key_operands(&mut left, [&mut right], schema)? {
                 return Ok(false);
             }
             let null = lit(ScalarValue::try_from(value.get_type(schema)?)?);
@@ -60,11 +60,11 @@ pub(super) fn compare_keys(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
                 .order_by
                 .iter_mut()
                 .filter(|_| !params.distinct && !call.func.supports_within_group_clause());
-            each(args.chain(order.map(|sort| &mut sort.expr)), schema)
+            key_each(args.chain(order.map(|sort| &mut sort.expr)), schema)
         }
         Expr::WindowFunction(call) => {
             let order = call.params.order_by.iter_mut().map(|sort| &mut sort.expr);
-            each(call.params.partition_by.iter_mut().chain(order), schema)
+            key_each(call.params.partition_by.iter_mut().chain(order), schema)
         }
         _ => Ok(false),
     }
@@ -73,7 +73,7 @@ pub(super) fn compare_keys(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
 pub(super) fn sort_by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let changed = match &mut plan {
         LogicalPlan::Sort(sort) => {
-            each(sort.expr.iter_mut().map(|sort| &mut sort.expr), sort.input.schema())?
+            key_each(sort.expr.iter_mut().map(|sort| &mut sort.expr), sort.input.schema())?
         }
         _ => false,
     };
@@ -85,17 +85,18 @@ pub(super) fn keyed_type(expr: &Expr, schema: &DFSchema) -> Option<Type> {
     type_in(expr, schema).ok().flatten().filter(key::needs_key)
 }
 
-fn each<'a>(exprs: impl Iterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<bool> {
+/// Replaces each of `exprs` by its key, if it needs one.
+fn key_each<'a>(exprs: impl Iterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<bool> {
     let mut changed = false;
     for expr in exprs {
-        changed |= together(expr, [], schema)?;
+        changed |= key_operands(expr, [], schema)?;
     }
     Ok(changed)
 }
 
 /// Replaces operands that are compared with each other by their keys, if they need any. Text that
 /// meets JSON is read as JSON.
-fn together<'a>(
+fn key_operands<'a>(
     first: &'a mut Expr,
     others: impl IntoIterator<Item = &'a mut Expr>,
     schema: &DFSchema,

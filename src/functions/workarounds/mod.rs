@@ -33,7 +33,7 @@ use datafusion::optimizer::AnalyzerRule;
 /// Changes one node of an expression in place, and says whether it did.
 type Rule = fn(&mut Expr, &DFSchema) -> Result<bool>;
 
-/// They share one walk over the plan, because a walk costs more than most short queries do.
+/// The rules share one walk over the plan, because a walk costs more than most short queries do.
 const EXPRESSION_RULES: [Rule; 7] = [
     casts::use_postgres_casts,
     negation::check_negation,

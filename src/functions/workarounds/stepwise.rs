@@ -21,7 +21,7 @@ use crate::interrupt;
 /// About how many bytes of arguments one call is given, unless a single row has more.
 const BYTES_PER_STEP: usize = 8 << 20;
 
-/// How the names start of the functions that read the whole of a value of any size.
+/// The name prefixes of the functions that read the whole of a value of any size.
 const READERS: [&str; 25] = [
     "array_distinct",
     "array_except",

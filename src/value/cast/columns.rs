@@ -22,7 +22,8 @@ pub(crate) fn cast_array(array: &ArrayRef, to: &Type, how: Cast) -> Result<Array
     cast_column(&arrow_cast(array, &from)?, &from, to, how)
 }
 
-/// The same for an array of type `from`. An array alone does not say that it holds JSON or `NUMERIC`.
+/// Like [`cast_array`], for an array of the known type `from`. An array alone does not say that it
+/// holds JSON or `NUMERIC`.
 pub(crate) fn cast_column(array: &ArrayRef, from: &Type, to: &Type, how: Cast) -> Result<ArrayRef> {
     if let Some(cast) = cast_whole(array, from, to) {
         return Ok(cast);

@@ -76,7 +76,7 @@ fn localize_in(value: Value, to: &Type, zone: Zone) -> Result<Value> {
     })
 }
 
-/// A column of type `from`, as it is stored in one of type `to`.
+/// `array`, of type `from`, converted in `zone` for storing in a column of type `to`.
 pub(crate) fn cast_column_in(
     array: &ArrayRef,
     from: &Type,
@@ -88,6 +88,7 @@ pub(crate) fn cast_column_in(
     build(to, &given.map(cast).collect::<Result<Vec<_>>>()?)
 }
 
+/// `ty` with `TEXT` in place of each `TIMESTAMPTZ`, at any depth.
 pub(crate) fn with_text_for_instants(ty: &Type) -> Type {
     let mut ty = if *ty.base() == Type::TimestampTz { Type::Text } else { ty.clone() };
     for child in ty.children_mut() {

@@ -62,11 +62,11 @@ pub(crate) fn timestamp(text: &str) -> Option<i64> {
     special(text).or_else(|| Parts::parse(text)?.local())
 }
 
-/// A text without a zone is in `usual`.
-pub(crate) fn instant(text: &str, usual: Zone) -> Option<i64> {
+/// A text without a zone is in `default_zone`.
+pub(crate) fn instant(text: &str, default_zone: Zone) -> Option<i64> {
     special(text).or_else(|| {
         let parts = Parts::parse(text)?;
-        parts.zone.unwrap_or(usual).instant(parts.local()?).ok()
+        parts.zone.unwrap_or(default_zone).instant(parts.local()?).ok()
     })
 }
 

@@ -29,7 +29,7 @@ impl Network {
         (length <= bits_of(address)).then_some(Self { address, length })
     }
 
-    /// The same with zeros in the bits that are not the network's.
+    /// This network with its host bits set to zero.
     pub fn without_host(self) -> Self {
         let host_bits = u32::from(bits_of(self.address) - self.length);
         let address = match self.address {

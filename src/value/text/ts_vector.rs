@@ -11,7 +11,7 @@ use std::str::Chars;
 const MAX_POSITION: u32 = 16_383;
 const MAX_POSITIONS_OF_WORD: usize = 256;
 /// The lowest weight, which is not printed.
-const USUAL_WEIGHT: char = 'D';
+const DEFAULT_WEIGHT: char = 'D';
 
 type Input<'a> = Peekable<Chars<'a>>;
 /// The weight at each position.
@@ -54,7 +54,7 @@ fn read_positions(input: &mut Input<'_>, positions: &mut Positions) -> Option<()
         let digits: String = std::iter::from_fn(|| input.next_if(char::is_ascii_digit)).collect();
         let position = digits.parse::<u32>().ok().filter(|position| *position > 0)?;
         let weight = input.next_if(|next| matches!(next, 'A'..='D' | 'a'..='d'));
-        let weight = weight.map_or(USUAL_WEIGHT, |weight| weight.to_ascii_uppercase());
+        let weight = weight.map_or(DEFAULT_WEIGHT, |weight| weight.to_ascii_uppercase());
         let kept = positions.entry(position.min(MAX_POSITION)).or_insert(weight);
         *kept = weight.min(*kept);
         match input.next() {
@@ -69,7 +69,7 @@ fn print((word, positions): (&String, &Positions)) -> String {
     for (number, (position, weight)) in positions.iter().take(MAX_POSITIONS_OF_WORD).enumerate() {
         text.push(if number == 0 { ':' } else { ',' });
         text += &position.to_string();
-        text.extend((*weight != USUAL_WEIGHT).then_some(weight));
+        text.extend((*weight != DEFAULT_WEIGHT).then_some(weight));
     }
     text
 }

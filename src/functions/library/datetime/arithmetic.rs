@@ -4,6 +4,7 @@ use chrono::{Datelike, Months};
 
 use super::MOMENT;
 use crate::error::{Error, Result};
+use crate::functions::key::Extremum;
 use crate::functions::overload::{Overload, Param, row};
 use crate::functions::scalar::Function;
 use crate::value::calendar::{self, DAY};
@@ -87,12 +88,19 @@ pub(super) fn functions() -> Vec<Function> {
     ];
     vec![
         Function::new("overlaps", overlaps),
-        Function::new("shortest_interval", of_all(|args| Ok(first_by_length(args, 1)))),
-        Function::new("longest_interval", of_all(|args| Ok(first_by_length(args, -1)))),
+        Function::new(
+            "shortest_interval",
+            of_all(|args| Ok(extreme_interval(args, Extremum::Least))),
+        ),
+        Function::new(
+            "longest_interval",
+            of_all(|args| Ok(extreme_interval(args, Extremum::Greatest))),
+        ),
         Function::new("+", add),
         Function::new("-", subtract),
         Function::new("*", multiply),
         Function::new("/", [divide]),
+        // It has no forms, so that `%` on anything but numbers fails as an unknown operator.
         Function::new("%", []),
         Function::new("age", age),
         Function::new(
@@ -123,7 +131,9 @@ fn overlaps(a: [i64; 2], b: [i64; 2]) -> Result<Value> {
     Ok(Value::Boolean(a.start == b.start || a.contains(&b.start) || b.contains(&a.start)))
 }
 
-fn first_by_length(values: &[Value], direction: i128) -> Value {
+/// The shortest or the longest of the intervals. Among equals the first wins.
+fn extreme_interval(values: &[Value], wanted: Extremum) -> Value {
+    let direction: i128 = if wanted == Extremum::Least { 1 } else { -1 };
     let intervals =
         values.iter().filter_map(|v| if let Value::Interval(v) = v { Some(*v) } else { None });
     intervals.min_by_key(|v| direction * v.length_in_micros()).map_or(Value::Null, Value::Interval)

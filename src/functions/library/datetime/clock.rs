@@ -21,7 +21,7 @@ pub(super) fn now() -> i64 {
     Utc::now().timestamp_micros()
 }
 
-/// The times that one connection's statements are told.
+/// The start times of one connection's statement and transaction.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct StatementTime(Arc<Mutex<Times>>);
 
@@ -47,7 +47,7 @@ impl StatementTime {
         self.0.lock().transaction = None;
     }
 
-    /// The time that the function `name` tells.
+    /// The time that the function `name` returns.
     fn read(&self, name: &str) -> i64 {
         let times = &mut *self.0.lock();
         let fixed = times.transaction.filter(|_| name != "statement_timestamp");
@@ -93,9 +93,9 @@ pub(crate) fn is_statement_time(expr: &Expr) -> bool {
 }
 
 /// `clock_timestamp()`, which never stands still.
-pub(crate) fn clocks() -> [Arc<ScalarUDF>; 1] {
+pub(crate) fn clock_timestamp() -> Arc<ScalarUDF> {
     let (ty, signature) = (Type::TimestampTz, Signature::nullary(Volatility::Volatile));
-    [Arc::new(Reading { name: "clock_timestamp", ty, clock: None, zone: None, signature }.into())]
+    Arc::new(Reading { name: "clock_timestamp", ty, clock: None, zone: None, signature }.into())
 }
 
 #[derive(Debug)]

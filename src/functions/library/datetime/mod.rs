@@ -8,7 +8,7 @@ mod arithmetic;
 mod buckets;
 mod clock;
 mod fields;
-mod found;
+mod parsed;
 mod read;
 mod strftime;
 mod template;
@@ -19,9 +19,8 @@ use chrono::NaiveDate;
 use datafusion::logical_expr::Volatility;
 
 pub(crate) use self::arithmetic::{add_interval, interval_between, scale_interval};
-pub(crate) use self::clock::StatementTime;
-pub(super) use self::clock::clocks;
-pub(crate) use self::clock::is_statement_time;
+pub(super) use self::clock::clock_timestamp;
+pub(crate) use self::clock::{StatementTime, is_statement_time};
 
 use super::number_format;
 use crate::error::{Error, Result};
@@ -42,7 +41,7 @@ pub(super) fn functions() -> Vec<Function> {
         arithmetic::functions(),
         buckets::functions(),
         fields::functions(),
-        making(),
+        constructors(),
         formatting(),
         zones(),
         zoned::functions(),
@@ -50,7 +49,7 @@ pub(super) fn functions() -> Vec<Function> {
     groups.into_iter().flatten().collect()
 }
 
-fn making() -> Vec<Function> {
+fn constructors() -> Vec<Function> {
     let date = row!(
         [Integer(y), Integer(m), Integer(d)],
         Type::Date,

@@ -6,7 +6,7 @@
 
 use arrow::array::ArrayRef;
 
-use super::found::{Calendar, ParsedFields};
+use super::parsed::{Calendar, ParsedFields};
 use super::template::{Field, Piece, ROMAN_MONTHS, with_template};
 use crate::error::{Error, Result};
 use crate::functions::batch::Batch;
@@ -19,7 +19,7 @@ const WORDS: [&str; 17] = [
     "MONTH", "MON", "RM", "DAY", "DY", "AM", "PM", "A.M.", "P.M.", "AD", "BC", "A.D.", "B.C.",
     "FX", "TZ", "TZH", "OF",
 ];
-/// The most that a number may have, so that no sum of fields overflows.
+/// The most digits that a number may have, so that no sum of fields overflows.
 const MAX_DIGITS: usize = 9;
 
 pub(super) fn to_timestamp(batch: &Batch) -> Result<ArrayRef> {
@@ -179,7 +179,7 @@ impl<'a> Reader<'a> {
             }
             "DDD" | "IDDD" => self.number(3)?.0,
             "W" | "Q" | "ID" => self.number(1)?.0,
-            "D" => from_monday(self.number(1)?.0),
+            "D" => iso_weekday(self.number(1)?.0),
             "J" => self.number(7)?.0,
             "SSSS" | "SSSSS" => self.number(5)?.0,
             "MS" => self.fraction(3)?,
@@ -193,8 +193,8 @@ impl<'a> Reader<'a> {
             "MONTH" => self.word(MONTHS)? + 1,
             "MON" => self.word(MONTHS.map(|name| &name[..3]))? + 1,
             "RM" => self.word(ROMAN_MONTHS)? + 1,
-            "DAY" => from_monday(self.word(WEEKDAYS)? + 1),
-            "DY" => from_monday(self.word(WEEKDAYS.map(|name| &name[..3]))? + 1),
+            "DAY" => iso_weekday(self.word(WEEKDAYS)? + 1),
+            "DY" => iso_weekday(self.word(WEEKDAYS.map(|name| &name[..3]))? + 1),
             "AM" | "PM" | "A.M." | "P.M." => self.word(["AM", "A.M.", "PM", "P.M."])? / 2,
             "AD" | "BC" | "A.D." | "B.C." => self.word(["AD", "A.D.", "BC", "B.C."])? / 2,
             _ => return Err(Problem::Unreadable),
@@ -256,6 +256,6 @@ impl<'a> Reader<'a> {
 }
 
 /// Converts a weekday's number from counting Sunday as 1 to counting Monday as 1.
-fn from_monday(from_sunday: i64) -> i64 {
+fn iso_weekday(from_sunday: i64) -> i64 {
     if from_sunday == 1 { 7 } else { from_sunday - 1 }
 }

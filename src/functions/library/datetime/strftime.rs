@@ -12,7 +12,7 @@ use crate::value::cast::{Cast, cast_value, parse_text};
 use crate::value::{Type, Value};
 
 /// The Julian date of 1970-01-01 00:00.
-const JULIAN_EPOCH: f64 = 2_440_587.5;
+const EPOCH_JULIAN_DATE: f64 = 2_440_587.5;
 
 pub(super) fn forms() -> [Overload; 1] {
     [Overload::row(&[Param::Text, Param::Any], Type::Text, strftime).variadic()]
@@ -39,7 +39,7 @@ fn moment(time: &Value, is_epoch: bool) -> Option<i64> {
             Some((seconds * 1e3).round() as i64).and_then(|ms| ms.checked_mul(1000))
         }
         Some(Value::Double(days)) => {
-            (((days - JULIAN_EPOCH) * 864e5).round() as i64).checked_mul(1000)
+            (((days - EPOCH_JULIAN_DATE) * 864e5).round() as i64).checked_mul(1000)
         }
         Some(Value::TimestampTz(at)) => Some(at),
         _ if time.to_string().eq_ignore_ascii_case("now") => Some(clock::now()),
@@ -76,7 +76,7 @@ fn write(format: &str, at: NaiveDateTime) -> Result<String> {
             None => out.write_char(c),
             Some(Some('f')) => write!(out, "{}", at.format("%S%.3f")),
             Some(Some('J')) => {
-                write!(out, "{}", calendar::micros(at) as f64 / DAY as f64 + JULIAN_EPOCH)
+                write!(out, "{}", calendar::micros(at) as f64 / DAY as f64 + EPOCH_JULIAN_DATE)
             }
             Some(Some(code)) if "deFGgHIjklmMpPRsSTUuVwWY%".contains(code) => {
                 write!(out, "{}", at.format(&format!("%{code}")))

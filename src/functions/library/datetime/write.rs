@@ -171,7 +171,6 @@ impl Parts {
             "A.M." | "P.M." => (if is_morning { "A.M." } else { "P.M." }, 0),
             "AD" | "BC" => (if self.date?.year() > 0 { "AD" } else { "BC" }, 0),
             "A.D." | "B.C." => (if self.date?.year() > 0 { "A.D." } else { "B.C." }, 0),
-
             "FX" => ("", 0),
             _ => return None,
         })

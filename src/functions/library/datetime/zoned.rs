@@ -1,24 +1,23 @@
-//! The helpers that calls become under a connection's time zone, which each takes last.
+//! The helpers that calls become under a connection's time zone, which is their last argument.
 
+use super::arithmetic::negated;
 use super::{add_interval, write, zone};
 use crate::error::{Error, Result};
-
 use crate::functions::overload::{Overload, Param, row};
 use crate::functions::scalar::Function;
 use crate::interrupt::Pace;
 use crate::value::calendar::{self, Zone};
-
 use crate::value::{Interval, Type, Value};
 
 /// A list is built whole, so its length needs a bound.
-const MOST_INSTANTS: usize = 20_000_000;
+const MAX_INSTANTS: usize = 20_000_000;
 
 pub(super) fn functions() -> Vec<Function> {
     let shift = row!(
         [TimestampTz(at), Interval(by), Boolean(is_forward), Text(name)],
         Type::TimestampTz,
         {
-            let by = if *is_forward { *by } else { super::arithmetic::negated(*by)? };
+            let by = if *is_forward { *by } else { negated(*by)? };
             add_in(*at, by, zone(name)?).map(Value::TimestampTz)
         }
     );
@@ -56,13 +55,13 @@ fn series(first: i64, last: i64, step: Interval, zone: Zone) -> Result<Value> {
         return Err(Error::invalid("the step of a series cannot be zero"));
     }
     calendar::datetime(first).and(calendar::datetime(last))?;
-    let too_long = || Error::limit(format!("a series is limited to {MOST_INSTANTS} timestamps"));
-    if (i128::from(last) - i128::from(first)) / length > MOST_INSTANTS as i128 {
+    let too_long = || Error::limit(format!("a series is limited to {MAX_INSTANTS} timestamps"));
+    if (i128::from(last) - i128::from(first)) / length > MAX_INSTANTS as i128 {
         return Err(too_long());
     }
     let (mut items, mut next, mut pace) = (Vec::new(), first, Pace::default());
     while if length > 0 { next <= last } else { next >= last } {
-        if items.len() > MOST_INSTANTS {
+        if items.len() > MAX_INSTANTS {
             return Err(too_long());
         }
         pace.step(0)?;

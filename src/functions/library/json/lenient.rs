@@ -71,7 +71,7 @@ fn float(text: &str) -> Option<Value> {
     }
 }
 
-/// A number such as `2e3` or `1.0` counts, since it is whole. None is rounded.
+/// A number such as `2e3` or `1.0` counts, since it is whole. A fraction gives `NULL`.
 fn integer(text: &str) -> Option<Value> {
     match first_value(text)? {
         Json::Number(digits) if digits.contains(['.', 'e', 'E']) => {

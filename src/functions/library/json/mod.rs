@@ -8,10 +8,9 @@ mod edit;
 pub(super) mod lenient;
 
 use self::edit::Edit;
-use crate::functions::key::Extremum;
-
 use super::{count, text};
 use crate::error::{Error, Result};
+use crate::functions::key::Extremum;
 use crate::functions::overload::{Argument, Overload, Param, Returns, row};
 use crate::functions::scalar::Function;
 use crate::value::jsonb::{Tree, normalize};

@@ -32,7 +32,7 @@ pub(super) fn functions() -> Vec<Function> {
     // The flags may also stand in the place of the option that asks for the end.
     let start =
         forms(&[Text, Text, Integer, Integer, Text, Integer], Type::BigInt, position_of_start);
-    // Only SQL that the first release stored can call this one.
+    // Only SQL that the first release stored can call `regexp_syntax`.
     let syntax = row!([Text(pattern)], Type::Text, text(format!("(?s){}", translate(pattern))));
     vec![
         Function::new("regexp_syntax", [syntax]),

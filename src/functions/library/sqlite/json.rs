@@ -29,7 +29,7 @@ fn malformed(json: &str) -> Error {
     Error::invalid_text(format!("malformed JSON: {}", text::excerpt(json)))
 }
 
-/// None if `json` is no array.
+/// Empty if `json` is not an array.
 fn elements(json: &str) -> Vec<&RawValue> {
     serde_json::from_str(json).unwrap_or_default()
 }

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::numbers::Digits;
 use crate::error::{Error, Result};
+use crate::functions::library::check_length;
 use crate::functions::overload::{Overload, Param};
 use crate::functions::scalar::Function;
 use crate::value::{Type, Value};
@@ -82,7 +83,7 @@ fn printf(args: &[Value]) -> Result<Value> {
     for (at, conversion) in conversions.iter().enumerate() {
         written += &conversion.before;
         written += &conversion.write(values.get(at).unwrap_or(&Value::Null));
-        super::super::check_length(written.len())?;
+        check_length(written.len())?;
     }
     Ok(Value::Text(written + &end))
 }

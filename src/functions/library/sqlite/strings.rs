@@ -53,7 +53,7 @@ fn subslice(bytes: &[u8], start: i64, length: i64) -> Result<Value> {
     Ok(Value::Bytes(bytes[part(bytes.len(), start, length)].to_vec()))
 }
 
-/// A part of a pattern. Each but the first matches one character.
+/// A part of a pattern. Each but `AnyRun` matches one character.
 enum Part {
     AnyRun,
     AnyCase(char),

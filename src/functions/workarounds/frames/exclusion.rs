@@ -30,7 +30,7 @@ use crate::syntax::parse::Exclusion;
 /// The call of a window function `expr`, with `rows` left out of each frame.
 pub(crate) fn leave_out(mut expr: Expr, rows: Exclusion, schema: &DFSchema) -> Result<Expr> {
     let result = expr.to_field(schema)?.1;
-    // That rule will no longer find the aggregate.
+    // The aggregate is about to be wrapped, where this rule would not find it later.
     use_sql_order(&mut expr, schema)?;
     let Expr::WindowFunction(call) = &mut expr else {
         return internal_err!("only a window function has a frame");
@@ -105,7 +105,7 @@ impl WindowUDFImpl for Excluding {
 struct Partition {
     call: Excluding,
     exprs: Vec<Arc<dyn PhysicalExpr>>,
-    /// Of the original arguments.
+    /// The fields of the original arguments.
     schema: Schema,
     ignores_nulls: bool,
     /// The row whose turn it is.
