@@ -13,7 +13,7 @@ use sqlparser::ast::{self, DataType, IndexColumn, ObjectName};
 use sqlparser::keywords::Keyword as K;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::dialect::keyword;
+use super::dialect::{keyword, nesting};
 
 const INDEX: &str = "silt.index";
 const LIKE: &str = "silt.like";
@@ -76,10 +76,6 @@ pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
 
 /// Which words to replace, and with what.
 type Edit = Option<(Range<usize>, Vec<Token>)>;
-
-fn nesting(token: &Token) -> i32 {
-    i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen)
-}
 
 /// The first place from `start` on, outside any brackets that open there, at which `ends` holds.
 fn find(words: &[&Token], start: usize, ends: impl Fn(&Token) -> bool) -> Option<usize> {

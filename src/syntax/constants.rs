@@ -138,7 +138,8 @@ impl Lifting {
     }
 }
 
-/// Such a subquery is recognised in the select list by its syntax, constants included.
+/// Whether a key of `GROUP BY` holds a subquery. The select list finds such a key by its syntax,
+/// constants included, so those must stay in place.
 fn groups_by_subquery(statement: &mut Statement) -> bool {
     let found = walk::parts_mut(statement, |part| match part {
         PartMut::Select(ast::Select {
@@ -171,7 +172,9 @@ fn value_of(token: &Token<'_>, is_negated: bool) -> Option<Value> {
 fn constant(expr: &Expr) -> Option<(&ast::ValueWithSpan, bool)> {
     match expr {
         Expr::Value(value) => Some((value, false)),
-        Expr::TypedString(typed) if is_moment(&typed.data_type) => Some((&typed.value, false)),
+        Expr::TypedString(typed) if is_date_or_timestamp(&typed.data_type) => {
+            Some((&typed.value, false))
+        }
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match &**expr {
             Expr::Value(value) if matches!(value.value, ast::Value::Number(..)) => {
                 Some((value, true))
@@ -189,7 +192,7 @@ fn literal_value(expr: &Expr) -> Option<Value> {
     }
 }
 
-fn is_moment(ty: &DataType) -> bool {
+fn is_date_or_timestamp(ty: &DataType) -> bool {
     matches!(ty, DataType::Date | DataType::Timestamp(..))
 }
 
@@ -203,8 +206,12 @@ fn liftable(statement: &mut Statement, visit: &mut dyn FnMut(&mut Expr)) {
                 if let Some(ast::LimitClause::LimitOffset { limit, offset, .. }) =
                     &mut query.limit_clause
                 {
-                    let offset = offset.as_mut().map(|offset| &mut offset.value);
-                    limit.iter_mut().chain(offset).for_each(&mut *visit);
+                    if let Some(limit) = limit {
+                        visit(limit);
+                    }
+                    if let Some(offset) = offset {
+                        visit(&mut offset.value);
+                    }
                 }
             }
             _ => {}
@@ -259,7 +266,7 @@ fn operands(expr: &mut Expr, visit: &mut dyn FnMut(&mut Expr)) {
         Expr::InList { list, .. } => list.iter_mut().for_each(value_or_row),
         Expr::Like { pattern, .. } | Expr::ILike { pattern, .. } => value_or_row(pattern),
         Expr::Cast { expr, data_type, .. }
-            if is_moment(data_type) || *data_type == DataType::Uuid =>
+            if is_date_or_timestamp(data_type) || *data_type == DataType::Uuid =>
         {
             value_or_row(expr);
         }

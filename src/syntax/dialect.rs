@@ -1,6 +1,7 @@
 //! Silt's SQL dialect: PostgreSQL's, with a few spellings from SQLite and DuckDB.
 //!
-//! These are the hooks that sqlparser offers. `parse/rewrite.rs` settles what it has no hook for.
+//! These are the hooks that sqlparser offers. What it has no hook for is changed among the
+//! tokens, by `parse/rewrite.rs` and `parse/respell/`.
 
 use std::any::TypeId;
 
@@ -141,7 +142,8 @@ impl Dialect for SiltDialect {
         Some(operand.map(|operand| Expr::UnaryOp { op, expr: Box::new(apart(operand)) }))
     }
 
-    /// sqlparser lets the right side of `IS DISTINCT FROM` swallow `AND` and `OR`.
+    /// The operators that sqlparser lacks, and `IS DISTINCT FROM`, whose right side it would let
+    /// swallow `AND` and `OR`.
     fn parse_infix(
         &self,
         parser: &mut Parser,
@@ -264,7 +266,7 @@ fn starts_set_operation(parser: &Parser) -> bool {
     }
     let mut depth = 1;
     tokens.find(|token| {
-        depth += i32::from(**token == Token::LParen) - i32::from(**token == Token::RParen);
+        depth += nesting(token);
         depth == 0
     });
     matches!(tokens.next().map(keyword), Some(EXCEPT | INTERSECT | LIMIT | ORDER | UNION))
@@ -346,8 +348,7 @@ fn rounded_interval(parser: &mut Parser) -> Option<Expr> {
 }
 
 fn is_isnull(parser: &Parser) -> bool {
-    matches!(&parser.peek_token_ref().token,
-        Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("isnull"))
+    is_word(&parser.peek_token_ref().token, "ISNULL")
 }
 
 /// What follows `value BETWEEN SYMMETRIC`, as a test of the bounds in either order.
@@ -359,6 +360,17 @@ fn between_symmetric(parser: &mut Parser, value: &Expr) -> Result<Expr, ParserEr
     }
     let (left, right) = (Box::new(between), Box::new(swapped));
     Ok(Expr::Nested(Box::new(Expr::BinaryOp { left, op: BinaryOperator::Or, right })))
+}
+
+/// Whether `token` is `wanted` without quotes. That need not be one of sqlparser's keywords.
+pub(super) fn is_word(token: &Token, wanted: &str) -> bool {
+    matches!(token, Token::Word(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+}
+
+/// By how much `token` changes the depth of round brackets.
+pub(super) fn nesting(token: &Token) -> i32 {
+    i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen)
 }
 
 /// The keyword that `token` is, or `NoKeyword`.

@@ -18,7 +18,7 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
-use super::dialect::{SiltDialect, keyword};
+use super::dialect::{SiltDialect, is_word, keyword};
 
 const SIGN: u8 = 110;
 const CONCAT: u8 = 100;
@@ -168,11 +168,6 @@ impl Dialect for SqliteGrammar {
     ) -> Result<Option<Result<Option<ast::ColumnOption>, ParserError>>, ParserError> {
         SiltDialect.parse_column_option(p)
     }
-}
-
-fn is_word(token: &Token, wanted: &str) -> bool {
-    matches!(token, Token::Word(word)
-        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }
 
 /// The operator that comes next, if it is a word, and whether it has `NOT` before it.

@@ -8,10 +8,11 @@ use sqlparser::ast::{
     TableFactor, TableWithJoins, Visit,
 };
 
+use super::names::last_part;
 use super::{parse, walk};
 use crate::catalog::QualifiedName;
 use crate::error::{Error, Result};
-use crate::value::{Value, text};
+use crate::value::{Value, same_name, text};
 
 /// The functions that search text.
 pub(crate) const TEXT_SEARCHES: [&str; 2] = ["matches", "bm25"];
@@ -123,7 +124,13 @@ pub(crate) fn select(
 
 /// Whether the query has nothing around its body but, maybe, `ORDER BY` and `LIMIT`.
 pub(crate) fn is_bare(query: &ast::Query) -> bool {
-    matches!(query, ast::Query { with: None, fetch: None, for_clause: None, settings: None, format_clause: None, locks, pipe_operators, .. } if locks.is_empty() && pipe_operators.is_empty())
+    let ast::Query { with, fetch, for_clause, settings, format_clause, .. } = query;
+    let has_foreign_clause = for_clause.is_some() || settings.is_some() || format_clause.is_some();
+    with.is_none()
+        && fetch.is_none()
+        && !has_foreign_clause
+        && query.locks.is_empty()
+        && query.pipe_operators.is_empty()
 }
 
 /// Whether the query has nothing around its body but, maybe, a `WITH`.
@@ -131,8 +138,8 @@ pub(crate) fn has_only_with(query: &ast::Query) -> bool {
     let ast::Query { order_by, limit_clause, fetch, for_clause, settings, format_clause, .. } =
         query;
     let has_ending = order_by.is_some() || limit_clause.is_some() || fetch.is_some();
-    let has_dialect = for_clause.is_some() || settings.is_some() || format_clause.is_some();
-    !has_ending && !has_dialect && query.locks.is_empty() && query.pipe_operators.is_empty()
+    let has_foreign_clause = for_clause.is_some() || settings.is_some() || format_clause.is_some();
+    !has_ending && !has_foreign_clause && query.locks.is_empty() && query.pipe_operators.is_empty()
 }
 
 /// The statement in `WITH … INSERT` and its like.
@@ -254,13 +261,14 @@ pub(crate) fn plain_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
 
 /// Whether `expr` is the word `DEFAULT`.
 pub(crate) fn is_default(expr: &Expr) -> bool {
-    matches!(expr, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+    matches!(expr, Expr::Identifier(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
 }
 
 /// What `FOR UPDATE` or `FOR SHARE` says about rows that another transaction has locked.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Locking {
-    /// `SKIP LOCKED` waits too, since no row is locked by another once the turn has come.
+    /// `SKIP LOCKED` waits too, since no other transaction holds a row once this one has the turn.
     Wait,
     NoWait,
 }
@@ -281,7 +289,8 @@ pub(crate) fn locking(statement: &ast::Statement) -> Option<Locking> {
     strictest
 }
 
-/// A text search counts as one, since it reads its column's index and statistics.
+/// Whether `expr` holds a subquery. A text search counts as one, since it reads its column's
+/// index and statistics.
 pub(crate) fn has_subquery(expr: &Expr) -> bool {
     let stop = |part: walk::Part<'_>| match part {
         walk::Part::Query(_) => ControlFlow::Break(()),
@@ -302,8 +311,7 @@ pub(crate) fn has_text_search(tree: &impl Visit) -> bool {
 }
 
 fn is_text_search(function: &ObjectName) -> bool {
-    let name = function.0.last().and_then(|part| part.as_ident());
-    name.is_some_and(|name| {
+    last_part(function).is_some_and(|name| {
         TEXT_SEARCHES.iter().any(|known| name.value.eq_ignore_ascii_case(known))
     })
 }
@@ -340,14 +348,16 @@ pub(crate) fn options<'a>(
 
 /// Whether `item` is `*` or `name.*` with none of the options that some dialects allow.
 pub(crate) fn plain_wildcard(item: &SelectItem, name: &str) -> bool {
+    let is_named = |table: &ObjectName| match &table.0[..] {
+        [part] => part.as_ident().is_some_and(|part| same_name(&part.value, name)),
+        _ => false,
+    };
     let options = match item {
         SelectItem::Wildcard(options) => options,
         SelectItem::QualifiedWildcard(
             ast::SelectItemQualifiedWildcardKind::ObjectName(table),
             options,
-        ) if matches!(&table.0[..], [part] if part.as_ident().is_some_and(|part| crate::value::same_name(&part.value, name))) => {
-            options
-        }
+        ) if is_named(table) => options,
         _ => return false,
     };
     *options == ast::WildcardAdditionalOptions::default()
@@ -384,13 +394,13 @@ pub(crate) fn is_plain(select: &ast::Select) -> bool {
     else {
         return false;
     };
-    let lists = [
-        groups.len(),
-        modifiers.len(),
-        optimizer_hints.len(),
-        lateral_views.len(),
-        connect_by.len(),
-    ];
-    lists == [0; 5]
-        && [cluster_by.len(), distribute_by.len(), sort_by.len(), named_window.len()] == [0; 4]
+    groups.is_empty()
+        && modifiers.is_empty()
+        && optimizer_hints.is_empty()
+        && lateral_views.is_empty()
+        && connect_by.is_empty()
+        && cluster_by.is_empty()
+        && distribute_by.is_empty()
+        && sort_by.is_empty()
+        && named_window.is_empty()
 }

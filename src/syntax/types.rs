@@ -7,7 +7,7 @@ use sqlparser::ast::{
     TimezoneInfo,
 };
 
-use super::names::qualify;
+use super::names::{last_part, qualify};
 use crate::catalog::{Catalog, ObjectId, UserType};
 use crate::error::{Error, Result};
 use crate::value::{Field, Type, same_name};
@@ -43,7 +43,7 @@ pub(crate) fn user_type<'a>(catalog: &'a Catalog, name: &ObjectName) -> Option<&
 
 fn type_in(catalog: &Catalog, written: &DataType) -> Result<Type> {
     use DataType as D;
-    let sql_type = |inner: &DataType| type_in(catalog, inner);
+    let inner_type = |inner: &DataType| type_in(catalog, inner);
     Ok(match written {
         D::Bool | D::Boolean => Type::Boolean,
         D::TinyInt(_) => Type::TinyInt,
@@ -61,41 +61,45 @@ fn type_in(catalog: &Catalog, written: &DataType) -> Result<Type> {
         D::Clob(_) | D::CharacterLargeObject(_) | D::CharLargeObject(_) => Type::Text,
         D::Char(None) | D::Character(None) => Type::Char(Some(1)),
         D::Char(Some(length)) | D::Character(Some(length)) => match length {
-            CharacterLength::IntegerLength { length, .. } => Type::Char(Some(limit(*length)?)),
+            CharacterLength::IntegerLength { length, .. } => {
+                Type::Char(Some(text_length(*length)?))
+            }
             CharacterLength::Max => Type::Text,
         },
         D::Varchar(length)
         | D::Nvarchar(length)
         | D::CharacterVarying(length)
         | D::CharVarying(length) => match length {
-            Some(CharacterLength::IntegerLength { length, .. }) => Type::Varchar(limit(*length)?),
+            Some(CharacterLength::IntegerLength { length, .. }) => {
+                Type::Varchar(text_length(*length)?)
+            }
             Some(CharacterLength::Max) | None => Type::Text,
         },
         D::Bytea | D::Blob(_) | D::TinyBlob | D::MediumBlob | D::LongBlob => Type::Bytes,
         D::Binary(None) | D::Varbinary(_) | D::Bytes(None) => Type::Bytes,
         D::Date => Type::Date,
         D::Time(places, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
-            clock(Type::Time, *places)
+            with_precision(Type::Time, *places)
         }
         D::Timestamp(places, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone) => {
-            clock(Type::TimestampTz, *places)
+            with_precision(Type::TimestampTz, *places)
         }
-        D::Timestamp(places, _) | D::Datetime(places) => clock(Type::Timestamp, *places),
+        D::Timestamp(places, _) | D::Datetime(places) => with_precision(Type::Timestamp, *places),
         D::Interval { fields: None, precision: None | Some(6) } => Type::Interval,
         D::Uuid => Type::Uuid,
         D::JSON => Type::Json,
         D::JSONB => Type::Jsonb,
         D::TsVector => Type::TsVector,
         D::Array(ArrayElemTypeDef::SquareBracket(element, Some(length)))
-            if matches!(sql_type(element)?, Type::Real) || matches!(**element, D::Float(_)) =>
+            if matches!(inner_type(element)?, Type::Real) || matches!(**element, D::Float(_)) =>
         {
             vector(*length)?
         }
         D::Array(
             ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
-        ) => Type::list(sql_type(element)?),
-        D::Map(key, value) => match sql_type(key)? {
-            key if key.is_key() => Type::map(key, sql_type(value)?),
+        ) => Type::list(inner_type(element)?),
+        D::Map(key, value) => match inner_type(key)? {
+            key if key.is_key() => Type::map(key, inner_type(value)?),
             key => return Err(Error::invalid(format!("a map's keys cannot be of type {key}"))),
         },
         D::Struct(fields, _) => structure(catalog, fields)?,
@@ -111,8 +115,7 @@ fn type_in(catalog: &Catalog, written: &DataType) -> Result<Type> {
             found.ty.clone()
         }
         D::Custom(name, modifiers) => {
-            let last = name.0.last().and_then(|part| part.as_ident());
-            named(catalog, last.map_or("", |ident| &ident.value), modifiers)?
+            named(catalog, last_part(name).map_or("", |ident| &ident.value), modifiers)?
         }
         _ => return Err(Error::unsupported(format!("type {written} is not supported"))),
     })
@@ -125,8 +128,8 @@ fn named(catalog: &Catalog, name: &str, modifiers: &[String]) -> Result<Type> {
         _ => None,
     };
     Ok(match (name.to_lowercase().as_str(), size) {
-        ("nchar" | "bpchar", Some(length)) => Type::Char(Some(limit(length)?)),
-        ("varchar2", Some(length)) => Type::Varchar(limit(length)?),
+        ("nchar" | "bpchar", Some(length)) => Type::Char(Some(text_length(length)?)),
+        ("varchar2", Some(length)) => Type::Varchar(text_length(length)?),
         ("vector", Some(length)) => vector(length)?,
         _ if !modifiers.is_empty() => {
             return Err(Error::not_found(format!(
@@ -176,7 +179,7 @@ fn decimal(size: &ExactNumberInfo) -> Result<Type> {
 }
 
 /// The length of a `VARCHAR` or a `CHAR`.
-fn limit(length: u64) -> Result<u32> {
+fn text_length(length: u64) -> Result<u32> {
     u32::try_from(length).ok().filter(|length| *length > 0).ok_or_else(|| {
         Error::invalid(format!(
             "VARCHAR and CHAR need a length from 1 to {}, not {length}",
@@ -186,7 +189,7 @@ fn limit(length: u64) -> Result<u32> {
 }
 
 /// Every time has at most six places of seconds, so more than five need no rounding.
-fn clock(ty: Type, places: Option<u64>) -> Type {
+fn with_precision(ty: Type, places: Option<u64>) -> Type {
     match places {
         Some(places @ 0..=5) => Type::Rounded(Box::new(ty), places as u8),
         _ => ty,
@@ -240,8 +243,7 @@ pub(crate) enum Collation {
 }
 
 pub(crate) fn collation(written: &ObjectName) -> Result<Collation> {
-    let name = written.0.last().and_then(|part| part.as_ident());
-    match name.map(|name| name.value.to_lowercase()).as_deref() {
+    match last_part(written).map(|name| name.value.to_lowercase()).as_deref() {
         Some("c" | "posix" | "binary" | "ucs_basic" | "default") => Ok(Collation::Binary),
         Some("nocase") => Ok(Collation::NoCase),
         _ => Err(Error::unsupported(format!(

@@ -1,7 +1,7 @@
 //! Walking a syntax tree.
 //!
 //! sqlparser compiles its whole walk again for each type of visitor and for each closure, which
-//! would be a third of this crate's code. Here all of them share two.
+//! would be a third of this crate's code. Here all walks share two visitors: one reads, one edits.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 

@@ -46,7 +46,7 @@ pub(super) fn implies(given: &Expr, wanted: &Expr) -> bool {
     }
 }
 
-/// The value that `condition` allows only a few constants for, and those.
+/// If `condition` limits a value to a list of constants: that value, and the constants.
 pub(super) fn listed_values(condition: &Expr) -> Option<(&Expr, Vec<Expr>)> {
     let (value, constants) = match condition {
         Expr::OuterReferenceColumn(..) => (condition, vec![lit(true)]),
@@ -86,7 +86,7 @@ fn compares_plainly(value: &Expr) -> bool {
     typing::type_of_expr(value).is_ok_and(|ty| ty.is_key())
 }
 
-/// `value op constant`, however `condition` is turned.
+/// `condition` as `value op constant`, on whichever side its constant is written.
 fn bound(condition: &Expr) -> Option<(&Expr, Operator, &ScalarValue)> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
     match (left.as_literal(), right.as_literal()) {
@@ -96,7 +96,7 @@ fn bound(condition: &Expr) -> Option<(&Expr, Operator, &ScalarValue)> {
     }
 }
 
-/// Whether both compare one value with a constant, and `given` leaves it less room.
+/// Whether both compare one value with a constant, and `given` has the tighter bound.
 fn is_narrower(given: &Expr, wanted: &Expr) -> bool {
     use Operator::{Gt, GtEq, Lt, LtEq};
     let (Some((value, op, own)), Some((other, wanted_op, limit))) = (bound(given), bound(wanted))

@@ -35,6 +35,7 @@ pub(crate) struct BoundIndex {
     pub condition: Option<Part>,
 }
 
+/// A column, an expression or the condition of an index.
 #[derive(Clone)]
 pub(crate) struct Part {
     /// What the definition says.
@@ -119,7 +120,8 @@ impl Binder<'_> {
             let (_, column) =
                 found.ok_or_else(|| Error::not_found("an indexed column is hidden"))?;
             let value = match table.generated.get(id).filter(|_| table.schema.is_hidden(*id)) {
-                // Its values are those of UTC, so under another zone it must not match what differs.
+                // The index was computed in UTC. Binding it so keeps it from matching an expression
+                // that has another value in the session's time zone.
                 Some(sql) => {
                     match binding_in(None, || self.stored_expr(sql, scope_of(table, columns)))? {
                         text if opaque::ignores_case(&text)? => opaque::folded(text)?,
@@ -185,7 +187,7 @@ impl Binder<'_> {
         }
         let conditions = indexes.iter().filter_map(|index| index.condition.as_ref());
         let wanted = conditions.flat_map(|own| node::split(Operator::And, own.value.clone()));
-        // Any comparison gives this one, whatever its parameter.
+        // Any comparison implies `IS NOT NULL`, whatever the value of its parameter.
         let wanted: Vec<_> = wanted.filter(|part| !matches!(part, Expr::IsNotNull(_))).collect();
         if !wanted.is_empty() {
             self.inline_if(written, |given| wanted.iter().any(|wanted| decides(given, wanted)));

@@ -32,8 +32,7 @@ use sqlparser::ast::{self, Spanned};
 use self::expr::inline::Call;
 use self::query::cte::Cte;
 use self::scope::{Level, Scope, ScopeColumn};
-pub(crate) use self::syntax::height_of;
-pub(crate) use self::syntax::{measure, name_outputs, prepare};
+pub(crate) use self::syntax::{height_of, measure, name_outputs, prepare};
 use self::write::WithWrites;
 use super::node::{self, Names};
 use super::relations::{Purpose, Relations};
@@ -55,7 +54,8 @@ pub(crate) struct Binder<'a> {
     parameters: Vec<ParameterUse>,
     /// Whether the point being bound needs the values of parameters, and not placeholders.
     inlines_parameters: bool,
-    /// Whether it binds a whole statement, for which the session takes the turn if it locks rows.
+    /// Whether `FOR UPDATE` and `FOR SHARE` are allowed. They are in a whole statement, for which
+    /// the session takes the writers' turn, and not in a definition or a `COPY`.
     pub may_lock: bool,
     /// The statement's queries so far, each with its columns and the rows that it is supplied.
     queries: Vec<(LogicalPlan, Vec<Field>, Option<Arc<Supplied>>)>,
@@ -70,7 +70,9 @@ pub(crate) struct Binder<'a> {
     /// Whether the next `WITH` is the statement's own, and so may have writes.
     takes_writes: bool,
     with_writes: WithWrites,
+    /// Each use of a table or a view so far, with the positions of the columns that are named.
     mentions: Vec<(Arc<dyn TableProvider>, BTreeSet<usize>)>,
+    /// The height of the tallest view or function body that has been inlined.
     tallest_view: Height,
 }
 
@@ -217,6 +219,7 @@ impl<'a> Binder<'a> {
         let outer = std::mem::take(&mut self.levels);
         let bound = parse::with_stack_for(sql, || {
             let mut expr = parse::expression(sql)?;
+            // This is called to balance the chains of `AND` and `OR`.
             measure(&mut expr);
             prepare(&mut expr)?;
             self.scalar_in(scope, "this expression", |binder| binder.expr(&expr))

@@ -32,6 +32,7 @@ const EXTREMES: [&str; 6] = ["greatest", "least", "max", "min", "mode", "percent
 const INDIFFERENT: [&str; 28] = [
     "any_value",
     "approx_distinct",
+    "array_agg",
     "coalesce",
     "concat",
     "concat_ws",
@@ -44,6 +45,7 @@ const INDIFFERENT: [&str; 28] = [
     "lead",
     "make_array",
     "make_list",
+    "map_extract",
     "named_struct",
     "nth_value",
     "nullif",
@@ -56,8 +58,6 @@ const INDIFFERENT: [&str; 28] = [
     "struct",
     "to_json",
     "to_jsonb",
-    "array_agg",
-    "map_extract",
 ];
 /// The starts of the names of more such functions.
 const INDIFFERENT_FAMILIES: [&str; 8] = [
@@ -147,7 +147,7 @@ pub(super) fn collated(text: Expr) -> Result<Expr> {
     if !ty.is_text() {
         return Err(Error::type_mismatch(format!("COLLATE needs text, not {ty}")));
     }
-    // A column that has the collation already is cast too, so that it counts as no mere column.
+    // Even a column that has the collation is cast, so that `without_case` sees it was asked for.
     Ok(CastTo::function(&Type::NoCase(None), OnFailure::Error).call(vec![typing::settle(text)]))
 }
 

@@ -176,7 +176,7 @@ impl Binder<'_> {
     pub(super) fn inline_if(&mut self, expr: &ast::Expr, shapes_plan: impl FnOnce(&Expr) -> bool) {
         let before = self.parameters.clone();
         let purpose = std::mem::replace(&mut self.purpose, Purpose::RowsWithValues);
-        // A mistake in `expr` is reported when it is bound for good.
+        // A mistake in `expr` is reported when the caller binds it again.
         if !self.expr(expr).is_ok_and(|bound| shapes_plan(&bound)) {
             self.parameters = before;
         }

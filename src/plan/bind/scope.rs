@@ -4,7 +4,7 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator};
 use sqlparser::ast::{self, Ident};
 
-use super::{Binder, access, place_name};
+use super::{Binder, access, last_part, name_parts, place_name};
 use crate::catalog::ObjectId;
 use crate::catalog::name::find_schema;
 use crate::error::{Error, Result};
@@ -28,7 +28,8 @@ pub(crate) struct ScopeColumn {
     pub visibility: Visibility,
     /// Whether an outer join may fill it with nulls.
     pub is_padded: bool,
-    /// The entry of the binder's mentions, and the position there, of a provider's column.
+    /// For a column of a table or a view: the position of that among the binder's `mentions`, and
+    /// the column's position in it.
     pub source: Option<(usize, usize)>,
     /// The table and the field that it is, if it is a stored one.
     pub origin: Option<(ObjectId, FieldId)>,
@@ -117,7 +118,8 @@ pub(crate) struct Level {
     /// The calls of `GROUPING()` so far, each as its column and its arguments.
     pub groupings: Vec<(Column, Vec<Expr>)>,
     pub windows: Vec<ast::NamedWindowDefinition>,
-    /// With `GROUP BY`, the subqueries so far. One that is written twice must be seen to be a key.
+    /// With `GROUP BY`, the subqueries so far. One that is written twice is bound only once, so that
+    /// the select list's copy equals the grouping key.
     pub subqueries: Option<Vec<(ast::Expr, Expr)>>,
 }
 
@@ -190,8 +192,8 @@ impl Binder<'_> {
             return Ok(value);
         }
         if let [name] = parts {
-            let outputs = self.level()?.outputs.iter();
-            if let Some((_, value)) = outputs.into_iter().find(|(o, _)| same_name(o, &name.value)) {
+            let mut outputs = self.level()?.outputs.iter();
+            if let Some((_, value)) = outputs.find(|(o, _)| same_name(o, &name.value)) {
                 return Ok(value.clone());
             }
             if self.levels.iter().any(|level| level.scope.has_table(&name.value)) {
@@ -225,6 +227,17 @@ impl Binder<'_> {
         let shown = |c: &&ScopeColumn| c.is_of(&table.value) && c.visibility != Visibility::Hidden;
         let columns: Vec<_> = scope.columns.iter().filter(shown).cloned().collect();
         Ok(columns.into_iter().map(|column| (column.name.clone(), self.mention(&column))).collect())
+    }
+
+    /// The names and values of `name.*`: the columns of a table, or else the fields of a struct.
+    pub(super) fn qualified_wildcard(
+        &mut self,
+        name: &ast::ObjectName,
+    ) -> Result<Vec<(String, Expr)>> {
+        self.columns_of(last_part(name)?).or_else(|error| {
+            let value = self.name(&name_parts(name)?);
+            value.and_then(|value| access::fields(&value)).map_err(|_| error)
+        })
     }
 
     fn unknown(&self, parts: &[Ident]) -> Error {

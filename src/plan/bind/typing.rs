@@ -19,8 +19,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use super::value_type;
 use crate::error::{Error, Result};
 use crate::functions;
-use crate::plan::node;
-use crate::plan::node::NO_COLUMNS;
+use crate::plan::node::{self, NO_COLUMNS};
 use crate::value::cast::{Cast, cast_array, cast_value};
 use crate::value::{Field, Type, Value, text};
 
@@ -110,7 +109,7 @@ pub(super) fn marked_type(expr: &Expr) -> Result<Option<Type>> {
 }
 
 /// Gives `picked`, which was chosen among values of type `ty`, the mark that choosing it lost.
-/// A picked `JSON` value is text, as stored views rely on.
+/// A picked `JSON` value stays plain text, because stored views depend on that type.
 pub(super) fn as_picked(picked: Expr, ty: &Type) -> Result<Expr> {
     if ty.is_marked() && *ty != Type::Json && node::type_of(&picked)? == ty.to_arrow() {
         return cast_as(picked, ty);
@@ -164,7 +163,8 @@ pub(super) fn adopt(expr: Expr, beside: &DataType) -> Result<Expr> {
                 text::number(digits.trim()).and_then(|value| value_type::of_number(&value));
             number.map(settle).or_else(|_| convert(expr, beside))
         }
-        // Its scale is not known yet, so the row planner takes it only where that does not matter.
+        // The parameter's scale is not known yet, so the row planner accepts this placeholder only
+        // where the scale does not matter.
         _ if let Some(name) = untyped_placeholder(&expr).filter(|_| beside.is_decimal()) => {
             Ok(node::placeholder(name, beside.clone()))
         }
@@ -184,12 +184,11 @@ pub(super) fn condition(expr: Expr, clause: &str) -> Result<Expr> {
 }
 
 /// Converts `exprs`, which `construct` needs to be alike, to their common type.
-pub(super) fn unify(exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
+pub(super) fn unify(mut exprs: Vec<Expr>, construct: &str) -> Result<Vec<Expr>> {
     if let Some(ty) = common_opaque_type(&exprs, construct)? {
         return exprs.into_iter().map(|expr| cast_as(expr, &ty)).collect();
     }
     let mut common = common_of(&exprs, construct)?;
-    let mut exprs = exprs;
     if common.is_decimal() {
         exprs = exprs.into_iter().map(|expr| adopt(expr, &common)).collect::<Result<_>>()?;
         common = common_of(&exprs, construct)?;
@@ -227,7 +226,7 @@ pub(super) fn common_opaque_type(exprs: &[Expr], construct: &str) -> Result<Opti
             (_, None) if is_text_constant || known_type(expr)?.is_null() => continue,
             (_, Some(own)) if own == common => continue,
             (Type::Inet | Type::Cidr, Some(Type::Inet | Type::Cidr)) => Type::Inet,
-            // `AT` shows an enum as it was.
+            // A table read with `AT` has the enum as it was then, perhaps with fewer labels.
             (Type::Enum(a), Some(Type::Enum(b))) if a.id == b.id => {
                 Type::Enum(if a.labels.len() < b.labels.len() { b } else { a.clone() })
             }
@@ -281,6 +280,13 @@ pub(super) fn choice(
         Some(ty) => cast_as(chosen, &ty),
         None => Ok(chosen),
     }
+}
+
+/// `value` where `condition` holds, and null elsewhere. The result keeps the mark of `value`.
+pub(super) fn only_if(condition: Expr, value: Expr, construct: &str) -> Result<Expr> {
+    choice(vec![value], construct, |mut only| {
+        Ok(node::case(vec![(condition, only.swap_remove(0))], None))
+    })
 }
 
 fn common_of(exprs: &[Expr], construct: &str) -> Result<DataType> {

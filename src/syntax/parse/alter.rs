@@ -99,7 +99,7 @@ pub(super) fn table(p: &mut Parser<'_>) -> Parsing<AlterTable> {
     })
 }
 
-/// Those that only tune a server are passed over.
+/// The actions of an `ALTER TABLE`, without those that only tune a server.
 fn actions(p: &mut Parser<'_>) -> Parsing<Vec<AlterAction>> {
     let all =
         p.parse_comma_separated(|p| (!tuning::take_action(p)?).then(|| action(p)).transpose());

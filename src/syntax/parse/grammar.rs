@@ -6,15 +6,15 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::foreign::sqlite;
+use super::foreign::{postgres, sqlite};
 use super::own::connection::{self, SettingScope};
 use super::own::{comment, create, function, materialized, schema, trigger, user_types};
 use super::sequence::sequence_options;
 use super::terms::{Parsing, at_end, integer, take_word, take_words};
-use super::{MaterializedStatement, Statement, alter, copy, postgres};
+use super::{MaterializedStatement, Statement, alter, copy};
 use crate::syntax::Dialect;
 
-/// A statement that moves or keeps committed rows, and so is no commit.
+/// A maintenance statement. It only moves or retains committed rows, so it is not a commit.
 pub(crate) enum Upkeep {
     Flush(Option<ObjectName>),
     Compact(Option<ObjectName>),

@@ -1,4 +1,4 @@
-//! Long statements, cut up before it is tokenized.
+//! Long statements, cut up before they are tokenized.
 //!
 //! Tokens and trees take a hundred times the memory of their text. So a long `INSERT` is cut into
 //! pieces that are parsed one by one while it runs:

@@ -4,31 +4,25 @@
 //!
 //! 1. [`long`] cuts the rows of a very long `INSERT` into pieces, which are parsed later.
 //! 2. [`tokens`] turns the lexer's tokens into sqlparser's.
-//! 3. [`rewrite`], [`respell`], [`sqlite`] and [`printable`] respell what sqlparser
-//!    would get wrong, and
-//!    [`parameters`] numbers the parameters.
-//!    [`left_out`] refuses what Silt lacks on purpose, and [`tuning`] drops what only tunes a server.
-//! 4. [`grammar`] parses the statements that are Silt's own, and leaves the rest to sqlparser.
+//! 3. [`rewrite`], [`respell`], [`carried`], [`sqlite`] and [`printable`] respell what sqlparser
+//!    would get wrong, and [`parameters`] numbers the parameters.
+//! 4. [`left_out`] refuses what Silt lacks on purpose, and [`tuning`] drops what only tunes a server.
+//! 5. [`grammar`] parses the statements that are Silt's own, and leaves the rest to sqlparser.
 //!
 //! A tree can be as high as its text is long, and all that walks one recurses. So the tokens are
 //! measured first, and a [`Parsed`] statement knows how much stack it needs.
 
 mod alter;
-mod own;
-mod respell;
-
 mod copy;
 mod foreign;
 mod grammar;
 mod literals;
 mod long;
+mod own;
 mod parameters;
-mod postgres;
 mod printable;
-mod refused;
-
+mod respell;
 mod rewrite;
-
 mod sequence;
 mod terms;
 mod tokens;
@@ -59,7 +53,7 @@ pub(crate) use self::respell::reports::{ASOF, SUMMARIZE};
 pub(crate) use self::respell::writes::{Overriding, does_nothing, overriding};
 pub(crate) use self::sequence::SequenceOption;
 
-use self::foreign::{left_out, sqlite, tuning};
+use self::foreign::{left_out, postgres, refused, sqlite, tuning};
 use self::tokens::Source;
 use super::dialect::{NULL_SAFE_EQUALS, SiltDialect};
 use super::sqlite_grammar::SqliteGrammar;
@@ -157,7 +151,7 @@ impl Parsed {
         }
     }
 
-    /// The same with another statement, whose tree is no higher.
+    /// A copy that holds `statement` instead, whose tree must be no higher.
     pub fn with(&self, statement: ast::Statement) -> Self {
         self.with_any(Statement::Standard(Box::new(statement)))
     }
@@ -215,7 +209,7 @@ pub(crate) fn stored_expression(sql: &str, edition: Edition) -> Result<ast::Expr
     parser_of_edition(sql, edition)?.parse_expr().map_err(syntax_error)
 }
 
-/// The same for a query.
+/// A query that the catalog stores as text, by the grammar of its edition.
 pub(crate) fn stored_query(sql: &str, edition: Edition) -> Result<ast::Query> {
     parser_of_edition(sql, edition)?.parse_query().map(|query| *query).map_err(syntax_error)
 }
@@ -350,7 +344,7 @@ fn from_tokens(unparsed: Unparsed, dialect: Dialect) -> Result<Parsed> {
         | Statement::Function(_)
         | Statement::Trigger(_) = parsed.statement
         {
-            // They belong to the statements inside it.
+            // The parameters belong to the statements inside this one.
             parsed.parameters.clear();
         }
         if has_colon { parameters::number_named(&mut parsed) } else { Ok(()) }

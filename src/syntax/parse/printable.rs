@@ -15,7 +15,10 @@ pub(super) fn respell(tokens: &mut [TokenWithSpan]) -> Result<()> {
     let defines = first.is_some_and(|first| {
         matches!(&first.token, Token::Word(w) if matches!(w.keyword, Keyword::CREATE | Keyword::ALTER))
     });
-    for TokenWithSpan { token, span } in tokens.iter_mut().filter(|_| defines) {
+    if !defines {
+        return Ok(());
+    }
+    for TokenWithSpan { token, span } in tokens.iter_mut() {
         match token {
             Token::SingleQuotedString(text) if misprints(text, '\'') => {
                 *token = Token::EscapedStringLiteral(std::mem::take(text));

@@ -5,14 +5,13 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
+use crate::syntax::dialect::is_word;
+
 pub(super) type Parsing<T> = Result<T, ParserError>;
 
 /// Takes `word`, which need not be one of sqlparser's keywords, if it comes next.
 pub(super) fn take_word(parser: &mut Parser<'_>, word: &str) -> bool {
-    let found = match &parser.peek_token_ref().token {
-        Token::Word(next) => next.quote_style.is_none() && next.value.eq_ignore_ascii_case(word),
-        _ => false,
-    };
+    let found = is_word(&parser.peek_token_ref().token, word);
     if found {
         parser.advance_token();
     }

@@ -157,7 +157,7 @@ fn delegate(piece: Source<'_>, tokens: &mut Vec<TokenWithSpan>) -> Result<()> {
 mod tests {
     use super::*;
 
-    /// Stored SQL was first read by sqlparser's tokenizer alone, and must still read the same.
+    /// Older databases hold SQL that was written for sqlparser's tokenizer. It must read the same.
     #[test]
     fn tokens_and_their_places_are_those_of_sqlparser() {
         let sql = "SELECT é$1, \"a\"\"b\", `c`.*, t._x, 'it''s\n', E'\\'\\n', X'1f', B'1', N'n', U&'\\0041',\n\

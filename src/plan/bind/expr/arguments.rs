@@ -11,8 +11,7 @@ use crate::functions;
 use crate::functions::offered::{HELPER_SCHEMA, is_helper};
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::last_part;
-use crate::plan::bind::typing;
-use crate::plan::bind::typing::{describe, known_type};
+use crate::plan::bind::typing::{self, describe, known_type};
 use crate::plan::node;
 
 /// What stands between a call's brackets, and the clauses after them.

@@ -12,14 +12,14 @@ use sqlparser::ast::{
 
 use super::arguments::{Arguments, function_name, resolve, unknown_function};
 use super::shorthand::is_shorthand;
+use super::window::is_late;
 use crate::error::{Error, ErrorKind, Result};
 use crate::functions;
 use crate::functions::aggregates::gathered;
 use crate::functions::registry::REGISTRY;
 use crate::plan::bind::typing::known_type;
-use crate::plan::bind::{
-    Binder, access, last_part, literal, name_parts, opaque, refuse, typing, unsupported,
-};
+use crate::plan::bind::workarounds::filtered_arguments;
+use crate::plan::bind::{Binder, access, last_part, literal, opaque, refuse, typing, unsupported};
 use crate::plan::node::{self, Duplicates};
 use crate::plan::unnest::Kind;
 use crate::syntax::tree::TEXT_SEARCHES;
@@ -253,10 +253,7 @@ impl Binder<'_> {
         let mut args = Arguments::default();
         for arg in written {
             if let FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(name)) = arg {
-                let fields = self.columns_of(last_part(name)?).or_else(|error| {
-                    let value = self.name(&name_parts(name)?);
-                    value.and_then(|value| access::fields(&value)).map_err(|_| error)
-                })?;
+                let fields = self.qualified_wildcard(name)?;
                 args.names.extend(fields.iter().map(|_| None));
                 args.values.extend(fields.into_iter().map(|(_, value)| value));
             } else {
@@ -304,9 +301,12 @@ impl Binder<'_> {
         let mut values = args.positional(function.signature())?;
         functions::localize_call(function.name(), &mut values)?;
         let items = if function.name() == "array_agg" { values.clone() } else { Vec::new() };
-        if args.distinct && args.order.is_empty() {
+        if args.distinct
+            && args.order.is_empty()
+            && let Some(item) = items.first()
+        {
             // As in PostgreSQL, distinct items come in order.
-            args.order.extend(items.first().map(|item| item.clone().sort(true, false)));
+            args.order.push(item.clone().sort(true, false));
         }
         let call = resolve(name, values, |values| {
             let (filter, order) = (args.filter.clone(), args.order.clone());
@@ -320,7 +320,7 @@ impl Binder<'_> {
                 args.nulls,
             ))
         })?;
-        let call = crate::plan::bind::workarounds::filtered_arguments::guard(call);
+        let call = filtered_arguments::guard(call);
         let depth = self.aggregated_level(&call);
         let level = &mut self.levels[depth];
         if let Some(clause) = level.scalar_clause {
@@ -328,7 +328,7 @@ impl Binder<'_> {
                 "aggregate functions are not allowed in {clause}"
             )));
         }
-        if level.uses_aggregate(&call) || super::window::is_late(&call) {
+        if level.uses_aggregate(&call) || is_late(&call) {
             return Err(Error::grouping(
                 "an aggregate cannot hold another, a window or a set of rows",
             ));

@@ -5,7 +5,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, lit};
 use sqlparser::ast::{self, BinaryOperator};
 
 use crate::error::{Error, Result};
@@ -185,7 +185,7 @@ impl Binder<'_> {
         &mut self,
         left: Vec<Expr>,
         op: Operator,
-        rows: datafusion::logical_expr::LogicalPlan,
+        rows: LogicalPlan,
     ) -> Result<Expr> {
         let columns = node::references(&rows);
         if columns.len() != left.len() {
@@ -360,7 +360,7 @@ fn comparison_type(a: &DataType, b: &DataType) -> Option<DataType> {
 fn narrow(wide: &Expr, to: &DataType) -> Option<Expr> {
     let Expr::Literal(value, _) = wide else { return None };
     let from = value.data_type();
-    // Several exact numbers become one float.
+    // Several exact numbers may equal the same float, so such a comparison stays among floats.
     if to.is_null() || to.is_nested() || (from.is_floating() && !to.is_floating()) {
         return None;
     }

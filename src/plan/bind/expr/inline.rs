@@ -75,7 +75,7 @@ impl<'a> Binder<'a> {
         self.calls.iter().any(|call| std::ptr::eq(call.function, function))
     }
 
-    /// Notes a call of a built-in `function`, which the bodies that are being bound then have.
+    /// If the built-in `function` is volatile, so are all the bodies that are being bound.
     pub(super) fn note_call(&mut self, function: &ScalarUDF) {
         if !self.calls.is_empty() && varies(&function.call(Vec::new())) {
             self.calls.iter_mut().for_each(|call| call.is_volatile = true);
@@ -132,13 +132,11 @@ impl<'a> Binder<'a> {
                 }
             };
             if unnest::has_subquery(&value) {
-                binder.require_steady()?;
+                binder.require_repeatable()?;
             }
             let value = binder.as_declared(value, column)?;
             let Some(has_all) = binder.strictness(function) else { return Ok(value) };
-            typing::choice(vec![value], &function.name, |mut only| {
-                Ok(node::case(vec![(has_all, only.swap_remove(0))], None))
-            })
+            typing::only_if(has_all, value, &function.name)
         })
     }
 
@@ -147,7 +145,7 @@ impl<'a> Binder<'a> {
         let function = overload.function;
         let plan = self.inside(overload, |binder, query| {
             let rows = binder.body_rows(function, query)?;
-            binder.require_steady()?;
+            binder.require_repeatable()?;
             let mut values = Vec::new();
             for (value, column) in node::references(&rows).into_iter().zip(&function.columns) {
                 let value = binder.as_declared(value, column)?;
@@ -221,11 +219,11 @@ impl<'a> Binder<'a> {
         (self.levels, self.ctes) = outer;
         let mut arguments = self.calls.pop().into_iter().flat_map(|call| call.arguments);
         let bound = match arguments.any(|(value, uses)| uses > 1 && varies(&value)) {
-            true => Err(unsteady_argument()),
+            true => Err(volatile_argument()),
             false => bound,
         };
         bound.map_err(|error: Error| match error.kind() {
-            // It may come from a hundred calls deep.
+            // It may come from a hundred calls deep, which would each add their name.
             ErrorKind::Limit => error.without_position(),
             _ => error.without_position().context(format!("in function \"{}\"", function.name)),
         })
@@ -249,12 +247,12 @@ impl<'a> Binder<'a> {
         Ok(rows)
     }
 
-    /// For a body that is a subquery. That is run once for all rows that give it equal arguments,
-    /// and evaluates an argument for each of its own rows.
-    fn require_steady(&self) -> Result<()> {
+    /// Fails if a body that is a subquery would not run once for each call. A subquery is run once
+    /// for all rows that give it equal arguments, and evaluates an argument for each of its own rows.
+    fn require_repeatable(&self) -> Result<()> {
         let Some(call) = self.calls.last() else { return Ok(()) };
         if call.arguments.iter().any(|(value, _)| varies(value) || is_late(value)) {
-            return Err(unsteady_argument());
+            return Err(volatile_argument());
         }
         if call.is_volatile && call.is_per_row {
             return Err(Error::unsupported(
@@ -266,7 +264,10 @@ impl<'a> Binder<'a> {
 
     /// For a `STRICT` function, the test that no argument is null.
     fn strictness(&mut self, function: &Function) -> Option<Expr> {
-        let positions = (0..function.parameters.len()).filter(|_| function.strict);
+        if !function.strict {
+            return None;
+        }
+        let positions = 0..function.parameters.len();
         let tests = positions.filter_map(|at| self.argument_at(at)).map(Expr::is_not_null);
         let tests: Vec<_> = tests.collect();
         (!tests.is_empty()).then(|| node::combine(Operator::And, tests))
@@ -280,7 +281,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn unsteady_argument() -> Error {
+fn volatile_argument() -> Error {
     Error::unsupported(
         "an argument with a window or a function such as random() must be computed in a subquery first",
     )

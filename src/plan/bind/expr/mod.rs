@@ -46,7 +46,7 @@ impl Binder<'_> {
         if is_subquery && let Some((_, value)) = earlier.find(|(other, _)| other == expr) {
             return Ok(value.clone());
         }
-        let value = self.at_operands_of(expr, |binder| binder.unplaced(expr));
+        let value = self.at_operands_of(expr, |binder| binder.expr_by_form(expr));
         let value = value.and_then(deep_expressions::limit_depth).map_err(|e| place(e, expr))?;
         self.infer_parameters(&value);
         if is_subquery
@@ -66,7 +66,8 @@ impl Binder<'_> {
         condition(self.expr(expr)?, clause).map_err(|error| place(error, expr))
     }
 
-    fn unplaced(&mut self, expr: &ast::Expr) -> Result<Expr> {
+    /// Binds `expr` as its form of syntax asks. The caller gives an error its position.
+    fn expr_by_form(&mut self, expr: &ast::Expr) -> Result<Expr> {
         use ast::Expr as E;
         let negate = |test: Expr, negated: &bool| if *negated { !test } else { test };
         Ok(match expr {
@@ -162,15 +163,14 @@ impl Binder<'_> {
 
     /// The value in the only row of `plan`.
     pub(super) fn scalar_subquery(&mut self, plan: LogicalPlan) -> Result<Expr> {
-        let kind = Kind::Scalar;
         if let [value] = node::references(&plan).as_mut_slice()
             && let Some(list) = typing::unmark_elements(value)?
         {
             let value = node::named(value.clone(), &self.names.column("list"));
             let plan = node::project(plan, vec![value])?;
-            return typing::cast_as(self.subquery_call(kind, plan, Vec::new())?, &list);
+            return typing::cast_as(self.subquery_call(Kind::Scalar, plan, Vec::new())?, &list);
         }
-        self.subquery_call(kind, plan, Vec::new())
+        self.subquery_call(Kind::Scalar, plan, Vec::new())
     }
 
     /// A row is null if all of its fields are, and not null if none is.

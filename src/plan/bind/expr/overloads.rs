@@ -21,19 +21,20 @@ pub(crate) struct Overload<'a> {
 
 /// The type of a parameter or a column, unless that takes any type.
 pub(crate) fn written_type(parameter: &Parameter) -> Result<Option<DataType>> {
-    let open = ["anyelement", "anyarray", "anynonarray", "anycompatible", "anycompatiblearray"];
-    let is_open = open.iter().any(|name| same_name(name, &parameter.r#type));
-    (!is_open).then(|| parse::data_type(&parameter.r#type)).transpose()
+    let polymorphic =
+        ["anyelement", "anyarray", "anynonarray", "anycompatible", "anycompatiblearray"];
+    let is_polymorphic = polymorphic.iter().any(|name| same_name(name, &parameter.r#type));
+    (!is_polymorphic).then(|| parse::data_type(&parameter.r#type)).transpose()
 }
 
 pub(crate) fn parameter_type(catalog: &Catalog, parameter: &Parameter) -> Result<Option<Type>> {
     written_type(parameter)?.map(|written| Ok(declared_type(catalog, &written)?.0)).transpose()
 }
 
-/// From this distance on, an argument has to become another kind of value.
+/// The least [`distance`] at which an argument changes its kind, as from an integer to a float.
 const CONVERSION: u32 = 10;
 
-/// How far an argument of type `from` is from being a `to`, if it can become one by itself.
+/// How far an argument of type `from` is from being a `to`, if it can be converted implicitly.
 fn distance(from: &Type, to: &Type) -> Option<u32> {
     use Type::{Date, List, Timestamp, TimestampTz};
     Some(match (from.base(), to.base()) {

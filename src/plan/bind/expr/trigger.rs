@@ -17,7 +17,7 @@ use crate::syntax::tree;
 use crate::value::{Type, array, same_name};
 
 impl<'a> Binder<'a> {
-    /// The trigger whose own statement is being bound, after its table.
+    /// The table and the trigger whose statement is being bound. A function's body has none.
     fn trigger(&self) -> Option<(&'a Table, &'a Trigger)> {
         self.relations.trigger().filter(|_| self.calls.is_empty())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
     Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
@@ -130,12 +130,11 @@ impl Binder<'_> {
     fn frame(&mut self, frame: &ast::WindowFrame, order: &mut [SortExpr]) -> Result<WindowFrame> {
         use ast::WindowFrameBound::{CurrentRow, Following, Preceding};
         let (start, end) = (&frame.start_bound, frame.end_bound.as_ref().unwrap_or(&CurrentRow));
-        if let (Following(None), _) | (_, Preceding(None)) | (Following(_), CurrentRow) =
-            (start, end)
+        if let (Following(None), _)
+        | (_, Preceding(None))
+        | (Following(_), CurrentRow)
+        | (CurrentRow | Following(_), Preceding(_)) = (start, end)
         {
-            return Err(Error::windowing(format!("a frame cannot run from {start} to {end}")));
-        }
-        if let (CurrentRow | Following(_), Preceding(_)) = (start, end) {
             return Err(Error::windowing(format!("a frame cannot run from {start} to {end}")));
         }
         let units = match frame.units {
@@ -169,8 +168,8 @@ impl Binder<'_> {
         Ok(WindowFrame::new_bounds(units, bound(start)?, bound(end)?))
     }
 
-    /// How far a frame reaches: from a key of `key_type`, or else in rows or groups. Null is
-    /// without bound.
+    /// How far a frame reaches: as a distance between keys of `key_type`, or else in rows or groups.
+    /// Null means unbounded.
     fn offset(
         &mut self,
         offset: Option<&ast::Expr>,
@@ -221,7 +220,7 @@ impl Binder<'_> {
             if let Expr::Alias(alias) = call
                 && let Expr::Unnest(call) = *alias.expr
             {
-                let column = datafusion::common::Column::new_unqualified(alias.name);
+                let column = Column::new_unqualified(alias.name);
                 lists.push(node::named(*call.expr, &column));
                 columns.push(column);
             }
@@ -236,7 +235,7 @@ impl Binder<'_> {
 
     /// Replaces the parts of `exprs` that pass `test` with new columns, and gives them so named.
     fn extract(&mut self, exprs: &mut [Expr], test: fn(&Expr) -> bool) -> Result<Vec<Expr>> {
-        let mut found: Vec<(Expr, datafusion::common::Column)> = Vec::new();
+        let mut found: Vec<(Expr, Column)> = Vec::new();
         for expr in exprs {
             *expr = node::replace(std::mem::take(expr), |part| {
                 if !test(part) {

@@ -9,8 +9,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use sqlparser::ast::{self, CteAsMaterialized, SetExpr, SetOperator};
 
 use super::from;
-use super::set_operation::duplicates_of;
+use super::set_operation::{Branch, duplicates_of};
 use crate::error::{Error, Result};
+use crate::plan::bind::syntax::written_column;
 use crate::plan::bind::{Binder, Output, last_part, place_name, refuse, typing};
 use crate::plan::node::Duplicates;
 use crate::plan::{node, shared};
@@ -147,13 +148,13 @@ impl Binder<'_> {
         &mut self,
         work_table: String,
         start: Output,
-        step: (LogicalPlan, Vec<Expr>),
+        step: Branch,
         (types, marks): Columns<'_>,
         duplicates: Duplicates,
     ) -> Result<Output> {
         let mut columns = start.columns.clone();
         columns.iter_mut().for_each(|column| column.untyped = None);
-        let term = |(plan, values): (LogicalPlan, Vec<Expr>)| {
+        let term = |(plan, values): Branch| {
             let values = values.into_iter().zip(types).map(|(value, ty)| typing::plain(value, ty));
             node::numbered_columns(plan, values.collect::<Result<_>>()?)
         };
@@ -210,13 +211,8 @@ fn uses_of(name: &ast::Ident, query: &ast::Query) -> usize {
 /// Whether `query` compares a column called `name` with a constant, a list or a range. A copy of a `WITH`
 /// query for each use can then apply that filter early, which saves more than running it once does.
 fn meets_constant(name: &str, query: &ast::Query) -> bool {
-    let is_column = |expr: &ast::Expr| match expr {
-        ast::Expr::Identifier(own) => same_name(&own.value, name),
-        ast::Expr::CompoundIdentifier(path) => {
-            path.last().is_some_and(|own| same_name(&own.value, name))
-        }
-        _ => false,
-    };
+    let is_column =
+        |expr: &ast::Expr| written_column(expr).is_some_and(|own| same_name(&own.value, name));
     let is_constant = |expr: &ast::Expr| {
         let found = walk::expressions(expr, |part| match part {
             ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
@@ -238,7 +234,7 @@ fn meets_constant(name: &str, query: &ast::Query) -> bool {
     found.is_break()
 }
 
-/// How many of those uses are the targets of writes, which never mean a `WITH` query.
+/// How many of the [`uses_of`] `name` are the targets of writes, which never mean a `WITH` query.
 fn written_uses_of(name: &ast::Ident, query: &ast::Query) -> usize {
     let writes = tree::writes_in_with(query).chain([query]).filter_map(tree::write_inside);
     let targets = writes.filter_map(tree::written_table).filter_map(|table| last_part(table).ok());

@@ -152,14 +152,14 @@ impl Binder<'_> {
             refuse(&[(version.is_some(), "AT on a WITH query")])?;
             return Ok(output.into_relation(Some(name)));
         }
-        let typed: Vec<String> = parts.iter().map(|part| part.value.clone()).collect();
+        let written: Vec<String> = parts.iter().map(|part| part.value.clone()).collect();
         let provider = match version {
             Some(version) => {
                 let moment = self.moment(version)?;
-                self.relations.table_at(&typed, &moment)?
+                self.relations.table_at(&written, &moment)?
             }
-            None if self.calls.is_empty() => self.relations.table(&typed)?,
-            None => self.relations.table_in_function(&typed)?,
+            None if self.calls.is_empty() => self.relations.table(&written)?,
+            None => self.relations.table_in_function(&written)?,
         };
         self.provided(provider, alias.map_or(name, |alias| &alias.name.value))
     }
@@ -192,8 +192,7 @@ impl Binder<'_> {
         {
             let mut column = ScopeColumn::new(Some(name.to_owned()), field.name(), value);
             column.source = Some((self.mentions.len(), position));
-            let stored = provider.downcast_ref::<TableSource>();
-            column.origin = stored.map(|source| (source.table.id, source.fields[position].id));
+            column.origin = table.map(|source| (source.table.id, source.fields[position].id));
             if field.metadata().contains_key(HIDDEN_KEY) || is_for_index(position) {
                 column.visibility = Visibility::Hidden;
             }
@@ -227,7 +226,7 @@ pub(crate) fn is_lateral(factor: &TableFactor) -> bool {
     }
 }
 
-/// Gives the first of `names` those that `alias` lists.
+/// Replaces the leading `names` with the column names that `alias` lists.
 pub(crate) fn rename_columns<'n>(
     mut names: impl Iterator<Item = &'n mut String>,
     alias: &TableAlias,

@@ -11,6 +11,7 @@ use crate::plan::bind::{Binder, Output, OutputColumn, opaque, place, refuse, typ
 use crate::plan::node;
 use crate::value::same_name;
 
+/// The clauses that end a query, bound but not yet part of the plan.
 #[derive(Default)]
 pub(crate) struct QueryTail {
     columns: Vec<OutputColumn>,
@@ -83,64 +84,64 @@ impl Binder<'_> {
         let scope = Scope { columns: columns.collect(), is_one_row: false };
         let level =
             Level { scope, outputs, scalar_clause: Some("this ORDER BY"), ..Level::default() };
-        let (mut ending, _) = self.within(level, |binder| binder.ending(None, Some(query)))?;
-        let exprs = ending.take_exprs();
-        self.finish(output.plan, ending, exprs)
+        let (mut tail, _) = self.within(level, |binder| binder.tail(None, Some(query)))?;
+        let exprs = tail.take_exprs();
+        self.stack_tail(output.plan, tail, exprs)
     }
 
     /// Binds the clauses that end the innermost level, whose outputs are known.
-    pub(crate) fn ending(
+    pub(crate) fn tail(
         &mut self,
         distinct: Option<&ast::Distinct>,
         query: Option<&ast::Query>,
     ) -> Result<QueryTail> {
-        let mut ending = QueryTail::default();
+        let mut tail = QueryTail::default();
         for (name, value) in &self.level()?.outputs {
             let untyped = typing::is_untyped_text(value).then(|| value.clone());
-            ending.columns.push(OutputColumn { name: name.clone(), untyped });
-            ending.exprs.push(typing::settle(value.clone()));
+            tail.columns.push(OutputColumn { name: name.clone(), untyped });
+            tail.exprs.push(typing::settle(value.clone()));
         }
         if let Some(order_by) = query.and_then(|query| query.order_by.as_ref()) {
             let keys = match (&order_by.kind, &order_by.interpolate) {
                 (OrderByKind::Expressions(keys), None) => &keys[..],
                 (OrderByKind::All(options), None) => {
-                    ending.order.extend((0..ending.columns.len()).map(|at| (at, *options)));
+                    tail.order.extend((0..tail.columns.len()).map(|at| (at, *options)));
                     &[]
                 }
                 _ => return Err(unsupported(order_by)),
             };
             for key in keys {
                 refuse(&[(key.with_fill.is_some(), "WITH FILL")])?;
-                let position = self.key_position(&key.expr, "ORDER BY", &mut ending.exprs)?;
-                if ending.order.iter().all(|(earlier, _)| *earlier != position) {
-                    ending.order.push((position, key.options));
+                let position = self.key_position(&key.expr, "ORDER BY", &mut tail.exprs)?;
+                if tail.order.iter().all(|(earlier, _)| *earlier != position) {
+                    tail.order.push((position, key.options));
                 }
             }
         }
-        ending.distinct = match distinct {
+        tail.distinct = match distinct {
             None | Some(ast::Distinct::All) => None,
-            Some(ast::Distinct::Distinct) if ending.exprs.len() > ending.columns.len() => {
+            Some(ast::Distinct::Distinct) if tail.exprs.len() > tail.columns.len() => {
                 return Err(Error::syntax(
                     "with SELECT DISTINCT, ORDER BY can only use the select list",
                 ));
             }
             Some(ast::Distinct::Distinct) => Some(Distinct::WholeRow),
             Some(ast::Distinct::On(keys)) => {
-                let key = |key| self.key_position(key, "DISTINCT ON", &mut ending.exprs);
+                let key = |key| self.key_position(key, "DISTINCT ON", &mut tail.exprs);
                 let keys = keys.iter().map(key).collect::<Result<Vec<_>>>()?;
-                let leading = ending.order.iter().take_while(|(key, _)| keys.contains(key)).count();
-                let covered = |key| ending.order[..leading].iter().any(|(other, _)| other == key);
-                if leading < ending.order.len() && !keys.iter().all(covered) {
+                let leading = tail.order.iter().take_while(|(key, _)| keys.contains(key)).count();
+                let covered = |key| tail.order[..leading].iter().any(|(other, _)| other == key);
+                if leading < tail.order.len() && !keys.iter().all(covered) {
                     return Err(Error::syntax("ORDER BY must start with the keys of DISTINCT ON"));
                 }
                 Some(Distinct::On(keys))
             }
         };
-        ending.sort_by_keys()?;
+        tail.sort_by_keys()?;
         if let Some(query) = query {
-            ending.limit = self.limit(query)?;
+            tail.limit = self.limit(query)?;
         }
-        Ok(ending)
+        Ok(tail)
     }
 
     /// Where in `exprs` the value of a key is, adding it if need be.
@@ -190,25 +191,25 @@ impl Binder<'_> {
         }
     }
 
-    /// Runs the set-returning functions among `exprs`, which are the ending's.
+    /// Runs the set-returning functions among `exprs`, which are the tail's.
     ///
     /// As in PostgreSQL, they run as if after an `ORDER BY` that does not use them: `DISTINCT ON`
     /// picks its rows first, and the values of one row stay in their order.
     pub(crate) fn expand_outputs(
         &mut self,
         mut plan: LogicalPlan,
-        ending: &mut QueryTail,
+        tail: &mut QueryTail,
         exprs: &mut Vec<Expr>,
     ) -> Result<LogicalPlan> {
         if !exprs.iter().any(window::gives_rows) {
             return Ok(plan);
         }
-        let mut positions: Vec<usize> = ending.order.iter().map(|(key, _)| *key).collect();
-        if let Some(Distinct::On(keys)) = &ending.distinct {
+        let mut positions: Vec<usize> = tail.order.iter().map(|(key, _)| *key).collect();
+        if let Some(Distinct::On(keys)) = &tail.distinct {
             positions.extend(keys);
         }
-        if ending.order.is_empty()
-            || matches!(ending.distinct, Some(Distinct::WholeRow))
+        if tail.order.is_empty()
+            || matches!(tail.distinct, Some(Distinct::WholeRow))
             || positions.iter().any(|key| window::gives_rows(&exprs[*key]))
         {
             return self.expand_sets(plan, exprs);
@@ -221,16 +222,16 @@ impl Binder<'_> {
         for (position, key) in positions.into_iter().zip(keys) {
             exprs[position] = key;
         }
-        if let Some(Distinct::On(keys)) = ending.distinct.take() {
-            plan = self.first_of_each(plan, &keys, ending.sort_keys(exprs), exprs)?;
+        if let Some(Distinct::On(keys)) = tail.distinct.take() {
+            plan = self.first_of_each(plan, &keys, tail.sort_keys(exprs), exprs)?;
         }
         plan = self.expand_sets(plan, exprs)?;
         // One more key would leave no ties.
-        if !ending.limit.with_ties {
+        if !tail.limit.with_ties {
             let number;
             (plan, number) =
                 node::number_rows(plan, "row_number", Default::default(), &mut self.names)?;
-            ending.order.push((exprs.len(), ast::OrderByOptions::default()));
+            tail.order.push((exprs.len(), ast::OrderByOptions::default()));
             exprs.push(number);
         }
         Ok(plan)
@@ -250,15 +251,15 @@ impl Binder<'_> {
         node::filter(numbered, vec![number.eq(lit(1_i64))])
     }
 
-    /// Puts `ending` on top of `plan`. `exprs` are the ending's, as earlier clauses have left them.
-    pub(crate) fn finish(
+    /// Puts `tail` on top of `plan`. `exprs` are the tail's, as earlier clauses have left them.
+    pub(crate) fn stack_tail(
         &mut self,
         plan: LogicalPlan,
-        ending: QueryTail,
+        tail: QueryTail,
         mut exprs: Vec<Expr>,
     ) -> Result<Output> {
         let plan = self.join_subqueries(plan, &mut exprs)?;
-        let names = ending.columns.iter().map(|column| column.name.as_str());
+        let names = tail.columns.iter().map(|column| column.name.as_str());
         let mut columns: Vec<Expr> = Vec::new();
         for (expr, name) in exprs.into_iter().zip(names.chain(std::iter::repeat("key"))) {
             let is_input = node::as_column(&expr).is_some_and(|column| node::has(&plan, column));
@@ -271,19 +272,19 @@ impl Binder<'_> {
         }
         let mut plan = node::project(plan, columns)?;
         let mut values = node::references(&plan);
-        let order = ending.sort_keys(&values);
-        match ending.distinct {
+        let order = tail.sort_keys(&values);
+        match tail.distinct {
             Some(Distinct::WholeRow) => plan = node::distinct(plan)?,
             Some(Distinct::On(keys)) => {
                 plan = self.first_of_each(plan, &keys, order.clone(), &values)?;
             }
             None => {}
         }
-        plan = self.sort_and_limit(plan, order, ending.limit)?;
-        if plan.schema().fields().len() > ending.columns.len() {
-            values.truncate(ending.columns.len());
+        plan = self.sort_and_limit(plan, order, tail.limit)?;
+        if plan.schema().fields().len() > tail.columns.len() {
+            values.truncate(tail.columns.len());
             plan = node::project(plan, values)?;
         }
-        Ok(Output { plan, columns: ending.columns })
+        Ok(Output { plan, columns: tail.columns })
     }
 }

@@ -81,9 +81,7 @@ impl Binder<'_> {
             true => member("->>")?,
             false => {
                 let is_given = member("->>")?.is_not_null();
-                typing::choice(vec![member("->")?], "a record", |mut only| {
-                    Ok(node::case(vec![(is_given, only.swap_remove(0))], None))
-                })?
+                typing::only_if(is_given, member("->")?, "a record")?
             }
         };
         self.cast(value, written, &CastKind::Cast)

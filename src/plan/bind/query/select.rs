@@ -19,7 +19,7 @@ struct Clauses {
     grouping: Option<Grouping>,
     having: Option<Expr>,
     qualify: Option<Expr>,
-    ending: QueryTail,
+    tail: QueryTail,
 }
 
 impl Binder<'_> {
@@ -38,8 +38,9 @@ impl Binder<'_> {
         let (windows, subqueries) = (select.named_window.clone(), has_keys.then(Vec::new));
         let level = Level { scope, windows, subqueries, ..Level::default() };
         let (mut clauses, level) = self.within(level, |binder| binder.clauses(select, query))?;
+        // Without grouping, a sort key can read the column in which an index holds its value.
         if clauses.grouping.is_none() && clauses.having.is_none() && level.aggregates.is_empty() {
-            for key in clauses.ending.keys_mut() {
+            for key in clauses.tail.keys_mut() {
                 *key = indexed.read_in(std::mem::take(key))?;
             }
         }
@@ -79,8 +80,8 @@ impl Binder<'_> {
             ));
         }
         let qualify = select.qualify.as_ref().map(|c| self.condition(c, "QUALIFY")).transpose()?;
-        let ending = self.ending(select.distinct.as_ref(), query)?;
-        Ok(Clauses { grouping, having, qualify, ending })
+        let tail = self.tail(select.distinct.as_ref(), query)?;
+        Ok(Clauses { grouping, having, qualify, tail })
     }
 
     fn stack_clauses(
@@ -89,10 +90,10 @@ impl Binder<'_> {
         clauses: Clauses,
         mut level: Level,
     ) -> Result<Output> {
-        let Clauses { grouping, having, qualify, mut ending } = clauses;
+        let Clauses { grouping, having, qualify, mut tail } = clauses;
         let (has_having, has_qualify) = (having.is_some(), qualify.is_some());
         // Each step rewrites what the later ones evaluate, and takes its own from the end.
-        let mut exprs = ending.take_exprs();
+        let mut exprs = tail.take_exprs();
         exprs.extend(qualify.into_iter().chain(having));
         let aggregates = !level.aggregates.is_empty() || !level.groupings.is_empty();
         if grouping.is_some() || has_having || aggregates {
@@ -105,8 +106,8 @@ impl Binder<'_> {
         if let Some(qualify) = exprs.pop_if(|_| has_qualify) {
             plan = self.filter(plan, qualify)?;
         }
-        plan = self.expand_outputs(plan, &mut ending, &mut exprs)?;
-        self.finish(plan, ending, exprs)
+        plan = self.expand_outputs(plan, &mut tail, &mut exprs)?;
+        self.stack_tail(plan, tail, exprs)
     }
 
     pub(crate) fn select_item(&mut self, item: &SelectItem) -> Result<Vec<(String, Expr)>> {
@@ -134,10 +135,7 @@ impl Binder<'_> {
             SelectItem::QualifiedWildcard(kind, options) => {
                 let all = match kind {
                     SelectItemQualifiedWildcardKind::ObjectName(name) => {
-                        self.columns_of(last_part(name)?).or_else(|error| {
-                            let value = self.name(&crate::plan::bind::name_parts(name)?);
-                            value.and_then(|value| access::fields(&value)).map_err(|_| error)
-                        })?
+                        self.qualified_wildcard(name)?
                     }
                     SelectItemQualifiedWildcardKind::Expr(expr) => {
                         access::fields(&self.expr(expr)?)?

@@ -9,8 +9,7 @@ use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use crate::error::{Error, Result};
 use crate::plan::bind::{Binder, Output, OutputColumn, typing, unsupported};
-use crate::plan::node;
-use crate::plan::node::Duplicates;
+use crate::plan::node::{self, Duplicates};
 
 /// A plan, and the values to take from each of its rows.
 pub(crate) type Branch = (LogicalPlan, Vec<Expr>);
@@ -31,6 +30,7 @@ impl Binder<'_> {
                     && (duplicates == Duplicates::Remove
                         || duplicates_of(set_quantifier)? == Duplicates::Keep)
                 {
+                    // This refuses a quantifier such as `BY NAME`.
                     duplicates_of(set_quantifier)?;
                     operands.push(right);
                     first = left;

@@ -1,5 +1,7 @@
 //! Functions in `FROM`.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, cast, lit};
@@ -119,7 +121,7 @@ impl Binder<'_> {
                 _ => return Ok(None),
             };
         let table = GeneratedTable::series(start, end, step);
-        let scan = node::scan(self.names.table("series"), std::sync::Arc::new(table))?;
+        let scan = node::scan(self.names.table("series"), Arc::new(table))?;
         let ty = node::type_of(&typing::unify(args.to_vec(), "generate_series")?[0])?;
         let value = node::references(&scan).into_iter().map(|value| cast(value, ty.clone()));
         let value = value.map(|value| node::named(value, &self.names.column("series"))).collect();
@@ -169,22 +171,22 @@ fn element_columns(
     plan: LogicalPlan,
     function: &str,
     table: &str,
-    numbered: bool,
+    with_ordinality: bool,
 ) -> Result<Relation> {
     let column = |name: &str, value| ScopeColumn::new(Some(table.into()), name, value);
     let mut elements = node::references(&plan);
-    let ordinality = elements.pop_if(|_| numbered).map(|number| column("ordinality", number));
+    let ordinality =
+        elements.pop_if(|_| with_ordinality).map(|number| column("ordinality", number));
     let mut columns = Vec::new();
     for element in &elements {
         if let Ok(fields) = access::fields(element) {
             columns.extend(fields.into_iter().map(|(name, value)| column(&name, value)));
         } else if function.contains("array_elements") {
             columns.push(column("value", element.clone()));
-            let alias = column(table, element.clone());
-            columns.extend(
-                (table != "value")
-                    .then_some(ScopeColumn { visibility: Visibility::Hidden, ..alias }),
-            );
+            if table != "value" {
+                let alias = column(table, element.clone());
+                columns.push(ScopeColumn { visibility: Visibility::Hidden, ..alias });
+            }
         } else {
             columns
                 .push(column(if elements.len() == 1 { table } else { function }, element.clone()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{Expr, LogicalPlan, Values};
+use datafusion::logical_expr::{Expr, LogicalPlan, Values, lit};
 use sqlparser::ast;
 
 use super::set_operation::align;
@@ -77,7 +77,7 @@ impl Binder<'_> {
         let mut branches = Vec::new();
         for (position, mut row) in (0_i64..).zip(rows) {
             let plan = self.join_subqueries(node::one_row(), &mut row)?;
-            row.push(datafusion::logical_expr::lit(position));
+            row.push(lit(position));
             branches.push((plan, row));
         }
         let union = self.union_of(branches)?;

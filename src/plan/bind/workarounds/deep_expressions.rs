@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
@@ -49,7 +50,7 @@ pub(crate) fn limit_depth(expr: Expr) -> Result<Expr> {
             args.push(part.clone());
         }
         let field = &fields[position];
-        Ok(Some(node::reference(datafusion::common::Column::new_unqualified(field.name()), field)))
+        Ok(Some(node::reference(Column::new_unqualified(field.name()), field)))
     })?;
     let volatility = if body.is_volatile() { Volatility::Volatile } else { Volatility::Immutable };
     let inputs = Arc::new(Schema::new(fields));

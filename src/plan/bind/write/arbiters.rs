@@ -12,10 +12,8 @@ use crate::functions::cast::zone::binding_in;
 use crate::plan::bind::indexes::scope_of;
 use crate::plan::bind::{Binder, opaque, typing};
 use crate::plan::node;
-use crate::syntax::carried;
 use crate::syntax::names::qualify;
-use crate::syntax::parse;
-use crate::syntax::tree;
+use crate::syntax::{carried, parse, tree};
 use crate::value::{Field, same_name};
 
 impl Binder<'_> {
@@ -42,7 +40,10 @@ impl Binder<'_> {
                     only => vec![only],
                 };
                 let parts: Vec<_> = parts.iter().map(ToString::to_string).collect();
-                condition.map(parse::whole_expression).transpose()?;
+                if let Some(condition) = condition {
+                    // Binding would not notice text that is left over after the expression.
+                    parse::whole_expression(condition)?;
+                }
                 all = self.matching(table, all, &parts, condition)?;
                 let condition = condition.map(|sql| format!(" WHERE {sql}")).unwrap_or_default();
                 Some(format!(" ({}){condition}", parts.join(", ")))

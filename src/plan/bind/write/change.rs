@@ -37,8 +37,8 @@ impl Binder<'_> {
         let set =
             self.assignments(&target.table, &update.assignments, rows.scope.clone(), &mut values)?;
         let carried = target.carry(&rows.scope, update.returning.as_ref(), &mut values)?;
-        let mut clauses = vec![Clause::Update(set)];
-        let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, false);
+        let (mut clauses, returns) = (vec![Clause::Update(set)], update.returning.is_some());
+        let (old, outputs) = source_columns(&target.table, &fields, &mut clauses, values, returns);
         let source = self.add_source(&target.table, rows.plan, outputs)?;
         let may_change = from.is_empty() && !target.table.triggers.is_empty();
         let again = (may_change && self.purpose != Purpose::Description)
@@ -102,7 +102,7 @@ impl Binder<'_> {
         Ok(source)
     }
 
-    /// The same `SET`, over a row that is supplied.
+    /// The same `SET`, over a supplied row. It serves for a row that a trigger has changed meanwhile.
     fn assignments_again(
         &mut self,
         target: &Target,
@@ -140,12 +140,12 @@ pub(super) fn source_columns(
     fields: &[Expr],
     clauses: &mut [Clause],
     values: Vec<Expr>,
-    returns_deleted_rows: bool,
+    has_returning: bool,
 ) -> (Vec<usize>, Vec<Expr>) {
     let is_needed = |position: &usize| {
         let needs = |clause: &Clause| match clause {
             Clause::Update(set) => set.iter().all(|(assigned, _)| assigned != position),
-            Clause::Delete => returns_deleted_rows,
+            Clause::Delete => has_returning,
             Clause::Insert(_) | Clause::Nothing => false,
         };
         !table.triggers.is_empty()

@@ -69,9 +69,7 @@ impl Binder<'_> {
             clauses.push(self.merge_action(&target.table, &clause.action, scope, &mut values)?);
             for value in values[first..].iter_mut().filter(|v| node::as_column(v).is_none()) {
                 let applies = choice.clone().eq(lit(number));
-                *value = typing::choice(vec![std::mem::take(value)], "MERGE", |mut only| {
-                    Ok(node::case(vec![(applies, only.swap_remove(0))], None))
-                })?;
+                *value = typing::only_if(applies, std::mem::take(value), "MERGE")?;
             }
         }
         let returning = match &merge.output {
@@ -154,7 +152,9 @@ impl Binder<'_> {
             }
             let number =
                 if branches.is_empty() { otherwise } else { Some(node::case(branches, otherwise)) };
-            by_side.extend(number.map(|number| (is_of_side.clone(), number)));
+            if let Some(number) = number {
+                by_side.push((is_of_side.clone(), number));
+            }
         }
         if by_side.is_empty() {
             return Err(Error::syntax("MERGE needs a WHEN clause"));

@@ -127,7 +127,8 @@ impl Target {
         Ok(self.carried.len())
     }
 
-    /// `clause` sees copies of rows, which no longer show whose words are stemmed.
+    /// Refuses a text search in `clause` if the table has an index with a stemmer. The clause sees
+    /// copies of rows, which have no link to that index.
     fn refuse_stemmed_search(&self, clause: &str, syntax: &impl ast::Visit) -> Result<()> {
         let stems = self.table.search_indexes().any(|index| !index.search.stemmer.is_empty());
         let is_refused = stems && tree::has_text_search(syntax);
@@ -254,7 +255,7 @@ impl Binder<'_> {
         Ok(match written {
             _ if tree::is_default(written) => Cell::Default,
             _ if let Some(value) = tree::literal(written) => {
-                // By this, renaming a label finds it in the statements of triggers.
+                // Failing on an unknown label is how renaming one finds the triggers that use it.
                 if self.purpose == Purpose::Description && matches!(field.ty, Type::Enum(_)) {
                     cast_value(value.clone(), &field.ty, Cast::Assignment)?;
                 }

@@ -6,8 +6,13 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::tuning::EXTENSIONS;
 use crate::error::{Error, Result};
+use crate::syntax::dialect::nesting;
 
 const ROUTINE_ADVICE: &str = "use LANGUAGE sql, or do the work in the application";
+const NO_USERS: &str = "Silt has no users; guard the database's files instead";
+const NO_INHERITANCE: &str =
+    "Silt has no inheritance (INHERITS), so its parent lacks its rows; use a view with UNION ALL";
+const NO_PARTITIONS: &str = "Silt has no partitions; use one table, or the option shard_by";
 
 /// The tokens of a statement that are outside all brackets.
 struct Words<'a>(Vec<&'a TokenWithSpan>);
@@ -24,7 +29,7 @@ impl<'a> Words<'a> {
     fn of(tokens: &'a [TokenWithSpan]) -> Self {
         let mut depth = 0;
         let outer = tokens.iter().filter(|TokenWithSpan { token, .. }| {
-            depth += i32::from(*token == Token::LParen) - i32::from(*token == Token::RParen);
+            depth += nesting(token);
             depth == 0 && !matches!(token, Token::Whitespace(_))
         });
         Self(outer.collect())
@@ -112,11 +117,6 @@ fn created(words: &Words<'_>) -> Option<String> {
     };
     Some(format!("cannot create {kind} \"{name}\": {reason}"))
 }
-
-const NO_USERS: &str = "Silt has no users; guard the database's files instead";
-const NO_INHERITANCE: &str =
-    "Silt has no inheritance (INHERITS), so its parent lacks its rows; use a view with UNION ALL";
-const NO_PARTITIONS: &str = "Silt has no partitions; use one table, or the option shard_by";
 
 fn altered(words: &Words<'_>) -> Option<String> {
     let has = |phrase| words.find(phrase).is_some();

@@ -10,7 +10,7 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
-use crate::syntax::dialect::keyword as keyword_of;
+use crate::syntax::dialect::{keyword as keyword_of, nesting};
 use crate::syntax::parse::Statement;
 use crate::syntax::parse::terms::{Parsing, integer, plain_value, skip_rest, take_word};
 use crate::syntax::sqlite_grammar;
@@ -117,8 +117,9 @@ pub(crate) fn pragma(p: &mut Parser<'_>) -> Parsing<Statement> {
         return Ok(pass_over(p));
     }
     let foreign_keys = take_word(p, "foreign_keys");
-    // A dump turns the first on around its rows for `sqlite_sequence`. Migrations have the second
-    // beside `foreign_keys=OFF`, which does that and more.
+    // The other two change nothing here. A dump turns `writable_schema` on around its rows for
+    // `sqlite_sequence`, and migrations set `defer_foreign_keys` beside `foreign_keys=OFF`, which
+    // already defers the checks.
     if !foreign_keys && !take_word(p, "writable_schema") && !take_word(p, "defer_foreign_keys") {
         return p.expected("foreign_keys, the only PRAGMA that Silt has", p.peek_token());
     }
@@ -201,7 +202,7 @@ fn split_at(
     let mut depth = 0;
     let end = tokens.iter().position(|token| {
         let found = depth == 0 && ends(token);
-        depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+        depth += nesting(&token.token);
         found
     });
     tokens.split_at(end.unwrap_or(tokens.len()))
@@ -219,10 +220,10 @@ fn table(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         definition(item, &mut respelled);
     }
     // Every table here is strict, and none has a row id that users see.
-    let is_idle = |token: &TokenWithSpan| {
+    let is_ignored = |token: &TokenWithSpan| {
         token.token == Token::Comma || matches!(keyword(token), K::WITHOUT | K::ROWID | K::STRICT)
     };
-    let kept = if rest.iter().skip(1).all(is_idle) { 1 } else { rest.len() };
+    let kept = if rest.iter().skip(1).all(is_ignored) { 1 } else { rest.len() };
     respelled.extend(rest.iter().take(kept).cloned());
     respelled
 }
@@ -258,8 +259,8 @@ fn definition(item: &[TokenWithSpan], out: &mut Vec<TokenWithSpan>) {
     for token in constraints {
         let before = |back: usize| out.iter().nth_back(back).map_or(K::NoKeyword, keyword);
         match (before(0), &token.token) {
-            // sqlparser lacks this clause. Failing is what Silt does, and the loader finds any
-            // other action as a comment, which SQLite's constraints never have.
+            // sqlparser lacks `ON CONFLICT` on a constraint. An action that fails is what Silt does
+            // anyway. Any other reaches the dump loader as a `COMMENT`, which SQLite never writes.
             (K::CONFLICT, Token::Word(action)) if before(1) == K::ON => {
                 out.truncate(out.len() - 2);
                 if !matches!(action.keyword, K::ABORT | K::FAIL | K::ROLLBACK) {

@@ -7,8 +7,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use crate::syntax::dialect::keyword;
 use crate::syntax::parse::terms::{Parsing, integer, plain_value, skip_rest, take_word};
 
-/// Besides those that start with `autovacuum_` or `toast.`. Three are options of views, which concern
-/// users and writes through a view. Silt has neither.
+/// The options that are ignored, besides those that start with `autovacuum_`. Three are options of
+/// views, which concern users and writes through a view. Silt has neither.
 const STORAGE_OPTIONS: [&str; 14] = [
     "check_option",
     "deduplicate_items",

@@ -33,7 +33,7 @@ pub(crate) enum FunctionStatement {
 
 pub(crate) struct FunctionName {
     pub name: ObjectName,
-    /// They may be left out if no other function has the name.
+    /// The parameters may be left out if no other function has the name.
     pub parameters: Option<Vec<Parameter>>,
 }
 
@@ -72,13 +72,13 @@ pub(super) fn function_name(p: &mut Parser<'_>) -> Parsing<FunctionName> {
 fn signature(p: &mut Parser<'_>) -> Parsing<Function> {
     let mut function = Function::default();
     p.expect_token(&Token::LParen)?;
-    let moded = |p: &mut Parser<'_>| {
+    let with_mode = |p: &mut Parser<'_>| {
         if take_word(p, "VARIADIC") {
             return Err(ParserError::ParserError("VARIADIC is not supported; take a list".into()));
         }
         Ok((p.parse_one_of_keywords(&[K::IN, K::OUT, K::INOUT]), parameter(p)?))
     };
-    for (mode, parameter) in p.parse_comma_separated0(moded, Token::RParen)? {
+    for (mode, parameter) in p.parse_comma_separated0(with_mode, Token::RParen)? {
         if matches!(mode, Some(K::OUT | K::INOUT)) {
             function.columns.push(Parameter { default: None, ..parameter.clone() });
         }

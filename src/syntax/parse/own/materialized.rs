@@ -20,7 +20,10 @@ pub(crate) enum Contents {
 
 /// Whether the materialized view is refreshed or live, and not append-only.
 pub(crate) fn has_any_query(view: &ast::CreateView) -> bool {
-    let is_live = |option: &ast::SqlOption| matches!(option, ast::SqlOption::KeyValue { key, .. } if key.value.eq_ignore_ascii_case("live"));
+    let is_live = |option: &ast::SqlOption| match option {
+        ast::SqlOption::KeyValue { key, .. } => key.value.eq_ignore_ascii_case("live"),
+        _ => false,
+    };
     match &view.options {
         ast::CreateTableOptions::With(options) => options.iter().any(is_live),
         other => *other == ast::CreateTableOptions::None,

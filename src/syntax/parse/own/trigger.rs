@@ -23,7 +23,7 @@ pub(crate) struct CreateTrigger {
     pub if_not_exists: bool,
     pub timing: Timing,
     pub event: Event,
-    /// Those of `UPDATE OF`.
+    /// The columns after `UPDATE OF`.
     pub columns: Vec<Ident>,
     pub table: ObjectName,
     pub condition: Option<ast::Expr>,

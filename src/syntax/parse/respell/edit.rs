@@ -3,7 +3,7 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
 
-use crate::syntax::dialect::keyword;
+use crate::syntax::dialect::{is_word, keyword};
 
 /// Positions count all tokens, but every step passes over space. Beyond the ends there is `EOF`.
 pub(super) struct Tokens<'a>(pub &'a mut Vec<TokenWithSpan>);
@@ -31,20 +31,20 @@ impl Tokens<'_> {
 
     /// Whether the token is `word`, which need not be one of sqlparser's keywords.
     pub fn is_word(&self, at: usize, word: &str) -> bool {
-        matches!(self.token(at), Token::Word(own) if own.quote_style.is_none() && own.value.eq_ignore_ascii_case(word))
+        is_word(self.token(at), word)
     }
 
-    fn counts(&self, at: &usize) -> bool {
+    fn is_significant(&self, at: &usize) -> bool {
         !matches!(self.token(*at), Token::Whitespace(_))
     }
 
     pub fn next(&self, at: usize) -> usize {
-        (at + 1..self.0.len()).find(|at| self.counts(at)).unwrap_or(self.0.len())
+        (at + 1..self.0.len()).find(|at| self.is_significant(at)).unwrap_or(self.0.len())
     }
 
     pub fn previous(&self, at: usize) -> usize {
         let before = if at < self.0.len() { at } else { 0 };
-        (0..before).rfind(|at| self.counts(at)).unwrap_or(self.0.len())
+        (0..before).rfind(|at| self.is_significant(at)).unwrap_or(self.0.len())
     }
 
     /// The first token from `start` on that `is_wanted` and is in no brackets of its own. Failing

@@ -11,6 +11,7 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::edit::Tokens;
+use crate::syntax::dialect::nesting;
 
 const QUALIFIER: &str = "silt_internal";
 /// The words after `EXCLUDE`, and the call that carries them.
@@ -24,9 +25,9 @@ const CLAUSES: [(&[&str], &str, Exclusion); 3] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Exclusion {
     CurrentRow,
-    /// The current row, and those that the window's order does not tell from it.
+    /// The current row and its peers, which are equal to it in the window's order.
     Group,
-    /// Only the latter.
+    /// The peers of the current row, but not that row itself.
     Ties,
 }
 
@@ -60,8 +61,7 @@ pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
 fn opening(tokens: &Tokens<'_>, at: usize) -> Option<usize> {
     let mut depth = 0;
     (0..at).rfind(|&at| {
-        depth += i32::from(*tokens.token(at) == Token::RParen);
-        depth -= i32::from(*tokens.token(at) == Token::LParen);
+        depth -= nesting(tokens.token(at));
         depth < 0
     })
 }

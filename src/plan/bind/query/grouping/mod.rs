@@ -262,7 +262,7 @@ impl Binder<'_> {
         if drawn.is_empty() && !shared::varies(&input)? {
             return Ok(input);
         }
-        // Shared rows are put aside, so they have only the columns that are read.
+        // Shared rows are materialized, so only the columns that are read are kept.
         let mut read = Vec::new();
         keys.iter().chain(&*calls).for_each(|expr| node::collect_references(expr, &mut read));
         let mut kept = node::references(&input);
@@ -272,8 +272,8 @@ impl Binder<'_> {
         shared::share(node::project(input, [kept, drawn].concat())?, &mut self.names)
     }
 
-    /// The aggregate calls, named. Those that show their input's order take that of a sorted
-    /// subquery.
+    /// The aggregate calls, named. One whose result depends on the order of its input, and that has
+    /// no `ORDER BY`, gets the order of a sorted subquery.
     fn ordered_calls(
         &mut self,
         input: LogicalPlan,

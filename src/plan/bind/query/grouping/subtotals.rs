@@ -18,7 +18,7 @@ use crate::plan::bind::{Binder, typing};
 use crate::plan::{node, shared};
 use crate::value::Type;
 
-/// An aggregate whose result for a group follows from its results for the parts of that.
+/// An aggregate whose result for a group can be computed from its results for finer groups.
 struct Partial {
     /// The call over rows, and the column that has its result.
     call: Expr,

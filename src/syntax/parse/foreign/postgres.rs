@@ -4,15 +4,14 @@ use sqlparser::keywords::Keyword as K;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::Statement;
-use super::foreign::tuning;
-use super::terms::{Parsing, plain_value, skip_rest, take_word};
-
+use super::tuning;
 use crate::error::{Error, Result};
 use crate::syntax::dialect::keyword;
+use crate::syntax::parse::Statement;
+use crate::syntax::parse::terms::{Parsing, plain_value, skip_rest, take_word};
 
 /// Settings that would change nothing here, whatever their value.
-const IDLE_SETTINGS: [&str; 10] = [
+const IGNORED_SETTINGS: [&str; 10] = [
     "check_function_bodies",
     "client_min_messages",
     "default_table_access_method",
@@ -26,11 +25,11 @@ const IDLE_SETTINGS: [&str; 10] = [
 ];
 
 /// Takes the whole statement if it concerns only a server.
-pub(super) fn take_server_statement(p: &mut Parser<'_>) -> Parsing<bool> {
+pub(crate) fn take_server_statement(p: &mut Parser<'_>) -> Parsing<bool> {
     let Token::Word(first) = &p.peek_token_ref().token else { return Ok(false) };
     let is_qualified = p.peek_nth_token_ref(2).token == Token::Period;
     let statement = match first.keyword {
-        K::SET => idle_setting,
+        K::SET => ignored_setting,
         K::SELECT if is_qualified => search_path,
         K::ALTER if keyword(&p.peek_nth_token_ref(1).token) == K::INDEX => index,
         K::ALTER => owner,
@@ -63,12 +62,12 @@ fn require(p: &Parser<'_>, holds: bool) -> Parsing<()> {
 
 /// A `SET` that changes nothing here. A setting that affects how a dump reads passes only with the
 /// value that Silt always has.
-fn idle_setting(p: &mut Parser<'_>) -> Parsing<()> {
+fn ignored_setting(p: &mut Parser<'_>) -> Parsing<()> {
     let _ = p.parse_one_of_keywords(&[K::SESSION, K::LOCAL]);
     let name = p.parse_identifier()?.value.to_lowercase();
     let assigns = p.consume_token(&Token::Eq) || p.parse_keyword(K::TO) || name == "names";
     let values = p.parse_comma_separated(|p| plain_value(p).map(|value| value.to_lowercase()))?;
-    let is_idle = |value: &String| match name.as_str() {
+    let is_ignored = |value: &String| match name.as_str() {
         "client_encoding" | "names" => matches!(value.as_str(), "utf8" | "utf-8" | "sql_ascii"),
         "standard_conforming_strings" => value == "on",
         "datestyle" => {
@@ -77,13 +76,13 @@ fn idle_setting(p: &mut Parser<'_>) -> Parsing<()> {
         "intervalstyle" => value == "postgres",
         // Each of these asks for the shortest text that reads back as the same float.
         "extra_float_digits" => matches!(value.as_str(), "1" | "2" | "3"),
-        name => IDLE_SETTINGS.contains(&name),
+        name => IGNORED_SETTINGS.contains(&name),
     };
-    require(p, assigns && values.iter().all(is_idle))
+    require(p, assigns && values.iter().all(is_ignored))
 }
 
-/// Refuses a setting of PostgreSQL's with a value that [`idle_setting`] did not accept.
-pub(super) fn refuse_setting(statement: &Statement) -> Result<()> {
+/// Refuses a setting of PostgreSQL's with a value that [`ignored_setting`] did not accept.
+pub(crate) fn refuse_setting(statement: &Statement) -> Result<()> {
     let Statement::Set { name, .. } = statement else { return Ok(()) };
     let only = match name.as_str() {
         "client_encoding" => "UTF8",
