@@ -210,7 +210,7 @@ impl Error {
         self.sqlstate() == "P0000"
     }
 
-    /// Whether it is from a trigger's `RAISE`.
+    /// Whether the error comes from a trigger's `RAISE`.
     pub(crate) fn is_raised(&self) -> bool {
         self.sqlstate() == "P0001" || self.is_ignored_row()
     }
@@ -312,13 +312,13 @@ impl Error {
         }
     }
 
-    /// Notes that the message is a library's, and so in words that SQL's users do not know.
+    /// Marks the message as DataFusion's or Arrow's, whose terms a user of SQL may not know.
     pub(crate) fn foreign(mut self) -> Self {
         Arc::make_mut(&mut self.0).is_foreign = true;
         self
     }
 
-    /// Itself, or what `own` gives if its message is a library's.
+    /// This error, or what `own` gives if its message is [`foreign`](Self::foreign).
     pub(crate) fn or_in_own_words(self, own: impl FnOnce() -> Self) -> Self {
         if self.0.is_foreign { own() } else { self }
     }
@@ -369,8 +369,8 @@ impl Error {
     }
 }
 
-/// How far `name`, which is in lower case, is from `known`, if it may be a slip for that: by one
-/// edit, or by two in a long name. Of equally near names, the one with more of its start is nearer.
+/// How far `name`, which is in lower case, is from `known`, if it may be a typo for that: by one
+/// edit, or by two in a long name. Of equally near names, the longer common prefix wins.
 fn nearness(name: &str, known: &str) -> Option<(usize, Reverse<usize>)> {
     let known = known.to_lowercase();
     let allowed = match name.chars().count().min(known.chars().count()) {

@@ -22,8 +22,8 @@ pub(crate) const POLL_PERIOD: Duration = Duration::from_millis(10);
 /// and then nobody has to wonder whether a commit happened.
 const GRACE: Duration = Duration::from_millis(400);
 
-/// What a function may make in one call, however low `memory_limit` is.
-const LEAST_ROOM: usize = 16 << 20;
+/// The bytes that one call of a function may always produce, however low `memory_limit` is.
+const MIN_ROOM: usize = 16 << 20;
 
 thread_local! {
     static CURRENT: RefCell<Option<Interrupter>> = const { RefCell::new(None) };
@@ -38,7 +38,7 @@ pub(crate) fn check() -> Result<()> {
 
 /// Fails if one call of a function would make more `bytes` than this thread's statement has room for.
 pub(crate) fn check_room(bytes: usize) -> Result<()> {
-    if bytes > LEAST_ROOM
+    if bytes > MIN_ROOM
         && CURRENT.with_borrow(|own| own.as_ref().is_some_and(|own| bytes > own.room))
     {
         return Err(Error::out_of_memory(
@@ -60,7 +60,10 @@ pub(crate) fn check_after_grace() -> Result<()> {
 pub(crate) fn within<T>(timeout: Duration, work: impl FnOnce() -> T) -> T {
     let outer = current().unwrap_or_else(|| Cancellations::default().begin_statement());
     let mut inner = outer.with_timeout(timeout);
-    inner.deadline = inner.deadline.into_iter().chain(outer.deadline).min();
+    inner.deadline = match (inner.deadline, outer.deadline) {
+        (Some(own), Some(outer)) => Some(own.min(outer)),
+        (own, outer) => own.or(outer),
+    };
     let _entered = inner.enter();
     work()
 }
@@ -97,7 +100,7 @@ struct Signals {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Cancellations {
     signals: Arc<Signals>,
-    /// The program's own test of whether to cancel, for one that has no thread to spare for that.
+    /// Asked at each check whether to cancel, for a program that cannot cancel from another thread.
     is_wanted: Option<fn() -> bool>,
 }
 
@@ -129,6 +132,7 @@ impl Cancellations {
 #[derive(Clone)]
 pub(crate) struct Interrupter {
     cancellations: Cancellations,
+    /// The connection's count of cancellations when the statement began.
     seen: u64,
     /// Set when nobody waits for the statement any more.
     pub abandoned: Option<Arc<AtomicBool>>,
@@ -201,8 +205,8 @@ pub(crate) struct Pace {
 impl Pace {
     const STEPS_BETWEEN_CHECKS: usize = 1 << 16;
 
-    /// Notes one step and `more` of them, each about a byte or a list's element. Fails soon after
-    /// the statement was stopped.
+    /// Counts `1 + more` steps, each about the work of one byte or one element of a list. Fails soon
+    /// after the statement was stopped.
     #[inline]
     pub fn step(&mut self, more: usize) -> Result<()> {
         self.steps += 1 + more;

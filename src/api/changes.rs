@@ -32,7 +32,8 @@ pub struct Change {
     operation: Operation,
     row: Row,
     ends_commit: bool,
-    /// `None` if the table is not sharded, where that is a version.
+    /// Where the stream goes on after it. `None` if the table is not sharded, since the position is
+    /// then just a version.
     position: Option<Arc<str>>,
 }
 
@@ -76,7 +77,7 @@ pub(super) struct ChangeReader {
 
 enum Source {
     Home(Box<Feed>),
-    /// With their position as text.
+    /// The feeds of a sharded table, and their position as text.
     Shards(ShardFeeds, Arc<str>),
 }
 
@@ -101,19 +102,19 @@ impl Source {
         }
     }
 
-    /// Waits up to `patience` for later commits.
-    fn extend(&mut self, database: &Arc<DatabaseHandle>, patience: Duration) -> Result<()> {
+    /// Waits up to `timeout` for later commits.
+    fn extend(&mut self, database: &Arc<DatabaseHandle>, timeout: Duration) -> Result<()> {
         let feeds = match self {
-            Self::Home(feed) => return feed.extend(patience),
+            Self::Home(feed) => return feed.extend(timeout),
             Self::Shards(feeds, _) => feeds,
         };
-        std::thread::sleep(patience.min(POLL));
+        std::thread::sleep(timeout.min(POLL));
         let reader = Txn::read_only(database)?.reader();
         let dropped =
             |_| Error::no_such_table(format!("table \"{}\" was dropped", feeds.table.name));
         let table = reader.catalog().table_by_id(feeds.table.id).map_err(dropped)?;
         match reader.shard_snapshots(table) {
-            // The next look finds a moment that the shards have in common.
+            // The shards had no moment in common. The next poll tries again.
             Err(error) if error.kind() == ErrorKind::Conflict => Ok(()),
             shards => feeds.extend(&shards?, table),
         }

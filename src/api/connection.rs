@@ -12,7 +12,7 @@ use super::router::Router;
 use super::rows::Column;
 use super::types::Type;
 use super::{Row, Rows};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::interrupt::{self, Cancellations, Interrupter};
 use crate::progress::Progress;
 use crate::session::Prepared;
@@ -113,7 +113,8 @@ impl Link {
         self.roll_back_if_abandoned();
     }
 
-    /// This cannot wait for the next call, because the transaction may hold the turn.
+    /// The rollback cannot be left to the next call, because the transaction may hold the turn and
+    /// so block every other writer.
     fn roll_back_if_abandoned(&self) {
         if self.must_roll_back.load(Ordering::SeqCst)
             && let Ok(router) = self.router.get()
@@ -127,11 +128,14 @@ impl Link {
 }
 
 pub(super) fn no_row() -> Error {
-    Error::new(crate::error::ErrorKind::NoRow, "the query returned no row")
+    Error::new(ErrorKind::NoRow, "the query returned no row")
 }
 
 /// The values of `named` in the order of the statement's parameters.
-pub(super) fn bind(prepared: &Prepared, named: &[(&str, Value)]) -> Result<Vec<Value>> {
+pub(super) fn in_parameter_order(
+    prepared: &Prepared,
+    named: &[(&str, Value)],
+) -> Result<Vec<Value>> {
     let names = &prepared.parsed.parameters;
     let bare = |name: &str| name.trim_start_matches(':').to_string();
     if let Some((extra, _)) = named.iter().find(|(name, _)| !names.contains(&Some(bare(name)))) {
@@ -316,7 +320,7 @@ impl Statement {
 
     /// Puts values for `:name` parameters in the statement's order, which is that of first use.
     pub fn named(&self, values: &[(&str, Value)]) -> Result<Vec<Value>> {
-        bind(&self.prepared, values)
+        in_parameter_order(&self.prepared, values)
     }
 }
 

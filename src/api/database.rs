@@ -36,8 +36,8 @@ pub struct Builder {
 }
 
 /// Leaves out the store, whose own `Debug` may show its credentials.
-impl std::fmt::Debug for Builder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("settings", &self.values).finish_non_exhaustive()
     }
 }
@@ -76,7 +76,7 @@ impl Builder {
 
     pub(super) fn open_here(self, location: &Path) -> Result<Database> {
         let store = self.store_at(location)?;
-        // Another process can find a folder, or a bucket by its address, and nothing else.
+        // A worker can open a folder or a bucket by its address, but not memory or the caller's store.
         let address = match &store {
             Store::Disk(folder) if folder.is_memory() => None,
             Store::Disk(_) => {

@@ -59,12 +59,14 @@ impl Router {
             let as_written = self.session.prepare(sql)?;
             return self.run(&as_written, params, stop);
         }
-        self.run(&prepared, &constants, stop).map_err(|error| self.in_own_words(error, sql, stop))
+        self.run(&prepared, &constants, stop)
+            .map_err(|error| self.error_as_written(error, sql, stop))
     }
 
-    /// A statement that texts share has the positions of the first, and parameters for constants.
-    /// So a mistake in the text is looked for again in `sql` as it was written.
-    fn in_own_words(&mut self, error: Error, sql: &str, stop: &Interrupter) -> Error {
+    /// Texts that differ only in constants share one statement, whose errors have the positions of
+    /// the first text and name parameters in place of constants. So the error is looked for again in
+    /// `sql` as it was written.
+    fn error_as_written(&mut self, error: Error, sql: &str, stop: &Interrupter) -> Error {
         use ErrorKind::{InvalidValue, NotFound, Syntax, Unsupported};
         if !matches!(error.kind(), InvalidValue | NotFound | Syntax | Unsupported) {
             return error;
@@ -79,7 +81,7 @@ impl Router {
     /// Runs each statement of `sql` to its end, stopping at the first error.
     pub fn run_script(&mut self, sql: &str, stop: &Interrupter) -> Result<()> {
         let source = DumpSource::of(sql);
-        let mut run_each = |session: &mut Session| {
+        let mut run_all = |session: &mut Session| {
             let dialect = session.current_settings()?.dialect;
             let mut run_one = |session: &mut Session, parsed| {
                 run(session, &mut self.loader, &Prepared::new(parsed), &[], stop)?
@@ -87,24 +89,24 @@ impl Router {
                     .map(drop)
             };
             // A dump of PostgreSQL has no transaction, so each run of its `INSERT`s is given one.
-            let mut is_in_rows = false;
+            let mut is_in_inserts = false;
             for parsed in parse::script(sql, dialect) {
                 let parsed = parsed?;
-                let is_row = source == Some(DumpSource::Postgres) && parsed.is_insert();
-                if is_row != is_in_rows && (is_in_rows || !session.in_transaction()) {
+                let is_insert = source == Some(DumpSource::Postgres) && parsed.is_insert();
+                if is_insert != is_in_inserts && (is_in_inserts || !session.in_transaction()) {
                     run_one(
                         session,
-                        parse::single(if is_row { "BEGIN" } else { "COMMIT" }, dialect)?,
+                        parse::single(if is_insert { "BEGIN" } else { "COMMIT" }, dialect)?,
                     )?;
-                    is_in_rows = is_row;
+                    is_in_inserts = is_insert;
                 }
                 run_one(session, parsed)?;
             }
-            if is_in_rows { run_one(session, parse::single("COMMIT", dialect)?) } else { Ok(()) }
+            if is_in_inserts { run_one(session, parse::single("COMMIT", dialect)?) } else { Ok(()) }
         };
         match source {
-            Some(source) => as_dump(&mut self.session, source, run_each),
-            None => run_each(&mut self.session),
+            Some(source) => as_dump(&mut self.session, source, run_all),
+            None => run_all(&mut self.session),
         }
     }
 

@@ -17,6 +17,9 @@ use crate::value::calendar::Zone;
 use crate::value::cast::shown_in;
 use crate::value::{Field, Value, same_name};
 
+/// How many of the rows that are already in memory go into one Arrow batch.
+const BATCH_ROWS: usize = 8192;
+
 /// A column of a result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
@@ -242,7 +245,7 @@ impl Rows {
         if self.ready.len() > 0 {
             return Poll::Ready(Some(batch_of(
                 &self.fields,
-                &self.ready.by_ref().take(8192).collect::<Vec<_>>(),
+                &self.ready.by_ref().take(BATCH_ROWS).collect::<Vec<_>>(),
             )));
         }
         let batch = match (self.open.take(), &mut self.batches) {
@@ -264,7 +267,7 @@ impl Rows {
         Poll::Ready(batch.map(|batch| batch.and_then(relabel)))
     }
 
-    pub(super) fn next_with(
+    pub(super) fn next_row_with(
         &mut self,
         mut fetch: impl FnMut(&mut Batches) -> Fetched,
     ) -> Poll<Option<Result<Row>>> {
@@ -293,7 +296,7 @@ impl Stream for Rows {
     type Item = Result<Row>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.get_mut().next_with(|batches| batches.poll_next(context))
+        self.get_mut().next_row_with(|batches| batches.poll_next(context))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A process that runs parts of other processes' queries.
 
+use std::fmt;
 use std::net::{SocketAddr, TcpListener};
 
 use crate::error::{Error, Result};
@@ -17,7 +18,8 @@ pub struct Worker {
     allowed: Vec<String>,
 }
 
-/// What a [`Worker`] requires of queries. It needs a token, and beyond loopback a location.
+/// What a [`Worker`] requires of queries. It needs a token and, unless it listens on loopback, an
+/// allowed location.
 #[derive(Clone, Default)]
 pub struct WorkerBuilder {
     token: String,
@@ -82,14 +84,14 @@ impl Worker {
     }
 }
 
-impl std::fmt::Debug for Worker {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Worker").field("listener", &self.listener).finish_non_exhaustive()
     }
 }
 
-impl std::fmt::Debug for WorkerBuilder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for WorkerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WorkerBuilder").field("allowed", &self.allowed).finish_non_exhaustive()
     }
 }

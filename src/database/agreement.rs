@@ -19,14 +19,14 @@ pub(crate) struct Candidate {
     pub is_fixed: bool,
 }
 
-/// Lowers the versions as little as will do. Says whether they now agree.
+/// Lowers the versions as little as possible. Says whether they now agree.
 pub(crate) fn agree(shards: &mut BTreeMap<Uuid, Candidate>) -> bool {
     let ids: Vec<_> = shards.keys().copied().collect();
     loop {
         let mut has_moved = false;
         for id in &ids {
             let own = &shards[id];
-            // Those that are fixed have agreed with each other already.
+            // Two shards that are both fixed are known to agree already.
             let available = |other: Uuid| {
                 let shard = shards.get(&other).filter(|_| other != *id)?;
                 Some(shard.version).filter(|_| !(own.is_fixed && shard.is_fixed))

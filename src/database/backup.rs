@@ -65,7 +65,9 @@ impl DatabaseHandle {
                 pinned?;
             }
             let Roster { mut recorded, unrecorded } = self.roster()?;
-            unrecorded.into_iter().try_for_each(|lost| Err(lost.error))?;
+            if let Some(lost) = unrecorded.into_iter().next() {
+                return Err(lost.error);
+            }
             recorded.retain(|(_, id)| !shards.contains_key(id));
             new =
                 recorded.into_iter().map(|(storage, id)| self.member_by_id(storage, id)).collect();
@@ -79,13 +81,13 @@ impl DatabaseHandle {
             shards.iter().filter(|(_, own)| own.manifest > 0)
         {
             let Some(Membership { storage, .. }) = shard.folder.membership else {
-                copy_and_verify(shard, &copy.home, (*manifest, versions[id]))?;
+                copy_and_verify(shard, &copy.home, *manifest, versions[id])?;
                 copy.home.folder.record_home()?;
                 continue;
             };
             let record =
                 Member { follows_manifest: true, ..self.home.folder.read_record(storage, *id)? };
-            copy_and_verify(shard, &copy.member_by_id(storage, *id), (*manifest, versions[id]))?;
+            copy_and_verify(shard, &copy.member_by_id(storage, *id), *manifest, versions[id])?;
             copy.store().create_dir(RECORD_DIR)?;
             copy.store().put(&record_path(storage, *id), with_checksum(&record).into())?;
         }
@@ -100,7 +102,7 @@ struct Pinned {
 }
 
 /// The latest versions that split no commit. Every manifest was pinned before any log is read, so
-/// none of those is after its version.
+/// no manifest is later than the version that is chosen for its shard.
 fn agreed_versions(shards: &BTreeMap<Uuid, Pinned>, home: Uuid) -> Result<BTreeMap<Uuid, Version>> {
     let mut candidates = BTreeMap::new();
     // The home shard comes last, so that no member has a later definition of its table.
@@ -135,7 +137,7 @@ fn agreed_versions(shards: &BTreeMap<Uuid, Pinned>, home: Uuid) -> Result<BTreeM
 }
 
 /// Copies one shard as it was at a version, from the manifest with that `number`.
-fn copy_and_verify(source: &Shard, copy: &Shard, (number, version): (u64, Version)) -> Result<()> {
+fn copy_and_verify(source: &Shard, copy: &Shard, number: u64, version: Version) -> Result<()> {
     let copied = copy_to(source, copy, number, version)?;
     let Some(in_copy) = problems_of(copy, copied)?.into_iter().next() else { return Ok(()) };
     Err(problems_of(source, number)?.into_iter().next().unwrap_or(in_copy))
@@ -192,8 +194,10 @@ fn copy_log(
         if commit.version > last.0 {
             return Ok(false);
         }
-        // The copy has no decisions.
-        commit.prepared.iter_mut().for_each(|prepared| prepared.is_committed = true);
+        // The copy has no decision files, so the record itself must say that it was committed.
+        if let Some(prepared) = &mut commit.prepared {
+            prepared.is_committed = true;
+        }
         commit.aborts_previous = false;
         let record = &commit.encode_to_vec();
         if at >= replayed {

@@ -1,4 +1,7 @@
 //! Deleting the decisions that no shard needs any more.
+//!
+//! A *decision* is the file that says whether a commit over several shards took place. A shard has
+//! *passed* that commit once it has a later durable record.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
@@ -9,7 +12,7 @@ use crate::proto::{Decision, Participant, Prepared};
 use crate::shard::folder::{DECISION_DIR, read_decision};
 use crate::store::is_temporary;
 
-/// A handle deletes its old decisions once it has made so many.
+/// A handle deletes its old decisions each time it has this many more.
 const DECISIONS_PER_SWEEP: usize = 256;
 
 impl DatabaseHandle {

@@ -33,7 +33,7 @@ pub(super) fn home_shard(store: &Store, permission: Permission) -> Result<Uuid> 
     parse(&String::from_utf8_lossy(&bytes), store)
 }
 
-/// Gives the marker's contents, which are a rival's if that was faster.
+/// Gives the marker's contents, which are another process's if that one created it first.
 fn create_marker(store: &Store, permission: Permission) -> Result<Bytes> {
     let place = store.locate("");
     let names = contents_of(store)?;

@@ -68,7 +68,7 @@ impl DatabaseHandle {
         self.members.lock().get(&id).cloned()
     }
 
-    /// The shard values of the one member of `table` that `conditions` allow, if they say.
+    /// The shard values of the one member of `table` that `conditions` allow, if they allow only one.
     pub fn only_shard(table: &Table, conditions: &[(FieldId, Condition)]) -> Option<Vec<Value>> {
         let only = |(by, _)| {
             let values = listed_values(by, conditions)?;
@@ -92,7 +92,9 @@ impl DatabaseHandle {
         }
         let Roster { mut recorded, mut unrecorded } = self.roster()?;
         unrecorded.retain(|lost| lost.storage.is_none_or(|storage| storage == table.storage));
-        unrecorded.into_iter().try_for_each(|lost| Err(lost.error))?;
+        if let Some(lost) = unrecorded.into_iter().next() {
+            return Err(lost.error);
+        }
         recorded.retain(|(storage, _)| *storage == table.storage);
         let (mut members, mut unknown) = (Vec::new(), Vec::new());
         for (_, id) in recorded {
@@ -216,7 +218,7 @@ pub(crate) fn allowed_by(
 }
 
 /// Has a member take its table as `home` has it, unless its own is newer. If the table is gone, the
-/// member lets go of all its rows.
+/// member drops all its rows.
 pub(crate) fn adopt_table(member: &Arc<Shard>, home: &Snapshot) -> Result<()> {
     let storage = member.folder.membership.as_ref().map_or(StorageId(0), |own| own.storage);
     let mut gate = member.gate(HeldFor::Statement)?;

@@ -43,7 +43,8 @@ pub(crate) struct DatabaseHandle {
     /// The commits over several shards that it has made, and whose decisions it has not deleted.
     decisions: Mutex<Vec<Prepared>>,
     has_decision_dir: AtomicBool,
-    /// The members whose tables were never committed, by the ids of their `shard_by`.
+    /// Members that were left by a table that was never committed. Each is paired with the id of the
+    /// `shard_by` that it was found not to belong to.
     strays: Mutex<BTreeSet<(u32, Uuid)>>,
 }
 
@@ -68,7 +69,7 @@ impl DatabaseHandle {
         &self.home.resources.store
     }
 
-    /// Has every shard, and the cache, go by `tuning` from now on.
+    /// Applies `tuning` to every shard and to the cache.
     pub fn tune(&self, tuning: Tuning) {
         if self.home.tune(tuning) {
             for member in self.open_members() {
@@ -78,7 +79,7 @@ impl DatabaseHandle {
         }
     }
 
-    /// Closes the members side by side, and then the home shard.
+    /// Closes the members in parallel, and then the home shard.
     pub fn close(&self) -> Result<()> {
         self.home.close_after(|| {
             let closed = self.store().for_each(&self.open_members(), |member| Ok(member.close()));

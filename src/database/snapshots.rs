@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::proto::{Image, Manifest, Participant};
 use crate::shard::{Gate, HeldFor, Maintenance, RetainedHistory, Shard, history};
 
-/// Each attempt after the first follows a shard that was made while the one before took the gates.
+/// Creating a snapshot starts again if a new shard appears while it takes the gates.
 const MAX_ATTEMPTS: usize = 16;
 
 impl DatabaseHandle {

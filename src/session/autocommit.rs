@@ -7,8 +7,9 @@
 //! beside others  ->  under the gates of all the shards in which it has met others so far  ->  …
 //! ```
 //!
-//! A small write to the home shard starts under its gate. A shard is claimed only once there is something to commit in it. Every attempt belongs to one
-//! call of [`Session::guarded`], so each sees the same time and the same input from pipes.
+//! A small write to the home shard starts under its gate. A shard is claimed only once there is
+//! something to commit in it. Every attempt belongs to one call of [`Session::guarded`], so each sees
+//! the same time and the same input from pipes.
 
 use super::Session;
 use super::route::{Footprint, Route};
@@ -37,7 +38,7 @@ impl Session {
             Route::Home(Footprint::Small) => {
                 contested.has_home = self.state.instance.database.home.is_writer()
             }
-            Route::Locking(locking) => return self.lock_alone(call, locking, work),
+            Route::Locking(locking) => return self.autocommit_locking(call, locking, work),
             Route::Home(_) | Route::Temporary | Route::Members => {}
         }
         let mut attempts_left = MAX_ATTEMPTS;
@@ -63,7 +64,7 @@ impl Session {
     fn begin_attempt(&mut self, route: Route, contested: &ContestedShards) -> Result<Txn> {
         let database = self.state.instance.database.clone();
         let home = &database.home;
-        // Without this look, rows could go to a table that was truncated or dropped earlier, and be lost.
+        // Without this, rows could go to a table that was truncated or dropped earlier, and be lost.
         if route == Route::Members || !home.is_writer() {
             home.look_for_commits()?;
         }
@@ -98,7 +99,13 @@ impl Session {
         }
     }
 
-    fn lock_alone(&self, call: Call<'_>, locking: Locking, work: Write<'_>) -> Result<Output> {
+    /// For a statement with `FOR UPDATE`, which takes the turn first and so runs only once.
+    fn autocommit_locking(
+        &self,
+        call: Call<'_>,
+        locking: Locking,
+        work: Write<'_>,
+    ) -> Result<Output> {
         let (gate, isolation) =
             (self.gate_for(locking, HeldFor::Statement)?, self.state.settings.isolation);
         let mut txn = Txn::exclusive(&self.state.instance.database, gate, isolation);

@@ -6,7 +6,6 @@ use super::execute::{self, is_bound};
 use super::{Prepared, Session};
 use crate::error::Result;
 use crate::interrupt::Interrupter;
-
 use crate::plan::statement::ParameterUse;
 use crate::statements::context::Call;
 use crate::statements::resolver::Resolver;

@@ -3,7 +3,7 @@
 use sqlparser::ast::Statement as S;
 
 use super::implicit::Effect;
-use super::isolation::again_if_outrun;
+use super::isolation::retry_on_conflict;
 use super::settings::SetFor;
 use super::{Footprint, Prepared, Route, Session};
 use crate::error::{Error, Result};
@@ -46,7 +46,7 @@ pub(super) fn statement(
         Statement::Upkeep(upkeep) if session.in_transaction() => Err(Error::active_transaction(
             format!("{} cannot run inside a transaction", maintenance::keywords(upkeep)),
         )),
-        // The database of temporary tables looks after itself.
+        // Temporary tables are in memory, and need no maintenance by the user.
         Statement::Upkeep(Upkeep::Flush(Some(table)) | Upkeep::Compact(Some(table)))
             if session.temporary.has(qualify(table)?)? =>
         {
@@ -154,7 +154,7 @@ fn run_query(
     query: &S,
     call: Call<'_>,
 ) -> Result<Output> {
-    let is_alone = session.reads_alone();
+    let has_own_snapshot = !session.in_transaction();
     let read = || {
         session.read(call, |cx| {
             let runnable = Runnable::new(cx, &prepared.plans, query);
@@ -163,15 +163,17 @@ fn run_query(
             }
             let mut output = runnable?.result(cx)?;
             // A query has taken its snapshots of all shards before it gives a row.
-            if let Some(batches) =
-                output.batches.as_mut().filter(|_| is_alone && cx.reader.has_sharded_tables())
+            if let Some(batches) = output
+                .batches
+                .as_mut()
+                .filter(|_| has_own_snapshot && cx.reader.has_sharded_tables())
             {
                 batches.wait_for_first()?;
             }
             Ok(Some(output))
         })
     };
-    let read = if is_alone { again_if_outrun(read) } else { read() }?;
+    let read = if has_own_snapshot { retry_on_conflict(read) } else { read() }?;
     match read {
         Some(output) => Ok(output),
         None => session.write(call, Route::HOME, &|cx, txn| run_bound(cx, txn, prepared, query)),

@@ -6,11 +6,13 @@
 //! BEGIN IMMEDIATE           the turn at once, and then the snapshot
 //! ```
 //!
-//! Nobody else commits while a transaction has the turn. So one that takes its snapshot after the turn
-//! cannot conflict, and needs no newer snapshot.
+//! The *turn* is the right to commit next in the home shard, so nobody else commits there while a
+//! transaction has it. One that takes its snapshot after the turn cannot conflict, and needs no newer
+//! snapshot.
 
 use std::time::{Duration, Instant};
 
+use sqlparser::ast::TransactionAccessMode::{ReadOnly, ReadWrite};
 use sqlparser::ast::{TransactionAccessMode, TransactionIsolationLevel, TransactionMode};
 
 use super::open::OpenTransaction;
@@ -25,14 +27,15 @@ use crate::statements::settings::{Access, Settings};
 use crate::syntax::tree::Locking;
 use crate::txn::{Isolation, Txn};
 
-/// After so many conflicts in a row, a transaction that begins this soon takes the turn at once.
+/// After this many conflicts in a row, a transaction that begins within [`RETRY_PERIOD`] of the last
+/// takes the turn at once.
 const CONFLICTS_BEFORE_TURN: u32 = 3;
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 
 const READ_ATTEMPTS: usize = 16;
 
 /// Runs the statement once in a transaction.
-type Statement<'a> = &'a mut dyn FnMut(&Session, &mut Txn) -> Result<Output>;
+type Attempt<'a> = &'a mut dyn FnMut(&Session, &mut Txn) -> Result<Output>;
 
 /// The connection's latest conflicts, by which a loop that retries is kept from starving.
 #[derive(Default)]
@@ -53,8 +56,9 @@ impl ConflictStreak {
     }
 }
 
-/// Calls `read` again if the shards that it needs no longer had a moment in common with its first.
-pub(super) fn again_if_outrun<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
+/// Calls `read` again while it conflicts. A read conflicts when a shard that it comes to late has no
+/// version left that agrees with those that it has read already.
+pub(super) fn retry_on_conflict<T>(mut read: impl FnMut() -> Result<T>) -> Result<T> {
     for _ in 1..READ_ATTEMPTS {
         match read() {
             Err(error) if error.kind() == ErrorKind::Conflict => {}
@@ -68,7 +72,7 @@ pub(super) fn again_if_outrun<T>(mut read: impl FnMut() -> Result<T>) -> Result<
 #[derive(Default)]
 pub(super) struct Modes {
     pub isolation: Option<Isolation>,
-    pub read_only: Option<bool>,
+    pub access: Option<TransactionAccessMode>,
 }
 
 impl Modes {
@@ -77,9 +81,7 @@ impl Modes {
         let mut given = Self::default();
         for mode in modes {
             match mode {
-                TransactionMode::AccessMode(access) => {
-                    given.read_only = Some(*access == TransactionAccessMode::ReadOnly);
-                }
+                TransactionMode::AccessMode(access) => given.access = Some(*access),
                 TransactionMode::IsolationLevel(level) => {
                     given.isolation = Some(match level {
                         Level::Serializable => Isolation::Serializable,
@@ -99,11 +101,15 @@ impl Session {
         Ok(Txn::exclusive(database, database.home.gate(HeldFor::Transaction)?, isolation))
     }
 
-    pub(super) fn begin_without_turn(&self, isolation: Isolation, read_only: bool) -> Result<Txn> {
+    pub(super) fn begin_without_turn(
+        &self,
+        isolation: Isolation,
+        access: TransactionAccessMode,
+    ) -> Result<Txn> {
         let database = &self.state.instance.database;
-        if read_only || self.state.settings.access == Access::ReadOnly {
+        if access == ReadOnly || self.state.settings.access == Access::ReadOnly {
             let takes_all = isolation != Isolation::ReadCommitted;
-            return again_if_outrun(|| {
+            return retry_on_conflict(|| {
                 let txn = Txn::read_only(database)?;
                 if takes_all && txn.has_sharded_tables() {
                     txn.reader().take_all_shards()?;
@@ -145,7 +151,7 @@ impl Session {
         open: &mut OpenTransaction,
         call: Call<'_>,
         route: Route,
-        statement: Statement<'_>,
+        statement: Attempt<'_>,
     ) -> Result<Output> {
         let interrupt = || call.interrupter.check();
         match route {
@@ -161,7 +167,7 @@ impl Session {
             Route::Temporary => Err(Error::internal("a temporary table has no turn")),
             // The turn is the home shard's, and would not keep others from a sharded table.
             Route::Members => {
-                open.restart(self.begin_without_turn(Isolation::Snapshot, false)?);
+                open.restart(self.begin_without_turn(Isolation::Snapshot, ReadWrite)?);
                 statement(self, &mut open.txn)
             }
             Route::Home(Footprint::Small) => {
@@ -171,7 +177,7 @@ impl Session {
             // It is not known to be valid, and may be long. So it runs before it takes the turn, and
             // again only if a commit has come between that could have changed its outcome.
             Route::Home(Footprint::Large) => {
-                open.restart(self.begin_without_turn(Isolation::ReadCommitted, false)?);
+                open.restart(self.begin_without_turn(Isolation::ReadCommitted, ReadWrite)?);
                 let output = statement(self, &mut open.txn)?;
                 let gate = self.gate_for(Locking::Wait, HeldFor::Transaction)?;
                 self.resolve_settings()?;
@@ -197,20 +203,21 @@ impl Session {
         };
         let given = Modes::of(modes);
         let isolation = given.isolation.unwrap_or(open.isolation);
-        let read_only = given.read_only.unwrap_or(open.read_only);
-        let begins_again = isolation != open.isolation || (open.read_only && !read_only);
+        let access = given.access.unwrap_or(open.access);
+        let begins_again =
+            isolation != open.isolation || (open.access == ReadOnly && access == ReadWrite);
         if begins_again && (open.has_read || open.txn.has_changes()) {
             return Err(Error::active_transaction(
                 "SET TRANSACTION must come before the transaction's first query",
             ));
         }
         let txn = (begins_again && !open.txn.has_turn())
-            .then(|| self.begin_without_turn(isolation, read_only));
+            .then(|| self.begin_without_turn(isolation, access));
         if let Some(open) = &mut self.open {
             if let Some(txn) = txn {
                 open.restart(txn?);
             }
-            (open.isolation, open.read_only) = (isolation, read_only);
+            (open.isolation, open.access) = (isolation, access);
         }
         Ok(Output::default())
     }
@@ -221,8 +228,8 @@ impl Session {
         modes: &[TransactionMode],
         call: Call<'_>,
     ) -> Result<()> {
-        let Modes { isolation, read_only } = Modes::of(modes);
-        if read_only == Some(true) {
+        let Modes { isolation, access } = Modes::of(modes);
+        if access == Some(ReadOnly) {
             return Err(Error::unsupported(
                 "READ ONLY cannot be a connection's default; use BEGIN READ ONLY, or open with access = 'read_only'",
             ));

@@ -58,7 +58,7 @@ pub(crate) struct Session {
     /// What `PREPARE` has named, in lower case.
     named: HashMap<String, Arc<Prepared>>,
     open: Option<OpenTransaction>,
-    /// That of the transaction that was begun last.
+    /// The id of the transaction that was begun last.
     last_transaction: TransactionId,
     /// The transaction that the clock, `SET LOCAL` and the temporary tables last knew of.
     followed: Option<TransactionId>,
@@ -179,11 +179,6 @@ impl Session {
             Some(open) => open.txn.reader(),
             None => Txn::read_only(&self.state.instance.database)?.reader(),
         })
-    }
-
-    /// Whether a query takes a snapshot of its own.
-    fn reads_alone(&self) -> bool {
-        self.open.is_none()
     }
 
     /// Plans a write for the catalog as it was last seen, without asking the store for a newer one.

@@ -1,11 +1,13 @@
 //! The state of the transaction that `BEGIN` has opened.
 
+use sqlparser::ast::TransactionAccessMode;
+
 use crate::error::Error;
 use crate::txn::{Isolation, SavepointState, Txn};
 
 pub(super) struct OpenTransaction {
     pub txn: Txn,
-    pub read_only: bool,
+    pub access: TransactionAccessMode,
     pub isolation: Isolation,
     /// Whether a statement has read its snapshot, after which the level is fixed.
     pub has_read: bool,

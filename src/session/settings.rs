@@ -78,10 +78,9 @@ impl Session {
         }
         let had_file_access = self.state.settings.file_access;
         let mut own = self.settings.values.clone();
-        self.settings
-            .local
-            .iter()
-            .for_each(|(name, value)| assign(&mut own, name, value.as_deref()));
+        for (name, value) in &self.settings.local {
+            assign(&mut own, name, value.as_deref());
+        }
         let settings = instance.settings(&catalog.settings, &own)?;
         if settings.zone != self.state.settings.zone {
             self.state.compiled.clear();
@@ -143,9 +142,8 @@ impl Session {
                 return Ok(Output::warning("SET LOCAL has no effect outside a transaction"));
             }
             (_, SetFor::Transaction) => {
-                drop(self.settings.local.insert(name.into(), value.map(Into::into)))
+                self.settings.local.insert(name.into(), value.map(Into::into));
             }
-
             ("history", SetFor::Connection) if self.state.settings.access == Access::ReadOnly => {
                 instance.database.home.history_period.want(value.map(|_| wanted.history));
             }
@@ -191,7 +189,7 @@ impl Session {
         Ok(wanted)
     }
 
-    /// Writes the value to the catalog, if `is_needed` says so of that.
+    /// Writes the value to the catalog, unless `is_needed` is false for the catalog as it is.
     fn store_setting(
         &mut self,
         name: &str,

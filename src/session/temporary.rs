@@ -19,13 +19,10 @@ use crate::statements::context::{Call, Context, Intent};
 use crate::statements::ddl::{self, Subject};
 use crate::statements::instance::Instance;
 use crate::statements::output::Output;
-use crate::statements::settings::{Settings, Values};
+use crate::statements::settings::{MIN_MEMORY_LIMIT, Settings, Values};
 use crate::store::Store;
 use crate::syntax::parse::Statement;
 use crate::txn::{Isolation, Reader, SavepointState, Txn};
-
-/// The least that the setting `memory_limit` takes.
-const LEAST_MEMORY: u64 = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct TemporaryTables {
@@ -86,7 +83,7 @@ impl TemporaryTables {
         let instance = match &mut self.instance {
             Some(instance) => instance,
             unopened => {
-                let memory = (settings.tuning.memory_limit / 8).max(LEAST_MEMORY);
+                let memory = (settings.tuning.memory_limit / 8).max(MIN_MEMORY_LIMIT);
                 let values = [("access", "writer".into()), ("memory_limit", format!("{memory}B"))];
                 let values = Values::from(values.map(|(name, value)| (name.to_owned(), value)));
                 unopened.insert(Instance::open_at(Store::memory(), Values::new(), values, None)?)
@@ -160,7 +157,8 @@ impl Session {
         Ok(reader.with(combined, temporary))
     }
 
-    /// Runs `work`, which writes permanent objects, with the same in view.
+    /// Runs `work`, which writes permanent objects, with the temporary tables and the search path in
+    /// view.
     pub(super) fn run_as_seen(
         &self,
         txn: &mut Txn,
@@ -185,7 +183,7 @@ impl Session {
     /// Runs `work`, which writes temporary objects. If it fails, it alone is undone.
     pub(super) fn write_temporary(&mut self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
         let output = self.write_uncommitted(call, work);
-        self.commit_if_alone(output, call)
+        self.commit_unless_in_transaction(output, call)
     }
 
     fn write_uncommitted(&mut self, call: Call<'_>, work: Write<'_>) -> Result<Output> {
@@ -210,7 +208,11 @@ impl Session {
         outcome
     }
 
-    fn commit_if_alone(&mut self, output: Result<Output>, call: Call<'_>) -> Result<Output> {
+    fn commit_unless_in_transaction(
+        &mut self,
+        output: Result<Output>,
+        call: Call<'_>,
+    ) -> Result<Output> {
         if self.in_transaction() {
             return output;
         }
@@ -241,7 +243,7 @@ impl Session {
                 if let (Some(table), Some(action), false) = (table, on_commit, existed) {
                     self.temporary.on_commit.push((table.id(), action));
                 }
-                self.commit_if_alone(output, call)
+                self.commit_unless_in_transaction(output, call)
             }
             None if matches!(statement, Statement::SetConstraints { .. })
                 && self.temporary.reader()?.is_some() =>

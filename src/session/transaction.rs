@@ -1,6 +1,7 @@
 //! The transaction that `BEGIN` opens: its savepoints, its statements, and its end.
 
 use sqlparser::ast;
+use sqlparser::ast::TransactionAccessMode::ReadWrite;
 
 use super::isolation::Modes;
 use super::open::{OpenTransaction, already_open, no_transaction};
@@ -65,7 +66,9 @@ impl Session {
             txn.claim_written().map(|()| output)
         });
         if let Err(error) = &outcome {
-            start.iter().try_for_each(|start| open.txn.roll_back_to(start))?;
+            if let Some(start) = &start {
+                open.txn.roll_back_to(start)?;
+            }
             let is_lost = error.kind() == ErrorKind::Conflict && matches!(route, Route::Locking(_));
             if is_lost || !had_turn {
                 open.txn.give_up_turn()?;
@@ -137,20 +140,19 @@ impl Session {
         if self.open.is_some() {
             return Err(already_open());
         }
-        let Modes { isolation, read_only } = Modes::of(modes);
+        let Modes { isolation, access } = Modes::of(modes);
         let isolation = isolation.unwrap_or(self.state.settings.isolation);
-        let read_only = read_only.unwrap_or(false);
+        let access = access.unwrap_or(ReadWrite);
         let is_immediate = matches!(
             modifier,
             Some(ast::TransactionModifier::Immediate | ast::TransactionModifier::Exclusive)
         );
-        let txn = match is_immediate || (!read_only && self.conflicts.is_starving()) {
+        let txn = match is_immediate || (access == ReadWrite && self.conflicts.is_starving()) {
             true => self.begin_with_turn(isolation)?,
-            false => self.begin_without_turn(isolation, read_only)?,
+            false => self.begin_without_turn(isolation, access)?,
         };
         let savepoints = Vec::new();
-        self.open =
-            Some(OpenTransaction { txn, read_only, isolation, has_read: false, savepoints });
+        self.open = Some(OpenTransaction { txn, access, isolation, has_read: false, savepoints });
         self.last_transaction.0 += 1;
         Ok(())
     }
@@ -158,10 +160,8 @@ impl Session {
     /// The transaction ends, whether or not this succeeds, unless it only waited too long for the turn.
     pub fn commit(&mut self, interrupter: &Interrupter) -> Result<()> {
         let mut open = self.open.take().ok_or_else(|| no_transaction("COMMIT"))?;
-        let (call, before) = (
-            Call { params: &[], interrupter },
-            (!open.txn.has_turn()).then(|| open.txn.savepoint()),
-        );
+        let call = Call { params: &[], interrupter };
+        let before = (!open.txn.has_turn()).then(|| open.txn.savepoint());
         views::derive_log_rows(&self.state, &mut open.txn, call)?;
         let commit = || commit(&self.state, &mut open.txn, interrupter);
         let outcome = self.temporary.commit_after(interrupter, commit);

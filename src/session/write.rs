@@ -1,5 +1,7 @@
 //! The one way in for a statement that writes.
 
+use sqlparser::ast::TransactionAccessMode;
+
 use super::Session;
 use super::route::{Footprint, Route};
 use super::transaction::Write;
@@ -66,7 +68,8 @@ impl Session {
         if self.state.settings.access == Access::ReadOnly {
             return self.state.instance.database.home.check_writable();
         }
-        match self.open.as_ref().is_some_and(|open| open.read_only) {
+        match self.open.as_ref().is_some_and(|open| open.access == TransactionAccessMode::ReadOnly)
+        {
             true => Err(Error::new(ErrorKind::ReadOnly, "the transaction is read-only")),
             false => Ok(()),
         }

@@ -43,7 +43,7 @@ fn calls(expr: &Expr, is_wanted: impl Fn(&str) -> bool) -> bool {
     found.is_break()
 }
 
-/// Whether `expr` may give each row another value. Any function of a user's is taken to.
+/// Whether `expr` may give each row another value. Any user-defined function is assumed to.
 pub(crate) fn is_volatile(catalog: &Catalog, expr: &Expr) -> bool {
     calls(expr, |name| {
         let function = REGISTRY.scalar.get(name);
@@ -55,7 +55,7 @@ pub(crate) fn is_volatile(catalog: &Catalog, expr: &Expr) -> bool {
 
 pub(crate) struct Expression {
     expr: Expr,
-    /// It outlives the statement that parsed it, and so must find its own stack.
+    /// How much stack `expr` needs. It outlives the statement that parsed it, and that one's stack.
     height: Height,
     inputs: Inputs,
     follows_zone: bool,
@@ -68,7 +68,7 @@ impl Expression {
         Self { expr, height, inputs, follows_zone: false, compiled: OnceLock::new() }
     }
 
-    /// Has it go by the connection's time zone. Otherwise it goes by UTC, and so gives every
+    /// Makes it use the connection's time zone. Otherwise it uses UTC, and so gives every
     /// connection the same value.
     pub fn in_session_zone(mut self) -> Self {
         self.follows_zone = true;

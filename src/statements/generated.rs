@@ -2,7 +2,7 @@
 
 use arrow::array::ArrayRef;
 
-use crate::catalog::Table;
+use crate::catalog::{Index, Table};
 use crate::error::{Error, Result};
 use crate::functions::offered::HELPER_SCHEMA;
 use crate::statements::context::Context;
@@ -80,10 +80,7 @@ impl Generator {
 /// nothing, since an expression may fail there.
 fn computing_sql(table: &Table, id: FieldId) -> Option<String> {
     let sql = table.generated.get(&id)?;
-    let index = table.indexes.iter().find(|index| index.fields.contains(&id));
-    let Some(index) = index.filter(|_| table.schema.is_hidden(id)) else {
-        return Some(sql.clone());
-    };
+    let Some(index) = index_of_hidden(table, id) else { return Some(sql.clone()) };
     let value = match sql.strip_suffix(NOCASE) {
         _ if index.condition() == Some(id) => "true".into(),
         Some(text) => format!("{HELPER_SCHEMA}.nocase({text})"),
@@ -93,10 +90,15 @@ fn computing_sql(table: &Table, id: FieldId) -> Option<String> {
     Some(format!("CASE WHEN {} THEN {value} END", table.generated.get(&condition)?))
 }
 
+/// The index that the field `id` belongs to, if that is a hidden field.
+fn index_of_hidden(table: &Table, id: FieldId) -> Option<&Index> {
+    let index = table.indexes.iter().find(|index| index.fields.contains(&id));
+    index.filter(|_| table.schema.is_hidden(id))
+}
+
 fn in_field(table: &Table, position: usize, error: Error) -> Error {
     let field = &table.schema.fields[position];
-    let index = table.indexes.iter().find(|index| index.fields.contains(&field.id));
-    let place = match index.filter(|_| table.schema.is_hidden(field.id)) {
+    let place = match index_of_hidden(table, field.id) {
         Some(index) => format!("index \"{}\"", index.name),
         None => format!("column \"{}\"", field.name),
     };

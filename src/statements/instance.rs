@@ -24,12 +24,12 @@ const THREAD_STACK: usize = 256 << 20;
 
 pub(crate) struct Instance {
     pub database: Arc<DatabaseHandle>,
-    /// Only that process may use it.
+    /// The process that opened it. A forked child may not use it.
     pub origin: Origin,
     /// Where another process finds the database, if one can.
     pub address: Option<String>,
     /// The settings that the builder was given.
-    pub(crate) opened_with: Values,
+    pub opened_with: Values,
     /// The builder's defaults, which yield to what the database has stored.
     defaults: Values,
     /// The builder's values, as `SET` of a setting that connections share has changed them since.
@@ -109,7 +109,7 @@ impl Instance {
         self.retune()
     }
 
-    /// Has the shard follow the committed settings.
+    /// Tunes the shards and the cache to the committed settings.
     pub fn retune(&self) -> Result<()> {
         let settings =
             self.settings(&self.database.home.last_catalog().settings, &Values::new())?;
@@ -180,6 +180,8 @@ impl Drop for Instance {
             tracing::error!(%error, "closing failed; call close() to get such errors");
         }
         // Waiting for its threads would panic inside another runtime.
-        self.runtime.take().into_iter().flatten().for_each(Runtime::shutdown_background);
+        if let Some(Ok(runtime)) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }

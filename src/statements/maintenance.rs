@@ -128,11 +128,11 @@ fn each_shard(
         members.retain(|member| others == OthersShards::Claim || member.is_writer());
         // A shard that a failed statement left without a commit stays so, and does not count
         // towards its table's limit of shards.
-        let has_commits = |member: &Arc<Shard>| {
+        let adopt_if_used = |member: &Arc<Shard>| {
             let has_any = member.snapshot()?.version > Version(0) || member.has_undecided();
             has_any.then(|| adopt_table(member, &definitions)).transpose()
         };
-        let adopted = database.store().for_each(&members, has_commits)?;
+        let adopted = database.store().for_each(&members, adopt_if_used)?;
         let mut used = members.iter().zip(adopted).filter(|(_, adopted)| adopted.is_some());
         used.try_for_each(|(member, _)| job(member, None))?;
     }

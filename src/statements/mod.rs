@@ -12,7 +12,8 @@
 //! run                               binding, kept plans, and the choice of executor
 //! resolver                          what the names in a query mean; gives a planner
 //! inspect  stored                   the catalog as rows and as SQL; the SQL that it stores
-//! context  output  sequences        what a statement is given, and what it returns
+//! context  output                   what a statement is given, and what it returns
+//! sequences  frames                 what one connection has drawn, and the batches that it has named
 //! instance  settings                what the connections of one database share
 //! ```
 

@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use futures::{FutureExt, StreamExt};
@@ -13,14 +12,11 @@ use tokio::sync::mpsc;
 use super::instance::Instance;
 use crate::error::{Error, Result};
 use crate::execute::batches::BatchQuery;
-use crate::interrupt::Interrupter;
+use crate::interrupt::{Interrupter, POLL_PERIOD};
 use crate::store::ProcessBound;
 use crate::value::array::row_of;
 use crate::value::calendar::Zone;
 use crate::value::{Field, Value};
-
-/// How soon a running query notices that it was cancelled.
-const INTERRUPT_PERIOD: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(crate) struct Output {
@@ -54,13 +50,16 @@ impl Output {
 
     /// Runs the query to its end, and gives the number of rows that were written.
     pub fn finish(self) -> Result<u64> {
-        self.batches.into_iter().flatten().try_for_each(|batch| batch.map(drop))?;
+        if let Some(mut batches) = self.batches {
+            batches.try_for_each(|batch| batch.map(drop))?;
+        }
         Ok(self.changed.unwrap_or(0))
     }
 
     /// Runs the query to its end, and puts all its rows in `rows`.
     pub fn collected(mut self) -> Result<Self> {
-        for batch in self.batches.take().into_iter().flatten() {
+        let Some(batches) = self.batches.take() else { return Ok(self) };
+        for batch in batches {
             let batch = batch?;
             self.rows.extend((0..batch.num_rows()).map(|row| row_of(&batch, row, &self.columns)));
         }
@@ -115,7 +114,7 @@ impl Batches {
             });
             let watch = async {
                 loop {
-                    tokio::time::sleep(INTERRUPT_PERIOD).await;
+                    tokio::time::sleep(POLL_PERIOD).await;
                     watched.check()?;
                 }
             };
@@ -139,7 +138,7 @@ impl Batches {
         })
     }
 
-    /// Fails if the query does before it gives a row.
+    /// Waits for the first batch, so that an error that comes before any row is reported here.
     pub fn wait_for_first(&mut self) -> Result<()> {
         self.first = self.next().transpose()?;
         Ok(())
@@ -185,7 +184,7 @@ impl Iterator for Batches {
         loop {
             match next.as_mut().poll(&mut Context::from_waker(&waker)) {
                 Poll::Ready(batch) => return batch,
-                Poll::Pending => std::thread::park_timeout(INTERRUPT_PERIOD),
+                Poll::Pending => std::thread::park_timeout(POLL_PERIOD),
             }
         }
     }

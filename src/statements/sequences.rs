@@ -70,7 +70,9 @@ impl Sequences {
     /// Notes a value that a column's default drew, from `sequence` or as the table's next key.
     pub fn note(&self, sequence: Option<ObjectId>, value: i64) {
         let mut drawn = self.0.drawn.lock();
-        drawn.current.extend(sequence.map(|id| (id, value)));
+        if let Some(id) = sequence {
+            drawn.current.insert(id, value);
+        }
         (drawn.last, drawn.last_sequence) = (Some(value), sequence);
     }
 
@@ -124,7 +126,7 @@ struct SequenceFunction {
     sequences: Sequences,
     catalog: Arc<Catalog>,
     version: Version,
-    /// The shard that counts for temporary sequences.
+    /// The shard that holds the counters of temporary sequences.
     temporary: Option<Arc<Shard>>,
     intent: Intent,
 }

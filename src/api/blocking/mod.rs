@@ -1,7 +1,7 @@
 //! The same API without `async`. It needs no runtime, and may be called inside one.
 //!
-//! Statements run on the calling thread. A key read or a small write touches no other. Some further
-//! calls serve drivers for other languages, such as [`Connection::set_autocommit`].
+//! Statements run on the calling thread. A key read or a small write uses no other thread.
+//! Some further calls serve drivers for other languages, such as [`Connection::set_autocommit`].
 //!
 //! ```
 //! use siltdb::{blocking::Database, params};
@@ -33,7 +33,7 @@ use object_store::ObjectStore;
 use uuid::Uuid;
 
 use super::changes::ChangeReader;
-use super::connection::{Link, bind, no_row};
+use super::connection::{Link, in_parameter_order, no_row};
 use super::{CancelHandle, Change, Column, ProgressHandle, Row, Type};
 use crate::error::Result;
 use crate::interrupt::Cancellations;
@@ -237,7 +237,7 @@ impl Statement {
 
     /// Puts values for `:name` parameters in the statement's order, which is that of first use.
     pub fn named(&self, values: &[(&str, Value)]) -> Result<Vec<Value>> {
-        bind(&self.prepared, values)
+        in_parameter_order(&self.prepared, values)
     }
 }
 
@@ -354,6 +354,6 @@ impl Iterator for Rows {
     type Item = Result<Row>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        waited(self.0.next_with(|batches| Poll::Ready(batches.next())))
+        waited(self.0.next_row_with(|batches| Poll::Ready(batches.next())))
     }
 }

@@ -7,7 +7,6 @@ use crate::files::Export;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::{Resolver, file_options};
-
 use crate::syntax::parse::{Copy, CopySource};
 use crate::syntax::tree;
 
@@ -16,7 +15,7 @@ pub(crate) fn export(cx: &Context<'_>, copy: &Copy) -> Result<Output> {
     let query = match &copy.source {
         CopySource::Query(query) => (**query).clone(),
         CopySource::Table(name, columns) => {
-            // As in PostgreSQL, what is written can be read back, so it has no generated column.
+            // As in PostgreSQL, generated columns are left out, so that the file can be read back.
             let table = cx.table(name).ok().filter(|table| !table.generated.is_empty());
             let given = table.filter(|_| columns.is_empty()).map(|table| {
                 let name = |i: usize| Ident::with_quote('"', &table.schema.fields[i].name);

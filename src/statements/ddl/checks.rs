@@ -108,7 +108,7 @@ impl TableEditor<'_> {
         checked.map_err(|error| error.context(format!("in a CHECK of \"{}\"", self.table.name)))
     }
 
-    /// Runs the checks on every row, but for those that are `NOT VALID`.
+    /// Runs the checks on every row, except those that are `NOT VALID`.
     pub fn run_checks(&mut self) -> Result<()> {
         if self.is_new || self.table.checks.is_empty() {
             return Ok(());

@@ -1,5 +1,8 @@
 //! Keys, `UNIQUE` and foreign keys, and what all constraints share.
 
+use std::sync::Arc;
+
+use arrow::array::Int64Array;
 use sqlparser::ast::{self, Expr, Ident, IndexColumn, ReferentialAction, TableConstraint};
 
 use super::indexes::{IndexDefinition, IndexKind, require_indexable};
@@ -109,7 +112,8 @@ impl TableEditor<'_> {
         self.name_after(given, &Vec::from_iter(columns.iter().map(name)), suffix)
     }
 
-    /// The same, given the words that a made name has after the table's.
+    /// Like [`constraint_name`](Self::constraint_name), given the words that follow the table's name
+    /// in a generated one.
     pub fn name_after(
         &self,
         given: Option<&Ident>,
@@ -244,7 +248,7 @@ impl TableEditor<'_> {
             let ids = (0..columns[0].len())
                 .map(|_| txn.home.next_key(&table))
                 .collect::<Result<Vec<_>>>()?;
-            columns.insert(0, std::sync::Arc::new(arrow::array::Int64Array::from(ids)));
+            columns.insert(0, Arc::new(Int64Array::from(ids)));
             Ok(columns)
         })
     }

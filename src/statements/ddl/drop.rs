@@ -163,7 +163,8 @@ pub(super) fn truncate(cx: &Context<'_>, txn: &mut Txn, truncate: &ast::Truncate
     }
     let mut triggers = tables.iter().flat_map(|table| &table.triggers);
     // A sharded table's shards also hold the rows of its append-only views, which must stay.
-    let keeps_shards = (tables.iter())
+    let keeps_shards = tables
+        .iter()
         .any(|table| table.sharding.is_some() && catalog.view_logs_of(table.id).next().is_some());
     if keeps_shards || triggers.any(|trigger| trigger.event() == Event::Delete) {
         // Children come first, so that no foreign key has anything to do.

@@ -53,7 +53,7 @@ fn included(words: &[String]) -> Result<Vec<&'static str>> {
 pub(super) struct Model(Table, HashMap<FieldId, FieldId>);
 
 impl TableEditor<'_> {
-    /// Adds the columns of `name`, and those of its rules that `words` ask for but for its indexes.
+    /// Adds the columns of `name`, and those of its rules that `words` ask for, except its indexes.
     pub fn add_columns_like(
         &mut self,
         name: &ObjectName,
@@ -74,11 +74,14 @@ impl TableEditor<'_> {
             let position = self.add_field(&[], Field { initial: Value::Null, ..field.clone() })?[0];
             let id = self.table.schema.fields[position].id;
             ids.insert(field.id, id);
-            let domain = model.domains.get(&field.id).map(|domain| (id, *domain));
             let sql = model.generated.get(&field.id).filter(|_| options.contains(&"GENERATED"));
             self.edit(|table| {
-                table.domains.extend(domain);
-                table.generated.extend(sql.map(|sql| (id, sql.clone())));
+                if let Some(domain) = model.domains.get(&field.id) {
+                    table.domains.insert(id, *domain);
+                }
+                if let Some(sql) = sql {
+                    table.generated.insert(id, sql.clone());
+                }
             })?;
             let Some(default) = model.defaults.get(&field.id) else { continue };
             // A sequence that the column owns is its identity. The copy gets one of its own.
@@ -103,7 +106,7 @@ impl TableEditor<'_> {
             self.edit(|table| table.checks.push(Check { not_valid: false, ..check.clone() }))?;
         }
         for (on, text) in catalog.comments.iter().filter(|_| options.contains(&"COMMENTS")) {
-            // One on a constraint that is not copied goes when the statement ends.
+            // A comment on a constraint that is not copied is dropped when the statement ends.
             let copy = match on {
                 Commented::Column(of, id) if *of == model.id && ids.contains_key(id) => {
                     Commented::Column(self.table.id, ids[id])

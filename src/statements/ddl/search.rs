@@ -7,13 +7,12 @@ use sqlparser::ast::{self, BinaryOperator, Expr, Ident};
 use super::TableEditor;
 use super::constraints::names_of;
 use crate::catalog::{Index, Method, Metric, Search};
+use crate::error::{Error, Result};
 use crate::plan::bind::write::positions_of;
 use crate::statements::settings::{choice, count};
 use crate::syntax::parse::{at, refuse};
 use crate::syntax::tree::option_value;
 use crate::table::search::Analyzer;
-
-use crate::error::{Error, Result};
 
 const METRICS: [(&str, Metric); 3] =
     [("l2", Metric::L2), ("cosine", Metric::Cosine), ("dot", Metric::Dot)];

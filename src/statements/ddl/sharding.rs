@@ -8,8 +8,7 @@ use crate::catalog::sharding::MAX_SHARDS;
 use crate::error::{Error, Result};
 use crate::proto::{ShardField, ShardSpec};
 use crate::syntax::parse;
-use crate::syntax::tree::literal;
-use crate::syntax::tree::plain_call;
+use crate::syntax::tree::{literal, plain_call};
 use crate::value::{FieldId, Value};
 
 fn malformed() -> Error {

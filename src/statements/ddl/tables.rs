@@ -12,9 +12,9 @@ use crate::error::{Error, Result};
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::statements::resolver::Resolver;
-use crate::statements::views::BrokenViews;
+use crate::statements::settings;
+use crate::statements::views::{self, BrokenViews};
 use crate::statements::write::{Writer, usual_on_key};
-use crate::statements::{settings, views};
 use crate::syntax::carried;
 use crate::syntax::names::{at_name, qualify};
 use crate::syntax::parse::{self, AlterAction, AlterTable, at, refuse};
@@ -168,7 +168,7 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
             if name.value.eq_ignore_ascii_case("initial_rows") =>
         {
             let view = view.clone();
-            return views::give_rows(cx, txn, &view, cx.table(&parse::name(table)?)?);
+            return views::set_initial_rows(cx, txn, &view, cx.table(&parse::name(table)?)?);
         }
         _ => {}
     }

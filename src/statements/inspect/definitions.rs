@@ -5,7 +5,6 @@ use crate::catalog::{
     Table, UserType, View,
 };
 use crate::error::Result;
-
 use crate::statements::stored::indexes::{condition_sql, parts_sql};
 use crate::statements::stored::{editions, view_sql};
 use crate::syntax::tree::{quote, quote_qualified};

@@ -9,7 +9,6 @@ use crate::error::Result;
 use crate::statements::context::Context;
 use crate::statements::output::Output;
 use crate::syntax::names::{at_name, qualify};
-
 use crate::value::{Field, Type, Value};
 
 pub(crate) fn text_columns(names: &[&str]) -> Vec<Field> {

@@ -27,7 +27,7 @@ pub(super) struct RowChanges {
     pub bytes: usize,
 }
 
-/// Computing the stage again mends this.
+/// The stage's stored rows disagree with a change. The keeper then computes the stage again.
 pub(super) fn removed_twice() -> Error {
     Error::internal("a row was to be taken out that the view does not have")
 }

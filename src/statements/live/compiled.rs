@@ -15,7 +15,7 @@ use crate::statements::resolver::Resolver;
 use crate::value::Field;
 use crate::value::calendar::Zone;
 
-/// It holds no snapshot, and serves for as long as the catalog is the same one.
+/// The stages of one view. It holds no snapshot, and serves for as long as the catalog is the same one.
 pub(super) struct CompiledView {
     catalog: Arc<Catalog>,
     pub view: Arc<Table>,
@@ -32,12 +32,21 @@ pub(super) struct CompiledStage {
     pub generated: Generator,
 }
 
+/// What a view's query is bound for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum BindFor {
+    /// It is only checked or compared, so the views that it reads need not be populated.
+    Checking,
+    Running,
+}
+
 /// The query of `view`, bound for rows and in the view's own time zone.
-pub(super) fn bind(cx: &Context<'_>, view: &Table, is_stored: bool) -> Result<BoundQuery> {
+pub(super) fn bind(cx: &Context<'_>, view: &Table, bind_for: BindFor) -> Result<BoundQuery> {
     let (Some(definition), Some(live)) = (view.view(), view.live()) else {
         return Err(Error::internal("not a live view"));
     };
     let zone = Zone::of_setting(&live.zone)?.unless_utc();
+    let is_stored = bind_for == BindFor::Checking;
     let resolver = Resolver { purpose: Purpose::Rows, zone, is_stored, ..Resolver::new(cx) };
     // The query is valid, so what fails now is something that a kept plan may not use.
     resolver.plan_view(&definition).map_err(|error| match error.kind() {
@@ -65,7 +74,9 @@ pub(super) fn stages(
     view: &Arc<Table>,
     hidden: HiddenTables<'_>,
 ) -> Result<Vec<Stage>> {
-    live::stages(&bind(cx, view, false)?, view, &cx.reader, &mut |columns| hidden(columns))
+    live::stages(&bind(cx, view, BindFor::Running)?, view, &cx.reader, &mut |columns| {
+        hidden(columns)
+    })
 }
 
 /// Whether both lists have the same types, apart from the ids of nested fields.

@@ -1,4 +1,4 @@
-//! Having live views follow a change of the catalog.
+//! Updating live views after a change of the catalog.
 //!
 //! A view whose query has come to mean something else, as after a column was widened, gets new and
 //! empty tables, which are then filled. A rename leaves it alone. Either way it gets the indexes
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::CreateTableOptions;
 
-use super::compiled::{self, CompiledStage, has_types};
+use super::compiled::{self, BindFor, CompiledStage, has_types};
 use super::{context, in_view, is_populated};
 use crate::catalog::{Catalog, Object, ObjectId, Schema, StorageId, Table, ViewIndex};
 use crate::error::{Error, Result};
@@ -46,7 +46,7 @@ pub(crate) fn zone_of(cx: &Context<'_>, options: &CreateTableOptions) -> Result<
 
 /// Fails, with the reason, unless the query of `view` can be kept live.
 pub(crate) fn require_keepable(cx: &Context<'_>, view: &Arc<Table>) -> Result<()> {
-    let query = compiled::bind(cx, view, true)?;
+    let query = compiled::bind(cx, view, BindFor::Checking)?;
     let mut unstored = |columns| Ok(hidden_table(view, StorageId(u64::MAX), columns));
     let stages = live::stages(&query, view, &cx.reader, &mut unstored)?;
     stages.into_iter().try_for_each(|stage| CompiledStage::new(cx, stage).map(drop))
@@ -176,15 +176,21 @@ fn index_on_groups(last: &CompiledStage) -> Option<Vec<FieldId>> {
 /// Whether `view` has the rows that it had under `before`, and its query has the plan that it had.
 fn means_the_same(cx: &Context<'_>, before: &Arc<Catalog>, view: &Table) -> Result<bool> {
     let Some(old) = before.table_stored_in(view.storage) else { return Ok(false) };
-    let then = compiled::bind(&cx.at(cx.reader.clone().with(before.clone(), None)), old, true)?;
-    let now = compiled::bind(cx, view, true)?;
+    let then = compiled::bind(
+        &cx.at(cx.reader.clone().with(before.clone(), None)),
+        old,
+        BindFor::Checking,
+    )?;
+    let now = compiled::bind(cx, view, BindFor::Checking)?;
     Ok(now.logical.height.run(|| now.logical.tree == then.logical.tree))
 }
 
 /// `view` with empty tables, whose types are those that its query has now.
 fn with_new_tables(cx: &Context<'_>, txn: &mut Txn, view: &Arc<Table>) -> Result<Arc<Table>> {
     let mut schema = Schema { version: view.schema.version + 1, ..Schema::clone(&view.schema) };
-    for (position, now) in view.schema.visible().zip(compiled::bind(cx, view, true)?.columns()) {
+    for (position, now) in
+        view.schema.visible().zip(compiled::bind(cx, view, BindFor::Checking)?.columns())
+    {
         let old = schema.fields[position].clone();
         if has_types(std::slice::from_ref(&old), std::slice::from_ref(now)) {
             continue;

@@ -38,7 +38,9 @@ impl FloatSum {
             (number, *part) = two_sum(number, *part);
             *part != 0.0
         });
-        self.parts.extend((number != 0.0).then_some(number));
+        if number != 0.0 {
+            self.parts.push(number);
+        }
         match number.is_finite() {
             true => Ok(()),
             false => Err(Error::out_of_range("a sum is out of range for type DOUBLE")),

@@ -14,12 +14,12 @@ use crate::catalog::key::{Key, KeyKind, KeyRange};
 use crate::catalog::row::exact_bytes;
 use crate::value::Value;
 
-const MOST_BYTES: usize = 48;
-/// No encoded value starts with it.
+const MAX_PLAIN_BYTES: usize = 48;
+/// The first byte of a digest. No encoded value starts with it.
 const DIGEST: u8 = 0xFF;
 
 pub(super) fn shortened(bytes: Key) -> Key {
-    if bytes.len() <= MOST_BYTES {
+    if bytes.len() <= MAX_PLAIN_BYTES {
         return bytes;
     }
     [DIGEST].into_iter().chain(Sha256::digest(&bytes)).collect()

@@ -9,8 +9,8 @@
 //! most of a table, or anything else       the stage is computed again, and what differs is written
 //! ```
 //!
-//! The results are writes of the same transaction, and so part of its commit. [`definition`] has
-//! views follow changes of the catalog.
+//! The results are writes of the same transaction, and so part of its commit. [`definition`] updates
+//! the views when the catalog changes.
 
 mod bag;
 mod compiled;

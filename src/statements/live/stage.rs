@@ -26,9 +26,9 @@ use crate::value::array::{build, value_at};
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, Value};
 
-/// So many changed rows cost less one by one than starting the batch executor twice.
+/// Up to this many changed rows cost less one by one than starting the batch executor twice.
 const FEW_ROWS: u64 = 1024;
-/// Following one changed row costs about as much as reading so many to compute a stage again.
+/// Following one changed row costs about as much as reading this many to compute a stage again.
 const ROWS_PER_CHANGE: u64 = 32;
 /// The units of work that the lookups of joins may take, beside those for each changed row.
 const LOOKUP_BUDGET: u64 = 1 << 16;
@@ -39,6 +39,13 @@ pub(super) struct StageKeeper<'a> {
     view: &'a CompiledView,
     number: usize,
     stage: &'a CompiledStage,
+}
+
+/// Which of two compared tables a row comes from.
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    Old,
+    New,
 }
 
 /// The changes of a stage's input that have not been applied yet.
@@ -82,7 +89,8 @@ fn keys_of(written: &[(Layer, u32)]) -> Result<Vec<Key>> {
     Ok(keys)
 }
 
-/// Whether `outcome` is a success. It fails unless another way of keeping the stage could do better.
+/// Whether `outcome` is a success. A failure is an error only if no other way of keeping the stage
+/// could do better.
 fn has_worked(outcome: Attempt<()>) -> Result<bool> {
     outcome.map(|()| true).or_else(|declined| declined.into_final_error().map(|()| false))
 }
@@ -166,7 +174,7 @@ impl<'a> StageKeeper<'a> {
         Ok(())
     }
 
-    /// Says whether it could. If not, it has written nothing.
+    /// Applies `changes` row by row, and says whether it could. If not, it has written nothing.
     fn one_by_one(&self, txn: &mut ShardTxn, changes: &[TableChange]) -> Result<bool> {
         let (mut tables, mut budget) = (ChangedTables::default(), LOOKUP_BUDGET);
         for change in changes {
@@ -201,7 +209,8 @@ impl<'a> StageKeeper<'a> {
         Ok(stages.swap_remove(self.number).input)
     }
 
-    /// Says whether that is possible and worth it. If not, it has written nothing.
+    /// Applies `change` with the batch executor, and says whether that was possible and worth it. If
+    /// not, it has written nothing.
     fn in_columns(&self, txn: &mut Txn, table: &Table, change: &TableChange) -> Result<bool> {
         let layers: Vec<_> = change.written.iter().map(|(layer, _)| layer.clone()).collect();
         let (new, shard) = (LayerStack::uncommitted(layers), txn.home.shard.clone());
@@ -326,22 +335,22 @@ impl<'a> StageKeeper<'a> {
                 txn.home.adopt_rows(&scratch, table);
                 continue;
             }
-            self.compare(table, (&old, &new), exact_bytes, &mut |row, is_new| match is_new {
-                true => txn.home.put(table, row),
-                false => txn.home.delete_showing(table, row),
+            self.compare(table, (&old, &new), exact_bytes, &mut |row, side| match side {
+                Side::New => txn.home.put(table, row),
+                Side::Old => txn.home.delete_showing(table, row),
             })?;
         }
         Ok(())
     }
 
     /// Visits each row of `new` that `old` lacks or has with other `bytes`, and then each row of
-    /// `old` whose key `new` lacks. `visit` is told whether it is a row of `new`.
+    /// `old` whose key `new` lacks.
     pub fn compare(
         &self,
         table: &Table,
         (old, new): (&LayerStack, &LayerStack),
         bytes: fn(&[Value]) -> Key,
-        visit: &mut dyn FnMut(Vec<Value>, bool) -> Result<()>,
+        visit: &mut dyn FnMut(Vec<Value>, Side) -> Result<()>,
     ) -> Result<()> {
         let (fields, interrupt) = (&table.schema.fields, || self.cx.check());
         new.visit_rows(fields, &interrupt, &mut |row| {
@@ -349,12 +358,12 @@ impl<'a> StageKeeper<'a> {
             if stored.is_some_and(|own| bytes(&own) == bytes(&row)) {
                 Ok(())
             } else {
-                visit(row, true)
+                visit(row, Side::New)
             }
         })?;
         old.visit_rows(fields, &interrupt, &mut |row| match new.find(&key_of(table, &row))? {
             Some(_) => Ok(()),
-            None => visit(row, false),
+            None => visit(row, Side::Old),
         })
     }
 }

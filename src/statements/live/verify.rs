@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ahash::RandomState;
 
-use super::compiled::{self, CompiledStage, CompiledView};
+use super::compiled::{self, BindFor, CompiledStage, CompiledView};
 use super::stage::StageKeeper;
 use super::{context, in_view, is_populated, keys};
 use crate::catalog::Table;
@@ -70,7 +70,7 @@ fn hash_of(row: &[Value]) -> u128 {
 
 /// This runs the query as any other is run, with none of the code that keeps the view.
 fn digest_of_query(cx: &Context<'_>, view: &Table) -> Result<u128> {
-    let (query, mut digest) = (compiled::bind(cx, view, false)?, 0);
+    let (query, mut digest) = (compiled::bind(cx, view, BindFor::Running)?, 0);
     let columns = query.columns().to_vec();
     for batch in cx.start_here(query)? {
         let batch = batch?;

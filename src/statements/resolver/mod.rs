@@ -36,8 +36,7 @@ use crate::plan::relations::{Purpose, ROW_ID_NAME, Relations};
 use crate::plan::source::TableSource;
 use crate::shard::{Moment, RetainedHistory, history};
 use crate::syntax::names::{at_name, qualify};
-use crate::syntax::parse;
-use crate::syntax::parse::refuse;
+use crate::syntax::parse::{self, refuse};
 use crate::value::calendar::Zone;
 use crate::value::cast::{Cast, cast_value};
 use crate::value::{Field, FieldId, Type, Value};
@@ -50,6 +49,15 @@ pub(crate) struct Reference {
     pub place: Option<Location>,
     pub object: ObjectId,
     pub field: Option<FieldId>,
+}
+
+/// A name in a query, and the table or view that it meant.
+pub(crate) struct FoundName {
+    /// The schema that was written before it. Empty if the name alone means the same object.
+    pub qualifier: String,
+    pub name: String,
+    pub object: Object,
+    pub provider: Provider,
 }
 
 pub(crate) struct Resolver<'a> {
@@ -71,8 +79,8 @@ pub(crate) struct Resolver<'a> {
     pub is_stored: bool,
     /// Set once a function is bound that belongs to the running statement.
     pub has_bound_function: Cell<bool>,
-    /// Each name that was found in the catalog, after its qualifier.
-    pub found: RefCell<Vec<(String, String, Object, Provider)>>,
+    /// Each name that was found in the catalog.
+    pub found: RefCell<Vec<FoundName>>,
     /// For the description of a trigger's statement, what its names mean.
     pub references: RefCell<Vec<Reference>>,
 }
@@ -227,16 +235,17 @@ impl<'a> Resolver<'a> {
             .find(QualifiedName::unqualified(name.name))
             .is_some_and(|found| found.id() == object.id());
         let qualifier = name.schema.filter(|_| !is_plain).unwrap_or_default();
-        self.found.borrow_mut().push((
-            qualifier.into(),
-            name.name.into(),
-            object.clone(),
-            provider.clone(),
-        ));
+        self.found.borrow_mut().push(FoundName {
+            qualifier: qualifier.into(),
+            name: name.name.into(),
+            object: object.clone(),
+            provider: provider.clone(),
+        });
         Ok(provider)
     }
 }
 
+/// Fails if `name` is a temporary object, for which no history is kept.
 fn require_past(cx: &Context<'_>, name: QualifiedName<'_>) -> Result<()> {
     match cx.reader.catalog().find(name) {
         Some(object) if Lifetime::of(object.id()) == Lifetime::Temporary => {
@@ -361,7 +370,9 @@ impl Relations for Resolver<'_> {
         require_past(self.cx, name)?;
         let table =
             present.state.catalog.table(catalog.find(name).map_or(name, Object::qualified_name))?;
-        self.cx.reader.reads.iter().for_each(|reads| reads.note_table(table.storage));
+        if let Some(reads) = &self.cx.reader.reads {
+            reads.note_table(table.storage);
+        }
         if table.sharding.is_some() {
             let (after, shards) =
                 (after.to_string().parse()?, self.cx.reader.shard_snapshots(table)?);

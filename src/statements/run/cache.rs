@@ -1,8 +1,9 @@
 //! The plans that one prepared statement keeps.
 //!
-//! A plan is right for one catalog and time zone, and for parameters like those that it was bound with. So a
-//! statement has a few *variants*: one for an integer and one for a text, say. Every so often a
-//! variant is looked at again, and dropped if it did not run on rows or its tables have changed size.
+//! A plan is right for one catalog and time zone, and for parameters like those that it was bound
+//! with. So a statement has a few *variants*: one for an integer and one for a text, say. Every so
+//! often a variant is looked at again, and dropped if it did not run on rows or its tables have
+//! changed size.
 
 use std::sync::Arc;
 

@@ -12,7 +12,8 @@ use crate::value::Field;
 
 /// A row plan that gives up this often in a row is not tried again.
 const MAX_GIVE_UPS: u8 = 2;
-/// A write is quick if it has at most so many rows of `VALUES`, and its plans cost at most so much.
+/// A write is quick if it has at most this many rows of `VALUES`, and each of its plans costs at most
+/// [`QUICK_COST`].
 pub(crate) const QUICK_ROWS: usize = 256;
 const QUICK_COST: f64 = 256.0;
 

@@ -2,8 +2,8 @@
 //!
 //! From weakest to strongest: the default, which the builder may replace; `ALTER DATABASE SET`; the
 //! builder's value; `SET`. Those that size the engine belong to the whole handle, and `SET` changes
-//! them for all its connections.
-//! `history` is always stored, since a writer that did not know of it would delete the past.
+//! them for all its connections. `history` is always stored, since a writer that did not know of it
+//! would delete the past.
 
 mod cgroup;
 
@@ -69,10 +69,14 @@ const ON_CONFLICT: [(&str, bool); 2] = [("replace", true), ("error", false)];
 const DUMP_MODE: [(&str, DumpMode); 3] =
     [("off", DumpMode::Off), ("strict", DumpMode::Strict), ("lenient", DumpMode::Lenient)];
 
-/// What is assumed of a machine that does not tell.
+/// The lowest value of the setting `memory_limit`.
+pub(crate) const MIN_MEMORY_LIMIT: u64 = 16 << 20;
+
+/// The memory that is assumed where the system does not report it.
 const UNKNOWN_MEMORY: u64 = 2 << 30;
 
-/// Half of the memory of the machine or of the process's cgroup, and the cores.
+/// The defaults of `memory_limit` and `threads`: half of the memory of the machine or of the
+/// process's cgroup, and the number of cores.
 static MACHINE: LazyLock<(u64, usize)> = LazyLock::new(|| {
     let memory = sysinfo::System::new().map_or(UNKNOWN_MEMORY, |mut system| {
         system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
@@ -188,7 +192,8 @@ impl Settings {
             "ivf_refine" => self.effort.ivf_refine = count(value, 1..=65_536).map_err(named)?,
             "workers" => self.workers = addresses(value).map_err(named)?,
             "memory_limit" => {
-                self.tuning.memory_limit = size(value, 16 << 20..=u64::MAX / 2).map_err(named)?
+                self.tuning.memory_limit =
+                    size(value, MIN_MEMORY_LIMIT..=u64::MAX / 2).map_err(named)?
             }
             "memtable_size" => {
                 self.tuning.memtable_size = size(value, 1 << 10..=1 << 30).map_err(named)?

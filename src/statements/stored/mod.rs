@@ -1,4 +1,4 @@
-//! The SQL that the catalog stores: the queries of views, defaults and checks.
+//! The SQL that the catalog stores: views, defaults, checks, index expressions and triggers.
 //!
 //! Such text must keep its meaning while the language grows ([`editions`]) and while the tables and
 //! columns that it names are renamed ([`renames`]). Nothing here plans or runs it.

@@ -16,7 +16,7 @@ use crate::value::cast::parse_duration;
 use crate::value::{Field, FieldId, Type, same_name};
 
 /// One minute, in microseconds.
-const IDLE_TIMEOUT: i64 = 60_000_000;
+const DEFAULT_IDLE_TIMEOUT: i64 = 60_000_000;
 
 /// The log of `view`, whose query is `plan`.
 pub(super) fn spec(
@@ -47,7 +47,7 @@ pub(super) fn spec(
         fields,
         event_time: None,
         retention: None,
-        idle_timeout: is_sharded.then_some(IDLE_TIMEOUT),
+        idle_timeout: is_sharded.then_some(DEFAULT_IDLE_TIMEOUT),
     };
     let mut is_append_only = false;
     for (name, value) in tree::options("CREATE MATERIALIZED VIEW", options)? {
@@ -57,9 +57,9 @@ pub(super) fn spec(
             "event_time" => {
                 spec.event_time = Some(time_column(&spec.fields, &value).map_err(invalid)?)
             }
-            "retention" => spec.retention = Some(retention(&value).map_err(invalid)?),
+            "retention" => spec.retention = Some(period(&value).map_err(invalid)?),
             "idle_timeout" if is_sharded => {
-                spec.idle_timeout = Some(retention(&value).map_err(invalid)?)
+                spec.idle_timeout = Some(period(&value).map_err(invalid)?)
             }
             _ => {
                 let problem = format!(
@@ -95,7 +95,8 @@ fn time_column(fields: &[Field], name: &str) -> Result<usize> {
     }
 }
 
-fn retention(value: &str) -> Result<i64> {
+/// A length of time greater than zero, in microseconds.
+fn period(value: &str) -> Result<i64> {
     let micros =
         i64::try_from(parse_duration(value)?.as_micros()).ok().filter(|&micros| micros > 0);
     micros.ok_or_else(|| Error::invalid(format!("'{value}' is not a time such as '7 days'")))

@@ -48,7 +48,12 @@ pub(super) fn fill(cx: &Context<'_>, txn: &mut Txn, view: &Arc<View>) -> Result<
 
 /// Makes the rows of `table` the first rows of `view`, in place of those that its query gives. This
 /// is how a dump brings back rows whose sources have since been changed or deleted.
-pub(crate) fn give_rows(cx: &Context<'_>, txn: &mut Txn, view: &View, table: &Table) -> Result<()> {
+pub(crate) fn set_initial_rows(
+    cx: &Context<'_>,
+    txn: &mut Txn,
+    view: &View,
+    table: &Table,
+) -> Result<()> {
     let is_new = txn.home.snapshot.state.catalog.get(view.id).is_none();
     let Some(spec) = view.log.as_ref().filter(|_| is_new) else {
         return Err(Error::invalid(format!(

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use sqlparser::ast::{self, CreateTableOptions};
 
-pub(crate) use self::log_rows::{derive_log_rows, give_rows};
+pub(crate) use self::log_rows::{derive_log_rows, set_initial_rows};
 use super::context::Context;
-use super::resolver::Resolver;
+use super::resolver::{FoundName, Resolver};
 use super::stored::dependencies::{dependents, in_order};
 use super::stored::editions;
 use crate::catalog::name::TEMPORARY;
@@ -136,7 +136,7 @@ fn check_replacement(catalog: &Catalog, view: &View) -> Result<()> {
 fn sources(resolver: &Resolver<'_>, plan: &BoundQuery) -> Result<Vec<ViewSource>> {
     let scanned = plan.scanned_columns();
     let mut sources: Vec<ViewSource> = Vec::new();
-    for (qualifier, name, object, provider) in resolver.found.borrow().iter() {
+    for FoundName { qualifier, name, object, provider } in resolver.found.borrow().iter() {
         let fields =
             if let Object::Table(table) = object { table.columns().to_vec() } else { Vec::new() };
         let positions = scanned
@@ -181,8 +181,9 @@ pub(crate) fn revalidate(
     check_each(cx, txn, dependents(txn.catalog(), object), broken)
 }
 
-/// The same after a change to a function that `object` calls, which is itself planned again too.
-pub(crate) fn recheck(cx: &Context<'_>, txn: &mut Txn, object: ObjectId) -> Result<()> {
+/// After a change to a function that `object` calls, plans `object` again if it is a view, and each
+/// view that reads it.
+pub(crate) fn revalidate_caller(cx: &Context<'_>, txn: &mut Txn, object: ObjectId) -> Result<()> {
     let own = in_order(txn.catalog()).into_iter().filter(|view| view.id == object);
     let views = own.chain(dependents(txn.catalog(), object)).collect();
     check_each(cx, txn, views, BrokenViews::Refuse)

@@ -13,14 +13,13 @@ use super::constraints::unique_lists;
 use super::sequences::Identity;
 use super::{DropBehavior, TableEditor, sequences};
 use crate::catalog::{
-    ColumnDefault, DefaultSource, MAX_COLUMNS, Schema, reconcile, require_shallow,
+    ColumnDefault, DefaultSource, MAX_COLUMNS, ROW_ID, Schema, reconcile, require_shallow,
 };
 use crate::error::{Error, Result};
 use crate::statements::expression::{Expression, Inputs, is_volatile};
 use crate::statements::stored::editions;
 use crate::statements::write::{DomainRules, Rules, fit_default};
-use crate::syntax::parse;
-use crate::syntax::parse::{ColumnChange, at, refuse};
+use crate::syntax::parse::{self, ColumnChange, at, refuse};
 use crate::syntax::tree::literal;
 use crate::syntax::types::{Collation, declared_type};
 use crate::txn::{check_not_null, describe};
@@ -143,9 +142,7 @@ impl TableEditor<'_> {
     /// Fails if one of `fields`, other than `except`, is called `name`.
     fn require_free(&self, fields: &[Field], name: &str, except: Option<FieldId>) -> Result<()> {
         let is_taken = |field: &&Field| {
-            field.id != crate::catalog::ROW_ID
-                && Some(field.id) != except
-                && same_name(&field.name, name)
+            field.id != ROW_ID && Some(field.id) != except && same_name(&field.name, name)
         };
         match fields.iter().find(is_taken) {
             Some(other) => Err(Error::duplicate_column(format!(
@@ -212,8 +209,12 @@ impl TableEditor<'_> {
         let path = self.add_field(&parent, field).map_err(at(&column.name))?;
         let id = field_at(&self.table.schema, &path).id;
         self.edit(|table| {
-            table.domains.extend(domain.map(|domain| (id, domain)));
-            table.generated.extend(options.generated.map(|expr| (id, expr.to_string())));
+            if let Some(domain) = domain {
+                table.domains.insert(id, domain);
+            }
+            if let Some(expr) = options.generated {
+                table.generated.insert(id, expr.to_string());
+            }
         })?;
         // In a new table it may read a column that is still to come.
         if options.generated.is_some() && !self.is_new {

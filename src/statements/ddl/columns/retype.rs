@@ -10,8 +10,7 @@ use crate::error::{Error, Result};
 use crate::statements::ddl::TableEditor;
 use crate::statements::expression::{Expression, inputs};
 use crate::statements::stored::editions;
-use crate::statements::views;
-use crate::statements::views::BrokenViews;
+use crate::statements::views::{self, BrokenViews};
 use crate::statements::write::Rules;
 use crate::syntax::parse::{self, refuse};
 use crate::txn::{OnKey, Txn, duplicate, key_of};
@@ -91,8 +90,10 @@ impl TableEditor<'_> {
         let indexes = self.drop_indexes_computed_from(path[0])?;
         if path.len() == 1 {
             self.edit(|table| {
-                table.domains.remove(&id);
-                table.domains.extend(domain.map(|domain| (id, domain)));
+                match domain {
+                    Some(domain) => table.domains.insert(id, domain),
+                    None => table.domains.remove(&id),
+                };
             })?;
         }
         self.retype(path, to, using)?;
@@ -232,7 +233,7 @@ impl TableEditor<'_> {
             let mut columns = convert(txn, columns)?;
             rules.generate_columns(&now, &mut columns).map(|()| columns)
         };
-        // A bulk write keeps only the last of the rows that share a key. If some go missing so, the
+        // A bulk write keeps only the last of the rows that share a key. If that loses any, the
         // old rows are written again, one by one, to name that key.
         let (source, before) = (self.txn.home.stack(&old), self.txn.savepoint());
         self.txn.put_batches(&table, OnKey::Replace, &mut |txn| {

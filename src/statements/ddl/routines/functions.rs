@@ -137,7 +137,8 @@ fn respell_types(function: &mut Function, before: &Catalog, now: &Catalog) -> Re
     Ok(())
 }
 
-/// Has each function follow a type that was renamed since `cx` began, or go with one that was dropped.
+/// Updates the functions whose types were renamed since `cx` began. One whose type was dropped is an
+/// error, or with `CASCADE` is dropped too.
 pub(super) fn follow_types(cx: &Context<'_>, txn: &mut Txn, behavior: DropBehavior) -> Result<()> {
     let (now, mut doomed) = (txn.catalog().clone(), Vec::new());
     for old in now.functions.iter() {
@@ -240,7 +241,7 @@ fn create(cx: &Context<'_>, txn: &mut Txn, new: Function, old: Option<Function>)
     }
     store(txn, old.as_ref(), new.clone())?;
     check_body(&cx.at(txn.reader()), &new)?;
-    affected.into_iter().try_for_each(|id| views::recheck(cx, txn, id))
+    affected.into_iter().try_for_each(|id| views::revalidate_caller(cx, txn, id))
 }
 
 /// A body may name tables, types and functions that do not exist yet, as those in dumps do.

@@ -72,7 +72,7 @@ fn restated(
     let meant = match references(before, old, trigger) {
         Ok(meant) => meant,
         Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-        // Another statement has broken it, by replacing what a function of its reads.
+        // Another statement has broken it, by replacing something that one of its functions reads.
         Err(_) => return Ok(trigger.clone()),
     };
     let table = Resolver::new(now).as_table(on)?;

@@ -75,10 +75,10 @@ fn create(cx: &Context<'_>, txn: &mut Txn, create: &CreateTrigger) -> Result<Out
         }
         _ => {}
     }
-    // The clause would be lost as the statement is stored.
+    // `OVERRIDING` would be lost when the statement is stored as text.
     let overrides =
         |step: &Statement| matches!(step, Statement::Insert(own) if overriding(own).is_some());
-    // The write would be left half done.
+    // `RAISE(IGNORE)` inside a write would leave that write half done.
     let stops_write = |step: &Statement| {
         tree::written_table(step).is_some() && raised(step, &["IGNORE"]).is_some()
     };

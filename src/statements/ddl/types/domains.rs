@@ -78,7 +78,9 @@ pub(super) fn alter(
     let mut to_run = None;
     match change {
         DomainChange::Default(expr) => {
-            expr.iter().try_for_each(|expr| require_default(&now, found, expr))?;
+            if let Some(expr) = expr {
+                require_default(&now, found, expr)?;
+            }
             domain.default = expr.as_ref().map(Expr::to_string);
         }
         DomainChange::NotNull(not_null) => domain.not_null = *not_null,

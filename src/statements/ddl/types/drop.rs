@@ -1,4 +1,5 @@
-//! `DROP TYPE` and `DROP DOMAIN`. With `CASCADE`, only as much of each user goes as needs the type.
+//! `DROP TYPE` and `DROP DOMAIN`. With `CASCADE`, an object that uses the type loses only the parts
+//! that need it, such as a column or a check.
 
 use sqlparser::ast::Ident;
 
@@ -22,7 +23,7 @@ pub(in crate::statements::ddl) fn types(
     if behavior == DropBehavior::Restrict {
         return require_unused(&catalog, ids).map(|()| remove(txn, ids));
     }
-    // A domain is younger than the type that it is made from.
+    // A domain comes after the type that it is made from, so one pass finds them all.
     for ty in catalog.objects().filter(|object| matches!(object, Object::Type(_))) {
         if holds(ty, &doomed) {
             doomed.push(ty.id());

@@ -208,7 +208,7 @@ impl Relabeling<'_> {
         }
     }
 
-    /// `text` with the new label for each literal that spells the old one, but for those whose
+    /// `text` with the new label for each literal that spells the old one, except those whose
     /// numbers are `kept`. Also gives how many there are.
     fn replaced(&self, text: &StoredText<'_>, kept: &[usize]) -> Result<(String, usize)> {
         let mut count = 0;

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use sqlparser::ast::ObjectName;
 
 pub(super) use self::drop::{strip_table, types as remove};
-use self::names::require_own_name;
+use self::names::require_not_built_in;
 pub(super) use self::names::{qualify_casts, relocate};
 use super::DropBehavior;
 use crate::catalog::{Catalog, Domain, Object, ObjectId, UserType};
@@ -89,7 +89,7 @@ fn create(
     domain: Option<Domain>,
 ) -> Result<Arc<UserType>> {
     let name = qualify(written)?;
-    require_own_name(name.name).map_err(at_name(written))?;
+    require_not_built_in(name.name).map_err(at_name(written))?;
     let namespace = txn.catalog().schema_for(name).map_err(at_name(written))?;
     let (id, name) = (ObjectId(txn.allocate_id()?), name.name.into());
     let created = Arc::new(UserType { id, namespace, name, ty, domain });

@@ -19,7 +19,7 @@ use crate::txn::Txn;
 use crate::value::{EnumType, Type};
 
 /// Fails if `name` would hide a built-in type.
-pub(super) fn require_own_name(name: &str) -> Result<()> {
+pub(super) fn require_not_built_in(name: &str) -> Result<()> {
     match sql_type(&DataType::Custom(Ident::new(name).into(), Vec::new())) {
         Ok(_) => Err(Error::duplicate_object(format!("\"{name}\" is a built-in type"))),
         Err(_) => Ok(()),
@@ -46,7 +46,7 @@ pub(crate) fn relocate(
     namespace: &str,
     name: &str,
 ) -> Result<()> {
-    require_own_name(name)?;
+    require_not_built_in(name)?;
     let before = txn.catalog().clone();
     let is_it = |name: &ObjectName| user_type(&before, name).is_some_and(|ty| ty.id == old.id);
     let mut moved = UserType { namespace: namespace.into(), name: name.into(), ..old.clone() };

@@ -4,17 +4,15 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{SystemTable, ValueRows, number, text};
-use super::{comments, objects};
+use super::{SystemTable, ValueRows, comments, number, objects, text};
 use crate::catalog::{Index, Table, Version, ViewIndex};
 use crate::error::Result;
 use crate::shard::{RetainedHistory, Shard};
 use crate::statements::context::Context;
 use crate::statements::inspect::definitions;
 use crate::statements::settings;
-use crate::table::PartState;
 use crate::table::read::DeadRowFinder;
-use crate::table::{DataFile, Layer, Piece};
+use crate::table::{DataFile, Layer, PartState, Piece};
 use crate::value::Type::{BigInt, Boolean, Text, TimestampTz};
 use crate::value::Value;
 
@@ -129,8 +127,8 @@ pub(super) const TABLES: &[SystemTable] = &[
 fn layers(cx: &Context<'_>) -> Result<ValueRows> {
     let mut rows = ValueRows::new();
     for table in cx.reader.catalog().tables() {
-        for view in cx.reader.shard_stacks(table, &[])? {
-            let mut pieces = Arc::new(DeadRowFinder::new(view.rows)).pieces();
+        for stack in cx.reader.shard_stacks(table, &[])? {
+            let mut pieces = Arc::new(DeadRowFinder::new(stack.rows)).pieces();
             pieces.sort_by_key(|placed| std::cmp::Reverse(placed.layer));
             for placed in pieces {
                 cx.check()?;
@@ -150,7 +148,7 @@ fn layers(cx: &Context<'_>) -> Result<ValueRows> {
                     count,
                     dead,
                     bytes,
-                    text(view.shard.id()),
+                    text(stack.shard.id()),
                 ]);
             }
         }
@@ -184,13 +182,18 @@ fn shards(cx: &Context<'_>) -> Result<ValueRows> {
             });
             (text(&table.name), text(fields.collect::<Vec<_>>().join(", ")))
         };
-        let views = cx.reader.shard_stacks(table, &[])?;
-        rows.extend(views.iter().map(|v| {
-            row(v.shard.id(), describe(v.shard.shard_values()), v.rows.version, Some(&v.shard))
+        let stacks = cx.reader.shard_stacks(table, &[])?;
+        rows.extend(stacks.iter().map(|stack| {
+            row(
+                stack.shard.id(),
+                describe(stack.shard.shard_values()),
+                stack.rows.version,
+                Some(&stack.shard),
+            )
         }));
         let empty = all_buckets(table)
             .into_iter()
-            .filter(|values| views.iter().all(|v| v.shard.shard_values() != values));
+            .filter(|values| stacks.iter().all(|stack| stack.shard.shard_values() != values));
         rows.extend(empty.map(|values| {
             row(
                 cx.connection.instance.database.member_id(table, &values),
@@ -203,7 +206,8 @@ fn shards(cx: &Context<'_>) -> Result<ValueRows> {
     Ok(rows)
 }
 
-/// None if a field is an identity, whose values cannot be listed.
+/// The shard values of every possible member. Empty if a field is an identity, whose values cannot
+/// be listed.
 fn all_buckets(table: &Table) -> Vec<Vec<Value>> {
     table.shard_fields().fold(vec![Vec::new()], |prefixes, (by, _)| {
         let longer = |prefix: Vec<Value>| {
@@ -219,7 +223,7 @@ fn indexes(cx: &Context<'_>) -> Result<ValueRows> {
     let mut rows = ValueRows::new();
     let catalog = cx.reader.catalog();
     for table in catalog.tables().filter(|t| !(t.indexes.is_empty() && t.view_indexes.is_empty())) {
-        let views = cx.reader.shard_stacks(table, &[])?;
+        let stacks = cx.reader.shard_stacks(table, &[])?;
         let of_view = |index: &ViewIndex| {
             let view = &catalog.table_by_id(index.view)?.name;
             let name = format!("{view}.{}", table.name);
@@ -232,9 +236,9 @@ fn indexes(cx: &Context<'_>) -> Result<ValueRows> {
             let state = part_state(table, index)?;
             let is_indexed = |file: &DataFile| state(file) != PartState::Missing;
             let (mut files, mut indexed, mut outdated, mut marks) = (0, 0, 0, Vec::new());
-            for view in &views {
+            for stack in &stacks {
                 let runs =
-                    view.rows.layers.iter().filter_map(|layer| {
+                    stack.rows.layers.iter().filter_map(|layer| {
                         if let Layer::Run(run) = layer { Some(run) } else { None }
                     });
                 for file in runs.clone().flat_map(|run| &run.files) {

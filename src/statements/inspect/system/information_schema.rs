@@ -194,7 +194,8 @@ fn columns(cx: &Context<'_>, finder: &dyn ColumnFinder) -> Result<ValueRows> {
     let mut rows = ValueRows::new();
     for object in cx.reader.catalog().objects() {
         let columns = match show::columns_of(cx, finder, object) {
-            // A view that calls a function may lack a name for now, and must not hide all others.
+            // A view may call a function whose body names something that does not exist yet. That
+            // must not hide the columns of all other objects.
             Err(error)
                 if matches!(object, Object::View(_)) && error.kind() == ErrorKind::NotFound =>
             {

@@ -68,9 +68,8 @@ pub(super) fn rows(cx: &Context<'_>) -> Result<ValueRows> {
         add_constraints(catalog, table, &mut rows)?;
     }
     for ty in domains {
-        for check in
-            ty.domain.iter().flat_map(|domain| &domain.checks).filter(|check| check.not_valid)
-        {
+        let Some(domain) = &ty.domain else { continue };
+        for check in domain.checks.iter().filter(|check| check.not_valid) {
             let name = quote_qualified(ty.qualified_name());
             let sql = format!("ALTER DOMAIN {name} ADD {} NOT VALID", check_sql(check)?);
             rows.push(row("constraint", &check.name, ty.qualified_name(), sql));

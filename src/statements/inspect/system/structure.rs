@@ -117,7 +117,7 @@ fn action_sql(action: Action) -> Value {
     }
 }
 
-/// Those that `CREATE INDEX` has made.
+/// The indexes that `CREATE INDEX` has made.
 fn indexes(catalog: &Catalog) -> Result<ValueRows> {
     let row = |table: &Table, index: &Index| {
         Ok(vec![
