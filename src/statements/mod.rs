@@ -13,7 +13,8 @@
 //! resolver                          what the names in a query mean; gives a planner
 //! inspect  stored                   the catalog as rows and as SQL; the SQL that it stores
 //! spooled                           the large result of a write
-//! context  output  sequences        what a statement is given, and what it returns
+//! context  output                   what a statement is given, and what it returns
+//! sequences  frames                 what one connection has drawn, and the batches that it has named
 //! instance  settings                what the connections of one database share
 //! ```
 
