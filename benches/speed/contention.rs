@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::Result;
 use crate::orders::Order;
 use crate::process::Process;
-use crate::report::{agree, compare, median, time};
+use crate::report::{agree, compare, compare_rounds, time};
 use crate::stores::{Keys, Silt, Sqlite, Store};
 
 /// The argument that makes this program one of the writing processes.
@@ -35,9 +35,9 @@ pub fn beside_sqlite(folder: &Path) -> Result<()> {
         ]);
     }
     agree("the rows", number("SELECT count(*) FROM t")?, (ROUNDS * PROCESSES * COMMITS) as i64)?;
-    let mean = |store: usize| median(rounds.iter().map(|round| round[store].0).collect());
+    let means: Vec<_> = rounds.iter().map(|round| round.map(|(mean, _)| mean)).collect();
     let worst = |store: usize| rounds.iter().map(|round| round[store].1).max().unwrap_or_default();
-    compare("one-row commit, durable, 4 processes", (Silt::NAME, mean(0)), (Sqlite::NAME, mean(1)));
+    compare_rounds("one-row commit, durable, 4 processes", Sqlite::NAME, &means);
     compare("the slowest of those commits", (Silt::NAME, worst(0)), (Sqlite::NAME, worst(1)));
 
     let hot_row = "DELETE FROM t; INSERT INTO t VALUES (1, 0, '', 0, '')";
@@ -52,17 +52,10 @@ pub fn beside_sqlite(folder: &Path) -> Result<()> {
             .iter()
             .try_for_each(|sql| Ok(sqlite.connection.prepare_cached(sql)?.execute([]).map(drop)?))
     };
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        ours.push(in_threads(&silt, on_silt)?);
-        theirs.push(in_threads(&sqlite, on_sqlite)?);
-    }
+    let round = |_| Ok([in_threads(&silt, on_silt)?, in_threads(&sqlite, on_sqlite)?]);
+    let timed = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
     agree("the counter", number("SELECT cents FROM t")?, (ROUNDS * THREADS * COMMITS) as i64)?;
-    compare(
-        "one hot row, durable, 8 threads",
-        (Silt::NAME, median(ours)),
-        (Sqlite::NAME, median(theirs)),
-    );
+    compare_rounds("one hot row, durable, 8 threads", Sqlite::NAME, &timed);
     Ok(())
 }
 

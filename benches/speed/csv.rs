@@ -10,7 +10,7 @@ use tpchgen::csv::LineItemCsv;
 use tpchgen::generators::LineItemGenerator;
 
 use crate::Result;
-use crate::report::{agree, compare};
+use crate::report::{agree, compare, repeat};
 use crate::shell::Shell;
 
 /// Scale 1 has 766 MB.
@@ -30,12 +30,14 @@ pub fn load(folder: &Path) -> Result<()> {
     let script =
         format!("SET memory_limit = '2GB'; {TABLE}; COPY lineitem FROM '{}';", csv.display());
     let work = format!("load {} MB of CSV", csv.metadata()?.len() / 1_000_000);
-    let (silt, duckdb) = (Shell::silt(folder), Shell::duckdb(folder));
-    let (ours, theirs) = (silt.run(&script)?, duckdb.run(&script)?);
-    agree("the tables", silt.run(CHECK)?.output, duckdb.run(CHECK)?.output)?;
-    compare(&work, (silt.name, ours.time), (duckdb.name, theirs.time));
-    println!("  Silt took {} MB at most", ours.megabytes);
-    Ok(())
+    repeat(folder, |folder| {
+        let (silt, duckdb) = (Shell::silt(folder), Shell::duckdb(folder));
+        let (ours, theirs) = (silt.run(&script)?, duckdb.run(&script)?);
+        agree("the tables", silt.run(CHECK)?.output, duckdb.run(CHECK)?.output)?;
+        compare(&work, (silt.name, ours.time), (duckdb.name, theirs.time));
+        println!("  Silt took {} MB at most", ours.megabytes);
+        Ok(())
+    })
 }
 
 fn generate(path: &Path) -> Result<()> {

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use crate::Result;
 use crate::orders::{self, Order};
-use crate::report::{agree, compare, time, time_each};
+use crate::report::{agree, compare_rounds, rounds, time, time_each};
 use crate::stores::{Keys, Silt, Sqlite, Store};
 
 const ROWS: u64 = 1_000_000;
@@ -76,36 +76,32 @@ fn beside_sqlite(folder: &Path, keys: Keys) -> Result<()> {
         (Side::<Silt>::load(folder, keys)?, Side::<Sqlite>::load(folder, keys)?);
     // They take turns, so that both meet the same noise.
     macro_rules! both {
-        ($work:literal, $turns:literal, |$side:ident| $time:expr) => {
-            let (mut ours, mut theirs) = (Duration::ZERO, Duration::ZERO);
-            for _ in 0..$turns {
-                ours += {
+        ($work:literal, |$side:ident| $time:expr) => {
+            let round = |_| {
+                let ours = {
                     let $side = &mut silt;
                     $time?
                 };
-                theirs += {
-                    let $side = &mut sqlite;
-                    $time?
-                };
-            }
-            compare($work, (Silt::NAME, ours / $turns), (Sqlite::NAME, theirs / $turns));
+                let $side = &mut sqlite;
+                Ok([ours, $time?])
+            };
+            compare_rounds($work, Sqlite::NAME, &rounds(round)?);
         };
     }
-    both!("upsert, durable", 20, |side| side.upserts(500));
-    both!("upsert, durable, 8 threads", 4, |side| from_threads(&side.store, &mut side.random));
-    // One long turn each, so that flushes and merges are part of the time.
-    both!("upsert, 1,000 in a durable transaction", 1, |side| side.transactions(1000));
+    both!("upsert, durable", |side| side.upserts(2000));
+    both!("upsert, durable, 8 threads", |side| from_threads(&side.store, &mut side.random));
+    // The turns are long, so that flushes and merges are part of the time.
+    both!("upsert, 1,000 in a durable transaction", |side| side.transactions(200));
     silt.store.set_durable(false).and(sqlite.store.set_durable(false))?;
-    both!("upsert, buffered", 1, |side| side.upserts(1_000_000));
+    both!("upsert, buffered", |side| side.upserts(200_000));
 
     (silt, sqlite) = (silt.reopen(folder, keys)?, sqlite.reopen(folder, keys)?);
-    both!("key read, the first 1,000 after opening", 1, |side| side.reads(1000, None));
     silt.reads(ROWS / 2, None).and(sqlite.reads(ROWS / 2, None))?;
-    both!("key read, warm, by a handle that has not written", 5, |side| side.reads(50_000, None));
+    both!("key read, warm, by a handle that has not written", |side| side.reads(50_000, None));
     // A write makes Silt the database's writer, which need not look for another's commits.
     silt.upserts(1).and(sqlite.upserts(1))?;
-    both!("key read, warm, all layers", 10, |side| side.reads(100_000, None));
-    both!("range of 20 keys", 5, |side| side.reads(10_000, Some(SHORT_RANGE)));
+    both!("key read, warm, all layers", |side| side.reads(200_000, None));
+    both!("range of 20 keys", |side| side.reads(10_000, Some(SHORT_RANGE)));
     agree("the rows read", silt.checksum, sqlite.checksum)
 }
 

@@ -6,7 +6,7 @@
 //! cargo bench --all-features --bench speed -- [NAME]...
 //! ```
 //!
-//! With no name all parts run, which takes about half an hour. Files go to the folder for
+//! With no name all parts run, which takes about an hour. Files go to the folder for
 //! temporary files; with `SILT_BENCH_DIR` they go there instead, and are kept. `SILT_PYTHON` names
 //! the interpreter that has Lance, and `SILT_MINIO` the server, if the path has neither.
 //! `SILT_BENCH_SCALE` multiplies the rows of `tpcc`, `shapes` and `cold`, and `SILT_BENCH_SHAPE`
@@ -53,19 +53,19 @@ const PARTS: &[(&str, Part)] = &[
     ("tpcds", analytics::tpcds::all_queries),
     ("reports", analytics::reports::five_million_rows),
     ("changes", analytics::changes::beside_duckdb),
-    ("unique", analytics::changes::unique_beside_sqlite),
+    ("unique", |folder| report::repeat(folder, analytics::changes::unique_beside_sqlite)),
     ("csv", csv::load),
     ("lookup", search::lookup::beside_sqlite),
-    ("fts", search::text::beside_fts5),
+    ("fts", |folder| report::repeat(folder, search::text::beside_fts5)),
     ("vectors", search::vectors::beside_lance),
-    ("views", history::commits),
+    ("views", |folder| report::repeat(folder, history::commits)),
     ("live", live::ten_million_rows),
     ("contention", contention::beside_sqlite),
     ("writers", writers::one_and_four),
     ("alter", schema::alter),
     ("blobs", schema::large_values),
     ("constraints", constraints::insert),
-    ("scale", limits::ten_times_the_rows),
+    ("scale", |folder| report::repeat(folder, limits::ten_times_the_rows)),
     ("memory", limits::small_memory),
     ("greedy", limits::greedy_statements),
     ("steady", limits::steady_writes),

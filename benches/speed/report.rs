@@ -1,8 +1,8 @@
 //! Taking times, and printing them.
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug, Display};
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::Result;
@@ -27,23 +27,99 @@ pub fn median(mut times: Vec<Duration>) -> Duration {
     times[times.len() / 2]
 }
 
+/// What [`compare`] has printed since [`repeat`] began: the work, the two names and their times.
+static COMPARED: Mutex<Vec<Comparison>> = Mutex::new(Vec::new());
+
+struct Comparison {
+    work: String,
+    names: [String; 2],
+    times: [Duration; 2],
+}
+
 /// Prints two times, and the first as a multiple of the second.
 pub fn compare(work: &str, (name, time): (&str, Duration), (peer, theirs): (&str, Duration)) {
     let ratio = time.div_duration_f64(theirs);
     println!("  {work:46} {name:>9} {time:9.2?}   {peer:>9} {theirs:9.2?}   x {ratio:.3}");
+    let (names, times) = ([name, peer].map(String::from), [time, theirs]);
+    compared().push(Comparison { work: work.into(), names, times });
 }
 
-/// Prints the median times of Silt and of a peer that took turns, with the range of their ratios.
-/// Gives those medians.
+fn compared() -> MutexGuard<'static, Vec<Comparison>> {
+    COMPARED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `work` in a new folder for each round, and then sums up what it has [compared](compare).
+pub fn repeat(folder: &Path, mut work: impl FnMut(&Path) -> Result<()>) -> Result<()> {
+    compared().clear();
+    for _ in 0..*ROUNDS {
+        work(tempfile::tempdir_in(folder)?.path())?;
+    }
+    println!("  the medians of {} runs:", *ROUNDS);
+    let all = std::mem::take(&mut *compared());
+    let per_round = all.len() / *ROUNDS;
+    for (line, Comparison { work, names, .. }) in all[..per_round].iter().enumerate() {
+        let rounds: Vec<_> = all[line..].iter().step_by(per_round).map(|own| own.times).collect();
+        print_rounds(work, [&names[0], &names[1]], &rounds);
+    }
+    Ok(())
+}
+
+/// The times of two engines that take turns, for each round. `round` is given its number.
+pub fn rounds(round: impl FnMut(usize) -> Result<[Duration; 2]>) -> Result<Vec<[Duration; 2]>> {
+    (0..*ROUNDS).map(round).collect()
+}
+
+/// Prints the median times of Silt and of a peer that took turns, and gives them.
 pub fn compare_rounds(work: &str, peer: &str, rounds: &[[Duration; 2]]) -> [Duration; 2] {
-    let [ours, theirs] = [0, 1].map(|i| median(rounds.iter().map(|round| round[i]).collect()));
-    let ratios = || rounds.iter().map(|[ours, theirs]| ours.div_duration_f64(*theirs));
-    let (least, most) = (ratios().fold(f64::MAX, f64::min), ratios().fold(0.0, f64::max));
-    let ratio = ours.div_duration_f64(theirs);
-    println!(
-        "  {work:46}      Silt {ours:9.2?}   {peer:>9} {theirs:9.2?}   x {ratio:.3} ({least:.2} to {most:.2})"
-    );
+    print_rounds(work, ["Silt", peer], rounds)
+}
+
+pub fn print_rounds(
+    work: &str,
+    [name, peer]: [&str; 2],
+    rounds: &[[Duration; 2]],
+) -> [Duration; 2] {
+    let ([ours, theirs], ratio) = (medians(rounds), Spread::of_ratios(rounds));
+    println!("  {work:46} {name:>9} {ours:9.2?}   {peer:>9} {theirs:9.2?}   x {ratio}");
     [ours, theirs]
+}
+
+pub fn medians(rounds: &[[Duration; 2]]) -> [Duration; 2] {
+    [0, 1].map(|side| median(rounds.iter().map(|round| round[side]).collect()))
+}
+
+/// The median of some ratios, and their range.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub median: f64,
+    least: f64,
+    most: f64,
+}
+
+impl Spread {
+    pub fn of(mut ratios: Vec<f64>) -> Self {
+        ratios.sort_by(f64::total_cmp);
+        Self { median: ratios[ratios.len() / 2], least: ratios[0], most: ratios[ratios.len() - 1] }
+    }
+
+    pub fn of_ratios(rounds: &[[Duration; 2]]) -> Self {
+        Self::of(rounds.iter().map(|[ours, theirs]| ours.div_duration_f64(*theirs)).collect())
+    }
+
+    /// Of each round's geometric mean over `works`, which all have the same rounds.
+    pub fn of_means(works: &[Vec<[Duration; 2]>]) -> Self {
+        let mean = |round: usize| {
+            let ratios = works.iter().map(|work| work[round][0].div_duration_f64(work[round][1]));
+            (ratios.map(f64::ln).sum::<f64>() / works.len() as f64).exp()
+        };
+        Self::of((0..*ROUNDS).map(mean).collect())
+    }
+}
+
+impl Display for Spread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:.3} ({:.3} to {:.3})", self.median, self.least, self.most))
+    }
 }
 
 /// Whether `SILT_BENCH_ONLY`, if that is set, has `work` among its names.

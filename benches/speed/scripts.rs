@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::Result;
 use crate::orders::{self, Order, REPORT};
-use crate::report::{agree, compare, median};
+use crate::report::{ROUNDS, agree, compare_rounds, medians, rounds};
 use crate::shell::Shell;
 use crate::stores::{Keys, Sqlite, Store};
 
@@ -44,18 +44,21 @@ pub fn one_row_statements(folder: &Path) -> Result<()> {
     const ROWS: u64 = 1_000_000;
     let ((silt, sqlite), random) = (loaded(folder, ROWS)?, &mut Rng::with_seed(1));
     for (work, count, durability, synchronous) in [
-        ("upsert as text, durable", 10_000, "durable", "FULL"),
-        ("upsert as text, buffered", 100_000, "buffered", "NORMAL"),
-        ("key read as text", 200_000, "durable", "FULL"),
+        ("upsert as text, durable", 4000, "durable", "FULL"),
+        ("upsert as text, buffered", 50_000, "buffered", "NORMAL"),
+        ("key read as text", 100_000, "durable", "FULL"),
     ] {
         let statement = |n| {
             if work.starts_with("key") { read(n) } else { upsert(n..n + 1, &mut Rng::with_seed(n)) }
         };
-        let script: String = (0..count).map(|_| random.u64(..ROWS)).map(statement).collect();
-        let ours = silt.run(&format!("SET durability = {durability};\n{script}"))?;
-        let theirs = sqlite.run(&format!("PRAGMA synchronous = {synchronous};\n{script}"))?;
-        agree(work, ours.output, theirs.output)?;
-        compare(work, (silt.name, ours.time / count), (sqlite.name, theirs.time / count));
+        let timed = rounds(|_| {
+            let script: String = (0..count).map(|_| random.u64(..ROWS)).map(statement).collect();
+            let ours = silt.run(&format!("SET durability = {durability};\n{script}"))?;
+            let theirs = sqlite.run(&format!("PRAGMA synchronous = {synchronous};\n{script}"))?;
+            agree(work, ours.output, theirs.output)?;
+            Ok([ours.time / count, theirs.time / count])
+        })?;
+        compare_rounds(work, sqlite.name, &timed);
     }
     agree("the tables", silt.run(REPORT)?.output, sqlite.run(REPORT)?.output)
 }
@@ -63,17 +66,15 @@ pub fn one_row_statements(folder: &Path) -> Result<()> {
 pub fn start_and_exit(folder: &Path) -> Result<()> {
     const ROWS: u64 = 10_000_000;
     let (silt, sqlite) = loaded(folder, ROWS)?;
-    let (mut our_times, mut their_times) = (Vec::new(), Vec::new());
-    for n in (0..ROWS).step_by(100_003) {
-        let (ours, theirs) = (silt.run(&read(n))?, sqlite.run(&read(n))?);
-        agree("the row", ours.output, theirs.output)?;
-        our_times.push(ours.time);
-        their_times.push(theirs.time);
+    let (mut timed, random) = (Vec::new(), &mut Rng::with_seed(1));
+    for _ in 0..*ROUNDS {
+        let start = |_| {
+            let sql = read(random.u64(..ROWS));
+            let (ours, theirs) = (silt.run(&sql)?, sqlite.run(&sql)?);
+            agree("the row", ours.output, theirs.output).map(|()| [ours.time, theirs.time])
+        };
+        timed.push(medians(&(0..20).map(start).collect::<Result<Vec<_>>>()?));
     }
-    compare(
-        "start, read one row, exit",
-        (silt.name, median(our_times)),
-        (sqlite.name, median(their_times)),
-    );
+    compare_rounds("start, read one row, exit", sqlite.name, &timed);
     Ok(())
 }

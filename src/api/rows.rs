@@ -168,7 +168,16 @@ pub struct Rows {
 
 impl Rows {
     pub(super) fn new(output: Output) -> Self {
-        let Output { columns: fields, rows, batches, changed, last_key, warnings, zone } = output;
+        let Output {
+            columns: fields,
+            rows,
+            batches,
+            changed,
+            last_key,
+            warnings,
+            zone,
+            is_spooled: _,
+        } = output;
         Self {
             fields,
             columns: Default::default(),

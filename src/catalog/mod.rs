@@ -305,11 +305,13 @@ impl Catalog {
             || self.changes_since(&Self::default()) == other.changes_since(&Self::default())
     }
 
-    /// Whether it has changed or dropped an object of `before` other than a table or sequence.
+    /// Whether it has changed or dropped a function of `before`, or an object other than a table or
+    /// a sequence.
     pub fn redefines_more_than_tables(&self, before: &Self) -> bool {
         let mut others =
             before.objects().filter(|old| !matches!(old, Object::Table(_) | Object::Sequence(_)));
         others.any(|old| !self.get(old.id()).is_some_and(|new| new.is(old)))
+            || before.functions.iter().any(|old| !self.functions.contains(old))
     }
 
     /// Oldest first.

@@ -55,6 +55,7 @@ impl Format {
             "quote" | "escape" | "escape_formulas" | "bom" => csv,
             "sheet" => self == Self::Xlsx,
             "ignore_extra_columns" => self != Self::Text,
+            "dateformat" | "timestampformat" | "decimal_separator" if self == Self::Text => false,
             "encoding" => !self.is_binary(),
             _ => self != Self::Parquet,
         }

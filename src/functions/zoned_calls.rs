@@ -60,10 +60,16 @@ pub(crate) fn localize_call(name: &str, args: &mut [Expr]) -> Result<Option<Expr
                 _ => call_named(name, vec![field.clone(), local])?,
             }
         }
+        ("strftime", [_, _, modifiers @ ..], _) if modifiers.iter().any(names_a_zone) => {
+            return Err(Error::unsupported(
+                "outside UTC, strftime has no 'localtime' or 'utc'; use AT TIME ZONE or to_char",
+            ));
+        }
         ("make_timestamptz", ..) => as_local(call_named(name, args.to_vec())?)?,
         ("to_timestamp", [_, form], _) => {
             let plain = call_named(name, args.to_vec())?;
-            let has_offset = call_named("regexp_like", vec![form.clone(), lit("TZH|tzh")])?;
+            let outside_quotes = r#"^([^"]|"[^"]*")*(TZH|tzh|OF|of)"#;
+            let has_offset = call_named("regexp_like", vec![form.clone(), lit(outside_quotes)])?;
             Expr::Case(Case::new(
                 None,
                 vec![(has_offset.into(), plain.clone().into())],
@@ -111,4 +117,9 @@ fn printed_as(name: &str) -> Option<Type> {
         | "json_agg" | "json_object_agg" => Some(Type::Json),
         _ => None,
     }
+}
+
+fn names_a_zone(modifier: &Expr) -> bool {
+    let text = modifier.as_literal().and_then(|text| text.try_as_str().flatten());
+    text.is_some_and(|text| ["localtime", "utc"].contains(&text.to_lowercase().as_str()))
 }

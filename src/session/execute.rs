@@ -16,7 +16,7 @@ use crate::statements::resolver::Resolver;
 use crate::statements::run::{self, Runnable};
 use crate::statements::{copy, ddl, maintenance, write};
 use crate::syntax::names::qualify;
-use crate::syntax::parse::{CopySource, Statement, Upkeep, refuse};
+use crate::syntax::parse::{CopySource, MaintenanceCommand, Statement, refuse};
 use crate::syntax::tree;
 use crate::txn::Txn;
 
@@ -43,16 +43,19 @@ pub(super) fn statement(
     match statement {
         Statement::Empty => Ok(Output::default()),
         Statement::Standard(statement) => standard(session, prepared, statement, call),
-        Statement::Upkeep(upkeep) if session.in_transaction() => Err(Error::active_transaction(
-            format!("{} cannot run inside a transaction", maintenance::keywords(upkeep)),
-        )),
-        // Temporary tables are in memory, and need no maintenance by the user.
-        Statement::Upkeep(Upkeep::Flush(Some(table)) | Upkeep::Compact(Some(table)))
-            if session.temporary.has(qualify(table)?)? =>
-        {
-            Ok(Output::default())
+        Statement::Maintenance(maintenance) if session.in_transaction() => {
+            Err(Error::active_transaction(format!(
+                "{} cannot run inside a transaction",
+                maintenance::keywords(maintenance)
+            )))
         }
-        Statement::Upkeep(upkeep) => done(maintenance::run(&session.state, upkeep, call)),
+        // Temporary tables are in memory, and need no maintenance by the user.
+        Statement::Maintenance(
+            MaintenanceCommand::Flush(Some(table)) | MaintenanceCommand::Compact(Some(table)),
+        ) if session.temporary.has(qualify(table)?)? => Ok(Output::default()),
+        Statement::Maintenance(maintenance) => {
+            done(maintenance::run(&session.state, maintenance, call))
+        }
         Statement::Set { name, value, stored } => {
             let set_for = if *stored { SetFor::Database } else { SetFor::Connection };
             session.set(name, value.as_deref(), set_for, call)

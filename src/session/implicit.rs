@@ -42,7 +42,7 @@ impl Effect {
             ) => Self::Writes,
             Statement::Copy(copy) if copy.export => Self::Reads,
             Statement::Empty
-            | Statement::Upkeep(_)
+            | Statement::Maintenance(_)
             | Statement::Set { .. }
             | Statement::Connection(_)
             | Statement::ForeignKeys { .. }

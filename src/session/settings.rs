@@ -153,6 +153,11 @@ impl Session {
                     Ok(catalog.history()? != wanted.history)
                 })?;
             }
+            ("history", SetFor::Connection) if !self.state.settings.history.is_zero() => {
+                return Ok(Output::warning(
+                    "history is stored in the database, and stays; ALTER DATABASE RESET history ends it",
+                ));
+            }
             (_, SetFor::Database) => self.store_setting(name, value, call, |_| Ok(true))?,
             _ if settings::is_shared(name) => {
                 instance.set(name, value.or(instance.opened_with.get(name).map(String::as_str)))?;

@@ -24,7 +24,7 @@ mod state;
 mod tuning;
 mod writer;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -72,6 +72,8 @@ pub(crate) struct Shard {
     replaced: AtomicBool,
     /// Whether the last record that it has read is a prepared one, whose outcome it does not know.
     has_undecided: AtomicBool,
+    /// When its folder was last seen in its place.
+    anchor_checked: AtomicI64,
     jobs: Jobs,
     /// The next object or storage id, where no other process can be writing.
     next_id: Word,
@@ -98,6 +100,7 @@ impl Shard {
             writer: OnceLock::new(),
             replaced: AtomicBool::new(false),
             has_undecided: AtomicBool::new(false),
+            anchor_checked: AtomicI64::new(0),
             jobs: Jobs::default(),
             next_id: SharedPage::private().word(0),
             closed: AtomicBool::new(false),

@@ -11,8 +11,10 @@ use super::writer::Writer;
 use crate::catalog::Catalog;
 use crate::error::{ErrorKind, Result};
 use crate::interrupt;
+use crate::store::Store;
 
 const DECISION_TIMEOUT_MICROS: i64 = 10_000_000;
+const ANCHOR_PERIOD_MICROS: u64 = 1000;
 
 impl Shard {
     /// The shard as it is now. On an object store it may lack what other processes committed in the
@@ -53,6 +55,7 @@ impl Shard {
         watch: Option<&Arc<GenerationWatch>>,
     ) -> Result<(Snapshot, Option<Arc<LogPin>>)> {
         self.check_open()?;
+        self.check_anchor_if_due()?;
         if let Some(writer) = Writer::active(self) {
             writer.see_visible_commits()?;
             writer.check_tenure_if_due()?;
@@ -79,6 +82,18 @@ impl Shard {
         }
         let Snapshot { state, version, .. } = take();
         Ok((Snapshot::of_writer(state, version), None))
+    }
+
+    /// Fails if the folder was moved or replaced. A read from memory would not notice that, and
+    /// would show the rows from before a restore.
+    fn check_anchor_if_due(&self) -> Result<()> {
+        let Store::Disk(folder) = &self.folder.store else { return Ok(()) };
+        let now = self.folder.store.clock().now();
+        if now.abs_diff(self.anchor_checked.load(Ordering::Relaxed)) >= ANCHOR_PERIOD_MICROS {
+            folder.check_anchor()?;
+            self.anchor_checked.store(now, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// Has a follower's next snapshot look for a newer manifest, however recently it has looked.

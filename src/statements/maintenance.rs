@@ -10,7 +10,7 @@ use crate::database::adopt_table;
 use crate::error::Result;
 use crate::shard::{Maintenance, Shard, Snapshot, State, snapshot_exists};
 use crate::syntax::names::{at_name, qualify};
-use crate::syntax::parse::{Upkeep, at};
+use crate::syntax::parse::{MaintenanceCommand, at};
 use crate::txn::Txn;
 
 /// What to do about a member shard that this process does not write.
@@ -21,32 +21,36 @@ enum OthersShards {
 }
 
 /// The statement's keywords, for messages.
-pub(crate) fn keywords(upkeep: &Upkeep) -> &'static str {
-    match upkeep {
-        Upkeep::Flush(_) => "FLUSH",
-        Upkeep::Compact(_) => "COMPACT",
-        Upkeep::Vacuum => "VACUUM",
-        Upkeep::CreateSnapshot { .. } => "CREATE SNAPSHOT",
-        Upkeep::DropSnapshot { .. } => "DROP SNAPSHOT",
+pub(crate) fn keywords(maintenance: &MaintenanceCommand) -> &'static str {
+    match maintenance {
+        MaintenanceCommand::Flush(_) => "FLUSH",
+        MaintenanceCommand::Compact(_) => "COMPACT",
+        MaintenanceCommand::Vacuum => "VACUUM",
+        MaintenanceCommand::CreateSnapshot { .. } => "CREATE SNAPSHOT",
+        MaintenanceCommand::DropSnapshot { .. } => "DROP SNAPSHOT",
     }
 }
 
 /// Runs the statement. None of these is part of a transaction.
-pub(crate) fn run(connection: &ConnectionState, upkeep: &Upkeep, call: Call<'_>) -> Result<()> {
+pub(crate) fn run(
+    connection: &ConnectionState,
+    maintenance: &MaintenanceCommand,
+    call: Call<'_>,
+) -> Result<()> {
     let database = &connection.instance.database;
-    match upkeep {
+    match maintenance {
         // Flushing another writer's shard would take it from that writer, for no gain.
-        Upkeep::Flush(table) => {
+        MaintenanceCommand::Flush(table) => {
             each_shard(connection, table.as_ref(), OthersShards::Skip, call, &|shard, only| {
                 Maintenance::of(shard)?.flush(only)
             })
         }
-        Upkeep::Compact(table) => {
+        MaintenanceCommand::Compact(table) => {
             each_shard(connection, table.as_ref(), OthersShards::Claim, call, &|shard, only| {
                 Maintenance::of(shard)?.compact(only)
             })
         }
-        Upkeep::Vacuum => {
+        MaintenanceCommand::Vacuum => {
             each_shard(connection, None, OthersShards::Claim, call, &|shard, _| {
                 if shard.id() != database.home.id() {
                     database.drop_stray_parts(shard)?;
@@ -56,14 +60,14 @@ pub(crate) fn run(connection: &ConnectionState, upkeep: &Upkeep, call: Call<'_>)
             database.remove_dead_members()?;
             database.delete_old_decisions()
         }
-        Upkeep::CreateSnapshot { name, if_not_exists } => {
+        MaintenanceCommand::CreateSnapshot { name, if_not_exists } => {
             match database.newest_manifest()?.named_snapshot(&name.value) {
                 Ok(_) if *if_not_exists => Ok(()),
                 Ok(_) => Err(at(name)(snapshot_exists(&name.value))),
                 Err(_) => database.create_snapshot(&name.value).map_err(at(name)),
             }
         }
-        Upkeep::DropSnapshot { name, if_exists } => {
+        MaintenanceCommand::DropSnapshot { name, if_exists } => {
             match database.newest_manifest()?.named_snapshot(&name.value) {
                 Ok(image) => database.drop_snapshot(image).map_err(at(name)),
                 Err(_) if *if_exists => Ok(()),

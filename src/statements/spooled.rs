@@ -32,7 +32,8 @@ pub(super) struct SpooledResult {
 
 impl SpooledResult {
     pub fn new(cx: &Context<'_>, columns: Arc<[Field]>) -> Result<Self> {
-        let numbered = |(at, column): (usize, &Field)| Field::new(at.to_string(), column.ty.clone());
+        let numbered =
+            |(at, column): (usize, &Field)| Field::new(at.to_string(), column.ty.clone());
         let schema = schema_of(&Vec::from_iter(columns.iter().enumerate().map(numbered)));
         let context = cx.connection.instance.engine(cx.settings())?.serial;
         let spool = SpoolWriter::new(schema.clone(), &context, query_bytes(&context) / 4);

@@ -144,7 +144,7 @@ fn like(words: &[&Token], at: usize) -> Edit {
 
 fn include(words: &[&Token], at: usize) -> Edit {
     words.get(at + 1).filter(|token| ***token == Token::LParen)?;
-    let close = find(words, at + 2, |token| *token == Token::RParen)?;
+    let close = find(words, at + 2, |token| *token == Token::RParen).filter(|end| *end > at + 2)?;
     let mut carried = Vec::new();
     for column in words[at + 2..close].split(|token| **token == Token::Comma) {
         carried.push(Token::Comma);

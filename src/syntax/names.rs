@@ -5,6 +5,7 @@ use sqlparser::tokenizer::Span;
 
 use crate::catalog::QualifiedName;
 use crate::error::{Error, Result};
+use crate::value::same_name;
 
 /// The name of a user's table, view, index or sequence. A name in any other schema is an error.
 pub(crate) fn qualify(written: &ObjectName) -> Result<QualifiedName<'_>> {
@@ -23,4 +24,16 @@ pub(crate) fn last_part(name: &ObjectName) -> Option<&Ident> {
 pub(crate) fn at_name(name: &ObjectName) -> impl Fn(Error) -> Error + use<> {
     let start = last_part(name).map_or(Span::empty(), |ident| ident.span).start;
     move |error| error.at(start.line, start.column)
+}
+
+/// The name that is `written` for an object whose place is `schema`, and which may name no other.
+pub(crate) fn name_within<'a>(schema: &str, written: &'a ObjectName) -> Result<&'a str> {
+    match qualify(written)? {
+        QualifiedName { schema: Some(other), name } if !same_name(other, schema) => {
+            Err(at_name(written)(Error::unsupported(format!(
+                "\"{name}\" belongs in the schema \"{schema}\"; leave out \"{other}\""
+            ))))
+        }
+        QualifiedName { name, .. } => Ok(name),
+    }
 }

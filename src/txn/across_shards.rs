@@ -111,10 +111,23 @@ impl Txn {
         let catalog = self.home.catalog();
         let is_at_home =
             |storage| catalog.table_stored_in(storage).is_none_or(|t| t.sharding.is_none());
-        if !self.home.has_changes() && storages.into_iter().any(is_at_home) {
+        if !self.home.has_changes()
+            && (storages.into_iter().any(is_at_home) || self.may_have_read_definitions())
+        {
             read.push(self.home.as_reading());
         }
         read
+    }
+
+    /// Whether the program may have acted on a definition, which only the home shard can check. A
+    /// cached plan does not say which views and functions it was made from.
+    fn may_have_read_definitions(&self) -> bool {
+        let catalog = self.home.catalog();
+        self.home.reads().filter(|_| !self.is_one_statement).is_some_and(|reads| {
+            reads.has_read_catalog()
+                || catalog.views().next().is_some()
+                || !catalog.functions.is_empty()
+        })
     }
 
     /// Whether the gate of a shard that was only read can be taken without creating the shard, or

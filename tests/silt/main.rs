@@ -13,6 +13,7 @@ mod history;
 mod indexed;
 mod inputs;
 mod isolation;
+mod large_changes;
 mod layering;
 mod library;
 mod live;

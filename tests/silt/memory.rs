@@ -60,6 +60,17 @@ fn sorts_and_aggregations_finish_in_little_memory() {
 }
 
 #[test]
+fn the_result_of_a_write_waits_on_the_disk() {
+    let desk = notes(400_000, 1000);
+    let script =
+        "\n.output gone.csv\nDELETE FROM t RETURNING note;\n.output\nSELECT count(*) FROM t";
+    let (answer, megabytes) = run(&desk, "32MB", script);
+    assert_eq!(answer, "0");
+    assert!(desk.path("gone.csv").metadata().unwrap().len() > 400_000_000);
+    assert!(megabytes < 300, "{megabytes} MB for 400 MB of text");
+}
+
+#[test]
 fn a_long_insert_is_never_parsed_whole() {
     let insert = format!("INSERT INTO t VALUES {}(1)", "(1),".repeat(600_000));
     let script = format!("CREATE TABLE t (n INTEGER); {insert}; SELECT sum(n) FROM t");

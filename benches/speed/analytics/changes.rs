@@ -55,7 +55,7 @@ pub fn beside_duckdb(folder: &Path) -> Result<()> {
             pair.ask(work, TOTALS).map(|_| [times[0], times[1]])
         })?;
     }
-    pair.print_mean();
+    pair.print_summary();
     Ok(())
 }
 
@@ -89,11 +89,8 @@ pub fn unique_beside_sqlite(folder: &Path) -> Result<()> {
         let theirs = sqlite.run(&format!("PRAGMA cache_size = -256000; {sql}"))?;
         agree(work, ours.output, theirs.output)?;
         if !work.is_empty() {
-            compare(
-                &format!("{work}, in {} MB", ours.megabytes),
-                (silt.name, ours.time),
-                (sqlite.name, theirs.time),
-            );
+            compare(work, (silt.name, ours.time), (sqlite.name, theirs.time));
+            println!("  Silt took {} MB at most", ours.megabytes);
         }
     }
     Ok(())

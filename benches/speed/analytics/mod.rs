@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::Result;
-use crate::report::{ROUNDS, agree, compare_rounds, is_chosen};
+use crate::report::{ROUNDS, Spread, agree, compare_rounds, is_chosen};
 use crate::shell::{Console, Shell};
 
 /// The columns of the table `sale`, and so many rows for it. Both engines compute the same.
@@ -23,16 +23,16 @@ pub fn sales(rows: u64) -> String {
     )
 }
 
-/// Silt and DuckDB, and the ratios of their times so far.
+/// Silt and DuckDB, and the times of each work so far.
 struct Pair {
     consoles: [Console; 2],
-    ratios: Vec<f64>,
+    timed: Vec<Vec<[Duration; 2]>>,
 }
 
 impl Pair {
     fn open(folder: &Path) -> Result<Self> {
         let consoles = [Shell::silt(folder).open()?, Shell::duckdb(folder).open()?];
-        Ok(Self { consoles, ratios: Vec::new() })
+        Ok(Self { consoles, timed: Vec::new() })
     }
 
     fn prepare(&mut self, sql: &str) -> Result<()> {
@@ -50,27 +50,27 @@ impl Pair {
         Ok([our_time, their_time])
     }
 
-    /// Times `round` again and again, after once to warm up. Gives the median times.
+    /// Times `round` again and again, after once to warm up.
     fn time(
         &mut self,
         work: &str,
         mut round: impl FnMut(&mut Self) -> Result<[Duration; 2]>,
-    ) -> Result<[Duration; 2]> {
+    ) -> Result<()> {
         if !is_chosen(work) {
-            return Ok([Duration::ZERO; 2]);
+            return Ok(());
         }
         let rounds = (0..=*ROUNDS).map(|_| round(self)).collect::<Result<Vec<_>>>()?;
-        let [ours, theirs] = compare_rounds(work, "DuckDB", &rounds[1..]);
-        self.ratios.push(ours.div_duration_f64(theirs));
-        Ok([ours, theirs])
+        self.timed.push(rounds[1..].to_vec());
+        compare_rounds(work, "DuckDB", &rounds[1..]);
+        Ok(())
     }
 
-    fn print_mean(&self) {
-        let logs = self.ratios.iter().map(|ratio| ratio.ln());
-        println!(
-            "  the geometric mean is {:.2}",
-            (logs.sum::<f64>() / self.ratios.len() as f64).exp()
-        );
+    /// Prints the geometric mean of the ratios so far, and compares the sums of the times.
+    fn print_summary(&self) {
+        println!("  the geometric mean is {}", Spread::of_means(&self.timed));
+        let sum = |round: usize, side: usize| self.timed.iter().map(|work| work[round][side]).sum();
+        let sums: Vec<_> = (0..*ROUNDS).map(|round| [sum(round, 0), sum(round, 1)]).collect();
+        compare_rounds("all together", "DuckDB", &sums);
     }
 }
 

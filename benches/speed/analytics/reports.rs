@@ -80,6 +80,6 @@ pub fn five_million_rows(folder: &Path) -> Result<()> {
     for (work, sql) in REPORTS {
         pair.time(work, |pair| pair.ask(work, sql))?;
     }
-    pair.print_mean();
+    pair.print_summary();
     Ok(())
 }

@@ -5,11 +5,9 @@
 //! `tpcgen-cli tpcds parquet -s 1 --output-dir data`.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::Pair;
 use crate::Result;
-use crate::report::compare;
 
 pub fn all_queries(folder: &Path) -> Result<()> {
     let Some(source) = std::env::var_os("SILT_TPCDS").map(PathBuf::from) else {
@@ -32,14 +30,11 @@ pub fn all_queries(folder: &Path) -> Result<()> {
     pair.consoles[1].ask(
         "SET default_null_order = nulls_last_on_asc_first_on_desc; SET integer_division = true",
     )?;
-    let mut totals = [Duration::ZERO; 2];
     for number in 1..=99 {
         let (work, path) = (format!("Q{number}"), source.join(format!("queries/{number:02}.sql")));
         let sql = std::fs::read_to_string(path)?;
-        let [ours, theirs] = pair.time(&work, |pair| pair.ask(&work, &sql))?;
-        totals = [totals[0] + ours, totals[1] + theirs];
+        pair.time(&work, |pair| pair.ask(&work, &sql))?;
     }
-    compare("all queries", ("Silt", totals[0]), ("DuckDB", totals[1]));
-    pair.print_mean();
+    pair.print_summary();
     Ok(())
 }

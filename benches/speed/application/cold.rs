@@ -11,7 +11,7 @@ use super::measure::{Budget, Form, Pair};
 use super::{Scale, row};
 use crate::Result;
 use crate::orders::{self, Order};
-use crate::report::{agree, compare, median};
+use crate::report::{agree, compare_rounds};
 
 const COLUMNS: &str = "id BIGINT PRIMARY KEY, region INTEGER, status TEXT, cents BIGINT, note TEXT";
 const READ: &str = "SELECT * FROM t WHERE id = $1";
@@ -35,7 +35,8 @@ pub fn key_reads(folder: &Path) -> Result<()> {
         agree("the rows read", found, expected)?;
     }
     let work = "key read, the first 1,000 after opening";
-    compare(work, ("Silt", median(ours)), ("SQLite", median(theirs)));
+    let timed: Vec<_> = ours.into_iter().zip(theirs).map(<[_; 2]>::from).collect();
+    compare_rounds(work, "SQLite", &timed);
 
     // SQLite's file is not compressed, so it gives the size of the data. Silt's cache is a quarter
     // of its memory.
@@ -47,10 +48,10 @@ pub fn key_reads(folder: &Path) -> Result<()> {
         sqlite: Sqlite::open(folder, Durability::Buffered)?,
     };
     pair.sqlite.script(&format!("PRAGMA cache_size = -{}", cache / 1024))?;
-    let budget = Budget { time: Duration::from_secs(9), calls: 600_000 };
+    let budget = Budget { time: Duration::from_secs(2), calls: 150_000 };
     let times = pair.measure(READ, Form::Prepared, budget, &mut any_key)?;
     let work = format!("key read, a cache of {} MB for {} MB", cache / 1_000_000, data / 1_000_000);
-    compare(&work, ("Silt", times.silt), ("SQLite", times.sqlite));
+    compare_rounds(&work, "SQLite", &times);
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::engines::{Answer, Engine, Prepared, Row, Silt, Sqlite, printed, with_literals};
 use crate::Result;
-use crate::report::agree;
+use crate::report::{agree, rounds};
 
 /// A statement of Silt's that is still running after this long is cancelled.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -20,25 +20,15 @@ pub enum Form {
     Text,
 }
 
-/// Measuring stops at whichever is reached first. The first third of it warms up.
+/// A round stops at whichever is reached first. The first third of it warms up.
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub time: Duration,
     pub calls: usize,
 }
 
-/// The mean time of one call.
-#[derive(Clone, Copy, Default)]
-pub struct Times {
-    pub silt: Duration,
-    pub sqlite: Duration,
-}
-
-impl Times {
-    pub fn ratio(self) -> f64 {
-        self.silt.div_duration_f64(self.sqlite)
-    }
-}
+/// The mean time of one call, on Silt and on SQLite.
+pub type Times = [Duration; 2];
 
 pub struct Pair {
     pub silt: Silt,
@@ -54,14 +44,15 @@ impl Pair {
         self.engines().iter().try_for_each(|engine| engine.script(sql))
     }
 
-    /// Both make the same calls, so their tables stay equal if the statement writes.
+    /// The times of each round. Both make the same calls, so their tables stay equal if the
+    /// statement writes.
     pub fn measure(
         &self,
         sql: &str,
         form: Form,
         budget: Budget,
         parameters: &mut dyn FnMut() -> Row,
-    ) -> Result<Times> {
+    ) -> Result<Vec<Times>> {
         let (handle, (running, ended)) =
             (self.silt.connection.cancel_handle(), mpsc::channel::<()>());
         std::thread::scope(|scope| {
@@ -70,7 +61,7 @@ impl Pair {
                     handle.cancel();
                 }
             });
-            let times = self.take_turns(sql, form, budget, parameters);
+            let times = rounds(|_| self.take_turns(sql, form, budget, parameters));
             drop(running);
             times
         })
@@ -102,14 +93,14 @@ impl Pair {
             made += turn;
             // The last turn always counts, even if warming up took the whole budget.
             if is_warm || spent >= budget.time {
-                total = Times { silt: total.silt + ours, sqlite: total.sqlite + theirs };
+                total = [total[0] + ours, total[1] + theirs];
                 counted += turn as u32;
             }
             if ours + theirs < budget.time / 20 && turn * 20 < budget.calls {
                 turn = (turn * 2).min(MOST_CALLS_IN_A_TURN);
             }
         }
-        Ok(Times { silt: total.silt / counted, sqlite: total.sqlite / counted })
+        Ok(total.map(|time| time / counted))
     }
 }
 

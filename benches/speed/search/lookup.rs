@@ -8,7 +8,7 @@ use siltdb::params;
 use super::{CHANGED, ROWS, changed_row};
 use crate::Result;
 use crate::orders::{self, Order};
-use crate::report::{agree, compare, median, time_each};
+use crate::report::{agree, compare_rounds, rounds, time_each};
 use crate::stores::{Keys, Silt, Sqlite, Store};
 
 const LOOKUP: &str = "SELECT id, note FROM t WHERE cents = ?";
@@ -25,32 +25,27 @@ pub fn beside_sqlite(folder: &Path) -> Result<()> {
     let wanted: Vec<_> = (0..LOOKUPS).map(|_| values[random.usize(..values.len())]).collect();
 
     let (ours, mut theirs) = (silt.connection.prepare(LOOKUP)?, sqlite.connection.prepare(LOOKUP)?);
-    let (mut our_times, mut their_times) = (Vec::new(), Vec::new());
-    for _round in 0..5 {
+    let timed = rounds(|_| {
         let (mut our_rows, mut their_rows) = (Vec::<(u64, i64, String)>::new(), Vec::new());
-        our_times.push(time_each(LOOKUPS, |n| {
+        let our_time = time_each(LOOKUPS, |n| {
             for row in ours.query(params![wanted[n as usize]])? {
                 let row = row?;
                 our_rows.push((n, row.get(0)?, row.get(1)?));
             }
             Ok(())
-        })?);
-        their_times.push(time_each(LOOKUPS, |n| {
+        })?;
+        let their_time = time_each(LOOKUPS, |n| {
             let mut rows = theirs.query([wanted[n as usize]])?;
             while let Some(row) = rows.next()? {
                 their_rows.push((n, row.get::<_, i64>(0)?, row.get::<_, String>(1)?));
             }
             Ok(())
-        })?);
+        })?;
         our_rows.sort();
         their_rows.sort();
-        agree("the rows found", our_rows, their_rows)?;
-    }
-    compare(
-        "lookup by an index, warm, a tenth changed",
-        (Silt::NAME, median(our_times)),
-        (Sqlite::NAME, median(their_times)),
-    );
+        agree("the rows found", our_rows, their_rows).map(|()| [our_time, their_time])
+    })?;
+    compare_rounds("lookup by an index, warm, a tenth changed", Sqlite::NAME, &timed);
     Ok(())
 }
 

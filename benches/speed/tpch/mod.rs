@@ -10,7 +10,7 @@ use std::path::Path;
 use self::queries::answers;
 use crate::Result;
 use crate::limits::in_256_mb;
-use crate::report::{agree, compare};
+use crate::report::{agree, compare, repeat};
 use crate::shell::{Ran, Shell};
 
 /// DuckDB divides and averages in floats.
@@ -34,8 +34,13 @@ impl Both {
 }
 
 pub fn scale_one(folder: &Path) -> Result<()> {
+    let load = data::generate(folder, 1.0)?;
+    repeat(folder, |folder| load_query_and_change(folder, &load))
+}
+
+fn load_query_and_change(folder: &Path, load: &str) -> Result<()> {
     let both = Both(Shell::silt(folder), Shell::duckdb(folder));
-    both.time("load from Parquet", &data::generate(folder, 1.0)?)?;
+    both.time("load from Parquet", load)?;
     let answers = both.query("three passes of the 22 queries", 3)?;
     queries::compare_with_published(answers)?;
     println!("  all 22 answers are the published ones");

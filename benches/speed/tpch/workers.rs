@@ -7,7 +7,7 @@ use super::data;
 use super::queries::{self, answers};
 use crate::Result;
 use crate::process::Process;
-use crate::report::{agree, compare};
+use crate::report::{agree, print_rounds, rounds};
 use crate::shell::Shell;
 
 const SHARDS: usize = 4;
@@ -32,10 +32,13 @@ pub fn through_two(folder: &Path) -> Result<()> {
     agree("the queries with stages", staged.collect::<Vec<u32>>(), (1..=22).collect())?;
 
     let script = queries::script()?;
-    let (alone, spread) = (shell.run(&script)?, shell.run(&(setting + &script))?);
-    queries::compare_with_published(answers(&alone.output))?;
-    queries::compare_with_published(answers(&spread.output))?;
-    compare("the 22 queries, sharded", ("2 workers", spread.time), ("none", alone.time));
+    let timed = rounds(|_| {
+        let (alone, spread) = (shell.run(&script)?, shell.run(&format!("{setting}{script}"))?);
+        queries::compare_with_published(answers(&alone.output))?;
+        queries::compare_with_published(answers(&spread.output))?;
+        Ok([spread.time, alone.time])
+    })?;
+    print_rounds("the 22 queries, sharded", ["2 workers", "none"], &timed);
     println!("  all 22 plans have stages, and all answers are the published ones");
     Ok(())
 }

@@ -96,6 +96,21 @@ def test_alembic_finds_no_change_where_there_is_none_and_each_that_it_makes(engi
         assert compare_metadata(context, Base.metadata) == []
 
 
+def test_a_reflected_search_index_keeps_its_options(engine):
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE note (id INTEGER PRIMARY KEY, body TEXT)")
+        connection.exec_driver_sql("INSERT INTO note VALUES (1, 'merging')")
+        connection.exec_driver_sql(
+            "CREATE INDEX words ON note USING fts (body) WITH (stemmer = 'english')"
+        )
+        (index,) = sa.Table("note", sa.MetaData(), autoload_with=connection).indexes
+        index.drop(connection)
+        index.create(connection)
+        found = connection.exec_driver_sql("SELECT id FROM note WHERE matches(body, 'merge')")
+        assert found.all() == [(1,)]
+        connection.exec_driver_sql("DROP TABLE note")
+
+
 def test_pandas_and_polars(engine):
     data = {"id": [1, 2], "Full name": ["a", None], "seen": [datetime(2026, 1, 2), None]}
     pandas.DataFrame(data).to_sql("t", engine, index=False)

@@ -14,13 +14,15 @@ pub(crate) struct PgTextChunks {
     delimiter: u8,
     null: String,
     width: usize,
+    /// Whether the line that marks the end of the rows has been read.
+    has_ended: bool,
 }
 
 impl PgTextChunks {
     pub fn new(text: TextWindow, options: &Options, width: usize) -> Self {
         let null = options.null.clone().unwrap_or_else(|| r"\N".to_owned());
         let delimiter = options.delimiter.unwrap_or(b'\t');
-        Self { text: text.without_bom_handling(), delimiter, null, width }
+        Self { text: text.without_bom_handling(), delimiter, null, width, has_ended: false }
     }
 
     fn cut(&self, line: &str, text: &mut String, row: &mut Vec<Cell>) -> Result<()> {
@@ -53,9 +55,16 @@ impl Chunks for PgTextChunks {
             self.text.read_more()?;
             let (len, mut number) = (self.text.whole_lines(), self.text.line);
             for line in self.text.window[..len].lines() {
-                self.cut(line, &mut chunk.text, &mut row)
-                    .map_err(|e| self.text.error_at(number, e))?;
-                chunk.push(number, &row);
+                if self.has_ended && !line.is_empty() {
+                    let error = Error::invalid(r"there is text after the end marker \.");
+                    return Err(self.text.error_at(number, error));
+                }
+                self.has_ended |= line == r"\.";
+                if !self.has_ended {
+                    self.cut(line, &mut chunk.text, &mut row)
+                        .map_err(|e| self.text.error_at(number, e))?;
+                    chunk.push(number, &row);
+                }
                 number += 1;
             }
             self.text.take(len, number);

@@ -88,6 +88,9 @@ fn decode(encoded: &str, format: &str) -> Result<Value> {
                 .map(Value::Bytes)
                 .map_err(|error| Error::invalid(format!("invalid base64: {error}")))
         }
+        "escape" if encoded.starts_with("\\x") => {
+            Err(Error::invalid("the encoding escape has no \\x; use hex for hexadecimal digits"))
+        }
         "escape" => parse_text(encoded, &Type::Bytes),
         _ => Err(unknown_encoding(format)),
     }

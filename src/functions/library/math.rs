@@ -13,6 +13,7 @@ use crate::functions::arithmetic;
 use crate::functions::batch::Batch;
 use crate::functions::overload::{Argument, Overload, Param, Returns, row};
 use crate::functions::scalar::Function;
+use crate::value::cast::parse_text;
 use crate::value::decimal::{MAX_PRECISION, divide_rounding, power_of_ten};
 use crate::value::{Decimal, Type, Value, text};
 
@@ -250,11 +251,19 @@ fn to_places(x: Decimal, places: i64, divide: fn(i128, i128) -> i128) -> Result<
 
 /// Rounds the digits that the double prints as, so that 1.005 goes up to 1.01.
 fn double_to_places(x: f64, places: i64, divide: fn(i128, i128) -> i128) -> Result<Value> {
-    match text::number(&format!("{x:e}")) {
-        Ok(Value::Decimal(decimal)) => to_places(decimal, places, divide),
-        _ if x.abs() < 1.0 && places < 20 => Ok(Value::Double(0.0)),
-        _ => Ok(Value::Double(x)),
+    let printed = format!("{x:e}");
+    if let Ok(Value::Decimal(decimal)) = text::number(&printed) {
+        return to_places(decimal, places, divide);
     }
+    // It is beyond the range of a decimal, but its mantissa is not.
+    if let Some((mantissa, exponent)) = printed.split_once('e')
+        && let Ok(Value::Decimal(mantissa)) = text::number(&format!("{mantissa}e0"))
+        && let Ok(shift) = exponent.parse()
+        && let Value::Decimal(rounded) = to_places(mantissa, places.saturating_add(shift), divide)?
+    {
+        return parse_text(&format!("{rounded}e{exponent}"), &Type::Double);
+    }
+    Ok(Value::Double(x))
 }
 
 fn whole_quotient(a: Decimal, b: Decimal) -> Result<Value> {

@@ -62,7 +62,8 @@ fn as_grouping(window: &Window) -> Option<(Vec<Expr>, Vec<Expr>)> {
     let first = keys.first().filter(|first| keys.iter().all(|own| own == *first))?;
     let is_plain_key = |key: &Expr| {
         let joins_as_it_sorts = |ty: DataType| {
-            ty.is_integer() || matches!(ty, DataType::Utf8View | DataType::Date32 | DataType::Boolean)
+            ty.is_integer()
+                || matches!(ty, DataType::Utf8View | DataType::Date32 | DataType::Boolean)
         };
         key.any_column_refs() && key.get_type(window.input.schema()).is_ok_and(joins_as_it_sorts)
     };
@@ -126,7 +127,8 @@ fn joined(window: &Window, keys: Vec<Expr>, calls: Vec<Expr>) -> Result<LogicalP
     )?;
     let own = window.input.schema().columns();
     let added = window.schema.columns().split_off(own.len());
-    let named = |(total, column): (Expr, Column)| total.alias_qualified(column.relation, column.name);
+    let named =
+        |(total, column): (Expr, Column)| total.alias_qualified(column.relation, column.name);
     let results = own.into_iter().map(Expr::Column).chain(totals.zip(added).map(named));
     Ok(LogicalPlan::Projection(Projection::try_new(results.collect(), Arc::new(join))?))
 }

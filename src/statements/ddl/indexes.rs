@@ -11,7 +11,7 @@ use crate::statements::stored::indexes::{NOCASE, condition_sql, parts_sql};
 use crate::statements::stored::renames::remove_qualifiers;
 use crate::statements::write::Rules;
 use crate::syntax::carried;
-use crate::syntax::names::{last_part, qualify};
+use crate::syntax::names::{last_part, name_within};
 use crate::syntax::parse::{self, refuse};
 use crate::syntax::tree::quote;
 use crate::syntax::types::{Collation, collation};
@@ -112,10 +112,10 @@ pub(super) fn create(cx: &Context<'_>, txn: &mut Txn, create: &ast::CreateIndex)
         && create.index_options.is_empty()
         && create.alter_options.is_empty());
     refuse("CREATE INDEX", &[(has_options, "options")])?;
-    let qualified = create.name.as_ref().map(qualify).transpose()?;
     let table = cx.table(&create.table_name)?;
-    let exists = qualified
-        .is_some_and(|name| txn.catalog().table_with_index(table.sibling(name.name)).is_some());
+    let given = create.name.as_ref().map(|name| name_within(&table.namespace, name)).transpose()?;
+    let exists =
+        given.is_some_and(|name| txn.catalog().table_with_index(table.sibling(name)).is_some());
     if create.if_not_exists && exists {
         return Ok(());
     }

@@ -16,7 +16,7 @@ use crate::statements::settings;
 use crate::statements::views::{self, BrokenViews};
 use crate::statements::write::{Writer, usual_on_key};
 use crate::syntax::carried;
-use crate::syntax::names::{at_name, qualify};
+use crate::syntax::names::{at_name, name_within, qualify};
 use crate::syntax::parse::{self, AlterAction, AlterTable, at, refuse};
 use crate::syntax::tree;
 use crate::txn::Txn;
@@ -161,7 +161,8 @@ pub(super) fn alter(cx: &Context<'_>, txn: &mut Txn, alter: &AlterTable) -> Resu
             ))));
         }
         (Some(Object::View(view)), [AlterAction::RenameTable(to)]) => {
-            let renamed = View { name: qualify(to)?.name.into(), ..View::clone(view) };
+            let renamed =
+                View { name: name_within(&view.namespace, to)?.into(), ..View::clone(view) };
             return txn.catalog_mut().put(Object::View(Arc::new(renamed)));
         }
         (Some(Object::View(view)), [AlterAction::SetOption { name, value: Some(table) }])
@@ -220,7 +221,7 @@ impl TableEditor<'_> {
             }
             AlterAction::RenameConstraint { name, to } => self.rename_constraint(name, to),
             AlterAction::RenameTable(to) => {
-                let name = qualify(to)?.name;
+                let name = name_within(&self.table.namespace, to)?;
                 self.edit(|table| table.name = name.into()).map_err(at_name(to))
             }
             AlterAction::SetOption { name, value } => self.set_option(name, value.as_deref()),

@@ -242,6 +242,12 @@ pub(super) fn index_sql(table: &Table, index: &Index) -> Result<String> {
 
 /// ` WITH (…)`, if the index has options.
 fn search_options_sql(search: &Search) -> String {
+    let options = search_options(search);
+    if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) }
+}
+
+/// Each option that the index was given, as `name = value`.
+pub(in crate::statements::inspect) fn search_options(search: &Search) -> Vec<String> {
     let option = |name: &&str| {
         let number = |number: u32| (number > 0).then(|| number.to_string());
         let value = match *name {
@@ -254,6 +260,5 @@ fn search_options_sql(search: &Search) -> String {
         };
         Some(format!("{name} = {}", value?))
     };
-    let options: Vec<_> = search.method().options().iter().filter_map(option).collect();
-    if options.is_empty() { String::new() } else { format!(" WITH ({})", options.join(", ")) }
+    search.method().options().iter().filter_map(option).collect()
 }

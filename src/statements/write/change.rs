@@ -37,8 +37,7 @@ pub(super) fn run(
         let batch = batch?;
         for (number, clause) in change.clauses.iter().enumerate() {
             let rows = rows_of_clause(&batch, change, number)?;
-            if rows.num_rows() > 0
-                && !change_columns(writer, (change, clause), (&columns, &rows))?
+            if rows.num_rows() > 0 && !change_columns(writer, (change, clause), (&columns, &rows))?
             {
                 let row = |row| values_at(rows.columns(), columns.iter().map(|c| &c.ty), row);
                 by_rows(writer, QueryRows::Rows((0..rows.num_rows()).map(row).collect()))?;

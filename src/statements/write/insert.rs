@@ -116,14 +116,12 @@ impl<'a, 'w> Inserter<'a, 'w> {
             {
                 upserter.upsert_batches(self.writer, self.positions, batches)
             }
-            found if !is_plain || self.upserter.is_some() => {
-                found.for_each(&columns, |row| {
-                    self.row(row.into_iter().zip(&*columns).map(|(mut value, column)| {
-                        value.unpad(&column.ty);
-                        Some(value)
-                    }))
-                })
-            }
+            found if !is_plain || self.upserter.is_some() => found.for_each(&columns, |row| {
+                self.row(row.into_iter().zip(&*columns).map(|(mut value, column)| {
+                    value.unpad(&column.ty);
+                    Some(value)
+                }))
+            }),
             QueryRows::Rows(rows) if rows.is_empty() => Ok(()),
             QueryRows::Rows(rows) => {
                 let array =

@@ -15,7 +15,7 @@ use super::{MaterializedStatement, Statement, alter, copy};
 use crate::syntax::Dialect;
 
 /// A maintenance statement. It only moves or retains committed rows, so it is not a commit.
-pub(crate) enum Upkeep {
+pub(crate) enum MaintenanceCommand {
     Flush(Option<ObjectName>),
     Compact(Option<ObjectName>),
     Vacuum,
@@ -49,18 +49,24 @@ pub(super) fn statement(p: &mut Parser<'_>, dialect: Dialect) -> Parsing<Stateme
     } else if p.parse_keyword(K::PRAGMA) {
         sqlite::pragma(p)?
     } else if take_word(p, "FLUSH") || take_word(p, "CHECKPOINT") {
-        Statement::Upkeep(Upkeep::Flush(table(p)?))
+        Statement::Maintenance(MaintenanceCommand::Flush(table(p)?))
     } else if take_word(p, "COMPACT") {
-        Statement::Upkeep(Upkeep::Compact(table(p)?))
+        Statement::Maintenance(MaintenanceCommand::Compact(table(p)?))
     } else if p.parse_keyword(K::VACUUM) {
         take_word(p, "ANALYZE");
-        Statement::Upkeep(Upkeep::Vacuum)
+        Statement::Maintenance(MaintenanceCommand::Vacuum)
     } else if p.parse_keywords(&[K::CREATE, K::SNAPSHOT]) {
         let if_not_exists = p.parse_keywords(&[K::IF, K::NOT, K::EXISTS]);
-        Statement::Upkeep(Upkeep::CreateSnapshot { if_not_exists, name: p.parse_identifier()? })
+        Statement::Maintenance(MaintenanceCommand::CreateSnapshot {
+            if_not_exists,
+            name: p.parse_identifier()?,
+        })
     } else if p.parse_keywords(&[K::DROP, K::SNAPSHOT]) {
         let if_exists = p.parse_keywords(&[K::IF, K::EXISTS]);
-        Statement::Upkeep(Upkeep::DropSnapshot { if_exists, name: p.parse_identifier()? })
+        Statement::Maintenance(MaintenanceCommand::DropSnapshot {
+            if_exists,
+            name: p.parse_identifier()?,
+        })
     } else if let Some(statement) = user_types::statement(p)? {
         Statement::UserType(Box::new(statement))
     } else if p.parse_keywords(&[K::ALTER, K::DATABASE]) {

@@ -37,7 +37,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 pub(crate) use self::alter::{AlterAction, AlterTable, ColumnChange};
 pub(crate) use self::copy::{Copy, CopySource};
 pub(crate) use self::foreign::sqlite::{OpenType, literal as sqlite_literal};
-pub(crate) use self::grammar::Upkeep;
+pub(crate) use self::grammar::MaintenanceCommand;
 pub(crate) use self::long::Piece;
 pub(crate) use self::own::comment::{Comment, CommentOn};
 pub(crate) use self::own::connection::ConnectionStatement;
@@ -72,7 +72,7 @@ pub(crate) enum Statement {
     /// Nothing but comments, or a line of a dump that means nothing here.
     Empty,
     Standard(Box<ast::Statement>),
-    Upkeep(Upkeep),
+    Maintenance(MaintenanceCommand),
     /// `SET`, or with `stored`, `ALTER DATABASE SET`. No value means the default.
     Set {
         name: String,

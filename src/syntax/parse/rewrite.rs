@@ -26,6 +26,8 @@ const FOREIGN_KEYWORDS: &[Keyword] = {
 pub(super) fn apply(tokens: &mut Vec<TokenWithSpan>) {
     // For each open bracket, whether it belongs to a type.
     let mut brackets = Vec::new();
+    // For each open parenthesis, and for the one that closed last, whether an operand comes after it.
+    let (mut lead_to_operand, mut led_to_operand) = (Vec::new(), false);
     let mut shorthands = Vec::new();
     let mut is_in_exists = false;
     let (mut second_last, mut last): (Option<usize>, Option<usize>) = (None, None);
@@ -38,6 +40,10 @@ pub(super) fn apply(tokens: &mut Vec<TokenWithSpan>) {
                     && (brackets.last() == Some(&true) || precedes_type(token_at(second_last)));
                 is_in_exists = keyword(token_at(last)) == Keyword::EXISTS;
                 brackets.push(is_type);
+                lead_to_operand.push(matches!(
+                    (keyword(token_at(second_last)), keyword(token_at(last))),
+                    (Keyword::DISTINCT, Keyword::ON) | (_, Keyword::OPERATOR)
+                ));
                 if is_type {
                     tokens[i].token = Token::Lt;
                 }
@@ -52,9 +58,14 @@ pub(super) fn apply(tokens: &mut Vec<TokenWithSpan>) {
             }
             Token::RParen => {
                 let is_type = brackets.pop() == Some(true);
+                led_to_operand = lead_to_operand.pop() == Some(true);
                 tokens[i].token = if is_type { Token::Gt } else { Token::RParen };
             }
-            Token::Placeholder(text) if text == "?" && ends_operand(token_at(last)) => {
+            Token::Placeholder(text)
+                if text == "?"
+                    && (ends_operand(token_at(last))
+                        || (*token_at(last) == Token::RParen && !led_to_operand)) =>
+            {
                 let operator = match tokens.get(i + 1).map(|next| &next.token) {
                     Some(Token::Pipe) => Token::QuestionPipe,
                     Some(Token::Ampersand) => Token::QuestionAnd,

@@ -47,10 +47,14 @@ pub(super) fn sequence_options(p: &mut Parser<'_>) -> Parsing<Vec<SequenceOption
             SequenceOption::OwnedBy(path(p)?)
         } else if p.parse_keywords(&[K::SEQUENCE, K::NAME]) {
             SequenceOption::Name(p.parse_object_name(false)?)
-        } else if p.parse_keywords(&[K::NO, K::CYCLE])
-            || (p.parse_keyword(K::CACHE) && integer(p)? > 0)
-        {
-            // Sequences never cycle, and every value comes from memory.
+        } else if p.parse_keywords(&[K::NO, K::CYCLE]) {
+            continue;
+        } else if p.parse_keyword(K::CACHE) {
+            // Every value comes from memory anyway.
+            let size = p.peek_token();
+            if integer(p)? < 1 {
+                return p.expected("a cache of 1 or more", size);
+            }
             continue;
         } else if p.peek_keyword(K::CYCLE) {
             return p.expected("NO CYCLE, since a sequence does not support CYCLE", p.peek_token());

@@ -83,6 +83,10 @@ pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
         (V::Timestamp(v) | V::TimestampTz(v), T::Timestamp) => V::Timestamp(v),
         (V::Timestamp(v) | V::TimestampTz(v), T::TimestampTz) => V::TimestampTz(v),
         (V::Timestamp(v) | V::TimestampTz(v), T::Date) => V::Date(calendar::day_of(v)),
+        // An infinite timestamp has no time of day.
+        (V::Timestamp(i64::MIN | i64::MAX) | V::TimestampTz(i64::MIN | i64::MAX), T::Time) => {
+            V::Null
+        }
         (V::Timestamp(v) | V::TimestampTz(v), T::Time) => V::Time(v.rem_euclid(DAY)),
         (V::Interval(v), T::Time) => V::Time(v.micros.rem_euclid(DAY)),
         (V::Time(micros), T::Interval) => V::Interval(Interval { months: 0, days: 0, micros }),

@@ -147,6 +147,24 @@ fn assert_no_write_skew(first: &Connection, second: &Connection) {
 }
 
 #[test]
+fn write_skew_between_a_shard_and_a_definition_is_refused() {
+    for (read, change) in [
+        ("TABLE flag", "CREATE OR REPLACE VIEW flag AS SELECT 2"),
+        ("SELECT f()", "CREATE OR REPLACE FUNCTION f() RETURNS INTEGER RETURN 2"),
+        ("SELECT count(*) FROM information_schema.tables", "CREATE TABLE other (n INTEGER)"),
+    ] {
+        let database = crate::library::database(
+            "CREATE TABLE s (id INTEGER PRIMARY KEY) WITH (shard_by = 'bucket(2, id)');
+             CREATE VIEW flag AS SELECT 1; CREATE FUNCTION f() RETURNS INTEGER RETURN 1",
+        );
+        let (first, second) = (database.connect(), database.connect());
+        first.run(&format!("BEGIN; {read}; INSERT INTO s VALUES (1)"));
+        second.run(&format!("BEGIN; SELECT count(*) FROM s; {change}; COMMIT"));
+        first.fails("COMMIT", ErrorKind::Conflict);
+    }
+}
+
+#[test]
 fn write_skew_between_shards_is_refused_on_a_disk() {
     let folder = TempDir::new().unwrap();
     let [first, second] = [(); 2].map(|()| Database::open(folder.path()).unwrap().connect());

@@ -113,7 +113,9 @@ fn a_copy_restored_under_an_open_writer_is_left_as_it_is() {
     let restored = contents(&copy);
     fs::rename(&db, &old).and_then(|()| fs::rename(&copy, &db)).unwrap();
 
-    for statement in ["VACUUM", "INSERT INTO t VALUES (3)"] {
+    // A read looks at the folder only once in a millisecond.
+    std::thread::sleep(std::time::Duration::from_millis(5));
+    for statement in ["TABLE t", "SELECT 1", "VACUUM", "INSERT INTO t VALUES (3)"] {
         let error = connection.execute(statement, &[]).unwrap_err();
         assert_has(&error.to_string(), &["moved, deleted or replaced"]);
     }

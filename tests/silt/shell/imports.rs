@@ -164,3 +164,16 @@ fn exporting_a_row_of_nulls_warns() {
         Desk::new().run(&["db"], "COPY (SELECT NULL::INTEGER AS a, NULL::TEXT AS b) TO 'n.csv'");
     assert_has(&ran.err, &["n.csv", "nothing but nulls"]);
 }
+
+#[test]
+fn rows_in_postgresqls_text_format_end_at_their_marker() {
+    let desk = Desk::new();
+    desk.write("ends.txt", "a\n\\.\n");
+    desk.write("more.txt", "a\n\\.\nb\n");
+    let copy = "CREATE TABLE t (s TEXT); COPY t FROM 'ends.txt' (FORMAT text);";
+    assert_eq!(desk.csv("db", &format!("{copy}\n.headers off\nTABLE t")), "a\n");
+    let ran = desk.run(&["db"], "COPY t FROM 'more.txt' (FORMAT text);");
+    assert_has(&ran.err, &["after the end marker"]);
+    let ran = desk.run(&["db"], "COPY t FROM 'ends.txt' (FORMAT text, DECIMAL_SEPARATOR ',');");
+    assert_has(&ran.err.to_lowercase(), &["decimal_separator"]);
+}

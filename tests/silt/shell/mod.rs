@@ -4,6 +4,7 @@ mod dumps;
 mod file_cases;
 mod imports;
 mod objects;
+mod schemas;
 mod stopping;
 
 use std::io::{BufRead, BufReader, Write};

@@ -17,8 +17,9 @@ use super::Scale;
 use super::engines::{Durability, Silt, Sqlite};
 use super::measure::{Budget, Form, Pair, Times};
 use crate::Result;
+use crate::report::{Spread, medians};
 
-const TIME_FOR_EACH: Duration = Duration::from_millis(400);
+const TIME_FOR_A_ROUND: Duration = Duration::from_millis(120);
 
 pub fn beside_sqlite(folder: &Path) -> Result<()> {
     let (scale, chosen) = (Scale::from_environment()?, chosen_names()?);
@@ -59,21 +60,21 @@ fn open(folder: &Path) -> Result<Pair> {
 /// Prints a line for each shape, and gives the names of those that failed.
 fn run_shapes(pair: &Pair, mut shop: Shop, shapes: &[&Shape]) -> Vec<&'static str> {
     let columns =
-        |form: &str| format!("{:>15} {:>9} {:>8}", format!("{form}: Silt"), "SQLite", "ratio");
+        |form: &str| format!("{:>15} {:>9} {:>26}", format!("{form}: Silt"), "SQLite", "ratio");
     println!("  {:22} {} {}", "µs", columns("prepared"), columns("text"));
     let (mut prepared, mut text, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for shape in shapes {
         // Writes change at most a small share of a table.
-        let calls = if shape.sql.starts_with("SELECT") { 30_000 } else { shop.orders / 100 };
-        let budget = Budget { time: TIME_FOR_EACH, calls: calls as usize };
+        let calls = if shape.sql.starts_with("SELECT") { 10_000 } else { shop.orders / 500 };
+        let budget = Budget { time: TIME_FOR_A_ROUND, calls: calls as usize };
         let sql = shape.expanded();
         let mut measure =
             |form| pair.measure(&sql, form, budget, &mut || (shape.parameters)(&mut shop));
         match measure(Form::Prepared).and_then(|first| Ok((first, measure(Form::Text)?))) {
             Ok((first, second)) => {
-                println!("  {:22} {} {}", shape.name, figures(first), figures(second));
-                prepared.push((first.ratio(), shape.name));
-                text.push((second.ratio(), shape.name));
+                println!("  {:22} {} {}", shape.name, figures(&first), figures(&second));
+                prepared.push((first, shape.name));
+                text.push((second, shape.name));
             }
             Err(error) => {
                 println!("  {:22} FAILED: {error}", shape.name);
@@ -81,19 +82,22 @@ fn run_shapes(pair: &Pair, mut shop: Shop, shapes: &[&Shape]) -> Vec<&'static st
             }
         }
     }
-    summarize("prepared", &prepared);
-    summarize("as text", &text);
+    summarize("prepared", prepared);
+    summarize("as text", text);
     failures
 }
 
-fn figures(times: Times) -> String {
-    let micros = |time: Duration| time.as_secs_f64() * 1e6;
-    format!("{:15.1} {:9.1} {:8.2}", micros(times.silt), micros(times.sqlite), times.ratio())
+fn figures(rounds: &[Times]) -> String {
+    let [ours, theirs] = medians(rounds).map(|time| time.as_secs_f64() * 1e6);
+    format!("{ours:15.1} {theirs:9.1} {:>26}", Spread::of_ratios(rounds))
 }
 
-fn summarize(form: &str, ratios: &[(f64, &str)]) {
-    let Some((worst, name)) = ratios.iter().max_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-    let count = ratios.len();
-    let mean = (ratios.iter().map(|(ratio, _)| ratio.ln()).sum::<f64>() / count as f64).exp();
-    println!("  {count} shapes, {form}: geometric mean x {mean:.2}, worst x {worst:.2} ({name})");
+fn summarize(form: &str, timed: Vec<(Vec<Times>, &str)>) {
+    let ratios = timed.iter().map(|(rounds, name)| (Spread::of_ratios(rounds), *name));
+    let Some((worst, name)) = ratios.max_by(|a, b| a.0.median.total_cmp(&b.0.median)) else {
+        return;
+    };
+    let all: Vec<_> = timed.into_iter().map(|(rounds, _)| rounds).collect();
+    let (count, mean) = (all.len(), Spread::of_means(&all));
+    println!("  {count} shapes, {form}: geometric mean x {mean}, worst x {worst}, {name}");
 }

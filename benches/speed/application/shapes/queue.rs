@@ -6,7 +6,7 @@ use crate::Result;
 use crate::application::engines::Engine;
 use crate::application::measure::{Budget, Form, Pair, Times};
 use crate::application::{Scale, row};
-use crate::report::{compare, time};
+use crate::report::{compare, compare_rounds, print_rounds, time};
 
 pub const NAME: &str = "queue";
 
@@ -39,17 +39,19 @@ pub fn before_and_after(pair: &Pair, scale: Scale) -> Result<()> {
 
     let after = read(pair, &format!("after {passed} jobs"))?;
     for (((work, _), after), before) in READS.iter().zip(after).zip(before) {
-        compare(&format!("queue: {work}, Silt"), ("after", after.silt), ("before", before.silt));
+        let own: Vec<_> =
+            after.iter().zip(before).map(|(after, before)| [after[0], before[0]]).collect();
+        print_rounds(&format!("queue: {work}, Silt"), ["after", "before"], &own);
     }
     Ok(())
 }
 
-fn read(pair: &Pair, when: &str) -> Result<Vec<Times>> {
+fn read(pair: &Pair, when: &str) -> Result<Vec<Vec<Times>>> {
     let (budget, mut all) =
-        (Budget { time: Duration::from_millis(600), calls: 30_000 }, Vec::new());
+        (Budget { time: Duration::from_millis(200), calls: 30_000 }, Vec::new());
     for (work, sql) in READS {
         let times = pair.measure(sql, Form::Prepared, budget, &mut || row!["ready"])?;
-        compare(&format!("queue: {work}, {when}"), ("Silt", times.silt), ("SQLite", times.sqlite));
+        compare_rounds(&format!("queue: {work}, {when}"), "SQLite", &times);
         all.push(times);
     }
     Ok(all)

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use crate::Result;
 use crate::application::measure::{Budget, Form, Pair};
 use crate::application::{Scale, row, timestamp};
-use crate::report::compare;
+use crate::report::compare_rounds;
 
 pub const NAME: &str = "latest-rate";
 
@@ -26,9 +26,9 @@ pub fn latest_before_each_sale(pair: &Pair, scale: Scale) -> Result<()> {
         engine.load("sale", SALE, &mut (0..sales).map(sale))?;
         engine.settle()?;
     }
-    let budget = Budget { time: Duration::from_secs(1), calls: 100 };
+    let budget = Budget { time: Duration::from_millis(300), calls: 30 };
     let times = pair.measure(QUERY, Form::Text, budget, &mut Vec::new)?;
     let work = format!("the latest rate, {sales} by {rates} rows");
-    compare(&work, ("Silt", times.silt), ("SQLite", times.sqlite));
+    compare_rounds(&work, "SQLite", &times);
     Ok(())
 }

@@ -8,7 +8,7 @@ mod data;
 mod transactions;
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use self::client::{Client, Round};
 use self::data::Size;
@@ -16,12 +16,10 @@ use super::Scale;
 use super::duckdb::Duckdb;
 use super::engines::{Durability, Engine, Silt, Sqlite, printed};
 use crate::Result;
-use crate::report::{agree, compare};
+use crate::report::{ROUNDS, agree, compare_rounds};
 
-/// How many rounds of 250 transactions are run, unless they take longer than `TIME_FOR_EACH`.
-const ROUNDS_WITH_REPORTS: u64 = 8;
-const ROUNDS_ALONE: u64 = 24;
-const TIME_FOR_EACH: Duration = Duration::from_secs(15);
+/// Alone, so many rounds of 250 transactions are timed as one.
+const ROUNDS_IN_A_RUN: usize = 5;
 
 const REPORTS: [&str; 4] = [
     "SELECT ol_number, count(*), sum(ol_quantity), sum(ol_amount) FROM order_line \
@@ -50,69 +48,67 @@ pub fn order_entry(folder: &Path) -> Result<()> {
     let size = Size::new(Scale::from_environment()?);
     let silt = Silt::open(folder, Durability::Durable)?;
     let sqlite = Sqlite::open(folder, Durability::Durable)?;
+    let duckdb = Duckdb::open(folder)?;
+    data::load(&duckdb, size)?;
     for engine in [&silt as &dyn Engine, &sqlite] {
         data::load(engine, size)?;
         data::warm(engine, size)?;
     }
-    let mut clients = [Client::new(&silt, size), Client::new(&sqlite, size)];
+    let mut clients = [&silt as &dyn Engine, &sqlite, &duckdb].map(|own| Client::new(own, size));
 
-    let [ours, theirs] = take_turns(&mut clients, ROUNDS_WITH_REPORTS, &REPORTS)?;
-    print_with_reports(&ours, sqlite.name(), &theirs);
+    let timed = take_turns(&mut clients, *ROUNDS, &REPORTS)?;
+    print_with_reports(&timed[0], sqlite.name(), &timed[1]);
+    print_with_reports(&timed[0], duckdb.name(), &timed[2]);
 
-    let alone = take_turns(&mut clients, ROUNDS_ALONE, &[])?;
+    let alone = take_turns(&mut clients[..2], *ROUNDS * ROUNDS_IN_A_RUN, &[])?;
     print_alone(&alone[0], &alone[1]);
-    for sql in TOTALS {
-        agree(sql, printed(&silt.text(sql)?), printed(&sqlite.text(sql)?))?;
-    }
-
-    // DuckDB starts from the same rows, and repeats as many of the first rounds as it has time for.
-    let duckdb = Duckdb::open(folder)?;
-    data::load(&duckdb, size)?;
-    let [theirs] = take_turns(&mut [Client::new(&duckdb, size)], ours.len() as u64, &REPORTS)?;
-    ours.iter().zip(&theirs).try_for_each(|(ours, theirs)| ours.agree_with(theirs))?;
-    print_with_reports(&ours, duckdb.name(), &theirs);
-    Ok(())
+    TOTALS
+        .iter()
+        .try_for_each(|sql| agree(sql, printed(&silt.text(sql)?), printed(&sqlite.text(sql)?)))
 }
 
-/// The clients run each round in turn, so that all meet the same noise.
-fn take_turns<const N: usize>(
-    clients: &mut [Client; N],
-    most: u64,
+/// The clients run each round in turn, so that all meet the same noise. Gives each one's rounds.
+fn take_turns(
+    clients: &mut [Client],
+    count: usize,
     reports: &[&'static str],
-) -> Result<[Vec<Round>; N]> {
-    let (mut rounds, started) = ([const { Vec::<Round>::new() }; N], Instant::now());
-    for number in 0..most as usize {
+) -> Result<Vec<Vec<Round>>> {
+    let mut rounds: Vec<_> = clients.iter().map(|_| Vec::new()).collect();
+    for number in 0..count {
         for (client, rounds) in clients.iter_mut().zip(&mut rounds) {
             rounds.push(client.round(reports)?);
         }
         rounds[1..].iter().try_for_each(|theirs| rounds[0][number].agree_with(&theirs[number]))?;
-        if started.elapsed() > TIME_FOR_EACH {
-            break;
-        }
     }
     Ok(rounds)
 }
 
-fn mean(rounds: &[Round], time: impl Fn(&Round) -> Duration) -> Duration {
-    rounds.iter().map(time).sum::<Duration>() / rounds.len() as u32
+/// The mean `time` of both sides, for each run of so many rounds.
+fn runs(
+    sides: [&[Round]; 2],
+    length: usize,
+    time: impl Fn(&Round) -> Duration,
+) -> Vec<[Duration; 2]> {
+    let mean = |run: &[Round]| run.iter().map(&time).sum::<Duration>() / length as u32;
+    let pairs = sides[0].chunks(length).zip(sides[1].chunks(length));
+    pairs.map(|(ours, theirs)| [mean(ours), mean(theirs)]).collect()
 }
 
 fn print_with_reports(ours: &[Round], peer: &str, theirs: &[Round]) {
     let line = |work: &str, time: fn(&Round) -> Duration| {
-        compare(work, ("Silt", mean(ours, time)), (peer, mean(theirs, time)));
+        compare_rounds(work, peer, &runs([ours, theirs], 1, time));
     };
-    let work = format!("250 transactions and 4 reports ({} rounds)", theirs.len());
-    line(&work, |round| round.transactions() + round.reports);
+    line("250 transactions and 4 reports", |round| round.transactions() + round.reports);
     line("  the transactions", Round::transactions);
     line("  the reports", |round| round.reports);
 }
 
 fn print_alone(ours: &[Round], theirs: &[Round]) {
-    let work = format!("250 transactions alone ({} rounds)", ours.len());
-    let whole = |rounds| mean(rounds, Round::transactions);
-    compare(&work, ("Silt", whole(ours)), ("SQLite", whole(theirs)));
+    let line = |work: &str, time: &dyn Fn(&Round) -> Duration| {
+        compare_rounds(work, "SQLite", &runs([ours, theirs], ROUNDS_IN_A_RUN, time));
+    };
+    line("250 transactions alone", &Round::transactions);
     for (position, kind) in transactions::MIX.iter().enumerate() {
-        let each = |rounds| mean(rounds, |round| round.by_kind[position]) / kind.in_a_round;
-        compare(&format!("  one {}", kind.name), ("Silt", each(ours)), ("SQLite", each(theirs)));
+        line(&format!("  one {}", kind.name), &|round| round.by_kind[position] / kind.in_a_round);
     }
 }

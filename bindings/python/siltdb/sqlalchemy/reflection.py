@@ -120,6 +120,7 @@ def _indexes(catalog: Catalog, table: Name) -> list[Description]:
             where=row.condition,
             include=row.included,
             nulls_not_distinct=row.nulls_not_distinct,
+            **{"with": dict(option.split(" = ") for option in row.options)},
         )
 
     sql = "SELECT * FROM silt.index_definitions ORDER BY index_name"

@@ -49,6 +49,8 @@ impl Unit {
         Ok(match word.strip_suffix('s').unwrap_or(&word) {
             "microsecond" | "usec" | "u" => Self::Microsecond,
             "millisecond" | "msec" => Self::Millisecond,
+            "m" if word == "ms" => Self::Millisecond,
+            "" if word == "s" => Self::Second,
             "second" | "sec" => Self::Second,
             "minute" | "min" => Self::Minute,
             "hour" | "hr" | "h" => Self::Hour,

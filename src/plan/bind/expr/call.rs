@@ -223,6 +223,9 @@ impl Binder<'_> {
         if let FunctionArguments::List(list) = &call.args {
             args = match list.args.as_slice() {
                 [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" => {
+                    if list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct) {
+                        return Err(Error::syntax("count(DISTINCT …) needs a value in place of *"));
+                    }
                     Arguments { values: vec![lit(1_i64)], ..args }
                 }
                 written if name == "row" => self.fields_of_row(written)?,

@@ -9,15 +9,21 @@ use datafusion::logical_expr::Expr;
 
 use crate::plan::node;
 
-/// `call`, with its first argument under a `CASE` if that could fail on a row that is left out.
+/// `call`, with each argument that could fail on a row that is left out under a `CASE`.
 pub(in crate::plan::bind) fn guard(mut call: Expr) -> Expr {
     if let Expr::AggregateFunction(function) = &mut call
         && let Some(filter) = function.params.filter.as_deref().filter(|own| !own.is_volatile())
-        && let Some(argument) = function.params.args.first_mut()
-        && !matches!(argument, Expr::Column(_) | Expr::Literal(..))
         && (!function.params.distinct || function.params.order_by.is_empty())
     {
-        *argument = node::case(vec![(filter.clone(), argument.clone())], None);
+        for (position, argument) in function.params.args.iter_mut().enumerate() {
+            // A later argument that reads no row may be one that has to stay a constant.
+            let reads_row = argument.any_column_refs() || argument.contains_outer();
+            if !matches!(argument, Expr::Column(_) | Expr::Literal(..))
+                && (position == 0 || reads_row)
+            {
+                *argument = node::case(vec![(filter.clone(), argument.clone())], None);
+            }
+        }
     }
     call
 }

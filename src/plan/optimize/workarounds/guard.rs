@@ -60,28 +60,17 @@ impl OptimizerRule for GuardFailures {
 
 /// Whether `expr` has a call that fails on ordinary values. Overflow is too rare to count.
 pub(crate) fn may_fail(expr: &Expr) -> bool {
-    const FALLIBLE: [&str; 16] = [
-        "->",
-        "#>",
-        "asin",
-        "acos",
-        "atanh",
-        "exp",
-        "cast_as_",
-        "to_",
-        "make_",
-        "ln",
-        "log",
-        "sqrt",
-        "power",
-        "div",
-        "json",
-        "nested_expression",
-    ];
+    /// How the names of such functions start.
+    const FALLIBLE: &str = "-> #> asin acos atanh exp cast_as_ to_ make_ ln log sqrt pow div json \
+        nested_expression chr decode convert_ get_byte factorial format width_bucket";
+    /// These fail only for a bad argument after the first, and a bad constant fails for every row.
+    const FALLIBLE_BY_OPTION: &str = "split_part substr overlay regexp_ generate_series";
     node::contains(expr, |part| {
         let Expr::ScalarFunction(call) = part else { return false };
-        let name = call.name();
-        name.contains(['/', '%']) || FALLIBLE.iter().any(|start| name.starts_with(start))
+        let is_among = |starts: &str| starts.split(' ').any(|start| call.name().starts_with(start));
+        call.name().contains(['/', '%'])
+            || is_among(FALLIBLE)
+            || (is_among(FALLIBLE_BY_OPTION) && call.args.iter().skip(1).any(Expr::any_column_refs))
     })
 }
 

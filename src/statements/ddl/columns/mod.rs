@@ -61,14 +61,17 @@ fn siblings<'a>(schema: &'a mut Schema, parent: &[usize]) -> Result<&'a mut Vec<
 
 /// `ty` under the collation that its column is declared with. As in SQLite, a column that holds no
 /// text may name one, to no effect.
-fn collated(ty: Type, collation: Option<Collation>) -> Type {
-    match (collation, ty) {
+fn collated(ty: Type, collation: Option<Collation>) -> Result<Type> {
+    Ok(match (collation, ty) {
         (Some(Collation::NoCase), Type::Text | Type::Char(None)) => Type::NoCase(None),
         (Some(Collation::NoCase), Type::Varchar(limit) | Type::Char(Some(limit))) => {
             Type::NoCase(Some(limit))
         }
+        (Some(Collation::NoCase), ty) if !ty.children().is_empty() => {
+            return Err(Error::unsupported(format!("a {ty} cannot have COLLATE NOCASE")));
+        }
         (_, ty) => ty,
-    }
+    })
 }
 
 /// Converts the initial value of `old`, which rows from before it was added show, to the type of
@@ -180,7 +183,7 @@ impl TableEditor<'_> {
         let (options, parent) = (ColumnOptions::of(column)?, self.resolve(parent)?);
         let (ty, domain) =
             declared_type(self.txn.catalog(), &column.data_type).map_err(at(&column.name))?;
-        let ty = collated(ty, options.collation);
+        let ty = collated(ty, options.collation).map_err(at(&column.name))?;
         let mut field = Field::new(&column.name.value, ty);
         let of_domain =
             domain.and_then(|id| self.txn.catalog().domains_from(id).next()?.1.default.as_ref());

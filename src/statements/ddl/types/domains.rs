@@ -6,7 +6,7 @@ use sqlparser::ast::{self, ColumnOption, Expr, Ident};
 
 use super::uses::{is_among, redefine, with_users};
 use crate::catalog::{
-    Catalog, Check, Commented, Domain, Edition, ObjectId, UserType, require_shallow,
+    Catalog, Check, Commented, Domain, Edition, Lifetime, ObjectId, UserType, require_shallow,
 };
 use crate::error::{Error, Result};
 use crate::statements::context::Context;
@@ -127,6 +127,11 @@ fn check_columns(
     for table in catalog.tables() {
         for (field, own) in &table.domains {
             if catalog.domains_from(*own).any(|(domain, _)| domain.id == id) {
+                let is_temporary = Lifetime::of(table.id) == Lifetime::Temporary;
+                refuse(
+                    "ALTER DOMAIN",
+                    &[(is_temporary, "a new rule while a temporary table uses it")],
+                )?;
                 let position = table.positions(&[*field])?[0];
                 TableEditor::new(cx, txn, table.id)?.check_domain(position, chosen)?;
             }

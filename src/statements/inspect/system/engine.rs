@@ -29,6 +29,7 @@ pub(super) const TABLES: &[SystemTable] = &[
                 ("dead_rows", BigInt),
                 ("bytes", BigInt),
                 ("shard", Text),
+                ("schema_name", Text),
             ]
         },
         rows: |cx, _| layers(cx),
@@ -76,6 +77,7 @@ pub(super) const TABLES: &[SystemTable] = &[
                 ("objects", BigInt),
                 ("unflushed_rows", BigInt),
                 ("frontier", TimestampTz),
+                ("schema_name", Text),
             ]
         },
         rows: |cx, _| view_logs(cx),
@@ -149,6 +151,7 @@ fn layers(cx: &Context<'_>) -> Result<ValueRows> {
                     dead,
                     bytes,
                     text(stack.shard.id()),
+                    text(&table.namespace),
                 ]);
             }
         }
@@ -292,6 +295,7 @@ fn view_logs(cx: &Context<'_>) -> Result<ValueRows> {
             number(flushed.iter().map(|info| info.object).collect::<HashSet<_>>().len()),
             number(unflushed),
             frontier.map_or(Value::Null, Value::TimestampTz),
+            text(&view.namespace),
         ])
     });
     logs.collect()

@@ -3,6 +3,7 @@
 use super::{SystemTable, ValueRows, text};
 use crate::catalog::{Action, Catalog, Index, Table};
 use crate::error::Result;
+use crate::statements::inspect::definitions::search_options;
 use crate::statements::stored::editions;
 use crate::statements::stored::indexes::{column_of, condition_sql, parts_sql};
 use crate::value::Type::{self, Boolean, Text};
@@ -46,6 +47,7 @@ pub(super) const TABLES: &[SystemTable] = &[
                 ("included", Type::list(Text)),
                 ("condition", Text),
                 ("nulls_not_distinct", Boolean),
+                ("options", Type::list(Text)),
             ]
         },
         rows: |cx, _| indexes(cx.reader.catalog()),
@@ -131,6 +133,7 @@ fn indexes(catalog: &Catalog) -> Result<ValueRows> {
             column_names(table, &index.included),
             condition_sql(table, index).map_or(Value::Null, text),
             Value::Boolean(index.nulls_are_equal),
+            texts(index.search.as_ref().map(search_options).unwrap_or_default()),
         ])
     };
     let all = catalog.tables().flat_map(|table| table.indexes.iter().map(move |i| (table, i)));

@@ -29,7 +29,8 @@ const KEYS_PER_THREAD: usize = 4096;
 impl Upserter<'_> {
     /// Whether [`upsert_batches`](Self::upsert_batches) can do the work.
     pub fn takes_columns(&self, writer: &Writer<'_>) -> bool {
-        let is_on_key = matches!(&self.clause.arbiters[..], [(only, _)] if only.name == writer.table.key_name);
+        let is_on_key =
+            matches!(&self.clause.arbiters[..], [(only, _)] if only.name == writer.table.key_name);
         let can_assign = |(query, set): &(QueryId, Assignments)| {
             writer.can_assign_columns(set, &self.queries.planned[*query].columns)
         };
@@ -73,7 +74,8 @@ impl Upserter<'_> {
         {
             return self.one_by_one(writer, &batches);
         }
-        let picks = Vec::from_iter(order.iter().map(|&(batch, row)| (batch as usize, row as usize)));
+        let picks =
+            Vec::from_iter(order.iter().map(|&(batch, row)| (batch as usize, row as usize)));
         let rows = Batch::gather(&batches, &picks)?;
         drop((batches, order, picks));
 
@@ -110,7 +112,7 @@ impl Upserter<'_> {
         hits: &[Hits],
     ) -> Result<()> {
         let (fields, threads) = (&writer.table.schema.fields, threads_for(writer, rows));
-        let (mut old, mut keys, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut old, mut keys, mut bytes) = (Vec::<RecordBatch>::new(), Vec::<u32>::new(), 0);
         let mut rounds = hits.chunks(threads * BLOCKS_PER_THREAD).peekable();
         while let Some(round) = rounds.next() {
             self.cx.check()?;

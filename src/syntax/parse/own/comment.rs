@@ -40,6 +40,11 @@ pub(crate) enum CommentOn {
     },
 }
 
+/// The first words of the kinds of object that only a server has. Dumps have comments on them.
+const SERVER_KINDS: &str = "access aggregate cast collation conversion database event extension \
+    foreign language large operator policy procedural procedure publication role routine rule server \
+    statistics subscription tablespace text transform";
+
 /// The rest of the statement, after `COMMENT ON`.
 pub(crate) fn statement(p: &mut Parser<'_>) -> Parsing<Statement> {
     let mut kinds = ["table", "view", "materialized view", "sequence"].into_iter();
@@ -68,10 +73,11 @@ pub(crate) fn statement(p: &mut Parser<'_>) -> Parsing<Statement> {
     } else if take_word(p, "TRIGGER") {
         let name = name_on(p)?;
         CommentOn::Trigger { table: p.parse_object_name(false)?, name }
-    } else {
-        // It is about something that only a server has, such as an extension.
+    } else if SERVER_KINDS.split(' ').any(|kind| take_word(p, kind)) {
         skip_rest(p);
         return Ok(Statement::Empty);
+    } else {
+        return p.expected("a kind of object, such as TABLE or COLUMN", p.peek_token());
     };
     p.expect_keyword_is(K::IS)?;
     let token = p.next_token();

@@ -51,9 +51,11 @@ fn disguised(keyword: K, text: &str) -> Token {
 pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
     // What a `DO NOTHING` in the present clause of a `MERGE` must pose as.
     let mut action = K::DELETE;
+    let mut is_in_update = false;
     Tokens(tokens).each_word(|tokens, at, keyword| match keyword {
         K::INSERT => mark_overriding(tokens, at),
-        K::SET => mark_elements(tokens, at),
+        K::UPDATE => is_in_update = true,
+        K::SET if is_in_update => mark_elements(tokens, at),
         K::MATCHED => {
             let is_by_source = tokens.keyword(tokens.next(tokens.next(at))) == K::SOURCE
                 && tokens.keyword(tokens.next(at)) == K::BY;

@@ -23,7 +23,8 @@ pub(super) struct ReadAhead {
 }
 
 impl DataFile {
-    /// A lookup of the columns at `positions` had to read the file.
+    /// A lookup of the columns at `positions` found no whole block. A page that is in the cache counts
+    /// too, or a file whose pages are all there would never get its blocks.
     pub(super) fn note_miss(self: &Arc<Self>, positions: impl Iterator<Item = usize>) {
         let (store, cache) = (&self.files().store, &self.files().cache);
         let misses = self.read_ahead.misses.fetch_add(1, Ordering::Relaxed) + 1;
@@ -47,6 +48,7 @@ impl DataFile {
         };
         if let Err(error) = std::thread::Builder::new().name("silt-read".into()).spawn(work) {
             tracing::debug!(%error, "no thread reads ahead");
+            self.files().cache.is_filling.store(false, Ordering::Release);
         }
     }
 }

@@ -178,9 +178,8 @@ impl DataFile {
                 packed::prefetch_cell(&array, row);
                 *slice = whole(column, array);
             } else if let Some(place) = self.page_place(block, column, position)? {
-                let cached = self.cached_page(&place);
-                has_missed |= cached.is_none();
-                let page = cached.map_or_else(|| self.load_page(&place), Ok)?;
+                has_missed = true;
+                let page = self.cached_page(&place).map_or_else(|| self.load_page(&place), Ok)?;
                 *slice = Some(ColumnSlice { rows: place.rows, column, cells: Cells::Page(page) });
             } else {
                 unpaged.push((i, column));
@@ -188,6 +187,8 @@ impl DataFile {
         }
         if has_missed || !unpaged.is_empty() {
             self.note_miss((0..slices.len()).filter_map(columns));
+        }
+        if !unpaged.is_empty() {
             // These are read together, which on an object store is one request.
             let (numbers, unpaged): (Vec<_>, Vec<_>) = unpaged.into_iter().unzip();
             let arrays = self.load(block, &unpaged)?;

@@ -31,13 +31,15 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let mut objects = schema::named_objects(session, patterns)?;
     objects.retain(|object| object.schema != "pg_temp");
     let generated = session.fetch(GENERATED)?;
-    let append_only = session.fetch("SELECT DISTINCT view_name FROM silt.view_logs")?.concat();
+    let append_only = session.fetch("SELECT schema_name, view_name FROM silt.view_logs")?;
     let settings: Vec<_> = objects.extract_if(.., |object| object.kind == "setting").collect();
     session.output.line("BEGIN;")?;
     let mut refreshed = Vec::new();
     for object in objects {
+        let is_append_only =
+            append_only.contains(&vec![object.schema.clone(), object.name.clone()]);
         let is_computed = object.kind == "materialized view"
-            && !(append_only.contains(&object.name) || object.sql.ends_with(NO_DATA));
+            && !(is_append_only || object.sql.ends_with(NO_DATA));
         if is_computed {
             refreshed.push(object.full_name(quote_name));
         }
@@ -48,7 +50,7 @@ fn write_snapshot(session: &mut Session, patterns: &[&str]) -> Result<()> {
         ))?;
         match object.kind.as_str() {
             "table" => write_rows(session, &object, &object.full_name(quote_name), &generated)?,
-            "materialized view" if append_only.contains(&object.name) => {
+            "materialized view" if is_append_only => {
                 write_view_rows(session, &object)?;
             }
             _ => {}

@@ -16,10 +16,10 @@ use crate::shell::session::Session;
 use crate::shell::style::{Style, printable};
 
 const LAYERS: &str = "
-    SELECT table_name, kind, CASE WHEN kind = 'generation' THEN generation END AS number,
+    SELECT schema_name, table_name, kind, CASE WHEN kind = 'generation' THEN generation END AS number,
            sum(rows), sum(dead_rows), sum(bytes)
     FROM silt.layers
-    GROUP BY 1, 2, 3
+    GROUP BY 1, 2, 3, 4
     ORDER BY kind = 'base', kind = 'generation', number DESC";
 const WIDEST_BAR: usize = 30;
 
@@ -35,15 +35,19 @@ pub fn draw(session: &mut Session, patterns: &[&str]) -> Result<()> {
     let rows = session.fetch(LAYERS)?;
     for table in tables.iter().filter(|object| object.kind == "table") {
         let layers = rows.iter().filter_map(|row| match &row[..] {
-            [owner, kind, number, rows, dead, bytes] if *owner == table.name => Some(Layer {
-                name: format!("{kind} {number}"),
-                rows: rows.parse().unwrap_or(0),
-                dead: dead.parse().unwrap_or(0),
-                bytes: bytes.parse().unwrap_or(0),
-            }),
+            [schema, name, kind, number, rows, dead, bytes]
+                if *schema == table.schema && *name == table.name =>
+            {
+                Some(Layer {
+                    name: format!("{kind} {number}"),
+                    rows: rows.parse().unwrap_or(0),
+                    dead: dead.parse().unwrap_or(0),
+                    bytes: bytes.parse().unwrap_or(0),
+                })
+            }
             _ => None,
         });
-        session.output.styled(&printable(&table.name), Style::Bold)?;
+        session.output.styled(&printable(&table.full_name(str::to_owned)), Style::Bold)?;
         session.output.text("\n")?;
         draw_table(session, &layers.collect::<Vec<_>>())?;
     }

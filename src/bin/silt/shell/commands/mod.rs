@@ -204,11 +204,16 @@ fn import(session: &mut Session, flags: &[&str], path: &str, table: &str) -> Res
     let spelled = |between: &str| -> String {
         options.iter().map(|(name, value)| format!(", {name}{between}{value}")).collect()
     };
-    let exists = schema::relations(session)?.iter().any(|name| schema::same_name(name, table));
+    let is_target = |object: &schema::Object| {
+        object.is_relation() && schema::same_name(&object.full_name(str::to_owned), table)
+    };
+    let existing = schema::objects(session, &[])?.into_iter().find(is_target);
     // In FROM, a name with no dot or slash would be a table's.
     let folder = if path.contains(['.', '/']) { "" } else { "./" };
-    let (path, table) = (quote_text(&format!("{folder}{path}")), quote_name(table));
-    let sql = match (exists, has_flags) {
+    let path = quote_text(&format!("{folder}{path}"));
+    let table =
+        existing.as_ref().map_or_else(|| quote_name(table), |own| own.full_name(quote_name));
+    let sql = match (existing.is_some(), has_flags) {
         (true, false) => format!("COPY {table} FROM {path}"),
         (true, true) => format!("COPY {table} FROM {path} (FORMAT {format}{})", spelled(" ")),
         (false, false) => format!("CREATE TABLE {table} AS SELECT * FROM {path}"),

@@ -31,7 +31,7 @@ impl Object {
                 && patterns.iter().any(|pattern| pattern.contains('.'))
     }
 
-    fn is_relation(&self) -> bool {
+    pub fn is_relation(&self) -> bool {
         self.kind == "table" || self.kind.ends_with("view")
     }
 }

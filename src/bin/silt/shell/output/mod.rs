@@ -155,9 +155,9 @@ impl Output {
 }
 
 fn is_number(column: &siltdb::Column) -> bool {
-    use siltdb::Type::{BigInt, Decimal, Double, Integer, Real, SmallInt, TinyInt};
+    use siltdb::Type::{BigInt, Decimal, Double, Integer, Numeric, Real, SmallInt, TinyInt};
     matches!(
         column.data_type(),
-        TinyInt | SmallInt | Integer | BigInt | Real | Double | Decimal { .. }
+        TinyInt | SmallInt | Integer | BigInt | Real | Double | Numeric | Decimal { .. }
     )
 }

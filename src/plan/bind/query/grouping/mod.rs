@@ -343,6 +343,10 @@ fn key_with_value(keys: &[Key], value: &Expr) -> Option<usize> {
 fn nested_sets(set: &[ast::Expr]) -> Option<ast::Expr> {
     let [ast::Expr::Function(call)] = set else { return None };
     let ast::FunctionArguments::List(list) = &call.args else { return None };
+    let has_clause = list.duplicate_treatment.is_some() || !list.clauses.is_empty();
+    if has_clause || call.filter.is_some() || call.over.is_some() {
+        return None;
+    }
     let part = |arg: &ast::FunctionArg| match arg {
         ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(part)) => Some(match part {
             ast::Expr::Tuple(keys) => keys.clone(),
