@@ -155,7 +155,7 @@ impl Session {
             }
             ("history", SetFor::Connection) if !self.state.settings.history.is_zero() => {
                 return Ok(Output::warning(
-                    "history is stored in the database, and stays; ALTER DATABASE RESET history ends it",
+                    "history is stored in the database, and stays; SET history = '0' ends it",
                 ));
             }
             (_, SetFor::Database) => self.store_setting(name, value, call, |_| Ok(true))?,

@@ -28,10 +28,8 @@ fn twins(memory_limit: &str) -> Connection {
              UPDATE {table} SET n = -1 WHERE id BETWEEN 200 AND 300"
         ));
     }
-    connection.run(
-        "CREATE TRIGGER idle AFTER DELETE ON single WHEN false BEGIN DELETE FROM never; END;
-         SET short_path = false",
-    );
+    connection
+        .run("CREATE TRIGGER idle AFTER DELETE ON single WHEN false BEGIN DELETE FROM never; END");
     connection
 }
 
@@ -39,6 +37,7 @@ fn twins(memory_limit: &str) -> Connection {
 #[track_caller]
 fn assert_alike(connection: &Connection, sql: &str) {
     let [bulk, single] = ["bulk", "single"].map(|table| {
+        connection.run(&format!("SET short_path = {}", table == "single"));
         let result = connection.query(&sql.replace('$', table), &[]).unwrap();
         let changed = result.changed().unwrap();
         let mut returned: Vec<_> =
@@ -76,6 +75,7 @@ fn an_upsert_in_columns_does_what_one_row_by_row_does() {
 fn an_upsert_in_columns_that_fails_leaves_nothing() {
     let connection = twins("16MB");
     let before = connection.values("TABLE bulk ORDER BY id");
+    connection.run("SET short_path = false");
     let upsert = |key: &str, n: &str| {
         format!(
             "INSERT INTO bulk (id, note) SELECT {key}, repeat('x', 300) FROM generate_series(1, 30000) s (i)
@@ -116,12 +116,15 @@ fn returning_in_columns_gives_what_it_gives_row_by_row() {
         "UPDATE $ SET n = n + 1 WHERE id % 2 = 0 RETURNING *, n / 4.0, to_json(tags)",
         "UPDATE $ SET n = 0 FROM other WHERE i = id RETURNING twice, part",
         "DELETE FROM $ WHERE id > 12000 RETURNING *, (SELECT count(*) FROM other WHERE i = n)",
+        "WITH gone AS (DELETE FROM $ WHERE id > 9500 RETURNING id, note, tags)
+         INSERT INTO $ (id, note, tags) SELECT id + 90000, note, tags FROM gone RETURNING *",
         "INSERT INTO $ (id) SELECT i + 50000 FROM other RETURNING id, twice, note",
         "MERGE INTO $ USING other ON i = id WHEN MATCHED AND i % 2 = 0 THEN DELETE
          WHEN MATCHED THEN UPDATE SET n = 2 RETURNING id, twice, part",
     ] {
         assert_alike(&connection, sql);
     }
+    connection.run("SET short_path = false");
     let keys =
         connection.text("INSERT INTO bulk (id) SELECT -i FROM other ORDER BY i RETURNING -id");
     assert_eq!(keys, connection.text("SELECT i FROM other ORDER BY i"));

@@ -74,14 +74,14 @@ impl Schema {
             return self.insert_rows(client, prepared, insert.clone());
         }
         client.atomically(|client| {
-            let mut output = self.insert_rows(client, prepared, insert.clone())?;
+            let mut output = self.insert_rows(client, prepared, insert.clone())?.collected()?;
             for piece in pieces {
                 piece.parse(|rows| {
                     let mut insert = insert.clone();
                     if let Some(values) = values_of(&mut insert) {
                         values.clone_from(rows);
                     }
-                    let more = self.insert_rows(client, prepared, insert)?;
+                    let more = self.insert_rows(client, prepared, insert)?.collected()?;
                     output.changed = output.changed.zip(more.changed).map(|(a, b)| a + b);
                     output.rows.extend(more.rows);
                     output.warnings.extend(more.warnings);

@@ -7,13 +7,16 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result as DfResult, Statistics};
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 
+use super::spool::{Spool, SpoolWriter, query_bytes};
 use crate::error::Result;
 use crate::value::array::{build, schema_of};
 use crate::value::cast::{Cast, cast_array};
@@ -41,20 +44,25 @@ impl Supplied {
         let column =
             |(position, ty): (usize, &Type)| build(ty, rows.iter().map(|row| &row[position]));
         let columns = self.types.iter().enumerate().map(column).collect::<Result<_>>()?;
-        self.set(columns, rows.len())
-    }
-
-    /// Like [`supply`](Self::supply), for rows that are one column or more.
-    pub fn supply_columns(&self, columns: Vec<ArrayRef>) -> Result<()> {
-        let count = columns[0].len();
-        let conform = |(column, ty): (&ArrayRef, &Type)| conform(column, ty);
-        self.set(columns.iter().zip(&self.types).map(conform).collect::<Result<_>>()?, count)
-    }
-
-    fn set(&self, mut columns: Vec<ArrayRef>, count: usize) -> Result<()> {
-        columns.push(Arc::new(Int64Array::from_iter_values(0..count as i64)));
-        *self.rows.lock() = RecordBatch::try_new(self.schema.clone(), columns)?;
+        *self.rows.lock() = self.numbered(columns, 0)?;
         Ok(())
+    }
+
+    /// Like [`supply`](Self::supply), for rows that are columns already.
+    pub fn supply_columns(&self, columns: &[ArrayRef]) -> Result<()> {
+        *self.rows.lock() = self.numbered(self.conformed(columns)?, 0)?;
+        Ok(())
+    }
+
+    fn conformed(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        columns.iter().zip(&self.types).map(|(column, ty)| conform(column, ty)).collect()
+    }
+
+    /// `columns`, and after them one that counts the rows from `first`.
+    fn numbered(&self, mut columns: Vec<ArrayRef>, first: usize) -> Result<RecordBatch> {
+        let numbers = first..first + columns.first().map_or(0, |column| column.len());
+        columns.push(Arc::new(Int64Array::from_iter_values(numbers.map(|n| n as i64))));
+        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 }
 
@@ -98,12 +106,43 @@ impl TableProvider for Supplied {
 /// The rows that a write in a `WITH` has returned. Unlike supplied rows, they are the same for
 /// every query of the statement, and only the batch executor reads them.
 #[derive(Debug)]
-pub(crate) struct Returned(pub Supplied);
+pub(crate) struct Returned {
+    few: Supplied,
+    /// In the place of those, rows that may not fit in memory, and their number.
+    many: Mutex<Option<(Arc<Spool>, usize)>>,
+}
+
+impl Returned {
+    pub fn new<'a>(columns: impl Iterator<Item = &'a Field>) -> Self {
+        Self { few: Supplied::new(columns), many: Mutex::default() }
+    }
+
+    pub fn supply(&self, rows: &[Vec<Value>]) -> Result<()> {
+        *self.many.lock() = None;
+        self.few.supply(rows)
+    }
+
+    pub fn spool(
+        &self,
+        context: &TaskContext,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
+        let mut spool = SpoolWriter::new(self.schema(), context, query_bytes(context) / 4);
+        let mut count = 0;
+        for batch in batches {
+            let batch = self.few.numbered(self.few.conformed(batch?.columns())?, count)?;
+            count += batch.num_rows();
+            spool.push(&batch)?;
+        }
+        *self.many.lock() = Some((Arc::new(spool.finish()?), count));
+        Ok(())
+    }
+}
 
 #[async_trait]
 impl TableProvider for Returned {
     fn schema(&self) -> SchemaRef {
-        self.0.schema()
+        self.few.schema()
     }
 
     fn table_type(&self) -> TableType {
@@ -111,7 +150,8 @@ impl TableProvider for Returned {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        self.0.statistics()
+        let Some((_, count)) = *self.many.lock() else { return self.few.statistics() };
+        Some(Statistics::new_unknown(&self.few.schema).with_num_rows(Precision::Inexact(count)))
     }
 
     async fn scan(
@@ -121,6 +161,10 @@ impl TableProvider for Returned {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> DfResult<Arc<dyn ExecutionPlan>> {
-        self.0.scan(session, projection, filters, limit).await
+        let Some((spool, _)) = self.many.lock().clone() else {
+            return self.few.scan(session, projection, filters, limit).await;
+        };
+        let table = StreamingTable::try_new(self.schema(), vec![spool])?;
+        table.scan(session, projection, filters, limit).await
     }
 }

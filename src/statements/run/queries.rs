@@ -158,16 +158,12 @@ impl<'a> Queries<'a> {
 
     /// Starts, on batches, a query that is supplied rows as `columns`. The last column of its
     /// result has the position of the supplied row that each row is for.
-    pub fn start_on_columns(
-        &self,
-        query: QueryId,
-        columns: Vec<ArrayRef>,
-    ) -> Result<(Arc<[Field]>, Batches)> {
+    pub fn start_on_columns(&self, query: QueryId, columns: &[ArrayRef]) -> Result<Batches> {
         let bound = self.bound(query)?;
         if let Some(source) = &bound.supplied {
             source.supply_columns(columns)?;
         }
-        Ok((bound.columns().into(), self.cx.start(bound.copy())?))
+        self.cx.start(bound.copy())
     }
 
     /// The rows of a query that reads `supplied`, in that order. Each comes with the position of the

@@ -2,11 +2,12 @@
 //!
 //! A large result is computed in pieces, which go to a [`SpooledResult`].
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{concat_batches, sort_to_indices, take_record_batch};
 
 use crate::catalog::row::size_of_value;
 use crate::error::Result;
+use crate::plan::source::trim::trimmed;
 use crate::plan::statement::Returning;
 use crate::statements::output::Output;
 use crate::statements::run::Queries;
@@ -18,38 +19,39 @@ use crate::value::{Field, Type, Value};
 pub(super) struct ReturnedRows<'a> {
     queries: &'a Queries<'a>,
     clause: &'a Returning,
-    /// The rows that were written since the last piece, and their size.
+    /// What was written since the last piece, as rows or else as columns, and its size.
     written: Vec<Vec<Value>>,
+    written_columns: Vec<RecordBatch>,
     bytes: usize,
     spooled: Option<SpooledResult>,
 }
 
 impl<'a> ReturnedRows<'a> {
     pub fn new(queries: &'a Queries<'a>, clause: &'a Returning) -> Self {
-        Self { queries, clause, written: Vec::new(), bytes: 0, spooled: None }
+        let (written, written_columns) = Default::default();
+        Self { queries, clause, written, written_columns, bytes: 0, spooled: None }
     }
 
     pub fn push(&mut self, row: Vec<Value>) -> Result<()> {
+        self.spool_columns()?;
         self.bytes += size_of_val(&row[..]) + row.iter().map(size_of_value).sum::<usize>();
         self.written.push(row);
-        if self.bytes >= SMALL_BYTES { self.spool_piece() } else { Ok(()) }
+        if self.bytes >= SMALL_BYTES { self.spool_rows() } else { Ok(()) }
     }
 
-    /// Adds many rows as columns.
     pub fn push_columns(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        self.spool_piece()?;
-        let (_, batches) = self.queries.start_on_columns(self.clause.query, columns)?;
-        let batches = batches.collect::<Result<Vec<_>>>()?;
-        let Some(first) = batches.first() else { return Ok(()) };
-        let mut result = concat_batches(&first.schema(), &batches)?;
-        let positions = result.remove_column(result.num_columns() - 1);
-        let result = take_record_batch(&result, &sort_to_indices(&positions, None, None)?)?;
-        self.spool(result.columns())
+        self.spool_rows()?;
+        let columns = columns.into_iter().map(|column| ("written", column, true));
+        let batch = trimmed(&RecordBatch::try_from_iter_with_nullable(columns)?)?;
+        self.bytes += batch.get_array_memory_size();
+        self.written_columns.push(batch);
+        if self.bytes >= SMALL_BYTES { self.spool_columns() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<Output> {
+        self.spool_columns()?;
         if self.spooled.is_some() {
-            self.spool_piece()?;
+            self.spool_rows()?;
         }
         match self.spooled.take() {
             Some(spooled) => spooled.finish(self.queries.cx),
@@ -64,7 +66,19 @@ impl<'a> ReturnedRows<'a> {
         Ok(rows.into_iter().map(|(_, row)| row).collect())
     }
 
-    fn spool_piece(&mut self) -> Result<()> {
+    fn spool_columns(&mut self) -> Result<()> {
+        let Some(written) = whole(std::mem::take(&mut self.written_columns))? else {
+            return Ok(());
+        };
+        self.bytes = 0;
+        let batches = self.queries.start_on_columns(self.clause.query, written.columns())?;
+        let Some(mut result) = whole(batches.collect::<Result<_>>()?)? else { return Ok(()) };
+        let positions = result.remove_column(result.num_columns() - 1);
+        let result = take_record_batch(&result, &sort_to_indices(&positions, None, None)?)?;
+        self.spool(result.columns())
+    }
+
+    fn spool_rows(&mut self) -> Result<()> {
         if self.written.is_empty() {
             return Ok(());
         }
@@ -80,6 +94,11 @@ impl<'a> ReturnedRows<'a> {
         };
         spooled.push(arrays)
     }
+}
+
+/// `batches` as one, if there are any.
+fn whole(batches: Vec<RecordBatch>) -> Result<Option<RecordBatch>> {
+    Ok(batches.first().map(|first| concat_batches(&first.schema(), &batches)).transpose()?)
 }
 
 /// `rows` with the padding zeros that a column of `NUMERIC` needs.

@@ -42,10 +42,12 @@ pub(super) fn run(
             acted = txn.savepoint();
         }
         match destination {
-            Destination::With(source) => {
-                let Output { rows, columns, .. } = output.collected()?;
-                source.0.supply(&padded(rows, &columns)?)?;
-            }
+            Destination::With(source) => match output.batches {
+                None => source.supply(&padded(output.rows, &output.columns)?)?,
+                Some(batches) => {
+                    source.spool(&cx.connection.instance.engine(cx.settings())?.serial, batches)?;
+                }
+            },
             Destination::Result => result = Output { changed: Some(count), ..output },
             Destination::Nowhere => {}
         }

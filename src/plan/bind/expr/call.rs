@@ -323,7 +323,7 @@ impl Binder<'_> {
                 args.nulls,
             ))
         })?;
-        let call = filtered_arguments::guard(call);
+        let call = filtered_arguments::guard(call)?;
         let depth = self.aggregated_level(&call);
         let level = &mut self.levels[depth];
         if let Some(clause) = level.scalar_clause {

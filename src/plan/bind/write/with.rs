@@ -9,7 +9,7 @@ use sqlparser::ast::{self, Statement};
 use crate::error::{Error, Result};
 use crate::plan::bind::{Binder, Output, OutputColumn, refuse};
 use crate::plan::node;
-use crate::plan::source::supplied::{Returned, Supplied};
+use crate::plan::source::supplied::Returned;
 use crate::plan::statement::{BoundWrite, Destination, Writes};
 use crate::syntax::tree;
 
@@ -51,7 +51,7 @@ impl Binder<'_> {
         if write.returning.is_none() {
             return Err(Error::unsupported("a write in WITH needs RETURNING to be read"));
         }
-        let rows = Arc::new(Returned(Supplied::new(write.columns().iter())));
+        let rows = Arc::new(Returned::new(write.columns().iter()));
         let scan = node::scan(self.names.table("returned"), rows.clone())?;
         let values = node::references(&scan).into_iter().zip(write.columns());
         let values =

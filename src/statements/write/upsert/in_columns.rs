@@ -146,7 +146,7 @@ impl Upserter<'_> {
         let (table, visible) = (writer.table, writer.table.schema.visible());
         let excluded = take_arrays(&rows.columns[visible.clone()], keys, None)?;
         let supplied = [&old[visible], &excluded].concat();
-        for batch in self.queries.start_on_columns(*query, supplied)?.1 {
+        for batch in self.queries.start_on_columns(*query, &supplied)? {
             let batch = batch?;
             let positions = batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>();
             for position in positions.values().iter().map(|&position| position as usize) {
