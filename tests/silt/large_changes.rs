@@ -1,4 +1,4 @@
-//! Writes and windows of so many rows that they stay in columns, beside the same work row by row.
+//! Writes of so many rows that they stay in columns, beside the same work row by row.
 
 use siltdb::ErrorKind;
 use siltdb::blocking::{Connection, Database};
@@ -141,23 +141,4 @@ fn an_error_late_in_the_large_result_of_a_write_undoes_it() {
         assert!(error.to_string().contains("division by zero"), "{sql}: {error}");
         assert_eq!(connection.number("SELECT count(*) FROM bulk WHERE id = 1"), 1);
     }
-}
-
-#[test]
-fn a_total_of_whole_partitions_is_the_same_with_a_sort_and_without() {
-    let connection = crate::library::database(
-        "CREATE TABLE t AS SELECT i, nullif(i % 50, 3) AS g, 'k' || i % 2 AS k, nullif(i % 11, 0) / 4.0 AS x
-         FROM generate_series(1, 30000) s (i)",
-    )
-    .connect();
-    let query = |from: &str| {
-        format!(
-            "SELECT i, sum(x) OVER w, avg(i) OVER w, count(x) FILTER (WHERE i > 99) OVER w, min(k) OVER w
-             FROM {from} WINDOW w AS (PARTITION BY g, k) ORDER BY i"
-        )
-    };
-    let (joined, sorted) = (query("t"), query("(TABLE t LIMIT 30000) t"));
-    let has_window = |sql: &str| connection.text(&format!("EXPLAIN {sql}")).contains("Window");
-    assert!(!has_window(&joined) && has_window(&sorted));
-    assert!(connection.values(&joined) == connection.values(&sorted));
 }

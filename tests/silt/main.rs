@@ -14,6 +14,7 @@ mod indexed;
 mod inputs;
 mod isolation;
 mod large_changes;
+mod large_groupings;
 mod layering;
 mod library;
 mod live;

@@ -8,10 +8,12 @@
 //! |---|---|
 //! | Sort | [`sort`] compares integers in place of columns, and sizes its batches by bytes. |
 //! | Window | [`window`] computes whole columns in place of single values, and spills. |
+//! | Partial aggregation | [`grouping`] finds groups in an array where their keys take few values. |
 //! | Hash join | [`join::spilling`] joins piece by piece what does not fit in memory. |
 //! | Nested-loop join | [`join::range`] tries only the pairs that its inequalities admit. |
 //! | Projection | [`projection`] takes fewer rows at a time when its results are large. |
 
+mod grouping;
 mod join;
 mod ordinals;
 mod projection;
@@ -27,6 +29,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 
+use self::grouping::DenseGrouping;
 use self::join::range::RangeJoin;
 use self::join::spilling::SpillingJoin;
 use self::projection::Projection;
@@ -65,6 +68,7 @@ fn operator_for(stock: &Physical, plain_calls: &PlainCalls) -> Option<Arc<dyn Op
     Sort::of(stock)
         .map(shared)
         .or_else(|| Window::of(stock, plain_calls).map(shared))
+        .or_else(|| DenseGrouping::of(stock).map(shared))
         .or_else(|| SpillingJoin::of(stock).map(shared))
         .or_else(|| RangeJoin::of(stock).map(shared))
         .or_else(|| Projection::of(stock).map(shared))
