@@ -17,6 +17,14 @@ import siltdb
 ENDLESS = "SELECT count(*) FROM generate_series(1, 1000000000000000) s(n) WHERE n % 7 = 8"
 
 
+@pytest.fixture(autouse=True)
+def hears_ctrl_c():
+    """A shell starts a background job with SIGINT ignored, and Python then leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def soon(action):
     timer = threading.Timer(0.2, action)
     timer.start()
