@@ -53,10 +53,17 @@ fn sorts_and_aggregations_finish_in_little_memory() {
             "SELECT count(note) + 1 FROM (SELECT note FROM t GROUP BY note ORDER BY max(id) OFFSET 1)",
             "SELECT sum(n) FROM (SELECT count(*) AS n FROM t GROUP BY note)",
             "SELECT sum(n) FROM (SELECT row_number() OVER (PARTITION BY note) AS n FROM t)",
+            "SELECT count(note) * 5000 FROM (SELECT note FROM t GROUP BY note ORDER BY max(id * 7919 % 99991) LIMIT 20)",
         ] {
             assert_eq!(run(&desk, limit, query).0, "100000", "{limit}: {query}");
         }
     }
+}
+
+#[test]
+fn a_join_on_integers_is_dealt_out_until_its_buckets_fit() {
+    let join = "SELECT count(*) FROM t a JOIN t b ON a.id = b.id AND a.note <= b.note";
+    assert_eq!(run(&notes(200_000, 1000), "16MB", join).0, "200000");
 }
 
 #[test]

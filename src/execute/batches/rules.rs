@@ -85,6 +85,8 @@ impl PhysicalOptimizerRule for PhysicalRules {
         }
         if self.is_shipped {
             plan = sort_batches::trim_inputs(plan)?;
+        } else if reads_much {
+            plan = sort_batches::trim_top_k_inputs(plan)?;
         }
         plan = yielding::after_joins(plan)?;
         recursion::connect(plan)

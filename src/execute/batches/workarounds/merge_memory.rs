@@ -15,6 +15,8 @@ use datafusion::execution::memory_pool::{
 pub(crate) const RUNS_PER_MERGE: usize = 12;
 /// The final step of an aggregation may always hold this much.
 const LAST_STEP_BYTES: usize = 8 << 20;
+/// A top-k may always hold this much.
+const TOP_K_BYTES: usize = 16 << 20;
 /// How the name of a merge's reservation starts, in DataFusion's sort and in ours.
 pub(crate) const MERGE: &str = "ExternalSorterMerge";
 
@@ -27,10 +29,12 @@ fn is_merge(reservation: &MemoryReservation) -> bool {
     name.starts_with(MERGE) || name.starts_with("SortPreservingMerge")
 }
 
-/// An aggregation that reads its spilled runs back cannot spill again, however small its fair share is.
+/// A top-k cannot spill, and nor can an aggregation that reads its spilled runs back. So they get a
+/// little, however much the operators that can spill have taken.
 fn is_small_last_step(reservation: &MemoryReservation, more: usize) -> bool {
-    reservation.consumer().name().starts_with("FinalHashAggregate")
-        && reservation.size() + more <= LAST_STEP_BYTES
+    let (name, bytes) = (reservation.consumer().name(), reservation.size() + more);
+    (name.starts_with("FinalHashAggregate") && bytes <= LAST_STEP_BYTES)
+        || (name.starts_with("TopK") && bytes <= TOP_K_BYTES)
 }
 
 impl MemoryPool for MergeExemptPool {

@@ -1,7 +1,10 @@
-//! Giving DataFusion's sort, which workers run, small batches that hold only their own bytes.
+//! Giving DataFusion's sort small batches that hold only their own bytes.
 //!
 //! It counts all that a batch keeps alive in full, and again for each piece that it cuts a large
-//! batch into. It then spills at every batch, or fails for lack of memory.
+//! batch into. It then spills at every batch, or fails for lack of memory. A top-k copies the rows
+//! that it keeps, but not their text, so twenty rows can hold twenty large buffers.
+//!
+//! Case: `sorts_and_aggregations_finish_in_little_memory` in `tests/silt/memory.rs`.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,9 +21,22 @@ use futures::{TryStreamExt, stream};
 use crate::execute::batches::Physical;
 use crate::plan::source::trim::trimmed;
 
+/// For a plan that runs on workers, where no sort of our own stands in for it.
 pub(crate) fn trim_inputs(plan: Physical) -> Result<Physical> {
-    // A top-k copies the few rows that it keeps.
-    let trim = |part: Physical| match part.is::<SortExec>() && part.fetch().is_none() {
+    trim_sorts(plan, |sort| sort.fetch().is_none() || is_top_k_of_text(sort))
+}
+
+pub(crate) fn trim_top_k_inputs(plan: Physical) -> Result<Physical> {
+    trim_sorts(plan, is_top_k_of_text)
+}
+
+fn is_top_k_of_text(sort: &SortExec) -> bool {
+    let schema = sort.schema();
+    sort.fetch().is_some() && schema.fields().iter().any(|field| !field.data_type().is_primitive())
+}
+
+fn trim_sorts(plan: Physical, needs_it: fn(&SortExec) -> bool) -> Result<Physical> {
+    let trim = |part: Physical| match part.downcast_ref().is_some_and(needs_it) {
         true => part.map_children(|input| Ok(Transformed::yes(Arc::new(TrimBatches(input))))),
         false => Ok(Transformed::no(part)),
     };

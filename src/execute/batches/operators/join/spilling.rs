@@ -3,7 +3,7 @@
 //! If it does fit, the stock join runs as it is. Otherwise the rows of both sides are dealt out to
 //! *buckets* on disk by a hash of their keys, so that rows that can match are in the same bucket. The
 //! stock join then runs for one bucket after another. A bucket that is still too large is dealt out
-//! again, by another hash.
+//! again, by other bits of the hash.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -193,21 +193,23 @@ impl Side {
     }
 }
 
-/// Writes each of `rows` to the bucket that its key's hash with `seed` chooses.
-async fn deal(mut rows: Batches, side: Side, task: &Task, seed: u64) -> Result<Vec<Spool>> {
+/// Writes each of `rows`, which have been dealt out `deals` times, to the bucket of its key's hash.
+async fn deal(mut rows: Batches, side: Side, task: &Task, deals: u64) -> Result<Vec<Spool>> {
+    // Another seed would not do: for integers, the hashes of similar seeds go together.
+    let shift = 32 + deals * u64::from(BUCKETS.ilog2());
     task.note_spill();
     let bucket = |_| SpoolWriter::new(side.schema.clone(), &task.context, 0);
     let mut buckets: Vec<_> = (0..BUCKETS).map(bucket).collect();
     while let Some(batch) = rows.try_next().await? {
         crate::interrupt::check()?;
         let (keys, mut hashes) = (evaluate(&side.keys, &batch)?, vec![0; batch.num_rows()]);
-        create_hashes(&keys, &RandomState::with_seed(seed), &mut hashes)?;
+        create_hashes(&keys, &RandomState::with_seed(0), &mut hashes)?;
         let mut dealt = vec![Vec::new(); BUCKETS];
         for (row, hash) in hashes.into_iter().enumerate() {
             // Rows that match nothing can go anywhere, and may be too many for one bucket.
             let is_unmatched = side.nulls == NullEquality::NullEqualsNothing
                 && keys.iter().any(|key| key.is_null(row));
-            let number = if is_unmatched { fastrand::usize(..) } else { (hash >> 32) as usize };
+            let number = if is_unmatched { fastrand::usize(..) } else { (hash >> shift) as usize };
             dealt[number % BUCKETS].push(row as u32);
         }
         for (bucket, own) in buckets.iter_mut().zip(dealt) {
