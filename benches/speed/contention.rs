@@ -8,7 +8,7 @@ use crate::Result;
 use crate::orders::Order;
 use crate::process::Process;
 use crate::report::{agree, compare, compare_rounds, time};
-use crate::stores::{Keys, Silt, Sqlite, Store};
+use crate::stores::{Durability, Keys, Silt, Sqlite, Store};
 
 /// The argument that makes this program one of the writing processes.
 pub const WORKER: &str = "--contention-worker";
@@ -95,7 +95,7 @@ pub fn work(arguments: &[String]) -> Result<()> {
 
 fn commit_rows<S: Store>(folder: &Path, number: u64) -> Result<()> {
     let store = S::open(folder, Keys::Integer)?;
-    store.set_durable(true)?;
+    store.set_durability(Durability::Durable)?;
     let mut random = fastrand::Rng::with_seed(number);
     println!("ready");
     std::io::stdin().read_line(&mut String::new())?;
@@ -111,7 +111,7 @@ fn commit_rows<S: Store>(folder: &Path, number: u64) -> Result<()> {
 /// The time of all threads' commits over their number. A conflict would be an error.
 fn in_threads<S: Store>(store: &S, commit: impl Fn(&S) -> Result<()> + Sync) -> Result<Duration> {
     let connections = (0..THREADS).map(|_| store.another()).collect::<Result<Vec<_>>>()?;
-    connections.iter().try_for_each(|connection| connection.set_durable(true))?;
+    connections.iter().try_for_each(|connection| connection.set_durability(Durability::Durable))?;
     let commit = &commit;
     let all = time(|| {
         std::thread::scope(|scope| {

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use crate::Result;
 use crate::orders::{self, Order};
 use crate::report::{agree, compare_rounds, rounds, time, time_each};
-use crate::stores::{Keys, Silt, Sqlite, Store};
+use crate::stores::{Durability, Keys, Silt, Sqlite, Store};
 
 const ROWS: u64 = 1_000_000;
 const THREADS: usize = 8;
@@ -35,7 +35,7 @@ impl<S: Store> Side<S> {
         let store = S::open(folder, keys)?;
         store.upsert_all(orders::first(ROWS))?;
         store.run("VACUUM")?;
-        store.set_durable(true)?;
+        store.set_durability(Durability::Durable)?;
         Ok(Self { store, random: Rng::with_seed(1), checksum: 0 })
     }
 
@@ -92,7 +92,8 @@ fn beside_sqlite(folder: &Path, keys: Keys) -> Result<()> {
     both!("upsert, durable, 8 threads", |side| from_threads(&side.store, &mut side.random));
     // The turns are long, so that flushes and merges are part of the time.
     both!("upsert, 1,000 in a durable transaction", |side| side.transactions(200));
-    silt.store.set_durable(false).and(sqlite.store.set_durable(false))?;
+    silt.store.set_durability(Durability::Buffered)?;
+    sqlite.store.set_durability(Durability::Buffered)?;
     both!("upsert, buffered", |side| side.upserts(200_000));
 
     (silt, sqlite) = (silt.reopen(folder, keys)?, sqlite.reopen(folder, keys)?);
@@ -122,7 +123,7 @@ fn from_threads(store: &impl Store, random: &mut Rng) -> Result<Duration> {
             |random: &mut Rng| random.u64(..ROWS / THREADS as u64) * THREADS as u64 + thread;
         let orders: Vec<_> = (0..EACH).map(|_| Order::new(number(random), random)).collect();
         let own = store.another()?;
-        own.set_durable(true)?;
+        own.set_durability(Durability::Durable)?;
         work.push((own, orders));
     }
     let all = time(|| {

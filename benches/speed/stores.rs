@@ -21,6 +21,22 @@ pub enum Keys {
     Uuid,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    Durable,
+    Buffered,
+}
+
+impl Durability {
+    pub fn in_silt(self) -> &'static str {
+        if self == Self::Durable { "durable" } else { "buffered" }
+    }
+
+    pub fn in_sqlite(self) -> &'static str {
+        if self == Self::Durable { "FULL" } else { "NORMAL" }
+    }
+}
+
 /// UUIDs sort as the integers do, so that the same ranges hold the same rows.
 fn uuid(id: i64) -> Uuid {
     Uuid::from_u64_pair((id as u64) << 2, orders::key(id as u64) as u64)
@@ -33,7 +49,7 @@ pub trait Store: Send + Sized {
     fn open(folder: &Path, keys: Keys) -> Result<Self>;
     fn another(&self) -> Result<Self>;
     fn run(&self, sql: &str) -> Result<()>;
-    fn set_durable(&self, durable: bool) -> Result<()>;
+    fn set_durability(&self, durability: Durability) -> Result<()>;
     fn upsert(&self, order: &Order) -> Result<()>;
     /// Reads the whole row at `low`, or those through `high`, and gives a checksum of them.
     fn read(&self, low: i64, high: Option<i64>) -> Result<i64>;
@@ -49,15 +65,22 @@ pub struct Silt {
     pub connection: Connection,
     database: Database,
     keys: Keys,
-    statements: [Statement; 3],
+    upsert: Statement,
+    read: Statement,
+    range: Statement,
 }
 
 impl Silt {
     fn on(database: Database, keys: Keys) -> Result<Self> {
         let connection = database.connect();
-        let statements =
-            [connection.prepare(UPSERT)?, connection.prepare(READ)?, connection.prepare(RANGE)?];
-        Ok(Self { connection, database, keys, statements })
+        Ok(Self {
+            upsert: connection.prepare(UPSERT)?,
+            read: connection.prepare(READ)?,
+            range: connection.prepare(RANGE)?,
+            connection,
+            database,
+            keys,
+        })
     }
 
     fn key(&self, id: i64) -> Value {
@@ -89,20 +112,20 @@ impl Store for Silt {
         Ok(self.connection.execute_batch(sql)?)
     }
 
-    fn set_durable(&self, durable: bool) -> Result<()> {
-        self.run(if durable { "SET durability = durable" } else { "SET durability = buffered" })
+    fn set_durability(&self, durability: Durability) -> Result<()> {
+        self.run(&format!("SET durability = {}", durability.in_silt()))
     }
 
     fn upsert(&self, order: &Order) -> Result<()> {
         let values =
             params![self.key(order.id), order.region, order.status, order.cents, order.note];
-        Ok(self.statements[0].execute(values).map(drop)?)
+        Ok(self.upsert.execute(values).map(drop)?)
     }
 
     fn read(&self, low: i64, high: Option<i64>) -> Result<i64> {
         let rows = match high {
-            None => self.statements[1].query(&[self.key(low)])?,
-            Some(high) => self.statements[2].query(&[self.key(low), self.key(high)])?,
+            None => self.read.query(&[self.key(low)])?,
+            Some(high) => self.range.query(&[self.key(low), self.key(high)])?,
         };
         let mut sum = 0;
         for row in rows {
@@ -154,8 +177,8 @@ impl Store for Sqlite {
         Ok(self.connection.execute_batch(sql)?)
     }
 
-    fn set_durable(&self, durable: bool) -> Result<()> {
-        self.run(if durable { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })
+    fn set_durability(&self, durability: Durability) -> Result<()> {
+        self.run(&format!("PRAGMA synchronous = {}", durability.in_sqlite()))
     }
 
     fn upsert(&self, order: &Order) -> Result<()> {

@@ -9,17 +9,12 @@ use siltdb::Value;
 use siltdb::blocking::{Builder, Connection, Database, Statement};
 
 use crate::Result;
+pub use crate::stores::Durability;
 
 pub type Row = Vec<Value>;
 /// A statement's rows. One that returns none gives one row, with the number that it changed.
 pub type Answer = Vec<Row>;
 pub type Prepared<'a> = Box<dyn FnMut(&[Value]) -> Result<Answer> + 'a>;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Durability {
-    Durable,
-    Buffered,
-}
 
 /// A connection. Parameters are written `$1`, and are integers, text or null.
 pub trait Engine {
@@ -92,9 +87,8 @@ impl Silt {
     }
 
     pub fn open_with(builder: Builder, folder: &Path, durability: Durability) -> Result<Self> {
-        let durability = if durability == Durability::Durable { "durable" } else { "buffered" };
         // An `INSERT` must look for its key, as it does in the peers.
-        let builder = builder.set("durability", durability).set("on_conflict", "error");
+        let builder = builder.set("durability", durability.in_silt()).set("on_conflict", "error");
         let database = builder.open(folder.join("silt"))?;
         Ok(Self { connection: database.connect(), database, csv: folder.join("silt.csv") })
     }
@@ -152,7 +146,7 @@ pub struct Sqlite(rusqlite::Connection);
 impl Sqlite {
     pub fn open(folder: &Path, durability: Durability) -> Result<Self> {
         let connection = rusqlite::Connection::open(folder.join("sqlite"))?;
-        let synchronous = if durability == Durability::Durable { "FULL" } else { "NORMAL" };
+        let synchronous = durability.in_sqlite();
         // Only a `LIKE` that minds case, as Silt's does, can use an ordinary index.
         connection.execute_batch(&format!(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = {synchronous};

@@ -9,7 +9,7 @@ use super::{CHANGED, ROWS, changed_row};
 use crate::Result;
 use crate::orders::{self, Order};
 use crate::report::{agree, compare_rounds, rounds, time_each};
-use crate::stores::{Keys, Silt, Sqlite, Store};
+use crate::stores::{Durability, Keys, Silt, Sqlite, Store};
 
 const LOOKUP: &str = "SELECT id, note FROM t WHERE cents = ?";
 const LOOKUPS: u64 = 20_000;
@@ -51,7 +51,7 @@ pub fn beside_sqlite(folder: &Path) -> Result<()> {
 
 fn filled<S: Store>(folder: &Path, first: &[Order], tidy: &str, changes: &[Order]) -> Result<S> {
     let store = S::open(folder, Keys::Integer)?;
-    store.set_durable(false)?;
+    store.set_durability(Durability::Buffered)?;
     store.upsert_all(first)?;
     store.run(&format!("CREATE INDEX by_cents ON t (cents); {tidy}"))?;
     changes.chunks(20).try_for_each(|commit| store.upsert_all(commit))?;
