@@ -18,7 +18,7 @@ use crate::store::{DiskFolder, Store, Word};
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;
 
-/// How long a sync waits for more commits to join its group.
+/// How long a sync waits for each further commit of its group.
 const GROUP_COMMIT_DELAY: Duration = Duration::from_micros(100);
 
 /// One process's end of the log.
@@ -226,9 +226,12 @@ impl Log {
 
     fn lead_sync(&self, tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
         // Those whom the last sync released are probably about to commit again, and can share this one.
-        let started = Instant::now();
-        while tail.waiting < tail.expected_group && started.elapsed() < GROUP_COMMIT_DELAY {
+        let (mut joined, mut since) = (tail.waiting, Instant::now());
+        while joined < tail.expected_group && since.elapsed() < GROUP_COMMIT_DELAY {
             MutexGuard::unlocked(tail, std::thread::yield_now);
+            if tail.waiting > joined {
+                (joined, since) = (tail.waiting, Instant::now());
+            }
         }
         tail.check()?;
         let version = tail.in_doubt.unwrap_or(tail.appended);

@@ -8,6 +8,8 @@
 //! holder  <-   7    8    9    10
 //! ```
 //!
+//! Those who come within the same moment to an empty counter race for the turn before they take tickets.
+//!
 //! Any process may be killed or stopped at any point. A holder that has died is replaced. A waiter
 //! that does not take the free turn promptly is passed over, and may take it whenever it wakes.
 
@@ -25,8 +27,8 @@ use crate::store::{Clock, PageLayout, Word};
 
 /// How long the turn stays free for the waiter at the front.
 const OFFER_PERIOD: Duration = Duration::from_millis(20);
-/// Another process cannot wake a waiter, so waiters look again. The first one does so at once for
-/// as long as a commit takes, and after that each pauses for a share of what it has waited.
+/// Another process cannot wake a waiter, so waiters look again. They do so at once for as long as a
+/// commit takes, and after that each pauses for a share of what it has waited.
 const SPIN: Duration = Duration::from_micros(100);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
@@ -127,6 +129,9 @@ impl Turn {
     }
 
     pub fn take(self: &Arc<Self>, held_for: HeldFor, wait: &Wait<'_>) -> Result<HeldTurn> {
+        if let Some(turn) = self.take_soon(held_for, wait.clock) {
+            return Ok(turn);
+        }
         let ticket = self.next_ticket.increment();
         self.waiters.lock().insert(ticket, std::thread::current());
         let outcome = self.wait_in_line(ticket, held_for, wait);
@@ -139,6 +144,19 @@ impl Turn {
             self.wake_first();
         }
         outcome
+    }
+
+    /// While nobody has a ticket, tries for as long as a commit takes. A line is slower, since the
+    /// turn stays free until the system runs the one thread at its front.
+    fn take_soon(self: &Arc<Self>, held_for: HeldFor, clock: &dyn Clock) -> Option<HeldTurn> {
+        let started = clock.instant();
+        while clock.is_running() && !self.has_waiters() && clock.instant() - started < SPIN {
+            std::thread::yield_now();
+            if let Some(turn) = self.try_take(held_for) {
+                return Some(turn);
+            }
+        }
+        None
     }
 
     /// Moves the front past the tickets that were withdrawn, and gives it.
@@ -234,7 +252,7 @@ fn pause(clock: &dyn Clock, waited: Duration, ahead: u64) {
     let shortest = SHORTEST_PAUSE * (ahead.min(WITHDRAWN as u64) as u32 + 1);
     if !clock.is_running() {
         clock.sleep(LONGEST_PAUSE);
-    } else if ahead == 0 && waited < SPIN {
+    } else if waited < SPIN {
         std::thread::yield_now();
     } else {
         std::thread::park_timeout((waited / 8).max(shortest).min(LONGEST_PAUSE));
