@@ -277,18 +277,23 @@ impl KeyRange {
     }
 
     pub fn overlaps(&self, first: &[u8], last: &[u8]) -> bool {
-        &self.start[..] <= last && self.reaches(first)
+        compare(&self.start, last).is_le() && self.reaches(first)
     }
 }
 
-/// The order of keys, which is that of their bytes. Most differ in the first eight, and those
-/// compare as one number.
+/// The order of keys, which is that of their bytes. Most are a few words long, and comparing those as
+/// numbers is quicker than a call of `memcmp`.
 #[inline]
-pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
-    match (a.first_chunk(), b.first_chunk()) {
-        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
-        _ => a.cmp(b),
+pub(crate) fn compare(mut a: &[u8], mut b: &[u8]) -> Ordering {
+    while let (Some((x, rest_of_a)), Some((y, rest_of_b))) =
+        (a.split_first_chunk(), b.split_first_chunk())
+    {
+        if x != y {
+            return u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y));
+        }
+        (a, b) = (rest_of_a, rest_of_b);
     }
+    a.iter().cmp(b)
 }
 
 /// A key's first eight bytes. Most keys differ there, and so sort with no pointer to follow.
@@ -331,34 +336,58 @@ pub(crate) fn lower_bound(keys: &Keys, within: Range<usize>, key: &[u8]) -> usiz
     low
 }
 
+/// The stretch of keys between two, as numbers by which to guess where a key is in it.
+#[derive(Clone)]
+pub(crate) struct KeySpan {
+    /// How many bytes they all start with, which tell nothing about a key's place.
+    shared: usize,
+    /// The heads of what follows those in the two keys.
+    heads: Range<u64>,
+}
+
+impl KeySpan {
+    pub fn new(first: &[u8], last: &[u8]) -> Self {
+        let shared = first.iter().zip(last).take_while(|(a, b)| a == b).count();
+        // Eight whole bytes are quicker to read than a key's last few.
+        let shared = shared.min(first.len().saturating_sub(8));
+        Self { shared, heads: head(&first[shared..])..head(&last[shared..]) }
+    }
+
+    fn head(&self, key: &[u8]) -> u64 {
+        head(key.get(self.shared..).unwrap_or_default())
+    }
+}
+
 /// [`lower_bound`] in all of `keys`, for when each one looked at is a cache miss. It guesses the
-/// place as if their heads were spread evenly over `heads`, and widens its search from there.
-pub(crate) fn seek(keys: &Keys, heads: Range<u64>, key: &[u8]) -> usize {
+/// place as if they were spread evenly over `span`, and widens its search from there.
+pub(crate) fn seek(keys: &Keys, span: &KeySpan, key: &[u8]) -> usize {
     let Some(last) = keys.len().checked_sub(1) else { return 0 };
-    let span = heads.end.saturating_sub(heads.start);
-    if span == 0 {
+    let (wanted, width) = (span.head(key), span.heads.end.saturating_sub(span.heads.start));
+    if width == 0 {
         return lower_bound(keys, 0..keys.len(), key);
     }
     let improve = |guess: usize, found: u64| {
-        let off = (i128::from(head(key)) - i128::from(found)) as f64;
-        guess.saturating_add_signed((off / span as f64 * last as f64) as isize).min(last)
+        let off = (i128::from(wanted) - i128::from(found)) as f64;
+        guess.saturating_add_signed((off / width as f64 * last as f64) as isize).min(last)
     };
     // Where keys are equally long, their bytes are fetched without waiting for their offsets.
     let (bytes, length) = (keys.value_data(), keys.value_data().len() / keys.len());
-    let first = improve(0, heads.start);
+    let first = improve(0, span.heads.start);
     prefetch(bytes, first * length);
-    let (guess, mut reach) = (improve(first, head(keys.value(first))), 4);
+    let (guess, mut reach) = (improve(first, span.head(keys.value(first))), 4);
     prefetch(bytes, guess.saturating_sub(reach) * length);
     prefetch(bytes, (guess + reach) * length);
-    loop {
-        let (low, high) = (guess.saturating_sub(reach), (guess + reach).min(last));
-        if (low == 0 || compare(keys.value(low), key).is_lt())
-            && (high == last || compare(keys.value(high), key).is_ge())
-        {
-            return lower_bound(keys, low..high + 1, key);
-        }
+    let is_below = |row: usize| compare(keys.value(row), key).is_lt();
+    let (mut low, mut high) = (guess.saturating_sub(reach), (guess + reach).min(keys.len()));
+    while low > 0 && !is_below(low - 1) {
         reach *= 8;
+        (low, high) = (guess.saturating_sub(reach), low - 1);
     }
+    while high < keys.len() && is_below(high) {
+        reach *= 8;
+        (low, high) = (high + 1, (guess + reach).min(keys.len()));
+    }
+    lower_bound(keys, low..high, key)
 }
 
 #[cfg(test)]
@@ -371,17 +400,22 @@ mod tests {
         for count in [0, 1, 2, 9, 300, 3000] {
             for skew in [0, 8, 64] {
                 let mut key = || {
-                    (random.u64(..) >> random.u32(..=skew).min(63)).to_be_bytes()
-                        [..random.usize(1..=8)]
+                    (random.u64(..) >> random.u32(..=skew).min(63)).to_be_bytes().repeat(2)
+                        [..random.usize(1..=12)]
                         .to_vec()
                 };
                 let mut stored: Vec<_> = (0..count).map(|_| key()).collect();
                 stored.sort();
                 let keys = Keys::from_iter_values(&stored);
+                let spans = [
+                    KeySpan::new(&[], &[]),
+                    KeySpan::new(&[0; 8], &[0xFF; 8]),
+                    KeySpan::new(&[0; 12], &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3, 0]),
+                ];
                 for wanted in (0..100).map(|_| key()).chain(stored.iter().cloned()) {
                     let place = stored.partition_point(|key| *key < wanted);
-                    for heads in [0..0, 0..1000, 0..u64::MAX] {
-                        assert_eq!(seek(&keys, heads, &wanted), place);
+                    for span in &spans {
+                        assert_eq!(seek(&keys, span, &wanted), place);
                     }
                 }
             }

@@ -46,11 +46,14 @@ impl<'a> Run<'a> {
         // With no keys there is one group, even of no rows.
         let mut groups = Vec::from_iter(keys.is_empty().then(|| new_group(Vec::new())));
         let mut numbers = HashMap::<Key, usize, RandomState>::default();
+        let mut number = 0;
         self.all_rows(input, &mut |run| {
-            let mut number = 0;
             if !keys.is_empty() {
                 run.spend(cost::ROW)?;
-                let values = || keys.iter().map(|&key| &run.slots[key]);
+            }
+            let values = || keys.iter().map(|&key| &run.slots[key]);
+            // The rows of a group often come together, as those of a join for one outer row do.
+            if !groups.get(number).is_some_and(|last| values().eq(&last.keys)) {
                 number = *numbers.entry(KeyKind::Entry.encode(values())).or_insert(groups.len());
                 if number == groups.len() {
                     groups.push(new_group(values().cloned().collect()));

@@ -111,6 +111,10 @@ impl BlockCache {
         if let Entry::Page(page) = self.entries.get(&slot)? { Some(page) } else { None }
     }
 
+    pub fn remove(&self, slot: Slot) {
+        self.entries.remove(&slot);
+    }
+
     /// Evicting costs about as much as reading a page again. So a cache that is nearly full takes only
     /// some of the pages that it is offered, and those that are often wanted still soon get in.
     pub fn offer_page(&self, slot: Slot, page: &Arc<Page>) {
@@ -143,7 +147,7 @@ impl BlockCache {
     pub fn forget(&self, owner: Owner, blocks: usize, columns: usize) {
         for block in 0..blocks {
             for column in (0..columns).chain([KEYS]) {
-                self.entries.remove(&Slot { owner, block, column });
+                self.remove(Slot { owner, block, column });
             }
         }
     }
@@ -156,9 +160,9 @@ impl BlockCache {
         self.entries.weight()
     }
 
-    /// Whether `bytes` more would leave half of it free.
+    /// Whether `bytes` more would leave a quarter of it free.
     pub fn has_ample_room(&self, bytes: u64) -> bool {
-        self.bytes() + bytes <= self.entries.capacity() / 2
+        self.bytes() + bytes <= self.entries.capacity() / 4 * 3
     }
 
     pub fn hits_and_misses(&self) -> (u64, u64) {

@@ -11,10 +11,11 @@ use prost::Message;
 use roaring::RoaringBitmap;
 use sha2::{Digest, Sha256};
 
-use crate::catalog::key::{Keys, compare, head, seek};
+use crate::catalog::key::{KeySpan, Keys, compare, head, seek};
 use crate::catalog::{Schema, decode_schema};
 use crate::error::Result;
 use crate::proto::{self, Block, Companion};
+use crate::table::BLOCK_ROWS;
 use crate::value::Type;
 
 /// What a data file holds.
@@ -35,6 +36,9 @@ pub(crate) struct Layout {
     pub starts: Vec<u32>,
     /// The head of each block's first key, then that of the file's last key.
     heads: Vec<u64>,
+    /// For each block, from its first key to the next block's.
+    spans: Vec<KeySpan>,
+    has_integer_keys: bool,
     pub filter: Sbbf,
     pub bounds: Vec<OnceLock<Bounds>>,
 }
@@ -76,7 +80,17 @@ impl Layout {
 
     /// The first of the block's `keys` that is not below `key`.
     pub fn seek(&self, block: usize, keys: &Keys, key: &[u8]) -> usize {
-        seek(keys, self.heads[block]..self.heads[block + 1], key)
+        seek(keys, &self.spans[block], key)
+    }
+
+    /// The block's keys if they are consecutive integers, as generated ones are until rows are
+    /// deleted. They need then not be read.
+    pub fn consecutive_keys(&self, block: usize) -> Option<ConsecutiveKeys> {
+        let (first, rows) = (self.heads[block], self.block_rows(block).len() as u64);
+        // The head after the last block's is that of its own last key.
+        let steps = rows - u64::from(block + 1 == self.block_count());
+        (self.has_integer_keys && first.checked_add(steps) == Some(self.heads[block + 1]))
+            .then_some(ConsecutiveKeys { first, rows })
     }
 
     /// Positions of the block whose keys bracket `key`: the first is below it, and the second, which
@@ -92,8 +106,32 @@ impl Layout {
 
     /// The block that holds `position`, and the row there.
     pub fn place(&self, position: u32) -> (usize, usize) {
-        let block = self.starts.partition_point(|&start| start <= position) - 1;
+        // Blocks are full unless their rows are large.
+        let guess = (position as usize / BLOCK_ROWS).min(self.block_count() - 1);
+        let block = match self.block_rows(guess).contains(&position) {
+            true => guess,
+            false => self.starts.partition_point(|&start| start <= position) - 1,
+        };
         (block, (position - self.starts[block]) as usize)
+    }
+}
+
+/// So many encoded keys, each of which is one more than the last.
+#[derive(Clone, Copy)]
+pub(crate) struct ConsecutiveKeys {
+    first: u64,
+    rows: u64,
+}
+
+impl ConsecutiveKeys {
+    pub fn key(self, row: u32) -> [u8; 8] {
+        (self.first + u64::from(row)).to_be_bytes()
+    }
+
+    /// The first row whose key is not below `key`, which may be longer or shorter than theirs.
+    pub fn seek(self, key: &[u8]) -> u32 {
+        let Some(below) = head(key).checked_sub(self.first) else { return 0 };
+        below.saturating_add(u64::from(key.len() > 8)).min(self.rows) as u32
     }
 }
 
@@ -135,8 +173,22 @@ pub(crate) fn parse_companion(
     }
     let bounds = schema.fields.iter().map(|_| OnceLock::new()).collect();
     let first_keys = companion.blocks.iter().map(|block| &block.first_key);
-    let heads = first_keys.chain([&info.last_key]).map(|key| head(key)).collect();
-    Ok(Layout { schema, tombstones, companion, starts, heads, filter: Sbbf::new(&filter), bounds })
+    let edges: Vec<_> = first_keys.chain([&info.last_key]).collect();
+    let heads = edges.iter().map(|key| head(key)).collect();
+    let spans = edges.windows(2).map(|pair| KeySpan::new(pair[0], pair[1])).collect();
+    let has_integer_keys =
+        matches!(schema.key[..], [only] if schema.fields[only].ty.base().is_integer());
+    Ok(Layout {
+        schema,
+        tombstones,
+        companion,
+        starts,
+        heads,
+        spans,
+        has_integer_keys,
+        filter: Sbbf::new(&filter),
+        bounds,
+    })
 }
 
 /// The numbers of a field's pages among those of `block`.

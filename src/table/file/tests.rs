@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use fastrand::Rng;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
 
 use super::{Batch, DataFile, FileKind, FileWriter, Files, KeyReader, Role};
 use crate::catalog::Schema;
@@ -158,6 +162,75 @@ fn a_lookup_reads_a_few_kilobytes_and_the_next_one_none() {
     assert!(file.files().cache.bytes() < 16 << 10);
     file.evict();
     assert_eq!(file.files().cache.bytes(), 0);
+}
+
+#[test]
+fn columns_take_little_more_space_than_in_parquets_own_large_pages() {
+    let mut random = Rng::with_seed(0);
+    let mut word = |length: usize| (0..length).map(|_| random.lowercase()).collect::<String>();
+    let words: Vec<_> = (0..2000).map(|n| word(3 + n % 7)).collect();
+    let names: Vec<_> = (0..1000).map(|_| word(40)).collect();
+    let mut column = |ty: Type, value: &dyn Fn(&mut Rng) -> Value| {
+        (ty, (0..ROWS).map(|_| value(&mut random)).collect::<Vec<_>>())
+    };
+    let sentence = |random: &mut Rng| {
+        let start = random.usize(..words.len() - 12);
+        Value::Text(words[start..][..12].join(" "))
+    };
+    let scattered = |random: &mut Rng| Rng::with_seed(random.u64(..2500)).i64(..);
+    for (ty, values) in [
+        column(Type::Text, &sentence),
+        column(Type::Text, &|random| {
+            let (page, bytes) = (&words[random.usize(..50)], random.u32(..5000));
+            Value::Text(format!("INFO request handled path=/api/{page} status=200 bytes={bytes}"))
+        }),
+        column(Type::Text, &|random| Value::Text(names[random.usize(..names.len())].clone())),
+        column(Type::Uuid, &|random| value_of(&Type::Uuid, scattered(random))),
+        column(Type::BigInt, &|random| Value::Integer(scattered(random))),
+    ] {
+        let batch = RecordBatch::try_from_iter([("c", build(&ty, &values[..BLOCK_ROWS]).unwrap())]);
+        let batch = batch.unwrap();
+        let size = |has_dictionary| {
+            let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+            let properties = Some(properties.set_dictionary_enabled(has_dictionary).build());
+            let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), properties).unwrap();
+            writer.write(&batch).unwrap();
+            writer.close().unwrap().row_group(0).compressed_size() as u64
+        };
+        let least = size(true).min(size(false));
+
+        let (file, schema) = write(&[ids(), (ty.clone(), values.clone())], 1);
+        let taken = file.layout().unwrap().companion.blocks[0].columns[1].length;
+        assert!(taken <= least * 11 / 10, "{ty} takes {taken} bytes, not {least}");
+        for row in (0..ROWS).step_by(500) {
+            assert_eq!(row_at(&file, row as u32, &schema.fields).unwrap()[1], values[row]);
+        }
+    }
+}
+
+#[test]
+fn consecutive_keys_are_found_without_being_read() {
+    for first in [i64::MIN, -5000, 250, i64::MAX - ROWS as i64] {
+        // A gap in the second block leaves the first one as it is.
+        for gap_at in [ROWS, BLOCK_ROWS + 7] {
+            let id = |row: usize| Value::Integer(first + (row + usize::from(row >= gap_at)) as i64);
+            let (file, _) = write(&[(Type::BigInt, (0..ROWS).map(id).collect())], 1);
+            let keys: Vec<_> = (0..ROWS).map(|row| KeyKind::Primary.encode([&id(row)])).collect();
+            for (row, key) in keys.iter().enumerate() {
+                let reads = file.files().cache.hits_and_misses().1;
+                assert!(reads == 0 || (gap_at < ROWS && row > BLOCK_ROWS));
+                assert_eq!(file.find(key).unwrap(), Some((row as u32, false)));
+            }
+            for key in keys.iter().step_by(61).chain(&keys[BLOCK_ROWS - 2..][..12]) {
+                for bound in [&key[..7], &[&key[..], &[0]].concat()] {
+                    let place = keys.partition_point(|key| key[..] < *bound) as u32;
+                    assert_eq!(KeyReader::default().seek(&file, bound).unwrap(), place);
+                }
+            }
+            let missing = KeyKind::Primary.encode([&Value::Integer(first + gap_at as i64)]);
+            assert_eq!(file.find(&missing).unwrap(), None);
+        }
+    }
 }
 
 #[test]

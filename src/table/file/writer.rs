@@ -49,9 +49,9 @@ impl FileWriter {
         // base above all, look to other tools exactly like the table.
         let extras = first.has_extras();
         let arrow_schema = file_schema(schema, extras);
-        let properties = properties(schema, &record_batch(first, &arrow_schema)?);
+        let properties = properties(schema, &record_batch(first, &arrow_schema)?)?;
         let options = ArrowWriterOptions::new()
-            .with_properties(properties.map_err(Error::internal)?)
+            .with_properties(properties)
             .with_parquet_schema(annotated(&arrow_schema, &schema.fields).map_err(Error::internal)?)
             .with_skip_arrow_metadata(true);
         Ok(Self {

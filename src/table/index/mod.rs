@@ -13,5 +13,5 @@
 mod ordered;
 mod search_part;
 
-pub(crate) use ordered::{PartBuilder, index_entry, part_of, store_part};
+pub(crate) use ordered::{OrderedIndex, PartBuilder, index_entry, store_part};
 pub(crate) use search_part::{Distinct, LoadedPart, PartState};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, UInt32Array};
 
 use crate::catalog::Schema;
-use crate::catalog::key::{Key, KeyKind, Keys};
+use crate::catalog::key::{Key, KeyKind, Keys, compare};
 use crate::error::Result;
 use crate::table::BLOCK_ROWS;
 use crate::table::file::{
@@ -97,20 +97,32 @@ fn part_schema() -> Schema {
     Schema { version: 0, fields, key: vec![0], next_field: 3, hidden: 0 }
 }
 
-/// The part of `file` for the index on `fields`, which is built in memory if it has none.
-pub(crate) fn part_of(file: &Arc<DataFile>, fields: &[Field]) -> Result<Arc<OrderedPart>> {
-    let signature = signature(fields);
-    let among =
-        |parts: &[Arc<OrderedPart>]| parts.iter().find(|part| part.signature == signature).cloned();
-    if let Some(part) = among(&file.parts.lock()) {
-        return Ok(part);
+/// An index as a search uses it, in one file after another.
+pub(crate) struct OrderedIndex<'a> {
+    fields: &'a [Field],
+    signature: Key,
+}
+
+impl<'a> OrderedIndex<'a> {
+    pub fn on(fields: &'a [Field]) -> Self {
+        Self { fields, signature: signature(fields) }
     }
-    let built = PartBuilder::read(file, fields)?.keep_in_memory()?;
-    let mut parts = file.parts.lock();
-    Ok(among(&parts).unwrap_or_else(|| {
-        parts.push(built.clone());
-        built
-    }))
+
+    /// Its part of `file`, which is built in memory if there is none.
+    pub fn part_of(&self, file: &Arc<DataFile>) -> Result<Arc<OrderedPart>> {
+        let among = |parts: &[Arc<OrderedPart>]| {
+            parts.iter().find(|part| compare(&part.signature, &self.signature).is_eq()).cloned()
+        };
+        if let Some(part) = among(&file.parts.lock()) {
+            return Ok(part);
+        }
+        let built = PartBuilder::read(file, self.fields)?.keep_in_memory()?;
+        let mut parts = file.parts.lock();
+        Ok(among(&parts).unwrap_or_else(|| {
+            parts.push(built.clone());
+            built
+        }))
+    }
 }
 
 /// Stores the part of `file` for the index on `fields`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::Version;
-use crate::catalog::key::KeyRange;
+use crate::catalog::key::{KeyRange, compare};
 use crate::error::Result;
 use crate::proto;
 use crate::table::file::{DataFile, Files};
@@ -45,16 +45,18 @@ impl Run {
 
     /// The files whose key ranges meet `range`.
     pub fn files_in(&self, range: &KeyRange) -> &[Arc<DataFile>] {
-        let rest = &self.files
-            [self.files.partition_point(|file| file.info.last_key[..] < range.start[..])..];
+        let rest = self.files_from(&range.start);
         &rest[..rest.partition_point(|file| range.reaches(&file.info.first_key))]
     }
 
     /// The one file whose key range includes `key`.
     pub fn file_for(&self, key: &[u8]) -> Option<&Arc<DataFile>> {
-        let file =
-            self.files.get(self.files.partition_point(|file| &file.info.last_key[..] < key))?;
-        (&file.info.first_key[..] <= key).then_some(file)
+        self.files_from(key).first().filter(|file| compare(&file.info.first_key, key).is_le())
+    }
+
+    /// The files that do not end before `key`.
+    fn files_from(&self, key: &[u8]) -> &[Arc<DataFile>] {
+        &self.files[self.files.partition_point(|file| compare(&file.info.last_key, key).is_lt())..]
     }
 
     /// Whether any key, a tombstone's included, is in `range`.

@@ -7,7 +7,7 @@ use super::cursor::Cursor;
 use crate::catalog::key::{Direction, Key, KeyRange};
 use crate::error::Result;
 use crate::table::file::PartReader;
-use crate::table::index::part_of;
+use crate::table::index::OrderedIndex;
 use crate::table::layer::{Layer, LayerStack, Location};
 use crate::value::{Field, Value};
 
@@ -55,9 +55,9 @@ impl LayerStack {
     fn fewest_hits(&self, fields: &[Field], range: &KeyRange) -> Result<u64> {
         let mut layers = self.layers.iter().filter(|layer| layer.rows() > 0);
         let Some(Layer::Run(oldest)) = layers.next() else { return Ok(0) };
-        let mut hits = 0;
+        let (index, mut hits) = (OrderedIndex::on(fields), 0);
         for file in &oldest.files {
-            let mut part = PartReader::new(part_of(file, fields)?);
+            let mut part = PartReader::new(index.part_of(file)?);
             let start = part.ranks_from(range, Direction::Forward)?.start;
             let end = part.ranks_from(range, Direction::Backward)?.end;
             hits += u64::from(end.saturating_sub(start).saturating_sub(file.info.tombstones));

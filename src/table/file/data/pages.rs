@@ -72,6 +72,14 @@ impl DataFile {
         self.files().cache.page(self.page_slot(place))
     }
 
+    /// Frees the room of a column's pages, once its whole block is in the cache.
+    pub(super) fn evict_pages(&self, block: usize, column: usize) -> Result<()> {
+        for place in self.places(block, column)? {
+            self.files().cache.remove(self.page_slot(&place));
+        }
+        Ok(())
+    }
+
     /// Reads a page, and offers it to the cache.
     pub(super) fn load_page(&self, place: &PagePlace) -> Result<Arc<Page>> {
         let page = Arc::new(self.read_page(place)?);

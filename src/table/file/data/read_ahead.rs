@@ -60,8 +60,13 @@ fn fill(file: &Weak<DataFile>, positions: &[usize]) -> Result<()> {
         && block < file.layout()?.block_count()
         && !file.read_ahead.is_cancelled.load(Ordering::Relaxed)
     {
-        file.keys(block)?;
+        if file.layout()?.consecutive_keys(block).is_none() {
+            file.keys(block)?;
+        }
         file.columns(block, positions)?;
+        for &column in positions {
+            file.evict_pages(block, column)?;
+        }
         block += 1;
     }
     Ok(())

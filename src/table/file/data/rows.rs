@@ -11,7 +11,7 @@ use super::DataFile;
 use crate::catalog::key::{Direction, Key, KeyKind, KeyRange, compare};
 use crate::catalog::reconcile;
 use crate::error::Result;
-use crate::table::file::layout::Role;
+use crate::table::file::layout::{ConsecutiveKeys, Role};
 use crate::table::file::page::Page;
 use crate::table::file::{blob, packed};
 use crate::value::{Field, Type, Value};
@@ -44,21 +44,34 @@ impl ColumnSlice {
 pub(crate) struct KeyReader {
     /// The positions of the block that it is in.
     rows: Range<u32>,
-    /// That block's keys, encoded. Without them, each key is put together from `columns`.
-    encoded: Option<ArrayRef>,
+    keys: BlockKeys,
     columns: Vec<Option<ColumnSlice>>,
 }
 
+/// Where a reader gets the keys of its block from.
+#[derive(Default)]
+enum BlockKeys {
+    Consecutive(ConsecutiveKeys),
+    Encoded(ArrayRef),
+    /// Each is put together from the key's columns.
+    #[default]
+    InColumns,
+}
+
 impl KeyReader {
-    /// Moves to a block. It takes the encoded keys unless reading pages would be less work.
+    /// Moves to a block. It takes the encoded keys unless there is a way with less work.
     fn enter(&mut self, file: &DataFile, block: usize) -> Result<()> {
         let (layout, cache) = (file.layout()?, &file.files().cache);
         let has_columns =
             || layout.schema.key.iter().all(|&column| cache.has(file.slot(block, column)));
-        self.encoded = match file.cached_keys(block) {
-            None if file.reads_pages(&layout.companion.blocks[block]) && !has_columns() => None,
-            None => Some(file.keys(block)?),
-            cached => cached,
+        self.keys = if let Some(keys) = layout.consecutive_keys(block) {
+            BlockKeys::Consecutive(keys)
+        } else if let Some(keys) = file.cached_keys(block) {
+            BlockKeys::Encoded(keys)
+        } else if file.reads_pages(&layout.companion.blocks[block]) && !has_columns() {
+            BlockKeys::InColumns
+        } else {
+            BlockKeys::Encoded(file.keys(block)?)
         };
         self.rows = layout.block_rows(block);
         Ok(())
@@ -69,11 +82,23 @@ impl KeyReader {
         if !self.rows.contains(&position) {
             self.enter(file, file.layout()?.place(position).0)?;
         }
-        if let Some(keys) = &self.encoded {
-            let row = (position - self.rows.start) as usize;
-            key.extend_from_slice(keys.as_binary::<i32>().value(row));
-            return Ok(());
+        let row = position - self.rows.start;
+        match &self.keys {
+            BlockKeys::Consecutive(keys) => key.extend_from_slice(&keys.key(row)),
+            BlockKeys::Encoded(keys) => {
+                key.extend_from_slice(keys.as_binary::<i32>().value(row as usize));
+            }
+            BlockKeys::InColumns => self.push_key_columns(file, position, key)?,
         }
+        Ok(())
+    }
+
+    fn push_key_columns(
+        &mut self,
+        file: &Arc<DataFile>,
+        position: u32,
+        key: &mut Key,
+    ) -> Result<()> {
         let schema = &file.layout()?.schema;
         self.columns.resize_with(schema.key.len(), || None);
         file.load_slices(position, |i| Some(schema.key[i]), &mut self.columns)?;
@@ -101,10 +126,18 @@ impl KeyReader {
         if self.rows != layout.block_rows(block) {
             self.enter(file, block)?;
         }
-        if let Some(keys) = &self.encoded {
-            return Ok(self.rows.start + layout.seek(block, keys.as_binary(), key) as u32);
+        match &self.keys {
+            BlockKeys::Consecutive(keys) => Ok(self.rows.start + keys.seek(key)),
+            BlockKeys::Encoded(keys) => {
+                Ok(self.rows.start + layout.seek(block, keys.as_binary(), key) as u32)
+            }
+            BlockKeys::InColumns => self.bisect(file, layout.bracket(block, key), key),
         }
-        let ((mut below, mut not_below), mut probed) = (layout.bracket(block, key), Key::new());
+    }
+
+    /// The first position whose key is not below `key`, between two that bracket it.
+    fn bisect(&mut self, file: &Arc<DataFile>, bracket: (u32, u32), key: &[u8]) -> Result<u32> {
+        let ((mut below, mut not_below), mut probed) = (bracket, Key::new());
         while below + 1 < not_below {
             let middle = below.midpoint(not_below);
             probed.clear();

@@ -11,7 +11,7 @@ use crate::catalog::Version;
 use crate::catalog::key::Direction;
 use crate::error::Result;
 use crate::table::file::{ColumnSlice, DataFile, DeadStretches, KeyReader, PartReader};
-use crate::table::index::part_of;
+use crate::table::index::OrderedIndex;
 use crate::table::layer::OrderedRow;
 use crate::value::{Field, Value};
 
@@ -50,15 +50,15 @@ impl<'a> FileSource<'a> {
     /// `files` follow each other in the order of `walk`. `None` if they plainly have no row for it.
     pub fn open(
         mut files: &'a [Arc<DataFile>],
-        index: Option<&[Field]>,
+        index: Option<&OrderedIndex<'_>>,
         walk: &Walk<'_>,
     ) -> Result<Option<Self>> {
         let Some(file) = next_file(&mut files, walk.direction) else { return Ok(None) };
         let mut keys = KeyReader::default();
         let (part, ranks) = match index {
             None => (None, keys.ranks_from(file, &walk.range, walk.direction)?),
-            Some(fields) => {
-                let mut part = PartReader::new(part_of(file, fields)?);
+            Some(index) => {
+                let mut part = PartReader::new(index.part_of(file)?);
                 let ranks = part.ranks_from(&walk.range, walk.direction)?;
                 (Some(part), ranks)
             }

@@ -26,6 +26,7 @@ use crate::catalog::Version;
 use crate::catalog::key::{Direction, Key, KeyRange, compare};
 use crate::error::{Error, Result};
 use crate::interrupt::Pace;
+use crate::table::index::OrderedIndex;
 use crate::table::layer::{Layer, LayerStack, Location, OrderedRow};
 use crate::value::{Field, Value};
 
@@ -168,12 +169,13 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn open_sources(&mut self, index: Option<&[Field]>) -> Result<()> {
+    fn open_sources(&mut self, fields: Option<&[Field]>) -> Result<()> {
+        let index = fields.map(OrderedIndex::on);
         for (number, layer) in self.walk.stack.layers.iter().enumerate() {
             match layer {
                 Layer::Memtable(prefix) if prefix.len == 0 => {}
                 Layer::Memtable(prefix) => {
-                    self.add(number, Origin::Memtable(MemtableSource::new(prefix, index)))?;
+                    self.add(number, Origin::Memtable(MemtableSource::new(prefix, fields)))?;
                 }
                 Layer::Run(run) => {
                     // A run's files follow each other in key order, but each has its own index order.
@@ -182,7 +184,7 @@ impl<'a> Cursor<'a> {
                         Some(_) => run.files.chunks(1),
                     };
                     for files in groups {
-                        if let Some(rows) = FileSource::open(files, index, &self.walk)? {
+                        if let Some(rows) = FileSource::open(files, index.as_ref(), &self.walk)? {
                             self.add(number, Origin::File(rows))?;
                         }
                     }
