@@ -116,7 +116,7 @@ impl Layout {
     }
 }
 
-/// So many encoded keys, each of which is one more than the last.
+/// So many encoded keys, each of which is one more than the previous.
 #[derive(Clone, Copy)]
 pub(crate) struct ConsecutiveKeys {
     first: u64,
@@ -131,6 +131,7 @@ impl ConsecutiveKeys {
     /// The first row whose key is not below `key`, which may be longer or shorter than theirs.
     pub fn seek(self, key: &[u8]) -> u32 {
         let Some(below) = head(key).checked_sub(self.first) else { return 0 };
+        // A longer key sorts after the integer that it starts with.
         below.saturating_add(u64::from(key.len() > 8)).min(self.rows) as u32
     }
 }

@@ -1,6 +1,6 @@
 //! How a data file's columns are encoded, so that a lookup reads little and the file stays small.
 //!
-//! A lookup reads one page of a column, and its dictionary. Small ones compress worse, by how much
+//! A lookup reads one page of a column, and its dictionary. Small pages compress worse, by how much
 //! depends on the values: random text loses nothing in small pages and prose loses a fifth, while a
 //! few thousand repeated UUIDs need a large dictionary. So the start of each column is written in
 //! several ways, and the file gets the smallest pages that cost little space.
@@ -85,7 +85,7 @@ impl Column<'_> {
         if bytes <= SMALL_DICTIONARY_BYTES {
             return Ok(small);
         }
-        // The sample fits the large dictionary, which is then one page with all of its values.
+        // The sample is cut to fit the large dictionary, even if all of its values differ.
         let rows = self.values.num_rows();
         let rows = (rows * LARGE_DICTIONARY_BYTES / bytes).clamp(1, rows);
         let sample = Self { ty: self.ty, values: self.values.slice(0, rows) };
@@ -94,7 +94,8 @@ impl Column<'_> {
         }
         let size = |paging: Paging| Ok::<_, Error>(sample.write(paging)?.compressed_size());
         let plain = |page_bytes: usize| Paging { page_bytes, dictionary_bytes: None };
-        let mut least = size(large)?;
+        let all_coded = sample.write(large)?;
+        let mut least = all_coded.compressed_size();
         if !is_integer(self.ty) {
             least = least.min(size(plain(LARGE_PAGE_BYTES))?);
         }
@@ -103,7 +104,8 @@ impl Column<'_> {
                 return Ok(plain(page_bytes));
             }
         }
-        Ok(large)
+        // A later block whose values do not repeat fills its dictionary, which a lookup reads whole.
+        Ok(coded(LARGE_DICTIONARY_BYTES.min(2 * all_coded.uncompressed_size() as usize)))
     }
 
     /// Writes the values to nowhere, and describes the result.
