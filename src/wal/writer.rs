@@ -18,8 +18,9 @@ use crate::store::{DiskFolder, Store, Word};
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;
 
-/// How long a sync waits for each further commit of its group.
+/// How long a sync waits for each further commit of its group, and for all of them.
 const GROUP_COMMIT_DELAY: Duration = Duration::from_micros(100);
+const LONGEST_GROUP_COMMIT_DELAY: Duration = Duration::from_millis(1);
 
 /// One process's end of the log.
 pub(crate) struct Log {
@@ -35,10 +36,11 @@ struct Tail {
     synced_end: Position,
     syncing: bool,
     syncs: u64,
-    /// How many commits this process has appended since it last began a sync.
+    /// How many threads have come to wait since this process last began a sync. A buffered commit
+    /// waits for none, so no sync waits for it either.
     waiting: u64,
-    /// How many commits the next sync waits for: those that the last sync covered, and those that
-    /// were appended while it ran.
+    /// How many threads the next sync waits for: those that the last sync served, and those that
+    /// came while it ran.
     expected_group: u64,
     /// The last commit of a sync that failed and must be repeated.
     in_doubt: Option<Version>,
@@ -171,7 +173,7 @@ impl Log {
         let position = tail.appender.end();
         let outcome = tail.appender.append(record);
         tail.record(outcome)?;
-        (tail.appended, tail.waiting) = (version, tail.waiting + 1);
+        tail.appended = version;
         Ok(position)
     }
 
@@ -194,6 +196,7 @@ impl Log {
     pub fn sync(&self, version: Version) -> Result<()> {
         let mut tail = self.tail.lock();
         let failed_syncs = tail.failed_syncs.0;
+        tail.waiting += u64::from(self.shared.synced.get() < version.0);
         while self.shared.synced.get() < version.0 {
             tail.check()?;
             // The leader has retried for long enough. Those who waited for it do not each start over.
@@ -225,14 +228,7 @@ impl Log {
     }
 
     fn lead_sync(&self, tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
-        // Those whom the last sync released are probably about to commit again, and can share this one.
-        let (mut joined, mut since) = (tail.waiting, Instant::now());
-        while joined < tail.expected_group && since.elapsed() < GROUP_COMMIT_DELAY {
-            MutexGuard::unlocked(tail, std::thread::yield_now);
-            if tail.waiting > joined {
-                (joined, since) = (tail.waiting, Instant::now());
-            }
-        }
+        gather_group(tail);
         tail.check()?;
         let version = tail.in_doubt.unwrap_or(tail.appended);
         let (covered, failures) = (std::mem::take(&mut tail.waiting), self.shared.failures.get());
@@ -313,5 +309,43 @@ impl Log {
     /// Refuses all further writes, because of `error` unless there is an earlier reason.
     pub fn refuse_writes(&self, error: Error) {
         self.tail.lock().refuse_writes(&error);
+    }
+}
+
+/// Waits while threads keep joining the group. Those whom the last sync released are probably about
+/// to commit again, and can share the next.
+fn gather_group(tail: &mut MutexGuard<'_, Tail>) {
+    let started = Instant::now();
+    let (mut joined, mut patience) = (tail.waiting, GROUP_COMMIT_DELAY);
+    while joined < tail.expected_group && started.elapsed() < patience {
+        MutexGuard::unlocked(tail, std::thread::yield_now);
+        if tail.waiting > joined {
+            joined = tail.waiting;
+            patience = LONGEST_GROUP_COMMIT_DELAY.min(started.elapsed() + GROUP_COMMIT_DELAY);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::store::SharedPage;
+    use crate::wal::{Epoch, Segments};
+
+    #[test]
+    fn no_sync_waits_for_buffered_commits_to_come_again() {
+        let segments = Segments::new(Store::memory(), Uuid::nil(), "shard");
+        let reader = Reader::new(segments, Position::start_of(1));
+        let claim = Claim { epoch: Epoch(1), writer: Uuid::nil() };
+        let shared = SharedLog::new(&mut SharedPage::private().layout());
+        let log = Log::resume(&reader, claim, Version(0), 1 << 20, shared).unwrap();
+        for version in 1..=100 {
+            log.append(Version(version), b"a commit").unwrap();
+        }
+        log.sync_all().unwrap();
+        assert_eq!(log.synced_version(), Version(100));
+        assert_eq!(log.tail.lock().expected_group, 1);
     }
 }

@@ -8,7 +8,7 @@
 //! holder  <-   7    8    9    10
 //! ```
 //!
-//! Those who come within the same moment to an empty counter race for the turn before they take tickets.
+//! While nobody has a ticket, waiters race for the turn for up to [`SPIN`] before they take one.
 //!
 //! Any process may be killed or stopped at any point. A holder that has died is replaced. A waiter
 //! that does not take the free turn promptly is passed over, and may take it whenever it wakes.
@@ -28,7 +28,7 @@ use crate::store::{Clock, PageLayout, Word};
 /// How long the turn stays free for the waiter at the front.
 const OFFER_PERIOD: Duration = Duration::from_millis(20);
 /// Another process cannot wake a waiter, so waiters look again. They do so at once for as long as a
-/// commit takes, and after that each pauses for a share of what it has waited.
+/// commit takes, both before and after taking a ticket. Then each pauses for a share of what it has waited.
 const SPIN: Duration = Duration::from_micros(100);
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
