@@ -192,7 +192,7 @@ pub(crate) struct Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        CURRENT.set(self.outer.take());
+        CURRENT.with_borrow_mut(|current| std::mem::swap(current, &mut self.outer));
     }
 }
 

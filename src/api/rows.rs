@@ -163,7 +163,7 @@ pub struct Rows {
     ready: std::vec::IntoIter<Vec<Value>>,
     /// The batch that is being read row by row, and its next row.
     open: Option<(RecordBatch, usize)>,
-    batches: Option<Batches>,
+    batches: Option<Box<Batches>>,
 }
 
 impl Rows {

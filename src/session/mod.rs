@@ -57,7 +57,8 @@ pub(crate) struct Session {
     statements: StatementCache,
     /// What `PREPARE` has named, in lower case.
     named: HashMap<String, Arc<Prepared>>,
-    open: Option<OpenTransaction>,
+    /// It is boxed because each write takes it out and puts it back.
+    open: Option<Box<OpenTransaction>>,
     /// The id of the transaction that was begun last.
     last_transaction: TransactionId,
     /// The transaction that the clock, `SET LOCAL` and the temporary tables last knew of.

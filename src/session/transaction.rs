@@ -54,7 +54,7 @@ impl Session {
     /// alone is undone. The transaction is lost only if that fails too, or `FOR UPDATE` conflicts.
     pub(super) fn write_in_transaction(
         &mut self,
-        mut open: OpenTransaction,
+        mut open: Box<OpenTransaction>,
         call: Call<'_>,
         route: Route,
         work: Write<'_>,
@@ -152,7 +152,8 @@ impl Session {
             false => self.begin_without_turn(isolation, access)?,
         };
         let savepoints = Vec::new();
-        self.open = Some(OpenTransaction { txn, access, isolation, has_read: false, savepoints });
+        let open = OpenTransaction { txn, access, isolation, has_read: false, savepoints };
+        self.open = Some(Box::new(open));
         self.last_transaction.0 += 1;
         Ok(())
     }
@@ -178,7 +179,7 @@ impl Session {
     }
 
     fn find_savepoint(&mut self, name: &ast::Ident) -> Result<(&mut OpenTransaction, usize)> {
-        let open = self.open.as_mut().ok_or_else(|| no_transaction("a savepoint"))?;
+        let open = self.open.as_deref_mut().ok_or_else(|| no_transaction("a savepoint"))?;
         let at = open.savepoints.iter().rposition(|(saved, _)| same_name(saved, &name.value));
         at.map(|at| (open, at)).ok_or_else(|| {
             Error::no_such_savepoint(format!("savepoint \"{}\" not found", name.value))

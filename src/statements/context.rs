@@ -205,7 +205,7 @@ impl<'a> Context<'a> {
         let query = self.on_batches(plan)?.explained(explain);
         let columns = query.columns().into();
         let batches = Batches::start(&self.connection.instance, query, self.interrupter.clone())?;
-        Ok(Output { columns, batches: Some(batches), ..Output::default() })
+        Ok(Output { columns, batches: Some(Box::new(batches)), ..Output::default() })
     }
 }
 

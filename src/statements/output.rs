@@ -24,7 +24,7 @@ pub(crate) struct Output {
     pub columns: Arc<[Field]>,
     /// Rows that are here already, and then a query that gives more.
     pub rows: Vec<Vec<Value>>,
-    pub batches: Option<Batches>,
+    pub batches: Option<Box<Batches>>,
     /// Whether that query only reads back rows that are computed already.
     pub is_spooled: bool,
     /// For a statement that writes rows, how many.

@@ -55,7 +55,7 @@ impl SpooledResult {
             supplied: None,
             mentions: Vec::new(),
         };
-        let batches = Some(cx.start_beyond_statement(query)?);
+        let batches = Some(Box::new(cx.start_beyond_statement(query)?));
         Ok(Output { columns: self.columns, batches, is_spooled: true, ..Output::default() })
     }
 }

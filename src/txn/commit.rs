@@ -10,6 +10,9 @@ impl Txn {
         if self.home.has_changes() {
             self.home.shard.claim()?;
         }
+        if self.members.is_empty() {
+            return Ok(());
+        }
         let written = self.members.iter().filter(|member| member.has_written_rows());
         self.claim_all(&written.map(|member| member.shard.clone()).collect::<Vec<_>>())
     }

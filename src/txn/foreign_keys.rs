@@ -99,7 +99,7 @@ impl Txn {
     pub fn check_statement(&self, start: &SavepointState, interrupt: Interrupt<'_>) -> Result<()> {
         for (i, member) in self.members.iter().enumerate() {
             let nothing = Uncommitted::empty(member.catalog().clone());
-            let start = start.members.get(i).map_or(&nothing, |(_, uncommitted)| uncommitted);
+            let start = start.members.get(i).map_or(&nothing, |(_, uncommitted)| &**uncommitted);
             member.check_statement(start, interrupt)?;
         }
         self.home.check_statement(&start.home, interrupt)

@@ -74,7 +74,7 @@ pub(crate) struct Txn {
     /// Whether it has run a statement that could have written.
     pub meant_to_write: bool,
     /// Set only while a statement runs.
-    overlay: Option<Overlay>,
+    overlay: Option<Box<Overlay>>,
 }
 
 impl Txn {

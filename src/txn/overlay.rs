@@ -32,12 +32,16 @@ impl Txn {
         statement: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let own = self.home.catalog().clone();
-        self.overlay =
-            Some(Overlay { lifetime, own: own.clone(), combined: combined.clone(), other });
+        self.overlay = Some(Box::new(Overlay {
+            lifetime,
+            own: own.clone(),
+            combined: combined.clone(),
+            other,
+        }));
         let outcome = statement(self);
         self.overlay = None;
         if outcome.is_ok() && !Arc::ptr_eq(&own, self.home.catalog()) {
-            self.home.uncommitted.catalog =
+            self.home.uncommitted_mut().catalog =
                 Arc::new(self.home.catalog().part(lifetime, &combined)?);
         }
         outcome
@@ -50,7 +54,7 @@ impl Txn {
 
     /// The overlay, if the statement has not yet begun to change the catalog.
     fn unchanged_overlay(&self) -> Option<&Overlay> {
-        self.overlay.as_ref().filter(|overlay| Arc::ptr_eq(&overlay.own, self.home.catalog()))
+        self.overlay.as_deref().filter(|overlay| Arc::ptr_eq(&overlay.own, self.home.catalog()))
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {
@@ -61,14 +65,14 @@ impl Txn {
         if let Some(Overlay { lifetime, own, combined, .. }) = self.unchanged_overlay() {
             let mut copy = Catalog::clone(combined);
             copy.next_id = own.next_id.max(lifetime.first_id());
-            self.home.uncommitted.catalog = Arc::new(copy);
+            self.home.uncommitted_mut().catalog = Arc::new(copy);
         }
-        Arc::make_mut(&mut self.home.uncommitted.catalog)
+        Arc::make_mut(&mut self.home.uncommitted_mut().catalog)
     }
 
     /// `own`, which reads this transaction, with what the overlay adds.
     pub(super) fn overlaid(&self, own: Reader) -> Reader {
-        let Some(Overlay { lifetime, other, .. }) = &self.overlay else { return own };
+        let Some(Overlay { lifetime, other, .. }) = self.overlay.as_deref() else { return own };
         match (lifetime, other.clone()) {
             (Lifetime::Temporary, Some(permanent)) => {
                 permanent.with(self.catalog().clone(), Some(own))

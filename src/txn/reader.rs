@@ -163,7 +163,7 @@ impl Reader {
 
     /// The database as it was at `snapshot`. Its sharded tables can be read only if that is `named`.
     pub fn at(&self, snapshot: Snapshot, named: Option<Image>) -> Self {
-        let home = Uncommitted::empty(snapshot.state.catalog.clone());
+        let home = Arc::new(Uncommitted::empty(snapshot.state.catalog.clone()));
         let members = MemberSnapshots::new(
             &self.member_snapshots.database,
             Purpose::Past(named.map(Box::new)),

@@ -6,8 +6,8 @@
 //! Writers on a disk change them in shared memory, and so need no turn to draw. A counter that none
 //! of them has changed still has its stored value, which they have all read from the log.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 
 use parking_lot::Mutex;
 
@@ -25,7 +25,7 @@ pub(crate) struct Counters(Mutex<Values>);
 #[derive(Default)]
 struct Values {
     stored: HashMap<ObjectId, i64>,
-    shared: Option<(WritersFolder, HashMap<u64, SharedPage>)>,
+    shared: Option<(WritersFolder, BTreeMap<u64, SharedPage>)>,
 }
 
 /// A counter in shared memory. Its word is the value with its sign bit flipped. That makes zero both
@@ -80,7 +80,7 @@ impl Values {
 impl Counters {
     /// From now on they are those of all the writers in `folder`.
     pub fn share(&self, folder: WritersFolder) {
-        self.0.lock().shared = Some((folder, HashMap::new()));
+        self.0.lock().shared = Some((folder, BTreeMap::new()));
     }
 
     pub fn get(&self, id: ObjectId) -> Result<Option<i64>> {

@@ -83,7 +83,7 @@ impl<'a> Runnable<'a> {
                 Output::rows(columns, rows)
             }
             (columns, QueryRows::Batches(batches)) => {
-                Output { columns, batches: Some(batches), ..Output::default() }
+                Output { columns, batches: Some(Box::new(batches)), ..Output::default() }
             }
         })
     }

@@ -56,12 +56,13 @@ fn write_rows<'a>(
     write: &'a BoundWrite,
     more_rows: &[Piece],
 ) -> Result<Output> {
-    writer.returned = write.returning.as_ref().map(|clause| ReturnedRows::new(queries, clause));
+    writer.returned =
+        write.returning.as_ref().map(|clause| Box::new(ReturnedRows::new(queries, clause)));
     match &write.action {
         Action::Insert(insert) => insert::run(queries.cx, queries, writer, insert, more_rows)?,
         Action::Change(change) => change::run(queries.cx, queries, writer, change)?,
     }
-    writer.returned.take().map_or_else(|| Ok(Output::default()), ReturnedRows::finish)
+    writer.returned.take().map_or_else(|| Ok(Output::default()), |rows| rows.finish())
 }
 
 /// The value of `cell`, or `None` for the default. `computed` is the row of its query.

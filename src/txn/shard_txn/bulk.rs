@@ -3,6 +3,8 @@
 //! Enough of them are sorted straight into files, with no memtable and no log. A few, and any that
 //! need a closer look, are written row by row.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type};
 
@@ -138,7 +140,8 @@ impl<'a> BulkWrite<'a> {
                 }
             }
         }
-        txn.uncommitted.write_set_mut(table.storage).add_sorted(&txn.shard, table, batches, &order)
+        let own = Arc::make_mut(&mut txn.uncommitted).write_set_mut(table.storage);
+        own.add_sorted(&txn.shard, table, batches, &order)
     }
 
     /// `order` has one row for each key of `batches`.

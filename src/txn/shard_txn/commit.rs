@@ -22,7 +22,7 @@ impl ShardTxn {
 
     /// Does the work that needs no gate. Says whether there is anything to commit.
     pub fn seal(&mut self, interrupt: Interrupt<'_>) -> Result<bool> {
-        let Uncommitted { catalog, writes, view_rows, .. } = &mut self.uncommitted;
+        let Uncommitted { catalog, writes, view_rows, .. } = self.uncommitted_mut();
         view_rows.retain(|(storage, _)| catalog.view_log_in(*storage).is_some());
         writes.retain(|(storage, own)| {
             catalog.table_stored_in(*storage).is_some() && own.differs_from(None)
@@ -36,7 +36,7 @@ impl ShardTxn {
     }
 
     pub fn seal_write_sets(&mut self, interrupt: Interrupt<'_>) -> Result<()> {
-        let Uncommitted { catalog, writes, .. } = &mut self.uncommitted;
+        let Uncommitted { catalog, writes, .. } = Arc::make_mut(&mut self.uncommitted);
         for (storage, own) in writes {
             if let Some(table) = catalog.table_stored_in(*storage) {
                 own.seal(&self.shard, table, interrupt)?;

@@ -427,7 +427,7 @@ impl ShardTxn {
     ) -> Result<()> {
         if index.unique {
             table.require_unsharded("adding UNIQUE")?;
-            self.uncommitted.new_unique.push((table.id, index.clone()));
+            self.uncommitted_mut().new_unique.push((table.id, index.clone()));
         }
         let check = UniqueCheck::new(table, index, self.stack(table), None)?;
         let mut next = check.stack.batches(check.fields.clone());

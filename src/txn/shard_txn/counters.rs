@@ -21,7 +21,7 @@ pub(super) fn counted_columns(table: &Table) -> impl Iterator<Item = (usize, Obj
 impl ShardTxn {
     /// Makes the commit record `counter`, raised to at least `key`, even if it writes no row.
     pub fn note_key(&mut self, counter: ObjectId, key: i64) {
-        self.uncommitted.moved_counter = true;
+        self.uncommitted_mut().moved_counter = true;
         self.count_key(counter, key);
     }
 
@@ -29,9 +29,10 @@ impl ShardTxn {
         // Keys that a falling sequence gave must not push it back up.
         let falls = matches!(self.uncommitted.catalog.get(counter), Some(Object::Sequence(s)) if s.increment < 0);
         let key = if falls { i64::MIN } else { key };
-        match self.uncommitted.counters.iter_mut().find(|(id, _)| *id == counter) {
+        let counters = &mut self.uncommitted_mut().counters;
+        match counters.iter_mut().find(|(id, _)| *id == counter) {
             Some((_, greatest)) => *greatest = key.max(*greatest),
-            None => self.uncommitted.counters.push((counter, key)),
+            None => counters.push((counter, key)),
         }
     }
 

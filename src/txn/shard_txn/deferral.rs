@@ -24,7 +24,7 @@ impl ShardTxn {
         deferred: bool,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
-        let said = &mut self.uncommitted.deferrals;
+        let said = &mut self.uncommitted_mut().deferrals;
         if names.is_empty() {
             *said = vec![(None, deferred)];
         }

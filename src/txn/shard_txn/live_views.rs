@@ -105,7 +105,7 @@ impl ShardTxn {
     /// Takes over all rows that `scratch` has for `table`, which has none here.
     pub fn adopt_rows(&mut self, scratch: &Self, table: &Table) {
         if let Some(rows) = scratch.uncommitted.write_set(table.storage) {
-            *self.uncommitted.write_set_mut(table.storage) = rows.clone();
+            *self.uncommitted_mut().write_set_mut(table.storage) = rows.clone();
         }
     }
 
@@ -127,12 +127,12 @@ impl ShardTxn {
 
     /// This moment, from which [`Baseline::change`] will tell what is written later.
     pub fn mark(&self) -> Baseline {
-        let now = Uncommitted { views_kept_at: None, ..self.uncommitted.clone() };
+        let now = Uncommitted { views_kept_at: None, ..Uncommitted::clone(&self.uncommitted) };
         Baseline { uncommitted: Some(Arc::new(now)), ..self.baseline() }
     }
 
     pub fn note_views_kept(&mut self) {
-        self.uncommitted.views_kept_at = self.mark().uncommitted;
+        self.uncommitted_mut().views_kept_at = self.mark().uncommitted;
     }
 
     /// If commits since the snapshot have outdated the live views, moves to the newest commit and
@@ -145,10 +145,11 @@ impl ShardTxn {
         let (head, left) = (later.head, Baseline { later: recent, ..self.mark() });
         let known = &left.snapshot.state.catalog;
         if !self.changed_catalog() {
-            self.uncommitted.catalog = head.state.catalog.clone();
+            self.uncommitted_mut().catalog = head.state.catalog.clone();
         }
-        self.uncommitted.writes.retain(|(storage, _)| !known.is_derived(*storage));
-        (self.snapshot, self.watch, self.uncommitted.views_kept_at) = (head, None, None);
+        self.uncommitted_mut().writes.retain(|(storage, _)| !known.is_derived(*storage));
+        self.uncommitted_mut().views_kept_at = None;
+        (self.snapshot, self.watch) = (head, None);
         Ok(Some(left))
     }
 

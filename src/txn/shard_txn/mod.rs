@@ -51,7 +51,8 @@ pub(crate) struct ShardTxn {
     pub snapshot: Snapshot,
     /// `None` if it never commits, or runs under the gate, where no other commit can come between.
     watch: Option<Arc<GenerationWatch>>,
-    pub(super) uncommitted: Uncommitted,
+    /// Savepoints and readers share it, and so the next change copies it.
+    pub(super) uncommitted: Arc<Uncommitted>,
     /// What the whole transaction has read, if its commit must check that.
     pub(super) reads: Option<Arc<ReadSet>>,
     /// Whether the program can act on a statement's outcome before the commit. If not, it is enough
@@ -77,7 +78,7 @@ impl ShardTxn {
     ) -> Self {
         Self {
             shard: shard.clone(),
-            uncommitted: Uncommitted::empty(snapshot.state.catalog.clone()),
+            uncommitted: Arc::new(Uncommitted::empty(snapshot.state.catalog.clone())),
             snapshot,
             watch,
             reads: None,
@@ -88,6 +89,10 @@ impl ShardTxn {
 
     pub fn catalog(&self) -> &Arc<Catalog> {
         &self.uncommitted.catalog
+    }
+
+    pub(super) fn uncommitted_mut(&mut self) -> &mut Uncommitted {
+        Arc::make_mut(&mut self.uncommitted)
     }
 
     /// The table's rows in this shard as they are now. Later writes do not show in the result.
@@ -168,7 +173,7 @@ impl ShardTxn {
     /// Records that the definitions which this member has copied are the home shard's at `version`.
     pub(super) fn set_definitions_version(&mut self, version: Version) {
         if self.changed_catalog() {
-            Arc::make_mut(&mut self.uncommitted.catalog).home_version = version;
+            Arc::make_mut(&mut self.uncommitted_mut().catalog).home_version = version;
         }
     }
 
@@ -181,7 +186,7 @@ impl ShardTxn {
     pub(super) fn follow(&mut self, home: &Catalog, version: Version) -> Result<()> {
         let Some(membership) = &self.shard.folder.membership else { return Ok(()) };
         if let Some(catalog) = self.catalog().following(home, membership.storage, version)? {
-            self.uncommitted.catalog = Arc::new(catalog);
+            self.uncommitted_mut().catalog = Arc::new(catalog);
         }
         Ok(())
     }
@@ -193,7 +198,7 @@ impl ShardTxn {
 
     /// Makes the commit fail if another has written to `table` since the snapshot.
     pub fn rely_on(&mut self, table: &Table) {
-        self.uncommitted.relied_on.push(table.storage);
+        self.uncommitted_mut().relied_on.push(table.storage);
     }
 
     pub(super) fn has_written_rows(&self) -> bool {
@@ -201,10 +206,14 @@ impl ShardTxn {
     }
 
     /// Forgets all that was done since the copy `earlier` was made.
-    pub(super) fn roll_back_to(&mut self, earlier: &Uncommitted, rows: UndoneRows) -> Result<()> {
+    pub(super) fn roll_back_to(
+        &mut self,
+        earlier: &Arc<Uncommitted>,
+        rows: UndoneRows,
+    ) -> Result<()> {
         self.note_undone_keys(Some(earlier))?;
         self.uncommitted = earlier.clone();
-        let mut writes = self.uncommitted.writes.iter_mut();
+        let mut writes = Arc::make_mut(&mut self.uncommitted).writes.iter_mut();
         writes.try_for_each(|(_, own)| own.forget_later_rows(&self.shard, rows))
     }
 }

@@ -15,7 +15,7 @@ use crate::table::view_log::Segment;
 pub(crate) struct Uncommitted {
     pub catalog: Arc<Catalog>,
     /// The write set of each table. They are inline, like the counters, so that the copy for each
-    /// statement allocates nothing.
+    /// statement allocates only once.
     pub writes: SmallVec<[(StorageId, WriteSet); 2]>,
     /// Tables whose every row a change of definition relied on.
     pub relied_on: Vec<StorageId>,

@@ -32,7 +32,7 @@ impl ShardTxn {
             return Err(rewrite_and_write(old));
         }
         let rows = self.uncommitted.write_set(new.storage).cloned().unwrap_or_default();
-        self.uncommitted.rewritten.push((new.storage, rows));
+        self.uncommitted_mut().rewritten.push((new.storage, rows));
         Ok(())
     }
 
@@ -51,7 +51,7 @@ impl ShardTxn {
 
     /// Notes that the rows which have been set for the view log in `storage` are final.
     pub fn keep_view_rows(&mut self, storage: StorageId) {
-        self.uncommitted.given_views.push(storage);
+        self.uncommitted_mut().given_views.push(storage);
     }
 
     pub fn keeps_view_rows(&self, storage: StorageId) -> bool {
@@ -65,7 +65,9 @@ impl ShardTxn {
 
     /// Makes `segments` all that the commit adds to the view log in `storage`.
     pub fn set_view_rows(&mut self, storage: StorageId, segments: Vec<Arc<Segment>>) {
-        self.uncommitted.view_rows.retain(|(id, _)| *id != storage);
-        self.uncommitted.view_rows.extend(segments.into_iter().map(|segment| (storage, segment)));
+        self.uncommitted_mut().view_rows.retain(|(id, _)| *id != storage);
+        self.uncommitted_mut()
+            .view_rows
+            .extend(segments.into_iter().map(|segment| (storage, segment)));
     }
 }

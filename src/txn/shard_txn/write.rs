@@ -1,5 +1,7 @@
 //! Writing rows in a transaction, with the checks that need only the row itself.
 
+use std::sync::Arc;
+
 use super::ShardTxn;
 use super::constraints::too_long_in;
 use super::counters::counted_columns;
@@ -51,7 +53,8 @@ impl ShardTxn {
     }
 
     pub fn put_encoded(&mut self, table: &Table, rows: &[u8]) -> Result<()> {
-        self.uncommitted.write_set_mut(table.storage).append(&self.shard, table, rows)
+        let own = Arc::make_mut(&mut self.uncommitted).write_set_mut(table.storage);
+        own.append(&self.shard, table, rows)
     }
 
     /// Checks `row` and appends it to `out`. The result keeps its blobs from clean-up.

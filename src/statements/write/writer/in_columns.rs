@@ -129,8 +129,9 @@ impl Writer<'_> {
             hand_over(returned, &self.table.schema, visible, carried)?;
         }
         let home = &mut self.txn.home;
-        let bulk =
-            self.bulk.get_or_insert_with(|| BulkWrite::new(home, self.table, OnKey::Replace));
+        let bulk = self
+            .bulk
+            .get_or_insert_with(|| Box::new(BulkWrite::new(home, self.table, OnKey::Replace)));
         bulk.push(home, columns)
     }
 
@@ -148,8 +149,9 @@ impl Writer<'_> {
             hand_over(returned, schema, &visible, carried)?;
         }
         let home = &mut self.txn.home;
-        let bulk =
-            self.bulk.get_or_insert_with(|| BulkWrite::new(home, self.table, OnKey::Replace));
+        let bulk = self
+            .bulk
+            .get_or_insert_with(|| Box::new(BulkWrite::new(home, self.table, OnKey::Replace)));
         bulk.push_deletes(home, &key)
     }
 

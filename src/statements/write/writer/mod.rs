@@ -37,9 +37,9 @@ pub(crate) struct Writer<'a> {
     /// The key of the last row that was inserted by itself, if the key is one integer.
     pub(super) last_key: Option<i64>,
     /// Takes the visible columns of the rows written, if `RETURNING` wants them.
-    pub(super) returned: Option<ReturnedRows<'a>>,
+    pub(super) returned: Option<Box<ReturnedRows<'a>>>,
     /// The rows that are upserted, updated or deleted in columns.
-    bulk: Option<BulkWrite<'a>>,
+    bulk: Option<Box<BulkWrite<'a>>>,
     /// Rows that go in last, once every key that the statement vacates is free: those whose key an
     /// update changed, and those that a `MERGE` inserts under a key that is still taken.
     postponed: WriteSet,
@@ -270,7 +270,9 @@ impl<'a> Writer<'a> {
         if !self.postponed.layers().is_empty() {
             self.insert_postponed()?;
         }
-        moves.extend(self.moves.drain());
+        if !self.moves.is_empty() {
+            moves.extend(self.moves.drain());
+        }
         Ok(self.count)
     }
 
