@@ -189,20 +189,25 @@ fn run_write(
     statement: &S,
     call: Call<'_>,
 ) -> Result<Output> {
-    let more_rows = prepared.parsed.more_rows.as_deref().unwrap_or_default();
-    // The footprint follows from the plan, which is made again if this one is outdated.
-    let footprint = |session: &Session| match session
-        .plan_ahead(call, |cx| prepared.plans.get(cx, statement))
-    {
-        Ok(Some(planned)) if planned.is_quick() && more_rows.is_empty() => Footprint::Small,
-        _ => Footprint::Large,
-    };
+    let footprint = |session: &Session| footprint(session, prepared, statement, call);
     let route = match tree::written_table(statement).map(qualify) {
         Some(Ok(table)) => session.route(table, footprint)?,
         // Binding will say what is wrong with the name.
         _ => Route::HOME,
     };
     session.write(call, route, &|cx, txn| run_bound(cx, txn, prepared, statement))
+}
+
+/// A write's footprint follows from its plan, which is made again later if this one is outdated.
+fn footprint(session: &Session, prepared: &Prepared, statement: &S, call: Call<'_>) -> Footprint {
+    let plans = &prepared.plans;
+    let is_quick = session.settings.catalog().is_some_and(|catalog| plans.is_always_quick(catalog))
+        || matches!(
+            session.plan_ahead(call, |cx| plans.get(cx, statement)),
+            Ok(Some(planned)) if planned.is_quick()
+        );
+    let has_more_rows = prepared.parsed.more_rows.as_deref().is_some_and(|rows| !rows.is_empty());
+    if is_quick && !has_more_rows { Footprint::Small } else { Footprint::Large }
 }
 
 /// Runs a query or a write of rows in `txn`.

@@ -194,9 +194,12 @@ impl Log {
     ///
     /// On an object store they stay in the log if this fails, and a later call may succeed.
     pub fn sync(&self, version: Version) -> Result<()> {
+        if self.synced_version() >= version {
+            return Ok(());
+        }
         let mut tail = self.tail.lock();
         let failed_syncs = tail.failed_syncs.0;
-        tail.waiting += u64::from(self.shared.synced.get() < version.0);
+        tail.waiting += 1;
         while self.shared.synced.get() < version.0 {
             tail.check()?;
             // The leader has retried for long enough. Those who waited for it do not each start over.

@@ -80,6 +80,15 @@ impl PlanCache {
         Ok(planned)
     }
 
+    /// Whether the statement is known to be a quick write in `catalog`, whatever its parameters are.
+    /// That is so if it has been planned as one that has no query.
+    pub fn is_always_quick(&self, catalog: &Arc<Catalog>) -> bool {
+        let kept = self.0.lock();
+        let planned = kept.variants.first().and_then(|variant| variant.planned.as_ref());
+        kept.catalog.as_ref().is_some_and(|known| Arc::ptr_eq(known, catalog))
+            && planned.is_some_and(|planned| planned.queries.is_empty() && planned.is_quick())
+    }
+
     pub fn clear(&mut self) {
         *self.0.get_mut() = Kept::default();
     }

@@ -43,6 +43,9 @@ impl ShardTxn {
         due: &dyn Fn(&ForeignKey) -> bool,
         interrupt: Interrupt<'_>,
     ) -> Result<()> {
+        if !self.catalog().tables().flat_map(|table| &table.foreign_keys).any(due) {
+            return Ok(());
+        }
         let nothing = Uncommitted::empty(self.uncommitted.catalog.clone());
         self.checker(&nothing, interrupt).check_foreign_keys(due)?;
         if self.changed_catalog() { self.check_redefined_keys(due, interrupt) } else { Ok(()) }

@@ -35,6 +35,15 @@ pub(crate) enum Cast {
     Assignment,
 }
 
+/// Whether it is plain at a glance that no cast to `to` would change `value`, in any time zone.
+pub(crate) fn needs_no_cast(value: &Value, to: &Type) -> bool {
+    match value {
+        Value::Integer(number) => integer_range(to).is_some_and(|range| range.contains(number)),
+        Value::Text(_) => matches!(to, Type::Text),
+        _ => value.is_null(),
+    }
+}
+
 /// `value` as a value of type `to`. Every NaN becomes the one positive NaN, and -0.0 stays.
 pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
     use {Type as T, Value as V};

@@ -19,6 +19,7 @@ use crate::syntax::parse::{self, Overriding};
 use crate::table::LayerStack;
 use crate::txn::{BulkWrite, KeyMoves, OnKey, SavepointState, Txn, WriteSet, duplicate, key_of};
 use crate::value::Value;
+use crate::value::cast::needs_no_cast;
 
 /// What an insert does about a row that has its key: as the table's option says, or else the setting.
 pub(crate) fn usual_on_key(cx: &Context<'_>, table: &Table) -> OnKey {
@@ -126,18 +127,27 @@ impl<'a> Writer<'a> {
         &mut self,
         given: impl IntoIterator<Item = (usize, Option<Value>)>,
     ) -> Result<(Vec<Value>, bool)> {
-        let mut values = vec![None; self.table.schema.fields.len()];
-        given.into_iter().for_each(|(position, value)| values[position] = value);
-        let (mut row, mut may_have_taken_key) = (Vec::with_capacity(values.len()), false);
-        for (position, mut value) in values.into_iter().enumerate() {
+        let fields = &self.table.schema.fields;
+        let mut row = Vec::from_iter(fields.iter().map(|_| Value::Null));
+        let mut is_given = SmallVec::<[bool; 32]>::from_elem(false, fields.len());
+        for (position, value) in given {
+            is_given[position] = value.is_some();
+            row[position] = value.unwrap_or_default();
+        }
+        let mut may_have_taken_key = false;
+        for (position, (field, value)) in fields.iter().zip(&mut row).enumerate() {
             let overriding = self.overriding.filter(|_| is_identity(self.table, position));
-            value.take_if(|_| overriding == Some(Overriding::User));
-            match value {
-                Some(_) if overriding.is_some() => {}
-                Some(_) => require_writable(self.table, position)?,
-                None => may_have_taken_key |= self.rules.may_draw_taken_key(position),
+            if !is_given[position] || overriding == Some(Overriding::User) {
+                may_have_taken_key |= self.rules.may_draw_taken_key(position);
+                *value = self.rules.default(self.cx, self.txn, position)?;
+                continue;
             }
-            row.push(self.value_for(position, value)?);
+            if overriding.is_none() {
+                require_writable(self.table, position)?;
+            }
+            if !needs_no_cast(value, &field.ty) {
+                *value = fit(self.cx, self.table, field, std::mem::take(value))?;
+            }
         }
         self.rules.complete(self.cx, &mut row, &|_| true)?;
         Ok((row, may_have_taken_key))
