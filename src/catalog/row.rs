@@ -8,7 +8,7 @@
 //!
 //! A tombstone has its key columns and null elsewhere. A value stored as a blob is null here.
 
-use prost::encoding::{decode_varint, encode_varint};
+use prost::encoding::decode_varint;
 
 use super::key::Key;
 use crate::error::{Error, ErrorKind, Result};
@@ -36,7 +36,7 @@ impl<'a> Row<'a> {
         values: &[Value],
         out: &mut Vec<u8>,
     ) {
-        encode_varint(key.len() as u64, out);
+        put_varint(key.len() as u64, out);
         // The body's length is not known yet, and mostly takes one byte.
         let length_at = out.len();
         out.push(0);
@@ -51,7 +51,7 @@ impl<'a> Row<'a> {
             short @ ..0x80 => out[length_at] = short as u8,
             long => {
                 let mut length = Vec::new();
-                encode_varint(long as u64, &mut length);
+                put_varint(long as u64, &mut length);
                 out.splice(length_at..=length_at, length);
             }
         }
@@ -157,12 +157,12 @@ pub(crate) fn encode_value(value: &Value, out: &mut Vec<u8>) {
         Value::Bytes(v) => put_bytes(v, out),
         Value::Uuid(v) => out.extend_from_slice(v.as_bytes()),
         Value::List(items) => {
-            encode_varint(items.len() as u64, out);
+            put_varint(items.len() as u64, out);
             items.iter().for_each(|item| encode_value(item, out));
         }
         Value::Struct(fields) => fields.iter().for_each(|(_, value)| encode_value(value, out)),
         Value::Map(pairs) => {
-            encode_varint(pairs.len() as u64, out);
+            put_varint(pairs.len() as u64, out);
             pairs.iter().flat_map(|(k, v)| [k, v]).for_each(|value| encode_value(value, out));
         }
     }
@@ -240,11 +240,20 @@ fn decode_payload(input: &mut &[u8], ty: &Type) -> Result<Value> {
 }
 
 fn put_signed(value: i64, out: &mut Vec<u8>) {
-    encode_varint(((value << 1) ^ (value >> 63)) as u64, out);
+    put_varint(((value << 1) ^ (value >> 63)) as u64, out);
+}
+
+fn put_varint(mut value: u64, out: &mut Vec<u8>) {
+    // Prost's encoder appends each byte as a slice, which costs a small write several percent.
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
 }
 
 fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
-    encode_varint(bytes.len() as u64, out);
+    put_varint(bytes.len() as u64, out);
     out.extend_from_slice(bytes);
 }
 

@@ -189,7 +189,7 @@ fn run_write(
     statement: &S,
     call: Call<'_>,
 ) -> Result<Output> {
-    let footprint = |session: &Session| footprint(session, prepared, statement, call);
+    let footprint = |session: &Session| footprint_of(session, prepared, statement, call);
     let route = match tree::written_table(statement).map(qualify) {
         Some(Ok(table)) => session.route(table, footprint)?,
         // Binding will say what is wrong with the name.
@@ -199,9 +199,16 @@ fn run_write(
 }
 
 /// A write's footprint follows from its plan, which is made again later if this one is outdated.
-fn footprint(session: &Session, prepared: &Prepared, statement: &S, call: Call<'_>) -> Footprint {
-    let plans = &prepared.plans;
-    let is_quick = session.settings.catalog().is_some_and(|catalog| plans.is_always_quick(catalog))
+fn footprint_of(
+    session: &Session,
+    prepared: &Prepared,
+    statement: &S,
+    call: Call<'_>,
+) -> Footprint {
+    let (plans, settings) = (&prepared.plans, &session.state.settings);
+    // With a search path, the statement is planned for another catalog than the stored one.
+    let catalog = session.settings.catalog().filter(|_| settings.search_path.is_none());
+    let is_quick = (settings.short_path && catalog.is_some_and(|own| plans.is_always_quick(own)))
         || matches!(
             session.plan_ahead(call, |cx| plans.get(cx, statement)),
             Ok(Some(planned)) if planned.is_quick()

@@ -18,8 +18,9 @@ use crate::store::{DiskFolder, Store, Word};
 /// Frame lengths and offsets are 32 bits.
 const MAX_RECORD_BYTES: usize = 1 << 31;
 
-/// How long a sync waits for each further commit of its group, and for all of them.
+/// How long a sync waits for each further commit of its group.
 const GROUP_COMMIT_DELAY: Duration = Duration::from_micros(100);
+/// How long it waits for all of them.
 const LONGEST_GROUP_COMMIT_DELAY: Duration = Duration::from_millis(1);
 
 /// One process's end of the log.
@@ -36,8 +37,8 @@ struct Tail {
     synced_end: Position,
     syncing: bool,
     syncs: u64,
-    /// How many threads have come to wait since this process last began a sync. A buffered commit
-    /// waits for none, so no sync waits for it either.
+    /// How many threads have come to wait since this process last began a sync. It does not count
+    /// commits, or a stream of buffered ones would hold up every sync.
     waiting: u64,
     /// How many threads the next sync waits for: those that the last sync served, and those that
     /// came while it ran.

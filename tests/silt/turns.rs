@@ -196,3 +196,16 @@ fn closing_gives_up_the_turn() {
     holder.fails("COMMIT", Cancelled);
     assert_eq!(other.text("TABLE t"), "2");
 }
+
+#[test]
+fn an_insert_that_the_search_path_has_made_invalid_does_not_wait_for_the_turn() {
+    with_handles("10ms", |connect| {
+        let (holder, other) = (connect(), connect());
+        other.run("CREATE SCHEMA elsewhere");
+        let insert = other.prepare("INSERT INTO t VALUES (2, 2)").unwrap();
+        insert.execute(&[]).unwrap();
+        holder.run("BEGIN IMMEDIATE");
+        other.run("SET search_path = elsewhere");
+        assert_eq!(insert.execute(&[]).unwrap_err().kind(), NotFound);
+    });
+}

@@ -104,8 +104,10 @@ impl Column<'_> {
                 return Ok(plain(page_bytes));
             }
         }
-        // A later block whose values do not repeat fills its dictionary, which a lookup reads whole.
-        Ok(coded(LARGE_DICTIONARY_BYTES.min(2 * all_coded.uncompressed_size() as usize)))
+        // The limit is twice what this block needs, and no more, because a later block whose values
+        // do not repeat fills its dictionary, and a lookup reads all of that.
+        let needed = all_coded.uncompressed_size() as usize * self.values.num_rows() / rows;
+        Ok(coded(LARGE_DICTIONARY_BYTES.min(2 * needed)))
     }
 
     /// Writes the values to nowhere, and describes the result.

@@ -48,12 +48,8 @@ pub(crate) fn needs_no_cast(value: &Value, to: &Type) -> bool {
 pub(crate) fn cast_value(value: Value, to: &Type, how: Cast) -> Result<Value> {
     use {Type as T, Value as V};
     Ok(match (value, to) {
-        (V::Integer(v), _) if integer_range(to).is_some_and(|range| range.contains(&v)) => {
-            V::Integer(v)
-        }
-        (V::Text(v), T::Text) => V::Text(v),
+        (value, _) if needs_no_cast(&value, to) => value,
         (V::Text(v), T::Varchar(limit)) => V::Text(fit_text(v, *limit, to, how)?),
-        (V::Null, _) => V::Null,
         (value, T::Char(limit)) => narrow::to_char(value, *limit, how)?,
         (value, T::NoCase(limit)) => cast_value(value, &limit.map_or(T::Text, T::Varchar), how)?,
         (value, T::Numeric) => narrow::to_numeric(value, how)?,
