@@ -1,5 +1,6 @@
 //! Running a bound query: optimize it, make its physical plan, and stream its batches.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -18,6 +19,7 @@ use crate::interrupt::Interrupter;
 use crate::plan::optimize;
 use crate::plan::query::BoundQuery;
 use crate::plan::stack::DeepTree;
+use crate::store::hold_off_forks;
 use crate::value::array::schema_of;
 use crate::value::cast::{Cast, cast_array};
 use crate::value::{Field, Type};
@@ -54,7 +56,10 @@ impl BatchQuery {
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let threads = self.engine.parallel.session_config().target_partitions();
         let height = self.logical.height;
-        large_stack::stream(height, threads, stopping::within(interrupter, self.open())).await
+        // Planning initializes many statics, while the caller goes on and may fork.
+        let mut open = Box::pin(self.open());
+        let open = poll_fn(move |context| hold_off_forks(|| open.as_mut().poll(context)));
+        large_stack::stream(height, threads, stopping::within(interrupter, open)).await
     }
 
     async fn open(mut self) -> Result<BoxStream<'static, Result<RecordBatch>>> {

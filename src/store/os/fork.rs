@@ -3,6 +3,9 @@
 //! A child gets a copy of every handle, but none of the threads behind them, and it shares the
 //! parent's file locks. So it lets go of the locks at once, refuses to use the handles, and never
 //! runs their destructors, which would close the parent's database or wait for those threads.
+//!
+//! It also gets the process's statics as they are. One that another thread was initializing stays
+//! locked for ever, so a fork waits for work that [holds it off](hold_off_forks).
 
 use std::fs::File;
 use std::io;
@@ -10,6 +13,7 @@ use std::os::fd::RawFd;
 use std::sync::Once;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -18,21 +22,42 @@ use crate::error::{Error, Result};
 /// How many forks lie between the first process and this one.
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
+/// How many threads hold off forks, and how many wait to fork.
+static HOLDING_OFF: AtomicU64 = AtomicU64::new(0);
+static FORKING: AtomicU64 = AtomicU64::new(0);
+/// A fork goes ahead after this long, since the work may be waiting for the thread that forks.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_micros(100);
+
 /// A bit for each descriptor that may hold a lock. The child reads it, and so it has no mutex.
 static LOCKING: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
 
 fn watch_for_forks() {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| {
-        // SAFETY: the handler makes only calls that are allowed between `fork` and `exec`.
-        let status = unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        // SAFETY: the child's handler makes only calls that are allowed between `fork` and `exec`.
+        let status = unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
         if status != 0 {
             tracing::error!(status, "a forked child would keep this process's locks");
         }
     });
 }
 
+extern "C" fn before() {
+    FORKING.fetch_add(1, SeqCst);
+    let started = Instant::now();
+    while HOLDING_OFF.load(SeqCst) > 0 && started.elapsed() < LONGEST_WAIT {
+        std::thread::sleep(PAUSE);
+    }
+}
+
+extern "C" fn in_parent() {
+    FORKING.fetch_sub(1, SeqCst);
+}
+
 extern "C" fn in_child() {
+    FORKING.store(0, SeqCst);
+    HOLDING_OFF.store(0, SeqCst);
     FORKS.fetch_add(1, SeqCst);
     for (first, word) in (0..).step_by(64).zip(&LOCKING).filter(|(_, word)| word.load(Relaxed) != 0)
     {
@@ -49,6 +74,26 @@ extern "C" fn in_child() {
                 libc::close(null);
             }
         }
+    }
+}
+
+/// Does `work`, which must be short, at a time when no thread forks.
+pub(crate) fn hold_off_forks<T>(work: impl FnOnce() -> T) -> T {
+    struct Hold;
+    impl Drop for Hold {
+        fn drop(&mut self) {
+            HOLDING_OFF.fetch_sub(1, SeqCst);
+        }
+    }
+    watch_for_forks();
+    loop {
+        HOLDING_OFF.fetch_add(1, SeqCst);
+        let hold = Hold;
+        if FORKING.load(SeqCst) == 0 {
+            return work();
+        }
+        drop(hold);
+        std::thread::sleep(PAUSE);
     }
 }
 
@@ -132,5 +177,37 @@ impl<T> Drop for ProcessBound<T> {
         if self.origin.is_inherited() {
             std::mem::forget(self.value.take());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::sync::mpsc::channel;
+
+    use super::*;
+
+    #[test]
+    fn a_child_finds_the_work_that_held_off_its_fork_done() {
+        let (is_done, (sender, begun)) = (AtomicBool::new(false), channel());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                hold_off_forks(|| {
+                    sender.send(()).unwrap();
+                    std::thread::sleep(Duration::from_millis(50));
+                    is_done.store(true, SeqCst);
+                })
+            });
+            begun.recv().unwrap();
+            let mut status = -1;
+            // SAFETY: the child only reads an atomic and ends, and `status` outlives the call.
+            unsafe {
+                match libc::fork() {
+                    0 => libc::_exit(i32::from(!is_done.load(SeqCst))),
+                    child => libc::waitpid(child, &mut status, 0),
+                };
+            }
+            assert_eq!(status, 0);
+        });
     }
 }
