@@ -16,7 +16,9 @@ use parking_lot::Mutex;
 
 use super::Medium;
 use super::process::{Fate, Process};
-use crate::store::{Disk, DiskFile, DiskFolder, LockMode, MemoryLock, OpenMode, SharedPage, Store};
+use crate::store::{
+    Disk, DiskFile, DiskFolder, LockMode, MemoryLock, OpenMode, PAGE_WORDS, SharedPage, Store,
+};
 
 const ROOT: &str = "/db";
 
@@ -135,6 +137,16 @@ impl State {
         let file = Arc::make_mut(&mut self.files[file]);
         change.apply(&mut file.cached);
         file.unsynced.push(change);
+    }
+}
+
+impl SimulatedDisk {
+    /// Whether any page of shared memory has these `bytes`.
+    pub fn shares(&self, bytes: &[u8]) -> bool {
+        self.pages.lock().values().any(|page| {
+            let content = page.clone().layout().bytes(PAGE_WORDS * 8).get(usize::MAX);
+            content.windows(bytes.len()).any(|window| window == bytes)
+        })
     }
 }
 

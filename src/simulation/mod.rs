@@ -8,6 +8,7 @@ mod archive;
 mod crashes;
 mod disk;
 mod fuzz;
+mod groups;
 mod mutate;
 mod objects;
 mod outages;

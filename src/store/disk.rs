@@ -60,6 +60,9 @@ pub(crate) trait DiskFile: Send + Sync {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Asks the device to begin on what was written. It is only a hint: the next sync does whatever
+    /// this could not, and reports any failure.
+    fn start_writeback(&self) {}
     fn sync(&self) -> io::Result<()>;
     /// Says whether the lock was free. It is held until the file is dropped or locked again. A change
     /// of mode lets go first, so another may come between.
@@ -225,6 +228,10 @@ impl OpenFile {
 
     pub fn truncate(&self, size: u64) -> Result<()> {
         self.file.truncate(size).map_err(|e| Error::io("truncate", &self.name, e))
+    }
+
+    pub fn start_writeback(&self) {
+        self.file.start_writeback();
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -29,7 +29,7 @@ pub(crate) use object::{ObjectFolder, block_on};
 pub(crate) use os::fork::{Origin, ProcessBound, hold_off_forks};
 pub(crate) use parallel::in_parallel;
 pub(crate) use scratch::{Scratch, ScratchFile};
-pub(crate) use shared::{PAGE_WORDS, PageLayout, SharedPage, Word};
+pub(crate) use shared::{PAGE_WORDS, PageLayout, SharedBytes, SharedPage, Word};
 
 use crate::error::Result;
 

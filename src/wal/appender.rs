@@ -11,6 +11,13 @@ pub(super) type SyncJob = Box<dyn FnOnce() -> Result<Position> + Send>;
 pub(super) trait Appender: Send {
     /// On a disk the record then survives the death of the process, and other processes can read it.
     fn append(&mut self, payload: &[u8]) -> Result<()>;
+    /// Like [`append`](Self::append), but the record may stay out of the file until the next sync
+    /// begins. Only a writer that has always been alone may call this.
+    fn hold_back(&mut self, payload: &[u8]) -> Result<()> {
+        self.append(payload)
+    }
+    /// Has the device begin on what was appended, so that the next sync has less to wait for.
+    fn start_writeback(&self) {}
     fn begin_sync(&mut self) -> Result<SyncJob>;
     fn finish_sync(&mut self, synced: Position);
     /// Whether a sync that failed may be begun again. That one then covers the same records.

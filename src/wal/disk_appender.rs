@@ -3,6 +3,10 @@
 //! Only the holder of the turn appends. It first reads what the others have added, and cuts off what
 //! one of them left half written. Any process may sync, with or without the turn.
 //!
+//! A writer that is alone may *hold back* the frames of a group of commits, and write them at once when
+//! their sync begins. It shows them in shared memory meanwhile, so a process that joins need not wait
+//! for it: that one writes the same bytes to the same place.
+//!
 //! After a failed sync the system may show bytes that it will never write, and report success for
 //! them. It tells only the descriptors that were open at the time. So a process writes the unsynced
 //! frames again before it trusts a sync through a new descriptor, or after anyone's failure.
@@ -16,7 +20,7 @@ use bytes::Bytes;
 use super::appender::{Appender, SyncJob};
 use super::disk::{FIRST_FRAME, Segment, write_zeros, written_length};
 use super::frame::{self, Frame, HEADER_BYTES};
-use super::shared::{SharedLog, SharedPosition};
+use super::shared::{HeldBack, SharedLog, SharedPosition};
 use super::{Claim, Position, Reader, Segments};
 use crate::error::{Error, Result};
 use crate::store::{DiskFolder, OpenMode};
@@ -34,8 +38,10 @@ pub(super) struct DiskAppender {
     segment: Segment,
     /// The last segment that this process has created. Another's name may not be durable yet.
     created: Option<u64>,
-    /// The end of the frames that this process has written or read.
+    /// The end of the frames that this process has appended or read.
     end: Position,
+    /// The last frames before `end`, which this process has appended and not yet written.
+    held_back: Vec<u8>,
     /// The bytes from `end` on, as far as they have been read.
     unread: Bytes,
     /// The file's size when it was last looked at.
@@ -65,7 +71,7 @@ impl DiskAppender {
         if let Some(read) = &reader.file {
             segment.synced = read.synced.min(end.offset);
         }
-        let (unread, file_size, rewritten_at) = Default::default();
+        let (held_back, unread, file_size, rewritten_at) = Default::default();
         Ok(Self {
             folder,
             segments,
@@ -75,6 +81,7 @@ impl DiskAppender {
             segment,
             created: None,
             end,
+            held_back,
             unread,
             file_size,
             rewritten_at,
@@ -116,16 +123,14 @@ impl DiskAppender {
             }
             None => {}
         }
-        let start = self.synced_bytes();
-        let (bytes, mut length) = (self.segment.read_written(start)?, 0);
-        let at = |length: usize| Position { offset: start + length as u64, ..self.end };
-        while let Some(frame) = Frame::read(&bytes[length..], at(length)) {
-            length += frame.size();
+        let start = Position { offset: self.synced_bytes(), ..self.end };
+        let bytes = self.segment.read_written(start.offset)?;
+        let frames = Frame::whole_frames(&bytes, start);
+        let end = Position { offset: start.offset + frames.len() as u64, ..start };
+        if end < self.end {
+            return Err(self.segments.unreadable_from(end));
         }
-        if at(length) < self.end {
-            return Err(self.segments.unreadable_from(at(length)));
-        }
-        self.segment.file.write(&bytes[..length], start)?;
+        self.segment.file.write(frames, start.offset)?;
         self.rewritten_at = Some(failures);
         Ok(())
     }
@@ -175,6 +180,19 @@ impl DiskAppender {
         Ok(())
     }
 
+    fn write_held_back(&mut self) -> Result<()> {
+        if self.held_back.is_empty() {
+            return Ok(());
+        }
+        let start = self.end.offset - self.held_back.len() as u64;
+        // What another process has made durable, it may have erased since.
+        let from = self.synced_bytes().clamp(start, self.end.offset);
+        self.segment.file.write(&self.held_back[(from - start) as usize..], from)?;
+        self.held_back.clear();
+        self.shared.held_back.erase();
+        Ok(())
+    }
+
     /// The size of the first unread frame, if all of it has been read.
     fn unread_frame(&mut self) -> Option<usize> {
         let frame = Frame::read(&self.unread, self.end)?;
@@ -201,6 +219,9 @@ fn create(
 
 impl Appender for DiskAppender {
     fn append(&mut self, payload: &[u8]) -> Result<()> {
+        self.write_held_back()?;
+        // This process has read the whole log, so what another held back is in the file too.
+        self.shared.held_back.erase();
         let (start, frame) = (self.end, Frame { synced: self.synced_bytes(), payload });
         let mut bytes = Vec::with_capacity(frame.size());
         frame.write(start, &mut bytes);
@@ -215,7 +236,29 @@ impl Appender for DiskAppender {
         self.finish_append().inspect_err(|_| self.end = start)
     }
 
+    fn hold_back(&mut self, payload: &[u8]) -> Result<()> {
+        let (frame, held) = (Frame { synced: self.synced_bytes(), payload }, self.held_back.len());
+        let end = self.end.offset + frame.size() as u64;
+        // A frame that needs more room is written now, so that a full disk fails only its own commit.
+        let has_room = end < self.file_size.min(self.segment.capacity);
+        if !has_room || held + frame.size() > HeldBack::CAPACITY {
+            return self.append(payload);
+        }
+        let start = Position { offset: self.end.offset - held as u64, ..self.end };
+        frame.write(self.end, &mut self.held_back);
+        self.unread.clear();
+        self.shared.appending.set(1);
+        self.shared.held_back.show(start, &self.held_back, held);
+        self.end.offset = end;
+        self.finish_append()
+    }
+
+    fn start_writeback(&self) {
+        self.segment.file.start_writeback();
+    }
+
     fn begin_sync(&mut self) -> Result<SyncJob> {
+        self.write_held_back()?;
         self.rewrite_doubtful_frames()?;
         let (folder, file, end) = (self.folder.clone(), self.segment.file.clone(), self.end);
         // The segment's creator may have stopped before syncing its name, and a manifest may name `end`.
@@ -223,12 +266,11 @@ impl Appender for DiskAppender {
             || self.shared.synced_end.get().segment >= end.segment;
         let unsynced_dir = (!is_named).then(|| self.segments.dir.clone());
         Ok(Box::new(move || {
-            file.sync()?;
-            if let Some(dir) = &unsynced_dir {
-                folder.sync_dir(dir)?;
-            }
             // The open file goes wherever its folder is moved, and nobody would look for a commit there.
-            folder.check_anchor().map(|()| end)
+            // The frames are in the file, so this can be checked while the device is at work.
+            folder.check_anchor()?;
+            file.sync()?;
+            unsynced_dir.map_or(Ok(()), |dir| folder.sync_dir(&dir)).map(|()| end)
         }))
     }
 
@@ -254,6 +296,7 @@ impl Appender for DiskAppender {
     }
 
     fn read_next(&mut self) -> Result<Option<(Position, Bytes)>> {
+        self.write_held_back()?;
         if self.segment.ends_by(self.end.offset) {
             let number = self.end.segment + 1;
             match Segment::open(&self.folder, &self.segments, number, OpenMode::Write)? {
@@ -263,6 +306,10 @@ impl Appender for DiskAppender {
         }
         let mut size = self.unread_frame();
         if size.is_none() {
+            // Frames go from shared memory to the file, so looking in this order misses none.
+            if let Some((offset, frames)) = self.shared.held_back.frames_from(self.end) {
+                self.segment.file.write(&frames, offset)?;
+            }
             self.unread = self.segment.read_written(self.end.offset)?.into();
             size = self.unread_frame();
         }

@@ -42,6 +42,16 @@ impl<'a> Frame<'a> {
         let payload = rest.get(..word(0) as usize)?;
         (crc32c::crc32c(payload) == word(2)).then_some(Self { synced: word(1).into(), payload })
     }
+
+    /// The start of `bytes`, as far as it consists of whole and undamaged frames.
+    pub fn whole_frames(bytes: &'a [u8], start: Position) -> &'a [u8] {
+        let at = |length: usize| Position { offset: start.offset + length as u64, ..start };
+        let mut length = 0;
+        while let Some(frame) = Self::read(&bytes[length..], at(length)) {
+            length += frame.size();
+        }
+        &bytes[..length]
+    }
 }
 
 fn header(length: u32, synced: u32, checksum: u32, at: Position) -> [u8; HEADER_BYTES] {

@@ -1,7 +1,8 @@
 //! What the processes that append to one log know together.
 
 use super::Position;
-use crate::store::{PageLayout, Word};
+use super::frame::Frame;
+use crate::store::{PageLayout, SharedBytes, Word};
 
 #[derive(Clone)]
 pub(crate) struct SharedLog {
@@ -16,6 +17,7 @@ pub(crate) struct SharedLog {
     pub(super) marked: SharedPosition,
     /// Counts failed writes and syncs, each of which may have lost bytes that reads still show.
     pub(super) failures: Word,
+    pub(super) held_back: HeldBack,
 }
 
 impl SharedLog {
@@ -27,6 +29,51 @@ impl SharedLog {
             synced_end: SharedPosition(page.word()),
             marked: SharedPosition(page.word()),
             failures: page.word(),
+            held_back: HeldBack {
+                start: SharedPosition(page.word()),
+                length: page.word(),
+                bytes: page.bytes(HeldBack::CAPACITY),
+            },
+        }
+    }
+}
+
+/// The last frames of the log, while they may not be in the file yet.
+#[derive(Clone)]
+pub(super) struct HeldBack {
+    start: SharedPosition,
+    length: Word,
+    bytes: SharedBytes,
+}
+
+impl HeldBack {
+    /// Most of the room that is left in the page, which is enough for a dozen commits of a row.
+    pub const CAPACITY: usize = 1_728;
+
+    /// Shows the `frames` that begin at `start`. Their first `shown` bytes have been shown before.
+    pub fn show(&self, start: Position, frames: &[u8], shown: usize) {
+        self.start.raise(start);
+        self.length.set(frames.len() as u64);
+        self.bytes.set(frames, shown);
+    }
+
+    /// The whole frames from `from` on, if they are in its segment, and where they begin. Any that
+    /// this misses were still being shown, or are in the file by now.
+    pub fn frames_from(&self, from: Position) -> Option<(u64, Vec<u8>)> {
+        let (bytes, start) = (self.bytes.get(self.length.get() as usize), self.start.get());
+        let skipped = from.offset.saturating_sub(start.offset);
+        let start = Position { offset: start.offset + skipped, ..start };
+        let frames = Frame::whole_frames(bytes.get(skipped as usize..)?, start);
+        (start.segment == from.segment && !frames.is_empty())
+            .then(|| (start.offset, frames.to_vec()))
+    }
+
+    /// For frames that are in the file. Their rows must not outlast a `VACUUM` here.
+    pub fn erase(&self) {
+        let length = self.length.get();
+        if length > 0 {
+            self.bytes.erase(length as usize);
+            self.length.set(0);
         }
     }
 }

@@ -166,13 +166,38 @@ impl Log {
     /// Appends the commit of `version`, and says from where replay would find it. The caller holds
     /// the turn.
     pub fn append(&self, version: Version, record: &[u8]) -> Result<Position> {
+        self.append_by(version, record, |tail| tail.appender.append(record))
+    }
+
+    /// A quicker [`append`](Self::append), for a writer that has had no peers and a commit that
+    /// counts only once it is durable.
+    pub fn append_alone(&self, version: Version, record: &[u8]) -> Result<Position> {
+        self.append_by(version, record, |tail| {
+            if tail.syncing {
+                return tail.appender.hold_back(record);
+            }
+            tail.appender.append(record)?;
+            // With no group to wait for, the device can work while the rows go to the memtable.
+            if tail.expected_group <= 1 {
+                tail.appender.start_writeback();
+            }
+            Ok(())
+        })
+    }
+
+    fn append_by(
+        &self,
+        version: Version,
+        record: &[u8],
+        append: impl FnOnce(&mut Tail) -> Result<()>,
+    ) -> Result<Position> {
         if record.len() > MAX_RECORD_BYTES {
             return Err(Error::limit("a commit may log at most 2 GB; lower memtable_size"));
         }
         let mut tail = self.tail.lock();
         tail.check()?;
         let position = tail.appender.end();
-        let outcome = tail.appender.append(record);
+        let outcome = append(&mut tail);
         tail.record(outcome)?;
         tail.appended = version;
         Ok(position)

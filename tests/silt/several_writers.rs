@@ -70,6 +70,31 @@ fn keys_sequences_and_constraints_hold_through_flushes_and_merges() {
 }
 
 #[test]
+fn a_handle_joins_one_whose_threads_are_committing() {
+    for _ in 0..10 {
+        let folder = TempDir::new().unwrap();
+        let first = Database::open(folder.path()).unwrap();
+        let watcher = first.connect();
+        watcher.run("CREATE TABLE t (id INTEGER PRIMARY KEY)");
+        let add = |connection: Connection, start: i64| {
+            (start..start + 40)
+                .for_each(|id| connection.run(&format!("INSERT INTO t VALUES ({id})")));
+        };
+        std::thread::scope(|scope| {
+            let threads = [0, 40, 80, 120].map(|start| {
+                let connection = first.connect();
+                scope.spawn(move || add(connection, start))
+            });
+            while watcher.number("SELECT count(*) FROM t") < 8 && !threads[0].is_finished() {}
+            let [newcomer] = connect(&folder);
+            add(newcomer, 160);
+        });
+        assert_eq!(watcher.text("SELECT count(*), max(id) FROM t"), "200,199");
+        assert_verifies(folder.path());
+    }
+}
+
+#[test]
 fn definitions_settings_and_snapshots_reach_the_others_at_once() {
     let folder = TempDir::new().unwrap();
     let [a, b] = connect(&folder);

@@ -267,7 +267,7 @@ impl Binder<'_> {
         place_name(Error::unknown_column(what, &name.value, known), name)
     }
 
-    fn unknown_table(&self, table: &Ident) -> Error {
+    pub(super) fn unknown_table(&self, table: &Ident) -> Error {
         let what = format!("table \"{}\" not found in FROM", table.value);
         let known = self.levels.iter().flat_map(|level| level.scope.tables());
         place_name(Error::unknown_table(what, &table.value, known), table)

@@ -199,7 +199,10 @@ impl Unsynced {
         if !buffered {
             writer.sharing.must_sync_through.raise(version.0);
         }
-        let logged_at = writer.log.append(version, &record)?;
+        let logged_at = match buffered || writer.sharing.has_had_peers() {
+            true => writer.log.append(version, &record)?,
+            false => writer.log.append_alone(version, &record)?,
+        };
         (self.has_committed, self.version) = (true, None);
         if buffered {
             shard.wake(Job::Sync);

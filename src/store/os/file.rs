@@ -192,6 +192,17 @@ impl DiskFile for OsFile {
         self.change(|file| file.set_len(size))
     }
 
+    #[cfg(target_os = "linux")]
+    fn start_writeback(&self) {
+        // Without a flag that waits, the call leaves a failed write for the next sync to report.
+        let _reported_by_sync = self.with(|file, _| {
+            // SAFETY: the call takes no pointer, and the descriptor stays open until it returns.
+            Ok(unsafe {
+                libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
+            })
+        });
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.with(|file, state| {
             self.0.has_unsynced.store(false, Ordering::SeqCst);

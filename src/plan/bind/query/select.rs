@@ -64,6 +64,14 @@ impl Binder<'_> {
     }
 
     fn clauses(&mut self, select: &ast::Select, query: Option<&ast::Query>) -> Result<Clauses> {
+        // The turn covers every table, so those of `FOR UPDATE OF` only have to exist.
+        for name in query.iter().flat_map(|query| &query.locks).filter_map(|lock| lock.of.as_ref())
+        {
+            let table = last_part(name)?;
+            if !self.level()?.scope.has_table(&table.value) {
+                return Err(self.unknown_table(table));
+            }
+        }
         let mut outputs = Vec::new();
         for item in &select.projection {
             outputs.extend(self.select_item(item)?);
