@@ -65,26 +65,35 @@ impl Stopped {
             }
         };
         assert!(process.before_call.set(Box::new(hook)).is_ok());
-        let commit = |id: i64| {
-            let mut handle = Handle(Session::new(handle.0.state.instance.clone()));
-            std::thread::spawn(move || {
-                handle.commit(&[format!("INSERT INTO t VALUES ({id}, 'secret')")])
-            })
-        };
-        let mut commits = vec![commit(2)];
+        let mut first = Self { disk, process, handle, resume, commits: Vec::new() };
+        first.begin_commit(2, "secret", "durable");
         stopped.recv().unwrap();
-        let logged = || handle.shard().gate(HeldFor::Statement).unwrap().snapshot().version;
-        let last = logged().next().next();
-        commits.extend([3, 4].map(commit));
-        while logged() < last {
-            std::thread::yield_now();
-        }
-        let mut reader = Handle::open(disk.copy().store(self::process()), &[]).unwrap();
-        assert_eq!(ids(&mut reader), [1, 2], "the last two are not in the file");
-        Self { disk, process, handle, resume, commits }
+        first.begin_commit(3, "secret", "durable");
+        first.begin_commit(4, "secret", "durable");
+        assert_eq!(first.ids_in_file(), [1, 2]);
+        first
     }
 
-    /// Gives how the three commits ended.
+    /// Adds a row on a thread of its own, and returns once that has appended it.
+    fn begin_commit(&mut self, id: i64, note: &str, durability: &str) {
+        let logged = || self.handle.shard().gate(HeldFor::Statement).unwrap().snapshot().version;
+        let (before, mut handle) =
+            (logged(), Handle(Session::new(self.handle.0.state.instance.clone())));
+        handle.run(&format!("SET durability = '{durability}'")).unwrap();
+        let insert = format!("INSERT INTO t VALUES ({id}, '{note}')");
+        let commit = std::thread::spawn(move || handle.commit(&[insert]));
+        while logged() == before && !commit.is_finished() {
+            std::thread::yield_now();
+        }
+        self.commits.push(commit);
+    }
+
+    /// What a process that only reads would find.
+    fn ids_in_file(&self) -> Vec<i64> {
+        ids(&mut Handle::open(self.disk.copy().store(process()), &[]).unwrap())
+    }
+
+    /// Gives how the commits ended.
     fn resume(&mut self) -> Vec<Result<(), ErrorKind>> {
         self.resume.send(()).unwrap();
         let outcome = |commit: JoinHandle<Result<()>>| commit.join().unwrap().map_err(|e| e.kind());
@@ -121,15 +130,30 @@ fn a_newcomer_does_not_wait_for_a_stopped_writer() {
 }
 
 #[test]
-fn a_writer_that_could_not_write_its_group_agrees_with_a_newcomer() {
-    let mut first = Stopped::new();
-    // The sync goes well. Then the group's write is torn.
-    first.process.state.lock().breaks = Some((1, Fault::Error));
-    assert_eq!(first.resume(), [Ok(()), Err(ErrorKind::Io), Err(ErrorKind::Io)]);
-    let mut other = first.join();
-    assert_eq!(ids(&mut other), [1, 2, 3, 4, 5]);
-    assert_eq!(ids(&mut first.handle), [1, 2, 3, 4, 5]);
-    assert_eq!(ids_after_power_cut(&first.disk), [1, 2, 3, 4, 5]);
+fn a_buffered_or_large_commit_writes_those_before_it() {
+    for (length, durability) in [(1, "buffered"), (2_000, "durable")] {
+        let mut first = Stopped::new();
+        first.begin_commit(5, &"x".repeat(length), durability);
+        first.begin_commit(6, "secret", "durable");
+        assert_eq!(first.ids_in_file(), [1, 2, 3, 4, 5]);
+        assert_eq!(first.resume(), [Ok(()); 5]);
+        assert_eq!(ids_after_power_cut(&first.disk), [1, 2, 3, 4, 5, 6]);
+    }
+}
+
+#[test]
+fn after_a_failed_sync_or_write_every_process_finds_the_same_commits() {
+    // The sync of row 2 fails, or else the write of the group that follows it.
+    for (calls, of_row_2) in [(0, Err(ErrorKind::Io)), (1, Ok(()))] {
+        let mut first = Stopped::new();
+        first.process.state.lock().breaks = Some((calls, Fault::Error));
+        assert_eq!(first.resume(), [of_row_2, Err(ErrorKind::Io), Err(ErrorKind::Io)]);
+        assert_eq!(first.ids_in_file(), [1, 2, 3, 4]);
+        let mut other = first.join();
+        assert_eq!(ids(&mut other), [1, 2, 3, 4, 5]);
+        assert_eq!(ids(&mut first.handle), [1, 2, 3, 4, 5]);
+        assert_eq!(ids_after_power_cut(&first.disk), [1, 2, 3, 4, 5]);
+    }
 }
 
 #[test]

@@ -12,9 +12,13 @@ pub(super) trait Appender: Send {
     /// On a disk the record then survives the death of the process, and other processes can read it.
     fn append(&mut self, payload: &[u8]) -> Result<()>;
     /// Like [`append`](Self::append), but the record may stay out of the file until the next sync
-    /// begins. Only a writer that has always been alone may call this.
+    /// begins, and so die with the process. Only a writer that has always been alone may call this.
     fn hold_back(&mut self, payload: &[u8]) -> Result<()> {
         self.append(payload)
+    }
+    /// Puts the records that were held back into the file.
+    fn write_held_back(&mut self) -> Result<()> {
+        Ok(())
     }
     /// Has the device begin on what was appended, so that the next sync has less to wait for.
     fn start_writeback(&self) {}

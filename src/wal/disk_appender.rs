@@ -3,9 +3,9 @@
 //! Only the holder of the turn appends. It first reads what the others have added, and cuts off what
 //! one of them left half written. Any process may sync, with or without the turn.
 //!
-//! A writer that is alone may *hold back* the frames of a group of commits, and write them at once when
-//! their sync begins. It shows them in shared memory meanwhile, so a process that joins need not wait
-//! for it: that one writes the same bytes to the same place.
+//! A writer that is alone may *hold back* the frames that it appends during a sync, and write them
+//! together before the next. They lie in shared memory meanwhile, so a process that joins need not wait
+//! for it. That one writes the same bytes to the same place, for which neither needs the turn.
 //!
 //! After a failed sync the system may show bytes that it will never write, and report success for
 //! them. It tells only the descriptors that were open at the time. So a process writes the unsynced
@@ -180,19 +180,6 @@ impl DiskAppender {
         Ok(())
     }
 
-    fn write_held_back(&mut self) -> Result<()> {
-        if self.held_back.is_empty() {
-            return Ok(());
-        }
-        let start = self.end.offset - self.held_back.len() as u64;
-        // What another process has made durable, it may have erased since.
-        let from = self.synced_bytes().clamp(start, self.end.offset);
-        self.segment.file.write(&self.held_back[(from - start) as usize..], from)?;
-        self.held_back.clear();
-        self.shared.held_back.erase();
-        Ok(())
-    }
-
     /// The size of the first unread frame, if all of it has been read.
     fn unread_frame(&mut self) -> Option<usize> {
         let frame = Frame::read(&self.unread, self.end)?;
@@ -248,9 +235,22 @@ impl Appender for DiskAppender {
         frame.write(self.end, &mut self.held_back);
         self.unread.clear();
         self.shared.appending.set(1);
-        self.shared.held_back.show(start, &self.held_back, held);
+        self.shared.held_back.share(start, &self.held_back, held);
         self.end.offset = end;
         self.finish_append()
+    }
+
+    fn write_held_back(&mut self) -> Result<()> {
+        if self.held_back.is_empty() {
+            return Ok(());
+        }
+        let start = self.end.offset - self.held_back.len() as u64;
+        // What another process has made durable, it may have erased since.
+        let from = self.synced_bytes().clamp(start, self.end.offset);
+        self.segment.file.write(&self.held_back[(from - start) as usize..], from)?;
+        self.held_back.clear();
+        self.shared.held_back.erase();
+        Ok(())
     }
 
     fn start_writeback(&self) {
@@ -267,9 +267,10 @@ impl Appender for DiskAppender {
         let unsynced_dir = (!is_named).then(|| self.segments.dir.clone());
         Ok(Box::new(move || {
             // The open file goes wherever its folder is moved, and nobody would look for a commit there.
-            // The frames are in the file, so this can be checked while the device is at work.
-            folder.check_anchor()?;
+            // The frames are written, so a move after this check takes them along like any others.
+            let anchored = folder.check_anchor();
             file.sync()?;
+            anchored?;
             unsynced_dir.map_or(Ok(()), |dir| folder.sync_dir(&dir)).map(|()| end)
         }))
     }

@@ -50,15 +50,15 @@ impl HeldBack {
     /// Most of the room that is left in the page, which is enough for a dozen commits of a row.
     pub const CAPACITY: usize = 1_728;
 
-    /// Shows the `frames` that begin at `start`. Their first `shown` bytes have been shown before.
-    pub fn show(&self, start: Position, frames: &[u8], shown: usize) {
+    /// Shares the `frames` that begin at `start`, whose first `unchanged` bytes are shared already.
+    pub fn share(&self, start: Position, frames: &[u8], unchanged: usize) {
         self.start.raise(start);
         self.length.set(frames.len() as u64);
-        self.bytes.set(frames, shown);
+        self.bytes.set(frames, unchanged);
     }
 
     /// The whole frames from `from` on, if they are in its segment, and where they begin. Any that
-    /// this misses were still being shown, or are in the file by now.
+    /// this misses were still being appended, or are in the file by now.
     pub fn frames_from(&self, from: Position) -> Option<(u64, Vec<u8>)> {
         let (bytes, start) = (self.bytes.get(self.length.get() as usize), self.start.get());
         let skipped = from.offset.saturating_sub(start.offset);

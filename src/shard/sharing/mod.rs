@@ -31,7 +31,7 @@ use crate::store::{Clock, SharedPage, Word};
 use crate::wal::SharedLog;
 
 /// Names the order of the words in the page. Releases that differ in it cannot write together.
-const LAYOUT: u64 = 1;
+const LAYOUT: u64 = 2;
 
 pub(crate) struct Sharing {
     /// `None` where there can be no other writer.
