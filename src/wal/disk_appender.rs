@@ -3,8 +3,8 @@
 //! Only the holder of the turn appends. It first reads what the others have added, and cuts off what
 //! one of them left half written. Any process may sync, with or without the turn.
 //!
-//! A writer that is alone may *hold back* the frames that it appends during a sync, and write them
-//! together before the next. They lie in shared memory meanwhile, so a process that joins need not wait
+//! A writer that is alone may *hold back* the frames of a group of commits, and write them
+//! together before their sync. They lie in shared memory meanwhile, so a process that joins need not wait
 //! for it. That one writes the same bytes to the same place, for which neither needs the turn.
 //!
 //! After a failed sync the system may show bytes that it will never write, and report success for

@@ -7,6 +7,7 @@ mod appender;
 mod disk;
 mod disk_appender;
 mod frame;
+mod latch;
 mod object;
 mod shared;
 mod writer;

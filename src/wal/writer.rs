@@ -1,12 +1,14 @@
 //! Group commit: of the threads that wait for the log, one syncs for all.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::appender::Appender;
 use super::disk_appender::DiskAppender;
+use super::latch::Latch;
 use super::object::ObjectAppender;
 use super::shared::SharedLog;
 use super::{Claim, Position, Reader};
@@ -27,7 +29,6 @@ const LONGEST_GROUP_COMMIT_DELAY: Duration = Duration::from_millis(1);
 pub(crate) struct Log {
     tail: Mutex<Tail>,
     shared: SharedLog,
-    sync_ended: Condvar,
 }
 
 struct Tail {
@@ -36,6 +37,8 @@ struct Tail {
     /// How far its own syncs have reached.
     synced_end: Position,
     syncing: bool,
+    /// Opens when that sync ends. The first thread to wait for it makes this.
+    sync_ended: Option<Arc<Latch>>,
     syncs: u64,
     /// How many threads have come to wait since this process last began a sync. It does not count
     /// commits, or a stream of buffered ones would hold up every sync.
@@ -131,6 +134,7 @@ impl Log {
             appended,
             synced_end,
             syncing: false,
+            sync_ended: None,
             syncs: 0,
             waiting: 0,
             expected_group: 0,
@@ -139,7 +143,7 @@ impl Log {
             failure: None,
             failures: shared.failures.clone(),
         };
-        Self { tail: Mutex::new(tail), shared, sync_ended: Condvar::new() }
+        Self { tail: Mutex::new(tail), shared }
     }
 
     /// Whether another process has appended what this one has not read, or is in the middle of that.
@@ -177,15 +181,11 @@ impl Log {
     /// counts only once it is durable.
     pub fn append_alone(&self, version: Version, record: &[u8]) -> Result<Position> {
         self.append_by(version, record, |tail| {
-            if tail.syncing {
+            if tail.syncing || tail.expected_group > 1 {
                 return tail.appender.hold_back(record);
             }
-            tail.appender.append(record)?;
             // With no group to wait for, the device can work while the rows go to the memtable.
-            if tail.expected_group <= 1 {
-                tail.appender.start_writeback();
-            }
-            Ok(())
+            tail.appender.append(record).inspect(|()| tail.appender.start_writeback())
         })
     }
 
@@ -230,7 +230,7 @@ impl Log {
         let mut tail = self.tail.lock();
         let failed_syncs = tail.failed_syncs.0;
         tail.waiting += 1;
-        while self.shared.synced.get() < version.0 {
+        while self.synced_version() < version {
             tail.check()?;
             // The leader has retried for long enough. Those who waited for it do not each start over.
             if let (count, Some(error)) = &tail.failed_syncs
@@ -238,29 +238,29 @@ impl Log {
             {
                 return Err(error.clone());
             }
-            if tail.syncing {
-                self.wait_for_leader(&mut tail)?;
-                continue;
+            if tail.syncing { wait_for_leader(tail) } else { self.lead(tail) }?;
+            // The threads of a group wake together, and would all queue for the lock.
+            if self.synced_version() >= version {
+                break;
             }
-            tail.syncing = true;
-            let outcome = self.lead_sync(&mut tail);
-            tail.syncing = false;
-            self.sync_ended.notify_all();
-            outcome?;
+            tail = self.tail.lock();
         }
         Ok(())
     }
 
-    fn wait_for_leader(&self, tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
-        if !tail.appender.can_repeat_sync() {
-            self.sync_ended.wait(tail);
-        } else if self.sync_ended.wait_for(tail, POLL_PERIOD).timed_out() {
-            interrupt::check_after_grace()?;
+    /// Syncs for all who wait, and wakes them.
+    fn lead(&self, mut tail: MutexGuard<'_, Tail>) -> Result<()> {
+        tail.syncing = true;
+        let outcome = self.sync_group(&mut tail);
+        tail.syncing = false;
+        if let Some(ended) = tail.sync_ended.take() {
+            drop(tail);
+            ended.open();
         }
-        Ok(())
+        outcome
     }
 
-    fn lead_sync(&self, tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
+    fn sync_group(&self, tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
         gather_group(tail);
         tail.check()?;
         let version = tail.in_doubt.unwrap_or(tail.appended);
@@ -343,6 +343,19 @@ impl Log {
     pub fn refuse_writes(&self, error: Error) {
         self.tail.lock().refuse_writes(&error);
     }
+}
+
+/// Waits for the sync that is under way. Only on an object store may the wait be cut short.
+fn wait_for_leader(mut tail: MutexGuard<'_, Tail>) -> Result<()> {
+    let ended = tail.sync_ended.get_or_insert_default().clone();
+    let may_give_up = tail.appender.can_repeat_sync();
+    drop(tail);
+    if !may_give_up {
+        ended.wait();
+    } else if !ended.wait_for(POLL_PERIOD) {
+        interrupt::check_after_grace()?;
+    }
+    Ok(())
 }
 
 /// Waits while threads keep joining the group. Those whom the last sync released are probably about
