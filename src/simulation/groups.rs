@@ -113,6 +113,9 @@ fn a_group_is_durable_once_it_is_acknowledged() {
     let mut first = Stopped::new();
     assert_eq!(first.resume(), [Ok(()); 3]);
     assert_eq!(ids_after_power_cut(&first.disk), [1, 2, 3, 4]);
+    // This one expects the group again, and so is held back though no sync is under way.
+    first.handle.run("INSERT INTO t VALUES (5, 'secret')").unwrap();
+    assert_eq!(ids_after_power_cut(&first.disk), [1, 2, 3, 4, 5]);
     assert!(!first.disk.shares(b"secret"));
 }
 

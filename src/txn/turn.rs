@@ -78,10 +78,10 @@ impl Txn {
 
     /// Lets the next writer in, if it has the turn, and waits until all that it saw is durable.
     pub fn give_up_turn(&mut self) -> Result<()> {
-        std::mem::take(&mut self.member_gates).open()?;
-        let Some(gate) = self.gate.take() else { return Ok(()) };
+        let members = std::mem::take(&mut self.member_gates).open();
+        let Some(gate) = self.gate.take() else { return members };
         let has_committed = gate.has_committed();
-        gate.open()?;
+        members.and(gate.open())?;
         // Without a commit, nothing has shown that the state it ran on was still the newest.
         if has_committed { Ok(()) } else { self.home.shard.confirm_tenure() }
     }

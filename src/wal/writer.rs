@@ -70,13 +70,16 @@ impl Tail {
     }
 
     fn refuse_writes(&mut self, cause: &Error) {
+        // A later failure may come after closing, when the file is no longer this writer's.
+        if self.failure.is_some() {
+            return;
+        }
+        self.failure =
+            Some(cause.clone().context("writes are refused until the database is reopened"));
         // A caller who is told that its commit is in doubt will look for it in the file.
         if let Err(error) = self.appender.write_held_back() {
             tracing::warn!(%error, "commits stay in doubt until this handle is closed");
         }
-        self.failure.get_or_insert_with(|| {
-            cause.clone().context("writes are refused until the database is reopened")
-        });
     }
 }
 
