@@ -51,7 +51,7 @@ impl Catalog {
     }
 
     pub fn live_views(&self) -> impl Iterator<Item = (&Arc<Table>, &Live)> {
-        self.tables().filter_map(|table| Some((table, table.live()?)))
+        self.directory().live_views.iter().filter_map(|table| Some((table, table.live()?)))
     }
 
     /// Whether the rows in `storage` follow from those of other tables.

@@ -4,6 +4,7 @@
 //! Objects refer to each other, and to columns, by id, so a rename changes one string.
 
 mod comments;
+mod directory;
 mod encoding;
 pub(crate) mod features;
 pub(crate) mod key;
@@ -20,7 +21,7 @@ mod user_type;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use comments::{Commented, Comments};
 pub(crate) use encoding::{decode_field, decode_schema, encode_field, encode_schema};
@@ -36,6 +37,7 @@ pub(crate) use table::{
 };
 pub(crate) use user_type::{Domain, UserType};
 
+use self::directory::Directory;
 use crate::error::{Error, Result};
 use crate::value::{Field, FieldId, same_name};
 
@@ -221,6 +223,8 @@ pub(crate) struct Catalog {
     objects: BTreeMap<ObjectId, Object>,
     /// The objects that have each name, which is in lower case. Each is in another schema.
     names: HashMap<String, Vec<ObjectId>>,
+    /// Made from the objects when it is first needed, and forgotten when they change.
+    directory: OnceLock<Arc<Directory>>,
     pub comments: Comments,
     /// The schemas that users have created.
     pub schemas: Vec<String>,
@@ -237,6 +241,10 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
+    fn directory(&self) -> &Directory {
+        self.directory.get_or_init(|| Arc::new(Directory::of(self)))
+    }
+
     pub fn get(&self, id: ObjectId) -> Option<&Object> {
         self.objects.get(&id)
     }
@@ -329,7 +337,7 @@ impl Catalog {
 
     /// The append-only materialized views.
     pub fn view_logs(&self) -> impl Iterator<Item = (&Arc<View>, &ViewLogSpec)> {
-        self.views().filter_map(|view| Some((view, view.log.as_ref()?)))
+        self.directory().view_logs.iter().filter_map(|view| Some((view, view.log.as_ref()?)))
     }
 
     /// The append-only views that are made from `table`.
@@ -349,7 +357,11 @@ impl Catalog {
     }
 
     pub fn table_stored_in(&self, storage: StorageId) -> Option<&Arc<Table>> {
-        self.stored_tables().find(|table| table.storage == storage)
+        self.directory().by_storage.get(&storage)
+    }
+
+    pub fn has_sharded_tables(&self) -> bool {
+        self.directory().has_sharded_tables
     }
 
     pub fn table_with_index(&self, name: QualifiedName<'_>) -> Option<&Arc<Table>> {
@@ -367,7 +379,8 @@ impl Catalog {
         &self,
         parent: ObjectId,
     ) -> impl Iterator<Item = (&Arc<Table>, &ForeignKey)> {
-        let all = self.tables().flat_map(|t| t.foreign_keys.iter().map(move |key| (t, key)));
+        let children = self.directory().children.get(&parent).into_iter().flatten();
+        let all = children.flat_map(|t| t.foreign_keys.iter().map(move |key| (t, key)));
         all.filter(move |(_, key)| key.parent == parent)
     }
 
@@ -386,6 +399,7 @@ impl Catalog {
         self.remove(object.id());
         self.names.entry(object.name().to_lowercase()).or_default().push(object.id());
         self.objects.insert(object.id(), object);
+        self.directory.take();
     }
 
     pub fn put_table(&mut self, table: Table) -> Result<Arc<Table>> {
@@ -395,6 +409,7 @@ impl Catalog {
 
     pub fn remove(&mut self, id: ObjectId) {
         let Some(object) = self.objects.remove(&id) else { return };
+        self.directory.take();
         let name = object.name().to_lowercase();
         let others = self.names.remove(&name).into_iter().flatten().filter(|other| *other != id);
         let others: Vec<_> = others.collect();

@@ -47,8 +47,9 @@ impl Session {
 
     fn is_sharded(&self, table: QualifiedName<'_>) -> Result<bool> {
         let is_sharded_in = |catalog: &Catalog| {
-            let found = catalog.find_along(table, &self.state.settings.search_path);
-            matches!(found, Some(Object::Table(table)) if table.sharding.is_some())
+            let found = || catalog.find_along(table, &self.state.settings.search_path);
+            catalog.has_sharded_tables()
+                && matches!(found(), Some(Object::Table(table)) if table.sharding.is_some())
         };
         let shard = &self.state.instance.database.home;
         match (&self.open, self.settings.catalog()) {

@@ -57,6 +57,9 @@ impl MemberGates {
     }
 
     pub(super) fn open(self) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
         let unsynced: Vec<_> = self.0.into_values().map(|(_, gate)| gate.release()).collect();
         unsynced.iter().map(Unsynced::wait).fold(Ok(()), Result::and)
     }

@@ -151,7 +151,7 @@ impl Txn {
     }
 
     pub fn has_sharded_tables(&self) -> bool {
-        self.home.catalog().tables().any(|table| table.sharding.is_some())
+        self.home.catalog().has_sharded_tables()
     }
 
     pub fn has_written_members(&self) -> bool {

@@ -57,7 +57,7 @@ impl Reader {
     }
 
     pub fn has_sharded_tables(&self) -> bool {
-        self.catalog().tables().any(|table| table.sharding.is_some())
+        self.catalog().has_sharded_tables()
     }
 
     pub fn home(&self) -> &Arc<Shard> {

@@ -35,6 +35,9 @@ pub(crate) fn check_not_null(table: &Table, field: &Field, value: &Value) -> Res
         };
         inside.map(|path| format!("{}.{path}", field.name))
     }
+    if field.ty.is_scalar() && !value.is_null() {
+        return Ok(());
+    }
     first_null(field, value).map_or(Ok(()), |path| {
         Err(Error::not_null_violation(format!(
             "NULL in column \"{path}\" of \"{}\" violates NOT NULL",

@@ -61,7 +61,8 @@ struct Contents {
     owner: Owner,
     arena: Vec<u8>,
     entries: Vec<Entry>,
-    /// Each key's hash and newest position.
+    /// Each key's hash and newest position. It stays empty until there is a second row, since many
+    /// transactions write only one.
     index: HashTable<(u32, u32)>,
     hasher: RandomState,
     /// The positions of the rows that are tombstones or have a previous one.
@@ -98,6 +99,28 @@ impl Contents {
             other == hash && self.row(position).is_ok_and(|row| row.key == key)
         };
         self.index.find(spread(hash), is_it).map(|found| found.1)
+    }
+
+    /// [`newest`](Self::newest), for a reader.
+    fn find(&self, key: &[u8]) -> Option<u32> {
+        match self.entries.len() {
+            1 => self.row(0).is_ok_and(|row| row.key == key).then_some(0),
+            _ => self.newest(key, self.hash(key)),
+        }
+    }
+
+    /// Indexes the row at `position`, which is the next, and gives the one that had its `key` before.
+    fn index_next(&mut self, key: &[u8], position: u32) -> Result<Option<u32>> {
+        if position == 0 {
+            return Ok(None);
+        }
+        if self.index.is_empty() {
+            self.reindex(self.hash(self.row(0)?.key), None, Some(0));
+        }
+        let hash = self.hash(key);
+        let previous = self.newest(key, hash);
+        self.reindex(hash, previous, Some(position));
+        Ok(previous)
     }
 
     /// Changes the newest position of a key that has this hash. `None` is no row.
@@ -163,9 +186,7 @@ impl Memtable {
             let offset = end - rest.len();
             let row = Row::parse(&mut rest)?;
             let position = contents.entries.len() as u32;
-            let hash = contents.hash(row.key);
-            let previous = contents.newest(row.key, hash);
-            contents.reindex(hash, previous, Some(position));
+            let previous = contents.index_next(row.key, position)?;
             contents.entries.push(Entry { offset, version, previous, tombstone: row.tombstone });
             if previous.is_some() || row.tombstone {
                 contents.superseding.push(position);

@@ -42,7 +42,7 @@ impl MemtablePrefix {
     /// The position of the key's newest row, and whether that is a tombstone.
     pub fn find(&self, key: &[u8]) -> Option<(u32, bool)> {
         let contents = self.memtable.contents.read();
-        let position = contents.visible(contents.newest(key, contents.hash(key))?, self.len)?;
+        let position = contents.visible(contents.find(key)?, self.len)?;
         Some((position, contents.entries[position as usize].tombstone))
     }
 
